@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.25)
+project(paceline VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PACELINE_TESTS "Define the tests and benchmarks" OFF)
+option(PACELINE_WERROR "Treat compiler warnings as errors" OFF)
+option(PACELINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PACELINE_FUZZ "Instrument for libFuzzer (needs clang)" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Targets.cmake)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# A folder uses only the folders before it.
+set(PACELINE_ROOMS base stats experiment logs recorder trace race launch engine report compat cli)
+foreach(room IN LISTS PACELINE_ROOMS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
+    add_subdirectory(src/${room})
+  endif()
+endforeach()
+
+if(PACELINE_TESTS)
+  enable_testing()
+  include(cmake/Tests.cmake)
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()

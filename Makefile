@@ -1,0 +1,61 @@
+# The front door: each target installs what it lacks, then calls CMake.
+
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
+WERROR := $(if $(CI),ON,OFF)
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS)
+
+.NOTPARALLEL:
+.PHONY: build demo test test-extended test-all test-sanitize lint format bench fuzz clean configure-tests
+
+build:
+	@scripts/install-packages.sh build
+	@test -f build/build.ninja || cmake --preset default -DPACELINE_WERROR=$(WERROR) --log-level=WARNING
+	@cmake --build build -j $(JOBS)
+
+demo: build
+	@rm -rf build/demo
+	build/bin/paceline run examples/demo.yaml --out build/demo
+
+configure-tests:
+	@scripts/install-packages.sh build test
+	@cmake --preset default -DPACELINE_TESTS=ON -DPACELINE_WERROR=$(WERROR) --log-level=WARNING
+
+test: configure-tests
+	@cmake --build build -j $(JOBS) --target all unit_tests program_tests
+	$(CTEST) --test-dir build -L 'unit|program'
+
+test-extended: configure-tests
+	@scripts/install-conda.sh
+	@cmake --build build -j $(JOBS) --target all extended_tests
+	$(CTEST) --test-dir build -L extended
+
+test-all: test test-extended
+
+test-sanitize:
+	@scripts/install-packages.sh build test
+	@cmake --preset sanitize -DPACELINE_WERROR=$(WERROR) --log-level=WARNING
+	@cmake --build build/sanitize -j $(JOBS) --target unit_tests
+	$(CTEST) --test-dir build/sanitize -L unit
+
+lint: configure-tests
+	@scripts/install-packages.sh lint
+	@JOBS=$(JOBS) scripts/lint.sh $(ONLY)
+
+format:
+	@scripts/install-packages.sh lint
+	@scripts/lint.sh --fix $(ONLY)
+
+bench: configure-tests
+	@scripts/install-packages.sh bench
+	@cmake --build build -j $(JOBS) --target all benchmarks
+	@status=0; for program in build/bench-bin/*$(ONLY)*; do echo "== $${program##*/}"; $$program || status=1; done; exit $$status
+
+fuzz:
+	@scripts/install-packages.sh build test fuzz
+	@cmake --preset fuzz --log-level=WARNING
+	@cmake --build build/fuzz -j $(JOBS) --target fuzzers
+	@scripts/fuzz.sh $(FUZZ_SECONDS) build/fuzz/fuzz-bin/*$(ONLY)*
+
+clean:
+	rm -rf build

@@ -1,0 +1,29 @@
+# The build folder is laid out like an installation, so the program finds its parts in one way.
+set(PACELINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(PACELINE_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/paceline)
+
+# paceline_library(NAME SOURCES globs... [PUBLIC targets...] [PRIVATE targets...])
+function(paceline_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Puts a helper program or library where `installed_file` looks for it.
+function(paceline_helper target)
+  set_target_properties(${target} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR}
+    LIBRARY_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR})
+endfunction()
+
+# Makes data/FILE available to TARGET as a string literal: #include "data/FILE.inc"
+function(paceline_embed target file)
+  set(source ${PROJECT_SOURCE_DIR}/data/${file})
+  file(READ ${source} content)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/data/${file}.inc
+    CONTENT "R\"embedded(@content@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()

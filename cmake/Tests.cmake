@@ -1,0 +1,56 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+foreach(group unit_tests program_tests extended_tests benchmarks fuzzers)
+  add_custom_target(${group})
+endforeach()
+
+function(paceline_development_program name directory)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "SOURCES;LINK;NEEDS")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${directory})
+  if(ARG_NEEDS)
+    add_dependencies(${name} ${ARG_NEEDS})
+  endif()
+endfunction()
+
+# paceline_test(NAME KIND SOURCES globs... [LINK targets...] [NEEDS targets...])
+#   unit      calls the code in its own process; also runs under the sanitizers
+#   program   runs the built programs, with Debian's packages alone
+#   extended  needs conda-forge or a test bed
+function(paceline_test name kind)
+  paceline_development_program(${name} test-bin ${ARGN})
+  target_link_libraries(${name} PRIVATE paceline_test_support GTest::gmock GTest::gtest_main)
+  # Optimising test code doubles its compile time and saves nothing.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES LABELS ${kind} TIMEOUT 600)
+  add_dependencies(${kind}_tests ${name})
+endfunction()
+
+# paceline_benchmark(NAME SOURCES globs... [LINK targets...] [NEEDS targets...])
+# `make bench` runs each with no arguments; it exits non-zero when it misses its target.
+function(paceline_benchmark name)
+  paceline_development_program(${name} bench-bin ${ARGN})
+  target_link_libraries(${name} PRIVATE paceline_test_support)
+  add_dependencies(benchmarks ${name})
+endfunction()
+
+# paceline_fuzzer(NAME SOURCES globs... [LINK targets...])
+# Outside the fuzz preset the sources are only compiled, so that they cannot rot.
+function(paceline_fuzzer name)
+  if(PACELINE_FUZZ)
+    paceline_development_program(${name} fuzz-bin ${ARGN})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name})
+  else()
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
+    file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+    add_library(${name} OBJECT ${sources})
+    target_link_libraries(${name} PRIVATE ${ARG_LINK})
+    target_compile_options(${name} PRIVATE -O0)
+    add_dependencies(program_tests ${name})
+  endif()
+endfunction()

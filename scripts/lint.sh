@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Checks the sources below the given paths (by default all of them). With --fix, formats them instead.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fix=false
+if [[ ${1:-} == --fix ]]; then
+  fix=true
+  shift
+fi
+sources=$(git ls-files --cached --others --exclude-standard -- "$@" | xargs -r ls -d 2>/dev/null || true)
+matching() { grep -E "$1" <<<"$sources" || true; }
+
+if $fix; then
+  matching '\.(c|cpp|h)$' | xargs -r clang-format-19 -i
+  exit
+fi
+
+status=0
+matching '\.(c|cpp|h)$' | xargs -r clang-format-19 --dry-run --Werror || status=1
+matching '\.sh$|^\.ci/run$' | xargs -r shellcheck || status=1
+matching '\.py$' | xargs -r /usr/bin/flake8 --max-line-length 110 || status=1
+matching '\.(c|cpp)$' | xargs -r -n 1 -P "${JOBS:-2}" scripts/tidy-cached.sh || status=1
+exit $status

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cerrno>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+
+namespace paceline {
+
+inline constexpr int kExitGood = 0;
+inline constexpr int kExitBadNews = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitCouldNotRun = 3;
+
+/// The user must change a file or an argument. Exit status 2.
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The request was sound but this machine could not carry it out. Exit status 3.
+class RunError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// "what: No such file or directory"
+inline std::string with_errno(const std::string& what, int error = errno) {
+  return what + ": " + std::strerror(error);
+}
+
+}  // namespace paceline

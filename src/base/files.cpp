@@ -1,0 +1,89 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/errors.h"
+#include "base/units.h"
+
+namespace paceline {
+
+void Descriptor::close() {
+  if (fd_ >= 0) ::close(std::exchange(fd_, -1));
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw RunError(with_errno("cannot make a pipe"));
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Descriptor open_to_read(const fs::path& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open()) throw InputError(with_errno("cannot read " + path.string()));
+  struct stat status{};
+  if (fstat(file.get(), &status) == 0 && S_ISDIR(status.st_mode)) {
+    throw InputError(path.string() + " is a folder, not a file");
+  }
+  return file;
+}
+
+Descriptor open_to_write(const fs::path& path) {
+  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file.is_open()) throw RunError(with_errno("cannot write " + path.string()));
+  return file;
+}
+
+std::size_t read_some(int fd, char* buffer, std::size_t size, const std::string& name) {
+  const ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer, size));
+  if (count < 0) throw RunError(with_errno("cannot read " + name));
+  return static_cast<std::size_t>(count);
+}
+
+void write_all(int fd, std::string_view bytes, const std::string& name) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(fd, &bytes[done], bytes.size() - done));
+    if (count < 0) throw RunError(with_errno("cannot write " + name));
+    done += static_cast<std::size_t>(count);
+  }
+}
+
+std::string read_file(const fs::path& path, std::size_t limit) {
+  const Descriptor file = open_to_read(path);
+  const auto too_large = [&] {
+    return InputError(path.string() + " is larger than the limit of " +
+                      format_bytes(static_cast<double>(limit)));
+  };
+  struct stat status{};
+  if (fstat(file.get(), &status) == 0 && static_cast<std::size_t>(status.st_size) > limit) throw too_large();
+  std::string content;
+  content.reserve(static_cast<std::size_t>(status.st_size));
+  std::array<char, 65536> buffer;
+  while (const std::size_t count = read_some(file.get(), buffer.data(), buffer.size(), path.string())) {
+    if (content.size() + count > limit) throw too_large();
+    content.append(buffer.data(), count);
+  }
+  return content;
+}
+
+void write_file_atomically(const fs::path& path, std::string_view content) {
+  const fs::path draft = path.string() + ".draft-" + std::to_string(getpid());
+  try {
+    write_all(open_to_write(draft).get(), content, path.string());
+    if (rename(draft.c_str(), path.c_str()) != 0) throw RunError(with_errno("cannot write " + path.string()));
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+void make_directories(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw RunError("cannot make the folder " + path.string() + ": " + error.message());
+}
+
+}  // namespace paceline

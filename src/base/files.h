@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace paceline {
+
+namespace fs = std::filesystem;
+
+inline constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() { close(); }
+
+  int get() const { return fd_; }
+  bool is_open() const { return fd_ >= 0; }
+  void close();
+
+ private:
+  int fd_ = -1;
+};
+
+struct Pipe {
+  Descriptor read;
+  Descriptor write;
+};
+Pipe make_pipe();
+
+/// Throws InputError when the file is missing, unreadable or a folder.
+Descriptor open_to_read(const fs::path& path);
+/// Creates or empties the file. Throws RunError.
+Descriptor open_to_write(const fs::path& path);
+
+/// Returns 0 at the end. `name` is for the error message.
+std::size_t read_some(int fd, char* buffer, std::size_t size, const std::string& name);
+void write_all(int fd, std::string_view bytes, const std::string& name);
+
+/// Also reads pipes. Throws InputError beyond `limit` bytes.
+std::string read_file(const fs::path& path, std::size_t limit = 256 * kMebibyte);
+
+/// Readers see the old content or the new, never a part, whenever the writer dies.
+void write_file_atomically(const fs::path& path, std::string_view content);
+
+void make_directories(const fs::path& path);
+
+}  // namespace paceline

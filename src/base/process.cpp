@@ -1,0 +1,177 @@
+#include "base/process.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace paceline {
+namespace {
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// Runs between vfork and exec, so it may only make system calls. Returns the error.
+int become(const SpawnRequest& request, const char* program, char** arguments, char** variables,
+           pid_t parent) {
+  for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+  if (request.own_session) setsid();
+  if (request.dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    return ESRCH;
+  const std::array<int, 3> streams = {request.input, request.output, request.errors};
+  for (int target = 0; target < 3; ++target) {
+    if (streams[target] >= 0 && dup2(streams[target], target) < 0) return errno;
+  }
+  if (!request.directory.empty() && chdir(request.directory.c_str()) != 0) return errno;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  execve(program, arguments, variables);
+  return errno;
+}
+
+}  // namespace
+
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto equals = text.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::optional<fs::path> find_program(const std::string& name, const std::string& search_path) {
+  if (name.find('/') != std::string::npos) return name;
+  for (const std::string_view folder : split(search_path, ':')) {
+    const fs::path candidate = fs::path(folder.empty() ? "." : folder) / name;
+    std::error_code ignored;
+    if (access(candidate.c_str(), X_OK) == 0 && fs::is_regular_file(candidate, ignored)) return candidate;
+  }
+  return std::nullopt;
+}
+
+pid_t spawn(const SpawnRequest& request) {
+  Environment environment = request.environment;
+  environment.merge(current_environment());
+  const std::string& name = request.arguments.at(0);
+  const auto path = environment.find("PATH");
+  const auto program = find_program(name, path == environment.end() ? "/usr/bin:/bin" : path->second);
+  if (!program) throw RunError("cannot start " + shell_quote(name) + ": no such program on PATH");
+
+  std::vector<std::string> assignments;
+  assignments.reserve(environment.size());
+  for (const auto& [key, value] : environment)
+    assignments.push_back(std::string(key).append("=").append(value));
+  std::vector<char*> arguments = c_strings(request.arguments);
+  std::vector<char*> variables = c_strings(assignments);
+
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t parent = getpid();
+  // vfork, because posix_spawn cannot set a parent-death signal and fork is slow in a large process.
+  volatile int error = 0;
+  const pid_t child = vfork();
+  if (child == 0) {
+    error = become(request, program->c_str(), arguments.data(), variables.data(), parent);
+    _exit(127);
+  }
+  if (child < 0) error = errno;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error == 0) return child;
+  if (child > 0) wait_for(child);
+  throw RunError(with_errno("cannot start " + shell_quote(name), error) +
+                 (error == ENOEXEC ? " (a script needs a #! line)" : ""));
+}
+
+ExitStatus ExitStatus::from_wait_status(int status) {
+  if (WIFSIGNALED(status)) return {.signal = WTERMSIG(status)};
+  return {.code = WEXITSTATUS(status)};
+}
+
+std::string ExitStatus::describe() const {
+  if (signal == 0) return "exited with " + std::to_string(code);
+  const char* name = sigabbrev_np(signal);
+  return "was killed by " +
+         (name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(signal));
+}
+
+ExitStatus wait_for(pid_t child) {
+  int status = 0;
+  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+    throw RunError(with_errno("cannot wait for a process"));
+  return ExitStatus::from_wait_status(status);
+}
+
+Captured run_captured(SpawnRequest request, double limit_seconds) {
+  const Descriptor no_input = open_to_read("/dev/null");
+  std::array<Pipe, 2> pipes = {make_pipe(), make_pipe()};
+  if (request.input < 0) request.input = no_input.get();
+  request.output = pipes[0].write.get();
+  request.errors = pipes[1].write.get();
+  request.own_session = true;
+  const pid_t child = spawn(request);
+  for (Pipe& pipe : pipes) pipe.write.close();
+
+  Captured captured;
+  const std::array<std::string*, 2> texts = {&captured.out, &captured.err};
+  std::array<pollfd, 2> streams = {{{pipes[0].read.get(), POLLIN, 0}, {pipes[1].read.get(), POLLIN, 0}}};
+  const double deadline = monotonic_seconds() + limit_seconds;
+  while (streams[0].fd >= 0 || streams[1].fd >= 0) {
+    const double left = deadline - monotonic_seconds();
+    if (left <= 0) {
+      captured.timed_out = true;
+      kill(-child, SIGKILL);
+      break;
+    }
+    if (poll(streams.data(), streams.size(), static_cast<int>(left * 1000) + 1) <= 0) continue;
+    for (std::size_t i = 0; i < streams.size(); ++i) {
+      if (streams[i].revents == 0) continue;
+      std::array<char, 16384> buffer;
+      const std::size_t count = read_some(streams[i].fd, buffer.data(), buffer.size(), "a program's output");
+      texts[i]->append(buffer.data(), count);
+      if (count == 0) streams[i].fd = -1;
+    }
+  }
+  captured.status = wait_for(child);
+  return captured;
+}
+
+fs::path installed_file(const std::string& name) {
+  // Read once: after an upgrade in mid-run the link no longer names a file.
+  static const fs::path own_folder = fs::read_symlink("/proc/self/exe").parent_path();
+  fs::path path = own_folder.parent_path() / "libexec/paceline" / name;
+  if (fs::exists(path)) return path;
+  if (fs::exists(own_folder / name)) return own_folder / name;
+  throw RunError("this installation of Paceline lacks " + path.string());
+}
+
+}  // namespace paceline

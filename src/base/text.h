@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace paceline {
+
+std::string_view trim(std::string_view text);
+std::string lowercase(std::string_view text);
+
+/// Keeps empty pieces. The pieces point into `text`.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// The whole text must be the number.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+std::optional<double> parse_number(std::string_view text);
+
+/// The shortest text that reads back as the same number.
+std::string number_text(double number);
+
+/// "1 trial", "2 trials"
+std::string count_of(std::int64_t count, std::string_view noun);
+
+/// "0-3, 7", from numbers in any order.
+std::string range_list(std::vector<int> numbers);
+
+/// ` (did you mean "x"?)` for the closest of `known`, or nothing when none is close.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& known);
+
+/// One word for a POSIX shell. All shell text is quoted here.
+std::string shell_quote(std::string_view word);
+std::string shell_command(const std::vector<std::string>& words);
+
+}  // namespace paceline

@@ -1,0 +1,123 @@
+#include "base/value.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+const Value& null_value() {
+  static const Value null;
+  return null;
+}
+
+}  // namespace
+
+Value::Value() = default;
+Value::Value(const Value&) = default;
+Value::Value(Value&&) noexcept = default;
+Value& Value::operator=(const Value&) = default;
+Value& Value::operator=(Value&&) noexcept = default;
+Value::~Value() = default;
+
+Value::Value(std::nullptr_t) {}
+Value::Value(bool boolean) : kind_(Kind::kBoolean), integer_(boolean ? 1 : 0) {}
+Value::Value(double real) : kind_(Kind::kReal), real_(real) {}
+Value::Value(std::string text) : kind_(Kind::kString), text_(std::move(text)) {}
+Value::Value(std::string_view text) : Value(std::string(text)) {}
+Value::Value(const char* text) : Value(std::string(text)) {}
+Value::Value(List items) : kind_(Kind::kList), items_(std::move(items)) {}
+
+Value Value::map(Map entries) {
+  Value value;
+  value.kind_ = Kind::kMap;
+  value.entries_ = std::move(entries);
+  return value;
+}
+
+Value Value::map() { return map({}); }
+Value Value::list() { return List{}; }
+
+std::string Value::text() const {
+  if (!text_.empty()) return text_;
+  switch (kind_) {
+    case Kind::kBoolean:
+      return boolean() ? "true" : "false";
+    case Kind::kInteger:
+      return std::to_string(integer_);
+    case Kind::kReal:
+      return number_text(real_);
+    default:
+      return {};
+  }
+}
+
+const Value* Value::find(std::string_view key) const {
+  const auto entry = std::ranges::find(entries_, key, &Entry::key);
+  return entry == entries_.end() ? nullptr : &entry->value;
+}
+
+const Value& Value::operator[](std::string_view key) const {
+  const Value* value = find(key);
+  return value == nullptr ? null_value() : *value;
+}
+
+const Value& Value::operator[](std::size_t index) const {
+  return index < items_.size() ? items_[index] : null_value();
+}
+
+Value& Value::set(std::string_view key, Value value) {
+  kind_ = Kind::kMap;
+  const auto entry = std::ranges::find(entries_, key, &Entry::key);
+  if (entry == entries_.end()) {
+    entries_.push_back({std::string(key), std::move(value)});
+  } else {
+    entry->value = std::move(value);
+  }
+  return *this;
+}
+
+void Value::erase(std::string_view key) {
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.key == key; });
+}
+
+Value& Value::push(Value item) {
+  kind_ = Kind::kList;
+  items_.push_back(std::move(item));
+  return *this;
+}
+
+bool Value::operator==(const Value& other) const {
+  if (is_number() && other.is_number()) {
+    const bool whole = kind_ == Kind::kInteger && other.kind_ == Kind::kInteger;
+    return whole ? integer_ == other.integer_ : number() == other.number();
+  }
+  return kind_ == other.kind_ && integer_ == other.integer_ && (!is_string() || text_ == other.text_) &&
+         items_ == other.items_ && entries_ == other.entries_;
+}
+
+Value map_from_parsed(Value::Map entries, RepeatedKeys repeated, const std::string& file) {
+  Value::Map unique;
+  unique.reserve(entries.size());
+  std::unordered_map<std::string, std::size_t> places;
+  for (Value::Entry& entry : entries) {
+    const auto [place, is_new] = places.emplace(entry.key, unique.size());
+    if (is_new) {
+      unique.push_back(std::move(entry));
+      continue;
+    }
+    Value& earlier = unique[place->second].value;
+    if (repeated == RepeatedKeys::kRefuse) {
+      throw InputError(file + ":" + std::to_string(entry.value.line()) + ": " + printable(entry.key) +
+                       ": this key is already set on line " + std::to_string(earlier.line()) + "; keep one");
+    }
+    earlier = std::move(entry.value);
+  }
+  return Value::map(std::move(unique));
+}
+
+}  // namespace paceline

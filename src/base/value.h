@@ -1,0 +1,108 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace paceline {
+
+/// A small JSON or YAML document. It keeps the parsers' heavy headers out of everything else, and remembers
+/// line numbers for error messages. Read one through `Field`, which checks types.
+class Value {
+ public:
+  enum class Kind : std::uint8_t { kNull, kBoolean, kInteger, kReal, kString, kList, kMap };
+  using List = std::vector<Value>;
+  struct Entry;
+  using Map = std::vector<Entry>;
+
+  Value();
+  Value(const Value&);
+  Value(Value&&) noexcept;
+  Value& operator=(const Value&);
+  Value& operator=(Value&&) noexcept;
+  ~Value();
+
+  Value(std::nullptr_t);
+  Value(bool boolean);
+  Value(double real);
+  Value(std::string text);
+  Value(std::string_view text);
+  Value(const char* text);
+  Value(List items);
+  template <std::integral Integer>
+  Value(Integer integer) : Value() {
+    kind_ = Kind::kInteger;
+    integer_ = static_cast<std::int64_t>(integer);
+  }
+  template <typename T>
+  Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
+  template <typename T>
+  Value(const std::vector<T>& items) : Value(List(items.begin(), items.end())) {}
+
+  /// The keys must differ, and keep their order.
+  static Value map(Map entries);
+  static Value map();
+  static Value list();
+
+  Kind kind() const { return kind_; }
+  bool is_null() const { return kind_ == Kind::kNull; }
+  bool is_string() const { return kind_ == Kind::kString; }
+  bool is_number() const { return kind_ == Kind::kInteger || kind_ == Kind::kReal; }
+  bool is_list() const { return kind_ == Kind::kList; }
+  bool is_map() const { return kind_ == Kind::kMap; }
+
+  bool boolean() const { return integer_ != 0; }
+  std::int64_t integer() const { return integer_; }
+  double number() const { return kind_ == Kind::kReal ? real_ : static_cast<double>(integer_); }
+  /// A scalar as its author spelt it: `1.10` and `off` stay so.
+  std::string text() const;
+  const List& items() const { return items_; }
+  const Map& entries() const { return entries_; }
+
+  const Value* find(std::string_view key) const;
+  /// Null when there is no such key or item.
+  const Value& operator[](std::string_view key) const;
+  const Value& operator[](std::size_t index) const;
+
+  /// Replaces the key's value, or adds the key at the end.
+  Value& set(std::string_view key, Value value);
+  void erase(std::string_view key);
+  Value& push(Value item);
+
+  /// From 1; 0 when unknown.
+  int line() const { return line_; }
+  void set_line(int line) { line_ = line; }
+  void set_spelling(std::string spelling) { text_ = std::move(spelling); }
+
+  /// Ignores lines and spelling.
+  bool operator==(const Value& other) const;
+
+ private:
+  Kind kind_ = Kind::kNull;
+  int line_ = 0;
+  std::int64_t integer_ = 0;
+  double real_ = 0;
+  std::string text_;
+  List items_;
+  Map entries_;
+};
+
+struct Value::Entry {
+  std::string key;
+  Value value;
+  bool operator==(const Entry&) const = default;
+};
+
+inline constexpr std::size_t kMaxNesting = 64;
+
+/// What a parser does with a key that one map has twice.
+enum class RepeatedKeys { kRefuse, kKeepLast };
+
+/// Builds a map for a parser, in linear time. `file` is for the error message.
+Value map_from_parsed(Value::Map entries, RepeatedKeys repeated, const std::string& file);
+
+}  // namespace paceline

@@ -1,0 +1,92 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "cli/command.h"
+
+namespace paceline::cli {
+namespace {
+
+std::string last_name(const Option& option) { return std::string(split(option.names, ',').back()); }
+
+void describe(CLI::App& app, const Command& command) {
+  app.allow_extras();
+  app.footer(command.footer);
+  app.require_subcommand(0, 1);
+  for (const Option& option : command.options) {
+    if (option.names.starts_with('-') && option.value_name.empty()) {
+      app.add_flag(option.names, option.help);
+      continue;
+    }
+    CLI::Option* added = app.add_option(option.names, option.help);
+    added->type_name(option.value_name)->required(option.required);
+    if (!option.repeatable) continue;
+    added->take_all();
+    if (!option.names.starts_with('-')) added->expected(1, -1);
+  }
+  for (const Command& child : command.subcommands)
+    describe(*app.add_subcommand(child.name, child.summary), child);
+}
+
+void refuse_extras(const CLI::App& app, const Command& command, const std::string& path) {
+  if (app.remaining().empty()) return;
+  const std::string word = app.remaining().front();
+  std::vector<std::string> known;
+  known.reserve(command.options.size() + command.subcommands.size());
+  for (const Option& option : command.options) known.push_back(last_name(option));
+  for (const Command& child : command.subcommands) known.push_back(child.name);
+  const bool is_option = word.starts_with('-');
+  const std::string what = is_option     ? "unknown option"
+                           : command.run ? "unexpected argument"
+                                         : "unknown command";
+  throw InputError(
+      what + " \"" + printable(word) + "\"" + did_you_mean(word.substr(0, word.find('=')), known) +
+      (command.takes_command ? "; a command to run goes after --" : "") + "; see " + path + " --help");
+}
+
+}  // namespace
+
+int parse_and_run(const Command& program, std::vector<std::string> words) {
+  Arguments arguments;
+  const auto separator = std::ranges::find(words, "--");
+  if (separator != words.end()) arguments.command.assign(separator + 1, words.end());
+  words.erase(separator, words.end());
+  std::ranges::reverse(words);
+
+  CLI::App root(program.summary, program.name);
+  root.set_version_flag("--version", "paceline " PACELINE_VERSION);
+  describe(root, program);
+  try {
+    root.parse(words);
+  } catch (const CLI::Success& request) {
+    return root.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(std::string(error.what()) + "; see --help");
+  }
+
+  const CLI::App* app = &root;
+  const Command* command = &program;
+  std::string path = program.name;
+  for (refuse_extras(*app, *command, path); !app->get_subcommands().empty();
+       refuse_extras(*app, *command, path)) {
+    app = app->get_subcommands().front();
+    command = &*std::ranges::find(command->subcommands, app->get_name(), &Command::name);
+    path += " " + command->name;
+  }
+  if (!command->run) {
+    std::cerr << root.help();
+    return kExitBadInput;
+  }
+  if (!arguments.command.empty() && !command->takes_command)
+    throw InputError(path + " takes nothing after --");
+  for (const Option& option : command->options) {
+    const CLI::Option* parsed = app->get_option(last_name(option));
+    if (parsed->count() > 0) arguments.given[last_name(option)] = parsed->results();
+  }
+  return command->run(arguments);
+}
+
+}  // namespace paceline::cli

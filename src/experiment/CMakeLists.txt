@@ -1,0 +1,1 @@
+paceline_library(paceline_experiment SOURCES *.cpp PUBLIC paceline_yaml fmt::fmt)

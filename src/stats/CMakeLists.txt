@@ -1,0 +1,1 @@
+paceline_library(paceline_stats SOURCES *.cpp)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+namespace paceline::testing {
+
+fs::path source_dir();
+fs::path build_dir();
+/// Other people's files, which lie beside the checkout or nowhere.
+fs::path corpus_dir();
+/// The environment that `make test-all` makes from scripts/packages/conda/NAME.txt.
+fs::path conda_prefix(const std::string& name);
+
+/// A fresh folder, removed with all that is in it.
+class TempDir {
+ public:
+  TempDir();
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir();
+
+  const fs::path& path() const { return path_; }
+  fs::path operator/(const fs::path& name) const { return path_ / name; }
+  fs::path write(const fs::path& name, std::string_view content) const;
+
+ private:
+  fs::path path_;
+};
+
+}  // namespace paceline::testing
+
+#define SKIP_WITHOUT_CORPUS()                                      \
+  if (!std::filesystem::exists(::paceline::testing::corpus_dir())) \
+  GTEST_SKIP() << "the corpus of real files is not at " << ::paceline::testing::corpus_dir()
