@@ -1,0 +1,182 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/names.h"
+#include "trace/nanoseconds.h"
+
+// The part of the event table that ties ranks together. Alignment and diagnosis read nothing else.
+namespace paceline::trace {
+
+enum class OperationKind : std::uint8_t {
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kBarrier,
+  kBroadcast,
+  kReduce,
+  kGather,
+  kScatter,
+  kScan,
+  /// Collective, and of no kind above: a neighbourhood exchange, a kernel that does not say what it does.
+  kOtherCollective,
+  /// Makes a communicator: a split or duplicate (on the parent, numbered with its collectives), MPI_Init or
+  /// ncclCommInitRank (on the new communicator, with kNoSequence).
+  kSetup,
+  /// MPI_Finalize, on the world, with kNoSequence.
+  kFinalize,
+  kSend,
+  kReceive,
+  /// Waits for a message without taking it.
+  kProbe,
+};
+
+constexpr bool is_point_to_point(OperationKind kind) { return kind >= OperationKind::kSend; }
+/// No member can finish it before every member has begun, provided that it carries data.
+constexpr bool is_synchronising(OperationKind kind) { return kind <= OperationKind::kBarrier; }
+constexpr bool has_root(OperationKind kind) {
+  return kind >= OperationKind::kBroadcast && kind <= OperationKind::kScatter;
+}
+
+/// "all_reduce"
+std::string_view name_of(OperationKind kind);
+/// From any library's spelling: "AllReduce", "nccl:_all_gather_base", "MPI_Ibcast", "alltoall_base".
+std::optional<OperationKind> kind_from_name(std::string_view name);
+
+/// What many operations share.
+struct Call {
+  OperationKind kind = OperationKind::kOtherCollective;
+  /// As users know it: "MPI_Allreduce", "ncclSend", "nccl:all_to_all".
+  NameId name = 0;
+  /// Compared across ranks unless 0, so leave out what may rightly differ (derived MPI types, the handles of
+  /// user-defined reductions).
+  NameId data_type = 0;
+  NameId reduction = 0;
+  /// Sizes may rightly differ by rank (MPI_Alltoallv), and `bytes` is all that this rank sends.
+  bool uneven = false;
+
+  auto operator<=>(const Call&) const = default;
+};
+using CallId = std::uint16_t;
+
+/// What an operation's `begin` and `end` mean.
+enum class Timing : std::uint8_t {
+  /// A call that returns when the operation is done.
+  kBlocking,
+  /// From a non-blocking MPI call to the wait or test that saw it done.
+  kRequest,
+  /// A call that only queued work for a device. It says nothing of the transfer.
+  kEnqueue,
+  /// The device's own start and end, on the host's clock.
+  kDevice,
+};
+
+enum class State : std::uint8_t {
+  kCompleted,
+  /// Known to be unfinished: an open call, a request not yet seen done, work that the device has not ended.
+  kUnfinished,
+  /// The call returned, and the source cannot see whether the work was ever done.
+  kIssued,
+  /// Ended in an error or a time-out.
+  kFailed,
+};
+
+using CommunicatorId = std::uint32_t;
+inline constexpr std::uint64_t kNoSequence = std::numeric_limits<std::uint64_t>::max();
+inline constexpr std::uint64_t kUnknownBytes = std::numeric_limits<std::uint64_t>::max();
+/// Also "any source", and a member whose rank is unknown.
+inline constexpr int kNoRank = -1;
+/// Also "any tag".
+inline constexpr int kNoTag = -1;
+
+/// One rank's part in a collective, or one send or receive. MPI_Sendrecv is two.
+struct Operation {
+  /// Always known. With kEnqueue, the time of the call.
+  Nanoseconds begin = 0;
+  Nanoseconds end = kNoTime;
+  /// Count times element size, as nccl-tests counts it: one rank's share for all-gather, reduce-scatter,
+  /// all-to-all, gather and scatter. It must be equal on all ranks of a sound collective, unless `uneven`.
+  std::uint64_t bytes = kUnknownBytes;
+  /// Collectives: equal on all members, and rising by one. Sends and receives: counted apart for each
+  /// direction and peer, from the same start on both sides, or else kNoSequence.
+  std::uint64_t sequence = kNoSequence;
+  CommunicatorId communicator = 0;
+  /// The root or the peer, as a position in the communicator.
+  int peer = kNoRank;
+  int tag = kNoTag;
+  CallId call = 0;
+  State state = State::kCompleted;
+  Timing timing : 4 = Timing::kBlocking;
+  /// Launched together with the operation before it, as within one NCCL group.
+  bool with_previous : 1 = false;
+  /// Recorded into a GPU graph, whose replays make no calls.
+  bool captured : 1 = false;
+};
+static_assert(sizeof(Operation) == 48, "ten million of these must fit in half a gigabyte");
+
+/// A rank blocked for a kRequest operation. MPI_Waitall gives one for each request; MPI_Test gives none.
+struct Wait {
+  Nanoseconds begin = 0;
+  /// kNoTime while the rank is still in it.
+  Nanoseconds end = kNoTime;
+  /// Into the rank's `operations`.
+  std::uint32_t operation = 0;
+  /// Any one of the requests would end it.
+  bool any = false;
+};
+
+/// How far `sequence` can be trusted to mean one collective on all members.
+enum class Numbering : std::uint8_t {
+  kCounted,
+  /// Counted apart for each kind of collective, as NCCL's profiler plugin does.
+  kCountedByKind,
+  /// Only the position in a trace that may have begun at another point on each rank.
+  kByPosition,
+};
+
+struct Communicator {
+  /// The same on all its ranks, and unique.
+  std::string identity;
+  /// For people: "MPI_COMM_WORLD", "group 74 (EXPERT_MODEL_PARALLEL_GROUP)".
+  std::string name;
+  /// The job's rank at each position, or kNoRank. Empty when even the size is unknown.
+  std::vector<int> members;
+  Numbering numbering = Numbering::kCounted;
+
+  int rank_at(int position) const {
+    const bool known = position >= 0 && static_cast<std::size_t>(position) < members.size();
+    return known ? members[static_cast<std::size_t>(position)] : kNoRank;
+  }
+};
+
+/// How far a rank got among a communicator's collectives, for sources that keep only recent operations.
+struct Progress {
+  CommunicatorId communicator = 0;
+  /// Sequence numbers; kNoSequence for none.
+  std::uint64_t last_issued = kNoSequence;
+};
+
+/// Exact sums over a rank's whole life, also over the events that a ring has dropped.
+struct Total {
+  CallId call = 0;
+  Timing timing = Timing::kBlocking;
+  /// Of the communicator; 0 when unknown or mixed.
+  int members = 0;
+  /// Of `Operation::bytes`. They differ when the row stands for a range of sizes.
+  std::uint64_t least_bytes = 0;
+  std::uint64_t most_bytes = 0;
+  std::uint64_t calls = 0;
+  /// Sums over the calls.
+  std::uint64_t bytes = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  Nanoseconds time = 0;
+};
+
+}  // namespace paceline::trace

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/names.h"
+#include "trace/nanoseconds.h"
+#include "trace/operation.h"
+#include "trace/timeline.h"
+
+namespace paceline::trace {
+
+inline constexpr int kMaxRanks = 1 << 20;
+
+enum class Fate : std::uint8_t {
+  /// The source does not say.
+  kUnknown,
+  /// Alive when the trace was read.
+  kRunning,
+  kExited,
+  kSignalled,
+  /// Called MPI_Abort or the like.
+  kAborted,
+  /// Gone without a word, as after SIGKILL or the loss of its host.
+  kVanished,
+};
+
+struct Ending {
+  Fate fate = Fate::kUnknown;
+  /// The exit code, the signal or the abort code.
+  int code = 0;
+  /// Of an exit, a signal or an abort.
+  Nanoseconds time = kNoTime;
+  /// The last sign of life, such as a heartbeat.
+  Nanoseconds last_alive = kNoTime;
+  /// How long after `last_alive` it may have lived on unseen: the heartbeat's period.
+  Nanoseconds heartbeat = 0;
+};
+
+struct Rank {
+  /// Empty when unknown. Ranks of one host share a clock.
+  std::string host;
+  /// 0 when unknown.
+  int pid = 0;
+  Ending ending;
+
+  /// In the order of issue within each thread, and so within each communicator.
+  std::vector<Operation> operations;
+  std::vector<Wait> waits;
+  /// Optional: it overrides what `operations` show.
+  std::vector<Progress> progress;
+  /// Optional: the summary then takes its counts from here.
+  std::vector<Total> totals;
+  /// Events that the source had and lost, as the oldest of a ring.
+  std::uint64_t dropped = 0;
+  /// Recording stopped early (a full disk, a cut file), so the last operation here was not the rank's last.
+  bool cut_short = false;
+
+  std::deque<Track> tracks;
+  std::deque<Counter> counters;
+  std::vector<StackSample> stack_samples;
+};
+
+enum class Source : std::uint8_t { kNative, kFlightRecorder, kNpkit, kKineto };
+
+/// "paceline", "flight-recorder", "npkit", "pytorch-profiler"
+std::string_view name_of(Source source);
+
+/// One job's events, whatever recorded them. References to a rank, track, counter or communicator stay valid
+/// as others are added.
+class EventTable {
+ public:
+  Source source = Source::kNative;
+  /// At least the highest rank plus one. A rank below it that is not in `ranks` left no file.
+  int world_size = 0;
+  std::map<int, Rank> ranks;
+  std::deque<Communicator> communicators;
+  /// What belongs to a host rather than a rank, such as its GPUs' telemetry.
+  std::map<std::string, std::deque<Counter>> host_counters;
+  Names names;
+  /// Facts about the reading that are no cause for worry, such as the flavour that was assumed.
+  std::vector<std::string> notes;
+
+  /// Adds it if it is new. Throws InputError outside [0, kMaxRanks).
+  Rank& rank(int number);
+  /// Raises `world_size`. Throws InputError beyond kMaxRanks.
+  void expect_ranks(std::int64_t count);
+
+  /// Each of these returns the same id for the same content.
+  CommunicatorId communicator_id(std::string_view identity);
+  /// Throws InputError for more kinds of call than a CallId can number.
+  CallId call_id(const Call& call);
+  SpanTypeId span_type_id(const SpanType& type);
+  std::uint32_t frame_id(const StackFrame& frame);
+
+  const std::vector<Call>& calls() const { return calls_; }
+  const std::vector<SpanType>& span_types() const { return span_types_; }
+  const std::vector<StackFrame>& frames() const { return frames_; }
+  const Call& call_of(const Operation& operation) const { return calls_[operation.call]; }
+  OperationKind kind_of(const Operation& operation) const { return call_of(operation).kind; }
+
+  /// Something was missing or damaged. Repeats are dropped, and a flood is counted instead of kept.
+  void warn(std::string message);
+  std::vector<std::string> warnings() const;
+
+ private:
+  std::vector<Call> calls_;
+  std::vector<SpanType> span_types_;
+  std::vector<StackFrame> frames_;
+  std::map<std::string, CommunicatorId, std::less<>> communicator_ids_;
+  std::map<Call, CallId> call_ids_;
+  std::map<SpanType, SpanTypeId> span_type_ids_;
+  std::map<StackFrame, std::uint32_t> frame_ids_;
+  std::vector<std::string> warnings_;
+  std::int64_t warnings_left_out_ = 0;
+};
+
+}  // namespace paceline::trace
