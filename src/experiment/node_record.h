@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/field.h"
+#include "base/process.h"
+
+namespace paceline {
+
+/// Why a node agent ended a job's processes.
+enum class StopReason { kTimeLimit, kHang, kCancelled, kProcessFailed };
+
+std::string_view name_of(StopReason reason);
+std::optional<StopReason> stop_reason_named(std::string_view name);
+
+struct ProcessRecord {
+  std::string step;
+  /// Nothing for a step that does not run for each rank.
+  std::optional<int> rank;
+  /// Its output is in OUTPUT.out and OUTPUT.err, in the trial's folder.
+  std::string output;
+  int pid = 0;
+  /// Unix seconds.
+  double started = 0;
+  double ended = 0;
+  ExitStatus status;
+  /// It was still running when the agent ended the job, so its status says nothing about it.
+  bool stopped_by_agent = false;
+};
+
+/// What the node agent saw of one trial on one node: node-K.json in the trial's folder.
+struct NodeRecord {
+  int node = 0;
+  std::string host;
+  int world_size = 0;
+  std::optional<StopReason> stopped;
+  /// Why the job could not be started here; empty when it was.
+  std::string error;
+  /// In the order in which they ended.
+  std::vector<ProcessRecord> processes;
+  /// For a while the job wrote nothing, read nothing and left the GPUs idle.
+  bool went_idle = false;
+  /// Summed over the GPUs, where the driver tells.
+  std::optional<std::int64_t> vram_before_mib;
+  std::optional<std::int64_t> vram_after_mib;
+  /// The job's variables that the node had already set to the same value.
+  std::vector<std::string> redundant_variables;
+  /// The node's system, GPUs, library versions and tuning variables.
+  Value environment;
+};
+
+std::string node_record_name(int node);
+Value to_value(const NodeRecord& record);
+NodeRecord read_node_record(const Field& root);
+
+/// The records in a trial's folder, by node. A node that died left none.
+std::vector<NodeRecord> read_node_records(const fs::path& trial_folder);
+
+}  // namespace paceline
