@@ -1,0 +1,1 @@
+paceline_library(paceline_race SOURCES config.cpp PUBLIC paceline_experiment)
