@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <thread>
+
+#include "base/files.h"
+#include "base/process.h"
+#include "experiment/trace_settings.h"
+
+// What `paceline trace` and the engine share to trace a job.
+namespace paceline::trace {
+
+/// The recorder's name, for `installed_file`.
+inline constexpr const char* kRecorderLibrary = "libpaceline-recorder.so";
+
+struct CaptureVariables {
+  Environment variables;
+  /// Goes before whatever LD_PRELOAD holds where the job runs, with a colon between.
+  std::string preload;
+};
+
+/// `folder` and `library` are absolute paths as the job's processes see them; the folder need not exist yet.
+/// A profiler plugin of the user's own is replaced unless `settings.nccl_events` is empty.
+/// Throws RunError for a library path that LD_PRELOAD cannot hold.
+CaptureVariables capture_variables(const TraceSettings& settings, const fs::path& folder,
+                                   const fs::path& library = installed_file(kRecorderLibrary));
+
+/// Says that a run recorded nothing, and gives the likely reasons. Several lines, with no final line end.
+std::string nothing_recorded_message(const fs::path& folder);
+
+struct Progress {
+  /// The processes that have made a traced call. After a run, 0 means that nothing was recorded.
+  int processes = 0;
+  /// Changes whenever a call begins or ends or a GPU finishes an operation. Fruitless polling leaves it
+  /// alone.
+  std::uint64_t count = 0;
+  /// A living process is inside a call or polling for one, its GPU has yet to finish an operation, or it has
+  /// issued an NCCL collective that another member has not. False while CUDA graphs replay unseen.
+  bool waiting = false;
+};
+
+/// Looks at a job that may still be running, without reading its events. Never throws for a missing or
+/// damaged folder. A hang is `waiting` with an unchanged `count`.
+Progress probe_progress(const fs::path& folder);
+
+/// While it lives, notes in each process's file the moment at which that process was gone.
+///
+/// A process that gets SIGKILL cannot say when, and some launchers kill the other ranks within a millisecond,
+/// far less than a heartbeat. Only a witness on the same host can then tell which was first. The folder must
+/// exist. Where the kernel refuses to watch it, this does nothing.
+class EndWitness {
+ public:
+  explicit EndWitness(const fs::path& folder);
+  EndWitness(const EndWitness&) = delete;
+  EndWitness& operator=(const EndWitness&) = delete;
+  ~EndWitness();
+
+ private:
+  Pipe stop_;
+  std::thread thread_;
+};
+
+}  // namespace paceline::trace
