@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "experiment/log_settings.h"
+#include "logs/byte_source.h"
+#include "logs/log_report.h"
+
+namespace paceline::logs {
+
+struct LogFile {
+  fs::path path;
+  /// Set when the file holds one rank's output alone.
+  std::optional<int> rank;
+};
+
+/// A regular expression to look for on the way. It is tried on one line at a time, without colours.
+struct Watch {
+  std::string id;
+  std::string pattern;
+};
+inline constexpr std::size_t kMaxWatchMatches = 8;
+
+/// One value of one metric. The views last only for the call.
+struct Sample {
+  std::string_view file;
+  /// The number of the run, table or result, from 1.
+  std::optional<std::int64_t> part;
+  std::optional<std::int64_t> step;
+  std::optional<std::int64_t> size_bytes;
+  bool warmup = false;
+  std::string_view metric;
+  double value = 0;
+};
+
+struct ReadOptions {
+  LogSettings settings;
+  std::vector<Watch> watches;
+  /// Settles the order of events between files whose lines carry no times.
+  std::optional<int> first_dead_rank;
+  /// Gets every value as it is read, so that a series of any length takes no memory.
+  std::function<void(const Sample&)> on_sample;
+};
+
+/// Reads the files of one job in a single pass and in bounded memory. Throws InputError for a file that
+/// cannot be read or a watch that is no regular expression. Several threads may call it at once.
+LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& options = {});
+
+/// The same, for bytes that are not in files.
+class LogReader {
+ public:
+  /// `options` must outlive the reader.
+  explicit LogReader(const ReadOptions& options);
+  explicit LogReader(ReadOptions&&) = delete;
+  ~LogReader();
+
+  void read(ByteSource& source, std::optional<int> rank = std::nullopt);
+  LogReport finish() &&;
+
+ private:
+  class Pass;
+  const ReadOptions& options_;
+  /// Made at the first byte, so that empty logs cost nothing.
+  std::unique_ptr<Pass> pass_;
+};
+
+}  // namespace paceline::logs

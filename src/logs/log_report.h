@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/value.h"
+#include "experiment/cause.h"
+#include "stats/summary.h"
+
+namespace paceline::logs {
+
+/// Who printed a line, as far as its prefixes and its file tell.
+struct Origin {
+  std::optional<int> rank;
+  /// srun's label, which equals the rank only with one task a GPU.
+  std::optional<int> task;
+  std::optional<int> local_rank;
+  std::string host;
+
+  bool operator==(const Origin&) const = default;
+};
+
+/// "rank 4 on node7", "task 55", or nothing.
+std::string describe(const Origin& origin);
+
+/// The first cause of failure that a job's logs show.
+struct Failure {
+  Cause cause = Cause::kNone;
+  Origin origin;
+  /// The line tells of a wait or a lost peer, so its origin may be a victim and not the culprit.
+  bool symptom = false;
+  std::string file;
+  /// From 1.
+  std::int64_t line = 0;
+  /// The line, without colours, shortened around the match, and safe to print.
+  std::string evidence;
+};
+
+struct Remark {
+  /// For scripts: "warmup", "stall", "slowdown", "nan", "loss-vanished", "restart", ...
+  std::string kind;
+  /// A sentence.
+  std::string text;
+};
+
+struct WatchMatch {
+  std::string file;
+  std::int64_t line = 0;
+  std::string text;
+  /// The named groups that took part in the match.
+  std::map<std::string, std::string> groups;
+};
+
+struct Figures {
+  struct Metric {
+    std::string name;
+    stats::Summary summary;
+  };
+  /// Counts and single numbers, such as `steps` and `peak_busbw_gbps`.
+  Value totals = Value::map();
+  /// What was printed many times.
+  std::vector<Metric> metrics;
+};
+
+/// What the logs of one job say.
+struct LogReport {
+  /// "megatron", "nemo", "torchtitan", "nccl-tests", "osu", "serving", "mllog", "performance" or "custom".
+  /// With no figures it is "failure" when a cause was found, and otherwise "unknown".
+  std::string format;
+  /// Every format that gave figures, the main one first.
+  std::vector<std::string> formats;
+  /// One steady number for each metric: a median, the last `loss`, a table's peak. Always finite.
+  std::map<std::string, double> metrics;
+  /// Without warm-up and repeats. A run of more than 65,536 steps is thinned evenly.
+  std::vector<double> step_times_ms;
+  Failure failure;
+  std::vector<Remark> remarks;
+  /// By the id of each watch that matched.
+  std::map<std::string, std::vector<WatchMatch>> watched;
+
+  Figures all;
+  Figures steady;
+  /// A map for each of the first runs, tables or results in the logs.
+  std::vector<Value> parts;
+};
+
+}  // namespace paceline::logs

@@ -1,0 +1,96 @@
+#include "stats/summary.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+namespace paceline::stats {
+
+double quantile(std::vector<double> values, double fraction) {
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = values.begin() + static_cast<std::ptrdiff_t>(position);
+  std::nth_element(values.begin(), below, values.end());
+  const double part = position - std::floor(position);
+  return part == 0 ? *below : std::lerp(*below, *std::min_element(below + 1, values.end()), part);
+}
+
+double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
+
+void Tally::add(double value) {
+  if (count_++ == 0) first_ = min_ = max_ = value;
+  min_ = std::min(min_, value);
+  max_ = std::max(max_, value);
+  const double distance = value - first_;
+  sum_ += distance;
+  sum_of_squares_ += distance * distance;
+  while (distinct_ * 2 >= slots_.size()) make_room();
+  insert({value, 1});
+}
+
+void Tally::insert(Slot added) {
+  const auto key_of = [this](double value) { return std::bit_cast<std::uint64_t>(value) >> ignored_bits_; };
+  const std::uint64_t key = key_of(added.value);
+  const std::size_t mask = slots_.size() - 1;
+  std::size_t index = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> std::countl_zero(mask);
+  while (slots_[index].count != 0 && key_of(slots_[index].value) != key) index = (index + 1) & mask;
+  Slot& slot = slots_[index];
+  if (slot.count == 0) {
+    slot.value = added.value;
+    ++distinct_;
+  }
+  slot.count += added.count;
+}
+
+void Tally::make_room() {
+  // Dropping fewer bits at first would merge nothing in numbers of up to seven digits.
+  constexpr int kFirstIgnoredBits = 28;
+  constexpr std::size_t kFewestSlots = 16;
+  std::size_t size = slots_.size();
+  if (size == 0 || distinct_ < max_distinct_) {
+    size = std::max(size * 2, kFewestSlots);
+  } else {
+    ignored_bits_ = std::max(ignored_bits_ + 1, kFirstIgnoredBits);
+  }
+  distinct_ = 0;
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size))) {
+    if (slot.count != 0) insert(slot);
+  }
+}
+
+Summary Tally::summary() const {
+  std::vector<Slot> sorted = slots_;
+  std::erase_if(sorted, [](const Slot& slot) { return slot.count == 0; });
+  std::ranges::sort(sorted, {}, &Slot::value);
+  std::int64_t running = 0;
+  for (Slot& slot : sorted) slot.count = running += slot.count;
+
+  const auto count = static_cast<double>(count_);
+  const auto value_at = [&](double place) {
+    return std::ranges::upper_bound(sorted, static_cast<std::int64_t>(place), {}, &Slot::count)->value;
+  };
+  const auto percentile = [&](double fraction) {
+    const double place = fraction * (count - 1);
+    return std::lerp(value_at(std::floor(place)), value_at(std::ceil(place)), place - std::floor(place));
+  };
+  Summary summary{.count = count_,
+                  .mean = first_ + sum_ / count,
+                  .median = percentile(0.5),
+                  .min = min_,
+                  .max = max_,
+                  .p90 = percentile(0.9),
+                  .p95 = percentile(0.95),
+                  .p99 = percentile(0.99),
+                  .approximate = ignored_bits_ > 0};
+  if (count_ > 1)
+    summary.deviation = std::sqrt(std::max(0.0, sum_of_squares_ - sum_ * sum_ / count) / (count - 1));
+  return summary;
+}
+
+Summary summarize(std::span<const double> values) {
+  Tally tally(values.size() + 1);
+  for (const double value : values) tally.add(value);
+  return tally.summary();
+}
+
+}  // namespace paceline::stats

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace paceline::stats {
+
+/// Interpolates between neighbours, as NumPy does. `values` must not be empty.
+double quantile(std::vector<double> values, double fraction);
+double median(std::vector<double> values);
+
+struct Summary {
+  std::int64_t count = 0;
+  double mean = 0;
+  double median = 0;
+  double min = 0;
+  double max = 0;
+  /// Of the sample, so one value has none.
+  std::optional<double> deviation;
+  double p90 = 0;
+  double p95 = 0;
+  double p99 = 0;
+  /// The median and percentiles come from values that a `Tally` had to merge.
+  bool approximate = false;
+};
+
+/// Summarises any number of finite values in bounded memory, by counting equal ones. Printed numbers have few
+/// digits, so that is nearly always exact. Past `max_distinct` different values, neighbours are merged by
+/// ignoring low bits; the mean, deviation and extremes stay exact.
+class Tally {
+ public:
+  explicit Tally(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}
+
+  void add(double value);
+  bool empty() const { return count_ == 0; }
+  /// Must not be empty.
+  Summary summary() const;
+
+ private:
+  struct Slot {
+    /// The first value that fell here.
+    double value = 0;
+    std::int64_t count = 0;
+  };
+
+  void insert(Slot added);
+  void make_room();
+
+  std::size_t max_distinct_;
+  std::vector<Slot> slots_;
+  std::size_t distinct_ = 0;
+  int ignored_bits_ = 0;
+  std::int64_t count_ = 0;
+  double min_ = 0;
+  double max_ = 0;
+  /// The sums are of distances from the first value, which keeps a small spread from being rounded away.
+  double first_ = 0;
+  double sum_ = 0;
+  double sum_of_squares_ = 0;
+};
+
+/// Exact. `values` must be finite and not empty.
+Summary summarize(std::span<const double> values);
+
+}  // namespace paceline::stats
