@@ -1,0 +1,204 @@
+#include "race/blame.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace paceline::race {
+namespace {
+
+using Sightings = std::vector<const Damage*>;
+/// The ranks that are shown to be at fault, with the reason.
+using Convictions = std::map<int, std::string>;
+
+struct Path {
+  int from;
+  int to;
+  auto operator<=>(const Path&) const = default;
+};
+
+std::string rank_name(int rank) { return "rank " + std::to_string(rank); }
+
+std::vector<int> ranks_of(const Sightings& sightings) {
+  std::set<int> ranks;
+  for (const Damage* damage : sightings) ranks.insert(damage->place.rank);
+  return {ranks.begin(), ranks.end()};
+}
+
+std::vector<int> all_ranks(const Plan& plan) {
+  std::vector<int> ranks(static_cast<std::size_t>(plan.ranks));
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+Verdict blame(const Sightings& sightings, int culprit, std::string reason) {
+  return {*sightings.front(), ranks_of(sightings), {culprit}, {}, std::move(reason)};
+}
+
+Verdict doubt(const Sightings& sightings, std::vector<int> suspects, std::string reason) {
+  return {*sightings.front(), ranks_of(sightings), {}, std::move(suspects), std::move(reason)};
+}
+
+/// The ranks that the most damaged paths lead from or to. None when that takes just one path, or when two
+/// of them share a path and so could each be the other's victim.
+Convictions busiest_ends(const std::set<Path>& paths) {
+  std::map<int, int> sent;
+  std::map<int, int> received;
+  int most = 2;
+  for (const Path& path : paths) most = std::max({most, ++sent[path.from], ++received[path.to]});
+  Convictions found;
+  const std::string count = std::to_string(most);
+  for (const Path& path : paths) {
+    if (sent[path.from] == most) found[path.from] = "what it sent reached " + count + " ranks damaged";
+    if (received[path.to] == most) found[path.to] = "it received damaged data from " + count + " ranks";
+  }
+  for (const Path& path : paths) {
+    if (found.contains(path.from) && found.contains(path.to)) return {};
+  }
+  return found;
+}
+
+/// Only all-to-alls count here: in other collectives a third rank may have passed the data on.
+Convictions convict_by_paths(const Plan& plan, const std::vector<Damage>& seen) {
+  Convictions convicted;
+  std::set<Path> paths;
+  for (const Damage& damage : seen) {
+    const Place& place = damage.place;
+    if (plan.task(place.task).operation != Operation::kAllToAll) continue;
+    if (place.part == Part::kInput) {
+      convicted[place.rank] = "data was wrong in its own send buffer";
+    } else if (place.chunk == place.rank) {
+      convicted.emplace(place.rank, "data that it sent to itself was damaged too");
+    } else {
+      paths.insert({place.chunk, place.rank});
+    }
+  }
+  while (true) {
+    std::erase_if(paths,
+                  [&](Path path) { return convicted.contains(path.from) || convicted.contains(path.to); });
+    Convictions more = busiest_ends(paths);
+    if (more.empty()) return convicted;
+    convicted.merge(more);
+  }
+}
+
+Verdict judge_gathered_chunk(const Plan& plan, int source, const Sightings& sightings, bool trust_lone) {
+  const std::vector<int> observers = ranks_of(sightings);
+  const int others = static_cast<int>(observers.size() - std::ranges::count(observers, source));
+  const bool alike = std::ranges::all_of(
+      sightings, [&](const Damage* damage) { return damage->digest == sightings.front()->digest; });
+  if (others == 0) return blame(sightings, source, "only its own copy of its own chunk is wrong");
+  if (others == plan.ranks - 1 && observers.size() >= 2 && alike) {
+    return blame(sightings, source, "every receiver sees the same damage in its chunk");
+  }
+  if (observers.size() > 1) {
+    return doubt(sightings, all_ranks(plan),
+                 "the receivers disagree, and any rank may have passed the chunk on");
+  }
+  if (plan.ranks > 2 && trust_lone) {
+    return blame(sightings, observers.front(), "the other ranks received the same chunk intact");
+  }
+  return doubt(sightings, {std::min(source, observers.front()), std::max(source, observers.front())},
+               "the send buffer was intact, so the damage arose between the two");
+}
+
+Verdict judge_sum(const Plan& plan, Operation operation, const Sightings& sightings) {
+  if (operation == Operation::kAllReduce && sightings.size() == 1 && plan.ranks > 2) {
+    return blame(sightings, sightings.front()->place.rank, "the other ranks received the same sum intact");
+  }
+  return doubt(sightings, all_ranks(plan), "every rank's term was intact, and all ranks share in the sum");
+}
+
+struct TaskEvidence {
+  /// By the rank that holds them.
+  std::map<int, Sightings> inputs;
+  /// By chunk, which is the source rank where there are several.
+  std::map<int, Sightings> outputs;
+};
+
+/// A sender that damages one transmission here and one there looks like several faulty receivers.
+bool lone_sightings_share_a_source(const Plan& plan, const std::map<int, TaskEvidence>& tasks) {
+  std::set<int> sources;
+  std::set<int> observers;
+  for (const auto& [task, evidence] : tasks) {
+    if (plan.task(task).operation != Operation::kAllGather) continue;
+    for (const auto& [source, sightings] : evidence.outputs) {
+      if (sightings.size() != 1) continue;
+      sources.insert(source);
+      observers.insert(sightings.front()->place.rank);
+    }
+  }
+  return sources.size() == 1 && observers.size() > 1;
+}
+
+void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evidence, bool trust_lone,
+                std::vector<Verdict>& verdicts) {
+  for (const auto& [rank, inputs] : evidence.inputs) {
+    Sightings sightings = inputs;
+    if (const auto spread = evidence.outputs.find(is_sum(operation) ? 0 : rank);
+        spread != evidence.outputs.end()) {
+      sightings.insert(sightings.end(), spread->second.begin(), spread->second.end());
+    }
+    verdicts.push_back(blame(sightings, rank, "the data was already wrong in its own send buffer"));
+  }
+  for (const auto& [source, sightings] : evidence.outputs) {
+    if (is_sum(operation)) {
+      if (evidence.inputs.empty()) verdicts.push_back(judge_sum(plan, operation, sightings));
+    } else if (evidence.inputs.contains(source)) {
+      continue;
+    } else if (operation == Operation::kAllGather) {
+      verdicts.push_back(judge_gathered_chunk(plan, source, sightings, trust_lone));
+    } else {
+      for (const Damage* damage : sightings) {
+        const int observer = damage->place.rank;
+        if (operation != Operation::kAllToAll || observer == source) {
+          verdicts.push_back(blame({damage}, observer, "no other rank touched this data"));
+        } else {
+          verdicts.push_back(doubt({damage}, {std::min(source, observer), std::max(source, observer)},
+                                   "the send buffer was intact, and the chunk has only one receiver"));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Verdict> judge(const Plan& plan, const std::vector<Damage>& seen) {
+  std::map<int, TaskEvidence> tasks;
+  bool recurred = false;
+  for (const Damage& damage : seen) {
+    const Place& place = damage.place;
+    if (place.task >= plan.first_follow_up) {
+      recurred = true;
+    } else if (place.part == Part::kInput) {
+      tasks[place.task].inputs[place.rank].push_back(&damage);
+    } else {
+      tasks[place.task].outputs[place.chunk].push_back(&damage);
+    }
+  }
+
+  std::vector<Verdict> verdicts;
+  const bool trust_lone = !lone_sightings_share_a_source(plan, tasks);
+  for (const auto& [task, evidence] : tasks) {
+    judge_task(plan, plan.task(task).operation, evidence, trust_lone, verdicts);
+  }
+
+  const Convictions convicted = convict_by_paths(plan, seen);
+  for (Verdict& verdict : verdicts) {
+    if (verdict.suspects.empty()) continue;
+    std::string reason;
+    for (const auto& [rank, why] : convicted) {
+      if (!std::ranges::binary_search(verdict.suspects, rank)) continue;
+      verdict.culprits.push_back(rank);
+      reason += (reason.empty() ? "" : "; ") + (convicted.size() > 1 ? rank_name(rank) + ": " : "") + why;
+    }
+    if (verdict.culprits.empty()) continue;
+    verdict.suspects.clear();
+    verdict.reason = (recurred ? "in a follow-up exchange between all pairs of ranks, " : "") + reason;
+  }
+  return verdicts;
+}
+
+}  // namespace paceline::race

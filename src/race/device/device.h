@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "race/plan.h"
+
+namespace paceline::race {
+
+enum class Stream { kMain, kCopy, kExchange, kCheck };
+inline constexpr std::size_t kStreams = 4;
+
+enum class Memory { kDevice, kPinned, kPageable };
+
+/// A point in a stream's work.
+using Event = std::shared_ptr<void>;
+
+/// A GPU, or threads that act as one. Work on a stream runs in order, some time after the call, and streams
+/// are ordered only by events. One thread queues the work; any thread may `synchronize`. Failures are thrown,
+/// at the latest by `synchronize`.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual Hardware hardware() const = 0;
+  /// The memory lives as long as the device.
+  virtual std::byte* allocate(std::size_t bytes, Memory memory) = 0;
+
+  virtual void copy(Stream stream, void* to, const void* from, std::size_t bytes) = 0;
+  virtual void fill(Stream stream, void* to, std::byte value, std::size_t bytes) = 0;
+  /// On the main stream.
+  virtual void multiply(Dtype dtype, const Product& product) = 0;
+  /// Has a library do its work in the stream's order. On a GPU `call` runs at once and is given the stream's
+  /// handle; on a CPU it runs when its turn comes.
+  virtual void launch(Stream stream, std::function<void(void* handle)> call) = 0;
+
+  virtual Event record(Stream stream) = 0;
+  virtual void wait(Stream stream, const Event& event) = 0;
+  virtual void synchronize(const Event& event) = 0;
+};
+
+/// `sharers` ranks use this machine's memory.
+std::unique_ptr<Device> open_cpu(int sharers);
+
+/// Whether a GPU's kernel driver is present. Loads nothing.
+bool has_gpu_driver();
+/// Null when the driver works but shows no GPU. Throws RunError, with each vendor's reason.
+std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas);
+
+}  // namespace paceline::race

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+// TCP, over IPv4 or IPv6.
+namespace paceline::race {
+
+/// Tries each of the host's addresses once. On failure the result is closed, and `reason` says why.
+Descriptor try_to_connect(const std::string& host, int port, double limit_seconds, std::string& reason);
+
+/// Listens on `host`, or on all interfaces when there is none. Port 0 picks a free one. The port may be held
+/// by a socket that is bound but does not listen, which is how launchers reserve one. Throws RunError.
+Descriptor listen_on(const std::optional<std::string>& host, int port);
+
+struct Endpoint {
+  std::string address;
+  int port = 0;
+  bool operator==(const Endpoint&) const = default;
+};
+
+Endpoint own_end(int socket);
+Endpoint far_end(int socket);
+
+/// Judges the text alone: a machine's own name may lead to loopback there, and to the machine from elsewhere.
+bool is_loopback(std::string_view host);
+
+/// Small messages go out at once, and a call that blocks for this long fails.
+void tune_socket(int socket, double limit_seconds);
+/// False when the connection is lost.
+bool send_all(int socket, std::string_view bytes);
+
+}  // namespace paceline::race

@@ -1,0 +1,234 @@
+#include "race/plan.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/errors.h"
+
+namespace paceline::race {
+namespace {
+
+using Kind = Action::Kind;
+
+constexpr int kCpuDimension = 64;
+constexpr int kCpuSequence = 32;
+constexpr int kCpuHeads = 4;
+constexpr int kFollowUpRounds = 8;
+constexpr std::size_t kFollowUpElements = std::size_t{1} << 22;
+
+std::size_t area(int rows, int columns) {
+  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
+}
+
+void set_length(Plan& plan) {
+  const Config& config = plan.config;
+  const bool cpu = plan.hardware == Hardware::kCpu;
+  plan.warmup = config.warmup_iterations.value_or(cpu ? 5 : 100);
+  if (config.iterations) {
+    plan.iterations = *config.iterations;
+    if (!config.warmup_iterations) plan.warmup = std::min(plan.warmup, plan.iterations / 5);
+    plan.warmup = std::min(plan.warmup, plan.iterations - 1);
+  } else {
+    plan.iterations = plan.warmup + config.verify_iterations.value_or(cpu ? 45 : 10'000);
+  }
+}
+
+/// Queries, keys and values; scores; their weighted sum; the projection; and a gated feed-forward.
+std::vector<Shape> transformer_products(const Model& model) {
+  const std::size_t rows = area(model.seq_len, model.batch_size) * static_cast<std::size_t>(model.heads);
+  if (rows > INT_MAX) throw InputError("seq_len x batch_size x num_heads must stay below 2^31");
+  const int tokens = model.seq_len * model.batch_size;
+  const int head = std::max(1, model.dimension / model.heads);
+  return {{tokens, 3 * model.dimension, model.dimension}, {tokens * model.heads, model.seq_len, head},
+          {tokens * model.heads, head, model.seq_len},    {tokens, model.dimension, model.dimension},
+          {tokens, 2 * model.ffn_size, model.dimension},  {tokens, model.dimension, model.ffn_size}};
+}
+
+Model make_model(const Config& config, Hardware hardware) {
+  const bool transformer = config.compute_type == ComputeType::kTransformer;
+  Model model{.dimension = transformer ? config.model_dim : config.gemm_size,
+              .layers = transformer ? config.num_layers : config.gemm_layers,
+              .heads = config.num_heads > 0 ? config.num_heads : std::max(1, config.model_dim / 128),
+              .ffn_size = config.ffn_size > 0 ? config.ffn_size : 4 * config.model_dim,
+              .seq_len = config.seq_len,
+              .batch_size = config.batch_size};
+  if (hardware == Hardware::kCpu) {
+    model.dimension = std::min(model.dimension, kCpuDimension);
+    model.heads = std::min(model.heads, kCpuHeads);
+    model.ffn_size = std::min(model.ffn_size, 4 * kCpuDimension);
+    model.seq_len = std::min(model.seq_len, kCpuSequence);
+    model.batch_size = 1;
+  }
+  if (!config.simulate_compute) return model;
+  model.products = transformer ? transformer_products(model)
+                               : std::vector<Shape>{{model.dimension, model.dimension, model.dimension}};
+  return model;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(Plan& plan) : plan_(plan), config_(plan.config), layers_(plan.model.layers) {}
+
+  void schedule() {
+    // The batch is started apart from the actions, since a prefetch starts it an iteration early.
+    plan_.tasks.push_back({Operation::kH2d, std::max(size(config_.h2d_tensor_size), weight_elements())});
+    act(Kind::kFinish, Plan::kBatchTask);
+    if (config_.mode == Mode::kDefault) recommender();
+    if (config_.mode == Mode::kDdp) data_parallel();
+    if (config_.mode == Mode::kFsdp) sharded();
+    follow_ups();
+  }
+
+ private:
+  // The batch has the first two sets of buffers.
+  static constexpr int kComputeBuffers = 2;
+  static constexpr int kFollowUpBuffers = 3;
+  static constexpr int kModeBuffers = 4;
+
+  static std::size_t size(std::int64_t elements) { return static_cast<std::size_t>(elements); }
+
+  std::size_t weight_elements() const {
+    return config_.simulate_compute ? area(plan_.model.dimension, plan_.model.dimension) : 0;
+  }
+
+  void act(Kind kind, int index = 0) { plan_.actions.push_back({kind, index}); }
+
+  int start(const Task& task) {
+    const int index = static_cast<int>(plan_.tasks.size());
+    plan_.tasks.push_back(task);
+    act(Kind::kStart, index);
+    return index;
+  }
+
+  void forward(int layer) {
+    if (checks_compute(config_)) {
+      std::size_t elements = 0;
+      for (const Shape& shape : plan_.model.products) elements += area(shape.m, shape.n);
+      act(Kind::kFinish, start({Operation::kCompute, elements, kComputeBuffers, layer}));
+    } else if (config_.simulate_compute) {
+      act(Kind::kForward, layer);
+    }
+  }
+
+  void backward(int layer) {
+    if (config_.simulate_compute && config_.include_backward_compute) act(Kind::kBackward, layer);
+  }
+
+  void prefetch() {
+    if (config_.h2d_prefetch) act(Kind::kPrefetch);
+  }
+
+  void forward_pass() {
+    for (int layer = 0; layer < layers_; ++layer) forward(layer);
+    prefetch();
+  }
+
+  void backward_pass() {
+    for (int layer = layers_ - 1; layer >= 0; --layer) backward(layer);
+  }
+
+  void optimize() {
+    if (!config_.simulate_compute || config_.optimizer == Optimizer::kNone) return;
+    for (int layer = 0; layer < layers_; ++layer) act(Kind::kOptimize, layer);
+  }
+
+  void recommender() {
+    forward_pass();
+    const int exchange = start({Operation::kAllToAll, size(config_.alltoall_tensor_size), kModeBuffers});
+    backward_pass();
+    act(Kind::kFinish, exchange);
+    optimize();
+    act(Kind::kFinish, start({Operation::kAllReduce, size(config_.allreduce_tensor_size), kModeBuffers + 1}));
+  }
+
+  void data_parallel() {
+    const bool sized_by_user = !config_.simulate_compute || config_.given.contains("allreduce_tensor_size");
+    const std::size_t elements = sized_by_user ? size(config_.allreduce_tensor_size) : weight_elements();
+    forward_pass();
+    if (!config_.ddp_bucketed) backward_pass();
+    std::vector<int> gradients;
+    for (int layer = layers_ - 1; layer >= 0; --layer) {
+      if (config_.ddp_bucketed) backward(layer);
+      gradients.push_back(start({Operation::kAllReduce, elements, kModeBuffers + layer, layer, true}));
+    }
+    for (const int gradient : gradients) act(Kind::kFinish, gradient);
+    optimize();
+  }
+
+  /// Each layer's gather runs under the compute of the layer before, and its scatter under that of the next.
+  void sharded() {
+    const std::size_t shard = size(config_.fsdp_shard_size);
+    const auto start_gather = [&](int turn) {
+      const bool back = turn >= layers_;
+      const int layer = back ? 2 * layers_ - 1 - turn : turn;
+      return start({Operation::kAllGather, shard, kModeBuffers + turn % 2, layer, back});
+    };
+    int gather = start_gather(0);
+    std::optional<int> scatter;
+    for (int turn = 0; turn < 2 * layers_; ++turn) {
+      const int layer = *plan_.task(gather).layer;
+      act(Kind::kFinish, gather);
+      if (turn + 1 < 2 * layers_) gather = start_gather(turn + 1);
+      if (turn < layers_) {
+        forward(layer);
+        if (turn + 1 == layers_) prefetch();
+        continue;
+      }
+      backward(layer);
+      if (scatter) act(Kind::kFinish, *scatter);
+      scatter = start({Operation::kReduceScatter, shard, kModeBuffers + 2, layer, true});
+    }
+    act(Kind::kFinish, *scatter);
+  }
+
+  void follow_ups() {
+    std::size_t largest = 0;
+    for (const Task& task : plan_.tasks) {
+      if (is_collective(task.operation)) largest = std::max(largest, task.elements);
+    }
+    const std::size_t elements = std::clamp<std::size_t>(kFollowUpElements / size(plan_.ranks), 1, largest);
+    plan_.first_follow_up = static_cast<int>(plan_.tasks.size());
+    plan_.tasks.insert(plan_.tasks.end(), kFollowUpRounds,
+                       {Operation::kAllToAll, elements, kFollowUpBuffers});
+  }
+
+  Plan& plan_;
+  const Config& config_;
+  int layers_;
+};
+
+void check_faults(const Plan& plan) {
+  for (const Fault& fault : plan.config.inject) {
+    if (fault.rank >= plan.ranks) {
+      throw InputError("inject: a fault is planted on rank " + std::to_string(fault.rank) +
+                       ", but the last rank is " + std::to_string(plan.ranks - 1));
+    }
+    if (fault.iteration.value_or(0) >= plan.iterations) {
+      throw InputError("inject: a fault is planted in iteration " + std::to_string(*fault.iteration) +
+                       ", but the last iteration is " + std::to_string(plan.iterations - 1));
+    }
+  }
+}
+
+}  // namespace
+
+int Plan::chunks(int index, Part part) const {
+  const Operation operation = task(index).operation;
+  if (!is_collective(operation)) return part == Part::kInput ? 0 : 1;
+  const Operation spread = part == Part::kInput ? Operation::kReduceScatter : Operation::kAllGather;
+  return operation == Operation::kAllToAll || operation == spread ? ranks : 1;
+}
+
+Plan make_plan(const Config& config, Hardware hardware, int ranks) {
+  if (ranks < 2) {
+    throw InputError("race needs at least 2 ranks to exchange data, and was started with " +
+                     std::to_string(ranks));
+  }
+  Plan plan{.config = config, .hardware = hardware, .ranks = ranks, .model = make_model(config, hardware)};
+  set_length(plan);
+  check_faults(plan);
+  Scheduler(plan).schedule();
+  return plan;
+}
+
+}  // namespace paceline::race

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "race/config.h"
+#include "race/numbers.h"
+
+namespace paceline::race {
+
+enum class Hardware { kCpu, kNvidia, kAmd };
+
+/// The two buffers of a task.
+enum class Part { kInput, kOutput };
+
+constexpr bool is_collective(Operation operation) {
+  return operation != Operation::kH2d && operation != Operation::kCompute;
+}
+
+constexpr bool is_sum(Operation operation) {
+  return operation == Operation::kAllReduce || operation == Operation::kReduceScatter;
+}
+
+/// One checked operation of an iteration. Its buffers are made of equal chunks, one in all or one a rank.
+struct Task {
+  Operation operation = Operation::kH2d;
+  /// In one chunk.
+  std::size_t elements = 0;
+  /// Tasks with the same number take turns with one pair of buffers, as a real model's layers do.
+  int buffers = 0;
+  std::optional<int> layer;
+  bool backward = false;
+};
+
+struct Action {
+  enum class Kind { kStart, kFinish, kPrefetch, kForward, kBackward, kOptimize };
+  Kind kind;
+  /// A task for the first two kinds, else a layer.
+  int index = 0;
+};
+
+struct Shape {
+  int m;
+  int n;
+  int k;
+};
+
+/// The size of the compute load, after scaling.
+struct Model {
+  int dimension = 0;
+  int layers = 0;
+  int heads = 0;
+  int ffn_size = 0;
+  int seq_len = 0;
+  int batch_size = 0;
+  /// The matrix products of one layer's forward pass. None when compute is off.
+  std::vector<Shape> products;
+};
+
+/// What every rank does in each iteration. It is the same on all ranks.
+struct Plan {
+  /// The host-to-device copy.
+  static constexpr int kBatchTask = 0;
+
+  Config config;
+  Hardware hardware = Hardware::kCpu;
+  int ranks = 0;
+  std::int64_t iterations = 0;
+  /// These first iterations are checked like the rest, but not timed.
+  std::int64_t warmup = 0;
+  Model model;
+  std::vector<Task> tasks;
+  std::vector<Action> actions;
+  /// The tasks from here on are all-to-alls that run only to settle who is to blame.
+  int first_follow_up = 0;
+
+  const Task& task(int index) const { return tasks[static_cast<std::size_t>(index)]; }
+  int chunks(int index, Part part) const;
+  std::size_t chunk_bytes(int index) const { return task(index).elements * width_of(config.dtype); }
+  std::size_t bytes(int index, Part part) const {
+    return chunk_bytes(index) * static_cast<std::size_t>(chunks(index, part));
+  }
+};
+
+/// Throws InputError when the settings cannot work on this many ranks.
+Plan make_plan(const Config& config, Hardware hardware, int ranks);
+
+/// Which of the user's settings have no effect in this plan, or were scaled.
+std::vector<std::string> notes_on(const Plan& plan);
+
+}  // namespace paceline::race

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "experiment/finding.h"
+#include "race/meeting/team.h"
+#include "race/pulse.h"
+
+namespace paceline::race {
+
+/// One rank's state when the run broke down.
+struct Answer {
+  std::int64_t iteration = 0;
+  std::int64_t collectives_issued = 0;
+  bool waiting = false;
+  /// The error that it met, if any.
+  std::string error;
+};
+
+/// Who stopped the run, from each rank's answer or the lack of one.
+Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, double timeout_seconds);
+
+/// Ends all ranks together when one fails, dies or makes no progress.
+///
+/// A rank that is stuck in a library cannot be woken, so this has a thread and a store connection of its own,
+/// and ends the process. The first rank to see trouble raises an alarm, and every rank that still lives
+/// answers with how far it came.
+class Watchdog {
+ public:
+  struct Settings {
+    Endpoint store;
+    double timeout_seconds;
+    /// The limit during set-up.
+    double patience;
+    /// Is called on one rank, rank 0 if it lives, before any exits.
+    std::function<void(Finding)> report;
+  };
+
+  Watchdog(const Team& team, Pulse& pulse, Settings settings);
+  ~Watchdog();
+
+  /// Tells the other ranks of this one's error, and waits for the end.
+  [[noreturn]] void fail(const std::string& error);
+
+ private:
+  /// False when the run ended well.
+  bool await_trouble();
+  void roll_call();
+  bool await_key(const std::string& name, double deadline);
+  std::vector<std::optional<Answer>> collect_answers();
+  void watch();
+
+  const Team& team_;
+  Pulse& pulse_;
+  Settings settings_;
+  Store store_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::string error_;
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace paceline::race
