@@ -6,3 +6,7 @@ pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 paceline_library(paceline_trace SOURCES *.cpp */*.cpp
   PUBLIC paceline_experiment paceline_stats $<TARGET_NAME_IF_EXISTS:paceline_logs>
   PRIVATE simdjson::simdjson PkgConfig::libdw ZLIB::ZLIB Threads::Threads)
+
+target_link_libraries(paceline_trace PRIVATE paceline_yaml fmt::fmt)
+paceline_embed(paceline_trace npkit_events.yaml)
+add_subdirectory(telemetry/sampler)

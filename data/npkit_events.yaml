@@ -1,0 +1,133 @@
+# The numbering of NPKit's events in each library, for dumps that come without their npkit_event.h.
+# `spans` gives the id of NPKIT_EVENT_<name>_ENTRY, and the id after it is the exit's. `like` takes over an
+# earlier flavour's events. When several flavours fit a dump equally well, the first is assumed.
+flavours:
+  - name: nccl
+    library: NPKit's patch for NCCL 2.17.1
+    events:
+      TIME_SYNC_GPU: 0x33
+      TIME_SYNC_CPU: 0x34
+    spans:
+      ALL_REDUCE_RING: 0x01
+      ALL_REDUCE_TREE_UPDOWN: 0x03
+      ALL_REDUCE_TREE_SPLIT: 0x05
+      COPY_SEND: 0x07
+      DIRECT_COPY_SEND: 0x09
+      DIRECT_RECV: 0x0B
+      DIRECT_RECV_COPY_SEND: 0x0D
+      DIRECT_RECV_REDUCE_COPY_SEND: 0x0F
+      DIRECT_SEND: 0x11
+      DIRECT_SEND_FROM_OUTPUT: 0x13
+      RECV: 0x15
+      RECV_COPY_SEND: 0x17
+      RECV_REDUCE_COPY: 0x19
+      RECV_REDUCE_COPY_SEND: 0x1B
+      RECV_REDUCE_SEND: 0x1D
+      SEND: 0x1F
+      SEND_FROM_OUTPUT: 0x21
+      PRIM_SIMPLE_WAIT_PEER: 0x23
+      PRIM_SIMPLE_REDUCE_OR_COPY_MULTI: 0x25
+      PRIM_LL_WAIT_SEND: 0x27
+      PRIM_LL_DATA_PROCESS: 0x29
+      PRIM_LL128_WAIT_SEND: 0x2B
+      PRIM_LL128_DATA_PROCESS: 0x2D
+      NET_SEND: 0x2F
+      NET_RECV: 0x31
+      ALL_REDUCE_RING_SEND: 0x35
+      ALL_REDUCE_RING_RECV_REDUCE_SEND: 0x37
+      ALL_REDUCE_RING_DIRECT_RECV_REDUCE_COPY_SEND: 0x39
+      ALL_REDUCE_RING_DIRECT_RECV_COPY_SEND: 0x3B
+      ALL_REDUCE_RING_DIRECT_RECV: 0x3D
+      ALL_REDUCE_TREE_UPDOWN_REDUCE: 0x3F
+      ALL_REDUCE_TREE_UPDOWN_BROADCAST: 0x41
+      ALL_REDUCE_TREE_SPLIT_REDUCE_BROADCAST: 0x43
+      ALL_REDUCE_TREE_SPLIT_REDUCE: 0x45
+      ALL_REDUCE_TREE_SPLIT_BROADCAST: 0x47
+      SEND_RECV_LOCAL_COPY: 0x49
+      SEND_RECV_SEND: 0x4B
+      SEND_RECV_RECV: 0x4D
+  - name: msccl
+    library: Azure's MSCCL executor
+    like: nccl
+    spans:
+      MSCCL_GENERIC_OP: 0x50
+      MSCCL_REDUCE: 0x52
+  - name: rccl
+    library: RCCL of late 2024
+    like: nccl
+    spans:
+      ALL_GATHER_RING: 0x50
+      ALL_GATHER_RING_SEND: 0x52
+      ALL_GATHER_RING_RECV_COPY_SEND: 0x54
+      ALL_GATHER_RING_DIRECT_RECV: 0x56
+      NET_TEST: 0x58
+      MSCCL_GENERIC_OP: 0x5A
+      MSCCL_REDUCE: 0x5C
+      MSCCL_SEND: 0x5E
+      MSCCL_RECV: 0x60
+      MSCCL_RUN: 0x62
+      MSCCL_RECV_REDUCE_COPY: 0x64
+      MSCCL_INIT: 0x66
+      BROADCAST_RING: 0x68
+  - name: msccl-legacy
+    library: Microsoft's first MSCCL
+    events:
+      TIME_SYNC_GPU: 0x2B
+      TIME_SYNC_CPU: 0x2C
+    spans:
+      SEND: 0x01
+      SEND_FROM_OUTPUT: 0x03
+      DIRECT_SEND: 0x05
+      DIRECT_SEND_FROM_OUTPUT: 0x07
+      RECV: 0x09
+      DIRECT_RECV: 0x0B
+      REDUCE: 0x0D
+      LOCAL_COPY: 0x0F
+      COPY_SEND: 0x11
+      DIRECT_COPY_SEND: 0x13
+      RECV_COPY_SEND: 0x15
+      DIRECT_RECV_COPY_SEND: 0x17
+      RECV_COPY_DIRECT_SEND: 0x19
+      RECV_REDUCE_COPY: 0x1B
+      RECV_REDUCE_SEND: 0x1D
+      DIRECT_RECV_REDUCE_SEND: 0x1F
+      RECV_REDUCE_COPY_SEND: 0x21
+      DIRECT_RECV_REDUCE_COPY_SEND: 0x23
+      NET_SEND: 0x25
+      NET_RECV: 0x27
+      DEP_CHECK: 0x29
+  - name: mscclpp
+    library: MSCCL++
+    events:
+      TIME_SYNC_GPU: 0x01
+      TIME_SYNC_CPU: 0x02
+      EXECUTOR_OP_BASE_ENTRY: 0x1D
+      EXECUTOR_OP_BASE_EXIT: 0x3B
+    spans:
+      CONN_CUDA_IPC_WRITE: 0x03
+      CONN_CUDA_IPC_UPDATE_AND_SYNC: 0x05
+      CONN_CUDA_IPC_FLUSH: 0x07
+      CONN_IB_WRITE: 0x09
+      CONN_IB_UPDATE_AND_SYNC: 0x0B
+      CONN_IB_FLUSH: 0x0D
+      CONN_ETH_WRITE: 0x0F
+      CONN_ETH_UPDATE_AND_SYNC: 0x11
+      CONN_ETH_FLUSH: 0x13
+      CONN_ETH_RECV_META: 0x15
+      CONN_ETH_RECV_DATA: 0x17
+      EXECUTOR_INIT: 0x19
+      KERNEL_ALLREDUCE: 0x1B
+
+# MSCCL++ adds an operation's place in this list to EXECUTOR_OP_BASE_ENTRY and EXECUTOR_OP_BASE_EXIT. The list
+# holds only where those two are as far apart as it is long.
+executor_operations: [
+  NOP, BARRIER, PUT, PUT_PACKETS, READ_PUT_PACKETS, PUT_WITH_SIGNAL, PUT_WITH_SIGNAL_AND_FLUSH, GET, COPY,
+  COPY_PACKETS, UNPACK_PACKETS, SIGNAL, WAIT, FLUSH, REDUCE, REDUCE_PACKETS, REDUCE_COPY_PACKETS,
+  REDUCE_SEND, REDUCE_SEND_PACKETS, REDUCE_COPY_SEND_PACKETS, READ_REDUCE, READ_REDUCE_SEND,
+  MULTI_LOAD_REDUCE_STORE, RELAXED_SIGNAL, RELAXED_WAIT, PIPELINE, SEM_RELEASE, SEM_ACQUIRE, MULTI_STORE,
+  MULTI_STORE_PKT]
+
+# Spans that cover one block's whole part in a collective. Their ends serve to align the ranks' clocks.
+collectives: [
+  ALL_REDUCE_RING, ALL_REDUCE_TREE_UPDOWN, ALL_REDUCE_TREE_SPLIT, ALL_GATHER_RING, BROADCAST_RING,
+  KERNEL_ALLREDUCE]

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/shared_library.h"
+#include "trace/telemetry/file_format.h"
+
+namespace paceline::trace::telemetry {
+
+struct Reading {
+  enum class Status { kRead, kUnsupported, kFailed };
+  Status status = Status::kUnsupported;
+  /// In the metric's unit.
+  double value = 0;
+  /// The library's words for a failure.
+  std::string error;
+
+  static Reading of(double value) { return {Status::kRead, value, {}}; }
+  static Reading unsupported() { return {}; }
+  static Reading failed(std::string error) { return {Status::kFailed, 0, std::move(error)}; }
+};
+
+/// A vendor's management library, started.
+class GpuLibrary {
+ public:
+  virtual ~GpuLibrary() = default;
+  virtual int device_count() const = 0;
+  virtual Reading read(int device, GpuMetric metric) = 0;
+};
+
+/// Each gives null when the library is not installed, and throws RunError when it is and does not start.
+std::unique_ptr<GpuLibrary> start_nvml();
+std::unique_ptr<GpuLibrary> start_amd_smi();
+std::unique_ptr<GpuLibrary> start_rocm_smi();
+
+/// "status 15, GPU is lost". `words` may be null.
+std::string describe_status(int status, const char* words);
+
+std::optional<SharedLibrary> load_if_installed(const std::vector<std::string>& names);
+
+/// The names under which a ROCm library may be found. ROCm's folder is often unknown to the loader, and
+/// run-time packages lack the name without a version.
+std::vector<std::string> rocm_library_names(const std::string& stem, const std::vector<int>& versions);
+
+}  // namespace paceline::trace::telemetry

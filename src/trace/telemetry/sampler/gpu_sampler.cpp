@@ -1,0 +1,75 @@
+#include "trace/telemetry/sampler/gpu_sampler.h"
+
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+
+namespace paceline::trace::telemetry {
+
+GpuSampler::GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library)
+    : library_name_(std::move(library_name)),
+      library_(std::move(library)),
+      turned_off_(static_cast<std::size_t>(library_->device_count())) {}
+
+void GpuSampler::sample(Round& round) {
+  std::array<std::vector<int>, kGpuMetrics.size()> lacking;
+  for (int device = 0; device < library_->device_count(); ++device) {
+    const Metrics unsupported = sample_device(device, round);
+    for (std::size_t metric = 0; metric < lacking.size(); ++metric) {
+      if (unsupported[metric]) lacking[metric].push_back(device);
+    }
+  }
+  for (std::size_t metric = 0; metric < lacking.size(); ++metric) {
+    if (lacking[metric].empty()) continue;
+    round.warn(fmt::format("{} does not report the metric \"{}\" for GPU {}, so it is left out",
+                           library_name_, kGpuMetrics[metric].name, range_list(lacking[metric])));
+  }
+}
+
+GpuSampler::Metrics GpuSampler::sample_device(int device, Round& round) {
+  Metrics& turned_off = turned_off_[static_cast<std::size_t>(device)];
+  Metrics unsupported;
+  Value::Map fields{{"library", library_name_}, {"gpu", device}};
+  for (std::size_t metric = 0; metric < kGpuMetrics.size(); ++metric) {
+    if (turned_off[metric]) continue;
+    const Reading reading = library_->read(device, static_cast<GpuMetric>(metric));
+    if (reading.status == Reading::Status::kFailed) {
+      round.warn(
+          fmt::format("GPU {} failed when {} was asked for the metric \"{}\" ({}), and is no longer sampled",
+                      device, library_name_, kGpuMetrics[metric].name, reading.error));
+      turned_off.set();
+      return {};
+    }
+    if (reading.status == Reading::Status::kUnsupported) {
+      unsupported.set(metric);
+    } else {
+      fields.push_back({std::string(kGpuMetrics[metric].key), reading.value});
+    }
+  }
+  turned_off |= unsupported;
+  if (!turned_off.all()) round.add_sample(std::move(fields));
+  return unsupported;
+}
+
+std::vector<GpuSampler> start_gpu_samplers(Round& round) {
+  std::vector<GpuSampler> samplers;
+  const auto try_library = [&](const std::string& name, std::unique_ptr<GpuLibrary> (*start)()) {
+    try {
+      auto library = start();
+      if (!library || library->device_count() == 0) return false;
+      samplers.emplace_back(name, std::move(library));
+      return true;
+    } catch (const RunError& error) {
+      round.warn(fmt::format("{} is installed but did not start ({}), so it gives no GPU telemetry", name,
+                             error.what()));
+      return false;
+    }
+  };
+  try_library("NVML", start_nvml);
+  // AMD's two libraries see the same devices.
+  if (!try_library("AMD-SMI", start_amd_smi)) try_library("ROCm-SMI", start_rocm_smi);
+  return samplers;
+}
+
+}  // namespace paceline::trace::telemetry
