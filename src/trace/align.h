@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "trace/matching.h"
 #include "trace/table.h"
 
 namespace paceline::trace {
@@ -15,12 +16,13 @@ struct Alignment {
   int unlinked = 0;
   Nanoseconds largest_offset = 0;
   double largest_drift_ppm = 0;
-  /// How far one collective's ends still lie apart across clocks, as a median. Nothing when none was seen.
+  /// How far one collective's ends still lie apart on the worst pair of clocks, as a median.
   std::optional<Nanoseconds> remaining_error;
 };
 
 /// Moves every time in the table to one clock, fitting an offset and a drift to the ends of synchronising
 /// collectives with blocking or device timing.
 Alignment align_clocks(EventTable& table);
+Alignment align_clocks(EventTable& table, const Matching& matching);
 
 }  // namespace paceline::trace

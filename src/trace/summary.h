@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/value.h"
+#include "trace/matching.h"
 #include "trace/table.h"
 
 namespace paceline::trace {
@@ -32,10 +33,12 @@ struct SummaryRow {
   std::optional<double> bus_bandwidth;
 };
 
-/// Takes counts from a rank's running totals where it has them. It needs no aligned clocks.
+/// Takes counts from a rank's running totals where it has them.
+/// Align the clocks first: where a root or a sender need not wait, only they tell who arrived last.
 std::vector<SummaryRow> summarize(const EventTable& table);
+std::vector<SummaryRow> summarize(const EventTable& table, const Matching& matching);
 
-/// A table for the terminal, or nothing when there are no rows.
+/// A table of the rows that took longest, for the terminal, or nothing when there are no rows.
 std::string summary_text(const std::vector<SummaryRow>& rows);
 Value to_value(const std::vector<SummaryRow>& rows);
 

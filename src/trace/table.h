@@ -33,7 +33,7 @@ struct Ending {
   Fate fate = Fate::kUnknown;
   /// The exit code, the signal or the abort code.
   int code = 0;
-  /// Of an exit, a signal or an abort.
+  /// Of an exit, a signal or an abort, or when a witness saw it gone.
   Nanoseconds time = kNoTime;
   /// The last sign of life, such as a heartbeat.
   Nanoseconds last_alive = kNoTime;
@@ -51,7 +51,7 @@ struct Rank {
   /// In the order of issue within each thread, and so within each communicator.
   std::vector<Operation> operations;
   std::vector<Wait> waits;
-  /// Optional: it overrides what `operations` show.
+  /// Optional: it adds to what `operations` show.
   std::vector<Progress> progress;
   /// Optional: the summary then takes its counts from here.
   std::vector<Total> totals;

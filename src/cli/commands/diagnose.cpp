@@ -1,0 +1,155 @@
+#include "trace/diagnose.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "cli/command.h"
+#include "trace/load.h"
+
+namespace paceline::cli {
+namespace {
+
+using trace::Diagnosis;
+using trace::Nanoseconds;
+
+constexpr Nanoseconds kLongestWatch = 6 * trace::kSecond;
+
+/// One look at a running job cannot tell a young hang from an ordinary wait, and a second can.
+Diagnosis diagnose_patiently(const fs::path& path, std::optional<Nanoseconds> hang_after) {
+  Diagnosis diagnosis = trace::diagnose_path(path, hang_after);
+  if (!diagnosis.undecided_for || *diagnosis.undecided_for > kLongestWatch) return diagnosis;
+  const Nanoseconds pause = *diagnosis.undecided_for + trace::kSecond / 2;
+  fmt::print(stderr, "The job is running and a rank is waiting. Looking again in {}.\n",
+             format_duration(trace::to_seconds(pause)));
+  std::this_thread::sleep_for(std::chrono::nanoseconds(pause));
+  return trace::diagnose_path(path, hang_after);
+}
+
+void print_warnings(const Diagnosis& diagnosis, const std::string& prefix) {
+  for (const std::string& warning : diagnosis.warnings) {
+    fmt::print(stderr, "warning: {}\n", printable(prefix + warning));
+  }
+}
+
+int diagnose_job(const fs::path& path, std::optional<Nanoseconds> hang_after, bool json) {
+  const Diagnosis diagnosis = diagnose_patiently(path, hang_after);
+  print_warnings(diagnosis, "");
+  fmt::print("{}",
+             json ? to_json(to_value(diagnosis)) + "\n" : findings_text(diagnosis) + tables_text(diagnosis));
+  return diagnosis.findings.empty() ? kExitGood : kExitBadNews;
+}
+
+/// "3 of the 4 trials with a culprit blame a rank on node7."
+std::vector<std::string> notes_on_hosts(const std::vector<Diagnosis>& diagnoses) {
+  std::map<std::string, int> trials_blaming;
+  int trials = 0;
+  for (const Diagnosis& diagnosis : diagnoses) {
+    // On a single host the blame can fall nowhere else.
+    if (diagnosis.alignment.clocks < 2 || diagnosis.findings.empty()) continue;
+    if (!diagnosis.findings.front().hosts.empty()) ++trials;
+    for (const std::string& host : diagnosis.findings.front().hosts) ++trials_blaming[host];
+  }
+  std::vector<std::string> notes;
+  for (const auto& [host, count] : trials_blaming) {
+    if (count < 3 || 2 * count <= trials) continue;
+    notes.push_back(
+        fmt::format("{} of the {} trials with a culprit blame a rank on {}.", count, trials, host));
+  }
+  return notes;
+}
+
+int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& folders,
+                 std::optional<Nanoseconds> hang_after, bool json) {
+  std::vector<Diagnosis> diagnoses;
+  std::vector<std::string> errors;
+  Value trials = Value::list();
+  Value findings = Value::list();
+  std::string text;
+  int ranks = 0;
+  for (const auto& [name, folder] : folders) {
+    try {
+      diagnoses.push_back(diagnose_patiently(folder, hang_after));
+    } catch (const trace::NoTrace&) {
+      continue;
+    } catch (const InputError& error) {
+      errors.push_back(fmt::format("trial {}: {}", name, error.what()));
+      fmt::print(stderr, "warning: {}\n", printable(errors.back()));
+      continue;
+    }
+    const Diagnosis& diagnosis = diagnoses.back();
+    print_warnings(diagnosis, "trial " + name + ": ");
+    ranks = std::max(ranks, diagnosis.ranks);
+    text += "trial " + printable(name) + ": " + findings_text(diagnosis);
+    Value trial = to_value(diagnosis);
+    trial.set("trial", name);
+    trials.push(std::move(trial));
+    for (Finding finding : diagnosis.findings) {
+      finding.evidence = "Trial " + name + ": " + finding.evidence;
+      Value named = to_value(finding);
+      named.set("trial", name);
+      findings.push(std::move(named));
+    }
+  }
+  if (diagnoses.empty()) {
+    throw InputError(errors.empty()
+                         ? path.string() + ": no trial was traced; set `trace: true` in the experiment"
+                         : errors.front());
+  }
+
+  const std::vector<std::string> notes = notes_on_hosts(diagnoses);
+  if (json) {
+    fmt::print("{}\n", to_json(Value::map({{"format", 1},
+                                           {"ranks", ranks},
+                                           {"findings", findings},
+                                           {"notes", notes},
+                                           {"warnings", errors},
+                                           {"trials", trials}})));
+  } else {
+    for (const std::string& note : notes) text += "note: " + printable(note) + "\n";
+    fmt::print("{}{}", text,
+               diagnoses.size() == 1 ? tables_text(diagnoses.front())
+                                     : "\nGive one trial's folder to see its operations and bandwidth.\n");
+  }
+  if (!findings.items().empty()) return kExitBadNews;
+  return errors.empty() ? kExitGood : kExitBadInput;
+}
+
+int run(const Arguments& arguments) {
+  const fs::path path = *arguments.value("PATH");
+  std::optional<Nanoseconds> hang_after;
+  if (const auto seconds = arguments.duration("--hang-after")) {
+    hang_after = static_cast<Nanoseconds>(std::min(*seconds, 1e9) * 1e9);
+  }
+  const std::vector<trace::TrialFolder> trials = trace::trials_in(path);
+  return trials.empty() ? diagnose_job(path, hang_after, arguments.has("--json"))
+                        : diagnose_run(path, trials, hang_after, arguments.has("--json"));
+}
+
+}  // namespace
+
+Command diagnose_command() {
+  return {
+      .name = "diagnose",
+      .summary = "Name the rank that is hung, slow, dead or out of step",
+      .options = {{.names = "PATH",
+                   .help = "A trace or dump, a folder of them, or a run or trial folder",
+                   .required = true},
+                  {.names = "--json", .help = "Print one JSON object"},
+                  {.names = "--hang-after",
+                   .value_name = "TIME",
+                   .help =
+                       "How long a wait must have lasted to be a hang (default: from the job's history)"}},
+      .footer =
+          "Reads Paceline's traces, also of a running job, PyTorch's flight-recorder dumps and profiler\n"
+          "traces, and NPKit dumps. Exits with 1 on a finding and 0 on none.",
+      .run = run};
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "experiment/finding.h"
+#include "trace/matching.h"
+
+namespace paceline::trace {
+
+struct Mismatch {
+  Finding finding;
+  CommunicatorId communicator = 0;
+  /// The ranks went on in step, so it explains no later hang or crash.
+  bool survived = false;
+};
+
+/// Each communicator's first collective on whose kind, size, type, root or reduction the members disagree,
+/// earliest first. Of several with the same culprits only the first is kept.
+std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& matching);
+
+}  // namespace paceline::trace

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "trace/table.h"
+
+namespace paceline::trace {
+
+/// What a rank has done about one collective.
+enum class Stage : std::uint8_t {
+  kNeverIssued,
+  /// Issued, and waiting behind an operation that the rank is stuck in.
+  kQueued,
+  kInside,
+  /// Issued, and the source cannot see what became of it.
+  kIssued,
+  kFinished,
+};
+
+/// Where one rank stood when its record ended.
+struct Standing {
+  /// How far it got with one counter's operations.
+  struct Count {
+    std::uint64_t last_issued = 0;
+    /// From here on, what is not unfinished may or may not have finished.
+    std::uint64_t first_unseen = kNoSequence;
+    std::set<std::uint64_t> unfinished;
+  };
+  /// The communicator, the kind where kinds are counted apart, and the peer's rank for messages.
+  using CountKey = std::tuple<CommunicatorId, int, int>;
+
+  /// It has a whole record. Of any other rank nothing below is known.
+  bool is_known = false;
+  /// The operations that it cannot get past. Later ones only queue behind these.
+  std::vector<const Operation*> stuck_in;
+  /// When it last began or finished an operation.
+  Nanoseconds last_active = 0;
+  /// Its heartbeat stopped about then, while the job's went on.
+  bool is_silent = false;
+  std::map<CountKey, Count> counts;
+
+  Stage stage_of(const EventTable& table, const Operation& collective) const;
+};
+
+/// By rank, and empty when no rank is stuck in anything.
+std::vector<Standing> find_standings(const EventTable& table);
+
+}  // namespace paceline::trace

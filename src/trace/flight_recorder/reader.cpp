@@ -1,0 +1,97 @@
+#include "trace/flight_recorder/reader.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "logs/byte_source.h"
+#include "trace/flight_recorder/dump.h"
+
+namespace paceline::trace {
+namespace {
+
+constexpr std::size_t kLargestDump = 256 * kMebibyte;
+constexpr std::string_view kDigits = "0123456789";
+
+/// The number after "rank" in the file's name, or else its last.
+std::optional<int> rank_of(const fs::path& file) {
+  const std::string name = lowercase(file.filename().string());
+  std::size_t first = name.npos;
+  if (const auto word = name.rfind("rank"); word != name.npos) {
+    first = name.find_first_not_of("_-.= ", word + 4);
+  }
+  if (first == name.npos || kDigits.find(name[first]) == kDigits.npos) {
+    const auto last = name.find_last_of(kDigits);
+    if (last == name.npos) return std::nullopt;
+    first = name.find_last_not_of(kDigits, last) + 1;
+  }
+  const auto number = parse_integer(name.substr(first, name.find_first_not_of(kDigits, first) - first));
+  return number && *number < kMaxRanks ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
+Nanoseconds time_written(const fs::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return 0;
+  return std::clamp<Nanoseconds>(status.st_mtim.tv_sec, 0, kLatestTime / kSecond - 1) * kSecond +
+         status.st_mtim.tv_nsec;
+}
+
+}  // namespace
+
+bool is_pickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+}
+
+bool is_flight_recorder_file(const Candidate& file) {
+  const bool pickle = is_pickle(file.head);
+  const std::string head = pickle ? std::string(file.head) : normalize_text(file.head);
+  if (!pickle && !trim(head).starts_with('{')) return false;
+  const auto has = [&](std::string_view key) {
+    return head.find(pickle ? std::string(key) : fmt::format("\"{}\"", key)) != head.npos;
+  };
+  // The profiler's traces list the process groups too.
+  return has("pg_status") || has("profiling_name") || has("collective_seq_id") ||
+         (has("pg_config") && !has("distributedInfo"));
+}
+
+void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions& /*options*/,
+                          EventTable& table) {
+  DumpReader reader(table);
+  std::map<int, fs::path> file_of_rank;
+  std::string first_error;
+  for (const fs::path& file : files) {
+    const std::optional<int> rank = rank_of(file);
+    if (rank && file_of_rank.contains(*rank)) {
+      const fs::path& other = file_of_rank[*rank];
+      // One dump saved in both forms.
+      if (other.parent_path() / other.stem() == file.parent_path() / file.stem()) continue;
+      throw InputError(
+          fmt::format("{} and {} are both dumps of rank {}; keep each job's dumps in a folder of their own",
+                      other.string(), file.string(), *rank));
+    }
+    try {
+      if (!rank) throw InputError("a dump's rank is only in its name, so name it like rank_0");
+      reader.add(*rank, logs::ByteSource(file).read_all(kLargestDump), time_written(file));
+      file_of_rank[*rank] = file;
+    } catch (const InputError& error) {
+      const std::string message = file.string() + ": " + error.what();
+      if (first_error.empty()) first_error = message;
+      table.warn(message);
+      // The rank lived to write a file, so its silence must not count against it.
+      if (rank) table.rank(*rank).cut_short = true;
+    }
+  }
+  if (file_of_rank.empty()) throw InputError(first_error);
+  reader.finish();
+  if (std::ranges::any_of(table.ranks, [](const auto& each) { return !each.second.operations.empty(); }))
+    return;
+  table.notes.emplace_back(
+      "The dumps hold no operations: either none was unfinished, or TORCH_FR_BUFFER_SIZE "
+      "(earlier TORCH_NCCL_TRACE_BUFFER_SIZE) was 0.");
+}
+
+}  // namespace paceline::trace
