@@ -137,6 +137,9 @@ Fault read_fault(const Field& field, const Config& config) {
     fault.side = read_choice<Side>(*side, {"sender", "link", "receiver"});
   }
   if (const auto operation = field.find("operation")) fault.operation = read_operation(*operation, config);
+  if (fault.kind == FaultKind::kStale && fault.operation == Operation::kCompute) {
+    field.at("kind").fail("compute gives the same result each time, so it cannot be stale");
+  }
   if (const auto iteration = field.find("iteration")) {
     fault.iteration = iteration->integer(0, kMaxIterations);
     std::optional<std::int64_t> total = config.iterations;

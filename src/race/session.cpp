@@ -1,5 +1,7 @@
 #include "race/session.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <random>
@@ -43,6 +45,12 @@ void open_device(const Config& config, const Placement& placement, Workshop& wor
     workshop.notes.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
   }
   if (!automatic) workshop.transport = config.transport;
+  if (workshop.transport == TransportKind::kGloo) {
+    // Gloo's event thread spins while another holds a lock. Where ranks share cores, threads that do not
+    // preempt each other on waking are several times faster.
+    const sched_param priority{};
+    sched_setscheduler(0, SCHED_BATCH, &priority);
+  }
   workshop.device = open_cpu(placement.local_ranks.value_or(1));
 }
 
@@ -110,9 +118,9 @@ class Session {
     Value agreed;
     bool intact = false;
     {
-      Watchdog watchdog(team_, pulse_, {store_, config_.timeout_seconds, patience_, [this](Finding finding) {
-                                          report_breakdown(std::move(finding));
-                                        }});
+      Watchdog watchdog(team_, pulse_,
+                        {store_, !placement_.agent_store, config_.timeout_seconds, patience_,
+                         [this](Finding finding) { report_breakdown(std::move(finding)); }});
       try {
         agreed = agree_on_plan();
         if (server_) server_->stop_listening();

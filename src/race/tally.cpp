@@ -46,12 +46,12 @@ Finding finding_from(const Plan& plan, const Verdict& verdict, bool planted) {
   evidence += fmt::format(": {} at offset {} of rank {}'s {}", damage.kind, offset, place.rank,
                           input ? "input" : "output");
   if (source && !input) evidence += fmt::format(", in the chunk from rank {}", *source);
-  evidence += fmt::format(" ({} wrong, the first {} for {}{}{})", count_of(damage.wrong_elements, "element"),
-                          bits(damage.actual), bits(damage.expected), damage.origin.empty() ? "" : "; it is ",
-                          damage.origin);
+  evidence += fmt::format(" ({} wrong, the first is {} and not {}{}{})",
+                          count_of(damage.wrong_elements, "element"), bits(damage.actual),
+                          bits(damage.expected), damage.origin.empty() ? "" : "; it is ", damage.origin);
   if (verdict.observers.size() > 1) evidence += ", with damage on " + ranks_text(verdict.observers);
   if (verdict.culprits.empty()) {
-    evidence += fmt::format(". The evidence singles out none of {}: {}, and a follow-up did not settle it.",
+    evidence += fmt::format(". The evidence singles out none of {}: {}. A follow-up did not settle it.",
                             ranks_text(verdict.suspects), verdict.reason);
   } else {
     evidence += fmt::format(". It points to {}: {}.", ranks_text(verdict.culprits), verdict.reason);

@@ -156,7 +156,12 @@ void Watchdog::roll_call() {
   const bool eligible = team_.rank() == 0 || !store_.has(team_.key("answer/0"));
   if (eligible && store_.add(team_.key("reporter"), 1) == 1) {
     const double limit = pulse_.running ? settings_.timeout_seconds : settings_.patience;
-    settings_.report(judge_roll_call(collect_answers(), limit));
+    const Finding finding = judge_roll_call(collect_answers(), limit);
+    try {
+      settings_.report(finding);
+    } catch (const RunError& error) {
+      std::fprintf(stderr, "race: %s\n", printable(error.what()).c_str());
+    }
     store_.set(team_.key("reported"), "yes");
   } else {
     await_key("reported", monotonic_seconds() + 10 * kRollCallSeconds);
@@ -172,7 +177,8 @@ void Watchdog::watch() {
     if (!await_trouble()) return;
     roll_call();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "race: rank %d stops: %s\n", team_.rank(), printable(error.what()).c_str());
+    std::fprintf(stderr, "race: rank %d stops: %s%s\n", team_.rank(), printable(error.what()).c_str(),
+                 settings_.rank_0_serves_store && team_.rank() != 0 ? ", which rank 0 serves" : "");
     // The launcher should hear first of the rank that took the store with it.
     std::this_thread::sleep_for(500ms);
   }

@@ -31,6 +31,7 @@ class Watchdog {
  public:
   struct Settings {
     Endpoint store;
+    bool rank_0_serves_store;
     double timeout_seconds;
     /// The limit during set-up.
     double patience;
