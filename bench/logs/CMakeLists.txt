@@ -1,0 +1,1 @@
+paceline_benchmark(logs_bench SOURCES *.cpp LINK paceline_logs NEEDS paceline)

@@ -1,0 +1,298 @@
+// Megatron-LM and its forks: ` iteration  5/ 100 | key: value | key: value |`, with keys in any order.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "logs/formats/formats.h"
+#include "logs/numbers.h"
+#include "logs/step_series.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+
+enum Tag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
+
+enum class Use : std::uint8_t { kNone, kQuantity, kMemoryParts, kBatchSize, kSequence, kSkipped, kNanSteps };
+
+struct Meaning {
+  Use use = Use::kNone;
+  Quantity quantity = kQuantities;
+  double scale = 1;
+};
+
+Meaning meaning_of(std::string_view key) {
+  // Forks differ in case, and write "lm loss", "lm-loss" or "lm_loss".
+  std::string name = lowercase(key);
+  std::erase_if(name, [](char c) { return !is_letter(c) && !is_digit(c); });
+  const auto has = [&](std::string_view part) { return name.find(part) != kNowhere; };
+  const auto quantity = [](Quantity which, double scale = 1) {
+    return Meaning{Use::kQuantity, which, scale};
+  };
+
+  if (name == "elapsedtimeperiterationms") return quantity(kStepTimeMs);
+  if (name == "elapsedtimeperiterations" || name == "elapsedtimeperiterationsec")
+    return quantity(kStepTimeMs, 1000);
+  if (name == "lmloss" || name == "loss") return quantity(kLoss);
+  if (name == "tflops" || name == "modeltflops" || (has("tflop") && has("gpu")))
+    return quantity(kTflopsPerGpu);
+  if (name == "tgs" || (has("tokens") && has("gpu") && (has("sec") || has("tokenssgpu")))) {
+    return quantity(kTokensPerSPerGpu);
+  }
+  if (name == "tokenspersecond" || name == "tokenspersec" || name == "tokenssec")
+    return quantity(kTokensPerS);
+  if (name == "samplespersecond" || name == "samplespersec" || name == "samplessec")
+    return quantity(kSamplesPerS);
+  if (name == "memusages") return quantity(kMemoryPercent, 100);
+  if (name.ends_with("memusagefreetotalusageratio")) return {Use::kMemoryParts};
+  if (name == "globalbatchsize") return {Use::kBatchSize};
+  if (name == "actualseqlen") return {Use::kSequence};
+  if (name == "numberofskippediterations") return {Use::kSkipped};
+  if (name == "numberofnaniterations") return {Use::kNanSteps};
+  return {};
+}
+
+/// The keys met so far, each with the one that followed it last time. Step lines nearly always repeat their
+/// layout, so one comparison identifies a field.
+class KeyMemory {
+ public:
+  void start_record() { last_ = 0; }
+
+  /// Takes the key from the start of a field.
+  Meaning take_key(std::string_view& rest) {
+    std::size_t index = keys_[last_].next;
+    if (index == 0 || !rest.starts_with(keys_[index].text)) {
+      const std::size_t end = rest.find_first_of(":=|");
+      if (end > kLongestKey || rest[end] == '|') return {};
+      const std::string_view text = rest.substr(0, end + 1);
+      index = static_cast<std::size_t>(std::ranges::find(keys_, text, &Key::text) - keys_.begin());
+      if (index == keys_.size()) {
+        // Garbled lines make keys without end.
+        if (index == kMostKeys) *this = {};
+        index = keys_.size();
+        keys_.push_back({std::string(text), meaning_of(text)});
+      }
+      keys_[last_].next = index;
+    }
+    last_ = index;
+    rest.remove_prefix(keys_[index].text.size());
+    return keys_[index].meaning;
+  }
+
+ private:
+  static constexpr std::size_t kMostKeys = 256;
+  static constexpr std::size_t kLongestKey = 200;
+
+  struct Key {
+    std::string text;
+    Meaning meaning;
+    std::size_t next = 0;
+  };
+  /// The first stands for the start of a record.
+  std::vector<Key> keys_ = std::vector<Key>(1);
+  std::size_t last_ = 0;
+};
+
+struct Header {
+  std::size_t begin = 0;
+  /// Just after its bar.
+  std::size_t end = 0;
+  std::int64_t step = 0;
+};
+
+/// `iteration 5/ 100`, at the end of `text`.
+std::optional<Header> header_at_end(std::string_view text) {
+  constexpr std::string_view kWord = "iteration";
+  const std::size_t size = text.size();
+  const auto drop_blanks = [&] {
+    while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  };
+  const auto take_digits = [&] {
+    drop_blanks();
+    const char* const end = text.data() + text.size();
+    while (!text.empty() && is_digit(text.back())) text.remove_suffix(1);
+    const std::string_view digits(text.data() + text.size(), end);
+    drop_blanks();
+    return digits;
+  };
+  std::string_view digits = take_digits();
+  if (text.ends_with('/')) {
+    text.remove_suffix(1);
+    digits = take_digits();
+  }
+  if (text.ends_with('=')) text.remove_suffix(1);
+  if (!text.ends_with(kWord)) return std::nullopt;
+  const std::optional<std::int64_t> step = whole_number(digits);
+  if (!step) return std::nullopt;
+  return Header{text.size() - kWord.size(), size + 1, *step};
+}
+
+/// The last header that ends between `from` and `to`.
+std::optional<Header> find_header(std::string_view line, std::size_t from, std::size_t to) {
+  while (to > from) {
+    const auto* bar = static_cast<const char*>(memrchr(line.data() + from, '|', to - from));
+    if (bar == nullptr) break;
+    to = static_cast<std::size_t>(bar - line.data());
+    if (const std::optional<Header> header = header_at_end(line.substr(0, to))) return header;
+  }
+  return std::nullopt;
+}
+
+/// `144.55GB/47.43GB/191.98GB/75.29%`, where GB means GiB.
+void read_memory_parts(std::string_view text, Step& step) {
+  const std::optional<double> used = take_number(text);
+  if (text.starts_with("GB") || text.starts_with("GiB")) step.set(kMemoryGib, used);
+  text = text.substr(0, text.find('|'));
+  text.remove_prefix(text.rfind('/') + 1);
+  const std::optional<double> share = take_number(text);
+  if (text.starts_with('%')) step.set(kMemoryPercent, share);
+}
+
+float counter(std::optional<double> value) {
+  return value > 0 && value < 1e9 ? static_cast<float>(*value) : 0;
+}
+
+class MegatronReader : public LineReader {
+ public:
+  explicit MegatronReader(Job& job) : job_(job), steps_(job, "megatron") {}
+
+  std::vector<CueText> cues() const override {
+    return {{"elapsed time per iter", kStepLine},
+            {"elapsed_time_per_iter", kStepLine},
+            {"using world size:", kWorldSize},
+            {" seq_length ...", kSequenceLength},
+            {"start of training step]", kTrainingStarts},
+            {"OVERFLOW! Rank", kOverflow}};
+  }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    std::optional<Header> open;
+    std::size_t searched = 0;
+    for (const Cue& cue : cues) {
+      if (cue.tag != kStepLine) {
+        read_note(line.text.substr(cue.position), cue.tag);
+        continue;
+      }
+      // A wrapper's summary repeats the key, but has no header.
+      const std::optional<Header> header = find_header(line.text, searched, cue.position);
+      searched = cue.position;
+      if (!header) continue;
+      if (open) {
+        // Only what a bar closes is whole, since the next record may have broken in anywhere.
+        const std::string_view fields = line.text.substr(open->end, header->begin - open->end);
+        read_record(open->step, fields.substr(0, fields.rfind('|') + 1), {line.text, line.number});
+      }
+      open = header;
+    }
+    if (!open) return;
+    const std::string_view fields = line.text.substr(open->end);
+    read_record(open->step, line.cut ? without_open_number(fields) : fields, line);
+  }
+
+  void end_file() override { steps_.end_file(); }
+
+  void finish(LogReport& report) override {
+    steps_.finish(report);
+    if (overflows_ > 0) {
+      job_.remark("overflow",
+                  fmt::format("DeepSpeed reported {}; it skips such a step, whatever Megatron counts.",
+                              count_of(overflows_, "gradient overflow")));
+    }
+  }
+
+ private:
+  /// What a line says besides its quantities.
+  struct Extras {
+    double batch_size = 0;
+    double sequence_length = 0;
+    bool has_loss_field = false;
+    bool has_counters = false;
+  };
+
+  void read_note(std::string_view text, std::size_t tag) {
+    if (tag == kWorldSize) {
+      world_size_ = number_after(text, "size").value_or(0);
+    } else if (tag == kSequenceLength) {
+      sequence_length_ = finite_number(trim(text.substr(text.rfind('.') + 1))).value_or(0);
+    } else if (tag == kTrainingStarts) {
+      steps_.note_start();
+    } else {
+      ++overflows_;
+    }
+  }
+
+  void read_record(std::int64_t number, std::string_view rest, const Line& line) {
+    Step step{.number = number};
+    Extras extras{.sequence_length = sequence_length_};
+    keys_.start_record();
+    while (!rest.empty()) {
+      const Meaning meaning = keys_.take_key(rest);
+      if (meaning.use != Use::kNone) read_value(meaning, rest, step, extras);
+      const std::size_t bar = rest.starts_with(" |") ? 1 : rest.find('|');
+      if (bar == kNowhere) break;
+      rest.remove_prefix(bar + 1);
+    }
+    if (!step.has(kStepTimeMs) && !step.bad_loss) {
+      job_.skip(line);
+      return;
+    }
+    // The counters come after the loss, so a line that has them was not broken off before it.
+    step.lacks_loss = extras.has_counters && !extras.has_loss_field;
+    derive_rates(extras, step);
+    steps_.add(step, line);
+  }
+
+  static void read_value(const Meaning& meaning, std::string_view& rest, Step& step, Extras& extras) {
+    if (meaning.use == Use::kMemoryParts) {
+      read_memory_parts(rest, step);
+      return;
+    }
+    // Of an "instant/average" pair this is the first. Anything else glued to it is another line breaking in.
+    std::optional<double> value = take_number(rest);
+    if (!rest.empty() && !is_blank(rest.front()) && rest.front() != '|' && rest.front() != '/') value.reset();
+    switch (meaning.use) {
+      case Use::kQuantity:
+        step.set(meaning.quantity, value, meaning.scale);
+        if (meaning.quantity == kLoss) extras.has_loss_field = true;
+        break;
+      case Use::kBatchSize:
+        extras.batch_size = value.value_or(0);
+        break;
+      case Use::kSequence:
+        extras.sequence_length = value.value_or(0);
+        break;
+      case Use::kSkipped:
+        step.skipped_steps = counter(value);
+        extras.has_counters = true;
+        break;
+      default:
+        step.nan_steps = counter(value);
+    }
+  }
+
+  /// Megatron Core prints no such rates, but all that they follow from.
+  void derive_rates(const Extras& extras, Step& step) const {
+    if (!(extras.batch_size > 0)) return;
+    const double samples_per_s = extras.batch_size * 1000 / step.values[kStepTimeMs];
+    step.set(kSamplesPerS, samples_per_s);
+    if (extras.sequence_length > 0 && world_size_ > 0) {
+      step.set(kTokensPerSPerGpu, samples_per_s * extras.sequence_length / world_size_);
+    }
+  }
+
+  Job& job_;
+  StepSeries steps_;
+  KeyMemory keys_;
+  double world_size_ = 0;
+  double sequence_length_ = 0;
+  std::int64_t overflows_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> megatron_reader(Job& job) { return std::make_unique<MegatronReader>(job); }
+
+}  // namespace paceline::logs

@@ -1,0 +1,44 @@
+#include "logs/formats/named_values.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/unicode.h"
+
+namespace paceline::logs {
+
+void NamedValues::add(double value, const Line& line, Job& job) {
+  job.emit({.metric = name_, .value = value});
+  if (!std::isfinite(value)) {
+    last_in_file_.reset();
+    job.remark("not-finite", fmt::format("Line {} of {} gives {} as {}, which was not counted.", line.number,
+                                         printable(job.file()), name_, value));
+    return;
+  }
+  tally_.add(value);
+  sum_ += value;
+  last_in_file_ = value;
+}
+
+void NamedValues::end_file() {
+  if (last_in_file_) last_values_.push_back(*last_in_file_);
+  last_in_file_.reset();
+}
+
+void NamedValues::report(LogReport& report) const {
+  if (empty() || (reduction_ == Reduction::kLast && last_values_.empty())) return;
+  const stats::Summary summary = tally_.summary();
+  const double last = last_values_.empty() ? 0 : stats::median(last_values_);
+  // In the order of `Reduction`.
+  const std::array choices = {summary.median, summary.mean, summary.min, summary.max, sum_, last};
+  const double value = choices.at(static_cast<std::size_t>(reduction_));
+  if (!std::isfinite(value)) return;
+  report.metrics[name_] = value;
+  for (Figures* figures : {&report.all, &report.steady}) {
+    figures->totals.set(name_, value);
+    add_metric(*figures, name_, tally_);
+  }
+}
+
+}  // namespace paceline::logs

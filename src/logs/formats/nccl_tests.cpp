@@ -1,0 +1,186 @@
+// nccl-tests and rccl-tests: one or more tables, each with a header, a row for each size, and a footer.
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "logs/formats/formats.h"
+#include "logs/formats/nccl_row.h"
+#include "logs/numbers.h"
+#include "logs/prefixes.h"
+
+namespace paceline::logs {
+namespace {
+
+using Outcome = NcclRowReader::Outcome;
+
+enum Tag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
+
+void keep_max(std::optional<double>& known, std::optional<double> value) {
+  if (value) known = std::max(known.value_or(*value), *value);
+}
+
+struct Table {
+  std::string name;
+  std::int64_t rows = 0;
+  std::optional<double> peak_busbw, peak_in_place_busbw, peak_algbw, min_latency, average_busbw;
+  /// Nothing when no row was checked.
+  std::optional<double> wrong;
+
+  void add(const NcclRow& row) {
+    ++rows;
+    const NcclRow::Result& result = row.results[0];
+    keep_max(peak_busbw, result.busbw_gbps);
+    keep_max(peak_algbw, result.algbw_gbps);
+    keep_max(peak_in_place_busbw, row.results[1].busbw_gbps);
+    // Nothing is sent for an empty message.
+    if (row.size_bytes > 0 && result.time_us)
+      min_latency = std::min(min_latency.value_or(*result.time_us), *result.time_us);
+    if (row.checked) wrong = wrong.value_or(0) + row.wrong.value_or(0);
+  }
+};
+
+/// Without a header, only the arithmetic shows that a line is such a row.
+bool is_consistent(const NcclRow& row) {
+  const NcclRow::Result& result = row.results[0];
+  if (!result.time_us || !result.algbw_gbps || *result.time_us <= 0) return false;
+  const double expected = static_cast<double>(row.size_bytes) / *result.time_us / 1000;
+  return std::abs(expected - *result.algbw_gbps) <= 0.01 + 0.05 * expected;
+}
+
+class NcclTestsReader : public LineReader {
+ public:
+  explicit NcclTestsReader(Job& job) : job_(job) {}
+
+  std::vector<CueText> cues() const override {
+    return {{" busbw ", kHeader},
+            {"\tbusbw\t", kHeader},
+            {"Collective test starting", kName},
+            {"Out of bounds values", kOutOfBounds},
+            {"Avg bus bandwidth", kAverage},
+            {" float ", kDataType},
+            {" double ", kDataType},
+            {" bfloat16 ", kDataType},
+            {"   half ", kDataType}};
+  }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    const auto note = std::ranges::find_if(cues, [](const Cue& cue) { return cue.tag != kDataType; });
+    if (note == cues.end()) {
+      read_rows(line);
+      return;
+    }
+    const std::string_view text = line.cut ? without_open_number(line.text) : line.text;
+    if (note->tag == kHeader) {
+      read_header(line.text);
+    } else if (note->tag == kName) {
+      split_words(text_after(line.text, "starting").value_or(""), words_);
+      next_name_ = words_.empty() ? "" : words_.front().substr(0, words_.front().find("_perf")).substr(0, 40);
+      std::erase_if(next_name_, [](char c) { return !is_letter(c) && !is_digit(c) && c != '_'; });
+    } else if (note->tag == kOutOfBounds) {
+      // Old tables count wrong values only here. The signatures name the cause.
+      const double count = number_after(text, "values").value_or(0);
+      if (table_ && count > 0 && std::isfinite(count) && table_->wrong.value_or(0) == 0) {
+        table_->wrong = count;
+        total_.wrong = total_.wrong.value_or(0) + count;
+      }
+    } else if (table_) {
+      const std::optional<double> average = number_after(text, "bandwidth");
+      if (average && std::isfinite(*average)) table_->average_busbw = average;
+      end_table();
+    }
+  }
+
+  void end_file() override { end_table(); }
+
+  void finish(LogReport& report) override {
+    if (count_ == 0) return;
+    report.formats.emplace_back("nccl-tests");
+    add_total(report, "tables", count_);
+    add_total(report, "rows", total_.rows);
+    add_total(report, "wrong", total_.wrong);
+    add_headline(report, "peak_busbw_gbps", total_.peak_busbw);
+    add_headline(report, "peak_in_place_busbw_gbps", total_.peak_in_place_busbw);
+    add_headline(report, "peak_algbw_gbps", total_.peak_algbw);
+    add_headline(report, "min_latency_us", total_.min_latency);
+    if (count_ == 1) add_headline(report, "avg_busbw_gbps", tables_.front().average_busbw);
+    for (const Table& table : tables_) {
+      if (count_ > 1 && !table.name.empty())
+        add_headline(report, table.name + "_peak_busbw_gbps", table.peak_busbw);
+      report.parts.push_back(Value::map({{"kind", "table"},
+                                         {"name", table.name.empty() ? Value() : Value(table.name)},
+                                         {"rows", table.rows},
+                                         {"peak_busbw_gbps", table.peak_busbw},
+                                         {"avg_busbw_gbps", table.average_busbw},
+                                         {"min_latency_us", table.min_latency},
+                                         {"wrong", table.wrong}}));
+    }
+  }
+
+ private:
+  void read_header(std::string_view text) {
+    // "#size" is one word when the spaces are gone.
+    const std::size_t start = lowercase(text).find("size");
+    split_words(text.substr(std::min(start, text.size())), words_);
+    if (std::optional<NcclRowReader> rows = NcclRowReader::from_header(words_)) start_table(std::move(*rows));
+  }
+
+  void start_table(NcclRowReader rows) {
+    end_table();
+    rows_ = std::move(rows);
+    table_ = Table{.name = std::exchange(next_name_, {})};
+    ++count_;
+    wants_every_line_ = true;
+  }
+
+  void end_table() {
+    if (table_ && tables_.size() < kMaxParts) tables_.push_back(*table_);
+    table_.reset();
+    wants_every_line_ = false;
+  }
+
+  void read_rows(const Line& line) {
+    const std::string_view message = split_prefixes(line.text).message;
+    if (message.starts_with('#')) return;
+    split_words(message, words_);
+    NcclRowReader::Words words = words_;
+    if (!table_) {
+      if (words.empty() || !is_digit(words.front().front())) return;
+      NcclRowReader usual = NcclRowReader::usual();
+      NcclRowReader::Words trial = words;
+      if (usual.take_row(trial) != Outcome::kRow || !is_consistent(usual.row())) return;
+      start_table(std::move(usual));
+    }
+    Outcome outcome = rows_->take_row(words);
+    for (; outcome == Outcome::kRow; outcome = rows_->take_row(words)) add_row(rows_->row(), line);
+    if (outcome == Outcome::kGarbled && is_digit(message.front())) job_.skip(line);
+  }
+
+  void add_row(const NcclRow& row, const Line& line) {
+    table_->add(row);
+    total_.add(row);
+    if (row.wrong > 0) job_.causes().add(job_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
+    for (const auto& [metric, value] : {std::pair{"time_us", row.results[0].time_us},
+                                        {"algbw_gbps", row.results[0].algbw_gbps},
+                                        {"busbw_gbps", row.results[0].busbw_gbps},
+                                        {"in_place_time_us", row.results[1].time_us},
+                                        {"in_place_busbw_gbps", row.results[1].busbw_gbps},
+                                        {"wrong", row.wrong}}) {
+      if (value) job_.emit({.part = count_, .size_bytes = row.size_bytes, .metric = metric, .value = *value});
+    }
+  }
+
+  Job& job_;
+  std::vector<std::string_view> words_;
+  std::string next_name_;
+  std::optional<NcclRowReader> rows_;
+  std::optional<Table> table_;
+  std::vector<Table> tables_;
+  std::int64_t count_ = 0;
+  Table total_;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> nccl_tests_reader(Job& job) { return std::make_unique<NcclTestsReader>(job); }
+
+}  // namespace paceline::logs

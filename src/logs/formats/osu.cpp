@@ -1,0 +1,175 @@
+// The OSU micro-benchmarks: a title, a header that carries the units, and a row for each size.
+#include <algorithm>
+
+#include "base/text.h"
+#include "logs/formats/formats.h"
+#include "logs/numbers.h"
+#include "logs/prefixes.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+
+enum Tag : std::size_t { kTitle, kHeader };
+
+struct Measure {
+  /// In the header.
+  std::string_view mark;
+  std::string_view sample;
+  std::string_view headline;
+  bool higher_is_better;
+};
+
+constexpr std::array<Measure, 3> kMeasures = {
+    {{"(us)", "latency_us", "min_latency_us", false},
+     {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps", true},
+     {"messages/s", "messages_per_s", "peak_messages_per_s", true}}};
+
+struct Table {
+  std::string name;
+  std::int64_t rows = 0;
+  std::array<std::optional<double>, kMeasures.size()> best;
+
+  void add(std::size_t measure, double value) {
+    const double known = best[measure].value_or(value);
+    best[measure] = kMeasures[measure].higher_is_better ? std::max(known, value) : std::min(known, value);
+  }
+};
+
+struct Layout {
+  /// A barrier has no size.
+  bool sized = false;
+  /// The measures of the first columns after the size.
+  std::vector<std::size_t> measures;
+};
+
+/// The first column is the test's result. Later ones are its minimum, maximum or parts, except for the
+/// message rate.
+Layout layout_of(std::string_view header) {
+  const std::string lower = lowercase(header);
+  Layout layout{.sized = lower.find("size") != kNowhere};
+  const auto place = [&](const Measure& measure) { return lower.find(measure.mark); };
+  const auto first = std::ranges::min_element(kMeasures, {}, place);
+  if (place(*first) == kNowhere) return layout;
+  layout.measures.push_back(static_cast<std::size_t>(first - kMeasures.begin()));
+  if (first == kMeasures.begin() + 1 && place(kMeasures[2]) != kNowhere) layout.measures.push_back(2);
+  return layout;
+}
+
+class OsuReader : public LineReader {
+ public:
+  explicit OsuReader(Job& job) : job_(job) {}
+
+  std::vector<CueText> cues() const override {
+    return {{" Test v", kTitle},          {"OSU MPI", kTitle},       {"OSU NCCL", kTitle},
+            {"Latency(us)", kHeader},     {"Latency (us)", kHeader}, {"Bandwidth (MB/s)", kHeader},
+            {"Bandwidth(MB/s)", kHeader}, {"Messages/s", kHeader},   {"Overall(us)", kHeader}};
+  }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    const std::string_view message = split_prefixes(line.text).message;
+    if (cues.empty()) {
+      read_row(message, line);
+    } else if (const std::size_t osu = message.find("OSU "); osu != kNowhere && cues.front().tag == kTitle) {
+      end_table();
+      title_ = excerpt(message.substr(osu), 0);
+    } else if (message.starts_with("# Size") || (!title_.empty() && cues.front().tag == kHeader)) {
+      start_table(layout_of(message));
+    }
+  }
+
+  void end_file() override {
+    end_table();
+    title_.clear();
+  }
+
+  void finish(LogReport& report) override {
+    if (count_ == 0) return;
+    report.formats.emplace_back("osu");
+    add_total(report, "tables", count_);
+    add_total(report, "rows", total_.rows);
+    for (std::size_t i = 0; i < kMeasures.size(); ++i)
+      add_headline(report, kMeasures[i].headline, total_.best[i]);
+    for (const Table& table : tables_) {
+      Value part = Value::map({{"kind", "table"},
+                               {"name", table.name.empty() ? Value() : Value(table.name)},
+                               {"rows", table.rows}});
+      for (std::size_t i = 0; i < kMeasures.size(); ++i) {
+        if (table.best[i]) part.set(kMeasures[i].headline, table.best[i]);
+      }
+      report.parts.push_back(std::move(part));
+    }
+  }
+
+ private:
+  void start_table(Layout layout) {
+    if (layout.measures.empty()) return;
+    end_table();
+    layout_ = std::move(layout);
+    table_ = Table{.name = title_};
+    last_size_ = -1;
+    ++count_;
+    wants_every_line_ = true;
+  }
+
+  void end_table() {
+    if (table_ && tables_.size() < kMaxParts) tables_.push_back(*table_);
+    table_.reset();
+    wants_every_line_ = false;
+  }
+
+  void read_row(std::string_view message, const Line& line) {
+    if (message.empty() || !is_digit(message.front())) return;
+    split_words(message, words_);
+    const std::size_t first = layout_.sized ? 1 : 0;
+    const std::optional<std::int64_t> size = layout_.sized ? whole_number(words_[0]) : 0;
+    // A table has no footer, so the numbers that a script prints after it must be told from rows.
+    if (!size || *size <= last_size_) return;
+    const std::span<const std::string_view> cells = std::span(words_).subspan(first);
+    const std::size_t wanted = layout_.measures.size();
+    const auto is_result = [&](std::string_view word) {
+      // Results have two decimals, which shows whether the last one in a file is whole.
+      const std::size_t point = word.find('.');
+      const bool at_cut = line.cut && word.end() == line.text.end();
+      return point != kNowhere && finite_number(word) && (!at_cut || word.size() - point > 2);
+    };
+    if (cells.size() < wanted || !std::ranges::all_of(cells.first(wanted), is_result)) {
+      if (line.cut || (!cells.empty() && is_digit(cells.front().front()))) job_.skip(line);
+      return;
+    }
+
+    last_size_ = *size;
+    ++table_->rows;
+    ++total_.rows;
+    for (std::size_t i = 0; i < wanted; ++i) {
+      const std::size_t measure = layout_.measures[i];
+      const double value = *finite_number(cells[i]);
+      table_->add(measure, value);
+      total_.add(measure, value);
+      job_.emit({.part = count_,
+                 .size_bytes = layout_.sized ? size : std::nullopt,
+                 .metric = kMeasures[measure].sample,
+                 .value = value});
+    }
+    if (std::ranges::count(cells, "Fail") > 0) {
+      job_.causes().add(job_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
+    }
+  }
+
+  Job& job_;
+  std::vector<std::string_view> words_;
+  std::string title_;
+  Layout layout_;
+  std::int64_t last_size_ = -1;
+  std::optional<Table> table_;
+  std::vector<Table> tables_;
+  std::int64_t count_ = 0;
+  Table total_;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> osu_reader(Job& job) { return std::make_unique<OsuReader>(job); }
+
+}  // namespace paceline::logs

@@ -1,0 +1,154 @@
+// The summary of vLLM's and SGLang's serving benchmarks: a banner, then `Label (unit):  value` rows.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "logs/formats/formats.h"
+#include "logs/numbers.h"
+#include "logs/prefixes.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+/// A result whose closing rule is missing ends after this many lines that are not its own.
+constexpr int kMostOtherLines = 200;
+
+struct Label {
+  std::string_view text;
+  std::string_view name;
+  /// Else it describes the load, and is no metric of a trial.
+  bool measured;
+};
+
+constexpr Label kLabels[] = {
+    {"successful requests", "successful_requests", true},
+    {"failed requests", "failed_requests", true},
+    {"benchmark duration (s)", "duration_s", true},
+    {"total input tokens", "input_tokens", false},
+    {"total generated tokens", "output_tokens", false},
+    {"request throughput (req/s)", "requests_per_s", true},
+    {"request goodput (req/s)", "good_requests_per_s", true},
+    {"input token throughput (tok/s)", "input_tokens_per_s", true},
+    {"output token throughput (tok/s)", "output_tokens_per_s", true},
+    {"peak output token throughput (tok/s)", "peak_output_tokens_per_s", true},
+    {"total token throughput (tok/s)", "total_tokens_per_s", true},
+    {"concurrency", "concurrency", false},
+};
+
+/// "mean ttft (ms)" becomes "ttft_ms_mean".
+std::string latency_name(const std::vector<std::string_view>& words) {
+  if (words.size() < 3 || words.back() != "(ms)") return {};
+  const std::string_view statistic = words[0];
+  const bool percentile =
+      statistic.starts_with('p') && statistic.size() < 8 && finite_number(statistic.substr(1));
+  if (!percentile && statistic != "mean" && statistic != "median" && statistic != "max") return {};
+  const std::string_view what = words[1] == "e2el" ? "e2e" : words[1];
+  if (what != "ttft" && what != "tpot" && what != "itl" && what != "e2e") return {};
+  return fmt::format("{}_ms_{}", what, statistic);
+}
+
+struct Row {
+  std::string name;
+  double value = 0;
+  bool measured = true;
+};
+
+class ServingReader : public LineReader {
+ public:
+  explicit ServingReader(Job& job) : job_(job) {}
+
+  std::vector<CueText> cues() const override { return {{"Serving Benchmark Result"}}; }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    if (!cues.empty()) {
+      end_result();
+      wants_every_line_ = true;
+      return;
+    }
+    const std::string_view message = split_prefixes(line.text).message;
+    if (message.starts_with("==========") || (!read_row(message, line) && ++other_lines_ > kMostOtherLines)) {
+      end_result();
+    }
+  }
+
+  void end_file() override { end_result(); }
+
+  void finish(LogReport& report) override {
+    if (count_ == 0) return;
+    report.formats.emplace_back("serving");
+    add_total(report, "results", count_);
+    for (const Row& row : last_) {
+      add_total(report, row.name, row.value);
+      if (row.measured) add_headline(report, row.name, row.value);
+    }
+    report.parts.insert(report.parts.end(), parts_.begin(), parts_.end());
+    if (count_ > 1)
+      job_.remark("results",
+                  fmt::format("The logs hold {} results; the figures are the last one's.", count_));
+  }
+
+ private:
+  bool read_row(std::string_view message, const Line& line) {
+    constexpr std::size_t kMostRows = 200;
+    const std::size_t colon = message.rfind(':');
+    if (colon == kNowhere || rows_.size() == kMostRows) return false;
+    const std::string_view cell = trim(message.substr(colon + 1));
+    const std::optional<double> value = finite_number(cell);
+    if (!value) return false;
+
+    const std::string lower = lowercase(message.substr(0, colon));
+    split_words(lower, words_);
+    const std::string label = fmt::format("{}", fmt::join(words_, " "));
+    const auto* const known = std::ranges::find(kLabels, label, &Label::text);
+    Row row = known == std::end(kLabels) ? Row{latency_name(words_), *value}
+                                         : Row{std::string(known->name), *value, known->measured};
+    if (row.name.empty()) return false;
+    // Measurements have two decimals, which shows whether the last one in a file is whole.
+    if (line.cut && cell.end() == line.text.end() && (cell.size() < 3 || cell[cell.size() - 3] != '.')) {
+      job_.skip(line);
+      return true;
+    }
+    if (row.name == "successful_requests" && row.value == 0) {
+      nothing_served_ = true;
+      job_.causes().add(job_.evidence(Cause::kUnknown, SignatureRole::kExit, line));
+    }
+    if (row.name == "failed_requests" && row.value > 0) {
+      job_.remark("failed-requests",
+                  fmt::format("{:.0f} requests failed, and are not in the figures.", row.value));
+    }
+    // The benchmark prints zeros for what it could not measure.
+    if (nothing_served_ && !row.name.ends_with("_requests")) return true;
+    if (!nothing_served_) job_.causes().note_progress();
+    job_.emit({.part = count_ + 1, .metric = row.name, .value = row.value});
+    rows_.push_back(std::move(row));
+    return true;
+  }
+
+  void end_result() {
+    wants_every_line_ = nothing_served_ = false;
+    other_lines_ = 0;
+    if (rows_.empty()) return;
+    ++count_;
+    last_ = std::exchange(rows_, {});
+    if (parts_.size() == kMaxParts) return;
+    Value& part = parts_.emplace_back(Value::map({{"kind", "result"}}));
+    for (const Row& row : last_) part.set(row.name, row.value);
+  }
+
+  Job& job_;
+  std::vector<std::string_view> words_;
+  std::vector<Row> rows_;
+  int other_lines_ = 0;
+  bool nothing_served_ = false;
+  std::vector<Row> last_;
+  std::vector<Value> parts_;
+  std::int64_t count_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> serving_reader(Job& job) { return std::make_unique<ServingReader>(job); }
+
+}  // namespace paceline::logs

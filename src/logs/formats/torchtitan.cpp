@@ -1,0 +1,71 @@
+// TorchTitan: `step: 3  loss: 8.1  grad_norm: 1.2  memory: 17.35GiB(9.04%)  tps: 37,515  tflops: 329.73  mfu:
+// 25%`.
+#include "logs/formats/formats.h"
+#include "logs/numbers.h"
+#include "logs/step_series.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+constexpr std::string_view kStart = "step:";
+
+void read_memory(std::string_view record, Step& step) {
+  std::string_view text = text_after(record, "memory").value_or("");
+  const std::optional<double> used = take_number(text);
+  if (!text.starts_with("GiB")) return;
+  step.set(kMemoryGib, used);
+  if (!text.starts_with("GiB(")) return;
+  text.remove_prefix(4);
+  step.set(kMemoryPercent, take_number(text));
+}
+
+class TorchTitanReader : public LineReader {
+ public:
+  explicit TorchTitanReader(Job& job) : job_(job), steps_(job, "torchtitan") {}
+
+  std::vector<CueText> cues() const override { return {{"memory: "}, {"  tps: "}, {"  wps: "}}; }
+
+  void read(const Line& line, std::span<const Cue> /*cues*/) override {
+    const std::string_view text = line.cut ? without_open_number(line.text) : line.text;
+    for (std::size_t begin = text.find(kStart); begin != kNowhere;) {
+      const std::size_t end = text.find(kStart, begin + 1);
+      if (!text.substr(0, begin).ends_with("validate ")) {
+        read_record(text.substr(begin, end - begin), {line.text, line.number, line.cut && end == kNowhere});
+      }
+      begin = end;
+    }
+  }
+
+  void end_file() override { steps_.end_file(); }
+  void finish(LogReport& report) override { steps_.finish(report); }
+
+ private:
+  void read_record(std::string_view record, const Line& line) {
+    const std::optional<double> number = number_after(record, "step");
+    const std::optional<double> loss = number_after(record, "loss");
+    if (!number || !(*number >= 0 && *number < 1e18) || !loss) return;
+    Step step{.number = static_cast<std::int64_t>(*number)};
+    step.set(kTokensPerSPerGpu, number_after(record, "tps"));
+    step.set(kTokensPerSPerGpu, number_after(record, "wps"));
+    if (!step.has(kTokensPerSPerGpu)) {
+      if (!steps_.empty()) job_.skip(line);
+      return;
+    }
+    // Pipeline stages other than the last have no loss, and print a negative one.
+    if (!(*loss < 0 && std::isfinite(*loss))) step.set(kLoss, loss);
+    step.set(kTflopsPerGpu, number_after(record, "tflops"));
+    step.set(kMfuPercent, number_after(record, "mfu"));
+    read_memory(record, step);
+    steps_.add(step, line);
+  }
+
+  Job& job_;
+  StepSeries steps_;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> torchtitan_reader(Job& job) { return std::make_unique<TorchTitanReader>(job); }
+
+}  // namespace paceline::logs

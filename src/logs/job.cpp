@@ -1,0 +1,95 @@
+#include "logs/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "logs/prefixes.h"
+
+namespace paceline::logs {
+
+void Job::start_file(std::string name, std::optional<int> rank) {
+  file_ = std::move(name);
+  rank_ = rank;
+}
+
+Evidence Job::evidence(Cause cause, SignatureRole role, const Line& line, std::size_t position) const {
+  Origin origin = split_prefixes(line.text).origin;
+  if (!origin.rank) origin.rank = rank_;
+  return {.failure = {.cause = cause,
+                      .origin = std::move(origin),
+                      .symptom = role == SignatureRole::kTimeout ||
+                                 (role == SignatureRole::kSymptom && cause != Cause::kUnknown),
+                      .file = file_,
+                      .line = line.number,
+                      .evidence = excerpt(line.text, position)},
+          .role = role,
+          .time = find_time(line.text),
+          .file_rank = rank_};
+}
+
+void Job::emit(Sample sample) const {
+  if (!options_.on_sample) return;
+  sample.file = file_;
+  options_.on_sample(sample);
+}
+
+void Job::remark(std::string_view kind, std::string text) {
+  for (CountedRemark& known : remarks_) {
+    if (known.first.kind != kind) continue;
+    ++known.others;
+    return;
+  }
+  remarks_.push_back({{std::string(kind), std::move(text)}});
+}
+
+void Job::skip(const Line& line) {
+  remark(line.cut ? "cut" : "garbled", fmt::format("Line {} of {} is {} and was not counted.", line.number,
+                                                   printable(file_), line.cut ? "cut short" : "garbled"));
+}
+
+std::vector<Remark> Job::remarks() const {
+  std::vector<Remark> remarks;
+  for (const auto& [first, others] : remarks_) {
+    remarks.push_back(first);
+    if (others > 0) remarks.back().text += fmt::format(" ({} more like it.)", others);
+  }
+  return remarks;
+}
+
+std::string excerpt(std::string_view text, std::size_t position) {
+  constexpr std::size_t kBefore = 240;
+  constexpr std::size_t kAfter = 260;
+  const auto character_start = [&](std::size_t at) {
+    for (int back = 0; back < 3 && at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80; ++back) --at;
+    return std::min(at, text.size());
+  };
+  const std::size_t begin = character_start(position - std::min(position, kBefore));
+  const std::size_t end = character_start(begin + kBefore + kAfter);
+  return (begin > 0 ? "..." : "") + printable(trim(text.substr(begin, end - begin))) +
+         (end < text.size() ? "..." : "");
+}
+
+void add_total(Figures& figures, std::string_view name, Value value) {
+  if (figures.totals.find(name) == nullptr) figures.totals.set(name, std::move(value));
+}
+
+void add_metric(Figures& figures, std::string_view name, const stats::Tally& tally) {
+  if (tally.empty() || std::ranges::count(figures.metrics, name, &Figures::Metric::name) > 0) return;
+  figures.metrics.push_back({std::string(name), tally.summary()});
+}
+
+void add_total(LogReport& report, std::string_view name, const Value& value) {
+  add_total(report.all, name, value);
+  add_total(report.steady, name, value);
+}
+
+void add_headline(LogReport& report, std::string_view name, std::optional<double> value) {
+  if (!value) return;
+  add_total(report, name, *value);
+  report.metrics.emplace(name, *value);
+}
+
+}  // namespace paceline::logs

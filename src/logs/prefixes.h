@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "logs/log_report.h"
+
+namespace paceline::logs {
+
+struct PrefixedLine {
+  Origin origin;
+  /// What the program itself wrote.
+  std::string_view message;
+};
+
+/// Removes what launchers and loggers put before a line, in any order and number.
+PrefixedLine split_prefixes(std::string_view line);
+
+/// A time printed in a line. Only times of one style are comparable, since loggers differ in time zone.
+struct PrintedTime {
+  enum class Style { kIso, kIsoUtc, kGlog };
+  Style style = Style::kIso;
+  /// MMDDhhmmss, with the year before it where there is one.
+  std::int64_t digits = 0;
+};
+
+std::optional<PrintedTime> find_time(std::string_view line);
+
+}  // namespace paceline::logs

@@ -1,0 +1,159 @@
+#include "logs/signatures.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "base/unicode.h"
+#include "base/yaml/yaml.h"
+#include "logs/numbers.h"
+#include "logs/pattern_list.h"
+#include "logs/prefixes.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr std::string_view kBuiltIn =
+#include "data/signatures.yaml.inc"
+    ;
+
+/// Lines that give Python's and torchrun's output its structure. Their tags lie above all patterns'.
+enum Marker : std::size_t { kTraceback = 1'000'000, kIgnored, kHandled, kRootCause };
+
+/// Dozens of ranks may print their frames between a traceback's first line and its last.
+constexpr std::int64_t kLongestTraceback = 2000;
+constexpr std::int64_t kLongestIgnoredTraceback = 100;
+constexpr std::int64_t kRootCauseLines = 8;
+
+std::optional<int> small_number(std::optional<double> number) {
+  if (!number || !(*number >= 0 && *number <= std::numeric_limits<int>::max())) return std::nullopt;
+  return static_cast<int>(*number);
+}
+
+void apply_groups(const Pattern::Match& match, Origin& origin) {
+  for (const auto& [name, text] : match.groups) {
+    if (name == "rank") origin.rank = small_number(finite_number(text));
+    if (name == "task") origin.task = small_number(finite_number(text));
+    if (name == "host") origin.host = shortened(printable(text), 100);
+  }
+}
+
+class SignatureReader : public LineReader {
+ public:
+  explicit SignatureReader(Job& job) : job_(job) {
+    for (const Signature& signature : job.options().settings.signatures) add(users_.emplace_back(signature));
+    for (const SignaturePatterns& built_in : built_in_signatures()) add(built_in);
+    wants_every_line_ = patterns_.needs_every_line();
+  }
+
+  std::vector<CueText> cues() const override {
+    std::vector<CueText> cues = patterns_.cues();
+    cues.insert(cues.end(), {{"Traceback (most recent call last)", kTraceback},
+                             {"Exception ignored ", kIgnored},
+                             {"--- Logging error ---", kIgnored},
+                             {"During handling of the above exception", kHandled},
+                             {"Root Cause (first observed failure)", kRootCause}});
+    return cues;
+  }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    if (line.number <= file_.root_cause_until) read_root_cause(line.text);
+    for (const Cue& cue : cues) {
+      if (cue.tag == kTraceback) file_.traceback_until = line.number + kLongestTraceback;
+      if (cue.tag == kIgnored) file_.ignored_until = line.number + kLongestIgnoredTraceback;
+      if (cue.tag == kHandled) job_.causes().note_handled(line.number);
+      if (cue.tag == kRootCause) file_.root_cause_until = line.number + kRootCauseLines;
+    }
+    wants_every_line_ = patterns_.needs_every_line() || line.number < file_.root_cause_until;
+    if (!job_.causes().settled()) match(line, cues);
+  }
+
+  void end_file() override { file_ = {}; }
+
+  void finish(LogReport& report) override {
+    report.failure = job_.causes().failure();
+    if (const std::optional<Failure>& survived = job_.causes().survived()) {
+      job_.remark("survived", fmt::format("The job went on after an error at line {} of {}: {}",
+                                          survived->line, printable(survived->file), survived->evidence));
+    }
+  }
+
+ private:
+  struct InFile {
+    std::int64_t traceback_until = 0;
+    std::int64_t ignored_until = 0;
+    std::int64_t root_cause_until = 0;
+    Origin root_cause;
+  };
+
+  void add(const SignaturePatterns& signature) {
+    signatures_.push_back(&signature);
+    patterns_.add(signature.pattern);
+  }
+
+  void match(Line line, std::span<const Cue> cues) {
+    line.text = matchable(line.text, storage_);
+    for (const std::size_t index : patterns_.candidates(cues)) {
+      const auto& [signature, pattern, unless] = *signatures_[index];
+      const std::optional<Pattern::Match> found = pattern.find(line.text);
+      if (!found || (unless && unless->is_in(line.text))) continue;
+      if (signature.role == SignatureRole::kHarmless) return;
+      if (signature.role == SignatureRole::kException &&
+          !is_raised(line, found->begin, index < users_.size()))
+        continue;
+      Evidence evidence = job_.evidence(signature.cause, signature.role, line, found->begin);
+      apply_groups(*found, evidence.failure.origin);
+      job_.causes().add(std::move(evidence));
+      return;
+    }
+  }
+
+  /// Healthy logs quote exceptions in warnings, so one counts only at the end of a traceback or at the start
+  /// of a message.
+  bool is_raised(const Line& line, std::size_t position, bool users_own) {
+    if (line.number <= std::exchange(file_.ignored_until, 0)) return false;
+    const bool in_traceback = line.number <= std::exchange(file_.traceback_until, 0);
+    return users_own || in_traceback ||
+           position + split_prefixes(line.text).message.size() <= line.text.size();
+  }
+
+  void read_root_cause(std::string_view text) {
+    if (const std::optional<std::string_view> host = text_after(text, "host")) {
+      file_.root_cause.host = shortened(printable(host->substr(0, host->find(' '))), 100);
+    }
+    if (text.find("(local_rank:") == std::string_view::npos) return;
+    file_.root_cause.rank = small_number(number_after(text, "rank"));
+    job_.causes().note_first_failed(file_.root_cause);
+    file_.root_cause_until = 0;
+  }
+
+  Job& job_;
+  std::deque<SignaturePatterns> users_;
+  std::vector<const SignaturePatterns*> signatures_;
+  PatternList patterns_;
+  InFile file_;
+  std::string storage_;
+};
+
+}  // namespace
+
+SignaturePatterns::SignaturePatterns(Signature from)
+    : signature(std::move(from)), pattern(signature.pattern) {
+  if (!signature.unless.empty()) unless.emplace(signature.unless);
+}
+
+const std::deque<SignaturePatterns>& built_in_signatures() {
+  static const std::deque<SignaturePatterns> signatures = [] {
+    const std::string name = "data/signatures.yaml";
+    const Value document = parse_yaml(kBuiltIn, name);
+    std::deque<SignaturePatterns> all;
+    for (const Field& item : Field(document, name).at("signatures").items())
+      all.emplace_back(read_signature(item));
+    return all;
+  }();
+  return signatures;
+}
+
+std::unique_ptr<LineReader> signature_reader(Job& job) { return std::make_unique<SignatureReader>(job); }
+
+}  // namespace paceline::logs

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "logs/job.h"
+#include "logs/line_reader.h"
+#include "logs/pattern.h"
+
+namespace paceline::logs {
+
+struct SignaturePatterns {
+  explicit SignaturePatterns(Signature from);
+
+  Signature signature;
+  Pattern pattern;
+  std::optional<Pattern> unless;
+};
+
+/// data/signatures.yaml, read at the first call.
+const std::deque<SignaturePatterns>& built_in_signatures();
+
+/// Hands the job's `FirstCause` each line that matches one of the user's signatures or a built-in one.
+std::unique_ptr<LineReader> signature_reader(Job& job);
+
+}  // namespace paceline::logs
