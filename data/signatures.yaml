@@ -5,7 +5,7 @@
 signatures:
   # Source lines in a traceback, and commands that a shell echoes, only quote a message.
   - cause: none
-    pattern: '(?:^|\s)(?:raise (?:Runtime|Value|Assertion)Error\(|\+ (?:grep -[A-Za-z]|egrep -[A-Za-z]))'
+    pattern: '(?:^|\s)(?:raise (?:Runtime|Value|Assertion)Error\(|\+ e?grep -)'
 
   # Out of memory
   - cause: out-of-memory
@@ -48,12 +48,12 @@ signatures:
   - cause: wrong-results
     pattern: 'Out of bounds values *: *\S+ FAILED|DATA VALIDATION ERROR'
   - cause: nan
-    pattern: '(?i)(?:^|[^\w])(?P<lead>rank (?P<rank>\d+)\b.{0,160}?)found (?:nan|inf) in local|found (?:nan|inf) in local'
-    unless: '\{global_rank\}|message=|(?i:check|skip)'
+    pattern: '(?:Rank (?P<rank>\d+)[,:].{0,160}?)?found (?:NaN|Inf) in local'
+    unless: '\{global_rank\}|message=|(?i:skip)'
   - cause: nan
     pattern: "Unexpected result -?(?:nan|inf)\\b|returned nan values in its|loss scale already at minimum|Minimum loss scale reached|is non-finite, so it cannot be clipped"
   - cause: nan
-    pattern: "(?i)\\b(?:train_|training_|lm_|total_)?loss(?:: |:  |:|=| = | is | became |': |\": | )(?:tensor\\()?nan\\b|\\bloss(?:: |=| = | is )inf\\b|\\bnan loss (?:detected|encountered)|\\bnan detected in (?:the )?loss"
+    pattern: '(?i)\b(?:train_|training_|lm_|total_)?(?:loss(?:: |:  |:|=| = | is | became |'': |": | )(?:tensor\()?nan|loss(?:: |=| = | is )inf|nan loss (?:detected|encountered)|nan detected in (?:the )?loss)\b'
     unless: '(?i)\b(?:val|valid|validation|eval|test|best|if|when|whether|check|checking|no)\b|\.ckpt|skip'
 
   # The scheduler
@@ -113,7 +113,7 @@ signatures:
   - cause: user-error
     role: exception
     pattern: '(?:\w+\.)*[A-Z]\w*(?:Error: |Exception: )|\bException: |\b(?:AssertionError|NotImplementedError|StopIteration|RuntimeError|ValueError)\s*$|\S+\.py: error: '
-    unless: '\bWARN|Warning: |\[warn|(?:^|[\s:\[])W\d{3,4} \d\d:|^(?i:warning)'
+    unless: '  raise |  except |\bWARN|Warning: |\[warn|(?:^|[\s:\[])W\d{3,4} \d\d:|^(?i:warning)|(?:Squared|Absolute|Percentage|Log|Relative)Error: '
   - cause: user-error
     role: exception
     pattern: "\\S*: can't open file '|\\S*python[\\d.]*: No module named |\\S+: (?:line \\d+: )?\\S+: error while loading shared libraries|\\S+: error while loading shared libraries|\\S+: error: execve\\(\\): "

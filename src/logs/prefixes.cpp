@@ -92,6 +92,14 @@ bool take_label(std::string_view& text, Origin& origin) {
   return true;
 }
 
+/// Python's logging: `- root - INFO - `.
+bool take_logger_fields(std::string_view& text) {
+  if (!text.starts_with("- ")) return false;
+  const std::size_t level = text.substr(0, kLongestPrefix).find(" INFO - ");
+  if (level != kNowhere) text.remove_prefix(level + std::string_view(" INFO - ").size());
+  return level != kNowhere;
+}
+
 std::int64_t digits_of(std::string_view text) {
   std::int64_t number = 0;
   for (const char c : text) {
@@ -107,7 +115,8 @@ PrefixedLine split_prefixes(std::string_view line) {
   do {
     line = without_leading_blanks(line);
   } while (skip(line, ":") || skip(line, "\xEF\xBB\xBF") || take_brackets(line, split.origin) ||
-           take_process_label(line) || take_time(line) || take_label(line, split.origin));
+           take_process_label(line) || take_time(line) || take_logger_fields(line) ||
+           take_label(line, split.origin));
   split.message = line;
   return split;
 }

@@ -32,23 +32,20 @@ void StepSeries::add(const Step& step, const Line& line) {
   }
   last_printed_ = printed;
   ++lines_;
-  for (std::size_t i = 0; i < kQuantities; ++i) {
-    if (step.has(i)) all_[i].add(step.values[i]);
-  }
   if (step.has(kLoss) || step.bad_loss) last_loss_ = step.values[kLoss];
   count_distinct(step.number);
 
-  if (run_ && step.number <= run_->last_step()) {
+  if (run_ && (starting_ || step.number <= run_->last_step())) {
     if (is_repeat(step, line)) {
       ++repeats_;
       echoed_ = true;
-      run_->complete(step);
+      run_->add_repeat(step);
       if (step.bad_loss) check_loss(step, line);
       return;
     }
     end_run();
   }
-  if (!run_) run_ = std::make_unique<TrainingRun>(job_, runs_ + 1);
+  if (!run_) run_ = std::make_unique<TrainingRun>(job_, runs_ + 1, all_);
   run_->add(step);
   leader_.assign(line.text.substr(0, kLeaderBytes));
   starting_ = false;

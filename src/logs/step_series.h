@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -21,7 +20,7 @@ class StepSeries {
 
   bool empty() const { return lines_ == 0; }
   void add(const Step& step, const Line& line);
-  /// The program says that it is starting, so steps that go back are not another rank's echo.
+  /// The program says that it is starting, so the next step begins a run even if it counts on.
   void note_start() { starting_ = true; }
   void end_file();
   void finish(LogReport& report);
@@ -36,7 +35,7 @@ class StepSeries {
   std::string format_;
 
   std::int64_t lines_ = 0;
-  std::array<stats::Tally, kQuantities> all_;
+  Tallies all_;
   std::optional<double> last_loss_;
   unsigned last_printed_ = 0;
   std::vector<bool> seen_;

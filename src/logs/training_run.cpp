@@ -35,6 +35,12 @@ std::vector<double> paces_of(std::span<const Step> steps) {
   return paces;
 }
 
+void tally(const Step& step, Tallies& tallies) {
+  for (std::size_t i = 0; i < kQuantities; ++i) {
+    if (step.has(i)) tallies[i].add(step.values[i]);
+  }
+}
+
 template <typename T>
 void keep_every_other(std::vector<T>& items) {
   for (std::size_t i = 0; 2 * i < items.size(); ++i) items[i] = items[2 * i];
@@ -43,7 +49,8 @@ void keep_every_other(std::vector<T>& items) {
 
 }  // namespace
 
-TrainingRun::TrainingRun(Job& job, std::int64_t number) : job_(job), file_(job.file()), number_(number) {}
+TrainingRun::TrainingRun(Job& job, std::int64_t number, Tallies& all)
+    : job_(job), all_(all), file_(job.file()), number_(number) {}
 
 void TrainingRun::add(const Step& step) {
   if (steps_++ == 0) first_step_ = step.number;
@@ -52,12 +59,12 @@ void TrainingRun::add(const Step& step) {
   batch_.push_back(step);
 }
 
-void TrainingRun::complete(const Step& step) {
+void TrainingRun::add_repeat(Step step) {
   Step& last = batch_.back();
-  if (step.number != last.number) return;
-  for (std::size_t i = 0; i < kQuantities; ++i) {
-    if (step.has(i)) last.set(static_cast<Quantity>(i), step.values[i]);
+  for (std::size_t i = 0; i < kQuantities && step.number == last.number && !last.bad_loss; ++i) {
+    if (!last.has(i)) std::swap(last.values[i], step.values[i]);
   }
+  tally(step, all_);
 }
 
 std::pair<const Step*, std::size_t> TrainingRun::find_recent(std::int64_t number) const {
@@ -69,6 +76,7 @@ std::pair<const Step*, std::size_t> TrainingRun::find_recent(std::int64_t number
 void TrainingRun::end() {
   judge_batch(batch_.size());
   batch_ = {};
+  for (std::size_t i = 0; i < kQuantities; ++i) all_[i].add(steady_[i]);
   if (without_loss_ > 0) {
     job_.remark(
         "loss-vanished",
@@ -99,20 +107,16 @@ void TrainingRun::judge_batch(std::size_t count) {
     follow_loss(step);
     if (i < dropped) {
       last_warmup_step_ = step.number;
+      tally(step, all_);
     } else {
-      for (std::size_t quantity = 0; quantity < kQuantities; ++quantity) {
-        if (step.has(quantity)) steady_[quantity].add(step.values[quantity]);
-      }
       keep_for_trend(step, paces[i]);
     }
-    if (!job_.options().on_sample) continue;
-    for (std::size_t quantity = 0; quantity < kQuantities; ++quantity) {
-      if (!step.has(quantity) && !(quantity == kLoss && step.bad_loss)) continue;
-      job_.emit({.part = number_,
-                 .step = step.number,
-                 .warmup = i < dropped,
-                 .metric = kQuantityNames[quantity],
-                 .value = step.values[quantity]});
+    if (job_.options().on_sample) emit(step, i < dropped);
+  }
+  // One tally at a time, so that its table stays in the cache.
+  for (std::size_t quantity = 0; quantity < kQuantities; ++quantity) {
+    for (const Step& step : steps.subspan(dropped)) {
+      if (step.has(quantity)) steady_[quantity].add(step.values[quantity]);
     }
   }
 
@@ -122,6 +126,17 @@ void TrainingRun::judge_batch(std::size_t count) {
     if (ratio > worst_stall_.ratio) worst_stall_ = {steps[dropped + stall.index].number, ratio};
   }
   batch_.erase(batch_.begin(), batch_.begin() + std::ssize(steps));
+}
+
+void TrainingRun::emit(const Step& step, bool warmup) const {
+  for (std::size_t i = 0; i < kQuantities; ++i) {
+    if (!step.has(i) && (i != kLoss || !step.bad_loss)) continue;
+    job_.emit({.part = number_,
+               .step = step.number,
+               .warmup = warmup,
+               .metric = kQuantityNames[i],
+               .value = step.values[i]});
+  }
 }
 
 void TrainingRun::follow_loss(const Step& step) {

@@ -60,15 +60,18 @@ struct Step {
   }
 };
 
+using Tallies = std::array<stats::Tally, kQuantities>;
+
 /// Steps in ascending order from one start of a program. They are judged in batches, so that any number take
 /// bounded memory; warm-up is looked for in the first batch.
 class TrainingRun {
  public:
-  TrainingRun(Job& job, std::int64_t number);
+  /// By the end, every step has also gone into `all`.
+  TrainingRun(Job& job, std::int64_t number, Tallies& all);
 
   void add(const Step& step);
-  /// Takes from a second print of the last step what the first did not have.
-  void complete(const Step& step);
+  /// A second print of the last step may have more than the first.
+  void add_repeat(Step step);
   void end();
 
   /// One of the latest steps, or null, and how many came after it.
@@ -95,11 +98,13 @@ class TrainingRun {
   };
 
   void judge_batch(std::size_t count);
+  void emit(const Step& step, bool warmup) const;
   void follow_loss(const Step& step);
   void keep_for_trend(const Step& step, double pace);
   void remark_on_pace() const;
 
   Job& job_;
+  Tallies& all_;
   std::string file_;
   std::int64_t number_;
   std::int64_t steps_ = 0;
@@ -110,7 +115,7 @@ class TrainingRun {
   std::int64_t judged_ = 0;
   std::int64_t warmup_ = 0;
   std::int64_t last_warmup_step_ = 0;
-  std::array<stats::Tally, kQuantities> steady_;
+  Tallies steady_;
   std::int64_t stalls_ = 0;
   WorstStall worst_stall_;
 

@@ -24,11 +24,39 @@ void Tally::add(double value) {
   const double distance = value - first_;
   sum_ += distance;
   sum_of_squares_ += distance * distance;
-  while (distinct_ * 2 >= slots_.size()) make_room();
   insert({value, 1});
 }
 
-void Tally::insert(Slot added) {
+void Tally::add(const Tally& other) {
+  if (other.empty()) return;
+  if (empty()) first_ = min_ = max_ = other.first_;
+  count_ += other.count_;
+  min_ = std::min(min_, other.min_);
+  max_ = std::max(max_, other.max_);
+  const double shift = other.first_ - first_;
+  const double total_shift = shift * static_cast<double>(other.count_);
+  sum_ += other.sum_ + total_shift;
+  sum_of_squares_ += other.sum_of_squares_ + shift * (2 * other.sum_ + total_shift);
+  approximate_ = approximate_ || other.approximate_;
+  // Values that arrive in the order of their hashes would pile up in a smaller table.
+  while (slots_.size() < other.slots_.size() && slots_.size() < 2 * max_distinct_) rebuild(2 * slots_.size());
+  for (const Slot& slot : other.slots_) {
+    if (slot.count != 0) insert(slot);
+  }
+}
+
+/// A small table is kept emptier, since each collision costs a mispredicted branch.
+bool Tally::is_crowded() const {
+  constexpr std::size_t kSmallTable = 16'384;
+  return distinct_ * (slots_.size() < std::min(kSmallTable, max_distinct_) ? 8 : 2) >= slots_.size();
+}
+
+inline void Tally::insert(Slot added) {
+  if (is_crowded()) make_room();
+  place(added);
+}
+
+inline void Tally::place(Slot added) {
   const auto key_of = [this](double value) { return std::bit_cast<std::uint64_t>(value) >> ignored_bits_; };
   const std::uint64_t key = key_of(added.value);
   const std::size_t mask = slots_.size() - 1;
@@ -45,16 +73,22 @@ void Tally::insert(Slot added) {
 void Tally::make_room() {
   // Dropping fewer bits at first would merge nothing in numbers of up to seven digits.
   constexpr int kFirstIgnoredBits = 28;
-  constexpr std::size_t kFewestSlots = 16;
-  std::size_t size = slots_.size();
-  if (size == 0 || distinct_ < max_distinct_) {
-    size = std::max(size * 2, kFewestSlots);
-  } else {
-    ignored_bits_ = std::max(ignored_bits_ + 1, kFirstIgnoredBits);
+  while (is_crowded()) {
+    if (slots_.empty() || distinct_ < max_distinct_) {
+      rebuild(2 * slots_.size());
+    } else {
+      ignored_bits_ = std::max(ignored_bits_ + 1, kFirstIgnoredBits);
+      approximate_ = true;
+      rebuild(slots_.size());
+    }
   }
+}
+
+void Tally::rebuild(std::size_t size) {
+  constexpr std::size_t kFewestSlots = 32;
   distinct_ = 0;
-  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size))) {
-    if (slot.count != 0) insert(slot);
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(std::max(size, kFewestSlots)))) {
+    if (slot.count != 0) place(slot);
   }
 }
 
@@ -81,7 +115,7 @@ Summary Tally::summary() const {
                   .p90 = percentile(0.9),
                   .p95 = percentile(0.95),
                   .p99 = percentile(0.99),
-                  .approximate = ignored_bits_ > 0};
+                  .approximate = approximate_};
   if (count_ > 1)
     summary.deviation = std::sqrt(std::max(0.0, sum_of_squares_ - sum_ * sum_ / count) / (count - 1));
   return summary;

@@ -34,6 +34,7 @@ class Tally {
   explicit Tally(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}
 
   void add(double value);
+  void add(const Tally& other);
   bool empty() const { return count_ == 0; }
   /// Must not be empty.
   Summary summary() const;
@@ -46,12 +47,16 @@ class Tally {
   };
 
   void insert(Slot added);
+  void place(Slot added);
+  void rebuild(std::size_t size);
   void make_room();
+  bool is_crowded() const;
 
   std::size_t max_distinct_;
   std::vector<Slot> slots_;
   std::size_t distinct_ = 0;
   int ignored_bits_ = 0;
+  bool approximate_ = false;
   std::int64_t count_ = 0;
   double min_ = 0;
   double max_ = 0;

@@ -53,12 +53,12 @@ class NemoReader : public LineReader {
 
   void read(const Line& line, std::span<const Cue> /*cues*/) override {
     const std::string_view text = line.cut ? without_open_number(line.text) : line.text;
-    std::size_t logger = text.find("DLL ");
+    std::size_t logger = text.find("DLL");
     std::size_t trainer = text.find("Training epoch ");
     std::size_t begin = std::min(logger, trainer);
     if (begin == kNowhere) read_progress_bar(text, line);
     while (begin != kNowhere) {
-      if (begin == logger) logger = text.find("DLL ", begin + 1);
+      if (begin == logger) logger = text.find("DLL", begin + 1);
       if (begin == trainer) trainer = text.find("Training epoch ", begin + 1);
       const std::size_t end = std::min(logger, trainer);
       if (const std::optional<Step> step = read_step(text.substr(begin, end - begin))) {

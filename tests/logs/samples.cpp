@@ -1,0 +1,83 @@
+#include "samples.h"
+
+#include <fmt/format.h>
+
+#include "base/yaml/yaml.h"
+#include "logs/log_views.h"
+
+namespace paceline::logs {
+
+std::string megatron_line(int step, double ms, std::string_view loss) {
+  return fmt::format(
+      " iteration {:8}/  900000 | consumed samples: {:8} | elapsed time per iteration (ms): {:.1f} | "
+      "throughput per "
+      "GPU (TFLOP/s/GPU): {:.1f} | global batch size:    64 |{} loss scale: 1.0 | number of skipped "
+      "iterations:   0 "
+      "| number of nan iterations:   0 |\n",
+      step, step * 64, ms, 400'000 / ms, loss.empty() ? "" : fmt::format(" lm loss: {} |", loss));
+}
+
+std::string megatron_log(const std::vector<double>& times_ms, int first_step) {
+  std::string log;
+  for (const double ms : times_ms) log += megatron_line(first_step++, ms);
+  return log;
+}
+
+std::vector<std::string> sample_logs() {
+  return {
+      megatron_log({9000, 1010, 1000, 990}) + "    save-checkpoint ......: (1400.5, 1500.0)\n",
+      "Training epoch 0, iteration 0/9 | global_step: 0 | reduced_train_loss: 3.5 | train_step_timing in s: "
+      "9.5\n"
+      "Training epoch 1, iteration 0/9 | global_step: 1 | reduced_train_loss: 3.25 | train_step_timing in s: "
+      "1.5\n",
+      "step:  1  loss: 12.25  memory: 13.92GiB(7.25%)  tps: 1,340  tflops: 11.78  mfu: 0.91%\n"
+      "step:  2  loss: 11.50  memory: 17.35GiB(9.04%)  tps: 37,515  tflops: 1,029.73  mfu: 25.36%\n",
+      std::string(kNcclHeader) + std::string(kNcclRows) +
+          "# Out of bounds values : 0 OK\n# Avg bus bandwidth : 136.72\n",
+      "# OSU MPI Allreduce Latency Test v7.4\n# Datatype: MPI_CHAR.\n# Size  Avg Latency(us)  Min "
+      "Latency(us)\n"
+      "4    4.25   1.50\n8    4.50   1.75\n",
+      "======= Serving Benchmark Result =======\nSuccessful requests:    80  \n"
+      "Peak output token throughput (tok/s):  1152.00\nOutput token throughput (tok/s):  848.25 \n"
+      "Total Token throughput (tok/s): 1674.50\n---Time to First Token---\nMean TTFT (ms):  219.75\n"
+      "P99.9 E2EL (ms): 900.50\n==================\n",
+      ":::MLLOG {\"time_ms\": 1000, \"key\": \"run_start\", \"value\": null, \"metadata\": {}}\n"
+      ":::MLLOG {\"time_ms\": 2000, \"key\": \"eval_accuracy\", \"value\": 0.75, \"metadata\": {}}\n"
+      ":::MLLOG {\"time_ms\": 61500, \"key\": \"run_stop\", \"value\": null, \"metadata\": {\"status\": "
+      "\"success\"}}\n",
+      "loading\nperformance: 1,255.4 samples_per_second\n",
+      "Traceback (most recent call last):\n  File \"train.py\", line 1, in <module>\nKeyError: 'lr'\n",
+  };
+}
+
+LogReport read_text(std::string_view text, const ReadOptions& options, std::size_t piece) {
+  LogReader reader(options);
+  ByteSource source("log", text, piece);
+  reader.read(source);
+  return std::move(reader).finish();
+}
+
+LogReport read_texts(const std::vector<NamedText>& files, const ReadOptions& options) {
+  LogReader reader(options);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    ByteSource source(std::to_string(i), files[i].text);
+    reader.read(source, files[i].rank);
+  }
+  return std::move(reader).finish();
+}
+
+Value json_of(const LogReport& report) { return to_value(report, "log", {}); }
+
+std::string remark_of(const LogReport& report, std::string_view kind) {
+  for (const Remark& remark : report.remarks) {
+    if (remark.kind == kind) return remark.text;
+  }
+  return {};
+}
+
+ReadOptions options_from(std::string_view yaml) {
+  const Value document = parse_yaml(yaml, "logs.yaml");
+  return {.settings = read_log_settings(Field(document, "logs.yaml"))};
+}
+
+}  // namespace paceline::logs
