@@ -1,0 +1,178 @@
+#include "trace/export/views.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/process.h"
+#include "trace/traffic.h"
+
+namespace paceline::trace::exporting {
+namespace {
+
+constexpr std::array<std::string_view, 4> kStateNames{"completed", "unfinished", "issued", "failed"};
+
+/// A span under construction, whose type follows from the arguments that it gets.
+class SpanDraft {
+ public:
+  SpanDraft(NameId name, std::string_view category, EventTable& table)
+      : table_(table), type_{.name = name, .category = table.names.intern(category)} {}
+
+  void add(std::string_view key, ArgumentType type, std::uint64_t value) {
+    type_.keys.push_back({table_.names.intern(key), type});
+    values_.push_back(static_cast<std::int64_t>(value));
+  }
+  void add(std::string_view key, std::string_view text) {
+    add(key, ArgumentType::kText, table_.names.intern(text));
+  }
+
+  Span& put_on(Track& track, Nanoseconds begin, Nanoseconds end) {
+    return track.add(table_.span_type_id(type_), begin, end, values_);
+  }
+
+ private:
+  EventTable& table_;
+  SpanType type_;
+  std::vector<std::int64_t> values_;
+};
+
+void add_operation_tracks(Rank& rank, EventTable& table) {
+  std::map<CommunicatorId, Track*> tracks;
+  for (std::uint32_t place = 0; place < rank.operations.size(); ++place) {
+    const Operation& operation = rank.operations[place];
+    const Call& call = table.call_of(operation);
+    Track*& track = tracks[operation.communicator];
+    if (track == nullptr)
+      track = &rank.tracks.emplace_back(Track{.name = table.communicators[operation.communicator].name});
+
+    SpanDraft span(call.name, "operation", table);
+    if (operation.sequence != kNoSequence) span.add("sequence", ArgumentType::kUnsigned, operation.sequence);
+    if (operation.bytes != kUnknownBytes) span.add("bytes", ArgumentType::kUnsigned, operation.bytes);
+    if (call.data_type != 0) span.add("type", ArgumentType::kText, call.data_type);
+    if (operation.peer != kNoRank) {
+      span.add(has_root(call.kind) ? "root" : "peer", ArgumentType::kInteger,
+               static_cast<std::uint64_t>(operation.peer));
+    }
+    span.add("result", kStateNames[static_cast<std::size_t>(operation.state)]);
+    // What is over, but not known when, is an instant.
+    const Nanoseconds end =
+        operation.state == State::kUnfinished ? kNoTime : std::max(operation.end, operation.begin);
+    span.put_on(*track, operation.begin, end).operation = place;
+  }
+}
+
+void add_running_total(const char* name, std::vector<CounterSample> steps, Nanoseconds start, Rank& rank) {
+  if (steps.empty()) return;
+  steps.insert(steps.begin(), {start, 0});
+  std::ranges::stable_sort(steps, {}, &CounterSample::time);
+  for (std::size_t next = 1; next < steps.size(); ++next) steps[next].value += steps[next - 1].value;
+  rank.counters.push_back({.name = name, .unit = "bytes", .samples = std::move(steps)});
+}
+
+void add_byte_counters(int number, Rank& rank, const EventTable& table) {
+  std::vector<CounterSample> sent;
+  std::vector<CounterSample> received;
+  Nanoseconds start = kLatestTime;
+  for (const Operation& operation : rank.operations) {
+    if (operation.state == State::kUnfinished || operation.state == State::kFailed) continue;
+    start = std::min(start, operation.begin);
+    const Nanoseconds time = std::max(operation.begin, operation.end);
+    const Traffic traffic = traffic_of(table, number, operation);
+    if (traffic.sent > 0) sent.push_back({time, static_cast<double>(*traffic.sent)});
+    if (traffic.received > 0) received.push_back({time, static_cast<double>(*traffic.received)});
+  }
+  add_running_total("bytes sent", std::move(sent), start, rank);
+  add_running_total("bytes received", std::move(received), start, rank);
+}
+
+/// Turns one thread's samples into a flame chart, in which a frame lasts for as long as samples show it.
+class FlameChart {
+ public:
+  FlameChart(Track& track, EventTable& table) : track_(track), table_(table) {}
+
+  /// `samples` are in the order of time.
+  void draw(const std::vector<StackSample>& samples) {
+    const Nanoseconds period = usual_period(samples);
+    for (std::size_t place = 0; place < samples.size(); ++place) {
+      const Nanoseconds time = samples[place].time;
+      // A thread that sleeps gives no samples.
+      const bool runs_on = place + 1 < samples.size() && (samples[place + 1].time - time) / 2 <= period;
+      show(samples[place].frame, time, runs_on ? samples[place + 1].time : time + period);
+      if (!runs_on) shown_.clear();
+    }
+  }
+
+ private:
+  struct Shown {
+    std::uint32_t frame;
+    std::size_t span;
+  };
+
+  static Nanoseconds usual_period(const std::vector<StackSample>& samples) {
+    std::vector<Nanoseconds> gaps;
+    for (std::size_t next = 1; next < samples.size(); ++next)
+      gaps.push_back(samples[next].time - samples[next - 1].time);
+    if (gaps.empty()) return kMillisecond;
+    const auto middle = gaps.begin() + (std::ssize(gaps) - 1) / 2;
+    std::nth_element(gaps.begin(), middle, gaps.end());
+    return std::clamp<Nanoseconds>(*middle, 1, kSecond);
+  }
+
+  void show(std::uint32_t innermost, Nanoseconds begin, Nanoseconds end) {
+    const std::vector<StackFrame>& frames = table_.frames();
+    std::vector<std::uint32_t> stack;
+    for (std::uint32_t frame = innermost; frame < frames.size(); frame = frames[frame].caller)
+      stack.push_back(frame);
+    std::ranges::reverse(stack);
+    const auto first_new = std::ranges::mismatch(shown_, stack, {}, &Shown::frame).in1;
+    shown_.erase(first_new, shown_.end());
+    for (const Shown& shown : shown_) track_.spans[shown.span].end = end;
+    while (shown_.size() < stack.size()) {
+      const std::uint32_t frame = stack[shown_.size()];
+      SpanDraft span(frames[frame].function, "sample", table_);
+      if (frames[frame].module != 0) span.add("module", ArgumentType::kText, frames[frame].module);
+      shown_.push_back({frame, track_.spans.size()});
+      span.put_on(track_, begin, end);
+    }
+  }
+
+  Track& track_;
+  EventTable& table_;
+  /// From the outermost frame.
+  std::vector<Shown> shown_;
+};
+
+void add_stack_tracks(Rank& rank, EventTable& table) {
+  std::map<std::uint32_t, std::vector<StackSample>> by_thread;
+  for (const StackSample& sample : rank.stack_samples) by_thread[sample.track].push_back(sample);
+  for (auto& [thread, samples] : by_thread) {
+    std::ranges::stable_sort(samples, {}, &StackSample::time);
+    Track& track = rank.tracks.emplace_back(Track{.name = rank.tracks.at(thread).name + ", sampled stacks"});
+    FlameChart(track, table).draw(samples);
+  }
+}
+
+void add_ending(Rank& rank, EventTable& table) {
+  const Ending& ending = rank.ending;
+  std::string words;
+  if (ending.fate == Fate::kExited) words = ExitStatus{.code = ending.code}.describe();
+  if (ending.fate == Fate::kSignalled) words = ExitStatus{.signal = ending.code}.describe();
+  if (ending.fate == Fate::kAborted) words = "aborted with " + std::to_string(ending.code);
+  if (ending.fate == Fate::kVanished) words = "vanished";
+  const Nanoseconds time = ending.time != kNoTime ? ending.time : ending.last_alive;
+  if (words.empty() || time == kNoTime) return;
+  SpanDraft(table.names.intern(words), "process", table)
+      .put_on(rank.tracks.emplace_back(Track{.name = "process"}), time, time);
+}
+
+}  // namespace
+
+void add_views(EventTable& table) {
+  for (auto& [number, rank] : table.ranks) {
+    if (rank.tracks.empty()) add_operation_tracks(rank, table);
+    add_byte_counters(number, rank, table);
+    add_stack_tracks(rank, table);
+    add_ending(rank, table);
+  }
+}
+
+}  // namespace paceline::trace::exporting
