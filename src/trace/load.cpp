@@ -8,6 +8,9 @@
 #include "base/text.h"
 #include "logs/byte_source.h"
 #include "trace/flight_recorder/reader.h"
+#include "trace/kineto/reader.h"
+#include "trace/npkit/reader.h"
+#include "trace/telemetry/reader.h"
 
 namespace paceline::trace {
 namespace {
@@ -25,6 +28,8 @@ struct Format {
 /// Of several in one folder the first is read, as it says most about a fault.
 constexpr std::array kFormats = {
     Format{Source::kFlightRecorder, is_flight_recorder_file, read_flight_recorder},
+    Format{Source::kKineto, is_kineto_file, read_kineto},
+    Format{Source::kNpkit, is_npkit_file, read_npkit},
 };
 
 struct Found {
@@ -82,6 +87,8 @@ Found find_traces(const fs::path& path) {
         std::ranges::find_if(kFormats, [&](const Format& each) { return each.recognises(candidate); });
     if (format != kFormats.end()) {
       found.files[static_cast<std::size_t>(format - kFormats.begin())].push_back(file);
+    } else if (is_telemetry_file(candidate)) {
+      found.telemetry.push_back(file);
     } else if (is_pickle(head)) {
       found.other_pickle = file;
     }
@@ -139,6 +146,7 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
     is_read = true;
   }
   if (!is_read) fail_for_lack_of_traces(path, found);
+  read_telemetry(found.telemetry, options, table);
   for (const std::string& message : found.unreadable) table.warn(message);
   return table;
 }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+// What every stand-in has: a healthy device, one that has no power reading, and one that fails after a while.
+namespace stand_in {
+
+inline constexpr unsigned kDevices = 3;
+inline constexpr unsigned kWithoutPower = 1;
+inline constexpr unsigned kFailing = 2;
+inline constexpr int kGoodReadings = 2;
+
+inline constexpr unsigned kBusyPercent = 87;
+inline constexpr unsigned kWatts = 412;
+inline constexpr unsigned kDegrees = 63;
+inline constexpr std::uint64_t kUsedBytes = std::uint64_t{70} << 30;
+
+/// Call it once for each reading of how busy a device is. The device recovers, which must not bring it back.
+inline bool fails_now(std::uintptr_t device) {
+  static int readings = 0;
+  return device == kFailing && readings++ == kGoodReadings;
+}
+
+}  // namespace stand_in
