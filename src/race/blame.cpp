@@ -36,6 +36,12 @@ Verdict blame(const Sightings& sightings, int culprit, std::string reason) {
   return {*sightings.front(), ranks_of(sightings), {culprit}, {}, std::move(reason)};
 }
 
+Verdict presume(const Sightings& sightings, int culprit, std::string reason) {
+  Verdict verdict = blame(sightings, culprit, std::move(reason));
+  verdict.presumed = true;
+  return verdict;
+}
+
 Verdict doubt(const Sightings& sightings, std::vector<int> suspects, std::string reason) {
   return {*sightings.front(), ranks_of(sightings), {}, std::move(suspects), std::move(reason)};
 }
@@ -83,21 +89,23 @@ Convictions convict_by_paths(const Plan& plan, const std::vector<Damage>& seen) 
   }
 }
 
-Verdict judge_gathered_chunk(const Plan& plan, int source, const Sightings& sightings, bool trust_lone) {
+Verdict judge_gathered_chunk(const Plan& plan, int source, const Sightings& sightings) {
   const std::vector<int> observers = ranks_of(sightings);
   const int others = static_cast<int>(observers.size() - std::ranges::count(observers, source));
   const bool alike = std::ranges::all_of(
       sightings, [&](const Damage* damage) { return damage->digest == sightings.front()->digest; });
   if (others == 0) return blame(sightings, source, "only its own copy of its own chunk is wrong");
   if (others == plan.ranks - 1 && observers.size() >= 2 && alike) {
-    return blame(sightings, source, "every receiver sees the same damage in its chunk");
+    const bool own_copy_too = others < static_cast<int>(observers.size());
+    return (own_copy_too ? blame : presume)(sightings, source,
+                                            "every receiver sees the same damage in its chunk");
   }
   if (observers.size() > 1) {
     return doubt(sightings, all_ranks(plan),
                  "the receivers disagree, and any rank may have passed the chunk on");
   }
-  if (plan.ranks > 2 && trust_lone) {
-    return blame(sightings, observers.front(), "the other ranks received the same chunk intact");
+  if (plan.ranks > 2) {
+    return presume(sightings, observers.front(), "the other ranks received the same chunk intact");
   }
   return doubt(sightings, {std::min(source, observers.front()), std::max(source, observers.front())},
                "the send buffer was intact, so the damage arose between the two");
@@ -105,7 +113,7 @@ Verdict judge_gathered_chunk(const Plan& plan, int source, const Sightings& sigh
 
 Verdict judge_sum(const Plan& plan, Operation operation, const Sightings& sightings) {
   if (operation == Operation::kAllReduce && sightings.size() == 1 && plan.ranks > 2) {
-    return blame(sightings, sightings.front()->place.rank, "the other ranks received the same sum intact");
+    return presume(sightings, sightings.front()->place.rank, "the other ranks received the same sum intact");
   }
   return doubt(sightings, all_ranks(plan), "every rank's term was intact, and all ranks share in the sum");
 }
@@ -117,22 +125,7 @@ struct TaskEvidence {
   std::map<int, Sightings> outputs;
 };
 
-/// A sender that damages one transmission here and one there looks like several faulty receivers.
-bool lone_sightings_share_a_source(const Plan& plan, const std::map<int, TaskEvidence>& tasks) {
-  std::set<int> sources;
-  std::set<int> observers;
-  for (const auto& [task, evidence] : tasks) {
-    if (plan.task(task).operation != Operation::kAllGather) continue;
-    for (const auto& [source, sightings] : evidence.outputs) {
-      if (sightings.size() != 1) continue;
-      sources.insert(source);
-      observers.insert(sightings.front()->place.rank);
-    }
-  }
-  return sources.size() == 1 && observers.size() > 1;
-}
-
-void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evidence, bool trust_lone,
+void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evidence,
                 std::vector<Verdict>& verdicts) {
   for (const auto& [rank, inputs] : evidence.inputs) {
     Sightings sightings = inputs;
@@ -148,7 +141,7 @@ void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evide
     } else if (evidence.inputs.contains(source)) {
       continue;
     } else if (operation == Operation::kAllGather) {
-      verdicts.push_back(judge_gathered_chunk(plan, source, sightings, trust_lone));
+      verdicts.push_back(judge_gathered_chunk(plan, source, sightings));
     } else {
       for (const Damage* damage : sightings) {
         const int observer = damage->place.rank;
@@ -160,6 +153,27 @@ void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evide
         }
       }
     }
+  }
+}
+
+/// On a ring, one faulty rank's damage shows on all ranks, on some or on one, by where the chunk started. So
+/// a presumption falls when other evidence points elsewhere.
+void test_presumptions(const Plan& plan, const Convictions& convicted, std::vector<Verdict>& verdicts) {
+  std::set<int> presumed;
+  bool passed_on = false;
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.presumed) presumed.insert(verdict.culprits.front());
+    const bool gathered = plan.task(verdict.damage.place.task).operation == Operation::kAllGather;
+    passed_on = passed_on || (gathered && verdict.culprits.empty());
+  }
+  if (convicted.empty() && presumed.size() == 1 && !passed_on) return;
+  for (Verdict& verdict : verdicts) {
+    if (!verdict.presumed || convicted.contains(verdict.culprits.front())) continue;
+    verdict = {verdict.damage,
+               verdict.observers,
+               {},
+               all_ranks(plan),
+               "other damage in this iteration points elsewhere, and any rank may have passed the data on"};
   }
 }
 
@@ -180,12 +194,12 @@ std::vector<Verdict> judge(const Plan& plan, const std::vector<Damage>& seen) {
   }
 
   std::vector<Verdict> verdicts;
-  const bool trust_lone = !lone_sightings_share_a_source(plan, tasks);
   for (const auto& [task, evidence] : tasks) {
-    judge_task(plan, plan.task(task).operation, evidence, trust_lone, verdicts);
+    judge_task(plan, plan.task(task).operation, evidence, verdicts);
   }
 
   const Convictions convicted = convict_by_paths(plan, seen);
+  test_presumptions(plan, convicted, verdicts);
   for (Verdict& verdict : verdicts) {
     if (verdict.suspects.empty()) continue;
     std::string reason;

@@ -17,6 +17,8 @@ struct Verdict {
   std::vector<int> culprits;
   std::vector<int> suspects;
   std::string reason;
+  /// It rests on who saw the damage, and a follow-up may overturn it.
+  bool presumed = false;
 };
 
 /// Judges all that the ranks saw in one iteration and its follow-up. A rank with no entry for a task must

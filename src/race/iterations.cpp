@@ -48,15 +48,19 @@ std::string operations_in_doubt(const Plan& plan, const std::vector<Verdict>& ve
   std::set<char> operations;
   for (const Verdict& verdict : verdicts) {
     const Operation operation = plan.task(verdict.damage.place.task).operation;
-    if (verdict.culprits.empty()) operations.insert(static_cast<char>('a' + static_cast<int>(operation)));
+    if (verdict.culprits.empty() || verdict.presumed)
+      operations.insert(static_cast<char>('a' + static_cast<int>(operation)));
   }
   return {operations.begin(), operations.end()};
 }
 
 bool is_planted(const Verdict& verdict, const Testimony& testimony) {
-  return std::ranges::any_of(verdict.culprits.empty() ? verdict.suspects : verdict.culprits, [&](int rank) {
-    return testimony.struck.contains({verdict.damage.place.task, rank});
-  });
+  const auto has_struck = [&](const std::vector<int>& ranks) {
+    return std::ranges::any_of(
+        ranks, [&](int rank) { return testimony.struck.contains({verdict.damage.place.task, rank}); });
+  };
+  return has_struck(verdict.culprits) || has_struck(verdict.suspects) ||
+         has_struck({verdict.damage.place.rank});
 }
 
 void investigate(const Rank& rank, std::int64_t iteration, std::vector<Damage> own) {

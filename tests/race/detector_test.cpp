@@ -196,7 +196,7 @@ TEST(RaceBlame, GatherNamesTheSenderOrTheLoneReceiver) {
   EXPECT_EQ(gather(4).output(2, {0, 1, 3}).culprits(), Ranks{2});
   EXPECT_EQ(gather(4).output(2, {3}).culprits(), Ranks{3});
   EXPECT_EQ(gather(4).output(2, {2}).culprits(), Ranks{2});
-  EXPECT_EQ(gather(4).output(2, {3}).output(0, {1}).culprits(), (Ranks{1, 3}));
+  EXPECT_EQ(gather(4).output(2, {3}).output(0, {3}).culprits(), Ranks{3});
   EXPECT_EQ(gather(2).output(1, {0, 1}).culprits(), Ranks{1});
 }
 
@@ -209,6 +209,15 @@ TEST(RaceBlame, GatherNamesNobodyWhenTheEvidenceFitsSeveral) {
   EXPECT_THAT(gather(3).output(0, {1}, 7).output(0, {2}, 8).culprits(), IsEmpty());
   // A sender that damages another transmission each time.
   EXPECT_THAT(gather(4).output(0, {1}).output(0, {2}, 1, 1).culprits(), IsEmpty());
+}
+
+TEST(RaceBlame, AFaultyRankOnARingDoesNotFrameItsNeighbour) {
+  // Rank 2 damages what it receives, and passes it on.
+  Scene first_hop = Scene(Operation::kAllGather, 4).output(1, {2, 3, 0});
+  EXPECT_TRUE(first_hop.verdicts().at(0).presumed);
+  EXPECT_THAT(Scene(first_hop).output(0, {2, 3}).culprits(), IsEmpty());
+  EXPECT_THAT(Scene(first_hop).output(3, {2}).culprits(), IsEmpty());
+  EXPECT_EQ(first_hop.follow_up(0, {2}).follow_up(1, {2}).culprits(), Ranks{2});
 }
 
 TEST(RaceBlame, AllToAllNeedsMoreThanOnePath) {
