@@ -49,6 +49,7 @@ std::vector<Finding> hang_or_crash(const std::optional<Finding>& hang, const std
 
 bool follows_from(const Finding& finding, const Mismatch& mismatch, const EventTable& table) {
   if (mismatch.survived) return false;
+  if (mismatch.is_unseen && finding.kind == FindingKind::kHang) return true;
   const std::vector<int>& members = table.communicators[mismatch.communicator].members;
   const auto is_member = [&](int rank) { return std::ranges::find(members, rank) != members.end(); };
   return finding.ranks.empty() || members.empty() || std::ranges::any_of(finding.ranks, is_member);

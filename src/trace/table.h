@@ -39,6 +39,8 @@ struct Ending {
   Nanoseconds last_alive = kNoTime;
   /// How long after `last_alive` it may have lived on unseen: the heartbeat's period.
   Nanoseconds heartbeat = 0;
+
+  bool is_clean_exit() const { return fate == Fate::kExited && code == 0; }
 };
 
 struct Rank {

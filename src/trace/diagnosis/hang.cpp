@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "trace/diagnosis/deadlock.h"
@@ -119,9 +120,7 @@ class HangFinder {
     // Its record stopped while it went on, so there is no telling.
     if (!standing.is_known)
       return options_.stopped != StopReason::kHang && !record->second.operations.empty();
-    const Fate fate = record->second.ending.fate;
-    const bool has_left = fate == Fate::kExited && record->second.ending.code == 0;
-    return !has_left && quiet_time(rank) < patience / 2;
+    return !record->second.ending.is_clean_exit() && quiet_time(rank) < patience / 2;
   }
 
   Nanoseconds longest_wait(const std::vector<int>& ranks) const {
@@ -158,7 +157,7 @@ class HangFinder {
                          passed ? "other members have finished" : "every member has entered");
     }
     std::string text = "is in no operation";
-    if (record.ending.fate == Fate::kExited && record.ending.code == 0) {
+    if (record.ending.is_clean_exit()) {
       text = "has exited";
     } else if (standing.is_silent) {
       text = "stopped showing signs of life outside any operation";
@@ -167,13 +166,22 @@ class HangFinder {
     return fmt::format("{}; its last was {}", text, operation_text(table_, record.operations.back()));
   }
 
-  std::string evidence_against(int rank) const {
-    const Hold& hold = chief_hold_awaiting(rank);
-    std::vector<int> waiters = hold.waiters;
-    std::erase(waiters, rank);
-    return sentence(rank_text(table_, rank) + " " + state_of(rank)) + " " +
-           sentence(fmt::format("{} waited for it{} in {}", ranks_text(waiters), for_how_long(waiters),
-                                operation_text(table_, *hold.operation)));
+  /// Culprits that were awaited in one operation share a sentence on it.
+  std::string evidence_against(const std::vector<int>& culprits) const {
+    std::vector<std::string> sentences;
+    std::set<const Hold*> holds;
+    for (const int rank : culprits) {
+      sentences.push_back(sentence(rank_text(table_, rank) + " " + state_of(rank)));
+      holds.insert(&chief_hold_awaiting(rank));
+    }
+    for (const Hold* hold : holds) {
+      std::vector<int> waiters = hold->waiters;
+      std::erase_if(waiters, [&](int rank) { return std::ranges::count(culprits, rank) > 0; });
+      sentences.push_back(
+          sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters),
+                               operation_text(table_, *hold->operation))));
+    }
+    return join(sentences, " ");
   }
 
   Finding blame(const std::vector<DeadEnd>& ends, const std::vector<int>& stalled) const {
@@ -185,6 +193,7 @@ class HangFinder {
     std::vector<int> unknown;
     std::vector<int> in_cycles;
     std::vector<std::string> evidence;
+    std::vector<int> described;
     std::size_t blamed = 0;
     for (const DeadEnd& end : ends) {
       if (some_are_known && !is_known(end)) {
@@ -192,20 +201,20 @@ class HangFinder {
         continue;
       }
       const bool is_described = blamed++ < kMostCulpritsDescribed;
-      Blame each{end.ranks};
-      if (end.is_cycle) {
-        each = explain_deadlock(table_, graph_, end.ranks);
-        in_cycles.insert(in_cycles.end(), end.ranks.begin(), end.ranks.end());
-      } else if (is_described) {
-        each.evidence = evidence_against(end.ranks.front());
-      }
+      const Blame each = end.is_cycle ? explain_deadlock(table_, graph_, end.ranks) : Blame{end.ranks};
       culprits.insert(culprits.end(), each.ranks.begin(), each.ranks.end());
-      if (is_described) evidence.push_back(std::move(each.evidence));
+      if (end.is_cycle) in_cycles.insert(in_cycles.end(), end.ranks.begin(), end.ranks.end());
+      if (is_described && end.is_cycle) evidence.push_back(each.evidence);
+      if (is_described && !end.is_cycle) described.push_back(end.ranks.front());
     }
-    if (blamed > evidence.size())
-      evidence.push_back(fmt::format("There are {} more.", blamed - evidence.size()));
+    if (!described.empty()) evidence.insert(evidence.begin(), evidence_against(described));
+    if (blamed > kMostCulpritsDescribed) {
+      evidence.push_back(fmt::format("There are {} more such cases.", blamed - kMostCulpritsDescribed));
+    }
     const std::vector<int> waiting = graph_.held_up_by(culprits);
-    if (!waiting.empty()) evidence.push_back(fmt::format("In all that holds up {}.", ranks_text(waiting)));
+    if (!waiting.empty()) {
+      evidence.push_back(fmt::format("This holds up {} of the {} ranks.", waiting.size(), table_.world_size));
+    }
     if (!unknown.empty()) {
       evidence.push_back(fmt::format("Also awaited, but with no record to tell culprit from victim: {}.",
                                      ranks_text(unknown)));

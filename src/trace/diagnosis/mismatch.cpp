@@ -217,7 +217,8 @@ std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& m
   std::vector<Mismatch> mismatches;
   for (const Dispute& dispute : disputes) {
     Mismatch next{judge(table, matching, dispute), dispute.series->communicator,
-                  dispute.agreements_since >= kAgreementsToSurvive};
+                  dispute.agreements_since >= kAgreementsToSurvive,
+                  dispute.operation().state == State::kIssued};
     const auto same = std::ranges::find(mismatches, next.finding.ranks,
                                         [](const Mismatch& each) { return each.finding.ranks; });
     if (same == mismatches.end()) {

@@ -12,6 +12,8 @@ struct Mismatch {
   CommunicatorId communicator = 0;
   /// The ranks went on in step, so it explains no later hang or crash.
   bool survived = false;
+  /// The trace sees only its queueing, and so cannot follow who came to wait for it.
+  bool is_unseen = false;
 };
 
 /// Each communicator's first collective on whose kind, size, type, root or reduction the members disagree,

@@ -2,31 +2,17 @@
 
 #include <algorithm>
 
+#include "trace/diagnosis/queues.h"
+
 namespace paceline::trace {
 namespace {
 
 /// Ten heartbeats, which even a busy machine manages.
 constexpr Nanoseconds kSilence = kSecond;
 
-using Key = Standing::CountKey;
-
-Key key_of(const EventTable& table, const Operation& operation) {
-  const Communicator& communicator = table.communicators[operation.communicator];
-  const OperationKind kind = table.kind_of(operation);
-  if (is_point_to_point(kind)) {
-    return {operation.communicator, static_cast<int>(kind), communicator.rank_at(operation.peer)};
-  }
-  const bool apart = operation.sequence == kNoSequence || communicator.numbering == Numbering::kCountedByKind;
-  return {operation.communicator, apart ? static_cast<int>(kind) : -1, kNoRank};
-}
-
 /// A collective without a number, such as MPI_Finalize, happens once.
 std::uint64_t number_of(const Operation& operation) {
   return operation.sequence == kNoSequence ? 0 : operation.sequence;
-}
-
-bool is_queued_work(const Operation& operation) {
-  return operation.timing == Timing::kEnqueue || operation.timing == Timing::kDevice;
 }
 
 /// A rank whose last operation failed was still waiting in it, as far as the others are concerned.
@@ -68,54 +54,6 @@ void count_operations(const EventTable& table, const Rank& rank, Standing& stand
   }
 }
 
-/// Answers whether an operation cannot have finished, because a known partner never issued its part.
-class Laggards {
- public:
-  Laggards(const EventTable& table, const std::vector<Standing>& standings)
-      : table_(table), standings_(standings) {}
-
-  bool hold_up(int rank, const Operation& operation) {
-    if (operation.sequence == kNoSequence) return false;
-    const OperationKind kind = table_.kind_of(operation);
-    if (is_point_to_point(kind)) return holds_up_message(rank, operation, kind);
-    const Key key = key_of(table_, operation);
-    const auto [first_missing, is_new] = first_missing_.try_emplace(key, kNoSequence);
-    if (is_new) first_missing->second = first_that_a_member_lacks(key);
-    return operation.sequence >= first_missing->second;
-  }
-
- private:
-  std::uint64_t first_that_a_member_lacks(const Key& key) const {
-    std::uint64_t first = kNoSequence;
-    for (const int member : table_.communicators[std::get<0>(key)].members) {
-      if (member < 0 || member >= table_.world_size) continue;
-      const Standing& standing = standings_[static_cast<std::size_t>(member)];
-      if (!standing.is_known) continue;
-      if (const auto count = standing.counts.find(key); count != standing.counts.end()) {
-        first = std::min(first, count->second.last_issued + 1);
-      } else if (table_.ranks.at(member).dropped == 0) {
-        first = 0;
-      }
-    }
-    return first;
-  }
-
-  bool holds_up_message(int rank, const Operation& operation, OperationKind kind) const {
-    const int peer = table_.communicators[operation.communicator].rank_at(operation.peer);
-    if (peer < 0 || peer >= table_.world_size || !is_queued_work(operation)) return false;
-    const Standing& standing = standings_[static_cast<std::size_t>(peer)];
-    if (!standing.is_known) return false;
-    const auto other_end = kind == OperationKind::kSend ? OperationKind::kReceive : OperationKind::kSend;
-    const auto count = standing.counts.find({operation.communicator, static_cast<int>(other_end), rank});
-    if (count == standing.counts.end()) return table_.ranks.at(peer).dropped == 0;
-    return count->second.last_issued < operation.sequence;
-  }
-
-  const EventTable& table_;
-  const std::vector<Standing>& standings_;
-  std::map<Key, std::uint64_t> first_missing_;
-};
-
 /// The calls that the rank's threads are blocked in.
 void add_open_calls(const EventTable& table, const Rank& rank, Standing& standing) {
   Nanoseconds last_done = kNoTime;
@@ -139,29 +77,20 @@ void add_open_calls(const EventTable& table, const Rank& rank, Standing& standin
   if (const Operation* failure = final_failure(table, rank)) standing.stuck_in = {failure};
 }
 
-/// The oldest work that has not finished on a device, with what was launched together with it.
-void add_oldest_queued(int number, const Rank& rank, Laggards& laggards, Standing& standing) {
-  const auto is_stuck = [&](const Operation& operation) {
-    if (operation.captured) return false;
-    if (!is_queued_work(operation)) {
-      // A rank that polls for a collective is in no call.
-      return operation.timing == Timing::kRequest && operation.state == State::kUnfinished &&
-             laggards.hold_up(number, operation);
-    }
-    return operation.state == State::kUnfinished ||
-           (operation.state == State::kIssued && laggards.hold_up(number, operation));
-  };
-  auto next = std::ranges::find_if(rank.operations, is_stuck);
-  if (next == rank.operations.end() || (!is_queued_work(*next) && !standing.stuck_in.empty())) return;
-  do {
-    if (is_stuck(*next)) standing.stuck_in.push_back(&*next);
-  } while (++next != rank.operations.end() && next->with_previous);
-}
-
 }  // namespace
 
+CountKey key_of(const EventTable& table, const Operation& operation) {
+  const Communicator& communicator = table.communicators[operation.communicator];
+  const OperationKind kind = table.kind_of(operation);
+  if (is_point_to_point(kind)) {
+    return {operation.communicator, static_cast<int>(kind), communicator.rank_at(operation.peer)};
+  }
+  const bool apart = operation.sequence == kNoSequence || communicator.numbering == Numbering::kCountedByKind;
+  return {operation.communicator, apart ? static_cast<int>(kind) : -1, kNoRank};
+}
+
 Stage Standing::stage_of(const EventTable& table, const Operation& collective) const {
-  const Key key = key_of(table, collective);
+  const CountKey key = key_of(table, collective);
   const std::uint64_t number = number_of(collective);
   const auto is_same = [&](const Operation* own) {
     return number_of(*own) == number && key_of(table, *own) == key;
@@ -190,21 +119,16 @@ std::vector<Standing> find_standings(const EventTable& table) {
     last_heartbeat = std::max(last_heartbeat, rank.ending.last_alive);
   }
 
-  Laggards laggards(table, standings);
   for (const auto& [number, rank] : table.ranks) {
     Standing& standing = standings[static_cast<std::size_t>(number)];
-    const Ending& ending = rank.ending;
-    const bool left_content =
-        ending.fate == Fate::kExited && ending.code == 0 && final_failure(table, rank) == nullptr;
     if (!standing.is_known) continue;
     add_open_calls(table, rank, standing);
-    // What a rank leaves behind as it exits was never waited for. An open call was cut off by a signal's
-    // handler.
-    if (!left_content) add_oldest_queued(number, rank, laggards, standing);
+    const Ending& ending = rank.ending;
     standing.is_silent = ending.heartbeat > 0 && ending.last_alive != kNoTime &&
                          ending.last_alive < standing.last_active + kSilence &&
                          ending.last_alive < last_heartbeat - kSilence;
   }
+  add_stuck_queues(table, standings);
   return standings;
 }
 

@@ -21,6 +21,15 @@ enum class Stage : std::uint8_t {
   kFinished,
 };
 
+/// Names a rank's counter of sequence numbers: the communicator, the kind where kinds are counted apart, and
+/// the peer's rank for messages.
+using CountKey = std::tuple<CommunicatorId, int, int>;
+CountKey key_of(const EventTable& table, const Operation& operation);
+
+inline bool is_queued_work(const Operation& operation) {
+  return operation.timing == Timing::kEnqueue || operation.timing == Timing::kDevice;
+}
+
 /// Where one rank stood when its record ended.
 struct Standing {
   /// How far it got with one counter's operations.
@@ -30,8 +39,6 @@ struct Standing {
     std::uint64_t first_unseen = kNoSequence;
     std::set<std::uint64_t> unfinished;
   };
-  /// The communicator, the kind where kinds are counted apart, and the peer's rank for messages.
-  using CountKey = std::tuple<CommunicatorId, int, int>;
 
   /// It has a whole record. Of any other rank nothing below is known.
   bool is_known = false;

@@ -49,27 +49,19 @@ std::vector<std::size_t> components_of(const Edges& edges, const std::vector<std
 
 bool has_left(const EventTable& table, int rank) {
   const auto found = table.ranks.find(rank);
-  return found != table.ranks.end() && found->second.ending.fate == Fate::kExited &&
-         found->second.ending.code == 0;
+  return found != table.ranks.end() && found->second.ending.is_clean_exit();
 }
 
 }  // namespace
 
 WaitGraph::WaitGraph(const EventTable& table)
     : standings_(find_standings(table)), holds_of_(standings_.size()) {
-  // Ranks share a hold when they wait for the same ranks.
-  std::map<std::tuple<CommunicatorId, int, std::uint64_t, int>, std::size_t> hold_ids;
+  // A collective's waiters share a hold. A message's has one of its own.
+  std::map<std::pair<CountKey, std::uint64_t>, std::size_t> hold_ids;
   for (std::size_t rank = 0; rank < standings_.size(); ++rank) {
     for (const Operation* operation : standings_[rank].stuck_in) {
-      const OperationKind kind = table.kind_of(*operation);
-      const bool is_message = is_point_to_point(kind);
-      const bool by_kind =
-          operation->sequence == kNoSequence ||
-          table.communicators[operation->communicator].numbering == Numbering::kCountedByKind;
-      const auto key = is_message ? std::tuple(operation->communicator, static_cast<int>(kind),
-                                               std::uint64_t{rank}, operation->peer)
-                                  : std::tuple(operation->communicator, by_kind ? static_cast<int>(kind) : -1,
-                                               operation->sequence, kNoRank);
+      const bool is_message = is_point_to_point(table.kind_of(*operation));
+      const std::pair key(key_of(table, *operation), is_message ? rank : operation->sequence);
       const std::size_t id = hold_ids.try_emplace(key, holds_.size()).first->second;
       if (id == holds_.size()) holds_.push_back({operation});
       std::vector<int>& waiters = holds_[id].waiters;
