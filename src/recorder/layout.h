@@ -205,7 +205,7 @@ enum class NoteKind : std::uint32_t {
   /// These two are about communicator number `subject`: its text, and its `MemberRun`s.
   kCommunicatorName,
   kMembers,
-  /// A `Module`, then its path.
+  /// A `Module`, then its path. The subject is 1 for the recorder itself.
   kModule,
 };
 
@@ -286,6 +286,8 @@ enum RecordFlag : std::uint8_t {
 };
 
 inline constexpr std::uint64_t kUnnumbered = ~std::uint64_t{0};
+/// The result of a call that an exception or a longjmp left.
+inline constexpr std::uint8_t kAbandoned = 255;
 
 struct Record {
   RecordKind kind;

@@ -29,7 +29,7 @@ CaptureVariables capture_variables(const TraceSettings& settings, const fs::path
 /// Says that a run recorded nothing, and gives the likely reasons. Several lines, with no final line end.
 std::string nothing_recorded_message(const fs::path& folder);
 
-struct Progress {
+struct LiveProgress {
   /// The processes that have made a traced call. After a run, 0 means that nothing was recorded.
   int processes = 0;
   /// Changes whenever a call begins or ends or a GPU finishes an operation. Fruitless polling leaves it
@@ -42,7 +42,7 @@ struct Progress {
 
 /// Looks at a job that may still be running, without reading its events. Never throws for a missing or
 /// damaged folder. A hang is `waiting` with an unchanged `count`.
-Progress probe_progress(const fs::path& folder);
+LiveProgress probe_progress(const fs::path& folder);
 
 /// While it lives, notes in each process's file the moment at which that process was gone.
 ///

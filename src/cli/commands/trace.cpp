@@ -1,0 +1,214 @@
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "base/errors.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "cli/command.h"
+#include "trace/align.h"
+#include "trace/capture.h"
+#include "trace/load.h"
+#include "trace/summary.h"
+
+namespace paceline::cli {
+namespace {
+
+constexpr const char* kDefaultFolder = "paceline-trace";
+
+/// Standard output is the program's alone.
+void tell(const std::string& text) { fmt::print(stderr, "{}\n", text); }
+void warn(const std::string& text) { tell("paceline: warning: " + printable(text)); }
+
+TraceSettings settings_from(const Arguments& arguments) {
+  TraceSettings settings;
+  settings.full = arguments.has("--full");
+  if (settings.full && arguments.has("--ring-size"))
+    throw InputError("--full keeps every event, so it has no --ring-size");
+  if (const auto size = arguments.value("--ring-size")) settings.ring_bytes = parse_ring_size(*size);
+  settings.sample_hz = static_cast<int>(arguments.integer("--sample-hz", 0, kMaxSampleHz).value_or(0));
+  settings.tracer_frames = arguments.has("--tracer-frames");
+  if (const auto events = arguments.value("--nccl-events")) settings.nccl_events = parse_nccl_events(*events);
+  settings.telemetry = !arguments.has("--no-telemetry");
+  return settings;
+}
+
+/// For `srun paceline trace ...` and the like, in which each task runs its own copy of this command.
+struct Task {
+  std::int64_t rank = 0;
+  std::int64_t local_rank = 0;
+};
+
+std::optional<Task> launched_task() {
+  const auto number = [](const char* name) { return parse_integer(environment_variable(name).value_or("")); };
+  for (const auto& [size, rank, local_rank] :
+       {std::array{"WORLD_SIZE", "RANK", "LOCAL_RANK"},
+        std::array{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"},
+        std::array{"PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"},
+        std::array{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID"}}) {
+    if (number(size) > 1 && number(rank))
+      return Task{*number(rank), number(local_rank).value_or(number("SLURM_LOCALID").value_or(0))};
+  }
+  return std::nullopt;
+}
+
+fs::path choose_folder(const Arguments& arguments, bool is_shared) {
+  if (const auto given = arguments.value("--out")) {
+    if (given->empty()) throw InputError("--out needs the name of a folder");
+    if (!is_shared && trace::probe_progress(*given).processes > 0)
+      throw InputError(printable(*given) + " holds a trace already; remove it or give another --out");
+    return *given;
+  }
+  fs::path folder = kDefaultFolder;
+  std::error_code error;
+  for (int number = 2; !is_shared && fs::exists(folder, error); ++number)
+    folder = fmt::format("{}-{}", kDefaultFolder, number);
+  return folder;
+}
+
+class Telemetry {
+ public:
+  explicit Telemetry(const fs::path& folder) {
+    try {
+      process_ = spawn({.arguments = {installed_file("paceline-telemetry"), folder},
+                        .own_session = true,
+                        .dies_with_parent = true});
+    } catch (const RunError& error) {
+      warn(std::string("there will be no telemetry: ") + error.what());
+    }
+  }
+  Telemetry(const Telemetry&) = delete;
+  Telemetry& operator=(const Telemetry&) = delete;
+  ~Telemetry() {
+    if (process_ > 0 && kill(process_, SIGTERM) == 0) waitpid(process_, nullptr, 0);
+  }
+
+ private:
+  pid_t process_ = 0;
+};
+
+/// Unlike `spawn`, it lets the program inherit ignored signals, which is how nohup works.
+pid_t start(std::vector<std::string> command, const Environment& variables, const sigset_t& blocked) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], nullptr, &attributes, words.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) throw RunError(with_errno("cannot start " + printable(shell_quote(command[0])), error));
+  return child;
+}
+
+/// Passes on signals that were sent to this process alone. The terminal's reach the program by themselves.
+ExitStatus run_in_foreground(const std::vector<std::string>& command, const Environment& variables) {
+  sigset_t watched;
+  sigset_t before;
+  sigemptyset(&watched);
+  for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD})
+    sigaddset(&watched, number);
+  std::signal(SIGCHLD, SIG_DFL);
+  pthread_sigmask(SIG_BLOCK, &watched, &before);
+  const pid_t child = start(command, variables, before);
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    siginfo_t info;
+    if (sigwaitinfo(&watched, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
+      kill(child, info.si_signo);
+  }
+  const timespec at_once = {};
+  while (sigtimedwait(&watched, nullptr, &at_once) > 0) continue;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return ExitStatus::from_wait_status(status);
+}
+
+ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettings& settings,
+                      const fs::path& folder, bool tends_host) {
+  trace::CaptureVariables capture = trace::capture_variables(settings, fs::absolute(folder));
+  if (const auto own = environment_variable("NCCL_PROFILER_PLUGIN");
+      own && capture.variables.contains("NCCL_PROFILER_PLUGIN") && *own != capture.preload)
+    warn("NCCL takes one profiler plugin, so " + *own + " is replaced; --nccl-events none keeps it");
+  const std::optional<std::string> earlier = environment_variable("LD_PRELOAD");
+  capture.variables["LD_PRELOAD"] = capture.preload + (earlier ? ":" + *earlier : "");
+
+  std::optional<trace::EndWitness> witness;
+  std::optional<Telemetry> telemetry;
+  if (tends_host) witness.emplace(folder);
+  if (tends_host && settings.telemetry) telemetry.emplace(folder);
+  return run_in_foreground(command, capture.variables);
+}
+
+void show_summary(const fs::path& folder, const ExitStatus& status) {
+  if (trace::probe_progress(folder).processes == 0)
+    return tell("paceline: " + trace::nothing_recorded_message(folder));
+  trace::EventTable table = trace::load(folder, {.timeline = false});
+  trace::align_clocks(table);
+  const std::string summary = trace::summary_text(trace::summarize(table));
+  tell(fmt::format("\nTraced {} into {}", count_of(std::ssize(table.ranks), "rank"),
+                   printable(folder.string())));
+  tell(summary.empty() ? "No collective, send or receive was completed.\n" : "\n" + summary);
+  for (const std::string& note : table.notes) tell(printable(note));
+  for (const std::string& warning : table.warnings()) warn(warning);
+  const std::string name = printable(shell_quote(folder.string()));
+  if (!status.ok()) tell("The command " + status.describe() + ".");
+  tell(
+      fmt::format("Who is slow or stuck:  paceline diagnose {0}\nA timeline:            paceline export {0} "
+                  "-o trace.pftrace",
+                  name));
+}
+
+int run(const Arguments& arguments) {
+  if (arguments.command.empty())
+    throw InputError("give a command after --, such as: paceline trace -- mpirun -n 4 ./app");
+  const TraceSettings settings = settings_from(arguments);
+  const std::optional<Task> task = launched_task();
+  const fs::path folder = choose_folder(arguments, task.has_value());
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error || access(folder.c_str(), W_OK | X_OK) != 0) {
+    const std::string problem =
+        with_errno("cannot write to " + folder.string(), error ? error.value() : errno);
+    warn(problem + "; the command runs untraced");
+    return run_in_foreground(arguments.command, {}).shell_code();
+  }
+
+  const ExitStatus status = run_traced(arguments.command, settings, folder, !task || task->local_rank == 0);
+  try {
+    if (!task || task->rank == 0) show_summary(folder, status);
+  } catch (const std::exception& failure) {
+    warn(std::string("cannot summarise the trace: ") + failure.what());
+  }
+  return status.shell_code();
+}
+
+}  // namespace
+
+Command trace_command() {
+  return {.name = "trace",
+          .summary = "Run a command, and record its NCCL, RCCL and MPI calls.",
+          .options = {{"--out", "DIR", "Where the trace goes (default: a new paceline-trace folder)"},
+                      {"--full", "", "Keep every event, and not only the newest"},
+                      {"--ring-size", "SIZE",
+                       "Room for each thread's newest events (default: 4MiB, 52,000 calls)"},
+                      {"--sample-hz", "N", "Also sample call stacks, N times a CPU second"},
+                      {"--tracer-frames", "", "Show the tracer's own frames in those stacks"},
+                      {"--nccl-events", "KINDS",
+                       "From NCCL's profiler: kernels (the default), proxy, steps; all or none"},
+                      {"--no-telemetry", "", "Do not sample GPUs, CPU and memory"}},
+          .takes_command = true,
+          .footer =
+              "The command's output and exit status are its own. The summary goes to standard error.\n"
+              "Example: paceline trace -- torchrun --nproc_per_node=8 train.py",
+          .run = run};
+}
+
+}  // namespace paceline::cli

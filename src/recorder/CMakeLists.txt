@@ -1,0 +1,17 @@
+# This library enters users' images, so it uses C++ the language but nothing of its runtime.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_library(paceline-recorder MODULE ${sources})
+paceline_helper(paceline-recorder)
+target_include_directories(paceline-recorder PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(paceline-recorder PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+# Always optimised: `dlsym` must end in a jump.
+target_compile_options(paceline-recorder PRIVATE -O2 -foptimize-sibling-calls -fno-exceptions -fno-rtti
+  -fno-threadsafe-statics -fasynchronous-unwind-tables -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
+# NCCL closes its profiler plugin with the last communicator, hence nodelete. Before glibc 2.34 the loader's and
+# the threads' functions were in files of their own.
+target_link_options(paceline-recorder PRIVATE -nodefaultlibs -fno-sanitize=all
+  LINKER:-z,defs,-z,nodelete,-z,now,-Bsymbolic,--no-as-needed)
+target_link_libraries(paceline-recorder PRIVATE -l:libdl.so.2 -l:libpthread.so.0 c gcc)
+
+configure_file(include/paceline.h ${PROJECT_BINARY_DIR}/include/paceline.h COPYONLY)

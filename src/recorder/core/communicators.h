@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "recorder/core/system.h"
+#include "recorder/layout.h"
+
+namespace paceline::recorder {
+
+/// What this process knows of a communicator. It is never freed, since requests and events may outlive it.
+struct Communicator {
+  CommunicatorEntry* entry;
+  std::uint16_t number;
+  int rank;
+  int size;
+  /// The ranks that a call can name: in an MPI intercommunicator the other group, else all.
+  int first_peer;
+  int peers;
+  bool two_groups;
+  /// A count of sends and one of receives for each position.
+  std::uint64_t* pairs;
+  int pair_capacity;
+
+  /// Communicators of one origin differ by their ordinal.
+  std::uint64_t origin;
+  std::uint64_t ordinal;
+  std::uint64_t splits;
+
+  /// Libraries forbid two threads to issue collectives on one communicator at once.
+  [[gnu::always_inline]] std::uint64_t next_collective() const { return entry->collectives++; }
+
+  /// `step` is 1, or -1 to take a number back.
+  std::uint64_t next_message(int position, bool receives, std::int64_t step = 1) const {
+    if (position < 0 || position >= pair_capacity) return kUnnumbered;
+    return fetch_add(pairs[2 * position + (receives ? 1 : 0)], step);
+  }
+};
+
+/// Null when the file has no room for another.
+Communicator* add_communicator(Library library, std::string_view name, const Communicator* parent = nullptr);
+/// Null for a number that was not given out.
+Communicator* communicator_numbered(std::uint64_t number);
+
+void set_shape(Communicator& communicator, int rank, int size);
+/// For a communicator of unknown size.
+void reserve_pairs(Communicator& communicator, int positions);
+
+/// Gives an identity that all members arrive at without talking: they agree on `origin`, and each has made as
+/// many communicators of that origin before. `holder` tells apart the members that share a process.
+void set_identity(Communicator& communicator, std::uint64_t origin, int holder = 0);
+/// For when the members have nothing to agree on.
+void set_anonymous(Communicator& communicator);
+
+/// Writes the members down, and returns their hash.
+std::uint64_t set_members(const Communicator& communicator, std::span<const int> world_ranks);
+
+/// What a library says overrides the launcher's variables, unless it knows of no other process.
+void set_world(int rank, int size);
+
+}  // namespace paceline::recorder

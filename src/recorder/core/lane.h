@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+
+#include "recorder/core/system.h"
+#include "recorder/layout.h"
+
+namespace paceline::recorder {
+
+/// Where one thread writes.
+struct alignas(64) Lane {
+  Record* cursor;
+  Record* limit;
+  LaneHeader* header;
+  LaneState* state;
+  /// The stack address of the outermost traced call that the thread is in, or 0.
+  std::uintptr_t frame;
+  Record* open_record;
+  std::size_t hashed_totals;
+
+  std::uint32_t index;
+  bool in_use;
+  /// The block in use, which is a ring unless the lane still `grows`.
+  Record* block_start;
+  std::size_t block_size;
+  bool grows;
+  /// These are shared with the keeper, which makes `spare` once the position has passed `spare_due`.
+  std::uint64_t spare_due;
+  BlockHeader* spare;
+  char* retired;
+  std::size_t retired_size;
+
+  void* scratch;
+  std::size_t scratch_size;
+  /// The open regions and operation of paceline.h.
+  void* annotations;
+
+  [[gnu::always_inline]] Record* append(const Record& record) {
+    Record* slot = cursor;
+    if (slot >= limit) [[unlikely]]
+      slot = turn_block();
+    *slot = record;
+    cursor = slot + 1;
+    store(header->position, header->position + 1);
+    return slot;
+  }
+
+  /// The newest record, or null.
+  Record* last() const { return cursor > block_start ? cursor - 1 : nullptr; }
+
+  /// Memory that stays the thread's until it asks again; null when there is none.
+  void* scratch_space(std::size_t size) { return size <= scratch_size ? scratch : grow_scratch(size); }
+
+ private:
+  Record* turn_block();
+  void* grow_scratch(std::size_t size);
+};
+
+[[gnu::tls_model("initial-exec")]] inline thread_local Lane* this_lane = nullptr;
+
+/// Gives the thread a lane. Null when the process records nothing. When the file has no room, the lane is in
+/// private memory, so that sequence numbers stay right for the other threads.
+Lane* attach_thread();
+
+inline Lane* current_lane() { return this_lane != nullptr ? this_lane : attach_thread(); }
+
+/// Frees a thread's lane for another when it ends.
+void watch_thread_ends();
+void forget_thread();
+
+/// For the keeper: makes blocks before they are needed, and takes full ones out of memory. True when it did.
+bool tend_lanes();
+
+}  // namespace paceline::recorder

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace paceline::recorder {
+
+/// Puts a handler in front of the program's for each signal that can end it. The program cannot tell:
+/// `sigaction` and `signal` show it its own handlers, and default actions still happen.
+void watch_signals();
+
+}  // namespace paceline::recorder

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+
+#include "recorder/core/communicators.h"
+#include "recorder/core/handle_map.h"
+#include "recorder/core/hooks.h"
+
+// The MPI library of this process, without its header: one build serves the families of Open MPI and of
+// MPICH.
+namespace paceline::recorder::mpi {
+
+using Handle = std::uintptr_t;
+
+struct Mpi {
+  /// Between MPI_Init and MPI_Finalize.
+  bool ready;
+  bool is_mpich;
+  /// An MPICH handle fills only half of a word.
+  Handle handle_mask;
+  Handle world;
+  Handle self;
+  Handle null_communicator;
+  Handle null_type;
+  std::uintptr_t in_place;
+  std::uintptr_t ignored_status;
+  std::size_t status_size;
+  int any_source;
+  int no_process;
+  int own_root;
+  int cartesian;
+  int graph;
+
+  Real type_size, comm_rank, comm_size, comm_test_inter, comm_group, comm_remote_group, group_size,
+      group_translate_ranks, group_free, topo_test, cartdim_get, cart_shift, graph_neighbors_count,
+      dist_graph_neighbors_count;
+
+  /// A predefined type's size, times 256, plus its code.
+  HandleMap<std::uint32_t, 9> types;
+  HandleMap<std::uint8_t, 7> reductions;
+  pthread_mutex_t communicators_mutex;
+  HandleMap<Communicator*, 17> communicators;
+};
+extern Mpi library;
+
+/// Works out which family is loaded. False for one that is not known.
+bool recognise_library();
+/// Once the library has been initialised.
+void learn_constants();
+
+inline Handle handle_of(Word word) { return word.bits & library.handle_mask; }
+
+inline Handle handle_at(const void* handles, std::size_t index = 0) {
+  return library.is_mpich ? static_cast<const std::uint32_t*>(handles)[index]
+                          : static_cast<const Handle*>(handles)[index];
+}
+
+/// MPICH packs more than the class into an error code.
+inline std::uint8_t error_class(int result) {
+  if (result == 0) [[likely]]
+    return 0;
+  const int code = library.is_mpich ? result & 0x7f : result;
+  return static_cast<std::uint8_t>(code > 0 && code < 254 ? code : 254);
+}
+
+/// So many elements of one type.
+struct Piece {
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;
+  std::uint8_t type = 0;
+};
+
+std::uint64_t derived_type_size(Handle type);
+
+[[gnu::always_inline]] inline Piece piece_of(std::int64_t count, Handle type) {
+  const std::uint32_t known = library.types.find(type);
+  const auto code = static_cast<std::uint8_t>(known);
+  // With nothing to send, a program may pass any type.
+  if (count <= 0) [[unlikely]]
+    return {.type = code};
+  const auto elements = static_cast<std::uint64_t>(count);
+  return {elements, elements * (known != 0 ? known >> 8 : derived_type_size(type)), code};
+}
+
+struct Status {
+  int source;
+  int tag;
+  std::uint64_t bytes;
+  bool cancelled;
+};
+Status read_status(const void* status);
+
+/// Room for the status of either family.
+struct StatusSpace {
+  std::uint64_t words[4];
+};
+
+/// The program's status, or `spare` when it wants none.
+inline void* status_or(void* given, void* spare) {
+  return address_of(given) == library.ignored_status ? spare : given;
+}
+
+/// For one whose making was not seen. Null for MPI_COMM_NULL, or when there is no room.
+Communicator* adopt_communicator(Handle handle);
+
+[[gnu::always_inline]] inline Communicator* communicator_of(Word word) {
+  Communicator* known = library.communicators.find(handle_of(word));
+  return known != nullptr ? known : adopt_communicator(handle_of(word));
+}
+
+}  // namespace paceline::recorder::mpi
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and names.
+#define PACELINE_MPI_SYMBOL(symbol, words, ...)                 \
+  PACELINE_EXPORT int symbol(PACELINE_EACH_##words(Word));      \
+  PACELINE_HOOK(kMpi, symbol, reinterpret_cast<void*>(symbol)); \
+  int symbol(PACELINE_EACH_##words(Word)) PACELINE_FORWARD(symbol, 0, (PACELINE_EACH_##words()), __VA_ARGS__)
+
+/// Wraps a function of so many arguments. Open MPI's Fortran layer calls the PMPI_ name, so that is wrapped
+/// too.
+#define PACELINE_MPI(name, words, ...)                \
+  PACELINE_MPI_SYMBOL(MPI_##name, words, __VA_ARGS__) \
+  PACELINE_MPI_SYMBOL(PMPI_##name, words, __VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
