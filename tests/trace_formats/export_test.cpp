@@ -96,6 +96,16 @@ TEST_P(Export, ASpanKeepsItsNamesTimesAndArguments) {
                                                     Pair("result", "MPI_SUCCESS"), Pair("captured", "true")));
 }
 
+TEST_P(Export, ASpanMayHaveThousandsOfArguments) {
+  SpanType type{.name = table_.names.intern("s")};
+  for (int key = 0; key < 2000; ++key) type.keys.push_back({table_.names.intern(std::to_string(key))});
+  track(0).add(table_.span_type_id(type), kSomeTime, kNoTime,
+               std::vector<std::int64_t>(type.keys.size(), -1));
+  const Slice slice = exported().slices.at(0);
+  EXPECT_EQ(slice.arguments.size(), 2001);
+  EXPECT_EQ(slice.arguments.at("1999"), "-1");
+}
+
 TEST_P(Export, SpansNestWhereTheyCanAndOpenOnesStayOpen) {
   add(0, "inner", 0, 5);
   add(0, "crossing", 8, 15);

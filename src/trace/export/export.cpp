@@ -144,7 +144,7 @@ Exported export_trace(EventTable& table, ExportFormat format, const fs::path& pa
   Output output(path);
   add_views(table);
   const auto writer =
-      (format == ExportFormat::kPerfetto ? perfetto_writer : chrome_json_writer)(table, output);
+      format == ExportFormat::kPerfetto ? perfetto_writer(table, output) : chrome_json_writer(table, output);
   Exported exported = Exporter(table, *writer).run();
   exported.bytes = output.finish();
   return exported;

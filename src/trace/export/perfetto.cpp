@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <bit>
+#include <cstring>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/unicode.h"
@@ -33,7 +35,7 @@ constexpr Field kCategoryIids = 3, kAnnotations = 4, kType = 9, kNameIid = 10, k
 constexpr int kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4;
 }  // namespace event
 namespace annotation {
-constexpr Field kNameIid = 1, kBool = 2, kUnsigned = 3, kInteger = 4, kDouble = 5, kPointer = 7, kName = 10,
+constexpr Field kNameIid = 1, kBool = 2, kUnsigned = 3, kInteger = 4, kDouble = 5, kPointer = 7,
                 kStringIid = 17;
 }
 namespace interned {
@@ -47,29 +49,82 @@ std::uint64_t uuid_of_process(int process) { return 2 * static_cast<std::uint64_
 std::uint64_t uuid_of(const Lane& lane) { return 2 * lane.serial; }
 std::uint64_t iid_of(NameId name) { return std::uint64_t{name} + 1; }
 
-void add_annotation(const ArgumentKey& key, std::int64_t value, Message& event) {
-  Message argument(event, event::kAnnotations);
-  argument.add_uint64(annotation::kNameIid, iid_of(key.name));
-  switch (key.type) {
-    case ArgumentType::kInteger:
-      return argument.add_int64(annotation::kInteger, value);
-    case ArgumentType::kUnsigned:
-      return argument.add_uint64(annotation::kUnsigned, static_cast<std::uint64_t>(value));
-    case ArgumentType::kPointer:
-      return argument.add_uint64(annotation::kPointer, static_cast<std::uint64_t>(value));
-    case ArgumentType::kReal:
-      return argument.add_double(annotation::kDouble, std::bit_cast<double>(value));
-    case ArgumentType::kText:
-      return argument.add_uint64(annotation::kStringIid, iid_of(static_cast<NameId>(value)));
-    case ArgumentType::kBoolean:
-      return argument.add_bool(annotation::kBool, value != 0);
+/// Encodes into room that is known to be enough. Events are nearly all of a file, and pbf_writer, which
+/// checks its room at each byte and moves each nested message, takes three times as long over them.
+class Cursor {
+ public:
+  explicit Cursor(char* room) : at_(room) {}
+
+  const char* position() const { return at_; }
+
+  void add_varint(Field field, std::uint64_t value) {
+    add_tag(field, protozero::pbf_wire_type::varint);
+    at_ += protozero::add_varint_to_buffer(at_, value);
   }
+
+  void add_fixed64(Field field, std::uint64_t bits) {
+    static_assert(std::endian::native == std::endian::little);
+    add_tag(field, protozero::pbf_wire_type::fixed64);
+    std::memcpy(at_, &bits, sizeof bits);
+    at_ += sizeof bits;
+  }
+
+  template <typename Fill>
+  void add_message(Field field, const Fill& fill) {
+    add_tag(field, protozero::pbf_wire_type::length_delimited);
+    char* const length = at_++;
+    fill();
+    const auto size = static_cast<std::size_t>(at_ - length - 1);
+    if (const int extra = protozero::length_of_varint(size) - 1; extra > 0) {
+      std::memmove(length + 1 + extra, length + 1, size);
+      at_ += extra;
+    }
+    protozero::add_varint_to_buffer(length, size);
+  }
+
+ private:
+  void add_tag(Field field, protozero::pbf_wire_type type) {
+    at_ += protozero::add_varint_to_buffer(at_, field << 3U | static_cast<std::uint32_t>(type));
+  }
+
+  char* at_;
+};
+
+/// The most bytes that an event takes without its arguments, and that each of those adds.
+constexpr std::size_t kEventRoom = 128;
+constexpr std::size_t kArgumentRoom = 24;
+
+void add_annotation(const ArgumentKey& key, std::int64_t value, Cursor& cursor) {
+  const auto bits = static_cast<std::uint64_t>(value);
+  cursor.add_message(event::kAnnotations, [&] {
+    cursor.add_varint(annotation::kNameIid, iid_of(key.name));
+    switch (key.type) {
+      case ArgumentType::kInteger:
+        return cursor.add_varint(annotation::kInteger, bits);
+      case ArgumentType::kUnsigned:
+        return cursor.add_varint(annotation::kUnsigned, bits);
+      case ArgumentType::kPointer:
+        return cursor.add_varint(annotation::kPointer, bits);
+      case ArgumentType::kReal:
+        return cursor.add_fixed64(annotation::kDouble, bits);
+      case ArgumentType::kText:
+        return cursor.add_varint(annotation::kStringIid, iid_of(static_cast<NameId>(value)));
+      case ArgumentType::kBoolean:
+        return cursor.add_varint(annotation::kBool, bits != 0 ? 1 : 0);
+    }
+  });
 }
 
 class PerfettoWriter : public Writer {
  public:
-  PerfettoWriter(const EventTable& table, Output& output)
-      : table_(table), output_(output), interned_as_(table.names.size()) {
+  PerfettoWriter(EventTable& table, Output& output)
+      : table_(table),
+        output_(output),
+        open_key_{table.names.intern("open"), ArgumentType::kBoolean},
+        interned_as_(table.names.size()) {
+    std::size_t most_keys = 0;
+    for (const SpanType& type : table.span_types()) most_keys = std::max(most_keys, type.keys.size());
+    room_.resize(kEventRoom + (most_keys + 1) * kArgumentRoom);
     add_packet(packet::kStateCleared, [](Message&) {});
   }
 
@@ -95,23 +150,20 @@ class PerfettoWriter : public Writer {
       if (type.keys[place].type == ArgumentType::kText)
         intern(interned::kStrings, static_cast<NameId>(values[place]));
     }
-    add_event(lane, span.begin, span.end == span.begin ? event::kInstant : event::kBegin,
-              [&](Message& event) {
-                event.add_uint64(event::kNameIid, iid_of(type.name));
-                if (type.category != 0) event.add_uint64(event::kCategoryIids, iid_of(type.category));
-                for (std::size_t place = 0; place < type.keys.size(); ++place)
-                  add_annotation(type.keys[place], values[place], event);
-                if (span.end == kNoTime) {
-                  Message open(event, event::kAnnotations);
-                  open.add_string(annotation::kName, "open");
-                  open.add_bool(annotation::kBool, true);
-                }
-                if (step.flow != 0) event.add_fixed64(event::kFlowIds, step.flow);
-              });
+    if (span.end == kNoTime) intern(interned::kAnnotationNames, open_key_.name);
+    const int kind = span.end == span.begin ? event::kInstant : event::kBegin;
+    add_event(lane, span.begin, kind, [&](Cursor& cursor) {
+      cursor.add_varint(event::kNameIid, iid_of(type.name));
+      if (type.category != 0) cursor.add_varint(event::kCategoryIids, iid_of(type.category));
+      for (std::size_t place = 0; place < type.keys.size(); ++place)
+        add_annotation(type.keys[place], values[place], cursor);
+      if (span.end == kNoTime) add_annotation(open_key_, 1, cursor);
+      if (step.flow != 0) cursor.add_fixed64(event::kFlowIds, step.flow);
+    });
   }
 
   void end(const Lane& lane, const Span& span) override {
-    add_event(lane, span.end, event::kEnd, [](Message&) {});
+    add_event(lane, span.end, event::kEnd, [](Cursor&) {});
   }
 
   void add_counter(const Lane& lane, const Counter& counter) override {
@@ -125,8 +177,9 @@ class PerfettoWriter : public Writer {
         units.add_string(counter::kUnitName, valid_utf8(counter.unit));
     });
     for (const CounterSample& sample : counter.samples) {
-      add_event(lane, sample.time, event::kCounter,
-                [&](Message& event) { event.add_double(event::kDoubleCounterValue, sample.value); });
+      add_event(lane, sample.time, event::kCounter, [&](Cursor& cursor) {
+        cursor.add_fixed64(event::kDoubleCounterValue, std::bit_cast<std::uint64_t>(sample.value));
+      });
     }
   }
 
@@ -154,13 +207,18 @@ class PerfettoWriter : public Writer {
   template <typename Fill>
   void add_event(const Lane& lane, Nanoseconds time, int type, const Fill& fill) {
     const bool has_names = type == event::kBegin || type == event::kInstant;
-    add_packet(has_names ? packet::kNeedsState : 0, [&](Message& packet) {
-      packet.add_uint64(packet::kTimestamp, static_cast<std::uint64_t>(std::max<Nanoseconds>(time, 0)));
-      Message event(packet, packet::kTrackEvent);
-      event.add_enum(event::kType, type);
-      event.add_uint64(event::kTrackUuid, uuid_of(lane));
-      fill(event);
+    Cursor cursor(room_.data());
+    cursor.add_message(kTracePacket, [&] {
+      cursor.add_varint(packet::kSequenceId, kOnlySequence);
+      if (has_names) cursor.add_varint(packet::kSequenceFlags, packet::kNeedsState);
+      cursor.add_varint(packet::kTimestamp, static_cast<std::uint64_t>(std::max<Nanoseconds>(time, 0)));
+      cursor.add_message(packet::kTrackEvent, [&] {
+        cursor.add_varint(event::kType, static_cast<std::uint64_t>(type));
+        cursor.add_varint(event::kTrackUuid, uuid_of(lane));
+        fill(cursor);
+      });
     });
+    output_.buffer().append(room_.data(), static_cast<std::size_t>(cursor.position() - room_.data()));
   }
 
   static void describe(const Lane& lane, const std::string& name, Message& descriptor) {
@@ -169,9 +227,11 @@ class PerfettoWriter : public Writer {
   }
 
   void intern(Field list, NameId name) {
-    const std::uint32_t bit = std::uint32_t{1} << list;
-    if ((interned_as_[name] & bit) != 0) return;
-    interned_as_[name] |= bit;
+    if ((interned_as_[name] >> list & 1U) == 0) add_interned(list, name);
+  }
+
+  void add_interned(Field list, NameId name) {
+    interned_as_[name] |= 1U << list;
     add_packet(packet::kNeedsState, [&](Message& packet) {
       Message data(packet, packet::kInternedData);
       Message entry(data, list);
@@ -182,13 +242,16 @@ class PerfettoWriter : public Writer {
 
   const EventTable& table_;
   Output& output_;
+  ArgumentKey open_key_;
+  /// Enough for any one event.
+  std::vector<char> room_;
   /// By name, a bit for each of Perfetto's lists that it has been added to.
   std::vector<std::uint32_t> interned_as_;
 };
 
 }  // namespace
 
-std::unique_ptr<Writer> perfetto_writer(const EventTable& table, Output& output) {
+std::unique_ptr<Writer> perfetto_writer(EventTable& table, Output& output) {
   return std::make_unique<PerfettoWriter>(table, output);
 }
 

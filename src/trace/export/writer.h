@@ -36,7 +36,7 @@ class Writer {
   virtual void finish() = 0;
 };
 
-std::unique_ptr<Writer> perfetto_writer(const EventTable& table, Output& output);
+std::unique_ptr<Writer> perfetto_writer(EventTable& table, Output& output);
 std::unique_ptr<Writer> chrome_json_writer(const EventTable& table, Output& output);
 
 }  // namespace paceline::trace::exporting
