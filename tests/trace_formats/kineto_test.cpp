@@ -325,6 +325,20 @@ TEST_F(Kineto, GlooThreadsThatSwapTwoCollectivesAreNoMismatch) {
               ElementsAre("0:all_reduce/8 1:all_reduce/8", "0:all_reduce/16 1:all_reduce/16"));
 }
 
+TEST_F(Kineto, GlooGroupsAreThoseThatTheFilesList) {
+  const std::string world = R"({"pg_name": "0", "pg_size": 3, "ranks": [0, 1, 2]})";
+  const std::string pair = R"(, {"pg_name": "1", "pg_size": 2, "ranks": [0, 1]})";
+  std::vector<KinetoTrace> ranks;
+  for (const int rank : {0, 1, 2}) {
+    KinetoTrace& trace = ranks.emplace_back(KinetoTrace::of_rank(rank, 3, rank < 2 ? world + pair : world));
+    for (const double begin : {1000, 4000, 6000, 9500}) {
+      if (rank < 2 || begin != 4000) trace.add("user_annotation", "gloo:barrier", begin, 100);
+    }
+  }
+  const std::string all = "0:barrier/0 1:barrier/0 2:barrier/0";
+  EXPECT_THAT(exchanges_of(loaded(ranks)), ElementsAre(all, all, all, "0:barrier/0 1:barrier/0"));
+}
+
 TEST(KinetoPairing, SurvivesLateStartsLostEventsAndSkewedClocks) {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     stats::Random random(seed);

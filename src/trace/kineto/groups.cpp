@@ -30,6 +30,7 @@ Groups::Groups(const std::map<int, Participant>& participants, EventTable& table
   std::vector<int> everyone;
   for (const auto& participant : participants) everyone.push_back(participant.first);
   for (const auto& [rank, participant] : participants) {
+    only_one_group_ &= participant.configured_groups.size() == 1;
     for (const Group& group : participant.configured_groups) {
       if (!seen.emplace(group.name, group.members.empty() ? kNoRank : group.members.front()).second) continue;
       std::vector<int> present = group.size == table.world_size ? everyone : group.members;
@@ -65,7 +66,7 @@ CommunicatorId Groups::add(const std::string& identity, const std::string& name,
 
 std::optional<CommunicatorId> Groups::named(int rank, const Group& mention) {
   const std::vector<Group>& configured = participants_.at(rank).configured_groups;
-  if (mention.name.empty() && configured.size() != 1) return std::nullopt;
+  if (mention.name.empty() && !only_one_group_) return std::nullopt;
   const Group group = mention.name.empty() ? configured.front() : completed(mention, configured);
   // Groups that were split off together may share a name.
   const int first = group.size == table_.world_size ? 0

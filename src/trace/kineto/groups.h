@@ -14,7 +14,7 @@ class Groups {
  public:
   Groups(const std::map<int, Participant>& participants, EventTable& table);
 
-  /// The group that an event of `rank` names, or the only one that the rank has. Nothing when neither holds.
+  /// The group that an event of `rank` names, or the only one that the job has. Nothing when neither holds.
   std::optional<CommunicatorId> named(int rank, const Group& mention);
 
   /// An unnamed group, from the ranks that were seen to work together, in order. `size` is 0 when unknown.
@@ -35,6 +35,7 @@ class Groups {
   /// The configured groups' members, by those of them that left a file. Null where two groups differ only in
   /// ranks that left none.
   std::map<std::vector<int>, const Group*> by_present_members_;
+  bool only_one_group_ = true;
   std::int64_t members_made_ = 0;
 };
 
