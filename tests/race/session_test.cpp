@@ -264,6 +264,25 @@ TEST(RaceStore, ServesOnAfterAStranger) {
   EXPECT_EQ(store.add("count", -7), -2);
 }
 
+TEST(RaceStore, FallsBackToTheNumberingOfPyTorch21) {
+  const Descriptor listener = listen_on("127.0.0.1", 0);
+  auto heard = std::async(std::launch::async, [&] {
+    Descriptor(accept(listener.get(), nullptr, nullptr)).close();
+    const Descriptor client(accept(listener.get(), nullptr, nullptr));
+    send_all(client.get(), wire<std::uint8_t>(1) + wire<std::int64_t>(7));
+    std::string bytes(100, '\0');
+    bytes.resize(static_cast<std::size_t>(recv(client.get(), bytes.data(), bytes.size(), MSG_WAITALL)));
+    return bytes;
+  });
+  {
+    Store store({"127.0.0.1", own_end(listener.get()).port}, 30);
+    store.erase("key");
+    EXPECT_EQ(store.add("key", 7), 7);
+  }
+  EXPECT_EQ(heard.get(), "\4" + wire<std::uint64_t>(1) + wire_string("/paceline-race") + "\3" +
+                             wire_string("key") + wire<std::int64_t>(7));
+}
+
 TEST(RaceStore, SaysWhatKeepsTheRanksApart) {
   const ReservedPort port;
   const Endpoint endpoint{"127.0.0.1", port.number()};

@@ -53,6 +53,7 @@ class Store {
   /// Returns the new total.
   std::int64_t add(const std::string& key, std::int64_t amount);
   bool has(const std::string& key);
+  /// Only saves the server's memory: an old one keeps the key.
   void erase(const std::string& key);
 
   int socket() const { return socket_.get(); }

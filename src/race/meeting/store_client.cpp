@@ -48,8 +48,8 @@ void Store::connect(double patience) {
 }
 
 void Store::send(Query query, const std::string& fields) {
-  // The old numbering lacks the greeting, and had another query just before kDelete.
-  const int shift = old_numbering_ && query != Query::kDelete ? 1 : 0;
+  // The old numbering lacks the greeting.
+  const int shift = old_numbering_ ? 1 : 0;
   if (!send_all(socket_.get(), static_cast<char>(static_cast<int>(query) - shift) + fields)) {
     throw RunError(with_errno("lost " + described(server_)));
   }
@@ -101,6 +101,8 @@ bool Store::has(const std::string& key) {
 }
 
 void Store::erase(const std::string& key) {
+  // PyTorch 2.0 and 2.1 number this query differently, and cannot be told apart.
+  if (old_numbering_) return;
   send(Query::kDelete, wire_string(key));
   receive_number<std::int64_t>();
 }

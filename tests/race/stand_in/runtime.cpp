@@ -266,6 +266,7 @@ int cudaDeviceSynchronize() {
   return 0;
 }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
 #define HIP_NAME(hip, cuda) decltype(cuda) hip __attribute__((alias(#cuda)))
 HIP_NAME(hipGetErrorString, cudaGetErrorString);
 HIP_NAME(hipGetDeviceCount, cudaGetDeviceCount);
