@@ -1,0 +1,111 @@
+#include "stats/ratios.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "stats/quantiles.h"
+#include "stats/rates.h"
+#include "stats/sequential.h"
+
+namespace paceline::stats {
+namespace {
+
+/// Maps measurements to a scale on which a ratio is a difference, and back.
+class Scale {
+ public:
+  Scale(const std::vector<double>& values, const std::vector<double>& reference) {
+    const auto positive = [](double value) { return value > 0; };
+    if (std::ranges::all_of(values, positive) && std::ranges::all_of(reference, positive)) return;
+    unit_ = std::abs(moments(reference).mean);
+    if (unit_ == 0) unit_ = 1;
+  }
+
+  std::vector<double> apply(std::vector<double> values) const {
+    for (double& value : values) value = unit_ == 0 ? std::log(value) : value / unit_;
+    return values;
+  }
+
+  Estimate ratio(double difference, const std::optional<Interval>& interval) const {
+    const auto back = [&](double value) { return unit_ == 0 ? std::exp(value) : 1 + value; };
+    if (!interval) return {back(difference), std::nullopt};
+    return {back(difference), Interval{back(interval->low), back(interval->high)}};
+  }
+
+ private:
+  /// 0 stands for logarithms.
+  double unit_ = 0;
+};
+
+}  // namespace
+
+Moments moments(const std::vector<double>& values) {
+  Moments result;
+  double count = 0;
+  double squares = 0;
+  for (const double value : values) {
+    const double step = value - result.mean;
+    result.mean += step / ++count;
+    squares += step * (value - result.mean);
+  }
+  if (count > 1) result.variance = squares / (count - 1);
+  return result;
+}
+
+Estimate median_estimate(std::vector<double> values) {
+  std::ranges::sort(values);
+  const int n = static_cast<int>(values.size());
+  const double median = (values[(n - 1) / 2] + values[n / 2]) / 2;
+  if (n == 1) return {median, std::nullopt};
+
+  int outside = 0;
+  for (double tail = 0;; ++outside) {
+    tail += std::exp(log_choose(n, outside) - n * std::log(2));
+    if (tail > kAlpha / 2) break;
+  }
+  if (outside > 0) return {median, Interval{values[outside - 1], values[n - outside]}};
+
+  const Moments sample = moments(values);
+  const double radius = student_t_quantile(n - 1, 1 - kAlpha / 2) * std::sqrt(sample.variance / n);
+  const double low = std::min(median, sample.mean - radius);
+  return {median,
+          Interval{values.front() >= 0 ? std::max(low, 0.0) : low, std::max(median, sample.mean + radius)}};
+}
+
+std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
+                                       const std::vector<double>& reference, double alpha) {
+  if (values.empty() || reference.empty()) return std::nullopt;
+  const Scale scale(values, reference);
+  const Moments a = moments(scale.apply(values));
+  const Moments b = moments(scale.apply(reference));
+  const double difference = a.mean - b.mean;
+  if (values.size() < 2 || reference.size() < 2) return scale.ratio(difference, std::nullopt);
+
+  const auto na = static_cast<double>(values.size());
+  const auto nb = static_cast<double>(reference.size());
+  const double variance = a.variance / na + b.variance / nb;
+  double radius = 0;
+  if (variance > 0) {
+    const double share = a.variance / na / variance;
+    const double freedom = 1 / (share * share / (na - 1) + (1 - share) * (1 - share) / (nb - 1));
+    radius = student_t_quantile(freedom, 1 - alpha / 2) * std::sqrt(variance);
+  }
+  return scale.ratio(difference, Interval{difference - radius, difference + radius});
+}
+
+std::optional<Estimate> anytime_ratio_estimate(const std::vector<std::pair<double, double>>& pairs,
+                                               double alpha) {
+  if (pairs.empty()) return std::nullopt;
+  std::vector<double> values;
+  std::vector<double> reference;
+  for (const auto& [value, base] : pairs) {
+    values.push_back(value);
+    reference.push_back(base);
+  }
+  const Scale scale(values, reference);
+  std::vector<double> differences = scale.apply(values);
+  reference = scale.apply(reference);
+  for (std::size_t i = 0; i < differences.size(); ++i) differences[i] -= reference[i];
+  return scale.ratio(moments(differences).mean, anytime_mean_interval(differences, alpha));
+}
+
+}  // namespace paceline::stats
