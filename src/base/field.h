@@ -19,6 +19,7 @@ class Field {
   Field(Value&&, std::string) = delete;
 
   const Value& value() const { return *value_; }
+  const std::string& file() const { return file_; }
   /// The key under which the parent map holds this field.
   const std::string& key() const { return key_; }
   /// "FILE:LINE: PATH"

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/errors.h"
@@ -69,6 +70,15 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   return content;
 }
 
+std::string read_file_end(const fs::path& path, std::size_t count) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  if (size <= 0) return {};
+  std::string end(std::min(count, static_cast<std::size_t>(size)), '\0');
+  end.resize(std::max<ssize_t>(pread(file.get(), end.data(), end.size(), size - std::ssize(end)), 0));
+  return end;
+}
+
 void write_file_atomically(const fs::path& path, std::string_view content) {
   const fs::path draft = path.string() + ".draft-" + std::to_string(getpid());
   try {
@@ -78,6 +88,17 @@ void write_file_atomically(const fs::path& path, std::string_view content) {
     unlink(draft.c_str());
     throw;
   }
+}
+
+ScratchFolder::ScratchFolder(const fs::path& prefix) {
+  std::string pattern = prefix.string() + "XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) throw RunError(with_errno("cannot make " + pattern));
+  path_ = pattern;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 void make_directories(const fs::path& path) {

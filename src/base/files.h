@@ -49,9 +49,27 @@ void write_all(int fd, std::string_view bytes, const std::string& name);
 /// Also reads pipes. Throws InputError beyond `limit` bytes.
 std::string read_file(const fs::path& path, std::size_t limit = 256 * kMebibyte);
 
+/// The last `count` bytes of a regular file; nothing when it is missing.
+std::string read_file_end(const fs::path& path, std::size_t count);
+
 /// Readers see the old content or the new, never a part, whenever the writer dies.
 void write_file_atomically(const fs::path& path, std::string_view content);
 
 void make_directories(const fs::path& path);
+
+/// A new folder for this user alone, removed with all that is in it.
+class ScratchFolder {
+ public:
+  /// Its path is `prefix` and some random letters.
+  explicit ScratchFolder(const fs::path& prefix);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
 
 }  // namespace paceline

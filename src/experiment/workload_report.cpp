@@ -1,5 +1,7 @@
 #include "experiment/workload_report.h"
 
+#include "base/json.h"
+
 namespace paceline {
 namespace {
 
@@ -20,6 +22,13 @@ Value to_value(const WorkloadReport& report) {
                      {"metrics", metrics},
                      {"notes", report.notes},
                      {"step_times_ms", report.step_times_ms}});
+}
+
+std::optional<WorkloadReport> find_workload_report(const fs::path& trial_folder) {
+  const fs::path path = trial_folder / kWorkloadReportFile;
+  if (!fs::exists(path)) return std::nullopt;
+  const Value document = parse_json(read_file(path), path);
+  return read_workload_report(Field(document, path));
 }
 
 WorkloadReport read_workload_report(const Field& root) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "experiment/finding.h"
 
 namespace paceline {
@@ -34,5 +35,7 @@ struct WorkloadReport {
 
 Value to_value(const WorkloadReport& report);
 WorkloadReport read_workload_report(const Field& root);
+/// Nothing when the trial's workload wrote none.
+std::optional<WorkloadReport> find_workload_report(const fs::path& trial_folder);
 
 }  // namespace paceline

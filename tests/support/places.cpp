@@ -1,8 +1,5 @@
 #include "support/places.h"
 
-#include <cstdlib>
-
-#include "base/errors.h"
 #include "base/process.h"
 
 namespace paceline::testing {
@@ -16,19 +13,8 @@ fs::path conda_prefix(const std::string& name) {
   return fs::path(environment_variable("XDG_CACHE_HOME").value_or(home / ".cache")) / "paceline/conda" / name;
 }
 
-TempDir::TempDir() {
-  std::string pattern = fs::temp_directory_path() / "paceline-test-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw RunError(with_errno("cannot make " + pattern));
-  path_ = pattern;
-}
-
-TempDir::~TempDir() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 fs::path TempDir::write(const fs::path& name, std::string_view content) const {
-  fs::path file = path_ / name;
+  fs::path file = path() / name;
   make_directories(file.parent_path());
   write_file_atomically(file, content);
   return file;

@@ -14,20 +14,12 @@ fs::path corpus_dir();
 /// The environment that `make test-all` makes from scripts/packages/conda/NAME.txt.
 fs::path conda_prefix(const std::string& name);
 
-/// A fresh folder, removed with all that is in it.
-class TempDir {
+class TempDir : public ScratchFolder {
  public:
-  TempDir();
-  TempDir(const TempDir&) = delete;
-  TempDir& operator=(const TempDir&) = delete;
-  ~TempDir();
+  TempDir() : ScratchFolder(fs::temp_directory_path() / "paceline-test-") {}
 
-  const fs::path& path() const { return path_; }
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
+  fs::path operator/(const fs::path& name) const { return path() / name; }
   fs::path write(const fs::path& name, std::string_view content) const;
-
- private:
-  fs::path path_;
 };
 
 }  // namespace paceline::testing

@@ -238,7 +238,11 @@ Value parse_yaml(std::string_view text, const std::string& file, RepeatedKeys re
 }
 
 Value read_document(const fs::path& path, RepeatedKeys repeated) {
-  const std::string text = normalize_text(read_file(path, kMaxDocumentBytes));
+  return parse_document(read_file(path, kMaxDocumentBytes), path, repeated);
+}
+
+Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys repeated) {
+  const std::string text = normalize_text(bytes);
   const bool is_json = lowercase(path.extension().string()) == ".json";
   return is_json ? parse_json(text, path.string(), repeated) : parse_yaml(text, path.string(), repeated);
 }

@@ -20,6 +20,9 @@ Value parse_yaml(std::string_view text, const std::string& file,
 /// A user's file, in any line ending and Unicode encoding: JSON when its name ends in .json, else YAML.
 Value read_document(const fs::path& path, RepeatedKeys repeated = RepeatedKeys::kRefuse);
 
+/// The same, from the file's bytes.
+Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys repeated);
+
 /// The value that an unquoted scalar stands for.
 Value resolve_plain_scalar(const std::string& text);
 

@@ -1,0 +1,80 @@
+#include "experiment/experiment.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/secrets.h"
+
+namespace paceline {
+namespace {
+
+template <typename Visit>
+void for_each_variable(Experiment& experiment, Visit visit) {
+  for (Case& each : experiment.cases) {
+    std::ranges::for_each(each.job.env, visit);
+    for (Mitigation& mitigation : each.job.mitigations) std::ranges::for_each(mitigation.variables, visit);
+    for (Step& step : each.job.before) std::ranges::for_each(step.env, visit);
+    for (Step& step : each.job.after) std::ranges::for_each(step.env, visit);
+  }
+}
+
+std::vector<std::string> all_worth_trying(const Registry& registry) {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : registry.mitigations) {
+    if (!std::ranges::all_of(entry.variables, restates_default)) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+const std::vector<std::string>& retention_names() {
+  static const std::vector<std::string> names = {"none", "log", "summary", "full"};
+  return names;
+}
+
+void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
+                          const std::string& place, Experiment& experiment) {
+  const bool all = std::ranges::count(names, "all") > 0;
+  for (const std::string& name : all ? all_worth_trying(registry) : names) {
+    if (name == "none" || std::ranges::count(experiment.cases, name, &Case::name) > 0) continue;
+    if (experiment.cases.size() == kMaxCases) {
+      throw InputError(place + ": more cases than the limit of " + std::to_string(kMaxCases));
+    }
+    Case added{.name = name, .job = experiment.cases[experiment.baseline].job, .place = place};
+    apply_mitigations({registry.mitigation(name, place)}, place, added.job);
+    experiment.cases.push_back(std::move(added));
+  }
+}
+
+std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
+  std::vector<std::string> hidden;
+  for_each_variable(experiment, [&](Variable& variable) {
+    Text& value = variable.value;
+    if (value.kind != Text::Kind::kLiteral || value.text.size() < kShortestSecret ||
+        !is_secret_name(variable.name))
+      return;
+    std::string name = variable.name;
+    for (int other = 2;; name = variable.name + "_" + std::to_string(other++)) {
+      const auto [entry, is_new] = experiment.secrets.emplace(name, value.text);
+      if (is_new) hidden.push_back(name);
+      if (entry->second == value.text) break;
+    }
+    value = {Text::Kind::kSecret, name};
+  });
+  return hidden;
+}
+
+void fetch_secrets(Experiment& experiment) {
+  for_each_variable(experiment, [&](const Variable& variable) {
+    const std::string& name = variable.value.text;
+    if (variable.value.kind != Text::Kind::kSecret || experiment.secrets.contains(name)) return;
+    const auto value = environment_variable(name.c_str());
+    if (!value)
+      throw InputError("the experiment needs the secret " + name +
+                       ", which is never stored; export it first");
+    experiment.secrets[name] = *value;
+  });
+}
+
+}  // namespace paceline

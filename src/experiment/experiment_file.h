@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "experiment/experiment.h"
+
+// experiment.yaml, both ways.
+namespace paceline {
+
+inline constexpr int kExperimentFormat = 1;
+
+/// `command`, when there is one, is used in place of the file's own.
+Experiment read_experiment(const Field& root, const Registry& registry,
+                           const std::vector<Text>& command = {});
+
+/// Reads back as the same experiment, whatever the registry then holds.
+Value to_value(const Experiment& experiment);
+
+/// Throws when the cases together would take too much memory. `shared` is what each of them repeats.
+void check_case_count(const Field& list, std::size_t cases, const Value& shared);
+
+}  // namespace paceline

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace paceline {
+
+/// A condition in Python's notation: arithmetic, chained comparisons, `and or not`, `a if c else b`,
+/// `table['key']`, and the calls float, int, len, math.isnan and math.isinf. Nothing is executed.
+class Expression {
+ public:
+  using Scalar = std::variant<double, std::string>;
+  /// An item of a table is found under "table.key".
+  using Names = std::map<std::string, Scalar>;
+  using Node = std::function<Scalar(const Names&)>;
+
+  static constexpr std::size_t kLongest = 256;
+
+  /// Throws InputError for bad syntax, or a name that is neither among `names` nor among `tables`.
+  Expression(const std::string& text, const std::vector<std::string>& names,
+             const std::vector<std::string>& tables);
+
+  /// False also where Python would raise an exception.
+  bool holds(const Names& names) const;
+
+ private:
+  Node root_;
+};
+
+}  // namespace paceline

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "experiment/job/step.h"
+
+namespace paceline {
+
+inline constexpr const char* kJobFile = "job.json";
+inline constexpr const char* kMainStep = "main";
+
+/// Marks every process of one job, so that strays can be found after their agent has died.
+inline constexpr const char* kJobIdVariable = "PACELINE_JOB_ID";
+/// On a node, the folder of Paceline's helper programs and libraries.
+inline constexpr const char* kHelpersVariable = "PACELINE_HELPERS";
+/// A backend hands `Job::secrets` to the agent in variables with this prefix.
+inline constexpr std::string_view kSecretPrefix = "PACELINE_SECRET_";
+
+/// When the agent calls a job idle: after `grace` seconds, `window` seconds without activity.
+struct IdleWatch {
+  double grace = 60;
+  double window = 30;
+
+  bool operator==(const IdleWatch&) const = default;
+};
+
+/// What one trial runs, as the node agent reads it. Each node goes through the steps at its own pace.
+struct Job {
+  /// Differs between any two attempts anywhere; lower-case letters, digits and dashes.
+  std::string id;
+  /// For people: "CASE #3".
+  std::string name;
+
+  int nodes = 1;
+  /// Nothing means one for each GPU that the node has, but at least `fewest_ranks_per_node`.
+  std::optional<int> ranks_per_node;
+  int fewest_ranks_per_node = 1;
+
+  /// For all steps. The agent sets torchrun's variables before these.
+  Variables env;
+  /// When one of these fails, the trial could not start.
+  std::vector<Step> before;
+  Step main;
+  /// These also run after `main` has failed.
+  std::vector<Step> after;
+  /// Written into the trial's folder first, readable by the user alone.
+  std::map<std::string, std::string> files;
+
+  /// Where the steps run; where the agent does when empty.
+  std::string directory;
+  std::optional<double> timeout;
+  /// Seconds between SIGTERM and SIGKILL.
+  double stop_grace = 2;
+  IdleWatch idle;
+
+  /// The values of the `{secret: NAME}` texts. Not part of the stored form.
+  Environment secrets;
+};
+
+/// "rank-3" for the main step's ranks, else "STEP.rank-3" or "STEP.node-0".
+std::string output_name(const Step& step, int node, std::optional<int> rank);
+
+/// `Job::secrets` under the names by which the agent takes them.
+Environment secrets_for_agent(const Job& job);
+
+Value to_value(const Job& job);
+Job read_job(const Field& root);
+std::map<std::string, std::string> read_files(const Field& map);
+
+}  // namespace paceline

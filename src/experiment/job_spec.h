@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiment/detectors.h"
+#include "experiment/job/step.h"
+#include "experiment/log_settings.h"
+#include "experiment/registry.h"
+#include "experiment/trace_settings.h"
+
+namespace paceline {
+
+inline constexpr int kMaxRanks = 1 << 20;
+inline constexpr int kMaxRanksPerNode = 1024;
+
+/// How many ranks a job has.
+struct Ranks {
+  enum class Rule {
+    /// One on each node for a command; a workload chooses for itself.
+    kUnstated,
+    kTotal,
+    kPerNode,
+    kPerGpu,
+  };
+  Rule rule = Rule::kUnstated;
+  int count = 0;
+
+  bool operator==(const Ranks&) const = default;
+};
+
+/// The keys of experiment.yaml that describe a job, each of which a case may override.
+struct JobSpec {
+  /// Empty for a built-in workload. `{name}` still stands for each parameter.
+  std::vector<Text> command;
+  /// A built-in one, or the name under which `command` was registered.
+  std::string workload;
+  Value config = Value::map();
+  Value params = Value::map();
+  /// For a registered workload that is distributed.
+  std::optional<int> min_ranks;
+
+  /// A container image to run in.
+  std::string image;
+  int nodes = 1;
+  Ranks ranks;
+
+  /// Their variables are already part of `env`.
+  std::vector<Mitigation> mitigations;
+  Variables env;
+  std::vector<Step> before;
+  std::vector<Step> after;
+  std::map<std::string, std::string> files;
+  std::string directory;
+
+  std::optional<double> timeout;
+  std::optional<double> hang_timeout;
+  double stop_grace = Job{}.stop_grace;
+  std::optional<TraceSettings> trace;
+  LogSettings logs;
+  DetectorSettings detectors;
+
+  bool operator==(const JobSpec&) const = default;
+};
+
+const std::vector<std::string>& job_keys();
+
+/// Reads the job keys that `map` has over `spec`. Mitigations beat the variables that `spec` came with,
+/// and the map's own `env` beats both.
+void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec);
+
+/// Adds the mitigations and their variables. Throws InputError, starting with `place`, when two disagree.
+void apply_mitigations(const std::vector<Mitigation>& mitigations, const std::string& place, JobSpec& spec);
+
+/// Sets a workload by name, with its command if it is registered.
+void set_workload(const std::string& name, const Registry& registry, JobSpec& spec);
+
+/// Every job key but `env` and `mitigations`, with null for what is unset.
+Value job_keys_value(const JobSpec& spec);
+
+/// The variables that `spec` sets otherwise than `baseline` does.
+Variables changed_variables(const JobSpec& spec, const JobSpec& baseline);
+/// Whether the two differ in nothing but variables.
+bool differs_only_in_variables(const JobSpec& spec, const JobSpec& baseline);
+
+}  // namespace paceline

@@ -1,0 +1,83 @@
+#include "experiment/outcome.h"
+
+namespace paceline {
+namespace {
+
+const std::vector<std::string>& status_names() {
+  static const std::vector<std::string> names = {"passed", "failed", "error"};
+  return names;
+}
+
+template <typename Map>
+Value map_value(const Map& map) {
+  Value::Map entries;
+  for (const auto& [name, value] : map) entries.push_back({name, value});
+  return Value::map(std::move(entries));
+}
+
+/// The journal has a line for each trial, and most of these are empty in most.
+Value without_empty(Value::Map entries) {
+  std::erase_if(entries, [](const Value::Entry& entry) {
+    const Value& value = entry.value;
+    return value.items().empty() && value.entries().empty() && value.text().empty();
+  });
+  return Value::map(std::move(entries));
+}
+
+std::vector<std::string> texts_at(const Field& field, std::string_view key) {
+  const auto list = field.find(key);
+  return list ? list->texts() : std::vector<std::string>{};
+}
+
+}  // namespace
+
+std::string_view name_of(TrialStatus status) { return status_names()[static_cast<std::size_t>(status)]; }
+
+std::optional<double> Outcome::metric(const std::string& name) const {
+  const auto found = metrics.find(name);
+  return found == metrics.end() ? std::nullopt : std::optional(found->second);
+}
+
+Value to_value(const Outcome& outcome) {
+  const auto& exit = outcome.exit;
+  return without_empty({{"status", name_of(outcome.status)},
+                        {"cause", name_of(outcome.cause)},
+                        {"evidence", outcome.evidence},
+                        {"exit_code", exit && exit->signal == 0 ? Value(exit->code) : Value()},
+                        {"signal", exit && exit->signal != 0 ? Value(exit->signal) : Value()},
+                        {"metrics", map_value(outcome.metrics)},
+                        {"findings", to_value(outcome.findings)},
+                        {"failure_detectors", outcome.detectors.failures},
+                        {"error_detectors", outcome.detectors.errors},
+                        {"warning_detectors", outcome.detectors.warnings},
+                        {"captured", map_value(outcome.detectors.captured)},
+                        {"notes", outcome.notes},
+                        {"hosts", outcome.hosts},
+                        {"ranks", outcome.ranks},
+                        {"gpu_vendor", outcome.gpu_vendor},
+                        {"redundant_variables", outcome.redundant_variables}});
+}
+
+Outcome read_outcome(const Field& field) {
+  Outcome outcome{.status = static_cast<TrialStatus>(field.at("status").choice(status_names())),
+                  .cause = read_cause(field.at("cause")),
+                  .evidence = field.value()["evidence"].text(),
+                  .detectors = {texts_at(field, "failure_detectors"), texts_at(field, "error_detectors"),
+                                texts_at(field, "warning_detectors")},
+                  .notes = texts_at(field, "notes"),
+                  .hosts = texts_at(field, "hosts"),
+                  .ranks = field.at("ranks").small_integer(),
+                  .gpu_vendor = field.value()["gpu_vendor"].text(),
+                  .redundant_variables = texts_at(field, "redundant_variables")};
+  if (const auto code = field.find("exit_code")) outcome.exit = {.code = code->small_integer()};
+  if (const auto signal = field.find("signal")) outcome.exit = {.signal = signal->small_integer()};
+  if (const auto findings = field.find("findings")) outcome.findings = read_findings(*findings);
+  if (const auto metrics = field.find("metrics")) {
+    for (const Field& metric : metrics->entries()) outcome.metrics[metric.key()] = metric.number();
+  }
+  for (const auto& [name, text] : field.value()["captured"].entries())
+    outcome.detectors.captured[name] = text.text();
+  return outcome;
+}
+
+}  // namespace paceline

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "experiment/cause.h"
+#include "experiment/detectors.h"
+#include "experiment/finding.h"
+
+namespace paceline {
+
+/// An error says nothing about the workload: the trial could not start, or its node went away.
+enum class TrialStatus { kPassed, kFailed, kError };
+std::string_view name_of(TrialStatus status);
+
+inline constexpr const char* kWallTimeMetric = "wall_time_s";
+inline constexpr const char* kStepTimeMetric = "step_time_ms";
+
+/// What one trial showed.
+struct Outcome {
+  TrialStatus status = TrialStatus::kPassed;
+  Cause cause = Cause::kNone;
+  /// For a person: why it did not pass.
+  std::string evidence;
+  /// Of the first process that failed by itself.
+  std::optional<ExitStatus> exit;
+  /// Those of a trial that did not pass are no score.
+  std::map<std::string, double> metrics;
+  std::vector<Finding> findings;
+  FiredDetectors detectors;
+  std::vector<std::string> notes;
+
+  std::vector<std::string> hosts;
+  int ranks = 0;
+  /// Empty when the nodes have no GPU.
+  std::string gpu_vendor;
+  /// The case's variables that every node had set to the same value anyway.
+  std::vector<std::string> redundant_variables;
+
+  std::optional<double> metric(const std::string& name) const;
+  bool operator==(const Outcome&) const = default;
+};
+
+Value to_value(const Outcome& outcome);
+Outcome read_outcome(const Field& field);
+
+}  // namespace paceline

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "experiment/experiment_file.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::size_t kLongestName = 200;
+
+std::vector<std::string> job_keys_and(std::vector<std::string> keys) {
+  keys.insert(keys.end(), job_keys().begin(), job_keys().end());
+  return keys;
+}
+
+std::string read_name(const Field& field) {
+  std::string name = field.text();
+  if (name.empty() || character_count(name) > kLongestName || name.find('\0') != std::string::npos) {
+    field.fail("a name has 1 to " + std::to_string(kLongestName) + " characters");
+  }
+  return name;
+}
+
+void read_cases(const Field& list, const Registry& registry, const JobSpec& shared, Experiment& experiment) {
+  static const std::vector<std::string> keys = job_keys_and({"name", "trials"});
+  check_case_count(list, list.value().items().size(),
+                   Value::List{job_keys_value(shared), to_value(shared.env)});
+  std::unordered_set<std::string> names;
+  for (const Field& item : list.items()) {
+    item.allow_only(keys);
+    Case added{.name = read_name(item.at("name")), .job = shared, .place = item.place()};
+    if (!names.insert(added.name).second) item.at("name").fail("an earlier case has this name");
+    read_job_keys(item, registry, added.job);
+    if (const auto trials = item.find("trials")) {
+      if (!experiment.trials)
+        trials->fail("with trials: auto the planner chooses; use max_trials at the top");
+      added.trials = trials->small_integer(1, kMaxTrials);
+    }
+    experiment.cases.push_back(std::move(added));
+  }
+  if (experiment.cases.empty()) list.fail("the list is empty; leave the key out to run one case");
+}
+
+std::size_t read_baseline(const Field& field, const std::vector<Case>& cases) {
+  const auto found = std::ranges::find(cases, field.text(), &Case::name);
+  if (found != cases.end()) return static_cast<std::size_t>(found - cases.begin());
+  std::vector<std::string> names;
+  names.reserve(cases.size());
+  for (const Case& each : cases) names.push_back(each.name);
+  field.fail("no case has this name" + did_you_mean(field.text(), names));
+}
+
+double read_fraction(const Field& field) {
+  const std::string text = field.text();
+  const auto percent =
+      text.ends_with('%') ? parse_number(trim(text.substr(0, text.size() - 1))) : std::nullopt;
+  const double fraction = percent ? *percent / 100 : field.number();
+  if (!(fraction > 0 && fraction < 1)) field.fail("expected a fraction between 0 and 1, such as 0.05 or 5%");
+  return fraction;
+}
+
+Goal read_goal(const Field& field) {
+  field.allow_only({"maximize", "minimize", "tolerance"});
+  const auto most = field.find("maximize");
+  const auto least = field.find("minimize");
+  if (most.has_value() == least.has_value()) field.fail("give either maximize: METRIC or minimize: METRIC");
+  Goal goal{read_name(most ? *most : *least), most ? Direction::kHigherIsBetter : Direction::kLowerIsBetter};
+  if (const auto tolerance = field.find("tolerance")) goal.tolerance = read_fraction(*tolerance);
+  return goal;
+}
+
+void read_design(const Field& root, Experiment& experiment) {
+  const std::vector<std::string> statuses = {"passed", "failed", "error"};
+  if (const auto trials = root.find("trials")) {
+    if (trials->value().is_string() && lowercase(trials->text()) != "auto")
+      trials->fail("expected a whole number or auto");
+    experiment.trials =
+        trials->value().is_string() ? std::nullopt : std::optional(trials->small_integer(1, kMaxTrials));
+  } else if (root.find("try")) {
+    experiment.trials = std::nullopt;
+  }
+  if (const auto most = root.find("max_trials")) experiment.max_trials = most->small_integer(1, kMaxTrials);
+  if (const auto cures = root.find("cures"))
+    experiment.partial_cures = cures->choice({"complete", "partial"}) == 1;
+  if (const auto combine = root.find("combinations")) experiment.combinations = combine->boolean();
+  if (const auto rate = root.find("give_up_below")) experiment.give_up_below = read_fraction(*rate);
+  if (const auto stop = root.find("stop_after")) {
+    stop->allow_only({"events", "status"});
+    if (!experiment.trials) stop->fail("trials: auto stops by itself; give one or the other");
+    experiment.stop_after = {stop->at("events").small_integer(1)};
+    if (const auto status = stop->find("status")) {
+      experiment.stop_after->status = static_cast<TrialStatus>(status->choice(statuses));
+    }
+  }
+  if (const auto goal = root.find("goal")) experiment.goal = read_goal(*goal);
+  if (const auto threshold = root.find("confound_threshold"))
+    experiment.confound_threshold = threshold->positive_number();
+  if (const auto retain = root.find("retain")) {
+    retain->allow_only(statuses);
+    for (std::size_t status = 0; status < statuses.size(); ++status) {
+      if (const auto level = retain->find(statuses[status])) {
+        experiment.retain[status] = static_cast<Retention>(level->choice(retention_names()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void check_case_count(const Field& list, std::size_t cases, const Value& shared) {
+  constexpr std::size_t kMostBytes = 64 * kMebibyte;
+  if (cases > kMaxCases) list.fail("more cases than the limit of " + std::to_string(kMaxCases));
+  if (cases * to_json(shared).size() > kMostBytes) {
+    list.fail("with the shared settings repeated for each case, the experiment passes the limit of 64 MiB");
+  }
+}
+
+Experiment read_experiment(const Field& root, const Registry& registry, const std::vector<Text>& command) {
+  if (root.value().is_null()) root.fail("the file is empty; it needs at least a command or a workload");
+  if (root.find("format")) root.check_format(kExperimentFormat);
+  root.allow_only(job_keys_and({"format", "name", "seed", "trials", "max_trials", "cures", "combinations",
+                                "give_up_below", "stop_after", "goal", "confound_threshold", "retain",
+                                "baseline", "cases", "try"}));
+  Experiment experiment{.file = root.file()};
+  const auto name = root.find("name");
+  experiment.name = name ? read_name(*name) : valid_utf8(fs::path(root.file()).stem().string());
+  if (const auto seed = root.find("seed")) experiment.seed = seed->integer(0);
+  read_design(root, experiment);
+
+  JobSpec shared;
+  read_job_keys(root, registry, shared);
+  if (!command.empty()) {
+    set_workload("", registry, shared);
+    shared.command = command;
+  }
+  if (const auto cases = root.find("cases")) {
+    read_cases(*cases, registry, shared, experiment);
+  } else {
+    experiment.cases.push_back({.name = "baseline", .job = shared, .place = root.place()});
+  }
+  if (const auto baseline = root.find("baseline"))
+    experiment.baseline = read_baseline(*baseline, experiment.cases);
+  if (const auto names = root.find("try")) {
+    add_mitigation_cases(names->value().is_list() ? names->texts() : std::vector{names->text()}, registry,
+                         names->place(), experiment);
+  }
+  return experiment;
+}
+
+}  // namespace paceline
