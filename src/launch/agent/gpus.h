@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+
+// What the kernel's own files say about GPUs, so that a node needs no vendor tool. `root` is for tests.
+namespace paceline::launch {
+
+struct Gpus {
+  /// "amd", "nvidia", or empty when the node has no GPU driver.
+  std::string vendor;
+  /// Those that a process with the given variables may use.
+  int count = 0;
+  /// One for each device present, such as "gfx942" or "NVIDIA H100".
+  std::vector<std::string> models;
+};
+
+Gpus find_gpus(const Environment& variables, const fs::path& root = "/");
+
+/// Only AMD's driver tells these without a library.
+std::optional<std::int64_t> vram_used_mib(const fs::path& root = "/");
+std::optional<std::int64_t> busiest_gpu_percent(const fs::path& root = "/");
+
+}  // namespace paceline::launch

@@ -1,0 +1,255 @@
+#include "launch/agent/run_job.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "experiment/workload_report.h"
+#include "launch/agent/expansion.h"
+#include "launch/agent/gpus.h"
+#include "launch/agent/kernel_log.h"
+#include "launch/agent/ports.h"
+#include "launch/agent/snapshot.h"
+#include "launch/agent/supervisor.h"
+
+namespace paceline::launch {
+namespace {
+
+/// Below the range from which Linux picks ports for outgoing connections.
+int port_from_id(const std::string& id) {
+  return 20000 + static_cast<int>(std::hash<std::string>{}(id) % 12000);
+}
+
+class NodeRun {
+ public:
+  NodeRun(const Job& job, const Placement& placement, int control)
+      : job_(job), placement_(placement), supervisor_(job, placement.folder, control) {}
+
+  NodeRecord run() {
+    KernelLog kernel_log;
+    record_ = {.node = placement_.node, .host = host_name(), .vram_before_mib = vram_used_mib()};
+    try {
+      prepare();
+      run_steps();
+    } catch (const std::exception& error) {
+      // Once the main step has run, its result stands, and a clean-up step that cannot start fails the trial.
+      if (main_started_) {
+        record_.stopped = StopReason::kProcessFailed;
+        write_file_atomically(placement_.folder / ("agent.node-" + std::to_string(placement_.node) + ".err"),
+                              std::string(error.what()) + "\n");
+      } else {
+        record_.error = error.what();
+      }
+    }
+    supervisor_.stop_all();
+    if (supervisor_.stop_reason()) record_.stopped = supervisor_.stop_reason();
+    record_.processes = supervisor_.ended();
+    record_.went_idle = supervisor_.went_idle();
+    record_.vram_after_mib = vram_used_mib();
+    if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
+      write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
+    }
+    mask_secrets();
+    write_file_atomically(placement_.folder / node_record_name(placement_.node),
+                          to_pretty_json(to_value(record_)));
+    return record_;
+  }
+
+ private:
+  void prepare() {
+    if (!job_.directory.empty() && !fs::is_directory(job_.directory)) {
+      throw RunError("there is no folder " + job_.directory + " on " + record_.host);
+    }
+    for (const auto& [name, content] : job_.files) {
+      const mode_t before = umask(077);
+      write_file_atomically(placement_.folder / name, content);
+      umask(before);
+    }
+    node_variables_ = current_environment();
+    Environment with_literals = node_variables_;
+    for (const auto& [name, value] : job_.env) {
+      if (value.kind != Text::Kind::kLiteral) continue;
+      const auto [variable, is_new] = with_literals.emplace(name, value.text);
+      if (!is_new && variable->second == value.text) record_.redundant_variables.push_back(name);
+      variable->second = value.text;
+    }
+    record_.environment = environment_snapshot(with_literals);
+    const int gpus = static_cast<int>(record_.environment["gpu_count"].integer());
+    local_ranks_ = job_.ranks_per_node.value_or(std::max(gpus, job_.fewest_ranks_per_node));
+    record_.world_size = local_ranks_ * job_.nodes;
+    describe_node(gpus);
+  }
+
+  void describe_node(int gpus) {
+    if (!placement_.master_port && job_.nodes == 1) reserved_port_ = reserve_port();
+    const int port =
+        placement_.master_port.value_or(job_.nodes == 1 ? reserved_port_.number : port_from_id(job_.id));
+    Environment variables = {{kJobIdVariable, job_.id},
+                             {kTrialDirVariable, placement_.folder},
+                             {kHelpersVariable, fs::read_symlink("/proc/self/exe").parent_path()},
+                             {"PACELINE_GPUS", std::to_string(gpus)},
+                             {"MASTER_ADDR", placement_.master_address},
+                             {"MASTER_PORT", std::to_string(port)},
+                             {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
+    if (!placement_.inherits_ranks) {
+      variables.insert({{"NNODES", std::to_string(job_.nodes)},
+                        {"NODE_RANK", std::to_string(placement_.node)},
+                        {"NPROC_PER_NODE", std::to_string(local_ranks_)}});
+    }
+    variables.merge(node_variables_);
+    node_variables_ = std::move(variables);
+  }
+
+  Environment rank_variables(int local_rank) const {
+    const std::string rank = std::to_string(placement_.node * local_ranks_ + local_rank);
+    const std::string size = std::to_string(record_.world_size);
+    Environment variables = {{"RANK", rank}, {"WORLD_SIZE", size}};
+    if (placement_.inherits_ranks) return variables;
+    variables.insert({{"LOCAL_RANK", std::to_string(local_rank)},
+                      {"LOCAL_WORLD_SIZE", std::to_string(local_ranks_)},
+                      {"GROUP_RANK", std::to_string(placement_.node)},
+                      {"GROUP_WORLD_SIZE", std::to_string(job_.nodes)},
+                      {"ROLE_NAME", "default"},
+                      {"ROLE_RANK", rank},
+                      {"ROLE_WORLD_SIZE", size}});
+    return variables;
+  }
+
+  SpawnRequest request_for(const std::vector<Text>& command, const Step& step, Environment variables) const {
+    variables.insert(node_variables_.begin(), node_variables_.end());
+    for (const Variables* list : {&job_.env, &step.env}) {
+      for (const auto& [name, value] : *list) {
+        std::string resolved = resolve(value, variables, job_.secrets, job_.directory);
+        variables[name] = std::move(resolved);
+      }
+    }
+    SpawnRequest request{.directory = job_.directory};
+    for (const Text& word : command)
+      request.arguments.push_back(resolve(word, variables, {}, job_.directory));
+    request.environment = std::move(variables);
+    return request;
+  }
+
+  bool is_first_agent_here() const {
+    return !placement_.inherits_ranks || environment_variable("LOCAL_RANK") == "0";
+  }
+
+  std::vector<pid_t> start(const Step& step) {
+    std::vector<pid_t> started;
+    const auto start_one = [&](std::optional<int> rank, Environment variables) {
+      started.push_back(supervisor_.start(
+          request_for(step.command, step, std::move(variables)),
+          {.step = step.name, .rank = rank, .output = output_name(step, placement_.node, rank)}, step));
+    };
+    if (step.scope == Scope::kEachRank) {
+      for (int local = 0; local < local_ranks_; ++local) {
+        start_one(placement_.node * local_ranks_ + local, rank_variables(local));
+      }
+    } else if (placement_.node == 0 || (step.scope == Scope::kEachNode && is_first_agent_here())) {
+      start_one(std::nullopt, {});
+    }
+    return started;
+  }
+
+  bool await_readiness(const Step& step, const std::vector<pid_t>& service) {
+    constexpr double kLongestCheck = 5;
+    const Readiness& ready = *step.ready;
+    const double deadline = monotonic_seconds() + ready.timeout;
+    const auto is_ready = [&] {
+      if (ready.port) return service.empty() || accepts_connections_on_loopback(*ready.port);
+      return run_captured(request_for(ready.command, step, {}), kLongestCheck).status.ok();
+    };
+    for (double pause = 0.01; !is_ready(); pause = std::min(pause * 1.5, 1.0)) {
+      supervisor_.wait_until([] { return false; }, pause);
+      if (supervisor_.stop_reason()) return false;
+      if (monotonic_seconds() > deadline) {
+        throw RunError("the step " + step.name + " was not ready after " + format_duration(ready.timeout));
+      }
+    }
+    return true;
+  }
+
+  /// False when the job must stop.
+  bool run_step(const Step& step) {
+    if (!supervisor_.wait_until([] { return true; })) return false;
+    std::vector<pid_t> processes;
+    try {
+      processes = start(step);
+    } catch (const RunError&) {
+      if (!step.optional) throw;
+      return true;
+    }
+    main_started_ |= &step == &job_.main;
+    if (step.background) return !step.ready || await_readiness(step, processes);
+    const auto is_running = [&](pid_t pid) { return supervisor_.is_running(pid); };
+    if (supervisor_.wait_until([&] { return std::ranges::none_of(processes, is_running); })) return true;
+    supervisor_.stop(processes);
+    return false;
+  }
+
+  void run_steps() {
+    const auto runs = [&](const Step& step) { return run_step(step); };
+    if (!std::ranges::all_of(job_.before, runs)) {
+      if (supervisor_.stop_reason() != StopReason::kCancelled) throw RunError(setup_failure());
+      return;
+    }
+    run_step(job_.main);
+    for (const Step& step : job_.after) {
+      if (supervisor_.carry_on_after_failure()) run_step(step);
+    }
+  }
+
+  std::string setup_failure() const {
+    for (auto process = supervisor_.ended().rbegin(); process != supervisor_.ended().rend(); ++process) {
+      if (process->status.ok() || process->stopped_by_agent) continue;
+      return "the step " + process->step + " " + process->status.describe() + "; see " + process->output +
+             ".err";
+    }
+    return "the steps before the main one did not end in time";
+  }
+
+  void mask_secrets() const {
+    std::vector<std::string> values;
+    for (const auto& [name, value] : node_variables_) {
+      if (is_secret_name(name)) values.push_back(value);
+    }
+    for (const auto& secret : job_.secrets) values.push_back(secret.second);
+    for (const ProcessRecord& process : record_.processes) {
+      for (const char* suffix : {".out", ".err"})
+        mask_in_file(placement_.folder / (process.output + suffix), values);
+    }
+  }
+
+  const Job& job_;
+  const Placement& placement_;
+  Supervisor supervisor_;
+  NodeRecord record_;
+  Environment node_variables_;
+  ReservedPort reserved_port_;
+  int local_ranks_ = 1;
+  bool main_started_ = false;
+};
+
+}  // namespace
+
+NodeRecord run_job(const Job& job, const Placement& placement, int control) {
+  return NodeRun(job, placement, control).run();
+}
+
+Environment take_secrets() {
+  Environment secrets;
+  for (const auto& [name, value] : current_environment()) {
+    if (!name.starts_with(kSecretPrefix)) continue;
+    secrets[name.substr(kSecretPrefix.size())] = value;
+    unsetenv(name.c_str());
+  }
+  return secrets;
+}
+
+}  // namespace paceline::launch

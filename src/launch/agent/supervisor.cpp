@@ -1,0 +1,220 @@
+#include "launch/agent/supervisor.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <csignal>
+
+#include "base/errors.h"
+#include "base/units.h"
+#include "launch/agent/gpus.h"
+#include "launch/agent/process_tree.h"
+
+namespace paceline::launch {
+namespace {
+
+/// Time for the peers of a failed rank to print their own errors, and for a `tee` to drain.
+constexpr double kLingerSeconds = 0.2;
+/// A process stuck in a GPU driver ignores SIGKILL, and must not hold the run for ever.
+constexpr double kUnkillableSeconds = 60;
+
+sigset_t watched_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT}) sigaddset(&signals, number);
+  return signals;
+}
+
+Descriptor take_over_signals() {
+  const sigset_t signals = watched_signals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  signal(SIGCHLD, SIG_DFL);
+  signal(SIGPIPE, SIG_IGN);
+  Descriptor descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!descriptor.is_open()) throw RunError(with_errno("cannot watch for signals"));
+  return descriptor;
+}
+
+}  // namespace
+
+std::string stop_request(StopReason reason) { return std::string(name_of(reason)) + "\n"; }
+
+Supervisor::Supervisor(const Job& job, fs::path folder, int control)
+    : folder_(std::move(folder)),
+      control_(control),
+      signals_(take_over_signals()),
+      started_(monotonic_seconds()),
+      timeout_(job.timeout),
+      stop_grace_(job.stop_grace),
+      idle_(job.idle) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+Supervisor::~Supervisor() {
+  const sigset_t signals = watched_signals();
+  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
+pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
+  const Descriptor input = open_to_read("/dev/null");
+  const Descriptor output = open_to_write(folder_ / (record.output + ".out"));
+  const Descriptor errors = open_to_write(folder_ / (record.output + ".err"));
+  request.input = input.get();
+  request.output = output.get();
+  request.errors = errors.get();
+  // A script's `kill 0` then reaches neither the agent nor the other ranks.
+  request.own_session = true;
+  request.dies_with_parent = true;
+  record.started = unix_seconds();
+  record.pid = spawn(request);
+  running_.push_back({std::move(record), step.optional});
+  has_descendants_ = true;
+  return running_.back().record.pid;
+}
+
+bool Supervisor::is_running(pid_t pid) const {
+  return std::ranges::any_of(running_, [&](const Child& child) { return child.record.pid == pid; });
+}
+
+void Supervisor::request_stop(StopReason reason) {
+  if (!stop_reason_) stop_reason_ = reason;
+  must_stop_ = true;
+}
+
+bool Supervisor::carry_on_after_failure() {
+  must_stop_ = stopped_from_outside_;
+  return !must_stop_;
+}
+
+bool Supervisor::wait_until(const std::function<bool()>& done, std::optional<double> seconds) {
+  const double deadline = monotonic_seconds() - started_ + seconds.value_or(HUGE_VAL);
+  for (;;) {
+    const double now = monotonic_seconds() - started_;
+    if (must_stop_) return false;
+    if (done()) return true;
+    if (now >= deadline) return false;
+    if (now >= idle_.next_look()) idle_.look(now, activity());
+    if (timeout_ && now >= *timeout_) {
+      // Clean-up steps get the same time again.
+      *timeout_ += now;
+      request_stop(StopReason::kTimeLimit);
+    } else {
+      wait_for_event(std::min({deadline, timeout_.value_or(HUGE_VAL), idle_.next_look()}) - now);
+    }
+  }
+}
+
+void Supervisor::wait_for_event(double seconds) {
+  std::array<pollfd, 2> sources = {{{signals_.get(), POLLIN, 0}, {control_, POLLIN, 0}}};
+  poll(sources.data(), sources.size(), static_cast<int>(std::ceil(std::max(seconds, 0.0) * 1000)));
+  // Before reaping: a scheduler that cancels a job signals the ranks too, and they have not failed.
+  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo == SIGCHLD) continue;
+    stopped_from_outside_ = true;
+    request_stop(StopReason::kCancelled);
+  }
+  if (sources[1].revents != 0) read_control();
+  reap();
+}
+
+void Supervisor::read_control() {
+  // A byte at a time, since what follows the request on a shared stream is not ours.
+  char c = 0;
+  const bool closed = read(control_, &c, 1) <= 0;
+  if (!closed && c != '\n') {
+    control_line_ += c;
+    return;
+  }
+  const StopReason reason = stop_reason_named(control_line_).value_or(StopReason::kCancelled);
+  control_line_.clear();
+  if (closed) control_ = -1;
+  if (reason == StopReason::kCancelled) stopped_from_outside_ = true;
+  request_stop(reason);
+}
+
+void Supervisor::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    const auto child = std::ranges::find(running_, pid, [](const Child& each) { return each.record.pid; });
+    if (child == running_.end()) continue;
+    ProcessRecord& record = child->record;
+    record.ended = unix_seconds();
+    record.status = ExitStatus::from_wait_status(status);
+    if (!record.status.ok() && !record.stopped_by_agent && !child->may_fail)
+      request_stop(StopReason::kProcessFailed);
+    ended_.push_back(std::move(record));
+    running_.erase(child);
+  }
+  has_descendants_ = pid == 0;
+}
+
+void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
+                           const std::function<bool()>& gone) {
+  const auto wait = [&](double seconds) {
+    const double deadline = monotonic_seconds() + seconds;
+    // In slices, because the end of a grandchild sends us no signal.
+    while (!gone() && monotonic_seconds() < deadline)
+      wait_for_event(std::min(0.02, deadline - monotonic_seconds()));
+  };
+  if (gone()) return;
+  if (stop_reason_ == StopReason::kProcessFailed || running_.empty()) wait(kLingerSeconds);
+  if (gone()) return;
+  for (const pid_t pid : targets()) {
+    for (Child& child : running_) child.record.stopped_by_agent |= child.record.pid == pid;
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+  }
+  wait(stop_grace_);
+  for (const double deadline = monotonic_seconds() + kUnkillableSeconds;
+       !gone() && monotonic_seconds() < deadline;) {
+    for (const pid_t pid : targets()) kill(pid, SIGKILL);
+    wait(0.05);
+  }
+}
+
+void Supervisor::stop(const std::vector<pid_t>& processes) {
+  const auto targets = [&] {
+    std::vector<pid_t> all;
+    for (const pid_t pid : processes) {
+      if (!is_running(pid)) continue;
+      const std::vector<pid_t> below = descendants(pid);
+      all.push_back(pid);
+      all.insert(all.end(), below.begin(), below.end());
+    }
+    return all;
+  };
+  terminate(targets,
+            [&] { return std::ranges::none_of(processes, [&](pid_t pid) { return is_running(pid); }); });
+}
+
+void Supervisor::stop_all() {
+  reap();
+  terminate([] { return descendants(getpid()); }, [&] { return !has_descendants_; });
+  for (Child& unkillable : running_) {
+    unkillable.record.ended = unix_seconds();
+    unkillable.record.status.signal = SIGKILL;
+    ended_.push_back(unkillable.record);
+  }
+  running_.clear();
+}
+
+Activity Supervisor::activity() const {
+  Activity activity{.transferred_bytes = transferred_bytes(descendants(getpid())),
+                    .busiest_gpu_percent = busiest_gpu_percent()};
+  for (const Child& child : running_) {
+    for (const char* suffix : {".out", ".err"}) {
+      std::error_code gone;
+      activity.output_bytes += fs::file_size(folder_ / (child.record.output + suffix), gone);
+    }
+  }
+  return activity;
+}
+
+}  // namespace paceline::launch

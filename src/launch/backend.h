@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiment/experiment.h"
+#include "experiment/job/job.h"
+#include "experiment/node_record.h"
+#include "trace/capture.h"
+
+namespace paceline::launch {
+
+inline constexpr const char* kAgentProgram = "paceline-agent";
+
+/// A job has ended, and all that its nodes left is in its trial's folder.
+struct JobEnd {
+  std::string job_id;
+  /// What the machinery did wrong, such as a lost node or a refused image. It makes the trial an error.
+  std::string error;
+  /// Another attempt may well succeed.
+  bool worth_retrying = false;
+  /// The scheduler ended the job at its time limit.
+  bool timed_out = false;
+};
+
+/// Gets node agents to run jobs. It knows nothing of what the jobs mean.
+///
+/// When a backend is destroyed or Paceline dies, its jobs either end or can be adopted later.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// How many jobs it takes at once.
+  virtual std::size_t capacity() const { return 1; }
+
+  /// `folder` is absolute and holds the job's stored form. Returns the scheduler's name for the job, which
+  /// the journal keeps. A RunError ends the run, which can be resumed; a fault of this one job is a `JobEnd`.
+  virtual std::string submit(const Job& job, const fs::path& folder) = 0;
+
+  /// Takes over a job of an earlier Paceline, whose `handle` is empty if that died before noting it. True
+  /// when `wait` will report the job's end. False when nothing of it is left running and it must run again.
+  virtual bool adopt(const Job& job, const fs::path& folder, const std::string& handle) = 0;
+
+  /// Returns at the first end, at a signal, or after `seconds`.
+  virtual std::vector<JobEnd> wait(double seconds) = 0;
+
+  /// The job's end still comes through `wait`.
+  virtual void cancel(const std::string& job_id, StopReason reason) = 0;
+
+  /// What the tracer shows of a running job, over all its nodes. Nothing when that is not known.
+  virtual std::optional<trace::LiveProgress> progress(const std::string& job_id) = 0;
+};
+
+/// The backend for the experiment's target.
+std::unique_ptr<Backend> make_backend(const Experiment& experiment);
+
+/// Whether every node left a record and none was cancelled, so that the trial can be judged.
+bool ran_to_its_end(const Job& job, const fs::path& folder);
+
+}  // namespace paceline::launch

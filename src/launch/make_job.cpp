@@ -1,0 +1,194 @@
+#include "launch/make_job.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "launch/wrappers/tracer.h"
+#include "race/config.h"
+
+namespace paceline::launch {
+namespace {
+
+Value config_with_params(const Value& config, const Value& params) {
+  Value result = config;
+  if (config.is_map()) {
+    for (const auto& [key, item] : config.entries()) result.set(key, config_with_params(item, params));
+  } else if (config.is_list()) {
+    result = Value::list();
+    for (const Value& item : config.items()) result.push(config_with_params(item, params));
+  } else if (config.is_string()) {
+    // A value that is just one parameter takes its type too.
+    const std::string text = config.text();
+    const bool braced = text.starts_with('{') && text.ends_with('}');
+    const Value* whole = braced ? params.find(text.substr(1, text.size() - 2)) : nullptr;
+    result = whole != nullptr ? *whole : with_params(text, params);
+  }
+  result.set_line(config.line());
+  return result;
+}
+
+race::Config race_config(const JobSpec& spec, const std::string& file) {
+  const Value config = config_with_params(spec.config, spec.params);
+  return race::read_config(Field(config, file));
+}
+
+bool is_race(const JobSpec& spec) { return spec.workload == kRaceWorkload; }
+
+void fill_in(Text& text, const Value& params) {
+  if (text.kind != Text::Kind::kSecret) text.text = with_params(text.text, params);
+}
+
+void fill_in(Step& step, const Value& params) {
+  for (Text& word : step.command) fill_in(word, params);
+  for (Variable& variable : step.env) fill_in(variable.value, params);
+  if (!step.ready) return;
+  for (Text& word : step.ready->command) fill_in(word, params);
+}
+
+void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
+  const std::optional<int> fewest = fewest_ranks(spec, file);
+  job.nodes = spec.nodes;
+  job.fewest_ranks_per_node = (fewest.value_or(1) + spec.nodes - 1) / spec.nodes;
+  switch (spec.ranks.rule) {
+    case Ranks::Rule::kTotal:
+      job.ranks_per_node = spec.ranks.count / spec.nodes;
+      break;
+    case Ranks::Rule::kPerNode:
+      job.ranks_per_node = spec.ranks.count;
+      break;
+    case Ranks::Rule::kPerGpu:
+      break;
+    case Ranks::Rule::kUnstated:
+      if (!fewest) job.ranks_per_node = 1;
+      if (!is_race(spec)) break;
+      if (const auto preferred = race::preferred_ranks(race_config(spec, file))) {
+        job.ranks_per_node = std::max(*preferred, job.fewest_ranks_per_node);
+      }
+  }
+}
+
+void take_secrets(const Variables& variables, const Experiment& experiment, Job& job) {
+  for (const auto& [name, value] : variables) {
+    const auto secret = experiment.secrets.find(value.text);
+    if (value.kind == Text::Kind::kSecret && secret != experiment.secrets.end()) job.secrets.insert(*secret);
+  }
+}
+
+void check_shape(const Case& each, const std::string& file) {
+  const JobSpec& spec = each.job;
+  const auto fail = [&](const std::string& message) { throw InputError(each.place + ": " + message); };
+  const int fewest = fewest_ranks(spec, file).value_or(1);
+  if (spec.ranks.count == 0) return;
+  const bool is_total = spec.ranks.rule == Ranks::Rule::kTotal;
+  const std::int64_t ranks = std::int64_t{spec.ranks.count} * (is_total ? 1 : spec.nodes);
+  if (ranks % spec.nodes != 0) {
+    fail(count_of(ranks, "rank") + " cannot be shared evenly among " + count_of(spec.nodes, "node"));
+  }
+  if (ranks / spec.nodes > kMaxRanksPerNode || ranks > kMaxRanks) {
+    fail("more ranks than the limit of " + std::to_string(kMaxRanksPerNode) + " a node or " +
+         std::to_string(kMaxRanks));
+  }
+  if (ranks < fewest) {
+    fail("with these settings " + spec.workload + " needs at least " + count_of(fewest, "rank") + ", not " +
+         std::to_string(ranks));
+  }
+}
+
+}  // namespace
+
+std::string with_params(std::string_view text, const Value& params) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto matches = [&](const Value::Entry& param) {
+      const std::string_view rest = text.substr(at + 1);
+      return rest.starts_with(param.key) && rest.substr(param.key.size()).starts_with('}');
+    };
+    const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
+    const auto param = opens ? std::ranges::find_if(params.entries(), matches) : params.entries().end();
+    if (param == params.entries().end()) {
+      result += text[at];
+    } else {
+      result += param->value.text();
+      at += param->key.size() + 1;
+    }
+  }
+  return result;
+}
+
+Text helper_on_node(const std::string& name) {
+  return {Text::Kind::kExpand, std::string("${") + kHelpersVariable + "}/" + name};
+}
+
+std::optional<std::string> unknown_workload(const JobSpec& spec) {
+  if (!spec.command.empty() || is_race(spec)) return std::nullopt;
+  const std::set<std::string> of_aorta = {
+      "training", "inference",        "llm_determinism",  "gpu_smoke",      "hrx",
+      "hrx_perf", "tokenspeed_serve", "tiny_transformer", "monarch_trainer"};
+  const std::string name = printable(spec.workload);
+  return (of_aorta.contains(name)
+              ? "aorta's workload \"" + name + "\" is not built into Paceline"
+              : "unknown workload \"" + name + "\"" + did_you_mean(name, {kRaceWorkload})) +
+         "; only race is built in. Register a command under that name in the `workloads` section of a "
+         "--mitigations-file";
+}
+
+std::optional<int> fewest_ranks(const JobSpec& spec, const std::string& file) {
+  return is_race(spec) ? race::minimum_ranks(race_config(spec, file)) : spec.min_ranks;
+}
+
+void check_case(const Case& each, const Experiment& experiment) {
+  const JobSpec& spec = each.job;
+  const auto fail = [&](const std::string& message) { throw InputError(each.place + ": " + message); };
+  if (spec.command.empty() && spec.workload.empty()) fail("nothing to run: give a command or a workload");
+  if (spec.workload.empty() && !spec.config.entries().empty())
+    fail("config is for a workload; a command takes params");
+  if (!spec.image.empty()) fail("running in a container is not supported");
+  if (spec.hang_timeout && !spec.trace) fail("hang_timeout watches the trace, so it needs trace: true");
+  check_shape(each, experiment.file);
+
+  std::set<std::string> names = {kMainStep, "telemetry", "agent", "kernel"};
+  for (const std::vector<Step>* steps : {&spec.before, &spec.after}) {
+    for (const Step& step : *steps) {
+      if (!names.insert(step.name).second) fail("the step name " + step.name + " is taken");
+    }
+  }
+}
+
+Job make_job(const Case& of, const Experiment& experiment) {
+  const JobSpec& spec = of.job;
+  if (const auto problem = unknown_workload(spec)) throw RunError(*problem);
+  Job job{.name = of.name,
+          .env = spec.env,
+          .before = spec.before,
+          .main = {.name = kMainStep, .scope = Scope::kEachRank, .command = spec.command},
+          .after = spec.after,
+          .files = spec.files,
+          .directory = with_params(spec.directory, spec.params),
+          .timeout = spec.timeout,
+          .stop_grace = spec.stop_grace,
+          .idle = spec.detectors.idle};
+  set_shape(spec, experiment.file, job);
+  for (Variable& variable : job.env) fill_in(variable.value, spec.params);
+  take_secrets(job.env, experiment, job);
+  fill_in(job.main, spec.params);
+  for (std::vector<Step>* steps : {&job.before, &job.after}) {
+    for (Step& step : *steps) {
+      fill_in(step, spec.params);
+      take_secrets(step.env, experiment, job);
+    }
+  }
+
+  const std::string config = to_json(config_with_params(spec.config, spec.params));
+  if (is_race(spec)) {
+    job.main.command = {helper_on_node("paceline-race"), config};
+  } else if (!spec.workload.empty()) {
+    set_variable(job.main.env, "PACELINE_CONFIG", config);
+  }
+  return spec.trace ? with_tracer(std::move(job), *spec.trace) : job;
+}
+
+}  // namespace paceline::launch
