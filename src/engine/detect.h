@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "experiment/detectors.h"
+#include "experiment/node_record.h"
+#include "logs/log_reader.h"
+
+namespace paceline::engine {
+
+/// What the log reader must look for in a trial's output.
+std::vector<logs::Watch> watches_for(const DetectorSettings& settings);
+
+struct Observations {
+  fs::path folder;
+  std::vector<NodeRecord> nodes;
+  /// The first process that failed by itself.
+  std::optional<ProcessRecord> first_failed;
+  bool timed_out = false;
+  bool stopped_as_hung = false;
+  double seconds = 0;
+  logs::LogReport output;
+};
+
+struct Detection {
+  FiredDetectors fired;
+  /// The line or fact behind the first failure that is not just the way in which a process ended.
+  std::string evidence;
+};
+
+Detection detect(const DetectorSettings& settings, const Observations& seen);
+
+}  // namespace paceline::engine

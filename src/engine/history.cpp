@@ -1,0 +1,100 @@
+#include "engine/history.h"
+
+namespace paceline::engine {
+namespace {
+
+Case combined_case(const Experiment& experiment, const Combination& combination) {
+  const JobSpec& baseline = experiment.cases[experiment.baseline].job;
+  Case combined{.name = combination.name, .job = baseline};
+  for (const std::size_t part : combination.parts) {
+    const JobSpec& job = experiment.cases[part].job;
+    for (const auto& [name, value] : changed_variables(job, baseline))
+      set_variable(combined.job.env, name, value);
+  }
+  return combined;
+}
+
+}  // namespace
+
+History::History(Experiment experiment)
+    : experiment_(std::move(experiment)),
+      by_case_(experiment_.cases.size()),
+      tallies_(experiment_.cases.size()) {}
+
+const Case& History::case_at(std::size_t index) const {
+  const std::size_t own = experiment_.cases.size();
+  return index < own ? experiment_.cases[index] : combined_cases_[index - own];
+}
+
+const Combination* History::combination_at(std::size_t index) const {
+  const std::size_t own = experiment_.cases.size();
+  return index < own ? nullptr : &combinations_[index - own];
+}
+
+std::vector<const Outcome*> History::outcomes(std::size_t case_index) const {
+  std::vector<const Outcome*> found;
+  for (const std::size_t index : by_case_[case_index]) {
+    if (trials_[index].round < complete_rounds_) found.push_back(&*trials_[index].outcome);
+  }
+  return found;
+}
+
+void History::provide_secrets(const Environment& known) {
+  experiment_.secrets = known;
+  fetch_secrets(experiment_);
+}
+
+void History::plan(const Round& round) {
+  if (round.added) {
+    combinations_.push_back(*round.added);
+    combined_cases_.push_back(combined_case(experiment_, *round.added));
+    by_case_.emplace_back();
+    tallies_.emplace_back();
+  }
+  for (const std::size_t index : round.cases) {
+    by_case_[index].push_back(trials_.size());
+    trials_.push_back(
+        {.case_index = index, .number = static_cast<int>(by_case_[index].size()), .round = rounds()});
+  }
+  round_ends_.push_back(trials_.size());
+}
+
+void History::start(std::size_t trial, std::string handle) {
+  ++trials_[trial].attempts;
+  trials_[trial].handle = std::move(handle);
+}
+
+void History::end(std::size_t trial, Outcome outcome) {
+  trials_[trial].outcome = std::move(outcome);
+  ++ended_;
+  while (first_unended_ < trials_.size() && trials_[first_unended_].outcome) ++first_unended_;
+  for (; !all_ended() && round_ends_[complete_rounds_] <= first_unended_; ++complete_rounds_) {
+    count_round(complete_rounds_ == 0 ? 0 : round_ends_[complete_rounds_ - 1], round_ends_[complete_rounds_]);
+  }
+}
+
+void History::count_round(std::size_t first, std::size_t last) {
+  const Outcome* baseline = nullptr;
+  for (std::size_t i = first; i < last; ++i) {
+    if (trials_[i].case_index == experiment_.baseline) baseline = &*trials_[i].outcome;
+  }
+  for (std::size_t i = first; i < last; ++i) {
+    const Outcome& outcome = *trials_[i].outcome;
+    Tally& tally = tallies_[trials_[i].case_index];
+    const bool passed = outcome.status == TrialStatus::kPassed;
+    ++(passed ? tally.passed : outcome.status == TrialStatus::kFailed ? tally.failed : tally.errors);
+    if (baseline == nullptr || baseline == &outcome) continue;
+    if (combination_at(trials_[i].case_index) != nullptr && !tally.confirmation)
+      tally.confirmation = confirmations_++;
+    if (outcome.status == TrialStatus::kError || baseline->status == TrialStatus::kError) continue;
+    if (outcome.status != baseline->status) {
+      ++(passed ? tally.discordant.baseline_only : tally.discordant.case_only);
+    } else if (passed && experiment_.goal) {
+      const auto score = outcome.metric(experiment_.goal->metric);
+      const auto reference = baseline->metric(experiment_.goal->metric);
+      if (score && reference) tally.scores.emplace_back(*score, *reference);
+    }
+  }
+}
+
+}  // namespace paceline::engine

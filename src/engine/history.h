@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "experiment/experiment.h"
+#include "stats/sequential.h"
+
+namespace paceline::engine {
+
+struct Trial {
+  std::size_t case_index = 0;
+  /// Within its case, from 1.
+  int number = 0;
+  std::size_t round = 0;
+  int attempts = 0;
+  /// The backend's name for the latest attempt's job.
+  std::string handle;
+  std::optional<Outcome> outcome;
+};
+
+/// A case that the planner made: the baseline with the variables of several others.
+struct Combination {
+  std::string name;
+  /// Indexes of the experiment's own cases, ascending.
+  std::vector<std::size_t> parts;
+};
+
+/// One trial each of some cases, in the order in which they start.
+struct Round {
+  /// It takes the next case index.
+  std::optional<Combination> added;
+  std::vector<std::size_t> cases;
+};
+
+/// What complete rounds say about one case. Failures finish first, so a part of a round would mislead.
+struct Tally {
+  int passed = 0;
+  int failed = 0;
+  int errors = 0;
+  /// Against the baseline's trial of the same round.
+  stats::Discordant discordant;
+  /// The goal's metric, in this case and in the baseline, for each round in which both have one.
+  std::vector<std::pair<double, double>> scores;
+  /// How many combinations had met the baseline before this one did; nothing until it has.
+  std::optional<int> confirmation;
+
+  stats::Count failures() const { return {failed, passed + failed}; }
+  int trials() const { return passed + failed + errors; }
+};
+
+/// The journal's events, folded. All that a planner or a verdict may depend on.
+class History {
+ public:
+  explicit History(Experiment experiment);
+
+  const Experiment& experiment() const { return experiment_; }
+
+  /// The experiment's cases, then the combinations.
+  std::size_t case_count() const { return by_case_.size(); }
+  const Case& case_at(std::size_t index) const;
+  const std::vector<Combination>& combinations() const { return combinations_; }
+  /// Null for one of the experiment's own cases.
+  const Combination* combination_at(std::size_t index) const;
+
+  const std::vector<Trial>& trials() const { return trials_; }
+  /// Indexes into `trials`, by number.
+  const std::vector<std::size_t>& trials_of(std::size_t case_index) const { return by_case_[case_index]; }
+  std::size_t rounds() const { return round_ends_.size(); }
+  bool all_ended() const { return complete_rounds_ == rounds(); }
+  std::size_t ended_count() const { return ended_; }
+
+  const Tally& tally(std::size_t case_index) const { return tallies_[case_index]; }
+  const Tally& baseline_tally() const { return tallies_[experiment_.baseline]; }
+  /// From complete rounds only.
+  std::vector<const Outcome*> outcomes(std::size_t case_index) const;
+
+  void provide_secrets(const Environment& known);
+  void plan(const Round& round);
+  void start(std::size_t trial, std::string handle);
+  void end(std::size_t trial, Outcome outcome);
+
+ private:
+  void count_round(std::size_t first, std::size_t last);
+
+  Experiment experiment_;
+  std::vector<Combination> combinations_;
+  std::vector<Case> combined_cases_;
+  std::vector<Trial> trials_;
+  std::vector<std::vector<std::size_t>> by_case_;
+  std::vector<Tally> tallies_;
+  std::vector<std::size_t> round_ends_;
+  std::size_t first_unended_ = 0;
+  std::size_t complete_rounds_ = 0;
+  std::size_t ended_ = 0;
+  int confirmations_ = 0;
+};
+
+}  // namespace paceline::engine

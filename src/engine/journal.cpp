@@ -1,0 +1,214 @@
+#include "engine/journal.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/yaml/yaml.h"
+#include "engine/run_folder.h"
+#include "experiment/experiment_file.h"
+
+namespace paceline::engine {
+namespace {
+
+constexpr int kFormat = 1;
+
+Descriptor lock_journal(const fs::path& folder, int flags) {
+  const fs::path path = folder / kJournalFile;
+  Descriptor file(open(path.c_str(), O_RDWR | O_APPEND | O_CLOEXEC | flags, 0666));
+  if (!file.is_open()) throw RunError(with_errno("cannot write " + path.string()));
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+  if (errno == EWOULDBLOCK) {
+    throw InputError("another Paceline is running in " + folder.string() +
+                     "; wait for it, or choose another folder");
+  }
+  throw RunError(with_errno("cannot lock " + path.string()) +
+                 "; put the run on a file system that has locks");
+}
+
+void cut_to(const Descriptor& file, off_t size, const fs::path& folder) {
+  if (ftruncate(file.get(), size) != 0)
+    throw RunError(with_errno("cannot write " + (folder / kJournalFile).string()));
+}
+
+void require_journal(const fs::path& folder) {
+  std::error_code ignored;
+  if (fs::is_regular_file(folder / kJournalFile, ignored)) return;
+  throw InputError(folder.string() + " is not a run's folder: it has no " + kJournalFile);
+}
+
+std::size_t read_index(const Field& field, std::size_t count) {
+  return static_cast<std::size_t>(field.integer(0, static_cast<std::int64_t>(count) - 1));
+}
+
+Round read_round(const Field& event, const History& history) {
+  Round round;
+  if (const auto added = event.find("added")) {
+    round.added = {added->at("name").text()};
+    for (const Field& part : added->at("parts").items()) {
+      round.added->parts.push_back(read_index(part, history.experiment().cases.size()));
+    }
+  }
+  for (const Field& index : event.at("cases").items()) {
+    round.cases.push_back(read_index(index, history.case_count() + (round.added ? 1 : 0)));
+  }
+  if (round.cases.empty()) event.fail("a round has no trials");
+  return round;
+}
+
+void apply(const Field& event, History& history) {
+  const std::string kind = event.at("event").text();
+  if (kind == "planned") {
+    history.plan(read_round(event, history));
+    return;
+  }
+  const bool is_start = event.at("event").choice({"started", "ended"}) == 0;
+  const std::size_t trial = read_index(event.at("trial"), history.trials().size());
+  if (history.trials()[trial].outcome) event.fail("this trial has already ended");
+  if (is_start) {
+    history.start(trial, event.at("job").text());
+  } else {
+    history.end(trial, read_outcome(event.at("outcome")));
+  }
+}
+
+struct Replay {
+  RunIdentity identity;
+  History history;
+  off_t whole_bytes = 0;
+};
+
+Replay replay(const fs::path& folder) {
+  const fs::path path = folder / kJournalFile;
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) throw InputError(with_errno("cannot read " + path.string()));
+  std::optional<Replay> run;
+  std::string line;
+  for (int number = 1; std::getline(stream, line) && !stream.eof(); ++number) {
+    try {
+      const Value event = parse_json(line, "");
+      const Field root(event, "");
+      if (run) {
+        apply(root, run->history);
+      } else {
+        root.check_format(kFormat);
+        Experiment experiment = read_experiment(root.at("experiment"), {});
+        experiment.file = path;
+        run.emplace(RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text()},
+                    History(std::move(experiment)));
+      }
+    } catch (const InputError& error) {
+      // Each line is parsed alone, so the message starts with ":1".
+      throw InputError(
+          fmt::format("{}:{}{}", path.string(), number, std::string_view(error.what()).substr(2)));
+    }
+    run->whole_bytes += std::ssize(line) + 1;
+  }
+  if (!run) throw InputError("the run in " + folder.string() + " died before it began; start it again");
+
+  return *std::move(run);
+}
+
+}  // namespace
+
+Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, History history)
+    : folder_(std::move(folder)),
+      file_(std::move(file)),
+      identity_(std::move(identity)),
+      history_(std::move(history)) {}
+
+Journal Journal::create(const fs::path& folder, Experiment experiment) {
+  if (!fs::exists(folder / kJournalFile)) refuse_to_overwrite(folder);
+  make_directories(folder);
+  Descriptor file = lock_journal(folder, O_CREAT);
+  if (holds_a_run(folder)) {
+    throw InputError(folder.string() +
+                     " already holds a run; choose another folder, or finish it with: paceline resume " +
+                     shell_quote(folder.string()));
+  }
+  cut_to(file, 0, folder);
+
+  std::random_device entropy;
+  if (!experiment.seed) experiment.seed = entropy() % 1'000'000'000;
+  RunIdentity identity{fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xFFFF), unix_seconds(),
+                       fs::current_path()};
+  Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), identity,
+                  History(std::move(experiment)));
+  journal.append(Value::map({{"event", "opened"},
+                             {"format", kFormat},
+                             {"id", identity.id},
+                             {"time", identity.started},
+                             {"directory", identity.directory.string()},
+                             {"experiment", to_value(journal.history().experiment())}}));
+  journal.save_experiment();
+  return journal;
+}
+
+Journal Journal::reopen(const fs::path& folder) {
+  require_journal(folder);
+  Descriptor file = lock_journal(folder, 0);
+  Replay run = replay(folder);
+  cut_to(file, run.whole_bytes, folder);
+  Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), std::move(run.identity),
+                  std::move(run.history));
+  if (!fs::exists(folder / kExperimentFile)) journal.save_experiment();
+  return journal;
+}
+
+void Journal::save_experiment() const {
+  write_file_atomically(folder_ / kExperimentFile, to_yaml(to_value(history_.experiment())));
+}
+
+void Journal::append(const Value& event) {
+  write_all(file_.get(), to_json(event) + "\n", folder_ / kJournalFile);
+}
+
+void Journal::sync() {
+  if (fdatasync(file_.get()) != 0 && errno != EINVAL) {
+    throw RunError(with_errno("cannot write " + (folder_ / kJournalFile).string()));
+  }
+}
+
+Value Journal::trial_event(const char* kind, std::size_t trial) const {
+  const Trial& planned = history_.trials()[trial];
+  return Value::map({{"event", kind},
+                     {"trial", trial},
+                     {"case", history_.case_at(planned.case_index).name},
+                     {"number", planned.number},
+                     {"time", unix_seconds()}});
+}
+
+void Journal::plan(const Round& round) {
+  Value event = Value::map({{"event", "planned"}, {"cases", round.cases}});
+  if (round.added)
+    event.set("added", Value::map({{"name", round.added->name}, {"parts", round.added->parts}}));
+  append(event);
+  history_.plan(round);
+}
+
+void Journal::start(std::size_t trial, const std::string& handle) {
+  append(trial_event("started", trial).set("job", handle));
+  history_.start(trial, handle);
+}
+
+void Journal::end(std::size_t trial, Outcome outcome) {
+  append(trial_event("ended", trial).set("outcome", to_value(outcome)));
+  history_.end(trial, std::move(outcome));
+}
+
+bool holds_a_run(const fs::path& folder) {
+  std::ifstream stream(folder / kJournalFile, std::ios::binary);
+  std::string line;
+  return std::getline(stream, line) && !stream.eof();
+}
+
+}  // namespace paceline::engine

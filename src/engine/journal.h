@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+
+#include "base/files.h"
+#include "engine/history.h"
+
+// journal.jsonl, the only truth about a run.
+//
+// It must survive `kill -9` at any moment, so it is only ever appended to, one JSON line for each event and
+// one write for each line. A line without its end was never written, and the next writer cuts it off. A
+// whole round is one event, so that no round is ever half planned.
+//
+//   {"event":"opened", "format":1, "id", "time", "directory", "experiment"}
+//   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}}
+//   {"event":"started", "trial":INDEX, "case":NAME, "number", "job":HANDLE, "time"}
+//   {"event":"ended", "trial":INDEX, "case":NAME, "number", "time", "outcome"}
+//
+// Trials are indexed in the order in which they were planned. One may start several times, and ends once.
+namespace paceline::engine {
+
+inline constexpr const char* kJournalFile = "journal.jsonl";
+
+struct RunIdentity {
+  /// Random; part of every job's id.
+  std::string id;
+  double started = 0;
+  /// Where Paceline was started, and so where the jobs run unless they say otherwise.
+  fs::path directory;
+};
+
+/// A run's folder, open for writing. No other process can open it so meanwhile.
+class Journal {
+ public:
+  /// Also saves experiment.yaml. Throws InputError when the folder already holds a run.
+  static Journal create(const fs::path& folder, Experiment experiment);
+  static Journal reopen(const fs::path& folder);
+
+  /// Secrets are not stored. Those that `known` lacks are taken from this process's variables.
+  void provide_secrets(const Environment& known = {}) { history_.provide_secrets(known); }
+
+  const fs::path& folder() const { return folder_; }
+  const RunIdentity& identity() const { return identity_; }
+  const History& history() const { return history_; }
+
+  /// Each is on disk before it is in `history`.
+  void plan(const Round& round);
+  void start(std::size_t trial, const std::string& handle);
+  void end(std::size_t trial, Outcome outcome);
+
+  /// Guards against losing power. It waits for the disk, so the run loop calls it now and then.
+  void sync();
+
+ private:
+  Journal(fs::path folder, Descriptor file, RunIdentity identity, History history);
+  void append(const Value& event);
+  Value trial_event(const char* kind, std::size_t trial) const;
+  void save_experiment() const;
+
+  fs::path folder_;
+  Descriptor file_;
+  RunIdentity identity_;
+  History history_;
+};
+
+bool holds_a_run(const fs::path& folder);
+
+}  // namespace paceline::engine

@@ -1,0 +1,285 @@
+#include "engine/judge_trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "engine/detect.h"
+#include "engine/diagnose_trial.h"
+#include "experiment/workload_report.h"
+#include "launch/agent/kernel_log.h"
+#include "stats/ratios.h"
+
+namespace paceline::engine {
+namespace {
+
+constexpr std::size_t kLongestEvidence = 600;
+constexpr std::size_t kMostNotes = 12;
+
+bool is_among(const std::vector<Step>& steps, const std::string& name, bool only_optional) {
+  return std::ranges::any_of(
+      steps, [&](const Step& step) { return step.name == name && (step.optional || !only_optional); });
+}
+
+bool failed_by_itself(const ProcessRecord& process, const Job& job) {
+  return !process.status.ok() && !process.stopped_by_agent && !is_among(job.before, process.step, true) &&
+         !is_among(job.after, process.step, true);
+}
+
+std::string who(const ProcessRecord& process, int ranks) {
+  if (process.step != kMainStep) return "the step " + process.step;
+  return process.rank && ranks > 1 ? "rank " + std::to_string(*process.rank) : "the command";
+}
+
+/// Programs print why they stop just before they do.
+std::string last_line(const fs::path& path) {
+  constexpr std::size_t kTail = 4096;
+  const std::string tail = read_file_end(path, kTail);
+  const std::string_view text = trim(tail);
+  return printable(trim(text.substr(text.find_last_of("\r\n") + 1)));
+}
+
+class TrialJudge {
+ public:
+  TrialJudge(const JobSpec& spec, const Job& job, const fs::path& folder)
+      : spec_(spec), job_(job), seen_{folder} {}
+
+  Outcome run(const launch::JobEnd& end) {
+    seen_.nodes = read_node_records(seen_.folder);
+    describe_nodes();
+    seen_.timed_out = end.timed_out || stopped(StopReason::kTimeLimit);
+    seen_.stopped_as_hung = stopped(StopReason::kHang);
+    if (!is_error(end)) {
+      read_output();
+      read_report();
+      decide();
+    }
+    outcome_.evidence = shortened(valid_utf8(outcome_.evidence), kLongestEvidence);
+    if (outcome_.notes.size() > kMostNotes) outcome_.notes.resize(kMostNotes);
+    return std::move(outcome_);
+  }
+
+ private:
+  bool stopped(StopReason reason) const {
+    return std::ranges::count(seen_.nodes, reason, &NodeRecord::stopped) > 0;
+  }
+
+  void describe_nodes() {
+    for (const NodeRecord& node : seen_.nodes) {
+      if (std::ranges::count(outcome_.hosts, node.host) == 0) outcome_.hosts.push_back(node.host);
+      if (&node == &seen_.nodes.front()) {
+        outcome_.ranks = node.world_size;
+        outcome_.gpu_vendor = node.environment["gpu_vendor"].text();
+        outcome_.redundant_variables = node.redundant_variables;
+      }
+      std::erase_if(outcome_.redundant_variables, [&](const std::string& name) {
+        return std::ranges::count(node.redundant_variables, name) == 0;
+      });
+
+      // Each node's own span, since their clocks need not agree.
+      double first = HUGE_VAL;
+      for (const ProcessRecord& process : node.processes) {
+        if (process.step == kMainStep) first = std::min(first, process.started);
+      }
+      for (const ProcessRecord& process : node.processes) {
+        if (process.step == kMainStep) seen_.seconds = std::max(seen_.seconds, process.ended - first);
+        if (!failed_by_itself(process, job_)) continue;
+        ++own_failures_;
+        if (!seen_.first_failed || process.ended < seen_.first_failed->ended) {
+          seen_.first_failed = process;
+          first_failed_host_ = node.host;
+        }
+      }
+    }
+    if (seen_.first_failed) outcome_.exit = seen_.first_failed->status;
+  }
+
+  bool set_error(Cause cause, std::string why) {
+    outcome_.status = TrialStatus::kError;
+    outcome_.cause = cause;
+    outcome_.evidence = std::move(why);
+    return true;
+  }
+
+  bool set_not_started(std::string why) {
+    outcome_.detectors.errors = {"tier1:exec_failed"};
+    return set_error(Cause::kUserError, std::move(why));
+  }
+
+  bool is_error(const launch::JobEnd& end) {
+    if (!end.error.empty())
+      return set_error(end.worth_retrying ? Cause::kNodeFailure : Cause::kUnknown, end.error);
+    for (const NodeRecord& node : seen_.nodes) {
+      if (!node.error.empty()) return set_not_started(node.error);
+    }
+    if (end.timed_out) return false;
+    if (std::ssize(seen_.nodes) < job_.nodes) {
+      return set_error(Cause::kNodeFailure, "only " + std::to_string(seen_.nodes.size()) + " of " +
+                                                count_of(job_.nodes, "node") + " reported back");
+    }
+    if (!seen_.first_failed) {
+      const bool cancelled = stopped(StopReason::kCancelled) && !seen_.timed_out && !seen_.stopped_as_hung;
+      return cancelled && set_error(Cause::kUnknown, "the job was cancelled from outside");
+    }
+    // The statuses by which a shell, the loader and race say that they could not start the work.
+    const int code = seen_.first_failed->status.code;
+    const bool not_found = (code == 126 || code == 127) && !spec_.detectors.strict;
+    const bool not_set_up =
+        spec_.workload == kRaceWorkload && (code == kExitBadInput || code == kExitCouldNotRun);
+    return (not_found || not_set_up) && set_not_started(how_it_ended());
+  }
+
+  std::string how_it_ended() const {
+    const ProcessRecord& process = *seen_.first_failed;
+    const std::string said = last_line(seen_.folder / (process.output + ".err"));
+    return who(process, outcome_.ranks) + " " + process.status.describe() + (said.empty() ? "" : ": " + said);
+  }
+
+  void read_output() {
+    std::vector<logs::LogFile> files;
+    const auto add = [&](const std::string& name, std::optional<int> rank) {
+      std::error_code absent;
+      const auto size = fs::file_size(seen_.folder / name, absent);
+      if (!absent && size > 0) files.push_back({seen_.folder / name, rank});
+    };
+    for (const NodeRecord& node : seen_.nodes) {
+      for (const ProcessRecord& process : node.processes) {
+        if (is_among(job_.before, process.step, false) && !failed_by_itself(process, job_)) continue;
+        // A lone process may be a launcher, whose own prefixes then name the ranks.
+        const std::optional<int> rank = outcome_.ranks > 1 ? process.rank : std::nullopt;
+        add(process.output + ".out", rank);
+        add(process.output + ".err", rank);
+      }
+      add("agent.node-" + std::to_string(node.node) + ".err", std::nullopt);
+      // The kernel speaks of the whole machine, so it may explain a failure but cannot cause one.
+      if (node.stopped) add(launch::kernel_log_name(node.node), std::nullopt);
+    }
+    seen_.output = logs::read_logs(
+        files, {.settings = spec_.logs,
+                .watches = watches_for(spec_.detectors),
+                .first_dead_rank = seen_.first_failed ? seen_.first_failed->rank : std::nullopt});
+    outcome_.metrics = seen_.output.metrics;
+    for (const logs::Remark& remark : seen_.output.remarks) {
+      if (remark.kind != "warmup") outcome_.notes.push_back(remark.text);
+    }
+  }
+
+  void read_report() {
+    if (auto found = find_workload_report(seen_.folder)) {
+      WorkloadReport& report = *found;
+      for (const auto& [name, value] : report.metrics) outcome_.metrics[name] = value;
+      if (!report.step_times_ms.empty())
+        outcome_.metrics[kStepTimeMetric] = stats::median_estimate(report.step_times_ms).value;
+      outcome_.findings = std::move(report.findings);
+      outcome_.notes.insert(outcome_.notes.begin(), report.notes.begin(), report.notes.end());
+    }
+    outcome_.metrics.emplace(kWallTimeMetric, seen_.seconds);
+  }
+
+  void decide() {
+    const Detection detection = detect(spec_.detectors, seen_);
+    outcome_.detectors = detection.fired;
+    const Cause logged = seen_.output.failure.cause;
+    const bool is_wrong = logged == Cause::kNan || logged == Cause::kWrongResults;
+    const bool step_did_not_start = stopped(StopReason::kProcessFailed) && !seen_.first_failed;
+    const bool failed = !detection.fired.failures.empty() || !outcome_.findings.empty() ||
+                        step_did_not_start || (is_wrong && !spec_.detectors.strict);
+    if (spec_.trace) diagnose_trial(seen_, failed || !detection.fired.errors.empty(), outcome_);
+    if (!failed && detection.fired.errors.empty()) {
+      if (logged != Cause::kNone && logged != Cause::kUnknown)
+        outcome_.notes.push_back("A trial passed although its output shows: " +
+                                 seen_.output.failure.evidence);
+      return;
+    }
+    outcome_.status = failed ? TrialStatus::kFailed : TrialStatus::kError;
+    explain(detection);
+    if (outcome_.findings.empty()) blame_first_to_die();
+  }
+
+  void explain(const Detection& detection) {
+    const logs::Failure& logged = seen_.output.failure;
+    const auto corruption = std::ranges::find(outcome_.findings, FindingKind::kCorruption, &Finding::kind);
+    const bool ran_out_of_time = seen_.timed_out || seen_.stopped_as_hung;
+    // What peers print when a rank has been killed, or when Paceline stops them, is no cause.
+    const bool is_echo =
+        logged.symptom && logged.cause != Cause::kCollectiveTimeout && (ran_out_of_time || died_of_signal());
+    if (corruption != outcome_.findings.end()) {
+      outcome_.cause = Cause::kWrongResults;
+      outcome_.evidence = corruption->evidence;
+    } else if (logged.cause != Cause::kNone && logged.cause != Cause::kUnknown && !is_echo) {
+      const std::string origin = logs::describe(logged.origin);
+      outcome_.cause = logged.cause;
+      outcome_.evidence = (origin.empty() ? "" : origin + ": ") + logged.evidence;
+    } else if (seen_.stopped_as_hung) {
+      outcome_.cause = Cause::kCollectiveTimeout;
+      outcome_.evidence = "no rank made progress for " + format_duration(spec_.hang_timeout.value_or(0));
+    } else if (seen_.timed_out && !seen_.first_failed) {
+      outcome_.cause = Cause::kTimeLimit;
+      outcome_.evidence =
+          "stopped at the time limit" + (job_.timeout ? " of " + format_duration(*job_.timeout) : "");
+    } else {
+      outcome_.cause = Cause::kUnknown;
+      outcome_.evidence = seen_.first_failed            ? how_it_ended()
+                          : !detection.evidence.empty() ? detection.evidence
+                          : !outcome_.findings.empty()  ? outcome_.findings.front().evidence
+                                                        : "a step could not start; see agent.node-*.err";
+    }
+  }
+
+  /// Libraries abort when they lose a peer, so that signal marks a victim as often as a culprit.
+  bool died_of_signal() const {
+    return seen_.first_failed && seen_.first_failed->status.signal != 0 &&
+           seen_.first_failed->status.signal != SIGABRT;
+  }
+
+  void blame_first_to_die() {
+    if (!seen_.first_failed || !seen_.first_failed->rank || seen_.first_failed->step != kMainStep ||
+        outcome_.ranks < 2)
+      return;
+    const ProcessRecord& first = *seen_.first_failed;
+    int alike = 0;
+    for (const NodeRecord& node : seen_.nodes) {
+      alike += static_cast<int>(std::ranges::count_if(node.processes, [&](const ProcessRecord& process) {
+        return failed_by_itself(process, job_) && process.status == first.status;
+      }));
+    }
+    const logs::Failure& logged = seen_.output.failure;
+    const bool only_waited =
+        logged.symptom || logged.cause == Cause::kCollectiveTimeout || logged.cause == Cause::kNetwork;
+    const bool log_agrees = !only_waited && logged.origin.rank.value_or(*first.rank) == *first.rank;
+    if (!(died_of_signal() ? alike == 1 : own_failures_ == 1 && log_agrees)) return;
+    outcome_.findings.push_back({.kind = FindingKind::kCrash,
+                                 .ranks = {*first.rank},
+                                 .hosts = {first_failed_host_},
+                                 .evidence = shortened("First to end: " + how_it_ended(), kLongestEvidence)});
+  }
+
+  const JobSpec& spec_;
+  const Job& job_;
+  Observations seen_;
+  Outcome outcome_;
+  std::string first_failed_host_;
+  int own_failures_ = 0;
+};
+
+}  // namespace
+
+Outcome could_not_start(const std::string& why) {
+  return {.status = TrialStatus::kError, .cause = Cause::kUserError, .evidence = why};
+}
+
+Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end) {
+  try {
+    return TrialJudge(spec, job, folder).run(end);
+  } catch (const InputError& error) {
+    return {.status = TrialStatus::kError,
+            .cause = Cause::kUnknown,
+            .evidence = std::string("the trial's files are unreadable: ") + error.what()};
+  }
+}
+
+}  // namespace paceline::engine

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/history.h"
+
+namespace paceline::engine {
+
+/// The next round, shuffled by the seed. Nothing when the experiment is done, or when the choice must wait
+/// for trials that have not ended. Pure: it depends on `history` alone.
+std::optional<Round> plan_round(const History& history);
+
+/// The most trials that the experiment's own cases can take.
+std::size_t most_trials(const Experiment& experiment);
+
+}  // namespace paceline::engine

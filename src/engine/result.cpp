@@ -1,0 +1,142 @@
+#include "engine/result.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/errors.h"
+#include "engine/planners/planner.h"
+#include "engine/verdicts/advice.h"
+#include "engine/verdicts/notes.h"
+
+namespace paceline::engine {
+namespace {
+
+template <typename Group, typename Matches>
+void add_to_group(std::vector<Group>& groups, Group fresh, int trial, Matches matches) {
+  auto group = std::ranges::find_if(groups, matches);
+  if (group == groups.end()) group = groups.insert(groups.end(), std::move(fresh));
+  if (group->trials.empty() || group->trials.back() != trial) group->trials.push_back(trial);
+}
+
+void count_trial(const Outcome& outcome, int number, CaseResult& result) {
+  ++(outcome.status == TrialStatus::kPassed   ? result.passed
+     : outcome.status == TrialStatus::kFailed ? result.failed
+                                              : result.errors);
+  for (const Finding& finding : outcome.findings) {
+    add_to_group(result.findings, {finding}, number, [&](const RepeatedFinding& known) {
+      return known.finding.kind == finding.kind && known.finding.ranks == finding.ranks &&
+             known.finding.hosts == finding.hosts && known.finding.planted == finding.planted;
+    });
+  }
+  if (outcome.status == TrialStatus::kPassed) return;
+  add_to_group(
+      result.troubles, {outcome.status, outcome.cause, outcome.evidence}, number,
+      [&](const Trouble& known) { return known.status == outcome.status && known.cause == outcome.cause; });
+}
+
+std::map<std::string, stats::Estimate> metric_estimates(const std::vector<const Outcome*>& outcomes) {
+  std::map<std::string, std::vector<double>> values;
+  for (const Outcome* outcome : outcomes) {
+    if (outcome->status != TrialStatus::kPassed) continue;
+    for (const auto& [name, value] : outcome->metrics) values[name].push_back(value);
+  }
+  std::map<std::string, stats::Estimate> estimates;
+  for (auto& [name, series] : values) estimates[name] = stats::median_estimate(std::move(series));
+  return estimates;
+}
+
+CaseResult case_result(const History& history, std::size_t index, const Judgement& judgement) {
+  const Experiment& experiment = history.experiment();
+  const JobSpec& baseline = experiment.cases[experiment.baseline].job;
+  const Case& each = history.case_at(index);
+  CaseResult result{.name = each.name,
+                    .params = each.job.params,
+                    .variables = changed_variables(each.job, baseline),
+                    .differs_only_in_variables = differs_only_in_variables(each.job, baseline),
+                    .judgement = judgement,
+                    .metrics = metric_estimates(history.outcomes(index))};
+  if (const Combination* combination = history.combination_at(index)) {
+    for (const std::size_t part : combination->parts) result.parts.push_back(experiment.cases[part].name);
+    result.only_screened = !history.tally(index).confirmation;
+  }
+  for (const std::size_t trial : history.trials_of(index)) {
+    const Trial& planned = history.trials()[trial];
+    if (planned.outcome) count_trial(*planned.outcome, planned.number, result);
+  }
+  const auto frequency = [](const auto& group) { return group.trials.size(); };
+  std::ranges::stable_sort(result.findings, std::greater{}, frequency);
+  std::ranges::stable_sort(result.troubles, std::greater{}, frequency);
+  if (const auto interval = failure_interval(history, index)) {
+    result.failure_rate = {history.tally(index).failures().rate(), interval};
+  }
+  if (index != experiment.baseline) result.time = time_ratio(history, index);
+  return result;
+}
+
+std::optional<std::size_t> best_cure(const std::vector<CaseResult>& cases) {
+  const auto cost = [](const CaseResult& each) {
+    return std::tuple(each.failure_rate->value, each.time ? each.time->ratio.value : 1);
+  };
+  std::optional<std::size_t> best;
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    if (cases[index].judgement.verdict == Verdict::kBetter &&
+        (!best || cost(cases[index]) < cost(cases[*best])))
+      best = index;
+  }
+  return best;
+}
+
+std::optional<std::size_t> best_for_goal(const Result& result) {
+  const double sign = result.goal->direction == Direction::kHigherIsBetter ? 1 : -1;
+  const auto merit = [&](std::size_t index) {
+    return sign * result.cases[index].judgement.goal_ratio->value;
+  };
+  std::optional<std::size_t> best;
+  bool unsettled = false;
+  for (std::size_t index = 0; index < result.cases.size(); ++index) {
+    const CaseResult& each = result.cases[index];
+    if (each.failed > 0) continue;
+    unsettled |= each.judgement.verdict == Verdict::kInconclusive;
+    if (each.judgement.verdict == Verdict::kFaster && (!best || merit(index) > merit(*best))) best = index;
+  }
+  const CaseResult& baseline = result.cases[result.baseline];
+  if (!best && !unsettled && baseline.failed == 0 && baseline.metrics.contains(result.goal->metric))
+    best = result.baseline;
+  return best;
+}
+
+int exit_status(const Result& result, const Experiment& experiment) {
+  if (result.best && (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
+    if (result.best != result.baseline) return kExitGood;
+  }
+  const auto any = [&](int CaseResult::* count) {
+    return std::ranges::any_of(result.cases, [&](const CaseResult& each) { return each.*count > 0; });
+  };
+  if (any(&CaseResult::failed)) return kExitBadNews;
+  const bool unmeasured = result.goal && !result.cases[result.baseline].metrics.contains(result.goal->metric);
+  return any(&CaseResult::errors) || unmeasured ? kExitCouldNotRun : kExitGood;
+}
+
+}  // namespace
+
+Result make_result(const History& history, const fs::path& folder) {
+  const Experiment& experiment = history.experiment();
+  Result result{.name = experiment.name,
+                .seed = experiment.seed.value_or(0),
+                .goal = experiment.goal,
+                .logs = experiment.cases[experiment.baseline].job.logs,
+                .finished = history.all_ended() && !plan_round(history),
+                .trials = history.ended_count(),
+                .baseline = experiment.baseline};
+  const std::vector<Judgement> judgements = judge_cases(history);
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    result.cases.push_back(case_result(history, index, judgements[index]));
+  }
+  result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
+  result.exit_status = exit_status(result, experiment);
+  result.notes = notes_for(history, result);
+  advise(experiment, folder, result);
+  return result;
+}
+
+}  // namespace paceline::engine

@@ -1,0 +1,217 @@
+#include "engine/run_loop.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <deque>
+#include <map>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "engine/judge_trial.h"
+#include "engine/planners/planner.h"
+#include "engine/run_folder.h"
+#include "experiment/workload_report.h"
+#include "launch/make_job.h"
+#include "stats/random.h"
+
+namespace paceline::engine {
+namespace {
+
+constexpr double kTickSeconds = 0.1;
+constexpr double kSyncSeconds = 1;
+constexpr int kMostRetries = 2;
+
+volatile std::sig_atomic_t interruption = 0;
+
+void catch_signals() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    // Under nohup a hang-up must stay harmless.
+    if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;
+    action.sa_handler = [](int received) { interruption = received; };
+    // A second signal kills Paceline, and the agents then clean up by themselves.
+    action.sa_flags = SA_RESTART | SA_RESETHAND;
+    sigaction(number, &action, nullptr);
+  }
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGCHLD, SIG_DFL);
+}
+
+struct Active {
+  std::size_t trial = 0;
+  Job job;
+  fs::path folder;
+  bool cancelled = false;
+  std::uint64_t progress = 0;
+  double progressed_at = monotonic_seconds();
+  double next_look = 0;
+};
+
+class Loop {
+ public:
+  Loop(Journal& journal, launch::Backend& backend, Observer& observer)
+      : journal_(journal), history_(journal.history()), backend_(backend), observer_(observer) {}
+
+  void run() {
+    take_over();
+    for (double synced = monotonic_seconds();;) {
+      if (interruption == 0) start_what_fits();
+      if (active_.empty()) break;
+      if (interruption != 0) cancel_all();
+      show();
+      for (const launch::JobEnd& end : backend_.wait(kTickSeconds)) finish(end);
+      stop_hung_jobs();
+      if (monotonic_seconds() - synced > kSyncSeconds && std::exchange(changed_, false)) {
+        journal_.sync();
+        synced = monotonic_seconds();
+      }
+    }
+    journal_.sync();
+  }
+
+ private:
+  const Case& case_of(std::size_t trial) const {
+    return history_.case_at(history_.trials()[trial].case_index);
+  }
+  fs::path folder_of(std::size_t trial) const {
+    return journal_.folder() / trial_folder(case_of(trial).name, history_.trials()[trial].number);
+  }
+
+  /// The stored job comes before the submission, so it also finds one that the journal did not get to note.
+  void take_over() {
+    for (std::size_t trial = 0; trial < history_.trials().size(); ++trial) {
+      if (history_.trials()[trial].outcome) continue;
+      const fs::path path = folder_of(trial) / kJobFile;
+      if (fs::exists(path) && fs::file_size(path) > 0) {
+        const Value document = parse_json(read_file(path), path);
+        Active active{trial, read_job(Field(document, path)), path.parent_path()};
+        if (backend_.adopt(active.job, active.folder, history_.trials()[trial].handle)) {
+          active_.emplace(std::string(active.job.id), std::move(active));
+          continue;
+        }
+      }
+      waiting_.push_back(trial);
+    }
+  }
+
+  void start_what_fits() {
+    while (active_.size() < backend_.capacity() && interruption == 0) {
+      if (waiting_.empty()) {
+        const std::optional<Round> round = plan_round(history_);
+        if (!round) return;
+        const std::size_t first = history_.trials().size();
+        journal_.plan(*round);
+        for (std::size_t trial = first; trial < history_.trials().size(); ++trial) waiting_.push_back(trial);
+      }
+      const std::size_t trial = waiting_.front();
+      waiting_.pop_front();
+      start(trial);
+    }
+  }
+
+  void start(std::size_t trial) {
+    const Trial& planned = history_.trials()[trial];
+    Active active{.trial = trial, .folder = folder_of(trial)};
+    if (const auto problem = launch::unknown_workload(case_of(trial).job)) {
+      record(trial, could_not_start(*problem));
+      return;
+    }
+    active.job =
+        trial_job(history_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
+    active.job.id = fmt::format("{}-{}-{}", journal_.identity().id, trial, planned.attempts + 1);
+    set_aside_earlier_attempt(active.folder);
+    make_directories(active.folder);
+    write_file_atomically(active.folder / kJobFile, to_pretty_json(to_value(active.job)));
+    journal_.start(trial, backend_.submit(active.job, active.folder));
+    active_.emplace(std::string(active.job.id), std::move(active));
+    changed_ = true;
+  }
+
+  void finish(const launch::JobEnd& end) {
+    const Active active = std::move(active_.extract(end.job_id).mapped());
+    if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;
+    if (end.worth_retrying && retries_[active.trial]++ < kMostRetries) {
+      observer_.say(active.job.name + ": " + end.error + "; trying again");
+      waiting_.push_front(active.trial);
+      return;
+    }
+    record(active.trial, judge_trial(case_of(active.trial).job, active.job, active.folder, end));
+  }
+
+  void record(std::size_t trial, Outcome outcome) {
+    const Retention level = history_.experiment().retain[static_cast<std::size_t>(outcome.status)];
+    journal_.end(trial, std::move(outcome));
+    changed_ = true;
+    observer_.ended(history_, trial);
+    try {
+      prune_trial(folder_of(trial), level);
+    } catch (const InputError& error) {
+      observer_.say(std::string(error.what()) + "; all of this trial's files are kept");
+    }
+  }
+
+  void cancel(Active& active, StopReason reason) {
+    if (!std::exchange(active.cancelled, true)) backend_.cancel(active.job.id, reason);
+  }
+
+  void cancel_all() {
+    for (auto& entry : active_) cancel(entry.second, StopReason::kCancelled);
+  }
+
+  void stop_hung_jobs() {
+    const double now = monotonic_seconds();
+    for (auto& [id, active] : active_) {
+      const std::optional<double>& limit = case_of(active.trial).job.hang_timeout;
+      if (!limit || active.cancelled || now < active.next_look) continue;
+      active.next_look = now + std::min(*limit / 10, 5.0);
+      const auto progress = backend_.progress(id);
+      if (!progress || !progress->waiting || progress->count != active.progress) active.progressed_at = now;
+      if (progress) active.progress = progress->count;
+      if (now - active.progressed_at >= *limit) cancel(active, StopReason::kHang);
+    }
+  }
+
+  void show() {
+    std::vector<std::size_t> trials;
+    trials.reserve(active_.size());
+    for (const auto& entry : active_) trials.push_back(entry.second.trial);
+    observer_.running(history_, trials);
+  }
+
+  Journal& journal_;
+  const History& history_;
+  launch::Backend& backend_;
+  Observer& observer_;
+  std::deque<std::size_t> waiting_;
+  std::map<std::string, Active> active_;
+  std::map<std::size_t, int> retries_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory) {
+  Job job = launch::make_job(of, experiment);
+  job.name = of.name + " #" + std::to_string(number);
+  job.directory = job.directory.empty() ? directory : directory / job.directory;
+  // 31 bits, because that is all that some programs take as a seed.
+  const std::uint64_t seed = stats::mix(stats::mix(experiment.seed.value_or(0), of.name), number) >> 33;
+  const Variables own = {{"PACELINE_CASE", of.name},
+                         {"PACELINE_TRIAL", std::to_string(number)},
+                         {kTrialSeedVariable, std::to_string(seed)}};
+  Variables variables = own;
+  for (const auto& [name, value] : job.env) set_variable(variables, name, value);
+  job.env = std::move(variables);
+  return job;
+}
+
+int run_to_end(Journal& journal, launch::Backend& backend, Observer& observer) {
+  catch_signals();
+  Loop(journal, backend, observer).run();
+  return interruption;
+}
+
+}  // namespace paceline::engine

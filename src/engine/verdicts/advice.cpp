@@ -1,0 +1,192 @@
+#include "engine/verdicts/advice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/run_folder.h"
+
+namespace paceline::engine {
+namespace {
+
+class Adviser {
+ public:
+  Adviser(const Experiment& experiment, const fs::path& folder, Result& result)
+      : experiment_(experiment), folder_(folder), result_(result), baseline_(result.cases[result.baseline]) {}
+
+  void run() {
+    if (!result_.finished) {
+      result_.answer = "The run is not finished, so its verdicts are provisional.";
+      result_.next = "Finish it:";
+      result_.commands = {"paceline resume " + shell_quote(folder_.string())};
+    } else if (baseline_.passed + baseline_.failed == 0) {
+      result_.answer = fmt::format("No trial of {} could run.", baseline_.name);
+      result_.next = "Mend the error above, and run again.";
+    } else if (result_.goal) {
+      on_goal();
+    } else if (baseline_.failed == 0) {
+      on_clean_baseline();
+    } else {
+      on_failing_baseline();
+    }
+  }
+
+ private:
+  static std::string failures(const CaseResult& each) {
+    return fmt::format("{} of {}", each.failed, count_of(each.passed + each.failed, "trial"));
+  }
+
+  std::vector<const CaseResult*> with_verdict(Verdict verdict) const {
+    std::vector<const CaseResult*> found;
+    for (const CaseResult& each : result_.cases) {
+      if (each.judgement.verdict == verdict && !each.only_screened) found.push_back(&each);
+    }
+    return found;
+  }
+
+  static std::string names(const std::vector<const CaseResult*>& cases) {
+    constexpr std::size_t kMostNamed = 4;
+    std::vector<std::string> shown;
+    for (std::size_t i = 0; i < std::min(cases.size(), kMostNamed); ++i) shown.push_back(cases[i]->name);
+    return join(shown, ", ") +
+           (cases.size() > kMostNamed ? fmt::format(" and {} more", cases.size() - kMostNamed) : "");
+  }
+
+  std::string run_again(const std::string& options) const {
+    return "paceline run " + shell_quote((folder_ / kExperimentFile).string()) + " " + options;
+  }
+
+  void recommend(const CaseResult& each, const std::string& lead) {
+    for (const auto& [name, value] : each.variables)
+      result_.commands.push_back("export " + name + "=" + typed_form(value));
+    if (!each.differs_only_in_variables || each.variables.empty()) {
+      result_.next = fmt::format("{}, use the settings of {} in {}{}", lead, each.name,
+                                 (folder_ / kExperimentFile).string(),
+                                 each.variables.empty() ? "." : ", which include:");
+    } else {
+      result_.next = lead + ", set:";
+    }
+  }
+
+  /// False when more trials would settle nothing.
+  bool ask_for_more_trials() {
+    int needed = 0;
+    for (const CaseResult* each : with_verdict(Verdict::kInconclusive))
+      needed = std::max(needed, each->judgement.trials_needed.value_or(0));
+    if (needed == 0) return false;
+    result_.next = fmt::format("About {} a case would settle it:", count_of(needed, "trial"));
+    const int room = std::min(kMaxTrials, std::max(2 * needed, 2 * experiment_.max_trials));
+    result_.commands = {run_again(experiment_.trials ? fmt::format("--trials {}", needed)
+                                                     : fmt::format("--max-trials {}", room))};
+    return true;
+  }
+
+  void on_goal() {
+    const std::string& metric = result_.goal->metric;
+    if (!baseline_.metrics.contains(metric)) {
+      std::vector<std::string> known;
+      for (const auto& entry : baseline_.metrics) known.push_back(entry.first);
+      result_.answer = fmt::format("No passing trial of {} gave the metric {}{}.", baseline_.name, metric,
+                                   did_you_mean(metric, known));
+      result_.next = known.empty() ? "Mend the failures above first."
+                                   : fmt::format("Print \"performance: NUMBER {}\", or choose among: {}.",
+                                                 metric, join(known, ", "));
+    } else if (result_.cases.size() == 1) {
+      result_.answer =
+          fmt::format("The median {} is {}.", metric, format_number(baseline_.metrics.at(metric).value));
+    } else if (result_.best && result_.best != result_.baseline) {
+      const CaseResult& best = result_.cases[*result_.best];
+      result_.answer = fmt::format("{} is faster: its {} is {} the baseline's.", best.name, metric,
+                                   describe_ratio(*best.judgement.goal_ratio));
+      recommend(best, "To gain this");
+    } else if (result_.best) {
+      result_.answer = fmt::format("No case that always passed is faster than {}.", baseline_.name);
+      result_.next = "Keep the baseline's settings.";
+    } else {
+      result_.answer = fmt::format("The trials do not show which case has the best {}.", metric);
+      if (!ask_for_more_trials()) result_.next = "Mend the failures above first.";
+    }
+  }
+
+  void on_clean_baseline() {
+    std::vector<const CaseResult*> failing;
+    int errors = 0;
+    for (const CaseResult& each : result_.cases) {
+      if (each.failed > 0) failing.push_back(&each);
+      errors += each.errors;
+    }
+    const std::string bound = format_percent(baseline_.failure_rate->interval->high);
+    if (!failing.empty()) {
+      result_.answer = fmt::format("{} never failed, but {} did.", baseline_.name, names(failing));
+      result_.next = "Keep the baseline's settings.";
+      return;
+    }
+    result_.answer = errors > 0            ? fmt::format("No trial failed, but {} could not run.", errors)
+                     : result_.trials == 1 ? "The trial passed."
+                                           : fmt::format("All {} trials passed.", result_.trials);
+    if (result_.cases.size() == 1 && experiment_.trials) return;
+    result_.answer += fmt::format(" The failure rate of {} is below {}.", baseline_.name, bound);
+    if (experiment_.trials) {
+      result_.next = "If you are after a rare fault, let Paceline choose the number of trials:";
+      result_.commands = {run_again("--trials auto")};
+    } else {
+      result_.next =
+          "Make the fault likelier with longer runs or more ranks, or lower give_up_below and raise "
+          "max_trials.";
+    }
+  }
+
+  void on_failing_baseline() {
+    const std::string lead = fmt::format("{} failed {}", baseline_.name, failures(baseline_));
+    const auto masked = with_verdict(Verdict::kMasked);
+    if (result_.best) {
+      const CaseResult& best = result_.cases[*result_.best];
+      result_.answer = fmt::format("{} {}: it failed {}, and {}.", best.name,
+                                   best.failed == 0 ? "cures the fault" : "helps, but is no complete cure",
+                                   failures(best), lead);
+      recommend(best, best.failed == 0 ? "To avoid the fault" : "To make the fault rarer");
+    } else if (!masked.empty()) {
+      result_.answer = fmt::format("{}. {} fails less but takes {} as long, so it may only hide a race.",
+                                   lead, masked.front()->name, describe_ratio(masked.front()->time->ratio));
+      recommend(*masked.front(), "As a stopgap, and a clue for the vendor");
+    } else if (result_.cases.size() == 1) {
+      result_.answer = baseline_.passed + baseline_.failed == 1 ? "The trial failed." : lead + ".";
+      if (baseline_.troubles.front().cause == Cause::kUserError || baseline_.passed == 0) return;
+      result_.next = "Look for a setting that cures it:";
+      result_.commands = {run_again("--try all")};
+    } else if (ask_for_more_trials()) {
+      result_.answer = fmt::format("{}. {} never failed, but so few trials prove nothing.", lead,
+                                   names(with_verdict(Verdict::kInconclusive)));
+    } else {
+      result_.answer = lead + ", and no case cures the fault.";
+      result_.next = "Try other mitigations, or pack the evidence for your vendor:";
+      result_.commands = {"paceline bundle " + shell_quote(folder_.string())};
+    }
+  }
+
+  const Experiment& experiment_;
+  const fs::path& folder_;
+  Result& result_;
+  const CaseResult& baseline_;
+};
+
+}  // namespace
+
+std::string describe_ratio(const stats::Estimate& ratio) {
+  const auto shown = [](double value) {
+    return std::abs(value) < 10 ? fmt::format("{:.2f}", value) : format_number(value);
+  };
+  const std::string text = shown(ratio.value) + "x";
+  return ratio.interval
+             ? fmt::format("{} ({} to {})", text, shown(ratio.interval->low), shown(ratio.interval->high))
+             : text;
+}
+
+void advise(const Experiment& experiment, const fs::path& folder, Result& result) {
+  Adviser(experiment, folder, result).run();
+}
+
+}  // namespace paceline::engine

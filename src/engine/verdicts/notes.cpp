@@ -1,0 +1,149 @@
+#include "engine/verdicts/notes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "engine/verdicts/advice.h"
+
+namespace paceline::engine {
+namespace {
+
+using Notes = std::vector<std::string>;
+
+void note_repeated_blame(const History& history, Notes& notes) {
+  std::map<std::string, int> blamed;
+  std::size_t most_hosts = 0;
+  int trials = 0;
+  for (const Trial& trial : history.trials()) {
+    if (!trial.outcome) continue;
+    std::vector<std::string> hosts;
+    for (const Finding& finding : trial.outcome->findings)
+      hosts.insert(hosts.end(), finding.hosts.begin(), finding.hosts.end());
+    std::ranges::sort(hosts);
+    hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
+    for (const std::string& host : hosts) ++blamed[host];
+    trials += hosts.empty() ? 0 : 1;
+    most_hosts = std::max(most_hosts, trial.outcome->hosts.size());
+  }
+  if (trials < 2) return;
+  const auto& [host, count] =
+      *std::ranges::max_element(blamed, {}, [](const auto& entry) { return entry.second; });
+  if (count < 2 || 2 * count <= trials) return;
+  const std::string fact =
+      fmt::format("The blame fell on host {} in {} of the {} trials that named one", host, count, trials);
+  if (most_hosts < 2 && blamed.size() == 1) {
+    notes.push_back(fact + "; but the trials ran on no other.");
+    return;
+  }
+  const auto hosts = static_cast<double>(std::max(most_hosts, blamed.size()));
+  const bool beyond_chance = stats::rate_interval({count, trials}, 2 * stats::kAlpha / hosts).low > 1 / hosts;
+  notes.push_back(fact + (beyond_chance ? ", which is beyond chance: consider draining it."
+                                        : ", which may still be chance."));
+}
+
+void note_speed_doubts(const Result& result, double threshold, Notes& notes) {
+  for (const CaseResult& each : result.cases) {
+    if (each.judgement.verdict != Verdict::kBetter) continue;
+    if (!each.time) {
+      notes.push_back(each.name +
+                      ": its speed cannot be compared with the baseline's, so it may only mask the fault.");
+    } else if (!each.time->ratio.interval || each.time->ratio.interval->high > threshold) {
+      notes.push_back(
+          fmt::format("{} takes {} as long as the baseline, so masking (above {}x) is not ruled out.",
+                      each.name, describe_ratio(each.time->ratio), format_number(threshold)));
+    }
+  }
+}
+
+void note_idle_cases(const History& history, const Result& result, Notes& notes) {
+  const JobSpec& baseline = history.case_at(result.baseline).job;
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (std::size_t index = 0; index < history.experiment().cases.size(); ++index) {
+    const CaseResult& each = result.cases[index];
+    const Verdict verdict = each.judgement.verdict;
+    const bool had_effect =
+        verdict == Verdict::kBetter || verdict == Verdict::kMasked || verdict == Verdict::kFaster;
+    if (index == result.baseline || !each.differs_only_in_variables || had_effect) continue;
+    const auto outcomes = history.outcomes(index);
+    const auto seen =
+        std::ranges::find_if(outcomes, [](const Outcome* outcome) { return !outcome->hosts.empty(); });
+    if (seen == outcomes.end()) continue;
+    if (const auto why = why_without_effect(each.variables, baseline, **seen))
+      by_reason[*why].push_back(each.name);
+  }
+  constexpr std::size_t kMostNamed = 40;
+  for (auto& [why, names] : by_reason) {
+    const std::size_t count = names.size();
+    if (count > kMostNamed) {
+      names.resize(kMostNamed);
+      names.push_back(fmt::format("and {} more", count - kMostNamed));
+    }
+    notes.push_back(
+        fmt::format("{} {} nothing here: {}.", join(names, ", "), count == 1 ? "changes" : "change", why));
+  }
+}
+
+void note_from_trials(const History& history, Notes& notes) {
+  constexpr std::size_t kMost = 12;
+  Notes seen;
+  for (const Trial& trial : history.trials()) {
+    if (!trial.outcome) continue;
+    Notes said = trial.outcome->notes;
+    if (trial.outcome->status == TrialStatus::kPassed) {
+      for (const std::string& id : trial.outcome->detectors.warnings)
+        said.push_back("The detector " + id + " fired in a trial that passed.");
+    }
+    for (const std::string& note : said) {
+      if (seen.size() == kMost) return;
+      if (std::ranges::count(seen, note) > 0) continue;
+      seen.push_back(note);
+      notes.push_back(history.trials().size() == 1
+                          ? note
+                          : fmt::format("{} (first in {} #{})", note, history.case_at(trial.case_index).name,
+                                        trial.number));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> why_without_effect(const Variables& changes, const JobSpec& baseline,
+                                              const Outcome& seen) {
+  if (changes.empty()) return "its settings are the baseline's";
+  const auto is_redundant = [&](const Variable& variable) {
+    return find_variable(baseline.env, variable.name) == nullptr &&
+           std::ranges::count(seen.redundant_variables, variable.name) > 0;
+  };
+  if (std::ranges::all_of(changes, is_redundant)) return "the environment already has these values";
+  const auto is_default = [&](const Variable& variable) {
+    return restates_default(variable) && find_variable(baseline.env, variable.name) == nullptr;
+  };
+  if (std::ranges::all_of(changes, is_default))
+    return "these are the default values, unless the environment has others";
+  const auto is_foreign = [&](const Variable& variable) {
+    const auto vendor = vendor_of_variable(variable.name);
+    return vendor && *vendor != seen.gpu_vendor;
+  };
+  if (!std::ranges::all_of(changes, is_foreign)) return std::nullopt;
+  return seen.gpu_vendor.empty() ? "only GPU software reads these variables, and no GPU was found"
+                                 : "these variables are for another vendor's GPUs";
+}
+
+Notes notes_for(const History& history, const Result& result) {
+  Notes notes;
+  note_repeated_blame(history, notes);
+  note_speed_doubts(result, history.experiment().confound_threshold, notes);
+  const auto screened = std::ranges::count_if(result.cases, &CaseResult::only_screened);
+  if (screened > 0)
+    notes.push_back(fmt::format("The search for a combination also tried {} of cases; result.json has them.",
+                                count_of(screened, "other set")));
+  note_idle_cases(history, result, notes);
+  note_from_trials(history, notes);
+  return notes;
+}
+
+}  // namespace paceline::engine

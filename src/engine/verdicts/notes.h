@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/result.h"
+
+namespace paceline::engine {
+
+/// What a reader should know beside the verdicts: doubts about them, settings that did nothing, and blame
+/// that keeps falling in one place.
+std::vector<std::string> notes_for(const History& history, const Result& result);
+
+/// Why `changes` make no difference on nodes like those of `seen`, or nothing when they may.
+std::optional<std::string> why_without_effect(const Variables& changes, const JobSpec& baseline,
+                                              const Outcome& seen);
+
+}  // namespace paceline::engine

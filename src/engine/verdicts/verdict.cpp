@@ -1,0 +1,199 @@
+#include "engine/verdicts/verdict.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace paceline::engine {
+namespace {
+
+using stats::kAlpha;
+
+constexpr double kShareForCombinations = 0.15;
+
+double comparisons(const Experiment& experiment) {
+  return static_cast<double>(std::max<std::size_t>(experiment.cases.size() - 1, 1));
+}
+
+/// Each further combination that meets the baseline gets half of what is left, so the sum stays bounded.
+double sequential_level(const History& history, const Tally& tally) {
+  const Experiment& experiment = history.experiment();
+  const double reserved = looks_for_combinations(experiment) ? kShareForCombinations * kAlpha : 0;
+  if (tally.confirmation) return std::ldexp(reserved, -(*tally.confirmation + 1));
+  return (kAlpha - reserved) / comparisons(experiment);
+}
+
+int whole_trials(double trials, int so_far) {
+  return static_cast<int>(
+      std::clamp<double>(std::ceil(trials), so_far + 1, std::max(kMaxTrials, so_far + 1)));
+}
+
+Verdict better_or_masked(const History& history, std::size_t index) {
+  const auto time = time_ratio(history, index);
+  const bool surely_slower =
+      time && time->ratio.interval && time->ratio.interval->low > history.experiment().confound_threshold;
+  return surely_slower ? Verdict::kMasked : Verdict::kBetter;
+}
+
+/// For a case that is shown neither better nor worse. Nothing when only more trials can tell.
+std::optional<Verdict> without_difference(const Tally& tally, const Tally& baseline) {
+  if (baseline.failures().trials == 0 || (tally.errors > 0 && tally.failures().trials == 0))
+    return Verdict::kInconclusive;
+  if (baseline.failed == 0) return Verdict::kNotReproduced;
+  return tally.failed > 0 ? std::optional(Verdict::kNoFix) : std::nullopt;
+}
+
+Judgement judge_goal(const Goal& goal, const std::optional<stats::Estimate>& ratio, int trials) {
+  Judgement judgement{.goal_ratio = ratio};
+  if (!ratio) return judgement;
+  if (!ratio->interval) {
+    // The spread is not known yet; this many trials show it.
+    constexpr int kEnoughForAnInterval = 6;
+    judgement.trials_needed = std::max(trials + 1, kEnoughForAnInterval);
+    return judgement;
+  }
+  const auto [low, high] = *ratio->interval;
+  if (low >= 1 - goal.tolerance && high <= 1 + goal.tolerance) {
+    judgement.verdict = Verdict::kSame;
+  } else if (low > 1 || high < 1) {
+    judgement.verdict =
+        (low > 1) == (goal.direction == Direction::kHigherIsBetter) ? Verdict::kFaster : Verdict::kSlower;
+  } else {
+    const double effect = std::abs(ratio->value - 1);
+    const double radius = low > 0 ? std::log(high / low) / 2 : (high - low) / 2;
+    judgement.trials_needed =
+        whole_trials(trials * std::pow(radius / std::max(effect, goal.tolerance - effect), 2), trials);
+  }
+  return judgement;
+}
+
+std::vector<Judgement> judge_fixed_goal(const History& history) {
+  const Experiment& experiment = history.experiment();
+  const auto reference = metric_values(history.outcomes(experiment.baseline), experiment.goal->metric);
+  std::vector<Judgement> judgements;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    const auto values = metric_values(history.outcomes(index), experiment.goal->metric);
+    judgements.push_back(judge_goal(
+        *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)),
+        history.tally(index).trials()));
+  }
+  return judgements;
+}
+
+std::vector<Judgement> judge_fixed_rates(const History& history) {
+  const Experiment& experiment = history.experiment();
+  const Tally& baseline = history.baseline_tally();
+  std::vector<std::size_t> others;
+  std::vector<double> p_better;
+  std::vector<double> p_worse;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    if (index == experiment.baseline) continue;
+    others.push_back(index);
+    p_better.push_back(stats::p_fewer(history.tally(index).failures(), baseline.failures()));
+    p_worse.push_back(stats::p_fewer(baseline.failures(), history.tally(index).failures()));
+  }
+  const std::vector<bool> better = stats::holm_rejections(p_better);
+  const std::vector<bool> worse = stats::holm_rejections(p_worse);
+  const auto needed = others.empty() ? std::nullopt
+                                     : stats::trials_to_show_cure(baseline.failures().rate(),
+                                                                  kAlpha / comparisons(experiment));
+
+  std::vector<Judgement> judgements(history.case_count());
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    const Tally& tally = history.tally(others[i]);
+    Judgement& judgement = judgements[others[i]];
+    if (better[i]) {
+      judgement.verdict = better_or_masked(history, others[i]);
+    } else if (worse[i]) {
+      judgement.verdict = Verdict::kWorse;
+    } else if (const auto verdict = without_difference(tally, baseline)) {
+      judgement.verdict = *verdict;
+    } else if (needed) {
+      judgement.trials_needed = whole_trials(*needed, tally.trials());
+    }
+  }
+  return judgements;
+}
+
+}  // namespace
+
+std::string_view name_of(Verdict verdict) {
+  constexpr std::array kNames = {"baseline",     "better",         "masked", "worse",  "no-fix",
+                                 "inconclusive", "not-reproduced", "faster", "slower", "same"};
+  return kNames[static_cast<std::size_t>(verdict)];
+}
+
+bool stops_early(const Experiment& experiment) { return !experiment.trials || experiment.stop_after; }
+
+bool looks_for_combinations(const Experiment& experiment) {
+  return !experiment.trials && !experiment.goal && experiment.combinations && experiment.cases.size() > 2;
+}
+
+std::vector<double> metric_values(const std::vector<const Outcome*>& outcomes, const std::string& metric,
+                                  bool with_failures) {
+  std::vector<double> values;
+  for (const Outcome* outcome : outcomes) {
+    const bool counts =
+        outcome->status == TrialStatus::kPassed || (with_failures && outcome->status == TrialStatus::kFailed);
+    if (const auto value = outcome->metric(metric); value && counts) values.push_back(*value);
+  }
+  return values;
+}
+
+std::optional<stats::Interval> failure_interval(const History& history, std::size_t case_index) {
+  const stats::Count count = history.tally(case_index).failures();
+  if (count.trials == 0) return std::nullopt;
+  return stops_early(history.experiment()) ? stats::anytime_rate_interval(count)
+                                           : stats::rate_interval(count);
+}
+
+std::optional<TimeRatio> time_ratio(const History& history, std::size_t case_index) {
+  const auto own = history.outcomes(case_index);
+  const auto reference = history.outcomes(history.experiment().baseline);
+  const auto ratio_of = [&](const char* metric, bool with_failures) {
+    return stats::ratio_estimate(metric_values(own, metric, with_failures),
+                                 metric_values(reference, metric, with_failures));
+  };
+  // A failed trial's steps were real steps, whereas its wall time was cut short.
+  auto steps = ratio_of(kStepTimeMetric, false);
+  if (!steps || !steps->interval) steps = ratio_of(kStepTimeMetric, true);
+  if (steps) return TimeRatio{*steps, true};
+  const auto wall = ratio_of(kWallTimeMetric, false);
+  return wall ? std::optional(TimeRatio{*wall, false}) : std::nullopt;
+}
+
+Judgement judge_sequentially(const History& history, std::size_t case_index) {
+  const Experiment& experiment = history.experiment();
+  const Tally& tally = history.tally(case_index);
+  const double level = sequential_level(history, tally);
+  if (experiment.goal)
+    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(tally.scores, level), tally.trials());
+
+  const double threshold = -std::log(level);
+  const bool complete_only = !experiment.trials && !experiment.partial_cures;
+  const double evidence = complete_only ? stats::log_evidence_of_cure(tally.discordant)
+                                        : stats::log_evidence_of_fewer(tally.discordant);
+  if (evidence >= threshold && !(complete_only && tally.failed > 0))
+    return {better_or_masked(history, case_index)};
+  if (stats::log_evidence_of_fewer(tally.discordant.swapped()) >= threshold) return {Verdict::kWorse};
+  const Tally& baseline = history.baseline_tally();
+  if (const auto verdict = without_difference(tally, baseline)) return {*verdict};
+  const double failures_needed = std::ceil((threshold - evidence) / std::log(2));
+  return {.trials_needed =
+              whole_trials(tally.trials() + failures_needed / baseline.failures().rate(), tally.trials())};
+}
+
+std::vector<Judgement> judge_cases(const History& history) {
+  const Experiment& experiment = history.experiment();
+  std::vector<Judgement> judgements;
+  if (stops_early(experiment)) {
+    for (std::size_t index = 0; index < history.case_count(); ++index)
+      judgements.push_back(judge_sequentially(history, index));
+  } else {
+    judgements = experiment.goal ? judge_fixed_goal(history) : judge_fixed_rates(history);
+  }
+  judgements[experiment.baseline] = {Verdict::kBaseline};
+  return judgements;
+}
+
+}  // namespace paceline::engine
