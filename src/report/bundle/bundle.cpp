@@ -1,0 +1,244 @@
+#include "report/bundle/bundle.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "logs/byte_source.h"
+
+namespace paceline::report {
+namespace {
+
+/// Unpacks gzip and zstd on the way. A piece ends with a line where it can, else at a space.
+void for_each_piece(const fs::path& path, const std::function<void(std::string&)>& visit) {
+  constexpr std::size_t kPiece = 4 * kMebibyte;
+  logs::ByteSource source(path);
+  std::string held;
+  std::vector<char> buffer(std::size_t{1} << 16);
+  while (const std::size_t count = source.read(buffer.data(), buffer.size())) {
+    held.append(buffer.data(), count);
+    if (held.size() < kPiece) continue;
+    std::size_t end = held.rfind('\n');
+    if (end == std::string::npos || end < kPiece / 2) end = held.find_last_of(std::string_view(" \0", 2));
+    if (end == std::string::npos || end < kPiece / 2) end = held.size() - 1;
+    std::string piece = held.substr(0, end + 1);
+    held.erase(0, end + 1);
+    visit(piece);
+  }
+  if (!held.empty()) visit(held);
+}
+
+std::optional<std::string> why_unsearchable(const fs::path& path) {
+  std::string start(512, '\0');
+  try {
+    start.resize(logs::ByteSource(path).read(start.data(), start.size()));
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  const bool is_core = start.starts_with("\177ELF") && start.size() > 16 && start[16] == 4;
+  if (is_core) return "a core file holds a whole process's memory";
+  const bool is_archive = start.starts_with("PK\3\4") || start.starts_with("7z\xBC\xAF") ||
+                          start.starts_with("\x1F\x8B") ||
+                          (start.size() > 262 && start.compare(257, 5, "ustar") == 0);
+  if (is_archive) return "an archive cannot be searched for secrets";
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
+    return "UTF-16 cannot be searched for secrets";
+  return std::nullopt;
+}
+
+class TarWriter {
+ public:
+  explicit TarWriter(const fs::path& path)
+      : file_(open_to_write(path)), archive_(archive_write_new(), archive_write_free) {
+    check(archive_write_add_filter_gzip(archive_.get()));
+    check(archive_write_set_format_gnutar(archive_.get()));
+    check(archive_write_open_fd(archive_.get(), file_.get()));
+  }
+
+  /// Owners and times stay zero, since they too say something about the site.
+  void add(const std::string& name, const fs::path& content) {
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
+    archive_entry_set_pathname(entry.get(), name.c_str());
+    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(fs::file_size(content)));
+    check(archive_write_header(archive_.get(), entry.get()));
+    const Descriptor file = open_to_read(content);
+    std::vector<char> buffer(std::size_t{1} << 16);
+    while (const std::size_t count = read_some(file.get(), buffer.data(), buffer.size(), content)) {
+      if (archive_write_data(archive_.get(), buffer.data(), count) < 0) check(ARCHIVE_FATAL);
+    }
+  }
+
+  void close() { check(archive_write_close(archive_.get())); }
+
+ private:
+  void check(int status) const {
+    if (status < ARCHIVE_WARN)
+      throw RunError(with_errno("cannot write the bundle", archive_errno(archive_.get())));
+  }
+
+  Descriptor file_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_;
+};
+
+class Packer {
+ public:
+  explicit Packer(const BundleRequest& request)
+      : request_(request), root_(fs::canonical(request.folder)), redactor_(request.rules) {}
+
+  std::optional<BundleSummary> run() {
+    const double now = unix_seconds();
+    const std::string top = fmt::format("{}-{}-{:03}", request_.ticket, format_utc(now, "%Y%m%dT%H%M%S"),
+                                        static_cast<int>(std::fmod(now, 1) * 1000));
+    const fs::path output = request_.output.value_or(".");
+    summary_.path = fs::is_directory(output) || !output.has_filename()
+                        ? (output / (top + ".tar.gz")).lexically_normal()
+                        : output;
+    if (fs::exists(summary_.path))
+      throw InputError(summary_.path.string() + " already exists; choose another name");
+    const std::vector<fs::path> files = searchable_files();
+    for (const fs::path& file : files)
+      for_each_piece(root_ / file, [&](std::string& piece) { redactor_.learn(piece); });
+
+    const fs::path parent = fs::absolute(summary_.path).parent_path();
+    make_directories(parent);
+    const ScratchFolder scratch(parent / ".paceline-bundle-");
+    TarWriter tar(scratch.path() / "archive");
+    const fs::path staged = scratch.path() / "file";
+    for (const fs::path& file : files) tar.add(top + "/" + stage(file, staged), staged);
+    write_file_atomically(staged, manifest(now));
+    tar.add(top + "/manifest.json", staged);
+    tar.close();
+    if (request_.approve && !request_.approve(summary_)) return std::nullopt;
+    fs::rename(scratch.path() / "archive", summary_.path);
+    return summary_;
+  }
+
+ private:
+  std::vector<fs::path> searchable_files() {
+    std::vector<fs::path> files;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_)) {
+      const fs::path name = entry.path().lexically_relative(root_);
+      if (entry.is_symlink() &&
+          *fs::weakly_canonical(entry.path()).lexically_relative(root_).begin() == "..") {
+        throw InputError((request_.folder / name).string() +
+                         " is a link that leads out of the run; remove it or copy its target in");
+      }
+      if (!entry.is_regular_file() || name == ".aorta-probe.lock") continue;
+      if (const auto why = why_unsearchable(entry.path())) {
+        summary_.left_out.push_back(name.string() + ": " + *why);
+      } else {
+        files.push_back(name);
+      }
+    }
+    std::ranges::sort(files);
+    return files;
+  }
+
+  /// Variables that the user named are deleted where a file's structure allows, and not just masked.
+  void drop_variables(const fs::path& file, std::string& text, RedactionCounts& counts) const {
+    if (file.extension() == ".json") {
+      try {
+        const int before = counts.secrets;
+        const Value kept = redactor_.without_variables(parse_json(text, file), counts);
+        if (counts.secrets != before) text = to_pretty_json(kept);
+      } catch (const InputError&) {
+        // Not whole JSON, so masking alone applies.
+        return;
+      }
+    } else if (file.extension() == ".env") {
+      std::vector<std::string> kept;
+      for (const std::string_view line : split(text, '\n')) {
+        if (redactor_.matches_glob(std::string(line.substr(0, line.find('='))))) {
+          ++counts.secrets;
+        } else {
+          kept.emplace_back(line);
+        }
+      }
+      text = join(kept, "\n");
+    }
+  }
+
+  /// Writes the file's redacted content to `staged`, and returns its name in the archive.
+  std::string stage(const fs::path& file, const fs::path& staged) {
+    RedactionCounts counts;
+    std::size_t pieces = 0;
+    std::uintmax_t unpacked = 0;
+    const Descriptor out = open_to_write(staged);
+    for_each_piece(root_ / file, [&](std::string& piece) {
+      ++pieces;
+      unpacked += piece.size();
+      if (redactor_.has_globs()) drop_variables(file, piece, counts);
+      redactor_.mask(piece, counts);
+      // Marks are of another length, which would wreck a binary file.
+      const bool is_text = piece.find('\0') == std::string::npos || file.extension() == ".out" ||
+                           file.extension() == ".err" || file.extension() == ".log";
+      write_all(out.get(), is_text ? redactor_.anonymise(piece, counts) : piece, staged);
+    });
+    if (pieces > 1) mask_in_file(staged, redactor_.known_secrets());
+
+    const std::uintmax_t stored = fs::file_size(root_ / file);
+    const bool was_packed = unpacked != stored && (file.extension() == ".gz" || file.extension() == ".zst");
+    std::string name = was_packed ? fs::path(file).replace_extension() : file;
+    redactor_.mask(name, counts);
+    while (name == "manifest.json" || !names_.insert(name).second) name += "_";
+    entries_.push(Value::map({{"path", name},
+                              {"env_keys_removed", counts.secrets},
+                              {"paths_rewritten", counts.paths},
+                              {"ips_rewritten", counts.addresses},
+                              {"bytes_in", stored},
+                              {"bytes_out", fs::file_size(staged)}}));
+    ++summary_.files;
+    summary_.removed = {summary_.removed.secrets + counts.secrets, summary_.removed.paths + counts.paths,
+                        summary_.removed.addresses + counts.addresses};
+    return name;
+  }
+
+  std::string manifest(double now) {
+    RedactionCounts uncounted;
+    std::string text =
+        to_pretty_json(Value::map({{"schema_version", 1},
+                                   {"ticket", request_.ticket},
+                                   {"created_at", format_utc(now)},
+                                   {"aorta_version", "paceline " PACELINE_VERSION},
+                                   {"source_run_dir", redactor_.anonymise(root_.string(), uncounted)},
+                                   {"redaction_applied", true},
+                                   {"redactor_kind", "probe.v1"},
+                                   {"left_out", summary_.left_out},
+                                   {"files", entries_}}));
+    redactor_.mask(text, uncounted);
+    return text;
+  }
+
+  const BundleRequest& request_;
+  fs::path root_;
+  Redactor redactor_;
+  BundleSummary summary_;
+  Value entries_ = Value::list();
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+std::optional<BundleSummary> write_bundle(const BundleRequest& request) { return Packer(request).run(); }
+
+std::string describe(const BundleSummary& summary) {
+  std::string text =
+      fmt::format("{}; removed: secrets {}, paths {}, addresses {}.\n", count_of(summary.files, "file"),
+                  summary.removed.secrets, summary.removed.paths, summary.removed.addresses);
+  for (const std::string& file : summary.left_out) text += "Left out " + printable(file) + ".\n";
+  return text;
+}
+
+}  // namespace paceline::report

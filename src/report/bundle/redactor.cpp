@@ -1,0 +1,230 @@
+#include "report/bundle/redactor.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "experiment/job/text.h"
+
+namespace paceline::report {
+namespace {
+
+constexpr std::size_t kMostKnownSecrets = 2000;
+
+/// Calls `visit` with the first group of each match.
+template <typename Visit>
+void for_each_match(const RE2& pattern, std::string_view text, Visit visit) {
+  const re2::StringPiece all(text.begin(), text.size());
+  std::array<re2::StringPiece, 2> groups;
+  for (std::size_t at = 0;
+       at < text.size() && pattern.Match(all, at, text.size(), RE2::UNANCHORED, groups.data(), 2);) {
+    visit(std::string_view(groups[1].data(), groups[1].size()));
+    at = std::max(at + 1, static_cast<std::size_t>(groups[1].end() - text.begin()));
+  }
+}
+
+/// Secrets that are known by their form or by what stands before them.
+const std::vector<const RE2*>& secret_forms() {
+  static const RE2 tokens(
+      R"(\b(hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,})"
+      R"(|sk-[\w-]{20,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|nvapi-[\w-]{30,})"
+      R"(|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}))",
+      RE2::Latin1);
+  static const RE2 in_address(R"(://[^\s:/@"']*:([^\s/@"']+)@)", RE2::Latin1);
+  static const RE2 in_header(R"((?i)(?:\bBearer|Authorization["':= ]+(?:Basic|Token)) +([\w.~+/=-]{8,}))",
+                             RE2::Latin1);
+  static const RE2 private_key(R"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----([^-]+))", RE2::Latin1);
+  static const std::vector<const RE2*> forms = {&tokens, &in_address, &in_header, &private_key};
+  return forms;
+}
+
+bool is_name_character(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-';
+}
+
+void skip(std::string_view& text, std::string_view characters) {
+  text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
+}
+
+/// The value in NAME=value, "NAME": "value", --name value, "--name", "value" or Megatron's name .... value.
+std::string_view value_after(std::string_view rest, bool is_flag) {
+  constexpr std::size_t kLongest = 8192;
+  rest = rest.substr(0, kLongest);
+  skip(rest, "\\\"'");
+  const bool spaced = rest.starts_with(' ');
+  skip(rest, " \t");
+  if (rest.starts_with('=') || rest.starts_with(':')) {
+    rest.remove_prefix(1);
+  } else if (rest.starts_with("...")) {
+    skip(rest, ".");
+  } else if (is_flag && rest.starts_with(',')) {
+    skip(rest, ", \n");
+  } else if (!is_flag || !spaced) {
+    return {};
+  }
+  skip(rest, " \t");
+  const bool escaped = rest.starts_with("\\\"");
+  if (escaped) rest.remove_prefix(1);
+  if (!rest.starts_with('"') && !rest.starts_with('\'')) {
+    if (rest.find_first_of("{[-") == 0) return {};
+    return rest.substr(0, rest.find_first_of(std::string_view(" \t\r\n\"'\\,;&)}\x1b\0", 14)));
+  }
+  std::size_t end = 1;
+  while (end < rest.size() && rest[end] != rest[0] && rest[end] != '\n' &&
+         !(escaped && rest.substr(end, 2) == "\\\"")) {
+    end += rest[end] == '\\' ? 2 : 1;
+  }
+  return rest.substr(1, end - 1);
+}
+
+bool is_harmless(std::string_view name, std::string_view value) {
+  const std::string folded = lowercase(value);
+  if (value.find_first_not_of('*') == std::string_view::npos || value.starts_with('$') ||
+      value.starts_with("--"))
+    return true;
+  if (folded == "none" || folded == "null" || folded == "true" || folded == "false") return true;
+  // "time per token: 0.25", and Paceline's own references of the form {secret: NAME}.
+  return (lowercase(name) == "token" && parse_number(value)) ||
+         (name == "secret" && is_variable_name(value) &&
+          value.find_first_of("abcdefghijklmnopqrstuvwxyz") == value.npos);
+}
+
+bool is_address(int family, std::string_view text) {
+  in6_addr address{};
+  return inet_pton(family, std::string(text).c_str(), &address) == 1;
+}
+
+template <typename Replace>
+std::string replace_matches(const RE2& pattern, std::string_view text, Replace replace) {
+  std::string result;
+  const char* copied = text.begin();
+  for_each_match(pattern, text, [&](std::string_view match) {
+    result.append(copied, match.begin()).append(replace(match));
+    copied = match.end();
+  });
+  return result.append(copied, text.end());
+}
+
+}  // namespace
+
+Redactor::Redactor(RedactionRules rules) : rules_(std::move(rules)) {
+  for (const auto& [name, value] : current_environment()) {
+    if (is_secret_name(name) || matches_glob(name)) remember(value);
+  }
+}
+
+bool Redactor::matches_glob(const std::string& name) const {
+  return std::ranges::any_of(rules_.variable_globs, [&](const std::string& glob) {
+    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+void Redactor::remember(std::string_view secret) {
+  if (secret.size() < kShortestSecret || known_.size() >= kMostKnownSecrets) return;
+  known_.emplace(secret);
+  const std::string quoted = to_json(secret);
+  known_.insert(quoted.substr(1, quoted.size() - 2));
+  if (secret.find('\\') == std::string_view::npos) return;
+  try {
+    known_.insert(parse_json(fmt::format("\"{}\"", secret), "").text());
+  } catch (const InputError&) {
+    // Its backslashes were no escapes, so it has no other spelling.
+    return;
+  }
+}
+
+std::vector<std::string_view> Redactor::find_secrets(std::string_view text) const {
+  std::vector<std::string_view> found;
+  for (const RE2* form : secret_forms())
+    for_each_match(*form, text, [&](std::string_view secret) { found.push_back(secret); });
+
+  static const RE2 telling(R"((?i)(token|secret|passw|passphrase|credential|key))", RE2::Latin1);
+  static const RE2 any_name(R"(([A-Za-z_]\w*)\\?["']?\s*[=:])", RE2::Latin1);
+  const char* examined = text.begin();
+  const auto examine = [&](std::string_view part) {
+    if (part.begin() < examined) return;
+    const char* first = part.begin();
+    while (first != text.begin() && is_name_character(first[-1])) --first;
+    examined = std::find_if_not(part.end(), text.end(), is_name_character);
+    const std::string_view name(first, examined);
+    if (!is_secret_name(name) && !matches_glob(std::string(name))) return;
+    const std::string_view value = value_after({examined, text.end()}, name.starts_with("--"));
+    if (!is_harmless(name, value)) found.push_back(value);
+  };
+  for_each_match(telling, text, examine);
+  examined = text.begin();
+  if (has_globs()) for_each_match(any_name, text, examine);
+  return found;
+}
+
+void Redactor::learn(std::string_view text) {
+  for (const std::string_view secret : find_secrets(text)) remember(secret);
+}
+
+void Redactor::mask(std::string& text, RedactionCounts& counts) const {
+  std::vector<std::string_view> secrets = find_secrets(text);
+  for (const std::string& secret : known_) {
+    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 1)) {
+      secrets.push_back(std::string_view(text).substr(at, secret.size()));
+    }
+  }
+  for (const std::string_view secret : secrets) {
+    const auto first = text.begin() + (secret.begin() - text.data());
+    counts.secrets += *first == '*' ? 0 : 1;
+    std::replace_if(first, first + std::ssize(secret), [](char c) { return c != '\n'; }, '*');
+  }
+}
+
+std::string Redactor::mark(const char* kind, std::string_view text) {
+  auto& known = marks_[kind];
+  return fmt::format("<{}:{}>", kind, known.emplace(text, known.size()).first->second);
+}
+
+std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) {
+  static const RE2 path(
+      R"((?:^|[^\w/.<>}\x80-\xff-]|file://|\\[nt]|\[[\d;]*m)((?:/[\w.+@%~\x80-\xff-]+){2,}/?))", RE2::Latin1);
+  static const RE2 version_4(R"((?:^|[^\w.]|\\[nt]|\[[\d;]*m)((?:\d+\.){3,}\d+))", RE2::Latin1);
+  static const RE2 version_6(R"((?:^|[^\w:])((?:[0-9A-Fa-f]{0,4}:){2,8}\w*))", RE2::Latin1);
+  std::string result(text);
+  if (rules_.paths) {
+    result = replace_matches(path, result,
+                             [&](std::string_view match) { return ++counts.paths, mark("PATH", match); });
+  }
+  if (!rules_.addresses) return result;
+  const auto replacer = [&](int family, const char* kind) {
+    return [&, family, kind](std::string_view match) {
+      if (match == "::" || !is_address(family, match)) return std::string(match);
+      ++counts.addresses;
+      return mark(kind, match);
+    };
+  };
+  result = replace_matches(version_4, result, replacer(AF_INET, "IPV4"));
+  return replace_matches(version_6, result, replacer(AF_INET6, "IPV6"));
+}
+
+Value Redactor::without_variables(const Value& document, RedactionCounts& counts) const {
+  if (!document.is_list() && !document.is_map()) return document;
+  Value::List items;
+  for (const Value& item : document.items()) items.push_back(without_variables(item, counts));
+  Value::Map entries;
+  for (const auto& [key, value] : document.entries()) {
+    if (matches_glob(key)) {
+      ++counts.secrets;
+    } else {
+      entries.push_back({key, without_variables(value, counts)});
+    }
+  }
+  return document.is_list() ? Value(std::move(items)) : Value::map(std::move(entries));
+}
+
+}  // namespace paceline::report

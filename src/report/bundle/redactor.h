@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.h"
+
+namespace paceline::report {
+
+/// What to remove besides secrets, which always go.
+struct RedactionRules {
+  /// Variables to treat as secret, such as "AWS_*".
+  std::vector<std::string> variable_globs;
+  bool paths = false;
+  bool addresses = false;
+};
+
+struct RedactionCounts {
+  int secrets = 0;
+  int paths = 0;
+  int addresses = 0;
+};
+
+/// Removes secrets in two passes. The first learns them wherever their surroundings give them away, as in
+/// HF_TOKEN=..., so that the second can also remove them where they stand alone.
+///
+/// Text must come in whole lines.
+class Redactor {
+ public:
+  /// It starts out knowing the secrets among this process's variables.
+  explicit Redactor(RedactionRules rules);
+
+  void learn(std::string_view text);
+  /// For `mask_in_file`.
+  std::vector<std::string> known_secrets() const { return {known_.begin(), known_.end()}; }
+
+  /// Overwrites secrets with asterisks, so the length stays and binary files remain whole.
+  void mask(std::string& text, RedactionCounts& counts) const;
+  /// Replaces paths and addresses, as the rules ask, by numbered marks that mean the same in every file.
+  std::string anonymise(std::string_view text, RedactionCounts& counts);
+
+  bool has_globs() const { return !rules_.variable_globs.empty(); }
+  bool matches_glob(const std::string& name) const;
+  /// Without the keys that the rules' globs match, at any depth.
+  Value without_variables(const Value& document, RedactionCounts& counts) const;
+
+ private:
+  std::vector<std::string_view> find_secrets(std::string_view text) const;
+  void remember(std::string_view secret);
+  std::string mark(const char* kind, std::string_view text);
+
+  RedactionRules rules_;
+  std::set<std::string> known_;
+  std::map<std::string, std::map<std::string, std::size_t, std::less<>>> marks_;
+};
+
+}  // namespace paceline::report

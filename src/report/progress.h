@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "engine/run_loop.h"
+
+namespace paceline::report {
+
+/// Shows a run on standard error: on a terminal one live line, with the trials that went wrong above it;
+/// elsewhere a plain line for each trial.
+class Progress : public engine::Observer {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() override;
+
+  void running(const engine::History& history, const std::vector<std::size_t>& trials) override;
+  void ended(const engine::History& history, std::size_t trial) override;
+  void say(const std::string& message) override;
+
+ private:
+  std::string position(const engine::History& history);
+  void clear();
+
+  bool is_terminal_;
+  bool line_shown_ = false;
+  double started_;
+  double drawn_ = 0;
+  std::size_t most_trials_ = 0;
+  int failed_ = 0;
+  int errors_ = 0;
+};
+
+}  // namespace paceline::report

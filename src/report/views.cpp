@@ -1,0 +1,177 @@
+#include "report/views.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "engine/run_folder.h"
+#include "engine/verdicts/advice.h"
+
+namespace paceline::report {
+namespace {
+
+using engine::CaseResult;
+using engine::Result;
+
+std::string with_interval(const stats::Estimate& estimate, std::string (*format)(double)) {
+  if (!estimate.interval) return format(estimate.value);
+  return fmt::format("{} ({} to {})", format(estimate.value), format(estimate.interval->low),
+                     format(estimate.interval->high));
+}
+
+/// The one metric worth a column.
+std::string headline_metric(const Result& result) {
+  if (result.goal) return result.goal->metric;
+  std::string chosen;
+  for (const CaseResult& each : result.cases) {
+    if (each.metrics.contains(kStepTimeMetric)) return kStepTimeMetric;
+    for (const auto& entry : each.metrics) {
+      if (chosen.empty() && entry.first != kWallTimeMetric) chosen = entry.first;
+    }
+  }
+  return chosen.empty() ? kWallTimeMetric : chosen;
+}
+
+std::string verdict_cell(const engine::Judgement& judgement) {
+  const std::string name(name_of(judgement.verdict));
+  return judgement.trials_needed ? fmt::format("{} (needs {})", name, *judgement.trials_needed) : name;
+}
+
+std::string trouble_cell(const CaseResult& each) {
+  std::vector<std::string> parts;
+  if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || each.findings.empty())) {
+    parts.emplace_back(name_of(each.troubles.front().cause));
+  }
+  if (!each.findings.empty()) parts.push_back(headline(each.findings.front().finding));
+  return join(parts, ": ") + (each.troubles.size() > 1 || each.findings.size() > 1 ? ", and others" : "");
+}
+
+Table case_table(const Result& result) {
+  const std::string metric = headline_metric(result);
+  Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric,
+               result.goal ? "Ratio" : "Time ratio (95%)", "Verdict", "Cause"});
+  for (const CaseResult& each : result.cases) {
+    if (each.only_screened) continue;
+    const auto value = each.metrics.find(metric);
+    const auto ratio = result.goal ? each.judgement.goal_ratio
+                       : each.time ? std::optional(each.time->ratio)
+                                   : std::nullopt;
+    table.add_row({each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
+                   each.errors > 0 ? std::to_string(each.errors) : "",
+                   each.failure_rate ? with_interval(*each.failure_rate, format_percent) : "",
+                   value == each.metrics.end() ? "" : format_number(value->second.value),
+                   ratio ? engine::describe_ratio(*ratio) : "", verdict_cell(each.judgement),
+                   trouble_cell(each)});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+struct Evidence {
+  std::string heading;
+  std::string text;
+  fs::path folder;
+};
+
+std::vector<Evidence> evidence_of(const CaseResult& each) {
+  std::vector<Evidence> all;
+  const auto add = [&](const std::string& what, const std::vector<int>& trials, const std::string& text) {
+    if (std::ranges::count(all, text, &Evidence::text) > 0) return;
+    all.push_back({fmt::format("{}, {} {}: {}", each.name, trials.size() == 1 ? "trial" : "trials",
+                               shortened(range_list(trials), 40), what),
+                   text, engine::trial_folder(each.name, trials.front())});
+  };
+  for (const auto& [finding, trials] : each.findings) {
+    add(headline(finding) + (finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ")), trials,
+        finding.evidence);
+  }
+  for (const engine::Trouble& trouble : each.troubles) {
+    const bool is_error = trouble.status == TrialStatus::kError;
+    if (trouble.cause == Cause::kWrongResults && !each.findings.empty()) continue;
+    add(is_error                           ? "error"
+        : trouble.cause == Cause::kUnknown ? "failed"
+                                           : std::string(name_of(trouble.cause)),
+        trouble.trials, trouble.evidence);
+  }
+  return all;
+}
+
+/// The baseline's, and that of the cases that went wrong in some other way.
+std::vector<Evidence> chief_evidence(const Result& result) {
+  constexpr std::size_t kMost = 4;
+  const CaseResult& baseline = result.cases[result.baseline];
+  std::vector<Evidence> chief = evidence_of(baseline);
+  for (const CaseResult& each : result.cases) {
+    if (&each == &baseline || each.troubles.empty() || each.only_screened || chief.size() >= kMost) continue;
+    const bool is_usual = std::ranges::any_of(baseline.troubles, [&](const engine::Trouble& usual) {
+      return usual.cause == each.troubles.front().cause && usual.status == each.troubles.front().status;
+    });
+    if (!is_usual) chief.push_back(evidence_of(each).front());
+  }
+  if (chief.size() > kMost) chief.resize(kMost);
+  return chief;
+}
+
+Table metric_table(const Result& result) {
+  Table table({"Case", "Metric", "Median (95%)", "Unit"});
+  for (const CaseResult& each : result.cases) {
+    if (each.only_screened) continue;
+    for (const auto& [name, estimate] : each.metrics) {
+      table.add_row({each.name, name, with_interval(estimate, format_number), unit_of(name, result.logs)});
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string terminal_view(const Result& result, const fs::path& folder) {
+  std::string text = case_table(result).to_text();
+  for (const Evidence& evidence : chief_evidence(result)) {
+    text += fmt::format("\n{}\n  {}\n  see {}\n", printable(evidence.heading), printable(evidence.text),
+                        printable((folder / evidence.folder).string()));
+  }
+  if (!result.notes.empty()) text += "\n";
+  for (const std::string& note : result.notes) text += "Note: " + printable(note) + "\n";
+  text += fmt::format("\n{}\n", printable(result.answer));
+  if (!result.next.empty()) text += printable(result.next) + "\n";
+  for (const std::string& command : result.commands) text += "  " + printable(command) + "\n";
+  return text;
+}
+
+std::string markdown_view(const Result& result) {
+  std::string text =
+      fmt::format("# {}\n\n**{}**\n\n{}, seed {}. A time ratio above 1 means slower than the baseline.\n\n{}",
+                  markdown_text(result.name), markdown_text(result.answer),
+                  count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
+                  case_table(result).to_markdown());
+  std::string evidence_text;
+  for (const CaseResult& each : result.cases) {
+    if (each.only_screened) continue;
+    for (const Evidence& evidence : evidence_of(each)) {
+      evidence_text += fmt::format("\n[{}]({})\n\n{}", markdown_text(evidence.heading),
+                                   evidence.folder.string(), markdown_code_block(evidence.text));
+    }
+  }
+  if (!evidence_text.empty()) text += "\n## Evidence\n" + evidence_text;
+  if (std::ranges::any_of(result.cases, [](const CaseResult& each) { return !each.metrics.empty(); })) {
+    text += "\n## Metrics\n\nOver the trials that passed.\n\n" + metric_table(result).to_markdown();
+  }
+  if (!result.notes.empty()) text += "\n## Notes\n\n";
+  for (const std::string& note : result.notes) text += "- " + markdown_text(note) + "\n";
+  if (!result.next.empty()) text += "\n## What to do next\n\n" + markdown_text(result.next) + "\n";
+  if (!result.commands.empty()) text += "\n" + markdown_code_block(join(result.commands, "\n"));
+  return text;
+}
+
+void write_reports(const Result& result, const fs::path& folder) {
+  write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
+  write_file_atomically(folder / engine::kReportFile, markdown_view(result));
+}
+
+}  // namespace paceline::report
