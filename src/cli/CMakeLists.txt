@@ -9,7 +9,7 @@ foreach(file IN LISTS command_files)
 endforeach()
 configure_file(commands.cpp.in commands.cpp)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp aorta/*.cpp)
 add_executable(paceline ${sources} ${command_files} ${CMAKE_CURRENT_BINARY_DIR}/commands.cpp)
 set_target_properties(paceline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PACELINE_BIN_DIR})
 set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS PACELINE_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,24 @@
+#include "cli/running.h"
+
+namespace paceline::cli {
+namespace {
+
+int resume(const Arguments& arguments) {
+  const auto outer = launch::find_outer_launch(false);
+  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+  const fs::path folder = *arguments.value("DIR");
+  engine::Journal journal = engine::Journal::reopen(folder);
+  journal.provide_secrets();
+  return run_and_report(journal, *backend_for(journal.history().experiment(), outer), folder).exit_status();
+}
+
+}  // namespace
+
+Command resume_command() {
+  return {.name = "resume",
+          .summary = "Finish a run that was interrupted, and rebuild its reports",
+          .options = {{"DIR", "", "The run's folder", true}},
+          .run = resume};
+}
+
+}  // namespace paceline::cli

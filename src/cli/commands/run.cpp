@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/yaml/yaml.h"
+#include "cli/running.h"
+#include "compat/aorta/to_experiment.h"
+#include "engine/run_folder.h"
+#include "experiment/experiment_file.h"
+#include "launch/make_job.h"
+
+namespace paceline::cli {
+namespace {
+
+Experiment from_file(const std::string& file, const std::vector<std::string>& command,
+                     const Registry& registry) {
+  const std::string text = read_file(file, kMaxDocumentBytes);
+  Value document = parse_document(text, file, RepeatedKeys::kKeepLast);
+  if (!aorta::is_recipe(document)) {
+    // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
+    document = parse_document(text, file, RepeatedKeys::kRefuse);
+    return read_experiment(Field(document, file), registry, {command.begin(), command.end()});
+  }
+  aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
+  Experiment experiment = aorta::to_experiment(recipe, registry, command);
+  warn(recipe.warnings);
+  return experiment;
+}
+
+Experiment from_command(const std::vector<std::string>& command) {
+  if (command.empty())
+    throw InputError("nothing to run: give a FILE, or a command after --; see paceline run --help");
+  Experiment experiment{.name = shortened(fs::path(command.front()).filename().string(), 100),
+                        .file = "the command line"};
+  if (experiment.name.empty())
+    throw InputError("\"" + printable(command.front()) + "\" is not the name of a program");
+  experiment.cases.push_back(
+      {.name = "baseline", .job = {.command = {command.begin(), command.end()}}, .place = experiment.file});
+  return experiment;
+}
+
+void apply_options(const Arguments& arguments, const Registry& registry, Experiment& experiment) {
+  const bool tries = arguments.has("--try");
+  if (tries) add_mitigation_cases(comma_items(arguments.values("--try")), registry, "--try", experiment);
+  if (arguments.has("--trials") || tries) {
+    const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
+    experiment.trials =
+        is_auto ? std::nullopt : std::optional<int>(arguments.integer("--trials", 1, kMaxTrials));
+    if (is_auto) experiment.stop_after.reset();
+    for (Case& each : experiment.cases) each.trials.reset();
+  }
+  if (const auto most = arguments.integer("--max-trials", 1, kMaxTrials)) {
+    if (experiment.trials) throw InputError("--max-trials caps --trials auto; this run has a fixed number");
+    experiment.max_trials = static_cast<int>(*most);
+  }
+  if (const auto seed = arguments.integer("--seed", 0)) experiment.seed = seed;
+  for (Case& each : experiment.cases) {
+    if (const auto ranks = arguments.integer("--ranks", 1, kMaxRanks))
+      each.job.ranks = {Ranks::Rule::kTotal, static_cast<int>(*ranks)};
+    if (const auto timeout = arguments.duration("--timeout")) each.job.timeout = timeout;
+    if (const auto timeout = arguments.duration("--hang-timeout")) each.job.hang_timeout = timeout;
+    if (!each.job.trace && (arguments.has("--trace") || arguments.has("--hang-timeout")))
+      each.job.trace = TraceSettings{};
+  }
+}
+
+int dry_run(Experiment& experiment) {
+  for (const Case& each : experiment.cases) {
+    // A probe's recipe can be checked before its command is known.
+    if (!each.job.detectors.strict || !each.job.command.empty()) launch::check_case(each, experiment);
+  }
+  const JobSpec& baseline = experiment.cases[experiment.baseline].job;
+  if (const auto problem = launch::unknown_workload(baseline); problem && !baseline.workload.empty())
+    warn({*problem});
+  hide_literal_secrets(experiment);
+  fmt::print("{}", describe_plan(experiment));
+  return kExitGood;
+}
+
+int run(const Arguments& arguments) {
+  for (const std::string& word : arguments.command) {
+    if (valid_utf8(word) != word)
+      throw InputError("the command cannot be stored, because \"" + printable(word) + "\" is not UTF-8");
+  }
+  const Registry registry = load_registry(mitigations_files(arguments));
+  const auto file = arguments.value("FILE");
+  Experiment experiment =
+      file ? from_file(*file, arguments.command, registry) : from_command(arguments.command);
+  apply_options(arguments, registry, experiment);
+  if (arguments.has("--dry-run")) return dry_run(experiment);
+
+  const auto outer = launch::find_outer_launch(false);
+  if (outer) launch::adopt_shape(*outer, experiment);
+  prepare(experiment);
+  for (const Case& each : experiment.cases) {
+    if (const auto problem = launch::unknown_workload(each.job))
+      throw InputError(each.place + ": " + *problem);
+  }
+  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+
+  const auto backend = backend_for(experiment, outer);
+  const fs::path folder =
+      arguments.has("--out") ? fs::path(*arguments.value("--out")) : engine::new_run_folder(experiment.name);
+  engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
+  return run_and_report(journal, *backend, folder).exit_status();
+}
+
+}  // namespace
+
+Command run_command() {
+  return {.name = "run",
+          .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
+          .options = {{"FILE", "", "An experiment.yaml or an aorta recipe"},
+                      {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
+                      {"--ranks", "N", "Ranks in all"},
+                      {"--trials", "N|auto", "Trials of each case; auto runs as many as the verdicts need"},
+                      {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},
+                      {"--try", "NAME,...|all",
+                       "Add a case for each of these mitigations; implies --trials auto", false, true},
+                      mitigations_file_option(),
+                      {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
+                      {"--trace", "", "Record collectives, and diagnose trials that go wrong"},
+                      {"--hang-timeout", "TIME",
+                       "Stop a trial whose ranks wait without progress; implies --trace"},
+                      {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
+                      {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
+          .takes_command = true,
+          .footer =
+              "A command after -- is run once for each rank, with torchrun's variables:\n"
+              "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
+              "`paceline mitigations` lists the names.",
+          .run = run};
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,133 @@
+#include "cli/running.h"
+
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "engine/planners/planner.h"
+#include "engine/verdicts/notes.h"
+#include "launch/agent/gpus.h"
+#include "launch/make_job.h"
+#include "report/progress.h"
+#include "report/views.h"
+
+namespace paceline::cli {
+namespace {
+
+std::string program_text(const JobSpec& spec) {
+  if (spec.workload.empty()) {
+    std::vector<Text> command = spec.command;
+    for (Text& word : command) word.text = launch::with_params(word.text, spec.params);
+    return typed_form(command);
+  }
+  return spec.config.entries().empty() ? spec.workload : spec.workload + " " + to_json(spec.config);
+}
+
+std::string shape_text(const JobSpec& spec) {
+  const Ranks& ranks = spec.ranks;
+  const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
+  if (ranks.count > 0)
+    return std::to_string(ranks.count * (ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes)) + nodes;
+  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks;
+  return (ranks.rule == Ranks::Rule::kPerGpu || is_distributed ? "auto" : std::to_string(spec.nodes)) + nodes;
+}
+
+/// What a trial on this machine would report about it.
+Outcome seen_here(const JobSpec& spec) {
+  const Environment variables = current_environment();
+  Outcome seen{.gpu_vendor = launch::find_gpus(variables).vendor};
+  for (const auto& [name, value] : spec.env) {
+    const auto own = variables.find(name);
+    if (own != variables.end() && value == Text(own->second)) seen.redundant_variables.push_back(name);
+  }
+  return seen;
+}
+
+}  // namespace
+
+void prepare(Experiment& experiment) {
+  for (const Case& each : experiment.cases) launch::check_case(each, experiment);
+  for (const std::string& name : hide_literal_secrets(experiment)) {
+    warn(
+        {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
+  }
+  fetch_secrets(experiment);
+}
+
+std::unique_ptr<launch::Backend> backend_for(const Experiment& experiment,
+                                             const std::optional<launch::OuterLaunch>& outer) {
+  return outer ? launch::lead_outer_ranks() : launch::make_backend(experiment);
+}
+
+Finished run_and_report(engine::Journal& journal, launch::Backend& backend, const fs::path& shown_folder) {
+  Finished finished;
+  try {
+    report::Progress progress;
+    progress.say("Writing to " + shown_folder.string());
+    finished.signal = engine::run_to_end(journal, backend, progress);
+    finished.result = engine::make_result(journal.history(), shown_folder);
+    report::write_reports(finished.result, journal.folder());
+  } catch (const std::exception& error) {
+    throw RunError(fmt::format("{}\nThe trials so far are kept; go on with: paceline resume {}", error.what(),
+                               shell_quote(shown_folder.string())));
+  }
+  fmt::print("{}", report::terminal_view(finished.result, shown_folder));
+  return finished;
+}
+
+std::string describe_plan(const Experiment& experiment) {
+  const Case& baseline = experiment.cases[experiment.baseline];
+  const std::string usual = program_text(baseline.job);
+  Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
+  for (const Case& each : experiment.cases) {
+    const bool is_baseline = &each == &baseline;
+    const Variables changes = is_baseline ? each.job.env : changed_variables(each.job, baseline.job);
+    std::vector<std::string> assignments;
+    for (const auto& [name, value] : changes) assignments.push_back(name + "=" + typed_form(value));
+    const auto trials = each.trials ? each.trials : experiment.trials;
+    const std::string program = program_text(each.job);
+    const bool is_comparable = !is_baseline && differs_only_in_variables(each.job, baseline.job);
+    table.add_row({each.name, trials ? std::to_string(*trials) : "auto", shape_text(each.job),
+                   join(assignments, " "), program == usual ? "" : program,
+                   is_comparable
+                       ? engine::why_without_effect(changes, baseline.job, seen_here(each.job)).value_or("")
+                       : ""});
+  }
+  table.drop_empty_columns();
+  return fmt::format(
+      "Baseline: {}\nRuns: {}\n\n{}\n{}, {}{}. This was a dry run: nothing was started or written.\n",
+      printable(baseline.name), printable(usual), table.to_text(),
+      count_of(std::ssize(experiment.cases), "case"), engine::stops_early(experiment) ? "at most " : "",
+      count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
+}
+
+Option mitigations_file_option() {
+  return {.names = "--mitigations-file",
+          .value_name = "FILE",
+          .help = "More mitigations, environments and workloads",
+          .repeatable = true};
+}
+
+std::vector<fs::path> mitigations_files(const Arguments& arguments) {
+  const std::vector<std::string> names = arguments.values("--mitigations-file");
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> comma_items(const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  for (const std::string& value : values) {
+    for (const std::string_view item : split(value, ',')) {
+      if (!trim(item).empty()) items.emplace_back(trim(item));
+    }
+  }
+  return items;
+}
+
+void warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "Warning: {}\n", printable(warning));
+}
+
+}  // namespace paceline::cli

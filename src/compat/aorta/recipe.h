@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/field.h"
+#include "experiment/experiment.h"
+
+namespace paceline::aorta {
+
+inline constexpr const char* kProbeWorkload = "_subprocess";
+
+struct Cell {
+  std::string name;
+  std::string place;
+  std::vector<Mitigation> mitigations;
+  std::string environment_name;
+  Registry::Place environment;
+  bool is_inline = false;
+  /// The recipe's, then the cell's own.
+  Variables extra_env;
+  int trials = 1;
+  int steps = 1;
+  /// The recipe's and the cell's, merged.
+  Value config = Value::map();
+  /// The options of each collector.
+  Value collectors = Value::map();
+};
+
+/// Either of aorta's two schemas. A probe's axes are multiplied out into cells.
+struct Recipe {
+  std::string file;
+  /// As it was read, with the command line's overrides.
+  Value document;
+  bool is_probe = false;
+  std::optional<std::string> ticket;
+  std::string workload;
+  /// With `stop_after`, its cap.
+  int trials = 1;
+  int steps = 1;
+  std::vector<Cell> cells;
+  std::size_t baseline = 0;
+  std::optional<std::string> configured_baseline;
+  double threshold = Experiment{}.confound_threshold;
+  std::optional<StopAfter> stop_after;
+  bool save_logs = false;
+
+  std::optional<double> timeout;
+  bool writes_env_file = false;
+  DetectorSettings detectors;
+  std::array<Retention, 3> retain = Experiment{}.retain;
+
+  std::vector<std::string> warnings;
+};
+
+/// Tells a recipe from an experiment.yaml.
+bool is_recipe(const Value& document);
+
+/// Throws InputError.
+Recipe read_recipe(Value document, const std::string& file, const Registry& registry);
+
+/// aorta's words for `TrialStatus`: pass, fail and error.
+const std::vector<std::string>& verdict_names();
+
+}  // namespace paceline::aorta
