@@ -18,7 +18,7 @@ fi
 
 status=0
 matching '\.(c|cpp|h)$' | xargs -r clang-format-19 --dry-run --Werror || status=1
-matching '\.sh$|^\.ci/run$' | xargs -r shellcheck || status=1
+matching '\.sh$|^\.ci/run$' | xargs -r shellcheck -x || status=1
 matching '\.py$' | xargs -r /usr/bin/flake8 --max-line-length 110 || status=1
 matching '^src/.*\.py$' | xargs -r /usr/bin/mypy --strict --cache-dir=build/mypy --no-error-summary || status=1
 matching '\.(c|cpp)$' | xargs -r -n 1 -P "${JOBS:-2}" scripts/tidy-cached.sh || status=1

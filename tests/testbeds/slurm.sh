@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# A private Slurm cluster on loopback. Besides `up` and `down` (see common.sh):
+#
+#   slurm.sh kill_node|start_node DIR NODE
+#   slurm.sh stop_controller|start_controller DIR
+#
+# Settings: NODES (2), CPUS per node (4), GPUS per node (2, fake), BASE_PORT (16817).
+#
+# Each node has its own hostname and pid namespace, so ranks report node1, node2, ...
+# and ending a node ends every job step on it.
+
+# shellcheck source=tests/testbeds/common.sh
+source "$(dirname "$0")/common.sh"
+
+NODES=${NODES:-2}
+CPUS=${CPUS:-4}
+GPUS=${GPUS:-2}
+BASE_PORT=${BASE_PORT:-16817}
+
+all_idle() { [[ $(sinfo -h -N -o %T | grep -cx idle) == "$NODES" ]]; }
+
+write_config() {
+  cat >"$dir/slurm.conf" <<CONF
+ClusterName=testbed
+SlurmctldHost=localhost(127.0.0.1)
+SlurmctldPort=$BASE_PORT
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+SlurmUser=root
+AuthType=auth/munge
+CredType=cred/munge
+AuthInfo=socket=$dir/munge/socket
+StateSaveLocation=$dir/state
+SlurmctldPidFile=$dir/state/slurmctld.pid
+SlurmdSpoolDir=$dir/spool/%n
+SlurmdPidFile=$dir/spool/%n.pid
+TmpFS=$dir/tmp/%n
+PlugStackConfig=/dev/null
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+PropagateResourceLimits=NONE
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SlurmdParameters=config_overrides
+JobCompType=jobcomp/filetxt
+JobCompLoc=$dir/jobcomp.txt
+ReturnToService=2
+KillWait=2
+GresTypes=gpu
+PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+CONF
+  echo "127.0.0.1 localhost $(hostname)" >"$dir/hosts"
+  for ((n = 1; n <= NODES; n++)); do
+    echo "NodeName=node$n NodeAddr=127.0.0.1 Port=$((BASE_PORT + n))" \
+      "CPUs=$CPUS RealMemory=4096 Gres=gpu:$GPUS" >>"$dir/slurm.conf"
+    echo "127.0.0.1 node$n" >>"$dir/hosts"
+    mkdir -p "$dir"/{spool,tmp}/"node$n"
+  done
+  # Slurm counts a GPU only if it has a device file; these are copies of /dev/null.
+  : >"$dir/gres.conf"
+  for ((g = 0; g < GPUS; g++)); do
+    mknod "$dir/dev/gpu$g" c 1 3
+    echo "Name=gpu File=$dir/dev/gpu$g" >>"$dir/gres.conf"
+  done
+}
+
+# Runs as pid 1 of a node's namespaces.
+node() {
+  hostname "$1"
+  mount --bind "$dir/hosts" /etc/hosts
+  slurmd -D -N "$1" &
+  wait
+}
+
+start_controller() {
+  start slurmctld slurmctld -D -i
+  await slurmctld scontrol ping
+}
+
+stop_controller() { stop "$dir/pid/slurmctld" TERM; }
+
+start_node() { start "$1" unshare --uts --mount-proc --pid --kill-child bash "$0" node "$dir" "$1"; }
+
+kill_node() { stop "$dir/pid/$1" KILL; }
+
+up() {
+  mkdir "$dir"/{dev,munge,state}
+  write_config
+
+  mungekey --create --keyfile="$dir/munge/key"
+  start munged munged --foreground --force --socket="$dir/munge/socket" \
+    --key-file="$dir/munge/key" --pid-file="$dir/munge/pid" --seed-file="$dir/munge/seed"
+  await munged munge --no-input --socket="$dir/munge/socket"
+
+  start_controller
+  for ((n = 1; n <= NODES; n++)); do start_node "node$n"; done
+  await "idle nodes" all_idle
+  printf 'export SLURM_CONF=%q\n' "$SLURM_CONF"
+}
+
+down() {
+  local file
+  for file in "$dir"/pid/node*; do stop "$file" KILL; done
+  stop_controller
+  stop "$dir/pid/munged" TERM
+}
+
+export SLURM_CONF=$dir/slurm.conf
+dispatch node start_node kill_node start_controller stop_controller
