@@ -9,6 +9,7 @@
 #include "logs/byte_source.h"
 #include "trace/flight_recorder/reader.h"
 #include "trace/kineto/reader.h"
+#include "trace/native/reader.h"
 #include "trace/npkit/reader.h"
 #include "trace/telemetry/reader.h"
 
@@ -27,6 +28,7 @@ struct Format {
 
 /// Of several in one folder the first is read, as it says most about a fault.
 constexpr std::array kFormats = {
+    Format{Source::kNative, is_native_file, read_native},
     Format{Source::kFlightRecorder, is_flight_recorder_file, read_flight_recorder},
     Format{Source::kKineto, is_kineto_file, read_kineto},
     Format{Source::kNpkit, is_npkit_file, read_npkit},
