@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "trace/diagnosis/crash.h"
 #include "trace/diagnosis/hang.h"
@@ -36,6 +37,14 @@ std::vector<int> ranks_without_file(const EventTable& table) {
     if (!table.ranks.contains(rank)) missing.push_back(rank);
   }
   return missing;
+}
+
+int count_hosts(const EventTable& table) {
+  std::set<std::string_view> hosts;
+  for (const auto& [number, rank] : table.ranks) {
+    if (!rank.host.empty()) hosts.insert(rank.host);
+  }
+  return static_cast<int>(hosts.size());
 }
 
 /// A hang and a crash in one job are mostly one fault seen twice.
@@ -111,6 +120,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     diagnosis.notes.push_back(fmt::format("There is no file from {}.", ranks_text(diagnosis.missing_ranks)));
   }
   if (sees_the_end) add_seen_endings(table, options);
+  diagnosis.hosts = count_hosts(table);
 
   const Matching matching(table);
   if (has_times) diagnosis.alignment = align_clocks(table, matching);

@@ -38,6 +38,8 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records);
 struct Diagnosis {
   Source source = Source::kNative;
   int ranks = 0;
+  /// Those that the trace or the node agents name.
+  int hosts = 0;
   /// Those with no file.
   std::vector<int> missing_ranks;
   /// The likeliest root cause first. A healthy job has none.

@@ -392,6 +392,26 @@ TEST(Straggler, IsNotLookedForInEnqueueTimes) {
   EXPECT_THAT(diagnosis.notes, Contains(HasSubstr("not looked for")));
 }
 
+TEST(Diagnosis, TakesTheDevicesAccountWhereATraceAlsoHasTheCalls) {
+  for (const FindingKind fault : {FindingKind::kHang, FindingKind::kStraggler}) {
+    testing::Training training{
+        .pipeline = 2, .data = 2, .timing = Timing::kDevice, .fault = fault, .culprits = {3}};
+    EventTable table = testing::simulate(training);
+    training.timing = Timing::kEnqueue;
+    const EventTable calls = testing::simulate(training);
+    const auto first = static_cast<CommunicatorId>(table.communicators.size());
+    table.communicators.insert(table.communicators.end(), calls.communicators.begin(),
+                               calls.communicators.end());
+    for (const auto& [number, rank] : calls.ranks) {
+      for (Operation operation : rank.operations) {
+        operation.communicator += first;
+        table.ranks[number].operations.push_back(operation);
+      }
+    }
+    EXPECT_EQ(testing::error_in(diagnose(table).findings, training), "");
+  }
+}
+
 Nanoseconds worst_difference(const EventTable& one, const EventTable& other) {
   Nanoseconds worst = 0;
   for (const auto& [number, rank] : one.ranks) {

@@ -52,7 +52,7 @@ std::vector<std::string> notes_on_hosts(const std::vector<Diagnosis>& diagnoses)
   int trials = 0;
   for (const Diagnosis& diagnosis : diagnoses) {
     // On a single host the blame can fall nowhere else.
-    if (diagnosis.alignment.clocks < 2 || diagnosis.findings.empty()) continue;
+    if (diagnosis.hosts < 2 || diagnosis.findings.empty()) continue;
     if (!diagnosis.findings.front().hosts.empty()) ++trials;
     for (const std::string& host : diagnosis.findings.front().hosts) ++trials_blaming[host];
   }

@@ -32,6 +32,7 @@ std::vector<Interval> blocked_intervals(const EventTable& table, const Rank& ran
   }
   for (std::size_t index = 0; index < rank.operations.size(); ++index) {
     const Operation& operation = rank.operations[index];
+    if (operation.timing == Timing::kEnqueue) continue;
     // A collective that ended with no wait was polled for.
     const bool blocks = operation.timing != Timing::kRequest ||
                         (!was_awaited[index] && !is_point_to_point(table.kind_of(operation)));
@@ -43,11 +44,14 @@ std::vector<Interval> blocked_intervals(const EventTable& table, const Rank& ran
 
 std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank) {
   // Where calls only queue work, a rank waits for its peers unseen, in some later call to its device.
-  const auto enqueued = std::ranges::count_if(rank.operations, [](const Operation& operation) {
-    return operation.timing == Timing::kEnqueue && operation.state != State::kUnfinished &&
-           !operation.captured;
-  });
-  if (10 * enqueued > std::ssize(rank.operations)) return {};
+  const auto count = [&](Timing timing) {
+    return std::ranges::count_if(rank.operations, [&](const Operation& operation) {
+      return operation.timing == timing && operation.state != State::kUnfinished && !operation.captured;
+    });
+  };
+  // A trace with both has each operation twice.
+  const auto unseen = count(Timing::kEnqueue) - 2 * count(Timing::kDevice);
+  if (10 * unseen > std::ssize(rank.operations)) return {};
 
   struct Block {
     Nanoseconds begin;

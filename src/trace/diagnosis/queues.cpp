@@ -57,7 +57,10 @@ class StuckQueues {
 
   void read_queue(int number, const Rank& rank) {
     Queue& own = queue(number);
-    own.followed_from = rank.operations.size();
+    // With the device's own account beside the calls, there is nothing to infer.
+    const bool sees_device = std::ranges::any_of(
+        rank.operations, [](const Operation& each) { return each.timing == Timing::kDevice; });
+    own.followed_from = sees_device ? 0 : rank.operations.size();
     for (std::uint32_t index = 0; index < rank.operations.size(); ++index) {
       const Operation& operation = rank.operations[index];
       if (operation.captured || operation.state == State::kCompleted || operation.state == State::kFailed)
@@ -69,7 +72,7 @@ class StuckQueues {
         if (may_be_polled && lacks_a_partner(number, operation)) own.polled_for = &operation;
       } else if (operation.state == State::kUnfinished || lacks_a_partner(number, operation)) {
         mark(number, index);
-      } else if (operation.sequence != kNoSequence) {
+      } else if (operation.sequence != kNoSequence && !sees_device) {
         own.issued[key_of(table_, operation)].push_back(index);
       }
     }

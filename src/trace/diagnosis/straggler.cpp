@@ -89,15 +89,17 @@ Nanoseconds irregular_excess(std::vector<LateRound> late, const SeriesPace& pace
 
 /// From a rank's first operation to its last, set-up aside.
 Nanoseconds active_time(const EventTable& table, const Rank& rank) {
-  const auto is_work = [&](const Operation& operation) {
+  Nanoseconds first = kLatestTime;
+  Nanoseconds last = 0;
+  for (const Operation& operation : rank.operations) {
     const OperationKind kind = table.kind_of(operation);
-    return kind != OperationKind::kSetup && kind != OperationKind::kFinalize &&
-           operation.state == State::kCompleted;
-  };
-  const auto first = std::ranges::find_if(rank.operations, is_work);
-  const auto last = std::find_if(rank.operations.rbegin(), rank.operations.rend(), is_work);
-  if (first == rank.operations.end()) return 1;
-  return std::max<Nanoseconds>(std::max(last->begin, last->end) - first->begin, 1);
+    if (kind == OperationKind::kSetup || kind == OperationKind::kFinalize ||
+        operation.state != State::kCompleted)
+      continue;
+    first = std::min(first, operation.begin);
+    last = std::max(last, operation.end);
+  }
+  return std::max<Nanoseconds>(last - first, 1);
 }
 
 template <typename Number>

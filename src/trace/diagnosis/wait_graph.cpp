@@ -93,6 +93,12 @@ void WaitGraph::add_collective(const EventTable& table, Hold& hold) const {
     finished_by_some = finished_by_some || stage == Stage::kFinished;
     hold.passed_by_some = hold.passed_by_some || stage == Stage::kFinished || stage == Stage::kIssued;
   }
+  // With no record of the absent members, a later operation may still prove that the waiter got through.
+  const auto is_known = [&](int rank) { return standing(rank).is_known; };
+  if (hold.waiters.size() == 1 && !absent.empty() && queued.empty() &&
+      std::ranges::none_of(absent, is_known) && has_stale_record(table, hold.waiters.front())) {
+    finished_by_some = hold.passed_by_some = true;
+  }
   // If one member got through, every member had arrived, whatever their own records say.
   if (!finished_by_some || !is_synchronising(table.kind_of(operation))) {
     hold.awaited.insert(hold.awaited.end(), queued.begin(), queued.end());
@@ -103,6 +109,20 @@ void WaitGraph::add_collective(const EventTable& table, Hold& hold) const {
     if (hold.awaited.empty() && !hold.passed_by_some) add_unnamed_members(table, hold);
   }
   std::ranges::sort(hold.awaited);
+}
+
+/// Another member has finished a collective that this rank took part in and still lists as unfinished, as
+/// when a broken GPU stops reporting.
+bool WaitGraph::has_stale_record(const EventTable& table, int rank) const {
+  return std::ranges::any_of(table.ranks.at(rank).operations, [&](const Operation& operation) {
+    if (operation.state != State::kUnfinished || !is_queued_work(operation) ||
+        !is_synchronising(table.kind_of(operation)))
+      return false;
+    return std::ranges::any_of(table.communicators[operation.communicator].members, [&](int member) {
+      return member >= 0 && member < table.world_size &&
+             standing(member).stage_of(table, operation) == Stage::kFinished;
+    });
+  });
 }
 
 /// A member that never used a communicator may have left no record of belonging to it. It can be named only

@@ -50,6 +50,7 @@ class WaitGraph {
  private:
   void add_collective(const EventTable& table, Hold& hold) const;
   void add_message(const EventTable& table, Hold& hold) const;
+  bool has_stale_record(const EventTable& table, int rank) const;
   void add_unnamed_members(const EventTable& table, Hold& hold) const;
 
   std::vector<Standing> standings_;

@@ -1,0 +1,1 @@
+paceline_benchmark(diagnose_bench SOURCES *.cpp LINK trace_simulation NEEDS paceline)
