@@ -44,6 +44,25 @@ std::vector<Rule> rules_for(const Plan& plan) {
   };
 }
 
+std::vector<std::string> reduced_sizes(const Plan& plan) {
+  const Config& config = plan.config;
+  const std::map<Operation, std::pair<std::string, std::int64_t>> sizes = {
+      {Operation::kH2d, {"h2d_tensor_size", config.h2d_tensor_size}},
+      {Operation::kAllToAll, {"alltoall_tensor_size", config.alltoall_tensor_size}},
+      {Operation::kAllReduce, {"allreduce_tensor_size", config.allreduce_tensor_size}},
+      {Operation::kAllGather, {"fsdp_shard_size", config.fsdp_shard_size}}};
+  std::set<std::string> reduced;
+  for (int index = 0; index < plan.first_follow_up; ++index) {
+    const Task& task = plan.task(index);
+    if (!sizes.contains(task.operation)) continue;
+    const auto& [key, asked] = sizes.at(task.operation);
+    if (config.given.contains(key) && task.elements < static_cast<std::size_t>(asked)) {
+      reduced.insert(key + " to " + std::to_string(task.elements));
+    }
+  }
+  return {reduced.begin(), reduced.end()};
+}
+
 }  // namespace
 
 std::vector<std::string> notes_on(const Plan& plan) {
@@ -70,6 +89,10 @@ std::vector<std::string> notes_on(const Plan& plan) {
       note += " and one sequence of " + count_of(model.seq_len, "token");
     }
     notes.push_back(note);
+  }
+  if (const auto reduced = reduced_sizes(plan); !reduced.empty()) {
+    notes.push_back("with no GPU, this long run cuts " + join(reduced, " and ") +
+                    "; transport: gloo runs it at full size");
   }
   if (!config.iterations && !config.verify_iterations) {
     notes.push_back("on a CPU transport the default length is " + count_of(plan.iterations, "iteration"));

@@ -13,6 +13,8 @@ using Kind = Action::Kind;
 constexpr int kCpuDimension = 64;
 constexpr int kCpuSequence = 32;
 constexpr int kCpuHeads = 4;
+/// What one rank checks in about ten seconds.
+constexpr double kCpuRunBytes = 0x1p33;
 constexpr int kFollowUpRounds = 8;
 constexpr std::size_t kFollowUpElements = std::size_t{1} << 22;
 
@@ -67,9 +69,11 @@ Model make_model(const Config& config, Hardware hardware) {
 
 class Scheduler {
  public:
-  explicit Scheduler(Plan& plan) : plan_(plan), config_(plan.config), layers_(plan.model.layers) {}
+  Scheduler(Plan& plan, const Config& config) : plan_(plan), config_(config), layers_(plan.model.layers) {}
 
   void schedule() {
+    plan_.tasks.clear();
+    plan_.actions.clear();
     // The batch is started apart from the actions, since a prefetch starts it an iteration early.
     plan_.tasks.push_back({Operation::kH2d, std::max(size(config_.h2d_tensor_size), weight_elements())});
     act(Kind::kFinish, Plan::kBatchTask);
@@ -197,6 +201,23 @@ class Scheduler {
   int layers_;
 };
 
+double run_bytes(const Plan& plan) {
+  std::size_t bytes = 0;
+  for (int task = 0; task < plan.first_follow_up; ++task) {
+    bytes += plan.bytes(task, Part::kInput) + plan.bytes(task, Part::kOutput);
+  }
+  return static_cast<double>(bytes) * static_cast<double>(plan.iterations);
+}
+
+Config with_default_sizes_at_most(Config config) {
+  const Config defaults;
+  for (const auto size : {&Config::h2d_tensor_size, &Config::alltoall_tensor_size,
+                          &Config::allreduce_tensor_size, &Config::fsdp_shard_size}) {
+    config.*size = std::min(config.*size, defaults.*size);
+  }
+  return config;
+}
+
 void check_faults(const Plan& plan) {
   for (const Fault& fault : plan.config.inject) {
     if (fault.rank >= plan.ranks) {
@@ -227,7 +248,12 @@ Plan make_plan(const Config& config, Hardware hardware, int ranks) {
   Plan plan{.config = config, .hardware = hardware, .ranks = ranks, .model = make_model(config, hardware)};
   set_length(plan);
   check_faults(plan);
-  Scheduler(plan).schedule();
+  Scheduler(plan, config).schedule();
+  // Settings that were written for GPUs, and did not ask for a CPU, should not take hours on one.
+  if (hardware == Hardware::kCpu && config.transport == TransportKind::kAuto &&
+      run_bytes(plan) > kCpuRunBytes) {
+    Scheduler(plan, with_default_sizes_at_most(config)).schedule();
+  }
   return plan;
 }
 

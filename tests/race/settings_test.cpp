@@ -117,6 +117,20 @@ TEST(RacePlan, LengthAndLoadDependOnTheHardware) {
   EXPECT_EQ(total.warmup, 2);
 }
 
+TEST(RacePlan, CutsTheSizesOfALongRunOnlyWhenItFallsBackToTheCpu) {
+  const std::string large = "mode: fsdp\nfsdp_shard_size: 1000000\n";
+  const Plan cut = plan_from(large + "iterations: 200");
+  EXPECT_EQ(cut.task(1).elements, 100'000);
+  EXPECT_THAT(notes_on(cut), Contains(HasSubstr("cuts fsdp_shard_size to 100000")));
+  for (const Plan& whole :
+       {plan_from(large + "iterations: 2"), plan_from(large + "iterations: 200\ntransport: gloo"),
+        plan_from(large + "iterations: 200", Hardware::kAmd)}) {
+    EXPECT_EQ(whole.task(1).elements, 1'000'000);
+    EXPECT_EQ(whole.actions.size(), cut.actions.size());
+    EXPECT_THAT(notes_on(whole), ::testing::Not(Contains(HasSubstr("cuts"))));
+  }
+}
+
 TEST(RacePlan, FinishesEachTaskBeforeItsBuffersAreUsedAgain) {
   for (const char* yaml : {"mode: default", "mode: ddp", "{mode: ddp, ddp_bucketed: true}", "mode: fsdp",
                            "{mode: fsdp, gemm_layers: 1}", "{mode: fsdp, shared_layer_weights: true}"}) {
