@@ -17,7 +17,7 @@ endforeach()
 
 paceline_test(trace_formats_program_test program SOURCES telemetry_test.cpp export_command_test.cpp
   LINK trace_formats_support
-  NEEDS paceline paceline-telemetry nvml_stand_in amd_smi_stand_in rocm_smi_stand_in)
+  NEEDS paceline paceline-recorder paceline-telemetry nvml_stand_in amd_smi_stand_in rocm_smi_stand_in)
 
 paceline_test(trace_formats_pytorch_test extended SOURCES pytorch_test.cpp LINK trace_formats_support NEEDS paceline)
 

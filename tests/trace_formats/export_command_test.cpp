@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "base/json.h"
 #include "support/places.h"
 #include "support/programs.h"
@@ -87,6 +89,32 @@ TEST(ExportCommand, AKinetoStragglerIsNamedAfterItsClockIsAligned) {
       EXPECT_NEAR(static_cast<double>(*slice.end), 19'501'000, 10'000);
     }
   }
+}
+
+TEST(ExportCommand, ARealMpiJobShowsItsCallsFlowsAndBytes) {
+  const TempDir folder;
+  const Ran job = run_paceline({"trace", "--out", folder / "trace", "--", "mpirun.openmpi", "-n", "2",
+                                paceline_program(), "race", "--transport", "mpi", "--iterations", "3"},
+                               open_mpi_environment());
+  ASSERT_EQ(job.status, 0) << job.err;
+  ASSERT_EQ(run_paceline({"export", folder / "trace", "-o", folder / "out.pftrace"}).status, 0);
+  const Timeline timeline = decode_perfetto(folder / "out.pftrace");
+
+  std::map<std::uint64_t, std::set<std::string>> ranks_by_flow;
+  for (const Slice& slice : timeline.named("MPI_Allreduce")) {
+    EXPECT_EQ(slice.arguments.at("result"), "MPI_SUCCESS");
+    ranks_by_flow[slice.flows.at(0)].insert(slice.process);
+  }
+  EXPECT_GE(ranks_by_flow.size(), 3);
+  for (const auto& [flow, ranks] : ranks_by_flow) EXPECT_EQ(ranks.size(), 2);
+
+  const std::string first_rank = "rank 0 on " + host_name();
+  double sent = 0;
+  for (const Slice& slice : timeline.slices) {
+    if (slice.process == first_rank && slice.arguments.contains("bytes_sent"))
+      sent += std::stod(slice.arguments.at("bytes_sent"));
+  }
+  EXPECT_EQ(timeline.counters.at(first_rank + "/bytes sent").samples.back().second, sent);
 }
 
 TEST(ExportCommand, AFlightRecorderDumpShowsWhatIsOpen) {

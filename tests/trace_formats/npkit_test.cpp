@@ -120,6 +120,13 @@ TEST_F(Npkit, TimesAreExactAndEachKernelHasItsOwnAnchor) {
   EXPECT_THAT(messages_of(table_), HasSubstr("flavour rccl"));
 }
 
+TEST_F(Npkit, OneFileStandsForItsDump) {
+  gpu(synced().span(kSend, 1001, 1002));
+  const EventTable table = load(folder_ / "gpu_events_rank_0_buf_0");
+  EXPECT_THAT(table.warnings(), IsEmpty());
+  EXPECT_EQ(table.ranks.at(0).tracks.at(0).spans.at(0).end, kSomeTime + 2);
+}
+
 TEST_F(Npkit, CpuTicksFollowTheirPeriod) {
   folder_.write("cpu_clock_period_den_rank_0",
                 "\xEF\xBB\xBF"

@@ -9,6 +9,7 @@
 #include "base/field.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "trace/gpu_shares.h"
 #include "trace/kineto/splitter.h"
 
@@ -46,7 +47,8 @@ std::optional<int> final_number(std::string_view text) {
 /// Kineto spreads lists over indented lines.
 std::string on_one_line(std::string_view json) {
   std::string line;
-  for (const std::string_view part : split(json, '\n')) line += trim(part);
+  const std::string text = normalize_text(json);
+  for (const std::string_view part : split(text, '\n')) line += trim(part);
   return line;
 }
 
@@ -179,7 +181,7 @@ class ProfileReader {
   }
 
   NameId text_id(std::string_view text) {
-    const bool spread = text.starts_with('[') && text.find('\n') != std::string_view::npos;
+    const bool spread = text.starts_with('[') && text.find_first_of("\r\n") != std::string_view::npos;
     return spread ? table_.names.intern(on_one_line(text)) : table_.names.intern(text);
   }
 

@@ -27,6 +27,17 @@ namespace {
       "  - A later communicator, which did no work, overwrote the files of the one that did.");
 }
 
+/// One file means nothing without the clocks beside it, so it stands for its whole dump.
+std::vector<fs::path> whole_dump_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    std::error_code vanished;
+    if (has_dump_name(entry->path()) && entry->is_regular_file(vanished)) files.push_back(entry->path());
+  }
+  return files;
+}
+
 fs::path header_beside(const fs::path& folder) {
   for (const char* name : {"npkit_event.h", "npkit_event.hpp"}) {
     std::error_code ignored;
@@ -133,7 +144,7 @@ void read_npkit(const std::vector<fs::path>& files, const ReadOptions& options, 
   using namespace npkit;
   table.source = Source::kNpkit;
   const fs::path folder = files.front().has_parent_path() ? files.front().parent_path() : ".";
-  const Dump dump = open_dump(files, table);
+  const Dump dump = open_dump(files.size() == 1 ? whole_dump_in(folder) : files, table);
   const Survey survey = survey_dump(dump, table);
   const Events events = choose_events(
       options.npkit_header.empty() ? header_beside(folder) : options.npkit_header, survey, table);
