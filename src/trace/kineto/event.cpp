@@ -118,7 +118,8 @@ std::optional<Nanoseconds> parse_microseconds(std::string_view text) {
   constexpr std::int64_t kLatest = kLatestTime / kMicrosecond - 1;
   if (text.find_first_not_of("0123456789.") != std::string_view::npos) {
     const auto number = parse_number(text);
-    if (!number || !(*number >= 0 && *number <= static_cast<double>(kLatest))) return std::nullopt;
+    if (!number || std::isnan(*number) || *number < 0 || *number > static_cast<double>(kLatest))
+      return std::nullopt;
     return std::llround(*number * kMicrosecond);
   }
   const std::size_t point = std::min(text.find('.'), text.size());

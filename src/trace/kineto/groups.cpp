@@ -28,6 +28,7 @@ Groups::Groups(const std::map<int, Participant>& participants, EventTable& table
     : participants_(participants), table_(table) {
   std::set<std::pair<std::string, int>> seen;
   std::vector<int> everyone;
+  everyone.reserve(participants.size());
   for (const auto& participant : participants) everyone.push_back(participant.first);
   for (const auto& [rank, participant] : participants) {
     only_one_group_ &= participant.configured_groups.size() == 1;
