@@ -5,3 +5,4 @@ pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 paceline_library(paceline_experiment SOURCES *.cpp
   PUBLIC paceline_job paceline_yaml fmt::fmt PRIVATE PkgConfig::RE2)
 paceline_embed(paceline_experiment mitigations.yaml)
+paceline_embed(paceline_experiment profilers.yaml)

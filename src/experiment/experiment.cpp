@@ -15,6 +15,8 @@ void for_each_variable(Experiment& experiment, Visit visit) {
     for (Mitigation& mitigation : each.job.mitigations) std::ranges::for_each(mitigation.variables, visit);
     for (Step& step : each.job.before) std::ranges::for_each(step.env, visit);
     for (Step& step : each.job.after) std::ranges::for_each(step.env, visit);
+    for (Tool& tool : each.job.tools) std::ranges::for_each(tool.env, visit);
+    if (each.job.dockerfile) std::ranges::for_each(each.job.dockerfile->args, visit);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "experiment/profilers.h"
 
 namespace paceline {
 namespace {
@@ -85,6 +86,27 @@ void read_params(const Field& field, Value& params) {
   }
 }
 
+void read_image(const Field& map, JobSpec& spec) {
+  const auto image = map.find("image");
+  const auto dockerfile = map.find("dockerfile");
+  if (image && dockerfile) dockerfile->fail("give an image or a dockerfile, not both");
+  if (map.value().find("image") != nullptr || map.value().find("dockerfile") != nullptr) {
+    spec.image = image ? read_image_name(*image) : "";
+    spec.dockerfile = dockerfile ? std::optional(read_image_build(*dockerfile)) : std::nullopt;
+  }
+  read_key(map, "container", &JobSpec::container, spec, [&](const Field& field) {
+    Container container = spec.container;
+    read_container_keys(field, container);
+    return container;
+  });
+}
+
+void read_profiling(const Field& map, JobSpec& spec) {
+  read_key(map, "trace", &JobSpec::trace, spec, read_trace_settings);
+  read_key(map, "tools", &JobSpec::tools, spec, read_tools);
+  if (std::erase_if(spec.tools, is_tracer) > 0 && !spec.trace) spec.trace = TraceSettings{};
+}
+
 Value ranks_value(const Ranks& ranks, Ranks::Rule rule) {
   return ranks.rule == rule ? Value(ranks.count) : Value();
 }
@@ -137,6 +159,8 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_key(map, "nodes", &JobSpec::nodes, spec,
            [](const Field& field) { return field.small_integer(1, kMaxRanks); });
   read_ranks(map, spec);
+  read_image(map, spec);
+  read_key(map, "launcher", &JobSpec::launcher, spec, read_launcher_settings);
   if (const auto list = map.find("mitigations"))
     apply_mitigations(read_mitigations(*list, registry), list->place(), spec);
   if (const auto env = map.find("env")) read_env(*env, spec);
@@ -149,7 +173,7 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_key(map, "timeout", &JobSpec::timeout, spec, duration);
   read_key(map, "hang_timeout", &JobSpec::hang_timeout, spec, duration);
   read_key(map, "stop_grace", &JobSpec::stop_grace, spec, duration);
-  read_key(map, "trace", &JobSpec::trace, spec, read_trace_settings);
+  read_profiling(map, spec);
   read_key(map, "logs", &JobSpec::logs, spec, read_log_settings);
   read_key(map, "detectors", &JobSpec::detectors, spec, read_detector_settings);
 }
@@ -159,8 +183,8 @@ Value job_keys_value(const JobSpec& spec) {
   const auto unless_default = [&](auto member, Value value) {
     return spec.*member == defaults.*member ? Value() : value;
   };
-  Value files = Value::map();
-  for (const auto& [name, content] : spec.files) files.set(name, content);
+  Value tools;
+  for (const Tool& tool : spec.tools) tools.push(to_value(tool));
   return Value::map(
       {{"workload", unless_default(&JobSpec::workload, spec.workload)},
        {"command", unless_default(&JobSpec::command, command_value(spec.command))},
@@ -171,9 +195,14 @@ Value job_keys_value(const JobSpec& spec) {
        {"ranks", ranks_value(spec.ranks, Ranks::Rule::kTotal)},
        {"ranks_per_node",
         spec.ranks.rule == Ranks::Rule::kPerGpu ? "auto" : ranks_value(spec.ranks, Ranks::Rule::kPerNode)},
+       {"image", unless_default(&JobSpec::image, spec.image)},
+       {"dockerfile", spec.dockerfile ? to_value(*spec.dockerfile) : Value()},
+       {"container", unless_empty(container_keys_value(spec.container))},
+       {"launcher", unless_default(&JobSpec::launcher, to_value(spec.launcher))},
+       {"tools", tools},
        {"before", unless_empty(to_value(spec.before))},
        {"after", unless_empty(to_value(spec.after))},
-       {"files", unless_empty(files)},
+       {"files", unless_empty(files_value(spec.files))},
        {"directory", unless_default(&JobSpec::directory, spec.directory)},
        {"timeout", spec.timeout},
        {"hang_timeout", spec.hang_timeout},

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "experiment/detectors.h"
-#include "experiment/job/step.h"
+#include "experiment/image_build.h"
+#include "experiment/job/job.h"
+#include "experiment/launcher_settings.h"
 #include "experiment/log_settings.h"
 #include "experiment/registry.h"
 #include "experiment/trace_settings.h"
@@ -44,6 +46,14 @@ struct JobSpec {
 
   /// A container image to run in.
   std::string image;
+  /// In place of `image`, until it has been built.
+  std::optional<ImageBuild> dockerfile;
+  /// How the image is run. Its own `image` stays empty.
+  Container container;
+  LauncherSettings launcher;
+  /// With their presets filled in; the first is outermost.
+  std::vector<Tool> tools;
+
   int nodes = 1;
   Ranks ranks;
 

@@ -7,6 +7,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "launch/wrappers/launcher.h"
+#include "launch/wrappers/profilers.h"
 #include "launch/wrappers/tracer.h"
 #include "race/config.h"
 
@@ -49,6 +51,32 @@ void fill_in(Step& step, const Value& params) {
   for (Text& word : step.ready->command) fill_in(word, params);
 }
 
+std::vector<Tool> filled_tools(const JobSpec& spec) {
+  std::vector<Tool> tools = spec.tools;
+  for (Tool& tool : tools) {
+    for (std::vector<Text>* words : {&tool.command, &tool.fallback, &tool.service}) {
+      for (Text& word : *words) fill_in(word, spec.params);
+    }
+    for (Variable& variable : tool.env) fill_in(variable.value, spec.params);
+  }
+  return tools;
+}
+
+LauncherSettings filled_launcher(const JobSpec& spec) {
+  LauncherSettings launcher = spec.launcher;
+  for (Text& word : launcher.args) fill_in(word, spec.params);
+  return launcher;
+}
+
+std::optional<Container> container_of(const JobSpec& spec) {
+  if (spec.image.empty() && !spec.dockerfile) return std::nullopt;
+  Container container = spec.container;
+  // Only a dry run gets here before the build.
+  container.image = spec.dockerfile ? "not-yet-built" : with_params(spec.image, spec.params);
+  for (Mount& mount : container.mounts) mount.source = with_params(mount.source, spec.params);
+  return container;
+}
+
 void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
   const std::optional<int> fewest = fewest_ranks(spec, file);
   job.nodes = spec.nodes;
@@ -63,7 +91,7 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
     case Ranks::Rule::kPerGpu:
       break;
     case Ranks::Rule::kUnstated:
-      if (!fewest) job.ranks_per_node = 1;
+      if (!fewest && spec.launcher.kind == LauncherSettings::Kind::kDirect) job.ranks_per_node = 1;
       if (!is_race(spec)) break;
       if (const auto preferred = race::preferred_ranks(race_config(spec, file))) {
         job.ranks_per_node = std::max(*preferred, job.fewest_ranks_per_node);
@@ -146,11 +174,12 @@ void check_case(const Case& each, const Experiment& experiment) {
   if (spec.command.empty() && spec.workload.empty()) fail("nothing to run: give a command or a workload");
   if (spec.workload.empty() && !spec.config.entries().empty())
     fail("config is for a workload; a command takes params");
-  if (!spec.image.empty()) fail("running in a container is not supported");
+  if (const auto problem = launcher_problem(spec)) fail(*problem);
   if (spec.hang_timeout && !spec.trace) fail("hang_timeout watches the trace, so it needs trace: true");
   check_shape(each, experiment.file);
 
-  std::set<std::string> names = {kMainStep, "telemetry", "agent", "kernel"};
+  std::set<std::string> names = {kMainStep, kLauncherStep, "telemetry", "agent", "kernel", "container"};
+  for (const Tool& tool : spec.tools) names.insert(service_step_name(tool));
   for (const std::vector<Step>* steps : {&spec.before, &spec.after}) {
     for (const Step& step : *steps) {
       if (!names.insert(step.name).second) fail("the step name " + step.name + " is taken");
@@ -166,6 +195,7 @@ Job make_job(const Case& of, const Experiment& experiment) {
           .before = spec.before,
           .main = {.name = kMainStep, .scope = Scope::kEachRank, .command = spec.command},
           .after = spec.after,
+          .container = container_of(spec),
           .files = spec.files,
           .directory = with_params(spec.directory, spec.params),
           .timeout = spec.timeout,
@@ -188,7 +218,9 @@ Job make_job(const Case& of, const Experiment& experiment) {
   } else if (!spec.workload.empty()) {
     set_variable(job.main.env, "PACELINE_CONFIG", config);
   }
-  return spec.trace ? with_tracer(std::move(job), *spec.trace) : job;
+  for (const Tool& tool : spec.tools) take_secrets(tool.env, experiment, job);
+  if (spec.trace) job = with_tracer(std::move(job), *spec.trace);
+  return with_launcher(with_tools(std::move(job), filled_tools(spec)), filled_launcher(spec));
 }
 
 }  // namespace paceline::launch

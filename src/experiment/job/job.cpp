@@ -5,6 +5,36 @@ namespace {
 
 constexpr int kFormat = 1;
 
+void write_wrappers(const Job& job, Value& root) {
+  if (job.launcher) {
+    root.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
+                                     {"rank_variables", job.launcher->rank_variables}}));
+  }
+  Value tools;
+  for (const Tool& tool : job.tools) tools.push(to_value(tool));
+  if (!tools.is_null()) root.set("tools", tools);
+  if (!job.roles.empty()) root.set("roles", job.roles);
+  if (job.container)
+    root.set("image", job.container->image).set("container", container_keys_value(*job.container));
+}
+
+void read_wrappers(const Field& root, Job& job) {
+  if (const auto launcher = root.find("launcher")) {
+    job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};
+  }
+  if (const auto tools = root.find("tools")) {
+    for (const Field& item : tools->items()) {
+      job.tools.push_back({item.at("name").text()});
+      read_tool_keys(item, job.tools.back());
+    }
+  }
+  if (const auto roles = root.find("roles")) job.roles = roles->texts();
+  if (const auto image = root.find("image")) {
+    job.container = Container{read_image_name(*image)};
+    read_container_keys(root.at("container"), *job.container);
+  }
+}
+
 }  // namespace
 
 std::string output_name(const Step& step, int node, std::optional<int> rank) {
@@ -18,24 +48,30 @@ Environment secrets_for_agent(const Job& job) {
   return variables;
 }
 
+Value files_value(const std::map<std::string, std::string>& files) {
+  Value value = Value::map();
+  for (const auto& [name, content] : files) value.set(name, content);
+  return value;
+}
+
 Value to_value(const Job& job) {
-  Value files = Value::map();
-  for (const auto& [name, content] : job.files) files.set(name, content);
-  return Value::map({{"format", kFormat},
-                     {"id", job.id},
-                     {"name", job.name},
-                     {"nodes", job.nodes},
-                     {"ranks_per_node", job.ranks_per_node},
-                     {"fewest_ranks_per_node", job.fewest_ranks_per_node},
-                     {"env", to_value(job.env)},
-                     {"before", to_value(job.before)},
-                     {"main", to_value(job.main)},
-                     {"after", to_value(job.after)},
-                     {"files", files},
-                     {"directory", job.directory},
-                     {"timeout", job.timeout},
-                     {"stop_grace", job.stop_grace},
-                     {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
+  Value value = Value::map({{"format", kFormat},
+                            {"id", job.id},
+                            {"name", job.name},
+                            {"nodes", job.nodes},
+                            {"ranks_per_node", job.ranks_per_node},
+                            {"fewest_ranks_per_node", job.fewest_ranks_per_node},
+                            {"env", to_value(job.env)},
+                            {"before", to_value(job.before)},
+                            {"main", to_value(job.main)},
+                            {"after", to_value(job.after)},
+                            {"files", files_value(job.files)},
+                            {"directory", job.directory},
+                            {"timeout", job.timeout},
+                            {"stop_grace", job.stop_grace},
+                            {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
+  write_wrappers(job, value);
+  return value;
 }
 
 std::map<std::string, std::string> read_files(const Field& map) {
@@ -66,6 +102,7 @@ Job read_job(const Field& root) {
   read_variables(root.at("env"), job.env);
   if (const auto ranks = root.find("ranks_per_node")) job.ranks_per_node = ranks->small_integer(1);
   if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
+  read_wrappers(root, job);
   return job;
 }
 

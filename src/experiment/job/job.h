@@ -6,12 +6,15 @@
 #include <vector>
 
 #include "base/process.h"
+#include "experiment/job/container.h"
 #include "experiment/job/step.h"
+#include "experiment/job/tool.h"
 
 namespace paceline {
 
 inline constexpr const char* kJobFile = "job.json";
 inline constexpr const char* kMainStep = "main";
+inline constexpr const char* kLauncherStep = "launcher";
 
 /// Marks every process of one job, so that strays can be found after their agent has died.
 inline constexpr const char* kJobIdVariable = "PACELINE_JOB_ID";
@@ -28,9 +31,18 @@ struct IdleWatch {
   bool operator==(const IdleWatch&) const = default;
 };
 
+/// A program such as torchrun or mpirun that starts the main step's ranks in the agent's place.
+struct RankLauncher {
+  /// For each node or once. The agent adds to its command the program that becomes one rank.
+  Step step;
+  /// The first of these that is set tells a process its rank.
+  std::vector<std::string> rank_variables;
+};
+
 /// What one trial runs, as the node agent reads it. Each node goes through the steps at its own pace.
 struct Job {
-  /// Differs between any two attempts anywhere; lower-case letters, digits and dashes.
+  /// Differs between any two attempts anywhere; lower-case letters, digits and dashes. After the last
+  /// dash comes the number of the attempt.
   std::string id;
   /// For people: "CASE #3".
   std::string name;
@@ -47,6 +59,13 @@ struct Job {
   Step main;
   /// These also run after `main` has failed.
   std::vector<Step> after;
+  /// Without one, the agent starts the ranks.
+  std::optional<RankLauncher> launcher;
+  /// Round each process of the main step; the first is outermost.
+  std::vector<Tool> tools;
+  /// What each node finds in $PACELINE_ROLE. May be empty.
+  std::vector<std::string> roles;
+  std::optional<Container> container;
   /// Written into the trial's folder first, readable by the user alone.
   std::map<std::string, std::string> files;
 
@@ -70,5 +89,6 @@ Environment secrets_for_agent(const Job& job);
 Value to_value(const Job& job);
 Job read_job(const Field& root);
 std::map<std::string, std::string> read_files(const Field& map);
+Value files_value(const std::map<std::string, std::string>& files);
 
 }  // namespace paceline

@@ -105,11 +105,14 @@ Value to_value(const Variables& variables) {
   return Value::map(std::move(entries));
 }
 
-Value command_value(const std::vector<Text>& command) {
-  if (is_script(command)) return command[2].text;
+Value words_value(const std::vector<Text>& words) {
   Value list = Value::list();
-  for (const Text& word : command) list.push(to_value(word));
+  for (const Text& word : words) list.push(to_value(word));
   return list;
+}
+
+Value command_value(const std::vector<Text>& command) {
+  return is_script(command) ? Value(command[2].text) : words_value(command);
 }
 
 std::string typed_form(const Text& text) {

@@ -1,8 +1,10 @@
 #include "launch/agent/gpus.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <numeric>
 
 #include "base/text.h"
@@ -25,7 +27,7 @@ Gpus amd_gpus(const fs::path& root) {
     // A container sees all of the host's topology, but only the devices that it was given.
     const fs::path device =
         root / "dev/dri" / ("renderD" + std::string(labelled_value(properties, "drm_render_minor ")));
-    if (access(device.c_str(), F_OK) != 0) continue;
+    if (access(device.c_str(), F_OK) != 0 || is_withheld(device)) continue;
     gpus.models.push_back(
         gfx_name(parse_integer(labelled_value(properties, "gfx_target_version ")).value_or(0)));
   }
@@ -72,6 +74,12 @@ std::vector<std::int64_t> amd_readings(const fs::path& root, const char* name) {
 }
 
 }  // namespace
+
+bool is_withheld(const fs::path& device) {
+  // A group that the user lacks gives EACCES instead, and a container can be given that group.
+  const Descriptor opened(open(device.c_str(), O_RDONLY | O_CLOEXEC));
+  return !opened.is_open() && errno == EPERM;
+}
 
 Gpus find_gpus(const Environment& variables, const fs::path& root) {
   Gpus gpus = nvidia_gpus(root);

@@ -21,6 +21,9 @@ struct Gpus {
 
 Gpus find_gpus(const Environment& variables, const fs::path& root = "/");
 
+/// Whether a control group, such as Slurm's, keeps this process from the device.
+bool is_withheld(const fs::path& device);
+
 /// Only AMD's driver tells these without a library.
 std::optional<std::int64_t> vram_used_mib(const fs::path& root = "/");
 std::optional<std::int64_t> busiest_gpu_percent(const fs::path& root = "/");

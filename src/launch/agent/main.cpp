@@ -1,10 +1,12 @@
 // The node agent. Backends start it; people do not.
 //
-//   paceline-agent run FOLDER [--node K] [--master ADDRESS] [--control]
+//   paceline-agent run FOLDER [--node K] [--master ADDRESS] [--hosts A,B] [--in-container] [--control]
 //       Runs FOLDER/job.json. With --control, standard input carries stop requests and its end cancels the
 //       job.
 //   paceline-agent serve
 //       Takes jobs from standard input and returns their files on standard output.
+//   paceline-agent inside | sweep RUNTIME NAME | rank
+//       What an agent starts: see contain.h and launched_ranks.h.
 //
 // The exit status of `run` is 0 when the job ran through, 1 when it was stopped and 3 when it could not
 // start. Backends use that only to end the other nodes: the record in the folder is what counts.
@@ -19,8 +21,12 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "experiment/workload_report.h"
 #include "launch/agent/channel.h"
+#include "launch/agent/contain.h"
+#include "launch/agent/launched_ranks.h"
 #include "launch/agent/run_job.h"
+#include "launch/kit.h"
 
 namespace paceline::launch {
 namespace {
@@ -35,6 +41,10 @@ int run(const std::vector<std::string>& words) {
       placement.node = static_cast<int>(parse_integer(words.at(++i)).value());
     } else if (words[i] == "--master") {
       placement.master_address = words.at(++i);
+    } else if (words[i] == "--hosts") {
+      for (const std::string_view host : split(words.at(++i), ',')) placement.hosts.emplace_back(host);
+    } else if (words[i] == "--in-container") {
+      placement.in_container = true;
     } else {
       throw InputError("unknown option " + words[i]);
     }
@@ -50,18 +60,30 @@ int run(const std::vector<std::string>& words) {
   return !record.error.empty() ? kExitCouldNotRun : record.stopped ? kExitBadNews : kExitGood;
 }
 
+int dispatch(const std::string& own_name, const std::vector<std::string>& words) {
+  if (is_kit_program(own_name)) start_kit_program(own_name, words);
+  const std::string verb = words.empty() ? "" : words[0];
+  if (verb == "run" && words.size() >= 2) return run(words);
+  if (verb == "rank") return run_launched_rank(environment_variable(kTrialDirVariable).value_or(""));
+  if (verb == "serve") {
+    serve(STDIN_FILENO, STDOUT_FILENO);
+  } else if (verb == "inside") {
+    serve_inside(STDIN_FILENO);
+  } else if (verb == "sweep" && words.size() == 3) {
+    sweep_container(STDIN_FILENO, words[1], words[2]);
+  } else {
+    throw InputError("this program is started by `paceline run`");
+  }
+  return kExitGood;
+}
+
 }  // namespace
 }  // namespace paceline::launch
 
 int main(int argc, char** argv) {
   using namespace paceline;
   try {
-    const std::vector<std::string> words(argv + 1, argv + argc);
-    if (words.size() >= 2 && words[0] == "run") return launch::run(words);
-    if (words.size() != 1 || words[0] != "serve")
-      throw InputError("this program is started by `paceline run`");
-    launch::serve(STDIN_FILENO, STDOUT_FILENO);
-    return kExitGood;
+    return launch::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "paceline-agent: %s\n", error.what());
     return kExitCouldNotRun;

@@ -11,10 +11,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "experiment/workload_report.h"
-#include "launch/agent/expansion.h"
+#include "launch/agent/contain.h"
+#include "launch/agent/container_command.h"
 #include "launch/agent/gpus.h"
 #include "launch/agent/kernel_log.h"
+#include "launch/agent/launched_ranks.h"
 #include "launch/agent/ports.h"
+#include "launch/agent/requests.h"
 #include "launch/agent/snapshot.h"
 #include "launch/agent/supervisor.h"
 
@@ -50,6 +53,7 @@ class NodeRun {
     supervisor_.stop_all();
     if (supervisor_.stop_reason()) record_.stopped = supervisor_.stop_reason();
     record_.processes = supervisor_.ended();
+    if (job_.launcher && main_started_) record_launched_ranks(job_, placement_.folder, local_ranks_, record_);
     record_.went_idle = supervisor_.went_idle();
     record_.vram_after_mib = vram_used_mib();
     if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
@@ -64,7 +68,8 @@ class NodeRun {
  private:
   void prepare() {
     if (!job_.directory.empty() && !fs::is_directory(job_.directory)) {
-      throw RunError("there is no folder " + job_.directory + " on " + record_.host);
+      throw RunError("there is no folder " + job_.directory +
+                     (job_.container ? " in the container" : " on " + record_.host));
     }
     for (const auto& [name, content] : job_.files) {
       const mode_t before = umask(077);
@@ -84,6 +89,7 @@ class NodeRun {
     local_ranks_ = job_.ranks_per_node.value_or(std::max(gpus, job_.fewest_ranks_per_node));
     record_.world_size = local_ranks_ * job_.nodes;
     describe_node(gpus);
+    if (job_.launcher || job_.main.scope != Scope::kEachRank) describe_hosts();
   }
 
   void describe_node(int gpus) {
@@ -106,35 +112,37 @@ class NodeRun {
     node_variables_ = std::move(variables);
   }
 
-  Environment rank_variables(int local_rank) const {
-    const std::string rank = std::to_string(placement_.node * local_ranks_ + local_rank);
-    const std::string size = std::to_string(record_.world_size);
-    Environment variables = {{"RANK", rank}, {"WORLD_SIZE", size}};
-    if (placement_.inherits_ranks) return variables;
-    variables.insert({{"LOCAL_RANK", std::to_string(local_rank)},
-                      {"LOCAL_WORLD_SIZE", std::to_string(local_ranks_)},
-                      {"GROUP_RANK", std::to_string(placement_.node)},
-                      {"GROUP_WORLD_SIZE", std::to_string(job_.nodes)},
-                      {"ROLE_NAME", "default"},
-                      {"ROLE_RANK", rank},
-                      {"ROLE_WORLD_SIZE", size}});
-    return variables;
+  /// For launchers, which want to know where the ranks go.
+  void describe_hosts() {
+    std::vector<std::string> hosts = placement_.hosts;
+    if (hosts.empty() || job_.nodes == 1) hosts.assign(static_cast<std::size_t>(job_.nodes), "localhost");
+    const std::string count = std::to_string(local_ranks_);
+    const fs::path file = placement_.folder / "hostfile";
+    write_file_atomically(file, join(hosts, " slots=" + count + "\n") + " slots=" + count + "\n");
+    node_variables_["PACELINE_HOSTFILE"] = file;
+    node_variables_["PACELINE_HOSTS"] = join(hosts, ",");
+    node_variables_["PACELINE_SLOTS"] = join(hosts, ":" + count + ",") + ":" + count;
+    node_variables_["PACELINE_RANKS"] = std::to_string(record_.world_size);
+    if (placement_.node < std::ssize(job_.roles))
+      node_variables_["PACELINE_ROLE"] = job_.roles[static_cast<std::size_t>(placement_.node)];
   }
 
-  SpawnRequest request_for(const std::vector<Text>& command, const Step& step, Environment variables) const {
+  SpawnRequest request_of(const Step& step, std::optional<int> rank) const {
+    Environment variables;
+    if (rank) variables = rank_variables(*rank, local_ranks_, job_.nodes);
+    if (placement_.inherits_ranks)
+      std::erase_if(variables,
+                    [](const auto& each) { return each.first != "RANK" && each.first != "WORLD_SIZE"; });
     variables.insert(node_variables_.begin(), node_variables_.end());
-    for (const Variables* list : {&job_.env, &step.env}) {
-      for (const auto& [name, value] : *list) {
-        std::string resolved = resolve(value, variables, job_.secrets, job_.directory);
-        variables[name] = std::move(resolved);
-      }
-    }
-    SpawnRequest request{.directory = job_.directory};
-    for (const Text& word : command)
-      request.arguments.push_back(resolve(word, variables, {}, job_.directory));
-    request.environment = std::move(variables);
-    return request;
+    if (job_.launcher && &step == &job_.launcher->step)
+      return launcher_request(job_, placement_.folder, variables);
+    if (&step != &job_.main) return request_for(job_, step.command, step, std::move(variables));
+    return main_request(job_, std::move(variables),
+                        rank ? "rank-" + std::to_string(*rank) : "node-" + std::to_string(placement_.node));
   }
+
+  /// The step that starts the ranks.
+  const Step& leading_step() const { return job_.launcher ? job_.launcher->step : job_.main; }
 
   bool is_first_agent_here() const {
     return !placement_.inherits_ranks || environment_variable("LOCAL_RANK") == "0";
@@ -142,17 +150,15 @@ class NodeRun {
 
   std::vector<pid_t> start(const Step& step) {
     std::vector<pid_t> started;
-    const auto start_one = [&](std::optional<int> rank, Environment variables) {
+    const auto start_one = [&](std::optional<int> rank) {
       started.push_back(supervisor_.start(
-          request_for(step.command, step, std::move(variables)),
+          request_of(step, rank),
           {.step = step.name, .rank = rank, .output = output_name(step, placement_.node, rank)}, step));
     };
     if (step.scope == Scope::kEachRank) {
-      for (int local = 0; local < local_ranks_; ++local) {
-        start_one(placement_.node * local_ranks_ + local, rank_variables(local));
-      }
+      for (int local = 0; local < local_ranks_; ++local) start_one(placement_.node * local_ranks_ + local);
     } else if (placement_.node == 0 || (step.scope == Scope::kEachNode && is_first_agent_here())) {
-      start_one(std::nullopt, {});
+      start_one(std::nullopt);
     }
     return started;
   }
@@ -163,7 +169,7 @@ class NodeRun {
     const double deadline = monotonic_seconds() + ready.timeout;
     const auto is_ready = [&] {
       if (ready.port) return service.empty() || accepts_connections_on_loopback(*ready.port);
-      return run_captured(request_for(ready.command, step, {}), kLongestCheck).status.ok();
+      return run_captured(request_for(job_, ready.command, step, node_variables_), kLongestCheck).status.ok();
     };
     for (double pause = 0.01; !is_ready(); pause = std::min(pause * 1.5, 1.0)) {
       supervisor_.wait_until([] { return false; }, pause);
@@ -185,12 +191,41 @@ class NodeRun {
       if (!step.optional) throw;
       return true;
     }
-    main_started_ |= &step == &job_.main;
+    main_started_ |= &step == &leading_step();
     if (step.background) return !step.ready || await_readiness(step, processes);
     const auto is_running = [&](pid_t pid) { return supervisor_.is_running(pid); };
     if (supervisor_.wait_until([&] { return std::ranges::none_of(processes, is_running); })) return true;
     supervisor_.stop(processes);
     return false;
+  }
+
+  bool await_mark(const fs::path& mark) {
+    constexpr double kPauseSeconds = 0.1;
+    while (!supervisor_.wait_until([&] { return fs::exists(mark); }, kPauseSeconds)) {
+      if (supervisor_.stop_reason()) return false;
+    }
+    return true;
+  }
+
+  /// Node 0 starts the ranks of all nodes, whose own steps must still come before and after them.
+  void run_from_first_node() {
+    // Only the engine's own folder has the stored job.
+    if (job_.container || !fs::exists(placement_.folder / kJobFile)) {
+      throw RunError(
+          "mpirun and srun reach other nodes only where they share the trial's folder and use no container; "
+          "choose the launcher direct or torchrun");
+    }
+    if (placement_.node != 0) {
+      leave_mark(ready_mark(placement_.folder, placement_.node));
+      main_started_ = true;
+      await_mark(launcher_ended_mark(placement_.folder));
+      return;
+    }
+    for (int node = 1; node < job_.nodes; ++node) {
+      if (!await_mark(ready_mark(placement_.folder, node))) return;
+    }
+    run_step(leading_step());
+    leave_mark(launcher_ended_mark(placement_.folder));
   }
 
   void run_steps() {
@@ -199,7 +234,11 @@ class NodeRun {
       if (supervisor_.stop_reason() != StopReason::kCancelled) throw RunError(setup_failure());
       return;
     }
-    run_step(job_.main);
+    if (leading_step().scope == Scope::kOnce && job_.nodes > 1) {
+      run_from_first_node();
+    } else {
+      run_step(leading_step());
+    }
     for (const Step& step : job_.after) {
       if (supervisor_.carry_on_after_failure()) run_step(step);
     }
@@ -239,7 +278,11 @@ class NodeRun {
 }  // namespace
 
 NodeRecord run_job(const Job& job, const Placement& placement, int control) {
-  return NodeRun(job, placement, control).run();
+  if (!job.container) return NodeRun(job, placement, control).run();
+  if (!placement.in_container) return run_in_container(job, placement, control);
+  Job inside = job;
+  inside.directory = directory_inside(job);
+  return NodeRun(inside, placement, control).run();
 }
 
 Environment take_secrets() {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "experiment/job/job.h"
 #include "experiment/node_record.h"
@@ -19,6 +20,10 @@ struct Placement {
   std::optional<int> master_port;
   /// An outer launcher has started one agent for each rank, and its rank variables stand.
   bool inherits_ranks = false;
+  /// How to reach each node, in order, for launchers that want a list. When empty, all are this machine.
+  std::vector<std::string> hosts;
+  /// This agent already runs in the job's container, so it starts none.
+  bool in_container = false;
 };
 
 /// Runs this node's part of the job to its end, leaves no process behind, and writes the node's record

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/field.h"
+
+namespace paceline {
+
+/// A file or folder of the node, shown inside a container.
+struct Mount {
+  /// A relative one starts at the job's directory.
+  std::string source;
+  std::string target;
+  bool read_only = false;
+
+  bool operator==(const Mount&) const = default;
+};
+
+/// The container in which all of a job's steps run, one on each node.
+struct Container {
+  /// kAuto is the first of Docker, Podman and Apptainer that the node has. Slurm starts kPyxis.
+  enum class Runtime { kAuto, kDocker, kPodman, kApptainer, kPyxis };
+  enum class Pull { kMissing, kAlways, kNever };
+
+  std::string image;
+  Runtime runtime = Runtime::kAuto;
+  Pull pull = Pull::kMissing;
+  std::vector<Mount> mounts;
+  /// When empty, the steps run in the job's directory, which is mounted where the node has it.
+  std::string workdir;
+  /// Otherwise the steps run as the user who started the job.
+  bool as_root = false;
+  std::string network = "host";
+  /// Such as "16g". When empty, half of the node's memory, as outside a container.
+  std::string shm_size;
+  /// Such as SYS_PTRACE.
+  std::vector<std::string> capabilities;
+  /// More arguments for the runtime.
+  std::vector<std::string> options;
+
+  bool operator==(const Container&) const = default;
+};
+
+/// By `Container::Runtime` and by `Container::Pull`.
+const std::vector<std::string>& runtime_names();
+const std::vector<std::string>& pull_names();
+const std::string& name_of(Container::Runtime runtime);
+
+/// Refuses what a runtime would take for an option.
+std::string read_image_name(const Field& field);
+
+/// Reads the keys that `map` has over `container`. The image is not among them.
+void read_container_keys(const Field& map, Container& container);
+/// The keys that differ from their defaults, without the image.
+Value container_keys_value(const Container& container);
+
+}  // namespace paceline

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+// The kit is a folder that holds all that a node needs of Paceline, and works wherever it is mounted or
+// copied:
+//
+//   paceline-agent, libpaceline-recorder.so
+//   paceline-race, paceline-telemetry   hard links to the static agent, which then acts as their starter
+//   programs/                           the real, dynamic programs
+//   lib/GROUP/                          their libraries and the loader
+//
+// The starter prefers the node's own C, C++ and RDMA libraries, since its NCCL and CUDA or ROCm were built
+// against those, and uses the kit's where they are missing or too old.
+namespace paceline::launch {
+
+/// Makes the kit below $XDG_CACHE_HOME/paceline unless it is there. It holds only plain files and folders,
+/// and its own name is a digest of them. An agent that runs from a kit gets that one. Throws RunError.
+fs::path kit_folder();
+
+/// Whether the agent, when called by this name, is a starter.
+bool is_kit_program(const std::string& name);
+
+/// Replaces this process with that program of the kit in which it lies. Throws RunError.
+[[noreturn]] void start_kit_program(const std::string& name, const std::vector<std::string>& arguments);
+
+}  // namespace paceline::launch

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "experiment/job_spec.h"
+
+namespace paceline::launch {
+
+/// Why the job's launcher could never start it, or nothing.
+std::optional<std::string> launcher_problem(const JobSpec& spec);
+
+/// Has the launcher start the main step's ranks, and gives them the variables that its framework reads.
+Job with_launcher(Job job, const LauncherSettings& settings);
+
+/// The launcher's own command, without the program that it is to start. Empty when it has none.
+std::vector<Text> launcher_command(const LauncherSettings& settings, int nodes);
+
+}  // namespace paceline::launch
