@@ -35,6 +35,26 @@ Function function_of(trace::OperationKind kind) {
   return kind == trace::OperationKind::kReceive ? Function::k_MPI_Recv : Function::k_MPI_Allreduce;
 }
 
+std::string lane_state(const trace::EventTable& table, const trace::Rank& rank) {
+  std::map<std::tuple<Function, std::uint32_t, std::uint64_t>, TotalRow> totals;
+  for (const trace::Operation& operation : rank.operations) {
+    const TotalKey key{
+        .function = function_of(table.kind_of(operation)),
+        .flags = kTotalUsed,
+        .members = static_cast<std::uint32_t>(table.communicators[operation.communicator].members.size())};
+    TotalRow& row =
+        totals.try_emplace({key.function, key.members, operation.bytes}, TotalRow{key, operation.bytes})
+            .first->second;
+    ++row.calls;
+    row.bytes += operation.bytes;
+    row.ticks += static_cast<std::uint64_t>(operation.end - operation.begin);
+  }
+  std::string bytes;
+  for (const auto& [key, row] : totals) append(bytes, row);
+  bytes.resize(sizeof(LaneState));
+  return bytes;
+}
+
 std::string file_of(const trace::EventTable& table, int number, const trace::Rank& rank) {
   std::map<trace::CommunicatorId, std::uint16_t> numbers;
   std::string communicators;
@@ -64,8 +84,9 @@ std::string file_of(const trace::EventTable& table, int number, const trace::Ran
                            .count = operation.bytes,
                            .peer = operation.peer});
   }
-  const std::string blocks = block(BlockKind::kCommunicators, 1, communicators) +
-                             block(BlockKind::kNotes, 0, notes) + block(BlockKind::kRecords, 0, records);
+  const std::string blocks =
+      block(BlockKind::kCommunicators, 1, communicators) + block(BlockKind::kNotes, 0, notes) +
+      block(BlockKind::kLaneState, 0, lane_state(table, rank)) + block(BlockKind::kRecords, 0, records);
 
   const Anchor last = anchor_at(rank.ending.time);
   Header header{.version = kFormatVersion,

@@ -70,9 +70,11 @@ void find_failures(const EventTable& table, const Matching& matching, const Diag
   for (const Mismatch& mismatch : mismatches) diagnosis.findings.push_back(mismatch.finding);
 
   const WaitGraph graph(table);
-  const std::optional<Crash> crash = find_crash(table, graph, options, diagnosis.notes);
+  std::vector<std::string> on_endings;
+  const std::optional<Crash> crash = find_crash(table, graph, options, on_endings);
   const HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
   if (!crash && !search.hang && mismatches.empty()) {
+    diagnosis.notes.insert(diagnosis.notes.end(), on_endings.begin(), on_endings.end());
     if (!search.note.empty()) diagnosis.notes.push_back(search.note);
     diagnosis.undecided_for = search.undecided_for;
   }
@@ -134,9 +136,12 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   // After a mismatch, equal numbers no longer mean the same point in the program.
   const auto is_mismatch = [](const Finding& finding) { return finding.kind == FindingKind::kMismatch; };
   if (has_times && std::ranges::none_of(diagnosis.findings, is_mismatch)) {
-    if (auto straggler = find_stragglers(table, matching, diagnosis.notes)) {
-      diagnosis.findings.push_back(std::move(*straggler));
-    }
+    std::vector<std::string> on_pace;
+    const std::optional<Finding> straggler = find_stragglers(table, matching, on_pace);
+    // Beside a failure, remarks on the job's pace only distract.
+    if (diagnosis.findings.empty())
+      diagnosis.notes.insert(diagnosis.notes.end(), on_pace.begin(), on_pace.end());
+    if (straggler) diagnosis.findings.push_back(*straggler);
   }
   diagnosis.summary = summarize(table, matching);
   diagnosis.gpus = gpu_shares(table);

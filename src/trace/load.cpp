@@ -149,6 +149,9 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
   }
   if (!is_read) fail_for_lack_of_traces(path, found);
   read_telemetry(found.telemetry, options, table);
+  for (Communicator& communicator : table.communicators) {
+    if (communicator.name.empty()) communicator.name = communicator.identity;
+  }
   for (const std::string& message : found.unreadable) table.warn(message);
   return table;
 }

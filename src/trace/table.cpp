@@ -45,7 +45,7 @@ CommunicatorId EventTable::communicator_id(std::string_view identity) {
     return found->second;
   }
   const auto id = static_cast<CommunicatorId>(communicators.size());
-  communicators.push_back({.identity = std::string(identity), .name = std::string(identity)});
+  communicators.push_back({.identity = std::string(identity)});
   communicator_ids_.emplace(identity, id);
   return id;
 }

@@ -102,6 +102,7 @@ class CrashFinder {
   }
 
   std::optional<Crash> find() const {
+    if (all_exited_at_once()) return std::nullopt;
     const std::vector<Death> suspects = those(deaths_, [&, stop = first_stop()](const Death& death) {
       const bool is_clearly_before =
           death.manner == Manner::kOwn ? death.latest < stop : death.latest + kSignalSpread < stop;
@@ -126,7 +127,10 @@ class CrashFinder {
       notes.push_back(
           sentence(ranks_text(failed_at_the_end_) + " exited with an error, but left no rank waiting"));
     }
-    if (!deaths_.empty() && options_.stopped != StopReason::kHang) {
+    if (all_exited_at_once()) {
+      notes.push_back(
+          fmt::format("The ranks {} together: none died first.", ending_text(*deaths_.front().ending)));
+    } else if (!deaths_.empty()) {
       notes.emplace_back("The job was stopped from outside: no rank died first.");
     }
   }
@@ -153,6 +157,19 @@ class CrashFinder {
     deaths_.push_back(death);
   }
 
+  /// Ranks that lose a peer see an operation fail. Those that lose their launcher, or that all come to the
+  /// same bad end, just exit, and the one that is quickest or outside a call is not to blame.
+  bool all_exited_at_once() const {
+    const std::vector<Death> alike = those(deaths_, [&](const Death& death) {
+      const std::vector<Operation>& operations = table_.ranks.at(death.rank).operations;
+      return death.ending->fate == Fate::kExited && death.is_like(deaths_.front()) &&
+             death.earliest <= deaths_.front().latest + 2 * kTeardown &&
+             (operations.empty() || operations.back().state != State::kFailed);
+    });
+    // With nobody left waiting, a launcher may stop the slowest on their way out.
+    return alike.size() > 1 && (alike.size() == table_.ranks.size() || graph_.holds().empty());
+  }
+
   /// When the job was first seen being stopped.
   Nanoseconds first_stop() const {
     Nanoseconds first = kLatestTime;
@@ -167,6 +184,7 @@ class CrashFinder {
 
   bool is_part_of_a_planned_stop(const Death& death) const {
     if (!options_.stopped || options_.stopped == StopReason::kProcessFailed) return false;
+    if (options_.endings.contains(death.rank) && !was_stopped(death.rank)) return false;
     // With heartbeats alone, a rank that froze and was stopped with the rest looks as if it had died early.
     return death.earliest != death.latest || death.latest + kStopping > deaths_.back().earliest;
   }

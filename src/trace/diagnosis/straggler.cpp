@@ -46,13 +46,19 @@ std::set<std::uint32_t> likely_periods(const std::vector<LateRound>& late) {
 
 /// The excess in the rounds that are late at the same point of step after step. Chance delays do not repeat
 /// so.
-Nanoseconds repeating_excess(const std::vector<LateRound>& late, std::uint32_t rounds) {
+Nanoseconds repeating_excess(const MemberPace& member, const SeriesPace& pace) {
+  const std::vector<LateRound>& late = member.late;
   struct Phase {
     std::size_t count = 0;
     std::size_t in_a_row = 0;
     std::uint32_t last = 0;
     Nanoseconds excess = 0;
   };
+  // A scheduler's time slices can fall in step with a program for a while, so delays of their size must be
+  // there nearly always.
+  const double beyond_scheduling = std::min(8 * static_cast<double>(member.typical),
+                                            3 * static_cast<double>(pace.noise.value_or(kLatestTime))) /
+                                   pace.rounds;
   Nanoseconds most = 0;
   for (const std::uint32_t period : likely_periods(late)) {
     std::vector<Phase> phases(period);
@@ -62,12 +68,15 @@ Nanoseconds repeating_excess(const std::vector<LateRound>& late, std::uint32_t r
       phase.last = each.round;
       phase.excess += each.excess;
     }
-    const double steps = static_cast<double>(rounds) / period;
+    const double steps = static_cast<double>(pace.rounds) / period;
     Nanoseconds excess = 0;
     for (const Phase& phase : phases) {
       const auto count = static_cast<double>(phase.count);
       // The fewer the steps, the more of them must be late for it not to be chance.
-      if (phase.count >= kLeastRepeats && count >= std::max(0.4 * steps, std::min(steps - 1, 8.0)) &&
+      const double needed = static_cast<double>(phase.excess) >= count * beyond_scheduling
+                                ? std::max(0.4 * steps, std::min(steps - 1, 8.0))
+                                : std::max(0.9 * steps, std::min(7.0 + period, 12.0));
+      if (phase.count >= kLeastRepeats && count >= needed &&
           static_cast<double>(phase.in_a_row) >= 0.7 * (count - 1)) {
         excess += phase.excess;
       }
@@ -182,7 +191,7 @@ class StragglerFinder {
       // What it gains in other rounds, or what nobody had to wait for, costs nothing.
       const Nanoseconds cost = std::min(member.own - member.typical, pace.most_blocked);
       if (cost < least || member.late.size() < kLeastRepeats) continue;
-      if (repeating_excess(member.late, pace.rounds) >= least ||
+      if (repeating_excess(member, pace) >= least ||
           irregular_excess(member.late, pace, peers_excess) >= least) {
         slownesses_[member.rank].push_back(
             {&pace, &member, cost, std::min(static_cast<double>(cost) / active, 1.0)});

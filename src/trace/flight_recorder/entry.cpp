@@ -77,7 +77,7 @@ void read_call(const Item& item, std::string_view full_name, Entry& entry, Event
     const bool output = call.kind == kReduceScatter || call.kind == kScatter || call.kind == kReceive;
     const Item types = item[output ? "output_dtypes" : "input_dtypes"];
     entry.operation.bytes = bytes_of(item[output ? "output_sizes" : "input_sizes"], types);
-    call.data_type = table.names.intern(types.at(0).text());
+    if (element_size(types.at(0).text())) call.data_type = table.names.intern(types.at(0).text());
   }
   entry.operation.call = table.call_id(call);
 }
@@ -144,7 +144,7 @@ std::optional<Entry> read_entry(const Item& item, Nanoseconds written, EventTabl
               .group_description = item["process_group"].at(1).text(),
               .group_id = item["pg_id"].integer(),
               .messages = item["p2p_seq_id"].integer().value_or(0),
-              .is_gloo = name.starts_with("gloo:")};
+              .is_gloo = name.find("ccl:") == name.npos};
   if (name.empty() || entry.group_name.empty() || !sequence || *sequence < 0) return std::nullopt;
   entry.operation.sequence = static_cast<std::uint64_t>(*sequence);
   read_call(item, name, entry, table);

@@ -20,6 +20,7 @@ struct Entry {
   /// How many sends and receives the group had seen; a batch counts once.
   std::int64_t messages = 0;
   bool is_message = false;
+  /// Or of any other back end than NCCL and its kin, which alone are known to follow work on a device.
   bool is_gloo = false;
   /// Stands for the entries before it, which were launched together and have no state of their own.
   bool closes_batch = false;

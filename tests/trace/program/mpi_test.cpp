@@ -79,6 +79,7 @@ TEST_P(MpiJobThatEnds, GetsExactlyItsCulprit) {
   TracedJob job(GetParam());
   job.wait();
   EXPECT_EQ(job.verdict(), expected(GetParam())) << job.story();
+  EXPECT_THAT(job.story(), ::testing::HasSubstr("MPI_COMM_WORLD"));
 }
 INSTANTIATE_TEST_SUITE_P(
     Planted, MpiJobThatEnds,

@@ -33,6 +33,7 @@ SimulatedJob::SimulatedJob(const Shape& shape)
 
 CommunicatorId SimulatedJob::group(std::vector<int> members) {
   const CommunicatorId id = table_.communicator_id("group " + std::to_string(table_.communicators.size()));
+  table_.communicators[id].name = table_.communicators[id].identity;
   table_.communicators[id].members = std::move(members);
   return id;
 }
