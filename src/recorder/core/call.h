@@ -103,7 +103,7 @@ class Visit {
 
   /// Stores what was learnt only after `run`.
   void amend(const Record& record) const {
-    if (still_holds(*slot_, record)) *slot_ = record;
+    if (still_holds(*slot_, record)) copy_fields(record, *slot_);
   }
 
  private:

@@ -7,6 +7,28 @@
 
 namespace paceline::recorder {
 
+/// A plain assignment makes the compiler build the record on the stack and then read it back in wider pieces
+/// than it wrote, which stalls the processor for about 10 ns.
+[[gnu::always_inline]] inline void copy_fields(const Record& from, Record& to) {
+  to.kind = from.kind;
+  to.function = from.function;
+  to.type = from.type;
+  to.reduction = from.reduction;
+  to.communicator = from.communicator;
+  to.flags = from.flags;
+  to.result = from.result;
+  to.begin = from.begin;
+  to.end = from.end;
+  to.sequence = from.sequence;
+  to.bytes = from.bytes;
+  to.count = from.count;
+  to.peer = from.peer;
+  to.tag = from.tag;
+  to.send_buffer = from.send_buffer;
+  to.receive_buffer = from.receive_buffer;
+  to.link = from.link;
+}
+
 /// Where one thread writes.
 struct alignas(64) Lane {
   Record* cursor;
@@ -39,7 +61,7 @@ struct alignas(64) Lane {
     Record* slot = cursor;
     if (slot >= limit) [[unlikely]]
       slot = turn_block();
-    *slot = record;
+    copy_fields(record, *slot);
     cursor = slot + 1;
     store(header->position, header->position + 1);
     return slot;

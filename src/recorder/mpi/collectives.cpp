@@ -67,7 +67,7 @@ struct Neighbours {
   int destinations = 0;
   std::uint64_t absent = 0;
 
-  explicit Neighbours(const Place& place) {
+  [[gnu::noinline]] explicit Neighbours(const Place& place) {
     int topology = -1;
     library.topo_test(place.handle, &topology);
     if (topology == library.cartesian) {
@@ -119,8 +119,7 @@ struct Shapes {
     return {send, receive, all, traffic, false, reduction_of(reduction), root};
   }
 
-  [[gnu::always_inline]] static Shape all_reduce(const Place&, Buffer send, Buffer receive, Count count,
-                                                 Word type, Word reduction) {
+  static Shape all_reduce(const Place&, Buffer send, Buffer receive, Count count, Word type, Word reduction) {
     const Piece all = piece(count, type);
     return {send, receive, all, {all.bytes, all.bytes}, false, reduction_of(reduction)};
   }
@@ -248,8 +247,7 @@ struct Shapes {
   }
 };
 
-[[gnu::always_inline]] inline Record record_of(Function function, const Communicator& communicator,
-                                               const Shape& shape) {
+Record record_of(Function function, const Communicator& communicator, const Shape& shape) {
   const bool uneven = shape.uneven || communicator.two_groups;
   return {.kind = RecordKind::kCall,
           .function = function,
@@ -267,7 +265,7 @@ struct Shapes {
 }
 
 template <Function kFunction, auto kDescribe, bool kStartsRequest, typename... Words>
-int collective(Real real, Words... words) {
+[[gnu::flatten]] int collective(Real real, Words... words) {
   constexpr std::size_t kCommunicatorAt = sizeof...(Words) - (kStartsRequest ? 2 : 1);
   const std::array<Word, sizeof...(Words)> arguments = {words...};
   Visit visit(library.ready);

@@ -1,10 +1,7 @@
 // Making, asking about and ending NCCL communicators.
 
-#include <algorithm>
-#include <array>
-
 #include "recorder/core/file.h"
-#include "recorder/core/handle_map.h"
+#include "recorder/nccl/handles.h"
 #include "recorder/nccl/library.h"
 
 namespace paceline::recorder::nccl {
@@ -16,112 +13,6 @@ using enum Function;
 struct UniqueId {
   char bytes[128];
 };
-
-/// A communicator that may not be asked anything yet: it is being made inside a group, or without blocking.
-/// Even its handle may be written only later, to `place`.
-struct Unsettled {
-  Communicator* communicator;
-  void* const* place;
-  void* handle;
-  int copy;
-  /// The group that it waits for belongs to this thread.
-  const Group* maker;
-};
-
-struct Known {
-  pthread_mutex_t mutex;
-  HandleMap<Communicator*, 17> by_handle;
-  std::size_t unsettled_count;
-  Unsettled unsettled[1024];
-} known;
-ResetOnFork reset_known(known);
-
-bool ask(int copy, const char* function, void* handle, int& answer) {
-  void* address = library_symbol(Family::kNccl, copy, function);
-  return address != nullptr && Real{address}(handle, &answer) == 0;
-}
-
-/// False while it is not ready.
-bool learn_shape(Communicator& communicator, int copy, void* handle) {
-  int state = 0;
-  if (ask(copy, "ncclCommGetAsyncError", handle, state) && state != 0) return false;
-  int rank = -1;
-  int size = 0;
-  if (ask(copy, "ncclCommUserRank", handle, rank) && ask(copy, "ncclCommCount", handle, size))
-    set_shape(communicator, rank, size);
-  ask(copy, "ncclCommCuDevice", handle, communicator.entry->device);
-  return true;
-}
-
-void bind(void* handle, Communicator* communicator) {
-  if (!known.by_handle.set(address_of(handle), communicator)) raise_flag(kLostCommunicators);
-}
-
-std::span<Unsettled> unsettled() { return {known.unsettled, known.unsettled_count}; }
-
-/// Null until the library has written it. The program's variable may be gone by now.
-void* handle_in(const Unsettled& waiting) {
-  return waiting.handle != nullptr                ? waiting.handle
-         : is_readable(address_of(waiting.place)) ? load(*waiting.place)
-                                                  : nullptr;
-}
-
-/// Takes from the list the newest entry that `matches`.
-template <typename Matches>
-Unsettled take_unsettled(Matches matches) {
-  const Locked locked(known.mutex);
-  for (std::size_t index = known.unsettled_count; index-- > 0;) {
-    const Unsettled found = known.unsettled[index];
-    if (!matches(found)) continue;
-    std::copy(&known.unsettled[index + 1], &known.unsettled[0] + known.unsettled_count,
-              &known.unsettled[index]);
-    store(known.unsettled_count, known.unsettled_count - 1);
-    return found;
-  }
-  return {};
-}
-
-void put_unsettled(const Unsettled& waiting) {
-  const Locked locked(known.mutex);
-  if (known.unsettled_count == std::size(known.unsettled)) return raise_flag(kLostCommunicators);
-  known.unsettled[known.unsettled_count] = waiting;
-  store(known.unsettled_count, known.unsettled_count + 1);
-}
-
-/// Only a settled communicator is found by its handle alone.
-void try_to_settle(Unsettled waiting) {
-  waiting.handle = handle_in(waiting);
-  const bool may_ask = waiting.handle != nullptr && waiting.maker == nullptr;
-  if (!may_ask || !learn_shape(*waiting.communicator, waiting.copy, waiting.handle))
-    return put_unsettled(waiting);
-  const Locked locked(known.mutex);
-  bind(waiting.handle, waiting.communicator);
-}
-
-/// Null for a handle whose making was not seen.
-Communicator* find(void* handle, bool may_ask) {
-  if (handle == nullptr) return nullptr;
-  if (Communicator* settled = known.by_handle.find(address_of(handle))) return settled;
-  if (load(known.unsettled_count) == 0) return nullptr;
-  if (!may_ask) {
-    const Locked locked(known.mutex);
-    const auto found = std::ranges::find(unsettled(), handle, handle_in);
-    return found == unsettled().end() ? nullptr : found->communicator;
-  }
-  const Unsettled waiting = take_unsettled([&](const Unsettled& each) { return handle_in(each) == handle; });
-  if (waiting.communicator != nullptr) try_to_settle(waiting);
-  return waiting.communicator;
-}
-
-/// After the call that began to make `communicator`.
-void began(Communicator* communicator, const Real& real, void* const* place, int result) {
-  if (communicator == nullptr) return;
-  if (result != 0 && result != kInProgress) {
-    communicator->entry->flags |= kFreed;
-    return;
-  }
-  try_to_settle({communicator, place, nullptr, real.copy, this_group.depth > 0 ? &this_group : nullptr});
-}
 
 template <typename Call>
 int join(Function function, const Real& real, void* const* place, int size, int rank,
@@ -232,14 +123,8 @@ int grow(Real real, void* handle, Word size, Word id, Word rank, void** place, W
 template <Function kFunction>
 int release(Real real, void* handle) {
   Visit visit;
-  Communicator* communicator = find(handle, false);
-  if (communicator != nullptr) {
-    // Beforehand, since another thread may be given the same address at once.
-    take_unsettled([&](const Unsettled& each) { return each.communicator == communicator; });
-    const Locked locked(known.mutex);
-    bind(handle, nullptr);
-    communicator->entry->flags |= kFreed;
-  }
+  // Beforehand, since another thread may be given the same address at once.
+  const Communicator* communicator = forget_communicator(handle);
   return visit ? run_plain(visit, kFunction, communicator, [&] { return real(handle); }) : real(handle);
 }
 
@@ -247,7 +132,7 @@ template <Function kFunction, typename... Words>
 int on_communicator(Real real, void* handle, Words... words) {
   const auto call = [&] { return real(handle, words...); };
   Visit visit;
-  return visit ? run_plain(visit, kFunction, find(handle, false), call) : call();
+  return visit ? run_plain(visit, kFunction, find_communicator(handle, false), call) : call();
 }
 
 /// A question is no progress, since a watchdog keeps asking while the job hangs.
@@ -255,7 +140,7 @@ template <Function kFunction>
 int question(Real real, void* handle, int* answer) {
   const Visit visit;
   if (!visit) return real(handle, answer);
-  const Communicator* communicator = find(handle, false);
+  const Communicator* communicator = find_communicator(handle, false);
   Record record = call_record(kFunction, communicator != nullptr ? communicator->number : 0);
   record.begin = ticks();
   const int result = real(handle, answer);
@@ -270,13 +155,12 @@ int get_async_error(Real real, void* handle, int* state) {
   const std::uint64_t begin = ticks();
   const int result = real(handle, state);
   const bool is_well = result == 0 && state != nullptr && *state == 0;
-  if (is_well && (load(known.unsettled_count) == 0 || known.by_handle.find(address_of(handle)) != nullptr))
-    return result;
+  if (is_well && is_settled(handle)) return result;
   // The library's own threads ask too, and have no business in the trace.
   const Visit visit(this_lane != nullptr ||
                     (result == 0 && state != nullptr && *state != 0 && *state != kInProgress));
   if (!visit) return result;
-  const Communicator* communicator = find(handle, is_well);
+  const Communicator* communicator = find_communicator(handle, is_well);
   if (is_well) return result;
   Record record = call_record(k_ncclCommGetAsyncError, communicator != nullptr ? communicator->number : 0);
   record.begin = record.end = begin;
@@ -301,24 +185,6 @@ int without_communicator(Real real, Word answer) {
 }
 
 }  // namespace
-
-Communicator* communicator_of(const Real& real, void* handle) {
-  if (Communicator* found = find(handle, true); found != nullptr || handle == nullptr) return found;
-  Communicator* adopted = add_communicator(Library::kNccl, {});
-  if (adopted == nullptr) return nullptr;
-  set_anonymous(*adopted);
-  try_to_settle({adopted, nullptr, handle, real.copy, nullptr});
-  return adopted;
-}
-
-void settle_communicators() {
-  while (load(known.unsettled_count) > 0) {
-    Unsettled waiting = take_unsettled([](const Unsettled& each) { return each.maker == &this_group; });
-    if (waiting.communicator == nullptr) return;
-    waiting.maker = nullptr;
-    try_to_settle(waiting);
-  }
-}
 
 PACELINE_NCCL_TYPED(ncclCommInitRank, (Word a, Word b, UniqueId id, Word c), (a, b, id, c),
                     init_rank<k_ncclCommInitRank>)

@@ -22,14 +22,9 @@ inline std::uint8_t result_code(int result) {
 struct Group {
   int depth;
   bool has_operation;
+  bool makes_communicator;
 };
 [[gnu::tls_model("initial-exec")]] inline thread_local Group this_group = {};
-
-/// Null for a null handle, or when there is no room.
-Communicator* communicator_of(const Real& real, void* handle);
-
-/// Learns what had to wait until the communicators that this thread began to make were ready.
-void settle_communicators();
 
 /// Records a call that moves no data.
 template <typename Call>

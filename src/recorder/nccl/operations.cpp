@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "recorder/core/even_operation.h"
+#include "recorder/nccl/handles.h"
 #include "recorder/nccl/library.h"
 
 namespace paceline::recorder::nccl {

@@ -61,7 +61,7 @@ Process::Process(ProcessFile& its_file, const Clock& its_clock, const Placement&
     const CommunicatorId id = table.communicator_id(
         fmt::format("{}:{:016x}:{}", static_cast<int>(entry.library), entry.identity, scope));
     Communicator& communicator = table.communicators[id];
-    if (communicator.name.empty())
+    if (communicator.members.empty())
       communicator.name = display_name(entry, file.note(NoteKind::kCommunicatorName, number));
     if (entry.library == Library::kNcclDevice) communicator.numbering = Numbering::kCountedByKind;
     memberships_.push_back(

@@ -1,0 +1,53 @@
+set(programs ${PROJECT_BINARY_DIR}/test-programs/recorder)
+
+# recorder_program(NAME SOURCES...) is a program to be traced, which knows nothing of Paceline but its C header.
+function(recorder_program name)
+  add_executable(recorder_${name} ${ARGN})
+  target_include_directories(recorder_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/recorder/include)
+  target_link_libraries(recorder_${name} PRIVATE Threads::Threads)
+  set_target_properties(recorder_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${programs})
+endfunction()
+
+pkg_check_modules(open_mpi REQUIRED IMPORTED_TARGET ompi-c)
+pkg_check_modules(mpich REQUIRED mpich)
+recorder_program(open_mpi programs/mpi.c)
+target_link_libraries(recorder_open_mpi PRIVATE PkgConfig::open_mpi)
+recorder_program(mpich programs/mpi.c)
+target_include_directories(recorder_mpich SYSTEM PRIVATE ${mpich_INCLUDE_DIRS})
+target_link_libraries(recorder_mpich PRIVATE mpich)
+# GCC takes MPICH's MPI_STATUSES_IGNORE for an array of no length.
+target_compile_options(recorder_mpich PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
+
+recorder_program(annotated programs/annotated.c)
+
+# The stand-in for NCCL, twice, since a process may hold two copies.
+add_library(recorder_stand_in_code OBJECT stand_in/nccl.cpp stand_in/profiler.cpp)
+add_library(recorder_nccl_code OBJECT programs/nccl.c)
+set_target_properties(recorder_stand_in_code recorder_nccl_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(recorder_stand_in_code PRIVATE -O0)
+add_library(recorder_stand_in SHARED $<TARGET_OBJECTS:recorder_stand_in_code>)
+add_library(recorder_stand_in_amd SHARED $<TARGET_OBJECTS:recorder_stand_in_code>)
+set_target_properties(recorder_stand_in PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+set_target_properties(recorder_stand_in_amd PROPERTIES OUTPUT_NAME rccl SOVERSION 1)
+
+# One NCCL program, reaching the library in three ways.
+recorder_program(nccl_linked $<TARGET_OBJECTS:recorder_nccl_code>)
+target_link_libraries(recorder_nccl_linked PRIVATE recorder_stand_in)
+recorder_program(nccl_static $<TARGET_OBJECTS:recorder_nccl_code> $<TARGET_OBJECTS:recorder_stand_in_code>)
+add_library(recorder_nccl_extension MODULE $<TARGET_OBJECTS:recorder_nccl_code>)
+target_link_libraries(recorder_nccl_extension PRIVATE recorder_stand_in_amd)
+set_target_properties(recorder_nccl_extension PROPERTIES OUTPUT_NAME extension)
+set_target_properties(recorder_stand_in recorder_stand_in_amd recorder_nccl_extension PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${programs})
+
+paceline_library(recorder_test_support SOURCES traced.cpp made_file.cpp PUBLIC paceline_test_support paceline_trace)
+target_compile_options(recorder_test_support PRIVATE -O0)
+
+set(tracer paceline paceline-recorder paceline-telemetry)
+paceline_test(recorder_unit_test unit SOURCES reader_test.cpp LINK recorder_test_support)
+paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp process_test.cpp
+  LINK recorder_test_support
+  NEEDS ${tracer} recorder_open_mpi recorder_mpich recorder_annotated recorder_nccl_linked recorder_nccl_static
+    recorder_nccl_extension)
+paceline_test(recorder_extended_test extended SOURCES extended_test.cpp LINK recorder_test_support NEEDS ${tracer})
+paceline_fuzzer(native_fuzzer SOURCES native_fuzzer.cpp LINK recorder_test_support)
