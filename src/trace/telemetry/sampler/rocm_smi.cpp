@@ -33,7 +33,7 @@ class RocmSmi : public GpuLibrary {
         return query<std::uint32_t>("rsmi_dev_busy_percent_get", 1, index);
       case GpuMetric::kPower: {
         // The MI300 reports only its current power, and earlier devices only their average.
-        const Reading current = query<std::uint64_t>("rsmi_dev_current_socket_power_get", 1e6, index);
+        Reading current = query<std::uint64_t>("rsmi_dev_current_socket_power_get", 1e6, index);
         if (current.status == Reading::Status::kRead) return current;
         return query<std::uint64_t>("rsmi_dev_power_ave_get", 1e6, index, kFirstPowerSensor);
       }
