@@ -123,7 +123,7 @@ ClockFit fit_clock(std::vector<ClockComparison> comparisons, Nanoseconds least_o
   Candidate best = fit_offset(comparisons, 0);
   if (const double drift = slope_of(comparisons); drift != 0) {
     const Candidate drifting = fit_offset(comparisons, drift);
-    if (scaled(duration, std::abs(drift)) / 4 > drifting.scatter && drifting.scatter < best.scatter) {
+    if (scaled(duration, std::abs(drift)) / 4 > drifting.scatter && drifting.scatter < best.scatter / 2) {
       best = drifting;
     }
   }

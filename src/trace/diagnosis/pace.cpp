@@ -7,7 +7,7 @@ namespace paceline::trace {
 namespace {
 
 /// Below these a rank is only printing a line or taking an interrupt.
-constexpr Nanoseconds kLeastExcessOnHost = 200 * kMicrosecond;
+constexpr Nanoseconds kLeastExcessOnHost = 500 * kMicrosecond;
 constexpr Nanoseconds kLeastExcessOnDevice = 20 * kMicrosecond;
 constexpr double kLeastSlowdown = 0.1;
 

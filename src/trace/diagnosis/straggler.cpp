@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::size_t kLeastRepeats = 4;
 constexpr double kLeastShareOfJob = 0.05;
-constexpr Nanoseconds kLeastCost = 10 * kMillisecond;
+constexpr Nanoseconds kLeastCost = 25 * kMillisecond;
+constexpr Nanoseconds kSeveralTimeSlices = 25 * kMillisecond;
 /// The most GPUs in one common host, for traces that do not name hosts.
 constexpr std::size_t kRanksOfOneHost = 8;
 constexpr std::size_t kMostCulpritsDescribed = 3;
@@ -56,9 +57,9 @@ Nanoseconds repeating_excess(const MemberPace& member, const SeriesPace& pace) {
   };
   // A scheduler's time slices can fall in step with a program for a while, so delays of their size must be
   // there nearly always.
-  const double beyond_scheduling = std::min(8 * static_cast<double>(member.typical),
-                                            3 * static_cast<double>(pace.noise.value_or(kLatestTime))) /
-                                   pace.rounds;
+  const double noise = static_cast<double>(pace.noise.value_or(kLatestTime)) / pace.rounds;
+  const double beyond_scheduling = std::min(3 * noise, static_cast<double>(kSeveralTimeSlices));
+  const double dwarfing = 8 * static_cast<double>(member.typical) / pace.rounds;
   Nanoseconds most = 0;
   for (const std::uint32_t period : likely_periods(late)) {
     std::vector<Phase> phases(period);
@@ -73,9 +74,11 @@ Nanoseconds repeating_excess(const MemberPace& member, const SeriesPace& pace) {
     for (const Phase& phase : phases) {
       const auto count = static_cast<double>(phase.count);
       // The fewer the steps, the more of them must be late for it not to be chance.
-      const double needed = static_cast<double>(phase.excess) >= count * beyond_scheduling
-                                ? std::max(0.4 * steps, std::min(steps - 1, 8.0))
-                                : std::max(0.9 * steps, std::min(7.0 + period, 12.0));
+      const double mean = static_cast<double>(phase.excess) / std::max(count, 1.0);
+      const double needed =
+          mean >= beyond_scheduling
+              ? std::max(0.4 * steps, std::min(steps - 1, 8.0))
+              : std::max(0.9 * steps, std::min((mean >= dwarfing ? 3.0 : 7.0) + period, 12.0));
       if (phase.count >= kLeastRepeats && count >= needed &&
           static_cast<double>(phase.in_a_row) >= 0.7 * (count - 1)) {
         excess += phase.excess;
