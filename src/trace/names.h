@@ -17,8 +17,8 @@ class Names {
   Names() { intern(""); }
   Names(const Names&) = delete;
   Names& operator=(const Names&) = delete;
-  Names(Names&&) = default;
-  Names& operator=(Names&&) = default;
+  Names(Names&&) noexcept = default;
+  Names& operator=(Names&&) noexcept = default;
 
   NameId intern(std::string_view text);
   const std::string& operator[](NameId id) const { return texts_[id]; }

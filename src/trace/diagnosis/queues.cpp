@@ -45,9 +45,9 @@ class StuckQueues {
   bool is_known(int rank) const { return rank >= 0 && rank < table_.world_size && standing(rank).is_known; }
 
   static std::size_t end_of_batch(const std::vector<Operation>& operations, std::size_t index) {
-    while (++index < operations.size() && operations[index].with_previous) {
-    }
-    return index;
+    std::size_t end = index + 1;
+    while (end < operations.size() && operations[end].with_previous) ++end;
+    return end;
   }
 
   /// The counter with which the peer numbers the other end of a message.

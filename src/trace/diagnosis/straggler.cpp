@@ -184,6 +184,7 @@ class StragglerFinder {
   void judge(const SeriesPace& pace) {
     if (pace.rounds < kLeastRepeats) return;
     std::vector<Nanoseconds> excesses;
+    excesses.reserve(pace.members.size());
     for (const MemberPace& member : pace.members) excesses.push_back(sum_of(member.late));
     const Nanoseconds peers_excess = lower_median(std::move(excesses));
     for (const MemberPace& member : pace.members) {
@@ -209,6 +210,7 @@ class StragglerFinder {
     for (const SeriesPace& pace : paces_) {
       if (pace.rounds < kLeastRepeats || pace.series->point_to_point) continue;
       std::vector<double> shares;
+      shares.reserve(pace.members.size());
       for (const MemberPace& member : pace.members) shares.push_back(worst_shares_.at(member.rank));
       const double common = lower_median(std::move(shares));
       for (const MemberPace& member : pace.members) {
