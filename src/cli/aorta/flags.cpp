@@ -58,19 +58,20 @@ Value document_from_flags(const Arguments& arguments) {
   for (const char* name : {"--workload", "--mitigation-axis", "--environment-axis", "--trials", "--steps"}) {
     if (!arguments.has(name)) throw UsageError(std::string(name) + " is required without --recipe");
   }
+  Value confound = Value::map({{"baseline_cell", arguments.value("--baseline-cell")}});
+  if (const auto threshold = arguments.positive_number("--confound-threshold"))
+    confound.set("threshold", *threshold);
   Value cells = Value::list();
   for (const std::string& mitigation : comma_items(arguments.values("--mitigation-axis"))) {
     for (const std::string& environment : comma_items(arguments.values("--environment-axis")))
       cells.push(axis_cell(mitigation, environment));
   }
-  return Value::map(
-      {{"schema_version", 1},
-       {"workload", arguments.value("--workload")},
-       {"trials", whole_number(arguments, "--trials")},
-       {"steps", whole_number(arguments, "--steps")},
-       {"confound", Value::map({{"threshold", arguments.positive_number("--confound-threshold")},
-                                {"baseline_cell", arguments.value("--baseline-cell")}})},
-       {"cells", cells}});
+  return Value::map({{"schema_version", 1},
+                     {"workload", arguments.value("--workload")},
+                     {"trials", whole_number(arguments, "--trials")},
+                     {"steps", whole_number(arguments, "--steps")},
+                     {"confound", confound},
+                     {"cells", cells}});
 }
 
 void override_probe_keys(const Arguments& arguments, Value& document) {

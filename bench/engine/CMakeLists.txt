@@ -1,0 +1,2 @@
+paceline_benchmark(engine_overhead SOURCES overhead.cpp NEEDS paceline)
+paceline_benchmark(engine_triage SOURCES triage.cpp LINK paceline_simulation)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "engine/result.h"
+#include "stats/random.h"
+
+// Runs the real planners and verdicts against a made-up workload, with no process started.
+namespace paceline::testing {
+
+/// `tick` counts all trials so far.
+using World = std::function<Outcome(const Case& of, std::size_t tick, stats::Random& random)>;
+
+/// A baseline and cases m1, m2 and so on, each of which sets the variable of its name. `trials: auto`.
+Experiment cases_to_try(int count);
+bool sets(const Case& of, const std::string& variable);
+
+Outcome passes_unless(bool fails, double seconds = 1);
+/// Fails at the rate that `rate` gives.
+World failing(const std::function<double(const Case& of, std::size_t tick)>& rate);
+
+engine::History simulate(Experiment experiment, std::uint64_t seed, const World& world);
+
+struct Scorecard {
+  /// Shares of the experiments.
+  double cure_found = 0;
+  double false_better = 0;
+  double mean_trials = 0;
+};
+
+/// A cure is found when just the variables of `cure` are called better. With `cure` empty, every `better` or
+/// `masked` is false; otherwise those of cases that lack a part of it.
+Scorecard score_triage(const Experiment& experiment, const World& world, const std::vector<std::string>& cure,
+                       int runs);
+
+}  // namespace paceline::testing
