@@ -127,6 +127,9 @@ Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, History
       history_(std::move(history)) {}
 
 Journal Journal::create(const fs::path& folder, Experiment experiment) {
+  // Whichever door it came through, the run must be able to read its own record back.
+  const Value stored = to_value(experiment);
+  read_experiment(Field(stored, experiment.file), {});
   if (!fs::exists(folder / kJournalFile)) refuse_to_overwrite(folder);
   make_directories(folder);
   Descriptor file = lock_journal(folder, O_CREAT);

@@ -126,7 +126,8 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
                                 "baseline", "cases", "try"}));
   Experiment experiment{.file = root.file()};
   const auto name = root.find("name");
-  experiment.name = name ? read_name(*name) : valid_utf8(fs::path(root.file()).stem().string());
+  experiment.name =
+      name ? read_name(*name) : shortened(valid_utf8(fs::path(root.file()).stem().string()), kLongestName);
   if (const auto seed = root.find("seed")) experiment.seed = seed->integer(0);
   read_design(root, experiment);
 

@@ -92,7 +92,10 @@ std::vector<Evidence> evidence_of(const CaseResult& each) {
   }
   for (const engine::Trouble& trouble : each.troubles) {
     const bool is_error = trouble.status == TrialStatus::kError;
-    if (trouble.cause == Cause::kWrongResults && !each.findings.empty()) continue;
+    const bool adds_nothing = trouble.cause == Cause::kWrongResults || trouble.cause == Cause::kUnknown;
+    if (adds_nothing && !each.findings.empty() &&
+        std::ranges::includes(each.findings.front().trials, trouble.trials))
+      continue;
     add(is_error                           ? "error"
         : trouble.cause == Cause::kUnknown ? "failed"
                                            : std::string(name_of(trouble.cause)),

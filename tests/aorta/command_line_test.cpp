@@ -103,6 +103,14 @@ TEST_F(Probe, ResumesTheSameCommandButNeverReportsAnothersResults) {
   EXPECT_EQ(read_json(dir_ / "probe_results/T.earlier/none-none/trial_0/result.json")["verdict"], "pass");
 }
 
+TEST_F(Probe, PacelineResumeRebuildsTheMatrix) {
+  probe("", "exit 1");
+  const std::string matrix = text_of("probe_results/T/matrix.json");
+  fs::remove(dir_ / "probe_results/T/matrix.json");
+  EXPECT_EQ(paceline({"resume", "probe_results/T"}).status, 1);
+  EXPECT_EQ(text_of("probe_results/T/matrix.json"), matrix);
+}
+
 TEST_F(Probe, KeepsWhatRetentionAsksForAndItsResolvedRecipeReplays) {
   probe(
       "mitigation_axis: [none, xnack]\nenv_passthrough_mode: file\nretain: {on_pass: none, on_fail: summary}",

@@ -117,7 +117,7 @@ TEST_F(Runs, OneFailedNodeStopsTheOtherAndCleanUpStillRuns) {
 TEST_F(Runs, LogsGiveMetricsAndCauses) {
   const Ran ran = run_file(R"(
 trials: 2
-logs: {metrics: [{name: own, pattern: 'own=(\d+)'}]}
+logs: {metrics: {own: {pattern: 'own=(\d+)'}}}
 cases:
   - {name: fine, command: 'echo "performance: 1$PACELINE_TRIAL.5 tokens_per_second"; echo own=7; echo "Error code: 0"'}
   - {name: oom, command: 'echo "performance: 99 tokens_per_second"; echo "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB" >&2; exit 1'}

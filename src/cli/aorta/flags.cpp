@@ -46,12 +46,14 @@ Value whole_number(const Arguments& arguments, const char* name) {
 
 Value axis_cell(const std::string& mitigation, const std::string& environment) {
   constexpr std::string_view kImage = "image:";
-  const bool is_inline = environment.starts_with(kImage);
-  const std::string image = is_inline ? environment.substr(kImage.size()) : "";
-  return Value::map(
-      {{"name", mitigation + "-" + (is_inline ? aorta::inline_environment_name(image) : environment)},
-       {"mitigations", Value::List{mitigation}},
-       {"environment", is_inline ? Value::map({{"docker", image}}) : Value(environment)}});
+  Value cell = Value::map();
+  cell.set("name", mitigation + "-" + environment).set("environment", environment);
+  if (environment.starts_with(kImage)) {
+    const std::string image = environment.substr(kImage.size());
+    cell.set("name", mitigation + "-" + aorta::inline_environment_name(image));
+    cell.set("environment", Value::map().set("docker", image));
+  }
+  return cell.set("mitigations", Value::list().push(mitigation));
 }
 
 Value document_from_flags(const Arguments& arguments) {

@@ -1,4 +1,5 @@
 #include "cli/running.h"
+#include "compat/aorta/output.h"
 
 namespace paceline::cli {
 namespace {
@@ -9,7 +10,10 @@ int resume(const Arguments& arguments) {
   const fs::path folder = *arguments.value("DIR");
   engine::Journal journal = engine::Journal::reopen(folder);
   journal.provide_secrets();
-  return run_and_report(journal, *backend_for(journal.history().experiment(), outer), folder).exit_status();
+  const Finished finished =
+      run_and_report(journal, *backend_for(journal.history().experiment(), outer), folder);
+  aorta::rewrite_matrix(journal, finished.result);
+  return finished.exit_status();
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 namespace paceline::aorta {
 namespace {
 
+constexpr const char* kInvocationFile = "invocation.json";
 constexpr const char* kTimePattern = "%Y-%m-%dT%H-%M-%S";
 
 void write_json(const fs::path& path, const Value& value) {
@@ -29,6 +30,11 @@ void add_snapshots(const std::vector<TrialView>& trials, Value& environment) {
       environment.set("nodes", Value(environment["nodes"]).set(node.host, snapshot_value(node.environment)));
     }
   }
+}
+
+Value source_value(const Invocation& invocation) {
+  if (!invocation.recipe_path) return Value::map({{"path", nullptr}, {"sha256", nullptr}});
+  return Value::map({{"path", invocation.recipe_path->string()}, {"sha256", invocation.recipe_sha256}});
 }
 
 Value stop_after_value(const Recipe& recipe) {
@@ -53,6 +59,9 @@ fs::path new_matrix_folder(const fs::path& out, const Recipe& recipe) {
 void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder) {
   write_file_atomically(folder / kResolvedRecipeFile, to_yaml(without_secrets(recipe.document)));
   write_json(folder / "host_env.json", local_snapshot());
+  write_json(folder / kInvocationFile, Value::map({{"format", 1},
+                                                   {"recipe_source", source_value(invocation)},
+                                                   {"command", invocation.command}}));
   for (const fs::path& sidecar : invocation.sidecars) {
     const Value document = read_document(sidecar);
     const Value safe = without_secrets(document);
@@ -104,26 +113,41 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const engi
   const engine::CaseResult& baseline = result.cases[recipe.baseline];
   if (baseline.passed + baseline.failed == 0)
     warnings.push_back("The baseline " + baseline.name + " has no valid trial, so nothing can be compared.");
-  const auto& path = invocation.recipe_path;
-  const Value matrix = Value::map(
-      {{"schema_version", 1},
-       {"workload", recipe.workload},
-       {"ticket", recipe.ticket},
-       {"trials_per_cell", recipe.trials},
-       {"steps_per_trial", recipe.steps},
-       {"run_timestamp", format_utc(journal.identity().started, kTimePattern)},
-       {"baseline_cell", baseline.name},
-       {"confound", Value::map({{"threshold", recipe.threshold},
-                                {"baseline_cell_configured", recipe.configured_baseline}})},
-       {"stop_after", stop_after_value(recipe)},
-       {"warnings", warnings},
-       {"recipe_source", Value::map({{"path", path ? Value(path->string()) : Value()},
-                                     {"sha256", path ? Value(invocation.recipe_sha256) : Value()}})},
-       {"answer", result.answer},
-       {"cells", std::move(cells)}});
+  const Value matrix =
+      Value::map({{"schema_version", 1},
+                  {"workload", recipe.workload},
+                  {"ticket", recipe.ticket},
+                  {"trials_per_cell", recipe.trials},
+                  {"steps_per_trial", recipe.steps},
+                  {"run_timestamp", format_utc(journal.identity().started, kTimePattern)},
+                  {"baseline_cell", baseline.name},
+                  {"confound", Value::map({{"threshold", recipe.threshold},
+                                           {"baseline_cell_configured", recipe.configured_baseline}})},
+                  {"stop_after", stop_after_value(recipe)},
+                  {"warnings", warnings},
+                  {"recipe_source", source_value(invocation)},
+                  {"answer", result.answer},
+                  {"cells", std::move(cells)}});
   write_json(folder / "matrix.json", matrix);
   write_file_atomically(folder / "matrix.md", matrix_markdown(matrix, recipe.is_probe));
   write_file_atomically(folder / "perf.md", perf_markdown(matrix));
+}
+
+void rewrite_matrix(const engine::Journal& journal, const engine::Result& result) {
+  const fs::path& folder = journal.folder();
+  if (!fs::exists(folder / kInvocationFile)) return;
+  const Value stored = read_document(folder / kInvocationFile);
+  const Field root(stored, folder / kInvocationFile);
+  root.check_format(1);
+  Invocation invocation{.recipe_sha256 = stored["recipe_source"]["sha256"].text(),
+                        .command = root.at("command").texts()};
+  if (const auto path = root.at("recipe_source").find("path")) invocation.recipe_path = path->text();
+  std::error_code absent;
+  for (const fs::directory_entry& sidecar : fs::directory_iterator(folder / "sidecars", absent))
+    invocation.sidecars.push_back(sidecar.path());
+  const fs::path recipe = folder / kResolvedRecipeFile;
+  write_matrix(read_recipe(read_document(recipe), recipe, load_registry(invocation.sidecars)), invocation,
+               journal, result);
 }
 
 }  // namespace paceline::aorta

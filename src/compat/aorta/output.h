@@ -34,4 +34,7 @@ void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::
 void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
                   const engine::Result& result);
 
+/// For a run that was finished by `paceline resume`. Does nothing unless it began as aorta's.
+void rewrite_matrix(const engine::Journal& journal, const engine::Result& result);
+
 }  // namespace paceline::aorta

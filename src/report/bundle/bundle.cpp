@@ -41,7 +41,14 @@ void for_each_piece(const fs::path& path, const std::function<void(std::string&)
 std::optional<std::string> why_unsearchable(const fs::path& path) {
   std::string start(512, '\0');
   try {
-    start.resize(logs::ByteSource(path).read(start.data(), start.size()));
+    logs::ByteSource source(path);
+    std::size_t filled = 0;
+    while (filled < start.size()) {
+      const std::size_t count = source.read(&start[filled], start.size() - filled);
+      if (count == 0) break;
+      filled += count;
+    }
+    start.resize(filled);
   } catch (const InputError& error) {
     return error.what();
   }
