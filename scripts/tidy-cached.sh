@@ -20,7 +20,8 @@ key=$(
 )
 [[ -e $cache/$key ]] && exit 0
 
-if ! output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-error --extra-arg=-w "$file" 2>&1); then
+if ! output=$(clang-tidy-19 --load=build/skip_system_headers.so --quiet -p build \
+  --extra-arg=-Wno-error --extra-arg=-w "$file" 2>&1); then
   echo "$output" >&2
   exit 1
 fi
