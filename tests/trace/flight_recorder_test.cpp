@@ -24,6 +24,7 @@ using ::testing::ThrowsMessage;
 
 std::string verdict(const Diagnosis& diagnosis) {
   std::vector<std::string> headlines;
+  headlines.reserve(diagnosis.findings.size());
   for (const Finding& finding : diagnosis.findings) headlines.push_back(headline(finding));
   return join(headlines, "; ");
 }

@@ -4,7 +4,6 @@
 //            split    collectives on two halves of it, and then on the whole
 //            request  non-blocking collectives and a non-blocking exchange with both neighbours
 //            ring     MPI_Sendrecv alone
-#define _DEFAULT_SOURCE
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>

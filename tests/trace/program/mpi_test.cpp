@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <thread>
@@ -42,11 +43,17 @@ class TracedJob {
   bool gets_under_way() const {
     return eventually([&] { return output().find("under way") != std::string::npos; }, 120);
   }
-  void wait() { wait_for(std::exchange(pid_, 0)); }
+  /// mpirun now and then deadlocks on its way out, after its ranks are gone.
+  void wait(double seconds = 90) {
+    const pid_t pid = std::exchange(pid_, 0);
+    if (eventually([&] { return waitpid(pid, nullptr, WNOHANG) != 0; }, seconds)) return;
+    kill(-pid, SIGKILL);
+    wait_for(pid);
+  }
   void stop() {
     if (pid_ == 0) return;
     kill(pid_, SIGTERM);
-    wait();
+    wait(20);
   }
 
   std::string verdict(std::vector<std::string> options = {}) const {
