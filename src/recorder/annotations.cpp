@@ -58,7 +58,8 @@ void region_begin(const char* name) {
 void region_end() {
   Lane* lane = this_lane;
   ThreadState* state = state_of(lane);
-  if (state == nullptr || state->region_depth == 0 || --state->region_depth >= kMaxRegionDepth) return;
+  if (state == nullptr || state->region_depth == 0) return;
+  if (--state->region_depth >= kMaxRegionDepth) return;
   const Region& region = state->regions[state->region_depth];
   lane->append(
       {.kind = RecordKind::kRegionEnd, .begin = region.begin, .end = ticks(), .sequence = region.name});
@@ -112,9 +113,8 @@ void operation_begin(paceline_communicator number, int operation, std::uint64_t 
 
 void operation_end(int result) {
   ThreadState* state = state_of(this_lane);
-  if (state == nullptr || state->operation_depth == 0 || --state->operation_depth > 0 ||
-      state->lane == nullptr)
-    return;
+  if (state == nullptr || state->operation_depth == 0) return;
+  if (--state->operation_depth > 0 || state->lane == nullptr) return;
   const auto stored = static_cast<std::uint8_t>(result >= 0 && result <= 255 ? result : 255);
   close_call(*state->lane, *state->slot, state->record, stored);
   add_total(*state->lane, state->record, state->members, state->traffic);

@@ -122,8 +122,6 @@ char* grow(std::size_t size) {
     if (is_our_file(file.fd)) syscall(SYS_ftruncate, file.fd, file.size);
     return nullptr;
   }
-  // Where the file system has large pages, they halve the cost of filling the file.
-  madvise(start, size, MADV_HUGEPAGE);
   file.mappings[file.mapping_count] = {static_cast<char*>(start), size};
   store(file.mapping_count, file.mapping_count + 1);
   file.size += size;

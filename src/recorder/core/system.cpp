@@ -132,7 +132,7 @@ ProcessStatus own_status() {
 
 Text& Text::operator<<(std::string_view piece) {
   const std::size_t size = std::min(piece.size(), sizeof(bytes_) - 1 - size_);
-  std::copy_n(piece.data(), size, bytes_ + size_);
+  std::copy_n(piece.begin(), size, bytes_ + size_);
   size_ += size;
   return *this;
 }
@@ -144,7 +144,7 @@ Text& Text::operator<<(std::int64_t number) {
 }
 
 void copy_text(std::span<char> to, std::string_view from) {
-  *std::copy_n(from.data(), std::min(from.size(), to.size() - 1), to.data()) = '\0';
+  *std::copy_n(from.begin(), std::min(from.size(), to.size() - 1), to.data()) = '\0';
 }
 
 }  // namespace paceline::recorder

@@ -15,11 +15,13 @@ namespace paceline::recorder {
 
 template <typename T>
 T load(const T& place) {
-  return __atomic_load_n(&place, __ATOMIC_ACQUIRE);
+  T value;
+  __atomic_load(&place, &value, __ATOMIC_ACQUIRE);
+  return value;
 }
 template <typename T>
 void store(T& place, std::type_identity_t<T> value) {
-  __atomic_store_n(&place, value, __ATOMIC_RELEASE);
+  __atomic_store(&place, &value, __ATOMIC_RELEASE);
 }
 /// Returns what was there before.
 template <typename T>
@@ -28,7 +30,7 @@ T fetch_add(T& place, std::type_identity_t<T> amount) {
 }
 template <typename T>
 bool replace(T& place, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
-  return __atomic_compare_exchange_n(&place, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  return __atomic_compare_exchange(&place, &expected, &value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
 }
 
 class Locked {

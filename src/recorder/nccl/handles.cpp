@@ -53,7 +53,7 @@ void bind(void* handle, Communicator* communicator) {
 /// Null until the library has written it. The program's variable may be gone by now.
 void* handle_in(const Unsettled& waiting) {
   if (waiting.handle != nullptr) return waiting.handle;
-  return is_readable(address_of(waiting.place)) ? load(*waiting.place) : nullptr;
+  return is_readable(address_of(static_cast<const void*>(waiting.place))) ? load(*waiting.place) : nullptr;
 }
 
 // The next three need the lock.

@@ -150,7 +150,8 @@ int end_group(Real real, Words... words) {
   Visit visit;
   if (!visit) return real(words...);
   const int result = run_plain(visit, kFunction, nullptr, [&] { return real(words...); });
-  if (this_group.depth > 0 && --this_group.depth == 0) settle_communicators();
+  if (this_group.depth > 0) --this_group.depth;
+  if (this_group.depth == 0) settle_communicators();
   return result;
 }
 

@@ -69,11 +69,10 @@ void see_thread(int thread) {
   const std::span timers(sampler.timers, sampler.timer_count);
   if (const auto known = std::ranges::find(timers, thread, &Timer::thread); known != timers.end()) {
     known->seen = true;
-  } else if (int id = 0; timers.size() == kMaxThreads) {
-    raise_flag(kLostSamples);
-  } else if (start_timer(thread, id)) {
+  } else if (int id = 0; timers.size() < kMaxThreads && start_timer(thread, id)) {
     sampler.timers[sampler.timer_count++] = {thread, id, true};
-  } else if (errno != EINVAL) {
+  } else if (timers.size() == kMaxThreads || errno != EINVAL) {
+    // EINVAL only says that the thread has just ended.
     raise_flag(kLostSamples);
   }
 }
