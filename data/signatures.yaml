@@ -82,10 +82,10 @@ signatures:
     unless: '(?i)retrying|NCCL INFO'
   - cause: network
     role: symptom
-    pattern: 'remote process exited or there was a network error|ncclRemoteError|(?:NCCL WARN|gloo|Error:).*Connection closed by (?:remote )?peer|(?:NCCL WARN|gloo|RuntimeError:).*(?:Connection reset by peer|No route to host|Network is unreachable|Software caused connection abort)|NCCL WARN.*(?i:connect) to .*failed ?: Connection|socketStartConnect: exceeded|connectFullMesh failed|DistNetworkError:|RendezvousConnectionError:|Error: .*client socket has (?:timed out|failed to connect)'
+    pattern: 'remote process exited or there was a network error|ncclRemoteError|(?:NCCL WARN|gloo|Error:).*Connection closed by (?:remote )?peer|(?:NCCL WARN|gloo|RuntimeError:).*(?:Connection reset by peer|No route to host|Network is unreachable|Software caused connection abort)|NCCL WARN.*(?i:connect) to .*failed ?: Connection|socket\w+: [Cc]onnect to \S+ failed|socketProgress: Connection closed|socketStartConnect: exceeded|connectFullMesh failed|DistNetworkError:|RendezvousConnectionError:|Error: .*client socket has (?:timed out|failed to connect)'
     unless: '(?i)retrying|NCCL INFO|EADDRINUSE|address already in use|\[Service thread\]'
 
-  # A process that died without a word. It comes before what its peers then see.
+  # A process that died for no known reason. Where it comes first, it explains why its peers lost it.
   - cause: unknown
     role: symptom
     pattern: 'srun: error: (?P<host>[^ :]+): tasks? (?P<task>\d+)[-,\d]*: (?:Segmentation fault|Bus error|Illegal instruction|Floating point|Killed)'
@@ -95,6 +95,10 @@ signatures:
   - cause: unknown
     role: symptom
     pattern: 'Segmentation fault(?: \(|:|$|  )|Bus error(?: \(|:|$|  )|Caught signal (?:4|7|8|11) \(|failed \(exitcode: -(?:4|7|8|9|11)\)|worker \(pid \d+\) is killed by signal'
+  - cause: unknown
+    role: symptom
+    pattern: 'Error: .*(?:CUDA error|HIP error|cuDNN error|BLAS_STATUS_|Input/output error|Stale file handle)'
+    unless: '(?i)warning'
 
   # Failures that name no cause
   - cause: unknown
@@ -106,7 +110,7 @@ signatures:
   # These are raised as Python exceptions, but are rarely the user's doing.
   - cause: unknown
     role: exit
-    pattern: 'Error: .*(?:NCCL error|NCCL Error|RCCL error|CUDA error|HIP error|cuDNN error|BLAS_STATUS_|NCCL communicator was aborted|Engine core |exited unexpectedly|Input/output error|Stale file handle)|nccl(?:System|Internal|UnhandledCuda)Error|Dist(?:Backend|Store)Error:|EngineDeadError:|ActorDiedError:|BrokenPipeError:'
+    pattern: 'Error: .*(?:NCCL error|NCCL Error|RCCL error|NCCL communicator was aborted|Engine core |exited unexpectedly)|nccl(?:System|Internal|UnhandledCuda)Error|Dist(?:Backend|Store)Error:|EngineDeadError:|ActorDiedError:|BrokenPipeError:'
     unless: '(?i)warning|invalid usage'
 
   # Any other Python exception

@@ -126,7 +126,7 @@ bool FirstCause::comes_before(const Evidence& a, const Evidence& b) const {
 void FirstCause::end_file() {
   if (std::optional<Evidence> found = first_in_file()) {
     Origin& origin = found->failure.origin;
-    if (!origin.rank && !origin.task && !origin.local_rank && origin.host.empty() && file_.first_failed) {
+    if (origin == Origin{} && file_.first_failed && !strikes_whole_job(found->failure.cause)) {
       origin = *file_.first_failed;
     }
     if (died_first(*found) && found->role != Role::kExit) first_dead_rank_has_reason_ = true;

@@ -17,6 +17,11 @@ struct Evidence {
   std::optional<int> file_rank;
 };
 
+/// The scheduler prints these under any task's label, which therefore says nothing.
+inline bool strikes_whole_job(Cause cause) {
+  return cause == Cause::kTimeLimit || cause == Cause::kNodeFailure;
+}
+
 /// Picks the first cause from all the evidence of a job, which arrives file by file, in the order printed.
 class FirstCause {
  public:

@@ -18,10 +18,11 @@ void Job::start_file(std::string name, std::optional<int> rank) {
 Evidence Job::evidence(Cause cause, SignatureRole role, const Line& line, std::size_t position) const {
   Origin origin = split_prefixes(line.text).origin;
   if (!origin.rank) origin.rank = rank_;
+  if (strikes_whole_job(cause)) origin = {};
+  const bool waited = role == SignatureRole::kTimeout || role == SignatureRole::kSymptom;
   return {.failure = {.cause = cause,
                       .origin = std::move(origin),
-                      .symptom = role == SignatureRole::kTimeout ||
-                                 (role == SignatureRole::kSymptom && cause != Cause::kUnknown),
+                      .symptom = waited && cause != Cause::kUnknown && !strikes_whole_job(cause),
                       .file = file_,
                       .line = line.number,
                       .evidence = excerpt(line.text, position)},

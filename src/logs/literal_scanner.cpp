@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 #include <stdexcept>
 
 #include "base/text.h"
@@ -11,8 +12,12 @@ namespace paceline::logs {
 namespace {
 
 constexpr std::size_t kWordBytes = 4;
+constexpr std::size_t kLanes = 8;
+/// Setting these folds case, and confuses only characters that the full comparison tells apart.
+constexpr std::uint32_t kCaseBits = 0x20202020;
+constexpr std::uint32_t kMultiplier = 0x9E3779B1;
 constexpr int kFilterBits = 16;
-constexpr int kBucketBits = 12;
+constexpr int kBucketBits = 13;
 
 /// Words that fill long logs. A literal's window avoids them where it can, which saves time and changes no
 /// result.
@@ -23,16 +28,40 @@ constexpr std::string_view kCommonText =
     "samples "
     "per second: | tokens per gpu | tflops: | hip mem usage/free/total/ | [rank0]: nccl info channel ";
 
-/// Setting this bit folds case, and confuses only characters that the full comparison tells apart.
 std::uint32_t word_at(const char* text) {
   std::uint32_t word = 0;
   std::memcpy(&word, text, kWordBytes);
-  return word | 0x20202020;
+  return word | kCaseBits;
 }
 
 template <int kBits>
 std::uint32_t hash(std::uint32_t word) {
-  return word * 0x9E3779B1 >> (32 - kBits);
+  return word * kMultiplier >> (32 - kBits);
+}
+
+/// `hash<kFilterBits>(word_at(...))` for groups of eight words, in whatever vector registers there are.
+[[gnu::always_inline]] inline void hash_in_vectors(const char* text, std::size_t groups,
+                                                   std::uint32_t* hashes) {
+  using Words = std::uint32_t __attribute__((vector_size(kLanes * kWordBytes)));
+  for (std::size_t i = 0; i < groups; ++i) {
+    Words words;
+    std::memcpy(&words, text + i * sizeof words, sizeof words);
+    words = (words | kCaseBits) * kMultiplier >> (32 - kFilterBits);
+    std::memcpy(hashes + i * kLanes, &words, sizeof words);
+  }
+}
+
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] void hash_with_avx2(const char* text, std::size_t groups, std::uint32_t* hashes) {
+  hash_in_vectors(text, groups, hashes);
+}
+#endif
+
+void hash_groups(const char* text, std::size_t groups, std::uint32_t* hashes) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return hash_with_avx2(text, groups, hashes);
+#endif
+  hash_in_vectors(text, groups, hashes);
 }
 
 std::size_t rarest_window(std::string_view literal) {
@@ -82,18 +111,23 @@ LiteralScanner::LiteralScanner(std::vector<std::string> literals)
       const std::uint32_t word = word_at(literal.data() + offset);
       filter_[hash<kFilterBits>(word)] = 1;
       std::uint32_t& bucket = buckets_[hash<kBucketBits>(word)];
-      entries_.push_back({word, static_cast<std::uint32_t>(offset), index, bucket});
+      entries_.push_back({word, static_cast<std::uint32_t>(offset),
+                          word_at(literal.data() + literal.size() - kWordBytes),
+                          static_cast<std::uint32_t>(literal.size()), index, bucket});
       bucket = static_cast<std::uint32_t>(entries_.size() - 1);
     }
   }
 }
 
-void LiteralScanner::compare_at(std::string_view text, std::size_t position, std::vector<Hit>& hits) const {
+inline void LiteralScanner::compare_at(std::string_view text, std::size_t position,
+                                       std::vector<Hit>& hits) const {
   const std::uint32_t word = word_at(text.data() + position);
   for (std::uint32_t i = buckets_[hash<kBucketBits>(word)]; i != 0; i = entries_[i].next) {
     const Entry& entry = entries_[i];
     if (entry.word != word || entry.offset > position) continue;
     const std::size_t start = position - entry.offset;
+    const std::size_t end = start + entry.size;
+    if (end > text.size() || word_at(text.data() + end - kWordBytes) != entry.last_word) continue;
     if (starts_with_folded(text.substr(start), literals_[entry.literal])) {
       hits.push_back({static_cast<std::uint32_t>(start), entry.literal});
     }
@@ -101,22 +135,32 @@ void LiteralScanner::compare_at(std::string_view text, std::size_t position, std
 }
 
 void LiteralScanner::scan(std::string_view text, std::vector<Hit>& hits) const {
-  constexpr std::size_t kStretch = 1024;
+  constexpr std::size_t kStretch = 512;
   hits.clear();
   const std::uint8_t* const filter = filter_.data();
   const std::size_t words = text.size() / kWordBytes;
-  std::array<std::uint32_t, kStretch> passed;
-  for (std::size_t first = 0; first < words; first += kStretch) {
+  std::array<std::uint32_t, kStretch> hashes;
+  std::array<std::uint32_t, kStretch / kLanes> passed;
+  std::size_t done = 0;
+  while (words - done >= kLanes) {
+    const std::size_t groups = std::min(words - done, kStretch) / kLanes;
+    hash_groups(text.data() + done * kWordBytes, groups, hashes.data());
     // Collecting without a branch is several times faster than comparing at once.
     std::size_t count = 0;
-    const std::size_t end = std::min(words, first + kStretch);
-#pragma GCC unroll 8
-    for (std::size_t i = first; i < end; ++i) {
-      passed[count] = static_cast<std::uint32_t>(i);
-      count += filter[hash<kFilterBits>(word_at(text.data() + i * kWordBytes))];
+    for (std::uint32_t first = 0; first < groups * kLanes; first += kLanes) {
+      const std::uint32_t* const group = hashes.data() + first;
+      passed[count] = first;
+      count += filter[group[0]] | filter[group[1]] | filter[group[2]] | filter[group[3]] | filter[group[4]] |
+               filter[group[5]] | filter[group[6]] | filter[group[7]];
     }
-    for (std::size_t i = 0; i < count; ++i) compare_at(text, passed[i] * kWordBytes, hits);
+    for (const std::uint32_t first : std::span(passed).first(count)) {
+      for (std::size_t i = first; i < first + kLanes; ++i) {
+        if (filter[hashes[i]] != 0) compare_at(text, (done + i) * kWordBytes, hits);
+      }
+    }
+    done += groups * kLanes;
   }
+  for (; done < words; ++done) compare_at(text, done * kWordBytes, hits);
 }
 
 }  // namespace paceline::logs

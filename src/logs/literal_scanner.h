@@ -33,6 +33,9 @@ class LiteralScanner {
     std::uint32_t word;
     /// Of the word in its literal.
     std::uint32_t offset;
+    /// The literal's last word and its size, which rule out most places without a look at the literal.
+    std::uint32_t last_word;
+    std::uint32_t size;
     std::uint32_t literal;
     /// The next entry in the same bucket, or 0.
     std::uint32_t next;

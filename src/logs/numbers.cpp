@@ -1,5 +1,6 @@
 #include "logs/numbers.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -21,16 +22,15 @@ constexpr std::array kPowersOfTen = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1
                                      1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 constexpr std::ptrdiff_t kExactDigits = 15;
 
-std::optional<double> take_special(std::string_view& text) {
-  std::size_t length = 0;
-  while (length < text.size() && is_letter(text[length])) ++length;
-  const std::string word = lowercase(text.substr(0, length));
-  if (word != "nan" && word != "inf" && word != "infinity") return std::nullopt;
-  text.remove_prefix(length);
-  return word == "nan" ? std::numeric_limits<double>::quiet_NaN() : kInfinity;
+[[gnu::cold]] const char* scan_special(const char* at, const char* end, double& number) {
+  const char* const stop = std::find_if_not(at, end, is_letter);
+  const std::string word = lowercase({at, stop});
+  if (word != "nan" && word != "inf" && word != "infinity") return nullptr;
+  number = word == "nan" ? std::numeric_limits<double>::quiet_NaN() : kInfinity;
+  return stop;
 }
 
-double parse_slowly(std::string_view spelt, bool small) {
+[[gnu::noinline]] double parse_slowly(std::string_view spelt, bool small) {
   std::string plain(spelt);
   std::erase(plain, ',');
   double value = 0;
@@ -41,9 +41,13 @@ double parse_slowly(std::string_view spelt, bool small) {
   return value < 1 / kLargest ? 0 : value;
 }
 
-std::optional<double> take_unsigned(std::string_view& text) {
-  const char* at = text.data();
-  const char* const end = at + text.size();
+}  // namespace
+
+const char* scan_number(const char* at, const char* end, double& number) {
+  while (at != end && is_blank(*at)) ++at;
+  const double sign = at != end && *at == '-' ? -1 : 1;
+  if (at != end && (*at == '-' || *at == '+')) ++at;
+  const char* const start = at;
   const auto before_digit = [&](char c) { return end - at >= 2 && *at == c && is_digit(at[1]); };
   std::uint64_t mantissa = 0;
   const auto take_digits = [&] {
@@ -53,10 +57,10 @@ std::optional<double> take_unsigned(std::string_view& text) {
   };
 
   std::ptrdiff_t digits = take_digits();
-  if (digits > 0 && digits <= 3 && mantissa > 0) {
+  if (before_digit(',') && digits <= 3 && mantissa > 0) {
     for (; before_digit(','); digits += 3) {
       ++at;
-      if (take_digits() != 3) return std::nullopt;
+      if (take_digits() != 3) return nullptr;
     }
   }
   std::ptrdiff_t exponent = 0;
@@ -65,8 +69,8 @@ std::optional<double> take_unsigned(std::string_view& text) {
     exponent = -take_digits();
     digits -= exponent;
   }
-  if (digits == 0) return take_special(text);
-  if (before_digit(',') || before_digit('.')) return std::nullopt;
+  if (digits == 0) return scan_special(start, end, number);
+  if (before_digit(',') || before_digit('.')) return nullptr;
 
   if (at != end && (*at == 'e' || *at == 'E')) {
     const char* const mark = at++;
@@ -78,37 +82,18 @@ std::optional<double> take_unsigned(std::string_view& text) {
     exponent += negative ? -power : power;
     if (at == mark + 1) at = mark;
   }
-  const std::string_view spelt(text.data(), at);
-  text.remove_prefix(spelt.size());
   if (digits > kExactDigits || std::abs(exponent) >= std::ssize(kPowersOfTen)) {
-    return parse_slowly(spelt, exponent < 0);
+    number = sign * parse_slowly({start, at}, exponent < 0);
+  } else {
+    const double whole = sign * static_cast<double>(static_cast<std::int64_t>(mantissa));
+    number = exponent < 0 ? whole / kPowersOfTen[-exponent] : whole * kPowersOfTen[exponent];
   }
-  const auto whole = static_cast<double>(static_cast<std::int64_t>(mantissa));
-  return exponent < 0 ? whole / kPowersOfTen[-exponent] : whole * kPowersOfTen[exponent];
-}
-
-}  // namespace
-
-std::optional<double> take_number(std::string_view& text) {
-  std::string_view rest = without_leading_blanks(text);
-  const bool negative = rest.starts_with('-');
-  if (negative || rest.starts_with('+')) rest.remove_prefix(1);
-  const std::optional<double> number = take_unsigned(rest);
-  if (!number) return std::nullopt;
-  text = rest;
-  return negative ? -*number : *number;
+  return at;
 }
 
 std::optional<double> finite_number(std::string_view word) {
   const std::optional<double> number = take_number(word);
   return number && word.empty() && std::isfinite(*number) ? number : std::nullopt;
-}
-
-std::optional<std::int64_t> whole_number(std::string_view word) {
-  std::int64_t number = 0;
-  if (word.empty() || !is_digit(word.front())) return std::nullopt;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
 }
 
 std::optional<std::string_view> text_after(std::string_view text, std::string_view key) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -17,14 +18,31 @@ inline std::string_view without_leading_blanks(std::string_view text) {
   return text;
 }
 
+/// `take_number` for hot loops: returns where the number at `at` ends, or null.
+const char* scan_number(const char* at, const char* end, double& number);
+
 /// Takes blanks and a number from the start of `text`: `12`, `-1.0E+03`, `1,255.4`, `nan` or `inf`. A comma
 /// between digits that does not group thousands, or a second point, makes it no number.
-std::optional<double> take_number(std::string_view& text);
+inline std::optional<double> take_number(std::string_view& text) {
+  double number = 0;
+  const char* const end = scan_number(text.data(), text.data() + text.size(), number);
+  if (end == nullptr) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return number;
+}
 
 /// The whole word must be a finite number.
 std::optional<double> finite_number(std::string_view word);
 /// The whole word must be digits.
-std::optional<std::int64_t> whole_number(std::string_view word);
+inline std::optional<std::int64_t> whole_number(std::string_view word) {
+  if (word.empty() || word.size() > std::numeric_limits<std::int64_t>::digits10) return std::nullopt;
+  std::int64_t number = 0;
+  for (const char c : word) {
+    if (!is_digit(c)) return std::nullopt;
+    number = number * 10 + (c - '0');
+  }
+  return number;
+}
 
 /// What follows `key: `, `key=`, `key : ` or `"key": `, where `key` is not the end of a longer name.
 std::optional<std::string_view> text_after(std::string_view text, std::string_view key);

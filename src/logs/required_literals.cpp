@@ -175,6 +175,18 @@ class Parser {
 
 }  // namespace
 
-std::vector<std::string> required_literals(std::string_view pattern) { return Parser(pattern).parse(); }
+std::vector<std::string> required_literals(std::string_view pattern) {
+  Literals found = Parser(pattern).parse();
+  // One that contains another adds nothing.
+  std::ranges::stable_sort(found, {}, &std::string::size);
+  Literals needed;
+  for (std::string& literal : found) {
+    const auto inside = [&](const std::string& shorter) {
+      return literal.find(shorter) != std::string::npos;
+    };
+    if (std::ranges::none_of(needed, inside)) needed.push_back(std::move(literal));
+  }
+  return needed;
+}
 
 }  // namespace paceline::logs

@@ -113,11 +113,14 @@ void TrainingRun::judge_batch(std::size_t count) {
     }
     if (job_.options().on_sample) emit(step, i < dropped);
   }
-  // One tally at a time, so that its table stays in the cache.
+  std::vector<double> column;
+  column.reserve(count);
   for (std::size_t quantity = 0; quantity < kQuantities; ++quantity) {
+    column.clear();
     for (const Step& step : steps.subspan(dropped)) {
-      if (step.has(quantity)) steady_[quantity].add(step.values[quantity]);
+      if (step.has(quantity)) column.push_back(step.values[quantity]);
     }
+    steady_[quantity].add(column);
   }
 
   for (const stats::Stall& stall : stats::find_stalls(std::span(paces).subspan(dropped))) {

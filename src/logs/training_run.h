@@ -51,12 +51,15 @@ struct Step {
   bool has(std::size_t quantity) const { return !std::isnan(values[quantity]); }
 
   /// Keeps the first value given, and drops what cannot be a measurement, such as -1 for "failed".
-  void set(Quantity quantity, std::optional<double> value, double scale = 1) {
-    if (!value || has(quantity)) return;
-    const bool finite = std::isfinite(*value);
+  void set(Quantity quantity, double value) {
+    if (has(quantity)) return;
+    const bool finite = std::isfinite(value);
     if (quantity == kLoss) bad_loss = bad_loss || !finite;
-    const bool possible = quantity == kLoss ? !bad_loss : quantity == kStepTimeMs ? *value > 0 : *value >= 0;
-    if (finite && possible) values[quantity] = *value * scale;
+    const bool possible = quantity == kLoss ? !bad_loss : quantity == kStepTimeMs ? value > 0 : value >= 0;
+    if (finite && possible) values[quantity] = value;
+  }
+  void set(Quantity quantity, const std::optional<double>& value, double scale = 1) {
+    if (value) set(quantity, *value * scale);
   }
 };
 

@@ -6,6 +6,11 @@
 #include <utility>
 
 namespace paceline::stats {
+namespace {
+
+constexpr std::size_t kSmallTable = 16'384;
+
+}  // namespace
 
 double quantile(std::vector<double> values, double fraction) {
   const double position = fraction * static_cast<double>(values.size() - 1);
@@ -17,14 +22,22 @@ double quantile(std::vector<double> values, double fraction) {
 
 double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
-void Tally::add(double value) {
-  if (count_++ == 0) first_ = min_ = max_ = value;
-  min_ = std::min(min_, value);
-  max_ = std::max(max_, value);
-  const double distance = value - first_;
-  sum_ += distance;
-  sum_of_squares_ += distance * distance;
-  insert({value, 1});
+void Tally::add(std::span<const double> values) {
+  // Far enough ahead to hide a miss of the cache.
+  constexpr std::size_t kAhead = 16;
+  if (values.empty()) return;
+  if (empty()) first_ = min_ = max_ = values.front();
+  count_ += std::ssize(values);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double value = values[i];
+    min_ = std::min(min_, value);
+    max_ = std::max(max_, value);
+    const double distance = value - first_;
+    sum_ += distance;
+    sum_of_squares_ += distance * distance;
+    insert({value, 1});
+    if (i + kAhead < values.size()) __builtin_prefetch(&slots_[home_of(values[i + kAhead])]);
+  }
 }
 
 void Tally::add(const Tally& other) {
@@ -45,10 +58,10 @@ void Tally::add(const Tally& other) {
   }
 }
 
-/// A small table is kept emptier, since each collision costs a mispredicted branch.
+/// Each collision costs a mispredicted branch, so a table is filled by half only to stay exact.
 bool Tally::is_crowded() const {
-  constexpr std::size_t kSmallTable = 16'384;
-  return distinct_ * (slots_.size() < std::min(kSmallTable, max_distinct_) ? 8 : 2) >= slots_.size();
+  const bool small = slots_.size() < std::min(kSmallTable, max_distinct_);
+  return distinct_ * (small ? 8 : ignored_bits_ > 0 ? 4 : 2) >= slots_.size();
 }
 
 inline void Tally::insert(Slot added) {
@@ -56,11 +69,19 @@ inline void Tally::insert(Slot added) {
   place(added);
 }
 
+inline std::uint64_t Tally::key_of(double value) const {
+  return std::bit_cast<std::uint64_t>(value) >> ignored_bits_;
+}
+
+inline std::size_t Tally::home_of(double value) const {
+  const std::uint64_t key = key_of(value);
+  return ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> std::countl_zero(slots_.size() - 1);
+}
+
 inline void Tally::place(Slot added) {
-  const auto key_of = [this](double value) { return std::bit_cast<std::uint64_t>(value) >> ignored_bits_; };
   const std::uint64_t key = key_of(added.value);
   const std::size_t mask = slots_.size() - 1;
-  std::size_t index = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> std::countl_zero(mask);
+  std::size_t index = home_of(added.value);
   while (slots_[index].count != 0 && key_of(slots_[index].value) != key) index = (index + 1) & mask;
   Slot& slot = slots_[index];
   if (slot.count == 0) {
@@ -74,8 +95,9 @@ void Tally::make_room() {
   // Dropping fewer bits at first would merge nothing in numbers of up to seven digits.
   constexpr int kFirstIgnoredBits = 28;
   while (is_crowded()) {
-    if (slots_.empty() || distinct_ < max_distinct_) {
-      rebuild(2 * slots_.size());
+    if (ignored_bits_ == 0 && (slots_.empty() || distinct_ < max_distinct_)) {
+      // A log of many short runs starts many tables, so they grow quickly at first.
+      rebuild((slots_.size() * 8 <= std::min(kSmallTable, max_distinct_) ? 8 : 2) * slots_.size());
     } else {
       ignored_bits_ = std::max(ignored_bits_ + 1, kFirstIgnoredBits);
       approximate_ = true;
@@ -123,7 +145,7 @@ Summary Tally::summary() const {
 
 Summary summarize(std::span<const double> values) {
   Tally tally(values.size() + 1);
-  for (const double value : values) tally.add(value);
+  tally.add(values);
   return tally.summary();
 }
 

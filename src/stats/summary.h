@@ -33,7 +33,8 @@ class Tally {
  public:
   explicit Tally(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}
 
-  void add(double value);
+  void add(double value) { add(std::span(&value, 1)); }
+  void add(std::span<const double> values);
   void add(const Tally& other);
   bool empty() const { return count_ == 0; }
   /// Must not be empty.
@@ -46,6 +47,8 @@ class Tally {
     std::int64_t count = 0;
   };
 
+  std::uint64_t key_of(double value) const;
+  std::size_t home_of(double value) const;
   void insert(Slot added);
   void place(Slot added);
   void rebuild(std::size_t size);

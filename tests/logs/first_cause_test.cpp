@@ -124,6 +124,10 @@ TEST(FirstCause, IsNotTheLoudestSymptom) {
   EXPECT_EQ(cause_of({kWatchdog, kOutOfMemory, kMissingFile, kLostPeer}), "collective-timeout");
   EXPECT_EQ(cause_of({kWatchdog, kNodeFailure}), "node-failure");
   EXPECT_EQ(cause_of({"EOFError: worker", kExit, kOomKill}), "out-of-memory");
+  EXPECT_EQ(cause_of({"RuntimeError: CUDA error: invalid argument", kLostPeer}), "unknown");
+  EXPECT_EQ(cause_of({"ncclSystemError: System call failed.",
+                      "socketStartConnect: Connect to n1<5> failed : Timeout"}),
+            "network");
   EXPECT_EQ(cause_of({kTimeLimit, kLostPeer, kExit}), "time-limit");
   EXPECT_EQ(cause_of({"Segmentation fault (core dumped)", kLostPeer}), "unknown");
 }
@@ -158,6 +162,7 @@ TEST(FirstCause, SaysWhoPrintedIt) {
       {"[default7]:KeyError: 1", "local rank 7"},
       {"[20251030 07:28:03][rank-7/8][INFO ] [a.py:2] : KeyError: 1", "rank 7"},
       {kWatchdog, "rank 0"},
+      {std::string("0: ") + kTimeLimit, ""},
       {"AssertionError: Rank 5: found NaN in local grad norm", "rank 5"},
       {"srun: error: Node failure on n7", "n7"},
       {kExit, "task 4 on n2"},

@@ -180,7 +180,7 @@ TEST_F(Property, TheScannerFindsWhatAPlainSearchFinds) {
 
 TEST_F(Property, EveryMatchOfAPatternHoldsARequiredLiteral) {
   EXPECT_EQ(required_literals(R"(\b(?:CUDA|HIP) out\.? \d+|gone+)"),
-            (std::vector<std::string>{"CUDA out. ", "CUDA out ", "HIP out. ", "HIP out ", "gon"}));
+            (std::vector<std::string>{"gon", "HIP out ", "CUDA out ", "HIP out. ", "CUDA out. "}));
   const std::vector<std::string> pieces = {"a",   "b",     "ab",      "c",    "|",     "(",           ")",
                                            "(?:", "(?i)",  "(?P<n>",  "?",    "*",     "+",           "{0,2}",
                                            "{2}", "{",     ".",       "[ab]", "[^]a]", "[[:alpha:]]", "\\b",

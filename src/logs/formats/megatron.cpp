@@ -55,6 +55,19 @@ Meaning meaning_of(std::string_view key) {
   return {};
 }
 
+/// `starts_with`, without the call to memcmp that costs more than comparing so few bytes.
+bool starts_with_key(std::string_view text, std::string_view key) {
+  constexpr std::size_t kStep = 8;
+  if (key.size() < kStep || text.size() < key.size()) return text.starts_with(key);
+  const auto same_at = [&](std::size_t at) {
+    return std::memcmp(text.data() + at, key.data() + at, kStep) == 0;
+  };
+  for (std::size_t at = 0; at + kStep < key.size(); at += kStep) {
+    if (!same_at(at)) return false;
+  }
+  return same_at(key.size() - kStep);
+}
+
 /// The keys met so far, each with the one that followed it last time. Step lines nearly always repeat their
 /// layout, so one comparison identifies a field.
 class KeyMemory {
@@ -62,11 +75,11 @@ class KeyMemory {
   void start_record() { last_ = 0; }
 
   /// Takes the key from the start of a field.
-  Meaning take_key(std::string_view& rest) {
+  const Meaning& take_key(std::string_view& rest) {
     std::size_t index = keys_[last_].next;
-    if (index == 0 || !rest.starts_with(keys_[index].text)) {
+    if (index == 0 || !starts_with_key(rest, keys_[index].text)) {
       const std::size_t end = rest.find_first_of(":=|");
-      if (end > kLongestKey || rest[end] == '|') return {};
+      if (end > kLongestKey || rest[end] == '|') return keys_.front().meaning;
       const std::string_view text = rest.substr(0, end + 1);
       index = static_cast<std::size_t>(std::ranges::find(keys_, text, &Key::text) - keys_.begin());
       if (index == keys_.size()) {
@@ -96,15 +109,17 @@ class KeyMemory {
   std::size_t last_ = 0;
 };
 
+// Code that runs for every step line avoids std::optional, which GCC copies through
+// memory in a way that stalls the processor.
 struct Header {
   std::size_t begin = 0;
-  /// Just after its bar.
+  /// Just after its bar, or 0 for no header.
   std::size_t end = 0;
   std::int64_t step = 0;
 };
 
 /// `iteration 5/ 100`, at the end of `text`.
-std::optional<Header> header_at_end(std::string_view text) {
+Header header_at_end(std::string_view text) {
   constexpr std::string_view kWord = "iteration";
   const std::size_t size = text.size();
   const auto drop_blanks = [&] {
@@ -124,21 +139,19 @@ std::optional<Header> header_at_end(std::string_view text) {
     digits = take_digits();
   }
   if (text.ends_with('=')) text.remove_suffix(1);
-  if (!text.ends_with(kWord)) return std::nullopt;
-  const std::optional<std::int64_t> step = whole_number(digits);
-  if (!step) return std::nullopt;
-  return Header{text.size() - kWord.size(), size + 1, *step};
+  const std::int64_t step = text.ends_with(kWord) ? whole_number(digits).value_or(-1) : -1;
+  return step < 0 ? Header{} : Header{text.size() - kWord.size(), size + 1, step};
 }
 
 /// The last header that ends between `from` and `to`.
-std::optional<Header> find_header(std::string_view line, std::size_t from, std::size_t to) {
+Header find_header(std::string_view line, std::size_t from, std::size_t to) {
   while (to > from) {
     const auto* bar = static_cast<const char*>(memrchr(line.data() + from, '|', to - from));
     if (bar == nullptr) break;
     to = static_cast<std::size_t>(bar - line.data());
-    if (const std::optional<Header> header = header_at_end(line.substr(0, to))) return header;
+    if (const Header header = header_at_end(line.substr(0, to)); header.end != 0) return header;
   }
-  return std::nullopt;
+  return {};
 }
 
 /// `144.55GB/47.43GB/191.98GB/75.29%`, where GB means GiB.
@@ -151,9 +164,7 @@ void read_memory_parts(std::string_view text, Step& step) {
   if (text.starts_with('%')) step.set(kMemoryPercent, share);
 }
 
-float counter(std::optional<double> value) {
-  return value > 0 && value < 1e9 ? static_cast<float>(*value) : 0;
-}
+float counter(double value) { return value > 0 && value < 1e9 ? static_cast<float>(value) : 0; }
 
 class MegatronReader : public LineReader {
  public:
@@ -169,7 +180,7 @@ class MegatronReader : public LineReader {
   }
 
   void read(const Line& line, std::span<const Cue> cues) override {
-    std::optional<Header> open;
+    Header open;
     std::size_t searched = 0;
     for (const Cue& cue : cues) {
       if (cue.tag != kStepLine) {
@@ -177,19 +188,19 @@ class MegatronReader : public LineReader {
         continue;
       }
       // A wrapper's summary repeats the key, but has no header.
-      const std::optional<Header> header = find_header(line.text, searched, cue.position);
+      const Header header = find_header(line.text, searched, cue.position);
       searched = cue.position;
-      if (!header) continue;
-      if (open) {
+      if (header.end == 0) continue;
+      if (open.end != 0) {
         // Only what a bar closes is whole, since the next record may have broken in anywhere.
-        const std::string_view fields = line.text.substr(open->end, header->begin - open->end);
-        read_record(open->step, fields.substr(0, fields.rfind('|') + 1), {line.text, line.number});
+        const std::string_view fields = line.text.substr(open.end, header.begin - open.end);
+        read_record(open.step, fields.substr(0, fields.rfind('|') + 1), {line.text, line.number});
       }
       open = header;
     }
-    if (!open) return;
-    const std::string_view fields = line.text.substr(open->end);
-    read_record(open->step, line.cut ? without_open_number(fields) : fields, line);
+    if (open.end == 0) return;
+    const std::string_view fields = line.text.substr(open.end);
+    read_record(open.step, line.cut ? without_open_number(fields) : fields, line);
   }
 
   void end_file() override { steps_.end_file(); }
@@ -229,7 +240,7 @@ class MegatronReader : public LineReader {
     Extras extras{.sequence_length = sequence_length_};
     keys_.start_record();
     while (!rest.empty()) {
-      const Meaning meaning = keys_.take_key(rest);
+      const Meaning& meaning = keys_.take_key(rest);
       if (meaning.use != Use::kNone) read_value(meaning, rest, step, extras);
       const std::size_t bar = rest.starts_with(" |") ? 1 : rest.find('|');
       if (bar == kNowhere) break;
@@ -251,18 +262,21 @@ class MegatronReader : public LineReader {
       return;
     }
     // Of an "instant/average" pair this is the first. Anything else glued to it is another line breaking in.
-    std::optional<double> value = take_number(rest);
-    if (!rest.empty() && !is_blank(rest.front()) && rest.front() != '|' && rest.front() != '/') value.reset();
+    double value = 0;
+    const char* const end = scan_number(rest.data(), rest.data() + rest.size(), value);
+    if (meaning.quantity == kLoss) extras.has_loss_field = true;
+    if (end == nullptr) return;
+    rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
+    if (!rest.empty() && !is_blank(rest.front()) && rest.front() != '|' && rest.front() != '/') return;
     switch (meaning.use) {
       case Use::kQuantity:
-        step.set(meaning.quantity, value, meaning.scale);
-        if (meaning.quantity == kLoss) extras.has_loss_field = true;
+        step.set(meaning.quantity, value * meaning.scale);
         break;
       case Use::kBatchSize:
-        extras.batch_size = value.value_or(0);
+        extras.batch_size = value;
         break;
       case Use::kSequence:
-        extras.sequence_length = value.value_or(0);
+        extras.sequence_length = value;
         break;
       case Use::kSkipped:
         step.skipped_steps = counter(value);

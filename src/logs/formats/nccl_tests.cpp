@@ -86,6 +86,7 @@ class NcclTestsReader : public LineReader {
     } else if (table_) {
       const std::optional<double> average = number_after(text, "bandwidth");
       if (average && std::isfinite(*average)) table_->average_busbw = average;
+      if (!average) job_.skip(line);
       end_table();
     }
   }
