@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
+#include "logs/short_text.h"
 
 namespace paceline::logs {
 namespace {
@@ -93,7 +94,7 @@ bool starts_with_folded(std::string_view text, std::string_view lower) {
   const auto same = [](char wanted, char c) {
     return (c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c) == wanted;
   };
-  return text.starts_with(lower) || std::equal(lower.begin(), lower.end(), text.begin(), same);
+  return starts_with_short(text, lower) || std::equal(lower.begin(), lower.end(), text.begin(), same);
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ struct LogReport {
   std::vector<std::string> formats;
   /// One steady number for each metric: a median, the last `loss`, a table's peak. Always finite.
   std::map<std::string, double> metrics;
-  /// Without warm-up and repeats. A run of more than 65,536 steps is thinned evenly.
+  /// Without warm-up and repeats. A run of more than 16,384 steps is thinned evenly.
   std::vector<double> step_times_ms;
   Failure failure;
   std::vector<Remark> remarks;

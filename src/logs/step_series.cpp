@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/text.h"
 #include "logs/prefixes.h"
@@ -10,10 +11,9 @@
 namespace paceline::logs {
 namespace {
 
-constexpr std::size_t kLeaderBytes = 128;
-
 unsigned printed_set(const Step& step) {
   unsigned set = step.bad_loss ? 1U << kLoss : 0;
+#pragma GCC unroll 16
   for (std::size_t i = 0; i < kQuantities; ++i) set |= step.has(i) ? 1U << i : 0;
   return set;
 }
@@ -47,7 +47,12 @@ void StepSeries::add(const Step& step, const Line& line) {
   }
   if (!run_) run_ = std::make_unique<TrainingRun>(job_, runs_ + 1, all_);
   run_->add(step);
-  leader_.assign(line.text.substr(0, kLeaderBytes));
+  if (line.text.size() >= leader_.size()) {
+    std::memcpy(leader_.data(), line.text.data(), leader_.size());
+  } else {
+    leader_ = {};
+    line.text.copy(leader_.data(), leader_.size());
+  }
   starting_ = false;
   if (step.bad_loss || step.nan_steps > 0 || nan_streak_) check_loss(step, line);
   job_.causes().note_progress();
@@ -58,7 +63,8 @@ bool StepSeries::is_repeat(const Step& step, const Line& line) {
   constexpr std::size_t kMostDrift = 8;
   if (starting_) return false;
   if (step.number == run_->last_step()) return true;
-  if (split_prefixes(line.text).origin != split_prefixes(leader_).origin) return true;
+  if (split_prefixes(line.text).origin != split_prefixes({leader_.data(), leader_.size()}).origin)
+    return true;
   const auto [known, age] = run_->find_recent(step.number);
   return echoed_ && known != nullptr && age <= kMostDrift && same_value(step, *known, kLoss);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -45,7 +46,7 @@ class StepSeries {
 
   std::unique_ptr<TrainingRun> run_;
   /// The start of the line of the run's last step, which tells who printed it.
-  std::string leader_;
+  std::array<char, 128> leader_{};
   bool echoed_ = false;
   bool starting_ = false;
   bool loss_went_wrong_ = false;

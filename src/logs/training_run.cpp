@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kBatchSteps = 2048;
 /// Held back from each batch, so that a late echo finds its step and the last batch is never tiny.
 constexpr std::size_t kRecentSteps = 32;
-constexpr std::size_t kMaxTrendSteps = 65'536;
+constexpr std::size_t kMaxTrendSteps = 16'384;
 
 /// The step's time, or something in proportion to it.
 std::optional<double> pace_of(const Step& step) {

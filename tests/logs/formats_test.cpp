@@ -207,10 +207,10 @@ TEST(SteadyState, ThinsOnlyTheSeriesOfAVeryLongRun) {
     log += " iteration " + std::to_string(step) +
            "/9|elapsed time per iteration (ms):" + std::to_string(step) + "|\n";
   const LogReport report = read_text(log);
-  ASSERT_EQ(report.step_times_ms.size(), 35'000U);
-  EXPECT_EQ(report.step_times_ms.back(), 69'999);
+  ASSERT_EQ(report.step_times_ms.size(), 8750U);
+  EXPECT_EQ(report.step_times_ms.back(), 69'993);
   EXPECT_EQ(json_of(report)["steady"]["step_time_ms_mean"].number(), 35'000.5);
-  EXPECT_NEAR(report.metrics.at("step_time_ms"), 35'000.5, 4);
+  EXPECT_NEAR(report.metrics.at("step_time_ms"), 35'000.5, 35'000 * 0.001);
 }
 
 TEST(Loss, NanIsACauseWhileTheCounterStaysZero) {

@@ -14,6 +14,7 @@
 #include "logs/literal_scanner.h"
 #include "logs/numbers.h"
 #include "logs/required_literals.h"
+#include "logs/short_text.h"
 #include "logs/text_blocks.h"
 #include "samples.h"
 #include "stats/steady_state.h"
@@ -202,6 +203,16 @@ TEST_F(Property, EveryMatchOfAPatternHoldsARequiredLiteral) {
     }
   }
   EXPECT_GT(checked, 1000);
+}
+
+TEST_F(Property, ShortSearchesAgreeWithTheLibrarys) {
+  for (int round = 0; round < 2000; ++round) {
+    const std::string text = several_of({"a", "a", "a", "a", "}", "\xFC", "|"}, below(30));
+    const std::string start = text.substr(0, below(30)) + one_of({"", "a"});
+    ASSERT_EQ(find_near(text, '|'), text.find('|'));
+    ASSERT_EQ(find_near_end(text, '|'), text.rfind('|'));
+    ASSERT_EQ(starts_with_short(text, start), text.starts_with(start));
+  }
 }
 
 TEST_F(Property, NumbersAreReadAsTheCLibraryReadsThem) {

@@ -2,11 +2,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/numbers.h"
+#include "logs/short_text.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {
@@ -16,6 +16,7 @@ constexpr auto kNowhere = std::string_view::npos;
 
 enum Tag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
 
+/// The counters come last.
 enum class Use : std::uint8_t { kNone, kQuantity, kMemoryParts, kBatchSize, kSequence, kSkipped, kNanSteps };
 
 struct Meaning {
@@ -55,19 +56,6 @@ Meaning meaning_of(std::string_view key) {
   return {};
 }
 
-/// `starts_with`, without the call to memcmp that costs more than comparing so few bytes.
-bool starts_with_key(std::string_view text, std::string_view key) {
-  constexpr std::size_t kStep = 8;
-  if (key.size() < kStep || text.size() < key.size()) return text.starts_with(key);
-  const auto same_at = [&](std::size_t at) {
-    return std::memcmp(text.data() + at, key.data() + at, kStep) == 0;
-  };
-  for (std::size_t at = 0; at + kStep < key.size(); at += kStep) {
-    if (!same_at(at)) return false;
-  }
-  return same_at(key.size() - kStep);
-}
-
 /// The keys met so far, each with the one that followed it last time. Step lines nearly always repeat their
 /// layout, so one comparison identifies a field.
 class KeyMemory {
@@ -77,7 +65,7 @@ class KeyMemory {
   /// Takes the key from the start of a field.
   const Meaning& take_key(std::string_view& rest) {
     std::size_t index = keys_[last_].next;
-    if (index == 0 || !starts_with_key(rest, keys_[index].text)) {
+    if (index == 0 || !starts_with_short(rest, keys_[index].text)) {
       const std::size_t end = rest.find_first_of(":=|");
       if (end > kLongestKey || rest[end] == '|') return keys_.front().meaning;
       const std::string_view text = rest.substr(0, end + 1);
@@ -146,9 +134,9 @@ Header header_at_end(std::string_view text) {
 /// The last header that ends between `from` and `to`.
 Header find_header(std::string_view line, std::size_t from, std::size_t to) {
   while (to > from) {
-    const auto* bar = static_cast<const char*>(memrchr(line.data() + from, '|', to - from));
-    if (bar == nullptr) break;
-    to = static_cast<std::size_t>(bar - line.data());
+    const std::size_t bar = find_near_end(line.substr(from, to - from), '|');
+    if (bar == kNowhere) break;
+    to = from + bar;
     if (const Header header = header_at_end(line.substr(0, to)); header.end != 0) return header;
   }
   return {};
@@ -242,7 +230,7 @@ class MegatronReader : public LineReader {
     while (!rest.empty()) {
       const Meaning& meaning = keys_.take_key(rest);
       if (meaning.use != Use::kNone) read_value(meaning, rest, step, extras);
-      const std::size_t bar = rest.starts_with(" |") ? 1 : rest.find('|');
+      const std::size_t bar = find_near(rest, '|');
       if (bar == kNowhere) break;
       rest.remove_prefix(bar + 1);
     }
@@ -256,7 +244,12 @@ class MegatronReader : public LineReader {
     steps_.add(step, line);
   }
 
-  static void read_value(const Meaning& meaning, std::string_view& rest, Step& step, Extras& extras) {
+  static void read_value(const Meaning& meaning, std::string_view rest, Step& step, Extras& extras) {
+    // The counters are nearly always zero.
+    if (meaning.use >= Use::kSkipped && rest.starts_with("   0 ")) {
+      extras.has_counters = true;
+      return;
+    }
     if (meaning.use == Use::kMemoryParts) {
       read_memory_parts(rest, step);
       return;
@@ -268,22 +261,13 @@ class MegatronReader : public LineReader {
     if (end == nullptr) return;
     rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
     if (!rest.empty() && !is_blank(rest.front()) && rest.front() != '|' && rest.front() != '/') return;
-    switch (meaning.use) {
-      case Use::kQuantity:
-        step.set(meaning.quantity, value * meaning.scale);
-        break;
-      case Use::kBatchSize:
-        extras.batch_size = value;
-        break;
-      case Use::kSequence:
-        extras.sequence_length = value;
-        break;
-      case Use::kSkipped:
-        step.skipped_steps = counter(value);
-        extras.has_counters = true;
-        break;
-      default:
-        step.nan_steps = counter(value);
+    if (meaning.use == Use::kQuantity) {
+      step.set(meaning.quantity, value * meaning.scale);
+    } else if (meaning.use >= Use::kSkipped) {
+      (meaning.use == Use::kSkipped ? step.skipped_steps : step.nan_steps) = counter(value);
+      extras.has_counters = true;
+    } else {
+      (meaning.use == Use::kBatchSize ? extras.batch_size : extras.sequence_length) = value;
     }
   }
 
