@@ -11,9 +11,23 @@
 
 namespace paceline {
 
+namespace {
+
+std::string in_snake_case(std::string_view name) {
+  std::string folded;
+  unsigned char previous = 0;
+  for (const unsigned char c : name) {
+    if (std::isupper(c) != 0 && std::islower(previous) != 0) folded += '_';
+    folded += std::isalnum(c) != 0 ? static_cast<char>(std::tolower(c)) : '_';
+    previous = c;
+  }
+  return folded;
+}
+
+}  // namespace
+
 bool is_secret_name(std::string_view name) {
-  std::string folded = lowercase(name);
-  std::ranges::replace_if(folded, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  const std::string folded = in_snake_case(name);
   const auto words = split(folded, '_');
   const auto among = [](std::string_view word, std::string_view list) {
     return std::ranges::count(split(list, ' '), word) > 0;
@@ -26,9 +40,14 @@ bool is_secret_name(std::string_view name) {
            word.ends_with("password");
   };
   if (std::ranges::any_of(words, telling)) return true;
-  if (last.ends_with("token")) return !among(before, "eos bos pad unk sep cls mask stop start end per first");
-  return last == "key" &&
-         among(before, "api access private auth license licence account app client ssh wandb");
+  if (last.ends_with("token"))
+    return !among(before, "eos bos pad unk sep cls mask stop start end per first next last decoder");
+  if (before == "token") return among(last, "read write ro rw prod dev value");
+  if (last == "pass")
+    return among(before, "db user admin root smtp mysql mongo redis proxy docker registry ssh");
+  return last == "key" && among(before,
+                                "api access private auth license licence account app client ssh signing "
+                                "encryption master wandb openai anthropic aws ngc hf");
 }
 
 void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets) {

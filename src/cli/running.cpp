@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/table.h"
@@ -55,6 +57,25 @@ void prepare(Experiment& experiment) {
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
   }
   fetch_secrets(experiment);
+}
+
+void fit_to_launcher(const launch::OuterLaunch& outer, Experiment& experiment) {
+  for (const Case& each : experiment.cases) {
+    const JobSpec& spec = each.job;
+    const int wanted = spec.ranks.count * (spec.ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes);
+    if (wanted != 0 && wanted != outer.ranks) {
+      throw InputError(fmt::format("{}: this asks for {}, but the launcher started {}", each.place,
+                                   count_of(wanted, "rank"), outer.ranks));
+    }
+    // Each rank has an agent of its own, which cannot wait for another's steps.
+    const auto is_shared = [](const Step& step) { return step.scope != Scope::kEachRank; };
+    if (std::ranges::any_of(spec.before, is_shared) || std::ranges::any_of(spec.after, is_shared)) {
+      throw InputError(
+          each.place +
+          ": under torchrun or srun every step needs scope: each-rank; or let Paceline start the ranks");
+    }
+  }
+  launch::adopt_shape(outer, experiment);
 }
 
 std::unique_ptr<launch::Backend> backend_for(const Experiment& experiment,

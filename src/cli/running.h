@@ -16,6 +16,9 @@ namespace paceline::cli {
 /// Checks every case, and moves secrets out of the experiment's text. Throws InputError.
 void prepare(Experiment& experiment);
 
+/// Gives every case the outer launcher's ranks. Throws InputError for a case that cannot run so.
+void fit_to_launcher(const launch::OuterLaunch& outer, Experiment& experiment);
+
 /// For rank 0 of an outer launcher, or for a lone Paceline.
 std::unique_ptr<launch::Backend> backend_for(const Experiment& experiment,
                                              const std::optional<launch::OuterLaunch>& outer);

@@ -16,6 +16,10 @@ Case combined_case(const Experiment& experiment, const Combination& combination)
 
 }  // namespace
 
+bool is_doubtful_error(const Outcome& outcome) {
+  return outcome.status == TrialStatus::kError && outcome.cause != Cause::kNodeFailure;
+}
+
 History::History(Experiment experiment)
     : experiment_(std::move(experiment)),
       by_case_(experiment_.cases.size()),
@@ -83,7 +87,9 @@ void History::count_round(std::size_t first, std::size_t last) {
     Tally& tally = tallies_[trials_[i].case_index];
     const bool passed = outcome.status == TrialStatus::kPassed;
     ++(passed ? tally.passed : outcome.status == TrialStatus::kFailed ? tally.failed : tally.errors);
+    if (is_doubtful_error(outcome)) ++tally.doubtful_errors;
     if (baseline == nullptr || baseline == &outcome) continue;
+    if (is_doubtful_error(outcome) && baseline->status == TrialStatus::kPassed) ++tally.doubtful_alone;
     if (combination_at(trials_[i].case_index) != nullptr && !tally.confirmation)
       tally.confirmation = confirmations_++;
     if (outcome.status == TrialStatus::kError || baseline->status == TrialStatus::kError) continue;

@@ -40,6 +40,10 @@ struct Tally {
   int passed = 0;
   int failed = 0;
   int errors = 0;
+  /// The errors that a lost node does not explain. The fault may be hiding in them.
+  int doubtful_errors = 0;
+  /// Those of them in rounds in which the baseline passed.
+  int doubtful_alone = 0;
   /// Against the baseline's trial of the same round.
   stats::Discordant discordant;
   /// The goal's metric, in this case and in the baseline, for each round in which both have one.
@@ -50,6 +54,9 @@ struct Tally {
   stats::Count failures() const { return {failed, passed + failed}; }
   int trials() const { return passed + failed + errors; }
 };
+
+/// An error that the case's settings may have caused, such as a time-out in place of a crash.
+bool is_doubtful_error(const Outcome& outcome);
 
 /// The journal's events, folded. All that a planner or a verdict may depend on.
 class History {

@@ -25,6 +25,12 @@ bool is_among(const std::vector<Step>& steps, const std::string& name, bool only
       steps, [&](const Step& step) { return step.name == name && (step.optional || !only_optional); });
 }
 
+/// The output of such a step is no part of the measurement, whereas a service's is.
+bool only_prepares(const Job& job, const std::string& name) {
+  const auto step = std::ranges::find(job.before, name, &Step::name);
+  return step != job.before.end() && (!step->background || step->optional);
+}
+
 bool failed_by_itself(const ProcessRecord& process, const Job& job) {
   return !process.status.ok() && !process.stopped_by_agent && !is_among(job.before, process.step, true) &&
          !is_among(job.after, process.step, true);
@@ -50,9 +56,9 @@ class TrialJudge {
 
   Outcome run(const launch::JobEnd& end) {
     seen_.nodes = read_node_records(seen_.folder);
-    describe_nodes();
     seen_.timed_out = end.timed_out || stopped(StopReason::kTimeLimit);
     seen_.stopped_as_hung = stopped(StopReason::kHang);
+    describe_nodes();
     if (!is_error(end)) {
       read_output();
       read_report();
@@ -66,6 +72,12 @@ class TrialJudge {
  private:
   bool stopped(StopReason reason) const {
     return std::ranges::count(seen_.nodes, reason, &NodeRecord::stopped) > 0;
+  }
+
+  bool is_clean_up(const ProcessRecord& process) const { return is_among(job_.after, process.step, false); }
+  /// What went wrong in the main step counts before anything that followed, on whichever node.
+  std::pair<bool, double> precedence(const ProcessRecord& process) const {
+    return {is_clean_up(process), process.ended};
   }
 
   void describe_nodes() {
@@ -88,8 +100,9 @@ class TrialJudge {
       for (const ProcessRecord& process : node.processes) {
         if (process.step == kMainStep) seen_.seconds = std::max(seen_.seconds, process.ended - first);
         if (!failed_by_itself(process, job_)) continue;
-        ++own_failures_;
-        if (!seen_.first_failed || process.ended < seen_.first_failed->ended) {
+        if (is_clean_up(process) && (seen_.timed_out || seen_.stopped_as_hung)) continue;
+        own_failures_ += is_clean_up(process) ? 0 : 1;
+        if (!seen_.first_failed || precedence(process) < precedence(*seen_.first_failed)) {
           seen_.first_failed = process;
           first_failed_host_ = node.host;
         }
@@ -122,6 +135,10 @@ class TrialJudge {
                                                 count_of(job_.nodes, "node") + " reported back");
     }
     if (!seen_.first_failed) {
+      if (stopped(StopReason::kProcessFailed) && !seen_.timed_out && !seen_.stopped_as_hung &&
+          !stopped(StopReason::kCancelled)) {
+        return set_not_started("a step after the main one could not start; see agent.node-*.err");
+      }
       const bool cancelled = stopped(StopReason::kCancelled) && !seen_.timed_out && !seen_.stopped_as_hung;
       return cancelled && set_error(Cause::kUnknown, "the job was cancelled from outside");
     }
@@ -148,7 +165,7 @@ class TrialJudge {
     };
     for (const NodeRecord& node : seen_.nodes) {
       for (const ProcessRecord& process : node.processes) {
-        if (is_among(job_.before, process.step, false) && !failed_by_itself(process, job_)) continue;
+        if (only_prepares(job_, process.step) && !failed_by_itself(process, job_)) continue;
         // A lone process may be a launcher, whose own prefixes then name the ranks.
         const std::optional<int> rank = outcome_.ranks > 1 ? process.rank : std::nullopt;
         add(process.output + ".out", rank);
@@ -185,9 +202,9 @@ class TrialJudge {
     outcome_.detectors = detection.fired;
     const Cause logged = seen_.output.failure.cause;
     const bool is_wrong = logged == Cause::kNan || logged == Cause::kWrongResults;
-    const bool step_did_not_start = stopped(StopReason::kProcessFailed) && !seen_.first_failed;
+
     const bool failed = !detection.fired.failures.empty() || !outcome_.findings.empty() ||
-                        step_did_not_start || (is_wrong && !spec_.detectors.strict);
+                        (is_wrong && !spec_.detectors.strict);
     if (spec_.trace) diagnose_trial(seen_, failed || !detection.fired.errors.empty(), outcome_);
     if (!failed && detection.fired.errors.empty()) {
       if (logged != Cause::kNone && logged != Cause::kUnknown)
@@ -223,10 +240,9 @@ class TrialJudge {
           "stopped at the time limit" + (job_.timeout ? " of " + format_duration(*job_.timeout) : "");
     } else {
       outcome_.cause = Cause::kUnknown;
-      outcome_.evidence = seen_.first_failed            ? how_it_ended()
-                          : !detection.evidence.empty() ? detection.evidence
-                          : !outcome_.findings.empty()  ? outcome_.findings.front().evidence
-                                                        : "a step could not start; see agent.node-*.err";
+      outcome_.evidence = seen_.first_failed          ? how_it_ended()
+                          : outcome_.findings.empty() ? detection.evidence
+                                                      : outcome_.findings.front().evidence;
     }
   }
 

@@ -105,6 +105,16 @@ std::optional<std::size_t> best_for_goal(const Result& result) {
   return best;
 }
 
+/// When the trials ran out in mid-search, the smallest set that has not failed is still worth showing.
+void reveal_unfinished_search(std::vector<CaseResult>& cases) {
+  CaseResult* smallest = nullptr;
+  for (CaseResult& each : cases) {
+    if (each.parts.empty() || each.failed > 0 || each.passed == 0) continue;
+    if (smallest == nullptr || each.parts.size() < smallest->parts.size()) smallest = &each;
+  }
+  if (smallest != nullptr) smallest->only_screened = false;
+}
+
 int exit_status(const Result& result, const Experiment& experiment) {
   if (result.best && (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
     if (result.best != result.baseline) return kExitGood;
@@ -133,6 +143,7 @@ Result make_result(const History& history, const fs::path& folder) {
     result.cases.push_back(case_result(history, index, judgements[index]));
   }
   result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
+  if (!result.best) reveal_unfinished_search(result.cases);
   result.exit_status = exit_status(result, experiment);
   result.notes = notes_for(history, result);
   advise(experiment, folder, result);

@@ -51,10 +51,15 @@ void add_mitigation_cases(const std::vector<std::string>& names, const Registry&
 
 std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
   std::vector<std::string> hidden;
+  const bool has_params = std::ranges::any_of(
+      experiment.cases, [](const Case& each) { return !each.job.params.entries().empty(); });
   for_each_variable(experiment, [&](Variable& variable) {
     Text& value = variable.value;
     if (value.kind != Text::Kind::kLiteral || value.text.size() < kShortestSecret ||
         !is_secret_name(variable.name))
+      return;
+    // Made from a parameter, which is stored anyway.
+    if (value.text.find('{') != std::string::npos && value.text.find('}') != std::string::npos && has_params)
       return;
     std::string name = variable.name;
     for (int other = 2;; name = variable.name + "_" + std::to_string(other++)) {

@@ -83,6 +83,8 @@ std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
   const auto na = static_cast<double>(values.size());
   const auto nb = static_cast<double>(reference.size());
   const double variance = a.variance / na + b.variance / nb;
+  // Rounded values tie by chance. At worst there are two of them, and each trial is a coin's toss.
+  if (variance == 0 && std::exp2(1 - na - nb) > alpha) return scale.ratio(difference, std::nullopt);
   double radius = 0;
   if (variance > 0) {
     const double share = a.variance / na / variance;

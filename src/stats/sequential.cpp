@@ -35,7 +35,11 @@ double log_evidence_against_rate(Count count, double rate) {
 
 }  // namespace
 
-double log_evidence_of_cure(Discordant rounds) { return log_likelihood_ratio(rounds, 1); }
+double log_evidence_of_cure(Discordant rounds) {
+  constexpr double kHeldBack = 0.025;
+  return log_sum(std::log(1 - kHeldBack) + log_likelihood_ratio(rounds, 1),
+                 std::log(kHeldBack) + log_evidence_of_fewer(rounds));
+}
 
 double log_evidence_of_fewer(Discordant rounds) {
   constexpr std::array kShares = {0.65, 0.8, 0.9, 1.0};

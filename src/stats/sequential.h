@@ -21,8 +21,8 @@ struct Discordant {
   Discordant swapped() const { return {case_only, baseline_only}; }
 };
 
-/// Log e-values against "the case fails no less". The first stakes all on a complete cure: it doubles with
-/// each failure of the baseline alone and is lost with one of the case alone.
+/// Log e-values against "the case fails no less". The first stakes nearly all on a complete cure: it doubles
+/// with each failure of the baseline alone, and is all but lost with one of the case alone.
 double log_evidence_of_cure(Discordant rounds);
 double log_evidence_of_fewer(Discordant rounds);
 

@@ -96,8 +96,10 @@ TEST_F(Probe, StopsAfterEnoughEvents) {
 
 TEST_F(Probe, ResumesTheSameCommandButNeverReportsAnothersResults) {
   probe("", "echo x >> runs");
-  probe("", "echo x >> runs");
+  EXPECT_TRUE(has_text(probe("", "echo x >> runs").err, "are reused"));
   EXPECT_EQ(text_of("runs"), "x\n");
+  probe("", "echo x >> runs", {}, {{"NCCL_ALGO", "Ring"}});
+  EXPECT_EQ(text_of("runs"), "x\nx\n");
   probe("", "exit 1");
   EXPECT_EQ(trial()["verdict"], "fail");
   EXPECT_EQ(read_json(dir_ / "probe_results/T.earlier/none-none/trial_0/result.json")["verdict"], "pass");
@@ -200,7 +202,7 @@ TEST_F(Aorta, AWorkloadIsAnErrorInItsCellUntilACommandIsRegistered) {
                                     "--mitigations-file",
                                     "s.json"};
   const std::string sidecar =
-      R"({"version": 1, "mitigations": {"mine": {"A": "a"}}, "environments": {"venv": {"venv": "/v"}})";
+      R"({"version": 1, "mitigations": {"mine": {"A": "a"}}, "environments": {"venv": {"venv": "v"}})";
   dir_.write("s.json", sidecar + "}");
   const Ran unknown = aorta(words);
   EXPECT_EQ(unknown.status, 1);
@@ -210,9 +212,11 @@ TEST_F(Aorta, AWorkloadIsAnErrorInItsCellUntilACommandIsRegistered) {
   dir_.write(
       "s.json",
       sidecar + R"(, "workloads": {"training": {"command": "echo $A $PACELINE_CONFIG ${PATH%%:*}"}}})");
+  EXPECT_EQ(aorta(words).status, 1) << "its venv does not exist";
+  make_directories(dir_ / "v/bin");
   const Ran known = aorta(words);
   EXPECT_EQ(known.status, 0);
-  EXPECT_EQ(read_file(folder_of(known) / "trials/mine-venv/1/rank-0.out"), "a {\"steps\":7} /v/bin\n");
+  EXPECT_EQ(read_file(folder_of(known) / "trials/mine-venv/1/rank-0.out"), "a {\"steps\":7} v/bin\n");
   EXPECT_TRUE(fs::exists(folder_of(known) / "sidecars/s.json"));
 
   EXPECT_EQ(aorta({"run", "--workload", "training", "--mitigations-file", "s.json", "--extra-env", "A=b",

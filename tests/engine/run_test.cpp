@@ -114,6 +114,27 @@ TEST_F(Runs, OneFailedNodeStopsTheOtherAndCleanUpStillRuns) {
   EXPECT_EQ(text_of("log"), "after\nafter\n");
 }
 
+TEST_F(Runs, TheMainStepsOutcomeBeatsACleanUpsAndAServiceIsWatchedToo) {
+  run_file(R"(
+detectors: {patterns: [{id: bad, regex: CORRUPT}]}
+cases:
+  - {name: late, command: sleep 60, timeout: 0.5s, after: [no-such-program]}
+  - {name: unchecked, command: ["true"], after: [[no-such-program]]}
+  - {name: service, command: ["true"], before: [{command: echo CORRUPT; touch up; sleep 60, background: true, ready: {command: test -e up}}]}
+)");
+  const Value cases = result()["cases"];
+  EXPECT_EQ(cases[0]["causes"][0]["cause"], "time-limit");
+  EXPECT_EQ(cases[1]["errors"], 1);
+  EXPECT_EQ(cases[2]["failed"], 1);
+}
+
+TEST_F(Runs, WhatAnOuterLauncherCannotHonourIsRefused) {
+  const Environment torchrun = {
+      {"RANK", "0"}, {"WORLD_SIZE", "2"}, {"TORCHELASTIC_RUN_ID", "x"}, {"MASTER_ADDR", "127.0.0.1"}};
+  EXPECT_TRUE(has_text(run_file("command: x\nranks: 4", torchrun).err, "the launcher started 2"));
+  EXPECT_TRUE(has_text(run_file("command: x\nbefore: [y]", torchrun).err, "scope: each-rank"));
+}
+
 TEST_F(Runs, LogsGiveMetricsAndCauses) {
   const Ran ran = run_file(R"(
 trials: 2

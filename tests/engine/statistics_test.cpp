@@ -32,6 +32,8 @@ TEST(Ratios, MatchTheirClosedForms) {
   const auto ratio = ratio_estimate({e, e * e, e * e * e}, {1, e, e * e});
   EXPECT_NEAR(ratio->value, e, 1e-9);
   EXPECT_NEAR(std::log(ratio->interval->high), 1 + 2.776445 * std::sqrt(2.0 / 3), 1e-5);
+  EXPECT_FALSE(ratio_estimate({105, 105}, {100, 100})->interval) << "so few values tie by chance";
+  EXPECT_TRUE(ratio_estimate({105, 105, 105}, {100, 100, 100})->interval);
   EXPECT_NEAR(ratio_estimate({-1}, {-2})->value, 1.5, 1e-12);
 }
 

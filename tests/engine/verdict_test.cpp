@@ -70,6 +70,43 @@ TEST(FixedTrials, ErrorsAreNeitherFailuresNorPasses) {
   EXPECT_EQ(scripted({"pp", "pe"}).exit_status, kExitCouldNotRun);
 }
 
+TEST(Verdicts, TurningFailuresIntoErrorsIsNoCure) {
+  EXPECT_EQ(verdicts(scripted({"fpfpfpfpfpfpfpfpfpfp", "epepepepepepepepepep"})), "baseline inconclusive");
+  const auto with_errors = [](Cause cause, int one_in) {
+    int trials = 0;
+    return make_result(simulate(cases_to_try(1), 1,
+                                [&](const Case& of, std::size_t, stats::Random& random) {
+                                  if (!sets(of, "m1")) return passes_unless(random.uniform() < 0.5);
+                                  return trials++ % one_in == 0
+                                             ? Outcome{.status = TrialStatus::kError, .cause = cause}
+                                             : passes_unless(false);
+                                }),
+                       "run");
+  };
+  EXPECT_TRUE(has_text(with_errors(Cause::kTimeLimit, 2).answer, "m1 had errors"));
+  EXPECT_EQ(with_errors(Cause::kTimeLimit, 1000).best, 1U);
+  EXPECT_EQ(with_errors(Cause::kNodeFailure, 2).best, 1U);
+}
+
+TEST(FixedTrials, RoundsWithoutTheBaselineProveNothing) {
+  Experiment experiment = cases_to_try(1);
+  experiment.trials = 25;
+  experiment.cases[0].trials = 5;
+  const History history =
+      simulate(experiment, 1, testing::failing([](const Case&, std::size_t tick) { return tick < 10; }));
+  EXPECT_EQ(verdicts(make_result(history, "run")), "baseline no-fix");
+}
+
+TEST(AutoTrials, ACombinationThatRanOutOfTrialsIsShownAsInconclusive) {
+  Experiment experiment = cases_to_try(2);
+  experiment.max_trials = 4;
+  const Result result = make_result(simulate(experiment, 1, testing::failing([](const Case& of, std::size_t) {
+                                               return !sets(of, "m1") || !sets(of, "m2");
+                                             })),
+                                    "run");
+  EXPECT_TRUE(has_text(result.answer, "m1+m2 never failed"));
+}
+
 TEST(FixedTrials, HelpingIsNotCuring) {
   const Result result = scripted({"ffffffffff", "pppppppppf"});
   EXPECT_EQ(verdicts(result), "baseline better");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/running.h"
 #include "compat/aorta/to_experiment.h"
 #include "compat/aorta/trials.h"
@@ -38,42 +39,19 @@ void check_launch(const Request& request, const Experiment& experiment,
     std::string ways = fmt::format(
         "  torchrun --standalone --nproc_per_node={0} $(which aorta) {1}\n  srun -n {0} aorta {1}", *fewest,
         own_command_line());
-    if (const auto& path = request.invocation.recipe_path)
+    if (const auto& path = request.invocation.recipe_path) {
       ways += fmt::format("\n  paceline run {} --ranks {}", shell_quote(path->string()), *fewest);
+      for (const fs::path& sidecar : request.invocation.sidecars)
+        ways += " --mitigations-file " + shell_quote(sidecar.string());
+    }
     throw InputError(fmt::format(
         "{} needs at least {} ranks, and no launcher started this process. Any of these will work:\n{}",
         request.recipe.workload, *fewest, ways));
   }
 }
 
-/// A probe's folder is reused. The same probe goes on where it stopped; another must not report its trials.
-engine::Journal open_probe(const fs::path& folder, Experiment experiment) {
-  std::optional<engine::Journal> earlier;
-  if (engine::holds_a_run(folder)) {
-    earlier.emplace(engine::Journal::reopen(folder));
-    const Experiment& stored = earlier->history().experiment();
-    experiment.seed = stored.seed;
-    if (to_value(experiment) == to_value(stored) && earlier->identity().directory == fs::current_path()) {
-      earlier->provide_secrets(experiment.secrets);
-      return *std::move(earlier);
-    }
-  }
-  if (earlier || fs::exists(folder / "matrix.json")) {
-    const fs::path aside = engine::new_folder(folder.string() + ".earlier");
-    fs::rename(folder, aside);
-    warn({"The results of a different probe under this ticket were moved to " + aside.string() + "."});
-  }
-  return engine::Journal::create(folder, std::move(experiment));
-}
-
-/// Fits the experiment to the launcher that started us, if any, and checks it.
-std::optional<launch::OuterLaunch> join_launch(const Request& request, Experiment& experiment) {
-  auto outer = launch::find_outer_launch(!request.recipe.is_probe);
-  check_launch(request, experiment, outer);
-  if (outer) launch::adopt_shape(*outer, experiment);
-  prepare(experiment);
-  if (!outer || outer->rank == 0) warn(request.recipe.warnings);
-  return outer;
+bool never_started(const engine::Trial& trial) {
+  return trial.outcome && !trial.outcome->metrics.contains(kWallTimeMetric);
 }
 
 bool some_cell_never_started(const engine::History& history) {
@@ -82,6 +60,45 @@ bool some_cell_never_started(const engine::History& history) {
     if (std::ranges::none_of(history.outcomes(index), started)) return true;
   }
   return false;
+}
+
+bool is_worth_resuming(const engine::Journal& earlier, const Experiment& experiment) {
+  return to_value(experiment) == to_value(earlier.history().experiment()) &&
+         earlier.identity().directory == fs::current_path() &&
+         aorta::has_same_tuning_variables(earlier.folder()) &&
+         std::ranges::none_of(earlier.history().trials(), never_started);
+}
+
+/// A probe's folder is reused. The same probe goes on where it stopped; another must not report its trials.
+engine::Journal open_probe(const fs::path& folder, Experiment experiment) {
+  std::optional<engine::Journal> earlier;
+  if (engine::holds_a_run(folder)) {
+    earlier.emplace(engine::Journal::reopen(folder));
+    experiment.seed = earlier->history().experiment().seed;
+    if (is_worth_resuming(*earlier, experiment)) {
+      warn({fmt::format("{} of this probe from {} are reused. For fresh ones, give another --ticket.",
+                        count_of(static_cast<std::int64_t>(earlier->history().ended_count()), "trial"),
+                        format_utc(earlier->identity().started))});
+      earlier->provide_secrets(experiment.secrets);
+      return *std::move(earlier);
+    }
+  }
+  if (earlier || fs::exists(folder / "matrix.json")) {
+    const fs::path aside = engine::new_folder(folder.string() + ".earlier");
+    fs::rename(folder, aside);
+    warn({"The earlier results under this ticket were moved to " + aside.string() + "."});
+  }
+  return engine::Journal::create(folder, std::move(experiment));
+}
+
+/// Fits the experiment to the launcher that started us, if any, and checks it.
+std::optional<launch::OuterLaunch> join_launch(const Request& request, Experiment& experiment) {
+  auto outer = launch::find_outer_launch(!request.recipe.is_probe);
+  check_launch(request, experiment, outer);
+  if (outer) fit_to_launcher(*outer, experiment);
+  prepare(experiment);
+  if (!outer || outer->rank == 0) warn(request.recipe.warnings);
+  return outer;
 }
 
 }  // namespace

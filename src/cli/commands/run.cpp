@@ -91,7 +91,7 @@ int run(const Arguments& arguments) {
   if (arguments.has("--dry-run")) return dry_run(experiment);
 
   const auto outer = launch::find_outer_launch(false);
-  if (outer) launch::adopt_shape(*outer, experiment);
+  if (outer) fit_to_launcher(*outer, experiment);
   prepare(experiment);
   for (const Case& each : experiment.cases) {
     if (const auto problem = launch::unknown_workload(each.job))

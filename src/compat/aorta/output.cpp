@@ -82,6 +82,11 @@ void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::
                Value::map({{"version", 1}, {"environments", environments}}));
 }
 
+bool has_same_tuning_variables(const fs::path& folder) {
+  const fs::path path = folder / "host_env.json";
+  return !fs::exists(path) || read_document(path)["env_vars"] == local_snapshot()["env_vars"];
+}
+
 void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
                   const engine::Result& result) {
   const fs::path& folder = journal.folder();

@@ -30,6 +30,9 @@ fs::path probe_folder(const fs::path& out, const Recipe& recipe);
 /// The files that describe the run, which are known before it starts.
 void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder);
 
+/// Whether the run in `folder` inherited the same NCCL, CUDA and ROCm variables as this process has.
+bool has_same_tuning_variables(const fs::path& folder);
+
 /// The matrix, and each trial's and each environment's files.
 void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
                   const engine::Result& result);

@@ -35,6 +35,9 @@ void set_environment(const Cell& cell, JobSpec& job) {
     if (field == "docker") {
       job.image = value;
     } else if (field == "venv") {
+      job.before.push_back({.name = "find_venv",
+                            .scope = Scope::kEachRank,
+                            .command = {"/bin/ls", "-d", "--", value + "/bin"}});
       set_variable(job.env, "VIRTUAL_ENV", value);
       set_variable(job.env, "PATH",
                    {Text::Kind::kExpand, launch::escape_for_expansion(value) + "/bin:${PATH}"});

@@ -153,6 +153,8 @@ Value without_secrets(const Value& document) {
   Value result = document.is_list() ? Value::list() : document;
   for (const Value& item : document.items()) result.push(without_secrets(item));
   for (const auto& [key, value] : document.entries()) {
+    // A workload gets its config as it stands, so a reference there would not replay.
+    if (key == "workload_config") continue;
     const bool is_secret =
         key != "secret" && is_secret_name(key) && value.is_string() && value.text().size() >= kShortestSecret;
     result.set(key, is_secret ? Value::map({{"secret", key}}) : without_secrets(value));

@@ -63,7 +63,7 @@ bool can_run(const History& history, std::size_t case_index) {
 bool is_open(const History& history, std::size_t case_index) {
   switch (judge_sequentially(history, case_index).verdict) {
     case Verdict::kInconclusive:
-      return true;
+      return history.tally(case_index).doubtful_errors < static_cast<int>(kPatience);
     case Verdict::kBetter:
       return speed_is_in_doubt(history, case_index);
     case Verdict::kNoFix:

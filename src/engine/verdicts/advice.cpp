@@ -36,7 +36,8 @@ class Adviser {
 
  private:
   static std::string failures(const CaseResult& each) {
-    return fmt::format("{} of {}", each.failed, count_of(each.passed + each.failed, "trial"));
+    return fmt::format("{} of {}", each.failed, count_of(each.passed + each.failed, "trial")) +
+           (each.errors > 0 ? " (besides " + count_of(each.errors, "error") + ")" : "");
   }
 
   std::vector<const CaseResult*> with_verdict(Verdict verdict) const {
@@ -77,6 +78,11 @@ class Adviser {
     for (const CaseResult* each : with_verdict(Verdict::kInconclusive))
       needed = std::max(needed, each->judgement.trials_needed.value_or(0));
     if (needed == 0) return false;
+    if (experiment_.stop_after) {
+      result_.next = "The baseline stops too early to settle it. Let Paceline choose the number of trials:";
+      result_.commands = {run_again("--trials auto")};
+      return true;
+    }
     result_.next = fmt::format("About {} a case would settle it:", count_of(needed, "trial"));
     const int room = std::min(kMaxTrials, std::max(2 * needed, 2 * experiment_.max_trials));
     result_.commands = {run_again(experiment_.trials ? fmt::format("--trials {}", needed)
@@ -160,6 +166,10 @@ class Adviser {
     } else if (ask_for_more_trials()) {
       result_.answer = fmt::format("{}. {} never failed, but so few trials prove nothing.", lead,
                                    names(with_verdict(Verdict::kInconclusive)));
+    } else if (const auto untested = with_verdict(Verdict::kInconclusive); !untested.empty()) {
+      result_.answer = fmt::format("{}. No cure is shown: {} had errors, in which the fault may hide.", lead,
+                                   names(untested));
+      result_.next = "Mend the errors above, and run again.";
     } else {
       result_.answer = lead + ", and no case cures the fault.";
       result_.next = "Try other mitigations, or pack the evidence for your vendor:";

@@ -40,7 +40,8 @@ std::optional<Verdict> without_difference(const Tally& tally, const Tally& basel
   if (baseline.failures().trials == 0 || (tally.errors > 0 && tally.failures().trials == 0))
     return Verdict::kInconclusive;
   if (baseline.failed == 0) return Verdict::kNotReproduced;
-  return tally.failed > 0 ? std::optional(Verdict::kNoFix) : std::nullopt;
+  if (tally.failed > 0) return Verdict::kNoFix;
+  return tally.doubtful_errors > 0 ? std::optional(Verdict::kInconclusive) : std::nullopt;
 }
 
 Judgement judge_goal(const Goal& goal, const std::optional<stats::Estimate>& ratio, int trials) {
@@ -67,12 +68,40 @@ Judgement judge_goal(const Goal& goal, const std::optional<stats::Estimate>& rat
   return judgement;
 }
 
+/// A case's outcomes and the baseline's, from the rounds that both were in: outside them, drift could pass
+/// for an effect.
+struct Sides {
+  std::vector<const Outcome*> own;
+  std::vector<const Outcome*> baseline;
+};
+
+Sides shared_rounds(const History& history, std::size_t index) {
+  Sides sides{history.outcomes(index), history.outcomes(history.experiment().baseline)};
+  const std::size_t rounds = std::min(sides.own.size(), sides.baseline.size());
+  sides.own.resize(rounds);
+  sides.baseline.resize(rounds);
+  return sides;
+}
+
+stats::Count failures_among(const std::vector<const Outcome*>& outcomes, bool with_doubtful_errors) {
+  stats::Count count;
+  for (const Outcome* outcome : outcomes) {
+    const bool failed =
+        outcome->status == TrialStatus::kFailed || (with_doubtful_errors && is_doubtful_error(*outcome));
+    if (failed) ++count.events;
+    if (failed || outcome->status == TrialStatus::kPassed) ++count.trials;
+  }
+  return count;
+}
+
 std::vector<Judgement> judge_fixed_goal(const History& history) {
   const Experiment& experiment = history.experiment();
-  const auto reference = metric_values(history.outcomes(experiment.baseline), experiment.goal->metric);
+
   std::vector<Judgement> judgements;
   for (std::size_t index = 0; index < history.case_count(); ++index) {
-    const auto values = metric_values(history.outcomes(index), experiment.goal->metric);
+    const Sides sides = shared_rounds(history, index);
+    const auto values = metric_values(sides.own, experiment.goal->metric);
+    const auto reference = metric_values(sides.baseline, experiment.goal->metric);
     judgements.push_back(judge_goal(
         *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)),
         history.tally(index).trials()));
@@ -89,8 +118,10 @@ std::vector<Judgement> judge_fixed_rates(const History& history) {
   for (std::size_t index = 0; index < history.case_count(); ++index) {
     if (index == experiment.baseline) continue;
     others.push_back(index);
-    p_better.push_back(stats::p_fewer(history.tally(index).failures(), baseline.failures()));
-    p_worse.push_back(stats::p_fewer(baseline.failures(), history.tally(index).failures()));
+    const Sides sides = shared_rounds(history, index);
+    const stats::Count usual = failures_among(sides.baseline, false);
+    p_better.push_back(stats::p_fewer(failures_among(sides.own, true), usual));
+    p_worse.push_back(stats::p_fewer(usual, failures_among(sides.own, false)));
   }
   const std::vector<bool> better = stats::holm_rejections(p_better);
   const std::vector<bool> worse = stats::holm_rejections(p_worse);
@@ -171,8 +202,10 @@ Judgement judge_sequentially(const History& history, std::size_t case_index) {
 
   const double threshold = -std::log(level);
   const bool complete_only = !experiment.trials && !experiment.partial_cures;
-  const double evidence = complete_only ? stats::log_evidence_of_cure(tally.discordant)
-                                        : stats::log_evidence_of_fewer(tally.discordant);
+  const stats::Discordant at_worst = {tally.discordant.baseline_only,
+                                      tally.discordant.case_only + tally.doubtful_alone};
+  const double evidence =
+      complete_only ? stats::log_evidence_of_cure(at_worst) : stats::log_evidence_of_fewer(at_worst);
   if (evidence >= threshold && !(complete_only && tally.failed > 0))
     return {better_or_masked(history, case_index)};
   if (stats::log_evidence_of_fewer(tally.discordant.swapped()) >= threshold) return {Verdict::kWorse};

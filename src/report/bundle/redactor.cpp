@@ -14,7 +14,6 @@
 #include "base/process.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "experiment/job/text.h"
 
 namespace paceline::report {
 namespace {
@@ -40,11 +39,17 @@ const std::vector<const RE2*>& secret_forms() {
       R"(|sk-[\w-]{20,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|nvapi-[\w-]{30,})"
       R"(|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}))",
       RE2::Latin1);
-  static const RE2 in_address(R"(://[^\s:/@"']*:([^\s/@"']+)@)", RE2::Latin1);
+  static const RE2 in_address(R"(://[^\s:/@"']*:([^\s/"'\d][^\s"']*|[^\s/"']+)@[\w\[])", RE2::Latin1);
+  static const RE2 as_user(R"(https?://([^\s:/@"']{8,})@)", RE2::Latin1);
+  static const RE2 as_value(
+      R"((?i)name\W{1,6}\w*(?:token|secret|password|api_key)\W{1,40}value["']?: *["']?([^\s"'\\]+))",
+      RE2::Latin1);
   static const RE2 in_header(R"((?i)(?:\bBearer|Authorization["':= ]+(?:Basic|Token)) +([\w.~+/=-]{8,}))",
                              RE2::Latin1);
-  static const RE2 private_key(R"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----([^-]+))", RE2::Latin1);
-  static const std::vector<const RE2*> forms = {&tokens, &in_address, &in_header, &private_key};
+  static const RE2 private_key(R"((?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.+?)(?:-----END|\n\n\n|$))",
+                               RE2::Latin1);
+  static const std::vector<const RE2*> forms = {&tokens,   &in_address, &as_user,
+                                                &as_value, &in_header,  &private_key};
   return forms;
 }
 
@@ -56,15 +61,35 @@ void skip(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
+void skip_colours(std::string_view& text) {
+  while (text.starts_with("\x1b[")) text.remove_prefix(std::min(text.find('m'), text.size() - 1) + 1);
+}
+
+/// `text` starts with the opening mark. Inside a JSON string, the marks are `escaped` themselves.
+std::string_view quoted_value(std::string_view text, bool escaped) {
+  std::size_t end = 1;
+  while (end < text.size() && text[end] != text[0] && text[end] != '\n' &&
+         !(escaped && text.substr(end, 2) == "\\\"")) {
+    end += text[end] == '\\' ? 2 : 1;
+  }
+  return text.substr(1, end - 1);
+}
+
 /// The value in NAME=value, "NAME": "value", --name value, "--name", "value" or Megatron's name .... value.
 std::string_view value_after(std::string_view rest, bool is_flag) {
   constexpr std::size_t kLongest = 8192;
   rest = rest.substr(0, kLongest);
+  skip_colours(rest);
   skip(rest, "\\\"'");
   const bool spaced = rest.starts_with(' ');
   skip(rest, " \t");
-  if (rest.starts_with('=') || rest.starts_with(':')) {
+  const bool is_assigned = rest.starts_with('=');
+  if (is_assigned || rest.starts_with(':')) {
     rest.remove_prefix(1);
+    // YAML may put the value on the next line.
+    const std::string_view below = rest.substr(0, rest.find('\n', 1));
+    if (!is_assigned && below.starts_with("\n ") && below.find(':') == std::string_view::npos)
+      rest.remove_prefix(1);
   } else if (rest.starts_with("...")) {
     skip(rest, ".");
   } else if (is_flag && rest.starts_with(',')) {
@@ -72,31 +97,26 @@ std::string_view value_after(std::string_view rest, bool is_flag) {
   } else if (!is_flag || !spaced) {
     return {};
   }
+  skip_colours(rest);
   skip(rest, " \t");
+  skip_colours(rest);
   const bool escaped = rest.starts_with("\\\"");
   if (escaped) rest.remove_prefix(1);
-  if (!rest.starts_with('"') && !rest.starts_with('\'')) {
-    if (rest.find_first_of("{[-") == 0) return {};
-    return rest.substr(0, rest.find_first_of(std::string_view(" \t\r\n\"'\\,;&)}\x1b\0", 14)));
-  }
-  std::size_t end = 1;
-  while (end < rest.size() && rest[end] != rest[0] && rest[end] != '\n' &&
-         !(escaped && rest.substr(end, 2) == "\\\"")) {
-    end += rest[end] == '\\' ? 2 : 1;
-  }
-  return rest.substr(1, end - 1);
+  if (rest.starts_with('"') || rest.starts_with('\'')) return quoted_value(rest, escaped);
+  if (rest.find_first_of("{[") == 0 || (rest.starts_with('-') && !is_assigned)) return {};
+  rest = rest.substr(0, rest.find_first_of(std::string_view(" \t\r\n\"'\\\x1b\0", 9)));
+  return rest.substr(0, rest.find_last_not_of(",;)}") + 1);
 }
 
 bool is_harmless(std::string_view name, std::string_view value) {
-  const std::string folded = lowercase(value);
-  if (value.find_first_not_of('*') == std::string_view::npos || value.starts_with('$') ||
-      value.starts_with("--"))
-    return true;
-  if (folded == "none" || folded == "null" || folded == "true" || folded == "false") return true;
+  static const RE2 no_value(R"(\**|\$\{?[A-Z_][A-Z0-9_]*\}?|--.*|(?i:none|null|true|false))");
+  static const RE2 word_or_number(R"([a-z]{1,11}|[\d.]+)");
+  static const RE2 variable(R"([A-Z_][A-Z0-9_]*)");
+  const re2::StringPiece text(value.begin(), value.size());
   // "time per token: 0.25", and Paceline's own references of the form {secret: NAME}.
-  return (lowercase(name) == "token" && parse_number(value)) ||
-         (name == "secret" && is_variable_name(value) &&
-          value.find_first_of("abcdefghijklmnopqrstuvwxyz") == value.npos);
+  return RE2::FullMatch(text, no_value) ||
+         (lowercase(name) == "token" && RE2::FullMatch(text, word_or_number)) ||
+         (name == "secret" && RE2::FullMatch(text, variable));
 }
 
 bool is_address(int family, std::string_view text) {
@@ -168,7 +188,11 @@ std::vector<std::string_view> Redactor::find_secrets(std::string_view text) cons
 }
 
 void Redactor::learn(std::string_view text) {
-  for (const std::string_view secret : find_secrets(text)) remember(secret);
+  for (const std::string_view secret : find_secrets(text)) {
+    remember(secret);
+    // In a URL's query the value ends here, and in a shell's assignment it need not.
+    remember(secret.substr(0, secret.find('&')));
+  }
 }
 
 void Redactor::mask(std::string& text, RedactionCounts& counts) const {
@@ -192,9 +216,10 @@ std::string Redactor::mark(const char* kind, std::string_view text) {
 
 std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) {
   static const RE2 path(
-      R"((?:^|[^\w/.<>}\x80-\xff-]|file://|\\[nt]|\[[\d;]*m)((?:/[\w.+@%~\x80-\xff-]+){2,}/?))", RE2::Latin1);
-  static const RE2 version_4(R"((?:^|[^\w.]|\\[nt]|\[[\d;]*m)((?:\d+\.){3,}\d+))", RE2::Latin1);
-  static const RE2 version_6(R"((?:^|[^\w:])((?:[0-9A-Fa-f]{0,4}:){2,8}\w*))", RE2::Latin1);
+      R"((?:^|(?:^|\s)-[A-Za-z]|[^\w/.<}\x80-\xff-]|file://|\\[nt]|\[[\d;]*m)((?:/[\w.+@%~\x80-\xff-]+){2,}/?))",
+      RE2::Latin1);
+  static const RE2 version_4(R"((?:^|[^A-Za-z\d.]|\\[nt]|\[[\d;]*m)((?:\d+\.){3,}\d+))", RE2::Latin1);
+  static const RE2 version_6(R"((?:^|[^\w:]|[g-zG-Z]\w*:)((?:[0-9A-Fa-f]{0,4}:){2,8}\w*))", RE2::Latin1);
   std::string result(text);
   if (rules_.paths) {
     result = replace_matches(path, result,
