@@ -42,6 +42,24 @@ bool has_core_file(const fs::path& folder) {
   });
 }
 
+logs::Watch watch_for(const OutputPattern& pattern, const Observations& seen) {
+  if (pattern.condition.empty()) return {id_of(pattern), pattern.regex};
+  const ExitStatus exit = seen.first_failed ? seen.first_failed->status : ExitStatus{};
+  std::int64_t vram = 0;
+  for (const NodeRecord& node : seen.nodes)
+    vram = std::max({vram, node.vram_before_mib.value_or(0), node.vram_after_mib.value_or(0)});
+  Expression::Names facts = {{"exit_code", seen.timed_out ? -1.0 : exit.code - exit.signal},
+                             {"walltime_sec", seen.seconds},
+                             {"peak_vram_mib", static_cast<double>(vram)}};
+  auto accepts = [facts = std::move(facts),
+                  condition = compile_condition(pattern.condition)](const auto& groups) {
+    Expression::Names names = facts;
+    for (const auto& [group, text] : groups) names["capture." + group] = text;
+    return condition.holds(names);
+  };
+  return {id_of(pattern), pattern.regex, std::move(accepts)};
+}
+
 class Detector {
  public:
   Detector(const DetectorSettings& settings, const Observations& seen) : settings_(settings), seen_(seen) {}
@@ -100,37 +118,20 @@ class Detector {
     }
   }
 
-  bool condition_holds(const OutputPattern& pattern, const logs::WatchMatch& match) const {
-    if (pattern.condition.empty()) return true;
-    const ExitStatus exit = seen_.first_failed ? seen_.first_failed->status : ExitStatus{};
-    std::int64_t vram = 0;
-    for (const NodeRecord& node : seen_.nodes)
-      vram = std::max({vram, node.vram_before_mib.value_or(0), node.vram_after_mib.value_or(0)});
-    Expression::Names names = {{"exit_code", seen_.timed_out ? -1.0 : exit.code - exit.signal},
-                               {"walltime_sec", seen_.seconds},
-                               {"peak_vram_mib", static_cast<double>(vram)}};
-    for (const auto& [group, text] : match.groups) names["capture." + group] = text;
-    return compile_condition(pattern.condition).holds(names);
-  }
-
   void check_pattern(const OutputPattern& pattern) {
     const std::string id = id_of(pattern);
     if (settings_.is_disabled(id)) return;
-    const logs::WatchMatch* match = nullptr;
-    if (const auto matches = seen_.output.watched.find(id); matches != seen_.output.watched.end()) {
-      const auto found = std::ranges::find_if(
-          matches->second, [&](const auto& each) { return condition_holds(pattern, each); });
-      if (found != matches->second.end()) match = &*found;
-    }
-    if (match == nullptr) {
+    const auto matches = seen_.output.watched.find(id);
+    if (matches == seen_.output.watched.end()) {
       if (pattern.required)
         fire(result_.fired.failures, "meta:missing_pass_signal", "no line matched " + pattern.id);
       return;
     }
-    result_.fired.captured.insert(match->groups.begin(), match->groups.end());
+    const logs::WatchMatch& match = matches->second.front();
+    result_.fired.captured.insert(match.groups.begin(), match.groups.end());
     if (pattern.required || pattern.on_match == OutputPattern::Effect::kInfo) return;
     fire(pattern.on_match == OutputPattern::Effect::kFail ? result_.fired.failures : result_.fired.warnings,
-         id, match->text);
+         id, match.text);
   }
 
   const DetectorSettings& settings_;
@@ -140,10 +141,10 @@ class Detector {
 
 }  // namespace
 
-std::vector<logs::Watch> watches_for(const DetectorSettings& settings) {
+std::vector<logs::Watch> watches_for(const DetectorSettings& settings, const Observations& seen) {
   std::vector<logs::Watch> watches = tier_watches("tier4", settings);
   for (const OutputPattern& pattern : settings.patterns) {
-    if (!settings.is_disabled(id_of(pattern))) watches.push_back({id_of(pattern), pattern.regex});
+    if (!settings.is_disabled(id_of(pattern))) watches.push_back(watch_for(pattern, seen));
   }
   return watches;
 }

@@ -8,9 +8,6 @@
 
 namespace paceline::engine {
 
-/// What the log reader must look for in a trial's output.
-std::vector<logs::Watch> watches_for(const DetectorSettings& settings);
-
 struct Observations {
   fs::path folder;
   std::vector<NodeRecord> nodes;
@@ -21,6 +18,9 @@ struct Observations {
   double seconds = 0;
   logs::LogReport output;
 };
+
+/// What the log reader must look for in a trial's output. `seen` need not have its `output` yet.
+std::vector<logs::Watch> watches_for(const DetectorSettings& settings, const Observations& seen);
 
 struct Detection {
   FiredDetectors fired;

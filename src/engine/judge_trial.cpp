@@ -177,7 +177,7 @@ class TrialJudge {
     }
     seen_.output = logs::read_logs(
         files, {.settings = spec_.logs,
-                .watches = watches_for(spec_.detectors),
+                .watches = watches_for(spec_.detectors, seen_),
                 .first_dead_rank = seen_.first_failed ? seen_.first_failed->rank : std::nullopt});
     outcome_.metrics = seen_.output.metrics;
     for (const logs::Remark& remark : seen_.output.remarks) {

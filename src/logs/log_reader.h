@@ -25,6 +25,8 @@ struct LogFile {
 struct Watch {
   std::string id;
   std::string pattern;
+  /// When set, a line counts only if this holds for its named groups.
+  std::function<bool(const std::map<std::string, std::string>&)> accepts;
 };
 inline constexpr std::size_t kMaxWatchMatches = 8;
 

@@ -31,6 +31,8 @@ class WatchReader : public LineReader {
       if (!found) continue;
       found->groups.erase("");
       for (auto& [name, group] : found->groups) group = shortened(group, kLongestGroup);
+      const auto& accepts = job_.options().watches[index].accepts;
+      if (accepts && !accepts(found->groups)) continue;
       matches_[index].push_back(
           {job_.file(), line.number, excerpt(text, found->begin), std::move(found->groups)});
     }
