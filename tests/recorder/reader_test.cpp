@@ -58,7 +58,8 @@ TEST(TraceSettings, AreReadAndWrittenBack) {
   EXPECT_EQ(settings_from("trace: false"), std::nullopt);
   EXPECT_EQ(settings_from("trace: true"), TraceSettings());
   EXPECT_EQ(to_value(TraceSettings()), Value(true));
-  const TraceSettings all = {true, 1536 * 1024, 99, true, {NcclEvents::kProxy, NcclEvents::kSteps}, false};
+  const TraceSettings all = {
+      true, std::int64_t{1536} * 1024, 99, true, {NcclEvents::kProxy, NcclEvents::kSteps}, false};
   EXPECT_EQ(settings_from("trace: {full: true, ring_size: 1.5 MB, sample_hz: 99, tracer_frames: true, "
                           "nccl_events: [steps, proxy], telemetry: false}"),
             all);

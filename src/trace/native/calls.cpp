@@ -15,7 +15,7 @@ constexpr std::uint8_t kNcclInProgress = 7;
 
 bool has_failed(const Record& record) {
   return record.result != 0 &&
-         !(info_of(record.function).library == Library::kNccl && record.result == kNcclInProgress);
+         (info_of(record.function).library != Library::kNccl || record.result != kNcclInProgress);
 }
 
 bool is_wait(const Record& record) {
@@ -119,7 +119,8 @@ void CallReader::follow_group(const Record& record, std::optional<Place> place) 
   if (place && group_depth_ > 0) group_.push_back(*place);
   const bool ends =
       record.function == Function::k_ncclGroupEnd || record.function == Function::k_ncclGroupSimulateEnd;
-  if (!ends || group_depth_ == 0 || --group_depth_ > 0) return;
+  if (!ends || group_depth_ == 0) return;
+  if (--group_depth_ > 0) return;
   for (const Place member : std::exchange(group_, {})) {
     Operation& operation = operation_at(member);
     if (operation.timing == Timing::kBlocking)

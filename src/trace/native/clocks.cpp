@@ -76,7 +76,7 @@ std::optional<double> nanoseconds_per_device_tick(const recorder::CommunicatorEn
   const double host =
       difference(entry.device_latest.ticks, entry.device_first.ticks) * clock.nanoseconds_per_tick();
   const double measured = host / difference(entry.device_latest.device, entry.device_first.device);
-  if (host < 10 * kMillisecond || !(measured > 0.01 && measured < 1e4)) return std::nullopt;
+  if (host < 10 * kMillisecond || measured < 0.01 || measured > 1e4) return std::nullopt;
   // The host hears of each end a little late, so a known rate is better than the one that was measured.
   for (const double known : {1.0, 10.0, 40.0}) {
     if (std::abs(measured / known - 1) < (host < kSecond ? 0.4 : 0.1)) return known;

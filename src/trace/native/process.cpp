@@ -29,7 +29,7 @@ std::optional<OperationKind> kind_of(Role role, std::uint8_t flags) {
 }
 
 std::string display_name(const CommunicatorEntry& entry, std::string_view given) {
-  const std::string text = printable(given);
+  std::string text = printable(given);
   if (!text.empty() && (entry.library == Library::kDeclared || text.starts_with("MPI_COMM_"))) return text;
   const std::string tag = fmt::format("{:06x}", entry.identity >> 40);
   if (entry.library == Library::kNcclDevice) {

@@ -130,7 +130,8 @@ int ncclCommDestroy(ncclComm_t comm) {
 }
 
 int ncclCommGetAsyncError(ncclComm_t comm, int* state) {
-  if (comm->polls_left > 0 && --comm->polls_left == 0) connect(comm);
+  if (comm->polls_left == 1) connect(comm);
+  if (comm->polls_left > 0) --comm->polls_left;
   *state = comm->polls_left > 0 ? kInProgress : 0;
   return 0;
 }

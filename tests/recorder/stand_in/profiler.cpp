@@ -228,7 +228,7 @@ void Profiler::run_kernels(void* operation, bool stalls) {
     const KernelCh fields = {channel, (begin + channel * std::uint64_t{100'000}) / tick};
     handles[channel] = start(kKernelCh, operation, &fields, version_ == 3 ? 1 : sizeof(fields));
   }
-  while (stalls) pause();
+  if (stalls) std::this_thread::sleep_for(std::chrono::hours(1));
   usleep(3000);
   const auto end = [&](int channel, std::uint64_t time) {
     std::uint64_t timer = time / tick;
