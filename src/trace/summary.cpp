@@ -106,49 +106,6 @@ double bus_factor(OperationKind kind, int members) {
   return counts_one_share(kind) ? others : 1;
 }
 
-/// The bytes in a rank's input and output buffers, where they follow from the operation.
-std::optional<std::pair<std::uint64_t, std::uint64_t>> traffic_of(const EventTable& table, int rank,
-                                                                  const Operation& operation) {
-  using enum OperationKind;
-  const Call& call = table.call_of(operation);
-  if (call.kind == kBarrier || call.kind == kSetup || call.kind == kFinalize || call.kind == kProbe) {
-    return {{0, 0}};
-  }
-  const Communicator& communicator = table.communicators[operation.communicator];
-  const std::uint64_t one = operation.bytes;
-  const std::uint64_t all = one * communicator.members.size();
-  const int root = communicator.rank_at(operation.peer);
-  if (one == kUnknownBytes || call.uneven || (counts_one_share(call.kind) && communicator.members.empty()) ||
-      (has_root(call.kind) && root == kNoRank)) {
-    return std::nullopt;
-  }
-  const std::uint64_t at_root = root == rank ? 1 : 0;
-  switch (call.kind) {
-    case kAllGather:
-      return {{one, all}};
-    case kReduceScatter:
-      return {{all, one}};
-    case kAllToAll:
-      return {{all, all}};
-    case kBroadcast:
-      return {{one * at_root, one * (1 - at_root)}};
-    case kReduce:
-      return {{one, one * at_root}};
-    case kGather:
-      return {{one, all * at_root}};
-    case kScatter:
-      return {{all * at_root, one}};
-    case kSend:
-      return {{one, 0}};
-    case kReceive:
-      return {{0, one}};
-    case kOtherCollective:
-      return std::nullopt;
-    default:
-      return {{one, one}};
-  }
-}
-
 void count_calls(const EventTable& table, int number, const Rank& rank, Tally& tally) {
   for (const Total& total : rank.totals) {
     Sums& sums = tally.of(total.call, total.timing, total.members, total.least_bytes, total.most_bytes);
@@ -162,9 +119,9 @@ void count_calls(const EventTable& table, int number, const Rank& rank, Tally& t
   for (const Operation& operation : rank.operations) {
     Sums& sums = tally.of(operation);
     ++sums.calls;
-    if (const auto traffic = traffic_of(table, number, operation)) {
-      sums.sent += traffic->first;
-      sums.received += traffic->second;
+    if (const Traffic traffic = traffic_of(table, number, operation); traffic.sent && traffic.received) {
+      sums.sent += *traffic.sent;
+      sums.received += *traffic.received;
     } else {
       sums.traffic_is_known = false;
     }

@@ -72,8 +72,12 @@ void add_byte_counters(int number, Rank& rank, const EventTable& table) {
   std::vector<CounterSample> sent;
   std::vector<CounterSample> received;
   Nanoseconds start = kLatestTime;
+  // The tracer has each NCCL operation twice, as a call and as the GPU's work.
+  const auto is_call = [](const Operation& operation) { return operation.timing == Timing::kEnqueue; };
+  const bool has_both = table.source == Source::kNative && std::ranges::any_of(rank.operations, is_call);
   for (const Operation& operation : rank.operations) {
     if (operation.state == State::kUnfinished || operation.state == State::kFailed) continue;
+    if (has_both && operation.timing == Timing::kDevice) continue;
     start = std::min(start, operation.begin);
     const Nanoseconds time = std::max(operation.begin, operation.end);
     const Traffic traffic = traffic_of(table, number, operation);
