@@ -12,7 +12,9 @@
 #include "engine/planners/planner.h"
 #include "engine/verdicts/notes.h"
 #include "launch/agent/gpus.h"
+#include "launch/images.h"
 #include "launch/make_job.h"
+#include "launch/needs.h"
 #include "report/progress.h"
 #include "report/views.h"
 
@@ -33,7 +35,8 @@ std::string shape_text(const JobSpec& spec) {
   const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
   if (ranks.count > 0)
     return std::to_string(ranks.count * (ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes)) + nodes;
-  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks;
+  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks ||
+                              spec.launcher.kind != LauncherSettings::Kind::kDirect;
   return (ranks.rule == Ranks::Rule::kPerGpu || is_distributed ? "auto" : std::to_string(spec.nodes)) + nodes;
 }
 
@@ -57,6 +60,8 @@ void prepare(Experiment& experiment) {
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
   }
   fetch_secrets(experiment);
+  launch::check_needs(experiment);
+  launch::build_images(experiment, {});
 }
 
 void fit_to_launcher(const launch::OuterLaunch& outer, Experiment& experiment) {
@@ -135,6 +140,14 @@ Option mitigations_file_option() {
 std::vector<fs::path> mitigations_files(const Arguments& arguments) {
   const std::vector<std::string> names = arguments.values("--mitigations-file");
   return {names.begin(), names.end()};
+}
+
+std::optional<Container::Runtime> chosen_runtime(const Arguments& arguments) {
+  const auto name = arguments.value("--runtime");
+  if (!name) return std::nullopt;
+  const auto found = std::ranges::find(runtime_names(), *name);
+  if (found == runtime_names().end()) throw InputError("--runtime is one of " + join(runtime_names(), ", "));
+  return static_cast<Container::Runtime>(found - runtime_names().begin());
 }
 
 std::vector<std::string> comma_items(const std::vector<std::string>& values) {

@@ -13,7 +13,8 @@
 // What the commands that run an experiment share.
 namespace paceline::cli {
 
-/// Checks every case, and moves secrets out of the experiment's text. Throws InputError.
+/// Checks every case, moves secrets out of the experiment's text and builds its Dockerfiles. Throws
+/// InputError, or RunError when this machine lacks something.
 void prepare(Experiment& experiment);
 
 /// Gives every case the outer launcher's ranks. Throws InputError for a case that cannot run so.
@@ -39,6 +40,9 @@ std::string describe_plan(const Experiment& experiment);
 
 Option mitigations_file_option();
 std::vector<fs::path> mitigations_files(const Arguments& arguments);
+
+/// From --runtime.
+std::optional<Container::Runtime> chosen_runtime(const Arguments& arguments);
 
 /// The items of options that repeat and take comma lists.
 std::vector<std::string> comma_items(const std::vector<std::string>& values);

@@ -9,6 +9,7 @@
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "launch/make_job.h"
+#include "launch/manifest.h"
 
 namespace paceline::cli {
 namespace {
@@ -20,7 +21,8 @@ Experiment from_file(const std::string& file, const std::vector<std::string>& co
   if (!aorta::is_recipe(document)) {
     // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
     document = parse_document(text, file, RepeatedKeys::kRefuse);
-    return read_experiment(Field(document, file), registry, {command.begin(), command.end()});
+    return read_experiment(launch::experiment_in(Field(document, file)), registry,
+                           {command.begin(), command.end()});
   }
   aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
   Experiment experiment = aorta::to_experiment(recipe, registry, command);
@@ -58,6 +60,7 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
   for (Case& each : experiment.cases) {
     if (const auto ranks = arguments.integer("--ranks", 1, kMaxRanks))
       each.job.ranks = {Ranks::Rule::kTotal, static_cast<int>(*ranks)};
+    if (const auto runtime = chosen_runtime(arguments)) each.job.container.runtime = *runtime;
     if (const auto timeout = arguments.duration("--timeout")) each.job.timeout = timeout;
     if (const auto timeout = arguments.duration("--hang-timeout")) each.job.hang_timeout = timeout;
     if (!each.job.trace && (arguments.has("--trace") || arguments.has("--hang-timeout")))
@@ -111,7 +114,7 @@ int run(const Arguments& arguments) {
 Command run_command() {
   return {.name = "run",
           .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
-          .options = {{"FILE", "", "An experiment.yaml or an aorta recipe"},
+          .options = {{"FILE", "", "An experiment.yaml, a manifest or an aorta recipe"},
                       {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
                       {"--ranks", "N", "Ranks in all"},
                       {"--trials", "N|auto", "Trials of each case; auto runs as many as the verdicts need"},
@@ -123,6 +126,7 @@ Command run_command() {
                       {"--trace", "", "Record collectives, and diagnose trials that go wrong"},
                       {"--hang-timeout", "TIME",
                        "Stop a trial whose ranks wait without progress; implies --trace"},
+                      {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
                       {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
                       {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
           .takes_command = true,

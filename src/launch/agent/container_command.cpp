@@ -178,6 +178,11 @@ bool is_rootless(const ContainerRuntime& runtime) {
 
 }  // namespace
 
+std::string without_tag(const std::string& image) {
+  const auto slash = image.rfind('/');
+  return image.substr(0, image.find_first_of(":@", slash == std::string::npos ? 0 : slash));
+}
+
 bool is_image_file(const std::string& image) {
   return image.starts_with('/') || image.starts_with('.') || image.ends_with(".sif") ||
          image.ends_with(".sqsh");

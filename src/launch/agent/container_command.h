@@ -25,6 +25,8 @@ ContainerRuntime find_runtime(Container::Runtime wanted);
 
 /// Whether it is the path of an image for Apptainer or Enroot.
 bool is_image_file(const std::string& image);
+/// "host:5000/a/b" from "host:5000/a/b:tag" or "host:5000/a/b@DIGEST".
+std::string without_tag(const std::string& image);
 
 /// What of a node decides the command. Tests describe other nodes with it.
 struct ContainerHost {

@@ -14,14 +14,27 @@ void set_variables(const Job& job, const Variables& list, Environment& variables
   }
 }
 
+bool is_script(const std::vector<Text>& words) {
+  return words.size() > 2 && words[0] == "bash" && words[1] == "-c";
+}
+
+std::string search_path_of(const Environment& variables) {
+  const auto path = variables.find("PATH");
+  return path == variables.end() ? "/usr/bin:/bin" : path->second;
+}
+
 void add_words(const Job& job, const std::vector<Text>& words, SpawnRequest& request) {
+  const std::size_t first = request.arguments.size();
   for (const Text& word : words)
     request.arguments.push_back(resolve(word, request.environment, {}, job.directory));
+  // Small images have no bash, and most one-line scripts do not need it.
+  if (is_script(words) && !find_program("bash", search_path_of(request.environment)))
+    request.arguments[first] = "/bin/sh";
 }
 
 /// A path or an expansion is not looked for: starting it will tell.
 bool has_program(const std::vector<Text>& command, const std::string& search_path) {
-  return command.empty() || command[0].kind != Text::Kind::kLiteral ||
+  return command.empty() || is_script(command) || command[0].kind != Text::Kind::kLiteral ||
          find_program(command[0].text, search_path);
 }
 
@@ -31,9 +44,7 @@ void add_tool(const Job& job, const Tool& tool, const std::string& owner, SpawnR
   make_directories(folder);
   variables[kProfileDirVariable] = folder;
   set_variables(job, tool.env, variables);
-  const auto path = variables.find("PATH");
-  const std::vector<Text>* command =
-      usable_command(tool, path == variables.end() ? "/usr/bin:/bin" : path->second);
+  const std::vector<Text>* command = usable_command(tool, search_path_of(variables));
   if (command == nullptr) {
     throw RunError(missing_tool_message(tool) + ", which is not on the PATH " +
                    (job.container ? "in the image " + job.container->image : "of " + host_name()));

@@ -31,12 +31,11 @@ Words usual_command(Kind kind, int nodes) {
             master,
             port};
   }
-  if (kind == Kind::kDeepSpeed) {
-    Words words = {"deepspeed", on_node("--hostfile=${PACELINE_HOSTFILE}"), master, port};
-    // Each node has an agent, so none needs to reach the others.
-    if (nodes > 1) words.insert(words.end(), {"--no_ssh", node});
-    return words;
-  }
+  // Given a host file, DeepSpeed tries ssh even for one node.
+  if (kind == Kind::kDeepSpeed && nodes == 1)
+    return {"deepspeed", on_node("--num_gpus=${NPROC_PER_NODE}"), port};
+  if (kind == Kind::kDeepSpeed)
+    return {"deepspeed", on_node("--hostfile=${PACELINE_HOSTFILE}"), master, port, "--no_ssh", node};
   // Open MPI and Hydra both take these.
   if (kind == Kind::kMpirun)
     return {"mpirun", "-n", on_node("${PACELINE_RANKS}"), "-host", on_node("${PACELINE_SLOTS}")};

@@ -7,12 +7,14 @@
 namespace paceline::launch {
 namespace {
 
-/// Enroot wants REGISTRY#NAME where Docker has REGISTRY/NAME.
+/// Enroot wants REGISTRY#NAME where Docker has REGISTRY/NAME, and takes a digest in the place of the tag.
 std::string enroot_image(const Job& job) {
   std::string image = job.container->image;
   if (image.find("://") != std::string::npos) return image;
   if (is_image_file(image)) return (fs::path(job.directory) / image).lexically_normal();
   if (image.find('#') != std::string::npos) return image;
+  if (const auto at = image.find('@'); at != std::string::npos)
+    image = without_tag(image) + ":" + image.substr(at + 1);
   const auto slash = image.find('/');
   if (slash == std::string::npos) return image;
   const std::string first = image.substr(0, slash);

@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "experiment/profilers.h"
+#include "launch/agent/requests.h"
+#include "launch/offers.h"
+
+namespace paceline::cli {
+namespace {
+
+using launch::Offer;
+
+constexpr int kFormat = 1;
+
+Offer tool_offer(const Tool& tool) {
+  const std::vector<Text>* usable = launch::usable_command(tool, environment_variable("PATH").value_or(""));
+  std::vector<std::string> words;
+  for (const auto& [name, value] : tool.env) words.push_back(name + "=" + typed_form(value));
+  words.push_back(typed_form(usable != nullptr ? *usable : tool.command));
+  words.push_back(typed_form(tool.service));
+  return {"tools", tool.name, usable != nullptr,
+          is_tracer(tool) ? "Paceline's tracer" : std::string(trim(join(words, " ")))};
+}
+
+void print_json(const std::vector<Offer>& offers) {
+  Value checks = Value::list();
+  for (const auto& [group, name, available, detail] : offers)
+    checks.push(Value::map({{"group", group}, {"name", name}, {"available", available}, {"detail", detail}}));
+  fmt::print("{}",
+             to_pretty_json(Value::map({{"format", kFormat}, {"host", host_name()}, {"checks", checks}})));
+}
+
+void print_table(const std::vector<Offer>& offers) {
+  Table table({"Group", "Name", "Here", "Detail"});
+  std::string last_group;
+  for (const auto& [group, name, available, detail] : offers) {
+    table.add_row({group == last_group ? "" : group, name, available ? "yes" : "no", detail});
+    last_group = group;
+  }
+  fmt::print("{}", table.to_text());
+}
+
+int doctor(const Arguments& arguments) {
+  std::vector<Offer> offers;
+  if (arguments.has("--tools")) {
+    for (const auto& preset : profiler_presets()) offers.push_back(tool_offer(preset.second));
+  } else {
+    offers = launch::survey_machine();
+  }
+  (arguments.has("--json") ? print_json : print_table)(offers);
+  const bool is_broken = offers.front().group == "paceline" && !offers.front().available;
+  return is_broken ? kExitCouldNotRun : kExitGood;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {.name = "doctor",
+          .summary = "Say what this machine offers and lacks",
+          .options = {{"--tools", "", "List the profiler presets, with their commands"},
+                      {"--json", "", "Print JSON"}},
+          .run = doctor};
+}
+
+}  // namespace paceline::cli

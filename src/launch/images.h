@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "experiment/experiment.h"
+
+// From Dockerfiles and tags to images that cannot change under an experiment. The runtime's output goes to
+// standard error. These functions throw InputError for a missing file and RunError for a failed command.
+namespace paceline::launch {
+
+struct BuildOptions {
+  /// HOST[/PATH], below which images are pushed. Nothing is pushed when it is empty.
+  std::string registry;
+  /// kAuto leaves it to each case.
+  Container::Runtime runtime = Container::Runtime::kAuto;
+  bool use_cache = true;
+};
+
+struct PinnedImage {
+  /// The Dockerfile's path, or the image as the experiment named it.
+  std::string source;
+  /// What the cases now run: REPOSITORY@DIGEST, or `id` for an image that is in no registry.
+  std::string reference;
+  std::string id;
+  /// Empty for an image that is in no registry.
+  std::string digest;
+  std::vector<std::string> cases;
+};
+
+/// Builds each case's Dockerfile, once for all that share it, and puts the image in its place.
+std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options);
+
+/// The same, and also puts digests in the place of tags.
+std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options);
+
+}  // namespace paceline::launch

@@ -1,0 +1,147 @@
+#include "launch/offers.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "base/errors.h"
+#include "base/process.h"
+#include "base/shared_library.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "launch/agent/gpus.h"
+#include "launch/agent/system_files.h"
+#include "launch/kit.h"
+
+namespace paceline::launch {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::optional<fs::path> on_path(const std::string& program) {
+  return find_program(program, environment_variable("PATH").value_or("/usr/bin:/bin"));
+}
+
+/// Available when one of `programs` is.
+Offer program_offer(const char* group, const char* name, const Words& programs, const std::string& use) {
+  for (const std::string& program : programs) {
+    if (const auto path = on_path(program)) return {group, name, true, *path};
+  }
+  return {group, name, false, "no " + join(programs, " or ") + " on the PATH; for " + use};
+}
+
+/// A client is no use without its daemon, or the right to talk to that.
+Offer runtime_offer(const char* name, const char* version_field) {
+  constexpr double kPatienceSeconds = 20;
+  Offer offer = program_offer("containers", name, {name}, "`image:` and `paceline build`");
+  if (!offer.available) return offer;
+  const Captured answer =
+      run_captured({.arguments = {offer.detail, "info", "--format", version_field}}, kPatienceSeconds);
+  offer.available = answer.status.ok() && !trim(answer.out).empty();
+  const std::string said(trim(split(trim(offer.available ? answer.out : answer.err), '\n').front()));
+  offer.detail = offer.available
+                     ? "version " + said
+                     : "installed, but it fails: " + (answer.timed_out ? "no answer" : shortened(said, 160));
+  return offer;
+}
+
+Offer library_offer(const char* name, const Words& files, const char* use) {
+  try {
+    return {"libraries", name, true, SharedLibrary(files).name()};
+  } catch (const RunError&) {
+    return {"libraries", name, false, std::string("not on the library path; for ") + use};
+  }
+}
+
+Offer kit_offer() {
+  try {
+    return {"paceline", "kit", true, kit_folder()};
+  } catch (const std::exception& error) {
+    return {"paceline", "kit", false, error.what()};
+  }
+}
+
+Offer gpu_offer() {
+  const Gpus gpus = find_gpus(current_environment());
+  if (gpus.vendor.empty())
+    return {"hardware", "gpus", false, "no AMD or NVIDIA device; race runs on the CPU"};
+  const std::set<std::string> models(gpus.models.begin(), gpus.models.end());
+  const std::string found = gpus.vendor + " " + join({models.begin(), models.end()}, ", ");
+  if (gpus.vendor == "amd" && access("/dev/kfd", R_OK | W_OK) != 0)
+    return {"hardware", "gpus", false,
+            found + ", but you may not open /dev/kfd; join the group that owns it"};
+  return {"hardware", "gpus", gpus.count > 0, std::to_string(gpus.count) + " usable: " + found};
+}
+
+Offer rdma_offer() {
+  Words active;
+  const std::vector<fs::path> cards = folder_entries("/sys/class/infiniband");
+  for (const fs::path& card : cards) {
+    if (read_system_file(card / "ports/1/state").find("ACTIVE") != std::string::npos)
+      active.push_back(card.filename());
+  }
+  if (!active.empty()) return {"hardware", "rdma", true, join(active, ", ")};
+  return {"hardware", "rdma", false,
+          cards.empty() ? "no InfiniBand or RoCE device" : "no device has an active port"};
+}
+
+Offer locked_memory_offer() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY) return {"hardware", "locked memory", true, "unlimited"};
+  return {"hardware", "locked memory", false,
+          "limited to " + format_bytes(static_cast<double>(limit.rlim_cur)) +
+              "; RDMA needs `ulimit -l unlimited`"};
+}
+
+Offer shared_memory_offer() {
+  constexpr std::uintmax_t kEnough = 1024 * kMebibyte;
+  std::error_code absent;
+  const std::uintmax_t free = fs::space("/dev/shm", absent).available;
+  if (absent) return {"hardware", "shared memory", false, "there is no /dev/shm"};
+  return {"hardware", "shared memory", free >= kEnough,
+          format_bytes(static_cast<double>(free)) + " free in /dev/shm" +
+              (free >= kEnough ? "" : "; NCCL and data loaders may need more")};
+}
+
+Offer perf_offer() {
+  Offer offer = program_offer("profilers", "perf", {"perf"}, "`tools: [perf]`");
+  const auto level = parse_integer(trim(read_system_file("/proc/sys/kernel/perf_event_paranoid")));
+  if (offer.available && geteuid() != 0 && level > 2)
+    return {offer.group, offer.name, false, "installed, but kernel.perf_event_paranoid is above 2"};
+  return offer;
+}
+
+}  // namespace
+
+std::vector<Offer> survey_machine() {
+  return {kit_offer(),
+          gpu_offer(),
+          rdma_offer(),
+          locked_memory_offer(),
+          shared_memory_offer(),
+          runtime_offer("docker", "{{.ServerVersion}}"),
+          runtime_offer("podman", "{{.Version.Version}}"),
+          program_offer("containers", "apptainer", {"apptainer", "singularity"}, "`runtime: apptainer`"),
+          program_offer("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
+          program_offer("targets", "slurm", {"sbatch"}, "`target: slurm`"),
+          program_offer("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
+          program_offer("targets", "ssh", {"ssh"}, "`target: ssh`"),
+          program_offer("launchers", "torchrun", {"torchrun"}, "torchrun, megatron-lm and torchtitan"),
+          program_offer("launchers", "mpirun", {"mpirun"}, "`launcher: mpirun`"),
+          program_offer("launchers", "srun", {"srun"}, "`launcher: srun`"),
+          program_offer("launchers", "deepspeed", {"deepspeed"}, "`launcher: deepspeed`"),
+          program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
+          program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"),
+          perf_offer(),
+          library_offer("nccl", {"libnccl.so.2"}, "race on NVIDIA GPUs"),
+          library_offer("rccl", {"librccl.so.1", "/opt/rocm/lib/librccl.so.1"}, "race on AMD GPUs"),
+          library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
+          library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
+          library_offer("amd-smi", {"libamd_smi.so", "/opt/rocm/lib/libamd_smi.so", "librocm_smi64.so"},
+                        "power and memory of AMD GPUs")};
+}
+
+}  // namespace paceline::launch
