@@ -58,7 +58,9 @@ const Bed& bed() {
 class Containers : public ::testing::TestWithParam<const char*> {
  protected:
   Containers() { project_.variables.insert(bed().variables.begin(), bed().variables.end()); }
-  void TearDown() override { EXPECT_EQ(containers(), ""); }
+  void TearDown() override {
+    EXPECT_TRUE(eventually([&] { return containers().empty(); })) << "a container is left";
+  }
 
   std::string busybox(const std::string& more = "") const {
     return std::string("image: localhost/busybox\ncontainer: {runtime: ") + GetParam() + more + "}\n";

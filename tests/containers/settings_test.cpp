@@ -180,7 +180,7 @@ TEST_F(ContainerCommands, GrantNothingOnAPlainNode) {
   host_.variables = {{"HF_TOKEN", "private"}, {"USER", "ada"}};
   EXPECT_EQ(
       command(Runtime::kDocker, "container: {shm_size: 1g, mounts: ['/data:/d:ro']}"),
-      "docker run --rm --interactive --name=paceline-ab-7-node1 --label=paceline.job=ab-7-2 --pull=missing "
+      "docker run --rm --interactive --name=paceline-ab-7-2-node1 --label=paceline.job=ab-7-2 --pull=missing "
       "--user=1000:100 --entrypoint=/.paceline/kit/paceline-agent --network=host --shm-size=1g "
       "--security-opt=no-new-privileges --mount type=bind,source=/data,destination=/d,ro "
       "--mount type=bind,source=/kit,destination=/.paceline/kit,ro "

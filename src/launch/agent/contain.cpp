@@ -33,6 +33,14 @@ void remove_container(const std::string& runtime, const std::string& name) {
   run_captured({.arguments = {runtime, "rm", "--force", "--volumes", name}}, kPatienceSeconds);
 }
 
+/// For when its sweeper was killed too.
+void remove_earlier_attempt(const std::string& runtime, const std::string& job_id, int node) {
+  const std::size_t start = job_id.rfind('-') + 1;
+  const std::int64_t attempt = parse_integer(job_id.substr(start)).value_or(1);
+  if (attempt > 1)
+    remove_container(runtime, container_name(job_id.substr(0, start) + std::to_string(attempt - 1), node));
+}
+
 class Sweeper {
  public:
   Sweeper(const std::string& runtime, const std::string& name) {
@@ -62,7 +70,11 @@ class Sweeper {
 };
 
 std::string handover(const Job& job, const Placement& placement, const Environment& variables) {
-  const auto map_of = [](const Environment& entries) { return files_value(entries); };
+  const auto map_of = [](const Environment& entries) {
+    Value map = Value::map();
+    for (const auto& [name, value] : entries) map.set(name, value);
+    return map;
+  };
   return to_json(Value::map({{"job", to_value(job)},
                              {"secrets", map_of(job.secrets)},
                              {"variables", map_of(variables)},
@@ -167,10 +179,10 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
       throw RunError("there is no " + mount.source + " to mount on " + host_name());
   }
   const ContainerCommand command = container_command(job, placement, host);
-  const std::string name = container_name(job, placement.node);
+  const std::string name = container_name(job.id, placement.node);
   std::optional<Sweeper> sweeper;
   if (host.runtime.kind != Container::Runtime::kApptainer) {
-    if (!job.id.ends_with("-1")) remove_container(host.runtime.program, name);
+    remove_earlier_attempt(host.runtime.program, job.id, placement.node);
     sweeper.emplace(host.runtime.program, name);
   }
 

@@ -114,7 +114,7 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
   Words words = {"run",
                  "--rm",
                  "--interactive",
-                 "--name=" + container_name(job, node),
+                 "--name=" + container_name(job.id, node),
                  "--label=paceline.job=" + job.id,
                  "--pull=" + pull_names()[static_cast<std::size_t>(container.pull)],
                  "--user=" + (runs_as_root(container, host)
@@ -246,8 +246,8 @@ ContainerCommand container_command(const Job& job, const Placement& placement, c
   return command;
 }
 
-std::string container_name(const Job& job, int node) {
-  return "paceline-" + job.id.substr(0, job.id.rfind('-')) + "-node" + std::to_string(node);
+std::string container_name(const std::string& job_id, int node) {
+  return "paceline-" + job_id + "-node" + std::to_string(node);
 }
 
 std::vector<Mount> job_mounts(const Job& job) {

@@ -47,8 +47,7 @@ struct ContainerCommand {
 };
 ContainerCommand container_command(const Job& job, const Placement& placement, const ContainerHost& host);
 
-/// The same for every attempt at a trial, so that a later one can clear away an earlier one's.
-std::string container_name(const Job& job, int node);
+std::string container_name(const std::string& job_id, int node);
 
 /// The user's mounts with absolute sources, after the job's directory where that is mounted.
 std::vector<Mount> job_mounts(const Job& job);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "base/errors.h"
 #include "base/json.h"
@@ -259,9 +260,14 @@ class NodeRun {
       if (is_secret_name(name)) values.push_back(value);
     }
     for (const auto& secret : job_.secrets) values.push_back(secret.second);
-    for (const ProcessRecord& process : record_.processes) {
-      for (const char* suffix : {".out", ".err"})
-        mask_in_file(placement_.folder / (process.output + suffix), values);
+    std::set<std::string> outputs;
+    for (const ProcessRecord& process : record_.processes) outputs.insert(process.output);
+    // Such a launcher's ranks may outlast the agents of their own nodes.
+    if (leading_step().scope == Scope::kOnce && placement_.node == 0) {
+      for (int rank = 0; rank < record_.world_size; ++rank) outputs.insert(output_name(job_.main, 0, rank));
+    }
+    for (const std::string& output : outputs) {
+      for (const char* suffix : {".out", ".err"}) mask_in_file(placement_.folder / (output + suffix), values);
     }
   }
 
