@@ -1,12 +1,13 @@
 # What `tools:` can name. docs/containers.md explains the keys.
 format: 1
 tools:
+  # Docker 20 and Podman 4 filter out perf's system call unless the container has SYS_ADMIN; PERFMON is too new.
   perf:
     cmd: [perf, record, -g, -F, "999", -o, {expand: "${PACELINE_PROFILE_DIR}/perf.data"}, --]
-    capabilities: [PERFMON]
+    capabilities: [SYS_ADMIN]
   perf_stat:
     cmd: [perf, stat, -o, {expand: "${PACELINE_PROFILE_DIR}/perf-stat.txt"}, --]
-    capabilities: [PERFMON]
+    capabilities: [SYS_ADMIN]
 
   nsys:
     cmd: [nsys, profile, "--trace=cuda,nvtx,osrt,cublas", --sample=none, --force-overwrite=true,

@@ -46,11 +46,13 @@ class Engine {
   Runtime kind() const { return runtime_.kind; }
 
   /// `what` completes "cannot ...".
-  void run(Words words, const std::string& what, Environment variables = {}) const {
+  void run(Words words, const std::string& what, Environment variables = {},
+           const fs::path& directory = {}) const {
     words.insert(words.begin(), runtime_.program);
     const Descriptor no_input = open_to_read("/dev/null");
     const ExitStatus status = wait_for(spawn({.arguments = std::move(words),
                                               .environment = std::move(variables),
+                                              .directory = directory,
                                               .input = no_input.get(),
                                               .output = STDERR_FILENO,
                                               .dies_with_parent = true}));
@@ -59,22 +61,20 @@ class Engine {
 
   /// Null when the image is not here.
   Value inspect(const std::string& image) const {
-    constexpr double kPatienceSeconds = 120;
-    const Captured answer =
-        run_captured({.arguments = {runtime_.program, "image", "inspect", image}}, kPatienceSeconds);
+    const Captured answer = ask({"image", "inspect", image});
     return answer.status.ok() ? parse_json(answer.out, runtime_.program + " image inspect")[0] : Value();
   }
 
   /// The digest under which a registry has the image, or nothing.
-  static std::string digest_in(const std::string& repository, const Value& description) {
-    // Podman gives local images digests too, and spells out Docker Hub's short names.
-    if (repository.starts_with("localhost/")) return "";
+  std::string digest_in(const std::string& repository, const Value& description) const {
     for (const Value& item : description["RepoDigests"].items()) {
       const std::string reference = item.text();
       const std::string name = without_tag(reference);
+      // The runtimes spell Docker Hub's names in short or in full.
       const bool matches =
           name.ends_with("/" + repository) || repository.ends_with("/" + name) || name == repository;
-      if (matches && !name.starts_with("localhost/")) return reference.substr(name.size() + 1);
+      if (matches && !name.starts_with("localhost/") && is_in_registry(reference))
+        return reference.substr(name.size() + 1);
     }
     return "";
   }
@@ -94,6 +94,17 @@ class Engine {
   }
 
  private:
+  /// Podman also lists the digests of its own copies, which no registry knows.
+  bool is_in_registry(const std::string& reference) const {
+    return kind() != Runtime::kPodman || ask({"pull", "--quiet", reference}).status.ok();
+  }
+
+  Captured ask(Words words) const {
+    constexpr double kPatienceSeconds = 300;
+    words.insert(words.begin(), runtime_.program);
+    return run_captured({.arguments = std::move(words)}, kPatienceSeconds);
+  }
+
   ContainerRuntime runtime_;
 };
 
@@ -155,7 +166,10 @@ class Pinner {
   /// Returns the image's id.
   std::string build(const Engine& engine, const ImageBuild& recipe) const {
     const ScratchFolder scratch(fs::temp_directory_path() / "paceline-build-");
-    Words words = {"build", "--force-rm", "--iidfile", scratch.path() / "id", "--file", recipe.path};
+    // From its own folder, because Podman splits this path at commas.
+    const fs::path path = recipe.path;
+    Words words = {
+        "build", "--force-rm", "--iidfile", scratch.path() / "id", "--file", "./" + path.filename().string()};
     Environment variables;
     if (!options_.use_cache) words.emplace_back("--no-cache");
     if (!recipe.stage.empty()) words.push_back("--target=" + recipe.stage);
@@ -169,7 +183,7 @@ class Pinner {
       }
     }
     words.push_back(recipe.context);
-    engine.run(words, "build " + recipe.path, variables);
+    engine.run(words, "build " + recipe.path, variables, path.parent_path());
     return std::string(trim(read_file(scratch.path() / "id")));
   }
 
@@ -188,7 +202,7 @@ class Pinner {
     PinnedImage pinned{.source = spec.dockerfile ? spec.dockerfile->path : image, .id = "sha256:" + hex};
 
     std::string repository = without_tag(image);
-    if (!spec.dockerfile) pinned.digest = Engine::digest_in(repository, description);
+    if (!spec.dockerfile) pinned.digest = engine.digest_in(repository, description);
     if (image.find('@') != std::string::npos) pinned.digest = image.substr(image.find('@') + 1);
     const std::string name =
         repository_name(spec.dockerfile ? experiment_.name : fs::path(repository).filename().string());

@@ -215,6 +215,7 @@ TEST_P(Containers, AFailedBuildWritesNoManifestAndATagIsPinned) {
   const std::string name = registry() + "/from-" + GetParam();
   engine({"tag", "localhost/busybox", name + ":1"});
   engine({"push", name + ":1"});
+  engine({"rmi", name + ":1"});
   project_.write("e.yaml", "command: [ls]\nimage: " + name + ":1");
   ASSERT_EQ(project_.paceline({"build", "e.yaml", "--runtime", GetParam()}).status, 0);
   EXPECT_THAT(read_json(project_.folder() / "manifest.json")["experiment"]["image"].text(),

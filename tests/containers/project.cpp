@@ -52,7 +52,7 @@ fs::path Project::run_folder() const { return folder_ / ("run-" + std::to_string
 
 Value Project::result() const { return read_json(run_folder() / "result.json")["cases"][0]; }
 
-fs::path Project::trial() const { return run_folder() / "trials/baseline/0"; }
+fs::path Project::trial() const { return run_folder() / "trials/baseline/1"; }
 
 std::string Project::file(const std::string& name) const { return read_file_end(trial() / name, kMebibyte); }
 

@@ -74,7 +74,7 @@ TEST(JobKeys, ReachTheAgent) {
   EXPECT_TRUE(read.container == job.container);
   EXPECT_TRUE(read.tools == job.tools);
   EXPECT_TRUE(read.launcher->step == job.launcher->step);
-  EXPECT_EQ(read.container->capabilities, (std::vector<std::string>{"SYS_NICE", "PERFMON"}));
+  EXPECT_EQ(read.container->capabilities, (std::vector<std::string>{"SYS_NICE", "SYS_ADMIN"}));
   EXPECT_THAT(typed_form(read.tools[0].command), ::testing::EndsWith("-e cpu-clock --"));
   EXPECT_EQ(read.before.size(), 1) << "the tracer and the power tool share one sampler";
 }
@@ -182,7 +182,8 @@ TEST_F(ContainerCommands, GrantNothingOnAPlainNode) {
       command(Runtime::kDocker, "container: {shm_size: 1g, mounts: ['/data:/d:ro']}"),
       "docker run --rm --interactive --name=paceline-ab-7-2-node1 --label=paceline.job=ab-7-2 --pull=missing "
       "--user=1000:100 --entrypoint=/.paceline/kit/paceline-agent --network=host --shm-size=1g "
-      "--security-opt=no-new-privileges --mount type=bind,source=/data,destination=/d,ro "
+      "--security-opt=no-new-privileges --mount "
+      "type=bind,source=/data,destination=/d,ro "
       "--mount type=bind,source=/kit,destination=/.paceline/kit,ro "
       "--mount type=bind,\"source=/runs/a,b\",destination=/.paceline/trial rocm/pytorch inside");
   EXPECT_EQ(passed_, (Environment{{"HOME", "/tmp"}, {"USER", "ada"}}));

@@ -85,7 +85,8 @@ engine() {
 }
 
 up() {
-  mkdir -p "$dir/podman/net"
+  mkdir -p "$dir/podman/net" "$DOCKER_CONFIG"
+  echo "{}" >"$DOCKER_CONFIG/config.json"
   write_config
   start registry docker-registry serve "$dir/registry.yml"
   start engine unshare --net --mount-proc --pid --kill-child bash "$0" engine "$dir"

@@ -192,9 +192,10 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
   if (sweeper && status.ok()) sweeper->dismiss();
   if (fs::file_size(log) == 0) fs::remove(log);
 
-  const fs::path path = placement.folder / node_record_name(placement.node);
+  const fs::path path = draft_record_path(placement);
   if (fs::exists(path)) {
     const Value document = parse_json(read_file(path), path);
+    fs::remove(path);
     return read_node_record(Field(document, path));
   }
   if (client.stop_reason() && !client.started())
@@ -232,6 +233,10 @@ NodeRecord run_in_container(const Job& job, const Placement& placement, int cont
   write_file_atomically(placement.folder / node_record_name(placement.node),
                         to_pretty_json(to_value(record)));
   return record;
+}
+
+fs::path draft_record_path(const Placement& placement) {
+  return placement.folder / ("inside." + node_record_name(placement.node));
 }
 
 void serve_inside(int input) {

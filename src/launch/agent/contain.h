@@ -12,6 +12,10 @@ namespace paceline::launch {
 /// The first agent's `run_job`. The container is gone when it returns.
 NodeRecord run_in_container(const Job& job, const Placement& placement, int control);
 
+/// Where the second agent leaves its record. Only the first makes that the node's, because a container that
+/// has lost its first agent sees its ranks killed as strays, which is no failure of theirs.
+fs::path draft_record_path(const Placement& placement);
+
 /// The second agent.
 void serve_inside(int input);
 

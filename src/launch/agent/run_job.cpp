@@ -61,7 +61,9 @@ class NodeRun {
       write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
     }
     mask_secrets();
-    write_file_atomically(placement_.folder / node_record_name(placement_.node),
+    write_file_atomically(placement_.folder == kTrialInside
+                              ? draft_record_path(placement_)
+                              : placement_.folder / node_record_name(placement_.node),
                           to_pretty_json(to_value(record_)));
     return record_;
   }
