@@ -111,7 +111,9 @@ Value ranks_value(const Ranks& ranks, Ranks::Rule rule) {
   return ranks.rule == rule ? Value(ranks.count) : Value();
 }
 
-Value unless_empty(Value value) { return value.items().empty() && value.entries().empty() ? Value() : value; }
+Value unless_empty(const Value& value) {
+  return value.items().empty() && value.entries().empty() ? Value() : value;
+}
 
 }  // namespace
 
@@ -180,7 +182,7 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
 
 Value job_keys_value(const JobSpec& spec) {
   const JobSpec defaults;
-  const auto unless_default = [&](auto member, Value value) {
+  const auto unless_default = [&](auto member, const Value& value) {
     return spec.*member == defaults.*member ? Value() : value;
   };
   Value tools;
