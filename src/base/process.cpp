@@ -70,7 +70,7 @@ std::string host_name() {
 std::optional<fs::path> find_program(const std::string& name, const std::string& search_path) {
   if (name.find('/') != std::string::npos) return name;
   for (const std::string_view folder : split(search_path, ':')) {
-    const fs::path candidate = fs::path(folder.empty() ? "." : folder) / name;
+    fs::path candidate = fs::path(folder.empty() ? "." : folder) / name;
     std::error_code ignored;
     if (access(candidate.c_str(), X_OK) == 0 && fs::is_regular_file(candidate, ignored)) return candidate;
   }
@@ -99,7 +99,7 @@ pid_t spawn(const SpawnRequest& request) {
   const pid_t parent = getpid();
   // vfork, because posix_spawn cannot set a parent-death signal and fork is slow in a large process.
   volatile int error = 0;
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     error = become(request, program->c_str(), arguments.data(), variables.data(), parent);
     _exit(127);

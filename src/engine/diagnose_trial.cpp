@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/text.h"
 #include "launch/wrappers/tracer.h"
 #include "trace/capture.h"
 #include "trace/diagnose.h"
@@ -21,7 +20,7 @@ void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome)
   }
   if (!went_wrong) return;
   try {
-    trace::EventTable table = trace::load(folder);
+    trace::EventTable table = trace::load(folder, {.timeline = false});
     const trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_from(seen.nodes));
     // A workload that has named a culprit ends with a failing status on purpose, which is no crash.
     const bool explained = !outcome.findings.empty();

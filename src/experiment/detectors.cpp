@@ -66,7 +66,9 @@ std::string read_regex(const Field& field) {
   std::string regex = field.text();
   // Python's end of text. No other spelling differs, among those that RE2 has at all.
   for (std::size_t i = 0; i + 1 < regex.size(); ++i) {
-    if (regex[i] == '\\' && regex[++i] == 'Z') regex[i] = 'z';
+    if (regex[i] != '\\') continue;
+    ++i;
+    if (regex[i] == 'Z') regex[i] = 'z';
   }
   const RE2 compiled(regex, RE2::Quiet);
   if (regex.empty()) field.fail("an empty pattern would match every line");

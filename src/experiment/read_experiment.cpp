@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/json.h"
@@ -58,7 +59,8 @@ double read_fraction(const Field& field) {
   const auto percent =
       text.ends_with('%') ? parse_number(trim(text.substr(0, text.size() - 1))) : std::nullopt;
   const double fraction = percent ? *percent / 100 : field.number();
-  if (!(fraction > 0 && fraction < 1)) field.fail("expected a fraction between 0 and 1, such as 0.05 or 5%");
+  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
+    field.fail("expected a fraction between 0 and 1, such as 0.05 or 5%");
   return fraction;
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "stats/random.h"
+#include "trace/traffic.h"
 
 namespace paceline::trace {
 namespace {

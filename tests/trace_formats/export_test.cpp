@@ -174,6 +174,13 @@ TEST_P(Export, CountersShowBytesAndTelemetry) {
   EXPECT_THAT(counters.at("host node1/GPU 0 power").samples, ElementsAre(Pair(kSomeTime + 1, 412.5)));
 }
 
+TEST_P(Export, ACallAndItsWorkOnTheGpuCountOnce) {
+  table_.source = Source::kNative;
+  add_operation(0, OperationKind::kAllReduce, 0, 0).timing = Timing::kEnqueue;
+  add_operation(0, OperationKind::kAllReduce, 0, 20).timing = Timing::kDevice;
+  EXPECT_EQ(exported().counters.at("rank 0/bytes sent").samples.back().second, 5e9);
+}
+
 TEST_P(Export, SampledStacksBecomeAFlameChart) {
   const std::uint32_t main =
       table_.frame_id({.function = table_.names.intern("main"), .module = table_.names.intern("app")});

@@ -94,6 +94,7 @@ class Adviser {
     const std::string& metric = result_.goal->metric;
     if (!baseline_.metrics.contains(metric)) {
       std::vector<std::string> known;
+      known.reserve(baseline_.metrics.size());
       for (const auto& entry : baseline_.metrics) known.push_back(entry.first);
       result_.answer = fmt::format("No passing trial of {} gave the metric {}{}.", baseline_.name, metric,
                                    did_you_mean(metric, known));

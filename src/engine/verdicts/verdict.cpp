@@ -206,7 +206,7 @@ Judgement judge_sequentially(const History& history, std::size_t case_index) {
                                       tally.discordant.case_only + tally.doubtful_alone};
   const double evidence =
       complete_only ? stats::log_evidence_of_cure(at_worst) : stats::log_evidence_of_fewer(at_worst);
-  if (evidence >= threshold && !(complete_only && tally.failed > 0))
+  if (evidence >= threshold && (!complete_only || tally.failed == 0))
     return {better_or_masked(history, case_index)};
   if (stats::log_evidence_of_fewer(tally.discordant.swapped()) >= threshold) return {Verdict::kWorse};
   const Tally& baseline = history.baseline_tally();
