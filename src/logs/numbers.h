@@ -44,6 +44,13 @@ inline std::optional<std::int64_t> whole_number(std::string_view word) {
   return number;
 }
 
+/// A step's or rank's number, which NeMo prints as `49.0`. Nothing when it is negative, NaN or too large.
+template <typename Integer>
+std::optional<Integer> as_index(std::optional<double> number) {
+  const bool fits = number >= 0 && *number < static_cast<double>(std::numeric_limits<Integer>::max());
+  return fits ? std::optional(static_cast<Integer>(*number)) : std::nullopt;
+}
+
 /// What follows `key: `, `key=`, `key : ` or `"key": `, where `key` is not the end of a longer name.
 std::optional<std::string_view> text_after(std::string_view text, std::string_view key);
 std::optional<double> number_after(std::string_view text, std::string_view key);

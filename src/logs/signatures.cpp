@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <limits>
-
 #include "base/unicode.h"
 #include "base/yaml/yaml.h"
 #include "logs/numbers.h"
@@ -25,15 +23,10 @@ constexpr std::int64_t kLongestTraceback = 2000;
 constexpr std::int64_t kLongestIgnoredTraceback = 100;
 constexpr std::int64_t kRootCauseLines = 8;
 
-std::optional<int> small_number(std::optional<double> number) {
-  if (!number || !(*number >= 0 && *number <= std::numeric_limits<int>::max())) return std::nullopt;
-  return static_cast<int>(*number);
-}
-
 void apply_groups(const Pattern::Match& match, Origin& origin) {
   for (const auto& [name, text] : match.groups) {
-    if (name == "rank") origin.rank = small_number(finite_number(text));
-    if (name == "task") origin.task = small_number(finite_number(text));
+    if (name == "rank") origin.rank = as_index<int>(finite_number(text));
+    if (name == "task") origin.task = as_index<int>(finite_number(text));
     if (name == "host") origin.host = shortened(printable(text), 100);
   }
 }
@@ -122,7 +115,7 @@ class SignatureReader : public LineReader {
       file_.root_cause.host = shortened(printable(host->substr(0, host->find(' '))), 100);
     }
     if (text.find("(local_rank:") == std::string_view::npos) return;
-    file_.root_cause.rank = small_number(number_after(text, "rank"));
+    file_.root_cause.rank = as_index<int>(number_after(text, "rank"));
     job_.causes().note_first_failed(file_.root_cause);
     file_.root_cause_until = 0;
   }

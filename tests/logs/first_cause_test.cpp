@@ -63,8 +63,7 @@ TEST(Signatures, NameTheCauseOfOneLine) {
        {kLostPeer,
         "h:1:2 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 192.0.2.1<1> with status=12",
         "h: Test NCCL failure common.cu:4 'remote process exited or there was a network error / '",
-        "h:1:2 [0] socket.cc:4 NCCL WARN socketStartConnect: Connect to 192.0.2.1<5> failed : No route to "
-        "host",
+        "NCCL WARN socketStartConnect: Connect to 192.0.2.1<5> failed : No route to host",
         "ib_mlx5_log.c:171  UCX  ERROR Transport retry count exceeded on mlx5_0:1/IB"}},
       {"gpu-fault",
        {"RuntimeError: CUDA error: uncorrectable ECC error encountered",
@@ -75,8 +74,7 @@ TEST(Signatures, NameTheCauseOfOneLine) {
       {"nan",
        {"AssertionError: Rank 5: found NaN in local forward loss calculation. Device: 5",
         "{'loss': nan, 'epoch': 0.1}", "epoch 3 loss=nan", "Loss is NaN, stopping",
-        "RuntimeError: Rank 1, node n, device 1, iteration 7: Unexpected result inf (message='found Inf in "
-        "local grad norm')",
+        "RuntimeError: Rank 1, iteration 7: Unexpected result inf (message='found Inf in local grad')",
         "Exception: Current loss scale already at minimum - cannot decrease scale anymore."}},
       {"wrong-results", {"# Out of bounds values : 2 FAILED"}},
       {"time-limit", {kTimeLimit, "=>> PBS: job killed: walltime 3620 exceeded limit 3600"}},
@@ -105,8 +103,7 @@ TEST(Signatures, NameTheCauseOfOneLine) {
         "If you see CUDA out of memory, lower the batch size", "Uncorrectable ECC errors: 0",
         "saving model--val_loss=nan.ckpt", "+ grep -q 'CUDA out of memory. Tried' train.log",
         "loss nanoseconds",
-        "[W101 10:00:00.1 socket.cpp:7] [c10d] The client socket has failed to connect to [n1]:29500 (errno: "
-        "97)",
+        "[W101 10:00:00.1 socket.cpp:7] [c10d] The client socket has failed to connect to [n1]:29500",
         "Mean Squared Error: 0.25", "MeanAbsoluteError: 0.25",
         "slurmstepd: error: *** STEP 1.1 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***",
         "# Out of bounds values : 0 OK"}}};

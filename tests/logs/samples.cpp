@@ -24,6 +24,7 @@ std::string megatron_log(const std::vector<double>& times_ms, int first_step) {
 }
 
 std::vector<std::string> sample_logs() {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): each log is several lines
   return {
       megatron_log({9000, 1010, 1000, 990}) + "    save-checkpoint ......: (1400.5, 1500.0)\n",
       "Training epoch 0, iteration 0/9 | global_step: 0 | reduced_train_loss: 3.5 | train_step_timing in s: "
@@ -48,6 +49,7 @@ std::vector<std::string> sample_logs() {
       "loading\nperformance: 1,255.4 samples_per_second\n",
       "Traceback (most recent call last):\n  File \"train.py\", line 1, in <module>\nKeyError: 'lr'\n",
   };
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 LogReport read_text(std::string_view text, const ReadOptions& options, std::size_t piece) {

@@ -22,8 +22,7 @@ std::optional<std::int64_t> step_number(std::string_view record) {
     std::string_view rest = record.substr(at + before.size());
     number = take_number(rest);
   }
-  if (!number || !(*number >= 0 && *number < 1e18)) return std::nullopt;
-  return static_cast<std::int64_t>(*number);
+  return as_index<std::int64_t>(number);
 }
 
 std::optional<Step> read_step(std::string_view record) {

@@ -42,10 +42,10 @@ class TorchTitanReader : public LineReader {
 
  private:
   void read_record(std::string_view record, const Line& line) {
-    const std::optional<double> number = number_after(record, "step");
+    const std::optional<std::int64_t> number = as_index<std::int64_t>(number_after(record, "step"));
     const std::optional<double> loss = number_after(record, "loss");
-    if (!number || !(*number >= 0 && *number < 1e18) || !loss) return;
-    Step step{.number = static_cast<std::int64_t>(*number)};
+    if (!number || !loss) return;
+    Step step{.number = *number};
     step.set(kTokensPerSPerGpu, number_after(record, "tps"));
     step.set(kTokensPerSPerGpu, number_after(record, "wps"));
     if (!step.has(kTokensPerSPerGpu)) {
@@ -53,7 +53,7 @@ class TorchTitanReader : public LineReader {
       return;
     }
     // Pipeline stages other than the last have no loss, and print a negative one.
-    if (!(*loss < 0 && std::isfinite(*loss))) step.set(kLoss, loss);
+    if (*loss >= 0 || !std::isfinite(*loss)) step.set(kLoss, loss);
     step.set(kTflopsPerGpu, number_after(record, "tflops"));
     step.set(kMfuPercent, number_after(record, "mfu"));
     read_memory(record, step);
