@@ -25,7 +25,7 @@ void describe(CLI::App& app, const Command& command) {
     added->type_name(option.value_name)->required(option.required);
     if (!option.repeatable) continue;
     added->take_all();
-    if (!option.names.starts_with('-')) added->expected(1, -1);
+    if (!option.names.starts_with('-')) added->expected(1, -1)->allow_extra_args();
   }
   for (const Command& child : command.subcommands)
     describe(*app.add_subcommand(child.name, child.summary), child);

@@ -15,6 +15,7 @@
 #include "launch/images.h"
 #include "launch/make_job.h"
 #include "launch/needs.h"
+#include "race/config_spelling.h"
 #include "report/progress.h"
 #include "report/views.h"
 
@@ -60,6 +61,9 @@ void prepare(Experiment& experiment) {
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
   }
   fetch_secrets(experiment);
+  for (Case& each : experiment.cases) {
+    if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
+  }
   launch::check_needs(experiment);
   launch::build_images(experiment, {});
 }

@@ -247,6 +247,15 @@ TEST_F(Runs, TheDemoNamesTheRankAndTheCure) {
   EXPECT_TRUE(has_text(ran.out, "corruption by rank 2 (planted)"));
 }
 
+TEST_F(Runs, APlantedFaultsConditionKeepsItsSpelling) {
+  EXPECT_EQ(
+      run_file(
+          "workload: race\nenv: {FIX: on}\nconfig: {transport: gloo, iterations: 2, simulate_compute: false, "
+          "inject: {kind: bit_flip, rank: 1, unless_env: {FIX: on}}}")
+          .status,
+      0);
+}
+
 TEST_F(Runs, AortasSmokeRecipePassesOverRealCollectives) {
   SKIP_WITHOUT_CORPUS();
   const Ran ran = paceline({"run", corpus_dir() / "aorta/example-fsdp-smoke.yaml", "--out", "out"});

@@ -8,6 +8,7 @@
 #include "base/yaml/yaml.h"
 #include "cli/command.h"
 #include "race/config.h"
+#include "race/config_spelling.h"
 
 namespace paceline::cli {
 namespace {
@@ -36,17 +37,6 @@ Value fault(const std::string& text) {
   Value::Map entries;
   for (const std::string_view part : split(text, ',')) entries.push_back(assignment(part, "--inject"));
   return map_from_parsed(std::move(entries), RepeatedKeys::kRefuse, "--inject");
-}
-
-/// JSON would turn a variable's value such as `1.10` or `on` into another spelling.
-Value with_variables_as_text(const Value& value, bool is_variables = false) {
-  if (!value.is_map() && !value.is_list()) return is_variables ? Value(value.text()) : value;
-  Value copy = value.is_map() ? Value::map() : Value::list();
-  for (const auto& [key, entry] : value.entries()) {
-    copy.set(key, with_variables_as_text(entry, is_variables || key == "unless_env"));
-  }
-  for (const Value& item : value.items()) copy.push(with_variables_as_text(item));
-  return copy;
 }
 
 Value settings_from(const Arguments& arguments) {
@@ -81,7 +71,7 @@ Value settings_from(const Arguments& arguments) {
     if (!message.starts_with(source + ": ")) throw;
     throw InputError(message.substr(source.size() + 2));
   }
-  return with_variables_as_text(settings);
+  return race::with_variables_as_text(settings);
 }
 
 int run(const Arguments& arguments) {

@@ -36,6 +36,15 @@ std::string_view corrected(const std::vector<std::string_view>& row) {
   return row.at(0) == "failure/watchdog-many-ranks.log" && row.at(2) == "cause" ? "user-error" : row.at(3);
 }
 
+TEST_F(Metrics, GivesALineForEachOfSeveralLogs) {
+  folder_.write("a.log", "performance: 1 a_ms\n");
+  folder_.write("b.log", "performance: 2 b_ms\n");
+  const Ran ran = metrics({"a.log", "--json", "b.log", "a.log"});
+  const std::vector<std::string_view> lines = split(trim(ran.out), '\n');
+  ASSERT_EQ(lines.size(), 3U) << ran.err;
+  EXPECT_EQ(parse_json(lines[1], "output")["file"].text(), "b.log");
+}
+
 TEST_F(Metrics, MatchesEveryLabelOfTheCorpus) {
   SKIP_WITHOUT_CORPUS();
   const fs::path logs = testing::corpus_dir() / "logs";
