@@ -168,7 +168,7 @@ std::vector<std::string_view> Redactor::find_secrets(std::string_view text) cons
   for (const RE2* form : secret_forms())
     for_each_match(*form, text, [&](std::string_view secret) { found.push_back(secret); });
 
-  static const RE2 telling(R"((?i)(token|secret|passw|passphrase|credential|key))", RE2::Latin1);
+  static const RE2 telling(R"((?i)(token|secret|pass|credential|key))", RE2::Latin1);
   static const RE2 any_name(R"(([A-Za-z_]\w*)\\?["']?\s*[=:])", RE2::Latin1);
   const char* examined = text.begin();
   const auto examine = [&](std::string_view part) {

@@ -41,8 +41,11 @@ void add_operation_tracks(Rank& rank, EventTable& table) {
     const Operation& operation = rank.operations[place];
     const Call& call = table.call_of(operation);
     Track*& track = tracks[operation.communicator];
-    if (track == nullptr)
-      track = &rank.tracks.emplace_back(Track{.name = table.communicators[operation.communicator].name});
+    if (track == nullptr) {
+      const Communicator& communicator = table.communicators[operation.communicator];
+      track = &rank.tracks.emplace_back(
+          Track{.name = communicator.name.empty() ? communicator.identity : communicator.name});
+    }
 
     SpanDraft span(call.name, "operation", table);
     if (operation.sequence != kNoSequence) span.add("sequence", ArgumentType::kUnsigned, operation.sequence);
