@@ -26,7 +26,7 @@ test: configure-tests
 	$(CTEST) --test-dir build -L 'unit|program'
 
 test-extended: configure-tests
-	@scripts/install-packages.sh testbeds
+	@scripts/install-testbeds.sh
 	@scripts/install-conda.sh
 	@cmake --build build -j $(JOBS) --target all extended_tests
 	$(CTEST) --test-dir build -L extended

@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "engine/planners/planner.h"
+#include "engine/run_folder.h"
+#include "engine/run_loop.h"
 #include "engine/verdicts/notes.h"
 #include "launch/agent/gpus.h"
 #include "launch/images.h"
@@ -52,10 +54,27 @@ Outcome seen_here(const JobSpec& spec) {
   return seen;
 }
 
+/// What the first trial of each case would hand to a cluster, with capitals for what only a real run has.
+std::string submissions_text(const Experiment& experiment) {
+  if (experiment.target.is_local()) return "";
+  const launch::RunPlace run{"ID", "RUN", fs::current_path()};
+  std::string text;
+  for (int trial = 0; const Case& each : experiment.cases) {
+    if (launch::unknown_workload(each.job)) continue;
+    Job job = engine::trial_job(experiment, each, 1, run.directory);
+    job.id = fmt::format("{}-{}-1", run.id, trial++);
+    const fs::path folder = run.folder / engine::trial_folder(each.name, 1);
+    text += fmt::format("== {}\n{}\n", printable(job.name),
+                        launch::describe_submission(experiment, run, job, folder));
+  }
+  return text;
+}
+
 }  // namespace
 
 void prepare(Experiment& experiment) {
   for (const Case& each : experiment.cases) launch::check_case(each, experiment);
+  launch::check_target(experiment);
   for (const std::string& name : hide_literal_secrets(experiment)) {
     warn(
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
@@ -64,7 +83,7 @@ void prepare(Experiment& experiment) {
   for (Case& each : experiment.cases) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
   }
-  launch::check_needs(experiment);
+  if (experiment.target.is_local()) launch::check_needs(experiment);
   launch::build_images(experiment, {});
 }
 
@@ -119,7 +138,8 @@ std::string describe_plan(const Experiment& experiment) {
     for (const auto& [name, value] : changes) assignments.push_back(name + "=" + typed_form(value));
     const auto trials = each.trials ? each.trials : experiment.trials;
     const std::string program = program_text(each.job);
-    const bool is_comparable = !is_baseline && differs_only_in_variables(each.job, baseline.job);
+    const bool is_comparable =
+        experiment.target.is_local() && !is_baseline && differs_only_in_variables(each.job, baseline.job);
     table.add_row({each.name, trials ? std::to_string(*trials) : "auto", shape_text(each.job),
                    join(assignments, " "), program == usual ? "" : program,
                    is_comparable
@@ -128,8 +148,8 @@ std::string describe_plan(const Experiment& experiment) {
   }
   table.drop_empty_columns();
   return fmt::format(
-      "Baseline: {}\nRuns: {}\n\n{}\n{}, {}{}. This was a dry run: nothing was started or written.\n",
-      printable(baseline.name), printable(usual), table.to_text(),
+      "Baseline: {}\nRuns: {}\n\n{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
+      printable(baseline.name), printable(usual), table.to_text(), submissions_text(experiment),
       count_of(std::ssize(experiment.cases), "case"), engine::stops_early(experiment) ? "at most " : "",
       count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }

@@ -59,7 +59,11 @@ class TrialJudge {
     seen_.timed_out = end.timed_out || stopped(StopReason::kTimeLimit);
     seen_.stopped_as_hung = stopped(StopReason::kHang);
     describe_nodes();
-    if (!is_error(end)) {
+    if (end.out_of_memory) {
+      outcome_.status = TrialStatus::kFailed;
+      outcome_.cause = Cause::kOutOfMemory;
+      outcome_.evidence = "the job passed the memory limit that its scheduler had set";
+    } else if (!is_error(end)) {
       read_output();
       read_report();
       decide();

@@ -45,8 +45,10 @@ struct Active {
   Job job;
   fs::path folder;
   bool cancelled = false;
-  std::uint64_t progress = 0;
-  double progressed_at = monotonic_seconds();
+  std::optional<std::uint64_t> progress;
+  double progressed_at = 0;
+  /// The backend's next answer is no older than this.
+  double answered_at = 0;
   double next_look = 0;
 };
 
@@ -56,13 +58,16 @@ class Loop {
       : journal_(journal), history_(journal.history()), backend_(backend), observer_(observer) {}
 
   void run() {
+    backend_.begin({journal_.identity().id, journal_.folder(), journal_.identity().directory});
     take_over();
     for (double synced = monotonic_seconds();;) {
       if (interruption == 0) start_what_fits();
       if (active_.empty()) break;
       if (interruption != 0) cancel_all();
       show();
-      for (const launch::JobEnd& end : backend_.wait(kTickSeconds)) finish(end);
+      const std::vector<launch::JobEnd> ends = backend_.wait(kTickSeconds);
+      for (const std::string& news : backend_.take_news()) observer_.say(news);
+      for (const launch::JobEnd& end : ends) finish(end);
       stop_hung_jobs();
       if (monotonic_seconds() - synced > kSyncSeconds && std::exchange(changed_, false)) {
         journal_.sync();
@@ -88,6 +93,8 @@ class Loop {
       if (fs::exists(path) && fs::file_size(path) > 0) {
         const Value document = parse_json(read_file(path), path);
         Active active{trial, read_job(Field(document, path)), path.parent_path()};
+        // It may have yet to reach its nodes.
+        active.job.secrets = launch::make_job(case_of(trial), history_.experiment()).secrets;
         if (backend_.adopt(active.job, active.folder, history_.trials()[trial].handle)) {
           active_.emplace(std::string(active.job.id), std::move(active));
           continue;
@@ -133,7 +140,7 @@ class Loop {
   void finish(const launch::JobEnd& end) {
     const Active active = std::move(active_.extract(end.job_id).mapped());
     if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;
-    if (end.worth_retrying && retries_[active.trial]++ < kMostRetries) {
+    if (end.worth_retrying && (end.retry_is_free || retries_[active.trial]++ < kMostRetries)) {
       observer_.say(active.job.name + ": " + end.error + "; trying again");
       waiting_.push_front(active.trial);
       return;
@@ -168,9 +175,11 @@ class Loop {
       if (!limit || active.cancelled || now < active.next_look) continue;
       active.next_look = now + std::min(*limit / 10, 5.0);
       const auto progress = backend_.progress(id);
-      if (!progress || !progress->waiting || progress->count != active.progress) active.progressed_at = now;
-      if (progress) active.progress = progress->count;
-      if (now - active.progressed_at >= *limit) cancel(active, StopReason::kHang);
+      if (!progress) continue;
+      if (!progress->waiting || progress->count != active.progress) active.progressed_at = now;
+      active.progress = progress->count;
+      if (std::exchange(active.answered_at, now) - active.progressed_at >= *limit)
+        cancel(active, StopReason::kHang);
     }
   }
 

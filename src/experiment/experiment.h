@@ -9,6 +9,7 @@
 #include "experiment/job_spec.h"
 #include "experiment/metric.h"
 #include "experiment/outcome.h"
+#include "experiment/target.h"
 
 namespace paceline {
 
@@ -48,6 +49,7 @@ struct Experiment {
   std::string file;
   std::vector<Case> cases;
   std::size_t baseline = 0;
+  Target target;
   /// Drawn when the run starts, if there is none.
   std::optional<std::int64_t> seed;
 

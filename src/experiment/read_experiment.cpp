@@ -125,12 +125,13 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   if (root.find("format")) root.check_format(kExperimentFormat);
   root.allow_only(job_keys_and({"format", "name", "seed", "trials", "max_trials", "cures", "combinations",
                                 "give_up_below", "stop_after", "goal", "confound_threshold", "retain",
-                                "baseline", "cases", "try"}));
+                                "baseline", "cases", "try", "target"}));
   Experiment experiment{.file = root.file()};
   const auto name = root.find("name");
   experiment.name =
       name ? read_name(*name) : shortened(valid_utf8(fs::path(root.file()).stem().string()), kLongestName);
   if (const auto seed = root.find("seed")) experiment.seed = seed->integer(0);
+  if (const auto target = root.find("target")) experiment.target = read_target(*target);
   read_design(root, experiment);
 
   JobSpec shared;

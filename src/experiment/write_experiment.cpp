@@ -71,6 +71,7 @@ Value to_value(const Experiment& experiment) {
   const bool same_program = is_shared("workload") && is_shared("command");
 
   Value root = Value::map({{"format", kExperimentFormat}, {"name", experiment.name}});
+  if (!experiment.target.written.is_null()) root.set("target", experiment.target.written);
   for (const auto& [key, value] : jobs.front().entries()) {
     const bool may_share = same_program || std::ranges::count(program_keys, key) == 0;
     if (!value.is_null() && may_share && is_shared(key)) root.set(key, value);

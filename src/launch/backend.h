@@ -23,6 +23,19 @@ struct JobEnd {
   bool worth_retrying = false;
   /// The scheduler ended the job at its time limit.
   bool timed_out = false;
+  /// The scheduler ended the job, or a part of it, at its memory limit.
+  bool out_of_memory = false;
+  /// The next attempt is not counted as a retry. Only for a cause that cannot come again.
+  bool retry_is_free = false;
+};
+
+/// The run to which the jobs belong.
+struct RunPlace {
+  /// Lower-case letters and digits.
+  std::string id;
+  fs::path folder;
+  /// The directory of a job that names none.
+  fs::path directory;
 };
 
 /// Gets node agents to run jobs. It knows nothing of what the jobs mean.
@@ -31,6 +44,9 @@ struct JobEnd {
 class Backend {
  public:
   virtual ~Backend() = default;
+
+  /// Called once, before any job.
+  void begin(RunPlace run) { run_ = std::move(run); }
 
   /// How many jobs it takes at once.
   virtual std::size_t capacity() const { return 1; }
@@ -49,9 +65,24 @@ class Backend {
   /// The job's end still comes through `wait`.
   virtual void cancel(const std::string& job_id, StopReason reason) = 0;
 
-  /// What the tracer shows of a running job, over all its nodes. Nothing when that is not known.
+  /// What the tracer shows of a running job, over all its nodes, as seen at some time since the last answer.
+  /// Nothing while that is not known.
   virtual std::optional<trace::LiveProgress> progress(const std::string& job_id) = 0;
+
+  /// What the user should hear now, such as why a job is waiting.
+  std::vector<std::string> take_news() { return std::exchange(news_, {}); }
+
+ protected:
+  RunPlace run_;
+  std::vector<std::string> news_;
 };
+
+/// Throws InputError for a case that the experiment's target could never run.
+void check_target(const Experiment& experiment);
+
+/// The scripts, manifests or commands that `submit` would use. It touches nothing, and is empty for `local`.
+std::string describe_submission(const Experiment& experiment, const RunPlace& run, const Job& job,
+                                const fs::path& folder);
 
 /// The backend for the experiment's target.
 std::unique_ptr<Backend> make_backend(const Experiment& experiment);

@@ -2,67 +2,12 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <map>
-
 #include "base/errors.h"
 #include "base/unicode.h"
 #include "recorder/variables.h"
-#include "trace/native/life.h"
 #include "trace/native/process_file.h"
 
 namespace paceline::trace {
-namespace {
-
-using native::ProcessFile;
-
-std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
-       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-    std::error_code vanished;
-    if (entry->is_regular_file(vanished)) files.push_back(entry->path());
-  }
-  return files;
-}
-
-bool is_in_a_call(const ProcessFile& file) {
-  const recorder::Header& header = file.header();
-  const native::Clock clock(header.first, native::last_heartbeat(header), file.has(recorder::kCounterTicks));
-  const Nanoseconds now = clock.time(native::last_heartbeat(header).ticks);
-  return std::ranges::any_of(file.lanes(), [&](const recorder::LaneHeader& lane) {
-    const Nanoseconds polled = clock.time(lane.polled);
-    return lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
-  });
-}
-
-/// What the members of one NCCL communicator have issued.
-struct Issued {
-  int size = 0;
-  int members_seen = 0;
-  std::uint64_t fewest_collectives = ~std::uint64_t{0};
-  /// These two are of members that are still using it.
-  std::uint64_t most_collectives = 0;
-  bool is_in_use = false;
-  std::uint64_t sends_less_receives = 0;
-
-  void add(const recorder::CommunicatorEntry& entry, bool in_use) {
-    size = entry.size;
-    ++members_seen;
-    fewest_collectives = std::min(fewest_collectives, entry.collectives);
-    if (in_use) most_collectives = std::max(most_collectives, entry.collectives);
-    is_in_use = is_in_use || in_use;
-    sends_less_receives += entry.sends - entry.receives;
-  }
-
-  bool is_unmatched() const {
-    return most_collectives > fewest_collectives ||
-           (is_in_use && members_seen == size && sends_less_receives != 0);
-  }
-};
-
-}  // namespace
 
 CaptureVariables capture_variables(const TraceSettings& settings, const fs::path& folder,
                                    const fs::path& library) {
@@ -103,32 +48,6 @@ std::string nothing_recorded_message(const fs::path& folder) {
          "  - MPI or the whole program is linked statically, or the program is set-user-ID.\n"
          "  - A launcher, container or script did not pass on LD_PRELOAD and PACELINE_TRACE_DIR.\n"
          "  - The ranks ran on hosts, or as users, that cannot read the tracer or write to this folder.";
-}
-
-LiveProgress probe_progress(const fs::path& folder) {
-  LiveProgress progress;
-  std::map<std::uint64_t, Issued> issued;
-  for (const fs::path& path : files_in(folder)) {
-    if (path.extension() != recorder::kFileExtension) continue;
-    try {
-      const ProcessFile file(path, ProcessFile::Depth::kFront);
-      const bool alive = native::is_alive(file.header());
-      ++progress.processes;
-      for (const recorder::LaneHeader& lane : file.lanes()) progress.count += lane.progress;
-      progress.waiting = progress.waiting || (alive && is_in_a_call(file));
-      for (const recorder::CommunicatorEntry& entry : file.communicators()) {
-        const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
-        progress.waiting = progress.waiting || (in_use && entry.running_channels != 0);
-        if (entry.library == recorder::Library::kNccl) issued[entry.identity].add(entry, in_use);
-      }
-    } catch (const InputError&) {
-      // Its header is just being written, or the file is damaged.
-      continue;
-    }
-  }
-  progress.waiting = progress.waiting ||
-                     std::ranges::any_of(issued, [](const auto& each) { return each.second.is_unmatched(); });
-  return progress;
 }
 
 }  // namespace paceline::trace

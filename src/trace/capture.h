@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "experiment/trace_settings.h"
+#include "trace/live.h"
 
 // What `paceline trace` and the engine share to trace a job.
 namespace paceline::trace {
@@ -28,21 +29,6 @@ CaptureVariables capture_variables(const TraceSettings& settings, const fs::path
 
 /// Says that a run recorded nothing, and gives the likely reasons. Several lines, with no final line end.
 std::string nothing_recorded_message(const fs::path& folder);
-
-struct LiveProgress {
-  /// The processes that have made a traced call. After a run, 0 means that nothing was recorded.
-  int processes = 0;
-  /// Changes whenever a call begins or ends or a GPU finishes an operation. Fruitless polling leaves it
-  /// alone.
-  std::uint64_t count = 0;
-  /// A living process is inside a call or polling for one, its GPU has yet to finish an operation, or it has
-  /// issued an NCCL collective that another member has not. False while CUDA graphs replay unseen.
-  bool waiting = false;
-};
-
-/// Looks at a job that may still be running, without reading its events. Never throws for a missing or
-/// damaged folder. A hang is `waiting` with an unchanged `count`.
-LiveProgress probe_progress(const fs::path& folder);
 
 /// While it lives, notes in each process's file the moment at which that process was gone.
 ///

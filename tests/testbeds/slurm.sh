@@ -17,7 +17,7 @@ CPUS=${CPUS:-4}
 GPUS=${GPUS:-2}
 BASE_PORT=${BASE_PORT:-16817}
 
-all_idle() { [[ $(sinfo -h -N -o %T | grep -cx idle) == "$NODES" ]]; }
+all_idle() { [[ $(sinfo -h -N -p main -o %T | grep -cx idle) == "$NODES" ]]; }
 
 write_config() {
   cat >"$dir/slurm.conf" <<CONF
@@ -48,7 +48,10 @@ JobCompLoc=$dir/jobcomp.txt
 ReturnToService=2
 KillWait=2
 GresTypes=gpu
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=urgent Nodes=ALL PriorityTier=2 MaxTime=5 State=UP
 CONF
   echo "127.0.0.1 localhost $(hostname)" >"$dir/hosts"
   for ((n = 1; n <= NODES; n++)); do

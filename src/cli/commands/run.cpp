@@ -56,6 +56,10 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
     if (experiment.trials) throw InputError("--max-trials caps --trials auto; this run has a fixed number");
     experiment.max_trials = static_cast<int>(*most);
   }
+  if (const auto text = arguments.value("--target")) {
+    const Value target = parse_yaml(*text, "--target");
+    experiment.target = read_target(Field(target, "--target"));
+  }
   if (const auto seed = arguments.integer("--seed", 0)) experiment.seed = seed;
   for (Case& each : experiment.cases) {
     if (const auto ranks = arguments.integer("--ranks", 1, kMaxRanks))
@@ -73,6 +77,7 @@ int dry_run(Experiment& experiment) {
     // A probe's recipe can be checked before its command is known.
     if (!each.job.detectors.strict || !each.job.command.empty()) launch::check_case(each, experiment);
   }
+  launch::check_target(experiment);
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
   if (const auto problem = launch::unknown_workload(baseline); problem && !baseline.workload.empty())
     warn({*problem});
@@ -116,6 +121,7 @@ Command run_command() {
           .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
           .options = {{"FILE", "", "An experiment.yaml, a manifest or an aorta recipe"},
                       {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
+                      {"--target", "YAML", "Where to run, such as slurm or '{ssh: {hosts: [a, b]}}'"},
                       {"--ranks", "N", "Ranks in all"},
                       {"--trials", "N|auto", "Trials of each case; auto runs as many as the verdicts need"},
                       {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},

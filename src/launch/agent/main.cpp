@@ -3,8 +3,10 @@
 //   paceline-agent run FOLDER [--node K] [--master ADDRESS] [--hosts A,B] [--in-container] [--control]
 //       Runs FOLDER/job.json. With --control, standard input carries stop requests and its end cancels the
 //       job.
-//   paceline-agent serve
-//       Takes jobs from standard input and returns their files on standard output.
+//   paceline-agent serve [SCRATCH] | pod FOLDER SECONDS | attach FOLDER | unpack FOLDER
+//       For nodes that share no storage with the engine: see serve.h.
+//   paceline-agent slurm FOLDER JOB_ID
+//       What srun starts: see slurm_task.h.
 //   paceline-agent inside | sweep RUNTIME NAME | rank
 //       What an agent starts: see contain.h and launched_ranks.h.
 //
@@ -22,10 +24,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "experiment/workload_report.h"
-#include "launch/agent/channel.h"
 #include "launch/agent/contain.h"
 #include "launch/agent/launched_ranks.h"
 #include "launch/agent/run_job.h"
+#include "launch/agent/serve.h"
+#include "launch/agent/slurm_task.h"
 #include "launch/kit.h"
 
 namespace paceline::launch {
@@ -66,7 +69,15 @@ int dispatch(const std::string& own_name, const std::vector<std::string>& words)
   if (verb == "run" && words.size() >= 2) return run(words);
   if (verb == "rank") return run_launched_rank(environment_variable(kTrialDirVariable).value_or(""));
   if (verb == "serve") {
-    serve(STDIN_FILENO, STDOUT_FILENO);
+    serve(words.size() > 1 ? fs::path(words[1]) : fs::temp_directory_path(), STDIN_FILENO, STDOUT_FILENO);
+  } else if (verb == "pod" && words.size() == 3) {
+    serve_pod(words[1], parse_number(words[2]).value());
+  } else if (verb == "attach" && words.size() == 2) {
+    attach_to_pod(words[1], STDIN_FILENO, STDOUT_FILENO);
+  } else if (verb == "unpack" && words.size() == 2) {
+    unpack(words[1], STDIN_FILENO, STDOUT_FILENO);
+  } else if (verb == "slurm" && words.size() == 3) {
+    run_slurm_task(words[1], words[2]);
   } else if (verb == "inside") {
     serve_inside(STDIN_FILENO);
   } else if (verb == "sweep" && words.size() == 3) {

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +22,8 @@ namespace {
 
 /// Time for the peers of a failed rank to print their own errors, and for a `tee` to drain.
 constexpr double kLingerSeconds = 0.2;
+/// Time for a stop request to reach every node, so that no rank sees its peers vanish and fails of that.
+constexpr double kFreezeSeconds = 1;
 /// A process stuck in a GPU driver ignores SIGKILL, and must not hold the run for ever.
 constexpr double kUnkillableSeconds = 60;
 
@@ -52,6 +55,7 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       started_(monotonic_seconds()),
       timeout_(job.timeout),
       stop_grace_(job.stop_grace),
+      has_peers_(job.nodes > 1),
       idle_(job.idle) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
@@ -83,8 +87,11 @@ bool Supervisor::is_running(pid_t pid) const {
 }
 
 void Supervisor::request_stop(StopReason reason) {
-  if (!stop_reason_) stop_reason_ = reason;
   must_stop_ = true;
+  if (stop_reason_) return;
+  stop_reason_ = reason;
+  const std::string notice = stop_request(reason);
+  send(control_, notice.data(), notice.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 bool Supervisor::carry_on_after_failure() {
@@ -135,7 +142,8 @@ void Supervisor::read_control() {
   control_line_.clear();
   if (closed) control_ = -1;
   if (reason == StopReason::kCancelled) stopped_from_outside_ = true;
-  request_stop(reason);
+  // Word of another node's failure must not cut short the clean-up after this node's own.
+  if (stopped_from_outside_ || !stop_reason_) request_stop(reason);
 }
 
 void Supervisor::reap() {
@@ -166,11 +174,19 @@ void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
   if (gone()) return;
   if (stop_reason_ == StopReason::kProcessFailed || running_.empty()) wait(kLingerSeconds);
   if (gone()) return;
-  for (const pid_t pid : targets()) {
-    for (Child& child : running_) child.record.stopped_by_agent |= child.record.pid == pid;
-    kill(pid, SIGTERM);
-    kill(pid, SIGCONT);
+  const auto signal_all = [&](int number) {
+    for (const pid_t pid : targets()) {
+      for (Child& child : running_) child.record.stopped_by_agent |= child.record.pid == pid;
+      kill(pid, number);
+    }
+  };
+  const bool is_stuck = stop_reason_ == StopReason::kHang || stop_reason_ == StopReason::kTimeLimit;
+  if (is_stuck && std::exchange(has_peers_, false)) {
+    signal_all(SIGSTOP);
+    wait(kFreezeSeconds);
   }
+  signal_all(SIGTERM);
+  signal_all(SIGCONT);
   wait(stop_grace_);
   for (const double deadline = monotonic_seconds() + kUnkillableSeconds;
        !gone() && monotonic_seconds() < deadline;) {

@@ -14,6 +14,7 @@
 namespace paceline::launch {
 
 /// What a backend writes to an agent's control stream to end its job. Closing the stream cancels the job.
+/// When the stream is a socket, the agent answers in the same words as soon as it begins to stop.
 std::string stop_request(StopReason reason);
 
 /// Watches over all processes below this one. It takes over signal handling, and adopts orphans so that
@@ -65,6 +66,8 @@ class Supervisor {
   double started_;
   std::optional<double> timeout_;
   double stop_grace_;
+  /// Other nodes run this job too, and have not yet been given time to stop.
+  bool has_peers_;
   IdleWatcher idle_;
   std::vector<Child> running_;
   std::vector<ProcessRecord> ended_;

@@ -111,7 +111,8 @@ std::unique_ptr<Backend> lead_outer_ranks() {
       throw RunError(fmt::format("rank {} is gone, and only its launcher can start it again", rank));
     return std::move(channel.mapped());
   };
-  return make_stream_backend({connect, placement.store_host, placement.ranks});
+  return make_stream_backend(
+      {connect, [placement](int) { return Addresses{placement.store_host}; }, placement.ranks});
 }
 
 int follow_rank_zero() {

@@ -1,124 +1,115 @@
 #include "launch/backends/streams.h"
 
-#include <poll.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-#include <algorithm>
-#include <array>
 #include <map>
 
-#include "base/errors.h"
-#include "base/json.h"
-#include "launch/agent/channel.h"
-#include "launch/agent/supervisor.h"
+#include "launch/backends/remote_job.h"
 
 namespace paceline::launch {
 namespace {
 
-void hang_up(Channel& channel) {
-  channel.socket.close();
-  if (channel.carrier != 0) waitpid(std::exchange(channel.carrier, 0), nullptr, 0);
-}
+using Stage = RemoteJob::Stage;
+
+/// For an agent to end its ranks and remove its files.
+constexpr double kFarewellSeconds = 30;
 
 class StreamBackend : public Backend {
  public:
   explicit StreamBackend(StreamOptions options) : options_(std::move(options)) {}
   ~StreamBackend() override {
-    for (auto& entry : channels_) entry.second.socket.close();
-    for (auto& entry : channels_) hang_up(entry.second);
+    if (remote_) take_channels_back();
+    for (auto& entry : idle_) entry.second.socket.close();
+    for (auto& entry : idle_) hang_up(entry.second, kFarewellSeconds);
   }
 
   std::string submit(const Job& job, const fs::path& folder) override {
-    Job sent = job;
+    Assignment assignment{.job = job,
+                          .placement = {.inherits_ranks = options_.outer_ranks.has_value()},
+                          .directory_is_optional = job.directory == run_.directory,
+                          .abandoned = abandoned_};
     if (options_.outer_ranks) {
-      sent.nodes = *options_.outer_ranks;
-      sent.ranks_per_node = 1;
+      assignment.job.nodes = *options_.outer_ranks;
+      assignment.job.ranks_per_node = 1;
     }
-    for (int node = 0; node < sent.nodes; ++node) {
-      if (!channels_[node].socket.is_open()) channels_[node] = options_.connect(node);
+    const int nodes = assignment.job.nodes;
+    for (int node = 0; node < nodes; ++node) {
+      if (!idle_[node].socket.is_open()) idle_[node] = options_.connect(node);
     }
-    current_ = {.job_id = job.id};
-    folder_ = folder;
-    for (int node = 0; node < sent.nodes; ++node) {
-      busy_.push_back(node);
-      tell(node, job_message(sent, {.node = node,
-                                    .master_address = options_.master_address,
-                                    .inherits_ranks = options_.outer_ranks.has_value()}));
-    }
+    Addresses addresses = options_.addresses(nodes);
+    assignment.placement.master_address = std::move(addresses.master);
+    assignment.placement.hosts = std::move(addresses.hosts);
+
+    job_id_ = job.id;
+    remote_.emplace(nodes, folder);
+    for (int node = 0; node < nodes; ++node) remote_->connect(node, std::exchange(idle_[node], {}));
+    remote_->assign(std::move(assignment));
     return job.id;
   }
 
-  bool adopt(const Job& /*job*/, const fs::path& /*folder*/, const std::string& /*handle*/) override {
-    return false;
+  bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
+    Job shaped = job;
+    shaped.nodes = options_.outer_ranks.value_or(job.nodes);
+    const bool has_ended = ran_to_its_end(shaped, folder);
+    if (has_ended) {
+      adopted_.push_back({.job_id = job.id});
+    } else {
+      abandoned_.push_back(job.id);
+    }
+    return has_ended;
   }
 
   std::vector<JobEnd> wait(double seconds) override {
-    const std::vector<int> nodes = busy_;
+    if (!adopted_.empty() || !remote_) return std::exchange(adopted_, {});
     std::vector<pollfd> streams;
-    streams.reserve(nodes.size());
-    for (const int node : nodes) streams.push_back({channels_[node].socket.get(), POLLIN, 0});
-    if (poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000)) <= 0) return {};
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (streams[i].revents != 0) listen_to(nodes[i]);
-    }
-    return busy_.empty() ? std::vector{current_} : std::vector<JobEnd>{};
+    remote_->add_streams(streams);
+    poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000));
+    remote_->listen();
+    if (remote_->count(Stage::kApart) > 0) remote_->stop(StopReason::kCancelled);
+    return remote_->count(Stage::kRunning) > 0 ? std::vector<JobEnd>{} : std::vector{conclude()};
   }
 
   void cancel(const std::string& /*job_id*/, StopReason reason) override {
-    for (const int node : busy_) tell(node, stop_request(reason));
+    if (remote_) remote_->stop(reason);
   }
 
-  std::optional<trace::LiveProgress> progress(const std::string& /*job_id*/) override { return std::nullopt; }
+  std::optional<trace::LiveProgress> progress(const std::string& /*job_id*/) override {
+    return remote_ ? remote_->progress() : std::nullopt;
+  }
 
  private:
-  void tell(int node, std::string_view message) {
-    try {
-      write_all(channels_[node].socket.get(), message, channels_[node].name);
-    } catch (const RunError&) {
-      // Reading then ends too, and that is where a loss is dealt with.
-      shutdown(channels_[node].socket.get(), SHUT_RDWR);
-    }
-  }
-
-  void listen_to(int node) {
-    Channel& channel = channels_[node];
-    const auto line = read_line(channel.socket.get());
-    if (line) {
-      const Value message = parse_json(*line, channel.name);
-      if (message.find("file") != nullptr && receive_file(message, channel.socket.get(), folder_)) return;
-      if (message.find("done") != nullptr) {
-        std::erase(busy_, node);
-        if (!message["ok"].boolean()) cancel(current_.job_id, StopReason::kProcessFailed);
-        return;
+  JobEnd conclude() {
+    remote_->gather();
+    JobEnd end{.job_id = job_id_};
+    for (RemoteJob::Node& node : remote_->nodes()) {
+      if (node.stage == Stage::kApart) {
+        end.error = node.loss;
+      } else if (node.interrupted || !node.has_record) {
+        const std::string said = hang_up(node.channel, kFarewellSeconds);
+        if (end.error.empty())
+          end.error =
+              "the agent on " + node.channel.name + (node.has_record ? " was told to end" : " died") + said;
       }
     }
-    current_.error = "the connection to " + channel.name + " was lost";
-    current_.worth_retrying = true;
-    std::erase(busy_, node);
-    hang_up(channel);
-    cancel(current_.job_id, StopReason::kCancelled);
+    end.worth_retrying = !end.error.empty();
+    if (end.worth_retrying) abandoned_.push_back(job_id_);
+    take_channels_back();
+    return end;
+  }
+
+  void take_channels_back() {
+    for (int index = 0; RemoteJob::Node & node : remote_->nodes())
+      idle_[index++] = std::exchange(node.channel, {});
+    remote_.reset();
   }
 
   StreamOptions options_;
-  std::map<int, Channel> channels_;
-  std::vector<int> busy_;
-  JobEnd current_;
-  fs::path folder_;
+  std::map<int, Channel> idle_;
+  std::optional<RemoteJob> remote_;
+  std::string job_id_;
+  std::vector<std::string> abandoned_;
+  std::vector<JobEnd> adopted_;
 };
 
 }  // namespace
-
-Channel open_channel(std::string name, SpawnRequest command) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw RunError(with_errno("cannot make a socket"));
-  Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
-  command.input = command.output = theirs.get();
-  command.own_session = true;
-  return {std::move(name), std::move(ours), spawn(command)};
-}
 
 std::unique_ptr<Backend> make_stream_backend(StreamOptions options) {
   return std::make_unique<StreamBackend>(std::move(options));

@@ -3,27 +3,24 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "launch/backend.h"
+#include "launch/backends/connection.h"
 
 namespace paceline::launch {
 
-/// A stream to a `paceline-agent serve`.
-struct Channel {
-  /// For messages: "rank 3", "host a".
-  std::string name;
-  Descriptor socket;
-  /// A child of ours that carries the stream, or 0.
-  pid_t carrier = 0;
+/// How a job's nodes reach each other. The list may be empty.
+struct Addresses {
+  std::string master;
+  std::vector<std::string> hosts;
 };
-
-/// Starts `command` with the other end of the stream as its input and output.
-Channel open_channel(std::string name, SpawnRequest command);
 
 struct StreamOptions {
   /// Called when a node is first needed, and again after its stream was lost. Throws RunError.
   std::function<Channel(int node)> connect;
-  std::string master_address;
+  /// Called when so many nodes are connected.
+  std::function<Addresses(int nodes)> addresses;
   /// An outer launcher has started this many agents, one for each rank.
   std::optional<int> outer_ranks;
 };

@@ -1,6 +1,5 @@
 #include "trace/native/process_file.h"
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,8 +54,8 @@ ProcessFile::ProcessFile(const fs::path& path, Depth depth) : path_(path), file_
   if (std::memcmp(header_.magic, kMagic, sizeof(kMagic)) != 0)
     throw InputError(path.string() + ": this is not a Paceline trace");
   if (header_.version != kFormatVersion) {
-    throw InputError(fmt::format("{}: this trace has format {}, and this Paceline reads format {}",
-                                 path.string(), header_.version, kFormatVersion));
+    throw InputError(path.string() + ": this trace has format " + std::to_string(header_.version) +
+                     ", and this Paceline reads format " + std::to_string(kFormatVersion));
   }
   if (header_.world_size < 0 || header_.world_size > kMaxRanks || header_.world_rank >= kMaxRanks) {
     header_.world_size = 0;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace paceline {
+
+inline constexpr std::size_t kMaxHosts = 100'000;
+
+/// The names in a list as Slurm and pdsh write it: "gpu[01-03,7],rack[1-2]n[0-1]". Throws InputError.
+std::vector<std::string> expand_hosts(std::string_view list);
+
+}  // namespace paceline

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "base/value.h"
+
+namespace paceline::launch {
+
+/// How the engine and the agents of one job talk when they share storage and nothing else. It outlives the
+/// engine, so that another can take over. Once it is gone, the job is not wanted.
+///
+/// It is a hidden folder in the trial's, with a small JSON file for each note.
+class Mailbox {
+ public:
+  /// From the engine: a StopReason's name; the number of its latest look; what to check before the start.
+  static constexpr std::string_view kStop = "stop";
+  static constexpr std::string_view kLook = "look";
+  static constexpr std::string_view kPreflight = "preflight";
+  /// From Slurm's script: its exit status.
+  static constexpr std::string_view kEnded = "ended";
+  /// From any node: how often Slurm had requeued the job; the StopReason of the node's own part; that a
+  /// signal told it to end.
+  static constexpr std::string_view kStarted = "started";
+  static constexpr std::string_view kStopping = "stopping";
+  static constexpr std::string_view kInterrupted = "interrupted";
+  /// From each node: {"look", "progress"}; {"host", "fault"}.
+  static constexpr std::string_view kProgress = "progress";
+  static constexpr std::string_view kChecked = "checked";
+
+  Mailbox(const fs::path& trial_folder, const std::string& job_id)
+      : folder_(trial_folder / (".mailbox-" + job_id)) {}
+
+  const fs::path& folder() const { return folder_; }
+  void create() const;
+  void remove() const;
+  /// Only when the storage says so, and not when it merely fails.
+  bool is_gone() const;
+
+  /// A note that cannot be written is dropped: the job's records, not its notes, decide the outcome.
+  void post(std::string_view name, const Value& note) const;
+  /// Null when there is none.
+  Value read(std::string_view name) const;
+
+  void post_for_node(std::string_view name, int node, const Value& note) const;
+  std::vector<Value> read_for_nodes(std::string_view name) const;
+
+ private:
+  fs::path folder_;
+};
+
+}  // namespace paceline::launch

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/files.h"
+
+// The agent's side of the conversation in channel.h.
+namespace paceline::launch {
+
+/// Runs the jobs that come on `input`, each in a new folder below `scratch`. When the stream closes, it ends
+/// its job and returns.
+void serve(const fs::path& scratch, int input, int output);
+
+/// A pod's first process. It runs one job, which goes on while the engine is away, and then keeps the files
+/// for the engine. It returns after a signal, or after `keep` seconds with neither a job nor an engine.
+void serve_pod(const fs::path& folder, double keep);
+
+/// Joins two streams to the `serve_pod` of that folder, until either side closes.
+void attach_to_pod(const fs::path& folder, int input, int output);
+
+/// Sends a line when it is ready, stores the files that come, and answers with the message that follows them.
+void unpack(const fs::path& folder, int input, int output);
+
+}  // namespace paceline::launch

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/process.h"
+
+// What the backends share that drive a cluster through its command-line clients.
+namespace paceline::launch {
+
+/// Stands for the kit's folder in a dry run, which does not make one.
+inline constexpr const char* kKitInDryRun = "KIT";
+
+/// Throws RunError, naming the target, when one of the programs is not on PATH.
+void require_programs(const std::vector<std::string>& programs, const std::string& target);
+
+/// Runs a client for at most two minutes.
+Captured ask(SpawnRequest request);
+
+/// The last few lines of a program's errors, on one line that is safe to print.
+std::string last_words(std::string_view text);
+std::string last_words(const Captured& failed);
+
+/// When to ask a cluster next: soon after something has happened, and ever more seldom while nothing does.
+class Pace {
+ public:
+  /// `who` is for messages: "Slurm's controller".
+  Pace(std::string who, double longest_pause) : who_(std::move(who)), longest_pause_(longest_pause) {}
+
+  bool is_due() const;
+  void hurry();
+
+  void answered(std::vector<std::string>& news);
+  /// Throws RunError when it has been away for ten minutes, or has never answered.
+  void failed(const std::string& why, std::vector<std::string>& news);
+
+ private:
+  void slow_down();
+
+  std::string who_;
+  double longest_pause_;
+  double pause_ = 0;
+  double asked_ = 0;
+  bool has_answered_ = false;
+  std::optional<double> away_since_;
+};
+
+}  // namespace paceline::launch

@@ -1,0 +1,105 @@
+#include "launch/backends/kubernetes/kubernetes.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "launch/backends/client.h"
+#include "launch/backends/kubernetes/manifests.h"
+#include "launch/backends/kubernetes/trial.h"
+
+namespace paceline::launch::kubernetes {
+namespace {
+
+constexpr double kLongestPause = 10;
+
+class KubernetesBackend : public Backend {
+ public:
+  explicit KubernetesBackend(KubernetesTarget target) : target_(std::move(target)) {}
+
+  std::size_t capacity() const override { return target_.parallel; }
+
+  std::string submit(const Job& job, const fs::path& folder) override {
+    if (!objects_) look();
+    advance(add(job, folder), {});
+    pace_.hurry();
+    return object_name(job.id);
+  }
+
+  bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
+    if (!objects_) look();
+    const bool has_ended = ran_to_its_end(job, folder);
+    if (!has_ended && (*objects_)[job.id].job_uid.empty()) return false;
+    add(job, folder).adopt(has_ended);
+    return true;
+  }
+
+  std::vector<JobEnd> wait(double seconds) override {
+    for (const JobEnd& end : ended_) trials_.erase(end.job_id);
+    if (!ended_.empty()) return std::exchange(ended_, {});
+    std::vector<pollfd> streams;
+    for (auto& [id, trial] : trials_) {
+      if (const RemoteJob* remote = trial.remote()) remote->add_streams(streams);
+    }
+    poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000));
+    for (auto& [id, trial] : trials_) {
+      if (trial.listen() || trial.is_in_transit()) pace_.hurry();
+    }
+    if (!pace_.is_due() || !look()) return {};
+    for (auto& [id, trial] : trials_) advance(trial, (*objects_)[id]);
+    return {};
+  }
+
+  void cancel(const std::string& job_id, StopReason reason) override {
+    trials_.at(job_id).cancel(reason);
+    pace_.hurry();
+  }
+
+  std::optional<trace::LiveProgress> progress(const std::string& job_id) override {
+    RemoteJob* remote = trials_.at(job_id).remote();
+    return remote != nullptr ? remote->progress() : std::nullopt;
+  }
+
+ private:
+  Trial& add(const Job& job, const fs::path& folder) {
+    return trials_.try_emplace(job.id, target_, run_, job, folder, news_).first->second;
+  }
+
+  void advance(Trial& trial, const Objects& objects) {
+    const auto any = [&](auto holds) {
+      return std::ranges::any_of(trials_, [&](const auto& each) { return (each.second.*holds)(); });
+    };
+    // One at a time, or two trials could each get half of their pods and wait for each other.
+    if (!trial.is_created() && objects.job_uid.empty() && any(&Trial::seeks_room)) return;
+    if (auto end = trial.advance(objects, any(&Trial::holds_room))) ended_.push_back(std::move(*end));
+  }
+
+  /// One call for all trials. False when the server is away.
+  bool look() {
+    const Captured answer =
+        ask({kubectl(target_, {"get", "jobs,pods", std::string("--selector=") + kRunLabel + "=" + run_.id,
+                               "--output=json"})});
+    if (!answer.status.ok()) {
+      pace_.failed(last_words(answer), news_);
+      return false;
+    }
+    objects_ = read_objects(parse_json(answer.out, "kubectl's output"));
+    pace_.answered(news_);
+    return true;
+  }
+
+  KubernetesTarget target_;
+  Pace pace_{"Kubernetes", kLongestPause};
+  std::optional<std::map<std::string, Objects>> objects_;
+  std::map<std::string, Trial> trials_;
+  std::vector<JobEnd> ended_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const KubernetesTarget& target) {
+  require_programs({"kubectl"}, "kubernetes");
+  return std::make_unique<KubernetesBackend>(target);
+}
+
+}  // namespace paceline::launch::kubernetes

@@ -1,0 +1,191 @@
+#include "launch/backends/kubernetes/manifests.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "launch/backends/kubernetes/kubernetes.h"
+
+namespace paceline::launch::kubernetes {
+namespace {
+
+/// Only for a Job whose Paceline never came back. Otherwise Paceline deletes it at once.
+constexpr int kSecondsAfterFinished = 600;
+
+void set_unless_empty(Value& map, const char* key, const Value& value) {
+  if (!value.text().empty() || !value.items().empty() || !value.entries().empty()) map.set(key, value);
+}
+
+/// Maps are merged, and anything else is replaced.
+Value merged(Value base, const Value& over) {
+  for (const auto& [key, value] : over.entries())
+    base.set(key, value.is_map() && base[key].is_map() ? merged(base[key], value) : value);
+  return base;
+}
+
+Value metadata(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
+  const Value labels =
+      Value::map({{"app.kubernetes.io/managed-by", "paceline"}, {kRunLabel, run.id}, {kJobLabel, job.id}});
+  return Value::map(
+      {{"labels", merged(target.labels, labels)},
+       {"annotations", merged(target.annotations, Value::map({{"paceline/trial", job.name}}))}});
+}
+
+Value object(const char* version, const char* kind, const KubernetesTarget& target, const RunPlace& run,
+             const Job& job) {
+  Value own = Value::map({{"name", object_name(job.id)}});
+  set_unless_empty(own, "namespace", target.name_space);
+  return Value::map(
+      {{"apiVersion", version}, {"kind", kind}, {"metadata", merged(own, metadata(target, run, job))}});
+}
+
+/// Docker's "16g" is Kubernetes' "16Gi".
+std::string shared_memory(const KubernetesTarget& target, const Container& container) {
+  if (!target.shared_memory.empty()) return target.shared_memory;
+  const std::string& size = container.shm_size;
+  const std::size_t unit = size.find_first_of("kmgKMG");
+  if (unit == std::string::npos) return size.substr(0, size.find_first_of("bB"));
+  return size.substr(0, unit) + static_cast<char>(std::toupper(size[unit])) + "i";
+}
+
+struct Storage {
+  Value volumes;
+  Value mounts;
+
+  void add(const std::string& name, const std::string& path, const char* kind, Value source,
+           bool read_only = false) {
+    const auto is_there = [&](const Value& mount) { return mount["mountPath"].text() == path; };
+    if (std::ranges::any_of(mounts.items(), is_there)) return;
+    volumes.push(Value::map({{"name", name}, {kind, std::move(source)}}));
+    Value mount = Value::map({{"name", name}, {"mountPath", path}});
+    if (read_only) mount.set("readOnly", true);
+    mounts.push(std::move(mount));
+  }
+};
+
+Storage storage_of(const KubernetesTarget& target, const Job& job) {
+  Storage storage{target.volumes, target.volume_mounts};
+  storage.add("paceline", kPodFolder, "emptyDir", Value::map());
+  // The 64 MiB that a container gets otherwise are too little for NCCL and for data loaders.
+  Value memory = Value::map({{"medium", "Memory"}});
+  set_unless_empty(memory, "sizeLimit", shared_memory(target, *job.container));
+  storage.add("shared-memory", "/dev/shm", "emptyDir", memory);
+  for (int index = 0; const Mount& mount : job.container->mounts) {
+    const fs::path source = (fs::path(job.directory) / mount.source).lexically_normal();
+    storage.add("mount-" + std::to_string(index++), mount.target, "hostPath",
+                Value::map({{"path", source.string()}}), mount.read_only);
+  }
+  return storage;
+}
+
+Value named(const std::vector<std::string>& names, const char* wrapper = nullptr) {
+  Value list = Value::list();
+  for (const std::string& name : names) {
+    const Value reference = Value::map({{"name", name}});
+    list.push(wrapper != nullptr ? Value::map({{wrapper, reference}}) : reference);
+  }
+  return list;
+}
+
+/// Both containers get the same resources: a quota wants them on each, and only the larger request counts.
+Value container(const char* name, const std::string& image, const std::vector<std::string>& command,
+                const KubernetesTarget& target, const Job& job, const Value& mounts) {
+  constexpr std::array kPolicies = {"IfNotPresent", "Always", "Never"};
+  Value spec = Value::map({{"name", name},
+                           {"image", image},
+                           {"imagePullPolicy", kPolicies.at(static_cast<std::size_t>(job.container->pull))},
+                           {"command", command},
+                           {"terminationMessagePolicy", "FallbackToLogsOnError"},
+                           {"volumeMounts", mounts}});
+  Value limits = target.resources;
+  if (target.gpus_per_node.value_or(0) > 0) limits.set(target.gpu_resource, *target.gpus_per_node);
+  if (!limits.entries().empty()) spec.set("resources", Value::map({{"limits", limits}}));
+  set_unless_empty(spec, "envFrom", named(target.secrets, "secretRef"));
+  if (!job.container->capabilities.empty()) {
+    spec.set("securityContext",
+             Value::map({{"capabilities", Value::map({{"add", job.container->capabilities}})}}));
+  }
+  return merged(std::move(spec), target.container);
+}
+
+Value pod_spec(const KubernetesTarget& target, const Job& job) {
+  constexpr double kSecondsToSendFiles = 30;
+  const Storage storage = storage_of(target, job);
+  const std::string keep = std::to_string(std::llround(std::ceil(target.keep)));
+  // Some `sleep`s take only whole seconds.
+  const std::string await_kit = fmt::format(
+      "trap 'exit 1' TERM; n=0; until [ -e {}/{} ]; do [ $n -lt {}0 ] || exit 1; "
+      "if sleep 0.1; then n=$((n + 1)); else sleep 1; n=$((n + 10)); fi; done",
+      kPodFolder, kKitMark, keep);
+  const std::string& image = job.container->image;
+  const Value setup = container(kSetupContainer, target.helper_image.empty() ? image : target.helper_image,
+                                {"sh", "-c", await_kit}, target, job, storage.mounts);
+  const Value main =
+      container(kMainContainer, image, {fs::path(kPodFolder) / kAgentProgram, "pod", kPodFolder, keep},
+                target, job, storage.mounts);
+  Value spec =
+      Value::map({{"restartPolicy", "Never"},
+                  {"subdomain", object_name(job.id)},
+                  {"enableServiceLinks", false},
+                  {"terminationGracePeriodSeconds", std::llround(job.stop_grace + kSecondsToSendFiles)},
+                  {"initContainers", Value::List{setup}},
+                  {"containers", Value::List{main}},
+                  {"volumes", storage.volumes}});
+  set_unless_empty(spec, "serviceAccountName", target.service_account);
+  set_unless_empty(spec, "nodeSelector", target.node_selector);
+  set_unless_empty(spec, "tolerations", target.tolerations);
+  set_unless_empty(spec, "imagePullSecrets", named(target.image_pull_secrets));
+  return merged(std::move(spec), target.pod);
+}
+
+}  // namespace
+
+std::string object_name(const std::string& job_id) { return "paceline-" + job_id; }
+
+Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
+  // A pod that is started again would join ranks that are long past their start, so Paceline retries instead.
+  return object("batch/v1", "Job", target, run, job)
+      .set("spec", Value::map({{"completionMode", "Indexed"},
+                               {"completions", job.nodes},
+                               {"parallelism", job.nodes},
+                               {"backoffLimit", 0},
+                               {"ttlSecondsAfterFinished", kSecondsAfterFinished},
+                               {"template", Value::map({{"metadata", metadata(target, run, job)},
+                                                        {"spec", pod_spec(target, job)}})}}));
+}
+
+Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                       const std::string& owner_uid) {
+  const Value owner = Value::map(
+      {{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", object_name(job.id)}, {"uid", owner_uid}});
+  return merged(object("v1", "Service", target, run, job),
+                Value::map({{"metadata", Value::map({{"ownerReferences", Value::List{owner}}})},
+                            {"spec", Value::map({{"clusterIP", "None"},
+                                                 {"publishNotReadyAddresses", true},
+                                                 {"selector", Value::map({{kJobLabel, job.id}})}})}}));
+}
+
+std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = {"kubectl"};
+  if (!target.context.empty()) words.push_back("--context=" + target.context);
+  if (!target.name_space.empty()) words.push_back("--namespace=" + target.name_space);
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
+std::vector<std::string> create_command(const KubernetesTarget& target) {
+  return kubectl(target, {"create", "--filename=-", "--output=jsonpath={.metadata.uid}"});
+}
+
+std::string describe(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
+  const std::string command = "$ " + shell_command(create_command(target)) + "\n";
+  return command + to_pretty_json(job_manifest(target, run, job)) + command +
+         to_pretty_json(service_manifest(target, run, job, "UID"));
+}
+
+}  // namespace paceline::launch::kubernetes

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/backend.h"
+
+namespace paceline::launch::kubernetes {
+
+inline constexpr const char* kRunLabel = "paceline/run";
+inline constexpr const char* kJobLabel = "paceline/job";
+inline constexpr const char* kSetupContainer = "paceline-setup";
+inline constexpr const char* kMainContainer = "main";
+/// In both containers. The setup container ends when it finds `kKitMark` there.
+inline constexpr const char* kPodFolder = "/paceline";
+inline constexpr const char* kKitMark = "ready";
+/// In the trial's folder.
+inline constexpr const char* kJobManifest = "kubernetes-job.json";
+inline constexpr const char* kServiceManifest = "kubernetes-service.json";
+
+/// Of both the Job and the Service.
+std::string object_name(const std::string& job_id);
+
+Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job);
+/// The Job owns it, so that it goes when the Job does.
+Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                       const std::string& owner_uid);
+
+/// `kubectl` with the target's context and namespace, and then `arguments`.
+std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vector<std::string>& arguments);
+/// It reads the manifest from its input, and prints the new object's uid.
+std::vector<std::string> create_command(const KubernetesTarget& target);
+
+}  // namespace paceline::launch::kubernetes

@@ -1,0 +1,160 @@
+#include "launch/backends/slurm/queue.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+
+namespace paceline::launch::slurm {
+namespace {
+
+/// Slurm forgets an ended job after five minutes, by default.
+constexpr double kLongestPause = 30;
+/// A job stays COMPLETING, and hides how it ended, for as long as a dead node is not given up.
+constexpr double kLongestCompleting = 900;
+
+/// For a job that `squeue` has forgotten. Many sites keep no accounts, or only a file of completed jobs.
+std::string state_in_accounts(const std::string& id) {
+  if (id.empty() || !find_program("sacct", environment_variable("PATH").value_or(""))) return "";
+  for (const char* source : {"--allocations", "--completion"}) {
+    const Captured answer =
+        ask({.arguments = {"sacct", source, "--noheader", "--parsable2", "--format=State", "--jobs=" + id}});
+    const std::string_view last = split(trim(answer.out), '\n').back();
+    // "CANCELLED by 1000"
+    if (answer.status.ok() && !last.empty()) return std::string(split(last, ' ').front());
+  }
+  return "";
+}
+
+/// Clients may print a site's notices too.
+std::string id_in(std::string_view sbatch_output) {
+  for (const std::string_view line : split(sbatch_output, '\n')) {
+    const std::string_view id = trim(split(line, ';').front());
+    if (parse_integer(id)) return std::string(id);
+  }
+  return "";
+}
+
+}  // namespace
+
+Queue::Queue(std::vector<std::string>& news) : news_(news), pace_("Slurm's controller", kLongestPause) {
+  // They would hide our jobs from us, or make `scancel` ask questions.
+  for (const auto& variable : current_environment()) {
+    const std::string& name = variable.first;
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_") || name == "SBATCH_WAIT" ||
+        name == "SBATCH_ARRAY_INX") {
+      unsetenv(name.c_str());
+    }
+  }
+}
+
+const Queue::Entry* Queue::find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+void Queue::submit(const std::string& name, SpawnRequest sbatch) {
+  if (polls_ == 0) list_jobs();
+  Entry& entry = entries_[name] = {.listed = {.name = name}, .unsent = std::move(sbatch)};
+  for (const Listed& job : listing_) {
+    if (job.name == name) entry.namesakes.insert(job.id);
+  }
+  send(entry);
+  pace_.hurry();
+}
+
+void Queue::adopt(const std::string& name, const std::string& id) {
+  if (polls_ == 0) list_jobs();
+  update(entries_[name] = {.listed = {.id = id, .name = name}});
+  send_cancels();
+}
+
+void Queue::cancel(const std::string& name) {
+  const auto found = entries_.find(name);
+  if (found == entries_.end() || found->second.end || std::exchange(found->second.unwanted, true)) return;
+  send_cancels();
+  pace_.hurry();
+}
+
+void Queue::poll() {
+  const bool any_alive = std::ranges::any_of(entries_, [](const auto& each) { return !each.second.end; });
+  if (!any_alive || !pace_.is_due()) return;
+  const int before = polls_;
+  list_jobs();
+  if (polls_ == before) return;
+  for (auto& each : entries_) update(each.second);
+  send_cancels();
+}
+
+void Queue::list_jobs() {
+  const Captured answer = ask({.arguments = {"squeue", "--noheader", "--all", "--states=all",
+                                             "--user=" + std::to_string(getuid()), kListingFormat}});
+  if (!answer.status.ok()) return pace_.failed(last_words(answer), news_);
+  pace_.answered(news_);
+  listing_ = parse_listing(answer.out);
+  ++polls_;
+}
+
+void Queue::update(Entry& entry) {
+  if (entry.end) return;
+  const Listed* found = nullptr;
+  for (const Listed& job : listing_) {
+    const bool is_it = entry.listed.id.empty()
+                           ? job.name == entry.listed.name && !entry.namesakes.contains(job.id)
+                           : job.id == entry.listed.id;
+    if (is_it && (found == nullptr || parse_integer(job.id) > parse_integer(found->id))) found = &job;
+  }
+  if (found == nullptr && entry.unsent && !entry.unwanted) return send(entry);
+  entry.unsent.reset();
+  if (found == nullptr) {
+    entry.listed.state = state_in_accounts(entry.listed.id);
+    entry.vanished = !end_in_state(entry.listed);
+    entry.end = end_in_state(entry.listed).value_or(JobEnd{});
+    return;
+  }
+
+  if (found->state == "PENDING" && found->reason != entry.listed.reason && is_worth_telling(found->reason))
+    news_.push_back("Slurm job " + found->id + " is waiting: " + printable(found->reason));
+  entry.listed = *found;
+  entry.end = end_in_state(*found);
+  if (found->state == "COMPLETING" && !entry.completing_since) entry.completing_since = monotonic_seconds();
+  if (found->state == "COMPLETING" && monotonic_seconds() - *entry.completing_since > kLongestCompleting)
+    entry.end = JobEnd{};
+  // These would stay in the queue.
+  entry.unwanted |= entry.end && (found->state == "PENDING" || found->state.ends_with("_HOLD") ||
+                                  found->state == "SPECIAL_EXIT");
+}
+
+void Queue::send(Entry& entry) {
+  const Captured answer = ask(*entry.unsent);
+  if (answer.status.ok()) {
+    // With no id, it is found by its name.
+    entry.listed.id = id_in(answer.out);
+    return entry.unsent.reset();
+  }
+  const std::string why = last_words(answer);
+  if (!answer.timed_out && !is_passing_refusal(answer.err)) {
+    entry.unsent.reset();
+    entry.end = JobEnd{.error = "Slurm refused the job: " + why};
+  } else if (why != std::exchange(entry.listed.reason, why)) {
+    news_.push_back("Slurm has not taken a job yet: " + why);
+  }
+}
+
+void Queue::send_cancels() {
+  std::vector<std::string> command = {"scancel"};
+  std::vector<Entry*> named;
+  for (auto& [name, entry] : entries_) {
+    if (!entry.unwanted || entry.cancel_sent || entry.listed.id.empty()) continue;
+    command.push_back(entry.listed.id);
+    named.push_back(&entry);
+  }
+  if (named.empty() || !ask({.arguments = command}).status.ok()) return;
+  for (Entry* entry : named) entry->cancel_sent = true;
+}
+
+}  // namespace paceline::launch::slurm

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "launch/backends/client.h"
+#include "launch/backends/slurm/states.h"
+
+namespace paceline::launch::slurm {
+
+/// Our jobs in Slurm's queue, by name. All talk with the controller goes through here: one `squeue` covers
+/// every job, and what could not be said while the controller was away is said when it is back.
+class Queue {
+ public:
+  struct Entry {
+    /// Its id is empty until Slurm has taken the job.
+    Listed listed;
+    std::optional<JobEnd> end;
+    /// It has left Slurm's memory without our seeing how it ended.
+    bool vanished = false;
+
+    /// The `sbatch` that has yet to succeed.
+    std::optional<SpawnRequest> unsent;
+    /// Earlier jobs of the same name.
+    std::set<std::string> namesakes;
+    bool unwanted = false;
+    bool cancel_sent = false;
+    std::optional<double> completing_since;
+  };
+
+  explicit Queue(std::vector<std::string>& news);
+
+  void submit(const std::string& name, SpawnRequest sbatch);
+  /// Watches the newest job of this name, or the one with this id. Throws RunError when Slurm does not
+  /// answer.
+  void adopt(const std::string& name, const std::string& id = "");
+  void cancel(const std::string& name);
+  void forget(const std::string& name) { entries_.erase(name); }
+
+  /// Null for a job that is not watched.
+  const Entry* find(const std::string& name) const;
+
+  /// Asks the controller if it is time to.
+  void poll();
+  void hurry() { pace_.hurry(); }
+  /// How often the controller has answered.
+  int polls() const { return polls_; }
+
+ private:
+  void list_jobs();
+  void update(Entry& entry);
+  void send(Entry& entry);
+  void send_cancels();
+
+  std::vector<std::string>& news_;
+  Pace pace_;
+  std::map<std::string, Entry> entries_;
+  std::vector<Listed> listing_;
+  int polls_ = 0;
+};
+
+}  // namespace paceline::launch::slurm

@@ -1,0 +1,197 @@
+#include "launch/backends/slurm/scripts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "launch/agent/mailbox.h"
+#include "launch/backends/client.h"
+#include "launch/backends/slurm/slurm.h"
+#include "launch/wrappers/pyxis.h"
+
+namespace paceline::launch::slurm {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void add(Words& words, const char* option, const std::string& value) {
+  if (!value.empty()) words.push_back(std::string(option) + "=" + value);
+}
+
+void add(Words& words, const char* option, std::optional<int> value) {
+  if (value) add(words, option, std::to_string(*value));
+}
+
+Words usable_nodes(const SlurmTarget& target) {
+  const std::set<std::string> excluded(target.exclude.begin(), target.exclude.end());
+  Words nodes = target.nodelist;
+  std::erase_if(nodes, [&](const std::string& node) { return excluded.contains(node); });
+  return nodes;
+}
+
+/// The agent keeps the job's own limit, and gives clean-up steps as long again. Slurm's is a backstop.
+std::optional<double> time_limit(const SlurmTarget& target, const Job& job) {
+  constexpr double kMarginSeconds = 300;
+  if (target.time || !job.timeout) return target.time;
+  return *job.timeout * (job.after.empty() ? 1 : 2) + 2 * job.stop_grace + kMarginSeconds;
+}
+
+struct Request {
+  std::string name;
+  int nodes = 1;
+  std::optional<int> ranks_per_node;
+  std::optional<double> seconds;
+  fs::path script;
+};
+
+Words sbatch_command(const SlurmTarget& target, const Request& request, const Words& busy) {
+  constexpr double kMostMinutes = 365 * 24 * 60;
+  Words words = {"sbatch", "--parsable", "--job-name=" + request.name};
+  add(words, "--nodes", request.nodes);
+  words.insert(words.end(), {"--ntasks-per-node=1", "--no-requeue", "--export=ALL", "--output=/dev/null"});
+  add(words, "--partition", target.partition);
+  add(words, "--account", target.account);
+  add(words, "--qos", target.qos);
+  add(words, "--reservation", target.reservation);
+  add(words, "--constraint", target.constraint);
+  add(words, "--nodelist", join(choose_nodes(target, request.nodes, busy), ","));
+  add(words, "--exclude", join(target.exclude, ","));
+  add(words, "--gpus-per-node", target.gpus_per_node);
+  // The one task on a node is the agent, so it needs the processors of all ranks.
+  const std::optional<int> ranks = request.ranks_per_node ? request.ranks_per_node : target.gpus_per_node;
+  add(words, "--cpus-per-task", target.cpus_per_node || target.exclusive ? target.cpus_per_node : ranks);
+  if (target.exclusive) words.emplace_back("--exclusive");
+  // --exclusive grants all processors and GPUs, but not all memory.
+  const bool asks_for_memory = std::ranges::any_of(target.sbatch_args, [](const std::string& word) {
+    return word.starts_with("--mem") && !word.starts_with("--mem-bind");
+  });
+  add(words, "--mem", target.memory.empty() && target.exclusive && !asks_for_memory ? "0" : target.memory);
+  if (request.seconds) {
+    const int minutes = static_cast<int>(std::min(std::ceil(*request.seconds / 60), kMostMinutes));
+    add(words, "--time", fmt::format("{:02}:{:02}:00", minutes / 60, minutes % 60));
+  }
+  words.insert(words.end(), target.sbatch_args.begin(), target.sbatch_args.end());
+  words.push_back(request.script);
+  return words;
+}
+
+Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
+                   const std::string& allocation) {
+  Words words = {"srun", "--job-name=" + job_name(job.id)};
+  add(words, "--jobid", allocation);
+  add(words, "--nodes", job.nodes);
+  add(words, "--ntasks", job.nodes);
+  // An agent fails only when it can leave no record. When a rank fails, the agents stop each other.
+  words.insert(words.end(), {"--ntasks-per-node=1", "--whole", "--cpu-bind=none", "--mpi=none",
+                             "--export=ALL", "--input=none", "--kill-on-bad-exit=1", "--wait=0"});
+  if (!allocation.empty()) {
+    // Paceline may itself be a step. Trials that run side by side must wait for free nodes instead.
+    if (target.parallel == 1) words.emplace_back("--overlap");
+    if (!target.one_allocation) add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
+    add(words, "--exclude", join(target.exclude, ","));
+  }
+  if (uses_pyxis(job)) {
+    const Words container = pyxis_arguments(job, folder, kit);
+    words.insert(words.end(), container.begin(), container.end());
+  }
+  words.insert(words.end(), target.srun_args.begin(), target.srun_args.end());
+  words.insert(words.end(), {kit / kAgentProgram, "slurm", folder, job.id});
+  return words;
+}
+
+std::string module_lines(const Words& modules) {
+  if (modules.empty()) return "";
+  std::string text =
+      "for setup in /etc/profile.d/{modules,lmod,z00_lmod}.sh; do\n"
+      "  type module &>/dev/null || [[ ! -f $setup ]] || source \"$setup\"\n"
+      "done\n";
+  for (const std::string& name : modules) text += "module load " + shell_quote(name) + " || exit\n";
+  return text;
+}
+
+}  // namespace
+
+std::string job_name(const std::string& job_id) { return "paceline-" + job_id; }
+std::string allocation_name(const RunPlace& run) { return job_name(run.id); }
+fs::path allocation_script_path(const RunPlace& run) { return run.folder / "slurm-allocation.sh"; }
+
+std::ptrdiff_t listed_nodes(const SlurmTarget& target) {
+  return target.nodelist.empty() ? -1 : std::ssize(usable_nodes(target));
+}
+
+Words choose_nodes(const SlurmTarget& target, int count, const Words& busy) {
+  Words nodes = usable_nodes(target);
+  const std::multiset<std::string> uses(busy.begin(), busy.end());
+  std::ranges::stable_sort(nodes, {}, [&](const std::string& node) { return uses.count(node); });
+  nodes.resize(std::min<std::size_t>(nodes.size(), count));
+  return nodes;
+}
+
+Words job_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const Words& busy) {
+  return sbatch_command(
+      target,
+      {job_name(job.id), job.nodes, job.ranks_per_node, time_limit(target, job), folder / kScriptFile}, busy);
+}
+
+Words allocation_command(const SlurmTarget& target, int most_nodes, const RunPlace& run) {
+  const std::ptrdiff_t wanted = std::ptrdiff_t{most_nodes} * target.parallel;
+  const std::ptrdiff_t nodes = target.nodelist.empty() ? wanted : std::min(wanted, listed_nodes(target));
+  return sbatch_command(
+      target,
+      {allocation_name(run), static_cast<int>(nodes), std::nullopt, target.time, allocation_script_path(run)},
+      {});
+}
+
+std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
+                       const std::string& allocation) {
+  std::string text = fmt::format(
+      "#!/bin/bash\n"
+      "# {}\n"
+      "exec &>>{} || exit\n"
+      "note_end() {{ echo $? >{}; }}\n"
+      "trap note_end EXIT\n",
+      printable(job.name), shell_quote((folder / kOutputFile).string()),
+      shell_quote((Mailbox(folder, job.id).folder() / Mailbox::kEnded).string()));
+  if (!allocation.empty()) {
+    text += "unset SLURM_{{CPUS,GPUS,TRES}_PER_TASK,{GPU,TRES}_BIND,NTASKS_PER_GPU} SRUN_CPUS_PER_TASK\n";
+  }
+  return text + module_lines(target.modules) +
+         shell_command(srun_command(target, job, folder, kit, allocation)) + "\n";
+}
+
+std::string allocation_script(const RunPlace& run) {
+  return fmt::format(
+      "#!/bin/bash\n"
+      "# Holds the nodes while Paceline keeps touching this file, or one of its trials is running.\n"
+      "while [[ -n $(find {} -mmin -5) ]] ||\n"
+      "  squeue --noheader --steps --jobs=\"$SLURM_JOB_ID\" --format=%j | grep -q ^paceline-; do\n"
+      "  sleep 30\n"
+      "done\n",
+      shell_quote(allocation_script_path(run).string()));
+}
+
+std::string describe(const SlurmTarget& target, int most_nodes, const RunPlace& run, const Job& job,
+                     const fs::path& folder) {
+  const auto section = [](const Words& command, const std::string& script) {
+    return "$ " + shell_command(command) + "\n" + script;
+  };
+  const auto step = [&](const SlurmTarget& settings, const std::string& allocation) {
+    return section({"bash", folder / kScriptFile},
+                   job_script(settings, job, folder, kKitInDryRun, allocation));
+  };
+  if (const auto existing = environment_variable("SLURM_JOB_ID")) {
+    SlurmTarget borrowed = target;
+    borrowed.one_allocation = false;
+    return step(borrowed, *existing);
+  }
+  if (!target.one_allocation)
+    return section(job_command(target, job, folder), job_script(target, job, folder, kKitInDryRun));
+  return section(allocation_command(target, most_nodes, run), allocation_script(run)) +
+         step(target, "ALLOCATION");
+}
+
+}  // namespace paceline::launch::slurm

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/backend.h"
+
+// Every command and script that goes to Slurm. Options are arguments and not #SBATCH lines, so that they
+// need no second kind of quoting and beat the user's SBATCH_ variables.
+namespace paceline::launch::slurm {
+
+/// In the trial's folder.
+inline constexpr const char* kScriptFile = "slurm.sh";
+inline constexpr const char* kOutputFile = "slurm.out";
+
+std::string job_name(const std::string& job_id);
+std::string allocation_name(const RunPlace& run);
+/// Also its lease: the allocation ends by itself when nobody has touched this file for five minutes.
+fs::path allocation_script_path(const RunPlace& run);
+
+/// The least used of `nodelist`; `busy` has a name for each use by our other jobs. Older versions of Slurm
+/// take a list to mean all of its nodes, so the choice cannot be left to it.
+std::vector<std::string> choose_nodes(const SlurmTarget& target, int count,
+                                      const std::vector<std::string>& busy);
+
+std::vector<std::string> job_command(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                                     const std::vector<std::string>& busy = {});
+std::vector<std::string> allocation_command(const SlurmTarget& target, int most_nodes, const RunPlace& run);
+
+/// For sbatch; or, given an allocation's id, to be run by bash where Paceline is.
+std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
+                       const std::string& allocation = "");
+std::string allocation_script(const RunPlace& run);
+
+}  // namespace paceline::launch::slurm

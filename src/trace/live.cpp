@@ -1,0 +1,139 @@
+#include "trace/live.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "trace/native/life.h"
+#include "trace/native/process_file.h"
+
+namespace paceline::trace {
+namespace {
+
+using native::ProcessFile;
+
+bool is_in_a_call(const ProcessFile& file) {
+  const recorder::Header& header = file.header();
+  const native::Clock clock(header.first, native::last_heartbeat(header), file.has(recorder::kCounterTicks));
+  const Nanoseconds now = clock.time(native::last_heartbeat(header).ticks);
+  return std::ranges::any_of(file.lanes(), [&](const recorder::LaneHeader& lane) {
+    const Nanoseconds polled = clock.time(lane.polled);
+    return lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
+  });
+}
+
+void add_process(const ProcessFile& file, PartialProgress& progress) {
+  LiveProgress& own = progress.own;
+  const bool alive = native::is_alive(file.header());
+  ++own.processes;
+  for (const recorder::LaneHeader& lane : file.lanes()) own.count += lane.progress;
+  own.waiting = own.waiting || (alive && is_in_a_call(file));
+  for (const recorder::CommunicatorEntry& entry : file.communicators()) {
+    const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
+    own.waiting = own.waiting || (in_use && entry.running_channels != 0);
+    if (entry.library != recorder::Library::kNccl) continue;
+    progress.issued[entry.identity].add({.size = entry.size,
+                                         .members_seen = 1,
+                                         .fewest_collectives = entry.collectives,
+                                         .most_collectives = in_use ? entry.collectives : 0,
+                                         .is_in_use = in_use,
+                                         .sends_less_receives = entry.sends - entry.receives});
+  }
+}
+
+/// An empty `boot_id` stands for any machine.
+PartialProgress probe(const fs::path& folder, std::string_view boot_id, std::set<fs::path>& foreign) {
+  PartialProgress progress;
+  for (const fs::path& path : files_in(folder)) {
+    if (path.extension() != recorder::kFileExtension || foreign.contains(path)) continue;
+    try {
+      const ProcessFile file(path, ProcessFile::Depth::kFront);
+      const std::string origin = native::text_of(file.header().boot_id);
+      if (boot_id.empty() || origin.empty() || origin == boot_id) {
+        add_process(file, progress);
+      } else {
+        foreign.insert(path);
+      }
+    } catch (const InputError&) {
+      // Its header is just being written, or the file is damaged.
+      continue;
+    }
+  }
+  return progress;
+}
+
+}  // namespace
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    std::error_code vanished;
+    if (entry->is_regular_file(vanished)) files.push_back(entry->path());
+  }
+  return files;
+}
+
+void Issued::add(const Issued& others) {
+  size = std::max(size, others.size);
+  members_seen += others.members_seen;
+  fewest_collectives = std::min(fewest_collectives, others.fewest_collectives);
+  most_collectives = std::max(most_collectives, others.most_collectives);
+  is_in_use = is_in_use || others.is_in_use;
+  sends_less_receives += others.sends_less_receives;
+}
+
+bool Issued::is_unmatched() const {
+  return most_collectives > fewest_collectives ||
+         (is_in_use && members_seen == size && sends_less_receives != 0);
+}
+
+void PartialProgress::add(const PartialProgress& others) {
+  own.processes += others.own.processes;
+  own.count += others.own.count;
+  own.waiting = own.waiting || others.own.waiting;
+  for (const auto& [identity, members] : others.issued) issued[identity].add(members);
+}
+
+LiveProgress PartialProgress::whole() const {
+  LiveProgress progress = own;
+  progress.waiting = progress.waiting ||
+                     std::ranges::any_of(issued, [](const auto& each) { return each.second.is_unmatched(); });
+  return progress;
+}
+
+LiveProgress probe_progress(const fs::path& folder) {
+  std::set<fs::path> none;
+  return probe(folder, "", none).whole();
+}
+
+PartialProgress probe_this_machine(const fs::path& folder, std::set<fs::path>& foreign) {
+  const fs::path boot_id = "/proc/sys/kernel/random/boot_id";
+  return probe(folder, trim(fs::exists(boot_id) ? read_file(boot_id) : ""), foreign);
+}
+
+Value to_value(const PartialProgress& progress) {
+  Value issued = Value::list();
+  for (const auto& [identity, each] : progress.issued) {
+    issued.push(Value::List{identity, each.size, each.members_seen, each.fewest_collectives,
+                            each.most_collectives, each.is_in_use, each.sends_less_receives});
+  }
+  return Value::map({{"processes", progress.own.processes},
+                     {"count", progress.own.count},
+                     {"waiting", progress.own.waiting},
+                     {"issued", issued}});
+}
+
+PartialProgress partial_progress_from(const Value& value) {
+  const auto small = [](const Value& number) { return static_cast<int>(number.integer()); };
+  const auto large = [](const Value& number) { return static_cast<std::uint64_t>(number.integer()); };
+  PartialProgress progress{{small(value["processes"]), large(value["count"]), value["waiting"].boolean()}};
+  for (const Value& row : value["issued"].items()) {
+    progress.issued[large(row[std::size_t{0}])] = {small(row[1]), small(row[2]),    large(row[3]),
+                                                   large(row[4]), row[5].boolean(), large(row[6])};
+  }
+  return progress;
+}
+
+}  // namespace paceline::trace

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "base/files.h"
+#include "base/value.h"
+
+// Whether a running job is getting anywhere. The static node agent links this too.
+namespace paceline::trace {
+
+struct LiveProgress {
+  /// The processes that have made a traced call. After a run, 0 means that nothing was recorded.
+  int processes = 0;
+  /// Changes whenever a call begins or ends or a GPU finishes an operation. Fruitless polling leaves it
+  /// alone.
+  std::uint64_t count = 0;
+  /// A living process is inside a call or polling for one, its GPU has yet to finish an operation, or it has
+  /// issued an NCCL collective that another member has not. False while CUDA graphs replay unseen.
+  bool waiting = false;
+};
+
+/// Looks at a job that may still be running, without reading its events. Never throws for a missing or
+/// damaged folder. A hang is `waiting` with an unchanged `count`.
+LiveProgress probe_progress(const fs::path& folder);
+
+/// What some members of one NCCL communicator have issued.
+struct Issued {
+  int size = 0;
+  int members_seen = 0;
+  std::uint64_t fewest_collectives = ~std::uint64_t{0};
+  /// These two are of members that are still using it.
+  std::uint64_t most_collectives = 0;
+  bool is_in_use = false;
+  std::uint64_t sends_less_receives = 0;
+
+  void add(const Issued& others);
+  bool is_unmatched() const;
+};
+
+/// The progress of some of a job's processes. Whether a collective is unmatched shows only in the sum of all.
+struct PartialProgress {
+  LiveProgress own;
+  /// By the communicator's identity.
+  std::map<std::uint64_t, Issued> issued;
+
+  void add(const PartialProgress& others);
+  LiveProgress whole() const;
+};
+
+/// Only the processes of this machine, since a network file system shows others' mapped files late or never.
+/// `foreign` remembers which files to leave unopened next time.
+PartialProgress probe_this_machine(const fs::path& folder, std::set<fs::path>& foreign);
+
+Value to_value(const PartialProgress& progress);
+PartialProgress partial_progress_from(const Value& value);
+
+/// All files below the folder, which may be changing or missing.
+std::vector<fs::path> files_in(const fs::path& folder);
+
+}  // namespace paceline::trace

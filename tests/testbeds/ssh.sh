@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Two machines, host1 and host2, each a real sshd on loopback; `ssh -F DIR/ssh_config` reaches them. Besides
+# `up` and `down` (see common.sh):
+#
+#   ssh.sh kill_node|start_node DIR HOST
+#
+# Settings: BASE_PORT (16922).
+#
+# Each has its own hostname and pid namespace, and a /tmp of its own (DIR/tmp/HOST) in which only DIR is shared.
+
+# shellcheck source=tests/testbeds/common.sh
+source "$(dirname "$0")/common.sh"
+
+BASE_PORT=${BASE_PORT:-16922}
+
+write_config() {
+  local n
+  for n in 1 2; do
+    mkdir -p "$dir/tmp/host$n"
+    cat >"$dir/host$n.conf" <<CONF
+ListenAddress 127.0.0.1:$((BASE_PORT + n))
+HostKey $dir/host_key
+AuthorizedKeysFile $dir/user_key.pub
+AuthenticationMethods publickey
+StrictModes no
+UsePAM no
+PidFile none
+CONF
+    cat >>"$dir/ssh_config" <<CONF
+Host host$n
+  HostName 127.0.0.1
+  Port $((BASE_PORT + n))
+  HostKeyAlias testbed
+  UserKnownHostsFile $dir/known_hosts
+  IdentityFile $dir/user_key
+  IdentitiesOnly yes
+CONF
+  done
+  echo "testbed $(<"$dir/host_key.pub")" >"$dir/known_hosts"
+}
+
+# Runs as pid 1 of a host's namespaces.
+node() {
+  hostname "$1"
+  mount -t tmpfs tmpfs /run
+  mkdir /run/{sshd,testbed}
+  mount --bind "$dir" /run/testbed
+  mount --bind "$dir/tmp/$1" /tmp
+  mkdir -p "$dir"
+  mount --bind /run/testbed "$dir"
+  /usr/sbin/sshd -D -e -f "$dir/$1.conf" &
+  wait
+}
+
+start_node() {
+  start "$1" unshare --uts --mount-proc --pid --kill-child bash "$0" node "$dir" "$1"
+  await "$1" ssh -n -F "$dir/ssh_config" "$1" true
+}
+
+kill_node() { stop "$dir/pid/$1" KILL; }
+
+up() {
+  ssh-keygen -q -t ed25519 -N '' -f "$dir/host_key"
+  ssh-keygen -q -t ed25519 -N '' -f "$dir/user_key"
+  write_config
+  start_node host1
+  start_node host2
+}
+
+down() {
+  kill_node host1
+  kill_node host2
+}
+
+dispatch node start_node kill_node
