@@ -271,5 +271,14 @@ TEST(Load, SaysWhyAFolderCannotBeRead) {
   EXPECT_EQ(trials_in(folder.path()).front().name, "a/9");
 }
 
+TEST(FlightRecorder, AGlooEntryThatIsOnlyLateToRetireIsNoHang) {
+  const auto barrier = [](bool retired) {
+    return Dump().add("gloo:barrier", 1, "scheduled", fmt::format(R"({{"retired": {}}})", retired));
+  };
+  EXPECT_EQ(verdict(diagnose_dumps({barrier(true), barrier(true), barrier(false)})), "");
+  const Dump held_up = barrier(true).add("gloo:all_reduce", 2, "scheduled");
+  EXPECT_EQ(verdict(diagnose_dumps({held_up, held_up, barrier(false)})), "hang by rank 2");
+}
+
 }  // namespace
 }  // namespace paceline::trace
