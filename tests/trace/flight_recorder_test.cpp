@@ -272,12 +272,14 @@ TEST(Load, SaysWhyAFolderCannotBeRead) {
 }
 
 TEST(FlightRecorder, AGlooEntryThatIsOnlyLateToRetireIsNoHang) {
-  const auto barrier = [](bool retired) {
-    return Dump().add("gloo:barrier", 1, "scheduled", fmt::format(R"({{"retired": {}}})", retired));
+  const auto dump = [](bool reduced, bool past_barrier) {
+    return Dump()
+        .add("gloo:reduce", 1, "scheduled", fmt::format(R"({{"retired": {}}})", reduced))
+        .add("gloo:barrier", 2, "scheduled", fmt::format(R"({{"retired": {}}})", past_barrier));
   };
-  EXPECT_EQ(verdict(diagnose_dumps({barrier(true), barrier(true), barrier(false)})), "");
-  const Dump held_up = barrier(true).add("gloo:all_reduce", 2, "scheduled");
-  EXPECT_EQ(verdict(diagnose_dumps({held_up, held_up, barrier(false)})), "hang by rank 2");
+  EXPECT_EQ(verdict(diagnose_dumps({dump(true, true), dump(true, true), dump(false, true)})), "");
+  EXPECT_EQ(verdict(diagnose_dumps({dump(true, false), dump(true, false), dump(false, false)})),
+            "hang by rank 2");
 }
 
 }  // namespace

@@ -90,12 +90,6 @@ class HangFinder {
   /// Dumps are written because of a hang, unless they were taken with nothing amiss but work under way.
   bool dumps_are_premature() const {
     if (!is_dump() || std::ranges::any_of(graph_.holds(), &Hold::lacks_a_call)) return false;
-    // Gloo retires an entry on another thread, a moment after the program has gone on. So one that the other
-    // members have finished, and that holds nobody up, shows nothing.
-    const auto is_just_unretired = [&](const Hold& hold) {
-      return hold.passed_by_some && table_.names[table_.call_of(*hold.operation).name].starts_with("gloo:");
-    };
-    if (std::ranges::all_of(graph_.holds(), is_just_unretired)) return true;
     return std::ranges::all_of(graph_.stuck_ranks(), [&](int rank) {
       return table_.ranks.at(rank).ending.last_alive != kNoTime && quiet_time(rank) < kMoment;
     });

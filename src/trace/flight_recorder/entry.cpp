@@ -157,6 +157,7 @@ void settle_states(std::vector<Entry>& entries) {
   struct Later {
     bool exists = false;
     bool completed = false;
+    bool retired = false;
   };
   std::map<std::string_view, Later> later_in_group;
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
@@ -169,12 +170,15 @@ void settle_states(std::vector<Entry>& entries) {
     Later& later = later_in_group[entry->group_name];
     // A group's collectives run in order on one stream.
     if (!entry->is_gloo && later.completed) operation.state = State::kCompleted;
+    // Gloo's worker threads retire entries after the program has gone on, and not always in order.
+    if (entry->is_gloo && later.retired) operation.state = State::kCompleted;
+    const bool retired = operation.state == State::kCompleted;
     // Gloo retires a failure just as it does a success.
     if (entry->is_gloo && operation.state == State::kCompleted &&
         (!later.exists || entry->may_have_timed_out)) {
       operation.state = State::kIssued;
     }
-    later = {.exists = true, .completed = operation.state == State::kCompleted};
+    later = {.exists = true, .completed = operation.state == State::kCompleted, .retired = retired};
   }
 }
 
