@@ -2,10 +2,15 @@
 set(PACELINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(PACELINE_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/paceline)
 
-# paceline_library(NAME SOURCES globs... [PUBLIC targets...] [PRIVATE targets...])
+# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...])
+# Without SOURCES it takes every .cpp file in and below the folder.
 function(paceline_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
-  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  if(ARG_SOURCES)
+    file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  else()
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  endif()
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})

@@ -20,6 +20,7 @@
 #include "race/config_spelling.h"
 #include "report/progress.h"
 #include "report/views.h"
+#include "report/write_reports.h"
 
 namespace paceline::cli {
 namespace {
@@ -118,7 +119,7 @@ Finished run_and_report(engine::Journal& journal, launch::Backend& backend, cons
     progress.say("Writing to " + shown_folder.string());
     finished.signal = engine::run_to_end(journal, backend, progress);
     finished.result = engine::make_result(journal.history(), shown_folder);
-    report::write_reports(finished.result, journal.folder());
+    report::write_reports(journal.history(), finished.result, journal.folder());
   } catch (const std::exception& error) {
     throw RunError(fmt::format("{}\nThe trials so far are kept; go on with: paceline resume {}", error.what(),
                                shell_quote(shown_folder.string())));

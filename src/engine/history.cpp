@@ -22,12 +22,13 @@ bool is_doubtful_error(const Outcome& outcome) {
 
 History::History(Experiment experiment)
     : experiment_(std::move(experiment)),
-      by_case_(experiment_.cases.size()),
-      tallies_(experiment_.cases.size()) {}
+      own_cases_(experiment_.cases.size()),
+      by_case_(own_cases_),
+      tallies_(own_cases_) {}
 
 const Case& History::case_at(std::size_t index) const {
   const std::size_t own = experiment_.cases.size();
-  return index < own ? experiment_.cases[index] : combined_cases_[index - own];
+  return index < own ? experiment_.cases[index] : added_cases_[index - own];
 }
 
 const Combination* History::combination_at(std::size_t index) const {
@@ -51,7 +52,7 @@ void History::provide_secrets(const Environment& known) {
 void History::plan(const Round& round) {
   if (round.added) {
     combinations_.push_back(*round.added);
-    combined_cases_.push_back(combined_case(experiment_, *round.added));
+    added_cases_.push_back(combined_case(experiment_, *round.added));
     by_case_.emplace_back();
     tallies_.emplace_back();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -7,6 +8,10 @@
 
 #include "experiment/experiment.h"
 #include "stats/sequential.h"
+
+namespace paceline {
+class Space;
+}
 
 namespace paceline::engine {
 
@@ -18,6 +23,8 @@ struct Trial {
   int attempts = 0;
   /// The backend's name for the latest attempt's job.
   std::string handle;
+  /// Some attempt has reached its nodes. Only noted where a dependency asks.
+  bool begun = false;
   std::optional<Outcome> outcome;
 };
 
@@ -33,6 +40,8 @@ struct Round {
   /// It takes the next case index.
   std::optional<Combination> added;
   std::vector<std::size_t> cases;
+  /// New points of a sweep, which take the next case indexes.
+  std::vector<Point> points;
 };
 
 /// What complete rounds say about one case. Failures finish first, so a part of a round would mislead.
@@ -65,12 +74,16 @@ class History {
 
   const Experiment& experiment() const { return experiment_; }
 
-  /// The experiment's cases, then the combinations.
+  /// The experiment's cases, then the combinations. Of a sweep with a goal, only the points planned so far.
   std::size_t case_count() const { return by_case_.size(); }
   const Case& case_at(std::size_t index) const;
   const std::vector<Combination>& combinations() const { return combinations_; }
   /// Null for one of the experiment's own cases.
   const Combination* combination_at(std::size_t index) const;
+
+  /// For a search only.
+  const Space& space() const { return *space_; }
+  const Point& point_at(std::size_t index) const;
 
   const std::vector<Trial>& trials() const { return trials_; }
   /// Indexes into `trials`, by number.
@@ -87,14 +100,19 @@ class History {
   void provide_secrets(const Environment& known);
   void plan(const Round& round);
   void start(std::size_t trial, std::string handle);
+  void begin(std::size_t trial) { trials_[trial].begun = true; }
   void end(std::size_t trial, Outcome outcome);
 
  private:
+  void add_case(Case added);
   void count_round(std::size_t first, std::size_t last);
 
   Experiment experiment_;
+  std::size_t own_cases_;
+  std::shared_ptr<const Space> space_;
+  std::vector<Point> points_;
   std::vector<Combination> combinations_;
-  std::vector<Case> combined_cases_;
+  std::vector<Case> added_cases_;
   std::vector<Trial> trials_;
   std::vector<std::vector<std::size_t>> by_case_;
   std::vector<Tally> tallies_;

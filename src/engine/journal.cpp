@@ -208,6 +208,12 @@ void Journal::end(std::size_t trial, Outcome outcome) {
   history_.end(trial, std::move(outcome));
 }
 
+StoredRun read_run(const fs::path& folder) {
+  require_journal(folder);
+  Replay run = replay(folder);
+  return {std::move(run.identity), std::move(run.history)};
+}
+
 bool holds_a_run(const fs::path& folder) {
   std::ifstream stream(folder / kJournalFile, std::ios::binary);
   std::string line;

@@ -12,11 +12,13 @@
 // whole round is one event, so that no round is ever half planned.
 //
 //   {"event":"opened", "format":1, "id", "time", "directory", "experiment"}
-//   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}}
+//   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}, "points":[[INDEX...]...]}
 //   {"event":"started", "trial":INDEX, "case":NAME, "number", "job":HANDLE, "time"}
+//   {"event":"began", "trial":INDEX, "case":NAME, "number", "time"}
 //   {"event":"ended", "trial":INDEX, "case":NAME, "number", "time", "outcome"}
 //
 // Trials are indexed in the order in which they were planned. One may start several times, and ends once.
+// A point has an index into each dimension of the search's `Space`.
 namespace paceline::engine {
 
 inline constexpr const char* kJournalFile = "journal.jsonl";
@@ -46,6 +48,7 @@ class Journal {
   /// Each is on disk before it is in `history`.
   void plan(const Round& round);
   void start(std::size_t trial, const std::string& handle);
+  void begin(std::size_t trial);
   void end(std::size_t trial, Outcome outcome);
 
   /// Guards against losing power. It waits for the disk, so the run loop calls it now and then.
@@ -62,6 +65,13 @@ class Journal {
   RunIdentity identity_;
   History history_;
 };
+
+struct StoredRun {
+  RunIdentity identity;
+  History history;
+};
+/// Writes and locks nothing, so it also reads a run that is going on. Throws InputError.
+StoredRun read_run(const fs::path& folder);
 
 bool holds_a_run(const fs::path& folder);
 

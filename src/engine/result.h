@@ -50,6 +50,48 @@ struct CaseResult {
   std::vector<Trouble> troubles;
 };
 
+/// What a search saw of one parameter.
+struct Effect {
+  struct Level {
+    std::string value;
+    /// The best score of a point with this value that never failed.
+    std::optional<double> best;
+    int points = 0;
+    int failed = 0;
+  };
+
+  std::string parameter;
+  /// From 0 to 1: how much of the spread in the scores goes with it, alone or with others.
+  std::optional<double> share;
+  std::vector<Level> levels;
+};
+
+/// The best of some cases by a goal. A case that ever failed, or never printed the metric, is not among them.
+struct Leaders {
+  std::optional<std::size_t> best;
+  /// Those that cannot be told from it.
+  std::vector<std::size_t> ties;
+};
+Leaders best_by_goal(const History& history, const std::vector<std::size_t>& cases, const Goal& goal);
+
+struct SearchResult {
+  struct Step {
+    std::size_t case_index = 0;
+    /// Nothing when the trial did not pass or did not print the metric.
+    std::optional<double> score;
+    bool is_rerun = false;
+  };
+
+  Search::Method method = Search::Method::kGrid;
+  /// That `where` allows. Nothing when they are too many to count.
+  std::optional<std::size_t> points;
+  std::vector<std::size_t> ties;
+  /// One for each trial that ended, in the order in which they were planned.
+  std::vector<Step> progress;
+  /// The one that matters most comes first.
+  std::vector<Effect> effects;
+};
+
 struct Result {
   std::string name;
   std::int64_t seed = 0;
@@ -61,6 +103,10 @@ struct Result {
   std::size_t baseline = 0;
   /// The case to use: the best cure, or with a goal the best case that never failed.
   std::optional<std::size_t> best;
+  /// In a search, `cases` are the points, and `baseline` is the best of them.
+  std::optional<SearchResult> search;
+  /// False for cases that only ran in their order. Their verdicts mean nothing.
+  bool compares_cases = true;
 
   /// One or two sentences.
   std::string answer;

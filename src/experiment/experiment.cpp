@@ -49,6 +49,16 @@ void add_mitigation_cases(const std::vector<std::string>& names, const Registry&
   }
 }
 
+Experiment with_only(const Experiment& experiment, Case chosen) {
+  chosen.name = "best";
+  chosen.trials.reset();
+  chosen.depends.clear();
+  return {.name = experiment.name,
+          .cases = {std::move(chosen)},
+          .target = experiment.target,
+          .goal = experiment.goal};
+}
+
 std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
   std::vector<std::string> hidden;
   const bool has_params = std::ranges::any_of(

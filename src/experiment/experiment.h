@@ -9,12 +9,28 @@
 #include "experiment/job_spec.h"
 #include "experiment/metric.h"
 #include "experiment/outcome.h"
+#include "experiment/search.h"
 #include "experiment/target.h"
 
 namespace paceline {
 
 inline constexpr std::size_t kMaxCases = 10'000;
 inline constexpr int kMaxTrials = 1'000'000;
+
+/// How a case waits on another. A case has ended when its last trial has, or it will run no more.
+struct Dependency {
+  enum class Kind {
+    /// Once the other is running on its nodes, not merely queued, or has ended.
+    kStartAfterStart,
+    kStartAfterEnd,
+    /// It is background load. A trial that is stopped so has passed.
+    kStopAfterEnd,
+  };
+
+  Kind kind = Kind::kStartAfterEnd;
+  /// The other case's name.
+  std::string on;
+};
 
 struct Case {
   std::string name;
@@ -23,6 +39,19 @@ struct Case {
   std::optional<int> trials;
   /// "FILE:LINE: cases[2]", for error messages.
   std::string place;
+  /// These need `Order::kListed`.
+  std::vector<Dependency> depends;
+  /// In place of the experiment's: whole settings of the same kind, or `local`. How many trials run at once,
+  /// and an allocation that they share, remain the experiment's.
+  std::optional<Target> target;
+};
+
+enum class Order {
+  /// In rounds, shuffled by the seed, so that drift hits all cases alike.
+  kShuffled,
+  /// Cases start as listed, as soon as there is room and their dependencies allow, and a case's trials run
+  /// one after another. They are different jobs, so they are not compared.
+  kListed,
 };
 
 struct Goal {
@@ -64,7 +93,13 @@ struct Experiment {
   double give_up_below = 0.1;
   std::optional<StopAfter> stop_after;
 
+  Order order = Order::kShuffled;
+  /// With `Order::kListed`: the first trial that does not pass ends the run, and those beside it.
+  bool stop_on_failure = false;
+
   std::optional<Goal> goal;
+  /// Needs a goal. `trials` is then the number for each point's first visit.
+  std::optional<Search> search;
   /// A cure that takes this many times the baseline's time may only be hiding a race.
   double confound_threshold = 1.15;
   /// By `TrialStatus`.
@@ -77,6 +112,9 @@ struct Experiment {
 /// Adds a case for each mitigation, or for all that could matter when `names` is {"all"}.
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment);
+
+/// One trial of `chosen`, on the same target.
+Experiment with_only(const Experiment& experiment, Case chosen);
 
 /// Turns the literal values of variables such as HF_TOKEN into secrets, so that they are not written down.
 /// Returns the names that they now go by.

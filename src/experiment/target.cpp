@@ -273,12 +273,23 @@ Target read_target(const Field& field) {
   Settings settings(given.value_or(Field(nothing, field.file())));
 
   Target target;
+  if (kind == "local")
+    settings.read_count("parallel", std::get<LocalTarget>(target.settings).parallel, 1, kMostParallel);
   if (kind == "slurm") target.settings = read_slurm(settings);
   if (kind == "kubernetes") target.settings = read_kubernetes(settings);
   if (kind == "ssh") target.settings = read_ssh(settings);
   settings.refuse_others();
-  if (kind != "local") target.written = Value::map({{kind, settings.as_written()}});
+  if (kind != "local" || given) target.written = Value::map({{kind, settings.as_written()}});
   return target;
 }
+
+int Target::parallel() const {
+  if (const auto* local = std::get_if<LocalTarget>(&settings)) return local->parallel;
+  if (const auto* slurm = std::get_if<SlurmTarget>(&settings)) return slurm->parallel;
+  const auto* kubernetes = std::get_if<KubernetesTarget>(&settings);
+  return kubernetes != nullptr ? kubernetes->parallel : 1;
+}
+
+Value to_value(const Target& target) { return target.written.is_null() ? Value("local") : target.written; }
 
 }  // namespace paceline

@@ -11,7 +11,9 @@
 // The `target:` key of an experiment: where its jobs run. docs/clusters.md explains each setting.
 namespace paceline {
 
-struct LocalTarget {};
+struct LocalTarget {
+  int parallel = 1;
+};
 
 struct SlurmTarget {
   std::string partition;
@@ -74,9 +76,12 @@ struct Target {
   Value written;
 
   bool is_local() const { return std::holds_alternative<LocalTarget>(settings); }
+  /// How many trials may run at once.
+  int parallel() const;
 };
 
 /// From a name alone, or a map from one name to its settings. Files are looked for beside `field`'s own.
 Target read_target(const Field& field);
+Value to_value(const Target& target);
 
 }  // namespace paceline

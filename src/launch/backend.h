@@ -62,6 +62,9 @@ class Backend {
   /// Returns at the first end, at a signal, or after `seconds`.
   virtual std::vector<JobEnd> wait(double seconds) = 0;
 
+  /// Whether the job has reached its nodes.
+  virtual bool has_begun(const std::string& /*job_id*/) { return true; }
+
   /// The job's end still comes through `wait`.
   virtual void cancel(const std::string& job_id, StopReason reason) = 0;
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -170,11 +169,6 @@ std::string markdown_view(const Result& result) {
   if (!result.next.empty()) text += "\n## What to do next\n\n" + markdown_text(result.next) + "\n";
   if (!result.commands.empty()) text += "\n" + markdown_code_block(join(result.commands, "\n"));
   return text;
-}
-
-void write_reports(const Result& result, const fs::path& folder) {
-  write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
-  write_file_atomically(folder / engine::kReportFile, markdown_view(result));
 }
 
 }  // namespace paceline::report

@@ -10,7 +10,4 @@ namespace paceline::report {
 std::string terminal_view(const engine::Result& result, const fs::path& folder);
 std::string markdown_view(const engine::Result& result);
 
-/// Rebuilds result.json and report.md.
-void write_reports(const engine::Result& result, const fs::path& folder);
-
 }  // namespace paceline::report

@@ -70,6 +70,7 @@ Value to_value(const Job& job) {
                             {"timeout", job.timeout},
                             {"stop_grace", job.stop_grace},
                             {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
+  if (!job.target.is_null()) value.set("target", job.target);
   write_wrappers(job, value);
   return value;
 }
@@ -102,6 +103,7 @@ Job read_job(const Field& root) {
   read_variables(root.at("env"), job.env);
   if (const auto ranks = root.find("ranks_per_node")) job.ranks_per_node = ranks->small_integer(1);
   if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
+  job.target = root.value()["target"];
   read_wrappers(root, job);
   return job;
 }

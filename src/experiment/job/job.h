@@ -76,6 +76,9 @@ struct Job {
   double stop_grace = 2;
   IdleWatch idle;
 
+  /// For the backend: the `target:` of a case that has its own.
+  Value target;
+
   /// The values of the `{secret: NAME}` texts. Not part of the stored form.
   Environment secrets;
 };

@@ -1,0 +1,20 @@
+#include "report/write_reports.h"
+
+#include "base/json.h"
+#include "base/yaml/yaml.h"
+#include "engine/run_folder.h"
+#include "experiment/experiment_file.h"
+#include "report/views.h"
+
+namespace paceline::report {
+
+void write_reports(const engine::History& history, const engine::Result& result, const fs::path& folder) {
+  write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
+  write_file_atomically(folder / engine::kReportFile, markdown_view(result));
+  if (result.search && result.best) {
+    const Experiment best = with_only(history.experiment(), history.case_at(*result.best));
+    write_file_atomically(folder / engine::kBestFile, to_yaml(to_value(best)));
+  }
+}
+
+}  // namespace paceline::report
