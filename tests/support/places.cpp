@@ -1,8 +1,16 @@
 #include "support/places.h"
 
+#include <cstdlib>
+
 #include "base/process.h"
 
 namespace paceline::testing {
+namespace {
+
+// Whatever can find the built program is linked with this file, so none of it writes the user's history.
+[[gnu::constructor]] void keep_out_of_the_history() { setenv("PACELINE_HISTORY", "off", 1); }
+
+}  // namespace
 
 fs::path source_dir() { return PACELINE_SOURCE_DIR; }
 fs::path build_dir() { return PACELINE_BUILD_DIR; }
