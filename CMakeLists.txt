@@ -12,6 +12,7 @@ include(cmake/Targets.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 
 # A folder uses only the folders before it.
 set(PACELINE_ROOMS base stats experiment logs recorder trace race launch engine report compat cli)
@@ -20,6 +21,9 @@ foreach(room IN LISTS PACELINE_ROOMS)
     add_subdirectory(src/${room})
   endif()
 endforeach()
+
+include(cmake/Install.cmake)
+include(cmake/Package.cmake)
 
 if(PACELINE_TESTS)
   enable_testing()

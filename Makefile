@@ -2,11 +2,13 @@
 
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+PREFIX ?= /usr/local
+INSTALL := cmake --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 WERROR := $(if $(CI),ON,OFF)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS)
 
 .NOTPARALLEL:
-.PHONY: build demo test test-extended test-all test-sanitize lint format bench fuzz clean configure-tests
+.PHONY: build demo install package test test-extended test-all test-sanitize lint format bench fuzz clean configure-tests
 
 build:
 	@scripts/install-packages.sh build
@@ -15,7 +17,15 @@ build:
 
 demo: build
 	@rm -rf build/demo
-	build/bin/paceline run examples/demo.yaml --out build/demo
+	build/bin/paceline demo --out build/demo
+
+install: build
+	$(INSTALL)
+	$(if $(filter yes,$(LINKS)),$(INSTALL) --component links)
+
+package: build
+	@scripts/install-packages.sh package
+	cpack --config build/CPackConfig.cmake
 
 configure-tests:
 	@scripts/install-packages.sh build test
@@ -26,6 +36,7 @@ test: configure-tests
 	$(CTEST) --test-dir build -L 'unit|program'
 
 test-extended: configure-tests
+	@scripts/install-packages.sh package
 	@scripts/install-testbeds.sh
 	@scripts/install-conda.sh
 	@cmake --build build -j $(JOBS) --target all extended_tests

@@ -1,27 +1,30 @@
 #include <cstdio>
-#include <exception>
+#include <string_view>
 
-#include "base/errors.h"
-#include "cli/command.h"
+#include "base/program_main.h"
+#include "cli/program.h"
+
+namespace paceline::cli {
+namespace {
+
+/// Through a link named after a replaced tool, the program is that tool's command line.
+std::vector<std::string> words_of(int argc, char** argv) {
+  if (argc == 0) return {};
+  std::vector<std::string> words(argv + 1, argv + argc);
+  std::string_view name = argv[0];
+  name.remove_prefix(name.rfind('/') + 1);
+  if (name == "aorta" || name == "cloudai" || name == "madengine") words.emplace(words.begin(), name);
+  return words;
+}
+
+}  // namespace
+}  // namespace paceline::cli
 
 int main(int argc, char** argv) {
   using namespace paceline;
-  try {
-    const cli::Command program{
-        .name = "paceline",
-        .summary =
-            "Runs and measures distributed AI workloads, names the rank and the cause when one is slow,\n"
-            "wrong or hung, and finds the setting that cures it.",
-        .footer = "Exit status: 0 good news, 1 bad news, 2 bad usage or input, 3 could not run.",
-        .subcommands = cli::all_commands()};
-    const int status = cli::parse_and_run(program, {argv + 1, argv + argc});
+  return exit_status_of([&] {
+    const int status = cli::parse_and_run(cli::program(), cli::words_of(argc, argv));
     if (std::fflush(stdout) != 0) throw RunError(with_errno("cannot write the output"));
     return status;
-  } catch (const InputError& error) {
-    std::fprintf(stderr, "paceline: %s\n", error.what());
-    return kExitBadInput;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "paceline: %s\n", error.what());
-    return kExitCouldNotRun;
-  }
+  });
 }

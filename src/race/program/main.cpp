@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/program_main.h"
 #include "base/unicode.h"
 #include "race/session.h"
 #include "race/tally.h"
@@ -51,14 +52,5 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace paceline::race
 
 int main(int argc, char** argv) {
-  using namespace paceline;
-  try {
-    return race::run({argv + 1, argv + argc});
-  } catch (const InputError& error) {
-    std::fprintf(stderr, "paceline: %s\n", error.what());
-    return kExitBadInput;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "paceline: %s\n", error.what());
-    return kExitCouldNotRun;
-  }
+  return paceline::exit_status_of([&] { return paceline::race::run({argv + 1, argv + argc}); });
 }

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace paceline::cli {
+
+/// `paceline` itself, with every command below it.
+Command program();
+
+}  // namespace paceline::cli
