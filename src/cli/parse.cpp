@@ -31,9 +31,17 @@ void describe(CLI::App& app, const Command& command) {
     describe(*app.add_subcommand(child.name, child.summary), child);
 }
 
+/// A misplaced argument may be an address with a password in it.
+std::string without_credentials(std::string word) {
+  const std::size_t scheme = word.find("://");
+  const std::size_t at = word.rfind('@');
+  if (at != std::string::npos && scheme < at) word.replace(scheme, at - scheme, "://***");
+  return word;
+}
+
 void refuse_extras(const CLI::App& app, const Command& command, const std::string& path) {
   if (app.remaining().empty()) return;
-  const std::string word = app.remaining().front();
+  const std::string word = without_credentials(app.remaining().front());
   std::vector<std::string> known;
   known.reserve(command.options.size() + command.subcommands.size());
   for (const Option& option : command.options) known.push_back(last_name(option));
