@@ -1,7 +1,5 @@
 #include "launch/images.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -11,6 +9,7 @@
 #include "base/text.h"
 #include "launch/agent/container_command.h"
 #include "launch/agent/expansion.h"
+#include "launch/image_client.h"
 #include "launch/make_job.h"
 
 namespace paceline::launch {
@@ -33,80 +32,6 @@ std::string repository_name(const std::string& name) {
   if (plain.ends_with('-')) plain.pop_back();
   return plain.empty() ? "image" : plain;
 }
-
-/// Docker or Podman on this machine.
-class Engine {
- public:
-  explicit Engine(Runtime wanted)
-      : runtime_(find_runtime(wanted == Runtime::kDocker || wanted == Runtime::kPodman ? wanted
-                                                                                       : Runtime::kAuto)) {
-    if (runtime_.kind == Runtime::kApptainer) throw RunError("building an image needs docker or podman");
-  }
-
-  Runtime kind() const { return runtime_.kind; }
-
-  /// `what` completes "cannot ...".
-  void run(Words words, const std::string& what, Environment variables = {},
-           const fs::path& directory = {}) const {
-    words.insert(words.begin(), runtime_.program);
-    const Descriptor no_input = open_to_read("/dev/null");
-    const ExitStatus status = wait_for(spawn({.arguments = std::move(words),
-                                              .environment = std::move(variables),
-                                              .directory = directory,
-                                              .input = no_input.get(),
-                                              .output = STDERR_FILENO,
-                                              .dies_with_parent = true}));
-    if (!status.ok()) throw RunError("cannot " + what + ": " + runtime_.program + " " + status.describe());
-  }
-
-  /// Null when the image is not here.
-  Value inspect(const std::string& image) const {
-    const Captured answer = ask({"image", "inspect", image});
-    return answer.status.ok() ? parse_json(answer.out, runtime_.program + " image inspect")[0] : Value();
-  }
-
-  /// The digest under which a registry has the image, or nothing.
-  std::string digest_in(const std::string& repository, const Value& description) const {
-    for (const Value& item : description["RepoDigests"].items()) {
-      const std::string reference = item.text();
-      const std::string name = without_tag(reference);
-      // The runtimes spell Docker Hub's names in short or in full.
-      const bool matches =
-          name.ends_with("/" + repository) || repository.ends_with("/" + name) || name == repository;
-      if (matches && !name.starts_with("localhost/") && is_in_registry(reference))
-        return reference.substr(name.size() + 1);
-    }
-    return "";
-  }
-
-  /// Returns the digest.
-  std::string push(const std::string& id, const std::string& tagged) const {
-    run({"tag", id, tagged}, "name the image " + tagged);
-    const ScratchFolder scratch(fs::temp_directory_path() / "paceline-push-");
-    const fs::path noted = scratch.path() / "digest";
-    const bool is_podman = kind() == Runtime::kPodman;
-    run(is_podman ? Words{"push", "--digestfile", noted, tagged} : Words{"push", tagged}, "push " + tagged);
-    std::string digest =
-        is_podman ? std::string(trim(read_file(noted))) : digest_in(without_tag(tagged), inspect(tagged));
-    if (digest.empty())
-      throw RunError(runtime_.program + " pushed " + tagged + " but tells no digest for it");
-    return digest;
-  }
-
- private:
-  /// Podman also lists the digests of its own copies, which no registry knows.
-  bool is_in_registry(const std::string& reference) const {
-    return kind() != Runtime::kPodman || ask({"pull", "--quiet", reference}).status.ok();
-  }
-
-  Captured ask(Words words) const {
-    constexpr double kPatienceSeconds = 300;
-    words.insert(words.begin(), runtime_.program);
-    return run_captured({.arguments = std::move(words)}, kPatienceSeconds);
-  }
-
-  ContainerRuntime runtime_;
-};
 
 class Pinner {
  public:
@@ -164,7 +89,7 @@ class Pinner {
   }
 
   /// Returns the image's id.
-  std::string build(const Engine& engine, const ImageBuild& recipe) const {
+  std::string build(const ImageClient& engine, const ImageBuild& recipe) const {
     const ScratchFolder scratch(fs::temp_directory_path() / "paceline-build-");
     // From its own folder, because Podman splits this path at commas.
     const fs::path path = recipe.path;
@@ -188,7 +113,7 @@ class Pinner {
   }
 
   Known make(const JobSpec& spec, const std::string& image, Runtime wanted) {
-    const Engine engine(wanted);
+    const ImageClient engine(wanted);
     const std::string local = spec.dockerfile ? build(engine, *spec.dockerfile) : image;
     if (!spec.dockerfile &&
         (spec.container.pull == Container::Pull::kAlways ||

@@ -67,8 +67,8 @@ std::string read_image_name(const Field& field) {
 }
 
 void read_container_keys(const Field& map, Container& container) {
-  map.allow_only(
-      {"runtime", "pull", "mounts", "workdir", "as_root", "network", "shm_size", "capabilities", "options"});
+  map.allow_only({"runtime", "pull", "mounts", "workdir", "as_root", "network", "shm_size", "capabilities",
+                  "options", "gpus", "archive"});
   if (const auto runtime = map.find("runtime"))
     container.runtime = static_cast<Container::Runtime>(runtime->choice(runtime_names()));
   if (const auto pull = map.find("pull"))
@@ -84,6 +84,11 @@ void read_container_keys(const Field& map, Container& container) {
   if (const auto size = map.find("shm_size")) container.shm_size = read_size(*size);
   if (const auto capabilities = map.find("capabilities")) container.capabilities = capabilities->texts();
   if (const auto options = map.find("options")) container.options = options->texts();
+  if (const auto gpus = map.find("gpus")) {
+    container.gpus.clear();
+    for (const Field& item : gpus->items()) container.gpus.push_back(item.small_integer());
+  }
+  if (const auto archive = map.find("archive")) container.archive = archive->text();
 }
 
 Value container_keys_value(const Container& container) {
@@ -104,6 +109,8 @@ Value container_keys_value(const Container& container) {
   add("shm_size", &Container::shm_size, container.shm_size);
   add("capabilities", &Container::capabilities, container.capabilities);
   add("options", &Container::options, container.options);
+  add("gpus", &Container::gpus, container.gpus);
+  add("archive", &Container::archive, container.archive);
   return value;
 }
 

@@ -38,6 +38,10 @@ struct Container {
   std::vector<std::string> capabilities;
   /// More arguments for the runtime.
   std::vector<std::string> options;
+  /// Places among the GPUs that the job may use. All of them when empty.
+  std::vector<int> gpus;
+  /// A file of `docker save`, which a node loads when it lacks the image.
+  std::string archive;
 
   bool operator==(const Container&) const = default;
 };

@@ -41,6 +41,18 @@ void remove_earlier_attempt(const std::string& runtime, const std::string& job_i
     remove_container(runtime, container_name(job_id.substr(0, start) + std::to_string(attempt - 1), node));
 }
 
+void load_if_missing(const std::string& runtime, const Container& container) {
+  constexpr double kPatienceSeconds = 7200;
+  if (run_captured({.arguments = {runtime, "image", "inspect", container.image}}, kPatienceSeconds)
+          .status.ok())
+    return;
+  const Captured load =
+      run_captured({.arguments = {runtime, "load", "--input", container.archive}}, kPatienceSeconds);
+  if (!load.status.ok())
+    throw RunError("cannot load " + container.archive + " on " + host_name() + ": " +
+                   printable(trim(load.err)));
+}
+
 class Sweeper {
  public:
   Sweeper(const std::string& runtime, const std::string& name) {
@@ -182,6 +194,7 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
   const std::string name = container_name(job.id, placement.node);
   std::optional<Sweeper> sweeper;
   if (host.runtime.kind != Container::Runtime::kApptainer) {
+    if (!job.container->archive.empty()) load_if_missing(host.runtime.program, *job.container);
     remove_earlier_attempt(host.runtime.program, job.id, placement.node);
     sweeper.emplace(host.runtime.program, name);
   }

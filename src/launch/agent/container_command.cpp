@@ -53,8 +53,33 @@ std::string nvidia_devices(const Environment& variables) {
   return "all";
 }
 
-void add_nvidia_gpus(const ContainerHost& host, Words& words) {
-  const std::string list = nvidia_devices(host.variables);
+/// The items at `places` of a list of visible GPUs. "all" and no list stand for `all`.
+Words chosen_from(const std::string& list, const Words& all, const std::vector<int>& places) {
+  Words visible = list.empty() || list == "all" ? all : Words{};
+  if (!list.empty() && list != "all") {
+    for (const std::string_view id : split(list, ',')) visible.emplace_back(trim(id));
+  }
+  Words chosen;
+  for (const int place : places) {
+    if (place >= std::ssize(visible)) {
+      throw RunError("the job asks for GPU " + std::to_string(place) + ", but may use only " +
+                     count_of(std::ssize(visible), "GPU") + " of " + host_name());
+    }
+    chosen.push_back(visible[place]);
+  }
+  return chosen;
+}
+
+Words numbers_below(std::ptrdiff_t count) {
+  Words numbers(count);
+  for (int number = 0; number < count; ++number) numbers[number] = std::to_string(number);
+  return numbers;
+}
+
+void add_nvidia_gpus(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places,
+                     Words& words) {
+  std::string list = nvidia_devices(host.variables);
+  if (!places.empty()) list = join(chosen_from(list, numbers_below(gpus.count), places), ",");
   if (host.runtime.kind == Runtime::kDocker) {
     add(words, {"--gpus", list == "all" ? list : csv_field("device=" + list)});
     return;
@@ -72,10 +97,28 @@ std::vector<fs::path> amd_devices(const fs::path& root) {
   return devices;
 }
 
-void add_devices(const ContainerHost& host, const Gpus& gpus, Words& words) {
+/// HIP's list counts within ROCR's.
+std::vector<fs::path> chosen_amd_devices(const ContainerHost& host, const Gpus& gpus,
+                                         std::vector<int> places) {
+  const Words all = numbers_below(std::ssize(gpus.render_devices));
+  for (const char* name : {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", ""}) {
+    const Words chosen = chosen_from(value_of(host.variables, name), all, places);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const std::int64_t number = parse_integer(chosen[i]).value_or(-1);
+      if (number < 0) throw RunError("choosing among GPUs needs their numbers in " + std::string(name));
+      places[i] = static_cast<int>(number);
+    }
+  }
+  std::vector<fs::path> devices = {host.root / "dev/kfd"};
+  for (const int place : places) devices.push_back(host.root / "dev/dri" / gpus.render_devices[place]);
+  return devices;
+}
+
+void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places, Words& words) {
   std::vector<fs::path> devices;
-  if (gpus.count > 0 && gpus.vendor == "nvidia") add_nvidia_gpus(host, words);
-  if (gpus.count > 0 && gpus.vendor == "amd") devices = amd_devices(host.root);
+  if (gpus.count > 0 && gpus.vendor == "nvidia") add_nvidia_gpus(host, gpus, places, words);
+  if (gpus.count > 0 && gpus.vendor == "amd")
+    devices = places.empty() ? amd_devices(host.root) : chosen_amd_devices(host, gpus, places);
   const std::size_t before_rdma = devices.size();
   for (const fs::path& device : folder_entries(host.root / "dev/infiniband")) {
     // The others are for managing the fabric.
@@ -128,7 +171,7 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
   // Under SELinux the other way to read a mount is to relabel the user's files.
   if (host.runtime.kind == Runtime::kPodman) words.emplace_back("--security-opt=label=disable");
   for (const std::string& capability : container.capabilities) words.push_back("--cap-add=" + capability);
-  if (!has_option("--gpus")) add_devices(host, gpus, words);
+  if (!has_option("--gpus")) add_devices(host, gpus, container.gpus, words);
   return words;
 }
 
@@ -228,8 +271,10 @@ ContainerCommand container_command(const Job& job, const Placement& placement, c
   const Container& container = *job.container;
   const Gpus gpus = find_gpus(host.variables, host.root);
   const bool is_apptainer = host.runtime.kind == Runtime::kApptainer;
-  ContainerCommand command{{host.runtime.program},
-                           passed_variables(placement, host, !is_apptainer && gpus.vendor == "nvidia")};
+  ContainerCommand command{
+      {host.runtime.program},
+      passed_variables(placement, host,
+                       !is_apptainer && (gpus.vendor == "nvidia" || !container.gpus.empty()))};
   Words& words = command.arguments;
   add(words,
       is_apptainer ? apptainer_options(container, gpus) : docker_options(job, placement.node, host, gpus));

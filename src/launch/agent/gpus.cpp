@@ -21,13 +21,16 @@ std::string gfx_name(std::int64_t version) {
 
 Gpus amd_gpus(const fs::path& root) {
   Gpus gpus;
-  for (const fs::path& node : folder_entries(root / "sys/class/kfd/kfd/topology/nodes")) {
+  std::vector<fs::path> nodes = folder_entries(root / "sys/class/kfd/kfd/topology/nodes");
+  std::ranges::sort(nodes, {}, [](const fs::path& node) { return parse_integer(node.filename().string()); });
+  for (const fs::path& node : nodes) {
     const std::string properties = read_system_file(node / "properties");
     if (parse_integer(labelled_value(properties, "simd_count ")).value_or(0) == 0) continue;
     // A container sees all of the host's topology, but only the devices that it was given.
     const fs::path device =
         root / "dev/dri" / ("renderD" + std::string(labelled_value(properties, "drm_render_minor ")));
     if (access(device.c_str(), F_OK) != 0 || is_withheld(device)) continue;
+    gpus.render_devices.push_back(device.filename());
     gpus.models.push_back(
         gfx_name(parse_integer(labelled_value(properties, "gfx_target_version ")).value_or(0)));
   }

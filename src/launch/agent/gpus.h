@@ -17,6 +17,8 @@ struct Gpus {
   int count = 0;
   /// One for each device present, such as "gfx942" or "NVIDIA H100".
   std::vector<std::string> models;
+  /// For AMD, the name of each one's device in /dev/dri, in the order in which the runtime numbers them.
+  std::vector<std::string> render_devices;
 };
 
 Gpus find_gpus(const Environment& variables, const fs::path& root = "/");

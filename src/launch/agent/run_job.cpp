@@ -103,6 +103,8 @@ class NodeRun {
                              {kTrialDirVariable, placement_.folder},
                              {kHelpersVariable, fs::read_symlink("/proc/self/exe").parent_path()},
                              {"PACELINE_GPUS", std::to_string(gpus)},
+                             {"PACELINE_GPU_VENDOR", record_.environment["gpu_vendor"].text()},
+                             {"PACELINE_GPU_MODEL", record_.environment["gpu_models"][0].text()},
                              {"MASTER_ADDR", placement_.master_address},
                              {"MASTER_PORT", std::to_string(port)},
                              {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
