@@ -15,10 +15,10 @@ namespace {
 
 /// Schedulers and container runtimes set these afresh for each job or node.
 bool always_differs(std::string_view variable) {
-  constexpr std::array kEndings = {"_VISIBLE_DEVICES", "_DEVICE_ORDINAL", "_HOSTID",     "_COMM_ID",
-                                   "_UUID",            "_JOB_ID",         "_JOB_KEY",    "_DEBUG_FILE",
-                                   "_DUMP_FILE",       "_TEMP_FILE",      "_PIPE_FILE",  "_PIPE_DIRECTORY",
-                                   "_LOG_DIRECTORY",   "_CXI_VNIS",       "_CXI_SVC_IDS"};
+  constexpr std::array kEndings = {
+      "_VISIBLE_DEVICES", "_DEVICE_ORDINAL", "_HOSTID",        "_COMM_ID",   "_UUID",
+      "_JOB_ID",          "_JOB_KEY",        "_DEBUG_FILE",    "_DUMP_FILE", "_TEMP_FILE",
+      "_PIPE_FILE",       "_PIPE_DIRECTORY", "_LOG_DIRECTORY", "_CXI_VNIS",  "_CXI_SVC_IDS"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return variable.ends_with(ending); });
 }
 

@@ -44,7 +44,8 @@ struct EnvironmentChange {
   std::string after;
 };
 /// The hosts themselves come last, as "hosts". Empty when either run has no records.
-std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before, const RunEnvironment& after);
+std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before,
+                                                    const RunEnvironment& after);
 
 /// "a, b, c and 61 more"
 std::string some_names(const std::vector<std::string>& names);

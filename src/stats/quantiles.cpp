@@ -15,6 +15,10 @@ double student_t_quantile(double degrees_of_freedom, double probability) {
   return quantile(boost::math::students_t_distribution<double, Policy>(degrees_of_freedom), probability);
 }
 
+double student_t_tail(double degrees_of_freedom, double t) {
+  return cdf(boost::math::students_t_distribution<double, Policy>(degrees_of_freedom), -t);
+}
+
 double beta_quantile(double a, double b, double probability) {
   return boost::math::ibeta_inv(a, b, probability, Policy());
 }

@@ -1,0 +1,1 @@
+paceline_benchmark(compare_simulation SOURCES simulation.cpp LINK paceline_simulated_runs)

@@ -1,0 +1,55 @@
+#include "cli/report_options.h"
+
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/yaml/yaml.h"
+#include "report/compare/wording.h"
+#include "report/junit.h"
+
+namespace paceline::cli {
+
+LogSettings configured_log_settings(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.value("--config");
+  if (!path) return {};
+  const Value document = read_document(*path);
+  const Field root(document, *path);
+  if (const std::optional<Field> logs = root.find("logs")) return read_log_settings(*logs);
+  const bool is_experiment = root.find("command") || root.find("workload") || root.find("cases");
+  return is_experiment ? LogSettings{} : read_log_settings(root);
+}
+
+Option junit_option() { return {"--junit", "FILE", "Also write the results as JUnit XML, for CI"}; }
+
+std::optional<fs::path> junit_file(const Arguments& arguments) {
+  const auto path = arguments.value("--junit");
+  if (!path) return std::nullopt;
+  report::check_junit_path(*path);
+  return *path;
+}
+
+Option threshold_option() {
+  return {"--threshold", "PERCENT",
+          "Disregard changes up to this size (default " + report::threshold_text(report::kDefaultThreshold) +
+              ")"};
+}
+
+double chosen_threshold(const Arguments& arguments) {
+  const auto given = arguments.value("--threshold");
+  if (!given) return report::kDefaultThreshold;
+  std::string_view text = trim(*given);
+  const bool has_sign = text.ends_with('%');
+  if (has_sign) text.remove_suffix(1);
+  const std::optional<double> percent = parse_number(trim(text));
+  if (!percent || !(*percent >= 0 && *percent <= 1e6))
+    throw InputError("--threshold takes a percentage such as 5% or 0.5%, not \"" + printable(*given) + "\"");
+  if (!has_sign && *percent > 0 && *percent < 1) {
+    throw InputError(
+        fmt::format("--threshold {0} could mean {0}% or {1:g}%; write one of those", text, *percent * 100));
+  }
+  return *percent / 100;
+}
+
+}  // namespace paceline::cli

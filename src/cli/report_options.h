@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "base/files.h"
+#include "cli/command.h"
+#include "experiment/log_settings.h"
+
+// Options that several of the commands that report have in common.
+namespace paceline::cli {
+
+/// From --config, which is an experiment.yaml, or just what its `logs:` key would hold.
+LogSettings configured_log_settings(const Arguments& arguments);
+
+Option junit_option();
+/// Throws InputError for a file that could not be written, so ask before anything runs.
+std::optional<fs::path> junit_file(const Arguments& arguments);
+
+Option threshold_option();
+/// As a fraction.
+double chosen_threshold(const Arguments& arguments);
+
+}  // namespace paceline::cli

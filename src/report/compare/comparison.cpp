@@ -1,0 +1,277 @@
+#include "report/compare/comparison.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <tuple>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "report/bundle/redactor.h"
+#include "report/compare/wording.h"
+
+namespace paceline::report {
+namespace {
+
+/// The others mostly repeat what the leading metric says, and must not use up its share of the bound.
+constexpr double kWeightOfOtherMetrics = 0.1;
+
+// A machine's load delays the start of every process of a run alike, which trials cannot reveal. Where the
+// workload times itself, the wall time only adds its start-up, and gets more room. In seconds.
+constexpr double kWallTimeDrift = 0.01;
+constexpr double kStartUpDrift = 0.1;
+
+using CasePair = std::pair<const CaseSample*, const CaseSample*>;
+
+std::vector<std::string> case_names(const Side& side) {
+  std::vector<std::string> names;
+  names.reserve(side.cases.size());
+  for (const CaseSample& each : side.cases) names.push_back(each.name);
+  return names;
+}
+
+/// By name, with null for a side that lacks the case. Logs stand for the other side's baseline.
+std::vector<CasePair> pair_cases(const Side& before, const Side& after) {
+  std::vector<CasePair> pairs;
+  std::map<std::string, std::size_t> places;
+  for (const CaseSample& each : before.cases) {
+    places[before.is_logs ? after.baseline : each.name] = pairs.size();
+    pairs.emplace_back(&each, nullptr);
+  }
+  bool any = false;
+  for (const CaseSample& each : after.cases) {
+    const auto place = places.find(after.is_logs ? before.baseline : each.name);
+    any |= place != places.end();
+    (place == places.end() ? pairs.emplace_back() : pairs[place->second]).second = &each;
+  }
+  if (any) return pairs;
+  const auto list = [](const Side& side) {
+    return side.cases.empty() ? "no trials" : printable(some_names(case_names(side)));
+  };
+  throw InputError(
+      fmt::format("the two have no case in common: A has {}, and B has {}", list(before), list(after)));
+}
+
+void check_metric_names(const Side& before, const Side& after, const CompareOptions& options) {
+  std::set<std::string> known;
+  for (const Side* side : {&before, &after}) {
+    for (const CaseSample& each : side->cases) {
+      for (const auto& metric : each.metrics) known.insert(metric.first);
+    }
+  }
+  std::vector<std::string> named = options.metrics;
+  for (const auto& declared : options.directions) named.push_back(declared.first);
+  for (const std::string& name : named) {
+    if (known.contains(name)) continue;
+    throw InputError("neither side has a metric \"" + printable(name) + "\"" +
+                     did_you_mean(name, {known.begin(), known.end()}));
+  }
+}
+
+stats::Count failures(const CaseSample& sample) { return {sample.failed, sample.passed + sample.failed}; }
+
+class Comparer {
+ public:
+  Comparer(const Side& before, const Side& after, const CompareOptions& options)
+      : before_(before),
+        after_(after),
+        options_(options),
+        result_{.before = before.paths, .after = after.paths, .threshold = options.threshold} {}
+
+  Comparison run() && {
+    for (const auto& [a, b] : pair_cases(before_, after_)) {
+      if (a == nullptr) {
+        caveat("new", b->name, "is only in B" + trouble_of(*b));
+      } else if (b == nullptr) {
+        caveat("missing", a->name, "is missing from B");
+      } else {
+        add_case(before_.is_logs ? b->name : a->name, *a, *b);
+      }
+    }
+    judge();
+    result_.environment = changes_between_runs(before_.environment, after_.environment);
+    hide_secrets();
+    conclude(before_, after_, result_);
+    return std::move(result_);
+  }
+
+ private:
+  static std::string trouble_of(const CaseSample& sample) {
+    if (sample.failed + sample.errors == 0) return "";
+    return fmt::format(", where {} of {} did not pass ({})", sample.failed + sample.errors,
+                       count_of(sample.passed + sample.failed + sample.errors, "trial"), sample.trouble);
+  }
+
+  void caveat(const char* kind, const std::string& name, const std::string& text) {
+    result_.caveats.push_back({kind, name, name + " " + text + "."});
+  }
+
+  bool is_wanted(const std::string& metric) const {
+    return options_.metrics.empty() || std::ranges::count(options_.metrics, metric) > 0;
+  }
+
+  Direction direction(const std::string& metric, const CaseSample& a, const CaseSample& b) const {
+    if (options_.directions.contains(metric)) return options_.directions.at(metric);
+    const auto first = a.directions.find(metric);
+    const auto second = b.directions.find(metric);
+    if (first == a.directions.end())
+      return second == b.directions.end() ? direction_of(metric) : second->second;
+    return second == b.directions.end() || first->second == second->second ? first->second
+                                                                           : Direction::kUnknown;
+  }
+
+  void add_case(const std::string& name, const CaseSample& a, const CaseSample& b) {
+    if (!before_.is_logs && !after_.is_logs) add_settings(name, a.settings, b.settings);
+    if (failures(b).trials == 0) {
+      caveat("not-run", name, "has no result in B" + trouble_of(b));
+    } else if (failures(a).trials == 0) {
+      caveat("new", name, "has no result in A" + trouble_of(a) + (b.failed > 0 ? ", and fails in B" : ""));
+    } else {
+      if (a.passed > 0 && b.passed > 0) add_metrics(name, a, b);
+      add_failures(name, a, b);
+    }
+  }
+
+  void add_failures(const std::string& name, const CaseSample& a, const CaseSample& b) {
+    if (b.errors > 0)
+      caveat("errors", name, "had " + count_of(b.errors, "trial") + " in B that could not run");
+    if (a.failed + b.failed == 0) return;
+    if (b.failed > 0) {
+      caveat("failures", name,
+             fmt::format("{} {} of {} in B, against {} of {} in A ({})",
+                         a.failed == 0 ? "newly fails:" : "fails", b.failed,
+                         count_of(failures(b).trials, "trial"), a.failed, failures(a).trials, b.trouble));
+    }
+    rates_.push_back({failures(a), failures(b)});
+    Change change{.case_name = name,
+                  .metric = kFailureRateMetric,
+                  .better = Direction::kLowerIsBetter,
+                  .is_failure_rate = true,
+                  .trials_before = failures(a).trials,
+                  .trials_after = failures(b).trials,
+                  .difference = {.before = failures(a).rate(), .after = failures(b).rate()}};
+    if (a.failed > 0) change.difference.ratio = failures(b).rate() / failures(a).rate();
+    result_.changes.push_back(std::move(change));
+  }
+
+  void add_metrics(const std::string& name, const CaseSample& a, const CaseSample& b) {
+    if (const std::string lone = lone_metrics(a, b); !lone.empty())
+      caveat("missing-metric", name, "no longer gives " + lone);
+    if (const std::string lone = lone_metrics(b, a); !lone.empty())
+      caveat("new-metric", name, "gives " + lone + " only in B");
+    const auto can_alarm = [&](const std::string& metric) {
+      return a.metrics.contains(metric) && b.metrics.contains(metric) && is_wanted(metric) &&
+             direction(metric, a, b) != Direction::kUnknown;
+    };
+    const std::array<std::string, 3> candidates = {after_.goal, before_.goal, kStepTimeMetric};
+    const auto* const leader = std::ranges::find_if(candidates, can_alarm);
+    const bool times_itself = std::ranges::any_of(
+        a.metrics, [&](const auto& each) { return each.first != kWallTimeMetric && can_alarm(each.first); });
+    for (const auto& [metric, values] : a.metrics) {
+      if (!b.metrics.contains(metric) || !is_wanted(metric)) continue;
+      const bool is_wall_time = metric == kWallTimeMetric;
+      const bool leads = leader != candidates.end() ? metric == *leader : !(is_wall_time && times_itself);
+      const double drift = !is_wall_time ? 0 : leads ? kWallTimeDrift : kStartUpDrift;
+      means_.push_back(
+          {values, b.metrics.at(metric), leads ? 1 : kWeightOfOtherMetrics, can_alarm(metric), drift});
+      result_.changes.push_back({.case_name = name,
+                                 .metric = metric,
+                                 .better = direction(metric, a, b),
+                                 .leads = leads,
+                                 .trials_before = static_cast<int>(values.size()),
+                                 .trials_after = static_cast<int>(means_.back().after.size())});
+    }
+  }
+
+  std::string lone_metrics(const CaseSample& with, const CaseSample& without) const {
+    std::vector<std::string> lone;
+    for (const auto& entry : with.metrics) {
+      // No log has a wall time.
+      if (entry.first != kWallTimeMetric && !without.metrics.contains(entry.first) && is_wanted(entry.first))
+        lone.push_back(entry.first);
+    }
+    return some_names(lone);
+  }
+
+  void add_settings(const std::string& name, const Facts& a, const Facts& b) {
+    Facts all = a;
+    all.insert(b.begin(), b.end());
+    for (const auto& entry : all) {
+      const std::string& key = entry.first;
+      const std::string before = a.contains(key) ? a.at(key) : "";
+      const std::string after = b.contains(key) ? b.at(key) : "";
+      if (before == after) continue;
+      const auto [place, is_new] =
+          setting_places_.emplace(std::tuple(key, before, after), result_.settings.size());
+      if (is_new) result_.settings.push_back({{key, before, after}});
+      result_.settings[place->second].cases.push_back(name);
+    }
+  }
+
+  void judge() {
+    const stats::Differences judged = stats::judge_contrasts(means_, rates_, options_.threshold);
+    auto mean = judged.means.begin();
+    auto rate = judged.rates.begin();
+    for (Change& change : result_.changes) {
+      stats::Difference& difference = change.difference;
+      if (change.is_failure_rate) {
+        // However few the trials, a gate must not pass a case that always worked and now never does.
+        const bool broke = difference.before == 0 && difference.after == 1;
+        difference.shift = broke ? 1 : *rate;
+        ++rate;
+      } else {
+        difference = *mean++;
+      }
+      change.verdict = verdict_for(difference.shift, change.better);
+    }
+  }
+
+  /// A run stores its commands as they are, but a comparison is printed into CI logs.
+  void hide_secrets() {
+    if (result_.settings.empty() && result_.environment.empty() && result_.caveats.empty()) return;
+    const Redactor redactor({});
+    RedactionCounts counts;
+    const auto hide = [&](EnvironmentChange& change) {
+      for (std::string* value : {&change.before, &change.after}) {
+        std::string line = change.name + "=" + *value;
+        redactor.mask(line, counts);
+        *value = line.substr(change.name.size() + 1);
+      }
+    };
+    for (SettingChange& setting : result_.settings) hide(setting.change);
+    for (EnvironmentChange& change : result_.environment) hide(change);
+    for (Caveat& each : result_.caveats) redactor.mask(each.text, counts);
+  }
+
+  const Side& before_;
+  const Side& after_;
+  const CompareOptions& options_;
+  Comparison result_;
+  /// Both in the order of `result_.changes`.
+  std::vector<stats::Contrast> means_;
+  std::vector<stats::RateContrast> rates_;
+  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> setting_places_;
+};
+
+}  // namespace
+
+std::string_view name_of(ChangeVerdict verdict) {
+  constexpr std::array kNames = {"regression", "improvement", "inconclusive"};
+  return kNames.at(static_cast<std::size_t>(verdict));
+}
+
+ChangeVerdict verdict_for(int shift, Direction better) {
+  if (shift == 0 || better == Direction::kUnknown) return ChangeVerdict::kInconclusive;
+  return (shift > 0) == (better == Direction::kHigherIsBetter) ? ChangeVerdict::kImprovement
+                                                               : ChangeVerdict::kRegression;
+}
+
+Comparison compare(const Side& before, const Side& after, const CompareOptions& options) {
+  check_metric_names(before, after, options);
+  return Comparer(before, after, options).run();
+}
+
+}  // namespace paceline::report

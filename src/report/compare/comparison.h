@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/compare/side.h"
+#include "stats/contrasts.h"
+
+namespace paceline::report {
+
+inline constexpr double kDefaultThreshold = 0.02;
+inline constexpr const char* kFailureRateMetric = "failure_rate";
+
+struct CompareOptions {
+  /// A smaller change, as a fraction, is no regression however sure it is.
+  double threshold = kDefaultThreshold;
+  /// When not empty, the only metrics to compare. Failures are always compared.
+  std::vector<std::string> metrics;
+  std::map<std::string, Direction> directions;
+};
+
+enum class ChangeVerdict { kRegression, kImprovement, kInconclusive };
+std::string_view name_of(ChangeVerdict verdict);
+/// `shift` is 1 for a rise, -1 for a fall, and 0 when neither was shown.
+ChangeVerdict verdict_for(int shift, Direction better);
+
+/// One metric of one case, or its failure rate.
+struct Change {
+  std::string case_name;
+  std::string metric;
+  Direction better = Direction::kUnknown;
+  /// The goal, or failing that the step time, or failing that any metric of the workload's own.
+  bool leads = true;
+  bool is_failure_rate = false;
+  int trials_before = 0;
+  int trials_after = 0;
+  stats::Difference difference;
+  ChangeVerdict verdict = ChangeVerdict::kInconclusive;
+};
+
+/// Something that could not be compared, or that no verdict does justice to.
+struct Caveat {
+  /// For scripts: "missing", "new", "not-run", "failures", "errors", "missing-metric", "new-metric".
+  std::string kind;
+  std::string case_name;
+  std::string text;
+};
+
+/// A setting that differs in the same way in several cases.
+struct SettingChange {
+  EnvironmentChange change;
+  std::vector<std::string> cases;
+};
+
+struct Comparison {
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  double threshold = kDefaultThreshold;
+  std::vector<Change> changes;
+  std::vector<Caveat> caveats;
+  std::vector<SettingChange> settings;
+  std::vector<EnvironmentChange> environment;
+  std::vector<std::string> notes;
+  std::string answer;
+  int exit_status = 0;
+};
+
+/// Throws InputError when the two have nothing in common, or `options` name a metric that neither has.
+Comparison compare(const Side& before, const Side& after, const CompareOptions& options = {});
+
+}  // namespace paceline::report

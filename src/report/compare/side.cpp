@@ -1,0 +1,151 @@
+#include "report/compare/side.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/unicode.h"
+#include "engine/journal.h"
+#include "engine/planners/planner.h"
+#include "engine/run_folder.h"
+#include "logs/log_files.h"
+
+namespace paceline::report {
+namespace {
+
+void add_setting(const std::string& name, const Value& value, Facts& settings) {
+  if (value.is_map()) {
+    for (const auto& [key, part] : value.entries())
+      add_setting(std::string(name).append(".").append(key), part, settings);
+  } else if (!value.is_null()) {
+    settings[name] = value.is_list() || value.text().empty() ? to_json(value) : value.text();
+  }
+}
+
+Facts settings_of(const JobSpec& job) {
+  Facts settings;
+  const Value keys = job_keys_value(job);
+  for (const auto& [key, value] : keys.entries()) add_setting(key, value, settings);
+  if (!job.command.empty()) settings["command"] = typed_form(job.command);
+  for (const auto& [name, value] : job.env) settings["$" + name] = typed_form(value);
+  return settings;
+}
+
+void declare_directions(const LogSettings& settings, CaseSample& sample) {
+  for (const MetricPattern& metric : settings.metrics) {
+    if (metric.better) sample.directions[metric.name] = *metric.better;
+  }
+}
+
+/// Also takes a file at the top of a run's folder for the run.
+std::optional<fs::path> run_folder_of(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path / engine::kJournalFile, ignored)) return path;
+  const fs::path name = path.filename();
+  const bool is_part = name == engine::kJournalFile || name == engine::kResultFile ||
+                       name == engine::kExperimentFile || name.stem() == "report";
+  const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  if (is_part && fs::exists(parent / engine::kJournalFile, ignored)) return parent;
+  return std::nullopt;
+}
+
+/// Read as one job's logs, the trials of all those runs would give a number that means nothing.
+void refuse_folder_of_runs(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path / engine::kTrialsFolder, ignored) && fs::exists(path / engine::kResultFile, ignored))
+    throw InputError(path.string() + ": this run has lost its " + engine::kJournalFile);
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
+    if (!fs::exists(entry.path() / engine::kJournalFile, ignored)) continue;
+    throw InputError(path.string() + ": is a folder of runs; name one of them, such as " +
+                     entry.path().string());
+  }
+}
+
+void add_log(const std::string& path, const LogSettings& settings, Side& side) {
+  refuse_folder_of_runs(path);
+  const logs::LogReport report = logs::read_logs(logs::find_logs(path).files, {.settings = settings});
+  const bool failed = report.failure.cause != Cause::kNone;
+  if (!failed && report.metrics.empty()) {
+    throw InputError(path +
+                     ": is neither a run's folder nor a log with a metric; a program can print "
+                     "`performance: 12.3 NAME`, or --config can give patterns for its own lines");
+  }
+  if (side.cases.empty()) side.cases.push_back({.name = side.baseline = "baseline"});
+  declare_directions(settings, side.cases.front());
+  side.cases.front().add({.status = failed ? TrialStatus::kFailed : TrialStatus::kPassed,
+                          .cause = report.failure.cause,
+                          .evidence = report.failure.evidence,
+                          .metrics = report.metrics});
+}
+
+/// Returns the run's id.
+std::string add_folder(const fs::path& folder, Side& side) {
+  const auto run = engine::read_run(folder);
+  add_run(run.history, side);
+  if (!run.history.all_ended() || engine::plan_round(run.history)) side.unfinished.push_back(folder);
+  RunEnvironment environment = read_environment(run.history, folder);
+  side.environment.hosts.merge(environment.hosts);
+  side.environment.set_by_cases.merge(environment.set_by_cases);
+  return run.identity.id;
+}
+
+}  // namespace
+
+void CaseSample::add(const Outcome& outcome) {
+  if (outcome.status == TrialStatus::kPassed) {
+    ++passed;
+    for (const auto& [metric, value] : outcome.metrics) metrics[metric].push_back(value);
+    return;
+  }
+  const bool is_failure = outcome.status == TrialStatus::kFailed;
+  if (failed == 0 && (is_failure || errors == 0)) {
+    trouble = outcome.cause == Cause::kUnknown ? "" : std::string(name_of(outcome.cause)) + ": ";
+    trouble += shortened(outcome.evidence, 200);
+  }
+  ++(is_failure ? failed : errors);
+}
+
+void add_run(const engine::History& history, Side& side) {
+  const Experiment& experiment = history.experiment();
+  side.baseline = experiment.cases[experiment.baseline].name;
+  if (experiment.goal) side.goal = experiment.goal->metric;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t place = 0; place < side.cases.size(); ++place) places[side.cases[place].name] = place;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    // A search leaves most of its cases untried.
+    if (history.trials_of(index).empty()) continue;
+    const Case& each = history.case_at(index);
+    const auto [place, is_new] = places.emplace(each.name, side.cases.size());
+    if (is_new) side.cases.push_back({.name = each.name, .settings = settings_of(each.job)});
+    CaseSample& sample = side.cases[place->second];
+    if (!is_new && sample.settings != settings_of(each.job)) {
+      throw InputError("the case \"" + printable(each.name) +
+                       "\" has different settings in runs on the same side, so they cannot be pooled; "
+                       "compare those runs with each other to see how");
+    }
+    declare_directions(each.job.logs, sample);
+    if (experiment.goal) sample.directions[side.goal] = experiment.goal->direction;
+    for (const Outcome* outcome : history.outcomes(index)) sample.add(*outcome);
+  }
+}
+
+Side read_side(const std::vector<std::string>& paths, const LogSettings& settings) {
+  Side side{.paths = paths, .is_logs = !run_folder_of(paths.front())};
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    std::error_code unknown;
+    if (path != "-" && !fs::exists(path, unknown) && !unknown)
+      throw InputError(path + ": no such run or log");
+    const std::optional<fs::path> folder = run_folder_of(path);
+    if (folder.has_value() == side.is_logs)
+      throw InputError(paths.front() + " and " + path + ": one side cannot mix runs and logs");
+    if (!folder) add_log(path, settings, side);
+    const fs::path real = fs::canonical(path, unknown);
+    if (!seen.insert(folder ? add_folder(*folder, side) : unknown ? path : real.string()).second)
+      throw InputError(path + ": is on its side twice, and would count as more trials than there were");
+  }
+  return side;
+}
+
+}  // namespace paceline::report

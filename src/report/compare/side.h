@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/history.h"
+#include "report/environment.h"
+
+namespace paceline::report {
+
+/// The trials of one case on one side of a comparison.
+struct CaseSample {
+  std::string name;
+  int passed = 0;
+  int failed = 0;
+  int errors = 0;
+  /// Why the first trial that failed did so, or else the first error.
+  std::string trouble;
+  /// One value for each trial that passed.
+  std::map<std::string, std::vector<double>> metrics;
+  /// What the user declared, which beats the table of names.
+  std::map<std::string, Direction> directions;
+  /// Its job keys and variables, as text. Logs have none.
+  Facts settings;
+
+  void add(const Outcome& outcome);
+};
+
+/// One side of a comparison.
+struct Side {
+  /// As the user named them.
+  std::vector<std::string> paths;
+  /// Then it has one case, whose name means nothing.
+  bool is_logs = false;
+  std::vector<CaseSample> cases;
+  std::string baseline;
+  /// The goal's metric, if there is one.
+  std::string goal;
+  RunEnvironment environment;
+  /// The paths of runs that have trials left to do.
+  std::vector<std::string> unfinished;
+};
+
+/// Adds the complete rounds of a run to the cases of the same names.
+void add_run(const engine::History& history, Side& side);
+
+/// Either runs' folders, whose trials are pooled, or logs, each of which is one trial. `settings` are for
+/// logs. Throws InputError.
+Side read_side(const std::vector<std::string>& paths, const LogSettings& settings);
+
+}  // namespace paceline::report

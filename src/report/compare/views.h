@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "report/compare/comparison.h"
+#include "report/junit.h"
+
+namespace paceline::report {
+
+std::string terminal_view(const Comparison& comparison);
+/// compare --json
+Value to_value(const Comparison& comparison);
+/// A test for each case and metric, and one for each caveat.
+TestSuite test_suite(const Comparison& comparison);
+
+}  // namespace paceline::report

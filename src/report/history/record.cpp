@@ -1,0 +1,100 @@
+#include "report/history/record.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "report/bundle/redactor.h"
+
+namespace paceline::report {
+namespace {
+
+constexpr std::size_t kMostFolderEntries = 2'000'000;
+
+/// Names are made from what users write, such as the values of a sweep.
+class NameFilter {
+ public:
+  explicit NameFilter(const Environment& secrets) : secrets_(secrets) {}
+
+  std::string operator()(std::string name) const {
+    for (const auto& entry : secrets_) {
+      const std::string& secret = entry.second;
+      if (secret.size() < kShortestSecret) continue;
+      for (auto at = name.find(secret); at != std::string::npos; at = name.find(secret, at + secret.size()))
+        name.replace(at, secret.size(), secret.size(), '*');
+    }
+    RedactionCounts counts;
+    redactor_.mask(name, counts);
+    return name;
+  }
+
+ private:
+  const Environment& secrets_;
+  Redactor redactor_{{}};
+};
+
+}  // namespace
+
+RunRecord make_record(const engine::RunIdentity& identity, const engine::History& history,
+                      const engine::Result& result, const fs::path& folder) {
+  const NameFilter safe(history.experiment().secrets);
+  const fs::path place = fs::absolute(folder).lexically_normal();
+  RunRecord run{.id = identity.id,
+                .name = safe(result.name),
+                .started = identity.started,
+                .folder = safe(place.has_filename() ? place : place.parent_path()),
+                .finished = result.finished,
+                .exit_status = result.exit_status};
+  std::set<std::string> taken;
+  for (std::size_t index = 0; index < result.cases.size(); ++index) {
+    const engine::CaseResult& each = result.cases[index];
+    if (each.passed + each.failed + each.errors == 0) continue;
+    CaseRecord record{safe(each.name), each.passed, each.failed, each.errors};
+    if (!taken.insert(record.name).second) record.name += " #" + std::to_string(index + 1);
+    if (result.best == index) run.best = record.name;
+    for (const auto& [name, estimate] : each.metrics) {
+      const bool is_goal = result.goal && result.goal->metric == name;
+      const LogSettings& logs = history.case_at(index).job.logs;
+      record.metrics.push_back({safe(name), unit_of(name, logs),
+                                is_goal ? result.goal->direction : direction_of(name, logs), estimate});
+    }
+    run.passed += each.passed;
+    run.failed += each.failed;
+    run.errors += each.errors;
+    run.cases.push_back(std::move(record));
+  }
+  return run;
+}
+
+std::vector<fs::path> find_runs(const fs::path& folder) {
+  std::error_code error;
+  std::error_code ignored;
+  if (fs::exists(folder / engine::kJournalFile, ignored)) return {folder};
+  std::vector<fs::path> runs;
+  std::size_t entries = 0;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    if (++entries > kMostFolderEntries) {
+      throw InputError(folder.string() + ": holds more than " + count_of(kMostFolderEntries, "file") +
+                       "; name a folder closer to the runs");
+    }
+    if (!entry->is_directory(ignored) || !fs::exists(entry->path() / engine::kJournalFile, ignored)) continue;
+    runs.push_back(entry->path());
+    entry.disable_recursion_pending();
+  }
+  if (error) throw InputError(folder.string() + ": cannot be listed: " + error.message());
+  if (runs.empty())
+    throw InputError(folder.string() + ": holds no run; a run's folder has a " + engine::kJournalFile);
+  std::ranges::sort(runs);
+  return runs;
+}
+
+RunRecord read_record(const fs::path& run_folder) {
+  const engine::StoredRun run = engine::read_run(run_folder);
+  return make_record(run.identity, run.history, engine::make_result(run.history, run_folder), run_folder);
+}
+
+}  // namespace paceline::report

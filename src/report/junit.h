@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/result.h"
+
+// JUnit XML, the form in which CI systems take results.
+namespace paceline::report {
+
+struct TestCase {
+  enum class Status { kPassed, kFailure, kError, kSkipped };
+
+  /// Shown as its class.
+  std::string group;
+  std::string name;
+  Status status = Status::kPassed;
+  std::string kind;
+  /// One line, on why it did not pass.
+  std::string message;
+  std::string details;
+  std::optional<double> seconds;
+};
+
+struct TestSuite {
+  std::string name;
+  std::string summary;
+  std::vector<TestCase> tests;
+};
+
+/// A test for each case, which fails when any of its trials did.
+TestSuite test_suite(const engine::Result& result, const engine::History& history);
+
+std::string to_junit(const TestSuite& suite);
+
+/// Call this before hours are spent. Throws InputError when `path` could not be written, or is a file of
+/// another kind.
+void check_junit_path(const fs::path& path);
+void write_junit(const TestSuite& suite, const fs::path& path);
+
+}  // namespace paceline::report
