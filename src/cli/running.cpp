@@ -5,15 +5,11 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/json.h"
-#include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "engine/planners/planner.h"
-#include "engine/run_folder.h"
 #include "engine/run_loop.h"
-#include "engine/verdicts/notes.h"
-#include "launch/agent/gpus.h"
+#include "experiment/dependencies.h"
+#include "experiment/space.h"
 #include "launch/images.h"
 #include "launch/make_job.h"
 #include "launch/needs.h"
@@ -23,58 +19,9 @@
 #include "report/write_reports.h"
 
 namespace paceline::cli {
-namespace {
-
-std::string program_text(const JobSpec& spec) {
-  if (spec.workload.empty()) {
-    std::vector<Text> command = spec.command;
-    for (Text& word : command) word.text = launch::with_params(word.text, spec.params);
-    return typed_form(command);
-  }
-  return spec.config.entries().empty() ? spec.workload : spec.workload + " " + to_json(spec.config);
-}
-
-std::string shape_text(const JobSpec& spec) {
-  const Ranks& ranks = spec.ranks;
-  const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
-  if (ranks.count > 0)
-    return std::to_string(ranks.count * (ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes)) + nodes;
-  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks ||
-                              spec.launcher.kind != LauncherSettings::Kind::kDirect;
-  return (ranks.rule == Ranks::Rule::kPerGpu || is_distributed ? "auto" : std::to_string(spec.nodes)) + nodes;
-}
-
-/// What a trial on this machine would report about it.
-Outcome seen_here(const JobSpec& spec) {
-  const Environment variables = current_environment();
-  Outcome seen{.gpu_vendor = launch::find_gpus(variables).vendor};
-  for (const auto& [name, value] : spec.env) {
-    const auto own = variables.find(name);
-    if (own != variables.end() && value == Text(own->second)) seen.redundant_variables.push_back(name);
-  }
-  return seen;
-}
-
-/// What the first trial of each case would hand to a cluster, with capitals for what only a real run has.
-std::string submissions_text(const Experiment& experiment) {
-  if (experiment.target.is_local()) return "";
-  const launch::RunPlace run{"ID", "RUN", fs::current_path()};
-  std::string text;
-  for (int trial = 0; const Case& each : experiment.cases) {
-    if (launch::unknown_workload(each.job)) continue;
-    Job job = engine::trial_job(experiment, each, 1, run.directory);
-    job.id = fmt::format("{}-{}-1", run.id, trial++);
-    const fs::path folder = run.folder / engine::trial_folder(each.name, 1);
-    text += fmt::format("== {}\n{}\n", printable(job.name),
-                        launch::describe_submission(experiment, run, job, folder));
-  }
-  return text;
-}
-
-}  // namespace
 
 void prepare(Experiment& experiment) {
-  for (const Case& each : experiment.cases) launch::check_case(each, experiment);
+  for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
   launch::check_target(experiment);
   for (const std::string& name : hide_literal_secrets(experiment)) {
     warn(
@@ -84,12 +31,20 @@ void prepare(Experiment& experiment) {
   for (Case& each : experiment.cases) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
   }
-  if (experiment.target.is_local()) launch::check_needs(experiment);
+  launch::check_needs(experiment);
   launch::build_images(experiment, {});
 }
 
 void fit_to_launcher(const launch::OuterLaunch& outer, Experiment& experiment) {
-  for (const Case& each : experiment.cases) {
+  if (trials_at_once(experiment) > 1)
+    throw InputError(experiment.file +
+                     ": under torchrun or srun, trials run one at a time; let Paceline start the ranks");
+  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+    if (axis.kind != Axis::Kind::kParameter && axis.kind != Axis::Kind::kVariable)
+      throw InputError(experiment.file + ": the launcher has fixed the ranks, so " + axis.name +
+                       " cannot be swept");
+  }
+  for (const Case& each : cases_to_check(experiment)) {
     const JobSpec& spec = each.job;
     const int wanted = spec.ranks.count * (spec.ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes);
     if (wanted != 0 && wanted != outer.ranks) {
@@ -126,33 +81,6 @@ Finished run_and_report(engine::Journal& journal, launch::Backend& backend, cons
   }
   fmt::print("{}", report::terminal_view(finished.result, shown_folder));
   return finished;
-}
-
-std::string describe_plan(const Experiment& experiment) {
-  const Case& baseline = experiment.cases[experiment.baseline];
-  const std::string usual = program_text(baseline.job);
-  Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
-  for (const Case& each : experiment.cases) {
-    const bool is_baseline = &each == &baseline;
-    const Variables changes = is_baseline ? each.job.env : changed_variables(each.job, baseline.job);
-    std::vector<std::string> assignments;
-    for (const auto& [name, value] : changes) assignments.push_back(name + "=" + typed_form(value));
-    const auto trials = each.trials ? each.trials : experiment.trials;
-    const std::string program = program_text(each.job);
-    const bool is_comparable =
-        experiment.target.is_local() && !is_baseline && differs_only_in_variables(each.job, baseline.job);
-    table.add_row({each.name, trials ? std::to_string(*trials) : "auto", shape_text(each.job),
-                   join(assignments, " "), program == usual ? "" : program,
-                   is_comparable
-                       ? engine::why_without_effect(changes, baseline.job, seen_here(each.job)).value_or("")
-                       : ""});
-  }
-  table.drop_empty_columns();
-  return fmt::format(
-      "Baseline: {}\nRuns: {}\n\n{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
-      printable(baseline.name), printable(usual), table.to_text(), submissions_text(experiment),
-      count_of(std::ssize(experiment.cases), "case"), engine::stops_early(experiment) ? "at most " : "",
-      count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }
 
 Option mitigations_file_option() {

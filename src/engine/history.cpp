@@ -1,11 +1,14 @@
 #include "engine/history.h"
 
+#include "experiment/space.h"
+
 namespace paceline::engine {
 namespace {
 
 Case combined_case(const Experiment& experiment, const Combination& combination) {
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
-  Case combined{.name = combination.name, .job = baseline};
+  Case combined{
+      .name = combination.name, .job = baseline, .target = experiment.cases[experiment.baseline].target};
   for (const std::size_t part : combination.parts) {
     const JobSpec& job = experiment.cases[part].job;
     for (const auto& [name, value] : changed_variables(job, baseline))
@@ -22,18 +25,21 @@ bool is_doubtful_error(const Outcome& outcome) {
 
 History::History(Experiment experiment)
     : experiment_(std::move(experiment)),
-      own_cases_(experiment_.cases.size()),
+      own_cases_(experiment_.search && !experiment_.search->axes.empty() ? 0 : experiment_.cases.size()),
+      space_(experiment_.search ? std::make_shared<Space>(experiment_.cases, *experiment_.search) : nullptr),
       by_case_(own_cases_),
       tallies_(own_cases_) {}
 
 const Case& History::case_at(std::size_t index) const {
-  const std::size_t own = experiment_.cases.size();
-  return index < own ? experiment_.cases[index] : added_cases_[index - own];
+  return index < own_cases_ ? experiment_.cases[index] : added_cases_[index - own_cases_];
 }
 
 const Combination* History::combination_at(std::size_t index) const {
-  const std::size_t own = experiment_.cases.size();
-  return index < own ? nullptr : &combinations_[index - own];
+  return index < own_cases_ || combinations_.empty() ? nullptr : &combinations_[index - own_cases_];
+}
+
+const Point& History::point_at(std::size_t index) const {
+  return index < own_cases_ ? (*space_->listed())[index] : points_[index];
 }
 
 std::vector<const Outcome*> History::outcomes(std::size_t case_index) const {
@@ -49,12 +55,20 @@ void History::provide_secrets(const Environment& known) {
   fetch_secrets(experiment_);
 }
 
+void History::add_case(Case added) {
+  added_cases_.push_back(std::move(added));
+  by_case_.emplace_back();
+  tallies_.emplace_back();
+}
+
 void History::plan(const Round& round) {
   if (round.added) {
     combinations_.push_back(*round.added);
-    added_cases_.push_back(combined_case(experiment_, *round.added));
-    by_case_.emplace_back();
-    tallies_.emplace_back();
+    add_case(combined_case(experiment_, *round.added));
+  }
+  for (const Point& point : round.points) {
+    points_.push_back(point);
+    add_case(space_->case_at(point, experiment_.cases));
   }
   for (const std::size_t index : round.cases) {
     by_case_[index].push_back(trials_.size());

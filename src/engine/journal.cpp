@@ -16,6 +16,7 @@
 #include "base/yaml/yaml.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
+#include "experiment/space.h"
 
 namespace paceline::engine {
 namespace {
@@ -50,16 +51,32 @@ std::size_t read_index(const Field& field, std::size_t count) {
   return static_cast<std::size_t>(field.integer(0, static_cast<std::int64_t>(count) - 1));
 }
 
+Point read_point(const Field& list, const History& history) {
+  const auto& search = history.experiment().search;
+  if (!search || search->axes.empty() || list.items().size() != history.space().dimensions().size())
+    list.fail("this is no point of the experiment's sweep");
+  Point point;
+  for (const Field& level : list.items())
+    point.push_back(
+        static_cast<int>(read_index(level, history.space().dimensions()[point.size()].values.size())));
+  return point;
+}
+
 Round read_round(const Field& event, const History& history) {
   Round round;
   if (const auto added = event.find("added")) {
+    if (history.experiment().search) added->fail("a search has no combinations");
     round.added = {added->at("name").text()};
     for (const Field& part : added->at("parts").items()) {
       round.added->parts.push_back(read_index(part, history.experiment().cases.size()));
     }
   }
+  if (const auto points = event.find("points")) {
+    for (const Field& point : points->items()) round.points.push_back(read_point(point, history));
+  }
   for (const Field& index : event.at("cases").items()) {
-    round.cases.push_back(read_index(index, history.case_count() + (round.added ? 1 : 0)));
+    round.cases.push_back(
+        read_index(index, history.case_count() + round.points.size() + (round.added ? 1 : 0)));
   }
   if (round.cases.empty()) event.fail("a round has no trials");
   return round;
@@ -71,11 +88,13 @@ void apply(const Field& event, History& history) {
     history.plan(read_round(event, history));
     return;
   }
-  const bool is_start = event.at("event").choice({"started", "ended"}) == 0;
+  event.at("event").choice({"started", "began", "ended"});
   const std::size_t trial = read_index(event.at("trial"), history.trials().size());
   if (history.trials()[trial].outcome) event.fail("this trial has already ended");
-  if (is_start) {
+  if (kind == "started") {
     history.start(trial, event.at("job").text());
+  } else if (kind == "began") {
+    history.begin(trial);
   } else {
     history.end(trial, read_outcome(event.at("outcome")));
   }
@@ -194,6 +213,7 @@ void Journal::plan(const Round& round) {
   Value event = Value::map({{"event", "planned"}, {"cases", round.cases}});
   if (round.added)
     event.set("added", Value::map({{"name", round.added->name}, {"parts", round.added->parts}}));
+  if (!round.points.empty()) event.set("points", round.points);
   append(event);
   history_.plan(round);
 }
@@ -201,6 +221,11 @@ void Journal::plan(const Round& round) {
 void Journal::start(std::size_t trial, const std::string& handle) {
   append(trial_event("started", trial).set("job", handle));
   history_.start(trial, handle);
+}
+
+void Journal::begin(std::size_t trial) {
+  append(trial_event("began", trial));
+  history_.begin(trial);
 }
 
 void Journal::end(std::size_t trial, Outcome outcome) {

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "engine/planners/planner.h"
+#include "engine/search/conclusion.h"
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/notes.h"
 
@@ -45,7 +46,7 @@ std::map<std::string, stats::Estimate> metric_estimates(const std::vector<const 
   return estimates;
 }
 
-CaseResult case_result(const History& history, std::size_t index, const Judgement& judgement) {
+CaseResult case_result(const History& history, std::size_t index) {
   const Experiment& experiment = history.experiment();
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
   const Case& each = history.case_at(index);
@@ -53,7 +54,6 @@ CaseResult case_result(const History& history, std::size_t index, const Judgemen
                     .params = each.job.params,
                     .variables = changed_variables(each.job, baseline),
                     .differs_only_in_variables = differs_only_in_variables(each.job, baseline),
-                    .judgement = judgement,
                     .metrics = metric_estimates(history.outcomes(index))};
   if (const Combination* combination = history.combination_at(index)) {
     for (const std::size_t part : combination->parts) result.parts.push_back(experiment.cases[part].name);
@@ -69,7 +69,6 @@ CaseResult case_result(const History& history, std::size_t index, const Judgemen
   if (const auto interval = failure_interval(history, index)) {
     result.failure_rate = {history.tally(index).failures().rate(), interval};
   }
-  if (index != experiment.baseline) result.time = time_ratio(history, index);
   return result;
 }
 
@@ -116,15 +115,27 @@ void reveal_unfinished_search(std::vector<CaseResult>& cases) {
 }
 
 int exit_status(const Result& result, const Experiment& experiment) {
-  if (result.best && (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
+  if (result.compares_cases && result.best &&
+      (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
     if (result.best != result.baseline) return kExitGood;
   }
   const auto any = [&](int CaseResult::* count) {
     return std::ranges::any_of(result.cases, [&](const CaseResult& each) { return each.*count > 0; });
   };
   if (any(&CaseResult::failed)) return kExitBadNews;
-  const bool unmeasured = result.goal && !result.cases[result.baseline].metrics.contains(result.goal->metric);
+  const bool unmeasured = result.goal && result.compares_cases &&
+                          !result.cases[result.baseline].metrics.contains(result.goal->metric);
   return any(&CaseResult::errors) || unmeasured ? kExitCouldNotRun : kExitGood;
+}
+
+void compare_with_baseline(const History& history, Result& result) {
+  const std::vector<Judgement> judgements = judge_cases(history);
+  for (std::size_t index = 0; index < result.cases.size(); ++index) {
+    result.cases[index].judgement = judgements[index];
+    if (index != result.baseline) result.cases[index].time = time_ratio(history, index);
+  }
+  result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
+  if (!result.best) reveal_unfinished_search(result.cases);
 }
 
 }  // namespace
@@ -137,16 +148,19 @@ Result make_result(const History& history, const fs::path& folder) {
                 .logs = experiment.cases[experiment.baseline].job.logs,
                 .finished = history.all_ended() && !plan_round(history),
                 .trials = history.ended_count(),
-                .baseline = experiment.baseline};
-  const std::vector<Judgement> judgements = judge_cases(history);
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
-    result.cases.push_back(case_result(history, index, judgements[index]));
+                .baseline = experiment.baseline,
+                .compares_cases = !runs_as_listed(experiment)};
+  for (std::size_t index = 0; index < history.case_count(); ++index)
+    result.cases.push_back(case_result(history, index));
+  if (result.compares_cases && !experiment.search) compare_with_baseline(history, result);
+  if (experiment.search) {
+    conclude_search(history, folder, result);
+  } else {
+    result.exit_status = exit_status(result, experiment);
+    if (result.finished) advise(experiment, folder, result);
   }
-  result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
-  if (!result.best) reveal_unfinished_search(result.cases);
-  result.exit_status = exit_status(result, experiment);
-  result.notes = notes_for(history, result);
-  advise(experiment, folder, result);
+  if (!result.finished) advise_to_finish(folder, result);
+  for (std::string& note : notes_for(history, result)) result.notes.push_back(std::move(note));
   return result;
 }
 

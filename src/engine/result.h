@@ -44,6 +44,8 @@ struct CaseResult {
   Judgement judgement;
   std::optional<TimeRatio> time;
   std::map<std::string, stats::Estimate> metrics;
+  /// In a search, what it is ranked by. Nothing for a point that cannot win.
+  std::optional<double> score;
 
   /// Both with the commonest first.
   std::vector<RepeatedFinding> findings;

@@ -2,14 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <deque>
 #include <map>
+#include <set>
 
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
+#include "engine/planners/listed.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "experiment/workload_report.h"
@@ -45,6 +48,8 @@ struct Active {
   Job job;
   fs::path folder;
   bool cancelled = false;
+  /// What it counts as, when the planner has stopped it.
+  std::optional<Outcome> stopped_as;
   std::optional<std::uint64_t> progress;
   double progressed_at = 0;
   /// The backend's next answer is no older than this.
@@ -55,7 +60,13 @@ struct Active {
 class Loop {
  public:
   Loop(Journal& journal, launch::Backend& backend, Observer& observer)
-      : journal_(journal), history_(journal.history()), backend_(backend), observer_(observer) {}
+      : journal_(journal), history_(journal.history()), backend_(backend), observer_(observer) {
+    for (const Case& each : history_.experiment().cases) {
+      for (const auto& [kind, on] : each.depends) {
+        if (kind == Dependency::Kind::kStartAfterStart) awaited_.insert(on);
+      }
+    }
+  }
 
   void run() {
     backend_.begin({journal_.identity().id, journal_.folder(), journal_.identity().directory});
@@ -68,6 +79,7 @@ class Loop {
       const std::vector<launch::JobEnd> ends = backend_.wait(kTickSeconds);
       for (const std::string& news : backend_.take_news()) observer_.say(news);
       for (const launch::JobEnd& end : ends) finish(end);
+      note_beginnings();
       stop_hung_jobs();
       if (monotonic_seconds() - synced > kSyncSeconds && std::exchange(changed_, false)) {
         journal_.sync();
@@ -105,9 +117,12 @@ class Loop {
   }
 
   void start_what_fits() {
-    while (active_.size() < backend_.capacity() && interruption == 0) {
+    while (interruption == 0) {
+      while (std::exchange(stops_are_due_, false)) apply_stops();
+      if (active_.size() >= backend_.capacity()) return;
       if (waiting_.empty()) {
-        const std::optional<Round> round = plan_round(history_);
+        const std::optional<Round> round = planner_is_idle_ ? std::nullopt : plan_round(history_);
+        planner_is_idle_ = !round;
         if (!round) return;
         const std::size_t first = history_.trials().size();
         journal_.plan(*round);
@@ -119,6 +134,27 @@ class Loop {
     }
   }
 
+  void apply_stops() {
+    for (const Stop& stop : plan_stops(history_)) {
+      if (std::erase(waiting_, stop.trial) > 0) record(stop.trial, stop.outcome);
+      for (auto& [id, active] : active_) {
+        if (active.trial != stop.trial || active.cancelled) continue;
+        active.stopped_as = stop.outcome;
+        cancel(active, StopReason::kCancelled);
+      }
+    }
+  }
+
+  void note_beginnings() {
+    for (const auto& [id, active] : active_) {
+      if (!awaited_.contains(case_of(active.trial).name) || history_.trials()[active.trial].begun ||
+          !backend_.has_begun(id))
+        continue;
+      journal_.begin(active.trial);
+      planner_is_idle_ = false;
+    }
+  }
+
   void start(std::size_t trial) {
     const Trial& planned = history_.trials()[trial];
     Active active{.trial = trial, .folder = folder_of(trial)};
@@ -126,8 +162,15 @@ class Loop {
       record(trial, could_not_start(*problem));
       return;
     }
-    active.job =
-        trial_job(history_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
+    try {
+      // Not every point of a sweep was checked beforehand.
+      if (history_.experiment().search) launch::check_case(case_of(trial), history_.experiment());
+      active.job =
+          trial_job(history_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
+    } catch (const InputError& error) {
+      record(trial, could_not_start(error.what()));
+      return;
+    }
     active.job.id = fmt::format("{}-{}-{}", journal_.identity().id, trial, planned.attempts + 1);
     set_aside_earlier_attempt(active.folder);
     make_directories(active.folder);
@@ -139,6 +182,10 @@ class Loop {
 
   void finish(const launch::JobEnd& end) {
     const Active active = std::move(active_.extract(end.job_id).mapped());
+    if (active.stopped_as && !launch::ran_to_its_end(active.job, active.folder)) {
+      record(active.trial, *active.stopped_as);
+      return;
+    }
     if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;
     if (end.worth_retrying && (end.retry_is_free || retries_[active.trial]++ < kMostRetries)) {
       observer_.say(active.job.name + ": " + end.error + "; trying again");
@@ -151,7 +198,8 @@ class Loop {
   void record(std::size_t trial, Outcome outcome) {
     const Retention level = history_.experiment().retain[static_cast<std::size_t>(outcome.status)];
     journal_.end(trial, std::move(outcome));
-    changed_ = true;
+    changed_ = stops_are_due_ = true;
+    planner_is_idle_ = false;
     observer_.ended(history_, trial);
     try {
       prune_trial(folder_of(trial), level);
@@ -197,7 +245,12 @@ class Loop {
   std::deque<std::size_t> waiting_;
   std::map<std::string, Active> active_;
   std::map<std::size_t, int> retries_;
+  /// The cases whose start another waits for.
+  std::set<std::string> awaited_;
   bool changed_ = false;
+  bool stops_are_due_ = true;
+  /// It has nothing to start until something happens.
+  bool planner_is_idle_ = false;
 };
 
 }  // namespace
@@ -205,6 +258,7 @@ class Loop {
 Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory) {
   Job job = launch::make_job(of, experiment);
   job.name = of.name + " #" + std::to_string(number);
+  if (of.target) job.target = to_value(*of.target);
   job.directory = job.directory.empty() ? directory : directory / job.directory;
   // 31 bits, because that is all that some programs take as a seed.
   const std::uint64_t seed = stats::mix(stats::mix(experiment.seed.value_or(0), of.name), number) >> 33;

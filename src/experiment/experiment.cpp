@@ -61,8 +61,9 @@ Experiment with_only(const Experiment& experiment, Case chosen) {
 
 std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
   std::vector<std::string> hidden;
-  const bool has_params = std::ranges::any_of(
-      experiment.cases, [](const Case& each) { return !each.job.params.entries().empty(); });
+  const bool has_params = experiment.search || std::ranges::any_of(experiment.cases, [](const Case& each) {
+                            return !each.job.params.entries().empty();
+                          });
   for_each_variable(experiment, [&](Variable& variable) {
     Text& value = variable.value;
     if (value.kind != Text::Kind::kLiteral || value.text.size() < kShortestSecret ||

@@ -113,6 +113,15 @@ struct Experiment {
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment);
 
+/// Whether its cases are different jobs, run in order and not compared.
+inline bool runs_as_listed(const Experiment& experiment) {
+  return experiment.order == Order::kListed && !experiment.search;
+}
+/// Whether the trials of a round start as they were planned.
+inline bool keeps_listed_order(const Experiment& experiment) {
+  return experiment.order == Order::kListed || (experiment.search && experiment.search->axes.empty());
+}
+
 /// One trial of `chosen`, on the same target.
 Experiment with_only(const Experiment& experiment, Case chosen);
 

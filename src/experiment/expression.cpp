@@ -68,6 +68,20 @@ class Parser {
     return node;
   }
 
+  /// Nothing but `text` itself when an `or` or an `if` stands between the parts.
+  std::vector<std::string> conjuncts() {
+    const std::string whole(rest_);
+    std::vector<std::string> parts;
+    do {
+      const std::string_view from = rest_;
+      negation();
+      parts.emplace_back(from.substr(0, from.size() - rest_.size()));
+    } while (accept("and"));
+    return rest_.empty() ? parts : std::vector{whole};
+  }
+
+  std::vector<std::string> mentioned;
+
  private:
   [[noreturn]] void fail(const std::string& wanted) const {
     throw InputError("expected " + wanted +
@@ -196,7 +210,8 @@ class Parser {
 
   Node named(std::string name) {
     const std::vector<std::string> functions = {"float", "int", "len", "math.isnan", "math.isinf"};
-    if (name == "True" || name == "False") return constant(truth(name == "True"));
+    if (name == "True" || name == "true") return constant(truth(true));
+    if (name == "False" || name == "false") return constant(truth(false));
     if (std::ranges::count(functions, name) > 0) {
       require("(");
       Node argument = conditional();
@@ -214,6 +229,7 @@ class Parser {
       throw InputError("unknown name " + name + did_you_mean(name, known) + "; known are " +
                        join(known, ", "));
     }
+    mentioned.push_back(name);
     return [name](const Names& names) { return names.at(name); };
   }
 
@@ -228,8 +244,22 @@ Expression::Expression(const std::string& text, const std::vector<std::string>& 
                        const std::vector<std::string>& tables) {
   if (text.size() > kLongest)
     throw InputError("longer than the limit of " + std::to_string(kLongest) + " characters");
-  root_ = Parser(text, names, tables).parse();
+  Parser parser(text, names, tables);
+  root_ = parser.parse();
+  mentioned_ = std::move(parser.mentioned);
 }
+
+std::vector<Expression> Expression::conjuncts(const std::string& text,
+                                              const std::vector<std::string>& names) {
+  // Refuses text that is too long, before the parser descends into it.
+  const Expression whole(text, names, {});
+  std::vector<Expression> parts;
+  for (const std::string& part : Parser(text, names, {}).conjuncts())
+    parts.emplace_back(part, names, std::vector<std::string>{});
+  return parts;
+}
+
+bool Expression::mentions(const std::string& name) const { return std::ranges::count(mentioned_, name) > 0; }
 
 bool Expression::holds(const Names& names) const {
   try {

@@ -23,11 +23,16 @@ class Expression {
   Expression(const std::string& text, const std::vector<std::string>& names,
              const std::vector<std::string>& tables);
 
+  /// The parts of `a and b and c`, so that each can be tested as soon as its names are known.
+  static std::vector<Expression> conjuncts(const std::string& text, const std::vector<std::string>& names);
+
+  bool mentions(const std::string& name) const;
   /// False also where Python would raise an exception.
   bool holds(const Names& names) const;
 
  private:
   Node root_;
+  std::vector<std::string> mentioned_;
 };
 
 }  // namespace paceline

@@ -74,16 +74,9 @@ void merge_map(const Field& field, Value& into) {
   into.set_line(field.value().line());
 }
 
-/// A parameter is used as it was spelt, so `1.10` must not be stored as 1.1.
 void read_params(const Field& field, Value& params) {
   merge_map(field, params);
-  for (const Field& entry : field.entries()) {
-    const Value& value = entry.value();
-    const std::string usual = value.is_number() ? number_text(value.number())
-                              : value.boolean() ? "true"
-                                                : "false";
-    if (entry.text() != usual) params.set(entry.key(), entry.text());
-  }
+  for (const Field& entry : field.entries()) params.set(entry.key(), read_param(entry));
 }
 
 void read_image(const Field& map, JobSpec& spec) {
@@ -116,6 +109,14 @@ Value unless_empty(const Value& value) {
 }
 
 }  // namespace
+
+Value read_param(const Field& field) {
+  const Value& value = field.value();
+  const std::string usual = value.is_number() ? number_text(value.number())
+                            : value.boolean() ? "true"
+                                              : "false";
+  return field.text() == usual ? value : field.text();
+}
 
 const std::vector<std::string>& job_keys() {
   static const std::vector<std::string> keys = [] {

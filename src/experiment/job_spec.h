@@ -77,6 +77,9 @@ struct JobSpec {
 
 const std::vector<std::string>& job_keys();
 
+/// A parameter is used as it was spelt, so `1.10` must not be stored as 1.1.
+Value read_param(const Field& field);
+
 /// Reads the job keys that `map` has over `spec`. Mitigations beat the variables that `spec` came with,
 /// and the map's own `env` beats both.
 void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec);

@@ -5,7 +5,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/dependencies.h"
 #include "experiment/experiment_file.h"
+#include "experiment/search_file.h"
 
 namespace paceline {
 namespace {
@@ -26,7 +28,7 @@ std::string read_name(const Field& field) {
 }
 
 void read_cases(const Field& list, const Registry& registry, const JobSpec& shared, Experiment& experiment) {
-  static const std::vector<std::string> keys = job_keys_and({"name", "trials"});
+  static const std::vector<std::string> keys = job_keys_and({"name", "trials", "depends", "target"});
   check_case_count(list, list.value().items().size(),
                    Value::List{job_keys_value(shared), to_value(shared.env)});
   std::unordered_set<std::string> names;
@@ -40,6 +42,8 @@ void read_cases(const Field& list, const Registry& registry, const JobSpec& shar
         trials->fail("with trials: auto the planner chooses; use max_trials at the top");
       added.trials = trials->small_integer(1, kMaxTrials);
     }
+    if (const auto depends = item.find("depends")) added.depends = read_dependencies(*depends);
+    if (const auto target = item.find("target")) added.target = read_target(*target);
     experiment.cases.push_back(std::move(added));
   }
   if (experiment.cases.empty()) list.fail("the list is empty; leave the key out to run one case");
@@ -65,6 +69,13 @@ double read_fraction(const Field& field) {
 }
 
 Goal read_goal(const Field& field) {
+  if (field.value().is_string()) {
+    const std::string metric = read_name(field);
+    if (direction_of(metric) == Direction::kUnknown)
+      field.fail("its name does not say whether more is better; write {maximize: " + metric +
+                 "} or {minimize: " + metric + "}");
+    return {metric, direction_of(metric)};
+  }
   field.allow_only({"maximize", "minimize", "tolerance"});
   const auto most = field.find("maximize");
   const auto least = field.find("minimize");
@@ -110,6 +121,25 @@ void read_design(const Field& root, Experiment& experiment) {
   }
 }
 
+void read_order(const Field& root, Experiment& experiment) {
+  const auto order = root.find("order");
+  const auto stop = root.find("stop_on_failure");
+  experiment.stop_on_failure = stop && stop->boolean();
+  const bool needs_listed =
+      experiment.stop_on_failure ||
+      std::ranges::any_of(experiment.cases, [](const Case& each) { return !each.depends.empty(); });
+  if (order ? order->choice({"shuffled", "listed"}) == 1 : needs_listed) experiment.order = Order::kListed;
+  if (needs_listed && experiment.order != Order::kListed)
+    order->fail("depends and stop_on_failure need order: listed");
+  if (experiment.search && experiment.stop_on_failure)
+    stop->fail("a search learns from failures, and goes on");
+  if (runs_as_listed(experiment) && (!experiment.trials || experiment.stop_after))
+    root.fail(
+        "cases that run in their listed order are not compared, so they need a fixed number of trials and no "
+        "stop_after");
+  check_dependencies(experiment);
+}
+
 }  // namespace
 
 void check_case_count(const Field& list, std::size_t cases, const Value& shared) {
@@ -123,9 +153,27 @@ void check_case_count(const Field& list, std::size_t cases, const Value& shared)
 Experiment read_experiment(const Field& root, const Registry& registry, const std::vector<Text>& command) {
   if (root.value().is_null()) root.fail("the file is empty; it needs at least a command or a workload");
   if (root.find("format")) root.check_format(kExperimentFormat);
-  root.allow_only(job_keys_and({"format", "name", "seed", "trials", "max_trials", "cures", "combinations",
-                                "give_up_below", "stop_after", "goal", "confound_threshold", "retain",
-                                "baseline", "cases", "try", "target"}));
+  root.allow_only(job_keys_and({"format",
+                                "name",
+                                "seed",
+                                "trials",
+                                "max_trials",
+                                "cures",
+                                "combinations",
+                                "give_up_below",
+                                "stop_after",
+                                "goal",
+                                "confound_threshold",
+                                "retain",
+                                "baseline",
+                                "cases",
+                                "try",
+                                "target",
+                                "sweep",
+                                "where",
+                                "search",
+                                "order",
+                                "stop_on_failure"}));
   Experiment experiment{.file = root.file()};
   const auto name = root.find("name");
   experiment.name =
@@ -145,12 +193,17 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   } else {
     experiment.cases.push_back({.name = "baseline", .job = shared, .place = root.place()});
   }
-  if (const auto baseline = root.find("baseline"))
-    experiment.baseline = read_baseline(*baseline, experiment.cases);
+  // Where a sweep becomes the cases, the baseline is one of its points.
+  const auto baseline = root.find("baseline");
+  const bool names_a_point = root.find("sweep") && !experiment.goal;
+  if (baseline && !names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
   if (const auto names = root.find("try")) {
     add_mitigation_cases(names->value().is_list() ? names->texts() : std::vector{names->text()}, registry,
                          names->place(), experiment);
   }
+  read_search(root, experiment);
+  if (baseline && names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
+  read_order(root, experiment);
   return experiment;
 }
 

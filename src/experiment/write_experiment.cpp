@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "experiment/dependencies.h"
 #include "experiment/experiment_file.h"
+#include "experiment/search_file.h"
 
 namespace paceline {
 namespace {
@@ -27,6 +29,9 @@ void write_design(const Experiment& experiment, Value& root) {
     const char* verb = goal->direction == Direction::kHigherIsBetter ? "maximize" : "minimize";
     root.set("goal", Value::map({{verb, goal->metric}, {"tolerance", goal->tolerance}}));
   }
+  if (experiment.search) write_search(*experiment.search, root);
+  if (experiment.order == Order::kListed) root.set("order", "listed");
+  if (experiment.stop_on_failure) root.set("stop_on_failure", true);
   root.set("confound_threshold", experiment.confound_threshold);
   Value retain;
   for (std::size_t status = 0; status < experiment.retain.size(); ++status) {
@@ -84,6 +89,8 @@ Value to_value(const Experiment& experiment) {
     const Case& each = experiment.cases[i];
     Value item = Value::map({{"name", each.name}});
     if (each.trials) item.set("trials", *each.trials);
+    if (!each.depends.empty()) item.set("depends", to_value(each.depends));
+    if (each.target) item.set("target", to_value(*each.target));
     for (const auto& [key, value] : jobs[i].entries()) {
       if (!value.is_null() && root.find(key) == nullptr) item.set(key, value);
     }

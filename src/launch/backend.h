@@ -46,7 +46,7 @@ class Backend {
   virtual ~Backend() = default;
 
   /// Called once, before any job.
-  void begin(RunPlace run) { run_ = std::move(run); }
+  virtual void begin(const RunPlace& run) { run_ = run; }
 
   /// How many jobs it takes at once.
   virtual std::size_t capacity() const { return 1; }
@@ -79,6 +79,9 @@ class Backend {
   RunPlace run_;
   std::vector<std::string> news_;
 };
+
+/// That of the job's case, if it has its own.
+std::optional<Target> own_target(const Job& job);
 
 /// Throws InputError for a case that the experiment's target could never run.
 void check_target(const Experiment& experiment);

@@ -32,7 +32,9 @@ void check_needs_here(const Case& each) {
 }  // namespace
 
 void check_needs(const Experiment& experiment) {
-  for (const Case& each : experiment.cases) check_needs_here(each);
+  for (const Case& each : experiment.cases) {
+    if (each.target.value_or(experiment.target).is_local()) check_needs_here(each);
+  }
 }
 
 }  // namespace paceline::launch

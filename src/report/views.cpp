@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/advice.h"
+#include "report/search_view.h"
 
 namespace paceline::report {
 namespace {
@@ -60,12 +61,13 @@ Table case_table(const Result& result) {
     const auto ratio = result.goal ? each.judgement.goal_ratio
                        : each.time ? std::optional(each.time->ratio)
                                    : std::nullopt;
-    table.add_row({each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
-                   each.errors > 0 ? std::to_string(each.errors) : "",
-                   each.failure_rate ? with_interval(*each.failure_rate, format_percent) : "",
-                   value == each.metrics.end() ? "" : format_number(value->second.value),
-                   ratio ? engine::describe_ratio(*ratio) : "", verdict_cell(each.judgement),
-                   trouble_cell(each)});
+    table.add_row(
+        {each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
+         each.errors > 0 ? std::to_string(each.errors) : "",
+         each.failure_rate && result.compares_cases ? with_interval(*each.failure_rate, format_percent) : "",
+         value == each.metrics.end() ? "" : format_number(value->second.value),
+         ratio ? engine::describe_ratio(*ratio) : "",
+         result.compares_cases ? verdict_cell(each.judgement) : "", trouble_cell(each)});
   }
   table.drop_empty_columns();
   return table;
@@ -106,14 +108,18 @@ std::vector<Evidence> evidence_of(const CaseResult& each) {
 /// The baseline's, and that of the cases that went wrong in some other way.
 std::vector<Evidence> chief_evidence(const Result& result) {
   constexpr std::size_t kMost = 4;
+  if (result.cases.empty()) return {};
   const CaseResult& baseline = result.cases[result.baseline];
   std::vector<Evidence> chief = evidence_of(baseline);
+  std::vector<engine::Trouble> shown = baseline.troubles;
   for (const CaseResult& each : result.cases) {
     if (&each == &baseline || each.troubles.empty() || each.only_screened || chief.size() >= kMost) continue;
-    const bool is_usual = std::ranges::any_of(baseline.troubles, [&](const engine::Trouble& usual) {
+    const bool is_usual = std::ranges::any_of(shown, [&](const engine::Trouble& usual) {
       return usual.cause == each.troubles.front().cause && usual.status == each.troubles.front().status;
     });
-    if (!is_usual) chief.push_back(evidence_of(each).front());
+    if (is_usual && result.compares_cases) continue;
+    chief.push_back(evidence_of(each).front());
+    if (result.search) shown.push_back(each.troubles.front());
   }
   if (chief.size() > kMost) chief.resize(kMost);
   return chief;
@@ -133,7 +139,9 @@ Table metric_table(const Result& result) {
 }  // namespace
 
 std::string terminal_view(const Result& result, const fs::path& folder) {
-  std::string text = case_table(result).to_text();
+  constexpr std::size_t kMostPoints = 10;
+  std::string text = (result.search ? point_table(result, kMostPoints) : case_table(result)).to_text();
+  if (result.search && result.best) text += "\n" + effect_table(result).to_text();
   for (const Evidence& evidence : chief_evidence(result)) {
     text += fmt::format("\n{}\n  {}\n  see {}\n", printable(evidence.heading), printable(evidence.text),
                         printable((folder / evidence.folder).string()));
@@ -147,11 +155,12 @@ std::string terminal_view(const Result& result, const fs::path& folder) {
 }
 
 std::string markdown_view(const Result& result) {
-  std::string text =
-      fmt::format("# {}\n\n**{}**\n\n{}, seed {}. A time ratio above 1 means slower than the baseline.\n\n{}",
-                  markdown_text(result.name), markdown_text(result.answer),
-                  count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
-                  case_table(result).to_markdown());
+  std::string text = fmt::format(
+      "# {}\n\n**{}**\n\n{}, seed {}.{}\n\n{}", markdown_text(result.name), markdown_text(result.answer),
+      count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
+      result.compares_cases && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
+      (result.search ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
+  if (result.search && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
   std::string evidence_text;
   for (const CaseResult& each : result.cases) {
     if (each.only_screened) continue;

@@ -1,1 +1,2 @@
-paceline_library(paceline_stats SOURCES *.cpp)
+find_package(Eigen3 REQUIRED NO_MODULE)
+paceline_library(paceline_stats PRIVATE Eigen3::Eigen)

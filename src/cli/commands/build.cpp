@@ -10,6 +10,7 @@
 #include "base/yaml/yaml.h"
 #include "cli/running.h"
 #include "experiment/experiment_file.h"
+#include "experiment/space.h"
 #include "launch/make_job.h"
 #include "launch/manifest.h"
 
@@ -53,7 +54,7 @@ int build(const Arguments& arguments) {
   const Value document = read_document(file);
   Experiment experiment = read_experiment(launch::experiment_in(Field(document, file)),
                                           load_registry(mitigations_files(arguments)));
-  for (const Case& each : experiment.cases) launch::check_case(each, experiment);
+  for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
   const auto has_image = [](const Case& each) { return each.job.dockerfile || !each.job.image.empty(); };
   if (std::ranges::none_of(experiment.cases, has_image))
     throw InputError(file + ": nothing to build: no case has a dockerfile or an image");

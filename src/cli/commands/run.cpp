@@ -8,26 +8,32 @@
 #include "compat/aorta/to_experiment.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
+#include "experiment/space.h"
 #include "launch/make_job.h"
 #include "launch/manifest.h"
 
 namespace paceline::cli {
 namespace {
 
-Experiment from_file(const std::string& file, const std::vector<std::string>& command,
-                     const Registry& registry) {
+struct Loaded {
+  Experiment experiment;
+  /// A probe's recipe can be checked before its command is known.
+  bool awaits_command = false;
+};
+
+Loaded from_file(const std::string& file, const std::vector<std::string>& command, const Registry& registry) {
   const std::string text = read_file(file, kMaxDocumentBytes);
   Value document = parse_document(text, file, RepeatedKeys::kKeepLast);
   if (!aorta::is_recipe(document)) {
     // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
     document = parse_document(text, file, RepeatedKeys::kRefuse);
-    return read_experiment(launch::experiment_in(Field(document, file)), registry,
-                           {command.begin(), command.end()});
+    return {read_experiment(launch::experiment_in(Field(document, file)), registry,
+                            {command.begin(), command.end()})};
   }
   aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
-  Experiment experiment = aorta::to_experiment(recipe, registry, command);
+  Loaded loaded{aorta::to_experiment(recipe, registry, command), recipe.is_probe && command.empty()};
   warn(recipe.warnings);
-  return experiment;
+  return loaded;
 }
 
 Experiment from_command(const std::vector<std::string>& command) {
@@ -49,6 +55,8 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
     const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
     experiment.trials =
         is_auto ? std::nullopt : std::optional<int>(arguments.integer("--trials", 1, kMaxTrials));
+    if (is_auto && runs_as_listed(experiment))
+      throw InputError("cases that run in their listed order are not compared, so --trials needs a number");
     if (is_auto) experiment.stop_after.reset();
     for (Case& each : experiment.cases) each.trials.reset();
   }
@@ -72,10 +80,9 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
   }
 }
 
-int dry_run(Experiment& experiment) {
-  for (const Case& each : experiment.cases) {
-    // A probe's recipe can be checked before its command is known.
-    if (!each.job.detectors.strict || !each.job.command.empty()) launch::check_case(each, experiment);
+int dry_run(Experiment& experiment, bool awaits_command) {
+  if (!awaits_command) {
+    for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
   }
   launch::check_target(experiment);
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
@@ -93,10 +100,10 @@ int run(const Arguments& arguments) {
   }
   const Registry registry = load_registry(mitigations_files(arguments));
   const auto file = arguments.value("FILE");
-  Experiment experiment =
-      file ? from_file(*file, arguments.command, registry) : from_command(arguments.command);
+  auto [experiment, awaits_command] =
+      file ? from_file(*file, arguments.command, registry) : Loaded{from_command(arguments.command)};
   apply_options(arguments, registry, experiment);
-  if (arguments.has("--dry-run")) return dry_run(experiment);
+  if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 
   const auto outer = launch::find_outer_launch(false);
   if (outer) fit_to_launcher(*outer, experiment);

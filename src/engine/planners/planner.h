@@ -10,6 +10,8 @@ namespace paceline::engine {
 /// for trials that have not ended. Pure: it depends on `history` alone.
 std::optional<Round> plan_round(const History& history);
 
+bool has_had_its_trials(const History& history, std::size_t case_index);
+
 /// The most trials that the experiment's own cases can take.
 std::size_t most_trials(const Experiment& experiment);
 

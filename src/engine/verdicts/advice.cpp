@@ -18,10 +18,8 @@ class Adviser {
       : experiment_(experiment), folder_(folder), result_(result), baseline_(result.cases[result.baseline]) {}
 
   void run() {
-    if (!result_.finished) {
-      result_.answer = "The run is not finished, so its verdicts are provisional.";
-      result_.next = "Finish it:";
-      result_.commands = {"paceline resume " + shell_quote(folder_.string())};
+    if (!result_.compares_cases) {
+      on_listed_cases();
     } else if (baseline_.passed + baseline_.failed == 0) {
       result_.answer = fmt::format("No trial of {} could run.", baseline_.name);
       result_.next = "Mend the error above, and run again.";
@@ -49,11 +47,10 @@ class Adviser {
   }
 
   static std::string names(const std::vector<const CaseResult*>& cases) {
-    constexpr std::size_t kMostNamed = 4;
-    std::vector<std::string> shown;
-    for (std::size_t i = 0; i < std::min(cases.size(), kMostNamed); ++i) shown.push_back(cases[i]->name);
-    return join(shown, ", ") +
-           (cases.size() > kMostNamed ? fmt::format(" and {} more", cases.size() - kMostNamed) : "");
+    std::vector<std::string> all;
+    all.reserve(cases.size());
+    for (const CaseResult* each : cases) all.push_back(each->name);
+    return some_names(all);
   }
 
   std::string run_again(const std::string& options) const {
@@ -90,17 +87,31 @@ class Adviser {
     return true;
   }
 
+  void on_listed_cases() {
+    std::vector<const CaseResult*> failed;
+    std::vector<const CaseResult*> erred;
+    std::vector<const CaseResult*> unrun;
+    for (const CaseResult& each : result_.cases) {
+      if (each.failed > 0) failed.push_back(&each);
+      if (each.failed == 0 && each.errors > 0) erred.push_back(&each);
+      if (each.passed + each.failed + each.errors == 0) unrun.push_back(&each);
+    }
+    std::vector<std::string> sentences;
+    if (!failed.empty()) sentences.push_back(names(failed) + " failed.");
+    if (!erred.empty()) sentences.push_back(names(erred) + " could not run to the end.");
+    if (sentences.empty()) sentences.push_back(all_passed());
+    if (!unrun.empty()) sentences.push_back(names(unrun) + " never started.");
+    result_.answer = join(sentences, " ");
+  }
+
+  std::string all_passed() const {
+    return result_.trials == 1 ? "The trial passed." : fmt::format("All {} trials passed.", result_.trials);
+  }
+
   void on_goal() {
     const std::string& metric = result_.goal->metric;
     if (!baseline_.metrics.contains(metric)) {
-      std::vector<std::string> known;
-      known.reserve(baseline_.metrics.size());
-      for (const auto& entry : baseline_.metrics) known.push_back(entry.first);
-      result_.answer = fmt::format("No passing trial of {} gave the metric {}{}.", baseline_.name, metric,
-                                   did_you_mean(metric, known));
-      result_.next = known.empty() ? "Mend the failures above first."
-                                   : fmt::format("Print \"performance: NUMBER {}\", or choose among: {}.",
-                                                 metric, join(known, ", "));
+      advise_on_missing_metric("No passing trial of " + baseline_.name, baseline_, result_);
     } else if (result_.cases.size() == 1) {
       result_.answer =
           fmt::format("The median {} is {}.", metric, format_number(baseline_.metrics.at(metric).value));
@@ -131,9 +142,8 @@ class Adviser {
       result_.next = "Keep the baseline's settings.";
       return;
     }
-    result_.answer = errors > 0            ? fmt::format("No trial failed, but {} could not run.", errors)
-                     : result_.trials == 1 ? "The trial passed."
-                                           : fmt::format("All {} trials passed.", result_.trials);
+    result_.answer =
+        errors > 0 ? fmt::format("No trial failed, but {} could not run.", errors) : all_passed();
     if (result_.cases.size() == 1 && experiment_.trials) return;
     result_.answer += fmt::format(" The failure rate of {} is below {}.", baseline_.name, bound);
     if (experiment_.trials) {
@@ -194,6 +204,30 @@ std::string describe_ratio(const stats::Estimate& ratio) {
   return ratio.interval
              ? fmt::format("{} ({} to {})", text, shown(ratio.interval->low), shown(ratio.interval->high))
              : text;
+}
+
+std::string some_names(std::vector<std::string> names, std::string_view separator) {
+  constexpr std::size_t kMostNamed = 4;
+  const std::size_t count = names.size();
+  names.resize(std::min(count, kMostNamed));
+  return join(names, separator) + (count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "");
+}
+
+void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result) {
+  const std::string& metric = result.goal->metric;
+  std::vector<std::string> known;
+  known.reserve(sample.metrics.size());
+  for (const auto& entry : sample.metrics) known.push_back(entry.first);
+  result.answer = fmt::format("{} gave the metric {}{}.", subject, metric, did_you_mean(metric, known));
+  result.next = known.empty() ? "Mend the failures above first."
+                              : fmt::format("Print \"performance: NUMBER {}\", or choose among: {}.", metric,
+                                            join(known, ", "));
+}
+
+void advise_to_finish(const fs::path& folder, Result& result) {
+  result.answer = "The run is not finished, so its verdicts are provisional.";
+  result.next = "Finish it:";
+  result.commands = {"paceline resume " + shell_quote(folder.string())};
 }
 
 void advise(const Experiment& experiment, const fs::path& folder, Result& result) {

@@ -10,4 +10,10 @@ void advise(const Experiment& experiment, const fs::path& folder, Result& result
 /// "1.31x (1.22 to 1.4)"
 std::string describe_ratio(const stats::Estimate& ratio);
 
+/// "a, b, c, d and 3 more"
+std::string some_names(std::vector<std::string> names, std::string_view separator = ", ");
+/// `sample` shows which metrics there are.
+void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result);
+void advise_to_finish(const fs::path& folder, Result& result);
+
 }  // namespace paceline::engine

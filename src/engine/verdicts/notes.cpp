@@ -141,7 +141,14 @@ Notes notes_for(const History& history, const Result& result) {
   if (screened > 0)
     notes.push_back(fmt::format("The search for a combination also tried {} of cases; result.json has them.",
                                 count_of(screened, "other set")));
-  note_idle_cases(history, result, notes);
+  if (result.compares_cases && !result.search) note_idle_cases(history, result, notes);
+  if (const auto& goal = result.goal) {
+    const Direction usual = direction_of(goal->metric, result.logs);
+    if (usual != Direction::kUnknown && usual != goal->direction) {
+      notes.push_back(fmt::format("The goal asks for a {} {}, although a {} one is usually better.",
+                                  name_of(goal->direction), goal->metric, name_of(usual)));
+    }
+  }
   note_from_trials(history, notes);
   return notes;
 }

@@ -53,13 +53,9 @@ Judgement judge_goal(const Goal& goal, const std::optional<stats::Estimate>& rat
     judgement.trials_needed = std::max(trials + 1, kEnoughForAnInterval);
     return judgement;
   }
-  const auto [low, high] = *ratio->interval;
-  if (low >= 1 - goal.tolerance && high <= 1 + goal.tolerance) {
-    judgement.verdict = Verdict::kSame;
-  } else if (low > 1 || high < 1) {
-    judgement.verdict =
-        (low > 1) == (goal.direction == Direction::kHigherIsBetter) ? Verdict::kFaster : Verdict::kSlower;
-  } else {
+  judgement.verdict = verdict_on_ratio(goal, *ratio);
+  if (judgement.verdict == Verdict::kInconclusive) {
+    const auto [low, high] = *ratio->interval;
     const double effect = std::abs(ratio->value - 1);
     const double radius = low > 0 ? std::log(high / low) / 2 : (high - low) / 2;
     judgement.trials_needed =
@@ -154,7 +150,17 @@ std::string_view name_of(Verdict verdict) {
   return kNames[static_cast<std::size_t>(verdict)];
 }
 
-bool stops_early(const Experiment& experiment) { return !experiment.trials || experiment.stop_after; }
+Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio) {
+  if (!ratio.interval) return Verdict::kInconclusive;
+  const auto [low, high] = *ratio.interval;
+  if (low >= 1 - goal.tolerance && high <= 1 + goal.tolerance) return Verdict::kSame;
+  if (low <= 1 && high >= 1) return Verdict::kInconclusive;
+  return (low > 1) == (goal.direction == Direction::kHigherIsBetter) ? Verdict::kFaster : Verdict::kSlower;
+}
+
+bool stops_early(const Experiment& experiment) {
+  return !experiment.trials || experiment.stop_after || experiment.search;
+}
 
 bool looks_for_combinations(const Experiment& experiment) {
   return !experiment.trials && !experiment.goal && experiment.combinations && experiment.cases.size() > 2;

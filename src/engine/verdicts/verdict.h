@@ -43,6 +43,9 @@ struct Judgement {
 /// that of any false `faster`, `slower` or `same`.
 std::vector<Judgement> judge_cases(const History& history);
 
+/// `kFaster`, `kSlower`, `kSame` or `kInconclusive`.
+Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio);
+
 /// Whether the number of trials depends on their results, so that only sequential methods hold.
 bool stops_early(const Experiment& experiment);
 /// The verdict on one case of such an experiment. Once it is not `kInconclusive`, the case can stop.

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -52,53 +53,18 @@ void await_earlier_agents(const Job& job, const fs::path& folder) {
   }
 }
 
-class LocalBackend : public Backend {
- public:
-  ~LocalBackend() override {
-    for (Agent& agent : agents_) agent.control.close();
-    for (const Agent& agent : agents_) waitpid(agent.pid, nullptr, 0);
-  }
+struct Running {
+  JobEnd end;
+  fs::path folder;
+  std::vector<Agent> agents;
 
-  std::string submit(const Job& job, const fs::path& folder) override {
-    current_ = {.job_id = job.id};
-    folder_ = folder;
-    for (int node = 0; node < job.nodes; ++node) agents_.push_back(start_agent(job, folder, node));
-    return std::to_string(agents_.front().pid);
-  }
-
-  bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
-    await_earlier_agents(job, folder);
-    kill_strays(job.id);
-    if (!ran_to_its_end(job, folder)) return false;
-    adopted_.push_back({.job_id = job.id});
-    return true;
-  }
-
-  std::vector<JobEnd> wait(double seconds) override {
-    if (!adopted_.empty()) return std::exchange(adopted_, {});
-    std::vector<pollfd> streams;
-    streams.reserve(agents_.size());
-    for (const Agent& agent : agents_) streams.push_back({agent.messages.get(), POLLIN, 0});
-    if (poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000)) <= 0) return {};
-    for (std::size_t i = 0; i < streams.size(); ++i) {
-      if (streams[i].revents != 0) listen_to(agents_[i]);
-    }
-    std::erase_if(agents_, [](const Agent& agent) { return !agent.messages.is_open(); });
-    return agents_.empty() ? std::vector{current_} : std::vector<JobEnd>{};
-  }
-
-  void cancel(const std::string& /*job_id*/, StopReason reason) override {
+  void ask_to_stop(StopReason reason) {
     const std::string request = stop_request(reason);
-    for (Agent& agent : agents_) {
+    for (Agent& agent : agents) {
       if (write(agent.control.get(), request.data(), request.size()) < 0) agent.control.close();
     }
   }
 
-  std::optional<trace::LiveProgress> progress(const std::string& /*job_id*/) override {
-    return trace::probe_progress(folder_ / kTraceFolder);
-  }
-
- private:
   void listen_to(Agent& agent) {
     std::array<char, 4096> buffer;
     if (const std::size_t count =
@@ -109,24 +75,79 @@ class LocalBackend : public Backend {
     agent.messages.close();
     const ExitStatus status = wait_for(agent.pid);
     if (status.signal != 0) {
-      current_.error = "the node agent " + status.describe();
-      current_.worth_retrying = true;
+      end.error = "the node agent " + status.describe();
+      end.worth_retrying = true;
     } else if (!agent.said.empty()) {
       // It could not even write its record, so the next trial would fare no better.
       throw RunError(std::string(trim(agent.said)));
     }
-    if (status.signal != 0) kill_strays(current_.job_id);
-    if (!status.ok()) cancel(current_.job_id, StopReason::kProcessFailed);
+    if (status.signal != 0) kill_strays(end.job_id);
+    if (!status.ok()) ask_to_stop(StopReason::kProcessFailed);
+  }
+};
+
+class LocalBackend : public Backend {
+ public:
+  explicit LocalBackend(int parallel) : parallel_(parallel) {}
+
+  ~LocalBackend() override {
+    for (auto& [id, job] : jobs_) {
+      for (Agent& agent : job.agents) agent.control.close();
+    }
+    for (const auto& [id, job] : jobs_) {
+      for (const Agent& agent : job.agents) waitpid(agent.pid, nullptr, 0);
+    }
   }
 
-  JobEnd current_;
-  fs::path folder_;
-  std::vector<Agent> agents_;
-  std::vector<JobEnd> adopted_;
+  std::size_t capacity() const override { return parallel_; }
+
+  std::string submit(const Job& job, const fs::path& folder) override {
+    Running& running = jobs_[job.id] = {{.job_id = job.id}, folder};
+    for (int node = 0; node < job.nodes; ++node) running.agents.push_back(start_agent(job, folder, node));
+    return std::to_string(running.agents.front().pid);
+  }
+
+  bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
+    await_earlier_agents(job, folder);
+    kill_strays(job.id);
+    if (!ran_to_its_end(job, folder)) return false;
+    jobs_[job.id] = {{.job_id = job.id}, folder};
+    return true;
+  }
+
+  std::vector<JobEnd> wait(double seconds) override {
+    std::vector<pollfd> streams;
+    for (const auto& [id, job] : jobs_) {
+      if (job.agents.empty()) seconds = 0;
+      for (const Agent& agent : job.agents) streams.push_back({agent.messages.get(), POLLIN, 0});
+    }
+    poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000));
+    std::vector<JobEnd> ends;
+    auto stream = streams.begin();
+    for (auto& [id, job] : jobs_) {
+      for (Agent& agent : job.agents) {
+        if ((stream++)->revents != 0) job.listen_to(agent);
+      }
+      std::erase_if(job.agents, [](const Agent& agent) { return !agent.messages.is_open(); });
+      if (job.agents.empty()) ends.push_back(job.end);
+    }
+    for (const JobEnd& end : ends) jobs_.erase(end.job_id);
+    return ends;
+  }
+
+  void cancel(const std::string& job_id, StopReason reason) override { jobs_.at(job_id).ask_to_stop(reason); }
+
+  std::optional<trace::LiveProgress> progress(const std::string& job_id) override {
+    return trace::probe_progress(jobs_.at(job_id).folder / kTraceFolder);
+  }
+
+ private:
+  int parallel_;
+  std::map<std::string, Running> jobs_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_local_backend() { return std::make_unique<LocalBackend>(); }
+std::unique_ptr<Backend> make_local_backend(int parallel) { return std::make_unique<LocalBackend>(parallel); }
 
 }  // namespace paceline::launch

@@ -6,7 +6,7 @@
 
 namespace paceline::launch {
 
-/// Runs one job at a time on this machine, with an agent for each of the job's nodes.
-std::unique_ptr<Backend> make_local_backend();
+/// Runs jobs on this machine, with an agent for each of a job's nodes.
+std::unique_ptr<Backend> make_local_backend(int parallel);
 
 }  // namespace paceline::launch

@@ -50,6 +50,8 @@ class KubernetesBackend : public Backend {
     return {};
   }
 
+  bool has_begun(const std::string& job_id) override { return trials_.at(job_id).has_begun(); }
+
   void cancel(const std::string& job_id, StopReason reason) override {
     trials_.at(job_id).cancel(reason);
     pace_.hurry();
@@ -62,7 +64,11 @@ class KubernetesBackend : public Backend {
 
  private:
   Trial& add(const Job& job, const fs::path& folder) {
-    return trials_.try_emplace(job.id, target_, run_, job, folder, news_).first->second;
+    const auto own = own_target(job);
+    return trials_
+        .try_emplace(job.id, own ? std::get<KubernetesTarget>(own->settings) : target_, run_, job, folder,
+                     news_)
+        .first->second;
   }
 
   void advance(Trial& trial, const Objects& objects) {

@@ -34,9 +34,9 @@ bool is_refusal(const Captured& answer) {
 
 }  // namespace
 
-Trial::Trial(const KubernetesTarget& target, const RunPlace& run, Job job, fs::path folder,
+Trial::Trial(KubernetesTarget target, const RunPlace& run, Job job, fs::path folder,
              std::vector<std::string>& news)
-    : target_(target),
+    : target_(std::move(target)),
       run_(run),
       job_(std::move(job)),
       folder_(std::move(folder)),

@@ -14,7 +14,7 @@ namespace paceline::launch::kubernetes {
 /// One attempt at a trial, from the making of its objects until they are gone.
 class Trial {
  public:
-  Trial(const KubernetesTarget& target, const RunPlace& run, Job job, fs::path folder,
+  Trial(KubernetesTarget target, const RunPlace& run, Job job, fs::path folder,
         std::vector<std::string>& news);
 
   /// Acts on a fresh view of its objects, and returns its end when they are gone. With `may_queue`, some
@@ -29,6 +29,7 @@ class Trial {
   bool is_created() const { return created_ || cancelled_ || end_; }
   /// Some of its pods have yet to get a node.
   bool seeks_room() const { return created_ && !is_placed_ && !end_; }
+  bool has_begun() const { return assigned_; }
   bool holds_room() const { return is_placed_ || end_.has_value(); }
   /// Something is about to change by itself.
   bool is_in_transit() const { return quick_looks_ > 0 && is_created() && (end_ || !assigned_); }
@@ -46,7 +47,7 @@ class Trial {
   void conclude();
   std::optional<JobEnd> remove(const Objects& objects);
 
-  const KubernetesTarget& target_;
+  KubernetesTarget target_;
   const RunPlace& run_;
   Job job_;
   fs::path folder_;

@@ -125,7 +125,8 @@ class AllocationBackend : public Trials {
 
   void start(const Trial& trial, Step& step, const std::string& allocation_id) {
     const fs::path path = trial.folder / kScriptFile;
-    write_file_atomically(path, job_script(target_, trial.job, trial.folder, kit_folder(), allocation_id));
+    write_file_atomically(path, job_script(settings_for(trial.job, target_), trial.job, trial.folder,
+                                           kit_folder(), allocation_id));
     const Descriptor lock = open_to_read(path);
     flock(lock.get(), LOCK_SH);
     const Descriptor nowhere = open_to_write("/dev/null");

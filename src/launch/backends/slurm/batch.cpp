@@ -15,12 +15,13 @@ class BatchBackend : public Trials {
  private:
   std::string launch(const Trial& trial) override {
     const std::string name = job_name(trial.job.id);
+    const SlurmTarget settings = settings_for(trial.job, target_);
     write_file_atomically(trial.folder / kScriptFile,
-                          job_script(target_, trial.job, trial.folder, kit_folder()));
+                          job_script(settings, trial.job, trial.folder, kit_folder()));
     std::vector<std::string> busy;
     for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
-    nodes_taken_[name] = choose_nodes(target_, trial.job.nodes, busy);
-    queue_.submit(name, {.arguments = job_command(target_, trial.job, trial.folder, busy),
+    nodes_taken_[name] = choose_nodes(settings, trial.job.nodes, busy);
+    queue_.submit(name, {.arguments = job_command(settings, trial.job, trial.folder, busy),
                          .environment = secrets_for_agent(trial.job)});
     return queue_.find(name)->listed.id;
   }

@@ -91,7 +91,8 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
   if (!allocation.empty()) {
     // Paceline may itself be a step. Trials that run side by side must wait for free nodes instead.
     if (target.parallel == 1) words.emplace_back("--overlap");
-    if (!target.one_allocation) add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
+    if (!target.one_allocation || !job.target.is_null())
+      add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
     add(words, "--exclude", join(target.exclude, ","));
   }
   if (uses_pyxis(job)) {
@@ -121,6 +122,21 @@ fs::path allocation_script_path(const RunPlace& run) { return run.folder / "slur
 
 std::ptrdiff_t listed_nodes(const SlurmTarget& target) {
   return target.nodelist.empty() ? -1 : std::ssize(usable_nodes(target));
+}
+
+SlurmTarget settings_for(const Job& job, const SlurmTarget& shared) {
+  const auto target = own_target(job);
+  if (!target) return shared;
+  SlurmTarget own = std::get<SlurmTarget>(target->settings);
+  own.parallel = shared.parallel;
+  own.one_allocation = shared.one_allocation;
+  // What the experiment or its preflight has ruled out stays so.
+  for (const std::string& node : shared.exclude) {
+    if (std::ranges::count(own.exclude, node) == 0) own.exclude.push_back(node);
+  }
+  // Steps of one allocation take any of its nodes, unless they ask for others.
+  if (own.one_allocation && own.nodelist == shared.nodelist) own.nodelist.clear();
+  return own;
 }
 
 Words choose_nodes(const SlurmTarget& target, int count, const Words& busy) {
@@ -181,15 +197,17 @@ std::string describe(const SlurmTarget& target, int most_nodes, const RunPlace& 
   };
   const auto step = [&](const SlurmTarget& settings, const std::string& allocation) {
     return section({"bash", folder / kScriptFile},
-                   job_script(settings, job, folder, kKitInDryRun, allocation));
+                   job_script(settings_for(job, settings), job, folder, kKitInDryRun, allocation));
   };
   if (const auto existing = environment_variable("SLURM_JOB_ID")) {
     SlurmTarget borrowed = target;
     borrowed.one_allocation = false;
     return step(borrowed, *existing);
   }
-  if (!target.one_allocation)
-    return section(job_command(target, job, folder), job_script(target, job, folder, kKitInDryRun));
+  if (!target.one_allocation) {
+    const SlurmTarget own = settings_for(job, target);
+    return section(job_command(own, job, folder), job_script(own, job, folder, kKitInDryRun));
+  }
   return section(allocation_command(target, most_nodes, run), allocation_script(run)) +
          step(target, "ALLOCATION");
 }

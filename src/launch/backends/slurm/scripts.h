@@ -18,6 +18,9 @@ std::string allocation_name(const RunPlace& run);
 /// Also its lease: the allocation ends by itself when nobody has touched this file for five minutes.
 fs::path allocation_script_path(const RunPlace& run);
 
+/// The job's own settings if it has any, with `shared`'s `parallel` and `one_allocation`.
+SlurmTarget settings_for(const Job& job, const SlurmTarget& shared);
+
 /// The least used of `nodelist`; `busy` has a name for each use by our other jobs. Older versions of Slurm
 /// take a list to mean all of its nodes, so the choice cannot be left to it.
 std::vector<std::string> choose_nodes(const SlurmTarget& target, int count,

@@ -46,13 +46,14 @@ void mask_secrets(const Job& job, const fs::path& folder) {
 }  // namespace
 
 std::string Trials::submit(const Job& job, const fs::path& folder) {
-  if (!target_.nodelist.empty() && listed_nodes(target_) < job.nodes)
-    throw RunError("too few nodes of the nodelist are left without " + join(target_.exclude, ", "));
+  const SlurmTarget settings = settings_for(job, target_);
+  if (!settings.nodelist.empty() && listed_nodes(settings) < job.nodes)
+    throw RunError("too few nodes of the nodelist are left without " + join(settings.exclude, ", "));
   const Trial& trial = trials_.emplace(job.id, Trial{job, folder}).first->second;
   trial.mailbox.create();
-  if (target_.preflight) {
+  if (settings.preflight) {
     trial.mailbox.post(Mailbox::kPreflight,
-                       Value::map({{"gpus", target_.gpus_per_node}, {"idle", target_.exclusive}}));
+                       Value::map({{"gpus", settings.gpus_per_node}, {"idle", settings.exclusive}}));
   }
   return launch(trial);
 }
@@ -98,6 +99,11 @@ std::vector<JobEnd> Trials::wait(double seconds) {
   }
   next_round_ = monotonic_seconds() + kRoundSeconds;
   return ends;
+}
+
+bool Trials::has_begun(const std::string& job_id) {
+  const auto found = trials_.find(job_id);
+  return found == trials_.end() || found->second.has_started();
 }
 
 void Trials::cancel(const std::string& job_id, StopReason reason) {

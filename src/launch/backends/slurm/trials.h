@@ -18,6 +18,7 @@ class Trials : public Backend {
   std::string submit(const Job& job, const fs::path& folder) override;
   bool adopt(const Job& job, const fs::path& folder, const std::string& handle) override;
   std::vector<JobEnd> wait(double seconds) override;
+  bool has_begun(const std::string& job_id) override;
   void cancel(const std::string& job_id, StopReason reason) override;
   std::optional<trace::LiveProgress> progress(const std::string& job_id) override;
 

@@ -1,0 +1,102 @@
+#include "engine/planners/listed.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "engine/planners/planner.h"
+
+namespace paceline::engine {
+namespace {
+
+class Schedule {
+ public:
+  explicit Schedule(const History& history)
+      : history_(history), cases_(history.experiment().cases), ended_(cases_.size()) {
+    if (std::ranges::all_of(cases_, [](const Case& each) { return each.depends.empty(); })) return;
+    for (std::size_t index = 0; index < cases_.size(); ++index) indexes_.emplace(cases_[index].name, index);
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (std::size_t index = 0; index < cases_.size(); ++index) {
+        if (ended_[index] || is_busy(index) || (!has_all_trials(index) && stopper(index) == nullptr))
+          continue;
+        ended_[index] = changed = true;
+      }
+    }
+  }
+
+  bool may_start(std::size_t index) const {
+    if (is_busy(index) || has_all_trials(index) || ended_[index]) return false;
+    return std::ranges::all_of(cases_[index].depends, [&](const Dependency& dependency) {
+      const std::size_t other = indexes_.at(dependency.on);
+      return dependency.kind == Dependency::Kind::kStopAfterEnd || ended_[other] ||
+             (dependency.kind == Dependency::Kind::kStartAfterStart && has_begun(other));
+    });
+  }
+
+  /// The name of a case whose end stops this one.
+  const std::string* stopper(std::size_t index) const {
+    for (const auto& [kind, on] : cases_[index].depends) {
+      if (kind == Dependency::Kind::kStopAfterEnd && ended_[indexes_.at(on)]) return &on;
+    }
+    return nullptr;
+  }
+
+  bool is_busy(std::size_t index) const {
+    const auto& trials = history_.trials_of(index);
+    return !trials.empty() && !history_.trials()[trials.back()].outcome;
+  }
+
+ private:
+  bool has_begun(std::size_t index) const {
+    const auto& trials = history_.trials_of(index);
+    return !trials.empty() && (history_.trials()[trials[0]].begun || history_.trials()[trials[0]].outcome);
+  }
+  bool has_all_trials(std::size_t index) const { return has_had_its_trials(history_, index); }
+
+  const History& history_;
+  const std::vector<Case>& cases_;
+  std::unordered_map<std::string_view, std::size_t> indexes_;
+  std::vector<bool> ended_;
+};
+
+/// The trial that ends the run.
+const Trial* fatal_trial(const History& history) {
+  if (!history.experiment().stop_on_failure) return nullptr;
+  const auto found = std::ranges::find_if(history.trials(), [](const Trial& trial) {
+    return trial.outcome && trial.outcome->status != TrialStatus::kPassed;
+  });
+  return found == history.trials().end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Round listed_round(const History& history) {
+  if (fatal_trial(history) != nullptr) return {};
+  const Schedule schedule(history);
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    if (schedule.may_start(index)) return {.cases = {index}};
+  }
+  return {};
+}
+
+std::vector<Stop> plan_stops(const History& history) {
+  if (!runs_as_listed(history.experiment())) return {};
+  const Schedule schedule(history);
+  const Trial* fatal = fatal_trial(history);
+  std::vector<Stop> stops;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    if (!schedule.is_busy(index)) continue;
+    const std::size_t trial = history.trials_of(index).back();
+    if (const std::string* other = schedule.stopper(index)) {
+      stops.push_back(
+          {trial, {.notes = {"It was stopped when " + *other + " ended, as its dependency asks."}}});
+    } else if (fatal != nullptr) {
+      stops.push_back({trial,
+                       {.status = TrialStatus::kError,
+                        .cause = Cause::kUnknown,
+                        .evidence = "it was stopped, because another case did not pass"}});
+    }
+  }
+  return stops;
+}
+
+}  // namespace paceline::engine

@@ -1,0 +1,97 @@
+#include "engine/search/scores.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "experiment/space.h"
+
+namespace paceline::engine {
+namespace {
+
+struct Record {
+  stats::Entrant scores;
+  bool failed = false;
+  bool was_judged = false;
+};
+
+Record record_of(const History& history, std::size_t index, const Goal& goal) {
+  const Experiment& experiment = history.experiment();
+  Record record;
+  for (const std::size_t planned : history.trials_of(index)) {
+    const Trial& trial = history.trials()[planned];
+    if (!trial.outcome || trial.outcome->cause == Cause::kNodeFailure) continue;
+    const auto score = score_of(*trial.outcome, goal);
+    record.was_judged = true;
+    record.failed |= trial.outcome->status == TrialStatus::kFailed;
+    if (!score) continue;
+    const bool is_rerun =
+        experiment.search && trial.number > first_trials(experiment) && !record.scores.first.empty();
+    (is_rerun ? record.scores.reruns : record.scores.first).push_back(*score);
+  }
+  record.failed |= record.scores.first.empty();
+  return record;
+}
+
+}  // namespace
+
+std::optional<double> score_of(const Outcome& outcome, const Goal& goal) {
+  const auto score = outcome.status == TrialStatus::kPassed ? outcome.metric(goal.metric) : std::nullopt;
+  return score && std::isfinite(*score) ? score : std::nullopt;
+}
+
+double sign_of(const Goal& goal) { return goal.direction == Direction::kHigherIsBetter ? 1 : -1; }
+
+int first_trials(const Experiment& experiment) { return experiment.trials.value_or(1); }
+
+Ranking rank_cases(const History& history, const std::vector<std::size_t>& cases, const Goal& goal) {
+  Ranking ranking;
+  std::vector<stats::Entrant> entrants;
+  for (const std::size_t index : cases) {
+    Record record = record_of(history, index, goal);
+    if (record.failed) continue;
+    ranking.cases.push_back(index);
+    entrants.push_back(std::move(record.scores));
+  }
+  if (!entrants.empty()) ranking.standings.emplace(std::move(entrants), sign_of(goal));
+  return ranking;
+}
+
+Ranking rank_points(const History& history) {
+  std::vector<std::size_t> all(history.case_count());
+  std::iota(all.begin(), all.end(), 0);
+  return rank_cases(history, all, *history.experiment().goal);
+}
+
+std::vector<stats::Factor> factors_of(const Space& space) {
+  std::vector<stats::Factor> factors;
+  for (const Space::Dimension& dimension : space.dimensions())
+    factors.push_back({static_cast<int>(dimension.values.size()), dimension.ordered});
+  return factors;
+}
+
+std::vector<stats::Visit> visits_of(const History& history) {
+  const Goal& goal = *history.experiment().goal;
+  std::vector<stats::Visit> visits;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    const Record record = record_of(history, index, goal);
+    if (!record.was_judged) continue;
+    visits.push_back({history.point_at(index)});
+    if (!record.failed)
+      visits.back().merit = sign_of(goal) * stats::cautious_score(record.scores, sign_of(goal));
+  }
+  return visits;
+}
+
+bool lacks_the_metric(const History& history) {
+  constexpr int kEnoughToTell = 5;
+  if (history.experiment().search->axes.empty()) return false;
+  int passed = 0;
+  for (const Trial& trial : history.trials()) {
+    if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
+    if (score_of(*trial.outcome, *history.experiment().goal)) return false;
+    ++passed;
+  }
+  return passed >= kEnoughToTell;
+}
+
+}  // namespace paceline::engine

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/history.h"
+#include "stats/search/proposal.h"
+#include "stats/search/standings.h"
+
+// A search's trials, in the terms of its statistics. Trials count as soon as they end: nothing here rests on
+// how often a point fails.
+namespace paceline::engine {
+
+/// Nothing unless the trial passed and printed the goal's metric.
+std::optional<double> score_of(const Outcome& outcome, const Goal& goal);
+double sign_of(const Goal& goal);
+/// How many trials a point gets when it is first tried.
+int first_trials(const Experiment& experiment);
+
+/// Some cases, ranked. Those that ever failed, or have no score, are left out.
+struct Ranking {
+  /// The case of each entrant.
+  std::vector<std::size_t> cases;
+  std::optional<stats::Standings> standings;
+};
+Ranking rank_cases(const History& history, const std::vector<std::size_t>& cases, const Goal& goal);
+/// Of a search.
+Ranking rank_points(const History& history);
+
+std::vector<stats::Factor> factors_of(const Space& space);
+/// The points whose trials have shown something. A lost node shows nothing.
+std::vector<stats::Visit> visits_of(const History& history);
+
+/// Whether several points of a sweep have passed, and none printed the goal's metric.
+bool lacks_the_metric(const History& history);
+
+}  // namespace paceline::engine

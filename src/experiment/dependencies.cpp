@@ -1,0 +1,94 @@
+#include "experiment/dependencies.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/errors.h"
+#include "base/text.h"
+
+namespace paceline {
+namespace {
+
+const std::vector<std::string> kKinds = {"start_after_start", "start_after_end", "stop_after_end"};
+
+/// For each case, those that must at least have started before it can.
+std::vector<std::vector<std::size_t>> predecessors(const std::vector<Case>& cases) {
+  std::unordered_map<std::string, std::size_t> indexes;
+  std::vector<std::string> names;
+  for (const Case& each : cases) {
+    indexes.emplace(each.name, names.size());
+    names.push_back(each.name);
+  }
+  std::vector<std::vector<std::size_t>> before;
+  for (const Case& each : cases) {
+    before.emplace_back();
+    for (const auto& [kind, on] : each.depends) {
+      if (!indexes.contains(on))
+        throw InputError(each.place + ": it depends on \"" + on + "\", but no case has that name" +
+                         did_you_mean(on, names));
+      if (on == each.name) throw InputError(each.place + ": a case cannot depend on itself");
+      if (kind != Dependency::Kind::kStopAfterEnd) before.back().push_back(indexes[on]);
+    }
+  }
+  return before;
+}
+
+}  // namespace
+
+std::vector<Dependency> read_dependencies(const Field& map) {
+  map.allow_only(kKinds);
+  std::vector<Dependency> dependencies;
+  for (const Field& entry : map.entries()) {
+    const auto kind = static_cast<Dependency::Kind>(std::ranges::find(kKinds, entry.key()) - kKinds.begin());
+    for (std::string& name : entry.value().is_list() ? entry.texts() : std::vector{entry.text()})
+      dependencies.push_back({kind, std::move(name)});
+  }
+  return dependencies;
+}
+
+Value to_value(const std::vector<Dependency>& dependencies) {
+  Value map = Value::map();
+  for (const auto& [kind, on] : dependencies) {
+    const std::string& key = kKinds[static_cast<std::size_t>(kind)];
+    map.set(key, Value(map[key]).push(on));
+  }
+  return map;
+}
+
+void check_dependencies(const Experiment& experiment) {
+  const std::vector<Case>& cases = experiment.cases;
+  const auto before = predecessors(cases);
+  enum class Mark { kNew, kOnPath, kClear };
+  std::vector<Mark> marks(cases.size());
+  std::vector<std::size_t> next(cases.size());
+  for (std::size_t root = 0; root < cases.size(); ++root) {
+    for (std::vector path = {root}; !path.empty();) {
+      const std::size_t at = path.back();
+      const bool is_done = next[at] == before[at].size();
+      marks[at] = is_done ? Mark::kClear : Mark::kOnPath;
+      if (is_done) {
+        path.pop_back();
+        continue;
+      }
+      const std::size_t other = before[at][next[at]++];
+      if (marks[other] == Mark::kNew) path.push_back(other);
+      if (marks[other] != Mark::kOnPath) continue;
+      std::vector<std::string> cycle;
+      for (auto step = std::ranges::find(path, other); step != path.end(); ++step)
+        cycle.push_back(cases[*step].name);
+      cycle.push_back(cases[other].name);
+      throw InputError(cases[other].place +
+                       ": a dependency cycle, in which no case can start: " + join(cycle, " waits for "));
+    }
+  }
+}
+
+int trials_at_once(const Experiment& experiment) {
+  const auto overlaps = std::ranges::count_if(experiment.cases, [](const Case& each) {
+    return std::ranges::count(each.depends, Dependency::Kind::kStartAfterEnd, &Dependency::kind) <
+           std::ssize(each.depends);
+  });
+  return std::max(experiment.target.parallel(), static_cast<int>(overlaps) + 1);
+}
+
+}  // namespace paceline

@@ -1,0 +1,238 @@
+#include "experiment/space.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <random>
+#include <set>
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::size_t kMostListed = 50'000;
+constexpr std::size_t kMostSteps = 2'000'000;
+constexpr const char* kCaseDimension = "case";
+
+std::optional<double> number_in(const Value& value) {
+  return value.is_number() ? value.number() : value.is_string() ? parse_number(value.text()) : std::nullopt;
+}
+
+Space::Dimension dimension_of(std::string name, std::vector<Value> values) {
+  const auto is_number = [](const Value& value) { return number_in(value).has_value(); };
+  if (std::ranges::all_of(values, is_number)) std::ranges::stable_sort(values, {}, number_in);
+  // Sizes such as 8M and 1G are taken in the order in which they were written.
+  const bool ordered = std::ranges::all_of(values, [&](const Value& value) {
+    return is_number(value) || (value.is_string() && value.text().find_first_of("0123456789") == 0);
+  });
+  return {std::move(name), std::move(values), ordered};
+}
+
+Space::Dimension dimension_of_names(const std::vector<Case>& cases) {
+  Space::Dimension dimension{kCaseDimension};
+  for (const Case& each : cases) dimension.values.emplace_back(each.name);
+  return dimension;
+}
+
+Expression::Scalar scalar_of(const Value& value) {
+  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? 1.0 : 0.0;
+  if (const auto number = number_in(value)) return *number;
+  return value.text();
+}
+
+/// Two points must never get one name.
+std::string name_part(const Value& value) {
+  const std::string text = value.text();
+  return text.find_first_of(",=\"") == std::string::npos ? text : to_json(Value(text));
+}
+
+}  // namespace
+
+/// Goes through the points in depth, and leaves a branch as soon as a condition fails.
+class Space::Walk {
+ public:
+  Walk(const Space& space, std::function<std::size_t(std::size_t)> first_level, std::size_t wanted)
+      : space_(space),
+        first_level_(std::move(first_level)),
+        wanted_(wanted),
+        point_(space.dimensions_.size()) {}
+
+  /// False when it gave up, or has found as many as were wanted.
+  bool descend(std::size_t depth = 0) {
+    if (depth == point_.size()) {
+      found.push_back(point_);
+      return found.size() < wanted_;
+    }
+    const std::size_t levels = space_.dimensions_[depth].values.size();
+    const std::size_t first = first_level_(levels);
+    for (std::size_t i = 0; i < levels; ++i) {
+      point_[depth] = static_cast<int>((first + i) % levels);
+      if (++steps_ > kMostSteps) return false;
+      if (space_.admits(depth, point_[depth], names_) && !descend(depth + 1)) return false;
+    }
+    return true;
+  }
+
+  std::vector<Point> found;
+
+ private:
+  const Space& space_;
+  std::function<std::size_t(std::size_t)> first_level_;
+  std::size_t wanted_;
+  Point point_;
+  Expression::Names names_;
+  std::size_t steps_ = 0;
+};
+
+Space::Space(const std::vector<Case>& cases, const Search& search) {
+  if (search.axes.empty()) {
+    take_cases(cases);
+    return;
+  }
+  take_axes(cases, search);
+  read_conditions(search.where);
+  Walk walk(*this, [](std::size_t) { return 0; }, kMostListed + 1);
+  if (walk.descend()) listed_ = std::move(walk.found);
+}
+
+void Space::take_cases(const std::vector<Case>& cases) {
+  std::vector<std::string> names;
+  for (const Case& each : cases) {
+    for (const Value::Entry& param : each.job.params.entries()) {
+      if (std::ranges::count(names, param.key) == 0) names.push_back(param.key);
+    }
+  }
+  listed_.emplace(cases.size());
+  for (const std::string& name : names) {
+    std::map<std::string, int> levels;
+    std::vector<Value> values;
+    for (const Case& each : cases) {
+      if (levels.emplace(each.job.params[name].text(), 0).second) values.push_back(each.job.params[name]);
+    }
+    if (values.size() == 1) continue;
+    dimensions_.push_back(dimension_of(name, std::move(values)));
+    for (int level = 0; const Value& value : dimensions_.back().values) levels[value.text()] = level++;
+    for (std::size_t i = 0; i < cases.size(); ++i)
+      (*listed_)[i].push_back(levels[cases[i].job.params[name].text()]);
+  }
+  if (!dimensions_.empty() && std::set(listed_->begin(), listed_->end()).size() == cases.size()) return;
+  dimensions_.push_back(dimension_of_names(cases));
+  for (int level = 0; Point & point : *listed_) point.push_back(level++);
+}
+
+void Space::take_axes(const std::vector<Case>& cases, const Search& search) {
+  if (cases.size() > 1) dimensions_.push_back(dimension_of_names(cases));
+  for (const Case& each : cases) fixed_params_.push_back(Value(each.job.params).set("nodes", each.job.nodes));
+  for (const Axis& axis : search.axes) {
+    dimensions_.push_back(dimension_of(axis.name, axis.values));
+    kinds_.push_back(axis.kind);
+  }
+}
+
+void Space::read_conditions(const std::vector<std::string>& where) {
+  std::set<std::string> names;
+  for (const Dimension& dimension : dimensions_) names.insert(dimension.name);
+  for (const Value& params : fixed_params_) {
+    for (const Value::Entry& param : params.entries()) names.insert(param.key);
+  }
+  for (const std::string& text : where) {
+    for (const Expression& part : Expression::conjuncts(text, {names.begin(), names.end()})) {
+      Condition& condition = conditions_.emplace_back(part);
+      for (std::size_t depth = 0; depth < dimensions_.size(); ++depth) {
+        if (part.mentions(dimensions_[depth].name)) condition.depth = depth;
+      }
+    }
+  }
+}
+
+bool Space::admits(std::size_t depth, int level, Expression::Names& names) const {
+  if (conditions_.empty()) return true;
+  if (depth == 0) {
+    names.clear();
+    for (const auto& [name, value] : fixed_params_[fixed_params_.size() > 1 ? level : 0].entries())
+      names[name] = scalar_of(value);
+  }
+  names[dimensions_[depth].name] = scalar_of(dimensions_[depth].values[level]);
+  return std::ranges::all_of(conditions_, [&](const Condition& condition) {
+    return condition.depth != depth || condition.expression.holds(names);
+  });
+}
+
+bool Space::holds(const Point& point) const {
+  if (kinds_.empty()) return std::ranges::count(*listed_, point) > 0;
+  Expression::Names names;
+  for (std::size_t depth = 0; depth < point.size(); ++depth) {
+    if (!admits(depth, point[depth], names)) return false;
+  }
+  return true;
+}
+
+std::optional<Point> Space::draw(const std::function<std::size_t(std::size_t)>& below) const {
+  constexpr int kFairTries = 200;
+  if (listed_) return listed_->empty() ? std::nullopt : std::optional((*listed_)[below(listed_->size())]);
+  for (int attempt = 0; attempt < kFairTries; ++attempt) {
+    Point point;
+    for (const Dimension& dimension : dimensions_)
+      point.push_back(static_cast<int>(below(dimension.values.size())));
+    if (holds(point)) return point;
+  }
+  Walk walk(*this, below, 1);
+  walk.descend();
+  return walk.found.empty() ? std::nullopt : std::optional(walk.found.front());
+}
+
+Case Space::case_at(const Point& point, const std::vector<Case>& cases) const {
+  const std::size_t first_axis = point.size() - kinds_.size();
+  Case made = cases[first_axis == 0 ? 0 : point[0]];
+  std::vector<std::string> parts(first_axis, name_part(made.name));
+  for (std::size_t i = first_axis; i < point.size(); ++i) {
+    const std::string& name = dimensions_[i].name;
+    const Value& value = dimensions_[i].values[point[i]];
+    const auto count = static_cast<int>(value.integer());
+    parts.push_back(name + "=" + name_part(value));
+    made.job.params.set(name, value);
+    switch (kinds_[i - first_axis]) {
+      case Axis::Kind::kParameter:
+        break;
+      case Axis::Kind::kVariable:
+        set_variable(made.job.env, name, value.text());
+        break;
+      case Axis::Kind::kNodes:
+        made.job.nodes = count;
+        break;
+      case Axis::Kind::kRanks:
+        made.job.ranks = {Ranks::Rule::kTotal, count};
+        break;
+      case Axis::Kind::kRanksPerNode:
+        made.job.ranks = {Ranks::Rule::kPerNode, count};
+    }
+  }
+  made.name = join(parts, ",");
+  made.place += " at " + made.name;
+  return made;
+}
+
+std::vector<Case> cases_to_check(const Experiment& experiment) {
+  constexpr int kDraws = 300;
+  if (!experiment.search || experiment.search->axes.empty()) return experiment.cases;
+  const Space space(experiment.cases, *experiment.search);
+  std::vector<Point> points = space.listed().value_or(std::vector<Point>{});
+  std::mt19937 random;
+  for (int i = 0; !space.listed() && i < kDraws; ++i) {
+    const auto point = space.draw([&](std::size_t bound) { return random() % bound; });
+    if (!point) break;
+    points.push_back(*point);
+  }
+  std::set<std::pair<std::size_t, int>> seen;
+  std::vector<Case> cases;
+  for (const Point& point : points) {
+    const std::size_t before = seen.size();
+    for (std::size_t i = 0; i < point.size(); ++i) seen.emplace(i, point[i]);
+    if (seen.size() > before) cases.push_back(space.case_at(point, experiment.cases));
+  }
+  return cases;
+}
+
+}  // namespace paceline

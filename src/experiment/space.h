@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiment/experiment.h"
+#include "experiment/expression.h"
+
+namespace paceline {
+
+/// The points that a search may try. It is listed only when it is small.
+class Space {
+ public:
+  struct Dimension {
+    std::string name;
+    /// Numbers ascend.
+    std::vector<Value> values;
+    bool ordered = false;
+  };
+
+  /// Throws InputError for a `where` that cannot be read.
+  Space(const std::vector<Case>& cases, const Search& search);
+
+  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  /// All points, when they are few enough. Without axes, one for each case, in order.
+  const std::optional<std::vector<Point>>& listed() const { return listed_; }
+  bool holds(const Point& point) const;
+
+  /// A point by chance; `below(n)` gives a random number under n. Nothing when a long look finds none.
+  std::optional<Point> draw(const std::function<std::size_t(std::size_t)>& below) const;
+
+  /// For a sweep. `cases` are those that it was made from.
+  Case case_at(const Point& point, const std::vector<Case>& cases) const;
+
+ private:
+  struct Condition {
+    Expression expression;
+    /// The last dimension that it mentions.
+    std::size_t depth = 0;
+  };
+  class Walk;
+
+  void take_cases(const std::vector<Case>& cases);
+  void take_axes(const std::vector<Case>& cases, const Search& search);
+  void read_conditions(const std::vector<std::string>& where);
+  /// Gives the dimension's value its name, and tests the conditions that are thereby complete.
+  bool admits(std::size_t depth, int level, Expression::Names& names) const;
+
+  std::vector<Dimension> dimensions_;
+  /// One for each dimension, after that of the cases if there are several. Empty without a sweep.
+  std::vector<Axis::Kind> kinds_;
+  /// Of each case.
+  std::vector<Value> fixed_params_;
+  std::vector<Condition> conditions_;
+  std::optional<std::vector<Point>> listed_;
+};
+
+/// The experiment's cases; or of a sweep, some points that between them have every value that it will run.
+std::vector<Case> cases_to_check(const Experiment& experiment);
+
+}  // namespace paceline

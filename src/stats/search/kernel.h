@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdlib>
+#include <vector>
+
+#include "stats/search/posterior.h"
+
+namespace paceline::stats {
+
+/// One dimension of a search.
+struct Factor {
+  int levels = 1;
+  /// Neighbouring levels are then more alike than distant ones.
+  bool ordered = false;
+};
+
+/// A level of each factor.
+using Setting = std::vector<int>;
+
+/// How alike the results of two settings are expected to be: a sum over each factor's own effect and over the
+/// joint effects of every set of factors, of which the larger sets count for less.
+class Kernel {
+ public:
+  struct Shape {
+    /// The variance of the factor's own effect.
+    double weight = 1;
+    /// How far an effect reaches, as a share of an ordered factor's range.
+    double reach = 1;
+  };
+
+  /// As `interaction` nears 0, the factors' effects merely add up.
+  Kernel(const std::vector<Factor>& factors, const std::vector<Shape>& shapes, double interaction);
+
+  double operator()(const Setting& a, const Setting& b) const {
+    double product = 1;
+    for (std::size_t i = 0; i < by_distance_.size(); ++i) product *= by_distance_[i][std::abs(a[i] - b[i])];
+    return (product - 1) / interaction_;
+  }
+
+ private:
+  std::vector<std::vector<double>> by_distance_;
+  double interaction_;
+};
+
+/// The lower triangle, as `Posterior` takes it.
+template <typename Covariance>
+std::vector<double> covariance_matrix(const std::vector<Setting>& settings, const std::vector<double>& noise,
+                                      const Covariance& covariance) {
+  const std::size_t size = settings.size();
+  std::vector<double> matrix(size * size);
+  for (std::size_t column = 0; column < size; ++column) {
+    for (std::size_t row = column; row < size; ++row)
+      matrix[column * size + row] = covariance(settings[row], settings[column]);
+    matrix[column * size + column] += noise[column];
+  }
+  return matrix;
+}
+
+template <typename Covariance>
+std::vector<Normal> predict_at(const std::vector<Setting>& wanted, const Posterior& posterior,
+                               const std::vector<Setting>& known, const Covariance& covariance) {
+  std::vector<double> cross;
+  std::vector<double> own;
+  cross.reserve(known.size() * wanted.size());
+  for (const Setting& column : wanted) {
+    for (const Setting& row : known) cross.push_back(covariance(row, column));
+    own.push_back(covariance(column, column));
+  }
+  return posterior.predict(std::move(cross), own);
+}
+
+}  // namespace paceline::stats

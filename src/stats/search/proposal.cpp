@@ -1,0 +1,129 @@
+#include "stats/search/proposal.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "stats/ratios.h"
+#include "stats/search/failure_model.h"
+#include "stats/search/score_model.h"
+
+namespace paceline::stats {
+namespace {
+
+/// A model's cost grows with the cube of its visits.
+constexpr std::size_t kMostModelled = 120;
+
+std::vector<Visit> that_worked(std::vector<Visit> visits) {
+  std::erase_if(visits, [](const Visit& visit) { return !visit.merit; });
+  return visits;
+}
+
+/// Keeps the first `sure` of them, and others by chance.
+std::vector<Visit> thinned(std::vector<Visit> visits, std::size_t sure, Random& random) {
+  for (std::size_t i = sure; i < kMostModelled && kMostModelled < visits.size(); ++i)
+    std::swap(visits[i], visits[i + random.below(visits.size() - i)]);
+  visits.resize(std::min(visits.size(), kMostModelled));
+  return visits;
+}
+
+ScoreModel model_of(const std::vector<Factor>& factors, const std::vector<Visit>& worked, Random& random) {
+  std::vector<Setting> settings;
+  std::vector<double> merits;
+  for (const auto& [setting, merit] : worked) {
+    settings.push_back(setting);
+    merits.push_back(*merit);
+  }
+  return {factors, std::move(settings), merits, random};
+}
+
+std::vector<double> chances_from(const std::vector<Factor>& factors, std::vector<Visit> visits,
+                                 const std::vector<Setting>& candidates, Random& random) {
+  std::ranges::reverse(visits);
+  std::vector<Setting> tried;
+  std::vector<bool> worked;
+  for (const auto& [setting, merit] : thinned(std::move(visits), kMostModelled / 2, random)) {
+    tried.push_back(setting);
+    worked.push_back(merit.has_value());
+  }
+  return chances_of_working(factors, tried, worked, candidates);
+}
+
+/// The least number of factors in which each candidate differs from one of `taken`.
+std::vector<double> novelties(const std::vector<Setting>& taken, const std::vector<Setting>& candidates) {
+  std::vector<double> least;
+  for (const Setting& candidate : candidates) {
+    least.push_back(static_cast<double>(candidate.size()));
+    for (const Setting& other : taken) {
+      least.back() =
+          std::min(least.back(), std::inner_product(candidate.begin(), candidate.end(), other.begin(), 0.0,
+                                                    std::plus{}, std::not_equal_to{}));
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
+                             const std::vector<Setting>& running, std::vector<Setting> candidates,
+                             std::size_t count, Random& random) {
+  constexpr std::size_t kEnoughForAModel = 5;
+  random.shuffle(candidates);
+  std::vector<double> chances = chances_from(factors, visits, candidates, random);
+  std::vector<Visit> worked = that_worked(visits);
+  std::ranges::stable_sort(worked, std::greater{}, &Visit::merit);
+
+  std::optional<ScoreModel> model;
+  std::vector<Setting> taken = running;
+  if (worked.size() >= kEnoughForAModel) {
+    model = model_of(factors, thinned(std::move(worked), kMostModelled * 2 / 3, random), random);
+    for (std::size_t i = 0; i < std::min(running.size(), kMostModelled); ++i) model->expect(running[i]);
+  } else {
+    for (const Visit& visit : visits) taken.push_back(visit.setting);
+  }
+
+  std::vector<Setting> chosen;
+  while (chosen.size() < count && !candidates.empty()) {
+    std::vector<double> worth =
+        model ? model->expected_improvement(candidates) : novelties(taken, candidates);
+    for (std::size_t i = 0; i < worth.size(); ++i) worth[i] *= chances[i];
+    const auto best = std::ranges::max_element(worth) - worth.begin();
+    chosen.push_back(candidates[best]);
+    taken.push_back(candidates[best]);
+    if (model && chosen.size() < std::min(count, kMostModelled)) model->expect(candidates[best]);
+    candidates.erase(candidates.begin() + best);
+    chances.erase(chances.begin() + best);
+  }
+  return chosen;
+}
+
+std::vector<double> factor_shares(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
+                                  Random& random) {
+  constexpr std::size_t kMostLevels = 16;
+  const std::vector<Visit> worked = thinned(that_worked(visits), 0, random);
+  if (worked.size() < factors.size() + 2) return {};
+  const ScoreModel model = model_of(factors, worked, random);
+  std::vector<double> shares(factors.size());
+  for (std::size_t factor = 0; factor < factors.size(); ++factor) {
+    std::set<int> levels;
+    for (const Visit& visit : worked) {
+      if (levels.size() < kMostLevels) levels.insert(visit.setting[factor]);
+    }
+    std::vector<Setting> changed;
+    for (const Visit& visit : worked) {
+      for (const int level : levels) changed.emplace_back(visit.setting)[factor] = level;
+    }
+    const std::vector<double> merits = model.expected_merit(changed);
+    for (auto first = merits.begin(); first != merits.end(); first += std::ssize(levels))
+      shares[factor] += moments({first, first + std::ssize(levels)}).variance *
+                        (1 - 1.0 / static_cast<double>(levels.size()));
+  }
+  const double total = std::reduce(shares.begin(), shares.end());
+  if (total <= 0) return {};
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+}  // namespace paceline::stats

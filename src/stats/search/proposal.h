@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "stats/random.h"
+#include "stats/search/kernel.h"
+
+namespace paceline::stats {
+
+/// A setting that was tried.
+struct Visit {
+  Setting setting;
+  /// Higher is better. Nothing when it failed.
+  std::optional<double> merit;
+};
+
+/// Up to `count` of the `candidates` to try next, side by side with those that are `running`: first far
+/// apart, and then by the gain that each promises times its chance of working.
+std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
+                             const std::vector<Setting>& running, std::vector<Setting> candidates,
+                             std::size_t count, Random& random);
+
+/// For each factor, its share of the changes in merit that follow from changing one factor of a setting that
+/// worked. Empty when the visits are too few to tell.
+std::vector<double> factor_shares(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
+                                  Random& random);
+
+}  // namespace paceline::stats

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "stats/random.h"
+#include "stats/search/kernel.h"
+#include "stats/search/posterior.h"
+
+namespace paceline::stats {
+
+/// Predicts the merit of settings from those that were measured. Which factors matter, how smoothly, how much
+/// they interact, the noise, and whether effects add or multiply are all unknown, so the model is several
+/// Gaussian processes, drawn from what the data leave possible.
+class ScoreModel {
+ public:
+  /// A higher merit is better. There must be at least two.
+  ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
+             const std::vector<double>& merits, Random& random);
+
+  /// As a share of the best merit.
+  std::vector<double> expected_improvement(const std::vector<Setting>& candidates) const;
+  /// On a scale of its own.
+  std::vector<double> expected_merit(const std::vector<Setting>& candidates) const;
+
+  /// For a setting that is being measured: takes its prediction for its result, so that the next choice looks
+  /// elsewhere.
+  void expect(const Setting& setting);
+
+  struct Process {
+    Kernel kernel;
+    std::vector<double> values;
+    std::vector<double> noise;
+    /// One of `values`, as a share of the best merit.
+    double unit = 1;
+
+    double operator()(const Setting& a, const Setting& b) const { return 1 + kernel(a, b); }
+  };
+
+ private:
+  std::vector<Normal> predict(const Process& process, const std::vector<Setting>& candidates) const;
+
+  std::vector<Setting> settings_;
+  std::vector<Process> processes_;
+};
+
+}  // namespace paceline::stats

@@ -1,0 +1,152 @@
+#include "stats/search/standings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "stats/quantiles.h"
+
+namespace paceline::stats {
+namespace {
+
+constexpr std::size_t kLeaders = 3;
+constexpr std::size_t kLeastReruns = 2;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+struct Pool {
+  double squares = 0;
+  double freedom = 0;
+
+  void add(const std::vector<double>& values) {
+    if (values.size() < 2) return;
+    squares += moments(values).variance * static_cast<double>(values.size() - 1);
+    freedom += static_cast<double>(values.size() - 1);
+  }
+  double variance() const { return freedom > 0 ? squares / freedom : 0; }
+};
+
+}  // namespace
+
+double cautious_score(const Entrant& entrant, double sign) {
+  std::vector<double> values = entrant.first;
+  if (entrant.reruns.empty()) return median(values);
+  const auto merit = [sign](double score) { return sign * score; };
+  const double ceiling = std::ranges::max(entrant.reruns, {}, merit);
+  for (double& value : values) value = std::ranges::min(value, ceiling, {}, merit);
+  values.insert(values.end(), entrant.reruns.begin(), entrant.reruns.end());
+  return median(values);
+}
+
+Standings::Standings(std::vector<Entrant> entrants, double sign)
+    : entrants_(std::move(entrants)), sign_(sign), order_(entrants_.size()) {
+  bool all_positive = true;
+  for (const Entrant& entrant : entrants_) {
+    scores_.push_back(cautious_score(entrant, sign_));
+    rerun_count_ += entrant.reruns.empty() ? 0 : 1;
+    all_positive &= std::ranges::min(entrant.first) > 0 &&
+                    (entrant.reruns.empty() || std::ranges::min(entrant.reruns) > 0);
+  }
+  std::iota(order_.begin(), order_.end(), 0);
+  std::ranges::stable_sort(order_, std::greater{}, [&](std::size_t i) { return sign_ * scores_[i]; });
+  const auto confirmed =
+      std::ranges::find_if(order_, [&](std::size_t i) { return !entrants_[i].reruns.empty(); });
+  leader_ = confirmed == order_.end() ? order_.front() : *confirmed;
+  if (!all_positive) unit_ = scores_[leader_] == 0 ? 1 : std::abs(scores_[leader_]);
+  measure_noise();
+  if (freedom_ == 0) return;
+  // Half of the error rate goes to the few that ran again, where a narrow interval matters most.
+  const std::size_t rivals[] = {entrants_.size() - rerun_count_, rerun_count_ * (rerun_count_ - 1) / 2};
+  for (const int kind : {0, 1}) {
+    const auto comparisons = static_cast<double>(std::max<std::size_t>(rivals[kind], 1));
+    reach_[kind] = student_t_quantile(freedom_, 1 - kAlpha / 4 / comparisons);
+  }
+}
+
+double Standings::scaled(double score) const { return unit_ == 0 ? std::log(score) : score / unit_; }
+
+void Standings::measure_noise() {
+  constexpr double kFreakDeviations = 8;
+  const auto all_scaled = [&](std::vector<double> values) {
+    for (double& value : values) value = scaled(value);
+    return values;
+  };
+  Pool unselected;
+  for (const Entrant& entrant : entrants_) unselected.add(all_scaled(entrant.reruns));
+  Pool pool;
+  for (std::size_t i = 0; i < entrants_.size(); ++i) {
+    std::vector<double> values = all_scaled(entrants_[i].reruns);
+    for (const double first : all_scaled(entrants_[i].first)) {
+      // One freak would make every later comparison a tie.
+      const bool is_freak =
+          unselected.freedom >= 2 && !entrants_[i].reruns.empty() &&
+          sign_ * (first - scaled(scores_[i])) > kFreakDeviations * std::sqrt(unselected.variance());
+      if (!is_freak) values.push_back(first);
+    }
+    pool.add(values);
+  }
+  noise_variance_ = pool.variance();
+  freedom_ = pool.freedom;
+}
+
+double Standings::gap(std::size_t entrant, std::size_t from) const {
+  return sign_ * (scaled(scores_[from]) - scaled(scores_[entrant]));
+}
+
+double Standings::gap_error(std::size_t entrant, std::size_t from) const {
+  // A median of three or more varies up to this much more than a mean.
+  constexpr double kMedianCost = 1.4;
+  const auto share = [&](std::size_t i) {
+    const auto count = static_cast<double>(entrants_[i].first.size() + entrants_[i].reruns.size());
+    return (count > 2 ? kMedianCost : 1) / count;
+  };
+  return std::sqrt(noise_variance_ * (share(entrant) + share(from)));
+}
+
+Estimate Standings::ratio(std::size_t entrant) const {
+  const auto back = [&](double difference) { return unit_ == 0 ? std::exp(difference) : 1 + difference; };
+  const double difference = -sign_ * gap(entrant, leader_);
+  if (freedom_ == 0) return {back(difference), std::nullopt};
+  const double radius = reach_[entrants_[entrant].reruns.empty() ? 0 : 1] * gap_error(entrant, leader_);
+  return {back(difference), Interval{back(difference - radius), back(difference + radius)}};
+}
+
+std::vector<std::size_t> Standings::ties() const {
+  // One that was not run again is named only if it is close enough to have deserved it.
+  constexpr double kNear = 2;
+  std::vector<std::size_t> tied;
+  for (const std::size_t i : order_) {
+    const double reach = entrants_[i].reruns.empty() ? kNear : reach_[1];
+    if (i != leader_ && gap(i, leader_) <= reach * gap_error(i, leader_)) tied.push_back(i);
+  }
+  return tied;
+}
+
+std::vector<std::size_t> Standings::contenders(int most_reruns) const {
+  const auto reruns = [&](std::size_t i) { return entrants_[i].reruns.size(); };
+  const std::size_t top = order_.front();
+  std::vector<std::size_t> wanted = {top};
+  for (std::size_t place = 1; place < std::min(order_.size(), kLeaders); ++place) {
+    const std::size_t rival = order_[place];
+    if (reruns(top) == 0 || gap(rival, top) < reach_[1] * gap_error(rival, top)) wanted.push_back(rival);
+  }
+  if (wanted.size() == 1 && reruns(top) >= kLeastReruns) return {};
+  const std::size_t fewest = reruns(std::ranges::min(wanted, {}, reruns));
+  std::erase_if(wanted, [&](std::size_t i) {
+    return reruns(i) > fewest || std::ssize(entrants_[i].reruns) >= most_reruns;
+  });
+  return wanted;
+}
+
+bool Standings::is_all_noise() const {
+  constexpr double kClearly = 2.5;
+  std::vector<double> values;
+  values.reserve(scores_.size());
+  for (const double score : scores_) values.push_back(scaled(score));
+  return moments(values).variance <= kClearly * noise_variance_;
+}
+
+}  // namespace paceline::stats

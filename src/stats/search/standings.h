@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "stats/ratios.h"
+
+namespace paceline::stats {
+
+/// The scores of one setting that never failed.
+struct Entrant {
+  /// Those for which it was noticed. There is at least one.
+  std::vector<double> first;
+  /// Those from running it again because it led.
+  std::vector<double> reruns;
+};
+
+/// The best of many first scores is likely to be a lucky one. So this is the median, with no first score
+/// counted as better than the best re-run.
+double cautious_score(const Entrant& entrant, double sign);
+
+/// Ranks settings by their cautious scores. The leader is the best of those that have run again.
+class Standings {
+ public:
+  /// `sign` is 1 when a higher score is better, else -1. There must be an entrant.
+  Standings(std::vector<Entrant> entrants, double sign);
+
+  std::size_t leader() const { return leader_; }
+  double score(std::size_t entrant) const { return scores_[entrant]; }
+
+  /// An entrant's score as a multiple of the leader's. The intervals of all entrants hold at once, given that
+  /// they are equally noisy.
+  Estimate ratio(std::size_t entrant) const;
+  /// Those that might well be as good as the leader, best first.
+  std::vector<std::size_t> ties() const;
+  /// Those to run again now, best first, each at most `most_reruns` times. Empty once the leader is clear.
+  std::vector<std::size_t> contenders(int most_reruns) const;
+  /// Whether the entrants differ by no more than a setting differs from itself.
+  bool is_all_noise() const;
+
+ private:
+  double scaled(double score) const;
+  void measure_noise();
+  /// How far the entrant is behind the leader, and the standard error of that, on the scale of `scaled`.
+  double gap(std::size_t entrant, std::size_t from) const;
+  double gap_error(std::size_t entrant, std::size_t from) const;
+
+  std::vector<Entrant> entrants_;
+  double sign_;
+  /// 0 for logarithms, which need positive scores; else the leader's size.
+  double unit_ = 0;
+  std::vector<double> scores_;
+  /// Best score first.
+  std::vector<std::size_t> order_;
+  std::size_t leader_ = 0;
+  std::size_t rerun_count_ = 0;
+  double noise_variance_ = 0;
+  double freedom_ = 0;
+  /// In standard errors, for entrants that did not run again and for those that did.
+  double reach_[2] = {};
+};
+
+}  // namespace paceline::stats

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "engine/simulation.h"
+
+// Made-up training jobs whose true speed is known at every point.
+namespace paceline::testing {
+
+struct Landscape {
+  /// The keys `sweep` and `where`.
+  std::string sweep;
+  /// From a point's parameters. Nothing where it runs out of memory.
+  std::function<std::optional<double>(const Value& params)> speed;
+};
+
+/// A cost model of a transformer on 64 GPUs, whose best point lies at the edge of what fits in memory.
+Landscape parallel_layout();
+/// Mostly unordered settings, of which some fit only with certain others.
+Landscape collective_tuning();
+/// A narrow diagonal ridge, and a broad hill that is 8% lower.
+Landscape ridge_and_hill();
+/// Peaks, interactions and a memory limit, all drawn from the seed.
+Landscape drawn_landscape(std::uint64_t seed);
+
+/// Reads an experiment that maximizes `speed`, with the given further keys.
+Experiment search_of(const std::string& keys);
+/// Measures with so much noise, relative to the speed.
+World world_of(const Landscape& landscape, double noise = 0.01);
+
+struct SearchScore {
+  std::size_t points = 0;
+  double failing_share = 0;
+  std::size_t trials = 0;
+  std::size_t failed_trials = 0;
+  /// How far the named point's true speed is below the best.
+  double shortfall = 1;
+};
+
+/// With a tenth of the points as the budget.
+SearchScore score_search(const Landscape& landscape, const std::string& method, std::uint64_t seed,
+                         int parallel = 1);
+
+}  // namespace paceline::testing
