@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/csv.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -123,15 +124,7 @@ std::string parts_text(const std::vector<Value>& parts) {
   return text;
 }
 
-/// Quoted where needed, and never a formula to a spreadsheet.
-std::string csv_text(std::string_view text) {
-  std::string cell = printable(text);
-  if (cell != "-" && cell.find_first_of("=+-@") == 0) cell.insert(0, "'");
-  if (cell.find_first_of(",;\"") == std::string::npos) return cell;
-  std::string quoted = "\"";
-  for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + "\"";
-}
+std::string csv_text(std::string_view text) { return csv_cell(printable(text)); }
 
 }  // namespace
 
