@@ -38,6 +38,8 @@ struct Sample {
   std::optional<std::int64_t> step;
   std::optional<std::int64_t> size_bytes;
   bool warmup = false;
+  /// The step took far longer than those around it.
+  bool stall = false;
   std::string_view metric;
   double value = 0;
 };

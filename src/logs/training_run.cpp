@@ -102,6 +102,14 @@ void TrainingRun::judge_batch(std::size_t count) {
   const auto dropped =
       static_cast<std::size_t>(std::clamp<std::int64_t>(warmup_ - judged_, 0, std::ssize(steps)));
 
+  std::vector<bool> stalled(count);
+  for (const stats::Stall& stall : stats::find_stalls(std::span(paces).subspan(dropped))) {
+    ++stalls_;
+    stalled[dropped + stall.index] = true;
+    const double ratio = paces[dropped + stall.index] / stall.usual;
+    if (ratio > worst_stall_.ratio) worst_stall_ = {steps[dropped + stall.index].number, ratio};
+  }
+
   for (std::size_t i = 0; i < count; ++i, ++judged_) {
     const Step& step = steps[i];
     follow_loss(step);
@@ -111,7 +119,7 @@ void TrainingRun::judge_batch(std::size_t count) {
     } else {
       keep_for_trend(step, paces[i]);
     }
-    if (job_.options().on_sample) emit(step, i < dropped);
+    if (job_.options().on_sample) emit(step, i < dropped, stalled[i]);
   }
   std::vector<double> column;
   column.reserve(count);
@@ -122,21 +130,16 @@ void TrainingRun::judge_batch(std::size_t count) {
     }
     steady_[quantity].add(column);
   }
-
-  for (const stats::Stall& stall : stats::find_stalls(std::span(paces).subspan(dropped))) {
-    ++stalls_;
-    const double ratio = paces[dropped + stall.index] / stall.usual;
-    if (ratio > worst_stall_.ratio) worst_stall_ = {steps[dropped + stall.index].number, ratio};
-  }
   batch_.erase(batch_.begin(), batch_.begin() + std::ssize(steps));
 }
 
-void TrainingRun::emit(const Step& step, bool warmup) const {
+void TrainingRun::emit(const Step& step, bool warmup, bool stall) const {
   for (std::size_t i = 0; i < kQuantities; ++i) {
     if (!step.has(i) && (i != kLoss || !step.bad_loss)) continue;
     job_.emit({.part = number_,
                .step = step.number,
                .warmup = warmup,
+               .stall = stall,
                .metric = kQuantityNames[i],
                .value = step.values[i]});
   }

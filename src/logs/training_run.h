@@ -101,7 +101,7 @@ class TrainingRun {
   };
 
   void judge_batch(std::size_t count);
-  void emit(const Step& step, bool warmup) const;
+  void emit(const Step& step, bool warmup, bool stall) const;
   void follow_loss(const Step& step);
   void keep_for_trend(const Step& step, double pace);
   void remark_on_pace() const;

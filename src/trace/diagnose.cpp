@@ -109,6 +109,15 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records) {
   return options;
 }
 
+DiagnoseOptions options_in(const fs::path& path, EventTable& table) {
+  try {
+    if (fs::is_directory(path)) return options_from(read_node_records(path));
+  } catch (const InputError& error) {
+    table.warn(error.what());
+  }
+  return {};
+}
+
 Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   Diagnosis diagnosis{.source = table.source, .notes = table.notes, .warnings = table.warnings()};
   // A flight recorder times the host's calls alone, and a profiler stops in the middle of things.
@@ -150,12 +159,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
 
 Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_after) {
   EventTable table = load(path, {.timeline = false});
-  DiagnoseOptions options;
-  try {
-    if (fs::is_directory(path)) options = options_from(read_node_records(path));
-  } catch (const InputError& error) {
-    table.warn(error.what());
-  }
+  DiagnoseOptions options = options_in(path, table);
   options.hang_after = hang_after;
   return diagnose(table, options);
 }

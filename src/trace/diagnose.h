@@ -34,6 +34,8 @@ struct DiagnoseOptions {
 };
 
 DiagnoseOptions options_from(const std::vector<NodeRecord>& records);
+/// From the records in `path`, when that is a trial folder. Damaged ones become a warning in `table`.
+DiagnoseOptions options_in(const fs::path& path, EventTable& table);
 
 struct Diagnosis {
   Source source = Source::kNative;

@@ -20,38 +20,8 @@ struct Margins {
 constexpr Margins kMarginsInGroup = {0.9, 2};
 constexpr Margins kMarginsInPair = {1.5, 100};
 
-using Interval = std::pair<Nanoseconds, Nanoseconds>;
-
-std::vector<Interval> blocked_intervals(const EventTable& table, const Rank& rank) {
-  std::vector<Interval> intervals;
-  intervals.reserve(rank.operations.size() + rank.waits.size());
-  std::vector<bool> was_awaited(rank.operations.size());
-  for (const Wait& wait : rank.waits) {
-    if (wait.end > wait.begin) intervals.emplace_back(wait.begin, wait.end);
-    if (wait.operation < was_awaited.size()) was_awaited[wait.operation] = true;
-  }
-  for (std::size_t index = 0; index < rank.operations.size(); ++index) {
-    const Operation& operation = rank.operations[index];
-    if (operation.timing == Timing::kEnqueue) continue;
-    // A collective that ended with no wait was polled for.
-    const bool blocks = operation.timing != Timing::kRequest ||
-                        (!was_awaited[index] && !is_point_to_point(table.kind_of(operation)));
-    if (blocks && operation.end > operation.begin) intervals.emplace_back(operation.begin, operation.end);
-  }
-  if (!std::ranges::is_sorted(intervals)) std::ranges::sort(intervals);
-  return intervals;
-}
-
 std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank) {
-  // Where calls only queue work, a rank waits for its peers unseen, in some later call to its device.
-  const auto count = [&](Timing timing) {
-    return std::ranges::count_if(rank.operations, [&](const Operation& operation) {
-      return operation.timing == timing && operation.state != State::kUnfinished && !operation.captured;
-    });
-  };
-  // A trace with both has each operation twice.
-  const auto unseen = count(Timing::kEnqueue) - 2 * count(Timing::kDevice);
-  if (10 * unseen > std::ssize(rank.operations)) return {};
+  if (!shows_waiting(rank)) return {};
 
   struct Block {
     Nanoseconds begin;
@@ -59,7 +29,7 @@ std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank)
     Nanoseconds blocked_before;
   };
   std::vector<Block> blocks = {{kNoTime, kNoTime, 0}};
-  for (const auto& [begin, end] : blocked_intervals(table, rank)) {
+  for (const auto& [begin, end] : blocked_stretches(table, rank)) {
     Block& last = blocks.back();
     if (begin <= last.end) {
       last.end = std::max(last.end, end);
@@ -196,6 +166,37 @@ class PaceMeter {
 };
 
 }  // namespace
+
+bool shows_waiting(const Rank& rank) {
+  const auto count = [&](Timing timing) {
+    return std::ranges::count_if(rank.operations, [&](const Operation& operation) {
+      return operation.timing == timing && operation.state != State::kUnfinished && !operation.captured;
+    });
+  };
+  // A trace with both has each operation twice.
+  const auto unseen = count(Timing::kEnqueue) - 2 * count(Timing::kDevice);
+  return 10 * unseen <= std::ssize(rank.operations);
+}
+
+std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank) {
+  std::vector<Stretch> stretches;
+  stretches.reserve(rank.operations.size() + rank.waits.size());
+  std::vector<bool> was_awaited(rank.operations.size());
+  for (const Wait& wait : rank.waits) {
+    if (wait.end > wait.begin) stretches.emplace_back(wait.begin, wait.end);
+    if (wait.operation < was_awaited.size()) was_awaited[wait.operation] = true;
+  }
+  for (std::size_t index = 0; index < rank.operations.size(); ++index) {
+    const Operation& operation = rank.operations[index];
+    if (operation.timing == Timing::kEnqueue) continue;
+    // A collective that ended with no wait was polled for.
+    const bool blocks = operation.timing != Timing::kRequest ||
+                        (!was_awaited[index] && !is_point_to_point(table.kind_of(operation)));
+    if (blocks && operation.end > operation.begin) stretches.emplace_back(operation.begin, operation.end);
+  }
+  if (!std::ranges::is_sorted(stretches)) std::ranges::sort(stretches);
+  return stretches;
+}
 
 OwnTimes measure_own_times(const EventTable& table) {
   OwnTimes times(static_cast<std::size_t>(table.world_size));

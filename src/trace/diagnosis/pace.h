@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "trace/matching.h"
@@ -8,6 +9,13 @@
 // Arriving last proves nothing, since a rank may have been kept waiting in another communicator. What marks a
 // straggler is its own time: the time between two exchanges that it spent outside all communication.
 namespace paceline::trace {
+
+/// Where calls only queue work, a rank waits for its peers unseen, in some later call to its device.
+bool shows_waiting(const Rank& rank);
+
+using Stretch = std::pair<Nanoseconds, Nanoseconds>;
+/// When the rank was held in communication that came to an end. In order of beginning; they may overlap.
+std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank);
 
 /// For each rank and operation, the rank's own time so far. Empty for a rank whose waiting cannot be seen.
 using OwnTimes = std::vector<std::vector<Nanoseconds>>;
