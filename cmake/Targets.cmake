@@ -23,9 +23,11 @@ function(paceline_helper target)
     LIBRARY_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR})
 endfunction()
 
-# Makes data/FILE available to TARGET as a string literal: #include "data/FILE.inc"
+# Makes data/FILE, or a FILE given by its full path, available to TARGET as a string literal:
+#   #include "data/NAME.inc"
 function(paceline_embed target file)
-  set(source ${PROJECT_SOURCE_DIR}/data/${file})
+  cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/data OUTPUT_VARIABLE source)
+  cmake_path(GET source FILENAME file)
   file(READ ${source} content)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/data/${file}.inc
     CONTENT "R\"embedded(@content@)embedded\"\n" @ONLY)

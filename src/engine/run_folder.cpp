@@ -82,7 +82,7 @@ fs::path new_run_folder(const std::string& experiment_name, const fs::path& pare
 void refuse_to_overwrite(const fs::path& folder) {
   if (fs::exists(folder) && !fs::is_directory(folder))
     throw InputError(folder.string() + " is a file, not a folder");
-  for (const char* name : {kExperimentFile, kResultFile, kReportFile, kTrialsFolder}) {
+  for (const char* name : {kExperimentFile, kResultFile, kReportFile, kPageFile, kTrialsFolder}) {
     if (!fs::exists(folder / name)) continue;
     throw InputError("a run would overwrite " + (folder / name).string() + "; choose a new or empty folder");
   }

@@ -13,6 +13,7 @@ inline constexpr const char* kResultFile = "result.json";
 inline constexpr const char* kReportFile = "report.md";
 /// A search's winner, as an experiment.
 inline constexpr const char* kBestFile = "best.yaml";
+inline constexpr const char* kPageFile = "report.html";
 inline constexpr const char* kTrialsFolder = "trials";
 
 /// The name itself when it is safe as a file name; otherwise a safe likeness with a hash of it.

@@ -7,33 +7,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
-#include "cli/command.h"
+#include "cli/log_options.h"
 #include "logs/log_files.h"
 #include "logs/log_views.h"
 
 namespace paceline::cli {
 namespace {
-
-/// The file is an experiment.yaml, or just what its `logs:` key would hold.
-LogSettings settings_from(const Arguments& arguments) {
-  LogSettings settings;
-  if (const std::optional<std::string> path = arguments.value("--config")) {
-    const Value document = read_document(*path);
-    const Field root(document, *path);
-    if (const std::optional<Field> logs = root.find("logs")) {
-      settings = read_log_settings(*logs);
-    } else if (!root.find("command") && !root.find("workload") && !root.find("cases")) {
-      settings = read_log_settings(root);
-    }
-  }
-  if (arguments.value("--warmup") == "auto") {
-    settings.warmup.reset();
-  } else if (arguments.has("--warmup")) {
-    settings.warmup = arguments.integer("--warmup", 0);
-  }
-  return settings;
-}
 
 class CsvOutput {
  public:
@@ -95,7 +74,7 @@ logs::LogReport read_job(const std::string& name, const logs::ReadOptions& optio
 }
 
 int run_metrics(const Arguments& arguments) {
-  logs::ReadOptions options{.settings = settings_from(arguments)};
+  logs::ReadOptions options{.settings = log_settings_from(arguments)};
   const std::optional<std::string> csv_path = arguments.value("--csv");
   std::optional<CsvOutput> csv;
   if (csv_path) {
@@ -141,12 +120,8 @@ Command metrics_command() {
                   {.names = "--csv",
                    .value_name = "FILE",
                    .help = "Write every value to FILE, or - for standard output"},
-                  {.names = "--warmup",
-                   .value_name = "N|auto",
-                   .help = "Drop the first N logged steps of each run (default: found from the data)"},
-                  {.names = "--config",
-                   .value_name = "FILE",
-                   .help = "Your own patterns and signatures: an experiment.yaml, or its logs: key alone"}},
+                  warmup_option(),
+                  log_config_option()},
       .footer = "Exit status: 0 no failure found, 1 a log shows a failure, 2 a log could not be read.",
       .run = run_metrics};
 }

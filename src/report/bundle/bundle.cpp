@@ -15,6 +15,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "logs/byte_source.h"
+#include "report/html/page_file.h"
 
 namespace paceline::report {
 namespace {
@@ -115,8 +116,7 @@ class Packer {
     if (fs::exists(summary_.path))
       throw InputError(summary_.path.string() + " already exists; choose another name");
     const std::vector<fs::path> files = searchable_files();
-    for (const fs::path& file : files)
-      for_each_piece(root_ / file, [&](std::string& piece) { redactor_.learn(piece); });
+    for (const fs::path& file : files) learn_from(file);
 
     const fs::path parent = fs::absolute(summary_.path).parent_path();
     make_directories(parent);
@@ -153,6 +153,20 @@ class Packer {
     return files;
   }
 
+  /// A page is searched string by string: escapes would hide a secret, and its scripts would seem full of
+  /// them.
+  std::optional<Value> page_in(const fs::path& file) const {
+    return file.extension() == ".html" ? html::read_page(root_ / file) : std::nullopt;
+  }
+
+  void learn_from(const fs::path& file) {
+    if (const auto page = page_in(file)) {
+      html::for_sharing(*page, [&](std::string text) { return redactor_.learn(text), text; });
+    } else {
+      for_each_piece(root_ / file, [&](std::string& piece) { redactor_.learn(piece); });
+    }
+  }
+
   /// Variables that the user named are deleted where a file's structure allows, and not just masked.
   void drop_variables(const fs::path& file, std::string& text, RedactionCounts& counts) const {
     if (file.extension() == ".json") {
@@ -177,9 +191,16 @@ class Packer {
     }
   }
 
-  /// Writes the file's redacted content to `staged`, and returns its name in the archive.
-  std::string stage(const fs::path& file, const fs::path& staged) {
-    RedactionCounts counts;
+  /// Returns how many bytes the file unpacks to.
+  std::uintmax_t write_redacted(const fs::path& file, const fs::path& staged, RedactionCounts& counts) {
+    if (const auto page = page_in(file)) {
+      const Value shared = html::for_sharing(*page, [&](std::string text) {
+        redactor_.mask(text, counts);
+        return redactor_.anonymise(text, counts);
+      });
+      write_file_atomically(staged, html::to_html(shared));
+      return fs::file_size(root_ / file);
+    }
     std::size_t pieces = 0;
     std::uintmax_t unpacked = 0;
     const Descriptor out = open_to_write(staged);
@@ -194,7 +215,13 @@ class Packer {
       write_all(out.get(), is_text ? redactor_.anonymise(piece, counts) : piece, staged);
     });
     if (pieces > 1) mask_in_file(staged, redactor_.known_secrets());
+    return unpacked;
+  }
 
+  /// Writes the file's redacted content to `staged`, and returns its name in the archive.
+  std::string stage(const fs::path& file, const fs::path& staged) {
+    RedactionCounts counts;
+    const std::uintmax_t unpacked = write_redacted(file, staged, counts);
     const std::uintmax_t stored = fs::file_size(root_ / file);
     const bool was_packed = unpacked != stored && (file.extension() == ".gz" || file.extension() == ".zst");
     std::string name = was_packed ? fs::path(file).replace_extension() : file;

@@ -1,0 +1,117 @@
+#include "report/html/page.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+
+namespace paceline::report::html {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr std::size_t kLongestProof = 1500;
+
+const char* name_of(Tone tone) {
+  constexpr std::array kNames = {"plain", "good", "doubt", "bad"};
+  return kNames[static_cast<std::size_t>(tone)];
+}
+
+Value text_block(const char* type, std::string_view text) {
+  return text.empty() ? Value() : Value::map({{"type", type}, {"text", text}});
+}
+
+Value without_nulls(Value::List blocks) {
+  std::erase_if(blocks, [](const Value& block) { return block.is_null(); });
+  return blocks;
+}
+
+}  // namespace
+
+void Page::add(std::string heading, Value::List blocks) {
+  Value kept = without_nulls(std::move(blocks));
+  if (kept.items().empty()) return;
+  sections.push_back(Value::map({{"heading", std::move(heading)}}));
+  sections.back().set("blocks", std::move(kept));
+}
+
+Value paragraph(std::string_view text) { return text_block("paragraph", text); }
+Value caption(std::string_view text) { return text_block("caption", text); }
+Value commands(const std::vector<std::string>& lines) { return text_block("commands", join(lines, "\n")); }
+
+Value table(const std::vector<std::string>& headings, Value::List rows) {
+  if (rows.empty()) return {};
+  Value block = Value::map({{"type", "table"}, {"headings", headings}});
+  block.set("rows", std::move(rows));
+  return block;
+}
+
+Value figures(const std::vector<Figure>& list) {
+  Value::List items;
+  for (const Figure& each : list)
+    items.push_back(Value::map({{"label", each.label}, {"value", each.value}, {"unit", each.unit}}));
+  if (items.empty()) return {};
+  return Value::map({{"type", "figures"}, {"items", items}});
+}
+
+Value proof(const Proof& shown) {
+  Value::List links;
+  for (const Link& link : shown.links)
+    links.push_back(Value::map({{"text", link.text}, {"path", link.path}}));
+  return Value::map({{"type", "proof"},
+                     {"heading", shown.heading},
+                     {"text", shortened(valid_utf8(shown.text), kLongestProof)},
+                     {"tone", name_of(shown.tone)},
+                     {"links", links},
+                     {"excerpt", shown.excerpt}});
+}
+
+Value number_cell(std::optional<double> number, std::string (*format)(double)) {
+  if (!number) return "";
+  return Value::List{format(*number), rounded(*number)};
+}
+
+Value number_cell(std::optional<double> number) { return number_cell(number, figure_text); }
+
+Value count_cell(std::int64_t count) { return Value::List{std::to_string(count), count}; }
+
+Value badge_cell(std::string_view text, Tone tone) {
+  if (text.empty()) return "";
+  return Value::map({{"text", text}, {"badge", name_of(tone)}});
+}
+
+Value share_cell(std::optional<double> share) {
+  if (!share) return "";
+  return Value::map({{"text", format_percent(*share)}, {"sort", rounded(*share)}, {"fill", true}});
+}
+
+Value tagged_cell(Value cell, std::string_view tag, Tone tone) {
+  Value tagged =
+      Value::map({{"text", cell.is_list() ? cell[0] : cell}, {"tag", tag}, {"tone", name_of(tone)}});
+  if (cell.is_list()) tagged.set("sort", cell[1]);
+  return tagged;
+}
+
+std::string figure_text(double number) {
+  return std::abs(number) >= 999.5 ? format_number(number) : fmt::format("{:.4g}", number);
+}
+
+double rounded(double number) { return parse_number(fmt::format("{:.6g}", number)).value_or(number); }
+
+Value to_value(Page page) {
+  if (!page.notes.empty()) page.add("Notes", {Value::map({{"type", "list"}, {"items", page.notes}})});
+  page.add("Reproduce", {commands(page.reproduction)});
+  Value content = Value::map({{"format", kFormat},
+                              {"title", page.title},
+                              {"facts", page.facts},
+                              {"answer", page.answer},
+                              {"tone", name_of(page.tone)},
+                              {"opening", without_nulls(std::move(page.opening))}});
+  content.set("sections", std::move(page.sections));
+  return content;
+}
+
+}  // namespace paceline::report::html

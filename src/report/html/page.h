@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.h"
+
+// report.html is a fixed shell around one JSON document, which page.js turns into elements. The user's text
+// is only ever a string in that document, so it cannot become markup, and a bundle can redact it exactly.
+namespace paceline::report::html {
+
+enum class Tone { kPlain, kGood, kDoubt, kBad };
+
+struct Page {
+  std::string title;
+  /// Short ones, shown beside the title.
+  std::vector<std::string> facts;
+  std::string answer;
+  Tone tone = Tone::kPlain;
+  /// Blocks that belong with the answer.
+  Value::List opening;
+  Value::List sections;
+  std::vector<std::string> notes;
+  /// The lines of a shell script.
+  std::vector<std::string> reproduction;
+
+  /// Null blocks are dropped, and so is a section that has no other.
+  void add(std::string heading, Value::List blocks);
+};
+
+// Blocks. Each is null when it has nothing to show.
+
+Value paragraph(std::string_view text);
+/// Says how to read the block before it.
+Value caption(std::string_view text);
+Value commands(const std::vector<std::string>& lines);
+/// Each row is a list of cells. Empty columns are not shown.
+Value table(const std::vector<std::string>& headings, Value::List rows);
+
+struct Figure {
+  std::string label;
+  std::string value;
+  std::string unit;
+};
+Value figures(const std::vector<Figure>& list);
+
+struct Link {
+  std::string text;
+  /// Relative to the page.
+  std::string path;
+};
+
+struct Proof {
+  std::string heading;
+  std::string text;
+  Tone tone = Tone::kBad;
+  std::vector<Link> links;
+  /// From `excerpt.h`, or null.
+  Value excerpt;
+};
+Value proof(const Proof& shown);
+
+// Cells. A string is one too.
+
+/// Sorts by the number, whatever its text. Empty without one.
+Value number_cell(std::optional<double> number, std::string (*format)(double));
+Value number_cell(std::optional<double> number);
+Value count_cell(std::int64_t count);
+Value badge_cell(std::string_view text, Tone tone);
+/// With a bar of that length.
+Value share_cell(std::optional<double> share);
+/// `tag` marks the row out, as in "best" or "culprit".
+Value tagged_cell(Value cell, std::string_view tag, Tone tone);
+
+/// Four digits, since a change of one percent matters.
+std::string figure_text(double number);
+/// Six digits, which is all that a picture or an order needs.
+double rounded(double number);
+
+Value to_value(Page page);
+
+}  // namespace paceline::report::html

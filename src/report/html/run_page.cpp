@@ -1,0 +1,137 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "engine/run_folder.h"
+#include "launch/make_job.h"
+#include "report/environment.h"
+#include "report/html/log_sections.h"
+#include "report/html/run_sections.h"
+#include "report/html/trace_sections.h"
+
+namespace paceline::report::html {
+namespace {
+
+using engine::CaseResult;
+using engine::Result;
+
+Tone tone_of(const Result& result) {
+  if (!result.finished || result.exit_status == kExitCouldNotRun) return Tone::kDoubt;
+  if (result.exit_status != kExitGood) return Tone::kBad;
+  const bool is_open = result.goal && result.cases.size() > 1 && result.compares_cases && !result.best;
+  return is_open ? Tone::kDoubt : Tone::kGood;
+}
+
+/// The answer counts failures, and this says what they were.
+std::string fault_text(const CaseResult& each) {
+  if (!each.findings.empty()) {
+    const auto& [finding, trials] = each.findings.front();
+    const int ended = each.passed + each.failed + each.errors;
+    std::string text = sentence_for(finding);
+    if (ended == 1) return text;
+    text.pop_back();
+    return fmt::format("{}, in {} of {} of {}.", text, trials.size(), count_of(ended, "trial"), each.name);
+  }
+  if (each.troubles.empty()) return "";
+  const engine::Trouble& trouble = each.troubles.front();
+  return trouble.cause == Cause::kUnknown ? trouble.evidence
+                                          : fmt::format("{}: {}", name_of(trouble.cause), trouble.evidence);
+}
+
+Value chief_figures(const CaseResult& each, const LogSettings& settings) {
+  std::map<std::string, double> medians;
+  for (const auto& [name, estimate] : each.metrics) medians[name] = estimate.value;
+  return html::chief_figures(medians, settings);
+}
+
+void add_nodes(Page& page, const RunSource& run) {
+  constexpr std::size_t kMostRows = 300;
+  constexpr std::size_t kMostVariants = 6;
+  const RunEnvironment environment = read_environment(run.history, run.folder);
+  if (environment.hosts.size() < 2) return;
+  const std::string nodes = count_of(std::ssize(environment.hosts), "node");
+  page.facts.push_back(nodes);
+  Value::List rows;
+  bool is_cut = false;
+  for (const auto& [name, variants] : differences_between_nodes(environment)) {
+    for (std::size_t at = 0; at < variants.size(); ++at) {
+      if (at == kMostVariants || rows.size() == kMostRows) {
+        is_cut = true;
+        break;
+      }
+      const auto& [value, hosts] = variants[at];
+      // NAME=value stays together, which is how a bundle recognises a variable that it must remove.
+      const bool is_variable = name.starts_with('$');
+      const std::string text = value.empty() ? "(absent)"
+                               : is_variable ? name.substr(1) + "=" + value
+                                             : value;
+      const bool is_odd =
+          2 * hosts.size() < environment.hosts.size() && hosts.size() < variants.front().hosts.size();
+      rows.emplace_back(Value::List{name, is_odd ? tagged_cell(text, "odd", Tone::kDoubt) : text,
+                                    count_cell(std::ssize(hosts)), some_names(hosts)});
+    }
+  }
+  const std::string reading =
+      rows.empty() ? "The " + nodes + " agree in system, GPUs, drivers, network cards and tuning variables."
+      : is_cut     ? "The nodes' records, `node-*.json` in each trial's folder, have the rest."
+                   : "";
+  page.add("What differed between nodes",
+           {table({"What", "Value", "Nodes", "Which"}, std::move(rows)), caption(reading)});
+}
+
+std::vector<std::string> reproduction(const RunSource& run) {
+  const fs::path experiment = fs::absolute(run.folder / engine::kExperimentFile).lexically_normal();
+  std::vector<std::string> lines;
+  fs::path shown = experiment;
+  if (!run.directory.empty()) {
+    lines.push_back("cd " + shell_quote(run.directory.string()));
+    const fs::path below = experiment.lexically_relative(run.directory);
+    if (!below.empty() && *below.begin() != ".." && !below.string().starts_with('-')) shown = below;
+  }
+  lines.push_back("paceline run " + shell_quote(shown.string()));
+  const Case& baseline = run.history.case_at(run.result.baseline);
+  if (!baseline.job.workload.empty()) return lines;
+  std::vector<Text> command = baseline.job.command;
+  for (Text& word : command) word.text = launch::with_params(word.text, baseline.job.params);
+  std::string typed;
+  for (const auto& [name, value] : baseline.job.env) typed += name + "=" + typed_form(value) + " ";
+  typed += typed_form(command);
+  // As comments, so that pasting the block runs it once.
+  lines.push_back(run.result.cases.size() == 1 ? "# which runs:"
+                                               : "# in which " + printable(baseline.name) + " runs:");
+  for (const std::string_view line : split(typed, '\n')) lines.push_back("#   " + printable(line));
+  return lines;
+}
+
+}  // namespace
+
+Page run_page(const RunSource& run) {
+  const Result& result = run.result;
+  const std::vector<std::size_t> cases = cases_to_show(result);
+  Page page{.title = result.name, .answer = result.answer, .tone = tone_of(result), .notes = result.notes};
+  if (result.cases.size() > 1)
+    page.facts = {count_of(std::ssize(result.cases), result.search ? "point" : "case")};
+  page.facts.push_back(count_of(static_cast<std::int64_t>(result.trials), "trial"));
+  page.facts.push_back(fmt::format("seed {}", result.seed));
+  // A sweep that has only just begun.
+  if (result.cases.empty()) return page;
+  const CaseResult& baseline = result.cases[result.baseline];
+  page.opening = {paragraph(result.search ? "" : fault_text(baseline)),
+                  cases.size() == 1 ? chief_figures(baseline, result.logs) : Value(), paragraph(result.next),
+                  commands(result.commands)};
+  page.reproduction = reproduction(run);
+
+  add_search(page, result);
+  add_cases(page, run, cases);
+  add_evidence(page, run, cases);
+  add_trial_trace(page, run, cases);
+  add_trial_logs(page, run, cases);
+  add_nodes(page, run);
+  add_metrics(page, result, cases);
+  return page;
+}
+
+}  // namespace paceline::report::html
