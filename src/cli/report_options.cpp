@@ -5,21 +5,10 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
 #include "report/compare/wording.h"
 #include "report/junit.h"
 
 namespace paceline::cli {
-
-LogSettings configured_log_settings(const Arguments& arguments) {
-  const std::optional<std::string> path = arguments.value("--config");
-  if (!path) return {};
-  const Value document = read_document(*path);
-  const Field root(document, *path);
-  if (const std::optional<Field> logs = root.find("logs")) return read_log_settings(*logs);
-  const bool is_experiment = root.find("command") || root.find("workload") || root.find("cases");
-  return is_experiment ? LogSettings{} : read_log_settings(root);
-}
 
 Option junit_option() { return {"--junit", "FILE", "Also write the results as JUnit XML, for CI"}; }
 

@@ -4,13 +4,9 @@
 
 #include "base/files.h"
 #include "cli/command.h"
-#include "experiment/log_settings.h"
 
 // Options that several of the commands that report have in common.
 namespace paceline::cli {
-
-/// From --config, which is an experiment.yaml, or just what its `logs:` key would hold.
-LogSettings configured_log_settings(const Arguments& arguments);
 
 Option junit_option();
 /// Throws InputError for a file that could not be written, so ask before anything runs.

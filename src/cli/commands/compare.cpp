@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"
+#include "cli/log_options.h"
 #include "cli/report_options.h"
 #include "report/compare/views.h"
 
@@ -42,11 +43,11 @@ int compare(const Arguments& arguments) {
   const auto [before_paths, after_paths] = sides_of(arguments);
   const report::CompareOptions options = options_from(arguments);
   const std::optional<fs::path> junit = junit_file(arguments);
-  const LogSettings settings = configured_log_settings(arguments);
+  const LogSettings settings = log_settings_from(arguments);
   const report::Side before = report::read_side(before_paths, settings);
   const report::Side after = report::read_side(after_paths, settings);
-  if (arguments.has("--config") && !before.is_logs && !after.is_logs)
-    throw InputError("--config is for logs; a run keeps the metrics that it read when it ran");
+  if ((arguments.has("--config") || arguments.has("--warmup")) && !before.is_logs && !after.is_logs)
+    throw InputError("--config and --warmup are for logs; a run keeps the metrics that it read when it ran");
 
   const report::Comparison comparison = report::compare(before, after, options);
   fmt::print("{}",
@@ -67,7 +68,8 @@ Command compare_command() {
                       {"--metric", "NAME", "Compare only this metric", false, true},
                       {"--higher", "NAME", "More of this metric is better", false, true},
                       {"--lower", "NAME", "Less of this metric is better", false, true},
-                      {"--config", "FILE", "For logs, your own patterns, as in paceline metrics"},
+                      warmup_option(),
+                      log_config_option(),
                       junit_option()},
           .takes_command = true,
           .footer =

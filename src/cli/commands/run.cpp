@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/yaml/yaml.h"
+#include "cli/report_options.h"
 #include "cli/running.h"
 #include "compat/aorta/to_experiment.h"
 #include "engine/run_folder.h"
@@ -11,6 +12,7 @@
 #include "experiment/space.h"
 #include "launch/make_job.h"
 #include "launch/manifest.h"
+#include "report/junit.h"
 
 namespace paceline::cli {
 namespace {
@@ -103,6 +105,7 @@ int run(const Arguments& arguments) {
   auto [experiment, awaits_command] =
       file ? from_file(*file, arguments.command, registry) : Loaded{from_command(arguments.command)};
   apply_options(arguments, registry, experiment);
+  const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 
   const auto outer = launch::find_outer_launch(false);
@@ -118,7 +121,9 @@ int run(const Arguments& arguments) {
   const fs::path folder =
       arguments.has("--out") ? fs::path(*arguments.value("--out")) : engine::new_run_folder(experiment.name);
   engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
-  return run_and_report(journal, *backend, folder).exit_status();
+  const Finished finished = run_and_report(journal, *backend, folder);
+  if (junit) report::write_junit(report::test_suite(finished.result, journal.history()), *junit);
+  return finished.exit_status();
 }
 
 }  // namespace
@@ -141,6 +146,7 @@ Command run_command() {
                        "Stop a trial whose ranks wait without progress; implies --trace"},
                       {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
                       {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
+                      junit_option(),
                       {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
           .takes_command = true,
           .footer =
