@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/errors.h"
+#include "base/foreground.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -24,9 +25,11 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
 }
 
 /// Runs between vfork and exec, so it may only make system calls. Returns the error.
-int become(const SpawnRequest& request, const char* program, char** arguments, char** variables,
-           pid_t parent) {
-  for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+int become(const SpawnRequest& request, const char* program, char** arguments, char** variables, pid_t parent,
+           const sigset_t* inherited) {
+  for (int number = 1; number < NSIG; ++number) {
+    if (signal(number, SIG_DFL) == SIG_IGN && inherited != nullptr) signal(number, SIG_IGN);
+  }
   if (request.own_session) setsid();
   if (request.dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
     return ESRCH;
@@ -37,9 +40,45 @@ int become(const SpawnRequest& request, const char* program, char** arguments, c
   if (!request.directory.empty() && chdir(request.directory.c_str()) != 0) return errno;
   sigset_t none;
   sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigprocmask(SIG_SETMASK, inherited != nullptr ? inherited : &none, nullptr);
   execve(program, arguments, variables);
   return errno;
+}
+
+/// With `inherited`, the child blocks those signals and ignores what this process ignores.
+pid_t start(const SpawnRequest& request, const sigset_t* inherited) {
+  Environment environment = request.environment;
+  environment.merge(current_environment());
+  const std::string& name = request.arguments.at(0);
+  const auto path = environment.find("PATH");
+  const auto program = find_program(name, path == environment.end() ? "/usr/bin:/bin" : path->second);
+  if (!program) throw RunError("cannot start " + shell_quote(name) + ": no such program on PATH");
+
+  std::vector<std::string> assignments;
+  assignments.reserve(environment.size());
+  for (const auto& [key, value] : environment)
+    assignments.push_back(std::string(key).append("=").append(value));
+  std::vector<char*> arguments = c_strings(request.arguments);
+  std::vector<char*> variables = c_strings(assignments);
+
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t parent = getpid();
+  // vfork, because posix_spawn cannot set a parent-death signal and fork is slow in a large process.
+  volatile int error = 0;
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
+  if (child == 0) {
+    error = become(request, program->c_str(), arguments.data(), variables.data(), parent, inherited);
+    _exit(127);
+  }
+  if (child < 0) error = errno;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error == 0) return child;
+  if (child > 0) wait_for(child);
+  throw RunError(with_errno("cannot start " + shell_quote(name), error) +
+                 (error == ENOEXEC ? " (a script needs a #! line)" : ""));
 }
 
 }  // namespace
@@ -77,39 +116,27 @@ std::optional<fs::path> find_program(const std::string& name, const std::string&
   return std::nullopt;
 }
 
-pid_t spawn(const SpawnRequest& request) {
-  Environment environment = request.environment;
-  environment.merge(current_environment());
-  const std::string& name = request.arguments.at(0);
-  const auto path = environment.find("PATH");
-  const auto program = find_program(name, path == environment.end() ? "/usr/bin:/bin" : path->second);
-  if (!program) throw RunError("cannot start " + shell_quote(name) + ": no such program on PATH");
+pid_t spawn(const SpawnRequest& request) { return start(request, nullptr); }
 
-  std::vector<std::string> assignments;
-  assignments.reserve(environment.size());
-  for (const auto& [key, value] : environment)
-    assignments.push_back(std::string(key).append("=").append(value));
-  std::vector<char*> arguments = c_strings(request.arguments);
-  std::vector<char*> variables = c_strings(assignments);
-
-  sigset_t all;
+ExitStatus run_in_foreground(const SpawnRequest& request) {
+  sigset_t watched;
   sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const pid_t parent = getpid();
-  // vfork, because posix_spawn cannot set a parent-death signal and fork is slow in a large process.
-  volatile int error = 0;
-  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
-  if (child == 0) {
-    error = become(request, program->c_str(), arguments.data(), variables.data(), parent);
-    _exit(127);
+  sigemptyset(&watched);
+  for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD})
+    sigaddset(&watched, number);
+  signal(SIGCHLD, SIG_DFL);
+  pthread_sigmask(SIG_BLOCK, &watched, &before);
+  const pid_t child = start(request, &before);
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    siginfo_t info;
+    if (sigwaitinfo(&watched, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
+      kill(child, info.si_signo);
   }
-  if (child < 0) error = errno;
+  const timespec at_once = {};
+  while (sigtimedwait(&watched, nullptr, &at_once) > 0) continue;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) return child;
-  if (child > 0) wait_for(child);
-  throw RunError(with_errno("cannot start " + shell_quote(name), error) +
-                 (error == ENOEXEC ? " (a script needs a #! line)" : ""));
+  return ExitStatus::from_wait_status(status);
 }
 
 ExitStatus ExitStatus::from_wait_status(int status) {

@@ -1,14 +1,12 @@
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 
 #include "base/errors.h"
-#include "base/process.h"
+#include "base/foreground.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/command.h"
@@ -93,44 +91,6 @@ class Telemetry {
   pid_t process_ = 0;
 };
 
-/// Unlike `spawn`, it lets the program inherit ignored signals, which is how nohup works.
-pid_t start(std::vector<std::string> command, const Environment& variables, const sigset_t& blocked) {
-  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], nullptr, &attributes, words.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) throw RunError(with_errno("cannot start " + printable(shell_quote(command[0])), error));
-  return child;
-}
-
-/// Passes on signals that were sent to this process alone. The terminal's reach the program by themselves.
-ExitStatus run_in_foreground(const std::vector<std::string>& command, const Environment& variables) {
-  sigset_t watched;
-  sigset_t before;
-  sigemptyset(&watched);
-  for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD})
-    sigaddset(&watched, number);
-  std::signal(SIGCHLD, SIG_DFL);
-  pthread_sigmask(SIG_BLOCK, &watched, &before);
-  const pid_t child = start(command, variables, before);
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    siginfo_t info;
-    if (sigwaitinfo(&watched, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
-      kill(child, info.si_signo);
-  }
-  const timespec at_once = {};
-  while (sigtimedwait(&watched, nullptr, &at_once) > 0) continue;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return ExitStatus::from_wait_status(status);
-}
-
 ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettings& settings,
                       const fs::path& folder, bool tends_host) {
   trace::CaptureVariables capture = trace::capture_variables(settings, fs::absolute(folder));
@@ -144,7 +104,7 @@ ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettin
   std::optional<Telemetry> telemetry;
   if (tends_host) witness.emplace(folder);
   if (tends_host && settings.telemetry) telemetry.emplace(folder);
-  return run_in_foreground(command, capture.variables);
+  return run_in_foreground({.arguments = command, .environment = capture.variables});
 }
 
 void show_summary(const fs::path& folder, const ExitStatus& status) {
@@ -181,7 +141,7 @@ int run(const Arguments& arguments) {
     const std::string problem =
         with_errno("cannot write to " + folder.string(), error ? error.value() : errno);
     warn(problem + "; the command runs untraced");
-    return run_in_foreground(arguments.command, {}).shell_code();
+    return run_in_foreground({.arguments = arguments.command}).shell_code();
   }
 
   const ExitStatus status = run_traced(arguments.command, settings, folder, !task || task->local_rank == 0);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/formats/nccl_row.h"
+#include "logs/formats/table_reader.h"
 #include "logs/numbers.h"
 #include "logs/prefixes.h"
 
@@ -47,7 +48,7 @@ bool is_consistent(const NcclRow& row) {
   return std::abs(expected - *result.algbw_gbps) <= 0.01 + 0.05 * expected;
 }
 
-class NcclTestsReader : public LineReader {
+class NcclTestsReader : public TableReader<Table> {
  public:
   explicit NcclTestsReader(Job& job) : job_(job) {}
 
@@ -91,13 +92,8 @@ class NcclTestsReader : public LineReader {
     }
   }
 
-  void end_file() override { end_table(); }
-
   void finish(LogReport& report) override {
-    if (count_ == 0) return;
-    report.formats.emplace_back("nccl-tests");
-    add_total(report, "tables", count_);
-    add_total(report, "rows", total_.rows);
+    if (!report_counts("nccl-tests", report)) return;
     add_total(report, "wrong", total_.wrong);
     add_headline(report, "peak_busbw_gbps", total_.peak_busbw);
     add_headline(report, "peak_in_place_busbw_gbps", total_.peak_in_place_busbw);
@@ -107,13 +103,12 @@ class NcclTestsReader : public LineReader {
     for (const Table& table : tables_) {
       if (count_ > 1 && !table.name.empty())
         add_headline(report, table.name + "_peak_busbw_gbps", table.peak_busbw);
-      report.parts.push_back(Value::map({{"kind", "table"},
-                                         {"name", table.name.empty() ? Value() : Value(table.name)},
-                                         {"rows", table.rows},
-                                         {"peak_busbw_gbps", table.peak_busbw},
-                                         {"avg_busbw_gbps", table.average_busbw},
-                                         {"min_latency_us", table.min_latency},
-                                         {"wrong", table.wrong}}));
+      Value part = part_of(table);
+      part.set("peak_busbw_gbps", table.peak_busbw);
+      part.set("avg_busbw_gbps", table.average_busbw);
+      part.set("min_latency_us", table.min_latency);
+      part.set("wrong", table.wrong);
+      report.parts.push_back(std::move(part));
     }
   }
 
@@ -126,17 +121,8 @@ class NcclTestsReader : public LineReader {
   }
 
   void start_table(NcclRowReader rows) {
-    end_table();
+    open_table(std::exchange(next_name_, {}));
     rows_ = std::move(rows);
-    table_ = Table{.name = std::exchange(next_name_, {})};
-    ++count_;
-    wants_every_line_ = true;
-  }
-
-  void end_table() {
-    if (table_ && tables_.size() < kMaxParts) tables_.push_back(*table_);
-    table_.reset();
-    wants_every_line_ = false;
   }
 
   void read_rows(const Line& line) {
@@ -174,10 +160,6 @@ class NcclTestsReader : public LineReader {
   std::vector<std::string_view> words_;
   std::string next_name_;
   std::optional<NcclRowReader> rows_;
-  std::optional<Table> table_;
-  std::vector<Table> tables_;
-  std::int64_t count_ = 0;
-  Table total_;
 };
 
 }  // namespace

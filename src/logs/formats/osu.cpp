@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "logs/formats/formats.h"
+#include "logs/formats/table_reader.h"
 #include "logs/numbers.h"
 #include "logs/prefixes.h"
 
@@ -57,7 +58,7 @@ Layout layout_of(std::string_view header) {
   return layout;
 }
 
-class OsuReader : public LineReader {
+class OsuReader : public TableReader<Table> {
  public:
   explicit OsuReader(Job& job) : job_(job) {}
 
@@ -85,16 +86,11 @@ class OsuReader : public LineReader {
   }
 
   void finish(LogReport& report) override {
-    if (count_ == 0) return;
-    report.formats.emplace_back("osu");
-    add_total(report, "tables", count_);
-    add_total(report, "rows", total_.rows);
+    if (!report_counts("osu", report)) return;
     for (std::size_t i = 0; i < kMeasures.size(); ++i)
       add_headline(report, kMeasures[i].headline, total_.best[i]);
     for (const Table& table : tables_) {
-      Value part = Value::map({{"kind", "table"},
-                               {"name", table.name.empty() ? Value() : Value(table.name)},
-                               {"rows", table.rows}});
+      Value part = part_of(table);
       for (std::size_t i = 0; i < kMeasures.size(); ++i) {
         if (table.best[i]) part.set(kMeasures[i].headline, table.best[i]);
       }
@@ -105,18 +101,9 @@ class OsuReader : public LineReader {
  private:
   void start_table(Layout layout) {
     if (layout.measures.empty()) return;
-    end_table();
+    open_table(title_);
     layout_ = std::move(layout);
-    table_ = Table{.name = title_};
     last_size_ = -1;
-    ++count_;
-    wants_every_line_ = true;
-  }
-
-  void end_table() {
-    if (table_ && tables_.size() < kMaxParts) tables_.push_back(*table_);
-    table_.reset();
-    wants_every_line_ = false;
   }
 
   void read_row(std::string_view message, const Line& line) {
@@ -162,10 +149,6 @@ class OsuReader : public LineReader {
   std::string title_;
   Layout layout_;
   std::int64_t last_size_ = -1;
-  std::optional<Table> table_;
-  std::vector<Table> tables_;
-  std::int64_t count_ = 0;
-  Table total_;
 };
 
 }  // namespace
