@@ -109,6 +109,13 @@ Found find_traces(const fs::path& path) {
   throw NoTrace(message);
 }
 
+/// Of a PyTorch job that uses only Gloo, the tracer records each rank's life, and leaves the operations to
+/// the flight recorder.
+bool holds_only_lives(const EventTable& table) {
+  return table.source == Source::kNative &&
+         std::ranges::all_of(table.ranks, [](const auto& each) { return each.second.operations.empty(); });
+}
+
 std::vector<fs::path> folders_in(const fs::path& path) {
   std::vector<fs::path> folders;
   std::error_code error;
@@ -136,7 +143,7 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
   for (std::size_t at = 0; at < kFormats.size(); ++at) {
     const std::vector<fs::path>& files = found.files[at];
     if (files.empty()) continue;
-    if (is_read) {
+    if (is_read && !(kFormats[at].source == Source::kFlightRecorder && holds_only_lives(table))) {
       table.notes.push_back(
           fmt::format("Left aside {} of another kind ({}), such as {}. Give their own path to read them.",
                       count_of(static_cast<std::int64_t>(files.size()), "file"), name_of(kFormats[at].source),

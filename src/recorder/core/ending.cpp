@@ -9,6 +9,7 @@
 #include "recorder/core/file.h"
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
+#include "recorder/gloo/watcher.h"
 #include "recorder/sampling/sampler.h"
 
 namespace paceline::recorder {
@@ -27,6 +28,8 @@ void at_exit(int status, void*) {
 
 [[noreturn]] void exit_at_once(int status) {
   note_end(End::kExit, status & 0xff);
+  // Whatever the dump shows it waiting for has come.
+  if (status == 0) drop_gloo_dump();
   if (next_exit != nullptr) next_exit(status);
   for (;;) syscall(SYS_exit_group, status);
 }

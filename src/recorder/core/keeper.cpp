@@ -71,7 +71,7 @@ void* keep(void*) {
 
 }  // namespace
 
-void start_keeper() {
+bool start_thread(void* (*run)(void*)) {
   // The thread inherits this mask, so that it never takes a signal that is meant for the program.
   sigset_t all;
   sigset_t before;
@@ -82,10 +82,14 @@ void start_keeper() {
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread;
-  const bool started = pthread_create(&thread, &attributes, keep, nullptr) == 0;
+  const bool started = pthread_create(&thread, &attributes, run, nullptr) == 0;
   pthread_attr_destroy(&attributes);
   sigprocmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
 
+void start_keeper() {
+  const bool started = start_thread(keep);
   constexpr int kMostNaps = 2000;
   for (int naps = 0; started && !load(keeper_is_up) && naps < kMostNaps; ++naps) sleep_nanoseconds(100'000);
 }

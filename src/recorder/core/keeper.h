@@ -2,7 +2,10 @@
 
 namespace paceline::recorder {
 
-/// Starts the recorder's one thread. It writes the heartbeat and does what needs system calls, so that the
+/// A detached thread that takes none of the program's signals. False when it could not be started.
+bool start_thread(void* (*run)(void*));
+
+/// Starts the thread that writes the heartbeat and does what needs system calls, so that the
 /// program's threads need not.
 void start_keeper();
 

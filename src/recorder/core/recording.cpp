@@ -91,6 +91,8 @@ bool ensure_recording() {
 
 const Settings& settings() { return recording.settings; }
 
+const char* trace_folder() { return request.folder; }
+
 }  // namespace paceline::recorder
 
 /// AddressSanitizer otherwise ends any program in which another library was preloaded before it.

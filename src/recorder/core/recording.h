@@ -19,5 +19,6 @@ bool ensure_recording();
 
 /// Valid once recording has begun.
 const Settings& settings();
+const char* trace_folder();
 
 }  // namespace paceline::recorder

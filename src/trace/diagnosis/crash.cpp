@@ -278,7 +278,8 @@ class CrashFinder {
   Crash blame(const std::vector<Death>& culprits, const std::string& more) const {
     const Death& first = culprits.front();
     const std::vector<Operation>& operations = table_.ranks.at(first.rank).operations;
-    std::string where = "before any traced operation";
+    std::string where = table_.ranks.at(first.rank).cut_short ? "at a point that is not on record"
+                                                              : "before any traced operation";
     if (!operations.empty()) {
       const State state = operations.back().state;
       const bool inside = state == State::kUnfinished && operations.back().timing == Timing::kBlocking;

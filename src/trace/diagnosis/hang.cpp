@@ -46,6 +46,14 @@ Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
   return longest;
 }
 
+Nanoseconds last_heartbeat(const EventTable& table) {
+  Nanoseconds last = kNoTime;
+  for (const auto& [number, rank] : table.ranks) {
+    if (rank.ending.heartbeat > 0) last = std::max(last, rank.ending.last_alive);
+  }
+  return last;
+}
+
 class HangFinder {
  public:
   HangFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
@@ -84,7 +92,8 @@ class HangFinder {
   }
 
  private:
-  bool is_dump() const { return table_.source == Source::kFlightRecorder; }
+  /// Dumps alone do not tell how long a wait lasted. Beside the tracer's heartbeats they do.
+  bool is_dump() const { return table_.source == Source::kFlightRecorder && last_heartbeat_ == kNoTime; }
   bool is_running(int rank) const { return table_.ranks.at(rank).ending.fate == Fate::kRunning; }
 
   /// Dumps are written because of a hang, unless they were taken with nothing amiss but work under way.
@@ -118,8 +127,11 @@ class HangFinder {
     const auto record = table_.ranks.find(rank);
     if (record == table_.ranks.end() || standing.is_silent) return false;
     // Its record stopped while it went on, so there is no telling.
-    if (!standing.is_known)
-      return options_.stopped != StopReason::kHang && !record->second.operations.empty();
+    if (!standing.is_known) {
+      // The tracer keeps no dump of a rank that is on the move.
+      const bool was_moving = table_.source == Source::kFlightRecorder && !fell_silent(record->second);
+      return options_.stopped != StopReason::kHang && (was_moving || !record->second.operations.empty());
+    }
     return !record->second.ending.is_clean_exit() && quiet_time(rank) < patience / 2;
   }
 
@@ -147,7 +159,9 @@ class HangFinder {
     const Standing& standing = graph_.standing(rank);
     const auto found = table_.ranks.find(rank);
     if (found == table_.ranks.end()) return "left no file";
-    if (!standing.is_known) return "left no whole record";
+    if (!standing.is_known)
+      return fell_silent(found->second) ? "stopped showing signs of life, and left no whole record"
+                                        : "left no whole record";
     const Rank& record = found->second;
     if (!standing.stuck_in.empty()) {
       const std::string operation = operation_text(table_, *standing.stuck_in.front());
@@ -224,6 +238,18 @@ class HangFinder {
     return finding;
   }
 
+  bool fell_silent(const Rank& rank) const {
+    return rank.ending.heartbeat > 0 && rank.ending.last_alive + kLeastStallOfEndedJob < last_heartbeat_;
+  }
+
+  std::string on_silent_ranks() const {
+    std::vector<int> silent;
+    for (const auto& [number, rank] : table_.ranks) {
+      if (fell_silent(rank) && !rank.ending.is_clean_exit()) silent.push_back(number);
+    }
+    return silent.empty() ? "" : " But " + ranks_text(silent) + " had stopped showing signs of life.";
+  }
+
   /// Every member is inside one collective, and nobody else is waiting.
   std::optional<Finding> blame_nobody(const std::vector<int>& stalled) const {
     for (const Hold& hold : graph_.holds()) {
@@ -238,7 +264,8 @@ class HangFinder {
               (all_there
                    ? " Every known member had entered it, so the evidence singles out no rank. Suspect the "
                      "network or a device."
-                   : " The record does not say which ranks were missing, so it singles out none."));
+                   : " The record does not say which ranks were missing, so it singles out none." +
+                         on_silent_ranks()));
       add_details(finding, stalled, {}, {}, stalled);
       return finding;
     }
@@ -271,6 +298,7 @@ class HangFinder {
   const WaitGraph& graph_;
   const DiagnoseOptions& options_;
   Nanoseconds until_;
+  Nanoseconds last_heartbeat_ = last_heartbeat(table_);
   bool are_dumps_premature_ = dumps_are_premature();
 };
 

@@ -53,7 +53,8 @@ class DumpReader::OneDump {
       rank.operations.push_back(entry.operation);
       rank.operations.back().communicator = id;
     }
-    if (!entries.empty() && written >= entries.back().operation.begin) rank.ending.last_alive = written;
+    if (rank.ending.heartbeat == 0 && !entries.empty() && written >= entries.back().operation.begin)
+      rank.ending.last_alive = written;
     const std::int64_t records =
         root_["entries"].at(root_["entries"].size() - 1)["record_id"].integer().value_or(0);
     if (records >= static_cast<std::int64_t>(root_["entries"].size())) {
@@ -183,13 +184,17 @@ void DumpReader::add(int rank, std::string_view bytes, Nanoseconds written) {
 
 void DumpReader::finish() {
   const auto world = static_cast<std::size_t>(table_.world_size);
+  const bool lacks_a_traced_rank = std::ranges::any_of(table_.ranks, [](const auto& each) {
+    return each.second.cut_short && each.second.ending.heartbeat > 0;
+  });
   for (const auto& [id, group] : groups_) {
     std::vector<int>& members = table_.communicators[id].members;
     if (group.members_are_listed || world > kMostMembers - members_kept_) continue;
     std::ranges::sort(members);
     // As large as the world, the size may well be the world's, after which this group was made without the
-    // rank.
-    const bool is_larger = group.least_size > members.size() && group.least_size < world;
+    // rank. But a rank that left no dump may as well be a member.
+    const bool is_larger =
+        group.least_size > members.size() && (group.least_size < world || lacks_a_traced_rank);
     if (group.is_default) {
       members.resize(world);
       for (std::size_t rank = 0; rank < world; ++rank) members[rank] = static_cast<int>(rank);

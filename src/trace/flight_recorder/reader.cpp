@@ -86,7 +86,17 @@ void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions&
     }
   }
   if (file_of_rank.empty()) throw InputError(first_error);
+  bool is_traced_and_wrapped = false;
+  for (auto& [number, rank] : table.ranks) {
+    if (!file_of_rank.contains(number)) rank.cut_short = true;
+    is_traced_and_wrapped = is_traced_and_wrapped || (rank.dropped > 0 && rank.ending.heartbeat > 0);
+  }
   reader.finish();
+  if (is_traced_and_wrapped) {
+    table.notes.emplace_back(
+        "PyTorch kept only each rank's newest operations, and the counts are of those. "
+        "TORCH_FR_BUFFER_SIZE sets how many.");
+  }
   if (std::ranges::any_of(table.ranks, [](const auto& each) { return !each.second.operations.empty(); }))
     return;
   table.notes.emplace_back(
