@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/secrets.h"
+#include "base/unicode.h"
 
 namespace paceline {
 namespace {
@@ -28,6 +29,21 @@ std::vector<std::string> all_worth_trying(const Registry& registry) {
   return names;
 }
 
+/// A mitigation's name, or VARIABLE=VALUE.
+Mitigation mitigation_for(const std::string& text, const Registry& registry, const std::string& place) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string::npos) return registry.mitigation(text, place);
+  const std::string name = text.substr(0, equals);
+  if (!is_variable_name(name))
+    throw InputError(place + ": \"" + printable(name) + "\" is not the name of a variable");
+  if (is_secret_name(name))
+    throw InputError(place + ": " + name +
+                     " is taken for a secret, and the case would be named after its value");
+  if (printable(text) != text)
+    throw InputError(place + ": the value of " + name + " is not one line of UTF-8");
+  return {.name = text, .variables = {{name, text.substr(equals + 1)}}};
+}
+
 }  // namespace
 
 const std::vector<std::string>& retention_names() {
@@ -37,14 +53,17 @@ const std::vector<std::string>& retention_names() {
 
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment) {
-  const bool all = std::ranges::count(names, "all") > 0;
-  for (const std::string& name : all ? all_worth_trying(registry) : names) {
-    if (name == "none" || std::ranges::count(experiment.cases, name, &Case::name) > 0) continue;
+  std::vector<std::string> wanted;
+  if (std::ranges::count(names, "all") > 0) wanted = all_worth_trying(registry);
+  wanted.insert(wanted.end(), names.begin(), names.end());
+  for (const std::string& name : wanted) {
+    if (name == "none" || name == "all" || std::ranges::count(experiment.cases, name, &Case::name) > 0)
+      continue;
     if (experiment.cases.size() == kMaxCases) {
       throw InputError(place + ": more cases than the limit of " + std::to_string(kMaxCases));
     }
     Case added{.name = name, .job = experiment.cases[experiment.baseline].job, .place = place};
-    apply_mitigations({registry.mitigation(name, place)}, place, added.job);
+    apply_mitigations({mitigation_for(name, registry, place)}, place, added.job);
     experiment.cases.push_back(std::move(added));
   }
 }

@@ -174,6 +174,8 @@ TEST_F(Runs, BadInputStartsAndWritesNothing) {
                                              {"run", "--trails", "2", "--", "true"},
                                              {"run", "--ranks", "0", "--", "true"},
                                              {"run", "--try", "nope", "--", "true"},
+                                             {"run", "--try", "HF_TOKEN=abcdefgh", "--", "true"},
+                                             {"run", "--try", "all,no name=1", "--", "true"},
                                              {"rnu"},
                                              {"resume", "."}}) {
     EXPECT_EQ(paceline(words).status, 2) << shell_command(words);

@@ -32,15 +32,11 @@ Diagnosis diagnose_patiently(const fs::path& path, std::optional<Nanoseconds> ha
   return trace::diagnose_path(path, hang_after);
 }
 
-void print_warnings(const Diagnosis& diagnosis, const std::string& prefix) {
-  for (const std::string& warning : diagnosis.warnings) {
-    fmt::print(stderr, "warning: {}\n", printable(prefix + warning));
-  }
-}
+void warn(const std::string& warning) { fmt::print(stderr, "warning: {}\n", printable(warning)); }
 
 int diagnose_job(const fs::path& path, std::optional<Nanoseconds> hang_after, bool json) {
   const Diagnosis diagnosis = diagnose_patiently(path, hang_after);
-  print_warnings(diagnosis, "");
+  std::ranges::for_each(diagnosis.warnings, warn);
   fmt::print("{}",
              json ? to_json(to_value(diagnosis)) + "\n" : findings_text(diagnosis) + tables_text(diagnosis));
   return diagnosis.findings.empty() ? kExitGood : kExitBadNews;
@@ -69,6 +65,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
                  std::optional<Nanoseconds> hang_after, bool json) {
   std::vector<Diagnosis> diagnoses;
   std::vector<std::string> errors;
+  std::map<std::string, std::vector<std::string>> trials_warned;
   Value trials = Value::list();
   Value findings = Value::list();
   std::string text;
@@ -80,11 +77,11 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
       continue;
     } catch (const InputError& error) {
       errors.push_back(fmt::format("trial {}: {}", name, error.what()));
-      fmt::print(stderr, "warning: {}\n", printable(errors.back()));
+      warn(errors.back());
       continue;
     }
     const Diagnosis& diagnosis = diagnoses.back();
-    print_warnings(diagnosis, "trial " + name + ": ");
+    for (const std::string& warning : diagnosis.warnings) trials_warned[warning].push_back(name);
     ranks = std::max(ranks, diagnosis.ranks);
     text += "trial " + printable(name) + ": " + findings_text(diagnosis);
     Value trial = to_value(diagnosis);
@@ -96,6 +93,10 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
       named.set("trial", name);
       findings.push(std::move(named));
     }
+  }
+  for (const auto& [warning, names] : trials_warned) {
+    const std::string more = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
+    warn(fmt::format("trial {}{}: {}", names.front(), more, warning));
   }
   if (diagnoses.empty()) {
     throw InputError(errors.empty()

@@ -156,6 +156,19 @@ class Adviser {
     }
   }
 
+  void after_baseline_alone() {
+    const Cause cause = baseline_.troubles.front().cause;
+    const bool may_hang = cause == Cause::kTimeLimit || cause == Cause::kCollectiveTimeout;
+    if (may_hang && !experiment_.cases[result_.baseline].job.trace) {
+      result_.next =
+          "If it hangs, a trace will name the rank (and --hang-timeout TIME would stop it sooner):";
+      result_.commands = {run_again("--trace")};
+    } else if (cause != Cause::kUserError && (baseline_.passed > 0 || cause == Cause::kCollectiveTimeout)) {
+      result_.next = "Look for a setting that cures it (--try also takes your own, as VARIABLE=VALUE):";
+      result_.commands = {run_again("--try all")};
+    }
+  }
+
   void on_failing_baseline() {
     const std::string lead = fmt::format("{} failed {}", baseline_.name, failures(baseline_));
     const auto masked = with_verdict(Verdict::kMasked);
@@ -171,9 +184,7 @@ class Adviser {
       recommend(*masked.front(), "As a stopgap, and a clue for the vendor");
     } else if (result_.cases.size() == 1) {
       result_.answer = baseline_.passed + baseline_.failed == 1 ? "The trial failed." : lead + ".";
-      if (baseline_.troubles.front().cause == Cause::kUserError || baseline_.passed == 0) return;
-      result_.next = "Look for a setting that cures it:";
-      result_.commands = {run_again("--try all")};
+      after_baseline_alone();
     } else if (ask_for_more_trials()) {
       result_.answer = fmt::format("{}. {} never failed, but so few trials prove nothing.", lead,
                                    names(with_verdict(Verdict::kInconclusive)));
