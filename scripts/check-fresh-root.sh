@@ -59,8 +59,10 @@ enter() {
   PATH=/usr/sbin:/usr/bin:/sbin:/bin
   pivot_root . mnt
   umount --lazy /mnt
-  exec env -i HOME=/root PATH="$PATH" ${CI:+CI="$CI"} ${http_proxy:+http_proxy="$http_proxy"} \
-    make -C /root/paceline "$@"
+  # ccache counts the locale among a compilation's inputs.
+  local kept=() name
+  for name in CI http_proxy LANG LC_ALL LC_CTYPE LC_MESSAGES; do kept+=(${!name+"$name=${!name}"}); done
+  exec env -i HOME=/root PATH="$PATH" "${kept[@]}" make -C /root/paceline "$@"
 }
 export -f enter
 unshare --mount bash -ec 'enter "$@"' - "$root" "$cache" "$@"
