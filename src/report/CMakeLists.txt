@@ -1,5 +1,4 @@
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 paceline_library(paceline_report PUBLIC paceline_engine PRIVATE paceline_logs PkgConfig::ARCHIVE PkgConfig::RE2)
 target_link_libraries(paceline_report PRIVATE PkgConfig::SQLITE Threads::Threads)
