@@ -179,10 +179,13 @@ CsvTable parse_csv(std::string_view bytes, const std::string& file, ShortRows sh
     drop_blank_cells_beyond(width, row->cells);
     const std::size_t count = row->cells.size();
     if (count > width || (count < width && short_rows == ShortRows::kRefuse)) {
+      const bool has_title = count > width && width <= 2 && table.rows.empty();
       refuse(file, row->line,
              count_of(std::ssize(row->cells), "cell") + ", but the heading has " + std::to_string(width) +
-                 (count > width ? "; put quotes round a cell that holds the separator or a decimal comma"
-                                : "; the row is cut short, or has another separator"));
+                 (has_title ? "; remove any title above the heading, and put quotes round a cell that holds "
+                              "the separator"
+                  : count > width ? "; put quotes round a cell that holds the separator or a decimal comma"
+                                  : "; the row is cut short, or has another separator"));
     }
     if ((table.rows.size() + 1) * width > kMostCells) refuse(file, row->line, "more than 20 million cells");
     row->cells.resize(width);

@@ -48,6 +48,8 @@ struct Active {
   Job job;
   fs::path folder;
   bool cancelled = false;
+  /// An earlier Paceline started it.
+  bool adopted = false;
   /// What it counts as, when the planner has stopped it.
   std::optional<Outcome> stopped_as;
   std::optional<std::uint64_t> progress;
@@ -108,6 +110,7 @@ class Loop {
         // It may have yet to reach its nodes.
         active.job.secrets = launch::make_job(case_of(trial), history_.experiment()).secrets;
         if (backend_.adopt(active.job, active.folder, history_.trials()[trial].handle)) {
+          active.adopted = true;
           active_.emplace(std::string(active.job.id), std::move(active));
           continue;
         }
@@ -182,6 +185,15 @@ class Loop {
 
   void finish(const launch::JobEnd& end) {
     const Active active = std::move(active_.extract(end.job_id).mapped());
+    if (const std::string fault = find_storage_error(active.folder); !fault.empty()) {
+      // The next trial would fare no better, unless the user has made room since.
+      if (!active.adopted) {
+        throw RunError(active.job.name + " is not counted, as its files may be cut: " + fault +
+                       "\nMake room there; that trial's files can be deleted, and it will run again.");
+      }
+      waiting_.push_front(active.trial);
+      return;
+    }
     if (active.stopped_as && !launch::ran_to_its_end(active.job, active.folder)) {
       record(active.trial, *active.stopped_as);
       return;

@@ -39,6 +39,8 @@ struct NodeRecord {
   std::optional<StopReason> stopped;
   /// Why the job could not be started here; empty when it was.
   std::string error;
+  /// Why the trial's files may be incomplete, as on a full disk. Such a trial is never judged, but run again.
+  std::string storage_error;
   /// In the order in which they ended.
   std::vector<ProcessRecord> processes;
   /// For a while the job wrote nothing, read nothing and left the GPUs idle.
@@ -58,5 +60,7 @@ NodeRecord read_node_record(const Field& root);
 
 /// The records in a trial's folder, by node. A node that died left none.
 std::vector<NodeRecord> read_node_records(const fs::path& trial_folder);
+/// The first `storage_error` in them, with its host; empty when there is none, or they are unreadable.
+std::string find_storage_error(const fs::path& trial_folder);
 
 }  // namespace paceline

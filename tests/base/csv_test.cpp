@@ -59,6 +59,7 @@ TEST(Csv, ReadsWhatSpreadsheetsSave) {
 TEST(Csv, RefusesWithTheLineAndTheCause) {
   const auto why = [](const std::string& text) { return refusal([&] { parse_csv(text, "t.csv"); }); };
   EXPECT_TRUE(has_text(why("a,b\n\"1\n\",2\n1,2,5\n"), "t.csv:4: 3 cells, but the heading has 2"));
+  EXPECT_TRUE(has_text(why("Results\na,b\n"), "title above the heading"));
   EXPECT_TRUE(has_text(why("a,b\n1\n"), "t.csv:2: 1 cell"));
   EXPECT_TRUE(has_text(why("a,b\n1,\"2\n3,4\n"), "t.csv:2: a quote is opened"));
   EXPECT_TRUE(has_text(why("a,b\n1,\"2\"3\n"), "text follows a closing quote"));

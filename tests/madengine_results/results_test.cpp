@@ -123,7 +123,7 @@ TEST_F(MadResults, RunsThatAppendAtOnceLoseNothing) {
 
 TEST_F(MadResults, ASpreadsheetsPerfCsvReadsTheSameAndKeepsItsLinkAndMode) {
   const fs::path real = dir.write("team/all.csv",
-                                  "\xEF\xBB\xBFModel;n_gpus;tags;Performance;metric;status;note;p99\r\n"
+                                  "\xEF\xBB\xBFModel;N GPUs;tags;Performance;metric;status;note;p99\r\n"
                                   "a;8;1,2;1.200,5;tok/s;SUCCESS;=1+1;0,25\r\n;;;;;;;\r\n");
   fs::permissions(real, fs::perms(0660));
   fs::create_symlink(real, dir / "perf.csv");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/json.h"
 
 namespace paceline {
@@ -61,6 +62,7 @@ Value to_value(const NodeRecord& record) {
                      {"world_size", record.world_size},
                      {"stopped", record.stopped ? Value(name_of(*record.stopped)) : Value()},
                      {"error", record.error.empty() ? Value() : Value(record.error)},
+                     {"storage_error", record.storage_error.empty() ? Value() : Value(record.storage_error)},
                      {"processes", processes},
                      {"went_idle", record.went_idle},
                      {"vram_before_mib", record.vram_before_mib},
@@ -73,6 +75,7 @@ NodeRecord read_node_record(const Field& root) {
   root.check_format(kFormat);
   NodeRecord record{.host = root.at("host").text(),
                     .error = root.value()["error"].text(),
+                    .storage_error = root.value()["storage_error"].text(),
                     .went_idle = root.value()["went_idle"].boolean(),
                     .environment = root.value()["environment"]};
   if (const auto node = root.find("node")) record.node = node->small_integer();
@@ -98,6 +101,17 @@ std::vector<NodeRecord> read_node_records(const fs::path& trial_folder) {
   }
   std::ranges::sort(records, {}, &NodeRecord::node);
   return records;
+}
+
+std::string find_storage_error(const fs::path& trial_folder) {
+  try {
+    for (const NodeRecord& record : read_node_records(trial_folder)) {
+      if (!record.storage_error.empty()) return "on " + record.host + ", " + record.storage_error;
+    }
+    return "";
+  } catch (const InputError&) {
+    return "";
+  }
 }
 
 }  // namespace paceline

@@ -17,6 +17,7 @@
 #include "base/units.h"
 #include "launch/agent/channel.h"
 #include "launch/agent/container_command.h"
+#include "launch/agent/disk_watch.h"
 #include "launch/agent/kernel_log.h"
 #include "launch/agent/signal_watch.h"
 #include "launch/agent/supervisor.h"
@@ -233,12 +234,15 @@ void give_files_back(const fs::path& folder) {
 NodeRecord run_in_container(const Job& job, const Placement& placement, int control) {
   // Only outside can it be read.
   KernelLog kernel_log;
+  DiskWatch disk(placement.folder);
   NodeRecord record{.node = placement.node};
   try {
     record = contained_run(job, placement, control);
   } catch (const std::exception& error) {
     record.error = error.what();
   }
+  disk.finish();
+  if (record.storage_error.empty()) record.storage_error = disk.fault();
   record.host = host_name();
   if (record.environment.is_map()) record.environment.set("image", job.container->image);
   if (const std::string messages = kernel_log.take_messages(); !messages.empty())

@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "launch/agent/output_copier.h"
 #include "launch/agent/process_tree.h"
 #include "launch/agent/requests.h"
 #include "launch/agent/signal_watch.h"
@@ -61,12 +63,14 @@ SpawnRequest rank_request(const Job& job, int rank) {
 }
 
 /// Passes the launcher's signals on. A rank that gets one has not failed by itself.
-void see_to_its_end(SignalWatch& signals, ProcessRecord& process) {
+void see_to_its_end(SignalWatch& signals, OutputCopier& output, ProcessRecord& process) {
   process.stopped_by_agent = false;
   for (int status = 0;;) {
-    pollfd source{signals.descriptor(), POLLIN, 0};
-    poll(&source, 1, -1);
-    if (const int request = signals.take_request_to_end()) {
+    std::array<pollfd, 2> sources = {{{signals.descriptor(), POLLIN, 0}, {output.events(), POLLIN, 0}}};
+    poll(sources.data(), sources.size(), -1);
+    output.copy();
+    const bool is_wasted = !output.loss().empty() && !process.stopped_by_agent;
+    if (const int request = is_wasted ? SIGTERM : signals.take_request_to_end()) {
       process.stopped_by_agent = true;
       for (const pid_t below : descendants(getpid())) kill(below, request);
     }
@@ -76,7 +80,7 @@ void see_to_its_end(SignalWatch& signals, ProcessRecord& process) {
     // DeepSpeed signals the children before their parent.
     constexpr int kMomentMilliseconds = 200;
     if (process.status.signal == SIGTERM && !process.stopped_by_agent) {
-      poll(&source, 1, kMomentMilliseconds);
+      poll(sources.data(), 1, kMomentMilliseconds);
       process.stopped_by_agent = signals.take_request_to_end() != 0;
     }
     return;
@@ -93,18 +97,10 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
                         .status = {.signal = SIGKILL},
                         .stopped_by_agent = true};
   SignalWatch signals;
+  OutputCopier output;
   try {
-    SpawnRequest request = rank_request(job, rank);
-    const Descriptor input = open_to_read("/dev/null");
-    const Descriptor output = open_to_write(folder / (process.output + ".out"));
-    const Descriptor errors = open_to_write(folder / (process.output + ".err"));
-    request.input = input.get();
-    request.output = output.get();
-    request.errors = errors.get();
-    request.own_session = true;
-    request.dies_with_parent = true;
     process.started = unix_seconds();
-    process.pid = spawn(request);
+    process.pid = output.start(rank_request(job, rank), folder / process.output);
   } catch (const RunError& error) {
     note.error = error.what();
     save();
@@ -112,7 +108,11 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
   }
   note.processes = {process};
   save();
-  see_to_its_end(signals, note.processes[0]);
+  see_to_its_end(signals, output, note.processes[0]);
+  // For a `tee` that the rank left behind.
+  constexpr double kDrainSeconds = 0.2;
+  output.finish(kDrainSeconds);
+  note.storage_error = output.loss();
   save();
   return note.processes[0].status;
 }
@@ -192,6 +192,7 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
     any_missing |= !note;
     if (!note) continue;
     if (record.error.empty()) record.error = note->error;
+    if (record.storage_error.empty()) record.storage_error = note->storage_error;
     for (ProcessRecord process : note->processes) {
       if (process.ended == 0) process.ended = ran_launcher && is_own ? launcher->ended : unix_seconds();
       any_failed |= failed_by_itself(process);

@@ -54,6 +54,7 @@ class NodeRun {
     supervisor_.stop_all();
     if (supervisor_.stop_reason()) record_.stopped = supervisor_.stop_reason();
     record_.processes = supervisor_.ended();
+    record_.storage_error = supervisor_.storage_error();
     if (job_.launcher && main_started_) record_launched_ranks(job_, placement_.folder, local_ranks_, record_);
     record_.went_idle = supervisor_.went_idle();
     record_.vram_after_mib = vram_used_mib();

@@ -26,6 +26,7 @@ constexpr double kLingerSeconds = 0.2;
 constexpr double kFreezeSeconds = 1;
 /// A process stuck in a GPU driver ignores SIGKILL, and must not hold the run for ever.
 constexpr double kUnkillableSeconds = 60;
+constexpr double kDiskLookSeconds = 1;
 
 sigset_t watched_signals() {
   sigset_t signals;
@@ -56,7 +57,8 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       timeout_(job.timeout),
       stop_grace_(job.stop_grace),
       has_peers_(job.nodes > 1),
-      idle_(job.idle) {
+      idle_(job.idle),
+      disk_(folder_) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -66,17 +68,8 @@ Supervisor::~Supervisor() {
 }
 
 pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
-  const Descriptor input = open_to_read("/dev/null");
-  const Descriptor output = open_to_write(folder_ / (record.output + ".out"));
-  const Descriptor errors = open_to_write(folder_ / (record.output + ".err"));
-  request.input = input.get();
-  request.output = output.get();
-  request.errors = errors.get();
-  // A script's `kill 0` then reaches neither the agent nor the other ranks.
-  request.own_session = true;
-  request.dies_with_parent = true;
   record.started = unix_seconds();
-  record.pid = spawn(request);
+  record.pid = output_.start(std::move(request), folder_ / record.output);
   running_.push_back({std::move(record), step.optional});
   has_descendants_ = true;
   return running_.back().record.pid;
@@ -118,8 +111,10 @@ bool Supervisor::wait_until(const std::function<bool()>& done, std::optional<dou
 }
 
 void Supervisor::wait_for_event(double seconds) {
-  std::array<pollfd, 2> sources = {{{signals_.get(), POLLIN, 0}, {control_, POLLIN, 0}}};
-  poll(sources.data(), sources.size(), static_cast<int>(std::ceil(std::max(seconds, 0.0) * 1000)));
+  std::array<pollfd, 3> sources = {
+      {{signals_.get(), POLLIN, 0}, {control_, POLLIN, 0}, {output_.events(), POLLIN, 0}}};
+  poll(sources.data(), sources.size(),
+       static_cast<int>(std::ceil(std::clamp(seconds, 0.0, kDiskLookSeconds) * 1000)));
   // Before reaping: a scheduler that cancels a job signals the ranks too, and they have not failed.
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
     if (info.ssi_signo == SIGCHLD) continue;
@@ -127,7 +122,20 @@ void Supervisor::wait_for_event(double seconds) {
     request_stop(StopReason::kCancelled);
   }
   if (sources[1].revents != 0) read_control();
+  const std::size_t running_before = running_.size();
   reap();
+  keep_output(running_.size() < running_before);
+}
+
+/// After reaping, so that the next step finds all that the last one printed.
+void Supervisor::keep_output(bool a_process_ended) {
+  output_.copy();
+  if (const double now = monotonic_seconds(); a_process_ended || now >= next_disk_look_) {
+    next_disk_look_ = now + kDiskLookSeconds;
+    disk_.look();
+  }
+  // The trial will not be judged, so the rest of it would be wasted. Its clean-up steps still run.
+  if (!storage_error().empty() && !stop_reason_) request_stop(StopReason::kProcessFailed);
 }
 
 void Supervisor::read_control() {
@@ -219,6 +227,8 @@ void Supervisor::stop_all() {
     ended_.push_back(unkillable.record);
   }
   running_.clear();
+  output_.finish(0);
+  disk_.finish();
 }
 
 Activity Supervisor::activity() const {

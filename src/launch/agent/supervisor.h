@@ -9,7 +9,9 @@
 
 #include "base/process.h"
 #include "experiment/node_record.h"
+#include "launch/agent/disk_watch.h"
 #include "launch/agent/idle_watch.h"
+#include "launch/agent/output_copier.h"
 
 namespace paceline::launch {
 
@@ -36,13 +38,15 @@ class Supervisor {
 
   /// Ends these processes and all below them.
   void stop(const std::vector<pid_t>& processes);
-  /// Ends everything that is left.
+  /// Ends everything that is left, and closes its files.
   void stop_all();
 
   std::optional<StopReason> stop_reason() const { return stop_reason_; }
   /// Lets clean-up steps run after a process has failed. Returns false when the job was stopped from outside.
   bool carry_on_after_failure();
   bool went_idle() const { return idle_.went_idle(); }
+  /// Why the trial's files may be incomplete, as on a full disk; empty when they are whole.
+  const std::string& storage_error() const { return output_.loss().empty() ? disk_.fault() : output_.loss(); }
   /// In the order in which they ended.
   const std::vector<ProcessRecord>& ended() const { return ended_; }
 
@@ -56,6 +60,7 @@ class Supervisor {
   void wait_for_event(double seconds);
   void read_control();
   void reap();
+  void keep_output(bool a_process_ended);
   void terminate(const std::function<std::vector<pid_t>()>& targets, const std::function<bool()>& gone);
   Activity activity() const;
 
@@ -69,6 +74,9 @@ class Supervisor {
   /// Other nodes run this job too, and have not yet been given time to stop.
   bool has_peers_;
   IdleWatcher idle_;
+  OutputCopier output_;
+  DiskWatch disk_;
+  double next_disk_look_ = 0;
   std::vector<Child> running_;
   std::vector<ProcessRecord> ended_;
   bool has_descendants_ = false;

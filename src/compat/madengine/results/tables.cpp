@@ -97,8 +97,10 @@ CsvTable read_table(const fs::path& path, ShortRows short_rows) {
   std::erase_if(table.rows, [&](const CsvTable::Row& row) {
     return table.columns.size() > 1 && std::ranges::equal(row.cells, table.columns, {}, trim);
   });
-  for (const std::string& name : standard_columns()) {
-    if (const auto column = table.find_column(name)) table.columns[*column] = name;
+  for (std::string& column : table.columns) {
+    std::string name = lowercase(column);
+    std::ranges::replace(name, ' ', '_');
+    if (is_standard_column(name) && std::ranges::count(table.columns, name) == 0) column = name;
   }
   settle_decimals(table);
   return table;

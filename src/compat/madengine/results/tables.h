@@ -13,7 +13,8 @@ bool is_standard_column(std::string_view name);
 /// The standard columns that hold figures.
 bool is_figure_column(std::string_view name);
 
-/// `read_csv`, with the standard columns' names in lower case and decimal points in every column of numbers.
+/// `read_csv`, with the standard columns' names as madengine spells them and decimal points in every column
+/// of numbers.
 CsvTable read_table(const fs::path& path, ShortRows short_rows = ShortRows::kRefuse);
 
 /// Null for an empty cell, a number where that loses nothing (unlike 007 or 20 digits), or else the text.

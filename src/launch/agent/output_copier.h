@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/process.h"
+
+namespace paceline::launch {
+
+/// Carries the output of processes to their files. If they wrote there themselves, a full disk would go
+/// unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is room again.
+class OutputCopier {
+ public:
+  OutputCopier();
+
+  /// Starts a process with no input, whose output goes to `stem`.out and `stem`.err. Throws RunError.
+  pid_t start(SpawnRequest request, const fs::path& stem);
+
+  /// Readable when there is something to copy.
+  int events() const { return events_.get(); }
+  /// Copies all that has been written so far.
+  void copy();
+  /// Waits for the last writers to leave, for at most `seconds`, and closes the files.
+  void finish(double seconds);
+
+  /// Why some output was lost; empty when none was.
+  const std::string& loss() const { return loss_; }
+
+ private:
+  struct Stream {
+    Descriptor pipe;
+    Descriptor file;
+    std::string name;
+    bool is_cut = false;
+  };
+
+  Descriptor open_stream(const std::string& name);
+  /// False at the stream's end.
+  bool copy(Stream& stream);
+  void close_stream(int pipe);
+
+  Descriptor events_;
+  /// By the pipe's descriptor.
+  std::map<int, Stream> streams_;
+  std::string loss_;
+};
+
+}  // namespace paceline::launch
