@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -32,7 +34,7 @@ double chosen_threshold(const Arguments& arguments) {
   const bool has_sign = text.ends_with('%');
   if (has_sign) text.remove_suffix(1);
   const std::optional<double> percent = parse_number(trim(text));
-  if (!percent || !(*percent >= 0 && *percent <= 1e6))
+  if (!percent || !std::isfinite(*percent) || *percent < 0)
     throw InputError("--threshold takes a percentage such as 5% or 0.5%, not \"" + printable(*given) + "\"");
   if (!has_sign && *percent > 0 && *percent < 1) {
     throw InputError(

@@ -27,6 +27,8 @@ struct Scaled {
   Side before;
   Side after;
   double rounding_variance = 0;
+  /// These two are in the values' own unit.
+  double typical = 1;
   double drift = 0;
 
   double difference() const { return after.mean - before.mean; }
@@ -49,14 +51,19 @@ Scaled scaled(const Contrast& contrast) {
   all.insert(all.end(), contrast.after.begin(), contrast.after.end());
   const bool logarithmic = std::ranges::min(all) > 0;
   const double unit = logarithmic ? std::exp(side_of(all, true).mean) : 1;
-  return {logarithmic, side_of(contrast.before, logarithmic), side_of(contrast.after, logarithmic),
-          std::pow(rounding_deviation(all) / unit, 2), contrast.drift / unit};
+  return {logarithmic,
+          side_of(contrast.before, logarithmic),
+          side_of(contrast.after, logarithmic),
+          std::pow(rounding_deviation(all) / unit, 2),
+          unit,
+          contrast.drift};
 }
 
 /// The chance, under no change and given the spread of all its values, of an estimate large enough to alarm.
 double chance_of_large_estimate(const Scaled& each, double threshold) {
   const double total = each.squares_within() + each.difference() * each.difference() / each.leverage();
-  const double needed = std::max(each.logarithmic ? std::log1p(threshold) : 0, each.drift);
+  const double needed =
+      each.logarithmic ? std::log1p(std::max(threshold, each.drift / each.typical)) : each.drift;
   const double left = total - needed * needed / each.leverage();
   if (each.freedom() == 0 || !std::isfinite(total) || left <= 0) return 0;
   return student_t_tail(each.freedom(), needed * std::sqrt(each.freedom() / each.leverage() / left));
@@ -126,12 +133,18 @@ Difference difference_of(const Scaled& each, double tail, double threshold) {
   if (has_ratio || change == 0) result.ratio = has_ratio ? ratio(change) : 1;
   if (each.freedom() == 0) return result;
 
-  const double radius = radius_of(each, tail) + each.drift;
+  const double radius = radius_of(each, tail);
   result.confidence = 1 - 2 * tail;
-  if (has_ratio) result.interval = Interval{ratio(change - radius), ratio(change + radius)};
+  if (!has_ratio) {
+    if (std::abs(change) > radius + each.drift) result.shift = change > 0 ? 1 : -1;
+    return result;
+  }
+  const double drift = each.drift / std::abs(result.before);
+  const double low = ratio(change - radius) - drift;
+  result.interval = Interval{each.logarithmic ? std::max(low, 0.0) : low, ratio(change + radius) + drift};
   // An estimate that equals the threshold must not pass it by a rounding error.
-  const bool is_large = !result.ratio || std::abs(*result.ratio - 1) > threshold + 1e-12;
-  if (std::abs(change) > radius && is_large) result.shift = change > 0 ? 1 : -1;
+  if (std::abs(*result.ratio - 1) > threshold + 1e-12)
+    result.shift = result.interval->low > 1 ? 1 : result.interval->high < 1 ? -1 : 0;
   return result;
 }
 

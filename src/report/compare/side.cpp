@@ -45,7 +45,7 @@ std::optional<fs::path> run_folder_of(const fs::path& path) {
   const fs::path name = path.filename();
   const bool is_part = name == engine::kJournalFile || name == engine::kResultFile ||
                        name == engine::kExperimentFile || name.stem() == "report";
-  const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
   if (is_part && fs::exists(parent / engine::kJournalFile, ignored)) return parent;
   return std::nullopt;
 }

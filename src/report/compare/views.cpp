@@ -28,7 +28,7 @@ std::string changes_text(const Comparison& comparison) {
   std::size_t shown = 0;
   for (const Change& change : comparison.changes) {
     if (!shows_all && change.difference.shift == 0) continue;
-    const auto format = change.is_failure_rate ? format_percent : format_number;
+    const auto format = change.is_failure_rate ? format_percent : measure_text;
     table.add_row({change.case_name, change.metric, format(change.difference.before),
                    format(change.difference.after),
                    fmt::format("{}, {}", change.trials_before, change.trials_after),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/errors.h"
@@ -117,8 +118,10 @@ std::string reservations(const Comparison& comparison) {
   };
   std::vector<std::string> newly_failing;
   std::set<std::string> moved;
+  std::set<std::string> single;
   for (const Change& change : comparison.changes) {
     if (change.better == Direction::kUnknown && change.difference.shift != 0) moved.insert(change.metric);
+    if (is_single(change) && change.leads) single.insert(change.case_name);
     if (change.is_failure_rate && change.difference.before == 0 &&
         change.verdict != ChangeVerdict::kRegression)
       newly_failing.push_back(change.case_name);
@@ -127,11 +130,18 @@ std::string reservations(const Comparison& comparison) {
   add("Without a result in B", cases_with(comparison, "not-run"));
   add("Missing from B", cases_with(comparison, "missing"));
   add("Missing a metric in B", cases_with(comparison, "missing-metric"));
+  if (std::ranges::any_of(comparison.changes, is_judged))
+    add("Not judged, with one trial a side", {single.begin(), single.end()});
   add("Changed, for better or worse", {moved.begin(), moved.end()});
   return text;
 }
 
 }  // namespace
+
+std::string measure_text(double number) {
+  const double size = std::abs(number);
+  return size >= 0.001 && size < 1000 ? fmt::format("{:.4g}", number) : format_number(number);
+}
 
 std::string change_text(double ratio) {
   if (ratio >= 1e6) return "over a million times";
@@ -153,7 +163,7 @@ std::string describe(const Change& change) {
                        difference.after * change.trials_after, change.trials_after);
   }
   return fmt::format("{}: {} went from {} to {}{}{}", change.case_name, change.metric,
-                     format_number(difference.before), format_number(difference.after),
+                     measure_text(difference.before), measure_text(difference.after),
                      difference.ratio ? ", " : "", change_text(difference));
 }
 

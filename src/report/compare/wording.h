@@ -6,6 +6,8 @@
 
 namespace paceline::report {
 
+/// With a digit more than `format_number` gives, since a percent matters here: "100.3".
+std::string measure_text(double number);
 /// "+4.1%", "-0.3%", or "12 times" for a large ratio.
 std::string change_text(double ratio);
 /// "+4.1% (+1.9% to +6.3%)"; empty when there is no ratio.

@@ -50,8 +50,8 @@ std::string step_text(const Series& series, const stats::ChangePoint& step) {
   const RunRecord& first = *series.points[step.index].run;
   const RunRecord& last_before = *series.points[step.index - 1].run;
   return fmt::format(
-      "It stepped from {} to {} with the run of {}. To see what changed:\n  {}\n", format_number(step.before),
-      format_number(step.after), time_cell(first),
+      "It stepped from {} to {} with the run of {}. To see what changed:\n  {}\n", measure_text(step.before),
+      measure_text(step.after), time_cell(first),
       printable(shell_command({"paceline", "compare", short_path(last_before), short_path(first)})));
 }
 
@@ -74,9 +74,9 @@ std::string series_text(const Series& series, std::size_t most_rows) {
   for (std::size_t index = first; index < points.size(); ++index) {
     const auto& [run, trials, median] = points[index];
     const auto step = std::ranges::find(series.steps, index, &stats::ChangePoint::index);
-    table.add_row({time_cell(*run), std::to_string(trials), format_number(median.value),
+    table.add_row({time_cell(*run), std::to_string(trials), measure_text(median.value),
                    median.interval
-                       ? format_number(median.interval->low) + " to " + format_number(median.interval->high)
+                       ? measure_text(median.interval->low) + " to " + measure_text(median.interval->high)
                        : "",
                    plot_cell(median.value, least->median.value, most->median.value), short_path(*run),
                    step == series.steps.end() ? "" : step_cell(*step, series.better)});
