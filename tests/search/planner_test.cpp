@@ -19,7 +19,7 @@ Result searched(const std::string& keys, std::uint64_t seed, const World& world)
 Outcome scoring(double speed) { return {.metrics = {{"speed", speed}}}; }
 std::string best_of(const Result& result) { return result.best ? result.cases[*result.best].name : "none"; }
 
-TEST(Search, AdaptiveFindsTheBestWithATenthOfThePointsAndAvoidsFailures) {
+TEST(Search, AdaptiveFindsTheBestWithATenthOfThePoints) {
   constexpr int kSeeds = 20;
   int near = 0;
   for (int seed = 0; seed < kSeeds; ++seed) {
@@ -36,11 +36,14 @@ TEST(Search, AFailureWarnsOffThePointsBeyondIt) {
                           return params["MBS"].number() > 40 ? std::nullopt
                                                              : std::optional(100 + params["MBS"].number());
                         }};
+  std::map<std::string, double> failed;
   for (int seed = 0; seed < 5; ++seed) {
     const SearchScore score = score_search(cliff, "adaptive", seed);
-    EXPECT_LT(score.failed_trials * 2, score.trials) << "four in five points fail";
-    EXPECT_LT(score.shortfall, 0.03);
+    EXPECT_LT(score.shortfall, 0.02);
+    failed["adaptive"] += static_cast<double>(score.failed_trials);
+    failed["random"] += static_cast<double>(score_search(cliff, "random", seed).failed_trials);
   }
+  EXPECT_LT(failed["adaptive"], 0.75 * failed["random"]);
 }
 
 TEST(Search, NeitherALuckyPointNorOneThatFailsLaterWins) {

@@ -10,8 +10,8 @@ namespace {
 
 constexpr const char* kSearch = R"yaml(
 command: |
-  echo $PACELINE_CASE >> started
-  [ -e hold ] && [ $(wc -l < started) = 6 ] && { touch held; sleep 120; }
+  [ $RANK = 0 ] && echo $PACELINE_CASE >> started
+  [ -e hold -a $RANK = 0 ] && [ $(wc -l < started) = 6 ] && { touch held; sleep 120; }
   [ {mbs} -ge 16 ] && { echo 'torch.OutOfMemoryError: CUDA out of memory.' >&2; exit 1; }
   echo "performance: $(( {mbs} * 10 + ${#MODE} + 100 * NNODES )) speed"
 sweep: {mbs: [1, 2, 4, 8, 16], MODE: [a, "b $(c) long enough"], nodes: [1, 2]}

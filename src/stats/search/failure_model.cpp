@@ -15,8 +15,8 @@ struct Cause {
   double log_prior = 0;
 };
 
-/// A limit such as memory; combinations that do not go together; chance.
-constexpr Cause kCauses[] = {{100, 4, 0}, {10, 40, -1}, {0.1, 0.1, -2}};
+/// Mostly a limit such as memory; mostly combinations that do not go together; chance.
+constexpr Cause kCauses[] = {{100, 30, 0}, {60, 100, -1}, {0.1, 0.1, -2}};
 
 class Classifier {
  public:

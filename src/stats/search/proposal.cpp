@@ -64,6 +64,28 @@ std::vector<double> novelties(const std::vector<Setting>& taken, const std::vect
   return least;
 }
 
+std::vector<double> weighted(std::vector<double> worth, const std::vector<double>& weights) {
+  for (std::size_t i = 0; i < worth.size(); ++i) worth[i] *= weights[i];
+  return worth;
+}
+
+/// A model can be sure and wrong, so now and then it is asked to doubt itself, or to look beside the leader.
+std::vector<double> modelled_worth(const ScoreModel& model, const std::vector<Visit>& visits,
+                                   const std::vector<Setting>& candidates, const std::vector<double>& weights,
+                                   Random& random) {
+  constexpr double kTrifle = 0.002;
+  constexpr double kDoubt = 3;
+  constexpr std::size_t kEnoughForALeader = 20;
+  std::vector<double> worth = weighted(model.expected_improvement(candidates), weights);
+  if (std::ranges::max(worth) < kTrifle && random.below(2) == 0)
+    return weighted(model.expected_improvement(candidates, kDoubt), weights);
+  if (visits.size() < kEnoughForALeader || random.below(5) > 0) return worth;
+  constexpr double kLastResort = 1e-9;
+  std::vector<double> nearness = novelties({std::ranges::max(visits, {}, &Visit::merit).setting}, candidates);
+  for (double& each : nearness) each = each <= 1 ? 1 : kLastResort;
+  return weighted(std::move(worth), nearness);
+}
+
 }  // namespace
 
 std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
@@ -71,7 +93,9 @@ std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vect
                              std::size_t count, Random& random) {
   constexpr std::size_t kEnoughForAModel = 5;
   random.shuffle(candidates);
-  std::vector<double> chances = chances_from(factors, visits, candidates, random);
+  std::vector<double> weights = chances_from(factors, visits, candidates, random);
+  // Where all fails, nothing is known of the merit, and so it promises much. Long shots need a handicap.
+  for (double& weight : weights) weight *= std::pow(std::min(2 * weight, 1.0), 3);
   std::vector<Visit> worked = that_worked(visits);
   std::ranges::stable_sort(worked, std::greater{}, &Visit::merit);
 
@@ -86,15 +110,14 @@ std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vect
 
   std::vector<Setting> chosen;
   while (chosen.size() < count && !candidates.empty()) {
-    std::vector<double> worth =
-        model ? model->expected_improvement(candidates) : novelties(taken, candidates);
-    for (std::size_t i = 0; i < worth.size(); ++i) worth[i] *= chances[i];
+    const std::vector<double> worth = model ? modelled_worth(*model, visits, candidates, weights, random)
+                                            : weighted(novelties(taken, candidates), weights);
     const auto best = std::ranges::max_element(worth) - worth.begin();
     chosen.push_back(candidates[best]);
     taken.push_back(candidates[best]);
     if (model && chosen.size() < std::min(count, kMostModelled)) model->expect(candidates[best]);
     candidates.erase(candidates.begin() + best);
-    chances.erase(chances.begin() + best);
+    weights.erase(weights.begin() + best);
   }
   return chosen;
 }

@@ -121,13 +121,14 @@ std::vector<Normal> ScoreModel::predict(const Process& process,
                     settings_, process);
 }
 
-std::vector<double> ScoreModel::expected_improvement(const std::vector<Setting>& candidates) const {
+std::vector<double> ScoreModel::expected_improvement(const std::vector<Setting>& candidates,
+                                                     double doubt) const {
   std::vector<double> gains(candidates.size());
   for (const Process& process : processes_) {
     const double best = std::ranges::max(predict(process, settings_), {}, &Normal::mean).mean;
     const std::vector<Normal> predictions = predict(process, candidates);
     for (std::size_t i = 0; i < gains.size(); ++i) {
-      const double deviation = std::sqrt(predictions[i].variance);
+      const double deviation = doubt * std::sqrt(predictions[i].variance);
       const double z = (predictions[i].mean - best) / deviation;
       gains[i] += process.unit * deviation * (z * normal_probability(z) + normal_density(z)) / kProcesses;
     }

@@ -17,8 +17,8 @@ class ScoreModel {
   ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
              const std::vector<double>& merits, Random& random);
 
-  /// As a share of the best merit.
-  std::vector<double> expected_improvement(const std::vector<Setting>& candidates) const;
+  /// As a share of the best merit, were the model `doubt` times as unsure as it is.
+  std::vector<double> expected_improvement(const std::vector<Setting>& candidates, double doubt = 1) const;
   /// On a scale of its own.
   std::vector<double> expected_merit(const std::vector<Setting>& candidates) const;
 
