@@ -129,7 +129,8 @@ class HangFinder {
     // Its record stopped while it went on, so there is no telling.
     if (!standing.is_known) {
       // The tracer keeps no dump of a rank that is on the move.
-      const bool was_moving = table_.source == Source::kFlightRecorder && !fell_silent(record->second);
+      const bool was_moving = table_.source == Source::kFlightRecorder &&
+                              record->second.ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
       return options_.stopped != StopReason::kHang && (was_moving || !record->second.operations.empty());
     }
     return !record->second.ending.is_clean_exit() && quiet_time(rank) < patience / 2;
@@ -159,9 +160,7 @@ class HangFinder {
     const Standing& standing = graph_.standing(rank);
     const auto found = table_.ranks.find(rank);
     if (found == table_.ranks.end()) return "left no file";
-    if (!standing.is_known)
-      return fell_silent(found->second) ? "stopped showing signs of life, and left no whole record"
-                                        : "left no whole record";
+    if (!standing.is_known) return "left no whole record";
     const Rank& record = found->second;
     if (!standing.stuck_in.empty()) {
       const std::string operation = operation_text(table_, *standing.stuck_in.front());
@@ -238,18 +237,6 @@ class HangFinder {
     return finding;
   }
 
-  bool fell_silent(const Rank& rank) const {
-    return rank.ending.heartbeat > 0 && rank.ending.last_alive + kLeastStallOfEndedJob < last_heartbeat_;
-  }
-
-  std::string on_silent_ranks() const {
-    std::vector<int> silent;
-    for (const auto& [number, rank] : table_.ranks) {
-      if (fell_silent(rank) && !rank.ending.is_clean_exit()) silent.push_back(number);
-    }
-    return silent.empty() ? "" : " But " + ranks_text(silent) + " had stopped showing signs of life.";
-  }
-
   /// Every member is inside one collective, and nobody else is waiting.
   std::optional<Finding> blame_nobody(const std::vector<int>& stalled) const {
     for (const Hold& hold : graph_.holds()) {
@@ -264,8 +251,7 @@ class HangFinder {
               (all_there
                    ? " Every known member had entered it, so the evidence singles out no rank. Suspect the "
                      "network or a device."
-                   : " The record does not say which ranks were missing, so it singles out none." +
-                         on_silent_ranks()));
+                   : " The record does not say which ranks were missing, so it singles out none."));
       add_details(finding, stalled, {}, {}, stalled);
       return finding;
     }
