@@ -29,7 +29,7 @@ constexpr int kMostRetries = 2;
 volatile std::sig_atomic_t interruption = 0;
 
 void catch_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     struct sigaction action{};
     sigaction(number, nullptr, &action);
     // Under nohup a hang-up must stay harmless.
@@ -208,6 +208,7 @@ class Loop {
   }
 
   void record(std::size_t trial, Outcome outcome) {
+    observer_.review(history_, trial, outcome);
     const Retention level = history_.experiment().retain[static_cast<std::size_t>(outcome.status)];
     journal_.end(trial, std::move(outcome));
     changed_ = stops_are_due_ = true;

@@ -154,7 +154,10 @@ Words job_command(const SlurmTarget& target, const Job& job, const fs::path& fol
 }
 
 Words allocation_command(const SlurmTarget& target, int most_nodes, const RunPlace& run) {
-  const std::ptrdiff_t wanted = std::ptrdiff_t{most_nodes} * target.parallel;
+  const bool trials_share_nodes = std::ranges::count(target.srun_args, "--overlap") > 0;
+  const std::ptrdiff_t wanted = trials_share_nodes
+                                    ? std::max<std::ptrdiff_t>(most_nodes, listed_nodes(target))
+                                    : std::ptrdiff_t{most_nodes} * target.parallel;
   const std::ptrdiff_t nodes = target.nodelist.empty() ? wanted : std::min(wanted, listed_nodes(target));
   return sbatch_command(
       target,
