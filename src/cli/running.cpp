@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "engine/run_folder.h"
 #include "engine/run_loop.h"
 #include "experiment/dependencies.h"
 #include "experiment/space.h"
@@ -74,7 +75,8 @@ Finished run_and_report(engine::Journal& journal, launch::Backend& backend, cons
     progress.say("Writing to " + shown_folder.string());
     finished.signal = engine::run_to_end(journal, backend, progress);
     finished.result = engine::make_result(journal.history(), shown_folder);
-    report::write_reports(journal.history(), finished.result, journal.folder());
+    report::write_reports(journal.history(), finished.result, journal.folder(), journal.identity().directory);
+    progress.say("The report is " + (shown_folder / engine::kPageFile).string());
   } catch (const std::exception& error) {
     throw RunError(fmt::format("{}\nThe trials so far are kept; go on with: paceline resume {}", error.what(),
                                shell_quote(shown_folder.string())));

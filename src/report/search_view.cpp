@@ -10,7 +10,6 @@
 #include "engine/verdicts/advice.h"
 
 namespace paceline::report {
-namespace {
 
 using engine::CaseResult;
 
@@ -25,28 +24,33 @@ std::string standing(const engine::Result& result, std::size_t index) {
          (cause == Cause::kUnknown ? "" : ": " + std::string(name_of(cause)));
 }
 
+namespace {
+
+int trials_of(const CaseResult& each) { return each.passed + each.failed + each.errors; }
+
 }  // namespace
 
-Table point_table(const engine::Result& result, std::size_t most) {
-  const auto trials = [&](std::size_t index) {
-    return result.cases[index].passed + result.cases[index].failed + result.cases[index].errors;
-  };
+std::vector<std::size_t> ranked_points(const engine::Result& result) {
   std::vector<std::size_t> order;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
-    if (trials(index) > 0) order.push_back(index);
+    if (trials_of(result.cases[index]) > 0) order.push_back(index);
   }
   std::ranges::stable_sort(order, std::greater{}, [&](std::size_t index) {
     const auto& score = result.cases[index].score;
     return std::tuple(index == result.best, score.has_value(),
                       engine::sign_of(*result.goal) * score.value_or(0));
   });
+  return order;
+}
+
+Table point_table(const engine::Result& result, std::size_t most) {
+  const std::vector<std::size_t> order = ranked_points(result);
   Table table({"Point", ">Trials", ">" + result.goal->metric, "Against the best (95%)", "Verdict"});
   for (std::size_t place = 0; place < std::min(order.size(), most); ++place) {
     const CaseResult& each = result.cases[order[place]];
     const auto& ratio = each.judgement.goal_ratio;
-    table.add_row({each.name, std::to_string(trials(order[place])),
-                   each.score ? format_number(*each.score) : "", ratio ? engine::describe_ratio(*ratio) : "",
-                   standing(result, order[place])});
+    table.add_row({each.name, std::to_string(trials_of(each)), each.score ? format_number(*each.score) : "",
+                   ratio ? engine::describe_ratio(*ratio) : "", standing(result, order[place])});
   }
   if (order.size() > most) {
     const auto failed = std::count_if(order.begin() + static_cast<std::ptrdiff_t>(most), order.end(),

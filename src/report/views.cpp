@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/advice.h"
+#include "report/case_text.h"
 #include "report/search_view.h"
 
 namespace paceline::report {
@@ -24,33 +25,6 @@ std::string with_interval(const stats::Estimate& estimate, std::string (*format)
                      format(estimate.interval->high));
 }
 
-/// The one metric worth a column.
-std::string headline_metric(const Result& result) {
-  if (result.goal) return result.goal->metric;
-  std::string chosen;
-  for (const CaseResult& each : result.cases) {
-    if (each.metrics.contains(kStepTimeMetric)) return kStepTimeMetric;
-    for (const auto& entry : each.metrics) {
-      if (chosen.empty() && entry.first != kWallTimeMetric) chosen = entry.first;
-    }
-  }
-  return chosen.empty() ? kWallTimeMetric : chosen;
-}
-
-std::string verdict_cell(const engine::Judgement& judgement) {
-  const std::string name(name_of(judgement.verdict));
-  return judgement.trials_needed ? fmt::format("{} (needs {})", name, *judgement.trials_needed) : name;
-}
-
-std::string trouble_cell(const CaseResult& each) {
-  std::vector<std::string> parts;
-  if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || each.findings.empty())) {
-    parts.emplace_back(name_of(each.troubles.front().cause));
-  }
-  if (!each.findings.empty()) parts.push_back(headline(each.findings.front().finding));
-  return join(parts, ": ") + (each.troubles.size() > 1 || each.findings.size() > 1 ? ", and others" : "");
-}
-
 Table case_table(const Result& result) {
   const std::string metric = headline_metric(result);
   Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric,
@@ -58,9 +32,7 @@ Table case_table(const Result& result) {
   for (const CaseResult& each : result.cases) {
     if (each.only_screened) continue;
     const auto value = each.metrics.find(metric);
-    const auto ratio = result.goal ? each.judgement.goal_ratio
-                       : each.time ? std::optional(each.time->ratio)
-                                   : std::nullopt;
+    const auto ratio = ratio_to_baseline(each, result);
     table.add_row(
         {each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
          each.errors > 0 ? std::to_string(each.errors) : "",
@@ -71,38 +43,6 @@ Table case_table(const Result& result) {
   }
   table.drop_empty_columns();
   return table;
-}
-
-struct Evidence {
-  std::string heading;
-  std::string text;
-  fs::path folder;
-};
-
-std::vector<Evidence> evidence_of(const CaseResult& each) {
-  std::vector<Evidence> all;
-  const auto add = [&](const std::string& what, const std::vector<int>& trials, const std::string& text) {
-    if (std::ranges::count(all, text, &Evidence::text) > 0) return;
-    all.push_back({fmt::format("{}, {} {}: {}", each.name, trials.size() == 1 ? "trial" : "trials",
-                               shortened(range_list(trials), 40), what),
-                   text, engine::trial_folder(each.name, trials.front())});
-  };
-  for (const auto& [finding, trials] : each.findings) {
-    add(headline(finding) + (finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ")), trials,
-        finding.evidence);
-  }
-  for (const engine::Trouble& trouble : each.troubles) {
-    const bool is_error = trouble.status == TrialStatus::kError;
-    const bool adds_nothing = trouble.cause == Cause::kWrongResults || trouble.cause == Cause::kUnknown;
-    if (adds_nothing && !each.findings.empty() &&
-        std::ranges::includes(each.findings.front().trials, trouble.trials))
-      continue;
-    add(is_error                           ? "error"
-        : trouble.cause == Cause::kUnknown ? "failed"
-                                           : std::string(name_of(trouble.cause)),
-        trouble.trials, trouble.evidence);
-  }
-  return all;
 }
 
 /// The baseline's, and that of the cases that went wrong in some other way.

@@ -25,7 +25,11 @@ Stretch working_time(const EventTable& table, const Rank& rank) {
   return time;
 }
 
-Nanoseconds last_seen(const Rank& rank) { return std::max(rank.ending.time, rank.ending.last_alive); }
+/// Without the tracer's heartbeats, a dump's only word on this is its file's time, which a copy changes.
+Nanoseconds last_seen(const EventTable& table, const Rank& rank) {
+  if (table.source == Source::kFlightRecorder && rank.ending.heartbeat == 0) return kNoTime;
+  return std::max(rank.ending.time, rank.ending.last_alive);
+}
 
 /// A request is under way long before the rank comes to wait for it.
 Nanoseconds stuck_since(const Rank& rank, const Operation& operation) {
@@ -71,10 +75,10 @@ void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch j
   const Stretch working = working_time(table, rank);
   // Before the oldest event that a ring has kept, and after a record was cut, nothing is known.
   Stretch known{rank.dropped > 0 ? working.first : job.first,
-                rank.cut_short ? working.second : std::max(working.second, last_seen(rank))};
+                rank.cut_short ? working.second : std::max(working.second, last_seen(table, rank))};
   std::vector<Stretch> stuck;
   if (row.unfinished != nullptr) {
-    if (last_seen(rank) == kNoTime) known.second = job.second;
+    if (last_seen(table, rank) == kNoTime) known.second = job.second;
     stuck = {{stuck_since(rank, *row.unfinished), known.second}};
   }
   const bool is_visible = shows_waiting(rank) && table.source != Source::kFlightRecorder;
@@ -110,15 +114,20 @@ WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, s
   };
 
   Stretch job{kLatestTime, 0};
+  bool is_open_ended = table.source == Source::kFlightRecorder;
   for (const auto& [number, rank] : table.ranks) {
     const Stretch working = working_time(table, rank);
     job = {std::min(job.first, working.first), std::max(job.second, working.second)};
     if (unfinished(number) == nullptr) continue;
-    job.second = std::max(job.second, last_seen(rank));
+    job.second = std::max(job.second, last_seen(table, rank));
+    is_open_ended &= last_seen(table, rank) == kNoTime;
   }
-  if (job.second <= job.first) return {};
+  if (job.second < job.first) return {};
+  // Room to draw a wait whose end is unknown.
+  if (is_open_ended) job.second += std::max((job.second - job.first) / 4, kMillisecond);
+  if (job.second == job.first) return {};
 
-  WaitingMap map{.length = job.second - job.first};
+  WaitingMap map{.length = job.second - job.first, .is_open_ended = is_open_ended};
   const Slicer slicer(job, slices);
   for (const int number : ranks) {
     RankWaiting& row = map.ranks.emplace_back(RankWaiting{

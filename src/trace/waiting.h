@@ -28,6 +28,8 @@ struct RankWaiting {
 struct WaitingMap {
   /// From the first operation after set-up to the last sign of any rank.
   Nanoseconds length = 0;
+  /// Nothing says how long the last waits went on, and `length` has some room added for them.
+  bool is_open_ended = false;
   /// Empty when the trace shows no waiting on any rank.
   std::vector<RankWaiting> ranks;
 };

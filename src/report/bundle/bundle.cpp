@@ -161,7 +161,7 @@ class Packer {
 
   void learn_from(const fs::path& file) {
     if (const auto page = page_in(file)) {
-      html::for_sharing(*page, [&](std::string text) { return redactor_.learn(text), text; });
+      html::for_sharing(*page, [&](const std::string& text) { return redactor_.learn(text), text; });
     } else {
       for_each_piece(root_ / file, [&](std::string& piece) { redactor_.learn(piece); });
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "base/text.h"
 #include "base/unicode.h"
@@ -9,6 +10,7 @@
 #include "report/case_text.h"
 #include "report/html/log_sections.h"
 #include "report/html/run_sections.h"
+#include "report/search_view.h"
 
 namespace paceline::report::html {
 namespace {
@@ -51,6 +53,15 @@ Value estimate_cell(const std::optional<stats::Estimate>& estimate, const char* 
   return cell;
 }
 
+Value median_cell(const std::optional<stats::Estimate>& estimate) {
+  if (!estimate) return "";
+  const auto& interval = estimate->interval;
+  if (!interval || interval->low == interval->high) return number_cell(estimate->value);
+  return Value::map({{"text", figure_text(estimate->value)},
+                     {"sort", rounded(estimate->value)},
+                     {"detail", figure_text(interval->low) + " to " + figure_text(interval->high)}});
+}
+
 std::string ratio_text(double ratio) {
   return ratio < 10 ? fmt::format("{:.2f}", ratio) : format_number(ratio);
 }
@@ -58,11 +69,6 @@ std::string ratio_text(double ratio) {
 std::optional<stats::Estimate> metric_of(const CaseResult& each, const std::string& name) {
   const auto found = each.metrics.find(name);
   return found == each.metrics.end() ? std::nullopt : std::optional(found->second);
-}
-
-Value name_cell(const Result& result, std::size_t index) {
-  const std::string name = short_text(result.cases[index].name);
-  return index == result.best && result.cases.size() > 1 ? tagged_cell(name, "best", Tone::kGood) : name;
 }
 
 /// What its name does not already say. A setting too long for the cell is left out whole, since a part of a
@@ -85,102 +91,125 @@ std::string with_unit(const std::string& metric, const Result& result) {
   return unit.empty() || metric.ends_with("_" + unit) ? metric : fmt::format("{} ({})", metric, unit);
 }
 
+Value name_cell(const Result& result, std::size_t index) {
+  const CaseResult& each = result.cases[index];
+  const bool is_best = index == result.best && result.cases.size() > 1 && !result.search;
+  Value cell = Value::map({{"text", short_text(each.name)}});
+  if (is_best) cell = tagged_cell(cell["text"], "best", Tone::kGood);
+  cell.set("detail", settings_text(each, !result.search));
+  return cell;
+}
+
+Value verdict_badge(const Result& result, std::size_t index) {
+  const CaseResult& each = result.cases[index];
+  if (!result.search) return badge_cell(verdict_cell(each.judgement), tone_of(each.judgement.verdict));
+  const bool is_tied = std::ranges::count(result.search->ties, index) > 0;
+  return badge_cell(standing(result, index), index == result.best ? Tone::kGood
+                                             : each.failed > 0    ? Tone::kBad
+                                             : is_tied            ? Tone::kDoubt
+                                                                  : Tone::kPlain);
+}
+
+/// In a search a point is ranked by its score, which need not be its median.
+std::optional<stats::Estimate> headline_of(const Result& result, const CaseResult& each,
+                                           const std::string& metric) {
+  if (!result.search) return metric_of(each, metric);
+  if (!each.score) return std::nullopt;
+  return stats::Estimate{*each.score};
+}
+
 }  // namespace
 
 std::vector<std::size_t> cases_to_show(const Result& result) {
   std::vector<std::size_t> cases;
-  for (std::size_t index = 0; index < result.cases.size(); ++index) {
-    if (!result.cases[index].only_screened) cases.push_back(index);
-  }
-  const auto order = [&](std::size_t index) {
-    const CaseResult& each = result.cases[index];
-    if (result.search) {
-      const auto score = each.failed == 0 ? metric_of(each, result.goal->metric) : std::nullopt;
-      const double sign = result.goal->direction == Direction::kHigherIsBetter ? -1 : 1;
-      return std::pair(index == result.best ? 0 : score ? 1 : 2, score ? sign * score->value : 0);
+  if (result.search) {
+    cases = ranked_points(result);
+  } else {
+    for (std::size_t index = 0; index < result.cases.size(); ++index) {
+      if (!result.cases[index].only_screened) cases.push_back(index);
     }
     // Among more cases than fit, those that went wrong must not be the ones left out.
-    const bool can_wait = cases.size() > kMostCases && each.failed + each.errors == 0;
-    return std::pair(index == result.baseline && result.compares_cases ? 0
-                     : index == result.best                            ? 1
-                     : can_wait                                        ? 3
-                                                                       : 2,
-                     0.0);
-  };
-  std::ranges::stable_sort(cases, {}, order);
+    const bool is_crowded = cases.size() > kMostCases;
+    std::ranges::stable_sort(cases, {}, [&](std::size_t index) {
+      return std::tuple(index != result.baseline, index != result.best,
+                        is_crowded && result.cases[index].troubles.empty());
+    });
+  }
   cases.resize(std::min(cases.size(), kMostCases));
   return cases;
 }
 
-void add_cases(Page& page, const RunSource& run, const std::vector<std::size_t>& cases) {
-  const Result& result = run.result;
-  if (result.cases.size() == 1 && result.trials <= 1) return;
+void add_cases(Page& page, const Result& result, const std::vector<std::size_t>& cases) {
+  if (cases.empty() || (result.cases.size() == 1 && result.trials <= 1)) return;
   const std::string metric = headline_metric(result);
   const bool any_failed =
       std::ranges::any_of(result.cases, [](const CaseResult& each) { return each.failed > 0; });
-  const bool compares = result.compares_cases && result.cases.size() > 1;
-  const bool shows_rate = any_failed && !result.search && result.trials > result.cases.size();
+  const bool compares = result.search || (result.compares_cases && result.cases.size() > 1);
+  const bool shows_rate = any_failed && !result.search && result.compares_cases;
   const bool shows_metric = result.goal || !shows_rate || !compares;
   Value::List rows;
   for (const std::size_t index : cases) {
     const CaseResult& each = result.cases[index];
     const int judged = each.passed + each.failed;
-    const bool is_tied = result.search && std::ranges::count(result.search->ties, index) > 0;
     rows.emplace_back(Value::List{
-        is_tied ? tagged_cell(short_text(each.name), "tie", Tone::kDoubt) : name_cell(result, index),
-        compares && !result.search ? badge_cell(verdict_cell(each.judgement), tone_of(each.judgement.verdict))
-                                   : "",
+        name_cell(result, index), compares ? verdict_badge(result, index) : "",
         Value::List{fmt::format("{}/{}", each.failed, judged), judged > 0 ? 1.0 * each.failed / judged : -1},
         each.errors > 0 ? count_cell(each.errors) : "",
         shows_rate ? estimate_cell(each.failure_rate, "share", format_percent) : "",
-        shows_metric ? estimate_cell(metric_of(each, metric), "value", figure_text) : "",
+        shows_metric ? estimate_cell(headline_of(result, each, metric), "value", figure_text) : "",
         compares ? estimate_cell(ratio_to_baseline(each, result), "ratio", ratio_text) : "",
-        settings_text(each, !result.search), short_text(trouble_cell(each))});
+        result.search ? "" : short_text(trouble_cell(each))});
   }
   std::string reading = "A dot is the estimate and a bar its 95% interval, where the trials give one.";
   if (compares && !result.goal) reading += " A time ratio above 1 means slower than the baseline.";
   const auto hidden = std::ranges::count(result.cases, false, &CaseResult::only_screened) - std::ssize(cases);
-  if (hidden > 0) reading += fmt::format(" `result.json` has {} more.", count_of(hidden, "case"));
+  if (hidden > 0 && cases.size() == kMostCases)
+    reading += fmt::format(" `result.json` has {} more.", count_of(hidden, "case"));
   const char* ratio = result.search ? "Ratio to the best"
                       : result.goal ? "Ratio to the baseline"
                                     : "Time ratio";
   Value::List blocks;
   blocks.push_back(table({result.search ? "Point" : "Case", "Verdict", "Failed", "Errors", "Failure rate",
-                          with_unit(metric, result), ratio, "Settings", "Cause"},
+                          with_unit(metric, result), ratio, "Cause"},
                          std::move(rows)));
   blocks.push_back(caption(reading));
   page.add(result.search ? "Points" : "Cases", std::move(blocks));
 }
 
 void add_metrics(Page& page, const Result& result, const std::vector<std::size_t>& cases) {
-  constexpr std::size_t kMostRows = 4000;
-  constexpr std::size_t kMostOfCase = 200;
+  constexpr std::size_t kMostColumns = 6;
+  constexpr std::size_t kMostRows = 200;
   std::set<std::string> all;
   for (const std::size_t index : cases) {
     for (const auto& metric : result.cases[index].metrics) all.insert(metric.first);
   }
-  const bool adds_nothing = all.size() == 1 && result.goal && all.contains(result.goal->metric);
-  if (all.empty() || adds_nothing) return;
+  // The opening or the table of cases has shown a few already.
+  if (all.size() <= (result.trials == 1 ? kChiefFigures : result.goal ? 2U : 0U)) return;
+  const bool cases_fit_across = cases.size() <= kMostColumns;
   const std::vector<std::string> names =
-      chief_metrics({all.begin(), all.end()}, std::min(kMostOfCase, kMostRows / cases.size()));
+      chief_metrics({all.begin(), all.end()}, cases_fit_across ? kMostRows : kMostColumns);
+  std::vector<std::string> down;
+  std::vector<std::string> across;
+  down.reserve(names.size());
+  across.reserve(cases.size());
+  for (const std::string& name : names) down.push_back(short_text(with_unit(name, result)));
+  for (const std::size_t index : cases)
+    across.push_back(cases.size() == 1 ? "Median" : short_text(result.cases[index].name));
+  if (!cases_fit_across) std::swap(down, across);
+
   Value::List rows;
-  for (const std::string& name : names) {
-    for (const std::size_t index : cases) {
-      const auto estimate = metric_of(result.cases[index], name);
-      if (!estimate) continue;
-      const auto& interval = estimate->interval;
-      rows.emplace_back(Value::List{
-          short_text(name), cases.size() > 1 ? short_text(result.cases[index].name) : "",
-          number_cell(estimate->value),
-          interval ? Value::List{figure_text(interval->low) + " to " + figure_text(interval->high),
-                                 rounded(interval->low)}
-                   : Value(""),
-          unit_of(name, result.logs)});
+  for (std::size_t row = 0; row < down.size(); ++row) {
+    Value::List cells(1, down[row]);
+    for (std::size_t column = 0; column < across.size(); ++column) {
+      const auto [which, metric] = cases_fit_across ? std::pair(column, row) : std::pair(row, column);
+      cells.push_back(median_cell(metric_of(result.cases[cases[which]], names[metric])));
     }
+    rows.emplace_back(std::move(cells));
   }
+  across.insert(across.begin(), cases_fit_across ? "Metric" : "Case");
   Value::List blocks;
-  blocks.push_back(table({"Metric", "Case", "Median", "95% interval", "Unit"}, std::move(rows)));
-  blocks.push_back(caption(std::string("Over the trials that passed.") +
+  blocks.push_back(table(across, std::move(rows)));
+  blocks.push_back(caption(std::string("Medians over the trials that passed, above their 95% intervals.") +
                            (names.size() < all.size() ? " `result.json` has more metrics." : "")));
   page.add("Metrics", std::move(blocks));
 }

@@ -41,11 +41,15 @@ function datasetOf(line, paint, { toX, ceiling, floor }) {
       borderColor: ({ p0DataIndex: at }) => (isMissing(at) || isMissing(at + 1) ? "transparent" : undefined),
       borderDash: ({ p0DataIndex: at }) => (warmup.has(at) ? [3, 3] : undefined),
     },
-    pointStyle: each((at) => (isMissing(at) ? "crossRot" : isPinned(at) ? "triangle" : "circle")),
-    pointRadius: each((at) => (isMissing(at) || isPinned(at) ? 5 : stalls.has(at) ? 3.5 : warmup.has(at) ? 2.5 : usualRadius)),
+    pointStyle: each((at) =>
+      isMissing(at) ? "crossRot" : isPinned(at) ? "triangle" : line.style === "stairs" ? "line" : "circle",
+    ),
+    pointRadius: each((at) =>
+      isMissing(at) || isPinned(at) ? 5 : stalls.has(at) ? 3.5 : warmup.has(at) ? 2.5 : usualRadius,
+    ),
     pointBorderColor: each(paintOf),
     pointBackgroundColor: line.style === "rings" ? "transparent" : each(paintOf),
-    pointBorderWidth: each((at) => (isMissing(at) || line.style === "rings" ? 1.5 : 0)),
+    pointBorderWidth: each((at) => (isMissing(at) || line.style === "rings" || line.style === "stairs" ? 1.5 : 0)),
     clip: false,
   };
 }
@@ -73,22 +77,32 @@ function horizontalAxis({ axis, names, lines }) {
   const xs = lines.flatMap((line) => line.x);
   const [least, most] = [Math.min(...xs), Math.max(...xs)];
   if (axis === "bytes") {
-    const [min, max] = [Math.floor(Math.log2(least)), Math.ceil(Math.log2(most))];
+    const [min, max] = [Math.floor(Math.log2(least) + 0.02), Math.ceil(Math.log2(most) - 0.02)];
     const ticks = { stepSize: max - min > 14 ? 2 : 1, callback: (power) => bytesText(2 ** power) };
     return { toX: Math.log2, text: bytesText, scale: { min, max, ticks } };
   }
   if (axis === "names") {
     const short = (name) => (name.length > 18 ? name.slice(0, 16) + "..." : name);
     const afterBuildTicks = (scale) => (scale.ticks = names.map((_, value) => ({ value })));
-    const scale = { min: -0.5, max: names.length - 0.5, afterBuildTicks, ticks: { callback: (at) => short(names[at]) } };
+    const scale = {
+      min: -0.5,
+      max: names.length - 0.5,
+      afterBuildTicks,
+      ticks: { callback: (at) => short(names[at]) },
+    };
     return { toX: (x) => x, text: (x) => names[x], scale };
   }
-  return { toX: (x) => x, text: numberText, scale: { min: least, max: most, ticks: { precision: 0, maxTicksLimit: 12, includeBounds: false } } };
+  return {
+    toX: (x) => x,
+    text: numberText,
+    scale: { min: least, max: most, ticks: { precision: 0, maxTicksLimit: 12, includeBounds: false } },
+  };
 }
 
-function chartOptions(block, across, ceiling) {
+function chartOptions(block, across, bounds) {
   const axis = (text, scale) => ({
-    type: "linear", ...scale,
+    type: "linear",
+    ...scale,
     title: { display: text !== "", text, color: colour("faint") },
     ticks: { color: colour("faint"), maxRotation: 0, ...scale.ticks },
     grid: { color: colour("rule"), borderColor: colour("rule") },
@@ -96,18 +110,21 @@ function chartOptions(block, across, ceiling) {
   const powersOfTen = (value) => (Number.isInteger(Number(Math.log10(value).toFixed(6))) ? numberText(value) : null);
   const values = block.lines.flatMap((line) => line.y).filter((y) => y > 0);
   const isLog = block.range === "log" && Math.max(...values) > 30 * Math.min(...values);
-  const vertical = isLog ? { type: "logarithmic", ticks: { callback: powersOfTen } }
-    : { beginAtZero: block.range !== "fitted", max: ceiling < Infinity ? ceiling : undefined, ticks: { maxTicksLimit: 7, includeBounds: false } };
+  const vertical = isLog
+    ? { type: "logarithmic", ticks: { callback: powersOfTen } }
+    : { beginAtZero: block.range !== "fitted", ...bounds, ticks: { maxTicksLimit: 7, includeBounds: false } };
   const title = ([{ datasetIndex, dataIndex }]) => {
     const line = block.lines[datasetIndex];
     return line.labels[dataIndex] ?? across.text(line.x[dataIndex]);
   };
   const label = ({ datasetIndex, dataIndex: at }) => {
     const { name, y, warmup, stalls, style } = block.lines[datasetIndex];
-    const value = y[at] !== null ? `${numberText(y[at])} ${block.yLabel}` : style === "crosses" ? "no score" : "not a number";
+    const value =
+      y[at] !== null ? `${numberText(y[at])} ${block.yLabel}` : style === "crosses" ? "no score" : "not a number";
     return (name && `${name}: `) + value + (warmup.includes(at) ? " (warm-up)" : stalls.includes(at) ? " (stall)" : "");
   };
-  const legendLabels = { color: colour("text"), boxWidth: 12, boxHeight: 3 };
+  const usePointStyle = block.lines.some((line) => line.style !== "line");
+  const legendLabels = { color: colour("text"), boxWidth: 12, boxHeight: usePointStyle ? 7 : 3, usePointStyle };
   return {
     animation: false,
     maintainAspectRatio: false,
@@ -122,28 +139,46 @@ function chartOptions(block, across, ceiling) {
   };
 }
 
-function chartBlock(block) {
+function chartBlock(block, neighbours) {
   const { lines } = block;
   const canvas = make("canvas", { role: "img", ariaLabel: block.title });
   const across = horizontalAxis(block);
   const ceiling = ceilingOf(lines);
-  const values = lines.flatMap((line) => line.y).filter((y) => y !== null);
+  // Parameters share one scale, or a small effect would look as large as any.
+  const sameScale = block.axis === "names" ? neighbours.filter((other) => other.axis === "names") : [block];
+  const allValues = sameScale.flatMap((chart) => chart.lines).flatMap((line) => line.y);
+  const values = allValues.filter((y) => y !== null);
   const [least, most] = values.length > 0 ? [Math.min(...values), Math.max(...values)] : [0, 0];
-  const floor = block.range === "fitted" ? least - 0.1 * (most - least || Math.abs(least)) : 0;
+  const floor = block.range === "fitted" ? least - 0.12 * (most - least || Math.abs(least) || 1) : 0;
+  const bounds = {
+    suggestedMin: least,
+    suggestedMax: Math.min(most, ceiling),
+    min: allValues.includes(null) ? floor : undefined,
+    max: ceiling < Infinity ? ceiling : undefined,
+  };
   painters.push(() => {
     Chart.getChart(canvas)?.destroy();
     Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
     const paints = colour("lines").split(" ");
     const datasets = lines.map((line, at) => datasetOf(line, paints[at], { toX: across.toX, ceiling, floor }));
-    const options = chartOptions(block, across, ceiling);
+    const options = chartOptions(block, across, bounds);
     new Chart(canvas, { type: "scatter", data: { datasets }, options, plugins: [warmupBand(lines)] });
   });
+  const legendLength = lines.reduce((sum, line) => sum + (line.name ? line.name.length + 6 : 0), 0);
+  const legendHeight = 22 * Math.ceil(legendLength / (block.small ? 65 : 140));
   const some = (test) => lines.some(test);
-  return make(block.small ? "figure.small" : "figure", {},
-    make("figcaption", {}, make("h3", {}, block.title),
+  return make(
+    block.small ? "figure.small" : "figure",
+    {},
+    make(
+      "figcaption",
+      {},
+      make("h3", {}, block.title),
       some((line) => line.warmup.length > 0) && keyOf("warm-up", "color-mix(in srgb, var(--faint) 40%, transparent)"),
       some((line) => line.stalls.length > 0) && keyOf("stall", "var(--bad)", "stall"),
       ceiling < Infinity && make("span", {}, `\u25b2 off the scale, up to ${numberText(most)} ${block.yLabel}`),
-      some((line) => line.style === "line" && line.y.includes(null)) && make("span", {}, "\u00d7 not a number")),
-    make("div.plot", {}, canvas));
+      some((line) => line.style === "line" && line.y.includes(null)) && make("span", {}, "\u00d7 not a number"),
+    ),
+    make("div.plot", { style: `--legend:${legendHeight}px` }, canvas),
+  );
 }

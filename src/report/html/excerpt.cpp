@@ -51,11 +51,7 @@ std::pair<std::deque<std::string>, std::int64_t> read_lines(logs::ByteSource& so
 
 Value excerpt(const std::string& title, const std::deque<std::string>& lines, Value marked) {
   if (lines.empty()) return {};
-  std::string text = join({lines.begin(), lines.end()}, "\n");
-  Redactor redactor({});
-  RedactionCounts counts;
-  redactor.learn(text);
-  redactor.mask(text, counts);
+  const std::string text = without_secrets(join({lines.begin(), lines.end()}, "\n"));
   const std::vector<std::string_view> masked = split(text, '\n');
   Value shown = Value::list();
   for (std::size_t at = masked.size() - std::min(masked.size(), kMostLines); at < masked.size(); ++at)
@@ -68,7 +64,7 @@ constexpr std::size_t kExaminedLines = 100;
 
 }  // namespace
 
-Value lines_around(const fs::path& file, std::int64_t line) {
+Value lines_around(const fs::path& file, std::int64_t line, std::string_view evidence) {
   std::error_code error;
   // A pipe cannot be read twice.
   if (line < 1 || file == "-" || !fs::is_regular_file(file, error)) return {};
@@ -76,6 +72,9 @@ Value lines_around(const fs::path& file, std::int64_t line) {
     logs::ByteSource source(file);
     const auto [lines, last] = read_lines(source, line + kLinesAfter, kExaminedLines);
     if (last < line) return {};
+    // Evidence may be cut at both ends.
+    const std::string_view middle = evidence.substr(evidence.size() / 3, evidence.size() / 3);
+    if (printable(*(lines.rbegin() + (last - line))).find(middle) == std::string::npos) return {};
     return excerpt(fmt::format("Around line {} of {}", line, file.filename().string()), lines, last - line);
   } catch (const InputError&) {
     return {};
@@ -86,7 +85,8 @@ Value last_lines(const fs::path& file) {
   std::error_code error;
   if (!fs::is_regular_file(file, error)) return {};
   const std::string end = read_file_end(file, kExaminedBytes);
-  const std::size_t first_whole = end.size() < kExaminedBytes ? 0 : end.find_first_of("\r\n");
+  const std::size_t first_whole =
+      end.find_first_not_of("\r\n", end.size() < kExaminedBytes ? 0 : end.find_first_of("\r\n"));
   if (first_whole == std::string::npos) return {};
   try {
     logs::ByteSource source(file, std::string_view(end).substr(first_whole));
@@ -94,6 +94,14 @@ Value last_lines(const fs::path& file) {
   } catch (const InputError&) {
     return {};
   }
+}
+
+std::string without_secrets(std::string text) {
+  Redactor redactor({});
+  RedactionCounts counts;
+  redactor.learn(text);
+  redactor.mask(text, counts);
+  return text;
 }
 
 std::string link_path(const fs::path& page, const fs::path& target) {

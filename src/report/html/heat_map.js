@@ -9,7 +9,7 @@ function secondsText(seconds, whole) {
 
 /** Where each row lies. Among many, a culprit's row stays tall, so that it cannot be missed. */
 function layRows(rows) {
-  const usual = Math.min(26, 512 / rows.length);
+  const usual = Math.max(1, Math.min(26, 512 / rows.length));
   const culprits = rows.filter((row) => row.culprit).length;
   const tall = Math.max(usual, Math.min(16, 256 / Math.max(culprits, 1)));
   let top = 2;
@@ -23,7 +23,8 @@ function layRows(rows) {
 function paintRows(pen, rows, left, width) {
   const [cold, hot, stuck] = ["cold", "hot", "stuck"].map(colour);
   const channel = (hex, at) => parseInt(hex.substr(1 + 2 * at, 2), 16);
-  const blend = (share) => `rgb(${[0, 1, 2].map((at) => Math.round(channel(cold, at) * (1 - share) + channel(hot, at) * share))})`;
+  const blend = (share) =>
+    `rgb(${[0, 1, 2].map((at) => Math.round(channel(cold, at) * (1 - share) + channel(hot, at) * share))})`;
   const paints = Object.fromEntries([..."abcdefghijklmnopqrstu"].map((letter) => [letter, blend(shareOf(letter))]));
   paints["!"] = stuck;
   for (const { shades, top, height } of rows) {
@@ -39,10 +40,13 @@ function paintRows(pen, rows, left, width) {
 function labelRows(pen, rows, left, width) {
   const middle = (row) => row.top + row.height / 2;
   const labelled = [];
-  const every = 2 ** Math.max(0, Math.ceil(Math.log2((14 * rows.length) / 512)));
+  const every = rows.length <= 32 ? 1 : 2 ** Math.ceil(Math.log2((24 * rows.length) / Math.max(512, rows.length)));
   pen.textAlign = "right";
   pen.textBaseline = "middle";
-  for (const row of [...rows.filter((each) => each.culprit), ...rows.filter((each, at) => !each.culprit && at % every === 0)]) {
+  for (const row of [
+    ...rows.filter((each) => each.culprit),
+    ...rows.filter((each, at) => !each.culprit && at % every === 0),
+  ]) {
     pen.fillStyle = pen.strokeStyle = colour(row.culprit ? "bad" : "faint");
     pen.lineWidth = 2;
     if (row.culprit && row.height >= 6) pen.strokeRect(left, Math.round(row.top), width, Math.round(row.height) - 1);
@@ -73,7 +77,11 @@ function heatMapBlock({ seconds, rows: given }) {
   const [left, right, below] = [92, 24, 24];
   const rows = layRows(given);
   const bottom = rows.at(-1).top + rows.at(-1).height;
-  const canvas = make("canvas.map", { role: "img", ariaLabel: "Waiting, by rank and time", style: `height:${bottom + below}px` });
+  const canvas = make("canvas.map", {
+    role: "img",
+    ariaLabel: "Waiting, by rank and time",
+    style: `height:${bottom + below}px`,
+  });
   const readout = make("div.readout");
   const widthOfMap = () => Math.max(1, canvas.clientWidth - left - right);
 
@@ -95,17 +103,31 @@ function heatMapBlock({ seconds, rows: given }) {
     const row = rows.find((each) => offsetY < each.top + each.height);
     const part = (offsetX - left) / widthOfMap();
     const letter = row?.shades[Math.floor(part * row.shades.length)];
-    const doing = letter === "!" ? "in an operation that never finished"
-      : letter === " " ? "not recorded" : letter && `${Math.round(100 * shareOf(letter))}% in communication`;
-    readout.textContent = letter ? `Rank ${row.rank}${row.host && ` on ${row.host}`}, at ${secondsText(part * seconds, seconds)}: ${doing}` : "";
+    const doing =
+      letter === "!"
+        ? "in an unfinished operation"
+        : letter === " "
+          ? "not recorded"
+          : letter && `${Math.round(100 * shareOf(letter))}% in communication`;
+    readout.textContent = letter
+      ? `Rank ${row.rank}${row.host && ` on ${row.host}`}, at ${secondsText(part * seconds, seconds)}: ${doing}`
+      : "";
   };
   const has = (pattern) => rows.some((row) => pattern.test(row.shades));
   const culprit = rows.find((row) => row.culprit)?.culprit;
-  return make("figure", {},
-    make("figcaption", {},
-      has(/[a-u]/) && keyOf("0 to 100% of the time in communication", "linear-gradient(90deg, var(--cold), var(--hot))", "scale"),
-      has(/!/) && keyOf("in an operation that never finished", "var(--stuck)"),
+  return make(
+    "figure",
+    {},
+    make(
+      "figcaption",
+      {},
+      has(/[a-u]/) &&
+        keyOf("0 to 100% of the time in communication", "linear-gradient(90deg, var(--cold), var(--hot))", "scale"),
+      has(/!/) && keyOf("in an unfinished operation", "var(--stuck)"),
       has(/ /) && keyOf("not recorded, or ended", "var(--card)"),
-      culprit && keyOf(`culprit (${culprit})`, "var(--bad)")),
-    canvas, readout);
+      culprit && keyOf(`culprit (${culprit})`, "var(--bad)"),
+    ),
+    canvas,
+    readout,
+  );
 }

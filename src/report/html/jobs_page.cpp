@@ -54,6 +54,7 @@ class JobsPage {
     charts_.add_sections(page_);
     page_.sections.insert(page_.sections.end(), traces_.sections.begin(), traces_.sections.end());
     if (count_ == 1 && jobs_.front().log) page_.add("Figures", figure_tables(*jobs_.front().log, settings_));
+    page_.caveats = std::move(traces_.caveats);
     page_.notes.insert(page_.notes.begin(), traces_.notes.begin(), traces_.notes.end());
     page_.notes.insert(page_.notes.begin(), errors.begin(), errors.end());
     if (page_.notes.size() > kMostNotes) {

@@ -32,25 +32,6 @@ std::string failure_sentence(const logs::Failure& failure) {
                          : fmt::format("{}, from {}.", what, who);
 }
 
-std::string pace_sentence(const LogReport& report, const LogSettings& settings) {
-  const auto with_unit = [&](const std::string& name) {
-    return std::string(trim(figure_text(report.metrics.at(name)) + " " + unit_of(name, settings)));
-  };
-  const std::vector<std::string> chief = chief_metrics(names_in(report.metrics), 2);
-  if (chief.empty()) return "The log shows no failure, and no figure in a format that Paceline knows.";
-  const std::string& first = chief.front();
-  if (first == kStepTimeMetric) {
-    const bool has_rate = chief.size() > 1 && unit_of(chief[1], settings).find("/s") != std::string::npos;
-    return fmt::format("A steady step takes {}{}.", format_duration(report.metrics.at(first) / 1000),
-                       has_rate ? ", at " + with_unit(chief[1]) : "");
-  }
-  if (first == "peak_busbw_gbps") return fmt::format("Bus bandwidth peaks at {}.", with_unit(first));
-  if (first == "peak_bandwidth_mbps") return fmt::format("Bandwidth peaks at {}.", with_unit(first));
-  if (first == "min_latency_us") return fmt::format("The least latency is {}.", with_unit(first));
-  if (first.ends_with("_per_gpu")) return fmt::format("The job runs at {}.", with_unit(first));
-  return fmt::format("{} is {}.", first, with_unit(first));
-}
-
 const logs::Remark* worrying_remark(const LogReport& report) {
   for (const char* kind : {"nan", "loss-vanished", "failed-requests", "not-finite", "slowdown", "stall"}) {
     const auto found = std::ranges::find(report.remarks, kind, &logs::Remark::kind);
@@ -108,10 +89,33 @@ std::vector<std::string> chief_metrics(std::vector<std::string> names, std::size
   return names;
 }
 
+std::string pace_sentence(const std::map<std::string, double>& metrics, const LogSettings& settings) {
+  const auto with_unit = [&](const std::string& name) {
+    return std::string(trim(figure_text(metrics.at(name)) + " " + unit_of(name, settings)));
+  };
+  const std::vector<std::string> chief = chief_metrics(names_in(metrics), 2);
+  if (chief.empty() || chief.front() == kWallTimeMetric) return "";
+  const std::string& first = chief.front();
+  if (first == kStepTimeMetric) {
+    const bool has_rate = chief.size() > 1 && unit_of(chief[1], settings).find("/s") != std::string::npos;
+    return fmt::format("A steady step takes {}{}.", format_duration(metrics.at(first) / 1000),
+                       has_rate ? ", at " + with_unit(chief[1]) : "");
+  }
+  if (first == "peak_busbw_gbps") return fmt::format("Bus bandwidth peaks at {}.", with_unit(first));
+  if (first == "peak_bandwidth_mbps") return fmt::format("Bandwidth peaks at {}.", with_unit(first));
+  if (first == "min_latency_us") return fmt::format("The least latency is {}.", with_unit(first));
+  if (first == "time_to_train_s") return fmt::format("Training took {}.", format_duration(metrics.at(first)));
+  if (first == "output_tokens_per_s") return fmt::format("The server puts out {}.", with_unit(first));
+  if (first.ends_with("_per_gpu")) return fmt::format("The job runs at {}.", with_unit(first));
+  return fmt::format("{} is {}.", first, with_unit(first));
+}
+
 std::string answer_for(const LogReport& report, const LogSettings& settings) {
   if (report.failure.cause != Cause::kNone) return failure_sentence(report.failure);
   const logs::Remark* worry = worrying_remark(report);
-  return pace_sentence(report, settings) + (worry == nullptr ? "" : " " + worry->text);
+  const std::string pace = pace_sentence(report.metrics, settings);
+  return (pace.empty() ? "The log shows no failure, and no pace in a format that Paceline knows." : pace) +
+         (worry == nullptr ? "" : " " + worry->text);
 }
 
 Tone tone_of(const LogReport& report) {
@@ -120,9 +124,8 @@ Tone tone_of(const LogReport& report) {
 }
 
 Value chief_figures(const std::map<std::string, double>& metrics, const LogSettings& settings) {
-  constexpr std::size_t kMost = 5;
   std::vector<Figure> list;
-  for (const std::string& name : chief_metrics(names_in(metrics), kMost))
+  for (const std::string& name : chief_metrics(names_in(metrics), kChiefFigures))
     list.push_back({name, figure_text(metrics.at(name)), unit_of(name, settings)});
   return figures(list);
 }
@@ -133,8 +136,9 @@ Value failure_proof(const LogReport& report, const std::string& prefix, const fs
   const std::string who = logs::describe(failure.origin);
   Proof shown{.heading = prefix + std::string(name_of(failure.cause)) + (who.empty() ? "" : ", " + who),
               .text = failure.evidence,
-              .excerpt = lines_around(failure.file, failure.line)};
-  if (!shown.excerpt.is_null())
+              .excerpt = lines_around(failure.file, failure.line, failure.evidence)};
+  std::error_code error;
+  if (fs::is_regular_file(failure.file, error))
     shown.links = {{fs::path(failure.file).filename(), link_path(page_file, failure.file)}};
   return proof(shown);
 }

@@ -2,17 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "report/html/excerpt.h"
 
 namespace paceline::report::html {
 namespace {
 
 constexpr int kFormat = 1;
+constexpr std::ptrdiff_t kMostCaveats = 4;
 constexpr std::size_t kLongestProof = 1500;
 
 const char* name_of(Tone tone) {
@@ -63,7 +66,7 @@ Value proof(const Proof& shown) {
     links.push_back(Value::map({{"text", link.text}, {"path", link.path}}));
   return Value::map({{"type", "proof"},
                      {"heading", shown.heading},
-                     {"text", shortened(valid_utf8(shown.text), kLongestProof)},
+                     {"text", shortened(valid_utf8(without_secrets(shown.text)), kLongestProof)},
                      {"tone", name_of(shown.tone)},
                      {"links", links},
                      {"excerpt", shown.excerpt}});
@@ -88,7 +91,7 @@ Value share_cell(std::optional<double> share) {
   return Value::map({{"text", format_percent(*share)}, {"sort", rounded(*share)}, {"fill", true}});
 }
 
-Value tagged_cell(Value cell, std::string_view tag, Tone tone) {
+Value tagged_cell(const Value& cell, std::string_view tag, Tone tone) {
   Value tagged =
       Value::map({{"text", cell.is_list() ? cell[0] : cell}, {"tag", tag}, {"tone", name_of(tone)}});
   if (cell.is_list()) tagged.set("sort", cell[1]);
@@ -102,6 +105,10 @@ std::string figure_text(double number) {
 double rounded(double number) { return parse_number(fmt::format("{:.6g}", number)).value_or(number); }
 
 Value to_value(Page page) {
+  const auto later = page.caveats.begin() + std::min(kMostCaveats, std::ssize(page.caveats));
+  page.notes.insert(page.notes.begin(), later, page.caveats.end());
+  page.caveats.erase(later, page.caveats.end());
+  if (!page.caveats.empty()) page.opening.push_back(Value::map({{"type", "list"}, {"items", page.caveats}}));
   if (!page.notes.empty()) page.add("Notes", {Value::map({{"type", "list"}, {"items", page.notes}})});
   page.add("Reproduce", {commands(page.reproduction)});
   Value content = Value::map({{"format", kFormat},

@@ -22,6 +22,8 @@ struct Page {
   /// Blocks that belong with the answer.
   Value::List opening;
   Value::List sections;
+  /// Sentences that qualify the answer. The first few stand with it, and the rest among the notes.
+  std::vector<std::string> caveats;
   std::vector<std::string> notes;
   /// The lines of a shell script.
   std::vector<std::string> reproduction;
@@ -72,7 +74,7 @@ Value badge_cell(std::string_view text, Tone tone);
 /// With a bar of that length.
 Value share_cell(std::optional<double> share);
 /// `tag` marks the row out, as in "best" or "culprit".
-Value tagged_cell(Value cell, std::string_view tag, Tone tone);
+Value tagged_cell(const Value& cell, std::string_view tag, Tone tone);
 
 /// Four digits, since a change of one percent matters.
 std::string figure_text(double number);

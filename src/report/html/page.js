@@ -28,7 +28,10 @@ function commandsBlock({ text }) {
   const copy = make("button", {}, "Copy");
   copy.onclick = () => {
     getSelection().selectAllChildren(lines);
-    navigator.clipboard?.writeText(text).then(() => (copy.textContent = "Copied"), () => {});
+    navigator.clipboard?.writeText(text).then(
+      () => (copy.textContent = "Copied"),
+      () => {},
+    );
   };
   return make("div.commands", {}, lines, copy);
 }
@@ -41,33 +44,53 @@ function excerptOf({ title, lines, markedFromEnd }, open) {
 
 function proofBlock({ heading, text, tone, links, excerpt }, place) {
   const address = (path) => "./" + path.split("/").map(encodeURIComponent).join("/");
-  return make(`div.proof.${tone}`, {},
+  return make(
+    `div.proof.${tone}`,
+    {},
     make("h3", {}, heading),
     make("p", {}, text),
     links.map((link) => make("a", { href: address(link.path) }, link.text)),
-    excerpt && excerptOf(excerpt, place === 0));
+    excerpt && excerptOf(excerpt, place === 0),
+  );
 }
 
-function blockOf(block, place) {
+function blockOf(block, place, neighbours) {
   const figure = ({ label, value, unit }) => make("div", {}, make("div", {}, label), make("b", {}, value), " ", unit);
   switch (block.type) {
-    case "paragraph": return make("p", {}, block.text);
-    case "caption": return make("p.caption", {}, prose(block.text));
-    case "list": return make("ul", {}, block.items.map((item) => make("li", {}, item)));
-    case "figures": return make("div.figures", {}, block.items.map(figure));
-    case "commands": return commandsBlock(block);
-    case "proof": return proofBlock(block, place);
-    case "table": return tableBlock(block);
-    case "chart": return chartBlock(block);
-    case "heatMap": return heatMapBlock(block);
-    default: return null;
+    case "paragraph":
+      return make("p", {}, block.text);
+    case "caption":
+      return make("p.caption", {}, prose(block.text));
+    case "list":
+      return make(
+        "ul",
+        {},
+        block.items.map((item) => make("li", {}, item)),
+      );
+    case "figures":
+      return make("div.figures", {}, block.items.map(figure));
+    case "commands":
+      return commandsBlock(block);
+    case "proof":
+      return proofBlock(block, place);
+    case "table":
+      return tableBlock(block);
+    case "chart":
+      return chartBlock(block, neighbours);
+    case "heatMap":
+      return heatMapBlock(block);
+    default:
+      return null;
   }
 }
 
 function sectionOf({ heading, blocks }, number) {
-  const shownAtFirst = 8;
+  const shownAtFirst = 6;
   const elements = blocks.map(blockOf);
-  const later = elements.filter((_, at) => at >= shownAtFirst && blocks[at].type === "proof");
+  // Evidence that repeats an earlier piece word for word can wait too.
+  const told = new Set();
+  const canWait = ({ type, text }) => type === "proof" && (told.has(text) || told.add(text).size > shownAtFirst);
+  const later = elements.filter((_, at) => canWait(blocks[at]));
   const more = make("button", {}, `Show ${later.length} more`);
   const control = make("div", {}, more);
   more.onclick = () => control.replaceWith(...later);
@@ -81,12 +104,21 @@ function showPage() {
   const flip = () => setTheme(document.documentElement.dataset.theme !== "dark");
   const links = page.sections.map(({ heading }, number) => make("a", { href: `#section-${number}` }, heading));
   document.body.append(
-    make("header", {}, make("b", {}, page.title), page.facts.map((fact) => make("span", {}, fact)),
-      make("button", { onclick: flip }, "Light / dark")),
-    make("main", {},
+    make(
+      "header",
+      {},
+      make("b", {}, page.title),
+      page.facts.map((fact) => make("span", {}, fact)),
+      make("button", { onclick: flip }, "Light / dark"),
+    ),
+    make(
+      "main",
+      {},
       make(`section.answer.${page.tone}`, {}, make("h1", {}, page.answer), page.opening.map(blockOf)),
       links.length > 3 && make("nav", {}, links),
-      page.sections.map(sectionOf)));
+      page.sections.map(sectionOf),
+    ),
+  );
   systemIsDark.onchange = () => setTheme(systemIsDark.matches);
   setTheme(systemIsDark.matches);
 }

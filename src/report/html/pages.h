@@ -20,8 +20,8 @@ struct RunSource {
   fs::path file;
   /// Where the run was started, if that is known.
   fs::path directory;
-  /// The most bytes of logs to read for charts, and likewise of a trace. The default is too little to
-  /// hold up the end of a run.
+  /// The most bytes of logs to read for charts; a trace may be some times larger. The default is too
+  /// little to hold up the end of a run.
   std::uintmax_t budget = 32 * kMebibyte;
 };
 

@@ -8,6 +8,7 @@
 #include "engine/run_folder.h"
 #include "launch/make_job.h"
 #include "report/environment.h"
+#include "report/html/excerpt.h"
 #include "report/html/log_sections.h"
 #include "report/html/run_sections.h"
 #include "report/html/trace_sections.h"
@@ -26,25 +27,38 @@ Tone tone_of(const Result& result) {
 }
 
 /// The answer counts failures, and this says what they were.
-std::string fault_text(const CaseResult& each) {
+std::string fault_text(const CaseResult& each, bool with_name) {
   if (!each.findings.empty()) {
     const auto& [finding, trials] = each.findings.front();
     const int ended = each.passed + each.failed + each.errors;
     std::string text = sentence_for(finding);
     if (ended == 1) return text;
     text.pop_back();
-    return fmt::format("{}, in {} of {} of {}.", text, trials.size(), count_of(ended, "trial"), each.name);
+    return fmt::format("{}, in {} of {}{}.", text, trials.size(), count_of(ended, "trial"),
+                       with_name ? " of " + each.name : "");
   }
   if (each.troubles.empty()) return "";
   const engine::Trouble& trouble = each.troubles.front();
-  return trouble.cause == Cause::kUnknown ? trouble.evidence
-                                          : fmt::format("{}: {}", name_of(trouble.cause), trouble.evidence);
+  const std::string cause =
+      trouble.cause == Cause::kUnknown ? "" : std::string(name_of(trouble.cause)) + ": ";
+  return (with_name ? each.name + ": " : "") + cause + without_secrets(trouble.evidence);
 }
 
-Value chief_figures(const CaseResult& each, const LogSettings& settings) {
+/// With one case there is nothing to compare, and the news is its fault or its pace.
+void open_with_case(Page& page, const Result& result) {
+  const CaseResult& each = result.cases.front();
   std::map<std::string, double> medians;
   for (const auto& [name, estimate] : each.metrics) medians[name] = estimate.value;
-  return html::chief_figures(medians, settings);
+  std::string news;
+  if (!each.findings.empty()) {
+    news = fault_text(each, false);
+  } else if (!each.troubles.empty()) {
+    page.opening = {paragraph(fault_text(each, false))};
+  } else if (!result.goal) {
+    news = pace_sentence(medians, result.logs);
+  }
+  if (!news.empty()) page.answer += " " + news;
+  page.opening.push_back(chief_figures(medians, result.logs));
 }
 
 void add_nodes(Page& page, const RunSource& run) {
@@ -111,21 +125,23 @@ std::vector<std::string> reproduction(const RunSource& run) {
 Page run_page(const RunSource& run) {
   const Result& result = run.result;
   const std::vector<std::size_t> cases = cases_to_show(result);
-  Page page{.title = result.name, .answer = result.answer, .tone = tone_of(result), .notes = result.notes};
+  Page page{.title = result.name, .answer = result.answer, .tone = tone_of(result), .caveats = result.notes};
   if (result.cases.size() > 1)
     page.facts = {count_of(std::ssize(result.cases), result.search ? "point" : "case")};
   page.facts.push_back(count_of(static_cast<std::int64_t>(result.trials), "trial"));
   page.facts.push_back(fmt::format("seed {}", result.seed));
   // A sweep that has only just begun.
   if (result.cases.empty()) return page;
-  const CaseResult& baseline = result.cases[result.baseline];
-  page.opening = {paragraph(result.search ? "" : fault_text(baseline)),
-                  cases.size() == 1 ? chief_figures(baseline, result.logs) : Value(), paragraph(result.next),
-                  commands(result.commands)};
+  if (result.cases.size() == 1) {
+    open_with_case(page, result);
+  } else if (result.compares_cases && !result.search) {
+    page.opening = {paragraph(fault_text(result.cases[result.baseline], true))};
+  }
+  page.opening.insert(page.opening.end(), {paragraph(result.next), commands(result.commands)});
   page.reproduction = reproduction(run);
 
   add_search(page, result);
-  add_cases(page, run, cases);
+  add_cases(page, result, cases);
   add_evidence(page, run, cases);
   add_trial_trace(page, run, cases);
   add_trial_logs(page, run, cases);

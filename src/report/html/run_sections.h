@@ -11,7 +11,7 @@ namespace paceline::report::html {
 /// The cases that the page has room for. The best and the baseline come first.
 std::vector<std::size_t> cases_to_show(const engine::Result& result);
 
-void add_cases(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
+void add_cases(Page& page, const engine::Result& result, const std::vector<std::size_t>& cases);
 void add_metrics(Page& page, const engine::Result& result, const std::vector<std::size_t>& cases);
 void add_search(Page& page, const engine::Result& result);
 void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);

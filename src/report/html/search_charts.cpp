@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "engine/search/scores.h"
 #include "report/html/chart.h"
 #include "report/html/run_sections.h"
 
@@ -21,7 +22,7 @@ constexpr std::size_t kLongestLabel = 100;
 
 Value progress_chart(const Result& result, const std::string& y_label) {
   const auto& steps = result.search->progress;
-  const double sign = result.goal->direction == Direction::kHigherIsBetter ? 1 : -1;
+  const double sign = engine::sign_of(*result.goal);
   const std::size_t stride = steps.size() / kMostDots + 1;
   Line first{"first trial of a point", {}, Line::Style::kDots};
   Line best{"best first score, of points that never failed", {}, Line::Style::kStairs};

@@ -37,13 +37,15 @@ bool is_drawn(const logs::Sample& sample) {
     return std::ranges::count(charts, sample.metric, &KnownChart::metric) > 0;
   };
   if (sample.size_bytes) return *sample.size_bytes > 0 && (among(kBandwidthCharts) || among(kLatencyCharts));
-  return sample.step ? among(kPaceCharts) || sample.metric == "loss" : !sample.part;
+  if (sample.step) return among(kPaceCharts) || sample.metric == "loss";
+  // Each rank prints its peak memory once, which makes no series.
+  return !sample.part && !sample.metric.starts_with("peak_");
 }
 
 std::string part_name(const logs::LogReport& report, std::int64_t part, bool is_table) {
   const Value kind = is_table ? "table" : "run";
   const auto first = std::ranges::find(report.parts, kind, [](const Value& each) { return each["kind"]; });
-  const std::string numbered = fmt::format("{} {}", kind.text(), part);
+  std::string numbered = fmt::format("{} {}", kind.text(), part);
   if (part < 1 || part > report.parts.end() - first) return numbered;
   const Value& name = first[part - 1]["name"];
   if (name.is_null()) return numbered;

@@ -60,7 +60,8 @@ std::string shades_of(const trace::RankWaiting& row) {
 
 std::string last_seen_text(const EventTable& table, const trace::RankWaiting& row, const trace::Rank& rank) {
   if (row.unfinished != nullptr) return "in " + trace::operation_text(table, *row.unfinished);
-  return rank.operations.empty() ? "" : "after " + trace::operation_text(table, rank.operations.back());
+  if (rank.operations.empty()) return rank.cut_short ? "" : "in no operation";
+  return "after " + trace::operation_text(table, rank.operations.back());
 }
 
 Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, std::size_t most_ranks) {
@@ -89,7 +90,9 @@ Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, 
     Value cells = Value::List{
         is_culprit ? tagged_cell(count_cell(row.rank), "culprit", Tone::kBad) : count_cell(row.rank), host,
         share_cell(row.share),
-        stopped ? shortened(valid_utf8(last_seen_text(table, row, rank)), kLongestCell) : "",
+        stopped && found != table.ranks.end()
+            ? shortened(valid_utf8(last_seen_text(table, row, rank)), kLongestCell)
+            : "",
         std::ranges::binary_search(diagnosis.missing_ranks, row.rank) ? "left no file"
         : stopped && has_ended                                        ? trace::ending_text(rank.ending)
                                                                       : ""};
@@ -100,7 +103,8 @@ Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, 
   std::string reading = has_shares
                             ? "Time in communication includes the transfer. A rank that holds the others "
                               "up waits least itself, so its row is the faint one."
-                            : "This trace does not time waiting, so only what never finished is drawn.";
+                            : "This trace does not time waiting, so only unfinished operations are drawn.";
+  if (map.is_open_ended) reading += " A dump does not say how long that lasted.";
   if (std::ssize(map.ranks) < diagnosis.ranks)
     reading +=
         fmt::format(" {} of the {} ranks are shown, evenly spaced.", map.ranks.size(), diagnosis.ranks);
@@ -208,12 +212,16 @@ void add_trace_sections(Page& page, const EventTable& table, const Diagnosis& di
   page.add("Waiting" + suffix, waiting_blocks(table, diagnosis, most_ranks));
   page.add("Operations" + suffix, operation_blocks(diagnosis.summary));
   page.add("GPU time" + suffix, {gpu_table(diagnosis, most_ranks)});
-  for (const auto* list : {&diagnosis.notes, &diagnosis.warnings}) {
-    for (const std::string& note : *list) {
-      if (std::ranges::count(page.notes, note) > 0) continue;
-      page.notes.push_back(suffix.empty() ? note : "Trace" + suffix + ": " + note);
+  for (const std::string& note : diagnosis.notes) {
+    if (std::ranges::count(page.caveats, note) > 0) continue;
+    if (suffix.empty()) {
+      page.caveats.push_back(note);
+    } else {
+      page.notes.push_back(fmt::format("Trace{}: {}", suffix, note));
     }
   }
+  for (const std::string& warning : diagnosis.warnings)
+    page.notes.push_back(suffix.empty() ? warning : fmt::format("Trace{}: {}", suffix, warning));
 }
 
 }  // namespace paceline::report::html

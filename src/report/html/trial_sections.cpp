@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -119,17 +120,16 @@ std::vector<const Trial*> trials_to_chart(const engine::History& history,
 
 /// A culprit says more than a failure, and that more than a pass.
 const Trial* trial_to_trace(const RunSource& run, const std::vector<std::size_t>& cases) {
-  for (const int wanted : {2, 1, 0}) {
+  const std::array<bool (*)(const Outcome&), 3> tests = {
+      [](const Outcome& outcome) { return !outcome.findings.empty(); },
+      [](const Outcome& outcome) { return outcome.status == TrialStatus::kFailed; },
+      [](const Outcome& outcome) { return outcome.status == TrialStatus::kPassed; }};
+  for (const auto test : tests) {
     for (const std::size_t index : cases) {
+      // A profiler's output is compressed, so its size does not say what it costs to load.
       const JobSpec& job = run.history.case_at(index).job;
       if (!job.trace && (job.tools.empty() || run.budget != kReadEverything)) continue;
-      const Trial* trial = first_trial(run.history, index, [&](const Outcome& outcome) {
-        return wanted == (!outcome.findings.empty()                ? 2
-                          : outcome.status == TrialStatus::kFailed ? 1
-                          : outcome.status == TrialStatus::kPassed ? 0
-                                                                   : -1);
-      });
-      if (trial != nullptr) return trial;
+      if (const Trial* trial = first_trial(run.history, index, test)) return trial;
     }
   }
   return nullptr;
@@ -142,6 +142,7 @@ void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_
   Value::List proofs;
   std::size_t bytes = 0;
   std::int64_t left_out = 0;
+  fs::path last_shown;
   for (const std::size_t index : cases) {
     for (Evidence& evidence : evidence_of(run.result.cases[index])) {
       if (proofs.size() == kMostProofs || bytes > kMostProofBytes) {
@@ -151,13 +152,14 @@ void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_
       Proof shown{std::move(evidence.heading),
                   std::move(evidence.text),
                   evidence.is_error ? Tone::kDoubt : Tone::kBad,
-                  {{"folder", (way / evidence.folder).lexically_normal() / ""}}};
+                  {{"Trial folder", (way / evidence.folder).lexically_normal() / ""}}};
       const auto log = proofs.size() < kMostExcerpts
                            ? telling_log(run.folder / evidence.folder, evidence.culprits)
                            : std::nullopt;
       if (log) {
         shown.links.push_back({log->filename(), link_path(run.file, *log)});
-        shown.excerpt = last_lines(*log);
+        if (*log != last_shown) shown.excerpt = last_lines(*log);
+        last_shown = *log;
       }
       proofs.push_back(proof(shown));
       bytes += shown.heading.size() + proofs.back()["text"].text().size() + shown.links.front().path.size();
@@ -208,7 +210,8 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
     std::uintmax_t bytes = 0;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder))
       bytes += size_of(entry.path());
-    if (bytes > run.budget) {
+    // Most of a small trace is empty rings. The run has already borne loading a failed trial's trace once.
+    if (bytes / (telling->outcome->status == TrialStatus::kPassed ? 2 : 16) > run.budget) {
       page.notes.push_back(too_large(trial, "trace", bytes));
       return;
     }
