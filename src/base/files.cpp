@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -80,7 +81,10 @@ std::string read_file_end(const fs::path& path, std::size_t count) {
 }
 
 void write_file_atomically(const fs::path& path, std::string_view content) {
-  const fs::path draft = path.string() + ".draft-" + std::to_string(getpid());
+  // The containers of several nodes may share a folder and have the same process ids.
+  std::uint32_t chance = 0;
+  if (getrandom(&chance, sizeof chance, GRND_NONBLOCK) < 0) chance = static_cast<std::uint32_t>(getpid());
+  const fs::path draft = path.string() + ".draft-" + std::to_string(chance);
   try {
     write_all(open_to_write(draft).get(), content, path.string());
     if (rename(draft.c_str(), path.c_str()) != 0) throw RunError(with_errno("cannot write " + path.string()));
