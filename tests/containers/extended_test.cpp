@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "launch/agent/ports.h"
+#include "container_bed.h"
 #include "launch/agent/process_tree.h"
 #include "project.h"
 
@@ -17,47 +17,12 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
-/// Real Docker, Podman and a registry, which are taken down even when this process is killed.
-class Bed {
- public:
-  Bed() : lifeline_(make_pipe()) {
-    const std::string script = source_dir() / "tests/testbeds/containers.sh";
-    keeper_ = spawn({.arguments = {"sh", "-c", R"(read -r _; "$0" down "$1")", script, folder_.path()},
-                     .input = lifeline_.read.get(),
-                     .own_session = true});
-    const Ran up =
-        run({"bash", "-c", R"(made=$("$0" up "$1") && eval "$made" && env)", script, folder_.path()},
-            {{"REGISTRY_PORT", std::to_string(launch::reserve_port().number)}});
-    if (up.status != 0) throw std::runtime_error("the test bed did not start: " + up.err);
-    for (const std::string_view line : split(up.out, '\n')) {
-      if (line.starts_with("DOCKER_") || line.starts_with("CONTAINERS_") || line.starts_with("TESTBED_"))
-        variables.emplace(line.substr(0, line.find('=')), line.substr(line.find('=') + 1));
-    }
-  }
-  Bed(const Bed&) = delete;
-  Bed& operator=(const Bed&) = delete;
-  ~Bed() {
-    lifeline_.write.close();
-    waitpid(keeper_, nullptr, 0);
-  }
-
-  Environment variables;
-
- private:
-  TempDir folder_;
-  Pipe lifeline_;
-  pid_t keeper_ = 0;
-};
-
-const Bed& bed() {
-  static const Bed only;
-  return only;
-}
-
 /// The parameter is the runtime.
 class Containers : public ::testing::TestWithParam<const char*> {
  protected:
-  Containers() { project_.variables.insert(bed().variables.begin(), bed().variables.end()); }
+  Containers() {
+    project_.variables.insert(container_bed().variables.begin(), container_bed().variables.end());
+  }
   void TearDown() override {
     EXPECT_TRUE(eventually([&] { return containers().empty(); })) << "a container is left";
   }
@@ -67,10 +32,10 @@ class Containers : public ::testing::TestWithParam<const char*> {
   }
   Ran engine(std::vector<std::string> words) const {
     words.insert(words.begin(), GetParam());
-    return run(words, bed().variables);
+    return run(words, container_bed().variables);
   }
   std::string containers() const { return std::string(trim(engine({"ps", "--all", "--quiet"}).out)); }
-  std::string registry() const { return bed().variables.at("TESTBED_REGISTRY"); }
+  std::string registry() const { return container_bed().variables.at("TESTBED_REGISTRY"); }
 
   /// The job's first attempt does not end by itself, or by SIGTERM.
   pid_t start_sleeper(const std::string& more = "") {
@@ -227,7 +192,7 @@ TEST_P(Containers, AFailedBuildWritesNoManifestAndATagIsPinned) {
 
 TEST(Builds, GetASecretThatTheImageDoesNotKeep) {
   Project project;
-  project.variables.insert(bed().variables.begin(), bed().variables.end());
+  project.variables.insert(container_bed().variables.begin(), container_bed().variables.end());
   project.variables["MY_TOKEN"] = "hunter2-hunter2";
   project.write("Dockerfile",
                 "FROM localhost/busybox\nRUN --mount=type=secret,id=T wc -c < /run/secrets/T > /length\n");
@@ -238,7 +203,7 @@ TEST(Builds, GetASecretThatTheImageDoesNotKeep) {
   EXPECT_EQ(project.file("rank-0.out"), "15\n");
   const Ran described =
       run({"podman", "image", "inspect", read_json(project.trial() / "job.json")["image"].text()},
-          bed().variables);
+          container_bed().variables);
   EXPECT_THAT(described.out, HasSubstr("/length"));
   EXPECT_THAT(described.out + ran.err, Not(HasSubstr("hunter2")));
 }

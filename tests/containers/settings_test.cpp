@@ -223,6 +223,26 @@ TEST_F(ContainerCommands, PassOnlyTheJobsNvidiaGpus) {
   EXPECT_THAT(command(Runtime::kDocker), Not(HasSubstr("--gpus")));
 }
 
+TEST_F(ContainerCommands, PassOnlyTheChosenGpus) {
+  add_files({"dev/kfd", "dev/dri/renderD128", "dev/dri/renderD129", "dev/dri/renderD130"});
+  for (const auto& [node, minor] : {std::pair{"2", "130"}, {"9", "128"}, {"10", "129"}}) {
+    root_.write(fs::path("sys/class/kfd/kfd/topology/nodes") / node / "properties",
+                std::string("simd_count 304\ndrm_render_minor ") + minor + "\n");
+  }
+  const auto chosen = [&](const std::string& gpus) {
+    host_.runtime.program = "docker";
+    const Job job = job_from("image: a\ncontainer: {gpus: " + gpus + "}");
+    return join(container_command(job, {}, host_).arguments, " ");
+  };
+  EXPECT_THAT(chosen("[0]"), HasSubstr("--device /dev/kfd --device /dev/dri/renderD130 --mount"));
+  host_.variables = {{"ROCR_VISIBLE_DEVICES", "1,2"}};
+  EXPECT_THAT(chosen("[1]"), HasSubstr("--device /dev/kfd --device /dev/dri/renderD129 --mount"));
+  add_files({"dev/nvidiactl", "dev/nvidia0", "dev/nvidia1", "dev/nvidia2"});
+  host_.variables = {{"CUDA_VISIBLE_DEVICES", "2,0"}};
+  EXPECT_THAT(chosen("[0]"), HasSubstr("--gpus device=2 "));
+  EXPECT_THROW(chosen("[2]"), RunError);
+}
+
 TEST(Mounts, NeverHideTheImagesSystem) {
   Job job = job_from("image: a");
   for (const char* folder : {"/", "/usr/", "/etc"}) {
