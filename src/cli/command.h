@@ -19,6 +19,8 @@ struct Option {
   std::string help;
   bool required = false;
   bool repeatable = false;
+  /// A repeatable option that also takes the words after its first: `--tags a b`.
+  bool takes_several = false;
 };
 
 struct Arguments {

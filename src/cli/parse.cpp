@@ -16,6 +16,8 @@ void describe(CLI::App& app, const Command& command) {
   app.allow_extras();
   app.footer(command.footer);
   app.require_subcommand(0, 1);
+  // A group may be called as a program of its own, through a link.
+  if (!command.run) app.set_version_flag("--version", "paceline " PACELINE_VERSION);
   for (const Option& option : command.options) {
     if (option.names.starts_with('-') && option.value_name.empty()) {
       app.add_flag(option.names, option.help);
@@ -25,7 +27,7 @@ void describe(CLI::App& app, const Command& command) {
     added->type_name(option.value_name)->required(option.required);
     if (!option.repeatable) continue;
     added->take_all();
-    if (!option.names.starts_with('-')) added->expected(1, -1)->allow_extra_args();
+    if (option.takes_several || !option.names.starts_with('-')) added->expected(1, -1)->allow_extra_args();
   }
   for (const Command& child : command.subcommands)
     describe(*app.add_subcommand(child.name, child.summary), child);
@@ -65,7 +67,6 @@ int parse_and_run(const Command& program, std::vector<std::string> words) {
   std::ranges::reverse(words);
 
   CLI::App root(program.summary, program.name);
-  root.set_version_flag("--version", "paceline " PACELINE_VERSION);
   describe(root, program);
   try {
     root.parse(words);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compat/madengine/values.h"
+
+// The "additional context": one map of settings for building and running.
+namespace paceline::madengine {
+
+/// The file's keys, replaced by those of `text`. Throws InputError for a known key of the wrong type.
+Value read_context(const std::optional<std::string>& file, const std::optional<std::string>& text,
+                   Warnings& warnings);
+
+/// Checks the keys of a context, or of a part of a manifest, and names those that nothing reads. Returns it
+/// without comments and nulls, and with `kubernetes` spelt `k8s`.
+Value checked_context(const Field& context, Warnings& warnings);
+
+/// The same for a card's own `slurm`, `distributed` and variables.
+void check_card_settings(const Value& card, Warnings& warnings);
+
+}  // namespace paceline::madengine

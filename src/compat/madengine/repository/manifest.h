@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compat/madengine/values.h"
+
+// build_manifest.json. Its shape is madengine's, so it has no version of ours.
+namespace paceline::madengine {
+
+/// One model in one image.
+struct Build {
+  std::string key;
+  /// Its record in `built_images`.
+  Value image;
+  Value card;
+};
+
+struct Manifest {
+  /// In the order in which they run.
+  std::vector<Build> builds;
+  /// Both `context` and `deployment_config`, as one checked context.
+  Value context = Value::map();
+  /// Null in one that was read.
+  Value summary;
+};
+
+/// Leaves out the values of secrets, and says so.
+Value to_document(const Manifest& manifest, Warnings& warnings);
+
+/// Throws InputError. Warns of secrets that the build had and this process lacks.
+Manifest read_manifest(const fs::path& path, Warnings& warnings);
+
+/// The manifest's context under one given at run time.
+Value context_for_run(const Manifest& manifest, const Value& given, Warnings& warnings);
+
+struct BatchEntry {
+  std::string model;
+  bool build_new = false;
+  std::string registry;
+  std::string registry_image;
+};
+std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings);
+
+}  // namespace paceline::madengine
