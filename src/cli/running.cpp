@@ -15,6 +15,7 @@
 #include "launch/make_job.h"
 #include "launch/needs.h"
 #include "race/config_spelling.h"
+#include "report/history/remember.h"
 #include "report/progress.h"
 #include "report/views.h"
 #include "report/write_reports.h"
@@ -81,6 +82,7 @@ Finished run_and_report(engine::Journal& journal, launch::Backend& backend, cons
     throw RunError(fmt::format("{}\nThe trials so far are kept; go on with: paceline resume {}", error.what(),
                                shell_quote(shown_folder.string())));
   }
+  report::remember_run(journal, finished.result);
   fmt::print("{}", report::terminal_view(finished.result, shown_folder));
   return finished;
 }

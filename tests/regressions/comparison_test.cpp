@@ -13,7 +13,6 @@ namespace {
 
 using report::CaseSample;
 using report::Comparison;
-using report::Side;
 using Values = std::vector<double>;
 
 const Values kAround100 = {99.6, 100.3, 100.1, 99.8, 100.2};
@@ -121,6 +120,8 @@ TEST(Compare, PassesOverNoCase) {
   EXPECT_EQ(with(flaky).exit_status, 1);
   EXPECT_EQ(compared({flaky}, {flaky}).exit_status, 0);
 
+  EXPECT_TRUE(has_text(compared({sample("t_ms", {1}), other}, {sample("t_ms", {9}), other}).answer,
+                       "Not judged, with one trial a side: c"));
   EXPECT_EQ(with({.name = "c", .errors = 5}).exit_status, 3);
   EXPECT_TRUE(has_text(with(sample("u_ms", kAround100)).answer, "Missing a metric in B: c"));
   const Comparison renamed = with(sample("t_ms", kAround100, "d"));
