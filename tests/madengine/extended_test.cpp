@@ -39,7 +39,8 @@ class OnDocker : public ::testing::Test {
              fs::copy_options::recursive | fs::copy_options::overwrite_existing);
     ASSERT_TRUE(
         ends(mad_({"build", "-t", "demo", "-r", registry(), "-c", std::string("{") + kBase + "}"}), 0));
-    sh("docker images --format '{{.Repository}}' | grep ci-.*small | xargs docker rmi");
+    sh("docker images --format '{{.ID}} {{.Repository}}' | awk '/ci-.*small/ { print $1 }' | sort -u | xargs "
+       "docker rmi --force");
   }
 
   void run_the_example(const std::string& context, const std::string& shape) {
@@ -166,6 +167,25 @@ shift; exec "$@")");
               ElementsAre("3 /myworkspace/origin " + std::string(trim(commit))));
   EXPECT_EQ(mad_.file("rocprof_output/rocprofv3_output_kernel_trace.csv"), "traced\n");
   EXPECT_EQ(mad_.file("origin/number"), "3") << "a folder of the user's with the clone's name stays";
+}
+
+TEST_F(OnDocker, FetchesDataFromTheFirstProviderThatAnswers) {
+  mad_.add_model("m", R"sh(for home in $(echo $MAD_DATAHOME | tr , ' '); do echo $home $(cat $home/got); done
+echo performance: 1 x)sh",
+                 R"({"data": "own,bucket"})");
+  mad_.write("data.json", R"({"own": {"custom": {"path": "get.sh", "args": "it"}},
+                              "bucket": {"minio": {"path": "s3://b"}, "local": {"path": "absent"}}})");
+  mad_.write("get.sh", "echo $1 >got");
+  // A stand-in for the client. The registry's port answers for the server.
+  mad_.write("bin/aws", "#!/bin/sh\necho $3 $4 $5 ${#AWS_SECRET_ACCESS_KEY} >$6/got");
+  sh("chmod +x bin/aws; mkdir mirror");
+  mad_.variables["MAD_MINIO"] =
+      R"({"USERNAME": "me", "PASSWORD": "very-secret", "MINIO_ENDPOINT": "http://)" + registry() + "\"}";
+  EXPECT_TRUE(
+      ends(run_models("m", "'docker_mounts': {'/usr/bin': './bin'}", {"--force-mirror-local", "mirror"}), 0,
+           "/data_dlm_0 it\n/data_dlm_2 s3 sync s3://b 11\n"));
+  EXPECT_EQ(mad_.file("mirror/own/got"), "it\n");
+  EXPECT_THAT(mad_.rows("data_provider_type"), ElementsAre("custom,minio"));
 }
 
 TEST_F(OnDocker, LogsInAndPushesToTheCredentialsRepository) {

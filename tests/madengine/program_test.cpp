@@ -65,6 +65,17 @@ def list_models():
   EXPECT_TRUE(ends(mad_({"discover"}), 4, "has both"));
 }
 
+TEST_F(Madengine, CopiesModelDirAndNamesACardsMisspeltKey) {
+  Repository here;
+  here.variables = {{"MODEL_DIR", mad_.path()}};
+  mad_.add_model("three", "true", R"({"multiple_result": "a.csv", "notes_of_ours": 1})");
+  const Ran ran = here({"build", "-t", "three", "--use-image", "an/image"});
+  EXPECT_TRUE(ends(ran, 0, "did you mean \"multiple_results\""));
+  EXPECT_THAT(ran.err, Not(HasSubstr("notes_of_ours")));
+  EXPECT_EQ(here.json("build_manifest.json")["built_models"]["three"]["notes_of_ours"], 1);
+  EXPECT_EQ(here.file("scripts/three/run.sh"), "true");
+}
+
 TEST_F(Madengine, KeepsItsExitCodes) {
   EXPECT_TRUE(ends(mad_({"--version"}), 0, "paceline "));
   EXPECT_TRUE(ends(mad_({"run", "--nope"}), 2));
