@@ -48,8 +48,9 @@ std::string with_built_in_files(std::string command, Plan& plan) {
     if (command.find(path) == std::string::npos || fs::exists(path)) continue;
     plan.job().files[name] = content;
     const std::string own = "\"$PACELINE_TRIAL_DIR\"/" + name;
-    command = replaced(command, "bash ../" + path, "sh " + own);
-    for (const char* start : {"../", "/myworkspace/", ""}) command = replaced(command, start + path, own);
+    command = replaced(std::move(command), join({"bash ../", path}, ""), join({"sh", own}, " "));
+    for (const char* start : {"../", "/myworkspace/", ""})
+      command = replaced(std::move(command), join({start, path}, ""), own);
   }
   return command;
 }
