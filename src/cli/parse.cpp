@@ -68,6 +68,11 @@ int parse_and_run(const Command& program, std::vector<std::string> words) {
 
   CLI::App root(program.summary, program.name);
   describe(root, program);
+  // These stand in for whole programs, and are also called by those programs' names.
+  for (const Command& door : program.subcommands) {
+    if (!door.subcommands.empty() && !root.get_subcommand(door.name)->get_option_no_throw("--version"))
+      root.get_subcommand(door.name)->set_version_flag("--version", root.version());
+  }
   try {
     root.parse(words);
   } catch (const CLI::Success& request) {
@@ -84,6 +89,10 @@ int parse_and_run(const Command& program, std::vector<std::string> words) {
     app = app->get_subcommands().front();
     command = &*std::ranges::find(command->subcommands, app->get_name(), &Command::name);
     path += " " + command->name;
+    for (const Option& option : command->options) {
+      const CLI::Option* parsed = app->get_option(last_name(option));
+      if (parsed->count() > 0) arguments.given[last_name(option)] = parsed->results();
+    }
   }
   if (!command->run) {
     std::cerr << root.help();
@@ -91,10 +100,6 @@ int parse_and_run(const Command& program, std::vector<std::string> words) {
   }
   if (!arguments.command.empty() && !command->takes_command)
     throw InputError(path + " takes nothing after --");
-  for (const Option& option : command->options) {
-    const CLI::Option* parsed = app->get_option(last_name(option));
-    if (parsed->count() > 0) arguments.given[last_name(option)] = parsed->results();
-  }
   return command->run(arguments);
 }
 

@@ -1,0 +1,49 @@
+#!/bin/bash
+# Runs once in each pod of a job. The first starts "$1" for every rank with Open MPI, and reaches the others
+# over ssh. One key, made from the run's secret, identifies the pods and is the only way in.
+set -eu
+
+if [[ ! -x /usr/sbin/sshd ]]; then
+  apt-get update -qq >&2 && apt-get install -qq -y openssh-server >&2
+fi
+work=$(mktemp -d)
+port=$((MASTER_PORT + 1))
+ended=/tmp/ended-$PACELINE_JOB_ID
+
+# A P-256 private key in DER is 32 bytes between these two fixed parts.
+der=30310201010420${PODS_SECRET}a00a06082a8648ce3d030107
+unset PODS_SECRET
+(
+  umask 077
+  echo '-----BEGIN EC PRIVATE KEY-----'
+  for ((at = 0; at < ${#der}; at += 2)); do printf %b "\\x${der:at:2}"; done | base64 -w 64
+  echo '-----END EC PRIVATE KEY-----'
+) >"$work/key"
+chmod 600 "$work/key"
+ssh-keygen -y -f "$work/key" >"$work/allowed"
+
+if ((NODE_RANK > 0)); then
+  export -p >"$work/variables"
+  mkdir -p /run/sshd
+  /usr/sbin/sshd -D -e -f /dev/null -p "$port" -h "$work/key" -o "AuthorizedKeysFile=$work/allowed" \
+    -o AuthenticationMethods=publickey -o StrictModes=no -o LogLevel=ERROR -o PidFile=none \
+    -o "ForceCommand=bash -c 'source $work/variables; eval \"\$SSH_ORIGINAL_COMMAND\"'" &
+  until [[ -e $ended ]]; do
+    kill -0 $!
+    sleep 0.2
+  done
+  exit
+fi
+
+echo "* $(<"$work/allowed")" >"$work/known"
+options=(-F /dev/null -i "$work/key" -p "$port" -o "UserKnownHostsFile=$work/known" -o HostKeyAlias=pod -o BatchMode=yes)
+IFS=, read -ra hosts <<<"$PACELINE_HOSTS"
+for host in "${hosts[@]:1}"; do
+  until ssh -n "${options[@]}" "$host" true 2>"$work/said"; do
+    ((SECONDS < 600)) || { cat "$work/said" >&2 && exit 1; }
+    sleep 1
+  done
+done
+mpirun --allow-run-as-root --oversubscribe --bind-to none -n "$PACELINE_RANKS" -host "$PACELINE_SLOTS" \
+  --mca plm_rsh_args "${options[*]}" --mca plm_rsh_no_tree_spawn 1 --mca orte_keep_fqdn_hostnames 1 bash -c "$1"
+for host in "${hosts[@]:1}"; do ssh -n "${options[@]}" "$host" touch "$ended" || true; done

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/field.h"
+
+// The rules that all three kinds of file share. A number or a boolean may be in quotes; a string must be.
+namespace paceline::cloudai {
+
+struct Key {
+  enum class Type { kString, kInteger, kNumber, kBoolean, kScalar, kStrings, kTable, kTables, kAny };
+
+  std::string name;
+  Type type = Type::kString;
+  /// Null for none.
+  Value fallback;
+  bool required = false;
+  std::vector<std::string> choices;
+};
+
+Key required(std::string name, Key::Type type = Key::Type::kString);
+
+struct TableRules {
+  bool allows_unknown_keys = false;
+  /// A list may stand for any scalar.
+  bool allows_sweeps = false;
+};
+
+/// The declared keys in their order, converted and with their defaults, and then the others.
+Value read_table(const Field& table, const std::vector<Key>& keys, TableRules rules = {});
+
+int read_count(const Field& field, int least, int most);
+bool read_boolean(const Field& field);
+/// For what goes into a #SBATCH line, a comment or a file's name.
+std::string read_line(const Field& field);
+
+std::vector<std::string> texts_of(const Value& list);
+
+/// Tables merge key by key; anything else in `over` replaces what `base` has.
+Value merged(Value base, const Value& over);
+
+}  // namespace paceline::cloudai

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compat/cloudai/plan.h"
+#include "compat/cloudai/workload.h"
+#include "engine/history.h"
+
+namespace paceline::cloudai {
+
+struct Verdict {
+  /// Unknown is for CloudAI's standalone runs, of which nothing is recorded.
+  enum class Status { kNotRun, kPassed, kFailed, kUnknown };
+
+  Status status = Status::kNotRun;
+  std::string details;
+  Reading reading;
+  /// For a point of a sweep that passed: a value for each of its objective's metrics.
+  std::vector<std::optional<double>> observed;
+  std::optional<double> reward;
+};
+
+/// "PASSED"
+std::string name_of(Verdict::Status status);
+
+/// What is known of a scenario's runs so far.
+class Verdicts {
+ public:
+  explicit Verdicts(const Plan& plan) : plan_(plan) {}
+
+  /// Judges a trial whose output has been collected, and makes `outcome` agree: with the workload's own
+  /// check, and with CloudAI's metrics beside the engine's.
+  void add_trial(const TestRun& run, const fs::path& trial_folder, Outcome& outcome);
+  /// Judges the runs that have no trial by what their folders hold.
+  void add_folders();
+  /// After a search that ran its leaders again, the first scores no longer decide.
+  void set_best(const TestRun& run) { confirmed_[run.of] = &run; }
+
+  const Verdict& of(const TestRun& run) const;
+  /// The case's runs that have a verdict, in the order in which they got it.
+  std::vector<const TestRun*> ended(const CasePlan& each) const;
+  /// Never one that failed. Null when none has a reward.
+  const TestRun* best(const CasePlan& each) const;
+  bool any_failed() const;
+
+ private:
+  void keep(const TestRun& run, Verdict verdict);
+
+  const Plan& plan_;
+  std::map<const TestRun*, Verdict> verdicts_;
+  std::map<const TestCase*, std::vector<const TestRun*>> order_;
+  std::map<const TestCase*, const TestRun*> confirmed_;
+};
+
+}  // namespace paceline::cloudai
