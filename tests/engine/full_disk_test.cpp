@@ -60,7 +60,8 @@ TEST_F(FullDisk, ATrialThatMeetsItIsNeverJudgedAndRunsAgain) {
                                                         {fill + "exit 1", ""},
                                                         {fill + "exit 0", ""},
                                                         {fill + "sleep 600", ""}}) {
-    SCOPED_TRACE(mishap + " " + settings);
+    SCOPED_TRACE(mishap);
+    SCOPED_TRACE(settings);
     write_experiment(mishap, settings);
     const std::string said = on_small_disk("size=2m", "try run e.yaml --out disk/out");
     EXPECT_TRUE(has_text(said, "No space left on device"));
