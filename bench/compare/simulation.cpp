@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "regressions/simulated_runs.h"
+#include "support/benchmark.h"
 
 namespace paceline::testing {
 namespace {
@@ -63,7 +64,4 @@ bool measure() {
 }  // namespace
 }  // namespace paceline::testing
 
-int main() try { return paceline::testing::measure() ? 0 : 1; } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return paceline::testing::benchmark_status(paceline::testing::measure); }

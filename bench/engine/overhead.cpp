@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "support/places.h"
 #include "support/programs.h"
+#include "support/benchmark.h"
 
 namespace paceline::testing {
 namespace {
@@ -52,7 +53,4 @@ bool measure() {
 }  // namespace
 }  // namespace paceline::testing
 
-int main() try { return paceline::testing::measure() ? 0 : 1; } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return paceline::testing::benchmark_status(paceline::testing::measure); }

@@ -81,6 +81,14 @@ std::string read_file_end(const fs::path& path, std::size_t count) {
 }
 
 void write_file_atomically(const fs::path& path, std::string_view content) {
+  // A rename would replace /dev/stdout or a pipe with a plain file.
+  std::error_code absent;
+  if (fs::is_other(fs::status(path, absent)) || path == "/dev/stdout" || path == "/dev/stderr") {
+    const Descriptor stream(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (!stream.is_open()) throw RunError(with_errno("cannot write " + path.string()));
+    write_all(stream.get(), content, path.string());
+    return;
+  }
   // The containers of several nodes may share a folder and have the same process ids.
   std::uint32_t chance = 0;
   if (getrandom(&chance, sizeof chance, GRND_NONBLOCK) < 0) chance = static_cast<std::uint32_t>(getpid());

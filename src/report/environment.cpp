@@ -151,11 +151,4 @@ std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before
   return changes;
 }
 
-std::string some_names(const std::vector<std::string>& names) {
-  constexpr std::ptrdiff_t kMost = 4;
-  if (std::ssize(names) <= kMost + 1) return join(names, ", ");
-  return fmt::format("{} and {} more", join({names.begin(), names.begin() + kMost}, ", "),
-                     std::ssize(names) - kMost);
-}
-
 }  // namespace paceline::report

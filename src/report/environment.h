@@ -5,10 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/history.h"
+#include "engine/verdicts/advice.h"
 
 // Where a run took place, from its nodes' records.
 namespace paceline::report {
+
+using engine::some_names;
 
 /// By name: "kernel_release", "gpu_driver", "network_cards.mlx5_0.firmware", "$NCCL_ALGO".
 using Facts = std::map<std::string, std::string>;
@@ -46,8 +48,5 @@ struct EnvironmentChange {
 /// The hosts themselves come last, as "hosts". Empty when either run has no records.
 std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before,
                                                     const RunEnvironment& after);
-
-/// "a, b, c and 61 more"
-std::string some_names(const std::vector<std::string>& names);
 
 }  // namespace paceline::report
