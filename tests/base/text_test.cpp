@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <csignal>
 
 #include "base/process.h"
@@ -85,6 +88,16 @@ TEST(Process, ReportsHowAChildEnded) {
   EXPECT_EQ(run_captured({.arguments = {"sh", "-c", "kill -PIPE $$"}}, 60).status.signal, SIGPIPE);
   EXPECT_TRUE(run_captured({.arguments = {"sleep", "60"}}, 0.05).timed_out);
   EXPECT_THROW(spawn({.arguments = {"no-such-program-anywhere"}}), RunError);
+}
+
+TEST(Files, WritingToAPipeDoesNotReplaceIt) {
+  const testing::TempDir dir;
+  ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
+  const Descriptor reader(open((dir / "pipe").c_str(), O_RDONLY | O_NONBLOCK));
+  write_file_atomically(dir / "pipe", "x");
+  char got = 0;
+  EXPECT_EQ(read_some(reader.get(), &got, 1, "pipe"), 1U);
+  EXPECT_TRUE(fs::is_fifo(dir / "pipe"));
 }
 
 }  // namespace
