@@ -6,9 +6,9 @@
 
 #include "base/errors.h"
 #include "base/units.h"
+#include "support/benchmark.h"
 #include "support/places.h"
 #include "support/programs.h"
-#include "support/benchmark.h"
 
 namespace paceline::testing {
 namespace {
