@@ -165,6 +165,12 @@ TEST_F(Planning, EveryToolMakesAnExperimentThatReadsBack) {
   EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job.tools, plan_.job().tools);
 }
 
+TEST_F(Planning, OnSlurmOnlyTheContextsVariablesExpand) {
+  const JobSpec& spec = job("{'env_vars': {'A': '$(a)'}}", "{'slurm': {}, 'env_vars': {'B': '${A}'}}");
+  EXPECT_EQ(*find_variable(spec.env, "A"), Text("$(a)"));
+  EXPECT_EQ(*find_variable(spec.env, "B"), Text(Text::Kind::kShell, "${A}"));
+}
+
 TEST_F(Planning, GivesEachLauncherItsRunner) {
   job("{'distributed': {'launcher': 'megatron'}}", "{'slurm': {'nodes': 2}}");
   EXPECT_EQ(plan_.job().launcher.kind, LauncherSettings::Kind::kMegatron);

@@ -98,6 +98,8 @@ Value mad_context(const Arguments& arguments) {
       warnings.push_back(std::string(key) +
                          " has no effect, since GPUs are found through the kernel's own files");
   }
+  if (context.find("vllm") != nullptr)
+    warnings.emplace_back("vllm has no effect; give its settings in env_vars");
   warn_once(warnings);
   return context;
 }

@@ -181,6 +181,11 @@ Deployment read_deployment(const Request& request, Warnings& warnings) {
   if (!is_on(context["monitor"], true))
     throw InputError("monitor: false is not supported, since results are collected by waiting for the job");
   const bool on_slurm = deployment.kind == Kind::kSlurm;
+  for (const char* key : {"docker_gpus", "docker_cpus"}) {
+    const bool applies = on_slurm && std::string_view(key) == "docker_cpus";
+    if (!applies && !context[key].text().empty())
+      warnings.push_back(std::string(key) + " has no effect here, since the cluster chooses");
+  }
   if (!on_slurm && deployment.runs_on_host())
     throw InputError("the launcher slurm_multi is not supported on Kubernetes");
   deployment.settings = on_slurm ? merged(card["slurm"], context["slurm"]) : context["k8s"];

@@ -160,7 +160,7 @@ void add_usual_variables(const Request& request, Plan& plan) {
     plan.set_variable("NCCL_SOCKET_IFNAME", name);
     plan.set_variable("GLOO_SOCKET_IFNAME", name);
   }
-  add_env_vars(request.build.card["env_vars"], plan);
+  set_all(request.build.card["env_vars"], plan);
   add_env_vars(request.context["env_vars"], plan);
 }
 
