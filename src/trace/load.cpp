@@ -143,7 +143,8 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
   for (std::size_t at = 0; at < kFormats.size(); ++at) {
     const std::vector<fs::path>& files = found.files[at];
     if (files.empty()) continue;
-    if (is_read && !(kFormats[at].source == Source::kFlightRecorder && holds_only_lives(table))) {
+    const bool completes_it = kFormats[at].source == Source::kFlightRecorder && holds_only_lives(table);
+    if (is_read && !completes_it) {
       table.notes.push_back(
           fmt::format("Left aside {} of another kind ({}), such as {}. Give their own path to read them.",
                       count_of(static_cast<std::int64_t>(files.size()), "file"), name_of(kFormats[at].source),

@@ -1,6 +1,6 @@
 """A three-rank Gloo job with the named fault. No launcher tells the ranks their numbers.
 
-The ranks are forked, so that PyTorch is loaded only once. As with torchrun, when one fails the rest are stopped.
+The ranks are forked, so that PyTorch is loaded only once. When one fails, the rest are stopped.
 Usage: faulty_job.py FAULT
 """
 import datetime

@@ -163,7 +163,8 @@ class Adviser {
       result_.next =
           "If it hangs, a trace will name the rank (and --hang-timeout TIME would stop it sooner):";
       result_.commands = {run_again("--trace")};
-    } else if (cause != Cause::kUserError && (baseline_.passed > 0 || cause == Cause::kCollectiveTimeout)) {
+    } else if (cause != Cause::kUserError &&
+               (baseline_.passed > 0 || (may_hang && !baseline_.findings.empty()))) {
       result_.next = "Look for a setting that cures it (--try also takes your own, as VARIABLE=VALUE):";
       result_.commands = {run_again("--try all")};
     }

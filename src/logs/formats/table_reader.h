@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "logs/formats/formats.h"
@@ -15,9 +14,9 @@ class TableReader : public LineReader {
   void end_file() override { end_table(); }
 
  protected:
-  void open_table(std::string name) {
+  void open_table(const std::string& name) {
     end_table();
-    table_ = Table{.name = std::move(name)};
+    table_ = Table{.name = name};
     ++count_;
     wants_every_line_ = true;
   }

@@ -71,8 +71,7 @@ bool write_dump() {
   const int fd = text.empty() ? -1 : open_path(watcher.path, O_WRONLY | O_CREAT | O_EXCL);
   if (fd >= 0) {
     // The opening brace comes last, so that nobody takes a part for a dump.
-    if (!write_at(fd, {text.data() + 1, text.size() - 1}, 1) || !write_at(fd, {text.data(), 1}, 0))
-      remove_dump();
+    if (!write_at(fd, {text.data() + 1, text.size() - 1}, 1) || !write_at(fd, "{", 0)) remove_dump();
     close_descriptor(fd);
   }
   constexpr std::string_view kUnfinished = "\"retired\":false";
