@@ -3,7 +3,8 @@
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
-INSTALL := cmake --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+# CMake makes folders by the umask, and an installation is for every user.
+INSTALL := umask 022 && cmake --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 WERROR := $(if $(CI),ON,OFF)
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS)
 
@@ -25,7 +26,7 @@ install: build
 
 package: build
 	@scripts/install-packages.sh package
-	cpack --config build/CPackConfig.cmake
+	umask 022 && cpack --config build/CPackConfig.cmake
 
 configure-tests:
 	@scripts/install-packages.sh build test

@@ -3,7 +3,6 @@ set(share ${PROJECT_BINARY_DIR}/share/paceline)
 set(generated ${PROJECT_BINARY_DIR}/generated/install)
 set(readable OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
 set(runnable ${readable} OWNER_EXECUTE GROUP_EXECUTE WORLD_EXECUTE)
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${runnable})
 set(CMAKE_INSTALL_MESSAGE NEVER)
 
 file(MAKE_DIRECTORY ${share} ${generated}/links ${generated}/bin ${PACELINE_BIN_DIR})
