@@ -57,7 +57,7 @@ TEST(Target, MistakesAreNamed) {
       {"slurm: {nodelist: 'n[2-1]'}", "t.yaml:1: slurm.nodelist: \"2-1\" counts downwards"},
       {"slurm: {sbatch_args: [-N4]}", "sets -N itself"},
       {"slurm: {sbatch_args: '--mem 4G'}", "one argument"},
-      {"local: {parallel: 2}", "parallel"},
+      {"local: {parallel: 0}", "parallel"},
       {"kubernetes: {volumes: [{path: /a}]}", "one source"},
       {"kubernetes: {volumes: [{path: /a, clam: b}]}", "did you mean \"claim\""},
       {"kubernetes: {pod: {containers: []}}", "sets this field itself"},
