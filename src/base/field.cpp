@@ -31,7 +31,11 @@ std::string Field::place() const {
 void Field::fail(const std::string& message) const { throw InputError(place() + ": " + message); }
 
 void Field::expect(bool holds, const std::string& wanted) const {
-  if (!holds) fail("expected " + wanted + ", found " + described(*value_));
+  if (holds) return;
+  const bool is_quoted_number =
+      value_->is_string() && wanted.find("number") != std::string::npos && parse_integer(value_->text());
+  fail("expected " + wanted + ", found " + described(*value_) +
+       (is_quoted_number ? "; leave out the quotes" : ""));
 }
 
 std::string Field::text() const {

@@ -5,10 +5,12 @@
 #include <charconv>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/quantity.h"
 
 namespace paceline {
 namespace {
@@ -30,7 +32,7 @@ Scalar arithmetic(std::string_view symbol, const Scalar& left, const Scalar& rig
   if (symbol == "+") return a + b;
   if (symbol == "-") return a - b;
   if (symbol == "*") return a * b;
-  if (b == 0) throw std::domain_error("division by zero");
+  if (b == 0) throw std::range_error("division by zero");
   if (symbol == "/") return a / b;
   return symbol == "//" ? std::floor(a / b) : a - b * std::floor(a / b);
 }
@@ -68,16 +70,19 @@ class Parser {
     return node;
   }
 
-  /// Nothing but `text` itself when an `or` or an `if` stands between the parts.
-  std::vector<std::string> conjuncts() {
-    const std::string whole(rest_);
-    std::vector<std::string> parts;
+  /// Each with the names that it mentions. There is only one when an `or` or an `if` stands between them.
+  std::vector<std::pair<Node, std::vector<std::string>>> conjuncts() {
+    const std::string_view whole = rest_;
+    is_about_settings_ = true;
+    std::vector<std::pair<Node, std::vector<std::string>>> parts;
     do {
-      const std::string_view from = rest_;
-      negation();
-      parts.emplace_back(from.substr(0, from.size() - rest_.size()));
+      Node part = negation();
+      parts.emplace_back(std::move(part), std::exchange(mentioned, {}));
     } while (accept("and"));
-    return rest_.empty() ? parts : std::vector{whole};
+    if (rest_.empty()) return parts;
+    rest_ = whole;
+    Node all = parse();
+    return {{all, mentioned}};
   }
 
   std::vector<std::string> mentioned;
@@ -138,6 +143,11 @@ class Parser {
 
   Node comparison() {
     Node first = sum();
+    if (is_about_settings_ && accept("in")) return membership(first, true);
+    if (is_about_settings_ && accept("not")) {
+      require("in");
+      return membership(first, false);
+    }
     std::vector<std::pair<std::string_view, Node>> chain;
     for (std::string_view symbol; !(symbol = accept({"==", "!=", "<=", ">=", "<", ">"})).empty();) {
       chain.emplace_back(symbol, sum());
@@ -151,6 +161,18 @@ class Parser {
         left = std::move(right);
       }
       return truth(true);
+    };
+  }
+
+  Node membership(const Node& item, bool wanted) {
+    const bool is_tuple = accept("(");
+    if (!is_tuple) require("[");
+    std::vector<Node> members = {sum()};
+    while (accept(",")) members.push_back(sum());
+    require(is_tuple ? ")" : "]");
+    return [item, members, wanted](const Names& names) {
+      return truth(std::ranges::any_of(
+                       members, [&](const Node& member) { return member(names) == item(names); }) == wanted);
     };
   }
 
@@ -195,7 +217,11 @@ class Parser {
       require(")");
       return inner;
     }
-    if (rest_.starts_with('"') || rest_.starts_with('\'')) return constant(quoted());
+    if (rest_.starts_with('"') || rest_.starts_with('\'')) {
+      const std::string text = quoted();
+      const auto quantity = is_about_settings_ ? parse_quantity(text) : std::nullopt;
+      return constant(quantity ? Scalar(*quantity) : text);
+    }
     if (rest_.find_first_of("0123456789.") == 0) {
       double number = 0;
       const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), number);
@@ -236,14 +262,34 @@ class Parser {
   std::string_view rest_;
   std::vector<std::string> names_;
   std::vector<std::string> tables_;
+  bool is_about_settings_ = false;
 };
+
+/// A slip in a sweep's condition must not pass for a point that fails it.
+Node naming_faults(Node node, std::string about) {
+  return [node = std::move(node), about = std::move(about)](const Names& names) {
+    try {
+      return node(names);
+    } catch (const std::range_error&) {
+      return truth(false);
+    } catch (const std::out_of_range&) {
+      throw InputError("some case lacks one of " + about);
+    } catch (const std::exception&) {
+      throw InputError("text is used as a number, in the part about " + about);
+    }
+  };
+}
+
+void check_length(const std::string& text) {
+  if (text.size() > Expression::kLongest)
+    throw InputError("longer than the limit of " + std::to_string(Expression::kLongest) + " characters");
+}
 
 }  // namespace
 
 Expression::Expression(const std::string& text, const std::vector<std::string>& names,
                        const std::vector<std::string>& tables) {
-  if (text.size() > kLongest)
-    throw InputError("longer than the limit of " + std::to_string(kLongest) + " characters");
+  check_length(text);
   Parser parser(text, names, tables);
   root_ = parser.parse();
   mentioned_ = std::move(parser.mentioned);
@@ -251,11 +297,13 @@ Expression::Expression(const std::string& text, const std::vector<std::string>& 
 
 std::vector<Expression> Expression::conjuncts(const std::string& text,
                                               const std::vector<std::string>& names) {
-  // Refuses text that is too long, before the parser descends into it.
-  const Expression whole(text, names, {});
+  check_length(text);
   std::vector<Expression> parts;
-  for (const std::string& part : Parser(text, names, {}).conjuncts())
-    parts.emplace_back(part, names, std::vector<std::string>{});
+  for (auto& [node, mentioned] : Parser(text, names, {}).conjuncts()) {
+    Expression& part = parts.emplace_back("True", names, std::vector<std::string>{});
+    part.root_ = naming_faults(std::move(node), join(mentioned, ", "));
+    part.mentioned_ = std::move(mentioned);
+  }
   return parts;
 }
 
@@ -264,6 +312,8 @@ bool Expression::mentions(const std::string& name) const { return std::ranges::c
 bool Expression::holds(const Names& names) const {
   try {
     return is_true(root_(names));
+  } catch (const InputError&) {
+    throw;
   } catch (const std::exception&) {
     return false;
   }

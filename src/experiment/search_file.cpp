@@ -72,6 +72,24 @@ bool is_used(const std::string& name, const std::vector<Case>& cases) {
   });
 }
 
+/// The sweep's value would replace what sets a case apart.
+bool is_set_by_a_case(const Axis& axis, const std::vector<Case>& cases) {
+  const auto own_value = [&](const Case& each) {
+    const JobSpec& job = each.job;
+    const Text* variable = find_variable(job.env, axis.name);
+    if (axis.kind == Axis::Kind::kVariable) return variable != nullptr ? to_value(*variable) : Value();
+    if (axis.kind == Axis::Kind::kParameter) return job.params[axis.name];
+    return Value(axis.kind == Axis::Kind::kNodes ? job.nodes : job.ranks.count);
+  };
+  return std::ranges::any_of(cases, [&](const Case& each) {
+    return own_value(each) != own_value(cases[0]) ||
+           std::ranges::any_of(each.job.mitigations, [&](const Mitigation& mitigation) {
+             return axis.kind == Axis::Kind::kVariable &&
+                    find_variable(mitigation.variables, axis.name) != nullptr;
+           });
+  });
+}
+
 Axis read_axis(const Field& field, bool is_variable, const std::vector<Case>& cases) {
   Axis axis{.name = field.key(), .values = read_values(field)};
   if (!is_variable && axis.name.starts_with(kVariablePrefix)) {
@@ -97,6 +115,7 @@ Axis read_axis(const Field& field, bool is_variable, const std::vector<Case>& ca
     field.fail("the job has no {" + axis.name +
                "}, so this would change nothing; for a variable, write env." + axis.name);
   }
+  if (is_set_by_a_case(axis, cases)) field.fail("a case or a mitigation sets this too; keep one of the two");
   if (axis.name == "case") field.fail("this name stands for the case; choose another");
   return axis;
 }

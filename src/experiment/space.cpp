@@ -1,13 +1,13 @@
 #include "experiment/space.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <random>
 #include <set>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "experiment/quantity.h"
 
 namespace paceline {
 namespace {
@@ -16,17 +16,17 @@ constexpr std::size_t kMostListed = 50'000;
 constexpr std::size_t kMostSteps = 2'000'000;
 constexpr const char* kCaseDimension = "case";
 
-std::optional<double> number_in(const Value& value) {
-  return value.is_number() ? value.number() : value.is_string() ? parse_number(value.text()) : std::nullopt;
+Expression::Scalar scalar_of(const Value& value) {
+  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? 1.0 : 0.0;
+  const auto number = value.is_number() ? value.number() : parse_quantity(value.text());
+  return number ? Expression::Scalar(*number) : value.text();
 }
 
 Space::Dimension dimension_of(std::string name, std::vector<Value> values) {
-  const auto is_number = [](const Value& value) { return number_in(value).has_value(); };
-  if (std::ranges::all_of(values, is_number)) std::ranges::stable_sort(values, {}, number_in);
-  // Sizes such as 8M and 1G are taken in the order in which they were written.
-  const bool ordered = std::ranges::all_of(values, [&](const Value& value) {
-    return is_number(value) || (value.is_string() && value.text().find_first_of("0123456789") == 0);
+  const bool ordered = std::ranges::all_of(values, [](const Value& value) {
+    return value.kind() != Value::Kind::kBoolean && std::holds_alternative<double>(scalar_of(value));
   });
+  if (ordered) std::ranges::stable_sort(values, {}, scalar_of);
   return {std::move(name), std::move(values), ordered};
 }
 
@@ -34,12 +34,6 @@ Space::Dimension dimension_of_names(const std::vector<Case>& cases) {
   Space::Dimension dimension{kCaseDimension};
   for (const Case& each : cases) dimension.values.emplace_back(each.name);
   return dimension;
-}
-
-Expression::Scalar scalar_of(const Value& value) {
-  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? 1.0 : 0.0;
-  if (const auto number = number_in(value)) return *number;
-  return value.text();
 }
 
 /// Two points must never get one name.

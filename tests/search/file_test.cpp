@@ -50,6 +50,15 @@ TEST(Sweep, CasesAreOneMoreDimensionAndNamesNeverCollide) {
             R"(a,A="1,B=2" a,A=x b,A=x)");
 }
 
+TEST(Sweep, ConditionsReadSizesAndQuotedNumbersAsNumbers) {
+  const auto points = [](const std::string& where) {
+    return names_of_points(search_of("sweep: {X: [1G, 512K, 8M], P: ['0', '1']}\nwhere: \"" + where + "\""));
+  };
+  EXPECT_EQ(points("X <= '8M' and P != '1'"), "X=512K,P=0 X=8M,P=0");
+  EXPECT_EQ(points("X == 8388608 and P in [1, 2]"), "X=8M,P=1");
+  EXPECT_EQ(points("X not in ('8M', '1G') and 1 / P > 0"), "X=512K,P=1");
+}
+
 TEST(Sweep, WithoutAGoalItsPointsAreOrdinaryCases) {
   const Experiment experiment = read("command: [x]\nsweep: {N: [1, 2, 3]}\nwhere: N != 2\nbaseline: N=3");
   EXPECT_FALSE(experiment.search);
@@ -69,6 +78,9 @@ TEST(Sweep, MistakesAreNamed) {
       {"sweep: {HF_TOKEN: [abcdefgh]}", "secret"},
       {"sweep: {A: [1]}\nwhere: AA > 0", "e.yaml:3: where: unknown name AA"},
       {"sweep: {A: [1]}\nwhere: A > 1", "no point"},
+      {"sweep: {A: [1, auto]}\nwhere: A < 2", "where: text is used as a number"},
+      {"sweep: {A: [1]}\ncases: [{name: a}, {name: b, env: {A: 2}}]", "sets this too"},
+      {"seed: '1'", "leave out the quotes"},
       {"where: A > 1", "there is none"},
       {"sweep: {A: [1]}\nsearch: {method: adaptive, budget: 5}", "needs a goal"},
       {"sweep: {A: [1]}\nsearch: adaptive", "budget: 40"},

@@ -65,6 +65,27 @@ TEST(Search, NeitherALuckyPointNorOneThatFailsLaterWins) {
   }
 }
 
+TEST(Search, ALuckyPointDoesNotWinByTakingTheOnlyRerun) {
+  bool is_first = true;
+  const Result result =
+      searched("sweep: {N: {from: 1, to: 6}}\nsearch: {budget: 7}", 1,
+               [&](const Case& of, std::size_t, stats::Random&) {
+                 const double n = of.job.params["N"].number();
+                 return scoring(n == 1 && std::exchange(is_first, false) ? 500 : 100 + 10 * n);
+               });
+  EXPECT_EQ(best_of(result), "N=6");
+  EXPECT_TRUE(has_text(result.answer, "may have been lucky"));
+}
+
+TEST(Search, NothingIsAMultipleOfABestScoreOfZero) {
+  const Result result = searched("sweep: {N: [0, 1]}", 1, [](const Case& of, std::size_t, stats::Random&) {
+    return scoring(-0.001 * of.job.params["N"].number());
+  });
+  const engine::Judgement& other = result.cases[1 - *result.best].judgement;
+  EXPECT_EQ(other.verdict, engine::Verdict::kSlower);
+  EXPECT_FALSE(other.goal_ratio);
+}
+
 TEST(Search, EqualPointsAreCalledATieAndAClearLeadIsNot) {
   const auto ties_in_200 = [](double lead) {
     int ties = 0;

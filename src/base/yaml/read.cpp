@@ -206,6 +206,8 @@ std::string explained(const YAML::Exception& error, const std::vector<std::strin
       lines[line].substr(0, lines[line].find_first_not_of(" \t")).find('\t') != std::string::npos) {
     return "this line is indented with a tab; use spaces";
   }
+  if (line < lines.size() && lines[line].find("\u00A0") != std::string::npos)
+    return "this line has a no-break space, as pasted text may; type a plain one";
   return printable(error.msg) + "; check the indentation, and put text with : # [ or { in quotes";
 }
 

@@ -71,6 +71,11 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
     experiment.target = read_target(Field(target, "--target"));
   }
   if (const auto seed = arguments.integer("--seed", 0)) experiment.seed = seed;
+  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+    if (arguments.has("--ranks") &&
+        (axis.kind == Axis::Kind::kRanks || axis.kind == Axis::Kind::kRanksPerNode))
+      throw InputError("the file sweeps " + axis.name + ", so --ranks cannot be given");
+  }
   for (Case& each : experiment.cases) {
     if (const auto ranks = arguments.integer("--ranks", 1, kMaxRanks))
       each.job.ranks = {Ranks::Rule::kTotal, static_cast<int>(*ranks)};

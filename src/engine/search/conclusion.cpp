@@ -66,8 +66,14 @@ void judge_points(const Ranking& ranking, Result& result) {
       each.judgement.verdict = Verdict::kBaseline;
       continue;
     }
-    each.judgement.goal_ratio = standings.ratio(entrant);
-    const Verdict verdict = verdict_on_ratio(*result.goal, *each.judgement.goal_ratio);
+    // Nothing is a multiple of zero, or within some percent of it.
+    Goal goal = *result.goal;
+    if (standings.score(standings.leader()) == 0) {
+      goal.tolerance = 0;
+    } else {
+      each.judgement.goal_ratio = standings.ratio(entrant);
+    }
+    const Verdict verdict = verdict_on_ratio(goal, standings.ratio(entrant));
     // Only a point that has not run again can be ahead of the best, and its one score may be luck.
     each.judgement.verdict = verdict == Verdict::kFaster ? Verdict::kInconclusive : verdict;
   }

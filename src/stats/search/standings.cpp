@@ -17,6 +17,13 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+/// The size of the best score, or of the largest when the best is 0.
+double unit_for(const std::vector<double>& scores, std::size_t best) {
+  const auto size = [](double score) { return std::abs(score); };
+  const double unit = size(scores[best] != 0 ? scores[best] : std::ranges::max(scores, {}, size));
+  return unit != 0 ? unit : 1;
+}
+
 struct Pool {
   double squares = 0;
   double freedom = 0;
@@ -52,10 +59,13 @@ Standings::Standings(std::vector<Entrant> entrants, double sign)
   }
   std::iota(order_.begin(), order_.end(), 0);
   std::ranges::stable_sort(order_, std::greater{}, [&](std::size_t i) { return sign_ * scores_[i]; });
+  leader_ = order_.front();
+  if (!all_positive) unit_ = unit_for(scores_, leader_);
+  // A small lead on one score is likely to be luck. A large one may be, but nothing better is known.
+  constexpr double kLuckyLead = 0.03;
   const auto confirmed =
       std::ranges::find_if(order_, [&](std::size_t i) { return !entrants_[i].reruns.empty(); });
-  leader_ = confirmed == order_.end() ? order_.front() : *confirmed;
-  if (!all_positive) unit_ = scores_[leader_] == 0 ? 1 : std::abs(scores_[leader_]);
+  if (confirmed != order_.end() && gap(*confirmed, leader_) <= kLuckyLead) leader_ = *confirmed;
   measure_noise();
   if (freedom_ == 0) return;
   // Half of the error rate goes to the few that ran again, where a narrow interval matters most.

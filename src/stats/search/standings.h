@@ -19,7 +19,7 @@ struct Entrant {
 /// counted as better than the best re-run.
 double cautious_score(const Entrant& entrant, double sign);
 
-/// Ranks settings by their cautious scores. The leader is the best of those that have run again.
+/// Ranks settings by their cautious scores. One that has run again leads, unless another is well ahead.
 class Standings {
  public:
   /// `sign` is 1 when a higher score is better, else -1. There must be an entrant.
