@@ -1,6 +1,6 @@
-"""Prints the cards of a get_models_json.py as JSON: list_models.py FILE [INDEX...]
+"""Prints the cards of a get_models_json.py as JSON: list_models.py FILE [CARD...]
 
-The cards at the given indexes are the selected ones, and are completed first.
+Given cards of an earlier listing, it completes and prints just those, in their order.
 """
 
 import dataclasses
@@ -47,6 +47,16 @@ def stand_in_for_madengine() -> None:
             setattr(sys.modules[parent], child, module)
 
 
+def take(card: Dict[str, Any], models: List[Any]) -> Any:
+    """The order of a listing may differ from one process to the next, as a set's does."""
+    named = [at for at, model in enumerate(models) if model.to_dict()["name"] == card["name"]]
+    if len(named) > 1:
+        named = [at for at in named if json.loads(json.dumps(models[at].to_dict(), default=str)) == card]
+    if not named:
+        sys.exit(f"list_models() gave the model {card['name']} once, but not when it was called again")
+    return models.pop(named[0])
+
+
 def main() -> None:
     # Whatever the file prints must not mix with the answer.
     answer = os.fdopen(os.dup(1), "w")
@@ -59,8 +69,10 @@ def main() -> None:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     models = list(module.list_models())
-    for index in sys.argv[2:]:
-        models[int(index)].update_model()
+    if sys.argv[2:]:
+        models = [take(json.loads(card), models) for card in sys.argv[2:]]
+        for model in models:
+            model.update_model()
     with answer:
         json.dump([model.to_dict() for model in models], answer, default=str)
 

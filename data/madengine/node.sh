@@ -24,6 +24,7 @@ gathers_profiles=false
 
 workspace=/myworkspace
 model=$workspace/$folder
+copied=$workspace/.paceline-copied
 out=$PACELINE_TRIAL_DIR/mad-node-$PACELINE_MAD_NODE
 has() { command -v "$1" >/dev/null; }
 note() { printf '%s=%s\n' "$1" "$2" >>"$out/facts"; }
@@ -100,15 +101,39 @@ put() {
     chmod "$3" "$workspace/$2" && rm "$PACELINE_TRIAL_DIR/$1" || exit
 }
 
-# Other folders may hold whole data sets, so they are only linked.
+is_paceline_file() {
+  case $1 in
+  paceline-runs | *.live.log | perf.csv | perf_super.csv | perf_super.json) ;;
+  perf_entry.csv | perf_entry.json | perf_entry_super.csv | perf_entry_super.json) ;;
+  *) return 1 ;;
+  esac
+}
+
+# Other folders may hold whole data sets, so they are only linked. Another run may remove an entry meanwhile.
 copy_repository() {
-  for entry in "$repository"/*; do
+  for entry in "$repository"/* "$repository"/.[!.]*; do
+    if [ ! -e "$entry" ] || is_paceline_file "${entry##*/}"; then continue; fi
     case ${entry##*/} in
-    "$folder" | "$results" | paceline-runs | *.live.log | perf*.csv | perf*.json) ;;
+    "$folder" | "$results") ;;
     scripts) cp -a "$entry" "$workspace/" ;;
     *) if [ -f "$entry" ]; then cp -p "$entry" "$workspace/"; else ln -s "$entry" "$workspace/"; fi ;;
-    esac || return
+    esac || [ ! -e "$entry" ] || return
   done
+  touch "$copied"
+}
+
+# A file that is older than the copy differs only because another run has changed the repository's.
+is_changed() { [ ! -e "$repository/$1" ] || { [ -z "$(find "$copied" -newer "./$1")" ] && ! cmp -s "./$1" "$repository/$1"; }; }
+
+keep_new_files() {
+  [ -e "$copied" ] || return 0
+  for entry in * .[!.]*; do
+    if [ ! -e "$entry" ] || [ -L "$entry" ] || is_paceline_file "$entry"; then continue; fi
+    case $entry in "$folder" | scripts | "${copied##*/}") continue ;; esac
+    [ -d "$entry" ] || is_changed "$entry" || continue
+    if [ "$(du -sk "./$entry" | cut -f 1)" -le 1048576 ]; then keep "$entry"; else note left_behind "$entry"; fi
+  done
+  find scripts -type f -newer "$copied" ! -name '*.pyc' 2>/dev/null | while read -r entry; do note left_behind "$entry"; done
 }
 
 set_up() {
@@ -240,10 +265,9 @@ finish() {
   found=''
   [ -z "$results" ] || found=$(find_results)
   [ ! -f "$found" ] || cp "$found" "$out/results.csv" || return
-  if [ "$mode" != in-place ]; then
-    for entry in *.csv *.log results*; do
-      if [ -f "$entry" ] && { [ "$mode" = shipped ] || ! cmp -s "$entry" "$repository/$entry"; }; then keep "$entry"; fi
-    done
+  [ "$mode" != copy ] || keep_new_files
+  if [ "$mode" = shipped ]; then
+    for entry in *.csv *.log results*; do [ ! -f "$entry" ] || keep "$entry"; done
   fi
   cd "$model" 2>/dev/null || return 0
   ! $gathers_profiles || gather_profiles

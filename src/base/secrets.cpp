@@ -41,7 +41,8 @@ bool is_secret_name(std::string_view name) {
   };
   if (std::ranges::any_of(words, telling)) return true;
   if (last.ends_with("token"))
-    return !among(before, "eos bos pad unk sep cls mask stop start end per first next last decoder");
+    return !among(last == "token" ? before : last.substr(0, last.rfind("token")), "max min num new") &&
+           !among(before, "eos bos pad unk sep cls mask stop start end per first next last decoder");
   if (before == "token") return among(last, "read write ro rw prod dev value");
   if (last == "pass")
     return among(before, "db user admin root smtp mysql mongo redis proxy docker registry ssh");

@@ -68,7 +68,7 @@ TEST(Secrets, AreToldFromSettingsByName) {
     EXPECT_TRUE(is_secret_name(name)) << name;
   }
   for (const char* name : {"MAX_TOKENS", "EOS_TOKEN", "NCCL_IB_PKEY", "TOKENIZERS_PARALLELISM", "CACHE_KEY",
-                           "PASSWORD_FILE", "PWD"}) {
+                           "PASSWORD_FILE", "PWD", "MAX_TOKEN", "maxNewToken", "MINTOKEN"}) {
     EXPECT_FALSE(is_secret_name(name)) << name;
   }
 }

@@ -214,6 +214,30 @@ $1,$1,x" >../r.csv; touch /meet/$1; until [ -e /meet/1 ] && [ -e /meet/2 ]; do s
   EXPECT_THAT(mad_.rows(), UnorderedElementsAre("m_1 SUCCESS 1", "m_2 SUCCESS 2"));
 }
 
+TEST_F(OnDocker, ACopyIsWholeAndItsNewFilesComeBackWithoutSecrets) {
+  mad_.add_model(
+      "m", R"sh(echo $(cat ../perf_config.json ../.env) ${PATH%%:*} ${#1} ${#URL} ${#HF_TOKEN} $N_TOKEN
+mkdir ../out; echo made >../out/a; echo changed >../.env; touch -t 203701010000 ../scripts/lost
+printf "model,performance,metric,cmd\na,131072.5,x,$1\n" >../perf.csv)sh",
+      R"({"multiple_results": "perf.csv", "cred": "c", "additional_docker_run_options": "-e HF_TOKEN=very-secret-2",
+                     "env_vars": {"PATH": "/opt/x:$PATH", "N_TOKEN": "131072"}})");
+  mad_.write("perf_config.json", "config\n");
+  mad_.write(".env", "dot\n");
+  mad_.write("credential.json", R"({"c": {"username": "ubuntu"}})");
+  mad_.write("docker/d.ubuntu.amd.Dockerfile",
+             "# CONTEXT {}\nFROM localhost/busybox\nARG PIP\nRUN echo ubuntu $PIP ${#PIP}\n");
+  mad_.variables["MAD_SECRETS_T"] = "very-secret";
+  const Ran ran = mad_({"run", "-t", "m", "-s", "s.json", "-c",
+                        "{'model_args': 'very-secret', 'docker_env_vars': {'URL': 'u:very-secret'}, "
+                        "'docker_build_arg': {'PIP': 'p:very-secret'}}"});
+  for (const char* words : {"works in a copy", "config dot /opt/x 11 13 13 131072\n", "1 GiB: scripts/lost"})
+    EXPECT_TRUE(ends(ran, 0, words));
+  EXPECT_THAT(mad_.file("m_d.ubuntu.amd.build.live.log"), HasSubstr("ubuntu p:*********** 13"));
+  EXPECT_EQ(mad_.file("out/a") + mad_.file(".env"), "made\nchanged\n");
+  EXPECT_THAT(mad_.rows("performance cmd"), ElementsAre("131072.5 ***********"));
+  EXPECT_EQ(sh("grep -rl very-secret ."), "./models.json\n");
+}
+
 TEST_F(OnDocker, KeepsTheFolderAndAContainerWhenAsked) {
   mad_.add_model("m", "exit 1");
   ASSERT_TRUE(ends(run_models("m", "", {"--keep-alive", "--skip-model-run"}), 0, "SKIPPED"));

@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "compat/madengine/job/plan.h"
 #include "compat/madengine/outcome/artifacts.h"
+#include "compat/madengine/outcome/masking.h"
 #include "compat/madengine/repository/context.h"
 #include "compat/madengine/repository/credentials.h"
 #include "experiment/experiment_file.h"
@@ -92,6 +95,14 @@ TEST(RunLog, ScansForErrors) {
             "boom");
 }
 
+TEST(RunLog, AnErrorIsNoLibraryCall) {
+  LogScanner scanner({}, {}, {"hipblaslt_trace"});
+  NodeLog log;
+  EXPECT_FALSE(scanner.read("hipblaslt-bench -m 1", log));
+  EXPECT_TRUE(scanner.read("RuntimeError: hipblaslt-bench crashed", log));
+  EXPECT_EQ(log.error_line, "RuntimeError: hipblaslt-bench crashed");
+}
+
 class Planning : public ::testing::Test {
  protected:
   Planning() {
@@ -165,10 +176,38 @@ TEST_F(Planning, EveryToolMakesAnExperimentThatReadsBack) {
   EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job.tools, plan_.job().tools);
 }
 
-TEST_F(Planning, OnSlurmOnlyTheContextsVariablesExpand) {
-  const JobSpec& spec = job("{'env_vars': {'A': '$(a)'}}", "{'slurm': {}, 'env_vars': {'B': '${A}'}}");
-  EXPECT_EQ(*find_variable(spec.env, "A"), Text("$(a)"));
-  EXPECT_EQ(*find_variable(spec.env, "B"), Text(Text::Kind::kShell, "${A}"));
+TEST_F(Planning, VariablesExpandAlikeOnEveryTarget) {
+  for (const std::string target : {"", "'slurm': {},", "'k8s': {},"}) {
+    const JobSpec& spec = job("{'env_vars': {'A': '$(a)', 'PATH': '/x:$PATH:$(a)', 'BATCH_TOKEN': 131072}}",
+                              "{" + target + "'env_vars': {'B': '${A}'}, 'docker_env_vars': {'C': '$A'}}");
+    EXPECT_EQ(*find_variable(spec.env, "A"), Text("$(a)"));
+    EXPECT_EQ(*find_variable(spec.env, "PATH"), Text(Text::Kind::kExpand, "/x:${PATH}:$$(a)"));
+    EXPECT_EQ(*find_variable(spec.env, "B"), Text(Text::Kind::kShell, "${A}"));
+    EXPECT_EQ(variable("C") + variable("BATCH_TOKEN"), "$A131072");
+    EXPECT_THAT(hide_literal_secrets(plan_.experiment), ElementsAre());
+  }
+}
+
+TEST_F(Planning, ASecretThatIsOnlyNamedIsFetchedOrMissed) {
+  setenv("A_TOKEN", "very-secret", 1);
+  job("{'env_vars': {'A_TOKEN': '${A_TOKEN}', 'B_TOKEN': '$B_TOKEN', 'DB_PASSWORD': '$ecret1'}}",
+      "{'docker_env_vars': {'URL': 'u:${A_TOKEN}@h', 'MAD_SECRETS_S': 'abc'}}");
+  unsetenv("A_TOKEN");
+  EXPECT_EQ(plan_.experiment.secrets, (Environment{{"A_TOKEN", "very-secret"},
+                                                   {"DB_PASSWORD", "$ecret1"},
+                                                   {"MAD_SECRETS_S", "abc"},
+                                                   {"URL", "u:very-secret@h"}}));
+  EXPECT_EQ(variable("B_TOKEN"), "(unset)");
+  EXPECT_THAT(warnings_,
+              ElementsAre(HasSubstr("needs the secret B_TOKEN"), HasSubstr("MAD_SECRETS_S has fewer")));
+}
+
+TEST_F(Planning, MasksSecretsInRows) {
+  job("{'env_vars': {'HF_TOKEN': 'secret'}}");
+  std::vector<Result> rows = {
+      {.model = "a_secret", .multi_results = literal("{'cmd': '-t secret', 'n': 1}")}};
+  mask_rows(plan_, rows);
+  EXPECT_EQ(rows[0].model + to_json(rows[0].multi_results), R"(a_******{"cmd":"-t ******","n":1})");
 }
 
 TEST_F(Planning, GivesEachLauncherItsRunner) {

@@ -65,6 +65,19 @@ def list_models():
   EXPECT_TRUE(ends(mad_({"discover"}), 4, "has both"));
 }
 
+TEST_F(Madengine, FindsAPythonModelAgainByItsName) {
+  mad_.write("scripts/py/get_models_json.py", R"(
+import os
+from madengine.utils.discover_models import CustomModel
+def list_models():
+    again = os.path.exists("seen")
+    os.remove("seen") if again else open("seen", "w").close()
+    return [CustomModel(name=n, args=n) for n in ("ba" if again else "abc")]
+)");
+  EXPECT_THAT(selected({"py/a"}, "args"), ElementsAre("a"));
+  EXPECT_TRUE(ends(mad_({"discover", "-t", "py/c"}), 1, "gave the model c once"));
+}
+
 TEST_F(Madengine, CopiesModelDirAndNamesACardsMisspeltKey) {
   Repository here;
   here.variables = {{"MODEL_DIR", mad_.path()}};
@@ -97,6 +110,8 @@ TEST_F(Madengine, AModelWithNoMatchingDockerfileFailsTheBuild) {
   EXPECT_TRUE(ends(mad_({"build", "-t", "one", "-c", "{'gpu_vendor': 'nvidia'}"}), 2,
                    "is for gpu_vendor AMD, not NVIDIA"));
   EXPECT_EQ(mad_.json("build_manifest.json")["summary"]["failed_builds"][0]["model"], "one");
+  mad_.add_model("bare", "true", R"({"dockerfile": "docker/absent"})");
+  EXPECT_TRUE(ends(dry_run("{}", "one,bare"), 1, "docker/absent"));
   mad_.write("docker/d.ubuntu.amd.Dockerfile", "FROM scratch\n");
   EXPECT_TRUE(ends(mad_({"run", "-t", "one"}), 2, "has no \"# CONTEXT"));
 }
@@ -124,6 +139,50 @@ TEST_F(Madengine, WritesNoSecretIntoAManifest) {
   EXPECT_TRUE(ends(ran, 0, "KEPT=True"));
   EXPECT_THAT(ran.out + ran.err,
               AllOf(Not(HasSubstr("from-the-")), HasSubstr("given the secret MAD_SECRETS_KEY")));
+}
+
+TEST_F(Madengine, KnowsASecretByItsValueAndInOptionsAndUrls) {
+  mad_.variables = {{"MAD_SECRETS_T", "from-the-host"}};
+  mad_.add_model("m", "true",
+                 R"({"args": "a=from-the-host 'b from-the-host'", "env_vars": {"N_TOKEN": "131072"},
+    "additional_docker_run_options": "-e HF_TOKEN=from-the-card --env='A_TOKEN=from-the card' -e B_TOKEN=$B -e C=1"})");
+  const std::string context =
+      "{'docker_build_arg': {'PIP': 'u:from-the-host@h'}, 'docker_env_vars': {'AUTH': 'from-the-host'}}";
+  ASSERT_TRUE(ends(mad_({"build", "-t", "m", "--use-image", "i", "-c", context}), 0, "HF_TOKEN is a secret"));
+  const Value card = mad_.json("build_manifest.json")["built_models"]["m"];
+  EXPECT_EQ(card["args"].text(), R"(a="${MAD_SECRETS_T}" 'b '"${MAD_SECRETS_T}"'')");
+  EXPECT_EQ(card["additional_docker_run_options"].text(), "-e HF_TOKEN --env=A_TOKEN -e B_TOKEN=$B -e C=1");
+  EXPECT_EQ(card["env_vars"]["N_TOKEN"].text(), "131072");
+  const Ran ran = mad_({"run", "-m", "build_manifest.json", "--dry-run", "-c",
+                        "{'docker_env_vars': {'HF_TOKEN': 'from-the-flag'}}"});
+  EXPECT_TRUE(ends(ran, 0, "given the secret A_TOKEN"));
+  EXPECT_THAT(mad_.file("build_manifest.json") + ran.out + ran.err,
+              AllOf(Not(HasSubstr("from-the")), Not(HasSubstr("given the secret HF_TOKEN"))));
+  mad_.add_model("u", "true", R"({"url": "file://me:word@/r"})");
+  EXPECT_TRUE(ends(dry_run("{}", "u"), 4, "holds a password"));
+}
+
+TEST_F(Madengine, NamesWhatAManifestOrAContextSaysInVain) {
+  mad_.write("h.json", R"({"built_images": {"k": {"docker_image": "i", "registry_imgae": "r"}},
+    "built_models": {"k": {"name": "k", "scripts": "scripts/one"}, "idle": {}}, "contxt": {}, "slurm": {},
+    "docker_env_vars": {}, "deployment_config": {"target": "k8s", "slurm": {"partition": "own"}}})");
+  const auto with = [&](const char* context) {
+    return mad_({"run", "--dry-run", "-m", "h.json", "-c", context});
+  };
+  const Ran ran = with("{'deploy': 'slurm'}");
+  for (const char* words :
+       {"mean \"registry_image\"", "mean \"context\"", "under deployment_config", "under context",
+        "idle: built_images has no such key", "settings are for slurm", "--partition=own"})
+    EXPECT_TRUE(ends(ran, 0, words));
+  EXPECT_THAT(with("{'deploy': 'local'}").out, AllOf(HasSubstr("1 case"), Not(HasSubstr("sbatch"))));
+  EXPECT_TRUE(ends(with("{'deploy': 'k8s'}"), 0, "\"Job\""));
+  EXPECT_TRUE(ends(dry_run("{'deploy': 'k8s', 'slurm': {}}"), 4, "deploy says k8s"));
+  EXPECT_TRUE(ends(dry_run("{'slurm': {'nodes': 1}, 'distributed': {'nnodes': 4}}"), 0, "takes 4 nodes"));
+  const Ran pod = dry_run(
+      "{'k8s': {}, 'kubernetes': {'cpu': 1}, 'docker_gpus': '0', 'docker_cpus': '0', "
+      "'docker_mounts': {'_comment': 'why'}}");
+  for (const char* words : {"k8s is given too", "docker_gpus has no effect", "docker_cpus has no effect"})
+    EXPECT_TRUE(ends(pod, 0, words));
 }
 
 TEST_F(Madengine, ListsTheBatchEntriesThatItDoesNotBuild) {

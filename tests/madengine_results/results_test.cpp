@@ -102,6 +102,17 @@ TEST_F(MadResults, RelativeChangeIsAgainstTheLastLikeSuccess) {
   EXPECT_EQ(column("relative_change", "perf_entry.csv"), (Texts{"0.5", "", "1", "3"}));
 }
 
+TEST_F(MadResults, ACountIsAMeasurementWhereBothRunsHaveOneSuchRow) {
+  Result common = result("m", "");
+  for (const char* rows : {"a,100,t,1007,1\nb,1,t,1,1\nb,2,t,2,1\nc,1,t,1,1\n",
+                           "a,50,t,507,1\nb,3,t,3,1\nc,2,t,1,2\n", "a,100,t,9,1\n"}) {
+    common.test_duration = common.test_duration.value_or(0) + 1;
+    append_results(files,
+                   from_nodes({std::string("model,performance,metric,total_tokens,tp\n") + rows}, common));
+  }
+  EXPECT_EQ(column("relative_change"), (Texts{"", "", "", "", "-0.5", "", "", "1"}));
+}
+
 TEST_F(MadResults, RunsThatAppendAtOnceLoseNothing) {
   constexpr int kRuns = 6;
   constexpr int kModels = 5;
@@ -159,6 +170,10 @@ TEST_F(MadResults, OnlyARowWithAFigureSucceeds) {
                  from_nodes({heading + "a,1,t\nb,nan,t\n" + heading + "c,OOM,t\nd,85%,t\ne,3,t,Failed\n"}));
   EXPECT_EQ(column("status"), (Texts{kSuccess, kFailure, kFailure, kSuccess, kFailure}));
   EXPECT_EQ(column("performance"), (Texts{"1", "", "OOM", "85%", "3"}));
+  for (const char* row :
+       {"1,t,TEST_FAILED", "1,t,KILLED", "1,t,NOT_PASSED", "1,t,False", "1e999,t,", "0 (OOM),t,"})
+    EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\nb," + row})[1].status, kFailure) << row;
+  EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\n"})[0].status, kSuccess);
   EXPECT_EQ(from_nodes({heading + "a,1,t,SUCCESS\n"}, result("m", "", kFailure))[0].status, kFailure);
   EXPECT_EQ(read_script_perf_csv(result("m", ""), dir / "1.csv")[0].model, "a");
   EXPECT_TRUE(has_text(refusal([&] { from_nodes({}); }), "did not write absent.csv"));

@@ -83,6 +83,9 @@ void MadBuilder::add(const std::vector<Value>& cards) {
 }
 
 void MadBuilder::add(const Value& card, const BatchEntry& entry) {
+  Warnings warnings;
+  check_card_settings(card, warnings);
+  warn_once(warnings);
   const std::string registry = entry.registry.empty() ? flags_.registry : entry.registry;
   if (entry.build_new) return add_built(card, registry, entry.registry_image);
   std::string dockerfile = card["dockerfile"].text();
@@ -148,7 +151,7 @@ void MadBuilder::add_prebuilt(const Value& card, const std::string& image) {
   successful_builds_.push(card["name"]);
   // As in madengine, the first card fills in what the context leaves open.
   if (builds_.size() == 1 && !flags_.image.empty() && card["slurm"].is_map() &&
-      context_.find("k8s") == nullptr) {
+      !is_among(target_of(context_), "k8s local")) {
     for (const char* key : {"slurm", "distributed"}) {
       if (card[key].is_map()) context_.set(key, merged(card[key], context_[key]));
     }

@@ -11,6 +11,7 @@
 #include "cli/running.h"
 #include "compat/madengine/repository/context.h"
 #include "compat/madengine/repository/credentials.h"
+#include "compat/madengine/repository/secret_values.h"
 #include "engine/run_folder.h"
 #include "launch/agent/system_files.h"
 #include "report/history/remember.h"
@@ -98,6 +99,7 @@ Value mad_context(const Arguments& arguments) {
       warnings.push_back(std::string(key) +
                          " has no effect, since GPUs are found through the kernel's own files");
   }
+  madengine::warn_of_short_secrets(madengine::host_secrets(), warnings);
   if (context.find("vllm") != nullptr)
     warnings.emplace_back("vllm has no effect; give its settings in env_vars");
   warn_once(warnings);

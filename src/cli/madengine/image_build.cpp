@@ -12,6 +12,7 @@
 #include "compat/madengine/job/cluster_targets.h"
 #include "compat/madengine/repository/credentials.h"
 #include "compat/madengine/repository/dockerfiles.h"
+#include "compat/madengine/repository/secret_values.h"
 
 namespace paceline::cli {
 namespace {
@@ -36,9 +37,18 @@ Words build_words(const MadImage& image, bool pulls) {
   return words;
 }
 
+/// A user's name stays off the command line, but is too often a common word to be masked.
+std::string without_secrets(std::string text, const MadImage& image) {
+  Environment secrets = image.secrets;
+  std::erase_if(secrets, [](const auto& each) {
+    return each.first.ends_with("_USERNAME") && each.first.find("MAD_SECRETS") == std::string::npos;
+  });
+  return masked(std::move(text), secrets);
+}
+
 launch::ImageClient logging_client(const MadImage& image, std::ofstream& log) {
   return launch::ImageClient(Container::Runtime::kAuto, [&](std::string_view line) {
-    const std::string text = masked(std::string(line), image.secrets);
+    const std::string text = without_secrets(std::string(line), image);
     log << text << std::endl;
     if (!image.is_live) return;
     fmt::print("{}\n", text);
@@ -51,7 +61,7 @@ void run_masked(const launch::ImageClient& client, const Words& words, const std
   try {
     client.run(words, what, image.secrets);
   } catch (const RunError& error) {
-    throw RunError(masked(error.what(), image.secrets) + "; see " + image.log.string());
+    throw RunError(without_secrets(error.what(), image) + "; see " + image.log.string());
   }
 }
 
@@ -63,14 +73,17 @@ std::string first_digest(const std::string& text) {
 }  // namespace
 
 void set_build_arguments(const Value& card, const Value& context, const Value& credentials, MadImage& image) {
-  image.arguments = madengine::host_secrets();
-  for (const Value* source : {&card, &context}) {
-    for (const auto& [name, value] : (*source)["docker_build_arg"].entries())
-      image.arguments[name] = madengine::python_text(value);
+  image.arguments = image.secrets = madengine::host_secrets();
+  madengine::Warnings warnings;
+  const Environment known = current_environment();
+  const Value given = madengine::merged(card["docker_build_arg"], context["docker_build_arg"]);
+  for (const auto& [name, value] : given.entries()) {
+    const auto filled = madengine::fill_in_secrets(name, madengine::python_text(value), known, warnings);
+    if (!filled.text) continue;
+    image.arguments[name] = *filled.text;
+    if (filled.names_a_secret || madengine::is_secret(name, *filled.text)) image.secrets[name] = *filled.text;
   }
-  for (const auto& argument : image.arguments) {
-    if (madengine::is_secret(argument.first)) image.secrets.insert(argument);
-  }
+  warn_once(warnings);
   for (const auto& [name, value] : madengine::credential_variables(card, credentials))
     image.arguments[name] = image.secrets[name] = value;
 }

@@ -79,8 +79,7 @@ class Session {
     if (is_dry_) site_ = {.gpus = site_.gpus};
     if (!is_dry_) rows_before_ = check_result_files(files_);
     if (file && (tags.empty() || fs::exists(*file))) {
-      manifest_ = read_manifest(*file, warnings_);
-      manifest_.context = context_for_run(manifest_, given, warnings_);
+      manifest_ = read_manifest(*file, given, warnings_);
       use_named_image();
       check_models(manifest_);
       return is_dry_ ? show_jobs() : finish(run_models());

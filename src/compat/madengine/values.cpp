@@ -194,4 +194,16 @@ bool is_secret(const std::string& name) {
   return name.find("MAD_SECRETS") != std::string::npos || is_secret_name(name);
 }
 
+bool is_secret(const std::string& name, const std::string& value) {
+  const bool is_number = value.find_first_not_of("0123456789") == std::string::npos;
+  return is_secret(name) &&
+         (!is_number ||
+          is_secret(replaced(replaced(replaced(name, "TOKEN", "N"), "Token", "N"), "token", "n")));
+}
+
+bool must_not_be_stored(const std::string& name, const std::string& value) {
+  return is_secret(name, value) &&
+         (value.size() >= kShortestSecret || name.find("MAD_SECRETS") != std::string::npos);
+}
+
 }  // namespace paceline::madengine

@@ -46,5 +46,9 @@ bool is_among(std::string_view word, std::string_view words);
 
 /// Whether a variable's value must not be written down.
 bool is_secret(const std::string& name);
+/// The same, but a number under a name that only speaks of a token is a count.
+bool is_secret(const std::string& name, const std::string& value);
+/// The same, but a short value is a switch, unless its name has MAD_SECRETS.
+bool must_not_be_stored(const std::string& name, const std::string& value);
 
 }  // namespace paceline::madengine

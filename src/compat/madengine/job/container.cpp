@@ -26,7 +26,7 @@ std::vector<std::string> shell_words(const std::string& text, const Request& req
 bool holds_a_secret(const std::string& text) {
   return std::ranges::any_of(current_environment(), [&](const auto& each) {
     return each.second.size() >= kShortestSecret && text.find(each.second) != std::string::npos &&
-           is_secret(each.first);
+           is_secret(each.first, each.second);
   });
 }
 

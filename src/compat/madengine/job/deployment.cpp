@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "compat/madengine/job/cluster_targets.h"
+#include "compat/madengine/repository/context.h"
 #include "experiment/job_spec.h"
 
 namespace paceline::madengine {
@@ -76,7 +77,7 @@ int node_count(const Request& request, const Deployment& deployment, Warnings& w
                 deployment.distributed["nnodes"], deployment.settings["nodes"], listed_nodes, 1});
   const int nodes = whole_number(count).value_or(0);
   if (nodes < 1 || nodes > kMaxRanks) throw InputError("the number of nodes cannot be " + count.text());
-  if (whole_number(allocated) > 1 && !asked.is_null() && whole_number(asked) != whole_number(allocated))
+  if (!allocated.is_null() && !asked.is_null() && whole_number(asked) != whole_number(allocated))
     warnings.push_back("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
   return nodes;
 }
@@ -158,9 +159,9 @@ std::string launcher_of(const Value& card, const Value& context) {
 }
 
 Deployment::Kind deployment_kind(const Value& card, const Value& context) {
-  if (context.find("k8s") != nullptr) return Kind::kKubernetes;
-  return context.find("slurm") != nullptr || launcher_of(card, context) == "slurm_multi" ? Kind::kSlurm
-                                                                                         : Kind::kLocal;
+  const std::string target = target_of(context);
+  if (target == "k8s") return Kind::kKubernetes;
+  return target == "slurm" || launcher_of(card, context) == "slurm_multi" ? Kind::kSlurm : Kind::kLocal;
 }
 
 Deployment read_deployment(const Request& request, Warnings& warnings) {
@@ -178,6 +179,8 @@ Deployment read_deployment(const Request& request, Warnings& warnings) {
           "distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
     return deployment;
   }
+  if (target_of(context) == "local")
+    throw InputError("deploy says local, but the launcher slurm_multi needs Slurm");
   if (!is_on(context["monitor"], true))
     throw InputError("monitor: false is not supported, since results are collected by waiting for the job");
   const bool on_slurm = deployment.kind == Kind::kSlurm;

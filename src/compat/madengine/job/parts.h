@@ -10,10 +10,15 @@ namespace paceline::madengine {
 /// Where the repository is mounted when the workspace is a copy of it.
 inline constexpr const char* kRepositoryInside = "/.paceline-repository";
 
+/// What a `$` means in a variable's value, besides naming a secret.
+enum class Dollar { kText, kName, kShell };
+/// A map of variables that the user wrote.
+void add_variables(const Request& request, const Value& map, Dollar dollar, Plan& plan, Warnings& warnings);
+
 /// Presets, this machine's own, the MAD_ ones, and `env_vars`.
-void add_usual_variables(const Request& request, Plan& plan);
+void add_usual_variables(const Request& request, Plan& plan, Warnings& warnings);
 /// `docker_env_vars`, secrets and credentials.
-void add_docker_variables(const Request& request, Plan& plan);
+void add_docker_variables(const Request& request, Plan& plan, Warnings& warnings);
 /// `additional_docker_run_options`, of which `-e` becomes a variable.
 void add_run_options(const Request& request, Plan& plan, Warnings& warnings);
 

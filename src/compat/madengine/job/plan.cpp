@@ -7,6 +7,7 @@
 #include "base/unicode.h"
 #include "compat/madengine/job/parts.h"
 #include "compat/madengine/repository/cards.h"
+#include "compat/madengine/repository/secret_values.h"
 
 namespace paceline::madengine {
 namespace {
@@ -42,14 +43,16 @@ std::string model_folder(const Value& card) {
 }
 
 /// Working in the repository removes the model's folder and an earlier result, so neither may be precious.
-bool may_work_in_place(const Request& request, const Plan& plan, const std::string& folder) {
+/// Empty when nothing speaks against it.
+std::string why_in_a_copy(const Request& request, const Plan& plan, const std::string& folder) {
   const fs::path results = (fs::current_path() / plan.results_file).lexically_normal();
   const bool is_history = results == fs::absolute(request.flags.output).lexically_normal() ||
                           is_among(plan.results_file, "perf.csv perf_super.csv");
   const bool is_users =
       folder != kUsualFolder && fs::exists(folder) && !fs::exists(fs::path(folder) / ".paceline");
-  return request.site.is_alone && plan.deployment.nodes == 1 && plan.deployment.kind != Kind::kKubernetes &&
-         !is_history && !is_users;
+  if (!request.site.is_alone) return "another run is using the repository";
+  if (is_history) return "its multiple_results has the name of the results of all runs";
+  return is_users ? "the repository has a folder " + printable(folder) + " of its own" : "";
 }
 
 class Planner {
@@ -77,13 +80,14 @@ class Planner {
     job.ranks = processes ? Ranks{Ranks::Rule::kPerNode, *processes} : Ranks{Ranks::Rule::kPerGpu};
     job.timeout = time_limit(request_);
     job.env = {{"PACELINE_MAD_NODE", {Text::Kind::kExpand, "${NODE_RANK}"}}};
-    add_usual_variables(request_, plan_);
+    add_usual_variables(request_, plan_, warnings_);
     if (plan_.deployment.runs_on_host()) {
       plan_on_host();
     } else {
       plan_in_container();
     }
     move_rank_variables();
+    warn_of_short_secrets(plan_.experiment.secrets, warnings_);
     return std::move(plan_);
   }
 
@@ -104,7 +108,7 @@ class Planner {
           "tools, pre_scripts and post_scripts are not supported with slurm_multi, whose script "
           "starts its own containers");
     }
-    add_docker_variables(request_, plan_);
+    add_docker_variables(request_, plan_, warnings_);
     const Value& split = plan_.deployment.distributed["sglang_disagg"];
     for (const auto& [name, key] : {std::pair{"xP", "prefill_nodes"}, {"yD", "decode_nodes"}}) {
       if (find_variable(job.env, name) == nullptr && !split[key].is_null())
@@ -124,7 +128,13 @@ class Planner {
   void plan_in_container() {
     JobSpec& job = plan_.job();
     const std::string folder = model_folder(card_);
-    plan_.is_in_place = may_work_in_place(request_, plan_, folder);
+    if (plan_.deployment.nodes == 1 && plan_.deployment.kind != Kind::kKubernetes) {
+      const std::string reason = why_in_a_copy(request_, plan_, folder);
+      plan_.is_in_place = reason.empty();
+      if (!reason.empty())
+        warnings_.push_back(printable(card_["name"].text()) + " works in a copy of the repository, since " +
+                            reason + "; its new files come back when it ends");
+    }
     Scripts scripts = add_tools(request_, plan_, warnings_);
     std::ranges::copy(scripts_in(context_["pre_scripts"]), std::back_inserter(scripts.before));
     const std::vector<Script> own_after = scripts_in(context_["post_scripts"]);
@@ -141,7 +151,7 @@ class Planner {
     add_scripts(scripts.after, "after", "post", job.after);
     job.after.push_back({.name = "finish", .command = node_command({"finish"})});
 
-    add_docker_variables(request_, plan_);
+    add_docker_variables(request_, plan_, warnings_);
     add_run_options(request_, plan_, warnings_);
     describe_container(request_, plan_);
     if (plan_.deployment.kind == Kind::kKubernetes) ship_files(shipped_, plan_, warnings_);
@@ -273,8 +283,12 @@ Variable Plan::secret(const std::string& name, const std::string& value) {
 }
 
 void Plan::set_variable(const std::string& name, const std::string& value) {
-  paceline::set_variable(job().env, name,
-                         is_secret(name) && !value.empty() ? secret(name, value).value : value);
+  Text text = value;
+  if (is_secret(name) && !value.empty()) {
+    // The engine goes by the name alone, and would hide a count that is given as a literal.
+    text = is_secret(name, value) ? secret(name, value).value : Text(Text::Kind::kExpand, value);
+  }
+  paceline::set_variable(job().env, name, std::move(text));
 }
 
 std::string node_folder_name(int node) { return "mad-node-" + std::to_string(node); }

@@ -116,7 +116,7 @@ Scripts add_tools(const Request& request, Plan& plan, Warnings& warnings) {
       if (value.kind == Text::Kind::kLiteral) plan.set_variable(variable, value.text);
     }
     std::erase_if(tool.env, [](const Variable& each) { return each.value.kind == Text::Kind::kLiteral; });
-    for (const auto& [variable, value] : variables.entries()) plan.set_variable(variable, python_text(value));
+    add_variables(request, variables, Dollar::kText, plan, warnings);
 
     if (const std::string command = first_of({entry["cmd"], definition["cmd"]}).text(); !command.empty()) {
       tool.command = {"bash", "-c", with_built_in_files(std::string(trim(command)), plan) + " \"$@\"", name};

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compat/madengine/job/parts.h"
 #include "compat/madengine/repository/credentials.h"
+#include "compat/madengine/repository/secret_values.h"
 
 namespace paceline::madengine {
 namespace {
@@ -19,7 +20,7 @@ void set_all(const Value& map, Plan& plan) {
 
 /// A job script would have seen the submitter's variables, but the container in which this is expanded does
 /// not. So each of them that `text` names goes along under another name.
-Text with_submitters_variables(const std::string& text, Plan& plan) {
+std::string with_submitters_variables(const std::string& text, Plan& plan) {
   std::string result;
   for (std::size_t at = 0; at < text.size();) {
     const std::size_t start = std::min(text.find('$', at), text.size() - 1) + 1;
@@ -40,21 +41,33 @@ Text with_submitters_variables(const std::string& text, Plan& plan) {
     result += name;
     at = end;
   }
-  return {Text::Kind::kShell, result};
+  return result;
 }
 
-void add_env_vars(const Value& map, Plan& plan) {
-  const bool expands = plan.deployment.kind == Kind::kSlurm && !plan.deployment.runs_on_host();
-  for (const auto& [name, value] : map.entries()) {
-    const std::string text = python_text(value);
-    if (!expands || text.find('$') == std::string::npos || (is_secret(name) && !text.starts_with('$'))) {
-      plan.set_variable(name, text);
-      continue;
-    }
-    const Text expanded = with_submitters_variables(text, plan);
-    std::erase_if(plan.job().env, [own = name](const Variable& each) { return each.name == own; });
-    plan.job().env.push_back({name, expanded});
+/// In the form of Text::Kind::kExpand, in which all else stays text.
+std::string with_names_expanded(const std::string& text, Plan& plan) {
+  std::string result;
+  std::size_t done = 0;
+  for (auto each = next_reference(text, 0); each; each = next_reference(text, done)) {
+    result += replaced(text.substr(done, each->start - done), "$", "$$");
+    result += with_submitters_variables("${" + each->name + "}", plan);
+    done = each->end;
   }
+  return result + replaced(text.substr(done), "$", "$$");
+}
+
+/// This machine's variables, and the secrets that the settings spell out.
+Environment known_secrets(const Request& request) {
+  Environment known = current_environment();
+  for (const Value* map :
+       {&request.build.card["env_vars"], &request.context["env_vars"], &request.context["docker_env_vars"]}) {
+    for (const auto& [name, value] : map->entries()) {
+      const std::string text = python_text(value);
+      if (is_secret(name) && !only_names_a_secret(name, text) && text.find("${") == std::string::npos)
+        known.emplace(name, text);
+    }
+  }
+  return known;
 }
 
 void copy_from_here(std::string_view names, Plan& plan) {
@@ -141,7 +154,33 @@ void add_mad_variables(const Request& request, Plan& plan) {
 
 }  // namespace
 
-void add_usual_variables(const Request& request, Plan& plan) {
+void add_variables(const Request& request, const Value& map, Dollar dollar, Plan& plan, Warnings& warnings) {
+  const Environment known = known_secrets(request);
+  for (const auto& [name, value] : map.entries()) {
+    const std::string text = python_text(value);
+    const bool is_hidden = is_secret(name, text);
+    // A shell has more forms, such as ${NAME:-usual} and $(command).
+    const bool expands = dollar == Dollar::kShell
+                             ? text.find('$') != std::string::npos &&
+                                   (!is_hidden || text.starts_with("${") || text.starts_with("$("))
+                             : dollar == Dollar::kName && !is_hidden && next_reference(text, 0);
+    const FilledIn filled = fill_in_secrets(name, text, known, warnings);
+    if (!filled.text) continue;
+    if (filled.names_a_secret && !(expands && filled.names_others) && !filled.text->empty()) {
+      set_variable(plan.job().env, name, plan.secret(name, *filled.text).value);
+    } else if (expands) {
+      const Text expanded = dollar == Dollar::kShell
+                                ? Text(Text::Kind::kShell, with_submitters_variables(text, plan))
+                                : on_node(with_names_expanded(text, plan));
+      std::erase_if(plan.job().env, [own = name](const Variable& each) { return each.name == own; });
+      plan.job().env.push_back({name, expanded});
+    } else {
+      plan.set_variable(name, *filled.text);
+    }
+  }
+}
+
+void add_usual_variables(const Request& request, Plan& plan, Warnings& warnings) {
   const Deployment& deployment = plan.deployment;
   if (!deployment.is_local()) add_cluster_variables(plan);
   if (deployment.launcher_name == "primus") add_primus_variables(request, plan);
@@ -160,15 +199,19 @@ void add_usual_variables(const Request& request, Plan& plan) {
     plan.set_variable("NCCL_SOCKET_IFNAME", name);
     plan.set_variable("GLOO_SOCKET_IFNAME", name);
   }
-  set_all(request.build.card["env_vars"], plan);
-  add_env_vars(request.context["env_vars"], plan);
+  // A slurm_multi script hands them on to containers of its own.
+  const bool are_text = deployment.runs_on_host();
+  add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, plan,
+                warnings);
+  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, plan,
+                warnings);
 }
 
-void add_docker_variables(const Request& request, Plan& plan) {
+void add_docker_variables(const Request& request, Plan& plan, Warnings& warnings) {
   for (const auto& [name, value] : host_secrets()) {
     if (is_variable_name(name)) plan.set_variable(name, value);
   }
-  set_all(request.context["docker_env_vars"], plan);
+  add_variables(request, request.context["docker_env_vars"], Dollar::kText, plan, warnings);
   try {
     for (const auto& [name, value] : credential_variables(request.build.card, request.credentials)) {
       const bool is_plain = name.ends_with("_USERNAME") || name.ends_with("_FILE");

@@ -8,8 +8,10 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "compat/madengine/outcome/artifacts.h"
+#include "compat/madengine/outcome/masking.h"
 #include "compat/madengine/repository/cards.h"
 #include "compat/madengine/repository/dockerfiles.h"
+#include "compat/madengine/repository/secret_values.h"
 #include "compat/madengine/results/model_files.h"
 #include "compat/madengine/results/result_files.h"
 #include "launch/agent/system_files.h"
@@ -26,6 +28,7 @@ Result row_for(const Request& request) {
   const Value& image = request.build.image;
   const Kind kind = deployment_kind(card, request.context);
   const char* usual_launcher = kind == Kind::kLocal ? "docker" : kind == Kind::kSlurm ? "torchrun" : "native";
+  std::set<std::string> left_out;
   return {.model = card["name"].text(),
           .training_precision = card["training_precision"].text(),
           .pipeline = environment_variable("pipeline").value_or(""),
@@ -44,7 +47,8 @@ Result row_for(const Request& request) {
           .build_duration = parse_number(image["build_duration"].text()),
           .dataname = join(listed(card["data"]), ","),
           .build_number = environment_variable("BUILD_NUMBER").value_or("0"),
-          .additional_docker_run_options = card["additional_docker_run_options"].text()};
+          .additional_docker_run_options =
+              without_secret_options(card["additional_docker_run_options"].text(), left_out)};
 }
 
 std::vector<std::string> noted(const Facts& facts, const std::string& key) {
@@ -65,7 +69,9 @@ class Reader {
   ModelOutcome read() {
     for (const NodeRecord& node : nodes_) read_log(node);
     describe_run();
+    mask_tables(plan_, trial_.folder);
     judge();
+    mask_rows(plan_, outcome_.rows);
     if (outcome_.rows.empty() && writes_a_row_) {
       row_.status = outcome_.status;
       outcome_.rows = {row_};
@@ -84,6 +90,9 @@ class Reader {
     LogScanner scanner(plan_.build.card, request_.context, plan_.tools);
     NodeLog& log = logs_.emplace_back();
     outcome_.logs.push_back(trial_.folder / ("mad-node-" + std::to_string(node.node) + ".log"));
+    if (const auto left = noted(read_facts(trial_.folder, node.node), "left_behind"); !left.empty())
+      outcome_.notes.push_back("lost with its copy of the repository, being in scripts/ or over 1 GiB: " +
+                               printable(shortened(join(left, ", "), 300)));
     std::ofstream joined(outcome_.logs.back());
     for (const ProcessRecord& process : node.processes) {
       if (process.step == kMainStep)
@@ -187,8 +196,8 @@ class Reader {
     const auto failed =
         std::ranges::count_if(outcome_.rows, [](const Result& row) { return row.status == kFailure; });
     if (failed > 0)
-      outcome_.error =
-          count_of(failed, "row") + " of " + outcome_.performance + " failed or had no performance";
+      outcome_.error = count_of(failed, "row") + " of " + outcome_.performance +
+                       " had no performance, or a status other than " + replaced(kGoodStatuses, " ", ", ");
     if (outcome_.error.empty()) outcome_.status = kSuccess;
   }
 

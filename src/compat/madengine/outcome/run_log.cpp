@@ -126,7 +126,7 @@ LogScanner::LogScanner(const Value& card, const Value& context, const std::vecto
 }
 
 bool LogScanner::read(std::string_view line, NodeLog& log) {
-  if (counts_calls_ && count_call(line)) return false;
+  if (counts_calls_ && !shows_an_error(line) && count_call(line)) return false;
   read_figures(line, log);
   if (log.error_line.empty() && shows_an_error(line))
     log.error_line = printable(shortened(valid_utf8(trim(line)), 300));

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "compat/madengine/repository/secret_values.h"
 
 namespace paceline::madengine {
 namespace {
@@ -23,12 +24,12 @@ std::vector<Value> checked_cards(const Value& list, const std::string& file) {
   return list.items();
 }
 
-std::vector<Value> cards_from_python(const fs::path& file, const std::set<std::size_t>& selected) {
+std::vector<Value> cards_from_python(const fs::path& file, const std::vector<Value>& selected) {
   constexpr double kPatienceSeconds = 600;
   if (!find_program("python3", environment_variable("PATH").value_or("/usr/bin")))
     throw RunError(file.string() + " needs python3, which is not on the PATH");
   std::vector<std::string> command = {"python3", "-B", "-c", kLister, file};
-  for (const std::size_t index : selected) command.push_back(std::to_string(index));
+  for (const Value& card : selected) command.push_back(to_json(card));
   const Captured answer = run_captured({.arguments = command}, kPatienceSeconds);
   if (!answer.status.ok())
     throw RunError(file.string() + " " + answer.status.describe() + ":\n" + std::string(trim(answer.err)));
@@ -113,9 +114,8 @@ void Catalogue::add_folder(const fs::path& folder) {
   const std::vector<Value> cards =
       is_python ? cards_from_python(folder / kPythonFile, {})
                 : checked_cards(read_json_file(folder / kCardsFile), folder / kCardsFile);
-  for (std::size_t index = 0; index < cards.size(); ++index)
-    entries_.push_back(
-        {placed_in(name, cards[index]), name, is_python ? std::optional(index) : std::nullopt});
+  for (const Value& card : cards)
+    entries_.push_back({placed_in(name, card), name, is_python ? card : Value()});
 }
 
 std::vector<std::string> Catalogue::names() const {
@@ -146,24 +146,28 @@ std::vector<const Catalogue::Entry*> Catalogue::matches(const std::string& tag) 
 }
 
 std::vector<Value> Catalogue::select(const std::vector<std::string>& tags) const {
-  std::map<std::string, std::set<std::size_t>> to_complete;
+  std::map<std::string, std::set<const Entry*>> to_complete;
   for (const std::string& tag : tags) {
     for (const Entry* entry : matches(tag)) {
-      if (entry->made_at) to_complete[entry->folder].insert(*entry->made_at);
+      if (!entry->from_python.is_null()) to_complete[entry->folder].insert(entry);
     }
   }
-  std::map<std::string, std::vector<Value>> completed;
-  for (const auto& [folder, indexes] : to_complete)
-    completed[folder] = cards_from_python(fs::path("scripts") / folder / kPythonFile, indexes);
+  std::map<const Entry*, Value> completed;
+  for (const auto& [folder, entries] : to_complete) {
+    std::vector<Value> cards;
+    for (const Entry* entry : entries) cards.push_back(entry->from_python);
+    cards = cards_from_python(fs::path("scripts") / folder / kPythonFile, cards);
+    for (std::size_t index = 0; const Entry* entry : entries)
+      completed[entry] = placed_in(folder, cards.at(index++));
+  }
 
   std::vector<Value> cards;
   for (const std::string& tag : tags) {
     const std::string arguments = arguments_in(tag);
     for (const Entry* entry : matches(tag)) {
-      Value card = entry->made_at ? placed_in(entry->folder, completed[entry->folder].at(*entry->made_at))
-                                  : entry->card;
+      Value card = completed.contains(entry) ? completed[entry] : entry->card;
       if (!arguments.empty()) card.set("args", card["args"].text() + arguments);
-      cards.push_back(std::move(card));
+      cards.push_back(with_secrets_named(std::move(card)));
     }
   }
   return cards;

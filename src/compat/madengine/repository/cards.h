@@ -30,8 +30,8 @@ class Catalogue {
     Value card;
     /// Below scripts/; empty for a card of the root.
     std::string folder;
-    /// Its place in what the folder's get_models_json.py lists.
-    std::optional<std::size_t> made_at;
+    /// The card as the folder's get_models_json.py listed it; else null.
+    Value from_python;
   };
 
   void add_folder(const fs::path& folder);

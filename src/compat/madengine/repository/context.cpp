@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "compat/madengine/repository/secret_values.h"
 #include "experiment/job/text.h"
 
 namespace paceline::madengine {
@@ -128,8 +129,12 @@ Value checked_entry(const Field& entry, const std::string& path, const Block& bl
   } else if (is_among(key, block.variables)) {
     check_variables(entry);
   } else if (is_among(key, block.maps)) {
-    entry.entries();
     if (blocks().contains(inner)) return checked_block(entry, inner, warnings);
+    Value::Map kept;
+    for (const Field& each : entry.entries()) {
+      if (!each.key().starts_with('_')) kept.push_back({each.key(), each.value()});
+    }
+    return Value::map(std::move(kept));
   } else if (is_among(key, block.lists)) {
     Value list = Value::list();
     for (const Field& item : entry.items()) {
@@ -159,7 +164,11 @@ Value checked_block(const Field& map, const std::string& path, Warnings& warning
   for (const Field& entry : entries) {
     if (entry.key().empty() || entry.key().starts_with('_') || entry.value().is_null()) continue;
     if (path.empty() && entry.key() == "kubernetes") {
-      if (!map.find("k8s")) kept.push_back({"k8s", checked_block(entry, "k8s", warnings)});
+      if (map.value()["k8s"].is_null()) {
+        kept.push_back({"k8s", checked_block(entry, "k8s", warnings)});
+      } else if (map.value()["k8s"] != entry.value()) {
+        warnings.push_back(entry.place() + ": this has no effect, since k8s is given too; keep one");
+      }
     } else {
       kept.push_back({entry.key(), checked_entry(entry, path, blocks().at(path), warnings)});
     }
@@ -183,23 +192,47 @@ Value checked_context(const Field& context, Warnings& warnings) {
   choose("multi_node_results", "per_node global", lowercase);
   for (const char* key : {"deploy", "target"}) {
     choose(key, "local docker slurm k8s kubernetes", lowercase);
-    const std::string kind = replaced(checked[key].text(), "kubernetes", "k8s");
-    const bool has_block = checked.find("slurm") != nullptr || checked.find("k8s") != nullptr;
-    if (is_among(kind, "slurm k8s") && !has_block) checked.set(kind, Value::map());
-    checked.erase(key);
+    if (checked.find(key) != nullptr)
+      checked.set(key, replaced(replaced(checked[key].text(), "kubernetes", "k8s"), "docker", "local"));
   }
-  if (checked.find("slurm") != nullptr && checked.find("k8s") != nullptr)
-    context.fail("both slurm and k8s are given; keep one");
+  // As in madengine, a manifest's `target` counts only where nothing else chooses.
+  if (const std::string stated = checked["target"].text(); !stated.empty()) {
+    const std::string chosen = target_of(checked);
+    if (chosen.empty() && stated != "local") checked.set(stated, Value::map());
+    if (!chosen.empty() && chosen != stated)
+      warnings.push_back(context.at("target").place() + ": this has no effect, since the settings are for " +
+                         chosen);
+    checked.erase("target");
+  }
+  check_one_target(checked, context.place());
   for (const char* key : {"log_error_patterns", "log_error_benign_patterns"}) {
     if (const auto list = context.find(key)) list->texts();
   }
   if (const auto mounts = context.find("docker_mounts")) {
     for (const Field& mount : mounts->entries()) {
+      if (mount.key().starts_with('_')) continue;
       if (mount.string().empty() || !mount.key().starts_with('/'))
         mount.fail("expected \"/path/in/the/container\": \"/path/on/the/host\"");
     }
   }
-  return checked;
+  return with_secrets_named(std::move(checked));
+}
+
+bool is_context_key(const std::string& key) { return std::ranges::count(blocks().at("").keys(), key) > 0; }
+
+std::string target_of(const Value& context) {
+  for (const char* key : {"k8s", "slurm"}) {
+    if (context.find(key) != nullptr) return key;
+  }
+  return context["deploy"].text();
+}
+
+void check_one_target(const Value& context, const std::string& place) {
+  if (context.find("slurm") != nullptr && context.find("k8s") != nullptr)
+    throw InputError(place + ": both slurm and k8s are given; keep one");
+  if (const std::string stated = context["deploy"].text(); !stated.empty() && stated != target_of(context))
+    throw InputError(place + ": deploy says " + stated + ", but there is a " + target_of(context) +
+                     " block; keep one");
 }
 
 Value read_context(const std::optional<std::string>& file, const std::optional<std::string>& text,
@@ -219,13 +252,13 @@ Value read_context(const std::optional<std::string>& file, const std::optional<s
   }
   const Value given = checked_context(Field(document, place), warnings);
   for (const auto& [key, value] : given.entries()) context.set(key, value);
-  if (context.find("slurm") != nullptr && context.find("k8s") != nullptr)
-    throw InputError("the context has both slurm and k8s; keep one");
+  check_one_target(context, "the context");
   return context;
 }
 
 void check_card_settings(const Value& card, Warnings& warnings) {
   const Field root(card, "the card " + printable(card["name"].text()));
+  check_url(root);
   const Block of_card{
       .any =
           "name dockerfile dockercontext scripts args tags n_gpus url data cred timeout owner "

@@ -16,7 +16,14 @@ Value read_context(const std::optional<std::string>& file, const std::optional<s
 /// without comments and nulls, and with `kubernetes` spelt `k8s`.
 Value checked_context(const Field& context, Warnings& warnings);
 
-/// The same for a card's own `slurm`, `distributed` and variables.
+bool is_context_key(const std::string& key);
+
+/// "slurm", "k8s" or "local"; empty when a checked context leaves it open.
+std::string target_of(const Value& context);
+/// Throws InputError, starting with `place`, when the context asks for two.
+void check_one_target(const Value& context, const std::string& place);
+
+/// Checks a card's `url`, and its own `slurm`, `distributed` and variables.
 void check_card_settings(const Value& card, Warnings& warnings);
 
 }  // namespace paceline::madengine

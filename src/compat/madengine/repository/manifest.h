@@ -28,11 +28,9 @@ struct Manifest {
 /// Leaves out the values of secrets, and says so.
 Value to_document(const Manifest& manifest, Warnings& warnings);
 
-/// Throws InputError. Warns of secrets that the build had and this process lacks.
-Manifest read_manifest(const fs::path& path, Warnings& warnings);
-
-/// The manifest's context under one given at run time.
-Value context_for_run(const Manifest& manifest, const Value& given, Warnings& warnings);
+/// With its context under the one `given` at run time. Throws InputError. Warns of keys that nothing reads,
+/// and of secrets that the build had and this run lacks.
+Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings);
 
 struct BatchEntry {
   std::string model;

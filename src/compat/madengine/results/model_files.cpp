@@ -1,6 +1,7 @@
 #include "compat/madengine/results/model_files.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/errors.h"
@@ -8,24 +9,28 @@
 #include "base/text.h"
 #include "base/yaml/yaml.h"
 #include "compat/madengine/results/tables.h"
+#include "compat/madengine/values.h"
 
 namespace paceline::madengine {
 namespace {
 
-/// Also with a unit after it, as in "85%"; but not "nan", "N/A" or "OOM".
+/// Also with a unit after it, as in "85%"; but not "nan", "N/A", "1e999" or "0 (OOM)".
 bool is_figure(std::string_view performance) {
-  const std::string_view number = performance.substr(0, performance.find_first_not_of("+-.0123456789"));
-  return parse_number(number).has_value();
+  std::string_view number = performance.substr(0, performance.find_first_not_of("+-.0123456789eE"));
+  if (number.ends_with('e') || number.ends_with('E')) number.remove_suffix(1);
+  const std::string unit = lowercase(performance.substr(number.size()));
+  for (const std::string_view excuse : split("oom fail error timeout", ' ')) {
+    if (unit.find(excuse) != std::string::npos) return false;
+  }
+  const auto value = parse_number(number);
+  return value && std::isfinite(*value);
 }
 
 std::string status_of(const Result& row, std::string_view stated) {
   const std::string word = lowercase(stated);
-  for (const std::string_view bad : {"fail", "error", "timeout", "timed", "crash", "oom"}) {
-    if (word.starts_with(bad)) return kFailure;
-  }
   if (row.status == kFailure) return kFailure;
   if (word.starts_with("skip")) return kSkipped;
-  return is_figure(row.performance) ? kSuccess : kFailure;
+  return (word.empty() || is_among(word, kGoodStatuses)) && is_figure(row.performance) ? kSuccess : kFailure;
 }
 
 /// Of a list of configurations, the only one that agrees with the row in every column that both have.
