@@ -84,6 +84,50 @@ TEST_F(Regressions, CompareNamesTheCaseAndWhatChanged) {
   }
 }
 
+TEST_F(Regressions, PointsAreMatchedByTheirParameters) {
+  const auto sweep = [&](const std::string& folder, const std::vector<int>& values) {
+    std::string text = "trials: 2\ncommand: 'echo performance: $X tokens_per_second'\ncases:\n";
+    for (std::size_t i = 0; i < values.size(); ++i)
+      text += fmt::format("- {{name: step-{0}, params: {{x: {1}}}, env: {{X: '{1}'}}}}\n", i + 1, values[i]);
+    dir_.write("s.yaml", text);
+    kept({"run", "s.yaml", "--out", folder});
+  };
+  sweep("a", {100, 200, 300});
+  sweep("b", {200, 100, 50});
+  sweep("c", {50});
+  const Value found = json({"compare", "a", "b", "--metric", "tokens_per_second"});
+  ASSERT_EQ(found["changes"].items().size(), 2U);
+  for (const Value& change : found["changes"].items()) EXPECT_EQ(change["ratio"].number(), 1);
+  EXPECT_EQ(found["caveats"][0]["kind"].text(), "renumbered");
+  EXPECT_TRUE(has_text(found["answer"].text(), "Not judged, with other parameters in B: step-3."));
+  const Ran unlike = kept({"compare", "a", "c"});
+  EXPECT_EQ(unlike.status, 2);
+  EXPECT_TRUE(has_text(unlike.err, "(x=100) in A and (x=50) in B"));
+}
+
+TEST_F(Regressions, FiguresOverOtherMessageSizesGetNoVerdict) {
+  const auto judged = [&](const std::vector<std::string>& words) {
+    const Value found = json(words);
+    std::string text = found["caveats"][0]["kind"].text();
+    for (const Value& change : found["changes"].items()) text += " " + change["metric"].text();
+    return text;
+  };
+  const std::string nccl = "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n";
+  const std::string small = "1000 250 float sum -1 10.00 0.10 0.10 0 10.00 0.10 0.10 0\n";
+  const std::string large = "1000000 250000 float sum -1 20.00 50.00 50.00 0 20.00 50.00 50.00 0\n";
+  dir_.write("large", nccl + large + "# Avg bus bandwidth : 50\n");
+  dir_.write("both", nccl + small + large + "# Avg bus bandwidth : 25\n");
+  dir_.write("small", nccl + small + "# Avg bus bandwidth : 0.1\n");
+  EXPECT_EQ(judged({"compare", "large", "both"}),
+            "different-sizes peak_algbw_gbps peak_busbw_gbps peak_in_place_busbw_gbps");
+  for (const std::string log : {"both", "small"}) kept({"run", "--out", log + "-run", "--", "cat", log});
+  EXPECT_EQ(judged({"compare", "both-run", "small-run"}), "different-sizes min_latency_us");
+  const std::string osu = "# OSU MPI Latency Test v7.0\n# Size  Latency (us)\n";
+  dir_.write("osu-a", osu + "1 2.00\n4096 9.00\n");
+  dir_.write("osu-b", osu + "4096 9.00\n");
+  EXPECT_TRUE(has_text(kept({"compare", "osu-a", "osu-b"}).err, "no verdict on min_latency_us"));
+}
+
 TEST_F(Regressions, ALogIsOneTrial) {
   for (int i = 1; i <= 3; ++i) {
     dir_.write(fmt::format("a{}", i), fmt::format("performance: 50{} tokens_per_second\n", i));

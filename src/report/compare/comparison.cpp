@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "report/bundle/redactor.h"
+#include "report/compare/matching.h"
 #include "report/compare/wording.h"
 
 namespace paceline::report {
@@ -23,37 +24,6 @@ constexpr double kWeightOfOtherMetrics = 0.1;
 // workload times itself, the wall time only adds its start-up, and gets more room. In seconds.
 constexpr double kWallTimeDrift = 0.01;
 constexpr double kStartUpDrift = 0.1;
-
-using CasePair = std::pair<const CaseSample*, const CaseSample*>;
-
-std::vector<std::string> case_names(const Side& side) {
-  std::vector<std::string> names;
-  names.reserve(side.cases.size());
-  for (const CaseSample& each : side.cases) names.push_back(each.name);
-  return names;
-}
-
-/// By name, with null for a side that lacks the case. Logs stand for the other side's baseline.
-std::vector<CasePair> pair_cases(const Side& before, const Side& after) {
-  std::vector<CasePair> pairs;
-  std::map<std::string, std::size_t> places;
-  for (const CaseSample& each : before.cases) {
-    places[before.is_logs ? after.baseline : each.name] = pairs.size();
-    pairs.emplace_back(&each, nullptr);
-  }
-  bool any = false;
-  for (const CaseSample& each : after.cases) {
-    const auto place = places.find(after.is_logs ? before.baseline : each.name);
-    any |= place != places.end();
-    (place == places.end() ? pairs.emplace_back() : pairs[place->second]).second = &each;
-  }
-  if (any) return pairs;
-  const auto list = [](const Side& side) {
-    return side.cases.empty() ? "no trials" : printable(some_names(case_names(side)));
-  };
-  throw InputError(
-      fmt::format("the two have no case in common: A has {}, and B has {}", list(before), list(after)));
-}
 
 void check_metric_names(const Side& before, const Side& after, const CompareOptions& options) {
   std::set<std::string> known;
@@ -124,11 +94,18 @@ class Comparer {
   }
 
   void add_case(const std::string& name, const CaseSample& a, const CaseSample& b) {
-    if (!before_.is_logs && !after_.is_logs) add_settings(name, a.settings, b.settings);
+    const bool are_runs = !before_.is_logs && !after_.is_logs;
+    if (are_runs) add_settings(name, a.settings, b.settings);
+    if (are_runs && a.name != b.name)
+      caveat("renumbered", name, "is compared with B's " + b.name + ", which also has " + params_text(a));
     if (failures(b).trials == 0) {
       caveat("not-run", name, "has no result in B" + trouble_of(b));
     } else if (failures(a).trials == 0) {
       caveat("new", name, "has no result in A" + trouble_of(a) + (b.failed > 0 ? ", and fails in B" : ""));
+    } else if (are_runs && params_text(a) != params_text(b)) {
+      caveat("different-params", name,
+             fmt::format("gets no verdict, since its parameters are ({}) in A and ({}) in B{}",
+                         params_text(a), params_text(b), trouble_of(b)));
     } else {
       if (a.passed > 0 && b.passed > 0) add_metrics(name, a, b);
       add_failures(name, a, b);
@@ -164,14 +141,19 @@ class Comparer {
       caveat("new-metric", name, "gives " + lone + " only in B");
     const auto can_alarm = [&](const std::string& metric) {
       return a.metrics.contains(metric) && b.metrics.contains(metric) && is_wanted(metric) &&
-             direction(metric, a, b) != Direction::kUnknown;
+             direction(metric, a, b) != Direction::kUnknown && !differs_by_sizes(metric, a, b);
     };
     const std::array<std::string, 3> candidates = {after_.goal, before_.goal, kStepTimeMetric};
     const auto* const leader = std::ranges::find_if(candidates, can_alarm);
     const bool times_itself = std::ranges::any_of(
         a.metrics, [&](const auto& each) { return each.first != kWallTimeMetric && can_alarm(each.first); });
+    std::vector<std::string> unlike;
     for (const auto& [metric, values] : a.metrics) {
       if (!b.metrics.contains(metric) || !is_wanted(metric)) continue;
+      if (differs_by_sizes(metric, a, b)) {
+        unlike.push_back(metric);
+        continue;
+      }
       const bool is_wall_time = metric == kWallTimeMetric;
       const bool leads = leader != candidates.end() ? metric == *leader : !(is_wall_time && times_itself);
       const double drift = !is_wall_time ? 0 : leads ? kWallTimeDrift : kStartUpDrift;
@@ -184,6 +166,10 @@ class Comparer {
                                  .trials_before = static_cast<int>(values.size()),
                                  .trials_after = static_cast<int>(means_.back().after.size())});
     }
+    if (unlike.empty()) return;
+    caveat("different-sizes", name,
+           fmt::format("has {} in A and {} in B, so there is no verdict on {}", sizes_text(a), sizes_text(b),
+                       join(unlike, ", ")));
   }
 
   std::string lone_metrics(const CaseSample& with, const CaseSample& without) const {

@@ -62,9 +62,41 @@ void refuse_folder_of_runs(const fs::path& path) {
   }
 }
 
+logs::LogReport read_with_sizes(const fs::path& path, const LogSettings& settings,
+                                std::set<std::int64_t>& sizes) {
+  const auto note = [&](const logs::Sample& sample) {
+    if (sample.size_bytes > 0) sizes.insert(*sample.size_bytes);
+  };
+  return logs::read_logs(logs::find_logs(path).files, {.settings = settings, .on_sample = note});
+}
+
+/// The journal lacks them. A case's trials run the same command, so the first that passed stands for all.
+void add_sizes(const engine::History& history, const fs::path& folder, Side& side) {
+  std::map<std::string, CaseSample*> samples;
+  for (CaseSample& each : side.cases) samples[each.name] = &each;
+  for (const engine::Trial& trial : history.trials()) {
+    if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
+    const Case& each = history.case_at(trial.case_index);
+    const auto sample = samples.extract(each.name);
+    const auto is_from_table = [](const auto& metric) {
+      return metric.first != kWallTimeMetric && may_depend_on_sizes(metric.first);
+    };
+    if (!sample || std::ranges::none_of(trial.outcome->metrics, is_from_table)) continue;
+    std::set<std::int64_t> sizes;
+    try {
+      read_with_sizes(folder / engine::trial_folder(each.name, trial.number), {}, sizes);
+    } catch (const InputError&) {
+      // Its logs were not kept.
+      continue;
+    }
+    if (!sizes.empty()) sample.mapped()->sizes.insert(std::move(sizes));
+  }
+}
+
 void add_log(const std::string& path, const LogSettings& settings, Side& side) {
   refuse_folder_of_runs(path);
-  const logs::LogReport report = logs::read_logs(logs::find_logs(path).files, {.settings = settings});
+  std::set<std::int64_t> sizes;
+  const logs::LogReport report = read_with_sizes(path, settings, sizes);
   const bool failed = report.failure.cause != Cause::kNone;
   if (!failed && report.metrics.empty()) {
     throw InputError(path +
@@ -73,6 +105,7 @@ void add_log(const std::string& path, const LogSettings& settings, Side& side) {
   }
   if (side.cases.empty()) side.cases.push_back({.name = side.baseline = "baseline"});
   declare_directions(settings, side.cases.front());
+  if (!failed && !sizes.empty()) side.cases.front().sizes.insert(std::move(sizes));
   side.cases.front().add({.status = failed ? TrialStatus::kFailed : TrialStatus::kPassed,
                           .cause = report.failure.cause,
                           .evidence = report.failure.evidence,
@@ -83,6 +116,7 @@ void add_log(const std::string& path, const LogSettings& settings, Side& side) {
 std::string add_folder(const fs::path& folder, Side& side) {
   const auto run = engine::read_run(folder);
   add_run(run.history, side);
+  add_sizes(run.history, folder, side);
   if (!run.history.all_ended() || engine::plan_round(run.history)) side.unfinished.push_back(folder);
   RunEnvironment environment = read_environment(run.history, folder);
   side.environment.hosts.merge(environment.hosts);
@@ -91,6 +125,12 @@ std::string add_folder(const fs::path& folder, Side& side) {
 }
 
 }  // namespace
+
+bool may_depend_on_sizes(std::string_view metric) {
+  const auto has = [&](std::string_view part) { return metric.find(part) != std::string_view::npos; };
+  return metric == kWallTimeMetric || metric.starts_with("cloudai_") || has("bw_gbps") ||
+         has("bandwidth_mbps") || has("latency_us") || has("messages_per_s");
+}
 
 void CaseSample::add(const Outcome& outcome) {
   if (outcome.status == TrialStatus::kPassed) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,9 +25,14 @@ struct CaseSample {
   std::map<std::string, Direction> directions;
   /// Its job keys and variables, as text. Logs have none.
   Facts settings;
+  /// Each different set of message sizes that a trial's nccl-tests or OSU tables cover.
+  std::set<std::set<std::int64_t>> sizes;
 
   void add(const Outcome& outcome);
 };
+
+/// Whether a table of message sizes can give this metric, or change it by its length.
+bool may_depend_on_sizes(std::string_view metric);
 
 /// One side of a comparison.
 struct Side {

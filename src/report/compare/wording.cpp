@@ -130,6 +130,8 @@ std::string reservations(const Comparison& comparison) {
   add("Without a result in B", cases_with(comparison, "not-run"));
   add("Missing from B", cases_with(comparison, "missing"));
   add("Missing a metric in B", cases_with(comparison, "missing-metric"));
+  add("Not judged, with other parameters in B", cases_with(comparison, "different-params"));
+  add("Judged only in part, with other message sizes in B", cases_with(comparison, "different-sizes"));
   if (std::ranges::any_of(comparison.changes, is_judged))
     add("Not judged, with one trial a side", {single.begin(), single.end()});
   add("Changed, for better or worse", {moved.begin(), moved.end()});
@@ -172,7 +174,9 @@ std::string threshold_text(double threshold) { return fmt::format("{:g}%", thres
 void conclude(const Side& before, const Side& after, Comparison& comparison) {
   const bool lacks_results = !cases_with(comparison, "not-run").empty();
   if (comparison.changes.empty() && !lacks_results) {
-    std::string text = "the two have no metric in common";
+    const bool are_unlike = !cases_with(comparison, "different-params").empty() ||
+                            !cases_with(comparison, "different-sizes").empty();
+    std::string text = are_unlike ? "the two measured different things" : "the two have no metric in common";
     for (std::size_t i = 0; i < std::min<std::size_t>(comparison.caveats.size(), 3); ++i)
       text += "\n  " + printable(comparison.caveats[i].text);
     throw InputError(text);
