@@ -90,8 +90,17 @@ TEST(CloudaiFault, ACommandThatFailsHasFailed) {
   EXPECT_TRUE(has_text(row_of(ran, "a"), "FAILED   the command exited with 3: broken"));
   EXPECT_TRUE(has_text(row_of(ran, "b"), "NOT RUN"));
   EXPECT_TRUE(fs::exists(project.root().string() + ".tgz"));
-  EXPECT_TRUE(has_text(row_of(project.run("generate-report", cases, {"--result-dir", project.root()}), "a"),
-                       "FAILED"));
+  const std::string archive = project.root().string() + ".tgz";
+  ran = project.run("generate-report", cases, {"--result-dir", project.root()});
+  EXPECT_EQ(ran.status, 0) << ran.err;
+  EXPECT_TRUE(has_text(row_of(ran, "a"), "FAILED"));
+  EXPECT_FALSE(fs::exists(archive + ".orig"));
+  ASSERT_EQ(run({"tar", "czf", archive, "-C", project.root(), "a"}).status, 0);
+  const std::string theirs = read_file(archive);
+  for (int again = 0; again < 2; ++again)
+    EXPECT_EQ(project.run("generate-report", cases, {"--result-dir", project.root()}).status, 0);
+  EXPECT_EQ(read_file(archive + ".orig"), theirs);
+  EXPECT_TRUE(has_text(run({"tar", "tzf", archive}).out, "/manifest.json"));
 
   ran = project.run("run", "job_status_check = false\nreports.tarball.enable = false\n" + cases);
   EXPECT_EQ(ran.status, 1);
@@ -191,6 +200,72 @@ TEST(CloudaiRun, AnInterruptedRunGoesOn) {
   ASSERT_EQ(ran.status, 130) << ran.out << ran.err;
   EXPECT_EQ(project.run("run", cases, {"--resume", project.root()}).status, 0);
   EXPECT_EQ(read_file(project / "starts"), "\n");
+}
+
+TEST(CloudaiRun, ASweepGoesOnOnlyByItsOwnCommandAndFiles) {
+  const CloudProject project;
+  const auto sweep = [](const std::string& values, const std::string& more = "") {
+    return echo_sweep(
+        values, more,
+        "[ $X = 100 -o -e again ] || { touch again; kill -INT $(cut -d' ' -f4 /proc/$PPID/stat); "
+        "sleep 60; }; ");
+  };
+  ASSERT_EQ(project.run("run", sweep("'100', '200'")).status, 130);
+  const fs::path root = project.root();
+  const std::string journal = project.read("journal.jsonl");
+  const auto paceline = [&](std::vector<std::string> words) {
+    return run_paceline(std::move(words), {}, project / "");
+  };
+  for (const auto& [edited, message] :
+       {std::pair{sweep("'200', '100'"), "X was ['100', '200'] and is now ['200', '100']"},
+        {sweep("'100', '200', '300'"), "is now ['100', '200', '300']"},
+        {sweep("'100', '200'", "extra_env_vars.Y = '1'"), "Tests.a.extra_env_vars.Y was not set"}}) {
+    const Ran refused = project.run("run", edited, {"--resume", root});
+    EXPECT_EQ(refused.status, 1);
+    EXPECT_TRUE(has_text(refused.err, message));
+  }
+  const std::string command =
+      "paceline cloudai run --system-config system.toml --tests-dir test --test-scenario scenario.toml";
+  for (const Ran& plain : {paceline({"resume", root}), paceline({"run", root / "experiment.yaml"})}) {
+    EXPECT_EQ(plain.status, 2);
+    EXPECT_TRUE(has_text(plain.err, command));
+  }
+  EXPECT_TRUE(has_text(project.read("report.md"), command + " --resume"));
+  EXPECT_EQ(project.read("journal.jsonl"), journal);
+
+  const Ran ran = project.run("run", "# edited\n" + sweep("'100',  '200'"), {"--resume", root});
+  EXPECT_TRUE(has_text(ran.out,
+                       "the best point is step 2, {'extra_env_vars.X': '200'}, with tokens_per_second 200. "
+                       "It ran once, so it may have been lucky; agent_config.reruns"))
+      << ran.err;
+  EXPECT_EQ(paceline({"report", root}).status, 0);
+  EXPECT_EQ(paceline({"run", root / "best.yaml"}).status, 0);
+}
+
+TEST(CloudaiFault, SettingsThatWouldDoNothingAreNamed) {
+  const CloudProject project;
+  const auto verify = [&](const std::string& cases) {
+    project.write("scenario.toml", "name = 's'\n" + cases);
+    return project.command({"verify-configs", "scenario.toml"});
+  };
+  const std::string random = "agent = 'random'\n";
+  for (const auto& [cases, message] :
+       {std::pair{megatron_sweep("agent_metrics = ['tflops']"), "has no metric"},
+        {echo_sweep("'1', '2'", random), "random needs agent_steps"}}) {
+    for (const Ran& ran : {verify(cases), project.run("dry-run", cases)}) {
+      EXPECT_EQ(ran.status, 1);
+      EXPECT_TRUE(has_text(ran.err, message));
+    }
+  }
+  const std::string misspelt = megatron_sweep("dse_excluded_args = ['cmd_args.micro_batch_sise']");
+  EXPECT_TRUE(has_text(verify(misspelt).out, "(did you mean \"cmd_args.micro_batch_size\"?)"));
+  const Ran dry =
+      project.run("dry-run", echo_sweep("'1', '2', '3'", random + "agent_steps = 2\ntime_limit = '1m'"));
+  EXPECT_TRUE(has_text(dry.out, "a: 3 points; the agent random runs at most 2 jobs"));
+  EXPECT_TRUE(has_text(dry.out, "time_limit has no effect"));
+  const Ran astray = project.run("run", echo_sweep("'1'", "", "exec >&2; "));
+  EXPECT_EQ(astray.status, 1);
+  EXPECT_TRUE(has_text(astray.out, "stderr.txt has one, but only stdout.txt is read"));
 }
 
 TEST(CloudaiInstall, ClonesOnceAndRemoves) {

@@ -54,6 +54,13 @@ std::string megatron_sweep(const std::string& more, const std::string& image) {
                      more);
 }
 
+std::string echo_sweep(const std::string& values, const std::string& more, const std::string& first) {
+  return bash_case("a", first + "echo performance: $X tokens_per_second",
+                   "extra_env_vars.X = [" + values +
+                       "]\nagent_metrics = ['tokens_per_second']\nagent_reward_function = 'identity'\n" +
+                       more);
+}
+
 std::string slurm_system(const std::string& more) {
   return "scheduler = 'slurm'\ndefault_partition = 'main'\n"
          "partitions = [{name = 'main', groups = [{name = 'rack', nodes = ['node[1-3]']}]}]\n" +

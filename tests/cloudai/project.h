@@ -37,6 +37,9 @@ std::string inline_case(const std::string& id, const std::string& workload, cons
 std::string bash_case(const std::string& id, const std::string& script, const std::string& more = "");
 /// A sweep of the example's script, in which step 2 runs out of memory and step 4 is the fastest.
 std::string megatron_sweep(const std::string& more, const std::string& image = "");
+/// A sweep "a" of X over `values`, such as "'1', '2'", which prints X as its tokens_per_second.
+std::string echo_sweep(const std::string& values, const std::string& more = "",
+                       const std::string& first = "");
 std::string slurm_system(const std::string& more = "");
 
 /// The row of the table of cases that starts with `name`.

@@ -83,11 +83,75 @@ TEST(CloudaiSweep, OtherAgentsKeepToTheirBudget) {
                              agent + "'"));
     ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
     EXPECT_EQ(read_file(project / agent).size(), 4U);
+    EXPECT_TRUE(has_text(ran.out, "the best of 4 tried, out of 9, is step"));
     const CsvTable trajectory = read_csv(project.root() / "a/0/trajectory.csv");
     ASSERT_EQ(trajectory.rows.size(), 4U);
     const std::string highest = std::ranges::max(trajectory.rows, {}, &CsvTable::Row::cells).cells[0];
     EXPECT_EQ(read_toml(project.root() / "a/0/a.toml")["extra_env_vars"]["N"].text(), highest);
   }
+}
+
+TEST(CloudaiSweep, RerunsGiveTheEnginesScore) {
+  const CloudProject project;
+  const std::string cases =
+      echo_sweep("'100', '101', '102'", "agent_config.reruns = 3",
+                 "[ $X = 102 ] && X=$(echo 150 151 140 140 | cut -d' ' -f$PACELINE_TRIAL); ");
+  const Ran ran = project.run("run", cases);
+  const Value result = read_json(project.root() / "result.json");
+  ASSERT_EQ(result["best"].text(), "a.step-3") << ran.out << ran.err;
+  for (const Ran& each : {ran, project.run("generate-report", cases, {"--result-dir", project.root()})}) {
+    EXPECT_TRUE(has_text(each.out, "with tokens_per_second 150 over 3 runs."));
+    EXPECT_FALSE(has_text(each.out, "lucky"));
+    EXPECT_TRUE(has_text(project.read("a/0/trajectory.csv"), "'102'},150.0,[150.0]"));
+  }
+}
+
+TEST(CloudaiReports, TheBestConfigurationIsOneThatRan) {
+  const CloudProject project;
+  ASSERT_EQ(project.run("run", echo_sweep("'100', '200'", "extra_env_vars.Y = 'old'")).status, 0);
+  const std::string best = project.read("a/0/a.toml");
+  const Ran ran = project.run(
+      "generate-report",
+      bash_case(
+          "a", "other",
+          "agent_metrics = ['tokens_per_second']\nextra_env_vars = {X = '5', Y = 'new', Z = ['1', '2']}"),
+      {"--result-dir", project.root()});
+  EXPECT_TRUE(has_text(ran.out, "step 2, {'extra_env_vars.X': '200'}, with")) << ran.err;
+  EXPECT_EQ(project.read("a/0/a.toml"), best);
+}
+
+TEST(CloudaiReports, APointThatWasCutShortNeedsTenStepsAndACancelledOneHasNoScore) {
+  const TheirFolder folder;
+  const auto steps = [](int count, const std::string& milliseconds) {
+    std::string log;
+    for (int step = 1; step <= count; ++step) log += step_line(step, milliseconds);
+    return log;
+  };
+  folder.put("a/0/1", steps(30, "900.0"));
+  folder.put("a/0/2", steps(30, "100.0"), "CANCELLED by 1000", "0:15");
+  folder.put("a/0/3", steps(2, "100.0"), "TIMEOUT", "0:0");
+  folder.write("the results/s/a/0/4/stdout.txt", steps(2, "100.0"));
+  folder.write("the results/s/a/0/5/stdout.txt", steps(30, "100.0"));
+  folder.write("the results/s/a/0/5/stderr.txt",
+               "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***\n");
+  folder.put("a/0/6", steps(30, "800.0"), "TIMEOUT", "0:15");
+  const std::string sweep =
+      inline_case("a", "MegatronRun", std::string(kMegatron) + ", mbs = [1, 2, 3, 4, 5, 6]");
+  const Ran ran = folder.report(sweep);
+  for (const auto& [step, status] :
+       {std::pair{"2", "CANCELLED  "}, {"3", "FAILED  "}, {"4", "UNKNOWN  "}, {"5", "CANCELLED  "}})
+    EXPECT_TRUE(has_text(row_of(ran, std::string("a step=") + step), status));
+  EXPECT_TRUE(
+      has_text(ran.out, "step 6, {'mbs': 6}, with iteration-time 800. It was stopped at its time limit."));
+  EXPECT_EQ(folder.figure("a/0/4/megatron_run_report.csv", 0, "avg"), 100);
+
+  folder.write("the results/s/a/0/4/stdout.txt", steps(30, "700.0"));
+  folder.write("the results/s/a/0/4/test-run.toml",
+               "test_definition = {test_template_name = 'MegatronRun', cmd_args.mbs = 4, "
+               "extra_env_vars.HF_TOKEN = 'hf_abcdefghij'}");
+  EXPECT_TRUE(
+      has_text(folder.report(sweep).out, "700. It was perhaps cut short, since it has no slurm-job.toml."));
+  EXPECT_EQ(read_toml(folder.root() / "a/0/a.toml")["extra_env_vars"]["HF_TOKEN"].text(), "$HF_TOKEN");
 }
 
 TEST(CloudaiReports, MegatronsAreTheLastTenSteps) {

@@ -11,7 +11,9 @@
 #include "cli/cloudai/inputs.h"
 #include "cli/cloudai/install.h"
 #include "cli/running.h"
+#include "compat/cloudai/results/archive.h"
 #include "compat/cloudai/results/folders.h"
+#include "compat/cloudai/results/record.h"
 #include "compat/cloudai/results/reports.h"
 #include "compat/cloudai/slurm/script.h"
 #include "compat/cloudai/to_experiments.h"
@@ -19,7 +21,6 @@
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
 #include "launch/make_job.h"
-#include "report/bundle/bundle.h"
 #include "report/history/remember.h"
 #include "report/progress.h"
 #include "report/write_reports.h"
@@ -68,12 +69,7 @@ class Results {
     }
   }
 
-  void take_best(const engine::Result& result) {
-    if (!result.search || !result.best ||
-        std::ranges::none_of(result.search->progress, &engine::SearchResult::Step::is_rerun))
-      return;
-    if (const TestRun* run = index_.find(result.cases[*result.best].name)) verdicts_.set_best(*run);
-  }
+  void take_best(const engine::Result& result) { verdicts_.take_ranking(result, index_); }
 
  private:
   const TestRun* run_of(const engine::History& history, std::size_t trial) const {
@@ -127,7 +123,8 @@ int run_part(cloudai::Part part, Results& results) {
     Follower follower(results, part.folder);
     signal = engine::run_to_end(journal, *backend, follower);
   }
-  const engine::Result result = engine::make_result(journal.history(), part.folder);
+  engine::Result result = engine::make_result(journal.history(), part.folder);
+  if (!result.finished) result.commands = {cloudai::resume_command(part.folder)};
   report::write_reports(journal.history(), result, part.folder);
   report::remember_run(journal, result);
   results.take_best(result);
@@ -170,9 +167,7 @@ void write_reports_and_table(const Plan& plan, const cloudai::Verdicts& verdicts
   for (const CasePlan& each : plan.cases) {
     if (each.is_swept()) log.info(cloudai::best_text(each, verdicts));
   }
-  if (verdicts.any_failed() && cloudai::is_enabled(plan, "tarball"))
-    report::write_bundle(
-        {.folder = plan.root, .ticket = plan.scenario->name, .output = plan.root.string() + ".tgz"});
+  if (verdicts.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
   log.info("Results are in " + plan.root.string());
   if (!problems.empty()) throw RunError("some reports could not be written:\n" + join(problems, "\n"));
 }
@@ -203,6 +198,17 @@ void write_submissions(const Plan& plan) {
   }
 }
 
+std::vector<std::string> repeated_command(const Arguments& arguments, const Plan& plan) {
+  std::vector<std::string> words = {"paceline", "cloudai", "run", "--system-config", plan.system->file};
+  for (const char* option : {"--tests-dir", "--test-scenario", "--hook-dir", "--runtime"}) {
+    if (const auto value = arguments.value(option)) words.insert(words.end(), {option, *value});
+  }
+  for (const char* flag : {"--single-sbatch", "--enable-cache-without-check"}) {
+    if (arguments.has(flag)) words.emplace_back(flag);
+  }
+  return words;
+}
+
 }  // namespace
 
 int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
@@ -212,12 +218,18 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   const auto earlier = folder_option(arguments, "--resume");
   if (earlier && !engine::holds_a_run(*earlier))
     throw InputError("--resume: " + earlier->string() + " holds no run of Paceline's");
+  if (earlier) {
+    cloudai::place_plan(plan, *earlier);
+    cloudai::check_same_plan(plan);
+  }
   make_directories(inputs.system.install);
   if (!arguments.has("--enable-cache-without-check")) install_missing(plan, log);
-  cloudai::place_plan(
-      plan, earlier ? *earlier : cloudai::new_results_folder(inputs.system.output, inputs.scenario));
+  if (!earlier) cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
   std::vector<cloudai::Part> parts = cloudai::to_experiments(plan);
-  if (!earlier) cloudai::write_folders(plan);
+  if (!earlier) {
+    cloudai::write_folders(plan);
+    cloudai::write_record(plan, repeated_command(arguments, plan));
+  }
   for (cloudai::Part& part : parts) {
     hide_literal_secrets(part.experiment);
     prepare(part.experiment);
@@ -263,9 +275,7 @@ int dry_run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   if (!cloudai::runs_by_script(inputs.system)) write_submissions(plan);
   for (const CasePlan& each : plan.cases) {
     if (each.is_swept()) cloudai::write_empty_trajectory(each);
-    log.info(fmt::format(
-        "{}: {}{}", each.of->id, count_of(std::ssize(each.runs), each.is_swept() ? "point" : "iteration"),
-        each.rejected > 0 ? fmt::format(", and {} that constraints rule out", each.rejected) : ""));
+    log.info(cloudai::size_text(each));
   }
   log.info("This was a dry run, and nothing was started. The files are in " + plan.root.string());
   return kExitGood;

@@ -1,6 +1,7 @@
 #include "cli/report_options.h"
 #include "cli/running.h"
 #include "compat/aorta/output.h"
+#include "compat/cloudai/results/record.h"
 #include "report/junit.h"
 
 namespace paceline::cli {
@@ -10,6 +11,7 @@ int resume(const Arguments& arguments) {
   const auto outer = launch::find_outer_launch(false);
   if (outer && outer->rank != 0) return launch::follow_rank_zero();
   const fs::path folder = *arguments.value("DIR");
+  cloudai::refuse_plain_resume(folder);
   const std::optional<fs::path> junit = junit_file(arguments);
   engine::Journal journal = engine::Journal::reopen(folder);
   journal.provide_secrets();

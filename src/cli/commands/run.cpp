@@ -7,6 +7,7 @@
 #include "cli/report_options.h"
 #include "cli/running.h"
 #include "compat/aorta/to_experiment.h"
+#include "compat/cloudai/results/record.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
@@ -113,6 +114,7 @@ int run(const Arguments& arguments) {
   const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 
+  cloudai::refuse_plain_run(experiment);
   const auto outer = launch::find_outer_launch(false);
   if (outer) fit_to_launcher(*outer, experiment);
   prepare(experiment);

@@ -110,6 +110,9 @@ void check_support(Plan& plan) {
     for (const TestCase& each : *cases) {
       if (const auto problem = unsupported_part(each.test)) problems.push_back(*problem);
       for (std::string& warning : unused_settings(each.test)) plan.warnings.push_back(std::move(warning));
+      if (each.time_limit && plan.system->scheduler == System::Scheduler::kStandalone)
+        plan.warnings.push_back(each.place +
+                                ": time_limit has no effect on a standalone system, as in CloudAI");
       if (cases != &scenario.cases && !axes_of(each).empty())
         problems.push_back(each.place + ": a hook cannot be swept");
     }
@@ -130,6 +133,50 @@ void check_mix(const Plan& plan) {
       fail("sweeps (DSE) and plain cases cannot share a scenario, except with --single-sbatch");
     if (!each.of->depends.empty())
       fail("a sweep (DSE) cannot have dependencies, except with --single-sbatch");
+  }
+}
+
+void restore_point(const CasePlan& each, const Value& stored, TestRun& run) {
+  const Value& definition = stored["test_definition"];
+  if (definition.find("test_template_name") != nullptr) run.as_run = without_secrets(definition);
+  if (stored["nnodes"].integer() > 0) run.nodes = static_cast<int>(stored["nnodes"].integer());
+  for (const SweptKey& axis : each.axes) {
+    const Value* value = axis.path.empty() ? &stored["nnodes"] : &definition;
+    for (const std::string& key : axis.path) value = &(*value)[key];
+    if (!value->is_null() && !value->is_list()) choose(axis, *value, run);
+    if (run.as_run.is_null()) continue;
+    if (value->is_null()) run.action.erase(axis.name);
+    if (value->is_list() && !axis.path.empty()) set_at(run.as_run, axis.path, 0, run.action[axis.name]);
+  }
+}
+
+void add_scalars(const std::string& prefix, const Value& table, std::map<std::string, Value>& scalars) {
+  for (const auto& [key, value] : table.entries()) {
+    if (value.is_map()) add_scalars(prefix + key + ".", value, scalars);
+    if (!value.is_map() && !value.is_list()) scalars[prefix + key] = value;
+  }
+}
+
+/// The scenario may no longer list a key that was swept.
+void name_what_varied(std::vector<TestRun>& runs) {
+  const auto scalars_of = [](const TestRun& run) {
+    std::map<std::string, Value> scalars;
+    if (!run.as_run.is_null()) scalars["NUM_NODES"] = run.nodes;
+    add_scalars("", run.as_run["cmd_args"], scalars);
+    add_scalars("extra_env_vars.", run.as_run["extra_env_vars"], scalars);
+    return scalars;
+  };
+  std::map<std::string, Value> first;
+  std::set<std::string> varied;
+  for (const TestRun& run : runs) {
+    for (const auto& [name, value] : scalars_of(run)) {
+      if (first.emplace(name, value).first->second != value) varied.insert(name);
+    }
+  }
+  for (TestRun& run : runs) {
+    for (const auto& [name, value] : scalars_of(run)) {
+      if (varied.contains(name) && run.action.find(name) == nullptr) run.action.set(name, value);
+    }
   }
 }
 
@@ -183,6 +230,16 @@ void place_plan(Plan& plan, const fs::path& root) {
   }
 }
 
+std::optional<TestRun> first_point(const TestCase& each) {
+  const std::vector<SweptKey> axes = axes_of(each);
+  if (axes.empty() || each.test.workload == nullptr) return std::nullopt;
+  TestRun run{.of = &each, .test = each.test.definition};
+  for (const SweptKey& axis : axes) {
+    if (!axis.values.empty()) choose(axis, axis.values.front(), run);
+  }
+  return run;
+}
+
 void take_stored_points(Plan& plan) {
   for (CasePlan& each : plan.cases) {
     if (!each.is_swept()) continue;
@@ -198,14 +255,11 @@ void take_stored_points(Plan& plan) {
       run.step = static_cast<int>(*step);
       run.out = entry.path();
       each.repeats.erase(run.step);
-      for (const SweptKey& axis : each.axes) {
-        const Value* value = &stored[axis.path.empty() ? "nnodes" : "test_definition"];
-        for (const std::string& key : axis.path) value = &(*value)[key];
-        if (!value->is_null() && !value->is_list()) choose(axis, *value, run);
-      }
+      restore_point(each, stored, run);
     }
     each.runs.clear();
     for (auto& point : points) each.runs.push_back(std::move(point.second));
+    name_what_varied(each.runs);
   }
 }
 

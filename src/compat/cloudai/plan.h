@@ -47,6 +47,9 @@ Plan make_plan(const System& system, const Scenario& scenario, const NodeStates&
                bool has_run = false);
 void place_plan(Plan& plan, const fs::path& root);
 
+/// A point of the case's sweep, for checks that need no system. Nothing for a plain case.
+std::optional<TestRun> first_point(const TestCase& each);
+
 /// Replaces each sweep's points with the steps that the folder holds, as their test-run.toml describes them.
 void take_stored_points(Plan& plan);
 

@@ -15,7 +15,9 @@ struct TestRun {
   const TestCase* of = nullptr;
   /// The case's definition, with one value of each swept list.
   Value test;
-  /// Those values, by the axes' names.
+  /// In a report, the definition that its folder holds, since the files may have changed. Otherwise null.
+  Value as_run;
+  /// The swept values, by the axes' names.
   Value action = Value::map();
   int nodes = 1;
   /// Empty when Slurm chooses them.

@@ -15,7 +15,6 @@ namespace {
 
 using Kind = Dependency::Kind;
 
-constexpr const char* kSearchesFolder = "searches";
 constexpr std::size_t kMostAtOnce = 1000;
 
 std::string case_name(const TestRun& run) {

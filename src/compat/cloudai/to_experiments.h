@@ -9,6 +9,8 @@
 
 namespace paceline::cloudai {
 
+inline constexpr const char* kSearchesFolder = "searches";
+
 /// A scenario is one experiment, except that each search is one of its own. They run one after another.
 struct Part {
   Experiment experiment;

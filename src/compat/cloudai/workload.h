@@ -48,6 +48,8 @@ struct Sheet {
   std::vector<std::vector<std::string>> rows;
 };
 
+inline constexpr std::size_t kLastSteps = 10;
+
 /// What a run's output says.
 struct Reading {
   /// Why the workload's own check fails; empty when it holds.
@@ -59,6 +61,8 @@ struct Reading {
   Sheet figures;
   /// One line for the table of cases.
   std::string summary;
+  /// For training: how many of the last steps the metrics come from, up to `kLastSteps`.
+  std::optional<std::size_t> steps;
 };
 
 struct WorkloadMetric {

@@ -100,7 +100,7 @@ std::string read_id(const Field& field) {
   std::string id = read_line(field);
   if (id.empty() || id == "." || id == ".." || id.find('/') != std::string::npos || id.size() > kLongest)
     field.fail("an id is the name of a folder: 1 to 200 characters, and no slash");
-  if (id == "trials" || id == "searches" || id == "journal.jsonl")
+  if (id == "trials" || id == "searches" || id == "journal.jsonl" || id == "cloudai-run.json")
     field.fail("Paceline keeps its own files under this name; choose another id");
   return id;
 }
@@ -137,7 +137,7 @@ TestCase read_case(const Field& item, const FindTest& find_test) {
 void read_dependencies(const Field& list, const std::set<std::string>& ids, TestCase& each) {
   for (const Field& item : list.items()) {
     item.allow_only({"type", "id"});
-    const auto kind = item.at("type").choice({"start_post_init", "start_post_comp", "end_post_comp"});
+    const auto kind = item.at("type").choice(dependency_names());
     const std::string on = item.at("id").string();
     if (on == each.id) item.at("id").fail("a case cannot depend on itself");
     if (!ids.contains(on))
@@ -181,6 +181,11 @@ const NamedFile& only_file_named(const std::multimap<std::string, NamedFile>& fi
 }
 
 }  // namespace
+
+const std::vector<std::string>& dependency_names() {
+  static const std::vector<std::string> names = {"start_post_init", "start_post_comp", "end_post_comp"};
+  return names;
+}
 
 bool TestCase::has_dependency(Dependency::Kind kind) const {
   return std::ranges::count(depends, kind, &Dependency::kind) > 0;

@@ -11,6 +11,9 @@
 
 namespace paceline::cloudai {
 
+/// By `Dependency::Kind`.
+const std::vector<std::string>& dependency_names();
+
 /// One [[Tests]] entry.
 struct TestCase {
   std::string id;

@@ -132,6 +132,14 @@ void hide_secret_arguments(Test& test) {
   test.definition.set("cmd_args", std::move(arguments));
 }
 
+void add_paths(const std::string& path, const Value& table, std::vector<std::string>& paths) {
+  for (const auto& [key, value] : table.entries()) {
+    const std::string below = std::string(path).append(".").append(key);
+    paths.push_back(below);
+    add_paths(below, value, paths);
+  }
+}
+
 }  // namespace
 
 const std::vector<std::string>& agent_names() {
@@ -158,6 +166,17 @@ Test read_test(const Field& root) {
   return test;
 }
 
+Value without_secrets(Value definition) {
+  Test test{.definition = std::move(definition)};
+  hide_secret_arguments(test);
+  Value variables = test.definition["extra_env_vars"];
+  for (const Value::Entry& entry : test.definition["extra_env_vars"].entries()) {
+    if (is_secret_name(entry.key)) hide_secret(variables, entry.key, entry.key, test.secrets);
+  }
+  if (!variables.is_null()) test.definition.set("extra_env_vars", std::move(variables));
+  return std::move(test.definition);
+}
+
 std::optional<std::string> unsupported_part(const Test& test) {
   if (test.workload == nullptr) {
     std::vector<std::string> names;
@@ -180,7 +199,14 @@ std::vector<std::string> unused_settings(const Test& test) {
   }
   const Value& arguments = test.definition["cmd_args"];
   if (arguments["use_deepep_matrix"].boolean()) warn("use_deepep_matrix needs MoEBenchmark, and so");
-  if (test.workload == nullptr || test.workload->passes_unknown_arguments) return warnings;
+  if (test.workload == nullptr) return warnings;
+  std::vector<std::string> paths;
+  add_paths("cmd_args", arguments, paths);
+  for (const std::string& path : texts_of(test.definition["dse_excluded_args"])) {
+    if (std::ranges::count(paths, path) == 0)
+      warn("dse_excluded_args: there is no " + path + did_you_mean(path, paths) + ", so this entry");
+  }
+  if (test.workload->passes_unknown_arguments) return warnings;
   for (const Value::Entry& entry : arguments.entries()) {
     if (std::ranges::count(test.workload->arguments, entry.key, &Key::name) == 0)
       warn("cmd_args." + entry.key + " is not known to " + test.workload->name + ", and");

@@ -23,6 +23,9 @@ struct Test {
 
 Test read_test(const Field& root);
 
+/// For a definition that CloudAI stored, which has its tokens.
+Value without_secrets(Value definition);
+
 /// Why Paceline cannot run it, if so.
 std::optional<std::string> unsupported_part(const Test& test);
 /// Settings that Paceline accepts and does not act on.

@@ -10,6 +10,8 @@
 #include "base/unicode.h"
 #include "compat/cloudai/files/scenario.h"
 #include "compat/cloudai/files/system.h"
+#include "compat/cloudai/plan.h"
+#include "compat/cloudai/results/reward.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -80,12 +82,19 @@ class Verifier {
       }
       const std::vector<Field> items = root.at("Tests").items();
       for (std::size_t i = 0; i < items.size(); ++i) {
-        if (!items[i].find("test_name")) warn_about(scenario.cases[i].test);
+        if (!items[i].find("test_name") || items[i].find("dse_excluded_args"))
+          warn_about(scenario.cases[i].test);
+        if (const auto point = first_point(scenario.cases[i]))
+          attempt([&] { std::ranges::copy(check_objective(*point), std::back_inserter(result_.warnings)); });
       }
     } else if (root.find("test_template_name")) {
       ++result_.tests;
-      warn_about(read_test(root));
+      const TestCase alone{.place = root.place(), .test = read_test(root)};
+      warn_about(alone.test);
       refuse_twins(root);
+      // Only the metrics' names: a scenario may still give the budget, or a metric to a workload with none.
+      if (const auto point = first_point(alone); point && point->workload().metrics != nullptr)
+        objective_of(*point);
     } else {
       root.fail("this is no system, scenario or test: it has no scheduler, [[Tests]] or test_template_name");
     }

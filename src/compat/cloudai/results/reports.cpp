@@ -53,10 +53,26 @@ fs::path best_config_path(const CasePlan& each) { return sweep_folder(each) / (e
 void write_best_config(const CasePlan& each, const Verdicts& verdicts) {
   const TestRun* best = verdicts.best(each);
   if (best != nullptr) {
-    write_file_atomically(best_config_path(each),
-                          fmt::format("# Step {} of the sweep. In a scenario, give it num_nodes = {}.\n{}",
-                                      best->step, best->nodes, to_toml(best->test)));
+    write_file_atomically(
+        best_config_path(each),
+        fmt::format("# Step {} of the sweep. In a scenario, give it num_nodes = {}.\n{}", best->step,
+                    best->nodes, to_toml(best->as_run.is_null() ? best->test : best->as_run)));
   }
+}
+
+std::string tie_text(const CasePlan& each, const Verdicts& verdicts) {
+  if (const auto ties = verdicts.ties(each))
+    return ties->empty() ? "" : " These runs cannot tell it from step " + range_list(*ties) + ".";
+  const TestRun* best = verdicts.best(each);
+  const double highest = *verdicts.of(*best).reward;
+  std::vector<int> close;
+  for (const TestRun* run : verdicts.ended(each)) {
+    if (run != best && verdicts.of(*run).reward >= highest - Goal{}.tolerance * std::abs(highest))
+      close.push_back(run->step);
+  }
+  if (close.empty()) return "";
+  return fmt::format(" Within {:g}% of it, and so perhaps a tie: step {}.", Goal{}.tolerance * 100,
+                     range_list(close));
 }
 
 }  // namespace
@@ -128,25 +144,37 @@ Sheet status_sheet(const Plan& plan, const Verdicts& verdicts) {
   return sheet;
 }
 
+std::string size_text(const CasePlan& each) {
+  std::string text =
+      each.of->id + ": " + count_of(std::ssize(each.runs), each.is_swept() ? "point" : "iteration");
+  if (each.rejected > 0) text += fmt::format(", and {} that constraints rule out", each.rejected);
+  const Value& test = each.runs.front().test;
+  if (each.is_swept() && test["agent"].text() != "grid_search")
+    text += fmt::format("; the agent {} runs at most {} (agent_steps), re-runs included",
+                        test["agent"].text(), count_of(test["agent_steps"].integer(), "job"));
+  return text;
+}
+
 std::string best_text(const CasePlan& each, const Verdicts& verdicts) {
   const TestRun* best = verdicts.best(each);
   if (best == nullptr) return each.of->id + ": no point has a score, so none is best.";
   const Objective objective = objective_of(*best);
   const Verdict& verdict = verdicts.of(*best);
-  std::string text = fmt::format("{}: the best point is step {}, {}, with {} {:g}.", each.of->id, best->step,
-                                 python_literal(best->action),
-                                 objective.is_simple() ? objective.metrics[0].name : "the reward",
-                                 objective.is_simple() ? *verdict.observed[0] : *verdict.reward);
-  std::vector<int> close;
-  for (const TestRun* run : verdicts.ended(each)) {
-    const auto reward = verdicts.of(*run).reward;
-    if (run != best && reward >= *verdict.reward - Goal{}.tolerance * std::abs(*verdict.reward))
-      close.push_back(run->step);
-  }
-  if (!close.empty())
-    text += fmt::format(" Within {:g}% of it, and so perhaps a tie: step {}.", Goal{}.tolerance * 100,
-                        range_list(close));
-  return text;
+  const std::size_t tried = verdicts.ended(each).size();
+  std::string text = fmt::format(
+      "{}: the best {} is step {}, {}, with {} {:g}{}.", each.of->id,
+      tried < each.runs.size() ? fmt::format("of {} tried, out of {},", tried, each.runs.size()) : "point",
+      best->step, python_literal(best->action),
+      objective.is_simple() ? objective.metrics[0].name : "the reward",
+      objective.is_simple() ? *verdict.observed[0] : *verdict.reward,
+      verdict.visits > 1 && verdicts.ties(each) ? fmt::format(" over {} runs", verdict.visits) : "");
+  if (!verdict.cut_short.empty()) text += " It was " + verdict.cut_short + ".";
+  text += tie_text(each, verdicts);
+  if (verdict.visits > 1 || tried == 1) return text;
+  const Value& reruns = best->test["agent_config"]["reruns"];
+  const bool spent_budget = best->test["agent"].text() != "grid_search" && reruns != 0;
+  return text + " It ran once, so it may have been lucky; agent_config.reruns runs the leaders again" +
+         (spent_budget ? ", within agent_steps." : ".");
 }
 
 }  // namespace paceline::cloudai

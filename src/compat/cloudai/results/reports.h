@@ -20,6 +20,8 @@ std::vector<std::string> write_reports(const Plan& plan, const Verdicts& verdict
 
 /// Case, Status and Details, for each run.
 Sheet status_sheet(const Plan& plan, const Verdicts& verdicts);
+/// "a: 9 points", and how many of them its agent may try.
+std::string size_text(const CasePlan& each);
 /// A sentence on the best point of a sweep.
 std::string best_text(const CasePlan& each, const Verdicts& verdicts);
 

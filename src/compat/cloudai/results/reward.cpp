@@ -101,6 +101,11 @@ std::vector<std::string> check_objective(const TestRun& run) {
       throw InputError(problem + "; name one that it prints in agent_metrics");
     return {problem + ", so no point of the sweep will be named best"};
   }
+  // CloudAI's default of one step would call an arbitrary point the best.
+  if (run.test["agent"].text() != "grid_search" && run.test["agent_steps"].integer() < 2) {
+    throw InputError(run.of->place + ": the agent " + run.test["agent"].text() +
+                     " needs agent_steps, the most jobs that it may run: 2 or more");
+  }
   const bool wants_more = objective.metrics[0].direction == Direction::kHigherIsBetter;
   if (!objective.is_simple() || wants_more == (objective.function == "identity")) return {};
   return {fmt::format("{}: {} {} is better, so the reward is {} and not CloudAI's {}", run.of->place,

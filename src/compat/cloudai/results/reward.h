@@ -28,7 +28,7 @@ struct Objective {
 
 /// Throws InputError for a metric that the workload lacks.
 Objective objective_of(const TestRun& run);
-/// The same checks. Returns warnings.
+/// The same checks, and that of the agent's budget. Returns warnings.
 std::vector<std::string> check_objective(const TestRun& run);
 
 /// How result.json names one of CloudAI's metrics, beside Paceline's own.

@@ -1,5 +1,7 @@
 #include "compat/cloudai/results/verdicts.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -23,7 +25,27 @@ struct Ending {
   bool ran_out_of_time = false;
   /// The case that it ran beside had ended.
   bool was_stopped = false;
+  bool was_cancelled = false;
+  /// Slurm's record is missing, so it may have ended in any way, or still be running.
+  bool is_unrecorded = false;
 };
+
+std::string why_cut_short(const Ending& ending) {
+  if (ending.was_stopped) return "stopped when the case that it ran beside ended";
+  if (ending.ran_out_of_time) return "stopped at its time limit";
+  return ending.is_unrecorded ? std::string("perhaps cut short, since it has no ") + kSlurmJobFile : "";
+}
+
+std::string why_no_score(const TestRun& run, const Objective& objective) {
+  const std::string& log = run.workload().log;
+  std::string text =
+      "no score: " + log + " lacks a value of " + join(texts_of(run.test["agent_metrics"]), ", ");
+  const auto astray = read_log(run.out / "stderr.txt").metrics;
+  if (std::ranges::any_of(objective.metrics,
+                          [&](const auto& metric) { return astray.contains(metric.name); }))
+    text += "; stderr.txt has one, but only " + log + " is read";
+  return text;
+}
 
 void score(const TestRun& run, Verdict& verdict) {
   const Objective objective = objective_of(run);
@@ -38,15 +60,18 @@ void score(const TestRun& run, Verdict& verdict) {
   }
   verdict.reward = objective.reward(verdict.observed);
   if (verdict.reward && !objective.is_simple()) metrics["reward"] = *verdict.reward;
-  if (!verdict.reward && !objective.metrics.empty())
-    verdict.details =
-        "no score: the output lacks a value of " + join(texts_of(run.test["agent_metrics"]), ", ");
+  if (!verdict.reward && !objective.metrics.empty()) verdict.details = why_no_score(run, objective);
 }
 
 Verdict judge(const TestRun& run, const Ending& ending) {
   Verdict verdict{.status = Status::kFailed};
   try {
     if (run.workload().read != nullptr) verdict.reading = run.workload().read(run);
+    if (ending.was_cancelled) {
+      verdict.status = Status::kCancelled;
+      verdict.details = ending.failure;
+      return verdict;
+    }
     const bool is_excused =
         ending.was_stopped || (ending.ran_out_of_time && run.workload().may_reach_time_limit);
     const std::string problem = ending.was_stopped ? "" : verdict.reading.problem;
@@ -54,9 +79,20 @@ Verdict judge(const TestRun& run, const Ending& ending) {
       verdict.details = ending.failure.empty() ? problem : ending.failure;
       return verdict;
     }
-    verdict.details =
-        ending.was_stopped ? "stopped when the case that it ran beside ended" : verdict.reading.summary;
-    if (ending.ran_out_of_time) verdict.details += "; stopped at its time limit";
+    verdict.cut_short = why_cut_short(ending);
+    verdict.details = ending.was_stopped ? "" : verdict.reading.summary;
+    if (!verdict.cut_short.empty())
+      verdict.details += (verdict.details.empty() ? "" : "; ") + verdict.cut_short;
+    // The first steps of a run that then hung say nothing about its pace.
+    const std::size_t steps = verdict.reading.steps.value_or(kLastSteps);
+    if (run.step > 0 && !verdict.cut_short.empty() && steps < kLastSteps) {
+      verdict.details = fmt::format("no score from {} of {} steps: {}", steps, kLastSteps, verdict.cut_short);
+      verdict.status = ending.was_stopped     ? Status::kPassed
+                       : ending.is_unrecorded ? Status::kUnknown
+                                              : Status::kFailed;
+      verdict.reading.metrics.clear();
+      return verdict;
+    }
     if (run.step > 0) score(run, verdict);
     verdict.status = Status::kPassed;
   } catch (const InputError& error) {
@@ -72,18 +108,39 @@ Value stored_job(const Plan& plan, const TestRun& run) {
   if (!fs::exists(shared) || fs::file_size(shared) > kMaxTomlBytes) return {};
   const std::string output = "/" + (run.out.lexically_relative(plan.root) / "stdout.txt").string();
   const Value job = read_toml(shared);
-  for (const Value& step : job["job_steps"].items()) {
-    if (step["submit_line"].text().find(output) != std::string::npos) return step;
+  for (Value step : job["job_steps"].items()) {
+    if (step["submit_line"].text().find(output) == std::string::npos) continue;
+    // Slurm ends the steps of a job that is out of time by cancelling them.
+    if (job["state"].text() == "TIMEOUT" && step["state"].text().starts_with("CANCELLED"))
+      step.set("state", job["state"]);
+    return step;
   }
   return {};
+}
+
+/// "*** JOB 7 ON node1 CANCELLED AT TIME DUE TO TIME LIMIT ***", or nothing.
+std::string cancel_notice(const TestRun& run) {
+  std::string notice;
+  for_each_line(run.out / "stderr.txt", [&](std::string_view line) {
+    if (line.ends_with("***") && line.find(" CANCELLED AT ") != std::string_view::npos &&
+        !notice.ends_with("TIME LIMIT ***"))
+      notice = line;
+  });
+  return notice;
 }
 
 Ending stored_ending(const TestRun& run, const Value& job) {
   const std::string state = job["state"].text();
   const std::string code = job["exit_code"].text();
-  const bool was_cancelled = state.starts_with("CANCELLED");
-  Ending ending{.ran_out_of_time = (state == "TIMEOUT" || was_cancelled) && code.starts_with("0:"),
-                .was_stopped = was_cancelled && run.of->has_dependency(Dependency::Kind::kStopAfterEnd)};
+  const std::string notice = job.is_null() || state.starts_with("CANCELLED") ? cancel_notice(run) : "";
+  const bool timed_out = state == "TIMEOUT" || notice.ends_with("TIME LIMIT ***");
+  const bool was_cancelled = !timed_out && (state.starts_with("CANCELLED") || !notice.empty());
+  const bool is_noise = run.of->has_dependency(Dependency::Kind::kStopAfterEnd);
+  Ending ending{.failure = notice,
+                .ran_out_of_time = timed_out && (job.is_null() || code.starts_with("0:")),
+                .was_stopped = was_cancelled && is_noise,
+                .was_cancelled = was_cancelled && !is_noise,
+                .is_unrecorded = job.is_null() && run.system->is_slurm()};
   if (!job.is_null() && (code != "0:0" || (state != "COMPLETED" && !state.empty())))
     ending.failure = "the job ended as " + state + " with the exit code " + code;
   // A job may exit with 0 after its command has crashed, or wait for the time limit.
@@ -93,7 +150,8 @@ Ending stored_ending(const TestRun& run, const Value& job) {
     const bool is_crash = failure.cause != Cause::kNone && failure.cause != Cause::kUnknown &&
                           failure.cause != Cause::kTimeLimit;
     if (is_wrong || (is_crash && (job.is_null() || !ending.failure.empty()) && !ending.was_stopped))
-      return {.failure = std::string(name_of(failure.cause)) + ": " + failure.evidence};
+      return {.failure = std::string(name_of(failure.cause)) + ": " + failure.evidence,
+              .was_cancelled = ending.was_cancelled};
   }
   return ending;
 }
@@ -101,12 +159,13 @@ Ending stored_ending(const TestRun& run, const Value& job) {
 }  // namespace
 
 std::string name_of(Verdict::Status status) {
-  return std::array{"NOT RUN", "PASSED", "FAILED", "UNKNOWN"}[static_cast<std::size_t>(status)];
+  return std::array{"NOT RUN", "PASSED", "FAILED", "UNKNOWN", "CANCELLED"}[static_cast<std::size_t>(status)];
 }
 
 void Verdicts::keep(const TestRun& run, Verdict verdict) {
   const auto [entry, is_new] = verdicts_.try_emplace(&run);
   if (is_new) order_[run.of].push_back(&run);
+  verdict.visits = entry->second.visits + 1;
   // A point that failed once stays failed, however its next visit goes.
   if (entry->second.status != Status::kFailed) entry->second = std::move(verdict);
 }
@@ -152,6 +211,36 @@ void Verdicts::add_folders() {
   }
 }
 
+void Verdicts::take_ranking(const engine::Result& result, const RunIndex& index) {
+  if (!result.search || !result.best ||
+      std::ranges::none_of(result.search->progress, &engine::SearchResult::Step::is_rerun))
+    return;
+  const TestRun* best = index.find(result.cases[*result.best].name);
+  if (best == nullptr) return;
+  // A report may ask for another metric than the search did.
+  const Objective objective = objective_of(*best);
+  if (objective.metrics.empty() || objective.goal().metric != result.goal->metric ||
+      objective.goal().direction != result.goal->direction)
+    return;
+  for (const engine::CaseResult& each : result.cases) {
+    const auto found = verdicts_.find(index.find(each.name));
+    if (!each.score || found == verdicts_.end() || found->second.observed.empty()) continue;
+    Verdict& verdict = found->second;
+    if (objective.is_simple()) verdict.observed[0] = each.score;
+    verdict.reward = objective.is_simple() ? objective.reward(verdict.observed) : each.score;
+  }
+  confirmed_[best->of] = best;
+  std::vector<int>& steps = ties_[best];
+  for (const std::size_t tie : result.search->ties) {
+    if (const TestRun* run = index.find(result.cases[tie].name)) steps.push_back(run->step);
+  }
+}
+
+std::optional<std::vector<int>> Verdicts::ties(const CasePlan& each) const {
+  const auto found = ties_.find(best(each));
+  return found == ties_.end() ? std::nullopt : std::optional(found->second);
+}
+
 const Verdict& Verdicts::of(const TestRun& run) const {
   static const Verdict not_run;
   const auto found = verdicts_.find(&run);
@@ -174,8 +263,9 @@ const TestRun* Verdicts::best(const CasePlan& each) const {
 }
 
 bool Verdicts::any_failed() const {
-  return std::ranges::any_of(verdicts_,
-                             [](const auto& entry) { return entry.second.status == Status::kFailed; });
+  return std::ranges::any_of(verdicts_, [](const auto& entry) {
+    return entry.second.status == Status::kFailed || entry.second.status == Status::kCancelled;
+  });
 }
 
 }  // namespace paceline::cloudai

@@ -186,14 +186,13 @@ trap 'cancel_job; exit 143' TERM INT
 Reading read(const TestRun& run) {
   static const logs::Pattern step(
       R"((?i)Step Time\s*:\s*(?P<s>\d+(?:\.\d+)?)\s*s.*?GPU utilization:\s*(?P<tflops>\d+(?:\.\d+)?)\s*(?:MODEL_)?TFLOP/s/GPU)");
-  constexpr std::size_t kLast = 10;
   std::vector<double> seconds;
   std::vector<double> tflops;
   for_each_line(run.out / kLog, [&](std::string_view line) {
     auto match = step.find(line);
     if (!match) return;
     for (const auto& [values, group] : {std::pair{&seconds, "s"}, {&tflops, "tflops"}}) {
-      if (values->size() == kLast) values->erase(values->begin());
+      if (values->size() == kLastSteps) values->erase(values->begin());
       values->push_back(parse_number(match->groups[group]).value_or(0));
     }
   });
@@ -204,7 +203,9 @@ Reading read(const TestRun& run) {
     tflops = last.tflops;
   }
   if (seconds.empty()) return {.problem = std::string(kLog) + " has no Step Time line"};
-  Reading reading{.figures = {{"", "avg", "median", "min", "max", "std"}}, .summary = last.summary};
+  Reading reading{.figures = {{"", "avg", "median", "min", "max", "std"}},
+                  .summary = last.summary,
+                  .steps = seconds.size()};
   std::string& text = reading.files["report.txt"] = "Source log: " + (run.out / kLog).string() + "\n";
   const auto add = [&](const std::string& title, const char* metric, const std::vector<double>& values) {
     if (values.empty()) return;

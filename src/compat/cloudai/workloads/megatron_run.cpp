@@ -84,7 +84,8 @@ bool read_checkpoints(const fs::path& log, Reading& reading) {
 Reading read(const TestRun& run) {
   const LastSteps last = last_steps(run.out / "stdout.txt");
   Reading reading{.figures = {{"metric_type", "avg", "median", "min", "max", "std"}},
-                  .summary = last.summary};
+                  .summary = last.summary,
+                  .steps = last.times_ms.size()};
   const auto add = [&](const char* row, const char* metric, const std::vector<double>& values) {
     if (values.empty()) return;
     reading.figures.rows.push_back(five_figures(values));

@@ -18,11 +18,11 @@ class Window {
   void add(const logs::Sample& sample) {
     ++count_;
     last_.emplace_back(sample.value, sample.warmup);
-    if (last_.size() > kSize) last_.pop_front();
+    if (last_.size() > kLastSteps) last_.pop_front();
   }
 
   std::vector<double> values() const {
-    const bool keeps_all = count_ > 2 * kSize || (!last_.empty() && last_.back().second);
+    const bool keeps_all = count_ > 2 * kLastSteps || (!last_.empty() && last_.back().second);
     std::vector<double> kept;
     for (const auto& [value, is_warmup] : last_) {
       if (keeps_all || !is_warmup) kept.push_back(value);
@@ -31,7 +31,6 @@ class Window {
   }
 
  private:
-  static constexpr std::size_t kSize = 10;
   std::deque<std::pair<double, bool>> last_;
   std::size_t count_ = 0;
 };
