@@ -227,9 +227,8 @@ printf "model,performance,metric,cmd\na,131072.5,x,$1\n" >../perf.csv)sh",
   mad_.write("docker/d.ubuntu.amd.Dockerfile",
              "# CONTEXT {}\nFROM localhost/busybox\nARG PIP\nRUN echo ubuntu $PIP ${#PIP}\n");
   mad_.variables["MAD_SECRETS_T"] = "very-secret";
-  const Ran ran = mad_({"run", "-t", "m", "-s", "s.json", "-c",
-                        "{'model_args': 'very-secret', 'docker_env_vars': {'URL': 'u:very-secret'}, "
-                        "'docker_build_arg': {'PIP': 'p:very-secret'}}"});
+  const Ran ran = mad_({"run", "-t", "m", "-s", "s.json", "-c", R"({'model_args': 'very-secret',
+    'docker_env_vars': {'URL': 'u:very-secret'}, 'docker_build_arg': {'PIP': 'p:very-secret'}})"});
   for (const char* words : {"works in a copy", "config dot /opt/x 11 13 13 131072\n", "1 GiB: scripts/lost"})
     EXPECT_TRUE(ends(ran, 0, words));
   EXPECT_THAT(mad_.file("m_d.ubuntu.amd.build.live.log"), HasSubstr("ubuntu p:*********** 13"));
