@@ -72,10 +72,7 @@ Experiment with_only(const Experiment& experiment, Case chosen) {
   chosen.name = "best";
   chosen.trials.reset();
   chosen.depends.clear();
-  return {.name = experiment.name,
-          .cases = {std::move(chosen)},
-          .target = experiment.target,
-          .goal = experiment.goal};
+  return {.name = experiment.name, .cases = {std::move(chosen)}, .target = experiment.target};
 }
 
 std::vector<std::string> hide_literal_secrets(Experiment& experiment) {

@@ -14,9 +14,7 @@ void write_text_reports(const engine::History& history, const engine::Result& re
   write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
   write_file_atomically(folder / engine::kReportFile, markdown_view(result));
   if (result.search && result.best) {
-    Experiment best = with_only(history.experiment(), history.case_at(*result.best));
-    // Such a metric is added after the trial by `paceline cloudai`, so `paceline run` would miss it.
-    if (best.goal && best.goal->metric.starts_with("cloudai_")) best.goal.reset();
+    const Experiment best = with_only(history.experiment(), history.case_at(*result.best));
     write_file_atomically(folder / engine::kBestFile, to_yaml(to_value(best)));
   }
 }
