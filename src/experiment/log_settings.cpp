@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "experiment/steady_metric.h"
 
 namespace paceline {
 namespace {
@@ -76,7 +77,9 @@ Value signature_value(const Signature& signature) {
 }
 
 const MetricPattern* find_metric(std::string_view name, const LogSettings& settings) {
-  const auto found = std::ranges::find(settings.metrics, name, &MetricPattern::name);
+  auto found = std::ranges::find(settings.metrics, name, &MetricPattern::name);
+  if (found == settings.metrics.end())
+    found = std::ranges::find(settings.metrics, without_steady(name), &MetricPattern::name);
   return found == settings.metrics.end() ? nullptr : &*found;
 }
 

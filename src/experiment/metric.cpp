@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "experiment/steady_metric.h"
 
 namespace paceline {
 namespace {
@@ -79,7 +80,7 @@ bool is_statistic(std::string_view word) {
 /// "Tokens/sec_p99" becomes "_tokens_per_s".
 std::string canonical(std::string_view metric) {
   std::string spelt;
-  for (const char c : lowercase(metric)) {
+  for (const char c : lowercase(without_steady(metric))) {
     if (c == '/') {
       spelt += "_per_";
     } else {

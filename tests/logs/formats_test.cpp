@@ -357,6 +357,27 @@ TEST(Performance, TakesEachFilesLastValueAndTheMedianOfFiles) {
   EXPECT_EQ(report.metrics, (Metrics{{"qps", 20}, {"tokens/s", 1000}}));
 }
 
+TEST(Performance, ASeriesAlsoGivesItsSteadyFigure) {
+  const auto metrics = [](const std::string& name, const std::vector<std::pair<int, int>>& stretches,
+                          const ReadOptions& options = {}) {
+    std::string log;
+    for (const auto& [steps, value] : stretches) {
+      for (int step = 0; step < steps; ++step)
+        log += "performance: " + std::to_string(value) + " " + name + "\n";
+    }
+    return read_text(log, options).metrics;
+  };
+  EXPECT_EQ(metrics("step_time_ms", {{99, 150}, {1, 100}}),
+            (Metrics{{"step_time_ms", 100}, {"step_time_ms_steady", 150}}));
+  EXPECT_EQ(metrics("x_ms", {{60, 150}, {40, 100}}).at("x_ms_steady"), 150) << "most of a run is no warm-up";
+  EXPECT_EQ(metrics("qps", {{1, 1}, {1, 5}, {2, 90}}).at("qps_steady"), 90);
+  EXPECT_EQ(metrics("x", {{5000, 1}, {3000, 2}}).at("x_steady"), 1);
+  EXPECT_EQ(metrics("x", {{5000, 1}, {3000, 2}}, options_from("warmup: 4000")).at("x_steady"), 2);
+  EXPECT_EQ(metrics("val_loss", {{9, 5}, {1, 2}}), (Metrics{{"val_loss", 2}}));
+  EXPECT_EQ(direction_of("ttft_ms_p99_steady"), Direction::kLowerIsBetter);
+  EXPECT_EQ(unit_of("tokens/s_steady"), "tokens/s");
+}
+
 TEST(Performance, RefusesWhatIsNotOneWholeNumberAndName) {
   for (const char* text : {"performance: 12,5 qps\n", "performance: nan qps\n", "gpu_performance: 3 qps\n",
                            "performance: 12\n", "performance: good\n"}) {

@@ -84,6 +84,43 @@ TEST_F(Regressions, CompareNamesTheCaseAndWhatChanged) {
   }
 }
 
+class SteadyFigures : public Regressions {
+ protected:
+  /// In the run b, 99 steps of 100 take half as long again, but not the last.
+  void run_both(const std::string& metric) {
+    dir_.write("e.yaml",
+               "trials: 3\ncommand: |\n  for i in {1..99}; do echo performance: $MS.$PACELINE_TRIAL " +
+                   metric + "; done\n  echo performance: 100.$PACELINE_TRIAL " + metric + "\n");
+    ASSERT_EQ(nightly("a", {{"MS", "100"}}).status, 0);
+    ASSERT_EQ(nightly("b", {{"MS", "150"}}).status, 0);
+  }
+};
+
+TEST_F(SteadyFigures, ASlowDownInAllButTheLastStepIsARegression) {
+  run_both("step_time_ms");
+  const Value metrics = read_json(dir_ / "b/result.json")["cases"][0]["metrics"];
+  EXPECT_EQ(metrics["step_time_ms"]["median"], 100.2);
+  EXPECT_EQ(metrics["step_time_ms_steady"]["median"], 150.2);
+  EXPECT_TRUE(has_text(text_of("b/report.html"), "A steady step takes 150 ms, and the last took 100 ms."));
+  EXPECT_EQ(json({"history", "--metric", "step_time_ms_steady"})["series"][0]["runs"][1]["median"], 150.2);
+  const Ran ran = kept({"compare", "a", "b", "--metric", "step_time_ms"});
+  EXPECT_EQ(ran.status, 1);
+  EXPECT_TRUE(has_text(ran.out, "Regression in baseline: step_time_ms_steady went from 100.2 to 150.2"));
+}
+
+TEST_F(SteadyFigures, AJournalWithoutThemIsCompletedFromItsLogsOrSaidToLackThem) {
+  run_both("cost");
+  // This is how version 0.1.0 wrote the journal.
+  ASSERT_EQ(run({"sed", "-i", "s/\"cost_steady\":[0-9.]*,//", dir_ / "a/journal.jsonl"}).status, 0);
+  ASSERT_FALSE(has_text(text_of("a/journal.jsonl"), "steady"));
+  const std::vector<std::string> compare = {"compare", "a", "b", "--metric", "cost", "--lower", "cost"};
+  EXPECT_TRUE(has_text(kept(compare).out, "Regression in baseline: cost_steady went from 100.2 to 150.2"));
+  fs::remove_all(dir_ / "a/trials");
+  const Value blind = json(compare);
+  EXPECT_EQ(blind["caveats"][0]["kind"], "no-steady-figure");
+  EXPECT_TRUE(has_text(blind["answer"].text(), "Judged by the last value printed"));
+}
+
 TEST_F(Regressions, PointsAreMatchedByTheirParameters) {
   const auto sweep = [&](const std::string& folder, const std::vector<int>& values) {
     std::string text = "trials: 2\ncommand: 'echo performance: $X tokens_per_second'\ncases:\n";

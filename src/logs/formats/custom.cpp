@@ -19,7 +19,7 @@ class CustomReader : public LineReader {
       : job_(job), settings_(job.options().settings.metrics), steps_(job, "custom") {
     for (const MetricPattern& metric : settings_) {
       patterns_.add(owned_.emplace_back(metric.pattern));
-      values_.emplace_back(metric.name, metric.reduce);
+      values_.emplace_back(metric.name, metric.reduce, job.options().settings);
     }
     wants_every_line_ = patterns_.needs_every_line();
   }

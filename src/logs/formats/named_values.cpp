@@ -2,11 +2,32 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/steady_metric.h"
 
 namespace paceline::logs {
+namespace {
+
+/// Such a metric improves all through a run, so it has no steady level and only its end counts.
+bool measures_learning(const std::string& name) {
+  constexpr std::array kWords = {"loss", "accuracy", "perplexity"};
+  const std::string folded = lowercase(name);
+  return std::ranges::any_of(kWords,
+                             [&](const char* word) { return folded.find(word) != std::string::npos; });
+}
+
+}  // namespace
+
+NamedValues::NamedValues(std::string name, Reduction reduction, const LogSettings& settings)
+    : name_(std::move(name)), reduction_(reduction) {
+  if (reduction_ == Reduction::kLast && !measures_learning(name_) && !is_steady(name_))
+    steady_.emplace(direction_of(name_, settings), settings.warmup);
+}
 
 void NamedValues::add(double value, const Line& line, Job& job) {
   job.emit({.metric = name_, .value = value});
@@ -17,6 +38,7 @@ void NamedValues::add(double value, const Line& line, Job& job) {
     return;
   }
   tally_.add(value);
+  if (steady_) steady_->add(value);
   sum_ += value;
   last_in_file_ = value;
 }
@@ -24,6 +46,7 @@ void NamedValues::add(double value, const Line& line, Job& job) {
 void NamedValues::end_file() {
   if (last_in_file_) last_values_.push_back(*last_in_file_);
   last_in_file_.reset();
+  if (steady_) steady_->end_file();
 }
 
 void NamedValues::report(LogReport& report) const {
@@ -39,6 +62,7 @@ void NamedValues::report(LogReport& report) const {
     figures->totals.set(name_, value);
     add_metric(*figures, name_, tally_);
   }
+  if (steady_) add_headline(report, steady_name(name_), steady_->median());
 }
 
 }  // namespace paceline::logs

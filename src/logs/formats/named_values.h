@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "experiment/log_settings.h"
+#include "logs/formats/steady_figure.h"
 #include "logs/job.h"
 
 namespace paceline::logs {
@@ -12,7 +13,7 @@ namespace paceline::logs {
 /// The values of a metric that the user's program named.
 class NamedValues {
  public:
-  NamedValues(std::string name, Reduction reduction) : name_(std::move(name)), reduction_(reduction) {}
+  NamedValues(std::string name, Reduction reduction, const LogSettings& settings);
 
   const std::string& name() const { return name_; }
   bool empty() const { return tally_.empty(); }
@@ -34,6 +35,8 @@ class NamedValues {
   std::optional<double> last_in_file_;
   /// Each rank's file has a last value, and their median stands for the job.
   std::vector<double> last_values_;
+  /// A last value says nothing of the steps before it, so their figure is reported beside it.
+  std::optional<SteadyFigure> steady_;
 };
 
 }  // namespace paceline::logs

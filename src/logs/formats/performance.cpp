@@ -72,7 +72,7 @@ class PerformanceReader : public LineReader {
                     fmt::format("Only the first {} metric names are read; {} was not.", kMostNames, name));
         return true;
       }
-      known = metrics_.insert(known, {std::string(name), Reduction::kLast});
+      known = metrics_.insert(known, {std::string(name), Reduction::kLast, job_.options().settings});
     }
     known->add(*value, line, job_);
     return true;

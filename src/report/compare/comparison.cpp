@@ -10,6 +10,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/steady_metric.h"
 #include "report/bundle/redactor.h"
 #include "report/compare/matching.h"
 #include "report/compare/wording.h"
@@ -80,11 +81,14 @@ class Comparer {
   }
 
   bool is_wanted(const std::string& metric) const {
-    return options_.metrics.empty() || std::ranges::count(options_.metrics, metric) > 0;
+    return options_.metrics.empty() || std::ranges::count(options_.metrics, metric) > 0 ||
+           std::ranges::count(options_.metrics, without_steady(metric)) > 0;
   }
 
   Direction direction(const std::string& metric, const CaseSample& a, const CaseSample& b) const {
     if (options_.directions.contains(metric)) return options_.directions.at(metric);
+    if (is_steady(metric) && !a.directions.contains(metric) && !b.directions.contains(metric))
+      return direction(std::string(without_steady(metric)), a, b);
     const auto first = a.directions.find(metric);
     const auto second = b.directions.find(metric);
     if (first == a.directions.end())
@@ -139,6 +143,8 @@ class Comparer {
       caveat("missing-metric", name, "no longer gives " + lone);
     if (const std::string lone = lone_metrics(b, a); !lone.empty())
       caveat("new-metric", name, "gives " + lone + " only in B");
+    note_last_values(name, a, b, "B");
+    note_last_values(name, b, a, "A");
     const auto can_alarm = [&](const std::string& metric) {
       return a.metrics.contains(metric) && b.metrics.contains(metric) && is_wanted(metric) &&
              direction(metric, a, b) != Direction::kUnknown && !differs_by_sizes(metric, a, b);
@@ -155,7 +161,8 @@ class Comparer {
         continue;
       }
       const bool is_wall_time = metric == kWallTimeMetric;
-      const bool leads = leader != candidates.end() ? metric == *leader : !(is_wall_time && times_itself);
+      const bool leads = leader != candidates.end() ? metric == *leader || metric == steady_name(*leader)
+                                                    : !(is_wall_time && times_itself);
       const double drift = !is_wall_time ? 0 : leads ? kWallTimeDrift : kStartUpDrift;
       means_.push_back(
           {values, b.metrics.at(metric), leads ? 1 : kWeightOfOtherMetrics, can_alarm(metric), drift});
@@ -172,11 +179,30 @@ class Comparer {
                        join(unlike, ", ")));
   }
 
+  static bool has_only_last_value(const CaseSample& sample, const std::string& metric) {
+    return is_steady(metric) && !sample.metrics.contains(metric) &&
+           sample.metrics.contains(std::string(without_steady(metric)));
+  }
+
+  void note_last_values(const std::string& name, const CaseSample& with, const CaseSample& without,
+                        const char* side) {
+    std::vector<std::string> lacking;
+    for (const auto& entry : with.metrics) {
+      if (is_wanted(entry.first) && has_only_last_value(without, entry.first)) lacking.push_back(entry.first);
+    }
+    if (lacking.empty()) return;
+    caveat("no-steady-figure", name,
+           fmt::format("has no {} in {}, which printed no series or is from version 0.1.0 and has lost its "
+                       "logs, so only the last values are compared",
+                       some_names(lacking), side));
+  }
+
   std::string lone_metrics(const CaseSample& with, const CaseSample& without) const {
     std::vector<std::string> lone;
     for (const auto& entry : with.metrics) {
       // No log has a wall time.
-      if (entry.first != kWallTimeMetric && !without.metrics.contains(entry.first) && is_wanted(entry.first))
+      if (entry.first != kWallTimeMetric && !without.metrics.contains(entry.first) &&
+          is_wanted(entry.first) && !has_only_last_value(without, entry.first))
         lone.push_back(entry.first);
     }
     return some_names(lone);

@@ -43,7 +43,7 @@ struct Change {
 /// Something that could not be compared, or that no verdict does justice to.
 struct Caveat {
   /// For scripts: "missing", "new", "not-run", "failures", "errors", "missing-metric", "new-metric",
-  /// "renumbered", "different-params", "different-sizes".
+  /// "renumbered", "different-params", "different-sizes", "no-steady-figure".
   std::string kind;
   std::string case_name;
   std::string text;

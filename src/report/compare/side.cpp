@@ -9,7 +9,9 @@
 #include "engine/journal.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
+#include "experiment/steady_metric.h"
 #include "logs/log_files.h"
+#include "report/trial_logs.h"
 
 namespace paceline::report {
 namespace {
@@ -93,6 +95,44 @@ void add_sizes(const engine::History& history, const fs::path& folder, Side& sid
   }
 }
 
+/// The steady figures in a trial's logs, for those metrics whose last value there is the journal's.
+std::map<std::string, double> steady_figures_in(const fs::path& trial_folder, const LogSettings& settings,
+                                                const Outcome& outcome) {
+  std::map<std::string, double> figures;
+  try {
+    const auto printed = logs::read_logs(main_logs(trial_folder), {.settings = settings}).metrics;
+    for (const auto& [name, value] : printed) {
+      const auto last = printed.find(std::string(without_steady(name)));
+      if (is_steady(name) && last != printed.end() && outcome.metric(last->first) == last->second)
+        figures[name] = value;
+    }
+  } catch (const InputError&) {
+    return {};
+  }
+  return figures;
+}
+
+/// A journal of version 0.1.0 has only the last value of a series, but the trials' logs may have the rest.
+void add_steady_figures(const engine::History& history, const fs::path& folder, Side& side) {
+  std::map<std::string, CaseSample*> samples;
+  for (CaseSample& each : side.cases) samples[each.name] = &each;
+  for (std::size_t index = 0; index < history.case_count(); ++index) {
+    const Case& each = history.case_at(index);
+    int number = 0;
+    for (const Outcome* outcome : history.outcomes(index)) {
+      ++number;
+      const bool has_steady =
+          std::ranges::any_of(outcome->metrics, [](const auto& metric) { return is_steady(metric.first); });
+      if (outcome->status != TrialStatus::kPassed || has_steady) continue;
+      const auto figures =
+          steady_figures_in(folder / engine::trial_folder(each.name, number), each.job.logs, *outcome);
+      // A case's trials run the same command, so one without a series saves reading the others.
+      if (figures.empty()) break;
+      for (const auto& [name, value] : figures) samples.at(each.name)->metrics[name].push_back(value);
+    }
+  }
+}
+
 void add_log(const std::string& path, const LogSettings& settings, Side& side) {
   refuse_folder_of_runs(path);
   std::set<std::int64_t> sizes;
@@ -117,6 +157,7 @@ std::string add_folder(const fs::path& folder, Side& side) {
   const auto run = engine::read_run(folder);
   add_run(run.history, side);
   add_sizes(run.history, folder, side);
+  add_steady_figures(run.history, folder, side);
   if (!run.history.all_ended() || engine::plan_round(run.history)) side.unfinished.push_back(folder);
   RunEnvironment environment = read_environment(run.history, folder);
   side.environment.hosts.merge(environment.hosts);

@@ -130,6 +130,8 @@ std::string reservations(const Comparison& comparison) {
   add("Without a result in B", cases_with(comparison, "not-run"));
   add("Missing from B", cases_with(comparison, "missing"));
   add("Missing a metric in B", cases_with(comparison, "missing-metric"));
+  add("Judged by the last value printed, without the steps before it",
+      cases_with(comparison, "no-steady-figure"));
   add("Not judged, with other parameters in B", cases_with(comparison, "different-params"));
   add("Judged only in part, with other message sizes in B", cases_with(comparison, "different-sizes"));
   if (std::ranges::any_of(comparison.changes, is_judged))

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "experiment/outcome.h"
+#include "experiment/steady_metric.h"
 #include "report/html/excerpt.h"
 
 namespace paceline::report::html {
@@ -83,7 +84,7 @@ std::vector<std::string> chief_metrics(std::vector<std::string> names, std::size
                                                        "time_to_train_s",
                                                        "output_tokens_per_s"};
   std::ranges::stable_sort(names, {}, [&](const std::string& name) {
-    return std::pair(std::ranges::find(kOrder, name), name == kWallTimeMetric);
+    return std::pair(std::ranges::find(kOrder, without_steady(name)), name == kWallTimeMetric);
   });
   names.resize(std::min(names.size(), most));
   return names;
@@ -96,10 +97,19 @@ std::string pace_sentence(const std::map<std::string, double>& metrics, const Lo
   const std::vector<std::string> chief = chief_metrics(names_in(metrics), 2);
   if (chief.empty() || chief.front() == kWallTimeMetric) return "";
   const std::string& first = chief.front();
+  if (const std::string steady = steady_name(first); metrics.contains(steady)) {
+    if (first != kStepTimeMetric)
+      return fmt::format("{} is {} in the steady state, and its last value was {}.", first, with_unit(steady),
+                         with_unit(first));
+    return fmt::format("A steady step takes {}, and the last took {}.",
+                       format_duration(metrics.at(steady) / 1000), format_duration(metrics.at(first) / 1000));
+  }
   if (first == kStepTimeMetric) {
     const bool has_rate = chief.size() > 1 && unit_of(chief[1], settings).find("/s") != std::string::npos;
+    const std::string rate =
+        metrics.contains(steady_name(chief.back())) ? steady_name(chief.back()) : chief.back();
     return fmt::format("A steady step takes {}{}.", format_duration(metrics.at(first) / 1000),
-                       has_rate ? ", at " + with_unit(chief[1]) : "");
+                       has_rate ? ", at " + with_unit(rate) : "");
   }
   if (first == "peak_busbw_gbps") return fmt::format("Bus bandwidth peaks at {}.", with_unit(first));
   if (first == "peak_bandwidth_mbps") return fmt::format("Bandwidth peaks at {}.", with_unit(first));

@@ -15,6 +15,7 @@
 #include "report/html/run_sections.h"
 #include "report/html/series.h"
 #include "report/html/trace_sections.h"
+#include "report/trial_logs.h"
 #include "trace/load.h"
 
 // The parts of a run's page that are read from its trials' folders, where files may be huge, damaged or gone.
@@ -84,20 +85,6 @@ std::optional<fs::path> telling_log(const fs::path& folder, const std::vector<in
   return std::nullopt;
 }
 
-std::vector<logs::LogFile> main_logs(const fs::path& folder) {
-  std::vector<logs::LogFile> files;
-  for (const NodeRecord& node : read_node_records(folder)) {
-    for (const ProcessRecord& process : node.processes) {
-      for (const char* ending : {".out", ".err"}) {
-        const fs::path path = folder / (process.output + ending);
-        if (process.step == kMainStep && size_of(path) > 0)
-          files.push_back({path, node.world_size > 1 ? process.rank : std::nullopt});
-      }
-    }
-  }
-  return files;
-}
-
 /// A passing trial of each leading case, and one that failed, of those that measured anything.
 std::vector<const Trial*> trials_to_chart(const engine::History& history,
                                           const std::vector<std::size_t>& cases) {
@@ -118,11 +105,14 @@ std::vector<const Trial*> trials_to_chart(const engine::History& history,
   return trials;
 }
 
-/// A culprit says more than a failure, and that more than a pass.
+/// A failure says more than a pass, and either says more with a culprit.
 const Trial* trial_to_trace(const RunSource& run, const std::vector<std::size_t>& cases) {
-  const std::array<bool (*)(const Outcome&), 3> tests = {
-      [](const Outcome& outcome) { return !outcome.findings.empty(); },
+  const std::array<bool (*)(const Outcome&), 4> tests = {
+      [](const Outcome& outcome) {
+        return outcome.status != TrialStatus::kPassed && !outcome.findings.empty();
+      },
       [](const Outcome& outcome) { return outcome.status == TrialStatus::kFailed; },
+      [](const Outcome& outcome) { return !outcome.findings.empty(); },
       [](const Outcome& outcome) { return outcome.status == TrialStatus::kPassed; }};
   for (const auto test : tests) {
     for (const std::size_t index : cases) {
@@ -210,16 +200,16 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
     std::uintmax_t bytes = 0;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder))
       bytes += size_of(entry.path());
-    // Most of a small trace is empty rings. The run has already borne loading a failed trial's trace once.
+    // Most of a small trace is empty rings. A failed trial's trace is worth a longer wait.
     if (bytes / (telling->outcome->status == TrialStatus::kPassed ? 2 : 16) > run.budget) {
       page.notes.push_back(too_large(trial, "trace", bytes));
       return;
     }
     trace::EventTable table = trace::load(folder, {.timeline = false});
     const trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_in(trial.folder, table));
-    // A trial that passed is not diagnosed while the run goes on, so a straggler is news here.
+    // The journal lacks the findings in a profiler's trace, and in passing trials that version 0.1.0 ran.
     for (const Finding& finding : diagnosis.findings) {
-      if (telling->outcome->status != TrialStatus::kPassed) break;
+      if (telling->outcome->status != TrialStatus::kPassed || !telling->outcome->findings.empty()) break;
       page.opening.push_back(
           proof({sentence_for(finding), "In " + trial.name + ": " + finding.evidence, Tone::kDoubt}));
       page.tone = std::max(page.tone, Tone::kDoubt);
