@@ -1,4 +1,5 @@
-// How often a search ends within 2% of the true best with a tenth of the points, in seeded simulation.
+// How often a search ends within 2% of the true best with a tenth of the points, and how often its
+// verdicts on the other points are wrong, in seeded simulation.
 
 #include <fmt/core.h>
 
@@ -39,6 +40,32 @@ double show(const char* label, const Family& family, const std::string& method, 
   return static_cast<double>(near) / kSeeds;
 }
 
+/// Returns whether the error rates hold.
+bool show_verdicts() {
+  constexpr int kSearches = 1000;
+  fmt::print("\n{:>6} {:<38} {:>12} {:>8} {:>9} {:>10}\n", "points", "1,000 searches", "false slower",
+             "missed", "5% found", "10% found");
+  const std::pair<int, const char*> searches[] = {{2, "search: grid"},
+                                                  {4, "search: grid"},
+                                                  {8, "search: grid"},
+                                                  {8, "trials: 3"},
+                                                  {30, "search: grid"},
+                                                  {40, "search: {method: random, budget: 24}"},
+                                                  {8, "search: {method: adaptive, budget: 30}"}};
+  bool holds = true;
+  for (const auto& [points, keys] : searches) {
+    const PointVerdicts equal = score_verdicts(points, keys, 0.03, 0, kSearches);
+    const auto found = [&](double lead) {
+      return 100 * score_verdicts(points, keys, 0.01, lead, kSearches).found_slower;
+    };
+    fmt::print("{:>6} {:<38} {:>11.1f}% {:>7.1f}% {:>8.0f}% {:>9.0f}%\n", points, keys,
+               100 * equal.false_slower, 100 * equal.missed, found(0.05), found(0.1));
+    std::fflush(stdout);
+    holds &= equal.false_slower <= 0.05;
+  }
+  return holds;
+}
+
 bool measure() {
   fmt::print("{:<18} {:>6} {:>8} {:<9} {:>7} {:>6} {:>7} {:>10} {:>10} {:>8}\n", count_of(kSeeds, "seed"),
              "points", "failing", "method", "at once", "trials", "failed", "within 2%", "shortfall",
@@ -54,7 +81,7 @@ bool measure() {
     show(label, family, "adaptive", 4);
     show(label, family, "random", 1);
   }
-  return meets_target;
+  return show_verdicts() && meets_target;
 }
 
 }  // namespace

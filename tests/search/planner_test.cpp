@@ -103,6 +103,42 @@ TEST(Search, EqualPointsAreCalledATieAndAClearLeadIsNot) {
   EXPECT_EQ(ties_in_200(10), 0);
 }
 
+TEST(Search, IdenticalPointsAreRarelyCalledSlowerThanTheOnePickedAsBest) {
+  const std::vector<std::pair<int, std::string>> searches = {{2, "search: grid"},
+                                                             {3, "search: {reruns: 20}"},
+                                                             {4, "search: grid"},
+                                                             {8, "search: grid"},
+                                                             {8, "trials: 3"},
+                                                             {8, "trials: 3\nsearch: {reruns: 0}"},
+                                                             {16, "search: grid"},
+                                                             {8, "search: {method: random, budget: 30}"},
+                                                             {40, "search: {method: random, budget: 16}"},
+                                                             {8, "search: {method: adaptive, budget: 30}"},
+                                                             {20, "search: {method: adaptive, budget: 12}"}};
+  for (const auto& [points, keys] : searches) {
+    const PointVerdicts shares = score_verdicts(points, keys, 0.03, 0, 300);
+    EXPECT_LE(shares.false_slower, 0.05) << points << " points, " << keys;
+    EXPECT_LE(shares.missed, 0.05) << points << " points, " << keys;
+  }
+}
+
+TEST(Search, PointsBehindTheBestAreCalledSlowerAndRarelyTheSame) {
+  EXPECT_LE(score_verdicts(8, "", 0.003, 0.021, 300).false_same, 0.05);
+  EXPECT_GE(score_verdicts(8, "", 0.01, 0.1, 300).found_slower, 0.95);
+}
+
+TEST(Search, APointThatIsSometimesFarSlowerDoesNotWinByItsMedian) {
+  int visits = 0;
+  const Result result = searched(
+      "sweep: {N: [1, 2, 3]}\ntrials: 3", 1, [&](const Case& of, std::size_t, stats::Random& random) {
+        const auto n = of.job.params["N"].integer();
+        return scoring((n == 3 ? 20 : n == 2 ? 100 : visits++ % 4 == 1 ? 35 : 105) + 0.1 * random.normal());
+      });
+  EXPECT_EQ(best_of(result), "N=2");
+  EXPECT_TRUE(has_text(result.notes.at(0), "trials of N=1, by up to 3.0 times"));
+  EXPECT_TRUE(has_text(result.notes.at(1), "A verdict is about the typical trial"));
+}
+
 TEST(Search, MinimizesAlsoBelowZeroAndShowsWhatMattered) {
   Experiment experiment = search_of("sweep: {IDLE: [a, b, c], N: [1, 2, 3, 4]}");
   experiment.goal->direction = Direction::kLowerIsBetter;

@@ -143,4 +143,35 @@ SearchScore score_search(const Landscape& landscape, const std::string& method, 
   return score;
 }
 
+PointVerdicts score_verdicts(int points, const std::string& keys, double noise, double lead, int seeds) {
+  const Landscape flat{
+      fmt::format("sweep: {{N: {{from: 1, to: {}}}}}\n", points),
+      [lead](const Value& params) { return 100 * (params["N"].integer() == 1 ? 1 + lead : 1); }};
+  const Experiment experiment = search_of(flat.sweep + keys);
+  PointVerdicts shares;
+  int worse = 0;
+  for (int seed = 0; seed < seeds; ++seed) {
+    const engine::Result result =
+        engine::make_result(simulate(experiment, seed, world_of(flat, noise)), "run");
+    bool false_slower = false;
+    bool false_same = false;
+    bool missed = false;
+    for (const engine::CaseResult& each : result.cases) {
+      const auto& [verdict, needed, ratio] = each.judgement;
+      if (!ratio || !ratio->interval) continue;
+      const double truth = *flat.speed(each.params) / *flat.speed(result.cases[*result.best].params);
+      false_slower |= verdict == engine::Verdict::kSlower && truth >= 1;
+      false_same |= verdict == engine::Verdict::kSame && std::abs(truth - 1) > experiment.goal->tolerance;
+      missed |= truth < ratio->interval->low || truth > ratio->interval->high;
+      worse += truth < 1 ? 1 : 0;
+      shares.found_slower += truth < 1 && verdict == engine::Verdict::kSlower ? 1 : 0;
+    }
+    shares.false_slower += false_slower ? 1.0 / seeds : 0;
+    shares.false_same += false_same ? 1.0 / seeds : 0;
+    shares.missed += missed ? 1.0 / seeds : 0;
+  }
+  shares.found_slower /= std::max(worse, 1);
+  return shares;
+}
+
 }  // namespace paceline::testing

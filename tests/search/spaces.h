@@ -43,4 +43,16 @@ struct SearchScore {
 SearchScore score_search(const Landscape& landscape, const std::string& method, std::uint64_t seed,
                          int parallel = 1);
 
+struct PointVerdicts {
+  /// The shares of searches with any such wrong verdict, and with any interval that misses the true ratio.
+  double false_slower = 0;
+  double false_same = 0;
+  double missed = 0;
+  /// Among the points that are truly worse than the one named best, the share that were called slower.
+  double found_slower = 0;
+};
+
+/// Searches among points of one speed, of which the first is `lead` faster. `keys` choose the method.
+PointVerdicts score_verdicts(int points, const std::string& keys, double noise, double lead, int seeds);
+
 }  // namespace paceline::testing

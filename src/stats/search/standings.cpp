@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "stats/quantiles.h"
+#include "stats/slow_trials.h"
 
 namespace paceline::stats {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 constexpr std::size_t kLeaders = 3;
 constexpr std::size_t kLeastReruns = 2;
 
-double median(std::vector<double> values) {
+double weighed_score(std::vector<double> values, double sign) {
+  if (const SlowTrials slow = find_slow_trials(values, sign); slow.count > 0) return slow.mean_score;
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
@@ -40,12 +42,12 @@ struct Pool {
 
 double cautious_score(const Entrant& entrant, double sign) {
   std::vector<double> values = entrant.first;
-  if (entrant.reruns.empty()) return median(values);
+  if (entrant.reruns.empty()) return weighed_score(values, sign);
   const auto merit = [sign](double score) { return sign * score; };
   const double ceiling = std::ranges::max(entrant.reruns, {}, merit);
   for (double& value : values) value = std::ranges::min(value, ceiling, {}, merit);
   values.insert(values.end(), entrant.reruns.begin(), entrant.reruns.end());
-  return median(values);
+  return weighed_score(values, sign);
 }
 
 Standings::Standings(std::vector<Entrant> entrants, double sign)
@@ -67,13 +69,31 @@ Standings::Standings(std::vector<Entrant> entrants, double sign)
       std::ranges::find_if(order_, [&](std::size_t i) { return !entrants_[i].reruns.empty(); });
   if (confirmed != order_.end() && gap(*confirmed, leader_) <= kLuckyLead) leader_ = *confirmed;
   measure_noise();
-  if (freedom_ == 0) return;
+  if (freedom_ > 0) set_reaches();
+}
+
+void Standings::set_reaches() {
   // Half of the error rate goes to the few that ran again, where a narrow interval matters most.
-  const std::size_t rivals[] = {entrants_.size() - rerun_count_, rerun_count_ * (rerun_count_ - 1) / 2};
-  for (const int kind : {0, 1}) {
-    const auto comparisons = static_cast<double>(std::max<std::size_t>(rivals[kind], 1));
-    reach_[kind] = student_t_quantile(freedom_, 1 - kAlpha / 4 / comparisons);
+  const auto reach_for = [&](double comparisons) {
+    return student_t_quantile(freedom_, 1 - kAlpha / 4 / comparisons);
+  };
+  const auto count = static_cast<double>(entrants_.size());
+  const auto rerun_pairs = static_cast<double>(rerun_count_ * (rerun_count_ - 1)) / 2;
+  parting_ = reach_for(std::max(rerun_pairs, 1.0));
+
+  // Re-runs stop when they part the leaders, so each few rounds of them are another chance to do so by luck.
+  constexpr double kRoundsPerChance = 3;
+  double chances = 1;
+  for (const Entrant& entrant : entrants_)
+    chances = std::max(chances, static_cast<double>(entrant.reruns.size()) / kRoundsPerChance);
+  if (entrants_[leader_].reruns.empty()) {
+    // Any entrant could have been the lucky one, and any other the unlucky one.
+    reach_[0] = reach_[1] = reach_for(chances * std::max(count * (count - 1) / 2, 1.0));
+    return;
   }
+  // Those that did not run again are the unluckiest of all entrants, and not only of their own kind.
+  reach_[0] = reach_for(chances * count);
+  reach_[1] = reach_for(chances * std::max(rerun_pairs, 2.0));
 }
 
 double Standings::scaled(double score) const { return unit_ == 0 ? std::log(score) : score / unit_; }
@@ -88,15 +108,17 @@ void Standings::measure_noise() {
   for (const Entrant& entrant : entrants_) unselected.add(all_scaled(entrant.reruns));
   Pool pool;
   for (std::size_t i = 0; i < entrants_.size(); ++i) {
-    std::vector<double> values = all_scaled(entrants_[i].reruns);
-    for (const double first : all_scaled(entrants_[i].first)) {
+    std::vector<double> values = entrants_[i].reruns;
+    for (const double first : entrants_[i].first) {
       // One freak would make every later comparison a tie.
       const bool is_freak =
           unselected.freedom >= 2 && !entrants_[i].reruns.empty() &&
-          sign_ * (first - scaled(scores_[i])) > kFreakDeviations * std::sqrt(unselected.variance());
+          sign_ * (scaled(first) - scaled(scores_[i])) > kFreakDeviations * std::sqrt(unselected.variance());
       if (!is_freak) values.push_back(first);
     }
-    pool.add(values);
+    const double plain = weighed_score(values, sign_);
+    hopeful_.push_back(scaled(sign_ * plain > sign_ * scores_[i] ? plain : scores_[i]));
+    pool.add(all_scaled(std::move(values)));
   }
   noise_variance_ = pool.variance();
   freedom_ = pool.freedom;
@@ -116,12 +138,22 @@ double Standings::gap_error(std::size_t entrant, std::size_t from) const {
   return std::sqrt(noise_variance_ * (share(entrant) + share(from)));
 }
 
-Estimate Standings::ratio(std::size_t entrant) const {
-  const auto back = [&](double difference) { return unit_ == 0 ? std::exp(difference) : 1 + difference; };
-  const double difference = -sign_ * gap(entrant, leader_);
-  if (freedom_ == 0) return {back(difference), std::nullopt};
+Interval Standings::gap_interval(std::size_t entrant) const {
+  // A cautious score may rest on one unlucky re-run alone, so caution must not count against either side.
   const double radius = reach_[entrants_[entrant].reruns.empty() ? 0 : 1] * gap_error(entrant, leader_);
-  return {back(difference), Interval{back(difference - radius), back(difference + radius)}};
+  return {sign_ * (scaled(scores_[leader_]) - hopeful_[entrant]) - radius,
+          sign_ * (hopeful_[leader_] - scaled(scores_[entrant])) + radius};
+}
+
+Estimate Standings::ratio(std::size_t entrant) const {
+  const auto back = [&](double behind) {
+    return unit_ == 0 ? std::exp(-sign_ * behind) : 1 - sign_ * behind;
+  };
+  const double value = back(gap(entrant, leader_));
+  if (freedom_ == 0) return {value, std::nullopt};
+  const Interval behind = gap_interval(entrant);
+  const auto [low, high] = std::minmax({back(behind.low), back(behind.high)});
+  return {value, Interval{low, high}};
 }
 
 std::vector<std::size_t> Standings::ties() const {
@@ -129,8 +161,9 @@ std::vector<std::size_t> Standings::ties() const {
   constexpr double kNear = 2;
   std::vector<std::size_t> tied;
   for (const std::size_t i : order_) {
-    const double reach = entrants_[i].reruns.empty() ? kNear : reach_[1];
-    if (i != leader_ && gap(i, leader_) <= reach * gap_error(i, leader_)) tied.push_back(i);
+    const bool is_close = entrants_[i].reruns.empty() ? gap(i, leader_) <= kNear * gap_error(i, leader_)
+                                                      : gap_interval(i).low <= 0;
+    if (i != leader_ && is_close) tied.push_back(i);
   }
   return tied;
 }
@@ -141,7 +174,7 @@ std::vector<std::size_t> Standings::contenders(int most_reruns) const {
   std::vector<std::size_t> wanted = {top};
   for (std::size_t place = 1; place < std::min(order_.size(), kLeaders); ++place) {
     const std::size_t rival = order_[place];
-    if (reruns(top) == 0 || gap(rival, top) < reach_[1] * gap_error(rival, top)) wanted.push_back(rival);
+    if (reruns(top) == 0 || gap(rival, top) < parting_ * gap_error(rival, top)) wanted.push_back(rival);
   }
   if (wanted.size() == 1 && reruns(top) >= kLeastReruns) return {};
   const std::size_t fewest = reruns(std::ranges::min(wanted, {}, reruns));

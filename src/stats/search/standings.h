@@ -16,7 +16,7 @@ struct Entrant {
 };
 
 /// The best of many first scores is likely to be a lucky one. So this is the median, with no first score
-/// counted as better than the best re-run.
+/// counted as better than the best re-run. Where some trials were slow, it is the mean, which weighs them.
 double cautious_score(const Entrant& entrant, double sign);
 
 /// Ranks settings by their cautious scores. One that has run again leads, unless another is well ahead.
@@ -28,8 +28,8 @@ class Standings {
   std::size_t leader() const { return leader_; }
   double score(std::size_t entrant) const { return scores_[entrant]; }
 
-  /// An entrant's score as a multiple of the leader's. The intervals of all entrants hold at once, given that
-  /// they are equally noisy.
+  /// An entrant's score as a multiple of the leader's. The intervals of all entrants hold at once, although
+  /// the same scores chose the leader and the re-runs, given that the entrants are equally noisy.
   Estimate ratio(std::size_t entrant) const;
   /// Those that might well be as good as the leader, best first.
   std::vector<std::size_t> ties() const;
@@ -44,20 +44,27 @@ class Standings {
   /// How far the entrant is behind the leader, and the standard error of that, on the scale of `scaled`.
   double gap(std::size_t entrant, std::size_t from) const;
   double gap_error(std::size_t entrant, std::size_t from) const;
+  /// The interval of how far the entrant is behind the leader.
+  Interval gap_interval(std::size_t entrant) const;
+  void set_reaches();
 
   std::vector<Entrant> entrants_;
   double sign_;
   /// 0 for logarithms, which need positive scores; else the leader's size.
   double unit_ = 0;
   std::vector<double> scores_;
+  /// Each score on the scale of `scaled`, with the luck of its first trials left in unless that was a freak.
+  std::vector<double> hopeful_;
   /// Best score first.
   std::vector<std::size_t> order_;
   std::size_t leader_ = 0;
   std::size_t rerun_count_ = 0;
   double noise_variance_ = 0;
   double freedom_ = 0;
-  /// In standard errors, for entrants that did not run again and for those that did.
+  /// Half an interval's width in standard errors, for entrants that did not run again and for those that did.
   double reach_[2] = {};
+  /// A rival that is so many standard errors behind is not worth another trial.
+  double parting_ = 0;
 };
 
 }  // namespace paceline::stats
