@@ -62,7 +62,8 @@ void add_mitigation_cases(const std::vector<std::string>& names, const Registry&
     if (experiment.cases.size() == kMaxCases) {
       throw InputError(place + ": more cases than the limit of " + std::to_string(kMaxCases));
     }
-    Case added{.name = name, .job = experiment.cases[experiment.baseline].job, .place = place};
+    const Case& baseline = experiment.cases[experiment.baseline];
+    Case added{.name = name, .job = baseline.job, .place = place, .target = baseline.target};
     apply_mitigations({mitigation_for(name, registry, place)}, place, added.job);
     experiment.cases.push_back(std::move(added));
   }
