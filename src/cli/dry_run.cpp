@@ -102,8 +102,8 @@ std::string describe_plan(const Experiment& experiment) {
                         : each.trials     ? each.trials
                                           : experiment.trials;
     const std::string program = program_text(each.job);
-    const bool is_comparable = has_baseline && experiment.target.is_local() && !is_baseline &&
-                               differs_only_in_variables(each.job, baseline.job);
+    const bool is_comparable = has_baseline && each.target.value_or(experiment.target).is_local() &&
+                               !is_baseline && engine::differs_only_in_variables(each, experiment);
     table.add_row({each.name, trials ? std::to_string(*trials) : "auto", shape_text(each.job),
                    join(assignments, " "), program == usual ? "" : program,
                    is_comparable

@@ -9,6 +9,24 @@
 #include "trace/load.h"
 
 namespace paceline::engine {
+namespace {
+
+/// The run waits while a trace is read, which a trial that passed is worth only up to this size.
+constexpr std::uintmax_t kLargestPassingTrace = std::uintmax_t{512} * kMebibyte;
+
+std::uintmax_t bytes_in(const fs::path& folder) {
+  std::uintmax_t bytes = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code no_file;
+    const std::uintmax_t size = entry->file_size(no_file);
+    bytes += no_file ? 0 : size;
+  }
+  return bytes;
+}
+
+}  // namespace
 
 void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
   const fs::path folder = seen.folder / launch::kTraceFolder;
@@ -18,14 +36,23 @@ void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome)
     outcome.notes.push_back(message);
     return;
   }
-  if (!went_wrong) return;
+  if (!went_wrong && bytes_in(folder) > kLargestPassingTrace) {
+    outcome.notes.emplace_back(
+        "A passing trial's trace was too large to search for a straggler during the run; `paceline diagnose` "
+        "does it.");
+    return;
+  }
   try {
     trace::EventTable table = trace::load(folder, {.timeline = false});
     const trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_from(seen.nodes));
     // A workload that has named a culprit ends with a failing status on purpose, which is no crash.
     const bool explained = !outcome.findings.empty();
     for (const Finding& finding : diagnosis.findings) {
-      if (!explained || finding.kind != FindingKind::kCrash) outcome.findings.push_back(finding);
+      if (!went_wrong && finding.kind != FindingKind::kStraggler) {
+        outcome.notes.push_back("A trial passed although its trace shows: " + headline(finding) + ".");
+      } else if (!explained || finding.kind != FindingKind::kCrash) {
+        outcome.findings.push_back(finding);
+      }
     }
     if (outcome.findings.empty())
       outcome.notes.insert(outcome.notes.end(), diagnosis.notes.begin(), diagnosis.notes.end());

@@ -5,8 +5,8 @@
 
 namespace paceline::engine {
 
-/// Adds what a traced trial's recording shows to `outcome`. Only a trial that went wrong is diagnosed; of
-/// any other it just says whether nothing was recorded.
+/// Adds what a traced trial's recording shows to `outcome`. The only finding that a trial which passed can
+/// get is a straggler.
 void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome);
 
 }  // namespace paceline::engine

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "engine/detect.h"
 #include "engine/diagnose_trial.h"
+#include "engine/raising_line.h"
 #include "experiment/workload_report.h"
 #include "launch/agent/kernel_log.h"
 #include "stats/ratios.h"
@@ -235,6 +236,8 @@ class TrialJudge {
       const std::string origin = logs::describe(logged.origin);
       outcome_.cause = logged.cause;
       outcome_.evidence = (origin.empty() ? "" : origin + ": ") + logged.evidence;
+      const std::string line = logged.cause == Cause::kUserError ? raising_line(logged) : "";
+      if (!line.empty()) outcome_.evidence += " (raised at " + line + ")";
     } else if (seen_.stopped_as_hung) {
       outcome_.cause = Cause::kCollectiveTimeout;
       outcome_.evidence = "no rank made progress for " + format_duration(spec_.hang_timeout.value_or(0));

@@ -8,6 +8,7 @@
 #include "engine/search/conclusion.h"
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/notes.h"
+#include "engine/verdicts/stragglers.h"
 
 namespace paceline::engine {
 namespace {
@@ -53,7 +54,7 @@ CaseResult case_result(const History& history, std::size_t index) {
   CaseResult result{.name = each.name,
                     .params = each.job.params,
                     .variables = changed_variables(each.job, baseline),
-                    .differs_only_in_variables = differs_only_in_variables(each.job, baseline),
+                    .differs_only_in_variables = differs_only_in_variables(each, experiment),
                     .metrics = metric_estimates(history.outcomes(index))};
   if (const Combination* combination = history.combination_at(index)) {
     for (const std::size_t part : combination->parts) result.parts.push_back(experiment.cases[part].name);
@@ -65,6 +66,10 @@ CaseResult case_result(const History& history, std::size_t index) {
   }
   const auto frequency = [](const auto& group) { return group.trials.size(); };
   std::ranges::stable_sort(result.findings, std::greater{}, frequency);
+  // A straggler explains no failure, however often it shows.
+  std::ranges::stable_sort(result.findings, {}, [](const RepeatedFinding& found) {
+    return found.finding.kind == FindingKind::kStraggler;
+  });
   std::ranges::stable_sort(result.troubles, std::greater{}, frequency);
   if (const auto interval = failure_interval(history, index)) {
     result.failure_rate = {history.tally(index).failures().rate(), interval};
@@ -114,6 +119,15 @@ void reveal_unfinished_search(std::vector<CaseResult>& cases) {
   if (smallest != nullptr) smallest->only_screened = false;
 }
 
+/// A mitigation is not missed when there is no fault to cure, but a point of a sweep is a job to be tested.
+bool leaves_points_untried(const Result& result) {
+  return result.finished && result.compares_cases &&
+         std::ranges::any_of(result.cases, [&](const CaseResult& each) {
+           return each.passed + each.failed + each.errors == 0 &&
+                  each.params != result.cases[result.baseline].params;
+         });
+}
+
 int exit_status(const Result& result, const Experiment& experiment) {
   if (result.compares_cases && result.best &&
       (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
@@ -125,7 +139,8 @@ int exit_status(const Result& result, const Experiment& experiment) {
   if (any(&CaseResult::failed)) return kExitBadNews;
   const bool unmeasured = result.goal && result.compares_cases &&
                           !result.cases[result.baseline].metrics.contains(result.goal->metric);
-  return any(&CaseResult::errors) || unmeasured ? kExitCouldNotRun : kExitGood;
+  return any(&CaseResult::errors) || unmeasured || leaves_points_untried(result) ? kExitCouldNotRun
+                                                                                 : kExitGood;
 }
 
 void compare_with_baseline(const History& history, Result& result) {
@@ -157,9 +172,10 @@ Result make_result(const History& history, const fs::path& folder) {
     conclude_search(history, folder, result);
   } else {
     result.exit_status = exit_status(result, experiment);
-    if (result.finished) advise(experiment, folder, result);
+    if (result.finished) advise(history, folder, result);
   }
   if (!result.finished) advise_to_finish(folder, result);
+  tell_of_stragglers(folder, result);
   for (std::string& note : notes_for(history, result)) result.notes.push_back(std::move(note));
   return result;
 }

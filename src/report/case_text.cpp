@@ -35,13 +35,20 @@ std::string verdict_cell(const engine::Judgement& judgement) {
   return judgement.trials_needed ? fmt::format("{} (needs {})", name, *judgement.trials_needed) : name;
 }
 
-std::string trouble_cell(const CaseResult& each) {
+bool has_culprit_of_failure(const CaseResult& each) {
+  return !each.findings.empty() && each.findings.front().finding.kind != FindingKind::kStraggler;
+}
+
+std::string trouble_cell(const CaseResult& each, const Result& result) {
+  if (result.finished && each.passed + each.failed + each.errors == 0) return "never ran";
+  const bool has_culprit = has_culprit_of_failure(each);
   std::vector<std::string> parts;
-  if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || each.findings.empty())) {
+  if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || !has_culprit)) {
     parts.emplace_back(name_of(each.troubles.front().cause));
   }
   if (!each.findings.empty()) parts.push_back(headline(each.findings.front().finding));
-  return join(parts, ": ") + (each.troubles.size() > 1 || each.findings.size() > 1 ? ", and others" : "");
+  return join(parts, has_culprit ? ": " : "; ") +
+         (each.troubles.size() > 1 || each.findings.size() > 1 ? ", and others" : "");
 }
 
 std::vector<Evidence> evidence_of(const CaseResult& each) {
@@ -60,7 +67,7 @@ std::vector<Evidence> evidence_of(const CaseResult& each) {
   for (const engine::Trouble& trouble : each.troubles) {
     const bool is_error = trouble.status == TrialStatus::kError;
     const bool adds_nothing = trouble.cause == Cause::kWrongResults || trouble.cause == Cause::kUnknown;
-    if (adds_nothing && !each.findings.empty() &&
+    if (adds_nothing && has_culprit_of_failure(each) &&
         std::ranges::includes(each.findings.front().trials, trouble.trials))
       continue;
     add(is_error                           ? "error"

@@ -16,7 +16,9 @@ std::optional<stats::Estimate> ratio_to_baseline(const engine::CaseResult& each,
                                                  const engine::Result& result);
 
 std::string verdict_cell(const engine::Judgement& judgement);
-std::string trouble_cell(const engine::CaseResult& each);
+std::string trouble_cell(const engine::CaseResult& each, const engine::Result& result);
+/// Whether the case's first finding says why its trials went wrong, as a straggler does not.
+bool has_culprit_of_failure(const engine::CaseResult& each);
 
 struct Evidence {
   std::string heading;

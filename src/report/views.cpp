@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/advice.h"
+#include "experiment/steady_metric.h"
 #include "report/case_text.h"
 #include "report/search_view.h"
 
@@ -27,19 +28,20 @@ std::string with_interval(const stats::Estimate& estimate, std::string (*format)
 
 Table case_table(const Result& result) {
   const std::string metric = headline_metric(result);
-  Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric,
+  Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric, ">" + steady_name(metric),
                result.goal ? "Ratio" : "Time ratio (95%)", "Verdict", "Cause"});
   for (const CaseResult& each : result.cases) {
     if (each.only_screened) continue;
-    const auto value = each.metrics.find(metric);
+    const auto median_of = [&](const std::string& name) {
+      return each.metrics.contains(name) ? format_number(each.metrics.at(name).value) : "";
+    };
     const auto ratio = ratio_to_baseline(each, result);
     table.add_row(
         {each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
          each.errors > 0 ? std::to_string(each.errors) : "",
          each.failure_rate && result.compares_cases ? with_interval(*each.failure_rate, format_percent) : "",
-         value == each.metrics.end() ? "" : format_number(value->second.value),
-         ratio ? engine::describe_ratio(*ratio) : "",
-         result.compares_cases ? verdict_cell(each.judgement) : "", trouble_cell(each)});
+         median_of(metric), median_of(steady_name(metric)), ratio ? engine::describe_ratio(*ratio) : "",
+         result.compares_cases ? verdict_cell(each.judgement) : "", trouble_cell(each, result)});
   }
   table.drop_empty_columns();
   return table;
@@ -60,6 +62,10 @@ std::vector<Evidence> chief_evidence(const Result& result) {
     if (is_usual && result.compares_cases) continue;
     chief.push_back(evidence_of(each).front());
     if (result.search) shown.push_back(each.troubles.front());
+  }
+  for (const CaseResult& each : result.cases) {
+    if (&each != &baseline && each.troubles.empty() && !each.findings.empty() && !each.only_screened)
+      chief.push_back(evidence_of(each).front());
   }
   if (chief.size() > kMost) chief.resize(kMost);
   return chief;

@@ -63,6 +63,32 @@ TEST(FixedTrials, ACleanBaselineReproducesNothing) {
   EXPECT_EQ(result.exit_status, kExitBadNews);
 }
 
+TEST(FixedTrials, ACaseThatFailsBesideACleanBaselineHasReproducedSomething) {
+  const Result result = scripted({"pppppppppp", "pfpfpfpfpf", "pppppppppp", "pppppppppp", "pppppppppp"});
+  EXPECT_EQ(verdicts(result), "baseline inconclusive not-reproduced not-reproduced not-reproduced");
+  EXPECT_GT(result.cases[1].judgement.trials_needed, 10);
+  EXPECT_TRUE(has_text(result.answer, "baseline never failed, but m1 did."));
+
+  Experiment experiment = cases_to_try(1);
+  experiment.trials = 10;
+  experiment.stop_after = {.events = 2};
+  const auto world = testing::failing([](const Case& of, std::size_t) { return sets(of, "m1"); });
+  const Result stopped = make_result(simulate(experiment, 1, world), "run");
+  EXPECT_EQ(verdicts(stopped), "baseline inconclusive");
+  EXPECT_LT(stopped.cases[1].judgement.trials_needed.value(), 10);
+}
+
+TEST(AutoTrials, ACaseOnAnotherTargetIsNeitherIdleNorPartOfACombination) {
+  Experiment experiment = cases_to_try(3);
+  experiment.cases[3].job.env.clear();
+  experiment.cases[2].target = experiment.cases[3].target = Target{SlurmTarget{}, "slurm"};
+  const History history = simulate(experiment, 1, [](const Case&, std::size_t, stats::Random&) {
+    return Outcome{.status = TrialStatus::kFailed, .cause = Cause::kUnknown, .hosts = {"a"}};
+  });
+  EXPECT_TRUE(history.combinations().empty());
+  EXPECT_EQ(join(make_result(history, "run").notes, "\n"), "");
+}
+
 TEST(FixedTrials, ErrorsAreNeitherFailuresNorPasses) {
   const Result result = scripted({"ffffff", "eeeeee"});
   EXPECT_EQ(verdicts(result), "baseline inconclusive");

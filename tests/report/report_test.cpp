@@ -62,6 +62,12 @@ TEST_F(Report, ATracedJobShowsItsStragglerInTheRunAndAlone) {
                    to_json((build_dir() / "test-bin/faulty_job").string()) + ", slow, '1', world]",
                open_mpi_environment());
   ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(first_case()["passed"], 1);
+  EXPECT_EQ(first_case()["findings"][0]["kind"].text() + to_json(first_case()["findings"][0]["ranks"]),
+            "straggler[1]");
+  for (const std::string& text :
+       {ran.out, text_of("out/report.md"), result()["answer"].text(), page()["answer"].text()})
+    EXPECT_TRUE(has_text(text, "The job was held up: straggler by rank 1"));
   ASSERT_EQ(paceline({"report", "out/trials/baseline/1/trace"}).status, 0);
   EXPECT_TRUE(page("report.html")["answer"].text().starts_with("Rank 1 on "));
   for (const Value& each : {page(), page("report.html")})

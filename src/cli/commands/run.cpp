@@ -148,7 +148,7 @@ Command run_command() {
                        "Add a case for each of these mitigations; implies --trials auto", false, true},
                       mitigations_file_option(),
                       {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
-                      {"--trace", "", "Record collectives, and diagnose trials that go wrong"},
+                      {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
                       {"--hang-timeout", "TIME",
                        "Stop a trial whose ranks wait without progress; implies --trace"},
                       {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},

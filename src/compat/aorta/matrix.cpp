@@ -85,7 +85,7 @@ void add_counts(const Trials& trials, Value& cell) {
     count(statuses, trial.exit_status());
     count(outcomes, trial.progress());
     const Outcome& outcome = *trial.outcome;
-    if (!outcome.findings.empty()) {
+    if (!outcome.findings.empty() && outcome.status != TrialStatus::kPassed) {
       count(hints, headline(outcome.findings.front()));
     } else if (outcome.cause != Cause::kNone && outcome.cause != Cause::kUnknown) {
       count(hints, std::string(name_of(outcome.cause)));

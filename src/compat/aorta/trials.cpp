@@ -43,9 +43,10 @@ void link_file(const fs::path& from, const fs::path& to) {
 Value failure_details(const TrialView& trial) {
   const Outcome& outcome = *trial.outcome;
   Value details = Value::list();
+  if (outcome.status == TrialStatus::kPassed) return details;
   for (const Finding& finding : outcome.findings)
     details.push(to_value(finding).set("type", name_of(finding.kind)).set("hint", headline(finding)));
-  if (outcome.findings.empty() && outcome.status != TrialStatus::kPassed) {
+  if (outcome.findings.empty()) {
     Value detail = Value::map({{"error", outcome.evidence}, {"type", name_of(outcome.cause)}});
     details.push(trial.started() ? detail : detail.set("phase", "setup"));
   }

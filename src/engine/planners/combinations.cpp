@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "engine/planners/adaptive.h"
+#include "engine/verdicts/notes.h"
 #include "engine/verdicts/verdict.h"
 
 namespace paceline::engine {
@@ -49,7 +50,7 @@ class Search {
       if (judge_sequentially(history_, index).verdict == Verdict::kBetter) return false;
       const JobSpec& job = experiment_.cases[index].job;
       if (pool_.size() == kMostCombinedCases || breaks_the_job(history_, index) ||
-          !differs_only_in_variables(job, baseline))
+          !differs_only_in_variables(experiment_.cases[index], experiment_))
         continue;
       pool_.push_back(index);
       changes_[index] = changed_variables(job, baseline);

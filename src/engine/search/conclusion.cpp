@@ -10,6 +10,7 @@
 #include "engine/run_folder.h"
 #include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
+#include "engine/verdicts/pasteable.h"
 #include "experiment/space.h"
 
 namespace paceline::engine {
@@ -107,7 +108,7 @@ void explain_best(const History& history, const fs::path& folder, Result& result
                          : " The budget left no trial to run it again, so it may have been lucky.";
   }
   result.next = "Run it:";
-  result.commands = {"paceline run " + shell_quote((folder / kBestFile).string())};
+  result.commands = {"paceline run " + pasteable_word((folder / kBestFile).string())};
 }
 
 void explain_no_best(const History& history, Result& result) {

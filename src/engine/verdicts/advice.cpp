@@ -8,14 +8,22 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
+#include "engine/verdicts/pasteable.h"
+#include "engine/verdicts/remedy.h"
+#include "engine/verdicts/slow_notes.h"
+#include "launch/make_job.h"
 
 namespace paceline::engine {
 namespace {
 
 class Adviser {
  public:
-  Adviser(const Experiment& experiment, const fs::path& folder, Result& result)
-      : experiment_(experiment), folder_(folder), result_(result), baseline_(result.cases[result.baseline]) {}
+  Adviser(const History& history, const fs::path& folder, Result& result)
+      : history_(history),
+        experiment_(history.experiment()),
+        folder_(folder),
+        result_(result),
+        baseline_(result.cases[result.baseline]) {}
 
   void run() {
     if (!result_.compares_cases) {
@@ -30,6 +38,8 @@ class Adviser {
     } else {
       on_failing_baseline();
     }
+    if (const auto unrun = never_ran(); !unrun.empty())
+      result_.answer += " " + names(unrun) + (result_.compares_cases ? " never ran." : " never started.");
   }
 
  private:
@@ -46,6 +56,14 @@ class Adviser {
     return found;
   }
 
+  std::vector<const CaseResult*> never_ran() const {
+    std::vector<const CaseResult*> found;
+    for (const CaseResult& each : result_.cases) {
+      if (each.passed + each.failed + each.errors == 0) found.push_back(&each);
+    }
+    return found;
+  }
+
   static std::string names(const std::vector<const CaseResult*>& cases) {
     std::vector<std::string> all;
     all.reserve(cases.size());
@@ -54,12 +72,14 @@ class Adviser {
   }
 
   std::string run_again(const std::string& options) const {
-    return "paceline run " + shell_quote((folder_ / kExperimentFile).string()) + " " + options;
+    return "paceline run " + pasteable_word((folder_ / kExperimentFile).string()) + " " + options;
   }
 
   void recommend(const CaseResult& each, const std::string& lead) {
-    for (const auto& [name, value] : each.variables)
-      result_.commands.push_back("export " + name + "=" + typed_form(value));
+    for (auto [name, value] : each.variables) {
+      if (value.kind != Text::Kind::kSecret) value.text = launch::with_params(value.text, each.params);
+      result_.commands.push_back(export_command(name, value));
+    }
     if (!each.differs_only_in_variables || each.variables.empty()) {
       result_.next = fmt::format("{}, use the settings of {} in {}{}", lead, each.name,
                                  (folder_ / kExperimentFile).string(),
@@ -90,17 +110,14 @@ class Adviser {
   void on_listed_cases() {
     std::vector<const CaseResult*> failed;
     std::vector<const CaseResult*> erred;
-    std::vector<const CaseResult*> unrun;
     for (const CaseResult& each : result_.cases) {
       if (each.failed > 0) failed.push_back(&each);
       if (each.failed == 0 && each.errors > 0) erred.push_back(&each);
-      if (each.passed + each.failed + each.errors == 0) unrun.push_back(&each);
     }
     std::vector<std::string> sentences;
     if (!failed.empty()) sentences.push_back(names(failed) + " failed.");
     if (!erred.empty()) sentences.push_back(names(erred) + " could not run to the end.");
     if (sentences.empty()) sentences.push_back(all_passed());
-    if (!unrun.empty()) sentences.push_back(names(unrun) + " never started.");
     result_.answer = join(sentences, " ");
   }
 
@@ -117,8 +134,11 @@ class Adviser {
           fmt::format("The median {} is {}.", metric, format_number(baseline_.metrics.at(metric).value));
     } else if (result_.best && result_.best != result_.baseline) {
       const CaseResult& best = result_.cases[*result_.best];
-      result_.answer = fmt::format("{} is faster: its {} is {} the baseline's.", best.name, metric,
-                                   describe_ratio(*best.judgement.goal_ratio));
+      const bool is_mean =
+          has_slow_trials(history_, *result_.best) || has_slow_trials(history_, result_.baseline);
+      result_.answer = fmt::format("{} is faster {}: its {} is {} the baseline's.", best.name,
+                                   is_mean ? "on average, slow trials included" : "in a typical trial",
+                                   metric, describe_ratio(*best.judgement.goal_ratio));
       recommend(best, "To gain this");
     } else if (result_.best) {
       result_.answer = fmt::format("No case that always passed is faster than {}.", baseline_.name);
@@ -142,13 +162,22 @@ class Adviser {
       result_.next = "Keep the baseline's settings.";
       return;
     }
-    result_.answer =
-        errors > 0 ? fmt::format("No trial failed, but {} could not run.", errors) : all_passed();
+    const std::vector<const CaseResult*> unrun = never_ran();
+    result_.answer = errors > 0      ? fmt::format("No trial failed, but {} could not run.", errors)
+                     : unrun.empty() ? all_passed()
+                                     : fmt::format("Only {} ran, and it passed {}.", baseline_.name,
+                                                   count_of(baseline_.passed, "trial"));
     if (result_.cases.size() == 1 && experiment_.trials) return;
     result_.answer += fmt::format(" The failure rate of {} is below {}.", baseline_.name, bound);
     if (experiment_.trials) {
       result_.next = "If you are after a rare fault, let Paceline choose the number of trials:";
       result_.commands = {run_again("--trials auto")};
+    } else if (std::ranges::count(unrun, false, &CaseResult::differs_only_in_variables) > 0) {
+      result_.next =
+          "With trials: auto and no goal, the other cases run only once the baseline has failed. To run them "
+          "all, "
+          "give a goal or a number of trials:";
+      result_.commands = {run_again("--trials 5")};
     } else {
       result_.next =
           "Make the fault likelier with longer runs or more ranks, or lower give_up_below and raise "
@@ -156,18 +185,24 @@ class Adviser {
     }
   }
 
-  void after_baseline_alone() {
-    const Cause cause = baseline_.troubles.front().cause;
-    const bool may_hang = cause == Cause::kTimeLimit || cause == Cause::kCollectiveTimeout;
-    if (may_hang && !experiment_.cases[result_.baseline].job.trace) {
-      result_.next =
-          "If it hangs, a trace will name the rank (and --hang-timeout TIME would stop it sooner):";
-      result_.commands = {run_again("--trace")};
-    } else if (cause != Cause::kUserError &&
-               (baseline_.passed > 0 || (may_hang && !baseline_.findings.empty()))) {
-      result_.next = "Look for a setting that cures it (--try also takes your own, as VARIABLE=VALUE):";
-      result_.commands = {run_again("--try all")};
-    }
+  /// For the baseline's commonest failure. Of its trials, one with a finding tells the most.
+  Remedy baseline_remedy() const {
+    const Trouble& trouble = *std::ranges::find(baseline_.troubles, TrialStatus::kFailed, &Trouble::status);
+    const auto outcome_of = [&](int number) -> const Outcome& {
+      return *history_.trials()[history_.trials_of(result_.baseline)[number - 1]].outcome;
+    };
+    const int telling = std::ranges::max(trouble.trials, {},
+                                         [&](int number) { return !outcome_of(number).findings.empty(); });
+    return remedy_for(outcome_of(telling), history_.case_at(result_.baseline).job.trace.has_value());
+  }
+
+  void advise_remedy(const Remedy& remedy) {
+    result_.next = remedy.text;
+    const bool may_be_a_race = remedy.kind == Remedy::Kind::kUnknown && baseline_.passed > 0;
+    if (may_be_a_race)
+      result_.next += " If the job's own code is not to blame, look for a setting that cures it:";
+    if (may_be_a_race || remedy.kind == Remedy::Kind::kSetting) result_.commands = {run_again("--try all")};
+    if (remedy.kind == Remedy::Kind::kTrace) result_.commands = {run_again("--trace")};
   }
 
   void on_failing_baseline() {
@@ -185,7 +220,7 @@ class Adviser {
       recommend(*masked.front(), "As a stopgap, and a clue for the vendor");
     } else if (result_.cases.size() == 1) {
       result_.answer = baseline_.passed + baseline_.failed == 1 ? "The trial failed." : lead + ".";
-      after_baseline_alone();
+      advise_remedy(baseline_remedy());
     } else if (ask_for_more_trials()) {
       result_.answer = fmt::format("{}. {} never failed, but so few trials prove nothing.", lead,
                                    names(with_verdict(Verdict::kInconclusive)));
@@ -195,11 +230,17 @@ class Adviser {
       result_.next = "Mend the errors above, and run again.";
     } else {
       result_.answer = lead + ", and no case cures the fault.";
+      if (const Remedy remedy = baseline_remedy();
+          remedy.kind == Remedy::Kind::kMend || remedy.kind == Remedy::Kind::kTrace) {
+        advise_remedy(remedy);
+        return;
+      }
       result_.next = "Try other mitigations, or pack the evidence for your vendor:";
-      result_.commands = {"paceline bundle " + shell_quote(folder_.string())};
+      result_.commands = {"paceline bundle " + pasteable_word(folder_.string())};
     }
   }
 
+  const History& history_;
   const Experiment& experiment_;
   const fs::path& folder_;
   Result& result_;
@@ -239,11 +280,11 @@ void advise_on_missing_metric(const std::string& subject, const CaseResult& samp
 void advise_to_finish(const fs::path& folder, Result& result) {
   result.answer = "The run is not finished, so its verdicts are provisional.";
   result.next = "Finish it:";
-  result.commands = {"paceline resume " + shell_quote(folder.string())};
+  result.commands = {"paceline resume " + pasteable_word(folder.string())};
 }
 
-void advise(const Experiment& experiment, const fs::path& folder, Result& result) {
-  Adviser(experiment, folder, result).run();
+void advise(const History& history, const fs::path& folder, Result& result) {
+  Adviser(history, folder, result).run();
 }
 
 }  // namespace paceline::engine

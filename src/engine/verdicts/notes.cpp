@@ -4,10 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/verdicts/advice.h"
+#include "engine/verdicts/remedy.h"
+#include "engine/verdicts/slow_notes.h"
+#include "experiment/steady_metric.h"
 
 namespace paceline::engine {
 namespace {
@@ -16,13 +20,21 @@ using Notes = std::vector<std::string>;
 
 void note_repeated_blame(const History& history, Notes& notes) {
   std::map<std::string, int> blamed;
+  std::map<std::string, std::set<std::vector<int>>> culprits;
+  std::set<std::string> with_bad_hardware;
   std::size_t most_hosts = 0;
   int trials = 0;
   for (const Trial& trial : history.trials()) {
     if (!trial.outcome) continue;
     std::vector<std::string> hosts;
-    for (const Finding& finding : trial.outcome->findings)
-      hosts.insert(hosts.end(), finding.hosts.begin(), finding.hosts.end());
+    for (const Finding& finding : trial.outcome->findings) {
+      if (is_fault_of_code(finding, *trial.outcome)) continue;
+      for (const std::string& host : finding.hosts) {
+        hosts.push_back(host);
+        culprits[host].insert(finding.ranks);
+        if (points_to_hardware(finding, *trial.outcome)) with_bad_hardware.insert(host);
+      }
+    }
     std::ranges::sort(hosts);
     hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
     for (const std::string& host : hosts) ++blamed[host];
@@ -37,6 +49,10 @@ void note_repeated_blame(const History& history, Notes& notes) {
       fmt::format("The blame fell on host {} in {} of the {} trials that named one", host, count, trials);
   if (most_hosts < 2 && blamed.size() == 1) {
     notes.push_back(fact + "; but the trials ran on no other.");
+    return;
+  }
+  if (culprits[host].size() == 1 && !with_bad_hardware.contains(host)) {
+    notes.push_back(fact + "; but always on the same rank too, whose code or input may be the cause.");
     return;
   }
   const auto hosts = static_cast<double>(std::max(most_hosts, blamed.size()));
@@ -65,8 +81,9 @@ void note_idle_cases(const History& history, const Result& result, Notes& notes)
   for (std::size_t index = 0; index < history.experiment().cases.size(); ++index) {
     const CaseResult& each = result.cases[index];
     const Verdict verdict = each.judgement.verdict;
-    const bool had_effect =
-        verdict == Verdict::kBetter || verdict == Verdict::kMasked || verdict == Verdict::kFaster;
+    const bool had_effect = verdict == Verdict::kBetter || verdict == Verdict::kMasked ||
+                            verdict == Verdict::kFaster || verdict == Verdict::kWorse ||
+                            verdict == Verdict::kSlower;
     if (index == result.baseline || !each.differs_only_in_variables || had_effect) continue;
     const auto outcomes = history.outcomes(index);
     const auto seen =
@@ -99,8 +116,12 @@ void note_from_trials(const History& history, Notes& notes) {
     }
     for (const std::string& note : said) {
       if (seen.size() == kMost) return;
-      if (std::ranges::count(seen, note) > 0) continue;
-      seen.push_back(note);
+      // Every passing trial may bring the same remark with other figures.
+      std::string gist = note;
+      if (trial.outcome->status == TrialStatus::kPassed)
+        std::erase_if(gist, [](char c) { return c >= '0' && c <= '9'; });
+      if (std::ranges::count(seen, gist) > 0) continue;
+      seen.push_back(std::move(gist));
       notes.push_back(history.trials().size() == 1
                           ? note
                           : fmt::format("{} (first in {} #{})", note, history.case_at(trial.case_index).name,
@@ -110,6 +131,13 @@ void note_from_trials(const History& history, Notes& notes) {
 }
 
 }  // namespace
+
+bool differs_only_in_variables(const Case& each, const Experiment& experiment) {
+  const Case& baseline = experiment.cases[experiment.baseline];
+  const Target& own = each.target ? *each.target : experiment.target;
+  const Target& usual = baseline.target ? *baseline.target : experiment.target;
+  return own.written == usual.written && paceline::differs_only_in_variables(each.job, baseline.job);
+}
 
 std::optional<std::string> why_without_effect(const Variables& changes, const JobSpec& baseline,
                                               const Outcome& seen) {
@@ -148,7 +176,15 @@ Notes notes_for(const History& history, const Result& result) {
       notes.push_back(fmt::format("The goal asks for a {} {}, although a {} one is usually better.",
                                   name_of(goal->direction), goal->metric, name_of(usual)));
     }
+    const std::string steady = steady_name(goal->metric);
+    if (std::ranges::any_of(result.cases,
+                            [&](const CaseResult& each) { return each.metrics.contains(steady); })) {
+      notes.push_back(fmt::format(
+          "The goal, {}, is the last value of a series. To judge by all its steps, make {} the goal.",
+          goal->metric, steady));
+    }
   }
+  for (std::string& note : notes_on_slow_trials(history, result)) notes.push_back(std::move(note));
   note_from_trials(history, notes);
   return notes;
 }

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+
+#include "engine/search/scores.h"
+#include "experiment/steady_metric.h"
+#include "stats/slow_trials.h"
 
 namespace paceline::engine {
 namespace {
@@ -39,14 +44,23 @@ Verdict better_or_masked(const History& history, std::size_t index) {
 std::optional<Verdict> without_difference(const Tally& tally, const Tally& baseline) {
   if (baseline.failures().trials == 0 || (tally.errors > 0 && tally.failures().trials == 0))
     return Verdict::kInconclusive;
-  if (baseline.failed == 0) return Verdict::kNotReproduced;
+  // A case that fails beside a clean baseline may be worse, and has certainly reproduced something.
+  if (baseline.failed == 0) return tally.failed == 0 ? std::optional(Verdict::kNotReproduced) : std::nullopt;
   if (tally.failed > 0) return Verdict::kNoFix;
   return tally.doubtful_errors > 0 ? std::optional(Verdict::kInconclusive) : std::nullopt;
 }
 
-Judgement judge_goal(const Goal& goal, const std::optional<stats::Estimate>& ratio, int trials) {
+/// The failure rate that more trials would have to tell from none.
+double rate_in_question(const Tally& tally, const Tally& baseline) {
+  return (baseline.failed > 0 ? baseline : tally).failures().rate();
+}
+
+/// `ratio` is that of the typical trials among `values` and `reference`.
+Judgement judge_goal(const Goal& goal, std::optional<stats::Estimate> ratio,
+                     const std::vector<double>& values, const std::vector<double>& reference, int trials) {
+  if (!ratio) return {};
+  ratio = stats::weigh_slow_trials(*ratio, values, reference, sign_of(goal));
   Judgement judgement{.goal_ratio = ratio};
-  if (!ratio) return judgement;
   if (!ratio->interval) {
     // The spread is not known yet; this many trials show it.
     constexpr int kEnoughForAnInterval = 6;
@@ -99,8 +113,8 @@ std::vector<Judgement> judge_fixed_goal(const History& history) {
     const auto values = metric_values(sides.own, experiment.goal->metric);
     const auto reference = metric_values(sides.baseline, experiment.goal->metric);
     judgements.push_back(judge_goal(
-        *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)),
-        history.tally(index).trials()));
+        *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)), values,
+        reference, history.tally(index).trials()));
   }
   return judgements;
 }
@@ -121,9 +135,13 @@ std::vector<Judgement> judge_fixed_rates(const History& history) {
   }
   const std::vector<bool> better = stats::holm_rejections(p_better);
   const std::vector<bool> worse = stats::holm_rejections(p_worse);
-  const auto needed = others.empty() ? std::nullopt
-                                     : stats::trials_to_show_cure(baseline.failures().rate(),
-                                                                  kAlpha / comparisons(experiment));
+  std::map<double, std::optional<int>> needed_by_rate;
+  const auto needed_for = [&](const Tally& tally) {
+    const double rate = rate_in_question(tally, baseline);
+    if (!needed_by_rate.contains(rate))
+      needed_by_rate[rate] = stats::trials_to_show_cure(rate, kAlpha / comparisons(experiment));
+    return needed_by_rate[rate];
+  };
 
   std::vector<Judgement> judgements(history.case_count());
   for (std::size_t i = 0; i < others.size(); ++i) {
@@ -135,7 +153,7 @@ std::vector<Judgement> judge_fixed_rates(const History& history) {
       judgement.verdict = Verdict::kWorse;
     } else if (const auto verdict = without_difference(tally, baseline)) {
       judgement.verdict = *verdict;
-    } else if (needed) {
+    } else if (const auto needed = needed_for(tally)) {
       judgement.trials_needed = whole_trials(*needed, tally.trials());
     }
   }
@@ -187,14 +205,16 @@ std::optional<stats::Interval> failure_interval(const History& history, std::siz
 std::optional<TimeRatio> time_ratio(const History& history, std::size_t case_index) {
   const auto own = history.outcomes(case_index);
   const auto reference = history.outcomes(history.experiment().baseline);
-  const auto ratio_of = [&](const char* metric, bool with_failures) {
+  const auto ratio_of = [&](const std::string& metric, bool with_failures) {
     return stats::ratio_estimate(metric_values(own, metric, with_failures),
                                  metric_values(reference, metric, with_failures));
   };
-  // A failed trial's steps were real steps, whereas its wall time was cut short.
-  auto steps = ratio_of(kStepTimeMetric, false);
-  if (!steps || !steps->interval) steps = ratio_of(kStepTimeMetric, true);
-  if (steps) return TimeRatio{*steps, true};
+  for (const std::string& metric : {steady_name(kStepTimeMetric), std::string(kStepTimeMetric)}) {
+    // A failed trial's steps were real steps, whereas its wall time was cut short.
+    auto steps = ratio_of(metric, false);
+    if (!steps || !steps->interval) steps = ratio_of(metric, true);
+    if (steps) return TimeRatio{*steps, true};
+  }
   const auto wall = ratio_of(kWallTimeMetric, false);
   return wall ? std::optional(TimeRatio{*wall, false}) : std::nullopt;
 }
@@ -203,8 +223,16 @@ Judgement judge_sequentially(const History& history, std::size_t case_index) {
   const Experiment& experiment = history.experiment();
   const Tally& tally = history.tally(case_index);
   const double level = sequential_level(history, tally);
-  if (experiment.goal)
-    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(tally.scores, level), tally.trials());
+  if (experiment.goal) {
+    std::vector<double> values;
+    std::vector<double> reference;
+    for (const auto& [own, usual] : tally.scores) {
+      values.push_back(own);
+      reference.push_back(usual);
+    }
+    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(tally.scores, level), values, reference,
+                      tally.trials());
+  }
 
   const double threshold = -std::log(level);
   const bool complete_only = !experiment.trials && !experiment.partial_cures;
@@ -214,12 +242,14 @@ Judgement judge_sequentially(const History& history, std::size_t case_index) {
       complete_only ? stats::log_evidence_of_cure(at_worst) : stats::log_evidence_of_fewer(at_worst);
   if (evidence >= threshold && (!complete_only || tally.failed == 0))
     return {better_or_masked(history, case_index)};
-  if (stats::log_evidence_of_fewer(tally.discordant.swapped()) >= threshold) return {Verdict::kWorse};
+  const double evidence_of_more = stats::log_evidence_of_fewer(tally.discordant.swapped());
+  if (evidence_of_more >= threshold) return {Verdict::kWorse};
   const Tally& baseline = history.baseline_tally();
   if (const auto verdict = without_difference(tally, baseline)) return {*verdict};
-  const double failures_needed = std::ceil((threshold - evidence) / std::log(2));
-  return {.trials_needed =
-              whole_trials(tally.trials() + failures_needed / baseline.failures().rate(), tally.trials())};
+  const double failures_needed =
+      std::ceil((threshold - (baseline.failed > 0 ? evidence : evidence_of_more)) / std::log(2));
+  return {.trials_needed = whole_trials(tally.trials() + failures_needed / rate_in_question(tally, baseline),
+                                        tally.trials())};
 }
 
 std::vector<Judgement> judge_cases(const History& history) {

@@ -158,7 +158,7 @@ void add_cases(Page& page, const Result& result, const std::vector<std::size_t>&
         shows_rate ? estimate_cell(each.failure_rate, "share", format_percent) : "",
         shows_metric ? estimate_cell(headline_of(result, each, metric), "value", figure_text) : "",
         compares ? estimate_cell(ratio_to_baseline(each, result), "ratio", ratio_text) : "",
-        result.search ? "" : short_text(trouble_cell(each))});
+        result.search ? "" : short_text(trouble_cell(each, result))});
   }
   std::string reading = "A dot is the estimate and a bar its 95% interval, where the trials give one.";
   if (compares && !result.goal) reading += " A time ratio above 1 means slower than the baseline.";

@@ -6,7 +6,10 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "engine/run_folder.h"
+#include "engine/verdicts/pasteable.h"
+#include "engine/verdicts/stragglers.h"
 #include "launch/make_job.h"
+#include "report/case_text.h"
 #include "report/environment.h"
 #include "report/html/excerpt.h"
 #include "report/html/log_sections.h"
@@ -23,12 +26,12 @@ Tone tone_of(const Result& result) {
   if (!result.finished || result.exit_status == kExitCouldNotRun) return Tone::kDoubt;
   if (result.exit_status != kExitGood) return Tone::kBad;
   const bool is_open = result.goal && result.cases.size() > 1 && result.compares_cases && !result.best;
-  return is_open ? Tone::kDoubt : Tone::kGood;
+  return is_open || !engine::lasting_stragglers(result).empty() ? Tone::kDoubt : Tone::kGood;
 }
 
 /// The answer counts failures, and this says what they were.
 std::string fault_text(const CaseResult& each, bool with_name) {
-  if (!each.findings.empty()) {
+  if (has_culprit_of_failure(each)) {
     const auto& [finding, trials] = each.findings.front();
     const int ended = each.passed + each.failed + each.errors;
     std::string text = sentence_for(finding);
@@ -50,7 +53,7 @@ void open_with_case(Page& page, const Result& result) {
   std::map<std::string, double> medians;
   for (const auto& [name, estimate] : each.metrics) medians[name] = estimate.value;
   std::string news;
-  if (!each.findings.empty()) {
+  if (has_culprit_of_failure(each)) {
     news = fault_text(each, false);
   } else if (!each.troubles.empty()) {
     page.opening = {paragraph(fault_text(each, false))};
@@ -101,11 +104,11 @@ std::vector<std::string> reproduction(const RunSource& run) {
   std::vector<std::string> lines;
   fs::path shown = experiment;
   if (!run.directory.empty()) {
-    lines.push_back("cd " + shell_quote(run.directory.string()));
+    lines.push_back("cd " + engine::pasteable_word(run.directory.string()));
     const fs::path below = experiment.lexically_relative(run.directory);
     if (!below.empty() && *below.begin() != ".." && !below.string().starts_with('-')) shown = below;
   }
-  lines.push_back("paceline run " + shell_quote(shown.string()));
+  lines.push_back("paceline run " + engine::pasteable_word(shown.string()));
   const Case& baseline = run.history.case_at(run.result.baseline);
   if (!baseline.job.workload.empty()) return lines;
   std::vector<Text> command = baseline.job.command;

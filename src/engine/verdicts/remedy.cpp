@@ -1,0 +1,159 @@
+#include "engine/verdicts/remedy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/text.h"
+#include "engine/verdicts/advice.h"
+
+namespace paceline::engine {
+namespace {
+
+using Kind = Remedy::Kind;
+
+bool mentions(const Outcome& outcome, std::initializer_list<std::string_view> phrases) {
+  const std::string evidence = lowercase(outcome.evidence);
+  return std::ranges::any_of(
+      phrases, [&](std::string_view phrase) { return evidence.find(phrase) != std::string::npos; });
+}
+
+bool is_deadlock(const Finding& finding) { return finding.details["deadlock"] == Value(true); }
+
+/// GPUs report a kernel's stray access as their own fault, and Xid 13, 31 and 43 are how the driver logs one.
+bool is_bad_access(const Outcome& outcome) {
+  return outcome.cause == Cause::kGpuFault &&
+         mentions(outcome, {"illegal", "misaligned", "access fault", "page fault", "memory_fault", "aperture",
+                            "protection_fault", "launch failure", "): 13,", "): 31,", "): 43,"});
+}
+
+std::string culprit_of(const Finding& finding) {
+  if (finding.ranks.empty()) return "the ranks";
+  return (finding.ranks.size() == 1 ? "rank " : "ranks ") + range_list(finding.ranks);
+}
+
+std::string node_of(const Outcome& outcome, const Finding* finding) {
+  if (outcome.hosts.size() == 1) return outcome.hosts.front();
+  if (finding != nullptr && !finding->hosts.empty()) return some_names(finding->hosts);
+  return "the node that the evidence above comes from";
+}
+
+Remedy setting(const std::string& reason) {
+  return {Kind::kSetting,
+          reason + " Look for a setting that cures it (--try also takes your own, as VARIABLE=VALUE):"};
+}
+
+/// A cause that a process printed of itself says more than which rank was left waiting.
+std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* finding) {
+  switch (outcome.cause) {
+    case Cause::kUserError:
+      return Remedy{
+          Kind::kMend,
+          "The error above comes from the job's own code or set-up. Mend the line that raises it, and "
+          "run again."};
+    case Cause::kOutOfMemory:
+      return Remedy{
+          Kind::kMend,
+          "The job needs more memory than it has. Use a smaller batch, recompute activations, or split "
+          "the model over more ranks."};
+    case Cause::kGpuFault:
+      if (is_bad_access(outcome)) {
+        return Remedy{
+            Kind::kMend,
+            fmt::format("Such a fault is most often a bug in a kernel; CUDA_LAUNCH_BLOCKING=1 or "
+                        "AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain {} only if the job passes "
+                        "on other nodes.",
+                        node_of(outcome, finding))};
+      }
+      return Remedy{Kind::kMend,
+                    fmt::format("A GPU failed. Drain {}, have its GPUs checked, and run on other nodes.",
+                                node_of(outcome, finding))};
+    case Cause::kNetwork:
+      // A peer that went away leaves these messages too, and then the finding knows better.
+      if (mentions(outcome, {"closed by", "reset by", "remote process exited", "ncclremoteerror"}))
+        return std::nullopt;
+      return setting("The transport failed.");
+    case Cause::kNodeFailure:
+      return Remedy{Kind::kMend,
+                    "A node went away. Drain it if the scheduler has not, and run on other nodes."};
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Remedy> for_finding(const Finding& finding) {
+  const std::string who = culprit_of(finding);
+  if (finding.kind == FindingKind::kMismatch || is_deadlock(finding)) {
+    return Remedy{
+        Kind::kMend,
+        fmt::format("This is a bug in the job's code: ranks must make matching calls in the same order. "
+                    "Mend the line that makes {} skip or change the call named above.",
+                    who)};
+  }
+  if (finding.kind == FindingKind::kCorruption)
+    return setting("Data was damaged on its way. If the blame stays on one node, drain that.");
+  if (finding.kind == FindingKind::kHang) {
+    if (finding.ranks.empty()) return setting("No rank is singled out, so the transport may have stalled.");
+    return Remedy{
+        Kind::kMend,
+        fmt::format("The others only wait for {}. Look at the code and input there, from the last operation "
+                    "named above; suspect the node only if the job passes on others.",
+                    who)};
+  }
+  return std::nullopt;
+}
+
+Remedy for_symptom(const Outcome& outcome, const Finding* finding, bool is_traced) {
+  const bool has_waited = outcome.cause == Cause::kTimeLimit || outcome.cause == Cause::kCollectiveTimeout;
+  if (has_waited && !is_traced)
+    return {Kind::kTrace,
+            "If it hangs, a trace will name the rank (and --hang-timeout TIME would stop it sooner):"};
+  if (outcome.cause == Cause::kWrongResults) return setting("Data was damaged on its way.");
+  if (outcome.cause == Cause::kNan)
+    return {Kind::kUnknown,
+            "A NaN most often comes from the model, its data or its learning rate, so check those first."};
+  if (finding != nullptr && !finding->ranks.empty()) {
+    return {Kind::kMend,
+            fmt::format("The failure began with {}. Find the line of code in its output or core file.",
+                        culprit_of(*finding))};
+  }
+  if (outcome.cause == Cause::kNetwork) {
+    if (is_traced || !mentions(outcome, {"closed by", "reset by"})) return setting("The transport failed.");
+    return {
+        Kind::kTrace,
+        "A rank lost its peer, which may have skipped a collective or ended early. A trace tells that from a "
+        "fault of the network:"};
+  }
+  if (outcome.cause == Cause::kTimeLimit)
+    return {Kind::kMend, "The trace shows no hang, so the job may only need a longer --timeout."};
+  if (outcome.exit && outcome.exit->signal != 0)
+    return {Kind::kMend,
+            "A signal ended the job. Find its sender, or the line of code in the output or core file."};
+  return {Kind::kUnknown, "Nothing says why it fails, so read the trial's output first."};
+}
+
+}  // namespace
+
+Remedy remedy_for(const Outcome& outcome, bool is_traced) {
+  const auto found = std::ranges::find_if(
+      outcome.findings, [](const Finding& each) { return each.kind != FindingKind::kStraggler; });
+  const Finding* finding = found == outcome.findings.end() ? nullptr : &*found;
+  // Libraries raise an exception on a mismatch, in whichever rank notices it.
+  if (finding != nullptr && finding->kind == FindingKind::kMismatch) return *for_finding(*finding);
+  std::optional<Remedy> remedy = for_own_cause(outcome, finding);
+  if (!remedy && finding != nullptr) remedy = for_finding(*finding);
+  return remedy ? *remedy : for_symptom(outcome, finding, is_traced);
+}
+
+bool is_fault_of_code(const Finding& finding, const Outcome& outcome) {
+  return finding.kind == FindingKind::kMismatch || is_deadlock(finding) ||
+         outcome.cause == Cause::kUserError || outcome.cause == Cause::kOutOfMemory;
+}
+
+bool points_to_hardware(const Finding& finding, const Outcome& outcome) {
+  return finding.kind == FindingKind::kCorruption ||
+         (outcome.cause == Cause::kGpuFault && !is_bad_access(outcome));
+}
+
+}  // namespace paceline::engine
