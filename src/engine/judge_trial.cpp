@@ -123,9 +123,9 @@ class TrialJudge {
     return true;
   }
 
-  bool set_not_started(std::string why) {
+  bool set_not_started(std::string why, Cause cause = Cause::kUserError) {
     outcome_.detectors.errors = {"tier1:exec_failed"};
-    return set_error(Cause::kUserError, std::move(why));
+    return set_error(cause, std::move(why));
   }
 
   bool is_error(const launch::JobEnd& end) {
@@ -152,7 +152,9 @@ class TrialJudge {
     const bool not_found = (code == 126 || code == 127) && !spec_.detectors.strict;
     const bool not_set_up =
         spec_.workload == kRaceWorkload && (code == kExitBadInput || code == kExitCouldNotRun);
-    return (not_found || not_set_up) && set_not_started(how_it_ended());
+    // What the machine lacks, such as a GPU's driver, is not the user's mistake.
+    const Cause cause = code == kExitCouldNotRun ? Cause::kUnknown : Cause::kUserError;
+    return (not_found || not_set_up) && set_not_started(how_it_ended(), cause);
   }
 
   std::string how_it_ended() const {

@@ -140,7 +140,9 @@ void write_probe_folder(const TrialView& trial, const Cell& cell, const Recipe& 
 std::string TrialView::exit_status() const {
   if (outcome->status == TrialStatus::kPassed) return "ok";
   if (started()) return "workload_failed";
-  return outcome->cause == Cause::kUserError ? "workload_setup_failed" : "infrastructure_failed";
+  const bool not_set_up = outcome->cause == Cause::kUserError ||
+                          std::ranges::count(outcome->detectors.errors, "tier1:exec_failed") > 0;
+  return not_set_up ? "workload_setup_failed" : "infrastructure_failed";
 }
 
 std::string TrialView::progress() const {
