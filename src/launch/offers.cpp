@@ -14,6 +14,8 @@
 #include "launch/agent/gpus.h"
 #include "launch/agent/system_files.h"
 #include "launch/kit.h"
+#include "race/device/libraries.h"
+#include "trace/telemetry/libraries.h"
 
 namespace paceline::launch {
 namespace {
@@ -33,10 +35,10 @@ Offer program_offer(const char* group, const char* name, const Words& programs, 
 }
 
 /// A client is no use without its daemon, or the right to talk to that.
-Offer runtime_offer(const char* name, const char* version_field) {
+Offer runtime_offer(const char* name, const char* version_field, bool offline) {
   constexpr double kPatienceSeconds = 20;
   Offer offer = program_offer("containers", name, {name}, "`image:` and `paceline build`");
-  if (!offer.available) return offer;
+  if (!offer.available || offline) return offer;
   const Captured answer =
       run_captured({.arguments = {offer.detail, "info", "--format", version_field}}, kPatienceSeconds);
   offer.available = answer.status.ok() && !trim(answer.out).empty();
@@ -52,6 +54,16 @@ Offer library_offer(const char* name, const Words& files, const char* use) {
     return {"libraries", name, true, SharedLibrary(files).name()};
   } catch (const RunError&) {
     return {"libraries", name, false, std::string("not on the library path; for ") + use};
+  }
+}
+
+Offer gpu_library_offer(const char* name, race::Hardware hardware, race::Library library) {
+  try {
+    return {"libraries", name, true, race::load_library(hardware, library).name()};
+  } catch (const RunError&) {
+    return {"libraries", name, false,
+            std::string("not on the library path or in a wheel of python3; for race on ") +
+                (hardware == race::Hardware::kAmd ? "AMD" : "NVIDIA") + " GPUs"};
   }
 }
 
@@ -116,32 +128,37 @@ Offer perf_offer() {
 
 }  // namespace
 
-std::vector<Offer> survey_machine() {
-  return {kit_offer(),
-          gpu_offer(),
-          rdma_offer(),
-          locked_memory_offer(),
-          shared_memory_offer(),
-          runtime_offer("docker", "{{.ServerVersion}}"),
-          runtime_offer("podman", "{{.Version.Version}}"),
-          program_offer("containers", "apptainer", {"apptainer", "singularity"}, "`runtime: apptainer`"),
-          program_offer("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
-          program_offer("targets", "slurm", {"sbatch"}, "`target: slurm`"),
-          program_offer("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
-          program_offer("targets", "ssh", {"ssh"}, "`target: ssh`"),
-          program_offer("launchers", "torchrun", {"torchrun"}, "torchrun, megatron-lm and torchtitan"),
-          program_offer("launchers", "mpirun", {"mpirun"}, "`launcher: mpirun`"),
-          program_offer("launchers", "srun", {"srun"}, "`launcher: srun`"),
-          program_offer("launchers", "deepspeed", {"deepspeed"}, "`launcher: deepspeed`"),
-          program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
-          program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"),
-          perf_offer(),
-          library_offer("nccl", {"libnccl.so.2"}, "race on NVIDIA GPUs"),
-          library_offer("rccl", {"librccl.so.1", "/opt/rocm/lib/librccl.so.1"}, "race on AMD GPUs"),
-          library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
-          library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
-          library_offer("amd-smi", {"libamd_smi.so", "/opt/rocm/lib/libamd_smi.so", "librocm_smi64.so"},
-                        "power and memory of AMD GPUs")};
+std::vector<Offer> survey_machine(bool offline) {
+  using enum race::Hardware;
+  using enum race::Library;
+  return {
+      kit_offer(),
+      gpu_offer(),
+      rdma_offer(),
+      locked_memory_offer(),
+      shared_memory_offer(),
+      runtime_offer("docker", "{{.ServerVersion}}", offline),
+      runtime_offer("podman", "{{.Version.Version}}", offline),
+      program_offer("containers", "apptainer", {"apptainer", "singularity"}, "`runtime: apptainer`"),
+      program_offer("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
+      program_offer("targets", "slurm", {"sbatch"}, "`target: slurm`"),
+      program_offer("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
+      program_offer("targets", "ssh", {"ssh"}, "`target: ssh`"),
+      program_offer("launchers", "torchrun", {"torchrun"}, "torchrun, megatron-lm and torchtitan"),
+      program_offer("launchers", "mpirun", {"mpirun"}, "`launcher: mpirun`"),
+      program_offer("launchers", "srun", {"srun"}, "`launcher: srun`"),
+      program_offer("launchers", "deepspeed", {"deepspeed"}, "`launcher: deepspeed`"),
+      program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
+      program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"),
+      perf_offer(),
+      gpu_library_offer("cuda", kNvidia, kRuntime),
+      gpu_library_offer("nccl", kNvidia, kCollectives),
+      gpu_library_offer("hip", kAmd, kRuntime),
+      gpu_library_offer("rccl", kAmd, kCollectives),
+      library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
+      library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
+      library_offer("amd-smi", trace::telemetry::amd_smi_names(), "power and memory of AMD GPUs"),
+      library_offer("rocm-smi", trace::telemetry::rocm_smi_names(), "the same, where amd-smi is missing")};
 }
 
 }  // namespace paceline::launch

@@ -15,7 +15,8 @@ struct Offer {
   std::string detail;
 };
 
-/// Looks at this machine. It asks the container runtimes whether they work, and contacts no cluster.
-std::vector<Offer> survey_machine();
+/// Looks at this machine, and contacts no cluster. Unless `offline`, it asks the container runtimes whether
+/// they work, and their daemons may be elsewhere.
+std::vector<Offer> survey_machine(bool offline);
 
 }  // namespace paceline::launch

@@ -50,7 +50,7 @@ int doctor(const Arguments& arguments) {
   if (arguments.has("--tools")) {
     for (const auto& preset : profiler_presets()) offers.push_back(tool_offer(preset.second));
   } else {
-    offers = launch::survey_machine();
+    offers = launch::survey_machine(arguments.has("--offline"));
   }
   (arguments.has("--json") ? print_json : print_table)(offers);
   const bool is_broken = offers.front().group == "paceline" && !offers.front().available;
@@ -63,6 +63,7 @@ Command doctor_command() {
   return {.name = "doctor",
           .summary = "Say what this machine offers and lacks",
           .options = {{"--tools", "", "List the profiler presets, with their commands"},
+                      {"--offline", "", "Do not ask Docker and Podman whether they work"},
                       {"--json", "", "Print JSON"}},
           .run = doctor};
 }

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/errors.h"
-#include "base/shared_library.h"
+#include "race/device/libraries.h"
 
 namespace paceline::race {
 namespace {
@@ -17,7 +17,6 @@ void check(int status, const char* call) {
 class Cublas : public Blas {
  public:
   explicit Cublas(void* stream) {
-    check(library_.require<int(void**)>("cublasCreate_v2")(&handle_), "cublasCreate");
     check(library_.require<int(void*, void*)>("cublasSetStream_v2")(handle_, stream), "cublasSetStream");
   }
   ~Cublas() override { destroy_(handle_); }
@@ -37,11 +36,13 @@ class Cublas : public Blas {
   using Gemm = int(void*, int, int, int, int, int, const void*, const void*, int, int, const void*, int, int,
                    const void*, void*, int, int, int, int);
 
-  SharedLibrary library_{{"libcublas.so.13", "libcublas.so.12", "libcublas.so.11", "libcublas.so",
-                          "/usr/local/cuda/lib64/libcublas.so"}};
+  void* handle_ = nullptr;
+  SharedLibrary library_ =
+      load_library(Hardware::kNvidia, Library::kBlas, [this](const SharedLibrary& library) {
+        check(library.require<int(void**)>("cublasCreate_v2")(&handle_), "cublasCreate");
+      });
   Gemm* gemm_ = library_.require<Gemm>("cublasGemmEx");
   int (*destroy_)(void*) = library_.require<int(void*)>("cublasDestroy_v2");
-  void* handle_ = nullptr;
 };
 
 class Rocblas : public Blas {
@@ -70,8 +71,7 @@ class Rocblas : public Blas {
   using Gemm = int(void*, int, int, int, int, int, const void*, const void*, int, int, const void*, int, int,
                    const void*, const void*, int, int, void*, int, int, int, int, int, unsigned);
 
-  SharedLibrary library_{{"librocblas.so.5", "librocblas.so.4", "librocblas.so.3", "librocblas.so",
-                          "/opt/rocm/lib/librocblas.so"}};
+  SharedLibrary library_ = load_library(Hardware::kAmd, Library::kBlas);
   Gemm* gemm_ = library_.require<Gemm>("rocblas_gemm_ex");
   int (*destroy_)(void*) = library_.require<int(void*)>("rocblas_destroy_handle");
   void* handle_ = nullptr;

@@ -1,6 +1,5 @@
 #include "race/transport/mpi.h"
 
-#include "base/shared_library.h"
 #include "race/transport/symbols.h"
 
 namespace paceline::race {
@@ -8,10 +7,14 @@ namespace {
 
 constexpr int kThreadSerialized = 2;
 
-std::vector<std::string> library_names(Launcher launcher) {
+/// The variables of `mpirun` tell its family even where torchrun's are set over them, as `paceline run` does.
+std::vector<std::string> library_names() {
   if (const auto chosen = environment_variable("PACELINE_MPI_LIBRARY")) return {*chosen};
-  if (launcher == Launcher::kOpenMpi) return {"libmpi.so.40", "libmpi.so"};
-  if (launcher == Launcher::kHydra) return {"libmpich.so.12", "libmpi.so.12", "libmpi.so"};
+  if (environment_variable("OMPI_COMM_WORLD_RANK")) return {"libmpi.so.40", "libmpi.so"};
+  const bool under_hydra =
+      environment_variable("PMI_RANK") &&
+      (environment_variable("MPI_LOCALRANKID") || !environment_variable("SLURM_STEP_NUM_TASKS"));
+  if (under_hydra) return {"libmpich.so.12", "libmpi.so.12", "libmpi.so"};
   return {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12", "libmpi.so"};
 }
 
@@ -29,8 +32,10 @@ void add_terms(void* terms, void* sums, const int* count, void* /*type*/) {
 
 }  // namespace
 
+SharedLibrary load_mpi() { return SharedLibrary(library_names(), SharedLibrary::Scope::kGlobal); }
+
 Mpi::Mpi(const Placement& placement) {
-  const SharedLibrary library(library_names(placement.launcher), SharedLibrary::Scope::kGlobal);
+  const SharedLibrary library = load_mpi();
   const bool open_mpi = library.find<char>("ompi_mpi_comm_world") != nullptr;
   const auto constant = [&](const char* open_mpi_name, Handle mpich_value) {
     return open_mpi ? reinterpret_cast<Handle>(global_symbol<char>(open_mpi_name)) : mpich_value;

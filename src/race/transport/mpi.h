@@ -3,10 +3,14 @@
 #include <array>
 #include <cstdint>
 
+#include "base/shared_library.h"
 #include "race/meeting/placement.h"
 #include "race/transport/transport.h"
 
 namespace paceline::race {
+
+/// The library of the launcher that started this process, or any. Throws RunError.
+SharedLibrary load_mpi();
 
 /// MPI, from its initialisation to its end, with Open MPI's binary interface or MPICH's.
 class Mpi : public Transport {

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "base/shared_library.h"
+#include "race/device/libraries.h"
 #include "race/transport/symbols.h"
 #include "race/transport/transport.h"
 
@@ -14,14 +14,9 @@ struct UniqueId {
 constexpr int kSum = 0;
 constexpr std::array kTypes = {9, 6, 7};  // ncclBfloat16, ncclFloat16, ncclFloat32
 
-std::vector<std::string> library_names(Hardware hardware) {
-  if (hardware == Hardware::kAmd) return {"librccl.so.1", "librccl.so", "/opt/rocm/lib/librccl.so"};
-  return {"libnccl.so.2", "libnccl.so", "/usr/local/cuda/lib64/libnccl.so"};
-}
-
 class LoadedNccl : public Nccl {
  public:
-  explicit LoadedNccl(Hardware hardware) : library_(library_names(hardware), SharedLibrary::Scope::kGlobal) {}
+  explicit LoadedNccl(Hardware hardware) : library_(load_library(hardware, Library::kCollectives)) {}
 
   ~LoadedNccl() override {
     if (communicator_ != nullptr) destroy_(communicator_);
@@ -59,12 +54,9 @@ class LoadedNccl : public Nccl {
     }
   }
 
- private:
-  using Reduce = int(const void*, void*, std::size_t, int, int, void*, void*);
-  using Gather = int(const void*, void*, std::size_t, int, void*, void*);
-  using Transfer = int(void*, std::size_t, int, int, void*, void*);
+  void* communicator() const override { return communicator_; }
 
-  void check(int status, const char* call) const {
+  void check(int status, const char* call) const override {
     if (status == 0) return;
     const std::string message =
         std::string(call) + ": " + global_symbol<const char*(int)>("ncclGetErrorString")(status);
@@ -72,6 +64,11 @@ class LoadedNccl : public Nccl {
     const std::string detail = last_error != nullptr ? last_error(nullptr) : "";
     throw RunError(detail.empty() ? message : message + ": " + detail);
   }
+
+ private:
+  using Reduce = int(const void*, void*, std::size_t, int, int, void*, void*);
+  using Gather = int(const void*, void*, std::size_t, int, void*, void*);
+  using Transfer = int(void*, std::size_t, int, int, void*, void*);
 
   SharedLibrary library_;
   Reduce* all_reduce_ = global_symbol<Reduce>("ncclAllReduce");

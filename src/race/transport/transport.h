@@ -31,6 +31,10 @@ std::unique_ptr<Transport> connect_gloo(Team& team, const std::string& address, 
 class Nccl : public Transport {
  public:
   virtual void connect(Team& team) = 0;
+  /// The library's handle, for calls that are no `Collective`.
+  virtual void* communicator() const = 0;
+  /// Throws RunError, in the library's words, unless `status` is success.
+  virtual void check(int status, const char* call) const = 0;
 };
 std::unique_ptr<Nccl> load_nccl(Hardware hardware);
 

@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "base/errors.h"
+#include "trace/telemetry/libraries.h"
 #include "trace/telemetry/sampler/gpu_library.h"
 
 namespace paceline::trace::telemetry {
@@ -131,7 +132,7 @@ class AmdSmi : public GpuLibrary {
 }  // namespace
 
 std::unique_ptr<GpuLibrary> start_amd_smi() {
-  auto library = load_if_installed(rocm_library_names("libamd_smi", {27, 26, 25, 24, 23}));
+  auto library = load_if_installed(amd_smi_names());
   return library ? std::make_unique<AmdSmi>(std::move(*library)) : nullptr;
 }
 

@@ -1,7 +1,6 @@
 #include "trace/telemetry/sampler/gpu_library.h"
 
 #include "base/errors.h"
-#include "base/process.h"
 
 namespace paceline::trace::telemetry {
 
@@ -16,16 +15,6 @@ std::optional<SharedLibrary> load_if_installed(const std::vector<std::string>& n
   } catch (const RunError&) {
     return std::nullopt;
   }
-}
-
-std::vector<std::string> rocm_library_names(const std::string& stem, const std::vector<int>& versions) {
-  const std::string name = stem + ".so";
-  std::vector<std::string> names;
-  if (const auto root = environment_variable("ROCM_PATH")) names.push_back(*root + "/lib/" + name);
-  names.push_back(name);
-  names.push_back("/opt/rocm/lib/" + name);
-  for (const int version : versions) names.push_back(name + "." + std::to_string(version));
-  return names;
 }
 
 }  // namespace paceline::trace::telemetry

@@ -41,8 +41,4 @@ std::string describe_status(int status, const char* words);
 
 std::optional<SharedLibrary> load_if_installed(const std::vector<std::string>& names);
 
-/// The names under which a ROCm library may be found. ROCm's folder is often unknown to the loader, and
-/// run-time packages lack the name without a version.
-std::vector<std::string> rocm_library_names(const std::string& stem, const std::vector<int>& versions);
-
 }  // namespace paceline::trace::telemetry

@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include "base/errors.h"
+#include "trace/telemetry/libraries.h"
 #include "trace/telemetry/sampler/gpu_library.h"
 
 namespace paceline::trace::telemetry {
@@ -82,7 +83,7 @@ class RocmSmi : public GpuLibrary {
 }  // namespace
 
 std::unique_ptr<GpuLibrary> start_rocm_smi() {
-  auto library = load_if_installed(rocm_library_names("librocm_smi64", {7, 6, 5, 1}));
+  auto library = load_if_installed(rocm_smi_names());
   return library ? std::make_unique<RocmSmi>(std::move(*library)) : nullptr;
 }
 
