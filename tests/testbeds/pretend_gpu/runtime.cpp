@@ -40,7 +40,10 @@ extern "C" {
 
 int cudaDriverGetVersion(int* version) { return answer(version, 13000); }
 int cudaRuntimeGetVersion(int* version) { return answer(version, 12090); }
-int cudaGetDeviceCount(int* count) { return answer(count, kDevices); }
+int cudaGetDeviceCount(int* count) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return answer(count, visible != nullptr && std::strcmp(visible, "0") == 0 ? 1 : kDevices);
+}
 int cudaGetDevice(int* device) { return answer(device, current_device); }
 int cudaSetDevice(int device) {
   return device >= 0 && device < kDevices ? answer(&current_device, device) : kInvalidDevice;
