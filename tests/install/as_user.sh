@@ -9,6 +9,8 @@ paceline demo >demo.txt
 grep 'corruption by rank 2' demo.txt
 grep 'hsa_no_sdma cures the fault' demo.txt
 
+paceline selftest --only machine --only gloo/healthy --only mpi/killed-rank
+
 cat >job.c <<'END'
 #include <mpi.h>
 #include <paceline.h>
