@@ -7,8 +7,10 @@
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
+#include "recorder/core/guard.h"
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
+#include "recorder/core/signals.h"
 #include "recorder/gloo/watcher.h"
 #include "recorder/sampling/sampler.h"
 
@@ -37,7 +39,9 @@ void at_exit(int status, void*) {
 }  // namespace
 
 void note_end(End kind, int code) {
-  if (file_start() == nullptr || header().pid != getpid()) return;
+  if (!is_recording_process()) return;
+  const BusUnblocked unblocked;
+  if (file_start() == nullptr) return;
   Event& end = header().end;
   // An abort goes on to exit or to be killed, which says less.
   if (end.kind == End::kAbort) return;

@@ -10,8 +10,11 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <ranges>
 
 #include "recorder/core/clock.h"
+#include "recorder/core/guard.h"
+#include "recorder/core/hooks.h"
 #include "recorder/core/identity.h"
 #include "recorder/core/system.h"
 
@@ -83,6 +86,13 @@ bool is_our_file(int fd) {
   return syscall(SYS_fstat, fd, &status) == 0 && status.st_dev == file.device && status.st_ino == file.inode;
 }
 
+/// Whoever cut the file wants it small, and growing it again would put zeros where its content was.
+bool was_cut() {
+  struct stat status;
+  return is_our_file(file.fd) && syscall(SYS_fstat, file.fd, &status) == 0 &&
+         static_cast<std::uint64_t>(status.st_size) < file.size;
+}
+
 /// Sets errno when it fails.
 bool reserve(std::uint64_t offset, std::size_t size) {
   if (!is_our_file(file.fd)) {
@@ -91,6 +101,8 @@ bool reserve(std::uint64_t offset, std::size_t size) {
     errno = ESTALE;
     if (!is_our_file(file.fd)) return false;
   }
+  errno = ESTALE;
+  if (was_cut()) return false;
   // Going past this limit would raise SIGXFSZ.
   rlimit limit;
   errno = EFBIG;
@@ -119,7 +131,7 @@ char* grow(std::size_t size) {
   if (start == MAP_FAILED) {
     const KeepErrno keep;
     // A reservation that failed halfway would keep the last of the disk from the program.
-    if (is_our_file(file.fd)) syscall(SYS_ftruncate, file.fd, file.size);
+    if (is_our_file(file.fd) && !was_cut()) syscall(SYS_ftruncate, file.fd, file.size);
     return nullptr;
   }
   file.mappings[file.mapping_count] = {static_cast<char*>(start), size};
@@ -137,6 +149,21 @@ void bring_into_memory(char* start, std::size_t size) {
 bool make_private(void* start, std::size_t size) {
   return mmap(start, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
               -1, 0) != MAP_FAILED;
+}
+
+std::span<const Mapping> mappings() { return {file.mappings, load(file.mapping_count)}; }
+
+/// Searches from the newest, which is mostly the one that is wanted.
+const Mapping* mapping_at(const void* address) {
+  for (const Mapping& mapping : mappings() | std::views::reverse) {
+    if (address_of(address) - address_of(mapping.start) < mapping.size) return &mapping;
+  }
+  return nullptr;
+}
+
+bool make_all_private() {
+  return std::ranges::all_of(
+      mappings(), [](const Mapping& mapping) { return make_private(mapping.start, mapping.size); });
 }
 
 void leave_unwritten(Text stem, int rank, int error) {
@@ -180,7 +207,11 @@ bool create_file(const char* folder) {
   return true;
 }
 
-FileStart* file_start() { return load(file.start); }
+FileStart* file_start() {
+  FileStart* start = load(file.start);
+  if (start != nullptr) guard_thread();
+  return start;
+}
 
 void raise_flag(HeaderFlag flag) {
   if (file_start() != nullptr) __atomic_fetch_or(&header().flags, flag, __ATOMIC_RELAXED);
@@ -196,6 +227,7 @@ BlockHeader* add_block(BlockKind kind, std::uint32_t lane, std::size_t content_s
     if (start == nullptr) {
       header().write_error = errno;
       raise_flag(kOutOfRoom);
+      if (was_cut()) raise_flag(kLostPages);
       return nullptr;
     }
     *reinterpret_cast<BlockHeader*>(start) = {.kind = kind, .lane = lane, .size = size, .first = first};
@@ -204,6 +236,8 @@ BlockHeader* add_block(BlockKind kind, std::uint32_t lane, std::size_t content_s
   bring_into_memory(start, size);
   return reinterpret_cast<BlockHeader*>(start);
 }
+
+std::size_t size_of(const BlockHeader& block) { return mapping_at(&block)->size; }
 
 void add_note(NoteKind kind, std::uint64_t subject, std::string_view content, std::string_view more) {
   const std::size_t size = content.size() + more.size();
@@ -215,7 +249,7 @@ void add_note(NoteKind kind, std::uint64_t subject, std::string_view content, st
     if (block == nullptr) return raise_flag(kLostNotes);
     notes.next = content_of<char>(*block).data();
     notes.left = content_of<char>(*block).size();
-    notes.total += block->size;
+    notes.total += size_of(*block);
   }
   auto* note = reinterpret_cast<Note*>(notes.next);
   std::ranges::copy(more, std::ranges::copy(content, notes.next + sizeof(Note)).out);
@@ -228,21 +262,22 @@ void add_note(NoteKind kind, std::uint64_t subject, std::string_view content, st
 
 void detach_file() {
   if (file.mapping_count == 0) return;
-  for (const Mapping& mapping : std::span(file.mappings, file.mapping_count))
-    make_private(mapping.start, mapping.size);
+  make_all_private();
   if (is_our_file(file.fd)) close_descriptor(file.fd);
 }
 
 bool survive_fault(const void* address) {
-  for (const Mapping& mapping : std::span(file.mappings, load(file.mapping_count))) {
-    const std::size_t offset =
-        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(mapping.start);
-    if (offset >= mapping.size) continue;
-    if (!make_private(mapping.start + offset / kBlockUnit * kBlockUnit, kBlockUnit)) return false;
-    raise_flag(kLostPages);
-    return true;
-  }
-  return false;
+  const Mapping* mapping = mapping_at(address);
+  if (mapping == nullptr) return false;
+  // A cut that took the header took everything. Asking first saves a second fault on a small signal stack.
+  if (!is_readable(address_of(file.mappings[0].start))) return make_all_private();
+  // The header's own page has to stay in the file, or a live process would seem to have stopped.
+  const std::size_t unit = mapping == file.mappings ? static_cast<std::size_t>(getpagesize()) : kBlockUnit;
+  const std::size_t offset = address_of(address) - address_of(mapping->start);
+  if (!make_private(mapping->start + offset / unit * unit, unit)) return false;
+  const BusUnblocked unblocked;
+  raise_flag(kLostPages);
+  return true;
 }
 
 void note_earlier_image(const char* folder) {

@@ -11,7 +11,7 @@ namespace paceline::recorder {
 
 /// False when it could not be made.
 bool create_file(const char* folder);
-/// Null before `create_file`, and in a forked child.
+/// Null before `create_file`, and in a forked child. It guards the thread that asks.
 FileStart* file_start();
 inline Header& header() { return file_start()->header; }
 void raise_flag(HeaderFlag flag);
@@ -20,9 +20,12 @@ void raise_flag(HeaderFlag flag);
 /// writing to it neither waits nor fails. Null when there is no room.
 BlockHeader* add_block(BlockKind kind, std::uint32_t lane, std::size_t content_size, std::uint64_t first);
 
+/// The block's own `size` cannot be trusted, since it reads as 0 once the file has been cut.
+std::size_t size_of(const BlockHeader& block);
+
 template <typename T>
 std::span<T> content_of(BlockHeader& block) {
-  return {reinterpret_cast<T*>(&block + 1), (block.size - sizeof(BlockHeader)) / sizeof(T)};
+  return {reinterpret_cast<T*>(&block + 1), (size_of(block) - sizeof(BlockHeader)) / sizeof(T)};
 }
 
 /// The note holds both texts, one after the other.

@@ -10,6 +10,7 @@
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
+#include "recorder/core/guard.h"
 #include "recorder/core/lane.h"
 #include "recorder/core/recording.h"
 #include "recorder/sampling/sampler.h"
@@ -76,15 +77,14 @@ bool start_thread(void* (*run)(void*)) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
-  sigdelset(&all, SIGBUS);
-  sigprocmask(SIG_SETMASK, &all, &before);
+  change_mask(SIG_SETMASK, &all, &before);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread;
   const bool started = pthread_create(&thread, &attributes, run, nullptr) == 0;
   pthread_attr_destroy(&attributes);
-  sigprocmask(SIG_SETMASK, &before, nullptr);
+  change_mask(SIG_SETMASK, &before, nullptr);
   return started;
 }
 

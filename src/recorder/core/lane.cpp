@@ -47,7 +47,7 @@ void use_block(Lane& lane, BlockHeader& block) {
   store(block.first, lane.header->position);
   lane.cursor = lane.block_start = records.data();
   lane.limit = records.data() + records.size();
-  store(lane.block_size, block.size);
+  store(lane.block_size, size_of(block));
   store(lane.spare_due, lane.header->position + records.size() / 4);
 }
 

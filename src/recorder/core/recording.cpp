@@ -5,6 +5,7 @@
 
 #include "recorder/core/ending.h"
 #include "recorder/core/file.h"
+#include "recorder/core/guard.h"
 #include "recorder/core/keeper.h"
 #include "recorder/core/lane.h"
 #include "recorder/core/signals.h"
@@ -50,6 +51,7 @@ void start_afresh_in_child() {
   const KeepErrno keep;
   detach_file();
   forget_thread();
+  end_guard();
   ResetOnFork::reset_all();
 }
 
@@ -64,11 +66,13 @@ bool start() {
     watch_exit();
   }
   recording.settings = request.settings;
+  // The file can be cut from the moment that it exists.
+  watch_signals();
+  guard_thread();
   if (!create_file(request.folder)) return false;
   if (settings().full) raise_flag(kKeepsEverything);
   if (request.tracer_frames) raise_flag(kShowTracerFrames);
   header().sample_hz = settings().sample_hz;
-  watch_signals();
   start_keeper();
   return true;
 }
@@ -86,7 +90,9 @@ bool ensure_recording() {
     const Locked locked(recording.mutex);
     if (recording.stage == Stage::kNotBegun) store(recording.stage, start() ? Stage::kOn : Stage::kOff);
   }
-  return recording.stage == Stage::kOn;
+  if (recording.stage != Stage::kOn) return false;
+  guard_thread();
+  return true;
 }
 
 const Settings& settings() { return recording.settings; }

@@ -8,6 +8,7 @@
 #include "recorder/core/clock.h"
 #include "recorder/core/ending.h"
 #include "recorder/core/file.h"
+#include "recorder/core/guard.h"
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
 #include "recorder/sampling/sampler.h"
@@ -33,15 +34,21 @@ constexpr std::uint32_t kDeadlyByDefault =
 SetAction* next_sigaction = nullptr;
 SetHandler* next_signal = nullptr;
 SetHandler* next_sysv_signal = nullptr;
+SetHandler* next_sigset = nullptr;
 
 /// What the program asked for. A forked child keeps these, as it keeps the handlers.
-Action program_actions[kOrdinarySignals];
+Action program_actions[NSIG];
+
+/// The header names the process too, but reads as zeros once the file has been emptied.
+pid_t recording_process;
+ResetOnFork reset_recording_process(recording_process);
 
 /// Done at load time, since the wrappers may be called from signal handlers.
 [[gnu::constructor]] void find_next_functions() {
   if (next_sigaction != nullptr) return;
   next_signal = reinterpret_cast<SetHandler*>(next_symbol("signal"));
   next_sysv_signal = reinterpret_cast<SetHandler*>(next_symbol("__sysv_signal"));
+  next_sigset = reinterpret_cast<SetHandler*>(next_symbol("sigset"));
   next_sigaction = reinterpret_cast<SetAction*>(next_symbol("sigaction"));
 }
 
@@ -49,8 +56,10 @@ bool is_in(std::uint32_t set, int number) {
   return number > 0 && number < kOrdinarySignals && (set >> number & 1) != 0;
 }
 
-/// The child of a vfork shares this memory, but has handlers of its own.
-bool is_recording_process() { return file_start() != nullptr && header().pid == getpid(); }
+bool is_sampling(int number) { return number == SIGPROF && settings().sample_hz > 0; }
+
+/// The recorder's handler stays in place for such a signal even when the program has none.
+bool is_watched(int number) { return is_in(kDeadly | kDeadlyByDefault, number) || is_sampling(number); }
 
 /// The signal is delivered again as the handler returns, so a core dump shows where it first struck.
 void take_default_action(int number, siginfo_t* info) {
@@ -61,46 +70,87 @@ void take_default_action(int number, siginfo_t* info) {
   if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread_id(), number, info) != 0) raise(number);
 }
 
+/// Returns whether the program has to hear of this SIGBUS.
+bool concerns_program(siginfo_t& info, ucontext_t& context) {
+  const bool is_fault = info.si_code > 0;
+  if (is_fault ? survive_fault(info.si_addr) : hold_sent_signal(info, context)) return false;
+  return is_fault || program_actions[SIGBUS].sa_handler != SIG_IGN;
+}
+
 void on_signal(int number, siginfo_t* info, void* context) {
   const Action action = program_actions[number];
+  const bool is_recording = is_recording_process();
   {
     const KeepErrno keep;
-    if (number == SIGPROF && take_sample(*info, context)) return;
-    if (number == SIGBUS && info->si_code > 0 && survive_fault(info->si_addr)) return;
-    if (action.sa_handler == SIG_DFL) return take_default_action(number, info);
-    if (is_in(kDeadly, number) && is_recording_process())
+    auto& interrupted = *static_cast<ucontext_t*>(context);
+    if (is_recording) guard_thread(interrupted);
+    if (number == SIGBUS && !concerns_program(*info, interrupted)) return;
+    if (number == SIGPROF) {
+      const BusUnblocked unblocked;
+      if (take_sample(*info, context)) return;
+    }
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+      return take_default_action(number, info);
+    if (is_in(kDeadly, number) && is_recording && file_start() != nullptr) {
+      const BusUnblocked unblocked;
       header().caught = {.ticks = ticks(), .code = number, .kind = End::kSignal};
+    }
     if ((action.sa_flags & SA_RESETHAND) != 0) program_actions[number].sa_handler = SIG_DFL;
   }
   // A handler of one argument ignores the others.
+  if (number == SIGBUS || !is_recording) return action.sa_sigaction(number, info, context);
+  // The handler may make a traced call such as MPI_Abort, and its return undoes its changes to the mask.
+  const bool blocked = this_guard.program_blocks;
+  const BusUnblocked unblocked;
   action.sa_sigaction(number, info, context);
+  this_guard.program_blocks = blocked;
 }
 
 bool is_ours(sighandler_t handler) {
   return reinterpret_cast<void*>(handler) == reinterpret_cast<void*>(on_signal);
 }
 
-void stand_in_front(int number) {
-  const bool samples = number == SIGPROF && file_start() != nullptr && settings().sample_hz > 0;
-  if (!(samples || is_in(kDeadly | kDeadlyByDefault, number)) || !is_recording_process()) return;
-  const KeepErrno keep;
-  Action action;
-  // An ignored signal must stay so across exec.
-  if (next_sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN ||
-      is_ours(action.sa_handler))
-    return;
-  const bool is_default = action.sa_handler == SIG_DFL;
-  // The first process of a container is spared the default actions, and a handler would interrupt it.
-  if (is_default && getpid() == 1 && !samples && number != SIGBUS) return;
+void install_in_front_of(Action action, int number) {
+  if (is_ours(action.sa_handler)) return;
   program_actions[number] = action;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) action.sa_flags = SA_ONSTACK | SA_RESTART;
+  action.sa_flags |= SA_SIGINFO;
+  if (is_watched(number)) action.sa_flags = static_cast<int>(action.sa_flags & ~SA_RESETHAND);
   action.sa_sigaction = on_signal;
-  action.sa_flags = is_default ? SA_SIGINFO | SA_ONSTACK | SA_RESTART
-                               : static_cast<int>((action.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
   next_sigaction(number, &action, nullptr);
 }
 
-sighandler_t set_handler(SetHandler*& next, int number, sighandler_t handler) {
+bool needs_front(const Action& action, int number) {
+  if (number == SIGBUS) return true;
+  // An ignored signal must stay so across exec.
+  if (action.sa_handler == SIG_IGN) return false;
+  if (action.sa_handler != SIG_DFL) return is_watched(number) || sigismember(&action.sa_mask, SIGBUS) == 1;
+  // The first process of a container is spared the default actions, and a handler would interrupt it.
+  return getpid() == 1 ? is_sampling(number) : is_watched(number);
+}
+
+void stand_in_front(int number) {
+  if (!is_recording_process()) return;
+  const KeepErrno keep;
+  Action action;
+  if (next_sigaction(number, nullptr, &action) == 0 && needs_front(action, number))
+    install_in_front_of(action, number);
+}
+
+/// The program's own handler for SIGBUS is never installed, since another thread could fault in that instant.
+bool keeps_handler(int number) { return number == SIGBUS && is_recording_process(); }
+
+/// `flags` are those that `next` gives a handler.
+sighandler_t set_handler(SetHandler*& next, int number, sighandler_t handler, unsigned flags) {
   find_next_functions();
+  if (keeps_handler(number) && handler != SIG_ERR && handler != SIG_HOLD) {
+    Action action = {};
+    action.sa_handler = handler;
+    action.sa_flags = static_cast<int>(flags);
+    Action before = {};
+    sigaction(number, &action, &before);
+    return before.sa_handler;
+  }
   sighandler_t before = next(number, handler);
   if (is_ours(before)) before = program_actions[number].sa_handler;
   stand_in_front(number);
@@ -109,28 +159,49 @@ sighandler_t set_handler(SetHandler*& next, int number, sighandler_t handler) {
 
 }  // namespace
 
+bool is_recording_process() { return recording_process != 0 && recording_process == getpid(); }
+
 void watch_signals() {
   find_next_functions();
-  for (int number = 1; number < kOrdinarySignals; ++number) stand_in_front(number);
+  recording_process = getpid();
+  for (int number = 1; number < NSIG; ++number) stand_in_front(number);
 }
 
 PACELINE_EXPORT int sigaction(int number, const Action* action, Action* before) noexcept {
   find_next_functions();
-  const int result = next_sigaction(number, action, before);
+  const bool is_kept = action != nullptr && keeps_handler(number);
+  const Action wanted = is_kept ? *action : Action{};
+  const int result = next_sigaction(number, is_kept ? nullptr : action, before);
   if (result != 0) return result;
   if (before != nullptr && is_ours(before->sa_handler)) *before = program_actions[number];
-  if (action != nullptr) stand_in_front(number);
+  if (is_kept) {
+    install_in_front_of(wanted, number);
+  } else if (action != nullptr) {
+    stand_in_front(number);
+  }
   return 0;
 }
 
 PACELINE_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_signal, number, handler);
+  return set_handler(next_signal, number, handler, SA_RESTART);
+}
+
+PACELINE_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept {
+  return signal(number, handler);
+}
+
+PACELINE_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept {
+  return set_handler(next_sysv_signal, number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
 /// What `signal` means in strict ISO C.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 PACELINE_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_sysv_signal, number, handler);
+  return sysv_signal(number, handler);
+}
+
+PACELINE_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
+  return set_handler(next_sigset, number, handler, 0);
 }
 
 }  // namespace paceline::recorder

@@ -6,4 +6,7 @@ namespace paceline::recorder {
 /// `sigaction` and `signal` show it its own handlers, and default actions still happen.
 void watch_signals();
 
+/// True from `watch_signals` on. The child of a vfork shares this memory, but is another process.
+bool is_recording_process();
+
 }  // namespace paceline::recorder
