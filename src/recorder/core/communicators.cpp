@@ -2,6 +2,7 @@
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
+#include "recorder/core/guard.h"
 
 namespace paceline::recorder {
 namespace {
@@ -53,7 +54,10 @@ Communicator* add_communicator(Library library, std::string_view name, const Com
 }
 
 Communicator* communicator_numbered(std::uint64_t number) {
-  return number == 0 || number > load(communicators.count) ? nullptr : &communicators.all[number];
+  if (number == 0 || number > load(communicators.count)) return nullptr;
+  // NCCL's own threads come here before they have a lane, and go on to touch the entry.
+  guard_thread();
+  return &communicators.all[number];
 }
 
 void reserve_pairs(Communicator& communicator, int positions) {
