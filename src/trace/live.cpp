@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "trace/native/life.h"
 #include "trace/native/process_file.h"
 
@@ -55,8 +56,9 @@ PartialProgress probe(const fs::path& folder, std::string_view boot_id, std::set
         foreign.insert(path);
       }
     } catch (const InputError&) {
-      // Its header is just being written, or the file is damaged.
-      continue;
+      // Its header is just being written, or the file was emptied. The process may be at work unseen, so the
+      // count must not stand still, or its waiting peers would be stopped as hung.
+      progress.own.count += static_cast<std::uint64_t>(monotonic_seconds() * 1000);
     }
   }
   return progress;
