@@ -81,6 +81,15 @@ pid_t start(const SpawnRequest& request, const sigset_t* inherited) {
                  (error == ENOEXEC ? " (a script needs a #! line)" : ""));
 }
 
+/// Whether a signal that this process got would have been the child's, had the child been started directly.
+bool is_meant_for(pid_t child, const siginfo_t& info) {
+  if (info.si_signo == SIGCHLD) return false;
+  if (info.si_code != SI_KERNEL) return info.si_pid != child && info.si_pid != getpid();
+  // The child has its own limits and hears from the terminal itself. But an alarm that was set before exec
+  // rings here alone, and a terminal that hangs up tells only the session's leader.
+  return info.si_signo == SIGALRM || (info.si_signo == SIGHUP && getsid(0) == getpid());
+}
+
 }  // namespace
 
 Environment current_environment() {
@@ -121,17 +130,21 @@ pid_t spawn(const SpawnRequest& request) { return start(request, nullptr); }
 ExitStatus run_in_foreground(const SpawnRequest& request) {
   sigset_t watched;
   sigset_t before;
-  sigemptyset(&watched);
-  for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD})
-    sigaddset(&watched, number);
+  sigfillset(&watched);
+  // A shell has to see this process stop along with the program.
+  for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&watched, number);
   signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &watched, &before);
   const pid_t child = start(request, &before);
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t info;
-    if (sigwaitinfo(&watched, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL)
+    if (sigwaitinfo(&watched, &info) <= 0 || !is_meant_for(child, info)) continue;
+    if (info.si_code == SI_QUEUE) {
+      sigqueue(child, info.si_signo, info.si_value);
+    } else {
       kill(child, info.si_signo);
+    }
   }
   const timespec at_once = {};
   while (sigtimedwait(&watched, nullptr, &at_once) > 0) continue;

@@ -19,6 +19,9 @@ target_link_libraries(recorder_mpich PRIVATE mpich)
 target_compile_options(recorder_mpich PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
 
 recorder_program(annotated programs/annotated.c)
+recorder_program(emptied programs/emptied.c)
+recorder_program(cut_under_mpi programs/cut_under_mpi.c)
+target_link_libraries(recorder_cut_under_mpi PRIVATE PkgConfig::open_mpi)
 
 # The stand-in for NCCL, twice, since a process may hold two copies.
 add_library(recorder_stand_in_code OBJECT stand_in/nccl.cpp stand_in/profiler.cpp)
@@ -49,5 +52,7 @@ paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp p
   LINK recorder_test_support
   NEEDS ${tracer} recorder_open_mpi recorder_mpich recorder_annotated recorder_nccl_linked recorder_nccl_static
     recorder_nccl_extension)
+paceline_test(recorder_signals_test program SOURCES signals_test.cpp LINK recorder_test_support
+  NEEDS ${tracer} paceline-agent recorder_emptied recorder_cut_under_mpi recorder_stand_in)
 paceline_test(recorder_extended_test extended SOURCES extended_test.cpp LINK recorder_test_support NEEDS ${tracer})
 paceline_fuzzer(native_fuzzer SOURCES native_fuzzer.cpp LINK recorder_test_support)

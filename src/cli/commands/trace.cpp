@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -10,6 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/command.h"
+#include "recorder/layout.h"
 #include "trace/align.h"
 #include "trace/capture.h"
 #include "trace/load.h"
@@ -108,7 +110,9 @@ ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettin
 }
 
 void show_summary(const fs::path& folder, const ExitStatus& status) {
-  if (trace::probe_progress(folder).processes == 0)
+  // A file that was emptied counts as no process, and loading it says what happened.
+  const auto is_trace = [](const fs::path& file) { return file.extension() == recorder::kFileExtension; };
+  if (std::ranges::none_of(trace::files_in(folder), is_trace))
     return tell("paceline: " + trace::nothing_recorded_message(folder));
   trace::EventTable table = trace::load(folder, {.timeline = false});
   trace::align_clocks(table);
