@@ -87,13 +87,13 @@ INSTANTIATE_TEST_SUITE_P(Vendors, GpuTelemetry,
                                            Vendor{"AMD-SMI", {"amd_smi"}, "7.0"},
                                            Vendor{"ROCm-SMI", {"amd_smi", "rocm_smi"}, "none"}));
 
-TEST_P(GpuTelemetry, OnlyWhatFailsIsTurnedOffAndSamplesSurviveAKill) {
+TEST_P(GpuTelemetry, AFailureLeavesOnlyAGapAndSamplesSurviveAKill) {
   const std::string& library = GetParam().library;
   const auto values = [&](const std::string& name) {
     return gpu_values("GPU " + name + " (" + library + ")");
   };
   start(GetParam().stand_ins, {{"STAND_IN_ROCM", GetParam().rocm_release}});
-  ASSERT_TRUE(eventually([&] { return values("1 busy").size() >= 8; }));
+  ASSERT_TRUE(eventually([&] { return values("2 busy").size() >= 8; }));
   stop(SIGKILL);
 
   const auto steadily = [](double value) { return AllOf(SizeIs(::testing::Ge(8)), Each(value)); };
@@ -104,7 +104,8 @@ TEST_P(GpuTelemetry, OnlyWhatFailsIsTurnedOffAndSamplesSurviveAKill) {
   }
   EXPECT_THAT(values("0 power"), steadily(stand_in::kWatts));
   EXPECT_THAT(values("1 power"), SizeIs(0));
-  EXPECT_THAT(values("2 memory"), SizeIs(stand_in::kGoodReadings));
+  EXPECT_THAT(values("2 busy"), steadily(stand_in::kBusyPercent));
+  EXPECT_GT(values("2 memory").size(), values("2 busy").size() + stand_in::kFailedReadings);
 
   // The file itself, since the reader drops repeats.
   const std::string text = read_file(fs::directory_iterator(folder_.path())->path());

@@ -55,10 +55,8 @@ class AmdSmi : public GpuLibrary {
         return busy(handle);
       case GpuMetric::kPower:
         return power(handle);
-      case GpuMetric::kTemperature: {
-        const Reading junction = temperature(handle, kJunctionSensor);
-        return junction.status == Reading::Status::kRead ? junction : temperature(handle, kEdgeSensor);
-      }
+      case GpuMetric::kTemperature:
+        return temperature(handle, kJunctionSensor).or_else([&] { return temperature(handle, kEdgeSensor); });
       case GpuMetric::kMemory: {
         std::uint64_t bytes = 0;
         const int status = call("amdsmi_get_gpu_memory_usage", handle, kVideoMemory, &bytes);

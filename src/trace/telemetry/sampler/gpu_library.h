@@ -21,6 +21,14 @@ struct Reading {
   static Reading of(double value) { return {Status::kRead, value, {}}; }
   static Reading unsupported() { return {}; }
   static Reading failed(std::string error) { return {Status::kFailed, 0, std::move(error)}; }
+
+  /// This reading, or else the one that `other` takes. The metric is unsupported only when both are.
+  template <typename Read>
+  Reading or_else(Read other) const {
+    if (status == Status::kRead) return *this;
+    const Reading second = other();
+    return second.status == Status::kUnsupported ? *this : second;
+  }
 };
 
 /// A vendor's management library, started.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "base/errors.h"
 #include "base/text.h"
 
@@ -10,7 +13,7 @@ namespace paceline::trace::telemetry {
 GpuSampler::GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library)
     : library_name_(std::move(library_name)),
       library_(std::move(library)),
-      turned_off_(static_cast<std::size_t>(library_->device_count())) {}
+      devices_(static_cast<std::size_t>(library_->device_count())) {}
 
 void GpuSampler::sample(Round& round) {
   std::array<std::vector<int>, kGpuMetrics.size()> lacking;
@@ -28,27 +31,31 @@ void GpuSampler::sample(Round& round) {
 }
 
 GpuSampler::Metrics GpuSampler::sample_device(int device, Round& round) {
-  Metrics& turned_off = turned_off_[static_cast<std::size_t>(device)];
+  constexpr int kLongestRest = 15;
+  Device& state = devices_[static_cast<std::size_t>(device)];
   Metrics unsupported;
   Value::Map fields{{"library", library_name_}, {"gpu", device}};
+  const std::size_t naming_fields = fields.size();
   for (std::size_t metric = 0; metric < kGpuMetrics.size(); ++metric) {
-    if (turned_off[metric]) continue;
+    Gauge& gauge = state.gauges[metric];
+    if (gauge.is_off || gauge.rounds_to_rest-- > 0) continue;
     const Reading reading = library_->read(device, static_cast<GpuMetric>(metric));
-    if (reading.status == Reading::Status::kFailed) {
-      round.warn(
-          fmt::format("GPU {} failed when {} was asked for the metric \"{}\" ({}), and is no longer sampled",
-                      device, library_name_, kGpuMetrics[metric].name, reading.error));
-      turned_off.set();
-      return {};
-    }
-    if (reading.status == Reading::Status::kUnsupported) {
+    if (reading.status == Reading::Status::kRead) {
+      gauge = {.has_worked = true};
+      fields.push_back({std::string(kGpuMetrics[metric].key), reading.value});
+    } else if (reading.status == Reading::Status::kUnsupported && !gauge.has_worked) {
+      gauge.is_off = true;
       unsupported.set(metric);
     } else {
-      fields.push_back({std::string(kGpuMetrics[metric].key), reading.value});
+      gauge.rounds_to_rest = gauge.failures_in_a_row;
+      gauge.failures_in_a_row = std::min(gauge.failures_in_a_row + 1, kLongestRest);
+      if (reading.status == Reading::Status::kUnsupported || std::exchange(state.has_failed, true)) continue;
+      round.warn(
+          fmt::format("GPU {} failed when {} was asked for the metric \"{}\" ({}), so its samples have gaps",
+                      device, library_name_, kGpuMetrics[metric].name, reading.error));
     }
   }
-  turned_off |= unsupported;
-  if (!turned_off.all()) round.add_sample(std::move(fields));
+  if (fields.size() > naming_fields) round.add_sample(std::move(fields));
   return unsupported;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <memory>
 #include <string>
@@ -11,7 +12,8 @@
 namespace paceline::trace::telemetry {
 
 /// Samples the devices of one library. A metric that a device does not support is turned off for that
-/// device, and a device that fails is turned off whole, each with one warning.
+/// device. One that fails leaves a gap and is tried again, less often the longer it fails. Each gives one
+/// warning.
 class GpuSampler {
  public:
   GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library);
@@ -21,13 +23,24 @@ class GpuSampler {
  private:
   using Metrics = std::bitset<kGpuMetrics.size()>;
 
+  struct Gauge {
+    bool is_off = false;
+    bool has_worked = false;
+    /// A failure can be slow, so each one in a row lengthens the rest before the next try.
+    int failures_in_a_row = 0;
+    int rounds_to_rest = 0;
+  };
+  struct Device {
+    std::array<Gauge, kGpuMetrics.size()> gauges;
+    bool has_failed = false;
+  };
+
   /// Returns the metrics that have just proved unsupported.
   Metrics sample_device(int device, Round& round);
 
   std::string library_name_;
   std::unique_ptr<GpuLibrary> library_;
-  /// By device.
-  std::vector<Metrics> turned_off_;
+  std::vector<Device> devices_;
 };
 
 /// One for each vendor whose library starts and finds a device. A library that is absent is no news.

@@ -32,16 +32,13 @@ class RocmSmi : public GpuLibrary {
     switch (metric) {
       case GpuMetric::kBusy:
         return query<std::uint32_t>("rsmi_dev_busy_percent_get", 1, index);
-      case GpuMetric::kPower: {
+      case GpuMetric::kPower:
         // The MI300 reports only its current power, and earlier devices only their average.
-        Reading current = query<std::uint64_t>("rsmi_dev_current_socket_power_get", 1e6, index);
-        if (current.status == Reading::Status::kRead) return current;
-        return query<std::uint64_t>("rsmi_dev_power_ave_get", 1e6, index, kFirstPowerSensor);
-      }
-      case GpuMetric::kTemperature: {
-        const Reading junction = temperature(index, kJunctionSensor);
-        return junction.status == Reading::Status::kRead ? junction : temperature(index, kEdgeSensor);
-      }
+        return query<std::uint64_t>("rsmi_dev_current_socket_power_get", 1e6, index).or_else([&] {
+          return query<std::uint64_t>("rsmi_dev_power_ave_get", 1e6, index, kFirstPowerSensor);
+        });
+      case GpuMetric::kTemperature:
+        return temperature(index, kJunctionSensor).or_else([&] { return temperature(index, kEdgeSensor); });
       case GpuMetric::kMemory:
         return query<std::uint64_t>("rsmi_dev_memory_usage_get", 1, index, kVideoMemory);
     }
