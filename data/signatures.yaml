@@ -18,7 +18,7 @@ signatures:
     pattern: '(?i)(?:cuda|hip) out of memory|(?:cuda|hip)Error(?:MemoryAllocation|_?OutOfMemory)|CUDA_ERROR_OUT_OF_MEMORY'
     unless: '(?i)warn|\binfo\b|\bretry|\bif\b|\bavoid|\bprevent|\bmay\b|\bcan\b|\bno (?:cuda|hip)|\bexcept\b'
   - cause: out-of-memory
-    pattern: 'BLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED|Error: RESOURCE_EXHAUSTED|ResourceExhaustedError:|Failed to (?:CUDA|HIP) [cm]alloc|HSA_STATUS_ERROR_OUT_OF_RESOURCES.*Free mem *: 0 MB'
+    pattern: 'BLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED|Error: RESOURCE_EXHAUSTED|ResourceExhaustedError:|Failed to (?:CUDA|HIP) (?:[cm]|host )alloc|NCCL WARN (?:Failed to malloc \d|Allocation failed(?: at |\s*$))|HSA_STATUS_ERROR_OUT_OF_RESOURCES.*Free mem *: 0 MB'
   - cause: out-of-memory
     pattern: "MemoryError(?:: |$)|instance of 'std::bad_alloc'|: +std::bad_alloc|DefaultCPUAllocator: (?:can't allocate|not enough) memory|OSError: \\[Errno 12\\]|No available memory for the cache blocks"
   - cause: out-of-memory
@@ -30,7 +30,7 @@ signatures:
 
   # Faults of a GPU, or of code on it
   - cause: user-error
-    pattern: 'device-side assert triggered|invalid device ordinal|no kernel image is available|Duplicate GPU detected|CUDA driver version is insufficient'
+    pattern: 'device-side assert triggered|invalid device ordinal|no kernel image is available|Duplicate GPU detected|Multiple Ranks are using the same GPU|CUDA driver version is insufficient'
     unless: 'Warning: '
   - cause: gpu-fault
     pattern: '(?i)uncorrectable (?:ECC|NVLink) error|cudaError(?:ECC|Nvlink)Uncorrectable|CUDA_ERROR_ECC_UNCORRECTABLE|uncorrectable hardware errors? detected|double bit ECC error'
@@ -78,11 +78,11 @@ signatures:
   # A lost peer. The network may be at fault, or the peer may have died.
   - cause: network
     role: symptom
-    pattern: 'Got completion (?:from peer|with error)|IBV_WC_(?:RETRY_EXC|RNR_RETRY_EXC|REM_ACCESS)_ERR|(?i:transport retry count(?:er)? exceeded)|RETRY EXCEEDED ERROR|NET/OFI Request \S+ completed with error|NET/IB ?: .*(?:async fatal event|async event ?: (?:port error|local catastrophic))|Call to ibv_modify_qp failed'
+    pattern: 'Got completion (?:from peer|with error)|IBV_WC_(?:RETRY_EXC|RNR_RETRY_EXC|REM_ACCESS)_ERR|(?i:transport retry count(?:er)? exceeded)|RETRY EXCEEDED ERROR|NET/OFI Request \S+ completed with error|NET/IB ?: .*(?:async fatal event|async event ?: (?:port error|local catastrophic))|NET/IB: (?:The error is fatal|Fatal error\. Detected)|Call to ibv_modify_qp failed'
     unless: '(?i)retrying|NCCL INFO'
   - cause: network
     role: symptom
-    pattern: 'remote process exited or there was a network error|ncclRemoteError|(?:NCCL WARN|gloo|Error:).*Connection closed by (?:remote )?peer|(?:NCCL WARN|gloo|RuntimeError:).*(?:Connection reset by peer|No route to host|Network is unreachable|Software caused connection abort)|NCCL WARN.*(?i:connect) to .*failed ?: Connection|socket\w+: [Cc]onnect to \S+ failed|socketProgress: Connection closed|socketStartConnect: exceeded|connectFullMesh failed|DistNetworkError:|RendezvousConnectionError:|Error: .*client socket has (?:timed out|failed to connect)'
+    pattern: 'remote process exited or there was a network error|ncclRemoteError|(?:NCCL WARN|gloo|Error:).*Connection closed by (?:remote )?peer|(?:NCCL WARN|gloo|RuntimeError:).*(?:Connection reset by peer|No route to host|Network is unreachable|Software caused connection abort)|NCCL WARN.*(?i:connect) to .*failed ?: Connection|[Ss]ocket\w+: [Cc]onnect to \S+ failed|connect (?:to \S+ )?returned .*exceeded error retry count|TryAccept: exceeded error retry count|PollConnect (?:to \S+|poll\(\)) failed with error|socketProgress: Connection closed|socketStartConnect: exceeded|connectFullMesh failed|DistNetworkError:|RendezvousConnectionError:|Error: .*client socket has (?:timed out|failed to connect)'
     unless: '(?i)retrying|NCCL INFO|EADDRINUSE|address already in use|\[Service thread\]'
 
   # A process that died for no known reason. Where it comes first, it explains why its peers lost it.
@@ -116,7 +116,7 @@ signatures:
   # Any other Python exception
   - cause: user-error
     role: exception
-    pattern: '(?:\w+\.)*[A-Z]\w*(?:Error: |Exception: )|\bException: |\b(?:AssertionError|NotImplementedError|StopIteration|RuntimeError|ValueError)\s*$|\S+\.py: error: '
+    pattern: '(?:\w+\.)*[A-Z]\w*(?:Error: |Exception: )|\bException: |\b(?:AssertionError|NotImplementedError|StopIteration|RuntimeError|ValueError)\s*$|\S+\.py: error: |rocprofv3: error: '
     unless: '  raise |  except |\bWARN|Warning: |\[warn|(?:^|[\s:\[])W\d{3,4} \d\d:|^(?i:warning)|(?:Squared|Absolute|Percentage|Log|Relative)Error: '
   - cause: user-error
     role: exception

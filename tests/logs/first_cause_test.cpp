@@ -112,6 +112,37 @@ TEST(Signatures, NameTheCauseOfOneLine) {
   }
 }
 
+TEST(Signatures, KnowTheWordingsOfNccl226To230) {
+  const std::vector<std::pair<std::string, std::string>> examples = {
+      {"network", "socketStartConnect: connect returned Connection refused, exceeded error retry count (35)"},
+      {"network",
+       "socketPollConnect: connect to n1<4000> returned No route to host, exceeded error retry count after "
+       "35 "
+       "attempts"},
+      {"network",
+       "ncclOsSocketStartConnect: connect to 192.0.2.1<4000> returned Connection timed out, exceeded error "
+       "retry count after 35 attempts"},
+      {"network", "ncclOsSocketPollConnect: connect to 192.0.2.1<4000> failed : Permission denied"},
+      {"network", "socketTryAccept: exceeded error retry count (35), Network is down"},
+      {"network", "ncclOsSocketTryAccept: exceeded error retry count after 35 attempts, Protocol error"},
+      {"user-error", "Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1000"},
+      {"user-error",
+       "Multiple Ranks are using the same GPU/Partition. Set NCCL_MULTI_RANK_GPU_ENABLE=1 to enable this "
+       "configuration."},
+      {"out-of-memory", "Failed to CUDA host alloc 9637888 bytes"},
+      {"out-of-memory", "Failed to CUDA calloc async 608 bytes"},
+      {"out-of-memory", "Failed to malloc 4096 bytes"},
+      {"out-of-memory", "Allocation failed"},
+      {"none", "Allocation failed. No suitable space found to accommodate size=0x10 within limit=0x8"}};
+  for (const auto& [cause, message] : examples)
+    EXPECT_EQ(cause_of({"[2026-01-01 10:00:00] h:1:2 [0] a.cc:7 NCCL WARN " + message}), cause) << message;
+  EXPECT_EQ(
+      cause_of({"h:1:2 [0] NCCL INFO socketPollConnect: connect to n1<4000> returned Connection refused, "
+                "retrying (1/34) after sleep for 100 msec"}),
+      "none");
+  EXPECT_EQ(cause_of({"rocprofv3: error: unrecognized arguments: --pc-sampling-beta-enabled"}), "user-error");
+}
+
 TEST(FirstCause, IsNotTheLoudestSymptom) {
   EXPECT_EQ(cause_of({kMissingFile, kWatchdog, kWatchdog, kTimeLimit}), "user-error");
   EXPECT_EQ(cause_of({kLostPeer, kOutOfMemory, kLostPeer}), "out-of-memory");
