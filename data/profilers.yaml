@@ -21,36 +21,45 @@ tools:
   gpu_info_vram_profiler: {like: power}
 
   # rocprof has no `--`, and always traces kernels and copies along with HIP.
+  #
+  # rocprofv3 refuses an option that it lacks, so the presets keep to those of ROCm 6.2, its first release. What came
+  # later is asked for by the variable that the newer option sets, which older releases ignore. The first preset is
+  # what --runtime-trace stands for. Each names its format, since the default went from CSV to a rocpd database.
   rocprofv3:
-    cmd: [rocprofv3, --runtime-trace, -d, &folder {expand: "${PACELINE_PROFILE_DIR}"}, --]
+    cmd: [rocprofv3, --hip-runtime-trace, --marker-trace, --kernel-trace, --memory-copy-trace,
+          --scratch-memory-trace, --output-format, csv, -d, &folder {expand: "${PACELINE_PROFILE_DIR}"}, --]
+    env: &newer_runtime {ROCPROF_RCCL_API_TRACE: "1", ROCPROF_MEMORY_ALLOCATION_TRACE: "1",
+                         ROCPROF_ROCDECODE_API_TRACE: "1", ROCPROF_ROCJPEG_API_TRACE: "1"}
     fallback: &hip [rocprof, --hip-trace, -d, *folder, -o, &csv {expand: "${PACELINE_PROFILE_DIR}/results.csv"}]
   rocprof: {like: rocprofv3}
   rocprof_hip_only:
-    cmd: [rocprofv3, --hip-trace, -d, *folder, --]
+    cmd: [rocprofv3, --hip-trace, --output-format, csv, -d, *folder, --]
     fallback: *hip
   rocprof_sys:
-    cmd: [rocprofv3, --sys-trace, -d, *folder, --]
+    cmd: [rocprofv3, --sys-trace, --output-format, csv, -d, *folder, --]
     fallback: &system [rocprof, --sys-trace, -d, *folder, -o, *csv]
   rocprofv3_lightweight:
     cmd: [rocprofv3, --hip-trace, --kernel-trace, --output-format, json, -d, *folder, --]
     fallback: *hip
   rocprofv3_communication:
-    cmd: [rocprofv3, --hip-trace, --hsa-trace, --kernel-trace, --memory-copy-trace, --rccl-trace,
+    cmd: [rocprofv3, --hip-trace, --hsa-trace, --kernel-trace, --memory-copy-trace,
           --scratch-memory-trace, --output-format, pftrace, -d, *folder, --]
+    env: {ROCPROF_RCCL_API_TRACE: "1"}
     fallback: *system
   rocprofv3_perfetto:
     cmd: [rocprofv3, --hip-trace, --kernel-trace, --memory-copy-trace, --output-format, pftrace,
           -o, model_trace, -d, *folder, --]
     fallback: *hip
   rocprofv3_api_overhead:
-    cmd: [rocprofv3, --hip-trace, --hsa-trace, --marker-trace, --runtime-trace, --stats,
-          --output-format, json, -d, *folder, --]
+    cmd: [rocprofv3, --sys-trace, --stats, --output-format, json, -d, *folder, --]
     fallback: [rocprof, --sys-trace, --stats, -d, *folder, -o, *csv]
   rocprofv3_agent:
-    cmd: [rocprofv3, --runtime-trace, --kernel-trace, --stats, --output-format, csv, -o, rocprofv3_output,
-          -d, *folder, --]
+    cmd: [rocprofv3, --hip-runtime-trace, --marker-trace, --kernel-trace, --memory-copy-trace,
+          --scratch-memory-trace, --stats, --output-format, csv, -o, rocprofv3_output, -d, *folder, --]
+    env: *newer_runtime
     fallback: [rocprof, --hip-trace, --stats, -d, *folder, -o, *csv]
-  # Stochastic sampling needs MI300 or later, and counts a power of two of cycles.
+  # Stochastic sampling needs MI300 or later, and counts a power of two of cycles. It keeps its options, since a
+  # release that lacks them should say so, and not run without samples.
   rocprofv3_pc_sampling:
     cmd: [rocprofv3, --hip-trace, --kernel-trace, --pc-sampling-beta-enabled, --pc-sampling-method, stochastic,
           --pc-sampling-unit, cycles, --pc-sampling-interval, "1048576", --output-format, json, csv,
@@ -75,9 +84,10 @@ tools:
         pmc: SQ_INSTS_VALU_ADD_F32 SQ_INSTS_VALU_MUL_F32 SQ_INSTS_VALU_FMA_F32 SQ_INSTS_VALU_TRANS_F32
         SQ_INSTS_VALU_MFMA_MOPS_F16 SQ_INSTS_VALU_MFMA_MOPS_BF16 SQ_INSTS_VALU_MFMA_MOPS_F32
   rocprofv3_memory:
-    cmd: [rocprofv3, --hip-trace, --kernel-trace, --memory-copy-trace, --memory-allocation-trace,
+    cmd: [rocprofv3, --hip-trace, --kernel-trace, --memory-copy-trace,
           --output-format, pftrace, csv,
           -i, &memory_bound {expand: "${PACELINE_TRIAL_DIR}/memory_bound.txt"}, -d, *folder, --]
+    env: {ROCPROF_MEMORY_ALLOCATION_TRACE: "1"}
     fallback: [rocprof, -i, *memory_bound, -d, *folder, -o, *csv]
     files:
       memory_bound.txt: >
@@ -108,8 +118,10 @@ tools:
         pmc: SQ_WAVES SQ_WAVE_CYCLES SQ_INSTS_VALU SQ_INSTS_SALU SQ_ACTIVE_INST_VALU SQ_WAIT_INST_ANY
         SQ_LDS_BANK_CONFLICT TCC_HIT_sum TCC_MISS_sum TCP_TCC_READ_REQ_sum TCP_TCC_WRITE_REQ_sum
   rocprofv3_agent_counter:
-    cmd: [rocprofv3, --runtime-trace, --kernel-trace, --stats, -o, rocprofv3_output, --output-format, csv,
+    cmd: [rocprofv3, --hip-runtime-trace, --marker-trace, --kernel-trace, --memory-copy-trace,
+          --scratch-memory-trace, --stats, -o, rocprofv3_output, --output-format, csv,
           -i, &instruction_mix {expand: "${PACELINE_TRIAL_DIR}/instruction_mix.txt"}, -d, *folder, --]
+    env: *newer_runtime
     fallback: [rocprof, -i, *instruction_mix, -d, *folder, -o, *csv]
     files:
       instruction_mix.txt: >

@@ -135,7 +135,8 @@ TEST(Doctor, TellsAMissingRuntimeFromABrokenOne) {
   EXPECT_EQ(said["podman"], "yes: version 4.3.1");
   EXPECT_THAT(said["slurm"], HasSubstr("no: no sbatch on the PATH"));
   EXPECT_THAT(said["mpi"], HasSubstr("yes: libmpi"));
-  EXPECT_THAT(project.paceline({"doctor", "--tools"}).out, HasSubstr("--rccl-trace"));
+  EXPECT_THAT(project.paceline({"doctor", "--tools"}).out,
+              HasSubstr("ROCPROF_RCCL_API_TRACE=1 rocprofv3 --hip-trace --hsa-trace"));
 }
 
 TEST(Build, RefusesBadInputBeforeItBuilds) {

@@ -155,6 +155,26 @@ TEST(Presets, CountInOnePass) {
   EXPECT_GE(sets, 4);
 }
 
+TEST(Tools, RocprofPresetsKeepToTheOptionsOfItsFirstReleaseAndNameTheirFormat) {
+  // These are from source/bin/rocprofv3.py of rocprofiler-sdk at the tag rocm-6.2.2.
+  const std::vector<std::string_view> known = split(
+      "-- -d -i -o --hip-trace --hip-runtime-trace --marker-trace --kernel-trace --memory-copy-trace "
+      "--scratch-memory-trace --hsa-trace --sys-trace --stats --output-format",
+      ' ');
+  for (const auto& [name, tool] : profiler_presets()) {
+    if (tool.command.empty() || tool.command[0] != "rocprofv3") continue;
+    EXPECT_THAT(typed_form(tool.command), ::testing::ContainsRegex("--output-format (csv|json|pftrace) "))
+        << name;
+    for (const Text& word : tool.command) {
+      if (!word.text.starts_with('-') || word.text.starts_with("--pc-sampling-")) continue;
+      EXPECT_THAT(known, ::testing::Contains(word.text)) << name;
+    }
+  }
+  for (const char* name :
+       {"rocprof", "rocprofv3_communication", "rocprofv3_agent", "rocprofv3_agent_counter"})
+    EXPECT_NE(find_variable(profiler_presets().at(name).env, "ROCPROF_RCCL_API_TRACE"), nullptr) << name;
+}
+
 /// A node made of files.
 class ContainerCommands : public ::testing::Test {
  protected:
@@ -221,6 +241,15 @@ TEST_F(ContainerCommands, PassOnlyTheJobsNvidiaGpus) {
   EXPECT_EQ(passed_["CUDA_VISIBLE_DEVICES"], "0,1");
   host_.variables = {{"CUDA_VISIBLE_DEVICES", ""}};
   EXPECT_THAT(command(Runtime::kDocker), Not(HasSubstr("--gpus")));
+}
+
+TEST_F(ContainerCommands, LetNcclPlaceItsHostBuffersUnderDocker) {
+  add_files({"dev/nvidiactl", "dev/nvidia0"});
+  EXPECT_THAT(command(Runtime::kDocker), HasSubstr("--cap-add=SYS_NICE"));
+  EXPECT_THAT(command(Runtime::kDocker, "container: {options: [--gpus=1]}"), HasSubstr("--cap-add=SYS_NICE"));
+  EXPECT_THAT(command(Runtime::kDocker, "container: {options: [--cap-drop=ALL]}"),
+              Not(HasSubstr("SYS_NICE")));
+  EXPECT_THAT(command(Runtime::kPodman), Not(HasSubstr("SYS_NICE")));
 }
 
 TEST_F(ContainerCommands, PassOnlyTheChosenGpus) {

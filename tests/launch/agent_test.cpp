@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/json.h"
 #include "launch/agent/channel.h"
 #include "launch/agent/expansion.h"
@@ -7,6 +10,19 @@
 #include "launch/agent/snapshot.h"
 #include "support/expectations.h"
 #include "support/places.h"
+
+constexpr std::string_view kWithheld = "withheld";
+
+/// Stands in for a control group, which answers EPERM for a device that it withholds. Here such a device is a
+/// file of just this size under a folder dev/.
+extern "C" int access(const char* name, int type) noexcept {
+  std::error_code absent;
+  const bool is_withheld = type != F_OK && std::string_view(name).find("/dev/") != std::string_view::npos &&
+                           std::filesystem::file_size(name, absent) == kWithheld.size();
+  if (!is_withheld) return faccessat(AT_FDCWD, name, type, 0);
+  errno = EPERM;
+  return -1;
+}
 
 namespace paceline::launch {
 namespace {
@@ -37,6 +53,22 @@ TEST(Gpus, FollowsNvidiasVisibleDevices) {
   EXPECT_EQ(find_gpus({{"HIP_VISIBLE_DEVICES", "0"}}, root.path()).count, 3);
   EXPECT_EQ(find_gpus({{"CUDA_VISIBLE_DEVICES", "0,2,-1,1"}}, root.path()).count, 2);
   EXPECT_EQ(find_gpus({{"CUDA_VISIBLE_DEVICES", ""}}, root.path()).count, 0);
+}
+
+TEST(Gpus, CountsMigInstancesBeyondTheNumberOfGpus) {
+  const testing::TempDir root;
+  for (const char* name : {"nvidiactl", "nvidia0"}) root.write(fs::path("dev") / name, "");
+  EXPECT_EQ(find_gpus({{"CUDA_VISIBLE_DEVICES", "MIG-a1,MIG-b2,MIG-GPU-c3/1/0"}}, root.path()).count, 3);
+  EXPECT_EQ(find_gpus({{"CUDA_VISIBLE_DEVICES", "0,1,2"}}, root.path()).count, 1);
+}
+
+TEST(Gpus, LeavesOutNvidiaDevicesThatAControlGroupWithholds) {
+  const testing::TempDir root;
+  root.write("dev/nvidiactl", "");
+  root.write("dev/nvidia0", kWithheld);
+  EXPECT_EQ(find_gpus({{"CUDA_VISIBLE_DEVICES", "0"}}, root.path()).count, 0);
+  root.write("dev/nvidia1", "");
+  EXPECT_EQ(find_gpus({}, root.path()).count, 1);
 }
 
 TEST(Snapshot, HoldsTuningVariablesButNoSecret) {

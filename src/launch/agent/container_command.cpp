@@ -171,6 +171,10 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
   // Under SELinux the other way to read a mount is to relabel the user's files.
   if (host.runtime.kind == Runtime::kPodman) words.emplace_back("--security-opt=label=disable");
   for (const std::string& capability : container.capabilities) words.push_back("--cap-add=" + capability);
+  // Without it Docker filters out the NUMA calls that NCCL's host buffers need. Podman lets them through.
+  if (host.runtime.kind == Runtime::kDocker && gpus.vendor == "nvidia" && gpus.count > 0 &&
+      !has_option("--cap-drop") && std::ranges::count(container.capabilities, "SYS_NICE") == 0)
+    words.emplace_back("--cap-add=SYS_NICE");
   if (!has_option("--gpus")) add_devices(host, gpus, container.gpus, words);
   return words;
 }

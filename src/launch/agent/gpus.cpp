@@ -1,6 +1,5 @@
 #include "launch/agent/gpus.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,13 +44,14 @@ Gpus nvidia_gpus(const fs::path& root) {
   for (const fs::path& device : folder_entries(root / "dev")) {
     const std::string name = device.filename();
     constexpr std::string_view kPrefix = "nvidia";
-    if (name.starts_with(kPrefix) && parse_integer(name.substr(kPrefix.size())).value_or(-1) >= 0)
-      ++gpus.count;
+    if (name.starts_with(kPrefix) && parse_integer(name.substr(kPrefix.size())).value_or(-1) >= 0) {
+      gpus.vendor = "nvidia";
+      gpus.count += is_withheld(device) ? 0 : 1;
+    }
   }
   for (const fs::path& gpu : folder_entries(root / "proc/driver/nvidia/gpus")) {
     gpus.models.emplace_back(labelled_value(read_system_file(gpu / "information"), "Model:"));
   }
-  if (gpus.count > 0) gpus.vendor = "nvidia";
   return gpus;
 }
 
@@ -79,20 +79,24 @@ std::vector<std::int64_t> amd_readings(const fs::path& root, const char* name) {
 }  // namespace
 
 bool is_withheld(const fs::path& device) {
-  // A group that the user lacks gives EACCES instead, and a container can be given that group.
-  const Descriptor opened(open(device.c_str(), O_RDONLY | O_CLOEXEC));
-  return !opened.is_open() && errno == EPERM;
+  // A group that the user lacks gives EACCES instead, and a container can be given that group. The device is
+  // not opened, since that makes NVIDIA's driver start an idle GPU, which takes seconds.
+  return access(device.c_str(), R_OK) != 0 && errno == EPERM;
 }
 
 Gpus find_gpus(const Environment& variables, const fs::path& root) {
   Gpus gpus = nvidia_gpus(root);
-  if (gpus.count == 0) gpus = amd_gpus(root);
+  if (gpus.count == 0) {
+    if (Gpus amd = amd_gpus(root); amd.count > 0 || gpus.vendor.empty()) gpus = std::move(amd);
+  }
   // With no driver to ask, a scheduler's list is all that there is to go by.
   std::optional<int> usable = gpus.vendor.empty() ? std::nullopt : std::optional(gpus.count);
   for (const std::string_view name :
        {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
     const auto list = variables.find(std::string(name));
     if (list == variables.end() || (gpus.vendor == "nvidia" && !name.starts_with("CUDA"))) continue;
+    // MIG cuts one GPU into as many as seven devices, which have no /dev/nvidiaN of their own.
+    if (gpus.count > 0 && list->second.find("MIG-") != std::string::npos) usable.reset();
     usable = std::min(usable.value_or(listed_devices(list->second)), listed_devices(list->second));
   }
   gpus.count = usable.value_or(0);
