@@ -24,6 +24,69 @@ std::string in_snake_case(std::string_view name) {
   return folded;
 }
 
+/// A shorter user's name is taken for a name, and not for a token.
+constexpr std::size_t kShortestTokenAsUser = 20;
+
+bool is_reference(std::string_view text) {
+  const auto is_name_character = [](unsigned char c) {
+    return std::isupper(c) != 0 || std::isdigit(c) != 0 || c == '_';
+  };
+  return text.find_first_not_of('*') == std::string_view::npos || text.starts_with("$(") ||
+         (text.ends_with('}') && (text.starts_with('{') || text.starts_with("${"))) ||
+         (text.starts_with('$') && std::ranges::all_of(text.substr(1), is_name_character));
+}
+
+/// `rest` follows the "://". Empty when the URL has no password before its host.
+std::string_view password_before_host(std::string_view rest) {
+  const std::size_t colon = rest.find_first_of(":/?#[");
+  if (colon == std::string_view::npos || rest[colon] != ':') return "";
+  const bool follows_host = rest.find('@') < colon;
+  rest.remove_prefix(colon + 1);
+  std::size_t at = rest.substr(0, rest.find('/')).rfind('@');
+  // People leave a slash in a password unescaped. After a port, or a reference to one, it starts the path.
+  const std::string_view port = rest.substr(0, rest.find_first_of("/?#,;"));
+  const bool is_port = port.find_first_not_of("0123456789") == std::string_view::npos || is_reference(port);
+  if (is_port && (at == std::string_view::npos || rest.find('?') < at)) return "";
+  if (at == std::string_view::npos && !follows_host) at = rest.find('@');
+  // An image's tag and digest look alike: docker://ubuntu:jammy@sha256:...
+  return at == std::string_view::npos || rest.substr(at).starts_with("@sha256:") ? "" : rest.substr(0, at);
+}
+
+std::string_view token_before_host(std::string_view rest) {
+  const std::size_t at = rest.find_first_of("@:/?#");
+  const bool is_token = at != std::string_view::npos && rest[at] == '@' && at >= kShortestTokenAsUser;
+  return is_token ? rest.substr(0, at) : "";
+}
+
+void add_query_passwords(std::string_view rest, std::vector<std::string_view>& found) {
+  for (auto at = rest.find_first_of("?;"); at != std::string_view::npos;) {
+    const std::size_t end = rest.find_first_of("&;", at + 1);
+    const std::string_view pair = rest.substr(at + 1, end - at - 1);
+    const std::size_t equals = pair.find('=');
+    if (equals != std::string_view::npos && is_secret_name(pair.substr(0, equals)) &&
+        !is_reference(pair.substr(equals + 1)))
+      found.push_back(pair.substr(equals + 1));
+    at = end;
+  }
+}
+
+void add_values(const std::string& value, bool is_secret, std::vector<std::string>& values) {
+  if (is_secret) values.push_back(value);
+  for (const std::string_view password : url_passwords(value)) {
+    // A short one is masked with what stands before it, so that it does not match elsewhere.
+    const auto end = static_cast<std::size_t>(password.data() - value.data()) + password.size();
+    const std::size_t size = password.size() >= kShortestSecret ? password.size() : kShortestSecret + 2;
+    values.push_back(value.substr(end - std::min(size, end), std::min(size, end)));
+  }
+}
+
+/// Where the longest end of `text` starts that could still grow into `secret`.
+std::size_t possible_start(std::string_view text, std::string_view secret) {
+  std::size_t at = text.size() - std::min(text.size(), secret.size() - 1);
+  while (at < text.size() && !secret.starts_with(text.substr(at))) ++at;
+  return at;
+}
+
 }  // namespace
 
 bool is_secret_name(std::string_view name) {
@@ -49,6 +112,79 @@ bool is_secret_name(std::string_view name) {
   return last == "key" && among(before,
                                 "api access private auth license licence account app client ssh signing "
                                 "encryption master wandb openai anthropic aws ngc hf");
+}
+
+std::vector<std::string_view> url_passwords(std::string_view text) {
+  constexpr std::string_view kMark = "://";
+  std::vector<std::string_view> found;
+  for (auto at = text.find(kMark); at != std::string_view::npos;) {
+    const bool is_web = text.substr(0, at).ends_with("http") || text.substr(0, at).ends_with("https");
+    const std::size_t start = at + kMark.size();
+    at = text.find(kMark, start);
+    std::string_view rest = text.substr(start, at - start);
+    rest = rest.substr(0, rest.find_first_of(" \t\r\n\""));
+    std::string_view password = password_before_host(rest);
+    if (password.empty() && is_web) password = token_before_host(rest);
+    if (!password.empty()) {
+      if (!is_reference(password)) found.push_back(password);
+      rest = {password.end(), rest.end()};
+    }
+    add_query_passwords(rest, found);
+  }
+  return found;
+}
+
+std::string without_url_passwords(std::string_view text) {
+  std::string result;
+  const char* copied = text.begin();
+  for (const std::string_view password : url_passwords(text)) {
+    result.append(copied, password.begin()).append("***");
+    copied = password.end();
+  }
+  return result.append(copied, text.end());
+}
+
+std::vector<std::string> values_to_mask(const std::map<std::string, std::string>& secrets,
+                                        const std::map<std::string, std::string>& variables) {
+  std::vector<std::string> values;
+  for (const auto& secret : secrets) add_values(secret.second, true, values);
+  for (const auto& [name, value] : variables) add_values(value, is_secret_name(name), values);
+  return values;
+}
+
+SecretFilter::SecretFilter(std::vector<std::string> secrets) : secrets_(std::move(secrets)) {
+  std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < kShortestSecret; });
+}
+
+std::string SecretFilter::pass(std::string_view piece) {
+  std::string passed = held_.append(piece);
+  std::size_t cut = held_.size();
+  for (const std::string& secret : secrets_) cut = std::min(cut, possible_start(held_, secret));
+  passed.replace(0, covered_, covered_, '*');
+  // Secrets may overlap, so each is sought in the text as it came.
+  for (const std::string& secret : secrets_) {
+    for (auto at = held_.find(secret); at < cut; at = held_.find(secret, at + 1)) {
+      passed.replace(at, secret.size(), secret.size(), '*');
+      covered_ = std::max(covered_, at + secret.size());
+    }
+  }
+  covered_ -= std::min(covered_, cut);
+  held_.erase(0, cut);
+  passed.resize(cut);
+  return passed;
+}
+
+std::string SecretFilter::finish() {
+  // No variable's value holds a zero byte, so one settles whatever is held back.
+  std::string rest = pass(std::string(1, '\0'));
+  if (!rest.empty()) rest.pop_back();
+  return rest;
+}
+
+std::string masked(std::string_view text, const std::vector<std::string>& secrets) {
+  SecretFilter filter(secrets);
+  std::string result = filter.pass(text);
+  return result += filter.finish();
 }
 
 void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets) {

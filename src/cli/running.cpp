@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "cli/input_warnings.h"
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
 #include "experiment/dependencies.h"
@@ -29,6 +30,7 @@ void prepare(Experiment& experiment) {
     warn(
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
   }
+  warn(input_warnings(experiment));
   fetch_secrets(experiment);
   for (Case& each : experiment.cases) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);

@@ -9,6 +9,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"
+#include "experiment/secret_variables.h"
 #include "experiment/space.h"
 
 namespace paceline {
@@ -65,7 +66,9 @@ bool is_used(const std::string& name, const std::vector<Case>& cases) {
     Value job = job_keys_value(each.job).set("env", to_value(each.job.env));
     for (const char* key : {"params", "files"}) job.erase(key);
     const std::string text = to_json(job);
-    for (std::size_t at = 0; (at = text.find("{" + name + "}", at + 1)) != std::string::npos;) {
+    for (std::size_t at = 0; (at = text.find("{" + name, at + 1)) != std::string::npos;) {
+      const std::string_view rest = std::string_view(text).substr(at + 1 + name.size());
+      if (!rest.starts_with('}') && !rest.starts_with(":q}")) continue;
       if (text[at - 1] != '$') return true;
     }
     return false;
@@ -202,6 +205,7 @@ void read_search(const Field& root, Experiment& experiment) {
   }
   if (search.budget || !sweep)
     method->fail("a search needs a goal, such as goal: {maximize: tflops_per_gpu}");
+  refuse_swept_passwords(search, named.place());
   check_case_count(named, space.listed()->size(), job_keys_value(experiment.cases[0].job));
   std::vector<Case> points;
   for (const Point& point : *space.listed()) points.push_back(space.case_at(point, experiment.cases));

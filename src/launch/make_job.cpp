@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/job/secret_references.h"
 #include "launch/wrappers/launcher.h"
 #include "launch/wrappers/profilers.h"
 #include "launch/wrappers/tracer.h"
@@ -101,8 +102,10 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
 
 void take_secrets(const Variables& variables, const Experiment& experiment, Job& job) {
   for (const auto& [name, value] : variables) {
-    const auto secret = experiment.secrets.find(value.text);
-    if (value.kind == Text::Kind::kSecret && secret != experiment.secrets.end()) job.secrets.insert(*secret);
+    for (const std::string& needed : secrets_named_in(value)) {
+      if (const auto secret = experiment.secrets.find(needed); secret != experiment.secrets.end())
+        job.secrets.insert(*secret);
+    }
   }
 }
 
@@ -127,25 +130,6 @@ void check_shape(const Case& each, const std::string& file) {
 }
 
 }  // namespace
-
-std::string with_params(std::string_view text, const Value& params) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto matches = [&](const Value::Entry& param) {
-      const std::string_view rest = text.substr(at + 1);
-      return rest.starts_with(param.key) && rest.substr(param.key.size()).starts_with('}');
-    };
-    const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
-    const auto param = opens ? std::ranges::find_if(params.entries(), matches) : params.entries().end();
-    if (param == params.entries().end()) {
-      result += text[at];
-    } else {
-      result += param->value.text();
-      at += param->key.size() + 1;
-    }
-  }
-  return result;
-}
 
 Text helper_on_node(const std::string& name) {
   return {Text::Kind::kExpand, std::string("${") + kHelpersVariable + "}/" + name};

@@ -23,7 +23,8 @@ std::optional<int> fewest_ranks(const JobSpec& spec, const std::string& file);
 /// One of Paceline's helpers, wherever the node has them.
 Text helper_on_node(const std::string& name);
 
-/// Replaces `{name}` for each of `params`, except after a dollar sign.
+/// Replaces `{name}` by its value in `params`, and `{name:q}` by that value quoted for a shell, except after
+/// a dollar sign.
 std::string with_params(std::string_view text, const Value& params);
 
 }  // namespace paceline::launch

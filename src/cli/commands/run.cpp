@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/yaml/yaml.h"
+#include "cli/input_warnings.h"
 #include "cli/report_options.h"
 #include "cli/running.h"
 #include "compat/aorta/to_experiment.h"
@@ -97,6 +98,7 @@ int dry_run(Experiment& experiment, bool awaits_command) {
   if (const auto problem = launch::unknown_workload(baseline); problem && !baseline.workload.empty())
     warn({*problem});
   hide_literal_secrets(experiment);
+  warn(input_warnings(experiment));
   fmt::print("{}", describe_plan(experiment));
   return kExitGood;
 }

@@ -2,6 +2,8 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "experiment/job/job.h"
+#include "experiment/job/secret_references.h"
 
 namespace paceline::launch {
 namespace {
@@ -47,19 +49,18 @@ std::string expand_by_shell(const std::string& text, const Environment& variable
 
 std::string resolve(const Text& text, const Environment& variables, const Environment& secrets,
                     const fs::path& directory) {
-  switch (text.kind) {
-    case Text::Kind::kLiteral:
-      return text.text;
-    case Text::Kind::kExpand:
-      return expand_names(text.text, variables);
-    case Text::Kind::kShell:
-      return expand_by_shell(text.text, variables, directory);
-    case Text::Kind::kSecret:
-      break;
-  }
-  const auto secret = secrets.find(text.text);
-  if (secret == secrets.end()) throw RunError("the secret " + text.text + " did not reach this node");
-  return secret->second;
+  const auto value_of = [&](const std::string& name) {
+    const auto secret = secrets.find(name);
+    if (secret == secrets.end()) throw RunError("the secret " + name + " did not reach this node");
+    return secret->second;
+  };
+  if (text.kind == Text::Kind::kLiteral) return text.text;
+  if (text.kind == Text::Kind::kSecret) return value_of(text.text);
+  Environment known = variables;
+  for (const std::string& name : secrets_named_in(text))
+    known[std::string(kSecretPrefix) + name] = value_of(name);
+  return text.kind == Text::Kind::kExpand ? expand_names(text.text, known)
+                                          : expand_by_shell(text.text, known, directory);
 }
 
 std::string escape_for_expansion(std::string_view text) {

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "launch/agent/masking.h"
 #include "launch/agent/output_copier.h"
 #include "launch/agent/process_tree.h"
 #include "launch/agent/requests.h"
@@ -97,12 +98,12 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
                         .status = {.signal = SIGKILL},
                         .stopped_by_agent = true};
   SignalWatch signals;
-  OutputCopier output;
+  OutputCopier output(secret_values(job));
   try {
     process.started = unix_seconds();
     process.pid = output.start(rank_request(job, rank), folder / process.output);
   } catch (const RunError& error) {
-    note.error = error.what();
+    note.error = masked(error.what(), secret_values(job));
     save();
     throw;
   }

@@ -28,7 +28,8 @@ void allow_descriptors(std::size_t count) {
 
 }  // namespace
 
-OutputCopier::OutputCopier() : events_(epoll_create1(EPOLL_CLOEXEC)) {
+OutputCopier::OutputCopier(std::vector<std::string> secrets)
+    : secrets_(std::move(secrets)), events_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!events_.is_open()) throw RunError(with_errno("cannot watch for output"));
   // Past `ulimit -f` a write must fail, and not kill the agent.
   signal(SIGXFSZ, SIG_IGN);
@@ -43,7 +44,7 @@ Descriptor OutputCopier::open_stream(const std::string& name) {
   if (fcntl(from, F_SETFL, O_NONBLOCK) != 0 || epoll_ctl(events_.get(), EPOLL_CTL_ADD, from, &wanted) != 0) {
     throw RunError(with_errno("cannot watch for output"));
   }
-  streams_[from] = {std::move(pipe.read), std::move(file), name};
+  streams_.emplace(from, Stream{std::move(pipe.read), std::move(file), name, SecretFilter(secrets_)});
   return std::move(pipe.write);
 }
 
@@ -60,6 +61,15 @@ pid_t OutputCopier::start(SpawnRequest request, const fs::path& stem) {
   return spawn(request);
 }
 
+void OutputCopier::write(Stream& stream, std::string_view text) {
+  try {
+    if (!stream.is_cut) write_all(stream.file.get(), text, stream.name);
+  } catch (const RunError& error) {
+    stream.is_cut = true;
+    if (loss_.empty()) loss_ = error.what();
+  }
+}
+
 bool OutputCopier::copy(Stream& stream) {
   // No more than is there now, or a writer that never pauses would keep the agent from its time limit.
   int waiting = 0;
@@ -69,13 +79,7 @@ bool OutputCopier::copy(Stream& stream) {
     const ssize_t count = read(stream.pipe.get(), buffer.data(), buffer.size());
     if (count <= 0) return count < 0;
     waiting -= static_cast<int>(count);
-    try {
-      if (!stream.is_cut)
-        write_all(stream.file.get(), {buffer.data(), static_cast<std::size_t>(count)}, stream.name);
-    } catch (const RunError& error) {
-      stream.is_cut = true;
-      if (loss_.empty()) loss_ = error.what();
-    }
+    write(stream, stream.filter.pass({buffer.data(), static_cast<std::size_t>(count)}));
   } while (waiting > 0);
   return true;
 }
@@ -91,7 +95,8 @@ void OutputCopier::copy() {
 }
 
 void OutputCopier::close_stream(int pipe) {
-  const Stream& stream = streams_.at(pipe);
+  Stream& stream = streams_.at(pipe);
+  write(stream, stream.filter.finish());
   // A file server may tell of a full disk only when a descriptor is closed.
   const int twin = dup(stream.file.get());
   if (twin >= 0 && close(twin) != 0 && errno != EINTR && loss_.empty())

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/process.h"
+#include "base/secrets.h"
 
 namespace paceline::launch {
 
@@ -11,7 +13,8 @@ namespace paceline::launch {
 /// unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is room again.
 class OutputCopier {
  public:
-  OutputCopier();
+  /// `secrets` are masked on the way, so they never reach the disk.
+  explicit OutputCopier(std::vector<std::string> secrets);
 
   /// Starts a process with no input, whose output goes to `stem`.out and `stem`.err. Throws RunError.
   pid_t start(SpawnRequest request, const fs::path& stem);
@@ -31,14 +34,17 @@ class OutputCopier {
     Descriptor pipe;
     Descriptor file;
     std::string name;
+    SecretFilter filter;
     bool is_cut = false;
   };
 
   Descriptor open_stream(const std::string& name);
   /// False at the stream's end.
   bool copy(Stream& stream);
+  void write(Stream& stream, std::string_view text);
   void close_stream(int pipe);
 
+  std::vector<std::string> secrets_;
   Descriptor events_;
   /// By the pipe's descriptor.
   std::map<int, Stream> streams_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <set>
 
 #include "base/errors.h"
 #include "base/json.h"
@@ -17,6 +16,7 @@
 #include "launch/agent/gpus.h"
 #include "launch/agent/kernel_log.h"
 #include "launch/agent/launched_ranks.h"
+#include "launch/agent/masking.h"
 #include "launch/agent/ports.h"
 #include "launch/agent/requests.h"
 #include "launch/agent/snapshot.h"
@@ -42,13 +42,14 @@ class NodeRun {
       prepare();
       run_steps();
     } catch (const std::exception& error) {
+      const std::string message = masked(error.what(), secret_values(job_));
       // Once the main step has run, its result stands, and a clean-up step that cannot start fails the trial.
       if (main_started_) {
         record_.stopped = StopReason::kProcessFailed;
         write_file_atomically(placement_.folder / ("agent.node-" + std::to_string(placement_.node) + ".err"),
-                              std::string(error.what()) + "\n");
+                              message + "\n");
       } else {
-        record_.error = error.what();
+        record_.error = message;
       }
     }
     supervisor_.stop_all();
@@ -61,7 +62,9 @@ class NodeRun {
     if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
       write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
     }
-    mask_secrets();
+    // A job may also write such files itself. In a shared folder one agent is enough for them.
+    if (placement_.node == 0 || !fs::exists(placement_.folder / kJobFile))
+      mask_outputs(job_, placement_.folder);
     write_file_atomically(placement_.folder == kTrialInside
                               ? draft_record_path(placement_)
                               : placement_.folder / node_record_name(placement_.node),
@@ -87,6 +90,11 @@ class NodeRun {
       const auto [variable, is_new] = with_literals.emplace(name, value.text);
       if (!is_new && variable->second == value.text) record_.redundant_variables.push_back(name);
       variable->second = value.text;
+    }
+    const std::vector<std::string> secrets = secret_values(job_);
+    for (auto& variable : with_literals) {
+      // The snapshot counts GPUs by these lists, which hold no secret.
+      if (!variable.first.ends_with("_VISIBLE_DEVICES")) variable.second = masked(variable.second, secrets);
     }
     record_.environment = environment_snapshot(with_literals);
     const int gpus = static_cast<int>(record_.environment["gpu_count"].integer());
@@ -257,23 +265,6 @@ class NodeRun {
              ".err";
     }
     return "the steps before the main one did not end in time";
-  }
-
-  void mask_secrets() const {
-    std::vector<std::string> values;
-    for (const auto& [name, value] : node_variables_) {
-      if (is_secret_name(name)) values.push_back(value);
-    }
-    for (const auto& secret : job_.secrets) values.push_back(secret.second);
-    std::set<std::string> outputs;
-    for (const ProcessRecord& process : record_.processes) outputs.insert(process.output);
-    // Such a launcher's ranks may outlast the agents of their own nodes.
-    if (leading_step().scope == Scope::kOnce && placement_.node == 0) {
-      for (int rank = 0; rank < record_.world_size; ++rank) outputs.insert(output_name(job_.main, 0, rank));
-    }
-    for (const std::string& output : outputs) {
-      for (const char* suffix : {".out", ".err"}) mask_in_file(placement_.folder / (output + suffix), values);
-    }
   }
 
   const Job& job_;

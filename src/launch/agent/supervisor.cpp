@@ -15,6 +15,7 @@
 #include "base/errors.h"
 #include "base/units.h"
 #include "launch/agent/gpus.h"
+#include "launch/agent/masking.h"
 #include "launch/agent/process_tree.h"
 
 namespace paceline::launch {
@@ -58,6 +59,7 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       stop_grace_(job.stop_grace),
       has_peers_(job.nodes > 1),
       idle_(job.idle),
+      output_(secret_values(job)),
       disk_(folder_) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }

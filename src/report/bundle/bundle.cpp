@@ -15,6 +15,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "logs/byte_source.h"
+#include "report/bundle/declared_secrets.h"
 #include "report/html/page_file.h"
 
 namespace paceline::report {
@@ -115,7 +116,8 @@ class Packer {
                         : output;
     if (fs::exists(summary_.path))
       throw InputError(summary_.path.string() + " already exists; choose another name");
-    const std::vector<fs::path> files = searchable_files();
+    std::vector<fs::path> files = searchable_files();
+    heed_declared_secrets(files);
     for (const fs::path& file : files) learn_from(file);
 
     const fs::path parent = fs::absolute(summary_.path).parent_path();
@@ -151,6 +153,17 @@ class Packer {
     }
     std::ranges::sort(files);
     return files;
+  }
+
+  void heed_declared_secrets(std::vector<fs::path>& files) {
+    const DeclaredSecrets declared(root_, files);
+    redactor_.declare(values_to_mask(declared.exported(), {}), declared.variables());
+    summary_.unexported.assign(declared.unexported().begin(), declared.unexported().end());
+    std::erase_if(files, [&](const fs::path& file) {
+      const auto secret = declared.may_hide_in(file);
+      if (secret) summary_.left_out.push_back(file.string() + ": it may hold the secret " + *secret);
+      return secret.has_value();
+    });
   }
 
   /// A page is searched string by string: escapes would hide a secret, and its scripts would seem full of
@@ -272,6 +285,8 @@ std::string describe(const BundleSummary& summary) {
       fmt::format("{}; removed: secrets {}, paths {}, addresses {}.\n", count_of(summary.files, "file"),
                   summary.removed.secrets, summary.removed.paths, summary.removed.addresses);
   for (const std::string& file : summary.left_out) text += "Left out " + printable(file) + ".\n";
+  for (const std::string& name : summary.unexported)
+    text += "The secret " + name + " is not exported; export it and bundle again, to search for its value.\n";
   return text;
 }
 

@@ -17,6 +17,8 @@ struct BundleSummary {
   RedactionCounts removed;
   /// Files that cannot be searched for secrets, each with the reason.
   std::vector<std::string> left_out;
+  /// The run's secrets whose values were not at hand.
+  std::vector<std::string> unexported;
 };
 
 struct BundleRequest {

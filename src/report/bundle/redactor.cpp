@@ -140,7 +140,13 @@ std::string replace_matches(const RE2& pattern, std::string_view text, Replace r
 Redactor::Redactor(RedactionRules rules) : rules_(std::move(rules)) {
   for (const auto& [name, value] : current_environment()) {
     if (is_secret_name(name) || matches_glob(name)) remember(value);
+    for (const std::string_view password : url_passwords(value)) remember(password);
   }
+}
+
+void Redactor::declare(const std::vector<std::string>& values, std::set<std::string> variables) {
+  for (const std::string& value : values) remember(value);
+  declared_ = std::move(variables);
 }
 
 bool Redactor::matches_glob(const std::string& name) const {
@@ -177,13 +183,14 @@ std::vector<std::string_view> Redactor::find_secrets(std::string_view text) cons
     while (first != text.begin() && is_name_character(first[-1])) --first;
     examined = std::find_if_not(part.end(), text.end(), is_name_character);
     const std::string_view name(first, examined);
-    if (!is_secret_name(name) && !matches_glob(std::string(name))) return;
+    if (!is_secret_name(name) && !matches_glob(std::string(name)) && !declared_.contains(std::string(name)))
+      return;
     const std::string_view value = value_after({examined, text.end()}, name.starts_with("--"));
     if (!is_harmless(name, value)) found.push_back(value);
   };
   for_each_match(telling, text, examine);
   examined = text.begin();
-  if (has_globs()) for_each_match(any_name, text, examine);
+  if (has_globs() || !declared_.empty()) for_each_match(any_name, text, examine);
   return found;
 }
 

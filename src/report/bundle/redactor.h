@@ -33,6 +33,8 @@ class Redactor {
   /// It starts out knowing the secrets among this process's variables.
   explicit Redactor(RedactionRules rules);
 
+  /// Adds secrets that only the run knows of: these values, and whatever follows one of these names.
+  void declare(const std::vector<std::string>& values, std::set<std::string> variables);
   void learn(std::string_view text);
   /// For `mask_in_file`.
   std::vector<std::string> known_secrets() const { return {known_.begin(), known_.end()}; }
@@ -53,6 +55,7 @@ class Redactor {
   std::string mark(const char* kind, std::string_view text);
 
   RedactionRules rules_;
+  std::set<std::string> declared_;
   std::set<std::string> known_;
   std::map<std::string, std::map<std::string, std::size_t, std::less<>>> marks_;
 };

@@ -5,10 +5,9 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "launch/agent/system_files.h"
+#include "launch/agent/masking.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/slurm.h"
 
@@ -29,18 +28,6 @@ std::string script_said(const fs::path& folder) {
   constexpr std::size_t kTail = 4096;
   const std::string words = last_words(read_file_end(folder / kOutputFile, kTail));
   return words.empty() ? "" : ": " + words;
-}
-
-/// An agent does this at its end, so one that was killed has not.
-void mask_secrets(const Job& job, const fs::path& folder) {
-  std::vector<std::string> values;
-  for (const auto& secret : job.secrets) values.push_back(secret.second);
-  for (const auto& [name, value] : current_environment()) {
-    if (is_secret_name(name)) values.push_back(value);
-  }
-  for (const fs::path& path : folder_entries(folder)) {
-    if (path.extension() == ".out" || path.extension() == ".err") mask_in_file(path, values);
-  }
 }
 
 }  // namespace
@@ -115,7 +102,7 @@ void Trials::cancel(const std::string& job_id, StopReason reason) {
   trial.mailbox.post(Mailbox::kStop, name_of(reason));
   // After any other request the clean-up steps still run, for as long as they need.
   if (reason != StopReason::kCancelled) return;
-  // Agents that end by themselves write their records and take secrets out of the logs.
+  // Agents that end by themselves write their records.
   trial.kill_at = monotonic_seconds() + trial.job.stop_grace + kMarginSeconds;
   if (!trial.has_started()) kill(trial);
 }
@@ -158,7 +145,7 @@ std::optional<JobEnd> Trials::exclude_unfit_nodes(const Trial& trial) {
 JobEnd Trials::conclude(const Trial& trial, JobEnd said) {
   const std::vector<NodeRecord> records = readable_records(trial.folder);
   const bool all_reported = std::ssize(records) >= trial.job.nodes;
-  if (!all_reported) mask_secrets(trial.job, trial.folder);
+  if (!all_reported) mask_outputs(trial.job, trial.folder);
   const bool interrupted = trial.was_interrupted();
   const auto ran_through = [](const NodeRecord& record) { return !record.stopped && record.error.empty(); };
   if (all_reported && std::ranges::all_of(records, ran_through)) return {};

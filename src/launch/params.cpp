@@ -1,0 +1,182 @@
+#include "launch/params.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "experiment/space.h"
+#include "launch/make_job.h"
+
+namespace paceline::launch {
+namespace {
+
+constexpr std::string_view kQuotedEnd = ":q}";
+
+/// `{name}` or `{name:q}` in a text.
+struct Placeholder {
+  const Value::Entry* param;
+  bool is_quoted;
+  std::size_t size;
+};
+
+std::optional<Placeholder> placeholder_at(std::string_view text, std::size_t at, const Value& params) {
+  if (text[at] != '{' || (at > 0 && text[at - 1] == '$')) return std::nullopt;
+  const std::string_view rest = text.substr(at + 1);
+  for (const std::string_view end : {std::string_view("}"), kQuotedEnd}) {
+    for (const Value::Entry& param : params.entries()) {
+      if (rest.starts_with(param.key) && rest.substr(param.key.size()).starts_with(end))
+        return Placeholder{&param, end == kQuotedEnd, 1 + param.key.size() + end.size()};
+    }
+  }
+  return std::nullopt;
+}
+
+enum class Context { kBare, kSingleQuotes, kDoubleQuotes, kHereDocument, kComment };
+
+/// Follows a script's quotes, comments and $(...), well enough for a warning.
+class ShellReader {
+ public:
+  explicit ShellReader(Context outermost) : open_{outermost} {}
+
+  Context context() const { return open_.back(); }
+
+  /// Returns how many characters it took, from `at` on.
+  std::size_t read(std::string_view text, std::size_t at) {
+    const char c = text[at];
+    const Context now = context();
+    if (now == Context::kSingleQuotes || now == Context::kComment) {
+      if (c == (now == Context::kComment ? '\n' : '\'')) open_.pop_back();
+      return 1;
+    }
+    if (c == '\\') return text.substr(at).starts_with("\\{") ? 1 : 2;
+    if (text.substr(at).starts_with("$(")) return open_.push_back(Context::kBare), 2;
+    if (now == Context::kDoubleQuotes && c == '"') open_.pop_back();
+    if (now != Context::kBare) return 1;
+    if (c == '\'') open_.push_back(Context::kSingleQuotes);
+    if (c == '"') open_.push_back(Context::kDoubleQuotes);
+    if (c == '(') open_.push_back(Context::kBare);
+    if (c == ')' && open_.size() > 1) open_.pop_back();
+    if (c == '#' && (at == 0 || trim(text.substr(at - 1, 1)).empty())) open_.push_back(Context::kComment);
+    return 1;
+  }
+
+ private:
+  std::vector<Context> open_;
+};
+
+std::string_view syntax_in(Context context) {
+  switch (context) {
+    case Context::kBare:
+      return " \t\n'\"\\$`;&|<>()*?[{#~";
+    case Context::kSingleQuotes:
+      return "'";
+    case Context::kDoubleQuotes:
+      return "\"\\$`";
+    case Context::kHereDocument:
+      return "\\$`";
+    case Context::kComment:
+      break;
+  }
+  return "\n";
+}
+
+std::optional<std::string> warning_for(const Placeholder& found, Context context) {
+  const std::string& name = found.param->key;
+  const std::string value = found.param->value.text();
+  const bool is_sound = found.is_quoted && context != Context::kComment
+                            ? context == Context::kBare || shell_quote(value) == value
+                            : value.find_first_of(syntax_in(context)) == std::string::npos;
+  if (is_sound) return std::nullopt;
+  const std::string remedy =
+      context == Context::kHereDocument
+          ? fmt::format("set a variable to \"{{{}}}\" and use that in the {{shell: ...}} value", name)
+          : fmt::format("write {{{}:q}}{}", name, context == Context::kBare ? "" : " outside any quotes");
+  return fmt::format(
+      "the parameter {} has the value \"{}\", which is pasted into shell text and holds shell syntax. To "
+      "pass "
+      "it on unchanged, {}.",
+      name, shortened(printable(value), 60), remedy);
+}
+
+class WarningFinder {
+ public:
+  void check(const JobSpec& spec) {
+    params_ = &spec.params;
+    check(spec.command);
+    check(spec.env);
+    check(spec.launcher.args);
+    for (const std::vector<Step>* steps : {&spec.before, &spec.after}) {
+      for (const Step& step : *steps) {
+        check(step.command);
+        check(step.env);
+        if (step.ready) check(step.ready->command);
+      }
+    }
+    for (const Tool& tool : spec.tools) {
+      for (const std::vector<Text>* words : {&tool.command, &tool.fallback, &tool.service}) check(*words);
+      check(tool.env);
+    }
+  }
+
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all;
+    all.reserve(by_param_.size());
+    for (const auto& each : by_param_) all.push_back(each.second);
+    return all;
+  }
+
+ private:
+  void check(const std::vector<Text>& words) {
+    const bool is_script = words.size() > 2 && (words[0] == "bash" || words[0] == "sh") && words[1] == "-c";
+    if (is_script) check_text(words[2].text, Context::kBare);
+    for (const Text& word : words) check_expansion(word);
+  }
+
+  void check(const Variables& variables) {
+    for (const Variable& variable : variables) check_expansion(variable.value);
+  }
+
+  void check_expansion(const Text& text) {
+    if (text.kind == Text::Kind::kShell) check_text(text.text, Context::kHereDocument);
+  }
+
+  void check_text(std::string_view text, Context outermost) {
+    ShellReader reader(outermost);
+    for (std::size_t at = 0; at < text.size();) {
+      const auto found = placeholder_at(text, at, *params_);
+      if (const auto warning = found ? warning_for(*found, reader.context()) : std::nullopt)
+        by_param_.emplace(found->param->key, *warning);
+      at += found ? found->size : reader.read(text, at);
+    }
+  }
+
+  const Value* params_ = nullptr;
+  std::map<std::string, std::string> by_param_;
+};
+
+}  // namespace
+
+std::string with_params(std::string_view text, const Value& params) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size();) {
+    if (const auto found = placeholder_at(text, at, params)) {
+      const std::string value = found->param->value.text();
+      result += found->is_quoted ? shell_quote(value) : value;
+      at += found->size;
+    } else {
+      result += text[at++];
+    }
+  }
+  return result;
+}
+
+std::vector<std::string> shell_syntax_warnings(const Experiment& experiment) {
+  WarningFinder finder;
+  for (const Case& each : cases_to_check(experiment)) finder.check(each.job);
+  return finder.warnings();
+}
+
+}  // namespace paceline::launch
