@@ -51,7 +51,7 @@ std::vector<const Outcome*> History::outcomes(std::size_t case_index) const {
 }
 
 void History::provide_secrets(const Environment& known) {
-  experiment_.secrets = known;
+  for (const auto& [name, value] : known) experiment_.secrets[name] = value;
   fetch_secrets(experiment_);
 }
 

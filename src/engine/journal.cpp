@@ -16,6 +16,7 @@
 #include "base/yaml/yaml.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
+#include "experiment/secret_variables.h"
 #include "experiment/space.h"
 
 namespace paceline::engine {
@@ -122,6 +123,7 @@ Replay replay(const fs::path& folder) {
         root.check_format(kFormat);
         Experiment experiment = read_experiment(root.at("experiment"), {});
         experiment.file = path;
+        hide_url_passwords(experiment);
         run.emplace(RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text()},
                     History(std::move(experiment)));
       }

@@ -16,6 +16,7 @@
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "experiment/workload_report.h"
+#include "launch/agent/masking.h"
 #include "launch/make_job.h"
 #include "stats/random.h"
 
@@ -114,6 +115,7 @@ class Loop {
           active_.emplace(std::string(active.job.id), std::move(active));
           continue;
         }
+        launch::mask_outputs(active.job, folder_of(trial));
       }
       waiting_.push_back(trial);
     }
