@@ -188,6 +188,17 @@ TEST(CloudaiRun, SecretsReachTheJobAndNoFile) {
   EXPECT_EQ(run({"grep", "-r", "hf_abcdefghij", project.root(), project / "debug.log"}).status, 1);
 }
 
+TEST(CloudaiRun, AUrlsPasswordReachesTheJobAndNoFile) {
+  const CloudProject project;
+  const Ran ran = project.run(
+      "run", bash_case("a", "echo $DB; echo ${#DB}; exit 1", "extra_env_vars.DB = 'pg://a:planted@h'"));
+  EXPECT_EQ((ran.out + ran.err).find("planted"), std::string::npos);
+  EXPECT_EQ(project.read("a/0/stdout.txt"), "****************\n16\n");
+  EXPECT_EQ(run({"grep", "-r", "planted", project.root(), project / "debug.log"}).status, 1);
+  EXPECT_EQ(run({"tar", "xOf", project.root().string() + ".tgz", "--wildcards", "*/a/0/stdout.txt"}).out,
+            project.read("a/0/stdout.txt"));
+}
+
 TEST(CloudaiRun, AnInterruptedRunGoesOn) {
   const CloudProject project;
   // The second case's parent is its agent, whose parent is Paceline.

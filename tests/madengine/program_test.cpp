@@ -141,6 +141,16 @@ TEST_F(Madengine, WritesNoSecretIntoAManifest) {
               AllOf(Not(HasSubstr("from-the-")), HasSubstr("given the secret MAD_SECRETS_KEY")));
 }
 
+TEST_F(Madengine, KeepsAUrlsPasswordOutOfAManifest) {
+  const std::string context = "{'docker_env_vars': {'PROXY': 'http://me:from-the-context@h'}}";
+  EXPECT_TRUE(ends(mad_({"build", "-t", "both", "--use-image", "i", "-c", context}), 0, "PROXY is a secret"));
+  EXPECT_THAT(mad_.file("build_manifest.json"), Not(HasSubstr("from-the-")));
+  mad_.variables = {{"PROXY", "http://me:from-the-host@h"}};
+  const Ran ran = mad_({"run", "-m", "build_manifest.json", "--dry-run"});
+  EXPECT_TRUE(ends(ran, 0, "PROXY=\"$PROXY\""));
+  EXPECT_THAT(ran.out + ran.err, Not(HasSubstr("from-the-")));
+}
+
 TEST_F(Madengine, KnowsASecretByItsValueAndInOptionsAndUrls) {
   mad_.variables = {{"MAD_SECRETS_T", "from-the-host"}};
   mad_.add_model("m", "true",

@@ -67,7 +67,7 @@ std::string env_file(const Cell& cell, Recipe& recipe) {
   std::ranges::sort(variables, {}, &Variable::name);
   std::string lines;
   for (const auto& [name, value] : variables) {
-    if (value.kind != Text::Kind::kLiteral || is_secret_name(name)) {
+    if (value.kind != Text::Kind::kLiteral || is_secret_name(name) || has_url_password(value.text)) {
       warn(recipe, name + " is passed to the command but not written to probe.env.");
     } else if (value.text.find_first_of("\r\n") != std::string::npos) {
       throw InputError(cell.place + ": " + name +

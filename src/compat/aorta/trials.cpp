@@ -159,7 +159,8 @@ Value without_secrets(const Value& document) {
     // A workload gets its config as it stands, so a reference there would not replay.
     if (key == "workload_config") continue;
     const bool is_secret =
-        key != "secret" && is_secret_name(key) && value.is_string() && value.text().size() >= kShortestSecret;
+        key != "secret" && value.is_string() &&
+        ((is_secret_name(key) && value.text().size() >= kShortestSecret) || has_url_password(value.text()));
     result.set(key, is_secret ? Value::map({{"secret", key}}) : without_secrets(value));
   }
   return result;

@@ -202,8 +202,9 @@ bool is_secret(const std::string& name, const std::string& value) {
 }
 
 bool must_not_be_stored(const std::string& name, const std::string& value) {
-  return is_secret(name, value) &&
-         (value.size() >= kShortestSecret || name.find("MAD_SECRETS") != std::string::npos);
+  return has_url_password(value) ||
+         (is_secret(name, value) &&
+          (value.size() >= kShortestSecret || name.find("MAD_SECRETS") != std::string::npos));
 }
 
 }  // namespace paceline::madengine

@@ -162,7 +162,7 @@ void take_variables(const Field& table, Value& variables, Environment& secrets) 
   for (const Field& entry : table.entries()) {
     if (!is_variable_name(entry.key()))
       entry.fail("a variable's name has only letters, digits and underscores");
-    if (!is_secret_name(entry.key())) continue;
+    if (!is_secret_name(entry.key()) && !has_url_password(entry.value().text())) continue;
     if (entry.value().is_list())
       entry.fail("a secret cannot be swept, since each point's values are written down");
     hide_secret(variables, entry.key(), entry.key(), secrets);

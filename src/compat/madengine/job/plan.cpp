@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "compat/madengine/job/parts.h"
@@ -284,7 +285,9 @@ Variable Plan::secret(const std::string& name, const std::string& value) {
 
 void Plan::set_variable(const std::string& name, const std::string& value) {
   Text text = value;
-  if (is_secret(name) && !value.empty()) {
+  if (has_url_password(value)) {
+    text = secret(name, value).value;
+  } else if (is_secret(name) && !value.empty()) {
     // The engine goes by the name alone, and would hide a count that is given as a literal.
     text = is_secret(name, value) ? secret(name, value).value : Text(Text::Kind::kExpand, value);
   }
