@@ -45,8 +45,9 @@ class Hider {
 
   /// Whether the value reaches the job as it stands, with nothing filled in or expanded.
   bool is_final(const Text& value) const {
-    return value.kind == Text::Kind::kLiteral && !(has_params_ && value.text.find('{') != std::string::npos &&
-                                                   value.text.find('}') != std::string::npos);
+    const bool has_braces =
+        value.text.find('{') != std::string::npos && value.text.find('}') != std::string::npos;
+    return value.kind == Text::Kind::kLiteral && (!has_params_ || !has_braces);
   }
 
   void hide_whole(Variable& variable) {
