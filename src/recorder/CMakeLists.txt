@@ -12,6 +12,8 @@ target_compile_options(paceline-recorder PRIVATE -O2 -foptimize-sibling-calls -f
 # the threads' functions were in files of their own.
 target_link_options(paceline-recorder PRIVATE -nodefaultlibs -fno-sanitize=all
   LINKER:-z,defs,-z,nodelete,-z,now,-Bsymbolic,--no-as-needed)
+# With a name of its own, NCCL finds the preloaded library as its plugin without a path.
+target_link_options(paceline-recorder PRIVATE LINKER:-soname,$<TARGET_FILE_NAME:paceline-recorder>)
 target_link_libraries(paceline-recorder PRIVATE -l:libdl.so.2 -l:libpthread.so.0 c gcc)
 
 configure_file(include/paceline.h ${PROJECT_BINARY_DIR}/include/paceline.h COPYONLY)

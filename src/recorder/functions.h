@@ -102,7 +102,9 @@ enum class Role : std::uint8_t {
   X(Declared, barrier, Barrier) X(Declared, broadcast, Broadcast) X(Declared, reduce, Reduce) \
   X(Declared, all_reduce, AllReduce) X(Declared, gather, Gather) X(Declared, scatter, Scatter) \
   X(Declared, all_gather, AllGather) X(Declared, reduce_scatter, ReduceScatter) X(Declared, all_to_all, AllToAll) \
-  X(Declared, send, Send) X(Declared, receive, Receive)
+  X(Declared, send, Send) X(Declared, receive, Receive) \
+  X(Nccl, ncclPutSignal, Local) X(Nccl, ncclSignal, Local) X(Nccl, ncclWaitSignal, Local) \
+  X(Nccl, ncclCommSuspend, Local) X(Nccl, ncclCommResume, Local)
 // clang-format on
 
 enum class Function : std::uint8_t {

@@ -68,6 +68,8 @@ enum HeaderFlag : std::uint32_t {
   kUnknownMpi = 1 << 10,
   /// A page of the file could not be written, and recording stopped there.
   kLostPages = 1 << 11,
+  /// The process has queued NCCL's one-sided operations, whose end nothing reports.
+  kOneSidedWork = 1 << 20,
 };
 
 struct Header {
@@ -164,6 +166,8 @@ enum CommunicatorFlag : std::uint8_t {
   /// MPI's two groups, the one with the lowest world rank first.
   kTwoGroups = 1 << 2,
   kWholeJob = 1 << 3,
+  /// NCCL was asked to report its kernels.
+  kReportsKernels = 1 << 6,
 };
 
 /// One instant on a GPU's clock, and the ticks at which the host heard of it.
@@ -171,6 +175,9 @@ struct DeviceAnchor {
   std::uint64_t device;
   std::uint64_t ticks;
 };
+
+/// Why NCCL's reports of a communicator's kernels no longer belong to the operations that they name.
+enum class Distrust : std::uint32_t { kNone, kSendToSelf, kGraphsBesideCalls, kBroadcast, kGraph };
 
 struct CommunicatorEntry {
   /// Equal on all members.
@@ -183,7 +190,7 @@ struct CommunicatorEntry {
   std::int32_t device;
   Library library;
   std::uint8_t flags;
-  /// The communicator that it was made from, or 0.
+  /// The communicator that it was made from, or 0. For Library::kNcclDevice, that of the calls.
   std::uint16_t parent;
   /// How many have been issued, which is the next one's sequence number.
   std::uint64_t collectives;
@@ -193,7 +200,9 @@ struct CommunicatorEntry {
   std::uint64_t running_channels;
   DeviceAnchor device_first;
   DeviceAnchor device_latest;
-  std::uint64_t reserved[4];
+  /// Once this is set, no more kernels are recorded.
+  Distrust distrust;
+  std::uint32_t reserved[7];
 };
 static_assert(sizeof(CommunicatorEntry) == 128);
 inline constexpr std::size_t kMaxCommunicators = 65535;
@@ -253,7 +262,8 @@ enum class RecordKind : std::uint8_t {
   kSample,
   kFrames,
   /// NCCL handed an operation to the GPU. `link` numbers it, `tag` is its number of channels, and the buffers
-  /// are the names of its algorithm and protocol.
+  /// are the names of its algorithm and protocol. `end` is the `begin` of the call that asked for it, or 0.
+  /// Its number of channels is 0 when no kChannel will follow.
   kLaunch,
   /// A copy of a kLaunch for its kernel on channel `tag`, written at the start and again at the end. The
   /// buffers are the start and the end on the GPU's clock, or 0.
@@ -279,6 +289,8 @@ enum RecordFlag : std::uint8_t {
   kCaptured = 1 << 4,
   /// A request whose end cannot be seen, since it was freed or found no room.
   kUnwatched = 1 << 5,
+  /// The same bit in an NCCL call: the first of its kind, inside which NCCL may connect to its peers.
+  kFirstUse = 1 << 5,
   /// Nothing moved: a cancelled request, or MPI_PROC_NULL as the peer.
   kVoid = 1 << 6,
   /// The type is one whose size is not known.
@@ -354,7 +366,8 @@ struct TotalRow {
   std::uint64_t sent;
   std::uint64_t received;
   std::uint64_t ticks;
-  std::uint64_t reserved;
+  /// The part of `ticks` that calls with kFirstUse took.
+  std::uint64_t first_use_ticks;
 };
 static_assert(sizeof(TotalRow) == 64);
 

@@ -27,7 +27,8 @@ CaptureVariables capture_variables(const TraceSettings& settings, const fs::path
                            {recorder::kSampleHzVariable, std::to_string(settings.sample_hz)},
                            {recorder::kTracerFramesVariable, settings.tracer_frames ? "1" : "0"},
                            {recorder::kNcclEventsVariable, std::to_string(events)}};
-  if (events != 0) variables["NCCL_PROFILER_PLUGIN"] = library.string();
+  // NCCL 2.27.3 takes no path here. The bare name finds the library because it is preloaded.
+  if (events != 0) variables["NCCL_PROFILER_PLUGIN"] = kRecorderLibrary;
   return {std::move(variables), library.string()};
 }
 
@@ -45,7 +46,7 @@ std::string nothing_recorded_message(const fs::path& folder) {
          ". The likely reasons:\n"
          "  - The program made no NCCL, RCCL or MPI call. vLLM's own all-reduce kernels make none.\n"
          "  - It uses Gloo outside PyTorch, or in a PyTorch whose flight recorder does not cover Gloo.\n"
-         "  - NCCL is linked statically. Only its profiler plugin then sees it, from NCCL 2.26 or ROCm 7.0.\n"
+         "  - NCCL is linked statically. Only its profiler plugin then sees it, from NCCL 2.28.3.\n"
          "  - MPI or the whole program is linked statically, or the program is set-user-ID.\n"
          "  - A launcher, container or script did not pass on LD_PRELOAD and PACELINE_TRACE_DIR.\n"
          "  - The ranks ran on hosts, or as users, that cannot read the tracer or write to this folder.";

@@ -9,6 +9,7 @@
 #include "trace/diagnosis/hang.h"
 #include "trace/diagnosis/mismatch.h"
 #include "trace/diagnosis/straggler.h"
+#include "trace/diagnosis/unmeasured.h"
 #include "trace/diagnosis/wording.h"
 #include "trace/load.h"
 
@@ -75,7 +76,7 @@ void find_failures(const EventTable& table, const Matching& matching, const Diag
   const HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
   if (!crash && !search.hang && mismatches.empty()) {
     diagnosis.notes.insert(diagnosis.notes.end(), on_endings.begin(), on_endings.end());
-    if (!search.note.empty()) diagnosis.notes.push_back(search.note);
+    if (!search.note.empty()) diagnosis.unmeasured.push_back({FindingKind::kHang, search.note});
     diagnosis.undecided_for = search.undecided_for;
   }
 
@@ -152,6 +153,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
       diagnosis.notes.insert(diagnosis.notes.end(), on_pace.begin(), on_pace.end());
     if (straggler) diagnosis.findings.push_back(*straggler);
   }
+  add_unmeasured(table, diagnosis);
   diagnosis.summary = summarize(table, matching);
   diagnosis.gpus = gpu_shares(table);
   return diagnosis;

@@ -37,6 +37,13 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records);
 /// From the records in `path`, when that is a trial folder. Damaged ones become a warning in `table`.
 DiagnoseOptions options_in(const fs::path& path, EventTable& table);
 
+/// A kind of fault that the evidence could not have shown.
+struct Unmeasured {
+  FindingKind kind;
+  /// A sentence, which several kinds may share.
+  std::string why;
+};
+
 struct Diagnosis {
   Source source = Source::kNative;
   int ranks = 0;
@@ -46,6 +53,8 @@ struct Diagnosis {
   std::vector<int> missing_ranks;
   /// The likeliest root cause first. A healthy job has none.
   std::vector<Finding> findings;
+  /// Each kind once, and none of which there is a finding.
+  std::vector<Unmeasured> unmeasured;
   /// Sentences on what falls short of a finding, and on what could not be judged.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
@@ -63,6 +72,8 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options = {});
 /// Throws what `load` throws.
 Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_after = std::nullopt);
 
+/// "This evidence cannot tell whether there was a hang or a straggler." Empty when it can tell of every kind.
+std::string unmeasured_text(const Diagnosis& diagnosis);
 /// For the terminal: the findings and notes, and then the tables.
 std::string findings_text(const Diagnosis& diagnosis);
 std::string tables_text(const Diagnosis& diagnosis);

@@ -50,14 +50,30 @@ Value to_value(const Alignment& alignment) {
 
 }  // namespace
 
+std::string unmeasured_text(const Diagnosis& diagnosis) {
+  std::string kinds;
+  for (const Unmeasured& each : diagnosis.unmeasured) {
+    if (!kinds.empty()) kinds += &each == &diagnosis.unmeasured.back() ? " or " : ", ";
+    kinds += fmt::format("a {}", name_of(each.kind));
+  }
+  if (kinds.empty()) return "";
+  return fmt::format("This evidence cannot tell whether there was {}{}.",
+                     diagnosis.findings.empty() ? "" : "also ", kinds);
+}
+
 std::string findings_text(const Diagnosis& diagnosis) {
   std::string text;
   for (const Finding& finding : diagnosis.findings) {
     const std::string hosts = finding.hosts.empty() ? "" : " on " + printable(some_of(finding.hosts));
     text += headline(finding) + hosts + "\n" + indented_paragraph(finding.evidence);
   }
-  if (diagnosis.findings.empty())
-    text = fmt::format("No finding in {}.\n", count_of(diagnosis.ranks, "rank"));
+  const std::string unmeasured = unmeasured_text(diagnosis);
+  if (diagnosis.findings.empty()) {
+    text = fmt::format("No finding in {}.{}{}\n", count_of(diagnosis.ranks, "rank"),
+                       unmeasured.empty() ? "" : " ", unmeasured);
+  } else if (!unmeasured.empty()) {
+    text += "note: " + unmeasured + "\n";
+  }
   for (const std::string& note : diagnosis.notes) text += "note: " + printable(note) + "\n";
   return text;
 }
@@ -72,11 +88,14 @@ std::string tables_text(const Diagnosis& diagnosis) {
 }
 
 Value to_value(const Diagnosis& diagnosis) {
+  Value unmeasured = Value::list();
+  for (const Unmeasured& each : diagnosis.unmeasured) unmeasured.push(name_of(each.kind));
   return Value::map({{"format", 1},
                      {"source", name_of(diagnosis.source)},
                      {"ranks", diagnosis.ranks},
                      {"missing_ranks", diagnosis.missing_ranks},
                      {"findings", paceline::to_value(diagnosis.findings)},
+                     {"unmeasured", unmeasured},
                      {"notes", diagnosis.notes},
                      {"warnings", diagnosis.warnings},
                      {"clocks", to_value(diagnosis.alignment)},

@@ -117,6 +117,10 @@ struct Operation {
   bool with_previous : 1 = false;
   /// Recorded into a GPU graph, whose replays make no calls.
   bool captured : 1 = false;
+  /// Of a kEnqueue call: kDevice operations tell what became of its work, so nothing need be inferred.
+  bool watched : 1 = false;
+  /// Of a kEnqueue call: the first of its kind, inside which the library may connect to the peers.
+  bool connects : 1 = false;
 };
 static_assert(sizeof(Operation) == 48, "ten million of these must fit in half a gigabyte");
 

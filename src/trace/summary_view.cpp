@@ -66,7 +66,8 @@ std::string summary_text(const std::vector<SummaryRow>& rows) {
                         count_of(static_cast<std::int64_t>(rows.size() - kMostRowsShown), "more row"));
   }
   if (some_are_enqueued)
-    text += "Enqueue time is the cost of queueing work, and says nothing of the transfer.\n";
+    text +=
+        "Enqueue time is the cost of queueing work, connecting left out, and says nothing of the transfer.\n";
   return text;
 }
 

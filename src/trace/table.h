@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,12 @@ struct Rank {
   std::uint64_t dropped = 0;
   /// Recording stopped early (a full disk, a cut file), so the last operation here was not the rank's last.
   bool cut_short = false;
+  /// It may well have made calls, but its file could not be written or read.
+  bool record_is_lost = false;
+  /// It has queued work on its GPU whose end the record could not have shown, so it may be waiting unseen.
+  bool has_unseen_work = false;
+  /// The oldest operation that it handed to its GPU and that the GPU has not begun.
+  std::optional<Operation> not_begun;
 
   std::deque<Track> tracks;
   std::deque<Counter> counters;

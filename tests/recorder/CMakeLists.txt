@@ -23,13 +23,13 @@ recorder_program(emptied programs/emptied.c)
 recorder_program(cut_under_mpi programs/cut_under_mpi.c)
 target_link_libraries(recorder_cut_under_mpi PRIVATE PkgConfig::open_mpi)
 
-# The stand-in for NCCL, twice, since a process may hold two copies.
+# The stand-in for what the real NCCL cannot show here, once as NCCL and once as RCCL.
 add_library(recorder_stand_in_code OBJECT stand_in/nccl.cpp stand_in/profiler.cpp)
 add_library(recorder_nccl_code OBJECT programs/nccl.c)
 set_target_properties(recorder_stand_in_code recorder_nccl_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(recorder_stand_in_code PRIVATE -O0)
 add_library(recorder_stand_in SHARED $<TARGET_OBJECTS:recorder_stand_in_code>)
-add_library(recorder_stand_in_amd SHARED $<TARGET_OBJECTS:recorder_stand_in_code>)
+add_library(recorder_stand_in_amd SHARED $<TARGET_OBJECTS:recorder_stand_in_code> stand_in/hip.c)
 set_target_properties(recorder_stand_in PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
 set_target_properties(recorder_stand_in_amd PROPERTIES OUTPUT_NAME rccl SOVERSION 1)
 
@@ -54,5 +54,6 @@ paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp p
     recorder_nccl_extension)
 paceline_test(recorder_signals_test program SOURCES signals_test.cpp LINK recorder_test_support
   NEEDS ${tracer} paceline-agent recorder_emptied recorder_cut_under_mpi recorder_stand_in)
-paceline_test(recorder_extended_test extended SOURCES extended_test.cpp LINK recorder_test_support NEEDS ${tracer})
+paceline_test(recorder_extended_test extended SOURCES extended_test.cpp real_nccl_test.cpp
+  LINK recorder_test_support pretend_gpu_bed NEEDS ${tracer})
 paceline_fuzzer(native_fuzzer SOURCES native_fuzzer.cpp LINK recorder_test_support)

@@ -200,6 +200,17 @@ TEST_P(Mpi, TheHotPathMakesNoSystemCall) {
   EXPECT_EQ(sums_of(traced.table, 0).at("MPI_Allreduce").calls, 200001U);
 }
 
+TEST_P(Mpi, ARankSevenSecondsIntoItsFirstLongPauseIsAwaitedAndNotYetHung) {
+  const RunningTrace running(job(3, {"hang", "collective"}));
+  const auto diagnose = [&](const std::string& more) {
+    return run_paceline({"diagnose", running.path(), more});
+  };
+  ASSERT_TRUE(eventually([&] { return diagnose("--hang-after=7s").status == 1; }, 60));
+  const Ran ran = diagnose("--json");
+  EXPECT_EQ(ran.status, 0);
+  EXPECT_THAT(ran.out, HasSubstr("waiting for rank 1"));
+}
+
 TEST_P(Mpi, ARankKilledInACollectiveLeavesEveryCallAndTheOpenOne) {
   RunningTrace running(job(3, {"hang", "collective"}));
   ASSERT_TRUE(eventually([&] {

@@ -1,4 +1,4 @@
-// Against the stand-in. extended_test.cpp has what the real library can do without a GPU.
+// Against the stand-in. real_nccl_test.cpp has what the real library can show on a pretend GPU.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -121,17 +121,15 @@ TEST(Nccl, SplitsAndLateCommunicatorsAreTheSameOnAllMembers) {
 }
 
 TEST(Nccl, OneProcessCanBeSeveralRanks) {
-  const Traced traced({traced_program("nccl_linked"), "all", "0", "4"}, {}, {{"STAND_IN_PROFILER", "5"}});
+  const Traced traced({traced_program("nccl_linked"), "all", "0", "4"});
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
   ASSERT_EQ(traced.table.ranks.size(), 4U);
-  for (const bool on_device : {false, true}) {
-    const std::vector<Operation> own = operations_named(traced.table, 3, "ncclAllReduce", on_device);
-    ASSERT_EQ(own.size(), 1U);
-    EXPECT_EQ(own[0].bytes, 8U);
-    EXPECT_THAT(traced.table.communicators[own[0].communicator].members, ElementsAre(1, 3));
-  }
+  const std::vector<Operation> own = operations_named(traced.table, 3, "ncclAllReduce");
+  ASSERT_EQ(own.size(), 1U);
+  EXPECT_EQ(own[0].bytes, 8U);
+  EXPECT_THAT(traced.table.communicators[own[0].communicator].members, ElementsAre(1, 3));
   EXPECT_THAT(trace::summarize(traced.table),
-              AllOf(::testing::SizeIs(4), Each(Field(&trace::SummaryRow::calls, 2U))));
+              AllOf(::testing::SizeIs(2), Each(Field(&trace::SummaryRow::calls, 2U))));
 }
 
 TEST(Nccl, ARankThatSkipsACollectiveShowsThoughEveryCallHasReturned) {
@@ -146,16 +144,26 @@ TEST(Nccl, ARankThatSkipsACollectiveShowsThoughEveryCallHasReturned) {
   EXPECT_THAT(culprits(running.read()), ElementsAre(1));
 }
 
-TEST(Nccl, AGraphThatReplaysUnseenIsNotWaiting) {
-  const RunningTrace running(job("graph", 2), {}, {{"STAY", "1"}});
+TEST(Nccl, WorkThatAllHaveQueuedIsNotWaiting) {
+  const RunningTrace running(job("steps", 2), {}, {{"STAY", "1"}});
   ASSERT_TRUE(eventually([&] {
     const trace::EventTable table = running.read();
-    return table.ranks.size() == 2 && !sums_of(table, 0).empty() && !sums_of(table, 1).empty();
+    return operations_named(table, 0, "ncclAllReduce").size() +
+               operations_named(table, 1, "ncclAllReduce").size() ==
+           60;
   }));
   EXPECT_TRUE(eventually([&] { return !trace::probe_progress(running.path()).waiting; }));
   const std::uint64_t count = trace::probe_progress(running.path()).count;
   usleep(50000);
   EXPECT_EQ(trace::probe_progress(running.path()).count, count) << "a watchdog's questions are no progress";
+}
+
+TEST(Nccl, TheNewestCallsKeepAllTheirArguments) {
+  const Traced traced(job("newest", 2), {}, {{"STAND_IN_PROFILER", "5"}});
+  ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
+  EXPECT_EQ(sums_of(traced.table, 0), (Sums{{"ncclAllReduce", {1, 20, 20}}}));
+  EXPECT_EQ(spans_named(traced.table, 0, "ncclPutSignal").size(), 1U);
+  EXPECT_TRUE(traced.table.ranks.at(0).has_unseen_work);
 }
 
 class Plugin : public ::testing::TestWithParam<int> {
@@ -167,9 +175,9 @@ class Plugin : public ::testing::TestWithParam<int> {
 };
 INSTANTIATE_TEST_SUITE_P(Version, Plugin, ::testing::Values(3, 4, 5), ::testing::PrintToStringParamName());
 
-TEST_P(Plugin, GivesDeviceTimeForEachChannelAndOperation) {
+TEST(PluginEvents, GiveDeviceTimeForEachChannelAndOperation) {
   for (const std::string tick : {"1", "10"}) {
-    const Traced traced(job("steps", 2), {}, version({{"STAND_IN_TICK_NS", tick}}));
+    const Traced traced(job("steps", 2), {}, {{"STAND_IN_PROFILER", "5"}, {"STAND_IN_TICK_NS", tick}});
     ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
     const trace::EventTable& table = traced.table;
     EXPECT_EQ(sums_of(table, 1, true), (Sums{{"ncclAllReduce", {30, 30'000'000, 30'000'000}}}));
@@ -182,22 +190,14 @@ TEST_P(Plugin, GivesDeviceTimeForEachChannelAndOperation) {
       EXPECT_EQ(std::pair(kernel.sequence, kernel.state), std::pair(index, State::kCompleted));
       EXPECT_GE(kernel.begin, calls[index].begin);
       EXPECT_LT(kernel.end, table.ranks.at(1).ending.time);
-      // Version 3 has only the times at which the proxy thread noticed.
-      if (GetParam() == 3) {
-        EXPECT_GE(kernel.end - kernel.begin, 2900 * kMicrosecond);
-      } else {
-        EXPECT_NEAR(kernel.end - kernel.begin, 700 * kMicrosecond, kMicrosecond) << tick;
-      }
+      EXPECT_NEAR(kernel.end - kernel.begin, 700 * kMicrosecond, kMicrosecond) << tick;
     }
     std::vector<ShownSpan> channel = spans_named(table, 1, "ncclAllReduce");
     std::erase_if(channel, [](const ShownSpan& span) { return span.track != "GPU channel 1"; });
     ASSERT_EQ(channel.size(), 30U);
     EXPECT_THAT(channel[0].arguments,
-                IsSupersetOf(Arguments{{"algorithm", "RING"},
-                                       {"protocol", "SIMPLE"},
-                                       {"timed_by", GetParam() == 3 ? "proxy thread" : "GPU"}}));
+                IsSupersetOf(Arguments{{"algorithm", "RING"}, {"protocol", "SIMPLE"}, {"timed_by", "GPU"}}));
     EXPECT_THAT(spans_named(table, 1, "step"), IsEmpty());
-    if (GetParam() == 3) continue;
     EXPECT_NEAR(channel[0].end - channel[0].begin, 600 * kMicrosecond, 1);
     const trace::SummaryRow row = trace::summarize(table).back();
     EXPECT_EQ(row.timing, trace::Timing::kDevice);
@@ -210,10 +210,10 @@ TEST_P(Plugin, SeesAStaticLibraryAndItsNetworkSteps) {
   const Traced traced(job("operations", 2, "", "nccl_static"), {"--nccl-events", "all"}, version());
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
   EXPECT_THAT(sums_of(traced.table, 1), IsEmpty());
-  const Sums sums = sums_of(traced.table, 1, true);
+  Sums sums = sums_of(traced.table, 1, true);
+  EXPECT_EQ(sums.empty(), GetParam() < 5) << "kernel events can kill a job before version 5";
   for (const std::string name : {"ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclReduce"})
-    EXPECT_EQ(sums.at(name), known_operations(1).at(name)) << name;
-  EXPECT_EQ(sums.at("ncclSend"), (Sum{6, 48 + 12 + 64, 0}));
+    EXPECT_EQ(sums[name], GetParam() < 5 ? Sum() : known_operations(1).at(name)) << name;
 
   // Another process's transfers are left out.
   const std::vector<ShownSpan> transfers = spans_named(traced.table, 1, "ncclAllReduce send");
@@ -226,29 +226,23 @@ TEST_P(Plugin, SeesAStaticLibraryAndItsNetworkSteps) {
             GetParam() == 3 ? "unknown" : "1001");
 }
 
-TEST_P(Plugin, SeesTheReplaysOfAGraph) {
-  const Traced traced(job("graph", 2), {}, version());
-  const std::vector<Operation> calls = operations_named(traced.table, 0, "ncclAllReduce");
-  ASSERT_EQ(calls.size(), 1U);
-  EXPECT_EQ(calls[0].captured, GetParam() == 5);
-  EXPECT_EQ(sums_of(traced.table, 0, true).at("ncclAllReduce").calls, 5U);
+TEST_P(Plugin, AsksAnOldRcclForNothing) {
+  const Traced traced(
+      {"/usr/bin/python3", "-c", "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).run(b'steps', 1, 2))",
+       traced_program("libextension.so")},
+      {"--nccl-events", "all"}, version());
+  ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
+  EXPECT_EQ(spans_named(traced.table, 1, "ncclAllReduce send").size(), GetParam() < 5 ? 0U : 30U);
 }
 
-TEST_P(Plugin, ShowsWhoseGpuNeverBeganWhatAllHaveIssued) {
-  const RunningTrace running(
-      job("steps", 3, std::string(kTorchrun) + " STAND_IN_IDLE=$((rank == 2 ? 4 : -1))"), {},
-      version({{"STAND_IN_STALL", "4"}}));
-  ASSERT_TRUE(eventually([&] {
-    const trace::EventTable table = running.read();
-    const auto begun = [&](int rank) { return operations_named(table, rank, "ncclAllReduce", true); };
-    const auto issued = [&](int rank) { return operations_named(table, rank, "ncclAllReduce").size(); };
-    return begun(0).size() == 5 && begun(1).size() == 5 && begun(2).size() == 4 &&
-           begun(2).back().state == State::kCompleted && issued(0) + issued(1) + issued(2) == 90;
-  }));
-  usleep(100000);
-  EXPECT_TRUE(trace::probe_progress(running.path()).waiting);
-  EXPECT_THAT(running.read().notes, Contains(HasSubstr("Rank 2 queued ncclAllReduce number 4")));
-  EXPECT_THAT(culprits(running.read()), ElementsAre(2));
+TEST(PluginEvents, ThatBeginBeforeTheirCallsAreLeftOutWhateverTheCause) {
+  const Environment version = {{"STAND_IN_PROFILER", "5"}};
+  EXPECT_EQ(Traced(job("paced", 2), {}, version).table.notes.size(), 0U);
+  const Traced traced(job("paced", 2, std::string(kTorchrun) + " STAND_IN_STALE=10"), {}, version);
+  EXPECT_THAT(sums_of(traced.table, 0, true), IsEmpty());
+  EXPECT_THAT(operations_named(traced.table, 0, "ncclAllReduce", true), IsEmpty());
+  EXPECT_THAT(traced.table.notes, ElementsAre(HasSubstr("the times of earlier ones")));
+  EXPECT_TRUE(traced.table.ranks.at(0).has_unseen_work);
 }
 
 TEST(PluginEvents, CanBeChosenOrTurnedOff) {

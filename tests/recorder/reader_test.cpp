@@ -71,7 +71,8 @@ TEST(TraceSettings, AreReadAndWrittenBack) {
 }
 
 TEST(CaptureVariables, LeaveAPluginAloneWhenAskedAndRefuseAPathThatCannotBePreloaded) {
-  EXPECT_EQ(trace::capture_variables({}, "/t", "/l.so").variables.at("NCCL_PROFILER_PLUGIN"), "/l.so");
+  EXPECT_EQ(trace::capture_variables({}, "/t", "/l.so").variables.at("NCCL_PROFILER_PLUGIN"),
+            "libpaceline-recorder.so");
   EXPECT_FALSE(trace::capture_variables({.nccl_events = {}}, "/t", "/l.so")
                    .variables.contains("NCCL_PROFILER_PLUGIN"));
   EXPECT_THROW(trace::capture_variables({}, "/t", "/my tools/l.so"), RunError);

@@ -33,13 +33,14 @@ TEST(Hang, OfALiveJobNeedsALongWaitForARankThatIsNotAtWork) {
     job.collective();
     return of(job.finish(Fate::kRunning, 0, wait), options);
   };
-  EXPECT_EQ(verdict(live(0, 6 * kSecond)), "hang by rank 2");
-  EXPECT_EQ(verdict(live(10 * kSecond, 15 * kSecond)), "");
+  EXPECT_EQ(verdict(live(0, 61 * kSecond)), "hang by rank 2");
+  EXPECT_EQ(verdict(live(50 * kSecond, 70 * kSecond)), "");
   EXPECT_EQ(verdict(live(0, 2 * kSecond, {.hang_after = kSecond})), "hang by rank 2");
-  const Diagnosis young = live(0, 2 * kSecond);
+  // A first checkpoint looks like this.
+  const Diagnosis young = live(0, 7 * kSecond);
   EXPECT_EQ(verdict(young), "");
-  EXPECT_NEAR(to_seconds(young.undecided_for.value_or(0)), 3, 0.2);
-  EXPECT_THAT(young.notes, Contains(HasSubstr("on rank 2")));
+  EXPECT_NEAR(to_seconds(young.undecided_for.value_or(0)), 53, 0.2);
+  EXPECT_THAT(young.notes, Contains(HasSubstr("waiting for rank 2")));
 
   SimulatedJob job = warm_job();
   const CommunicatorId busy = job.group({2, 3});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <thread>
 
 #include "base/json.h"
@@ -68,6 +69,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
   std::map<std::string, std::vector<std::string>> trials_warned;
   Value trials = Value::list();
   Value findings = Value::list();
+  std::set<FindingKind> unmeasured;
   std::string text;
   int ranks = 0;
   for (const auto& [name, folder] : folders) {
@@ -82,6 +84,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
     }
     const Diagnosis& diagnosis = diagnoses.back();
     for (const std::string& warning : diagnosis.warnings) trials_warned[warning].push_back(name);
+    for (const trace::Unmeasured& each : diagnosis.unmeasured) unmeasured.insert(each.kind);
     ranks = std::max(ranks, diagnosis.ranks);
     text += "trial " + printable(name) + ": " + findings_text(diagnosis);
     Value trial = to_value(diagnosis);
@@ -106,9 +109,12 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
 
   const std::vector<std::string> notes = notes_on_hosts(diagnoses);
   if (json) {
+    Value kinds = Value::list();
+    for (const FindingKind kind : unmeasured) kinds.push(name_of(kind));
     fmt::print("{}\n", to_json(Value::map({{"format", 1},
                                            {"ranks", ranks},
                                            {"findings", findings},
+                                           {"unmeasured", kinds},
                                            {"notes", notes},
                                            {"warnings", errors},
                                            {"trials", trials}})));

@@ -97,7 +97,7 @@ ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettin
                       const fs::path& folder, bool tends_host) {
   trace::CaptureVariables capture = trace::capture_variables(settings, fs::absolute(folder));
   if (const auto own = environment_variable("NCCL_PROFILER_PLUGIN");
-      own && capture.variables.contains("NCCL_PROFILER_PLUGIN") && *own != capture.preload)
+      own && capture.variables.contains("NCCL_PROFILER_PLUGIN") && *own != trace::kRecorderLibrary)
     warn("NCCL takes one profiler plugin, so " + *own + " is replaced; --nccl-events none keeps it");
   const std::optional<std::string> earlier = environment_variable("LD_PRELOAD");
   capture.variables["LD_PRELOAD"] = capture.preload + (earlier ? ":" + *earlier : "");

@@ -27,6 +27,8 @@ struct Communicator {
   std::uint64_t origin;
   std::uint64_t ordinal;
   std::uint64_t splits;
+  /// For each Role of collective, a bit for each power of two at which it has been issued.
+  mutable std::uint64_t sizes_used[static_cast<std::size_t>(Role::kSend)];
 
   /// Libraries forbid two threads to issue collectives on one communicator at once.
   [[gnu::always_inline]] std::uint64_t next_collective() const { return entry->collectives++; }

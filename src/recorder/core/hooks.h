@@ -86,7 +86,8 @@ inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<s
 #define PACELINE_EACH_8(prefix) PACELINE_EACH_7(prefix), prefix h
 #define PACELINE_EACH_9(prefix) PACELINE_EACH_8(prefix), prefix i
 #define PACELINE_EACH_10(prefix) PACELINE_EACH_9(prefix), prefix j
-#define PACELINE_EACH_12(prefix) PACELINE_EACH_10(prefix), prefix k, prefix l
+#define PACELINE_EACH_11(prefix) PACELINE_EACH_10(prefix), prefix k
+#define PACELINE_EACH_12(prefix) PACELINE_EACH_11(prefix), prefix l
 #define PACELINE_AFTER_COMMA(...) __VA_OPT__(, ) __VA_ARGS__
 
 /// The body of a wrapper: calls the last macro argument with the `Real` and then `arguments`.

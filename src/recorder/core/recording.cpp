@@ -42,7 +42,6 @@ void read_request() {
       .ring_bytes = static_cast<std::size_t>(
           std::clamp(number_variable(kRingBytesVariable, 64 * kUnit), kUnit, kUnit << 14)),
       .sample_hz = static_cast<int>(std::min<std::int64_t>(number_variable(kSampleHzVariable, 0), 1000)),
-      .nccl_events = static_cast<int>(number_variable(kNcclEventsVariable, kKernelEvents) & 0xff),
   };
   request.tracer_frames = number_variable(kTracerFramesVariable, 0) == 1;
 }

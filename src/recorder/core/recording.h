@@ -8,7 +8,6 @@ struct Settings {
   bool full;
   std::size_t ring_bytes;
   int sample_hz;
-  int nccl_events;
 };
 
 /// Starts recording if it has not begun. False when this process records nothing.

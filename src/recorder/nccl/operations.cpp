@@ -1,11 +1,14 @@
 // Collectives, sends, receives and groups. These calls only queue work for the GPU.
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
 #include "recorder/core/even_operation.h"
+#include "recorder/core/file.h"
 #include "recorder/nccl/handles.h"
 #include "recorder/nccl/library.h"
+#include "recorder/nccl/trust.h"
 
 namespace paceline::recorder::nccl {
 namespace {
@@ -44,12 +47,23 @@ void take_back(Record& record, const Communicator& communicator) {
   record.sequence = kUnnumbered;
 }
 
+/// NCCL connects to a peer at the first message, and for an algorithm, which follows the size, at its first
+/// use.
+bool is_first_use(const Record& record, const Communicator& communicator) {
+  const Role role = info_of(record.function).role;
+  if (role >= Role::kSend) return record.sequence == 0;
+  std::uint64_t& used = communicator.sizes_used[static_cast<std::size_t>(role)];
+  const std::uint64_t size = std::bit_floor(record.bytes | 1);
+  return (std::exchange(used, used | size) & size) == 0;
+}
+
 Traffic describe(Record& record, const Communicator& communicator, const Arguments& given) {
   Traffic traffic =
       describe_even(record, communicator, given.count, given.type, given.reduction, given.root_or_peer);
   record.send_buffer = address_of(given.send);
   record.receive_buffer = address_of(given.receive);
   record.link = address_of(given.stream);
+  if (is_first_use(record, communicator)) record.flags |= kFirstUse;
   if (this_group.depth > 0 && std::exchange(this_group.has_operation, true)) record.flags |= kWithPrevious;
   if (given.send_counts != nullptr && given.receive_counts != nullptr && record.type != 0) {
     const auto bytes = [&](const std::size_t* counts) {
@@ -78,6 +92,7 @@ int issue(Function function, const Real& real, const Arguments& given, Call call
   const Traffic traffic = describe(record, communicator, given);
   if (known == nullptr) record.sequence = kUnnumbered;
   count_message(record, communicator, 1);
+  note_stream(given.stream);
   const int result = visit.run(record, call, result_code);
   if (result == kInvalidArgument || result == kInvalidUsage) {
     take_back(record, communicator);
@@ -85,13 +100,19 @@ int issue(Function function, const Real& real, const Arguments& given, Call call
   }
   if (result == kInProgress) record.result = 0;
   add_total(visit.lane(), record, communicator.size, traffic);
+  if (record.result == 0 && (record.flags & kFirstUse) != 0) {
+    total_row(visit.lane(), total_key(record, communicator.size), record.bytes).first_use_ticks +=
+        record.end - record.begin;
+  }
   return result;
 }
 
 using Buffer = const void*;
 using Stream = const void*;
 
-/// RCCL's all-reduce with a bias has one more argument.
+// RCCL's all-reduce with a bias has one more argument, and so has each of NCCL's collectives with a
+// configuration.
+
 template <Function kFunction, typename... More>
 int reducing(Real real, Buffer send, Buffer receive, std::size_t count, int type, int reduction, void* handle,
              Stream stream, More... more) {
@@ -99,24 +120,25 @@ int reducing(Real real, Buffer send, Buffer receive, std::size_t count, int type
                [&] { return real(send, receive, count, type, reduction, handle, stream, more...); });
 }
 
+template <typename... More>
 int reduce(Real real, Buffer send, Buffer receive, std::size_t count, int type, int reduction, int root,
-           void* handle, Stream stream) {
+           void* handle, Stream stream, More... more) {
   return issue(k_ncclReduce, real, {send, receive, count, type, reduction, root, handle, stream},
-               [&] { return real(send, receive, count, type, reduction, root, handle, stream); });
+               [&] { return real(send, receive, count, type, reduction, root, handle, stream, more...); });
 }
 
-template <Function kFunction>
-int copying(Real real, Buffer send, Buffer receive, std::size_t count, int type, void* handle,
-            Stream stream) {
+template <Function kFunction, typename... More>
+int copying(Real real, Buffer send, Buffer receive, std::size_t count, int type, void* handle, Stream stream,
+            More... more) {
   return issue(kFunction, real, {send, receive, count, type, -1, -1, handle, stream},
-               [&] { return real(send, receive, count, type, handle, stream); });
+               [&] { return real(send, receive, count, type, handle, stream, more...); });
 }
 
-template <Function kFunction>
+template <Function kFunction, typename... More>
 int rooted(Real real, Buffer send, Buffer receive, std::size_t count, int type, int root, void* handle,
-           Stream stream) {
+           Stream stream, More... more) {
   return issue(kFunction, real, {send, receive, count, type, -1, root, handle, stream},
-               [&] { return real(send, receive, count, type, root, handle, stream); });
+               [&] { return real(send, receive, count, type, root, handle, stream, more...); });
 }
 
 template <Function kFunction>
@@ -136,6 +158,17 @@ int uneven(Real real, Buffer send, const std::size_t* send_counts, Word send_off
                  return real(send, send_counts, send_offsets, receive, receive_counts, receive_offsets, type,
                              handle, stream);
                });
+}
+
+/// The last two arguments of each are the communicator and the stream.
+template <Function kFunction, typename... Words>
+int one_sided(Real real, Words... words) {
+  Visit visit;
+  if (!visit) return real(words...);
+  raise_flag(kOneSidedWork);
+  const Word given[] = {words...};
+  return run_plain(visit, kFunction, find_communicator(given[sizeof...(words) - 2], false),
+                   [&] { return real(words...); });
 }
 
 int start_group(Real real) {
@@ -172,6 +205,18 @@ PACELINE_NCCL(ncclScatter, 7, rooted<k_ncclScatter>)
 PACELINE_NCCL(ncclBcast, 6, one_buffer<k_ncclBcast>)
 PACELINE_NCCL(ncclSend, 6, one_buffer<k_ncclSend>)
 PACELINE_NCCL(ncclRecv, 6, one_buffer<k_ncclRecv>)
+// A collective with a configuration matches one without, so both are recorded under one name.
+PACELINE_NCCL(ncclAllReduceConfig, 8, reducing<k_ncclAllReduce>)
+PACELINE_NCCL(ncclReduceScatterConfig, 8, reducing<k_ncclReduceScatter>)
+PACELINE_NCCL(ncclReduceConfig, 9, reduce)
+PACELINE_NCCL(ncclAllGatherConfig, 7, copying<k_ncclAllGather>)
+PACELINE_NCCL(ncclAlltoAllConfig, 7, copying<k_ncclAlltoAll>)
+PACELINE_NCCL(ncclBroadcastConfig, 8, rooted<k_ncclBroadcast>)
+PACELINE_NCCL(ncclGatherConfig, 8, rooted<k_ncclGather>)
+PACELINE_NCCL(ncclScatterConfig, 8, rooted<k_ncclScatter>)
+PACELINE_NCCL(ncclPutSignal, 11, one_sided<k_ncclPutSignal>)
+PACELINE_NCCL(ncclSignal, 6, one_sided<k_ncclSignal>)
+PACELINE_NCCL(ncclWaitSignal, 4, one_sided<k_ncclWaitSignal>)
 PACELINE_NCCL(ncclGroupStart, 0, start_group)
 PACELINE_NCCL(ncclGroupEnd, 0, end_group<k_ncclGroupEnd>)
 PACELINE_NCCL(ncclGroupSimulateEnd, 1, end_group<k_ncclGroupSimulateEnd>)

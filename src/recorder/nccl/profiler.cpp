@@ -14,7 +14,7 @@
 #include "recorder/core/recording.h"
 #include "recorder/nccl/library.h"
 #include "recorder/nccl/profiler_interface.h"
-#include "recorder/variables.h"
+#include "recorder/nccl/trust.h"
 
 namespace paceline::recorder::nccl {
 namespace {
@@ -36,6 +36,21 @@ struct Handle {
 };
 /// For events that are of no interest, but whose children NCCL reports only when they have a handle.
 constexpr Handle kPlaceholder = {0xf};
+
+/// The handle of a call's event holds all that its launches need, since a graph replays them for ever after.
+struct CallHandle {
+  static constexpr std::uint64_t kOrdinary = 0xe;
+  static constexpr std::uint64_t kCaptured = 0xd;
+
+  static Handle make(std::uint64_t begin, bool captured) {
+    return {begin << 4 | (captured ? kCaptured : kOrdinary)};
+  }
+  static bool is_captured(Handle handle) { return handle.ring() == kCaptured; }
+  /// 0 when the call was not recorded.
+  static std::uint64_t begin(Handle handle) {
+    return handle.ring() == kOrdinary || handle.ring() == kCaptured ? handle.bits >> 4 : 0;
+  }
+};
 
 struct Event {
   std::uint64_t handle;
@@ -75,6 +90,7 @@ Handle begin(Ring ring, Record record) {
   if (ring == kLaunches) record.link = serial;
   Event& event = events.rings[ring][serial % kRingSize];
   event = {.record = record};
+  event.record.end = 0;
   store(event.handle, handle.bits);
   if (ring != kSteps) write(record);
   return handle;
@@ -107,26 +123,34 @@ Record launch_record(const Communicator& communicator, const char* function, con
   return record;
 }
 
-Handle launch(const Communicator& communicator, const CollectiveFields& fields) {
+Handle launch(const Communicator& communicator, Record record, int channels, Handle call) {
+  note_launch(communicator, CallHandle::is_captured(call));
+  record.tag = reports_kernels(communicator) ? channels : 0;
+  record.end = CallHandle::begin(call);
+  // A graph's replay makes no call, and is progress all the same.
+  if (Lane* lane = current_lane()) lane->header->progress += 2;
+  return begin(kLaunches, record);
+}
+
+Handle launch(const Communicator& communicator, const CollectiveFields& fields, Handle call) {
   Record record = launch_record(communicator, fields.function, fields.type, fields.count);
   const Role role = info_of(record.function).role;
   if (role == Role::kBroadcast || role == Role::kReduce || role == Role::kGather || role == Role::kScatter)
     record.peer = fields.root;
   record.sequence = fields.sequence;
-  record.tag = fields.channels;
   record.send_buffer = name_number(fields.algorithm);
   record.receive_buffer = name_number(fields.protocol);
-  return begin(kLaunches, record);
+  return launch(communicator, record, fields.channels, call);
 }
 
-Handle launch(const Communicator& communicator, const MessageFields& fields, int channels) {
+Handle launch(const Communicator& communicator, const MessageFields& fields, Handle call) {
+  note_message(communicator, fields.peer);
   Record record = launch_record(communicator, fields.function, fields.type, fields.count);
   const bool receives = record.function == Function::k_Recv;
   if (receives) record.flags |= kReceives;
   record.peer = fields.peer;
   record.sequence = communicator.next_message(fields.peer, receives);
-  record.tag = channels;
-  return begin(kLaunches, record);
+  return launch(communicator, record, fields.channels, call);
 }
 
 template <typename Fields>
@@ -163,13 +187,12 @@ std::uint64_t widen(std::uint64_t& bound, std::uint64_t value, bool upwards) {
 void add_channel_to_totals(Lane& lane, const Record& channel, const Communicator& communicator) {
   Event* parent = find({channel.link << 20 | std::uint64_t{channel.communicator} << 4 | kLaunches});
   if (parent == nullptr) return;
-  const bool on_device_clock = channel.send_buffer != 0 && channel.receive_buffer >= channel.send_buffer;
-  if (!on_device_clock && channel.send_buffer != 0) return;
-  const std::uint64_t start = on_device_clock ? channel.send_buffer : channel.begin;
-  const std::uint64_t end = on_device_clock ? channel.receive_buffer : channel.end;
+  const std::uint64_t start = channel.send_buffer;
+  const std::uint64_t end = channel.receive_buffer;
+  if (start == 0 || end < start) return;
   TotalKey key = total_key(channel, 0);
   key.communicator = communicator.number;
-  if (on_device_clock) key.flags |= kTotalDeviceClock;
+  key.flags |= kTotalDeviceClock;
   TotalRow& row = total_row(lane, key, channel.bytes);
   replace(parent->first_start, 0, start);
   replace(parent->last_end, 0, load(parent->first_start));
@@ -211,31 +234,36 @@ Handle start_step(const Event& parent, int step) {
 }
 
 /// These events come from inside the program's call, on its thread.
-Handle note_capture(bool captured) {
-  if (captured && this_lane != nullptr && this_lane->open_record != nullptr)
-    this_lane->open_record->flags |= kCaptured;
-  return kPlaceholder;
+Handle start_call(const Communicator& communicator, bool captured) {
+  note_call(communicator, captured);
+  Record* call = this_lane != nullptr ? this_lane->open_record : nullptr;
+  if (call == nullptr || info_of(call->function).library != Library::kNccl)
+    return CallHandle::make(0, captured);
+  communicator.entry->parent = call->communicator;
+  if (captured) call->flags |= kCaptured;
+  return CallHandle::make(call->begin, captured);
 }
 
 template <int kVersion>
 Handle start(void* context, const Descriptor& event) {
   const std::uint64_t type = kVersion >= 5 ? event.type : event.type & 0xff;
   Communicator* communicator = communicator_numbered(address_of(context));
+  if (communicator == nullptr) return {};
+  const Handle call = kVersion >= 5 ? Handle::of(event.parent) : Handle{};
   switch (type) {
     case kCollectiveEvent:
-      if (communicator == nullptr) return {};
-      return launch(*communicator, kVersion == 3 ? identify(*communicator, event.collective_v3, event.rank)
-                                                 : event.collective);
+      return launch(
+          *communicator,
+          kVersion == 3 ? identify(*communicator, event.collective_v3, event.rank) : event.collective, call);
     case kMessageEvent:
-      if (communicator == nullptr) return {};
-      if (kVersion == 3)
-        return launch(*communicator, identify(*communicator, event.message_v3, event.rank), 0);
-      return launch(*communicator, event.message, event.message.channels);
+      return launch(*communicator,
+                    kVersion == 3 ? identify(*communicator, event.message_v3, event.rank) : event.message,
+                    call);
     case kKernelChannelEvent: {
       const Event* parent = find_in(kLaunches, event.parent);
-      return parent == nullptr
+      return parent == nullptr || parent->record.tag == 0
                  ? Handle{}
-                 : start_channel(*parent, event.kernel.channel, kVersion >= 4 ? event.kernel.device_time : 0);
+                 : start_channel(*parent, event.kernel.channel, event.kernel.device_time);
     }
     case kProxyOperationEvent: {
       // With PXN a proxy also works for other processes, whose handles mean nothing here.
@@ -247,10 +275,15 @@ Handle start(void* context, const Descriptor& event) {
       const Event* parent = find_in(kTransfers, event.parent);
       return parent == nullptr ? Handle{} : start_step(*parent, event.proxy_step.step);
     }
+    case kGroupCallEvent:
+      note_group();
+      return kPlaceholder;
     case kCollectiveCallEvent:
-      return note_capture(event.collective_call.captured);
+      if (function_named(event.collective_call.function) == Function::k_Broadcast)
+        note_broadcast(*communicator, event.collective_call.root, event.collective_call.captured);
+      return start_call(*communicator, event.collective_call.captured);
     case kMessageCallEvent:
-      return note_capture(event.message_call.captured);
+      return start_call(*communicator, event.message_call.captured);
     default:
       return kPlaceholder;
   }
@@ -297,16 +330,6 @@ int record_state(void* handle, int state, const std::uint64_t* argument) {
   return 0;
 }
 
-int event_mask(int version) {
-  const int wanted = settings().nccl_events;
-  int mask = kGroupEvent | kCollectiveEvent | kMessageEvent;
-  if (version >= 5) mask |= kCollectiveCallEvent | kMessageCallEvent;
-  if ((wanted & kKernelEvents) != 0) mask |= kKernelChannelEvent;
-  if ((wanted & (kProxyEvents | kStepEvents)) != 0) mask |= kProxyOperationEvent;
-  if ((wanted & kStepEvents) != 0) mask |= kProxyStepEvent;
-  return wanted == 0 ? 0 : mask;
-}
-
 /// NCCL makes the communicator's GPU current before it calls `init`. It tells apart the ranks of one process.
 int current_device(const void* caller) {
   void* get_device = symbol_seen_from(caller, "hipGetDevice");
@@ -319,12 +342,12 @@ int current_device(const void* caller) {
 int init(int version, void** context, int* mask, const char* name, std::uint64_t hash, int ranks, int rank,
          const void* caller) {
   *context = nullptr;
-  *mask = ensure_recording() ? event_mask(version) : 0;
-  if (*mask == 0) return 0;
+  if (!ask_for_events(version, mask, caller)) return 0;
   Communicator* added = add_communicator(Library::kNcclDevice,
                                          name != nullptr ? std::string_view(name, strnlen(name, 255)) : "");
   if (added == nullptr) return 0;
   added->entry->device = current_device(caller);
+  note_communicator(*added);
   if (version >= 4) {
     set_shape(*added, rank, ranks);
     store(added->entry->identity, hash);

@@ -14,6 +14,7 @@ enum EventType : int {
   kProxyStepEvent = 16,
   kKernelChannelEvent = 64,
   /// From version 5.
+  kGroupCallEvent = 256,
   kCollectiveCallEvent = 512,
   kMessageCallEvent = 1024,
 };

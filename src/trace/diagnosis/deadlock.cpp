@@ -48,6 +48,26 @@ std::vector<int> outnumbered_ranks(const EventTable& table,
 
 }  // namespace
 
+bool is_one_exchange(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle) {
+  using Message = std::tuple<CommunicatorId, int, int, std::uint64_t>;
+  std::set<Message> sends;
+  std::set<Message> receives;
+  for (const int rank : cycle) {
+    for (const std::size_t id : graph.holds_of(rank)) {
+      const WaitGraph::Hold& hold = graph.holds()[id];
+      const Operation& operation = *hold.operation;
+      if (hold.awaited.empty()) continue;
+      if (!is_point_to_point(table.kind_of(operation)) || !is_queued_work(operation)) return false;
+      if (table.kind_of(operation) == OperationKind::kSend) {
+        sends.emplace(operation.communicator, rank, hold.awaited.front(), operation.sequence);
+      } else {
+        receives.emplace(operation.communicator, hold.awaited.front(), rank, operation.sequence);
+      }
+    }
+  }
+  return sends == receives;
+}
+
 Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle) {
   std::set<std::size_t> ids;
   std::vector<int> unusual;

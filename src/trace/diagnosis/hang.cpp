@@ -7,44 +7,18 @@
 
 #include "base/text.h"
 #include "trace/diagnosis/deadlock.h"
+#include "trace/diagnosis/patience.h"
+#include "trace/diagnosis/unseen_waits.h"
 #include "trace/diagnosis/wording.h"
 
 namespace paceline::trace {
 namespace {
 
-/// A job that has ended gave someone a reason to end it. One that still runs gets the benefit of the doubt.
-constexpr Nanoseconds kLeastStallOfEndedJob = kSecond;
-constexpr Nanoseconds kLeastStallOfLiveJob = 5 * kSecond;
-/// Ranks start and load their data at very different speeds.
-constexpr Nanoseconds kLeastStallInSetup = 60 * kSecond;
-/// However long the job has paused before.
-constexpr Nanoseconds kSureStall = 300 * kSecond;
 /// A shorter wait is not worth a word, and a dump this fresh may not have caught up with its own work.
 constexpr Nanoseconds kMoment = 250 * kMillisecond;
 constexpr std::size_t kMostCulpritsDescribed = 4;
 
 using Hold = WaitGraph::Hold;
-
-/// The longest that the rank has gone without beginning or finishing an operation, once it was set up.
-Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
-  Nanoseconds longest = 0;
-  Nanoseconds previous = kNoTime;
-  for (const Operation& operation : rank.operations) {
-    if (operation.state == State::kUnfinished || operation.state == State::kFailed) continue;
-    if (table.kind_of(operation) == OperationKind::kSetup) {
-      previous = kNoTime;
-      continue;
-    }
-    if (previous != kNoTime) longest = std::max(longest, operation.begin - previous);
-    if (operation.end == kNoTime || operation.timing == Timing::kRequest) {
-      previous = operation.begin;
-    } else {
-      longest = std::max(longest, operation.end - operation.begin);
-      previous = operation.end;
-    }
-  }
-  return longest;
-}
 
 Nanoseconds last_heartbeat(const EventTable& table) {
   Nanoseconds last = kNoTime;
@@ -54,41 +28,58 @@ Nanoseconds last_heartbeat(const EventTable& table) {
   return last;
 }
 
+/// No rank waits for another when every GPU is stuck in work of its own.
+std::string note_on_idle_gpus(const EventTable& table, const WaitGraph& graph) {
+  std::vector<int> ranks;
+  for (const auto& [number, rank] : table.ranks) {
+    if (rank.not_begun && !graph.is_stuck(number) && !rank.ending.is_clean_exit()) ranks.push_back(number);
+  }
+  if (ranks.empty()) return "";
+  return fmt::format("When the record ended, {} had queued work that the GPU had not begun, such as {}.",
+                     ranks_text(ranks), operation_text(table, *table.ranks.at(ranks.front()).not_begun));
+}
+
 class HangFinder {
  public:
   HangFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
              Nanoseconds until)
-      : table_(table), graph_(graph), options_(options), until_(until) {}
+      : table_(table), graph_(graph), options_(options), patience_(table, graph, options), until_(until) {}
 
   HangSearch search() const {
     std::vector<int> stalled;
     std::vector<int> waiting;
-    std::optional<Nanoseconds> undecided_for;
     Nanoseconds least_patience = kLatestTime;
     for (const int rank : graph_.stuck_ranks()) {
-      const Nanoseconds patience = patience_of(rank);
+      const Nanoseconds patience = patience_.of_waiter(rank);
       const Nanoseconds stall = quiet_time(rank);
       if (is_dump() ? !are_dumps_premature_ : stall >= patience) {
         stalled.push_back(rank);
         least_patience = std::min(least_patience, patience);
-      } else if (stall >= kMoment) {
-        waiting.push_back(rank);
-        if (is_running(rank)) undecided_for = std::min(undecided_for.value_or(kLatestTime), patience - stall);
       }
+      if (stall >= kMoment || std::ranges::binary_search(stalled, rank)) waiting.push_back(rank);
     }
 
-    std::vector<DeadEnd> ends = graph_.dead_ends_from(stalled);
+    std::vector<DeadEnd> ends = dead_ends_from(stalled);
     const bool leads_somewhere = !ends.empty();
     // Waiting for a rank that is still at work is no hang.
     std::erase_if(ends, [&](const DeadEnd& end) {
       return !is_dump() &&
              std::ranges::any_of(end.ranks, [&](int rank) { return is_at_work(rank, least_patience); });
     });
-    if (!ends.empty()) return {.hang = blame(ends, stalled)};
-    if (auto finding = leads_somewhere ? std::nullopt : blame_nobody(stalled))
-      return {.hang = std::move(finding)};
-    waiting.insert(waiting.end(), stalled.begin(), stalled.end());
-    return {.note = note_on(waiting), .undecided_for = undecided_for};
+    const auto is_overdue = [&](const std::vector<int>& awaited) {
+      return is_dump() || longest_wait(stalled) >= patience_.with(awaited);
+    };
+    // One sure culprit is enough, and the ranks that are merely elsewhere are then awaited in vain too.
+    if (std::ranges::any_of(ends, [&](const DeadEnd& end) { return end.is_cycle || is_overdue(end.ranks); }))
+      return {.hang = blame(ends, stalled)};
+    const Hold* full = leads_somewhere ? nullptr : hold_that_lacks_nobody(stalled);
+    if (full != nullptr && is_overdue(full->waiters)) return {.hang = blame_nobody(*full, stalled)};
+    if (waiting.empty()) return {};
+
+    std::vector<int> awaited;
+    for (const DeadEnd& end : dead_ends_from(waiting))
+      awaited.insert(awaited.end(), end.ranks.begin(), end.ranks.end());
+    return {.note = note_on(waiting, awaited), .undecided_for = time_to_decide(waiting, awaited)};
   }
 
  private:
@@ -110,16 +101,22 @@ class HangFinder {
     return std::max(std::min(std::max(ending.time, ending.last_alive), until_), last_active) - last_active;
   }
 
-  Nanoseconds patience_of(int rank) const {
-    if (options_.hang_after) return *options_.hang_after;
-    if (options_.stopped == StopReason::kHang) return 0;
-    const Rank& record = table_.ranks.at(rank);
-    const auto is_setup = [&](const Operation& each) {
-      return table_.kind_of(each) == OperationKind::kSetup;
-    };
-    Nanoseconds least = is_running(rank) ? kLeastStallOfLiveJob : kLeastStallOfEndedJob;
-    if (is_running(rank) && std::ranges::all_of(record.operations, is_setup)) least = kLeastStallInSetup;
-    return std::max(least, 2 * std::min(longest_pause(table_, record), kSureStall / 2));
+  std::vector<DeadEnd> dead_ends_from(const std::vector<int>& waiters) const {
+    std::vector<DeadEnd> ends = graph_.dead_ends_from(waiters);
+    std::erase_if(
+        ends, [&](const DeadEnd& end) { return end.is_cycle && is_one_exchange(table_, graph_, end.ranks); });
+    return ends;
+  }
+
+  std::optional<Nanoseconds> time_to_decide(const std::vector<int>& waiting,
+                                            const std::vector<int>& awaited) const {
+    const Nanoseconds least = patience_.with(awaited.empty() ? waiting : awaited);
+    std::optional<Nanoseconds> soonest;
+    for (const int rank : waiting) {
+      const Nanoseconds left = std::max(least, patience_.of_waiter(rank)) - quiet_time(rank);
+      if (left > 0 && is_running(rank)) soonest = std::min(soonest.value_or(left), left);
+    }
+    return soonest;
   }
 
   bool is_at_work(int rank, Nanoseconds patience) const {
@@ -165,10 +162,14 @@ class HangFinder {
     if (!standing.stuck_in.empty()) {
       const std::string operation = operation_text(table_, *standing.stuck_in.front());
       if (standing.is_silent) return "stopped showing signs of life in " + operation;
+      if (patience_.is_connecting(rank)) return "is still connecting to its peers inside " + operation;
       const bool passed = graph_.holds()[graph_.holds_of(rank).front()].passed_by_some;
       return fmt::format("is stuck in {}, which {}", operation,
                          passed ? "other members have finished" : "every member has entered");
     }
+    if (record.not_begun && !standing.is_silent && !record.ending.is_clean_exit())
+      return fmt::format("has queued {}, but its GPU has not begun it",
+                         operation_text(table_, *record.not_begun));
     std::string text = "is in no operation";
     if (record.ending.is_clean_exit()) {
       text = "has exited";
@@ -197,20 +198,41 @@ class HangFinder {
     return join(sentences, " ");
   }
 
+  std::string wait_for(const std::vector<int>& awaited) const {
+    const Hold& hold = chief_hold_awaiting(awaited.front());
+    return sentence(fmt::format("{} waited{} in {} for {}", ranks_text(hold.waiters),
+                                for_how_long(hold.waiters), operation_text(table_, *hold.operation),
+                                ranks_text(awaited)));
+  }
+
   Finding blame(const std::vector<DeadEnd>& ends, const std::vector<int>& stalled) const {
     // A rank with no record may be waiting like the rest, so it is named only when no other rank explains the
     // hang.
     const auto is_known = [&](const DeadEnd& end) { return graph_.standing(end.ranks.front()).is_known; };
-    const bool some_are_known = std::ranges::any_of(ends, is_known);
+    const auto is_lost = [&](const DeadEnd& end) {
+      const auto found = table_.ranks.find(end.ranks.front());
+      return found != table_.ranks.end() && found->second.record_is_lost;
+    };
+    const bool spares_the_unknown =
+        std::ranges::any_of(ends, is_known) || (ends.size() > 1 && std::ranges::any_of(ends, is_lost));
     std::vector<int> culprits;
     std::vector<int> unknown;
     std::vector<int> in_cycles;
     std::vector<std::string> evidence;
     std::vector<int> described;
+    std::vector<int> doubtful;
+    std::vector<int> suspects;
     std::size_t blamed = 0;
     for (const DeadEnd& end : ends) {
-      if (some_are_known && !is_known(end)) {
+      if (spares_the_unknown && !is_known(end)) {
         unknown.push_back(end.ranks.front());
+        continue;
+      }
+      if (const std::vector<int> holders = unseen_holders_of(table_, graph_, end.ranks.front());
+          !holders.empty()) {
+        doubtful.push_back(end.ranks.front());
+        suspects.push_back(end.ranks.front());
+        suspects.insert(suspects.end(), holders.begin(), holders.end());
         continue;
       }
       const bool is_described = blamed++ < kMostCulpritsDescribed;
@@ -224,38 +246,62 @@ class HangFinder {
     if (blamed > kMostCulpritsDescribed) {
       evidence.push_back(fmt::format("There are {} more such cases.", blamed - kMostCulpritsDescribed));
     }
-    const std::vector<int> waiting = graph_.held_up_by(culprits);
+    if (!doubtful.empty()) {
+      evidence.push_back(fmt::format(
+          "{} But completion on the GPU was not recorded, so this evidence cannot tell which of {} holds "
+          "up the others.",
+          wait_for(doubtful), ranks_text(suspects)));
+    }
+    const std::vector<int> waiting = graph_.held_up_by(culprits.empty() ? doubtful : culprits);
     if (!waiting.empty()) {
       evidence.push_back(fmt::format("This holds up {} of the {} ranks.", waiting.size(), table_.world_size));
     }
+    if (evidence.empty()) evidence.push_back(wait_for(unknown));
     if (!unknown.empty()) {
       evidence.push_back(fmt::format("Also awaited, but with no record to tell culprit from victim: {}.",
                                      ranks_text(unknown)));
     }
+    const bool may_be_pause = !culprits.empty() && patience_.is_elsewhere(culprits.front()) &&
+                              patience_.with(culprits) > 0 && longest_wait(stalled) < kSureStall;
+    if (may_be_pause)
+      evidence.emplace_back("The job still runs, and a long first checkpoint would look the same.");
     Finding finding = make_finding(table_, FindingKind::kHang, culprits, join(evidence, " "));
     add_details(finding, waiting, in_cycles, unknown, stalled);
     return finding;
   }
 
-  /// Every member is inside one collective, and nobody else is waiting.
-  std::optional<Finding> blame_nobody(const std::vector<int>& stalled) const {
-    for (const Hold& hold : graph_.holds()) {
-      if (hold.passed_by_some || !hold.awaited.empty() || !std::ranges::includes(stalled, hold.waiters))
-        continue;
-      const std::vector<int>& members = table_.communicators[hold.operation->communicator].members;
-      const bool all_there = members.size() == hold.waiters.size();
-      Finding finding = make_finding(
-          table_, FindingKind::kHang, {},
-          sentence(fmt::format("{} waited{} in {}", ranks_text(hold.waiters), for_how_long(hold.waiters),
-                               operation_text(table_, *hold.operation))) +
-              (all_there
-                   ? " Every known member had entered it, so the evidence singles out no rank. Suspect the "
-                     "network or a device."
-                   : " The record does not say which ranks were missing, so it singles out none."));
-      add_details(finding, stalled, {}, {}, stalled);
-      return finding;
+  /// For when no wait leads to any rank. Messages are then all in one exchange.
+  const Hold* hold_that_lacks_nobody(const std::vector<int>& stalled) const {
+    const auto found = std::ranges::find_if(graph_.holds(), [&](const Hold& hold) {
+      const bool is_message = is_point_to_point(table_.kind_of(*hold.operation));
+      return !hold.passed_by_some && (hold.awaited.empty() || is_message) &&
+             std::ranges::includes(stalled, hold.waiters);
+    });
+    return found != graph_.holds().end() ? &*found : nullptr;
+  }
+
+  Finding blame_nobody(const Hold& hold, const std::vector<int>& stalled) const {
+    const bool is_exchange = !hold.awaited.empty();
+    const std::vector<int>& waiters = is_exchange ? stalled : hold.waiters;
+    const Communicator& communicator = table_.communicators[hold.operation->communicator];
+    const std::string place = is_exchange ? "an exchange of messages on " + communicator.name
+                                          : operation_text(table_, *hold.operation);
+    std::string evidence =
+        sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters), place));
+    if (!is_exchange && communicator.members.size() != waiters.size()) {
+      evidence += " The record does not say which ranks were missing, so it singles out none.";
+    } else if (patience_.is_connecting(waiters.front())) {
+      evidence +=
+          " They were still connecting, as NCCL does inside a first call, so the evidence singles out no "
+          "rank.";
+    } else {
+      evidence +=
+          " Every known member had entered it, so the evidence singles out no rank. Suspect the network or a "
+          "device.";
     }
-    return std::nullopt;
+    Finding finding = make_finding(table_, FindingKind::kHang, {}, evidence);
+    add_details(finding, stalled, {}, {}, stalled);
+    return finding;
   }
 
   void add_details(Finding& finding, const std::vector<int>& waiting, const std::vector<int>& in_cycles,
@@ -267,22 +313,24 @@ class HangFinder {
     finding.details.set("seconds", is_dump() ? Value() : Value(to_seconds(longest_wait(stalled))));
   }
 
-  std::string note_on(const std::vector<int>& waiting) const {
-    if (waiting.empty()) return "";
-    std::vector<int> awaited;
-    for (const DeadEnd& end : graph_.dead_ends_from(waiting)) {
-      awaited.insert(awaited.end(), end.ranks.begin(), end.ranks.end());
+  std::string note_on(const std::vector<int>& waiting, const std::vector<int>& awaited) const {
+    const std::string place = operation_text(table_, *graph_.standing(waiting.front()).stuck_in.front());
+    std::string deed = "waiting for " + ranks_text(awaited);
+    if (awaited.empty())
+      deed = (patience_.is_connecting(waiting.front()) ? "connecting inside " : "waiting in ") + place;
+    if (!is_running(waiting.front())) {
+      return fmt::format("When the record ended, {} had been {}{}. That is not enough to call a hang.",
+                         ranks_text(waiting), deed, for_how_long(waiting));
     }
-    const std::string whom =
-        awaited.empty() ? "in " + operation_text(table_, *graph_.standing(waiting.front()).stuck_in.front())
-                        : "on " + ranks_text(awaited);
-    return fmt::format("When the record ended, {} had been waiting{} {}. That is not enough to call a hang.",
-                       ranks_text(waiting), for_how_long(waiting), whom);
+    return sentence(fmt::format("{} {} been {}{}", ranks_text(waiting), waiting.size() == 1 ? "has" : "have",
+                                deed, for_how_long(waiting))) +
+           " That is not yet enough to call a hang; --hang-after sets how long is.";
   }
 
   const EventTable& table_;
   const WaitGraph& graph_;
   const DiagnoseOptions& options_;
+  Patience patience_;
   Nanoseconds until_;
   Nanoseconds last_heartbeat_ = last_heartbeat(table_);
   bool are_dumps_premature_ = dumps_are_premature();
@@ -292,8 +340,10 @@ class HangFinder {
 
 HangSearch find_hang(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
                      Nanoseconds until) {
-  if (graph.holds().empty()) return {};
-  return HangFinder(table, graph, options, until).search();
+  HangSearch search =
+      graph.holds().empty() ? HangSearch() : HangFinder(table, graph, options, until).search();
+  if (!search.hang && search.note.empty()) search.note = note_on_idle_gpus(table, graph);
+  return search;
 }
 
 }  // namespace paceline::trace

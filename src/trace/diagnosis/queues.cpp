@@ -58,10 +58,7 @@ class StuckQueues {
 
   void read_queue(int number, const Rank& rank) {
     Queue& own = queue(number);
-    // With the device's own account beside the calls, there is nothing to infer.
-    const bool sees_device = std::ranges::any_of(
-        rank.operations, [](const Operation& each) { return each.timing == Timing::kDevice; });
-    own.followed_from = sees_device ? 0 : rank.operations.size();
+    own.followed_from = rank.operations.size();
     for (std::uint32_t index = 0; index < rank.operations.size(); ++index) {
       const Operation& operation = rank.operations[index];
       if (operation.captured || operation.state == State::kCompleted || operation.state == State::kFailed)
@@ -71,9 +68,14 @@ class StuckQueues {
         const bool may_be_polled = operation.timing == Timing::kRequest && own.polled_for == nullptr &&
                                    !is_point_to_point(table_.kind_of(operation));
         if (may_be_polled && lacks_a_partner(number, operation)) own.polled_for = &operation;
-      } else if (operation.state == State::kUnfinished || lacks_a_partner(number, operation)) {
+      } else if (operation.state == State::kUnfinished) {
         mark(number, index);
-      } else if (operation.sequence != kNoSequence && !sees_device) {
+      } else if (operation.watched || (rank.not_begun && operation.begin > rank.not_begun->begin)) {
+        // The device's own account tells whether the rank has got this far.
+        continue;
+      } else if (lacks_a_partner(number, operation)) {
+        mark(number, index);
+      } else if (operation.sequence != kNoSequence) {
         own.issued[key_of(table_, operation)].push_back(index);
       }
     }
@@ -121,6 +123,7 @@ class StuckQueues {
   /// What is queued behind the rank's oldest stuck operation holds up its partners in turn.
   void follow(int rank) {
     const std::vector<Operation>& operations = table_.ranks.at(rank).operations;
+    const Operation& oldest = operations[*queue(rank).stuck.begin()];
     const std::size_t first = end_of_batch(operations, *queue(rank).stuck.begin());
     const std::size_t end = queue(rank).followed_from;
     queue(rank).followed_from = std::min(first, end);
@@ -130,6 +133,9 @@ class StuckQueues {
           !is_queued_work(operation)) {
         continue;
       }
+      // A device's operations are listed before all calls, also before those whose work is long done.
+      if (operation.watched || (oldest.timing != operation.timing && operation.begin < oldest.begin))
+        continue;
       const CountKey key = key_of(table_, operation);
       if (is_point_to_point(table_.kind_of(operation))) {
         mark_numbered(std::get<2>(key), other_end(rank, key), operation.sequence);

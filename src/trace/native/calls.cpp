@@ -49,6 +49,7 @@ std::optional<CallReader::Place> CallReader::add_operation(const Record& record)
     operation->state = State::kUnfinished;
   } else {
     operation->timing = enqueues ? Timing::kEnqueue : Timing::kBlocking;
+    operation->connects = enqueues && (record.flags & kFirstUse) != 0;
     operation->end = end_of(record);
     operation->state = operation->end == kNoTime ? State::kUnfinished
                        : has_failed(record)      ? State::kFailed

@@ -10,6 +10,9 @@ using namespace recorder;
 
 namespace {
 
+/// More than the error with which a GPU's time is placed on the host's clock.
+constexpr Nanoseconds kClockError = kMillisecond;
+
 std::string kernel_name(const Record& record) { return std::string("nccl") + info_of(record.function).name; }
 
 }  // namespace
@@ -89,6 +92,38 @@ std::vector<DeviceReader::Kernel> DeviceReader::time_kernels() {
   return kernels;
 }
 
+/// The recorder stops at the causes that it knows. This finds the others, and all of them in a file of
+/// release 0.1.0, by their effect: an operation that is given an earlier one's times began before it was
+/// asked for.
+void DeviceReader::find_false_times(std::span<const Kernel> kernels) {
+  for (const Kernel& kernel : kernels) {
+    const Record& channel = *kernel.record;
+    const std::optional<Record>& launch = launches_.at(channel.link).record;
+    const Nanoseconds asked = launch ? process_.clock.time(launch->end) : kNoTime;
+    const bool is_early = kernel.by_gpu && asked != kNoTime && kernel.span.host_start + kClockError < asked;
+    const bool has_no_times = channel.send_buffer == 0 &&
+                              process_.membership(channel.communicator)->entry->device_first.device != 0;
+    if (is_early || has_no_times) process_.mark_times_false(channel.communicator);
+  }
+  for (const auto& [link, launch] : launches_) {
+    if (!launch.record) continue;
+    const Record& record = *launch.record;
+    const CommunicatorEntry& entry = *process_.membership(record.communicator)->entry;
+    const bool sends_to_itself = record.function == Function::k_Send && record.peer == entry.rank;
+    if (sends_to_itself && entry.distrust == Distrust::kNone && !kernels.empty())
+      process_.mark_times_false(record.communicator);
+  }
+}
+
+void DeviceReader::note_not_begun(const Record& launch) {
+  std::optional<Operation>& oldest = process_.table.rank(process_.rank_of(launch)).not_begun;
+  if (oldest) return;
+  oldest = process_.operation_of(launch);
+  if (!oldest) return;
+  oldest->begin = process_.clock.time(launch.begin);
+  oldest->timing = Timing::kDevice;
+}
+
 void DeviceReader::add_operation(const Launch& launch, std::span<const Kernel> kernels) {
   const Record& first = *kernels.front().record;
   const Membership& member = *process_.membership(first.communicator);
@@ -134,31 +169,39 @@ void DeviceReader::add_operation(const Launch& launch, std::span<const Kernel> k
       .operation = static_cast<std::uint32_t>(rank.operations.size() - 1);
 }
 
-void DeviceReader::finish() {
+std::vector<Nanoseconds> DeviceReader::finish() {
   for (const auto& [key, record] : transfers_) {
     if (record.end == 0) add_proxy_span(record);
   }
   const std::vector<Kernel> kernels = time_kernels();
+  find_false_times(kernels);
   std::span<const Kernel> rest = kernels;
-  std::map<int, const Record*> first_not_begun;
+  std::vector<Nanoseconds> watched_calls;
+  // A GPU runs one communicator's operations in order, so only those after the last that began can be
+  // waiting.
+  std::map<std::uint16_t, const Record*> first_not_begun;
   for (const auto& [link, launch] : launches_) {
-    if (launch.channels.empty()) {
-      // NCCL does not report kernels for every send and receive.
-      const Role role = info_of(launch.record->function).role;
-      if (role != Role::kSend && role != Role::kReceive)
-        first_not_begun.try_emplace(process_.rank_of(*launch.record), &*launch.record);
-      continue;
+    const std::span<const Kernel> own = rest.first(launch.channels.size());
+    rest = rest.subspan(own.size());
+    const Record& record = launch.record ? *launch.record : *own.front().record;
+    const Membership& member = *process_.membership(record.communicator);
+    if (member.has_false_times) continue;
+    if (!own.empty()) {
+      add_operation(launch, own);
+      first_not_begun.erase(record.communicator);
     }
-    add_operation(launch, rest.first(launch.channels.size()));
-    first_not_begun.erase(process_.rank_of(*rest.front().record));
-    rest = rest.subspan(launch.channels.size());
+    if (!launch.record || record.tag == 0) continue;
+    watched_calls.push_back(process_.clock.time(record.end));
+    // Release 0.1.0 gave the number of channels also when it had asked for no kernels.
+    const bool awaits_kernels = record.end != 0 || !kernels.empty();
+    if (own.empty() && awaits_kernels) first_not_begun.try_emplace(record.communicator, &record);
   }
-  if (kernels.empty()) return;
-  for (const auto& [rank, record] : first_not_begun) {
-    process_.table.notes.push_back(fmt::format(
-        "Rank {} queued {} number {} on {}, but its GPU has not begun it.", rank, kernel_name(*record),
-        record->sequence, process_.table.names[process_.membership(record->communicator)->name]));
-  }
+  std::vector<const Record*> waiting;
+  for (const auto& [number, record] : first_not_begun) waiting.push_back(record);
+  std::ranges::sort(waiting, {}, &Record::link);
+  for (const Record* record : waiting) note_not_begun(*record);
+  std::ranges::sort(watched_calls);
+  return watched_calls;
 }
 
 }  // namespace paceline::trace::native

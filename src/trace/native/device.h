@@ -19,7 +19,8 @@ class DeviceReader {
   DeviceReader(Process& process, SpanWriter& spans) : process_(process), spans_(spans) {}
 
   void add(const recorder::Record& record);
-  void finish();
+  /// Returns when the calls began whose kernels the plugin has reported or is going to, in order.
+  std::vector<Nanoseconds> finish();
 
  private:
   struct Launch {
@@ -35,6 +36,8 @@ class DeviceReader {
   };
 
   std::vector<Kernel> time_kernels();
+  void find_false_times(std::span<const Kernel> kernels);
+  void note_not_begun(const recorder::Record& launch);
   void add_operation(const Launch& launch, std::span<const Kernel> kernels);
   void add_proxy_span(const recorder::Record& record);
 

@@ -83,6 +83,18 @@ Process::Process(ProcessFile& its_file, const Clock& its_clock, const Placement&
     if (entry.rank >= 0)
       communicator.members[static_cast<std::size_t>(entry.rank)] = memberships_.back().rank;
   }
+  name_calls_as_kernels();
+}
+
+/// One NCCL communicator is two in the table. Both take the name that NCCL's own logs use.
+void Process::name_calls_as_kernels() {
+  for (const Membership& kernels : memberships_) {
+    if (kernels.entry->library != Library::kNcclDevice || membership(kernels.entry->parent) == nullptr)
+      continue;
+    Membership& calls = memberships_[kernels.entry->parent - 1];
+    calls.name = kernels.name;
+    table.communicators[calls.id].name = table.names[kernels.name];
+  }
 }
 
 void Process::add_members(std::size_t number, Communicator& communicator) {

@@ -25,6 +25,8 @@ struct Membership {
   NameId name;
   /// Whether its sequence numbers mean anything on other ranks.
   bool is_shared;
+  /// Its GPU times have proved false, and there is no telling since when.
+  bool has_false_times = false;
 };
 
 /// What the parts of the reader share while they put one file into the table.
@@ -43,6 +45,7 @@ class Process {
   /// Null for 0 and for a number that the file does not have.
   const Membership* membership(std::uint64_t number) const;
   const std::vector<Membership>& memberships() const { return memberships_; }
+  void mark_times_false(std::uint64_t number) { memberships_[number - 1].has_false_times = true; }
   int rank_of(const recorder::Record& record) const;
   NameId name(std::uint64_t number);
 
@@ -61,6 +64,7 @@ class Process {
 
  private:
   void add_members(std::size_t number, Communicator& communicator);
+  void name_calls_as_kernels();
 
   std::vector<Membership> memberships_;
   /// From any communicator, for those that have been used too briefly to tell.

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "trace/native/calls.h"
+#include "trace/native/coverage.h"
 #include "trace/native/device.h"
 #include "trace/native/life.h"
 #include "trace/native/stacks.h"
@@ -66,6 +67,7 @@ std::vector<int> ranks_of(const Placement& placement) {
 struct Tally {
   std::uint64_t dropped = 0;
   std::uint64_t damaged = 0;
+  std::vector<Nanoseconds> watched_calls;
 };
 
 Tally read_lanes(Process& process, Symbols& symbols) {
@@ -96,7 +98,7 @@ Tally read_lanes(Process& process, Symbols& symbols) {
       tally.dropped += dropped;
   }
   calls.finish();
-  device.finish();
+  tally.watched_calls = device.finish();
   stacks.finish();
   return tally;
 }
@@ -166,8 +168,9 @@ class Reader {
       }
     }
     complete_members(table_);
+    coverage_.finish();
     for (auto& [number, rank] : table_.ranks) put_in_order(rank);
-    for (const int rank : unwritten_ranks_) table_.rank(rank).cut_short = true;
+    mark_lost_records();
     complaints_.report(table_);
     add_notes();
   }
@@ -220,6 +223,7 @@ class Reader {
     for (const int rank : ranks_of(placement)) operations_before[rank] = table_.rank(rank).operations.size();
     const Tally tally = read_lanes(process, symbols_);
     add_totals(process);
+    coverage_.add(process, operations_before, tally.watched_calls);
     const bool cut_short = complain(process.file, tally, placement.rank, complaints_);
     const Ending ending = ending_of(header, process.clock, newest_heartbeat_);
     if (tally.dropped > 0 && !cut_short && !process.file.has(recorder::kKeepsEverything))
@@ -233,6 +237,7 @@ class Reader {
         for (Operation& operation : std::span(rank.operations).subspan(first_operation)) {
           if (operation.state == State::kUnfinished) operation.state = State::kFailed;
         }
+        rank.not_begun.reset();
       }
       const bool is_stand_in = placement.is_helper || placement.is_superseded;
       if (is_stand_in && rank.pid != 0) continue;
@@ -241,6 +246,15 @@ class Reader {
       rank.ending = ending;
       rank.cut_short = cut_short;
     }
+  }
+
+  /// A file that cannot be read may be that of any rank that has none.
+  void mark_lost_records() {
+    std::vector<int> lost = unwritten_ranks_;
+    for (int rank = 0; problems_.size() > unwritten_ranks_.size() && rank < table_.world_size; ++rank) {
+      if (!table_.ranks.contains(rank)) lost.push_back(rank);
+    }
+    for (const int rank : lost) table_.rank(rank).cut_short = table_.rank(rank).record_is_lost = true;
   }
 
   void add_notes() {
@@ -264,6 +278,7 @@ class Reader {
   const ReadOptions& options_;
   EventTable& table_;
   Symbols symbols_;
+  Coverage coverage_{table_};
   std::vector<ProcessFile> fronts_;
   std::int64_t newest_heartbeat_ = 0;
   std::vector<std::string> problems_;

@@ -10,6 +10,8 @@ using namespace recorder;
 namespace {
 
 constexpr int kLargestSizeBits = 56;
+/// First calls that took longer than this were connecting, which is no part of the cost of queueing.
+constexpr Nanoseconds kLongestQueueing = 10 * kMillisecond;
 
 /// Sums the lanes, since one may have taken back what another added.
 std::vector<TotalRow> merged_rows(ProcessFile& file) {
@@ -18,8 +20,8 @@ std::vector<TotalRow> merged_rows(ProcessFile& file) {
     for (const TotalRow& row : file.totals(lane)) {
       const auto [found, is_new] = merged.try_emplace({std::bit_cast<std::uint64_t>(row.key), row.size}, row);
       if (is_new) continue;
-      for (const auto sum :
-           {&TotalRow::calls, &TotalRow::bytes, &TotalRow::sent, &TotalRow::received, &TotalRow::ticks})
+      for (const auto sum : {&TotalRow::calls, &TotalRow::bytes, &TotalRow::sent, &TotalRow::received,
+                             &TotalRow::ticks, &TotalRow::first_use_ticks})
         found->second.*sum += row.*sum;
     }
   }
@@ -80,7 +82,10 @@ void add_row(Process& process, const TotalRow& row) {
                  .received = row.received,
                  .time = process.clock.duration(row.ticks)};
   set_sizes(total, row);
+  const Nanoseconds connecting = process.clock.duration(row.first_use_ticks);
+  if (connecting > kLongestQueueing) total.time = std::max<Nanoseconds>(total.time - connecting, 0);
   const Membership* member = process.membership(row.key.communicator);
+  if (member != nullptr && member->has_false_times) return;
   if (member != nullptr && (row.key.flags & kTotalDeviceClock) != 0)
     total.time = device_time(process, row, *member, total);
   if (member != nullptr) {

@@ -64,6 +64,19 @@ static void steps(ncclComm_t comm, int count) {
   for (int step = 0; step < count; ++step) all_reduce(comm, 250000, kFloat32);
 }
 
+static void paced_steps(ncclComm_t comm) {
+  for (int step = 0; step < 30; ++step) {
+    steps(comm, 1);
+    standInSynchronize(comm);
+  }
+}
+
+static void newest_calls(ncclComm_t comm) {
+  if (ncclAllReduceConfig(buffers, buffers, 5, kInt32, kSum, comm, &stream, &stream) != 0 ||
+      ncclPutSignal(&stream, 1, kInt32, 1 - rank, NULL, 0, 0, 0, 0, comm, &stream) != 0)
+    abort();
+}
+
 static void all_in_one_process(void) {
   ncclComm_t comms[4];
   ncclComm_t halves[4];
@@ -91,10 +104,8 @@ int run(const char* what, int own_rank, int all_ranks) {
   if (strcmp(what, "splits") == 0) splits(comm);
   if (strcmp(what, "steps") == 0) steps(comm, 30);
   if (strcmp(what, "skip") == 0) steps(comm, rank == 1 ? 2 : 3);
-  if (strcmp(what, "graph") == 0) {
-    ncclAllReduce(buffers, buffers, 4, kInt32, kSum, comm, &standInCapturingStream);
-    for (int replay = 0; replay < 5; ++replay) standInReplay(comm);
-  }
+  if (strcmp(what, "paced") == 0) paced_steps(comm);
+  if (strcmp(what, "newest") == 0) newest_calls(comm);
   standInSynchronize(comm);
   /* As PyTorch's watchdog does. */
   for (int state; getenv("STAY") != NULL; usleep(1000)) ncclCommGetAsyncError(comm, &state);

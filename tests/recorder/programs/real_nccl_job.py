@@ -1,14 +1,15 @@
 """A job for the real NCCL on the pretend GPU: real_nccl_job.py RANKS ACTION...
 
 Each rank is a process, and does the actions in order. An action is one of the methods of Rank, with its numbers
-after colons. It may begin with the ranks that do it, and end with a count: "1,2@all_reduce:1024*3".
+after colons, or several joined by "+". It may begin with the ranks that do it, and end with a count:
+"1,2@all_reduce:1024+sync*3".
 """
 import ctypes
 import os
 import sys
 import time
 
-FLOAT, SUM, IN_PROGRESS = 7, 0, 7
+FLOAT, SUM = 7, 0
 Pointer, Size = ctypes.c_void_p, ctypes.c_size_t
 
 
@@ -51,7 +52,8 @@ class Rank:
         self.comms = [made_by(self.nccl.CommInitRank, ranks, unique_id, rank)]
         self.comm = self.comms[0]
         self.stream = made_by(self.cuda.StreamCreateWithFlags, 1)
-        self.buffer = made_by(self.cuda.Malloc, Size(64 << 20))
+        # Two buffers, because NCCL skips a send to oneself that is in place.
+        self.source, self.target = (made_by(self.cuda.Malloc, Size(64 << 20)) for _ in range(2))
         self.graphs = []
 
     def perform(self, action):
@@ -65,7 +67,7 @@ class Rank:
                 getattr(self, name)(*map(int, numbers))
 
     def collective(self, name, count, *more):
-        getattr(self.nccl, name)(self.buffer, self.buffer, Size(count), FLOAT, *more, self.comm, self.stream)
+        getattr(self.nccl, name)(self.source, self.target, Size(count), FLOAT, *more, self.comm, self.stream)
 
     def all_reduce(self, count=1024):
         self.collective("AllReduce", count, SUM)
@@ -93,10 +95,10 @@ class Rank:
         self.collective("Scatter", 1024, root)
 
     def send(self, peer, count=1024):
-        self.nccl.Send(self.buffer, Size(count), FLOAT, peer, self.comm, self.stream)
+        self.nccl.Send(self.source, Size(count), FLOAT, peer, self.comm, self.stream)
 
     def receive(self, peer, count=1024):
-        self.nccl.Recv(self.buffer, Size(count), FLOAT, peer, self.comm, self.stream)
+        self.nccl.Recv(self.target, Size(count), FLOAT, peer, self.comm, self.stream)
 
     def begin_group(self):
         self.nccl.GroupStart()
@@ -112,8 +114,8 @@ class Rank:
         self.nccl.CommUserRank(self.comm, ctypes.byref(position))
         self.begin_group()
         for peer in range(size.value):
-            self.send(peer, 16 if peer % 3 == 0 else 1 << 18)
-            self.receive(peer, 16 if position.value % 3 == 0 else 1 << 18)
+            self.send(peer, 16 if peer % 2 else 1 << 18)
+            self.receive(peer, 16 if position.value % 2 else 1 << 18)
         self.end_group()
 
     def ring(self):
@@ -153,8 +155,13 @@ class Rank:
     def sleep(self, milliseconds):
         time.sleep(milliseconds / 1000)
 
-    def say(self):
-        os.write(1, f"rank {self.rank} is here\n".encode())
+    def slow(self, rank, milliseconds):
+        if rank == self.rank:
+            self.compute(milliseconds)
+
+    def mark(self):
+        """Tells the test that this rank has got here."""
+        open(os.path.join(os.environ["MARKS"], str(self.rank)), "w").close()
 
     def finish(self):
         self.sync()

@@ -1,5 +1,7 @@
-// Stands in for NCCL and RCCL. It moves no data, but keeps to their rules on groups, on communicators that
-// are not ready, and on calling their own public functions. It aborts when a caller breaks one.
+// Stands in for what the real NCCL on the pretend GPU cannot show: RCCL, a static library, network transfers
+// and calls that only the newest releases have. It moves no data, but keeps to their rules on groups, on
+// communicators that are not ready, and on calling their own public functions. It aborts when a caller breaks
+// one.
 #include "nccl.h"
 
 #include <unistd.h>
@@ -26,10 +28,7 @@ struct StandInComm {
   int polls_left = 0;
   std::uint64_t splits = 0;
   std::unique_ptr<stand_in::Profiler> profiler;
-  std::vector<Task> graph;
 };
-
-char standInCapturingStream;
 
 namespace {
 
@@ -40,7 +39,6 @@ constexpr std::size_t kTypeSizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
 std::atomic<int> collectives = 0;
 thread_local int group_depth = 0;
 thread_local std::vector<std::function<void()>> deferred;
-thread_local int current_device = 0;
 
 void now_or_at_group_end(std::function<void()> work) {
   group_depth > 0 ? deferred.push_back(std::move(work)) : work();
@@ -48,7 +46,6 @@ void now_or_at_group_end(std::function<void()> work) {
 
 void connect(ncclComm_t comm) {
   std::thread([comm] {
-    current_device = comm->device;
     comm->profiler = std::make_unique<stand_in::Profiler>(comm->hash, comm->ranks, comm->rank);
   }).join();
   comm->ready = true;
@@ -59,7 +56,7 @@ StandInComm& ready(ncclComm_t comm) {
   return *comm;
 }
 
-int enqueue(ncclComm_t comm, Task task, void* stream) {
+int enqueue(ncclComm_t comm, Task task) {
   if (comm == nullptr || task.type < 0 || task.type >= 12 || task.peer >= ready(comm).ranks)
     return kInvalidArgument;
   ++collectives;
@@ -67,22 +64,13 @@ int enqueue(ncclComm_t comm, Task task, void* stream) {
     task.count *= kTypeSizes[task.type];
     task.type = 0;
   }
-  const bool captured = stream == &standInCapturingStream;
-  comm->profiler->announce(task, captured);
-  now_or_at_group_end([=] { captured ? comm->graph.push_back(task) : comm->profiler->launch(task); });
+  task.call = comm->profiler->announce(task);
+  now_or_at_group_end([=] { comm->profiler->launch(task); });
   return 0;
 }
 
 }  // namespace
 
-extern "C" int hipGetDevice(int* device) {
-  *device = current_device;
-  return 0;
-}
-
-void standInReplay(ncclComm_t comm) {
-  for (const Task& task : comm->graph) comm->profiler->launch(task);
-}
 void standInSynchronize(ncclComm_t comm) { comm->profiler->wait_until_idle(); }
 int standInCollectives() { return collectives; }
 
@@ -162,36 +150,46 @@ int ncclGroupEnd() {
   return 0;
 }
 
-int ncclAllReduce(const void*, void*, size_t count, int type, int, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"AllReduce", count, type, 0}, stream);
+int ncclAllReduce(const void*, void*, size_t count, int type, int, ncclComm_t comm, void*) {
+  return enqueue(comm, {"AllReduce", count, type, 0});
 }
 
-int ncclReduceScatter(const void*, void*, size_t count, int type, int, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"ReduceScatter", count, type, 0}, stream);
+int ncclAllReduceConfig(const void* send, void* receive, size_t count, int type, int op, ncclComm_t comm,
+                        void* stream, const void* config) {
+  return config != stream ? kInvalidArgument : ncclAllReduce(send, receive, count, type, op, comm, stream);
 }
 
-int ncclReduce(const void*, void*, size_t count, int type, int, int root, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"Reduce", count, type, root}, stream);
+int ncclPutSignal(const void* buffer, size_t, int, int, void*, size_t, int, int, unsigned, ncclComm_t comm,
+                  void* stream) {
+  return ready(comm).ranks > 1 && buffer == stream ? 0 : kInvalidArgument;
 }
 
-int ncclAllGather(const void*, void*, size_t count, int type, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"AllGather", count, type, 0}, stream);
+int ncclReduceScatter(const void*, void*, size_t count, int type, int, ncclComm_t comm, void*) {
+  return enqueue(comm, {"ReduceScatter", count, type, 0});
 }
 
-int ncclBroadcast(const void*, void*, size_t count, int type, int root, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"Broadcast", count, type, root}, stream);
+int ncclReduce(const void*, void*, size_t count, int type, int, int root, ncclComm_t comm, void*) {
+  return enqueue(comm, {"Reduce", count, type, root});
+}
+
+int ncclAllGather(const void*, void*, size_t count, int type, ncclComm_t comm, void*) {
+  return enqueue(comm, {"AllGather", count, type, 0});
+}
+
+int ncclBroadcast(const void*, void*, size_t count, int type, int root, ncclComm_t comm, void*) {
+  return enqueue(comm, {"Broadcast", count, type, root});
 }
 
 int ncclBcast(void* buffer, size_t count, int type, int root, ncclComm_t comm, void* stream) {
   return ncclBroadcast(buffer, buffer, count, type, root, comm, stream);
 }
 
-int ncclSend(const void*, size_t count, int type, int peer, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"Send", count, type, peer}, stream);
+int ncclSend(const void*, size_t count, int type, int peer, ncclComm_t comm, void*) {
+  return enqueue(comm, {"Send", count, type, peer});
 }
 
-int ncclRecv(void*, size_t count, int type, int peer, ncclComm_t comm, void* stream) {
-  return enqueue(comm, {"Recv", count, type, peer}, stream);
+int ncclRecv(void*, size_t count, int type, int peer, ncclComm_t comm, void*) {
+  return enqueue(comm, {"Recv", count, type, peer});
 }
 
 int ncclAllToAllv(const void* send, const size_t* send_counts, const size_t*, void* receive,

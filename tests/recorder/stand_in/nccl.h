@@ -15,9 +15,6 @@ typedef struct {
   int blocking;
 } ncclConfig_t;
 
-/* Work on this stream is captured into a graph, which `standInReplay` runs. */
-extern char standInCapturingStream;
-void standInReplay(ncclComm_t comm);
 /* Waits for the simulated GPU, as cudaStreamSynchronize would. */
 void standInSynchronize(ncclComm_t comm);
 /* Each copy of the library counts its own. */
@@ -38,6 +35,11 @@ int ncclGroupStart(void);
 int ncclGroupEnd(void);
 int ncclAllReduce(const void* send, void* receive, size_t count, int type, int op, ncclComm_t comm,
                   void* stream);
+/* These two fail unless their last argument arrives: `config`, or `buffer`, must equal `stream`. */
+int ncclAllReduceConfig(const void* send, void* receive, size_t count, int type, int op, ncclComm_t comm,
+                        void* stream, const void* config);
+int ncclPutSignal(const void* buffer, size_t count, int type, int peer, void* window, size_t offset,
+                  int signal, int context, unsigned flags, ncclComm_t comm, void* stream);
 int ncclReduceScatter(const void* send, void* receive, size_t count, int type, int op, ncclComm_t comm,
                       void* stream);
 int ncclReduce(const void* send, void* receive, size_t count, int type, int op, int root, ncclComm_t comm,

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 // The layouts are declared here a second time, apart from the recorder's, so that a slip in one shows.
 namespace stand_in {
@@ -161,16 +163,17 @@ void* Profiler::start(int type, void* parent, const void* fields, std::size_t si
   return handle;
 }
 
-void Profiler::announce(const Task& task, bool captured) {
-  if (library_ == nullptr || version_ < 5 || mask == 0) return;
-  const CollApi collective = {task.function, task.count, kTypeNames[task.type], task.peer, nullptr, captured};
-  const P2pApi message = {task.function, task.count, kTypeNames[task.type], nullptr, captured};
+void* Profiler::announce(const Task& task) {
+  if (library_ == nullptr || version_ < 5 || mask == 0) return nullptr;
+  const CollApi collective = {task.function, task.count, kTypeNames[task.type], task.peer, nullptr, false};
+  const P2pApi message = {task.function, task.count, kTypeNames[task.type], nullptr, false};
   void* group = start(kGroupApi, nullptr, nullptr, 0);
   void* call = is_message(task) ? start(kP2pApi, group, &message, sizeof(message))
                                 : start(kCollApi, group, &collective, sizeof(collective));
   for (void* handle : {call, group}) {
     if (handle != nullptr) functions_->stop(handle);
   }
+  return call;
 }
 
 void Profiler::launch(const Task& task) {
@@ -189,13 +192,14 @@ void Profiler::launch(const Task& task) {
                            "RING",
                            "SIMPLE"};
   const P2p message = {task.function, nullptr, kTypeNames[task.type], task.count, task.peer, 2};
-  void* operation = is_message(task) ? start(kP2p, group, &message, sizeof(message))
-                                     : start(kColl, group, &collective, sizeof(collective));
+  void* parent = version_ >= 5 ? task.call : group;
+  void* operation = is_message(task) ? start(kP2p, parent, &message, sizeof(message))
+                                     : start(kColl, parent, &collective, sizeof(collective));
   // It is stopped once it is queued, before any of its children has begun.
   if (operation != nullptr) functions_->stop(operation);
   functions_->stop(group);
   const std::scoped_lock lock(mutex_);
-  queue_.push_back(operation);
+  queue_.emplace_back(operation, mask);
   changed_.notify_all();
 }
 
@@ -209,31 +213,30 @@ void Profiler::serve() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
     if (queue_.empty()) return;
-    void* operation = queue_.front();
+    const auto [operation, events] = queue_.front();
     lock.unlock();
-    while (number == setting("STAND_IN_IDLE", -1)) pause();
-    if ((mask & kKernelCh) != 0) run_kernels(operation, number == setting("STAND_IN_STALL", -1));
-    if ((mask & kProxyOp) != 0) run_transfers(operation);
+    if ((events & kKernelCh) != 0) run_kernels(operation, number >= setting("STAND_IN_STALE", INT_MAX));
+    if ((events & kProxyOp) != 0) run_transfers(operation);
     lock.lock();
     queue_.pop_front();
     changed_.notify_all();
   }
 }
 
-void Profiler::run_kernels(void* operation, bool stalls) {
+void Profiler::run_kernels(void* operation, bool is_stale) {
   const std::uint64_t tick = setting("STAND_IN_TICK_NS", 1);
-  const std::uint64_t begin = gpu_nanoseconds();
+  const std::uint64_t before = std::exchange(last_begin_, gpu_nanoseconds());
+  const std::uint64_t begin = is_stale ? before : last_begin_;
   void* handles[2];
   for (std::uint8_t channel = 0; channel < 2; ++channel) {
     const KernelCh fields = {channel, (begin + channel * std::uint64_t{100'000}) / tick};
-    handles[channel] = start(kKernelCh, operation, &fields, version_ == 3 ? 1 : sizeof(fields));
+    handles[channel] = start(kKernelCh, operation, &fields, sizeof(fields));
   }
-  if (stalls) std::this_thread::sleep_for(std::chrono::hours(1));
   usleep(3000);
   const auto end = [&](int channel, std::uint64_t time) {
     std::uint64_t timer = time / tick;
     if (handles[channel] == nullptr) return;
-    if (version_ >= 4) functions_->state(handles[channel], 22, &timer);
+    functions_->state(handles[channel], 22, &timer);
     functions_->stop(handles[channel]);
   };
   std::thread(end, 1, begin + 700'000).join();

@@ -20,6 +20,8 @@ Environment pretend_gpu_environment(const std::string& release) {
           {"NCCL_CUMEM_HOST_ENABLE", "0"},
           {"NCCL_NVLS_ENABLE", "0"},
           {"NCCL_MNNVL_ENABLE", "0"},
+          // With few channels, the messages of one all-to-all share them, as they do in a large job.
+          {"NCCL_MAX_NCHANNELS", "2"},
           {"NCCL_BUFFSIZE", "262144"}};
 }
 

@@ -42,6 +42,11 @@ int cuMemGetAllocationGranularity(std::size_t* bytes, const void*, int) {
   return 0;
 }
 
+int cuStreamIsCapturing(void* stream, int* status) {
+  *status = capture_of(stream_of(stream)) != nullptr ? 1 : 0;
+  return 0;
+}
+
 struct LaunchConfig {
   unsigned grid[3];
   unsigned block[3];

@@ -1,6 +1,5 @@
-// The structures are those of NCCL's src/include/device.h, as far as they are needed. They lie alike in 2.27
-// and 2.30. Ranks signal each other through the connections that NCCL made for them, so a rank can only ever
-// meet the peers that NCCL chose.
+// The structures are those of NCCL's src/include/device.h, as far as they are needed. Ranks signal each other
+// through the connections that NCCL made for them, so a rank can only ever meet the peers that NCCL chose.
 #include "kernel.h"
 
 #include <atomic>
@@ -9,6 +8,8 @@
 #include <cstdint>
 #include <cstring>
 #include <thread>
+
+#include "redirect.h"
 
 namespace pretend {
 namespace {
@@ -39,7 +40,9 @@ struct Channel {
   Peer** peers;
   int previous;
   int next;
-  std::byte rest[352];
+  std::byte unused[336];
+  /// How many works the kernel has done is the first of these in 2.27, and the second in 2.30.
+  std::uint64_t counters[2];
 };
 
 /// What the kernel tells the profiler's proxy, by each work's number modulo 64.
@@ -70,10 +73,11 @@ struct alignas(16) Arguments {
   const std::byte* works;
 };
 
+enum WorkType { kMessageWork, kCollectiveWork };
+
 struct Batch {
   std::uint32_t jump : 14;
   std::uint32_t is_extended : 1;
-  /// 0 for messages.
   std::uint32_t work_type : 2;
   std::uint32_t function : 15;
   std::uint32_t offset;
@@ -88,6 +92,20 @@ struct alignas(16) Message {
   std::uint8_t first_channel;
   std::uint8_t send_channels;
   std::uint8_t receive_channels;
+  std::uint8_t chunk_sizes[2];
+  std::uint8_t flags : 6;
+  std::uint8_t is_profiled : 1;
+};
+
+struct Collective {
+  std::uint32_t flags : 31;
+  std::uint32_t is_profiled : 1;
+};
+
+/// The works that a block runs together.
+struct Works {
+  std::vector<bool> are_profiled;
+  std::vector<Message> messages;
 };
 static_assert(sizeof(Arguments) == 32 && sizeof(Batch) == 16 && sizeof(Message) == 48);
 
@@ -100,19 +118,17 @@ class Block {
   void run(const Batch* batch) const {
     for (bool is_last = false; !is_last && !is_aborted();) {
       const Batch first = *batch;
-      std::uint64_t works = 0;
-      std::vector<Message> messages;
+      Works works;
       for (bool is_extended = true; is_extended; batch += batch->jump) {
-        works += std::popcount(batch->works);
-        if (batch->work_type == 0) read_messages(*batch, messages);
+        read_works(*batch, works);
         is_extended = batch->is_extended;
         is_last = batch->jump == 0;
       }
-      const std::uint64_t done = works_done();
-      stamp(communicator_.started[channel_], done, works);
-      first.work_type == 0 ? exchange(messages) : meet_around_the_ring(first.function);
+      stamp(communicator_.started[channel_], works);
+      first.work_type == kMessageWork ? exchange(works.messages) : meet_around_the_ring(first.function);
       std::this_thread::sleep_for(kTransferTime);
-      stamp(communicator_.completed[channel_], done, works);
+      stamp(communicator_.completed[channel_], works);
+      works_done() += works.are_profiled.size();
     }
   }
 
@@ -125,32 +141,46 @@ class Block {
       std::this_thread::sleep_for(pause);
   }
 
-  /// The kernel numbers every work, also a send to oneself, of which NCCL's host code keeps no count.
-  std::uint64_t works_done() const {
-    std::uint64_t most = 0;
-    for (const auto& slot : communicator_.completed[channel_].slots)
-      most = std::max(most, slot.number.load());
-    return most;
+  /// The kernel counts every work, also those of which NCCL's host code keeps no count.
+  std::uint64_t& works_done() const {
+    return communicator_.channels[channel_].counters[is_nccl_2_27() ? 0 : 1];
   }
 
-  static void stamp(Stamps& stamps, std::uint64_t done, std::uint64_t works) {
+  void stamp(Stamps& stamps, const Works& works) const {
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    for (std::uint64_t number = done + 1; number <= done + works; ++number) {
-      stamps.slots[number % 64].time = now.count();
-      stamps.slots[number % 64].number = number;
+    std::uint64_t number = works_done();
+    for (const bool is_profiled : works.are_profiled) {
+      auto& slot = stamps.slots[++number % 64];
+      if (!is_profiled) continue;
+      slot.time = now.count();
+      slot.number = number;
     }
   }
 
-  void read_messages(const Batch& batch, std::vector<Message>& messages) const {
+  template <typename Work>
+  Work work_at(std::size_t offset) const {
+    const auto* own = reinterpret_cast<const std::byte*>(&arguments_);
+    Work work;
+    std::memcpy(&work,
+                arguments_.storage == 0 ? own + offset : arguments_.works + (offset & arguments_.work_mask),
+                sizeof(work));
+    return work;
+  }
+
+  void read_works(const Batch& batch, Works& works) const {
+    const std::size_t collective_size = is_nccl_2_27() ? 96 : 128;
     for (std::uint64_t rest = batch.works; rest != 0; rest &= rest - 1) {
-      const std::size_t offset = batch.offset + std::countr_zero(rest) * sizeof(Message);
-      const std::byte* work = arguments_.storage == 0
-                                  ? reinterpret_cast<const std::byte*>(&arguments_) + offset
-                                  : arguments_.works + (offset & arguments_.work_mask);
-      Message message;
-      std::memcpy(&message, work, sizeof(message));
+      const int index = std::countr_zero(rest);
+      if (batch.work_type != kMessageWork) {
+        works.are_profiled.push_back(batch.work_type == kCollectiveWork &&
+                                     work_at<Collective>(batch.offset + index * collective_size).is_profiled);
+        continue;
+      }
+      const auto message = work_at<Message>(batch.offset + index * sizeof(Message));
+      works.are_profiled.push_back(message.is_profiled);
       // Of a message's channels, only the first waits for the peer.
-      if (message.first_channel == channel_ && message.to != communicator_.rank) messages.push_back(message);
+      if (message.first_channel == channel_ && message.to != communicator_.rank)
+        works.messages.push_back(message);
     }
   }
 

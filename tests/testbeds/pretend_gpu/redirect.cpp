@@ -20,7 +20,7 @@
 namespace pretend {
 namespace {
 
-bool has_cuda_11 = true;
+int nccl_release = 0;
 
 [[noreturn]] void fail(const char* reason) {
   std::fprintf(stderr, "pretend GPU: %s\n", reason);
@@ -45,7 +45,6 @@ void redirect_symbols(const char* file, const Elf64_Shdr& table, const char* nam
     const std::string_view name = names + symbol.st_name;
     if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || !name.starts_with("cuda") || std::isupper(name[4]) == 0)
       continue;
-    if (name == "cudaGetDeviceProperties_v2") has_cuda_11 = false;
     void* stand_in = own_function(names + symbol.st_name);
     write_jump(base + symbol.st_value, stand_in != nullptr ? stand_in : reinterpret_cast<void*>(succeed));
   }
@@ -58,6 +57,10 @@ void redirect_symbols(const char* file, const Elf64_Shdr& table, const char* nam
   if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0 ||
       dladdr(loaded->l_ld, &place) == 0)
     fail("libnccl.so.2 cannot be loaded");
+  // The second name is one that a tracer leaves alone.
+  reinterpret_cast<int (*)(int*)>(dlsym(library, "pncclGetVersion"))(&nccl_release);
+  if (nccl_release != 22703 && nccl_release != 23007)
+    fail("the layouts of this release of NCCL are not known");
   const int fd = open(loaded->l_name, O_RDONLY | O_CLOEXEC);
   const auto size = static_cast<std::size_t>(lseek(fd, 0, SEEK_END));
   void* mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -81,6 +84,6 @@ void* own_function(const char* name) {
   return dlsym(self, name);
 }
 
-bool nccl_has_cuda_11() { return has_cuda_11; }
+bool is_nccl_2_27() { return nccl_release == 22703; }
 
 }  // namespace pretend

@@ -5,7 +5,7 @@ namespace pretend {
 /// Null for a function that the pretend GPU lacks.
 void* own_function(const char* name);
 
-/// Whether the libnccl in this process was built with CUDA 11, some of whose functions take fewer arguments.
-bool nccl_has_cuda_11();
+/// The bed knows two builds: 2.27.3 with CUDA 11, and 2.30.7 with CUDA 12.
+bool is_nccl_2_27();
 
 }  // namespace pretend

@@ -91,7 +91,8 @@ int cudaGetDeviceProperties_v2(Properties* properties, int device) {
 int cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long, int* status) {
   void* own = own_function(name);
   *function = own != nullptr ? own : reinterpret_cast<void*>(unsupported);
-  return nccl_has_cuda_11() ? 0 : answer(status, 0);
+  // CUDA 11 has no last argument.
+  return is_nccl_2_27() ? 0 : answer(status, 0);
 }
 
 int cudaGetFuncBySymbol(void** function, void* symbol) { return answer(function, symbol); }

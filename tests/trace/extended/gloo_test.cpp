@@ -18,7 +18,8 @@ TEST(RealGlooJobs, GetTheirCulpritFromDumpsAndProfiles) {
     return ran.out.substr(0, ran.out.find('\n')) + ran.err;
   };
   for (const std::string form : {"pickle", "json"}) {
-    EXPECT_EQ(first_line("healthy/" + form), "No finding in 4 ranks.");
+    EXPECT_EQ(first_line("healthy/" + form),
+              "No finding in 4 ranks. This evidence cannot tell whether there was a crash or a straggler.");
     EXPECT_EQ(first_line("skipped/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("timed_out/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("in_subgroup/" + form), "hang by rank 2");

@@ -1,0 +1,130 @@
+#include "trace/native/coverage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+
+namespace paceline::trace::native {
+
+using namespace recorder;
+
+namespace {
+
+std::string_view reason_to_stop(const Membership& kernels) {
+  if (kernels.has_false_times)
+    return "are left out, because NCCL gave its operations the times of earlier ones";
+  switch (kernels.entry->distrust) {
+    case Distrust::kNone:
+      return "";
+    case Distrust::kSendToSelf:
+      return "end at a rank's first send to itself, as in an all-to-all, after which NCCL reports them "
+             "wrongly";
+    case Distrust::kGraphsBesideCalls:
+      return "end where graphs and ordinary calls took turns, after which NCCL reports them wrongly";
+    case Distrust::kGraph:
+      return "end at the first graph capture, since this NCCL could hang on reporting a graph unless "
+             "NCCL_ALLGATHERV_ENABLE=0 is set";
+    default:
+      return "end at a broadcast, since this NCCL could hang on reporting them after it unless "
+             "NCCL_ALLGATHERV_ENABLE=0 is set";
+  }
+}
+
+bool is_queued_call(const Operation& operation) {
+  return operation.timing == Timing::kEnqueue && operation.state == State::kIssued;
+}
+
+/// NCCL launches no kernel for such work, or none that could wait.
+bool needs_no_peer(const EventTable& table, int rank, const Operation& call) {
+  const Communicator& communicator = table.communicators[call.communicator];
+  if (is_point_to_point(table.kind_of(call))) return communicator.rank_at(call.peer) == rank;
+  return call.bytes == 0 || communicator.members.size() == 1;
+}
+
+bool has_queued_work(const CommunicatorEntry& entry) {
+  return entry.library == Library::kNccl && entry.size > 1 &&
+         entry.collectives + entry.sends + entry.receives > 0;
+}
+
+}  // namespace
+
+void Coverage::add(const Process& process, const std::map<int, std::size_t>& first_operations,
+                   const std::vector<Nanoseconds>& watched_calls) {
+  std::set<CommunicatorId> reported;
+  for (const Membership& kernels : process.memberships()) {
+    if (kernels.entry->library != Library::kNcclDevice) continue;
+    const Membership* calls = process.membership(kernels.entry->parent);
+    if (const std::string_view reason = reason_to_stop(kernels); !reason.empty()) {
+      Stopped& stopped = stopped_.try_emplace(kernels.id, reason).first->second;
+      if (calls != nullptr) stopped.calls = calls->id;
+    }
+    if (calls != nullptr && (kernels.entry->flags & kReportsKernels) != 0) reported.insert(calls->id);
+  }
+  for (const auto& [number, first] : first_operations) {
+    Rank& rank = table_.rank(number);
+    const auto own = std::span(rank.operations).subspan(first);
+    // In a file of release 0.1.0, any kernel stands for all calls.
+    const bool covers_all = reported.empty() && std::ranges::any_of(own, [](const Operation& each) {
+                              return each.timing == Timing::kDevice;
+                            });
+    // A GPU does one communicator's work in order, so a watched call also answers for the calls before it.
+    std::set<CommunicatorId> answered_for;
+    for (Operation& call : std::views::reverse(own)) {
+      if (!is_queued_call(call)) continue;
+      if (std::ranges::binary_search(watched_calls, call.begin)) answered_for.insert(call.communicator);
+      call.watched =
+          covers_all || answered_for.contains(call.communicator) ||
+          (reported.contains(call.communicator) && (call.captured || needs_no_peer(table_, number, call)));
+      if (!call.watched && reported.contains(call.communicator)) with_unreported_calls_.insert(number);
+    }
+    for (const Membership& calls : process.memberships()) {
+      if (calls.rank == number && has_queued_work(*calls.entry) && !covers_all &&
+          !reported.contains(calls.id))
+        without_kernels_.insert(number);
+    }
+    if (process.file.has(kOneSidedWork) || process.file.has(kLostDeviceEvents))
+      with_unreported_calls_.insert(number);
+  }
+}
+
+void Coverage::withdraw(CommunicatorId kernels, const Stopped& stopped, Rank& rank) const {
+  rank.has_unseen_work = true;
+  if (rank.not_begun && rank.not_begun->communicator == kernels) rank.not_begun.reset();
+  for (Operation& operation : rank.operations) {
+    if (operation.communicator == stopped.calls.value_or(operation.communicator)) operation.watched = false;
+    if (operation.communicator != kernels || operation.state == State::kCompleted) continue;
+    operation.state = State::kIssued;
+    operation.sequence = kNoSequence;
+  }
+}
+
+void Coverage::finish() {
+  std::map<std::string_view, std::vector<std::string>> names_by_reason;
+  for (const auto& [id, stopped] : stopped_) {
+    names_by_reason[stopped.reason].push_back(table_.communicators[id].name);
+    for (const int member : table_.communicators[id].members) {
+      if (table_.ranks.contains(member)) withdraw(id, stopped, table_.rank(member));
+    }
+  }
+  for (const auto& [reason, names] : names_by_reason) {
+    const std::string more = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
+    table_.notes.push_back(fmt::format("The GPU's times on {}{} {}.", names.front(), more, reason));
+  }
+  std::erase_if(with_unreported_calls_, [&](int rank) { return table_.rank(rank).has_unseen_work; });
+  const auto note = [&](const std::set<int>& ranks, fmt::format_string<std::string> text) {
+    for (const int rank : ranks) table_.rank(rank).has_unseen_work = true;
+    if (!ranks.empty()) table_.notes.push_back(fmt::format(text, range_list({ranks.begin(), ranks.end()})));
+  };
+  note(without_kernels_,
+       "There are no GPU times of rank {}. They need NCCL 2.28.3 or later, and `kernels` among the NCCL "
+       "events.");
+  note(with_unreported_calls_,
+       "NCCL reported no kernel for the latest work of rank {}, as it does not for some broadcasts, copy "
+       "engines, "
+       "symmetric memory or one-sided calls.");
+}
+
+}  // namespace paceline::trace::native
