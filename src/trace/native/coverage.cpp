@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/text.h"
 
@@ -113,10 +114,13 @@ void Coverage::finish() {
     const std::string more = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
     table_.notes.push_back(fmt::format("The GPU's times on {}{} {}.", names.front(), more, reason));
   }
-  std::erase_if(with_unreported_calls_, [&](int rank) { return table_.rank(rank).has_unseen_work; });
+  // One reason is enough for a rank.
   const auto note = [&](const std::set<int>& ranks, fmt::format_string<std::string> text) {
-    for (const int rank : ranks) table_.rank(rank).has_unseen_work = true;
-    if (!ranks.empty()) table_.notes.push_back(fmt::format(text, range_list({ranks.begin(), ranks.end()})));
+    std::vector<int> unexplained;
+    for (const int rank : ranks) {
+      if (!std::exchange(table_.rank(rank).has_unseen_work, true)) unexplained.push_back(rank);
+    }
+    if (!unexplained.empty()) table_.notes.push_back(fmt::format(text, range_list(unexplained)));
   };
   note(without_kernels_,
        "There are no GPU times of rank {}. They need NCCL 2.28.3 or later, and `kernels` among the NCCL "
