@@ -146,12 +146,13 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   // After a mismatch, equal numbers no longer mean the same point in the program.
   const auto is_mismatch = [](const Finding& finding) { return finding.kind == FindingKind::kMismatch; };
   if (has_times && std::ranges::none_of(diagnosis.findings, is_mismatch)) {
-    std::vector<std::string> on_pace;
-    const std::optional<Finding> straggler = find_stragglers(table, matching, on_pace);
+    StragglerSearch search = find_stragglers(table, matching);
+    if (!search.why_unmeasured.empty())
+      diagnosis.unmeasured.push_back({FindingKind::kStraggler, search.why_unmeasured});
     // Beside a failure, remarks on the job's pace only distract.
     if (diagnosis.findings.empty())
-      diagnosis.notes.insert(diagnosis.notes.end(), on_pace.begin(), on_pace.end());
-    if (straggler) diagnosis.findings.push_back(*straggler);
+      diagnosis.notes.insert(diagnosis.notes.end(), search.notes.begin(), search.notes.end());
+    if (search.straggler) diagnosis.findings.push_back(*search.straggler);
   }
   add_unmeasured(table, diagnosis);
   diagnosis.summary = summarize(table, matching);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/diagnosis/pace.h"
+#include "trace/diagnosis/own_time.h"
 #include "trace/diagnosis/standing.h"
 
 namespace paceline::trace {

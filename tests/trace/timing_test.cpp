@@ -33,7 +33,9 @@ TEST(Straggler, IsFoundWhenSlowOnceInALongStepOrOnlyLaterOrIrregularly) {
     SimulatedJob job({});
     for (int round = 0; round < 400; ++round) {
       if (is_slow(round)) job.compute(1, 20 * kMillisecond);
-      run_steps(job, 1);
+      job.compute_all(kMillisecond);
+      // Without a collective that ends the step, a delay in every 37th round would be a checkpoint.
+      job.collective(kWorld, {.bytes = round % 37 == 4 ? 4U : 1024U});
     }
     EXPECT_EQ(verdict(job.finish()), "straggler by rank 1");
   }

@@ -1,217 +1,240 @@
 #include "trace/diagnosis/pace.h"
 
-#include <algorithm>
+#include <map>
+#include <numeric>
 #include <utility>
+
+#include "stats/random.h"
 
 namespace paceline::trace {
 namespace {
 
-/// Below these a rank is only printing a line or taking an interrupt.
-constexpr Nanoseconds kLeastExcessOnHost = 500 * kMicrosecond;
-constexpr Nanoseconds kLeastExcessOnDevice = 20 * kMicrosecond;
-constexpr double kLeastSlowdown = 0.1;
+constexpr float kLeastExcessOnHost = 500 * kMicrosecond;
+constexpr float kLeastExcessOnDevice = 20 * kMicrosecond;
+/// Keeps the sums of a damaged trace's times in range.
+constexpr Nanoseconds kLongestRound = 3600 * kSecond;
+/// Less than this share of the usual work between two exchanges is no work.
+constexpr float kLeastShareOfWork = 0.1F;
 
-/// How far an excess must stand out, as a multiple of the peers' own time or else of the noise. Sharing cores
-/// stretches equal work unevenly, by up to a half among several ranks. Of two, one may have a core to itself.
-struct Margins {
-  double over_peers;
-  double over_noise;
+/// Equal for exchanges that the same line of the program may have issued.
+using Signature = std::uint64_t;
+constexpr Signature kAnySignature = 0;
+
+/// The time from one exchange to the next.
+struct Gap {
+  std::uint32_t position;
+  Signature opening;
+  Signature closing;
+  bool ends_in_barrier;
 };
-constexpr Margins kMarginsInGroup = {0.9, 2};
-constexpr Margins kMarginsInPair = {1.5, 100};
 
-std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank) {
-  if (!shows_waiting(rank)) return {};
+/// The signatures of the exchanges on either side of a round's work.
+using Bounds = std::pair<Signature, Signature>;
 
-  struct Block {
-    Nanoseconds begin;
-    Nanoseconds end;
-    Nanoseconds blocked_before;
-  };
-  std::vector<Block> blocks = {{kNoTime, kNoTime, 0}};
-  for (const auto& [begin, end] : blocked_stretches(table, rank)) {
-    Block& last = blocks.back();
-    if (begin <= last.end) {
-      last.end = std::max(last.end, end);
-    } else {
-      blocks.push_back({begin, end, last.blocked_before + (last.end - last.begin)});
-    }
+/// Numbers the rounds' places. A round with any opening goes to the commonest place that closes as it does,
+/// and places that are too rare to be a part of the step share one number.
+void number_places(std::vector<Bounds> bounds, SeriesPace& pace) {
+  std::map<Bounds, std::size_t> counts;
+  for (const Bounds& each : bounds) ++counts[each];
+  std::map<Signature, std::pair<std::size_t, Signature>> commonest_openings;
+  for (const auto& [each, count] : counts) {
+    auto& commonest = commonest_openings[each.second];
+    if (each.first != kAnySignature) commonest = std::max(commonest, {count, each.first});
   }
-
-  std::vector<Nanoseconds> own;
-  own.reserve(rank.operations.size());
-  auto block = blocks.begin();
-  for (const Operation& operation : rank.operations) {
-    if (operation.begin < block->begin) {
-      block = std::ranges::upper_bound(blocks, operation.begin, {}, &Block::begin) - 1;
-    }
-    while (block + 1 != blocks.end() && block[1].begin <= operation.begin) ++block;
-    own.push_back(operation.begin - block->blocked_before -
-                  (std::min(operation.begin, block->end) - block->begin));
+  for (Bounds& each : bounds) {
+    if (each.first != kAnySignature) continue;
+    --counts[each];
+    each.first = commonest_openings[each.second].second;
+    ++counts[each];
   }
-  return own;
+  std::map<Bounds, std::uint32_t> places;
+  for (std::size_t at = 0; at < bounds.size(); ++at) {
+    const Bounds key = counts[bounds[at]] < kLeastRepeats ? Bounds() : bounds[at];
+    pace.rounds[at].place = places.try_emplace(key, static_cast<std::uint32_t>(places.size())).first->second;
+  }
+  pace.places = static_cast<std::uint32_t>(places.size());
+}
+
+/// A round's quick members are held against the usual time of the slower ones, so that a straggler and
+/// another member's pause do not together make a round long.
+void mark_long_rounds(SeriesPace& pace) {
+  std::vector<float> quick;
+  std::vector<float> row;
+  std::vector<std::vector<float>> by_place(pace.places);
+  for (std::size_t at = 0; at < pace.rounds.size(); ++at) {
+    row.assign(pace.own[at].begin(), pace.own[at].end());
+    std::ranges::sort(row);
+    quick.push_back(row[(row.size() - 1) / 4]);
+    by_place[pace.rounds[at].place].push_back(row[row.size() / 2]);
+  }
+  std::vector<float> usual(pace.places);
+  std::ranges::transform(by_place, usual.begin(), lower_median<float>);
+  for (std::size_t at = 0; at < quick.size(); ++at)
+    pace.rounds[at].is_long = quick[at] > 2 * usual[pace.rounds[at].place] + pace.least_excess;
 }
 
 class PaceMeter {
  public:
   PaceMeter(const EventTable& table, const Series& series, const OwnTimes& own_times)
-      : table_(table), own_times_(own_times), pace_{.series = &series} {}
+      : table_(table), own_times_(own_times), pace_{.series = &series}, gap_times_(series.width) {}
 
-  void measure_noise(Exchange exchange) {
-    const Operation& first = *exchange.front().operation;
-    if (!is_usable(exchange) || !synchronises(table_, first) || first.timing == Timing::kRequest) return;
+  void measure(Exchange exchange) {
+    if (!is_usable(exchange)) return;
+    const Operation& operation = *exchange.front().operation;
+    const bool is_first = pace_.members.empty();
+    if (is_first) {
+      for (const Part& part : exchange) pace_.members.push_back({.rank = part.rank});
+      pace_.least_excess = operation.timing == Timing::kDevice ? kLeastExcessOnDevice : kLeastExcessOnHost;
+      marks_.resize(exchange.size());
+      blocked_.resize(exchange.size());
+    } else if (!std::ranges::equal(exchange, pace_.members, {}, &Part::rank, &MemberPace::rank)) {
+      return;
+    }
+    const Signature opening = std::exchange(last_signature_, signature_of(operation));
+    if (!is_first && is_known(exchange)) {
+      gaps_.push_back(
+          {position_, opening, last_signature_, table_.kind_of(operation) == OperationKind::kBarrier});
+      measure_gap(exchange);
+      if (!pace_.series->point_to_point) note_last_arrival(exchange);
+      if (synchronises(table_, operation) && operation.timing != Timing::kRequest) note_noise(exchange);
+    }
+    for (std::size_t at = 0; at < exchange.size(); ++at) marks_[at] = mark_of(exchange[at]);
+    ++position_;
+  }
+
+  SeriesPace finish() {
+    if (gaps_.empty()) return std::move(pace_);
+    pace_.exchanges = static_cast<std::uint32_t>(gaps_.size());
+    pace_.most_blocked = std::ranges::max(blocked_);
+    if (noise_count_ > 0) pace_.noise = Noise{noise_sum_ / noise_count_, noise_sum_};
+    number_places(join_gaps_into_rounds(), pace_);
+    mark_long_rounds(pace_);
+    return std::move(pace_);
+  }
+
+ private:
+  /// When a member began an exchange, and its own time until then.
+  struct Mark {
+    Nanoseconds begin = 0;
+    Nanoseconds own = 0;
+  };
+
+  const OwnTime& time_of(const Part& part) const { return own_times_[static_cast<std::size_t>(part.rank)]; }
+  Mark mark_of(const Part& part) const { return {part.operation->begin, time_of(part).so_far[part.index]}; }
+
+  Signature signature_of(const Operation& operation) const {
+    return stats::mix(operation.call, table_.call_of(operation).uneven ? 0 : operation.bytes) | 1U;
+  }
+
+  bool is_usable(Exchange exchange) const {
+    // What comes before set-up and after the last step is no part of the job's pace.
+    return exchange.size() == pace_.series->width &&
+           table_.kind_of(*exchange.front().operation) != OperationKind::kSetup && is_timed(exchange);
+  }
+
+  bool is_known(Exchange exchange) const {
+    for (std::size_t at = 0; at < exchange.size(); ++at) {
+      if (!time_of(exchange[at]).is_known({marks_[at].begin, exchange[at].operation->begin})) return false;
+    }
+    return true;
+  }
+
+  void measure_gap(Exchange exchange) {
+    row_.clear();
+    for (std::size_t at = 0; at < exchange.size(); ++at) {
+      const Mark mark = mark_of(exchange[at]);
+      const Nanoseconds whole = std::clamp<Nanoseconds>(mark.begin - marks_[at].begin, 0, kLongestRound);
+      const Nanoseconds own = std::clamp<Nanoseconds>(mark.own - marks_[at].own, 0, whole);
+      row_.push_back(static_cast<float>(own));
+      blocked_[at] += whole - own;
+      if (at == 0) pace_.span += whole;
+    }
+    gap_times_.add(row_);
+  }
+
+  void note_last_arrival(Exchange exchange) {
+    const auto begin = [&](std::size_t at) { return exchange[at].operation->begin; };
+    std::size_t last = 0;
+    Nanoseconds runner_up = 0;
+    for (std::size_t at = 1; at < exchange.size(); ++at) {
+      runner_up = std::max(runner_up, std::min(begin(at), begin(last)));
+      if (begin(at) > begin(last)) last = at;
+    }
+    ++pace_.members[last].times_last;
+    pace_.members[last].last_by += std::min(begin(last) - runner_up, kLongestRound);
+  }
+
+  void note_noise(Exchange exchange) {
     const auto [earliest, latest] =
         std::ranges::minmax(exchange, {}, [](const Part& part) { return part.operation->end; });
     noise_sum_ += static_cast<double>(latest.operation->end - earliest.operation->end);
     ++noise_count_;
   }
 
-  void measure_round(Exchange exchange) {
-    if (!is_usable(exchange)) return;
-    if (pace_.members.empty()) {
-      for (const Part& part : exchange) {
-        pace_.members.push_back({.rank = part.rank});
-        first_begins_.push_back(part.operation->begin);
-      }
-      marks_.resize(exchange.size());
-      last_begins_.resize(exchange.size());
-    } else if (!std::ranges::equal(exchange, pace_.members, {}, &Part::rank, &MemberPace::rank)) {
-      return;
+  /// A gap in which most members have no work joins the next, and so does one that ends in an occasional
+  /// barrier. A checkpoint between exchanges of its own thus falls into an ordinary round, beside all the
+  /// like rounds that have none.
+  std::vector<Bounds> join_gaps_into_rounds() {
+    const std::vector<float> typical = gap_times_.typical();
+    const auto mean = static_cast<float>(std::reduce(typical.begin(), typical.end(), 0.0) / pace_.exchanges);
+    const float least_work = std::max(std::min(pace_.least_excess, kLeastShareOfWork * mean),
+                                      kLeastShareOfWork * lower_median(typical));
+    std::ptrdiff_t barriers_over_others = 0;
+    for (std::size_t at = 0; at < gaps_.size(); ++at) {
+      if (typical[at] >= least_work) barriers_over_others += gaps_[at].ends_in_barrier ? 1 : -1;
     }
-    own_.resize(exchange.size());
-    for (std::size_t at = 0; at < exchange.size(); ++at) {
-      const Nanoseconds mark = own_times_[static_cast<std::size_t>(exchange[at].rank)][exchange[at].index];
-      own_[at] = std::clamp<Nanoseconds>(mark - std::exchange(marks_[at], mark), 0, kLongestRound);
-      last_begins_[at] = exchange[at].operation->begin;
+    const bool has_few_barriers = barriers_over_others < 0;
+
+    std::vector<Bounds> bounds;
+    pace_.own = RoundTimes(row_.size());
+    std::ranges::fill(row_, 0.0F);
+    bool follows_barrier = false;
+    for (std::size_t at = 0; at < gaps_.size(); ++at) {
+      const Gap& gap = gaps_[at];
+      const bool has_aside = std::exchange(follows_barrier, has_few_barriers && gap.ends_in_barrier) ||
+                             std::ranges::max(row_) > std::max(typical[at] / 2, pace_.least_excess);
+      std::ranges::transform(row_, gap_times_[at], row_.begin(), std::plus());
+      if (typical[at] < least_work || follows_barrier) continue;
+      bounds.emplace_back(has_aside ? kAnySignature : gap.opening, gap.closing);
+      pace_.rounds.push_back({.position = gap.position});
+      pace_.own.add(row_);
+      std::ranges::fill(row_, 0.0F);
     }
-    if (!pace_.series->point_to_point) note_last_arrival(exchange);
-    if (std::exchange(has_marks_, true)) judge_round(exchange.front().operation->timing);
-  }
-
-  SeriesPace finish() {
-    for (std::size_t at = 0; at < pace_.members.size(); ++at) {
-      pace_.most_blocked =
-          std::max(pace_.most_blocked, last_begins_[at] - first_begins_[at] - pace_.members[at].own);
-    }
-    if (noise_count_ > 0) pace_.noise = static_cast<Nanoseconds>(std::min(noise_sum_, 1e18));
-    return std::move(pace_);
-  }
-
- private:
-  /// Keeps the sums of a damaged trace's times in range.
-  static constexpr Nanoseconds kLongestRound = 3600 * kSecond;
-
-  bool is_usable(Exchange exchange) const {
-    // What comes before set-up and after the last step is no part of the job's pace.
-    const OperationKind kind = table_.kind_of(*exchange.front().operation);
-    return exchange.size() == pace_.series->width && kind != OperationKind::kSetup && is_timed(exchange) &&
-           std::ranges::none_of(exchange, [&](const Part& part) {
-             return own_times_[static_cast<std::size_t>(part.rank)].empty();
-           });
-  }
-
-  void note_last_arrival(Exchange exchange) {
-    std::size_t last = 0;
-    Nanoseconds runner_up = 0;
-    for (std::size_t at = 1; at < exchange.size(); ++at) {
-      runner_up = std::max(runner_up, std::min(last_begins_[at], last_begins_[last]));
-      if (last_begins_[at] > last_begins_[last]) last = at;
-    }
-    ++pace_.members[last].times_last;
-    pace_.members[last].last_by += std::min(last_begins_[last] - runner_up, kLongestRound);
-  }
-
-  void judge_round(Timing timing) {
-    sorted_ = own_;
-    const auto middle = sorted_.begin() + (std::ssize(sorted_) - 1) / 2;
-    std::ranges::nth_element(sorted_, middle);
-    // The median of a rank's peers is one of two neighbours, by whether the rank itself is above it.
-    const Nanoseconds lower = *middle;
-    const Nanoseconds upper = *std::min_element(middle + 1, sorted_.end());
-    const auto quartile = sorted_.begin() + (middle - sorted_.begin()) / 2;
-    std::nth_element(sorted_.begin(), quartile, middle);
-
-    const Margins& margins = own_.size() == 2 ? kMarginsInPair : kMarginsInGroup;
-    double margin = margins.over_peers * static_cast<double>(lower);
-    if (noise_count_ > 0) {
-      const double noise = noise_sum_ / noise_count_ + static_cast<double>(lower - *quartile);
-      margin = std::min(margin, margins.over_noise * noise);
-    }
-    margin = std::max(
-        {margin, kLeastSlowdown * static_cast<double>(lower),
-         static_cast<double>(timing == Timing::kDevice ? kLeastExcessOnDevice : kLeastExcessOnHost)});
-
-    for (std::size_t at = 0; at < own_.size(); ++at) {
-      MemberPace& member = pace_.members[at];
-      member.own += own_[at];
-      member.typical += own_[at] > lower ? lower : upper;
-      if (static_cast<double>(own_[at] - lower) >= margin)
-        member.late.push_back({pace_.rounds, own_[at] - lower});
-    }
-    ++pace_.rounds;
+    return bounds;
   }
 
   const EventTable& table_;
   const OwnTimes& own_times_;
   SeriesPace pace_;
+  std::vector<Gap> gaps_;
+  RoundTimes gap_times_;
+  std::uint32_t position_ = 0;
+  Signature last_signature_ = kAnySignature;
   double noise_sum_ = 0;
   double noise_count_ = 0;
-  bool has_marks_ = false;
   /// These are by member.
-  std::vector<Nanoseconds> marks_;
-  std::vector<Nanoseconds> first_begins_;
-  std::vector<Nanoseconds> last_begins_;
-  std::vector<Nanoseconds> own_;
-  std::vector<Nanoseconds> sorted_;
+  std::vector<Mark> marks_;
+  std::vector<Nanoseconds> blocked_;
+  std::vector<float> row_;
 };
 
 }  // namespace
 
-bool shows_waiting(const Rank& rank) {
-  const auto count = [&](Timing timing) {
-    return std::ranges::count_if(rank.operations, [&](const Operation& operation) {
-      return operation.timing == timing && operation.state != State::kUnfinished && !operation.captured;
-    });
-  };
-  // A trace with both has each operation twice.
-  const auto unseen = count(Timing::kEnqueue) - 2 * count(Timing::kDevice);
-  return 10 * unseen <= std::ssize(rank.operations);
-}
-
-std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank) {
-  std::vector<Stretch> stretches;
-  stretches.reserve(rank.operations.size() + rank.waits.size());
-  std::vector<bool> was_awaited(rank.operations.size());
-  for (const Wait& wait : rank.waits) {
-    if (wait.end > wait.begin) stretches.emplace_back(wait.begin, wait.end);
-    if (wait.operation < was_awaited.size()) was_awaited[wait.operation] = true;
+std::vector<float> RoundTimes::typical() const {
+  std::vector<float> typical(rounds());
+  std::vector<float> row;
+  for (std::size_t round = 0; round < typical.size(); ++round) {
+    row.assign((*this)[round].begin(), (*this)[round].end());
+    typical[round] = order_statistic(row, 0.5);
   }
-  for (std::size_t index = 0; index < rank.operations.size(); ++index) {
-    const Operation& operation = rank.operations[index];
-    if (operation.timing == Timing::kEnqueue) continue;
-    // A collective that ended with no wait was polled for.
-    const bool blocks = operation.timing != Timing::kRequest ||
-                        (!was_awaited[index] && !is_point_to_point(table.kind_of(operation)));
-    if (blocks && operation.end > operation.begin) stretches.emplace_back(operation.begin, operation.end);
-  }
-  if (!std::ranges::is_sorted(stretches)) std::ranges::sort(stretches);
-  return stretches;
-}
-
-OwnTimes measure_own_times(const EventTable& table) {
-  OwnTimes times(static_cast<std::size_t>(table.world_size));
-  for (const auto& [number, rank] : table.ranks)
-    times[static_cast<std::size_t>(number)] = own_times_of(table, rank);
-  return times;
+  return typical;
 }
 
 SeriesPace measure_pace(const EventTable& table, const Matching& matching, const Series& series,
                         const OwnTimes& own_times) {
+  if (series.width < 2) return {.series = &series};
   PaceMeter meter(table, series, own_times);
-  if (series.width < 2) return meter.finish();
-  if (!series.point_to_point)
-    matching.for_each(series, [&](Exchange exchange) { meter.measure_noise(exchange); });
-  matching.for_each(series, [&](Exchange exchange) { meter.measure_round(exchange); });
+  matching.for_each(series, [&](Exchange exchange) { meter.measure(exchange); });
   return meter.finish();
 }
 

@@ -1,57 +1,119 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <utility>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "trace/diagnosis/own_time.h"
 #include "trace/matching.h"
 
-// Arriving last proves nothing, since a rank may have been kept waiting in another communicator. What marks a
-// straggler is its own time: the time between two exchanges that it spent outside all communication.
 namespace paceline::trace {
 
-/// Where calls only queue work, a rank waits for its peers unseen, in some later call to its device.
-bool shows_waiting(const Rank& rank);
+/// Nothing that happens fewer times than this is a pattern.
+inline constexpr std::size_t kLeastRepeats = 4;
 
-using Stretch = std::pair<Nanoseconds, Nanoseconds>;
-/// When the rank was held in communication that came to an end. In order of beginning; they may overlap.
-std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank);
+/// A round is the time from one exchange to the next that has work before it. Exchanges that follow each
+/// other at once are thus in one round.
+struct Round {
+  /// The number of exchanges before its last.
+  std::uint32_t position = 0;
+  /// Rounds between the same two calls have the same place, and places are numbered from 0.
+  std::uint32_t place = 0;
+  /// Most members took far longer than is usual at this place.
+  bool is_long = false;
 
-/// For each rank and operation, the rank's own time so far. Empty for a rank whose waiting cannot be seen.
-using OwnTimes = std::vector<std::vector<Nanoseconds>>;
-OwnTimes measure_own_times(const EventTable& table);
+  /// The point of the program's step, as far as the trace shows it.
+  std::uint32_t point() const { return 2 * place + (is_long ? 1 : 0); }
+};
 
-/// A round is the time from one exchange to the next.
-struct LateRound {
-  std::uint32_t round;
-  /// The rank's own time beyond that of its typical peer.
-  Nanoseconds excess;
+/// Each member's own time in each round, in nanoseconds.
+class RoundTimes {
+ public:
+  RoundTimes() = default;
+  explicit RoundTimes(std::size_t members) : members_(members) {}
+
+  std::size_t members() const { return members_; }
+  std::size_t rounds() const { return times_.size() / members_; }
+  std::span<float> operator[](std::size_t round) { return {times_.data() + round * members_, members_}; }
+  std::span<const float> operator[](std::size_t round) const {
+    return {times_.data() + round * members_, members_};
+  }
+  void add(std::span<const float> round) { times_.insert(times_.end(), round.begin(), round.end()); }
+
+  /// For each round, the own time of its typical member: the lower median.
+  std::vector<float> typical() const;
+
+ private:
+  std::size_t members_ = 1;
+  std::vector<float> times_;
 };
 
 struct MemberPace {
   int rank = 0;
-  Nanoseconds own = 0;
-  /// Of its typical peer, round by round.
-  Nanoseconds typical = 0;
-  /// The rounds in which its excess stood out from the noise.
-  std::vector<LateRound> late;
   /// How often it was the last to begin a collective, and by how much in all.
   std::uint32_t times_last = 0;
   Nanoseconds last_by = 0;
 };
 
+/// How far apart synchronising collectives ended. On a busy machine ranks lose the processor inside calls
+/// just as they do outside, so this measures what the machine does to them.
+struct Noise {
+  static constexpr double kSeveralTimeSlices = 25 * kMillisecond;
+
+  double mean = 0;
+  double sum = 0;
+};
+
+/// The longest delay that the machine's scheduler is likely to cause, in nanoseconds.
+inline double longest_scheduling_delay(const std::optional<Noise>& noise) {
+  return noise ? std::min(3 * noise->mean, Noise::kSeveralTimeSlices) : Noise::kSeveralTimeSlices;
+}
+
 struct SeriesPace {
   const Series* series = nullptr;
-  std::uint32_t rounds = 0;
   std::vector<MemberPace> members;
+  std::vector<Round> rounds;
+  std::uint32_t places = 0;
+  RoundTimes own;
+  /// How many exchanges were measured, and the time that they span.
+  std::uint32_t exchanges = 0;
+  Nanoseconds span = 0;
   /// The most that any one member spent in communication.
   Nanoseconds most_blocked = 0;
-  /// How far apart synchronising collectives ended, summed: on a busy machine ranks lose the processor inside
-  /// calls just as they do outside. Nothing when the series has no such collective.
-  std::optional<Nanoseconds> noise;
+  /// A rank that is late by less than this is only printing a line or taking an interrupt.
+  float least_excess = 0;
+  /// Nothing when the series has no synchronising collective.
+  std::optional<Noise> noise;
 };
 
 SeriesPace measure_pace(const EventTable& table, const Matching& matching, const Series& series,
                         const OwnTimes& own_times);
+
+/// The value that has this fraction of the others below it, rounded down. Reorders `values`, which must not
+/// be empty.
+template <typename Number>
+Number order_statistic(std::vector<Number>& values, double fraction) {
+  const auto at =
+      values.begin() + static_cast<std::ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, at);
+  return *at;
+}
+
+template <typename Number>
+Number lower_median(std::vector<Number> values) {
+  return order_statistic(values, 0.5);
+}
+
+/// For each of two or more members, the lower median of the other members' values.
+template <typename Number>
+std::vector<Number> medians_of_peers(std::vector<Number> values) {
+  std::vector<Number> sorted = values;
+  std::ranges::sort(sorted);
+  const std::size_t middle = (sorted.size() - 2) / 2;
+  for (Number& value : values) value = sorted[value > sorted[middle] ? middle : middle + 1];
+  return values;
+}
 
 }  // namespace paceline::trace

@@ -3,203 +3,155 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
-#include <numeric>
 #include <set>
+#include <tuple>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/diagnosis/pace.h"
+#include "trace/diagnosis/lateness.h"
+#include "trace/diagnosis/pause_notes.h"
 #include "trace/diagnosis/wording.h"
 
 namespace paceline::trace {
 namespace {
 
-constexpr std::size_t kLeastRepeats = 4;
-constexpr double kLeastShareOfJob = 0.05;
-constexpr Nanoseconds kLeastCost = 25 * kMillisecond;
-constexpr Nanoseconds kSeveralTimeSlices = 25 * kMillisecond;
+/// The most often that chance alone may name a rank of a job whose ranks are alike. A job with pauses is
+/// looked at twice, with them and without, which makes 1%.
+constexpr double kErrorRate = 0.005;
+/// A note on uneven work blames nobody, so its ranks need no correction for their number.
+constexpr double kErrorRateOfNotes = 0.01;
+constexpr double kMostUntimedShare = 0.1;
+constexpr double kLeastComparedShare = 0.5;
 /// The most GPUs in one common host, for traces that do not name hosts.
 constexpr std::size_t kRanksOfOneHost = 8;
 constexpr std::size_t kMostCulpritsDescribed = 3;
 
-Nanoseconds sum_of(const std::vector<LateRound>& rounds) {
-  return std::accumulate(rounds.begin(), rounds.end(), Nanoseconds{0},
-                         [](Nanoseconds sum, const LateRound& each) { return sum + each.excess; });
-}
-
-/// Likely numbers of rounds in one step of the program: the small ones, and the distances between the rank's
-/// worst rounds.
-std::set<std::uint32_t> likely_periods(const std::vector<LateRound>& late) {
-  std::set<std::uint32_t> periods = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
-  const Nanoseconds mean = sum_of(late) / std::ssize(late);
-  std::vector<std::uint32_t> worst;
-  for (const LateRound& each : late) {
-    if (each.excess >= mean / 2) worst.push_back(each.round);
-  }
-  for (std::size_t stride = 1; stride <= 4 && stride < worst.size(); ++stride) {
-    std::map<std::uint32_t, int> gaps;
-    for (std::size_t at = stride; at < worst.size(); ++at) ++gaps[worst[at] - worst[at - stride]];
-    periods.insert(std::ranges::max_element(gaps, {}, [](const auto& gap) { return gap.second; })->first);
-  }
-  return periods;
-}
-
-/// The excess in the rounds that are late at the same point of step after step. Chance delays do not repeat
-/// so.
-Nanoseconds repeating_excess(const MemberPace& member, const SeriesPace& pace) {
-  const std::vector<LateRound>& late = member.late;
-  struct Phase {
-    std::size_t count = 0;
-    std::size_t in_a_row = 0;
-    std::uint32_t last = 0;
-    Nanoseconds excess = 0;
-  };
-  // A scheduler's time slices can fall in step with a program for a while, so delays of their size must be
-  // there nearly always.
-  const double noise = static_cast<double>(pace.noise.value_or(kLatestTime)) / pace.rounds;
-  const double beyond_scheduling = std::min(3 * noise, static_cast<double>(kSeveralTimeSlices));
-  const double dwarfing = 8 * static_cast<double>(member.typical) / pace.rounds;
-  Nanoseconds most = 0;
-  for (const std::uint32_t period : likely_periods(late)) {
-    std::vector<Phase> phases(period);
-    for (const LateRound& each : late) {
-      Phase& phase = phases[each.round % period];
-      if (phase.count++ > 0 && each.round == phase.last + period) ++phase.in_a_row;
-      phase.last = each.round;
-      phase.excess += each.excess;
-    }
-    const double steps = static_cast<double>(pace.rounds) / period;
-    Nanoseconds excess = 0;
-    for (const Phase& phase : phases) {
-      const auto count = static_cast<double>(phase.count);
-      // The fewer the steps, the more of them must be late for it not to be chance.
-      const double mean = static_cast<double>(phase.excess) / std::max(count, 1.0);
-      const double needed =
-          mean >= beyond_scheduling
-              ? std::max(0.4 * steps, std::min(steps - 1, 8.0))
-              : std::max(0.9 * steps, std::min((mean >= dwarfing ? 3.0 : 7.0) + period, 12.0));
-      if (phase.count >= kLeastRepeats && count >= needed &&
-          static_cast<double>(phase.in_a_row) >= 0.7 * (count - 1)) {
-        excess += phase.excess;
-      }
-    }
-    most = std::max(most, excess);
-  }
-  return most;
-}
-
-/// The excess of a rank that is late often but irregularly, where that dwarfs the machine's noise and what
-/// its peers show. Its few worst rounds are left out, since any rank may write a checkpoint.
-Nanoseconds irregular_excess(std::vector<LateRound> late, const SeriesPace& pace, Nanoseconds peers_excess) {
-  if (!pace.noise || late.size() < 3 * kLeastRepeats) return 0;
-  std::ranges::sort(late, std::greater(), &LateRound::excess);
-  late.erase(late.begin(), late.begin() + kLeastRepeats + 1);
-  const Nanoseconds excess = sum_of(late);
-  return excess / 10 > *pace.noise + peers_excess ? excess : 0;
-}
-
-/// From a rank's first operation to its last, set-up aside.
-Nanoseconds active_time(const EventTable& table, const Rank& rank) {
-  Nanoseconds first = kLatestTime;
-  Nanoseconds last = 0;
-  for (const Operation& operation : rank.operations) {
-    const OperationKind kind = table.kind_of(operation);
-    if (kind == OperationKind::kSetup || kind == OperationKind::kFinalize ||
-        operation.state != State::kCompleted)
-      continue;
-    first = std::min(first, operation.begin);
-    last = std::max(last, operation.end);
-  }
-  return std::max<Nanoseconds>(last - first, 1);
-}
-
-template <typename Number>
-Number lower_median(std::vector<Number> values) {
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
 /// A rank that is slow among the members of one series.
 struct Slowness {
+  int rank;
   const SeriesPace* pace;
-  const MemberPace* member;
+  Lateness lateness;
   Nanoseconds cost;
   double share;
+  bool is_beyond_chance;
 };
 
 class StragglerFinder {
  public:
-  StragglerFinder(const EventTable& table, const Matching& matching) : table_(table) {
-    const OwnTimes own_times = measure_own_times(table);
-    std::set<int> in_collectives;
+  StragglerFinder(const EventTable& table, const Matching& matching)
+      : table_(table), own_times_(measure_own_times(table)) {
     for (const Series& series : matching.series()) {
-      if (series.point_to_point) continue;
-      paces_.push_back(measure_pace(table, matching, series, own_times));
-      if (paces_.back().rounds < kLeastRepeats) continue;
-      for (const MemberPace& member : paces_.back().members) in_collectives.insert(member.rank);
+      if (!series.point_to_point) add(measure_pace(table, matching, series, own_times_));
     }
     // The two ends of a message often have different work, so they are compared only for want of better.
+    const std::map<int, int> in_collectives = series_of_rank_;
+    const auto is_covered = [&](const MemberPace& member) { return in_collectives.contains(member.rank); };
     for (const Series& series : matching.series()) {
-      if (series.point_to_point && in_collectives.size() < table.ranks.size()) {
-        paces_.push_back(measure_pace(table, matching, series, own_times));
-        const auto is_covered = [&](const MemberPace& member) {
-          return in_collectives.contains(member.rank);
-        };
-        if (std::ranges::any_of(paces_.back().members, is_covered)) paces_.pop_back();
-      }
+      if (!series.point_to_point || in_collectives.size() == table.ranks.size()) continue;
+      SeriesPace pace = measure_pace(table, matching, series, own_times_);
+      if (std::ranges::none_of(pace.members, is_covered)) add(std::move(pace));
     }
-    for (const auto& [number, rank] : table.ranks) active_times_[number] = active_time(table, rank);
-    for (const SeriesPace& pace : paces_) judge(pace);
+    for (PausedSeries& series : series_) judge(series);
   }
 
-  std::optional<Finding> find(std::vector<std::string>& notes) const {
+  StragglerSearch find() const {
     std::vector<Slowness> culprits;
     std::vector<int> overloaded;
+    std::set<int> slow;
     const std::set<int> in_heavy_groups = ranks_with_a_heavier_role();
     for (const auto& [rank, all] : slownesses_) {
+      // The widest series tells best what the whole job lost.
+      const Slowness& worst = *std::ranges::max_element(all, {}, [](const Slowness& each) {
+        return std::tuple(each.is_beyond_chance, each.pace->members.size(), each.cost);
+      });
       if (in_heavy_groups.contains(rank) || 2 * slownesses_.size() > table_.ranks.size()) {
         overloaded.push_back(rank);
+      } else if (worst.is_beyond_chance) {
+        culprits.push_back(worst);
       } else {
-        culprits.push_back(std::ranges::max(all, {}, &Slowness::cost));
+        continue;
       }
+      slow.insert(rank);
     }
+    StragglerSearch search{.notes = describe_pauses(series_, slow)};
     if (!overloaded.empty()) {
-      notes.push_back(sentence(ranks_text(overloaded) +
-                               " keep the others waiting, but are all as slow as each other, "
-                               "which points to unevenly shared work rather than to a fault"));
+      search.notes.push_back(sentence(ranks_text(overloaded) +
+                                      " keep the others waiting, but are all as slow as each other, "
+                                      "which points to unevenly shared work rather than to a fault"));
     }
-    if (!culprits.empty()) return blame(std::move(culprits));
-    if (overloaded.empty()) note_last_arrivals(notes);
-    return std::nullopt;
+    if (!culprits.empty()) {
+      search.straggler = blame(std::move(culprits));
+      return search;
+    }
+    search.why_unmeasured = why_unmeasured(slow);
+    if (search.notes.empty()) {
+      if (auto waits = describe_longest_waits(table_, series_)) search.notes.push_back(std::move(*waits));
+    }
+    return search;
   }
 
  private:
-  double share_of(const MemberPace& member) const {
-    return static_cast<double>(member.own - member.typical) /
-           static_cast<double>(active_times_.at(member.rank));
+  const OwnTime& time_of(int rank) const { return own_times_[static_cast<std::size_t>(rank)]; }
+
+  void add(SeriesPace pace) {
+    if (pace.rounds.empty()) return;
+    Nanoseconds job_time = kLatestTime;
+    for (const MemberPace& member : pace.members) {
+      job_time = std::min(job_time, time_of(member.rank).active);
+      if (pace.rounds.size() >= kLeastRepeats) ++series_of_rank_[member.rank];
+    }
+    series_.push_back({.pace = std::move(pace), .job_time = job_time});
   }
 
-  void judge(const SeriesPace& pace) {
-    if (pace.rounds < kLeastRepeats) return;
-    std::vector<Nanoseconds> excesses;
-    excesses.reserve(pace.members.size());
-    for (const MemberPace& member : pace.members) excesses.push_back(sum_of(member.late));
-    const Nanoseconds peers_excess = lower_median(std::move(excesses));
+  /// Bonferroni's correction shares the error rate out among the ranks, and each rank's among its series.
+  bool is_beyond_chance(int rank, double chance) const {
+    return chance * static_cast<double>(series_of_rank_.size()) * series_of_rank_.at(rank) <= kErrorRate;
+  }
+
+  void judge(PausedSeries& series) {
+    const SeriesPace& pace = series.pace;
+    if (pace.rounds.size() < kLeastRepeats) return;
+    series.pauses = find_pauses(pace);
+    const auto with_rhythm = [&](Pause::Rhythm rhythm) {
+      std::vector<Pause> pauses;
+      std::ranges::copy_if(series.pauses, std::back_inserter(pauses), [&](const Pause& pause) {
+        return pause.rhythm == rhythm && pause.member != Pause::kEveryone;
+      });
+      return pauses;
+    };
+    // Irregular pauses may be a rank's slowness, or may hide another's, so the series is judged both ways.
+    const std::vector<Pause> checkpoints = with_rhythm(Pause::Rhythm::kRegular);
+    judge_without(series, checkpoints, with_rhythm(Pause::Rhythm::kInTurn));
+    if (series.pauses.size() > checkpoints.size()) judge_without(series, series.pauses, {});
+
+    if (static_cast<double>(pace.span) < kLeastComparedShare * static_cast<double>(series.job_time)) return;
+    const double chance = least_chance(pace);
     for (const MemberPace& member : pace.members) {
-      double& worst = worst_shares_[member.rank];
-      worst = std::max(worst, share_of(member));
-      const auto active = static_cast<double>(active_times_.at(member.rank));
-      const auto least = std::max(kLeastCost, static_cast<Nanoseconds>(kLeastShareOfJob * active));
-      // What it gains in other rounds, or what nobody had to wait for, costs nothing.
-      const Nanoseconds cost = std::min(member.own - member.typical, pace.most_blocked);
-      if (cost < least || member.late.size() < kLeastRepeats) continue;
-      if (repeating_excess(member, pace) >= least ||
-          irregular_excess(member.late, pace, peers_excess) >= least) {
-        slownesses_[member.rank].push_back(
-            {&pace, &member, cost, std::min(static_cast<double>(cost) / active, 1.0)});
-      }
+      if (is_beyond_chance(member.rank, chance)) compared_.insert(member.rank);
+    }
+  }
+
+  void judge_without(const PausedSeries& series, const std::vector<Pause>& pauses,
+                     const std::vector<Pause>& excused) {
+    const SeriesPace& pace = series.pace;
+    const auto job_time = static_cast<double>(series.job_time);
+    const Nanoseconds least = std::max(
+        kLeastCost, static_cast<Nanoseconds>(kLeastShareOfJob *
+                                             static_cast<double>(series.job_time - time_lost_to(pauses))));
+    const std::vector<Lateness> all = measure_lateness(pace, without(pauses, pace.own), excused, least);
+    for (std::size_t at = 0; at < all.size(); ++at) {
+      const int rank = pace.members[at].rank;
+      const Nanoseconds excess = all[at].own - all[at].typical;
+      double& worst = worst_shares_[rank];
+      worst = std::max(worst, static_cast<double>(excess) / job_time);
+      if (is_beyond_chance(rank, all[at].chance_if_quiet)) late_unless_noise_.insert(rank);
+      if (all[at].chance > kErrorRateOfNotes) continue;
+      const Nanoseconds cost = std::min(excess, pace.most_blocked);
+      slownesses_[rank].push_back({rank, &pace, all[at], cost,
+                                   std::min(static_cast<double>(cost) / job_time, 1.0),
+                                   is_beyond_chance(rank, all[at].chance)});
     }
   }
 
@@ -207,8 +159,9 @@ class StragglerFinder {
   /// peers are just the ranks of one host, that host is the fault.
   std::set<int> ranks_with_a_heavier_role() const {
     std::map<int, std::vector<const SeriesPace*>> company_of;
-    for (const SeriesPace& pace : paces_) {
-      if (pace.rounds < kLeastRepeats || pace.series->point_to_point) continue;
+    for (const PausedSeries& series : series_) {
+      const SeriesPace& pace = series.pace;
+      if (pace.rounds.size() < kLeastRepeats || pace.series->point_to_point) continue;
       std::vector<double> shares;
       shares.reserve(pace.members.size());
       for (const MemberPace& member : pace.members) shares.push_back(worst_shares_.at(member.rank));
@@ -225,7 +178,7 @@ class StragglerFinder {
     std::set<int> heavy;
     for (const auto& [rank, company] : company_of) {
       const bool slow_even_there = std::ranges::any_of(slownesses_.at(rank), [&](const Slowness& each) {
-        return std::ranges::count(company, each.pace) > 0;
+        return each.is_beyond_chance && std::ranges::count(company, each.pace) > 0;
       });
       if (!slow_even_there &&
           !std::ranges::all_of(company, [&](auto* pace) { return is_one_host_of_many(*pace); })) {
@@ -246,16 +199,18 @@ class StragglerFinder {
   }
 
   std::string evidence_of(const Slowness& slowness) const {
-    const auto& [pace, member, cost, share] = slowness;
-    const std::string& communicator = table_.communicators[pace->series->communicator].name;
-    return sentence(fmt::format("{} was late for {} of {} {} on {}", rank_text(table_, member->rank),
-                                member->late.size(), pace->rounds,
-                                pace->series->point_to_point ? "messages" : "collectives", communicator)) +
+    const SeriesPace& pace = *slowness.pace;
+    const Lateness& lateness = slowness.lateness;
+    return sentence(fmt::format("{} was late for {} of {} {} on {}, and a typical peer for {}",
+                                rank_text(table_, slowness.rank), lateness.late_rounds, pace.exchanges,
+                                pace.series->point_to_point ? "messages" : "collectives",
+                                table_.communicators[pace.series->communicator].name,
+                                lateness.late_rounds_of_peer)) +
            fmt::format(
                " Between them it spent {} outside communication, where its peers spent {}. They waited {} "
-               "for "
-               "it, which is {} of the job's time and not part of any transfer.",
-               time_text(member->own), time_text(member->typical), time_text(cost), format_percent(share));
+               "for it, which is {} of the job's time and not part of any transfer.",
+               time_text(lateness.own), time_text(lateness.typical), time_text(slowness.cost),
+               format_percent(slowness.share));
   }
 
   Finding blame(std::vector<Slowness> culprits) const {
@@ -263,7 +218,7 @@ class StragglerFinder {
     std::vector<int> ranks;
     std::vector<std::string> evidence;
     for (const Slowness& culprit : culprits) {
-      ranks.push_back(culprit.member->rank);
+      ranks.push_back(culprit.rank);
       if (evidence.size() < kMostCulpritsDescribed) evidence.push_back(evidence_of(culprit));
     }
     if (ranks.size() > evidence.size()) {
@@ -276,49 +231,72 @@ class StragglerFinder {
     return finding;
   }
 
-  void note_last_arrivals(std::vector<std::string>& notes) const {
-    const SeriesPace* where = nullptr;
-    const MemberPace* worst = nullptr;
-    for (const SeriesPace& pace : paces_) {
-      for (const MemberPace& member : pace.members) {
-        if (worst != nullptr && member.last_by <= worst->last_by) continue;
-        where = &pace;
-        worst = &member;
+  /// The slowness of the `explained` ranks has been put down to their work.
+  std::string why_unmeasured(const std::set<int>& explained) const {
+    if (table_.world_size < 2)
+      return "Stragglers were not looked for: a single rank has no peers to compare with.";
+
+    std::vector<int> untimed;
+    std::vector<int> uncompared;
+    double untimed_share = 0;
+    for (const auto& [rank, record] : table_.ranks) {
+      if (time_of(rank).untimed_share > kMostUntimedShare) {
+        untimed.push_back(rank);
+        untimed_share = std::max(untimed_share, time_of(rank).untimed_share);
+      } else if (!compared_.contains(rank)) {
+        uncompared.push_back(rank);
       }
     }
-    if (worst == nullptr) {
-      const auto enqueues = [](const auto& each) {
+    const auto has = [&](Timing timing) {
+      return std::ranges::any_of(table_.ranks, [&](const auto& each) {
         return std::ranges::any_of(each.second.operations,
-                                   [](const Operation& op) { return op.timing == Timing::kEnqueue; });
-      };
-      if (std::ranges::any_of(table_.ranks, enqueues)) {
-        notes.emplace_back(
-            "Stragglers were not looked for: the trace has the times of queueing, and not the device's.");
-      }
-    } else if (static_cast<double>(worst->last_by) >=
-               kLeastShareOfJob * static_cast<double>(active_times_.at(worst->rank))) {
-      notes.push_back(
-          fmt::format("The longest waits were for rank {}, last at {} of {} on {}, by {} in all. That does "
-                      "not stand out from the "
-                      "noise often enough to call it a straggler.",
-                      worst->rank, worst->times_last, count_of(where->rounds + 1, "collective"),
-                      table_.communicators[where->series->communicator].name, time_text(worst->last_by)));
+                                   [&](const Operation& one) { return one.timing == timing; });
+      });
+    };
+    if (series_.empty() && has(Timing::kEnqueue) && !has(Timing::kDevice))
+      return "Stragglers were not looked for: the trace has the times of queueing, and not the device's.";
+    if (!untimed.empty()) {
+      return fmt::format(
+          "A straggler could have gone unseen: for up to {} of the work of {} the device's times are "
+          "missing, so "
+          "waiting cannot be told from working there.",
+          format_percent(std::min(untimed_share, 1.0)), ranks_text(untimed));
     }
+    if (!uncompared.empty()) {
+      return fmt::format(
+          "A straggler could have gone unseen: too few steps of {} were timed beside a peer's to tell a slow "
+          "rank from chance.",
+          ranks_text(uncompared));
+    }
+    std::vector<int> amid_noise;
+    std::ranges::set_difference(late_unless_noise_, explained, std::back_inserter(amid_noise));
+    if (!amid_noise.empty()) {
+      return fmt::format(
+          "A straggler could have gone unseen: the delays of {} are beyond chance, but no longer than a busy "
+          "machine can cause.",
+          ranks_text(amid_noise));
+    }
+    return "";
   }
 
   const EventTable& table_;
-  std::vector<SeriesPace> paces_;
+  const OwnTimes own_times_;
+  std::vector<PausedSeries> series_;
+  /// The ranks that some series would have shown to be slow.
+  std::set<int> compared_;
+  /// The ranks that would be slow if the machine were known to be quiet.
+  std::set<int> late_unless_noise_;
   /// These are by rank.
-  std::map<int, Nanoseconds> active_times_;
+  std::map<int, int> series_of_rank_;
+
   std::map<int, double> worst_shares_;
   std::map<int, std::vector<Slowness>> slownesses_;
 };
 
 }  // namespace
 
-std::optional<Finding> find_stragglers(const EventTable& table, const Matching& matching,
-                                       std::vector<std::string>& notes) {
-  return StragglerFinder(table, matching).find(notes);
+StragglerSearch find_stragglers(const EventTable& table, const Matching& matching) {
+  return StragglerFinder(table, matching).find();
 }
 
 }  // namespace paceline::trace

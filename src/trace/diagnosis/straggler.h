@@ -9,9 +9,17 @@
 
 namespace paceline::trace {
 
-/// The ranks whose own work keeps their peers waiting, again and again and beyond noise. Needs aligned
-/// clocks.
-std::optional<Finding> find_stragglers(const EventTable& table, const Matching& matching,
-                                       std::vector<std::string>& notes);
+struct StragglerSearch {
+  std::optional<Finding> straggler;
+  /// Sentences on what slows the job and is no rank's fault, such as checkpoints.
+  std::vector<std::string> notes;
+  /// A sentence on why there may be a straggler among the recorded ranks that this trace could not have
+  /// shown. It is empty when one was found, or would have been.
+  std::string why_unmeasured;
+};
+
+/// Finds the ranks whose own work keeps their peers waiting, again and again and beyond chance and noise.
+/// Needs aligned clocks.
+StragglerSearch find_stragglers(const EventTable& table, const Matching& matching);
 
 }  // namespace paceline::trace

@@ -91,6 +91,15 @@ TEST(RealProfiles, LoseAPlantedOffsetOf5MillisecondsToWithin10Microseconds) {
   }
 }
 
+TEST(RealProfiles, OfAFewStepsNameNobodyAndSayThatTheyAreTooShort) {
+  SKIP_WITHOUT_CORPUS();
+  for (const char* name : {"dlrm-8rank", "sampled-2of128"}) {
+    const Ran ran = run_paceline({"diagnose", corpus_dir() / "tracing/kineto" / name});
+    EXPECT_EQ(ran.status, 0) << ran.out;
+    EXPECT_THAT(ran.out, HasSubstr("too few steps")) << name;
+  }
+}
+
 TEST(Simulation, NamesTheExactCulpritAmong1024RanksIn99OfAHundredCases) {
   std::vector<std::string> errors;
   for (std::uint64_t seed = 0; seed < 200; ++seed) {

@@ -21,20 +21,23 @@ struct Plant {
   std::string kind;
 };
 
-/// `faulty_job` under `mpirun` under `paceline trace`.
+/// A program of `test-bin` under `mpirun` under `paceline trace`.
 class TracedJob {
  public:
-  explicit TracedJob(const Plant& plant, int steps = 30) {
+  TracedJob(int ranks, const std::string& program, std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(),
+                     {paceline_program(), "trace", "--out", folder_ / "trace", "--", "mpirun", "--timeout",
+                      "300", "-n", std::to_string(ranks), build_dir() / "test-bin" / program});
     const Descriptor output = open_to_write(folder_ / "output");
-    pid_ = spawn(
-        {.arguments = {paceline_program(), "trace", "--out", folder_ / "trace", "--", "mpirun", "--timeout",
-                       "300", "-n", std::to_string(plant.ranks), build_dir() / "test-bin/faulty_job",
-                       plant.fault, std::to_string(plant.culprit), plant.pattern, std::to_string(steps)},
-         .environment = open_mpi_environment(),
-         .output = output.get(),
-         .errors = output.get(),
-         .own_session = true});
+    pid_ = spawn({.arguments = std::move(arguments),
+                  .environment = open_mpi_environment(),
+                  .output = output.get(),
+                  .errors = output.get(),
+                  .own_session = true});
   }
+  explicit TracedJob(const Plant& plant, int steps = 30)
+      : TracedJob(plant.ranks, "faulty_job",
+                  {plant.fault, std::to_string(plant.culprit), plant.pattern, std::to_string(steps)}) {}
   TracedJob(const TracedJob&) = delete;
   TracedJob& operator=(const TracedJob&) = delete;
   ~TracedJob() { stop(); }
@@ -134,6 +137,70 @@ TEST(HealthyMpiJob, HasNoFindingInTwentyRunsOnABusyMachine) {
     EXPECT_EQ(job.verdict(), "") << job.story();
   }
 }
+
+TEST(HealthyMpiJob, HasNoFindingWhenTwoRanksSleepARandomTime) {
+  for (int seed = 1; seed <= 10; ++seed) {
+    TracedJob job(2, "paced_job", {"60", "work=0", "spread=20", "seed=" + std::to_string(seed)});
+    job.wait();
+    EXPECT_EQ(job.verdict(), "") << job.story();
+  }
+}
+
+struct Pacing {
+  std::string name;
+  int ranks;
+  std::vector<std::string> arguments;
+  std::string verdict;
+  /// A regular expression for the whole text.
+  std::string story;
+};
+
+using PacedMpiJob = ::testing::TestWithParam<Pacing>;
+TEST_P(PacedMpiJob, IsCalledWhatItIs) {
+  TracedJob job(GetParam().ranks, "paced_job", GetParam().arguments);
+  job.wait();
+  EXPECT_EQ(job.verdict(), GetParam().verdict) << job.story();
+  EXPECT_THAT(job.story(), ::testing::ContainsRegex(GetParam().story));
+  EXPECT_THAT(job.story(), ::testing::Not(::testing::HasSubstr("unevenly")));
+}
+INSTANTIATE_TEST_SUITE_P(
+    Planted, PacedMpiJob,
+    ::testing::Values(
+        Pacing{"checkpoint",
+               3,
+               {"80", "pause=300", "saver=0", "every=10"},
+               "",
+               "Rank 0 paused 8 times.*checkpoint"},
+        Pacing{"checkpoint_between_barriers",
+               2,
+               {"80", "pause=300", "saver=1", "every=10", "barriers=1"},
+               "",
+               "Rank 1 paused 8 times.*checkpoint"},
+        Pacing{"checkpoint_by_all",
+               3,
+               {"80", "pause=300", "every=10"},
+               "",
+               "Ranks 0-2 paused 8 times.*checkpoint"},
+        Pacing{"collection_in_turn", 4, {"60", "pause=100", "turns=2"}, "", "rotate over ranks 0-3.*garbage"},
+        Pacing{
+            "collection_at_random", 4, {"60", "pause=100", "chance=8"}, "", "rotate over ranks 0-3.*garbage"},
+        Pacing{"straggler_beside_checkpoint",
+               3,
+               {"60", "pause=300", "saver=0", "every=10", "slow=2", "extra=30"},
+               "straggler by rank 2",
+               "Rank 0 paused 6 times"},
+        Pacing{"straggler_beside_collection",
+               4,
+               {"60", "pause=150", "chance=10", "slow=1", "extra=30"},
+               "straggler by rank 1",
+               "garbage"},
+        Pacing{"straggler_of_two",
+               2,
+               {"40", "work=0", "spread=20", "slow=1", "extra=40"},
+               "straggler by rank 1",
+               "was late"},
+        Pacing{"too_short", 2, {"4"}, "", "too few steps"}),
+    [](const auto& each) { return each.param.name; });
 
 }  // namespace
 }  // namespace paceline::testing
