@@ -1,1 +1,2 @@
-paceline_benchmark(diagnose_bench SOURCES *.cpp LINK trace_simulation NEEDS paceline)
+paceline_benchmark(diagnose_bench SOURCES diagnose_bench.cpp trace_files.cpp LINK trace_simulation NEEDS paceline)
+paceline_benchmark(straggler_bench SOURCES straggler_bench.cpp LINK trace_simulation)
