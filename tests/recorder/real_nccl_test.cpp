@@ -177,6 +177,14 @@ TEST_P(Fault, AStragglerIsNamedOrCannotBeTold) {
   expect_named(diagnosis_of(traced), FindingKind::kStraggler, {1});
 }
 
+TEST(RealNccl, AStragglerInAGroupWithoutGpuTimesIsNotBlamedOnItsPartner) {
+  const std::string steps = "use:1+compute:10+slow:1:60+all_reduce+sync+use:0+all_reduce+sync*30";
+  expect_named(diagnosis_of(Traced(job(4, "split:2 " + steps), {}, on("2.30"))), FindingKind::kStraggler,
+               {1});
+  expect_cannot_tell(diagnosis_of(Traced(job(4, "split:2 use:1 all_to_all sync " + steps), {}, on("2.30"))),
+                     FindingKind::kStraggler);
+}
+
 TEST(RealNccl, ARankThatSleepsBetweenReplaysIsNamedWhereGraphsAreReported) {
   const std::string fault = std::string("1@mark+sleep:") + kForEver + " replay mark sync";
   const std::string graph_alone = "all_reduce sync capture all_reduce end_capture replay+sync*3 ";
