@@ -14,6 +14,9 @@ enum class Library : std::uint8_t {
   kNcclDevice,
   /// A program's own transport, through paceline.h.
   kDeclared,
+  /// PyTorch's Gloo process groups. A collective's record lasts until a worker thread has finished it, and a
+  /// message's is the wait for it.
+  kGloo,
 };
 
 enum class Role : std::uint8_t {
@@ -104,7 +107,12 @@ enum class Role : std::uint8_t {
   X(Declared, all_gather, AllGather) X(Declared, reduce_scatter, ReduceScatter) X(Declared, all_to_all, AllToAll) \
   X(Declared, send, Send) X(Declared, receive, Receive) \
   X(Nccl, ncclPutSignal, Local) X(Nccl, ncclSignal, Local) X(Nccl, ncclWaitSignal, Local) \
-  X(Nccl, ncclCommSuspend, Local) X(Nccl, ncclCommResume, Local)
+  X(Nccl, ncclCommSuspend, Local) X(Nccl, ncclCommResume, Local) \
+  X(Gloo, gloo_barrier, Barrier) X(Gloo, gloo_broadcast, Broadcast) X(Gloo, gloo_reduce, Reduce) \
+  X(Gloo, gloo_all_reduce, AllReduce) X(Gloo, gloo_sparse_all_reduce, AllReduce) \
+  X(Gloo, gloo_gather, Gather) X(Gloo, gloo_scatter, Scatter) X(Gloo, gloo_all_gather, AllGather) \
+  X(Gloo, gloo_all_to_all, AllToAll) X(Gloo, gloo_collective, Neighbours) \
+  X(Gloo, gloo_send, Send) X(Gloo, gloo_recv, Receive)
 // clang-format on
 
 enum class Function : std::uint8_t {

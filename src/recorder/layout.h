@@ -70,6 +70,8 @@ enum HeaderFlag : std::uint32_t {
   kLostPages = 1 << 11,
   /// The process has queued NCCL's one-sided operations, whose end nothing reports.
   kOneSidedWork = 1 << 20,
+  /// Gloo found a peer's message larger than the buffer for it, on which it aborts the process.
+  kRefusedMessage = 1 << 21,
 };
 
 struct Header {
@@ -194,7 +196,7 @@ struct CommunicatorEntry {
   std::uint16_t parent;
   /// How many have been issued, which is the next one's sequence number.
   std::uint64_t collectives;
-  /// These are kept for NCCL alone.
+  /// These are kept for NCCL alone, except that Gloo counts its unfinished collectives as running channels.
   std::uint64_t sends;
   std::uint64_t receives;
   std::uint64_t running_channels;

@@ -13,6 +13,14 @@ inline constexpr const char* kTracerFramesVariable = "PACELINE_TRACE_TRACER_FRAM
 /// A sum of the three below.
 inline constexpr const char* kNcclEventsVariable = "PACELINE_TRACE_NCCL_EVENTS";
 
+/// Where in the trace's folder the recorder keeps PyTorch's flight recorders.
+inline constexpr const char* kGlooDumpFolder = "gloo";
+inline constexpr const char* kNcclDumpFolder = "nccl";
+/// The key that it adds to NCCL's, and the two values that say whether any unfinished work had started.
+inline constexpr const char* kStageKey = "paceline_unfinished_work";
+inline constexpr const char* kStartedStage = "started";
+inline constexpr const char* kNoneStartedStage = "not started";
+
 inline constexpr int kKernelEvents = 1;
 inline constexpr int kProxyEvents = 2;
 inline constexpr int kStepEvents = 4;

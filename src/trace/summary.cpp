@@ -113,6 +113,7 @@ void count_calls(const EventTable& table, int number, const Rank& rank, Tally& t
     sums.calls += total.calls;
     sums.sent += total.sent;
     sums.received += total.received;
+    if (total.sent == kUnknownBytes) sums.traffic_is_known = false;
     sums.time += static_cast<double>(total.time);
     sums.is_timed = true;
   }

@@ -40,8 +40,23 @@ struct Ending {
   Nanoseconds last_alive = kNoTime;
   /// How long after `last_alive` it may have lived on unseen: the heartbeat's period.
   Nanoseconds heartbeat = 0;
+  /// Its library ended it because a peer's message did not fit, which may be either rank's fault.
+  bool on_a_message = false;
 
   bool is_clean_exit() const { return fate == Fate::kExited && code == 0; }
+};
+
+/// The work that PyTorch had queued for a rank's GPU and last saw unfinished.
+struct Backlog {
+  enum class Stage : std::uint8_t {
+    /// PyTorch did not record when work starts.
+    kUnknown,
+    kNoneStarted,
+    kStarted,
+  };
+  Stage stage = Stage::kUnknown;
+  /// For at least how long none of it finished.
+  Nanoseconds lasted = 0;
 };
 
 struct Rank {
@@ -68,6 +83,10 @@ struct Rank {
   bool has_unseen_work = false;
   /// The oldest operation that it handed to its GPU and that the GPU has not begun.
   std::optional<Operation> not_begun;
+  /// It sends or receives messages that the source leaves out, so it may be waiting where it looks idle.
+  bool hides_messages = false;
+  /// Optional: from a second source, for when `operations` do not show what became of queued work.
+  std::optional<Backlog> backlog;
 
   std::deque<Track> tracks;
   std::deque<Counter> counters;

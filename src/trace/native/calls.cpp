@@ -55,6 +55,10 @@ std::optional<CallReader::Place> CallReader::add_operation(const Record& record)
                        : has_failed(record)      ? State::kFailed
                        : enqueues                ? State::kIssued
                                                  : State::kCompleted;
+    // The program may go on while Gloo's threads work, so these times do not say who waited for whom.
+    if (info.library == Library::kGloo && !is_point_to_point(process_.table.kind_of(*operation)))
+      operation->timing = Timing::kEnqueue;
+    if (info.library == Library::kGloo && (record.flags & kUnwatched) != 0) operation->state = State::kIssued;
   }
   const int rank = process_.rank_of(record);
   std::vector<Operation>& operations = process_.table.rank(rank).operations;

@@ -68,7 +68,8 @@ bool is_alive(const recorder::Header& header) {
 
 Ending ending_of(const recorder::Header& header, const Clock& clock, std::int64_t newest_heartbeat) {
   Ending ending = {.last_alive = clock.time(last_heartbeat(header).ticks),
-                   .heartbeat = recorder::kHeartbeatNanoseconds};
+                   .heartbeat = recorder::kHeartbeatNanoseconds,
+                   .on_a_message = (header.flags & recorder::kRefusedMessage) != 0};
   const recorder::Event& end = header.end;
   const Nanoseconds caught = header.caught.kind == End::kSignal ? clock.time(header.caught.ticks) : kNoTime;
   const bool was_just_caught = caught != kNoTime && caught + kLastGasp > ending.last_alive;

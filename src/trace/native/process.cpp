@@ -30,7 +30,8 @@ std::optional<OperationKind> kind_of(Role role, std::uint8_t flags) {
 
 std::string display_name(const CommunicatorEntry& entry, std::string_view given) {
   std::string text = printable(given);
-  if (!text.empty() && (entry.library == Library::kDeclared || text.starts_with("MPI_COMM_"))) return text;
+  const bool is_own_name = entry.library == Library::kDeclared || entry.library == Library::kGloo;
+  if (!text.empty() && (is_own_name || text.starts_with("MPI_COMM_"))) return text;
   const std::string tag = fmt::format("{:06x}", entry.identity >> 40);
   if (entry.library == Library::kNcclDevice) {
     return fmt::format("communicator 0x{:x}{}", entry.identity, text.empty() ? "" : " (" + text + ")");
@@ -156,7 +157,7 @@ std::optional<CallId> Process::call_id(Function function, std::uint8_t flags, st
   if (!kind) return std::nullopt;
   // Between two groups, no collective need wait for the members of its own.
   if (two_groups && *kind < OperationKind::kOtherCollective) kind = OperationKind::kOtherCollective;
-  std::string name = info.name;
+  std::string name = function_name(info);
   if (info.library == Library::kNcclDevice) name = "nccl" + name;
   const bool does_both = function >= Function::k_MPI_Sendrecv && function <= Function::k_MPI_Startall;
   if (does_both) name += kind == OperationKind::kSend ? " (send)" : " (receive)";
@@ -176,7 +177,8 @@ std::optional<Operation> Process::operation_of(const Record& record) {
   if (!call) return std::nullopt;
   const OperationKind kind = table.calls()[*call].kind;
   const bool has_peer = has_root(kind) || is_point_to_point(kind);
-  const bool has_tag = is_point_to_point(kind) && info_of(record.function).library == Library::kMpi;
+  const Library library = info_of(record.function).library;
+  const bool has_tag = is_point_to_point(kind) && (library == Library::kMpi || library == Library::kGloo);
   // Sizes past this would overflow sums, and no machine has such a buffer.
   constexpr std::uint64_t kLargestSize = std::uint64_t{1} << 56;
   return Operation{.bytes = (record.flags & kUnknownSize) != 0 || record.bytes > kLargestSize ? kUnknownBytes
@@ -188,6 +190,12 @@ std::optional<Operation> Process::operation_of(const Record& record) {
                    .call = *call,
                    .with_previous = (record.flags & kWithPrevious) != 0,
                    .captured = (record.flags & kCaptured) != 0};
+}
+
+std::string function_name(const FunctionInfo& info) {
+  std::string name = info.name;
+  if (info.library == Library::kGloo) name[name.find('_')] = ':';
+  return name;
 }
 
 std::string_view type_name(Library library, std::uint8_t type) {

@@ -73,6 +73,8 @@ class Process {
   std::unordered_map<std::uint64_t, std::optional<CallId>> call_ids_;
 };
 
+/// "MPI_Send", and PyTorch's own "gloo:send".
+std::string function_name(const recorder::FunctionInfo& info);
 /// Empty when the record names none.
 std::string_view type_name(recorder::Library library, std::uint8_t type);
 std::string_view reduction_name(recorder::Library library, std::uint8_t reduction);

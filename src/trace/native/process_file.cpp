@@ -22,8 +22,8 @@ constexpr std::uint64_t kMostNoteBytes = 64 * kMebibyte;
 constexpr std::uint64_t kLastPosition = std::uint64_t{1} << 56;
 
 bool is_sound(const CommunicatorEntry& entry) {
-  return entry.library <= Library::kDeclared && entry.size >= 0 && entry.size <= kMaxRanks &&
-         entry.rank >= -1 && entry.rank < (entry.size > 0 ? entry.size : kMaxRanks);
+  return entry.library <= Library::kGloo && entry.size >= 0 && entry.size <= kMaxRanks && entry.rank >= -1 &&
+         entry.rank < (entry.size > 0 ? entry.size : kMaxRanks);
 }
 
 }  // namespace

@@ -55,6 +55,7 @@ std::string result_text(Library library, std::uint8_t result) {
       "ncclRemoteError",   "ncclInProgress",         "ncclTimeout"};
   if (library == Library::kDeclared) return result == 0 ? "success" : fmt::format("error {}", result);
   if (result == kAbandoned) return "left by an exception";
+  if (library == Library::kGloo) return result == 0 ? "success" : "error";
   if (library == Library::kMpi) return result == 0 ? "MPI_SUCCESS" : fmt::format("error class {}", result);
   return result < kNcclResults.size() ? std::string(kNcclResults[result]) : fmt::format("error {}", result);
 }
@@ -64,6 +65,7 @@ bool moves_data(Role role) { return role > Role::kBarrier && role < Role::kProbe
 std::string_view category_of(const FunctionInfo& info) {
   if (info.library == Library::kMpi) return "mpi";
   if (info.library == Library::kDeclared) return "transport";
+  if (info.library == Library::kGloo) return "gloo";
   return moves_data(info.role) ? "nccl enqueue" : "nccl";
 }
 
@@ -94,7 +96,8 @@ Arguments SpanWriter::operation_arguments(const Record& record) {
   const bool is_message = role == Role::kSend || role == Role::kReceive || role == Role::kProbe;
   if (record.peer >= 0 && (is_message || moves_data(role)))
     arguments.set(is_message ? Key::kPeer : Key::kRoot, record.peer);
-  if (record.tag >= 0 && is_message && info.library == Library::kMpi) arguments.set(Key::kTag, record.tag);
+  if (record.tag >= 0 && is_message && (info.library == Library::kMpi || info.library == Library::kGloo))
+    arguments.set(Key::kTag, record.tag);
   if (!moves_data(role)) return arguments;
 
   const bool is_uneven = (record.flags & kUneven) != 0;
@@ -104,7 +107,7 @@ Arguments SpanWriter::operation_arguments(const Record& record) {
   const bool reduces = role == Role::kReduce || role == Role::kAllReduce || role == Role::kReduceScatter ||
                        role == Role::kScan;
   if (const auto reduction = reduction_name(info.library, record.reduction);
-      reduces && info.library != Library::kNcclDevice)
+      reduces && info.library != Library::kNcclDevice && info.library != Library::kGloo)
     arguments.set(Key::kReduction, text(reduction.empty() ? "user-defined" : reduction));
   if ((record.flags & (kUnknownSize | kVoid)) != 0 || member == nullptr) return arguments;
   const std::size_t members = process_.table.communicators[member->id].members.size();
@@ -139,7 +142,7 @@ Span& SpanWriter::add_call(Track& track, const Record& record, Nanoseconds begin
   const FunctionInfo& info = info_of(record.function);
   Arguments arguments = operation_arguments(record);
   add_special_arguments(record, arguments);
-  if (moves_data(info.role) && info.library != Library::kDeclared) {
+  if (moves_data(info.role) && info.library != Library::kDeclared && info.library != Library::kGloo) {
     const bool is_message = info.role == Role::kSend || info.role == Role::kReceive;
     const bool receives = (record.flags & kReceives) != 0;
     if (!is_message || !receives) arguments.set(Key::kSendBuffer, record.send_buffer);
@@ -148,7 +151,8 @@ Span& SpanWriter::add_call(Track& track, const Record& record, Nanoseconds begin
   }
   if ((record.flags & kCaptured) != 0) arguments.set(Key::kCaptured, 1);
   if (end != kNoTime) arguments.set(Key::kResult, text(result_text(info.library, record.result)));
-  return add(track, text(info.name), category_of(info), begin, end, arguments);
+  const NameId name = info.library == Library::kGloo ? text(function_name(info)) : text(info.name);
+  return add(track, name, category_of(info), begin, end, arguments);
 }
 
 }  // namespace paceline::trace::native

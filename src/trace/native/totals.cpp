@@ -49,6 +49,8 @@ Timing timing_of(const TotalKey& key) {
   const Library library = info_of(key.function).library;
   if (library == Library::kNcclDevice) return Timing::kDevice;
   if (library == Library::kNccl) return Timing::kEnqueue;
+  const Role role = info_of(key.function).role;
+  if (library == Library::kGloo && role != Role::kSend && role != Role::kReceive) return Timing::kEnqueue;
   return (key.flags & kRequest) != 0 ? Timing::kRequest : Timing::kBlocking;
 }
 
@@ -82,6 +84,9 @@ void add_row(Process& process, const TotalRow& row) {
                  .received = row.received,
                  .time = process.clock.duration(row.ticks)};
   set_sizes(total, row);
+  // PyTorch does not tell the tracer which rank is the root.
+  if (info_of(row.key.function).library == Library::kGloo && has_root(process.table.calls()[*call].kind))
+    total.sent = total.received = kUnknownBytes;
   const Nanoseconds connecting = process.clock.duration(row.first_use_ticks);
   if (connecting > kLongestQueueing) total.time = std::max<Nanoseconds>(total.time - connecting, 0);
   const Membership* member = process.membership(row.key.communicator);
