@@ -8,6 +8,7 @@ set_target_properties(paceline-recorder PROPERTIES CXX_VISIBILITY_PRESET hidden 
 # Always optimised: `dlsym` must end in a jump. Packing a record's fields into vectors only slows the hot path.
 target_compile_options(paceline-recorder PRIVATE -O2 -foptimize-sibling-calls -fno-tree-slp-vectorize -fno-exceptions -fno-rtti
   -fasynchronous-unwind-tables -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
+set_source_files_properties(torch/exceptions.cpp PROPERTIES COMPILE_OPTIONS -fexceptions)
 # NCCL closes its profiler plugin with the last communicator, hence nodelete. Before glibc 2.34 the loader's and
 # the threads' functions were in files of their own.
 target_link_options(paceline-recorder PRIVATE -nodefaultlibs -fno-sanitize=all

@@ -45,7 +45,7 @@ std::string nothing_recorded_message(const fs::path& folder) {
   return start +
          ". The likely reasons:\n"
          "  - The program made no NCCL, RCCL or MPI call. vLLM's own all-reduce kernels make none.\n"
-         "  - It uses Gloo outside PyTorch, or in a PyTorch whose flight recorder does not cover Gloo.\n"
+         "  - It uses Gloo outside PyTorch, or in a PyTorch that was built with the old C++ ABI.\n"
          "  - NCCL is linked statically. Only its profiler plugin then sees it, from NCCL 2.28.3.\n"
          "  - MPI or the whole program is linked statically, or the program is set-user-ID.\n"
          "  - A launcher, container or script did not pass on LD_PRELOAD and PACELINE_TRACE_DIR.\n"

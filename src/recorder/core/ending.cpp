@@ -11,8 +11,8 @@
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
 #include "recorder/core/signals.h"
-#include "recorder/gloo/watcher.h"
 #include "recorder/sampling/sampler.h"
+#include "recorder/torch/gloo_dumps.h"
 
 namespace paceline::recorder {
 namespace {
@@ -31,7 +31,7 @@ void at_exit(int status, void*) {
 [[noreturn]] void exit_at_once(int status) {
   note_end(End::kExit, status & 0xff);
   // Whatever the dump shows it waiting for has come.
-  if (status == 0) drop_gloo_dump();
+  if (status == 0) torch::drop_gloo_dump();
   if (next_exit != nullptr) next_exit(status);
   for (;;) syscall(SYS_exit_group, status);
 }

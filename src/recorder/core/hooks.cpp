@@ -153,6 +153,14 @@ void* symbol_in(const char* library, const char* name) {
   return look_up_and_close(loaded_library(library), name);
 }
 
+void* real_function(const char* name, void* wrapper, const void* caller) {
+  const KeepErrno keep;
+  const Hook hook = {.name = name, .wrappers = {wrapper}};
+  if (void* found = next_symbol(name)) return found;
+  if (void* found = real_seen_from(caller, hook)) return found;
+  return symbol_in_any_library(hook);
+}
+
 void* library_symbol(Family family, int copy, const char* name) {
   void* source = load(sources[static_cast<int>(family)][copy]);
   return source == nullptr ? nullptr : look_up(source, name);

@@ -32,6 +32,8 @@ void* library_symbol(Family family, int copy, const char* name);
 void* symbol_seen_from(const void* address, const char* name);
 /// Null unless that library is loaded already.
 void* symbol_in(const char* library, const char* name);
+/// What the code at `caller` would reach without `wrapper`, or else any loaded library's definition, or null.
+void* real_function(const char* name, void* wrapper, const void* caller);
 
 /// `caller` is an address in the code that made the call. When no library has the function, it returns one
 /// that reports an error.

@@ -19,6 +19,8 @@ enum class PendingKind : std::uint64_t {
   kPersistent,
   /// A message that a probe has matched.
   kMessage,
+  /// Not MPI's: one of PyTorch's Work objects, by its address.
+  kGlooWork,
 };
 
 /// These take no lock. `remember` is false when the table has no room.

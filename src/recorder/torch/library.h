@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "recorder/core/hooks.h"
+
+// PyTorch has no C interface to stand in front of, so the recorder wraps C++ functions that it exports. A
+// mangled name spells out the signature, so a PyTorch in which one differs is simply left alone.
+namespace paceline::recorder::torch {
+
+#define PACELINE_MANGLED_STRING "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+
+/// Laid out as libstdc++'s string, whose code this library must not link. It frees nothing, and has a copy
+/// constructor only so that it is returned as the real one is.
+struct String {
+  char* bytes;
+  std::size_t size;
+  char room[16];
+
+  String(const String&);
+  std::string_view text() const { return {bytes, size}; }
+};
+
+/// Laid out as libstdc++'s vector.
+template <typename T>
+struct Vector {
+  const T* first;
+  const T* last;
+  const T* limit;
+
+  std::span<const T> items() const { return {first, last}; }
+};
+
+/// The function that `kWrapper` stands for. Only for a wrapper that has been called, so that there is one.
+template <auto kWrapper>
+[[gnu::always_inline]] inline decltype(kWrapper) original(const char* name, const void* caller) {
+  static void* found = nullptr;
+  if (load(found) == nullptr) store(found, real_function(name, reinterpret_cast<void*>(kWrapper), caller));
+  return reinterpret_cast<decltype(kWrapper)>(load(found));
+}
+
+/// How many of `names` the library at `address` calls through the loader. Its other calls were bound or
+/// inlined when it was built, and reach no wrapper.
+std::size_t count_interposable(const void* address, std::span<const std::string_view> names);
+
+}  // namespace paceline::recorder::torch
+
+#define PACELINE_ORIGINAL(wrapper, name) original<wrapper>(name, __builtin_return_address(0))
