@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "trace/diagnosis/backlogs.h"
 #include "trace/diagnosis/crash.h"
 #include "trace/diagnosis/hang.h"
+#include "trace/diagnosis/hidden_messages.h"
 #include "trace/diagnosis/mismatch.h"
 #include "trace/diagnosis/straggler.h"
 #include "trace/diagnosis/unmeasured.h"
@@ -72,8 +74,10 @@ void find_failures(const EventTable& table, const Matching& matching, const Diag
 
   const WaitGraph graph(table);
   std::vector<std::string> on_endings;
-  const std::optional<Crash> crash = find_crash(table, graph, options, on_endings);
-  const HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
+  std::optional<Crash> crash = find_crash(table, graph, options, on_endings);
+  HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
+  if (search.hang) search.hang = without_unseen_waiters(table, graph, *search.hang);
+  weigh_backlogs(table, graph, options, search, crash);
   if (!crash && !search.hang && mismatches.empty()) {
     diagnosis.notes.insert(diagnosis.notes.end(), on_endings.begin(), on_endings.end());
     if (!search.note.empty()) diagnosis.unmeasured.push_back({FindingKind::kHang, search.note});
@@ -112,7 +116,12 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records) {
 
 DiagnoseOptions options_in(const fs::path& path, EventTable& table) {
   try {
-    if (fs::is_directory(path)) return options_from(read_node_records(path));
+    if (!fs::is_directory(path)) return {};
+    // A trial's records lie beside its trace, and say who stopped the job.
+    std::error_code absent;
+    const bool is_trials_trace = fs::equivalent(path, path / "../trace", absent) &&
+                                 fs::exists(path / ".." / node_record_name(0), absent);
+    return options_from(read_node_records(is_trials_trace ? path / ".." : path));
   } catch (const InputError& error) {
     table.warn(error.what());
   }

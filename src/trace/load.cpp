@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "logs/byte_source.h"
+#include "recorder/variables.h"
 #include "trace/flight_recorder/reader.h"
 #include "trace/kineto/reader.h"
 #include "trace/native/reader.h"
@@ -109,11 +110,22 @@ Found find_traces(const fs::path& path) {
   throw NoTrace(message);
 }
 
-/// Of a PyTorch job that uses only Gloo, the tracer records each rank's life, and leaves the operations to
-/// the flight recorder.
+/// Where the tracer cannot see Gloo's calls, it records each rank's life, and leaves the operations to the
+/// flight recorder.
 bool holds_only_lives(const EventTable& table) {
   return table.source == Source::kNative &&
          std::ranges::all_of(table.ranks, [](const auto& each) { return each.second.operations.empty(); });
+}
+
+/// Takes from the dumps what the tracer's own record lacks, and returns those that are left.
+std::vector<fs::path> add_to_calls(std::vector<fs::path> dumps, EventTable& table) {
+  // The tracer's dumps of Gloo only repeat the calls that it recorded.
+  const auto is_gloo = [&](const Call& call) { return table.names[call.name].starts_with("gloo:"); };
+  const auto others = std::ranges::stable_partition(
+      dumps, [](const fs::path& file) { return is_kept_by_tracer(file, recorder::kGlooDumpFolder); });
+  std::vector<fs::path> left = read_backlogs({others.begin(), others.end()}, table);
+  if (std::ranges::none_of(table.calls(), is_gloo)) left.insert(left.end(), dumps.begin(), others.begin());
+  return left;
 }
 
 std::vector<fs::path> folders_in(const fs::path& path) {
@@ -141,9 +153,14 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
   EventTable table;
   bool is_read = false;
   for (std::size_t at = 0; at < kFormats.size(); ++at) {
-    const std::vector<fs::path>& files = found.files[at];
+    std::vector<fs::path> files = found.files[at];
+    const bool are_dumps = kFormats[at].source == Source::kFlightRecorder;
+    const bool completes_it = are_dumps && holds_only_lives(table);
+    if (are_dumps && !completes_it) files = add_to_calls(std::move(files), table);
+    if (are_dumps && is_read && completes_it)
+      std::erase_if(files,
+                    [](const fs::path& file) { return is_kept_by_tracer(file, recorder::kNcclDumpFolder); });
     if (files.empty()) continue;
-    const bool completes_it = kFormats[at].source == Source::kFlightRecorder && holds_only_lives(table);
     if (is_read && !completes_it) {
       table.notes.push_back(
           fmt::format("Left aside {} of another kind ({}), such as {}. Give their own path to read them.",

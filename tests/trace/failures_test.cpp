@@ -8,6 +8,7 @@ namespace {
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::StartsWith;
 using enum OperationKind;
 
 TEST(Hang, FollowsWaitsAcrossCommunicatorsWhateverTheTraceSees) {
@@ -245,6 +246,35 @@ TEST(Crash, IsNotAVictimThatTimedOut) {
   job.collective();
   job.die(0, {Fate::kSignalled, SIGABRT, SimulatedJob::kStart + kMinute});
   EXPECT_EQ(verdict(terminated(job, kMinute + kSecond)), "hang by rank 2");
+}
+
+TEST(Crash, IsNotARankThatAbortedOnAPeersMessage) {
+  for (const bool on_a_message : {false, true}) {
+    SimulatedJob job = warm_job();
+    job.die(2, {Fate::kSignalled, SIGABRT});
+    job.collective();
+    EventTable table = terminated(job, kSecond);
+    table.ranks[2].ending.on_a_message = on_a_message;
+    EXPECT_EQ(verdict(std::move(table)), on_a_message ? "crash, rank unknown" : "crash by rank 2");
+  }
+}
+
+TEST(Crash, IsNotARankThatMayHaveTimedOutOnAGpuThatNobodyWatched) {
+  for (const int signal : {SIGABRT, SIGSEGV}) {
+    EventTable table = warm_job({.timing = Timing::kEnqueue}).finish(Fate::kSignalled, SIGTERM, kMinute);
+    table.ranks[0].ending.code = signal;
+    table.ranks[0].ending.time -= kSecond;
+    EXPECT_EQ(verdict(std::move(table)), signal == SIGABRT ? "crash, rank unknown" : "crash by rank 0");
+  }
+}
+
+TEST(Crash, NeverSaysThatPacelinesOwnStopCameFromOutside) {
+  for (const StopReason reason :
+       {StopReason::kHang, StopReason::kTimeLimit, StopReason::kCancelled, StopReason::kProcessFailed}) {
+    SimulatedJob job = warm_job();
+    EXPECT_THAT(of(terminated(job), {.stopped = reason}).notes,
+                AllOf(Contains(StartsWith("Paceline ")), Not(Contains(HasSubstr("outside")))));
+  }
 }
 
 TEST(Crash, OfEveryRankAtOnceNamesNone) {

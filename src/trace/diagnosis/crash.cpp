@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "trace/diagnosis/deaths.h"
 #include "trace/diagnosis/wording.h"
 
 namespace paceline::trace {
@@ -14,50 +14,6 @@ namespace {
 constexpr Nanoseconds kSignalSpread = 50 * kMillisecond;
 /// How long a rank may take from closing its connections to being gone, and its peers to notice.
 constexpr Nanoseconds kTeardown = 500 * kMillisecond;
-/// Longer than Paceline takes to stop a job.
-constexpr Nanoseconds kStopping = 30 * kSecond;
-
-enum class Manner : std::uint8_t {
-  /// A fault, an abort, or an exit in the middle of the job.
-  kOwn,
-  /// SIGKILL, which may be meant for this rank or for the job.
-  kKilled,
-  /// SIGTERM and the like.
-  kAsked,
-  kStoppedByPaceline,
-};
-
-struct Death {
-  int rank;
-  Manner manner;
-  const Ending* ending;
-  /// They differ when only heartbeats tell.
-  Nanoseconds earliest;
-  Nanoseconds latest;
-  /// It ended itself while waiting for others, as a rank does that loses a peer.
-  bool is_reaction;
-
-  bool is_like(const Death& other) const {
-    return ending->fate == other.ending->fate && ending->code == other.ending->code;
-  }
-};
-
-bool is_signal(const Ending& ending, std::initializer_list<int> signals) {
-  return ending.fate == Fate::kSignalled && std::ranges::count(signals, ending.code) > 0;
-}
-
-bool is_fault(const Ending& ending) { return is_signal(ending, {SIGSEGV, SIGBUS, SIGILL, SIGFPE}); }
-
-bool has_finalized(const EventTable& table, const Rank& rank) {
-  return !rank.operations.empty() && table.kind_of(rank.operations.back()) == OperationKind::kFinalize &&
-         rank.operations.back().state == State::kCompleted;
-}
-
-bool uses_mpi(const EventTable& table) {
-  return std::ranges::any_of(table.calls(),
-                             [&](const Call& call) { return table.names[call.name].starts_with("MPI_"); });
-}
-
 std::vector<int> ranks_of(const std::vector<Death>& deaths) {
   std::vector<int> ranks;
   ranks.reserve(deaths.size());
@@ -71,35 +27,29 @@ std::vector<Death> those(std::vector<Death> deaths, Test test) {
   return deaths;
 }
 
+std::string stop_text(std::optional<StopReason> reason) {
+  if (!reason) return "The job was stopped from outside";
+  switch (*reason) {
+    case StopReason::kHang:
+      return "Paceline stopped the job as hung";
+    case StopReason::kTimeLimit:
+      return "Paceline stopped the job at its time limit";
+    case StopReason::kProcessFailed:
+      return "Paceline stopped the job when one of its processes failed";
+    default:
+      return "Paceline cancelled the job";
+  }
+}
+
 class CrashFinder {
  public:
-  CrashFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options)
-      : table_(table), graph_(graph), options_(options) {
-    std::vector<bool> awaited(static_cast<std::size_t>(table.world_size));
-    for (const WaitGraph::Hold& hold : graph.holds()) {
-      for (const int rank : hold.awaited) awaited[static_cast<std::size_t>(rank)] = true;
-    }
-    const bool must_finalize = uses_mpi(table);
-    const bool all_left_quietly =
-        graph.holds().empty() && std::ranges::all_of(table.ranks, [&](const auto& each) {
-          return each.second.ending.fate == Fate::kExited && !was_stopped(each.first);
-        });
-    for (const auto& [number, rank] : table.ranks) {
-      const Ending& ending = rank.ending;
-      if (ending.fate == Fate::kUnknown || ending.fate == Fate::kRunning) continue;
-      if (ending.fate == Fate::kExited && !was_stopped(number)) {
-        // An exit is a crash only when it leaves the job unfinished.
-        const bool is_early = ending.code != 0 || awaited[static_cast<std::size_t>(number)] ||
-                              (must_finalize && !rank.cut_short);
-        if (!is_early || all_left_quietly || has_finalized(table, rank)) {
-          if (ending.code != 0) failed_at_the_end_.push_back(number);
-          continue;
-        }
-      }
-      add_death(number, ending);
-    }
-    std::ranges::stable_sort(deaths_, {}, &Death::earliest);
-  }
+  CrashFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
+              const Deaths& deaths)
+      : table_(table),
+        graph_(graph),
+        options_(options),
+        deaths_(deaths.all),
+        failed_at_the_end_(deaths.failed_at_the_end) {}
 
   std::optional<Crash> find() const {
     if (all_exited_at_once()) return std::nullopt;
@@ -110,6 +60,14 @@ class CrashFinder {
     });
     if (suspects.empty()) return lone_signal();
     const Death& first = suspects.front();
+    const auto provoked = std::ranges::find_if(suspects, &Death::is_provoked);
+    if (provoked != suspects.end() && provoked->earliest <= first.latest + kTeardown &&
+        !is_fault(*first.ending)) {
+      return blame_nobody(*provoked,
+                          fmt::format("{} aborted {} on a peer's message that was larger than it expected. "
+                                      "Either of them may have had the wrong size",
+                                      rank_text(table_, provoked->rank), place_of(provoked->rank)));
+    }
 
     // Peers can notice a death, and end themselves, before the dying rank is gone.
     const auto cause = std::ranges::find_if(suspects, [&](const Death& death) {
@@ -131,32 +89,11 @@ class CrashFinder {
       notes.push_back(
           fmt::format("The ranks {} together: none died first.", ending_text(*deaths_.front().ending)));
     } else if (!deaths_.empty()) {
-      notes.emplace_back("The job was stopped from outside: no rank died first.");
+      notes.push_back(stop_text(options_.stopped) + ": no rank died first.");
     }
   }
 
  private:
-  bool was_stopped(int rank) const {
-    const auto seen = options_.endings.find(rank);
-    return seen != options_.endings.end() && seen->second.stopped;
-  }
-
-  void add_death(int rank, const Ending& ending) {
-    Death death{rank, Manner::kOwn, &ending, ending.time, ending.time, false};
-    if (ending.time == kNoTime) {
-      if (ending.last_alive == kNoTime) return;
-      // A busy host can delay a heartbeat by as much again.
-      death.earliest = ending.last_alive;
-      death.latest = ending.last_alive + 2 * std::min(ending.heartbeat, kStopping);
-    }
-    if (ending.fate == Fate::kVanished || is_signal(ending, {SIGKILL})) death.manner = Manner::kKilled;
-    if (is_signal(ending, {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU})) death.manner = Manner::kAsked;
-    // A rank that is writing its core dump still runs when the agent looks.
-    if (was_stopped(rank) && !is_fault(ending)) death.manner = Manner::kStoppedByPaceline;
-    death.is_reaction = death.manner == Manner::kOwn && !is_fault(ending) && graph_.is_stuck(rank);
-    deaths_.push_back(death);
-  }
-
   /// Ranks that lose a peer see an operation fail. Those that lose their launcher, or that all come to the
   /// same bad end, just exit, and the one that is quickest or outside a call is not to blame.
   bool all_exited_at_once() const {
@@ -184,7 +121,7 @@ class CrashFinder {
 
   bool is_part_of_a_planned_stop(const Death& death) const {
     if (!options_.stopped || options_.stopped == StopReason::kProcessFailed) return false;
-    if (options_.endings.contains(death.rank) && !was_stopped(death.rank)) return false;
+    if (options_.endings.contains(death.rank) && !was_stopped(options_, death.rank)) return false;
     // With heartbeats alone, a rank that froze and was stopped with the rest looks as if it had died early.
     return death.earliest != death.latest || death.latest + kStopping > deaths_.back().earliest;
   }
@@ -205,7 +142,7 @@ class CrashFinder {
     if (unstopped.size() > 1 && unstopped[1].earliest < first.latest + kTeardown) return std::nullopt;
     // Ranks that handle the signal exit in good order instead.
     const bool others_left = std::ranges::any_of(table_.ranks, [&](const auto& each) {
-      return each.second.ending.fate == Fate::kExited && !was_stopped(each.first);
+      return each.second.ending.fate == Fate::kExited && !was_stopped(options_, each.first);
     });
     return others_left ? std::nullopt : std::optional(blame({first}, ""));
   }
@@ -217,6 +154,13 @@ class CrashFinder {
     if (alike.size() > 1 && alike.size() == table_.ranks.size()) {
       return blame_nobody(chief, fmt::format("Every rank {} within {}", ending_text(*chief.ending),
                                              time_text(alike.back().earliest - chief.earliest)));
+    }
+    if (chief.may_have_timed_out) {
+      return blame_nobody(
+          chief,
+          fmt::format("{} {} long {}, whose end was not recorded. A rank also aborts when it "
+                      "times out waiting for another",
+                      rank_text(table_, chief.rank), ending_text(*chief.ending), place_of(chief.rank)));
     }
     // One rank's death makes others exit or abort, but gives none a fault of its own.
     return blame(is_fault(*chief.ending) ? alike : std::vector{chief}, "");
@@ -255,15 +199,21 @@ class CrashFinder {
     const std::vector<Death> together = those(suspects, [&](const Death& death) {
       return death.is_reaction && death.earliest <= first.latest + kTeardown;
     });
+    const Operation& operation = *graph_.standing(first.rank).stuck_in.front();
+    const bool is_alone = together.size() == 1;
+    // A call of MPI's or NCCL's that fails on one rank alone points at that rank.
     Crash crash = blame({first}, "");
-    if (together.size() > 1) {
+    if (!is_alone || is_gloo(table_, operation)) {
       std::vector<int> awaited;
       for (const DeadEnd& end : graph_.dead_ends_from(ranks_of(together))) {
-        if (!end.is_cycle) awaited.push_back(end.ranks.front());
+        // The peers of one rank that gave up may just have been on their way, unless they died too.
+        const bool has_died = std::ranges::count(suspects, end.ranks.front(), &Death::rank) > 0;
+        if (!end.is_cycle && (!is_alone || (has_died && !graph_.is_stuck(end.ranks.front()))))
+          awaited.push_back(end.ranks.front());
       }
       const std::string what =
-          fmt::format("{} gave up together, the first in {}", ranks_text(ranks_of(together)),
-                      operation_text(table_, *graph_.standing(first.rank).stuck_in.front()));
+          fmt::format("{} gave up {}in {}", ranks_text(ranks_of(together)),
+                      is_alone ? "" : "together, the first ", operation_text(table_, operation));
       crash = blame_nobody(first, what);
       if (!awaited.empty()) {
         crash.finding =
@@ -275,19 +225,24 @@ class CrashFinder {
     return crash;
   }
 
+  /// "after MPI_Bcast #3 on MPI_COMM_WORLD"
+  std::string place_of(int rank) const {
+    const Rank& record = table_.ranks.at(rank);
+    if (record.operations.empty()) {
+      const bool is_whole = !record.cut_short && !table_.calls().empty();
+      return is_whole ? "before any traced operation" : "at a point that is not on record";
+    }
+    const Operation& last = record.operations.back();
+    const bool inside =
+        last.state == State::kUnfinished && (last.timing == Timing::kBlocking || is_gloo(table_, last));
+    return (inside ? "in " : "after ") + operation_text(table_, last) +
+           (last.state == State::kFailed ? " had failed" : "");
+  }
+
   Crash blame(const std::vector<Death>& culprits, const std::string& more) const {
     const Death& first = culprits.front();
-    const std::vector<Operation>& operations = table_.ranks.at(first.rank).operations;
-    std::string where = table_.ranks.at(first.rank).cut_short ? "at a point that is not on record"
-                                                              : "before any traced operation";
-    if (!operations.empty()) {
-      const State state = operations.back().state;
-      const bool inside = state == State::kUnfinished && operations.back().timing == Timing::kBlocking;
-      where = (inside ? "in " : "after ") + operation_text(table_, operations.back()) +
-              (state == State::kFailed ? " had failed" : "");
-    }
-    std::string evidence =
-        sentence(fmt::format("{} {} {}", rank_text(table_, first.rank), ending_text(*first.ending), where));
+    std::string evidence = sentence(fmt::format("{} {} {}", rank_text(table_, first.rank),
+                                                ending_text(*first.ending), place_of(first.rank)));
     std::vector<int> ranks = ranks_of(culprits);
     if (ranks.size() > 1)
       evidence += fmt::format(" So did {}.", ranks_text({ranks.begin() + 1, ranks.end()}));
@@ -319,15 +274,16 @@ class CrashFinder {
   const WaitGraph& graph_;
   const DiagnoseOptions& options_;
   /// By time.
-  std::vector<Death> deaths_;
-  std::vector<int> failed_at_the_end_;
+  const std::vector<Death>& deaths_;
+  const std::vector<int>& failed_at_the_end_;
 };
 
 }  // namespace
 
 std::optional<Crash> find_crash(const EventTable& table, const WaitGraph& graph,
                                 const DiagnoseOptions& options, std::vector<std::string>& notes) {
-  const CrashFinder finder(table, graph, options);
+  const Deaths deaths = find_deaths(table, graph, options);
+  const CrashFinder finder(table, graph, options, deaths);
   std::optional<Crash> crash = finder.find();
   if (!crash) finder.add_notes(notes);
   return crash;

@@ -17,7 +17,7 @@ struct Crash {
   bool gave_up_waiting = false;
 };
 
-/// The rank that died first, and of its own accord. A job that was stopped from outside gets a note.
+/// The rank that died first, and of its own accord. A job that was stopped gets a note on who stopped it.
 std::optional<Crash> find_crash(const EventTable& table, const WaitGraph& graph,
                                 const DiagnoseOptions& options, std::vector<std::string>& notes);
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "stats/random.h"
+#include "trace/flight_recorder/backlog.h"
 #include "trace/flight_recorder/entry.h"
 #include "trace/flight_recorder/reader.h"
 
@@ -49,7 +50,9 @@ class DumpReader::OneDump {
     for (const Entry& entry : entries) {
       const CommunicatorId id = group_named(entry.group_name, entry.group_description);
       if (entry.group_id) group_of_id_[*entry.group_id] = id;
-      if (entry.is_message || entry.messages > 0) reader_.groups_[id].has_messages = true;
+      if (entry.is_message || entry.messages > 0 || entry.follows_unlisted_messages)
+        reader_.groups_[id].has_messages = true;
+      rank.hides_messages = rank.hides_messages || entry.follows_unlisted_messages;
       rank.operations.push_back(entry.operation);
       rank.operations.back().communicator = id;
     }
@@ -62,6 +65,7 @@ class DumpReader::OneDump {
     }
     read_size_of_newest_group();
     read_progress(rank);
+    rank.backlog = backlog_in(root_, written);
   }
 
  private:
@@ -168,7 +172,7 @@ class DumpReader::OneDump {
   std::vector<std::pair<std::string_view, CommunicatorId>> listed_;
 };
 
-void DumpReader::add(int rank, std::string_view bytes, Nanoseconds written) {
+void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit) {
   std::string texts;
   std::string unmarked;
   if (bytes.starts_with("\xEF\xBB\xBF") || bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
@@ -179,7 +183,11 @@ void DumpReader::add(int rank, std::string_view bytes, Nanoseconds written) {
   if (!root["entries"].is_list() && !root["pg_config"].is_map()) {
     throw InputError("it has neither a list of `entries` nor a `pg_config`");
   }
-  OneDump(*this, rank, root).read(written);
+  visit(root);
+}
+
+void DumpReader::add(int rank, std::string_view bytes, Nanoseconds written) {
+  visit_dump(bytes, [&](const Item& root) { OneDump(*this, rank, root).read(written); });
 }
 
 void DumpReader::finish() {

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "trace/flight_recorder/document.h"
 #include "trace/table.h"
 
 namespace paceline::trace {
+
+/// Parses a dump of either form. Throws InputError for one that cannot be read.
+void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit);
 
 /// Builds a job's table from its ranks' dumps.
 class DumpReader {

@@ -147,6 +147,7 @@ std::optional<Entry> read_entry(const Item& item, Nanoseconds written, EventTabl
               .is_gloo = name.find("ccl:") == name.npos};
   if (name.empty() || entry.group_name.empty() || !sequence || *sequence < 0) return std::nullopt;
   entry.operation.sequence = static_cast<std::uint64_t>(*sequence);
+  entry.follows_unlisted_messages = entry.is_gloo && item["op_id"].integer().value_or(*sequence) != *sequence;
   read_call(item, name, entry, table);
   read_state(item, written, entry, table);
   return entry;

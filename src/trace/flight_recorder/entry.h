@@ -22,6 +22,8 @@ struct Entry {
   bool is_message = false;
   /// Or of any other back end than NCCL and its kin, which alone are known to follow work on a device.
   bool is_gloo = false;
+  /// Gloo's sends and receives get no entries, but do move the group's `op_id`.
+  bool follows_unlisted_messages = false;
   /// Stands for the entries before it, which were launched together and have no state of their own.
   bool closes_batch = false;
   /// The dump was written late enough for it to have run into its time limit.

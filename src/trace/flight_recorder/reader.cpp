@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "logs/byte_source.h"
+#include "recorder/variables.h"
+#include "trace/flight_recorder/backlog.h"
 #include "trace/flight_recorder/dump.h"
 
 namespace paceline::trace {
@@ -40,6 +42,16 @@ Nanoseconds time_written(const fs::path& file) {
          status.st_mtim.tv_nsec;
 }
 
+/// The tracer keeps its dump for just as long as the watchdog finds the work unfinished, after a second's
+/// wait.
+Nanoseconds age_of_kept_dump(const Rank& rank, Nanoseconds written, Nanoseconds last_call) {
+  const Nanoseconds last_alive = std::max(rank.ending.last_alive, last_call);
+  // A copy of the file is younger than the job.
+  const Nanoseconds since =
+      written > last_alive + kSecond ? last_call : std::max(last_call, written - kSecond);
+  return last_alive - since;
+}
+
 }  // namespace
 
 bool is_pickle(std::string_view head) {
@@ -56,6 +68,47 @@ bool is_flight_recorder_file(const Candidate& file) {
   // The profiler's traces list the process groups too.
   return has("pg_status") || has("profiling_name") || has("collective_seq_id") ||
          (has("pg_config") && !has("distributedInfo"));
+}
+
+bool is_kept_by_tracer(const fs::path& file, std::string_view folder) {
+  return file.parent_path().filename() == folder && file.filename().string().starts_with("rank_") &&
+         file.extension() == ".json";
+}
+
+std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTable& table) {
+  std::vector<fs::path> unused;
+  for (const fs::path& file : files) {
+    const auto found = table.ranks.find(rank_of(file).value_or(kNoRank));
+    if (found == table.ranks.end()) {
+      unused.push_back(file);
+      continue;
+    }
+    Rank& rank = found->second;
+    const Nanoseconds written = time_written(file);
+    Nanoseconds last_call = 0;
+    for (const Operation& operation : rank.operations) {
+      if (operation.state == State::kIssued) last_call = std::max(last_call, operation.begin);
+    }
+    std::optional<Backlog> backlog;
+    try {
+      visit_dump(logs::ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
+        backlog = backlog_in(dump, written);
+        if (backlog && !dump[recorder::kStageKey].text().empty())
+          backlog->lasted = age_of_kept_dump(rank, written, last_call);
+      });
+    } catch (const InputError& error) {
+      // A running job removes its dump as soon as it moves.
+      if (fs::exists(file)) table.warn(file.string() + ": " + error.what());
+      continue;
+    }
+    // What a rank has queued since a dump was written shows that the dump is out of date.
+    if (!backlog || last_call == 0 || last_call > written + kSecond || rank.ending.is_clean_exit()) {
+      if (!is_kept_by_tracer(file, recorder::kNcclDumpFolder)) unused.push_back(file);
+    } else if (!rank.backlog || backlog->lasted > rank.backlog->lasted) {
+      rank.backlog = backlog;
+    }
+  }
+  return unused;
 }
 
 void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions& /*options*/,

@@ -62,6 +62,19 @@ def in_subgroup(rank):
     return dist.barrier(async_op=True)
 
 
+def in_receive(rank):
+    """Rank 1 misses the all-reduce only because it waits for the culprit's message."""
+    if rank == CULPRIT:
+        dist.send(torch.ones(8), 1)
+    elif rank == 1:
+        dist.recv(torch.ones(8), CULPRIT)
+    warm_up()
+    if rank == 1:
+        return dist.irecv(torch.ones(8), CULPRIT)
+    if rank != CULPRIT:
+        return dist.all_reduce(torch.ones(8), async_op=True)
+
+
 def other_collective(rank):
     warm_up()
     if rank == CULPRIT:
@@ -95,7 +108,7 @@ def run_rank(case, rank, folder):
 
 
 def main():
-    for case in (healthy, skipped, timed_out, in_subgroup, other_collective, slow):
+    for case in (healthy, skipped, timed_out, in_subgroup, in_receive, other_collective, slow):
         folder = pathlib.Path(sys.argv[1]) / case.__name__
         for form in ("pickle", "json"):
             (folder / form).mkdir(parents=True)

@@ -23,6 +23,7 @@ TEST(RealGlooJobs, GetTheirCulpritFromDumpsAndProfiles) {
     EXPECT_EQ(first_line("skipped/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("timed_out/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("in_subgroup/" + form), "hang by rank 2");
+    EXPECT_EQ(first_line("in_receive/" + form), "hang, rank unknown");
     EXPECT_EQ(first_line("other_collective/" + form), "mismatch by rank 2");
   }
   EXPECT_TRUE(first_line("slow").starts_with("straggler by rank 2")) << first_line("slow");
