@@ -145,6 +145,13 @@ class Rank:
     def replay(self, graph=-1):
         self.cuda.GraphLaunch(self.graphs[graph], self.stream)
 
+    # Between these two, work is known to the stand-in for PyTorch's watchdog.
+    def begin_work(self):
+        Library("libtorch_cuda.so", "torch").BeginWork(self.stream)
+
+    def end_work(self):
+        Library("libtorch_cuda.so", "torch").EndWork(self.stream)
+
     def sync(self):
         self.cuda.StreamSynchronize(self.stream)
 
