@@ -268,6 +268,16 @@ TEST(Crash, IsNotARankThatMayHaveTimedOutOnAGpuThatNobodyWatched) {
   }
 }
 
+TEST(Crash, IsNotARankThatMayHaveTimedOutInAMessageThatIsNotOnRecord) {
+  for (const bool hides_messages : {false, true}) {
+    SimulatedJob job = warm_job();
+    job.die(0, {Fate::kExited, 1, SimulatedJob::kStart + 50 * kSecond});
+    EventTable table = terminated(job);
+    table.ranks[0].hides_messages = hides_messages;
+    EXPECT_EQ(verdict(std::move(table)), hides_messages ? "crash, rank unknown" : "crash by rank 0");
+  }
+}
+
 TEST(Crash, NeverSaysThatPacelinesOwnStopCameFromOutside) {
   for (const StopReason reason :
        {StopReason::kHang, StopReason::kTimeLimit, StopReason::kCancelled, StopReason::kProcessFailed}) {

@@ -158,8 +158,7 @@ class CrashFinder {
     if (chief.may_have_timed_out) {
       return blame_nobody(
           chief,
-          fmt::format("{} {} long {}, whose end was not recorded. A rank also aborts when it "
-                      "times out waiting for another",
+          fmt::format("{} {} {}. It may have timed out in a wait that was not recorded",
                       rank_text(table_, chief.rank), ending_text(*chief.ending), place_of(chief.rank)));
     }
     // One rank's death makes others exit or abort, but gives none a fault of its own.

@@ -32,6 +32,18 @@ bool was_waiting(const EventTable& table, const WaitGraph& graph, const Death& d
          operation.timing == Timing::kBlocking || death.latest - operation.begin >= kLeastTimeout;
 }
 
+/// PyTorch's watchdog aborts a rank whose GPU has waited too long, and Gloo raises an error in a send or
+/// receive.
+bool may_have_timed_out(const EventTable& table, const Rank& rank, const Death& death, bool is_awaited) {
+  const bool has_aborted = is_signal(rank.ending, {SIGABRT});
+  if (!has_aborted && (rank.ending.fate != Fate::kExited || rank.ending.code == 0)) return false;
+  if (rank.operations.empty())
+    return table.source == Source::kFlightRecorder && !rank.cut_short && !is_awaited;
+  const Operation& last = rank.operations.back();
+  return death.earliest - last.begin >= kLeastTimeout &&
+         (rank.hides_messages || (has_aborted && !is_awaited && last.state == State::kIssued));
+}
+
 std::optional<Death> death_of(const EventTable& table, const WaitGraph& graph, int rank, bool is_stopped,
                               bool is_awaited) {
   const Rank& record = table.ranks.at(rank);
@@ -45,14 +57,11 @@ std::optional<Death> death_of(const EventTable& table, const WaitGraph& graph, i
   }
   if (ending.fate == Fate::kVanished || is_signal(ending, {SIGKILL})) death.manner = Manner::kKilled;
   if (is_signal(ending, {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU})) death.manner = Manner::kAsked;
-  const bool has_aborted = is_signal(ending, {SIGABRT});
-  death.is_provoked = has_aborted && ending.on_a_message;
+  death.is_provoked = is_signal(ending, {SIGABRT}) && ending.on_a_message;
   // A rank that is writing its core dump still runs when the agent looks.
   if (is_stopped && !is_fault(ending) && !death.is_provoked) death.manner = Manner::kStoppedByPaceline;
   death.is_reaction = death.manner == Manner::kOwn && !is_fault(ending) && was_waiting(table, graph, death);
-  death.may_have_timed_out = has_aborted && !is_awaited && !death.is_reaction && !record.operations.empty() &&
-                             record.operations.back().state == State::kIssued &&
-                             death.earliest - record.operations.back().begin >= kLeastTimeout;
+  death.may_have_timed_out = !death.is_reaction && may_have_timed_out(table, record, death, is_awaited);
   return death;
 }
 

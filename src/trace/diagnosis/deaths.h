@@ -32,7 +32,7 @@ struct Death {
   bool is_reaction;
   /// It aborted on a peer's message that did not fit.
   bool is_provoked = false;
-  /// It aborted long after queueing work whose end nobody saw, as PyTorch's watchdog does at a time-out.
+  /// It ended as it would after a time-out in a wait that the record leaves out.
   bool may_have_timed_out = false;
 
   bool is_like(const Death& other) const {
