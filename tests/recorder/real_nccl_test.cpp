@@ -164,6 +164,7 @@ TEST_P(Fault, AStuckGpuIsNamedOrCannotBeTold) {
   expect_named(diagnosis, FindingKind::kHang, {1});
   EXPECT_THAT(findings_text(diagnosis),
               AllOf(HasSubstr("has queued ncclAllReduce #5"), Not(HasSubstr("in no operation"))));
+  EXPECT_EQ(diagnosis.findings.at(0).details["gpu_stuck"], Value(std::vector<int>{1}));
 }
 
 TEST_P(Fault, AWrongCollectiveIsNamed) {
@@ -201,6 +202,7 @@ TEST(RealNccl, AStuckGpuInOneGroupIsNotBlamedOnItsPartner) {
         release, 4, steps + "1@compute:" + kForEver + " all_to_all 0,1@mark sync use:0 all_reduce mark sync");
     expect_named(diagnosis, FindingKind::kHang, {});
     EXPECT_THAT(diagnosis.findings.at(0).evidence, HasSubstr("cannot tell which of ranks 0, 1")) << release;
+    EXPECT_EQ(diagnosis.findings.at(0).details["suspects"], Value(std::vector<int>{0, 1})) << release;
   }
 }
 

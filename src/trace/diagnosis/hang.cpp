@@ -153,6 +153,14 @@ class HangFinder {
     return *chief;
   }
 
+  /// The rank is in no operation, since its GPU is still at earlier work.
+  bool is_gpu_stuck(int rank) const {
+    const Standing& standing = graph_.standing(rank);
+    const auto found = table_.ranks.find(rank);
+    return found != table_.ranks.end() && standing.is_known && standing.stuck_in.empty() &&
+           !standing.is_silent && found->second.not_begun && !found->second.ending.is_clean_exit();
+  }
+
   std::string state_of(int rank) const {
     const Standing& standing = graph_.standing(rank);
     const auto found = table_.ranks.find(rank);
@@ -167,7 +175,7 @@ class HangFinder {
       return fmt::format("is stuck in {}, which {}", operation,
                          passed ? "other members have finished" : "every member has entered");
     }
-    if (record.not_begun && !standing.is_silent && !record.ending.is_clean_exit())
+    if (record.not_begun && is_gpu_stuck(rank))
       return fmt::format("has queued {}, but its GPU has not begun it",
                          operation_text(table_, *record.not_begun));
     std::string text = "is in no operation";
@@ -266,7 +274,7 @@ class HangFinder {
     if (may_be_pause)
       evidence.emplace_back("The job still runs, and a long first checkpoint would look the same.");
     Finding finding = make_finding(table_, FindingKind::kHang, culprits, join(evidence, " "));
-    add_details(finding, waiting, in_cycles, unknown, stalled);
+    add_details(finding, waiting, in_cycles, unknown, suspects, stalled);
     return finding;
   }
 
@@ -288,7 +296,13 @@ class HangFinder {
                                           : operation_text(table_, *hold.operation);
     std::string evidence =
         sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters), place));
+    std::vector<int> suspects;
     if (!is_exchange && communicator.members.size() != waiters.size()) {
+      suspects = communicator.members;
+      for (int rank = 0; communicator.members.empty() && rank < table_.world_size; ++rank)
+        suspects.push_back(rank);
+      std::erase_if(suspects,
+                    [&](int rank) { return rank == kNoRank || std::ranges::count(waiters, rank) > 0; });
       evidence += " The record does not say which ranks were missing, so it singles out none.";
     } else if (patience_.is_connecting(waiters.front())) {
       evidence +=
@@ -300,16 +314,22 @@ class HangFinder {
           "device.";
     }
     Finding finding = make_finding(table_, FindingKind::kHang, {}, evidence);
-    add_details(finding, stalled, {}, {}, stalled);
+    add_details(finding, stalled, {}, {}, suspects, stalled);
     return finding;
   }
 
   void add_details(Finding& finding, const std::vector<int>& waiting, const std::vector<int>& in_cycles,
-                   const std::vector<int>& unknown, const std::vector<int>& stalled) const {
+                   const std::vector<int>& unknown, const std::vector<int>& suspects,
+                   const std::vector<int>& stalled) const {
+    const std::set<int> distinct(suspects.begin(), suspects.end());
+    std::vector<int> gpu_stuck = finding.ranks;
+    std::erase_if(gpu_stuck, [&](int rank) { return !is_gpu_stuck(rank); });
     finding.details.set("waiting", waiting);
     finding.details.set("deadlock", !in_cycles.empty());
     finding.details.set("cycle", in_cycles);
     finding.details.set("unrecorded", unknown);
+    finding.details.set("suspects", std::vector<int>(distinct.begin(), distinct.end()));
+    finding.details.set("gpu_stuck", gpu_stuck);
     finding.details.set("seconds", is_dump() ? Value() : Value(to_seconds(longest_wait(stalled))));
   }
 
