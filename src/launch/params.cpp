@@ -70,7 +70,7 @@ class ShellReader {
 std::string_view syntax_in(Context context) {
   switch (context) {
     case Context::kBare:
-      return " \t\n'\"\\$`;&|<>()*?[{#~";
+      return "\n'\"\\$`;&|<>()*?[";
     case Context::kSingleQuotes:
       return "'";
     case Context::kDoubleQuotes:
@@ -83,22 +83,50 @@ std::string_view syntax_in(Context context) {
   return "\n";
 }
 
-std::optional<std::string> warning_for(const Placeholder& found, Context context) {
+/// A shell acts on "#" and "~" only where a word or an assigned value starts, and on braces only around a
+/// list.
+bool has_syntax_by_place(const std::string& value, char before) {
+  const std::string text = before + value;
+  const auto follows = [&](char mark, std::string_view starts) {
+    return std::ranges::any_of(
+        starts, [&](char start) { return text.find(std::string{start, mark}) != std::string::npos; });
+  };
+  const std::string braced = value.substr(std::min(value.find('{'), value.size()));
+  return follows('#', " \t\n;&|()") || follows('~', " \t\n;&|()<>=:") ||
+         braced.find(',') != std::string::npos || braced.find("..") != std::string::npos;
+}
+
+struct Warning {
+  std::string text;
+  /// The value is only split into words, which may well be meant.
+  bool is_mild = false;
+};
+
+/// `before` is the character before the placeholder.
+std::optional<Warning> warning_for(const Placeholder& found, Context context, char before) {
   const std::string& name = found.param->key;
   const std::string value = found.param->value.text();
+  const bool is_bare = context == Context::kBare;
   const bool is_sound = found.is_quoted && context != Context::kComment
-                            ? context == Context::kBare || shell_quote(value) == value
-                            : value.find_first_of(syntax_in(context)) == std::string::npos;
-  if (is_sound) return std::nullopt;
+                            ? is_bare || shell_quote(value) == value
+                            : value.find_first_of(syntax_in(context)) == std::string::npos &&
+                                  !(is_bare && has_syntax_by_place(value, before));
+  const bool is_split = is_bare && !found.is_quoted && value.find_first_of(" \t") != std::string::npos;
+  if (is_sound && !is_split) return std::nullopt;
+  const std::string lead =
+      fmt::format("the parameter {} has the value \"{}\", which is pasted into shell text", name,
+                  shortened(printable(value), 60));
+  if (is_sound) {
+    return Warning{fmt::format("{} and will be split into words. If it is meant as one word, write {{{}:q}}.",
+                               lead, name),
+                   true};
+  }
   const std::string remedy =
       context == Context::kHereDocument
           ? fmt::format("set a variable to \"{{{}}}\" and use that in the {{shell: ...}} value", name)
-          : fmt::format("write {{{}:q}}{}", name, context == Context::kBare ? "" : " outside any quotes");
-  return fmt::format(
-      "the parameter {} has the value \"{}\", which is pasted into shell text and holds shell syntax. To "
-      "pass "
-      "it on unchanged, {}.",
-      name, shortened(printable(value), 60), remedy);
+          : fmt::format("write {{{}:q}}{}", name, is_bare ? "" : " outside any quotes");
+  return Warning{
+      fmt::format("{} and holds shell syntax. If it is meant as one word, unchanged, {}.", lead, remedy)};
 }
 
 class WarningFinder {
@@ -124,7 +152,7 @@ class WarningFinder {
   std::vector<std::string> warnings() const {
     std::vector<std::string> all;
     all.reserve(by_param_.size());
-    for (const auto& each : by_param_) all.push_back(each.second);
+    for (const auto& each : by_param_) all.push_back(each.second.text);
     return all;
   }
 
@@ -147,14 +175,17 @@ class WarningFinder {
     ShellReader reader(outermost);
     for (std::size_t at = 0; at < text.size();) {
       const auto found = placeholder_at(text, at, *params_);
-      if (const auto warning = found ? warning_for(*found, reader.context()) : std::nullopt)
-        by_param_.emplace(found->param->key, *warning);
+      const char before = at == 0 ? ' ' : text[at - 1];
+      if (const auto warning = found ? warning_for(*found, reader.context(), before) : std::nullopt) {
+        Warning& kept = by_param_.emplace(found->param->key, *warning).first->second;
+        if (kept.is_mild && !warning->is_mild) kept = *warning;
+      }
       at += found ? found->size : reader.read(text, at);
     }
   }
 
   const Value* params_ = nullptr;
-  std::map<std::string, std::string> by_param_;
+  std::map<std::string, Warning> by_param_;
 };
 
 }  // namespace
