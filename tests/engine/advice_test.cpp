@@ -86,5 +86,35 @@ TEST_F(Advice, ASweepNamesThePointsThatNeverRanAndHowToRunThem) {
   EXPECT_TRUE(has_text(clean.out, "nccl_p2p_disable never ran."));
 }
 
+TEST_F(Advice, ACleanSweepIsNotSentToTrialsAutoWhichWouldRunOnePoint) {
+  for (const auto& [cases, option] : std::vector<std::pair<std::string, std::string>>{
+           {"sweep: {n: [1, 2]}", "--trials 30"},
+           {"sweep: {SIZE: [1, 2]}", "--trials 30"},
+           {"cases: [{name: a}, {name: b, mitigations: [nccl_p2p_disable]}]", "--trials auto"}}) {
+    fs::remove_all(dir_ / "out");
+    run_file("command: 'true {n}'\ntrials: 1\n" + cases);
+    EXPECT_TRUE(has_text(result()["next"]["commands"][0].text(), option)) << cases;
+  }
+}
+
+TEST_F(Advice, AValueThatIsNotStoredIsAdvisedInWordsAndNotAsAnExport) {
+  const Ran ran = run_file(R"yaml(
+command: test "$PROXY" = http://me:planted@good
+trials: 5
+confound_threshold: 1000
+params: {host: h}
+cases:
+  - {name: a, env: {PROXY: "http://me:planted@bad", HF_TOKEN: planted-1}}
+  - name: b
+    env: {PROXY: "http://me:planted@good", HF_TOKEN: planted-2, DB: "pg://me:planted@{host}", V: 1, W: {secret: MINE}}
+)yaml",
+                           {{"MINE", "planted-3"}});
+  EXPECT_TRUE(has_text(result()["next"]["advice"].text(),
+                       "set PROXY, HF_TOKEN, DB as the case b does in your own file"));
+  EXPECT_EQ(result()["next"]["commands"],
+            Value(std::vector<std::string>{"export V=1", "export W=\"$MINE\""}));
+  EXPECT_FALSE(has_text(ran.out, "planted"));
+}
+
 }  // namespace
 }  // namespace paceline::testing

@@ -30,12 +30,21 @@ Outcome blaming(FindingKind kind, Cause cause, std::vector<int> ranks = {1}, boo
           .hosts = {"a", "b", "c", "d"}};
 }
 
+Outcome hang_with(const char* key, const std::vector<int>& listed, std::vector<int> culprits = {}) {
+  Outcome outcome = blaming(FindingKind::kHang, Cause::kCollectiveTimeout, std::move(culprits));
+  outcome.findings[0].details.set(key, listed);
+  return outcome;
+}
+
 TEST(Remedies, NoSettingIsAdvisedForWhatNoSettingCures) {
   const std::vector<std::pair<Outcome, const char*>> faults = {
       {blaming(FindingKind::kMismatch, Cause::kCollectiveTimeout), "line that makes rank 1 skip"},
       {blaming(FindingKind::kMismatch, Cause::kNetwork), "line that makes rank 1 skip"},
       {blaming(FindingKind::kHang, Cause::kCollectiveTimeout, {}, true), "bug in the job's code"},
       {blaming(FindingKind::kHang, Cause::kCollectiveTimeout), "only wait for rank 1"},
+      {hang_with("suspects", {0, 1}), "take the stacks of ranks 0"},
+      {hang_with("unrecorded", {2}), "lacks a whole record of rank 2"},
+      {hang_with("gpu_stuck", {1}, {1}), "A kernel or a GPU is stuck on rank 1"},
       {blaming(FindingKind::kCrash, Cause::kUnknown), "began with rank 1"},
       {blaming(FindingKind::kCrash, Cause::kNetwork), "began with rank 1"},
       {blaming(FindingKind::kCrash, Cause::kUserError), "line that raises it"},

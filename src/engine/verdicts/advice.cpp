@@ -76,17 +76,46 @@ class Adviser {
   }
 
   void recommend(const CaseResult& each, const std::string& lead) {
+    std::vector<std::string> unstored;
     for (auto [name, value] : each.variables) {
       if (value.kind != Text::Kind::kSecret) value.text = launch::with_params(value.text, each.params);
-      result_.commands.push_back(export_command(name, value));
+      if (can_be_exported(name, value)) {
+        result_.commands.push_back(export_command(name, value));
+      } else {
+        unstored.push_back(name);
+      }
     }
+    const bool has_commands = !result_.commands.empty();
     if (!each.differs_only_in_variables || each.variables.empty()) {
-      result_.next = fmt::format("{}, use the settings of {} in {}{}", lead, each.name,
-                                 (folder_ / kExperimentFile).string(),
-                                 each.variables.empty() ? "." : ", which include:");
+      result_.next = fmt::format("{}, use the settings of {} in {}", lead, each.name,
+                                 (folder_ / kExperimentFile).string());
+      if (unstored.empty()) {
+        result_.next += has_commands ? ", which include:" : ".";
+        return;
+      }
+      result_.next += ", and set";
     } else {
-      result_.next = lead + ", set:";
+      result_.next = lead + (unstored.empty() ? ", set:" : ", set");
+      if (unstored.empty()) return;
     }
+    result_.next += fmt::format(
+        " {} as the case {} does in your own file or command line. Paceline stores no value that holds a "
+        "secret.{}",
+        join(unstored, ", "), each.name, has_commands ? " Also set:" : "");
+  }
+
+  /// With `trials: auto`, other cases run only once the baseline has failed. That suits cures, and no sweep.
+  void advise_on_rare_fault() {
+    constexpr int kTrialsForRareFault = 30;
+    bool has_only_cures = true;
+    for (std::size_t index = 0; index < result_.cases.size(); ++index) {
+      has_only_cures &= index == result_.baseline || (result_.cases[index].differs_only_in_variables &&
+                                                      !history_.case_at(index).job.mitigations.empty());
+    }
+    const int more = std::min(kMaxTrials, std::max(kTrialsForRareFault, 3 * *experiment_.trials));
+    result_.next = has_only_cures ? "If you are after a rare fault, let Paceline choose the number of trials:"
+                                  : "If you are after a rare fault, run more trials of each case:";
+    result_.commands = {run_again(has_only_cures ? "--trials auto" : fmt::format("--trials {}", more))};
   }
 
   /// False when more trials would settle nothing.
@@ -170,13 +199,11 @@ class Adviser {
     if (result_.cases.size() == 1 && experiment_.trials) return;
     result_.answer += fmt::format(" The failure rate of {} is below {}.", baseline_.name, bound);
     if (experiment_.trials) {
-      result_.next = "If you are after a rare fault, let Paceline choose the number of trials:";
-      result_.commands = {run_again("--trials auto")};
+      advise_on_rare_fault();
     } else if (std::ranges::count(unrun, false, &CaseResult::differs_only_in_variables) > 0) {
       result_.next =
           "With trials: auto and no goal, the other cases run only once the baseline has failed. To run them "
-          "all, "
-          "give a goal or a number of trials:";
+          "all, give a goal or a number of trials:";
       result_.commands = {run_again("--trials 5")};
     } else {
       result_.next =

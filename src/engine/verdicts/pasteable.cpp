@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/job/secret_references.h"
 
 namespace paceline::engine {
 namespace {
@@ -66,6 +67,13 @@ std::string as_shell_text(std::string_view text) {
 
 std::string pasteable_word(std::string_view word) {
   return printable(word) == word ? shell_quote(word) : printed(word);
+}
+
+bool can_be_exported(const std::string& name, const Text& value) {
+  if (value.kind != Text::Kind::kSecret) return secrets_named_in(value).empty();
+  const bool is_numbered =
+      value.text.starts_with(name + "_") && parse_integer(value.text.substr(name.size() + 1));
+  return value.text != name && !is_numbered;
 }
 
 std::string export_command(const std::string& name, const Text& value) {

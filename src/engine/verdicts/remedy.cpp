@@ -28,9 +28,17 @@ bool is_bad_access(const Outcome& outcome) {
                             "protection_fault", "launch failure", "): 13,", "): 31,", "): 43,"});
 }
 
-std::string culprit_of(const Finding& finding) {
-  if (finding.ranks.empty()) return "the ranks";
-  return (finding.ranks.size() == 1 ? "rank " : "ranks ") + range_list(finding.ranks);
+std::string name_ranks(const std::vector<int>& ranks) {
+  if (ranks.empty()) return "the ranks";
+  return (ranks.size() == 1 ? "rank " : "ranks ") + range_list(ranks);
+}
+
+std::string culprit_of(const Finding& finding) { return name_ranks(finding.ranks); }
+
+std::vector<int> ranks_under(const char* key, const Finding& finding) {
+  std::vector<int> ranks;
+  for (const Value& rank : finding.details[key].items()) ranks.push_back(static_cast<int>(rank.integer()));
+  return ranks;
 }
 
 std::string node_of(const Outcome& outcome, const Finding* finding) {
@@ -82,6 +90,39 @@ std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* findi
   }
 }
 
+Remedy for_hang(const Finding& finding) {
+  if (const auto stuck = ranks_under("gpu_stuck", finding); !stuck.empty()) {
+    return {
+        Kind::kMend,
+        fmt::format("A kernel or a GPU is stuck on {}, in work queued before the operation named above. "
+                    "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
+                    "only if the job passes on others, or its kernel log shows a GPU fault.",
+                    name_ranks(stuck))};
+  }
+  if (!finding.ranks.empty()) {
+    return {
+        Kind::kMend,
+        fmt::format("The others only wait for {}. Look at the code and input there, from the last operation "
+                    "named above; suspect the node only if the job passes on others.",
+                    culprit_of(finding))};
+  }
+  if (const auto unrecorded = ranks_under("unrecorded", finding); !unrecorded.empty()) {
+    return {
+        Kind::kMend,
+        fmt::format("The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
+                    "the output there, check that every node can write to the trace's folder and has room, "
+                    "and run again.",
+                    name_ranks(unrecorded))};
+  }
+  if (const auto suspects = ranks_under("suspects", finding); !suspects.empty()) {
+    return {Kind::kMend,
+            fmt::format("The trace cannot tell which rank holds up the others. While the job hangs, take the "
+                        "stacks of {} (py-spy dump or gdb), and look at what each GPU runs.",
+                        name_ranks(suspects))};
+  }
+  return setting("No rank is singled out, so the transport may have stalled.");
+}
+
 std::optional<Remedy> for_finding(const Finding& finding) {
   const std::string who = culprit_of(finding);
   if (finding.kind == FindingKind::kMismatch || is_deadlock(finding)) {
@@ -93,14 +134,7 @@ std::optional<Remedy> for_finding(const Finding& finding) {
   }
   if (finding.kind == FindingKind::kCorruption)
     return setting("Data was damaged on its way. If the blame stays on one node, drain that.");
-  if (finding.kind == FindingKind::kHang) {
-    if (finding.ranks.empty()) return setting("No rank is singled out, so the transport may have stalled.");
-    return Remedy{
-        Kind::kMend,
-        fmt::format("The others only wait for {}. Look at the code and input there, from the last operation "
-                    "named above; suspect the node only if the job passes on others.",
-                    who)};
-  }
+  if (finding.kind == FindingKind::kHang) return for_hang(finding);
   return std::nullopt;
 }
 
