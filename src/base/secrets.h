@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <compare>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,21 +16,36 @@ inline constexpr std::size_t kShortestSecret = 6;
 bool is_secret_name(std::string_view name);
 
 /// The passwords of the URLs in `text`, in order and pointing into it: in user:PASSWORD@host, TOKEN@host and
-/// ?password=PASSWORD. One that only refers to another value, as $NAME and {name} do, is none.
+/// ?password=PASSWORD or ?sig=SIGNATURE. One that only refers to another value, as $NAME and {name} do, is
+/// none.
 std::vector<std::string_view> url_passwords(std::string_view text);
 inline bool has_url_password(std::string_view text) { return !url_passwords(text).empty(); }
 /// The text with three asterisks for each such password.
 std::string without_url_passwords(std::string_view text);
 
-/// What must not appear in a program's output: the values of `secrets`, those of `variables` that are named
-/// like secrets, and the password of any URL among either.
-std::vector<std::string> values_to_mask(const std::map<std::string, std::string>& secrets,
-                                        const std::map<std::string, std::string>& variables);
+/// Whether a password is so long and so mixed that it is no ordinary word or number.
+bool is_distinctive(std::string_view password);
+
+/// A text to look for in output. Its first `lead` and last `tail` bytes only give the secret away, and stay.
+struct Mask {
+  std::string text;
+  std::size_t lead = 0;
+  std::size_t tail = 0;
+
+  std::size_t secret_size() const { return text.size() - lead - tail; }
+  auto operator<=>(const Mask&) const = default;
+};
+using Masks = std::vector<Mask>;
+
+/// Adds masks for the passwords of the URLs in `text`. Output is judged after masking, and a password may be
+/// "postgres" or "123456". So each is sought with what surrounds it in its URL, and alone only if
+/// distinctive.
+void add_url_masks(std::string_view text, Masks& masks);
 
 /// Overwrites each secret with as many asterisks in a stream that arrives in arbitrary pieces.
 class SecretFilter {
  public:
-  explicit SecretFilter(std::vector<std::string> secrets);
+  explicit SecretFilter(Masks masks);
 
   /// Returns what can be written now. An end that may be the start of a secret is held back.
   std::string pass(std::string_view piece);
@@ -38,16 +53,18 @@ class SecretFilter {
   std::string finish();
 
  private:
-  std::vector<std::string> secrets_;
+  Masks masks_;
   std::string held_;
-  /// So many bytes at the start of `held_` end a secret whose start has been passed on.
-  std::size_t covered_ = 0;
+  /// What is to be written for `held_`. A secret whose start has been passed on may end in it.
+  std::string shown_;
 };
 
 /// The same for a whole text.
-std::string masked(std::string_view text, const std::vector<std::string>& secrets);
+std::string masked(std::string_view text, const Masks& masks);
 
 /// The same for a file, in place and in little memory.
+void apply_masks(const fs::path& path, const Masks& masks);
+/// For secrets that are masked wherever they stand.
 void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets);
 
 }  // namespace paceline

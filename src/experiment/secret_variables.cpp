@@ -54,6 +54,11 @@ class Hider {
     variable.value = {Text::Kind::kSecret, add(variable.name, variable.value.text)};
   }
 
+  /// A reference tells the agent that only the password is to be masked, which `{secret: NAME}` would not.
+  void hide_url(Variable& variable) {
+    variable.value = {Text::Kind::kExpand, secret_reference(add(variable.name, variable.value.text))};
+  }
+
   /// The rest of the value has yet to be filled in, so only the passwords can leave it.
   void hide_passwords(Variable& variable) {
     const Text& value = variable.value;
@@ -113,7 +118,7 @@ std::vector<std::string> hide_url_passwords(Experiment& experiment) {
   // A build's argument is left alone: as a secret it would no longer reach the Dockerfile's ARG.
   for_each_run_variable(experiment, [&](Variable& variable) {
     if (!has_url_password(variable.value.text)) return;
-    if (hider.is_final(variable.value)) return hider.hide_whole(variable);
+    if (hider.is_final(variable.value)) return hider.hide_url(variable);
     hider.hide_passwords(variable);
   });
   return hider.hidden();

@@ -12,12 +12,26 @@ std::string masked(std::string text) {
 }
 
 TEST(Redactor, KnowsSecretsByWhatSurroundsThem) {
-  for (const std::string form :
-       {"HF_TOKEN=@ x", "export db_password='@'", R"({"WANDB_API_KEY": "@"})", R"("{\"apiKey\":\"@\"}")",
-        "run --hf-token @ -v", R"(["--api-key", "@"])", "  wandb_key ........ @", "https://me:@@host/x",
-        "Authorization: Bearer @", "?access_token=@", R"({"SecretAccessKey": "@"})", "HF_TOKEN_READ=@",
-        "DB_PASS=@,", "https://@@host/x", "password:\n  @\n", R"({"name": "HF_TOKEN", "value": "@"})",
-        "HF_TOKEN\x1b[0m=\x1b[1m@", "-----BEGIN RSA PRIVATE KEY-----@-----END"}) {
+  for (const std::string form : {"HF_TOKEN=@ x",
+                                 "export db_password='@'",
+                                 R"({"WANDB_API_KEY": "@"})",
+                                 R"("{\"apiKey\":\"@\"}")",
+                                 "run --hf-token @ -v",
+                                 R"(["--api-key", "@"])",
+                                 "  wandb_key ........ @",
+                                 "https://me:@@host/x",
+                                 "Authorization: Bearer @",
+                                 "?access_token=@",
+                                 "https://h/c?sv=1&sig=@&a=1",
+                                 "?X-Amz-Signature=@",
+                                 R"({"SecretAccessKey": "@"})",
+                                 "HF_TOKEN_READ=@",
+                                 "DB_PASS=@,",
+                                 "https://@@host/x",
+                                 "password:\n  @\n",
+                                 R"({"name": "HF_TOKEN", "value": "@"})",
+                                 "HF_TOKEN\x1b[0m=\x1b[1m@",
+                                 "-----BEGIN RSA PRIVATE KEY-----@-----END"}) {
     const auto with = [&](const char* value) { return std::string(form).replace(form.find('@'), 1, value); };
     EXPECT_EQ(masked(with("s3cr3tvalue")), with("***********"));
   }
@@ -25,6 +39,19 @@ TEST(Redactor, KnowsSecretsByWhatSurroundsThem) {
   EXPECT_EQ(masked("-----BEGIN PRIVATE KEY-----\nProc-Type: 4\n\nabc\n-----END"),
             "-----BEGIN PRIVATE KEY-----\n************\n\n***\n-----END");
   EXPECT_EQ(masked("got hf_" + std::string(34, 'a') + "."), "got " + std::string(37, '*') + ".");
+}
+
+TEST(Redactor, LearnsFromAUrlOnlyWhatIsNoOrdinaryWord) {
+  std::string text =
+      "pg://a:postgres@h pg://a:s3cr3tPW99@h http://h?password=123456 https://my-organisation@h\n"
+      "postgres s3cr3tPW99 41234567 my-organisation";
+  RedactionCounts counts;
+  Redactor redactor({});
+  redactor.learn(text);
+  redactor.mask(text, counts);
+  EXPECT_EQ(text,
+            "pg://a:********@h pg://a:**********@h http://h?password=****** https://***************@h\n"
+            "postgres ********** 41234567 my-organisation");
 }
 
 TEST(Redactor, LeavesOrdinaryLogsAlone) {

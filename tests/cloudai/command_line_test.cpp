@@ -193,7 +193,7 @@ TEST(CloudaiRun, AUrlsPasswordReachesTheJobAndNoFile) {
   const Ran ran = project.run(
       "run", bash_case("a", "echo $DB; echo ${#DB}; exit 1", "extra_env_vars.DB = 'pg://a:planted@h'"));
   EXPECT_EQ((ran.out + ran.err).find("planted"), std::string::npos);
-  EXPECT_EQ(project.read("a/0/stdout.txt"), "****************\n16\n");
+  EXPECT_EQ(project.read("a/0/stdout.txt"), "pg://a:*******@h\n16\n");
   EXPECT_EQ(run({"grep", "-r", "planted", project.root(), project / "debug.log"}).status, 1);
   EXPECT_EQ(run({"tar", "xOf", project.root().string() + ".tgz", "--wildcards", "*/a/0/stdout.txt"}).out,
             project.read("a/0/stdout.txt"));

@@ -82,6 +82,11 @@ TEST_F(Secrets, WithHarmlessNamesLeaveABundle) {
   EXPECT_TRUE(has_text(text_of("bundle/experiment.yaml"), "PLAIN"));
 }
 
+TEST_F(Secrets, ADeclaredUrlIsMaskedWhole) {
+  run_file("env: {DB: {secret: PLAIN}}\ncommand: echo $DB", {{"PLAIN", "pg://a:b@planted"}});
+  EXPECT_EQ(text_of(output_), "****************\n");
+}
+
 TEST_F(Secrets, StayOutOfANodesRecord) {
   run_file("env: {A: {secret: NCCL_X}, B: {shell: '${NONE:?$A}'}}\ncommand: [ls]",
            {{"NCCL_X", "planted-value"}, {"TORCH_HUB", "https://ada:planted@hub"}});
@@ -114,6 +119,46 @@ command: echo $WHOLE $FILLED $EXPANDED | tee seen; echo "${WHOLE:15:9}"; exit 1
   EXPECT_EQ(text_of("seen"), wanted);
 }
 
+TEST_F(Secrets, AUrlsPasswordThatIsAWordOrANumberChangesNoResult) {
+  const Ran ran = run_file(R"yaml(
+params: {host: db}
+env: {WHOLE: "mysql://root:123456@db/x", FILLED: "pg://ada:tokens@{host}"}
+command: |
+  echo "performance: 41234567 tokens_per_s"
+  echo "Done postgres $WHOLE $FILLED $INHERITED" | tee $PACELINE_TRIAL_DIR/notes.txt
+detectors: {patterns: [{id: end, regex: '^Done postgres mysql://root:.*@db/x', required_for_pass: true}]}
+)yaml",
+                           {{"INHERITED", "postgres://postgres:postgres@db"}});
+  const std::string line =
+      "Done postgres mysql://root:******@db/x pg://ada:******@db postgres://postgres:********@db\n";
+  const std::string output = "performance: 41234567 tokens_per_s\n" + line;
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(text_of(output_), output);
+
+  const Environment exported = {{"WHOLE", "mysql://root:123456@db/x"},
+                                {"FILLED_PASSWORD", "tokens"},
+                                {"INHERITED", "postgres://postgres:postgres@db"}};
+  EXPECT_EQ(paceline({"run", "out/experiment.yaml", "--out", "again"}, exported).status, 0);
+  EXPECT_EQ(text_of("again/trials/baseline/1/rank-0.out"), output);
+  bundle(exported);
+  EXPECT_EQ(text_of("bundle/trials/baseline/1/rank-0.out"), output);
+  EXPECT_EQ(text_of("bundle/trials/baseline/1/notes.txt"), line);
+}
+
+TEST_F(Secrets, AUrlThatIsPutTogetherOnTheNodeOrSignedIsMaskedToo) {
+  const Ran ran = run_file(R"yaml(
+env:
+  A: {expand: "postgres://u:${PW}@h/db"}
+  B: {shell: "https://h/?token=$(echo $PW)x"}
+  C: https://h/c?sv=1&sig=planted
+command: echo "cannot reach $A $B $C" >&2; exit 1
+)yaml",
+                           {{"PW", "planted"}});
+  EXPECT_TRUE(has_text(ran.out, "cannot reach postgres://u:*******@h/db"));
+  EXPECT_FALSE(has_text(ran.out + ran.err, "planted"));
+  EXPECT_EQ(leaks("out"), "");
+}
+
 TEST_F(Secrets, AUrlsPasswordNamesNoCaseAndIsWarnedOfWhereItIsStored) {
   paceline({"run", "--out", "out", "--try", "P=http://a:planted@h", "--trials", "1", "--", "true"});
   EXPECT_EQ(result()["cases"][1]["name"], "P=http://a:***@h");
@@ -130,14 +175,18 @@ TEST_F(Secrets, AUrlsPasswordNamesNoCaseAndIsWarnedOfWhereItIsStored) {
 
 TEST_F(Secrets, ARunOfTheFirstReleaseResumesWithItsPasswordAndDoesNotRepeatIt) {
   // That release stored such a value as it stored any other.
-  run_file("env: {DB: MARK}\ncommand: echo $DB | tee seen");
+  run_file("env: {DB: MARK}\ncommand: echo $DB | tee seen $PACELINE_TRIAL_DIR/notes.txt");
   std::string opening(split(text_of("out/journal.jsonl"), '\n').front());
   opening.replace(opening.find("MARK"), 4, "http://a:planted@h");
   fs::remove_all(dir_ / "out");
   dir_.write("out/journal.jsonl", opening + "\n");
   EXPECT_EQ(paceline({"resume", "out"}).status, 0);
   EXPECT_EQ(text_of("seen"), "http://a:planted@h\n");
+  EXPECT_FALSE(has_text(bundle({}).err, "secret DB"));
+  EXPECT_EQ(text_of("bundle/trials/baseline/1/notes.txt"), "http://a:*******@h\n");
+  EXPECT_EQ(leaks("bundle"), "");
   fs::remove(dir_ / "out/journal.jsonl");
+  fs::remove(dir_ / "out/trials/baseline/1/notes.txt");
   EXPECT_EQ(leaks("out"), "");
 }
 

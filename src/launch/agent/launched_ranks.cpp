@@ -98,12 +98,12 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
                         .status = {.signal = SIGKILL},
                         .stopped_by_agent = true};
   SignalWatch signals;
-  OutputCopier output(secret_values(job));
+  OutputCopier output(secret_masks(job));
   try {
     process.started = unix_seconds();
     process.pid = output.start(rank_request(job, rank), folder / process.output);
   } catch (const RunError& error) {
-    note.error = masked(error.what(), secret_values(job));
+    note.error = without_url_passwords(masked(error.what(), secret_masks(job)));
     save();
     throw;
   }

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "base/secrets.h"
 #include "experiment/job/job.h"
 
 namespace paceline::launch {
 
 /// The job's secrets, and those among this process's variables.
-std::vector<std::string> secret_values(const Job& job);
+Masks secret_masks(const Job& job);
 
 /// Masks the output files in a trial's folder and in its earlier attempts. The agent masks what passes
 /// through it, but a scheduler writes some output itself, and 0.1.0's agent masked only as it ended.

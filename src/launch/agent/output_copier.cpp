@@ -28,14 +28,14 @@ void allow_descriptors(std::size_t count) {
 
 }  // namespace
 
-OutputCopier::OutputCopier(std::vector<std::string> secrets)
+OutputCopier::OutputCopier(Masks secrets)
     : secrets_(std::move(secrets)), events_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!events_.is_open()) throw RunError(with_errno("cannot watch for output"));
   // Past `ulimit -f` a write must fail, and not kill the agent.
   signal(SIGXFSZ, SIG_IGN);
 }
 
-Descriptor OutputCopier::open_stream(const std::string& name) {
+Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks) {
   allow_descriptors(2 * streams_.size());
   Descriptor file = open_to_write(name);
   Pipe pipe = make_pipe();
@@ -44,14 +44,16 @@ Descriptor OutputCopier::open_stream(const std::string& name) {
   if (fcntl(from, F_SETFL, O_NONBLOCK) != 0 || epoll_ctl(events_.get(), EPOLL_CTL_ADD, from, &wanted) != 0) {
     throw RunError(with_errno("cannot watch for output"));
   }
-  streams_.emplace(from, Stream{std::move(pipe.read), std::move(file), name, SecretFilter(secrets_)});
+  streams_.emplace(from, Stream{std::move(pipe.read), std::move(file), name, SecretFilter(masks)});
   return std::move(pipe.write);
 }
 
 pid_t OutputCopier::start(SpawnRequest request, const fs::path& stem) {
+  Masks masks = secrets_;
+  for (const auto& variable : request.environment) add_url_masks(variable.second, masks);
   const Descriptor input = open_to_read("/dev/null");
-  const Descriptor output = open_stream(stem.string() + ".out");
-  const Descriptor errors = open_stream(stem.string() + ".err");
+  const Descriptor output = open_stream(stem.string() + ".out", masks);
+  const Descriptor errors = open_stream(stem.string() + ".err", masks);
   request.input = input.get();
   request.output = output.get();
   request.errors = errors.get();

@@ -13,8 +13,9 @@ namespace paceline::launch {
 /// unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is room again.
 class OutputCopier {
  public:
-  /// `secrets` are masked on the way, so they never reach the disk.
-  explicit OutputCopier(std::vector<std::string> secrets);
+  /// `secrets` are masked on the way, so they never reach the disk. So is the password of any URL
+  /// among a process's variables, which may have been put together only on this node.
+  explicit OutputCopier(Masks secrets);
 
   /// Starts a process with no input, whose output goes to `stem`.out and `stem`.err. Throws RunError.
   pid_t start(SpawnRequest request, const fs::path& stem);
@@ -38,13 +39,13 @@ class OutputCopier {
     bool is_cut = false;
   };
 
-  Descriptor open_stream(const std::string& name);
+  Descriptor open_stream(const std::string& name, const Masks& masks);
   /// False at the stream's end.
   bool copy(Stream& stream);
   void write(Stream& stream, std::string_view text);
   void close_stream(int pipe);
 
-  std::vector<std::string> secrets_;
+  Masks secrets_;
   Descriptor events_;
   /// By the pipe's descriptor.
   std::map<int, Stream> streams_;

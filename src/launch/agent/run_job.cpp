@@ -42,7 +42,7 @@ class NodeRun {
       prepare();
       run_steps();
     } catch (const std::exception& error) {
-      const std::string message = masked(error.what(), secret_values(job_));
+      const std::string message = without_url_passwords(masked(error.what(), secret_masks(job_)));
       // Once the main step has run, its result stands, and a clean-up step that cannot start fails the trial.
       if (main_started_) {
         record_.stopped = StopReason::kProcessFailed;
@@ -91,7 +91,7 @@ class NodeRun {
       if (!is_new && variable->second == value.text) record_.redundant_variables.push_back(name);
       variable->second = value.text;
     }
-    const std::vector<std::string> secrets = secret_values(job_);
+    const Masks secrets = secret_masks(job_);
     for (auto& variable : with_literals) {
       // The snapshot counts GPUs by these lists, which hold no secret.
       if (!variable.first.ends_with("_VISIBLE_DEVICES")) variable.second = masked(variable.second, secrets);

@@ -59,7 +59,7 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       stop_grace_(job.stop_grace),
       has_peers_(job.nodes > 1),
       idle_(job.idle),
-      output_(secret_values(job)),
+      output_(secret_masks(job)),
       disk_(folder_) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }

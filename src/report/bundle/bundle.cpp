@@ -157,7 +157,7 @@ class Packer {
 
   void heed_declared_secrets(std::vector<fs::path>& files) {
     const DeclaredSecrets declared(root_, files);
-    redactor_.declare(values_to_mask(declared.exported(), {}), declared.variables());
+    redactor_ = Redactor(request_.rules, declared.variables(), declared.masks());
     summary_.unexported.assign(declared.unexported().begin(), declared.unexported().end());
     std::erase_if(files, [&](const fs::path& file) {
       const auto secret = declared.may_hide_in(file);
@@ -227,7 +227,7 @@ class Packer {
                            file.extension() == ".err" || file.extension() == ".log";
       write_all(out.get(), is_text ? redactor_.anonymise(piece, counts) : piece, staged);
     });
-    if (pieces > 1) mask_in_file(staged, redactor_.known_secrets());
+    if (pieces > 1) apply_masks(staged, redactor_.known_secrets());
     return unpacked;
   }
 

@@ -3,41 +3,44 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/secrets.h"
-#include "experiment/job/job.h"
+#include "engine/journal.h"
+#include "experiment/job/job_masks.h"
 #include "experiment/job/secret_references.h"
 #include "experiment/node_record.h"
 #include "launch/wrappers/tracer.h"
 
 namespace paceline::report {
-namespace {
-
-Variables all_variables(const Job& job) {
-  Variables all = job.env;
-  const auto add = [&](const Variables& more) { all.insert(all.end(), more.begin(), more.end()); };
-  add(job.main.env);
-  for (const Step& step : job.before) add(step.env);
-  for (const Step& step : job.after) add(step.env);
-  for (const Tool& tool : job.tools) add(tool.env);
-  return all;
-}
-
-}  // namespace
 
 DeclaredSecrets::DeclaredSecrets(const fs::path& root, const std::vector<fs::path>& files) {
-  for (const fs::path& file : files) {
-    if (file.filename() != kJobFile) continue;
-    try {
-      read_job_file(root, file);
-    } catch (const InputError&) {
-      // A workload may have a file of its own by this name.
-      continue;
+  const auto read_each = [&](std::string_view name, const auto& read) {
+    for (const fs::path& file : files) {
+      try {
+        if (file.filename() == name) read(file);
+      } catch (const InputError&) {
+        // A workload may have a file of its own by this name.
+        continue;
+      }
     }
+  };
+  read_each(engine::kJournalFile, [&](const fs::path& file) {
+    stored_[file.parent_path()] = engine::read_run(root / file.parent_path()).history.experiment().secrets;
+  });
+  read_each(kJobFile, [&](const fs::path& file) { read_job_file(root, file); });
+}
+
+std::optional<std::string> DeclaredSecrets::value_of(const std::string& name,
+                                                     const fs::path& job_file) const {
+  for (fs::path folder = job_file; !folder.empty();) {
+    folder = folder.parent_path();
+    const auto run = stored_.find(folder);
+    if (run != stored_.end() && run->second.contains(name)) return run->second.at(name);
   }
+  return environment_variable(name.c_str());
 }
 
 void DeclaredSecrets::read_job_file(const fs::path& root, const fs::path& file) {
   const Value document = parse_json(read_file(root / file), file);
-  const Job job = read_job(Field(document, file));
+  Job job = read_job(Field(document, file));
   Trial& trial = trials_[file.parent_path()];
   trial.has_ended = true;
   for (int node = 0; node < job.nodes && trial.has_ended; ++node)
@@ -45,15 +48,18 @@ void DeclaredSecrets::read_job_file(const fs::path& root, const fs::path& file) 
   for (const auto& [variable, text] : all_variables(job)) {
     if (text.kind == Text::Kind::kSecret) variables_.insert(variable);
     for (const std::string& name : secrets_named_in(text)) {
-      variables_.insert(name);
-      if (const auto value = environment_variable(name.c_str())) {
-        exported_[name] = *value;
+      const auto value = value_of(name, file);
+      // Of a URL that Paceline took for a secret, only the password has to go.
+      if (text.kind == Text::Kind::kSecret || !value || !has_url_password(*value)) variables_.insert(name);
+      if (value) {
+        job.secrets[name] = *value;
         continue;
       }
       unexported_.insert(name);
       if (!is_secret_name(name) || !is_secret_name(variable)) trial.unknown_secret = name;
     }
   }
+  for (Mask& mask : masks_for(job, {})) masks_.insert(std::move(mask));
 }
 
 std::optional<std::string> DeclaredSecrets::may_hide_in(const fs::path& file) const {

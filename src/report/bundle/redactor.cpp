@@ -41,6 +41,8 @@ const std::vector<const RE2*>& secret_forms() {
       RE2::Latin1);
   static const RE2 in_address(R"(://[^\s:/@"']*:([^\s/"'\d][^\s"']*|[^\s/"']+)@[\w\[])", RE2::Latin1);
   static const RE2 as_user(R"(https?://([^\s:/@"']{8,})@)", RE2::Latin1);
+  static const RE2 signature(R"((?i)(?:[?&;]|\\u0026)(?:sig|[\w-]*signature)=([\w%.~+/=-]{6,}))",
+                             RE2::Latin1);
   static const RE2 as_value(
       R"((?i)name\W{1,6}\w*(?:token|secret|password|api_key)\W{1,40}value["']?: *["']?([^\s"'\\]+))",
       RE2::Latin1);
@@ -48,7 +50,7 @@ const std::vector<const RE2*>& secret_forms() {
                              RE2::Latin1);
   static const RE2 private_key(R"((?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.+?)(?:-----END|\n\n\n|$))",
                                RE2::Latin1);
-  static const std::vector<const RE2*> forms = {&tokens,   &in_address, &as_user,
+  static const std::vector<const RE2*> forms = {&tokens,   &in_address, &as_user,    &signature,
                                                 &as_value, &in_header,  &private_key};
   return forms;
 }
@@ -119,6 +121,15 @@ bool is_harmless(std::string_view name, std::string_view value) {
          (name == "secret" && RE2::FullMatch(text, variable));
 }
 
+/// Whether `part` of the text stands inside a URL.
+bool is_in_url(std::string_view text, std::string_view part) {
+  constexpr std::size_t kLongestUrl = 2048;
+  const auto start = static_cast<std::size_t>(part.data() - text.data());
+  std::string_view before = text.substr(0, start).substr(start - std::min(start, kLongestUrl));
+  before.remove_prefix(before.find_last_of(" \t\r\n\"',\\") + 1);
+  return before.find("://") != std::string_view::npos;
+}
+
 bool is_address(int family, std::string_view text) {
   in6_addr address{};
   return inet_pton(family, std::string(text).c_str(), &address) == 1;
@@ -137,16 +148,20 @@ std::string replace_matches(const RE2& pattern, std::string_view text, Replace r
 
 }  // namespace
 
-Redactor::Redactor(RedactionRules rules) : rules_(std::move(rules)) {
+Redactor::Redactor(RedactionRules rules, std::set<std::string> declared, const Masks& masks)
+    : rules_(std::move(rules)), declared_(std::move(declared)) {
+  remember(masks);
+  // A run's own masks know whether an exported value is only a URL's password.
+  const auto is_known = [&](const std::string& value) {
+    return std::ranges::any_of(
+        masks, [&](const Mask& mask) { return mask.text.substr(mask.lead, mask.secret_size()) == value; });
+  };
+  Masks in_urls;
   for (const auto& [name, value] : current_environment()) {
-    if (is_secret_name(name) || matches_glob(name)) remember(value);
-    for (const std::string_view password : url_passwords(value)) remember(password);
+    if ((is_secret_name(name) && !is_known(value)) || matches_glob(name)) remember(value);
+    add_url_masks(value, in_urls);
   }
-}
-
-void Redactor::declare(const std::vector<std::string>& values, std::set<std::string> variables) {
-  for (const std::string& value : values) remember(value);
-  declared_ = std::move(variables);
+  remember(in_urls);
 }
 
 bool Redactor::matches_glob(const std::string& name) const {
@@ -157,15 +172,25 @@ bool Redactor::matches_glob(const std::string& name) const {
 
 void Redactor::remember(std::string_view secret) {
   if (secret.size() < kShortestSecret || known_.size() >= kMostKnownSecrets) return;
-  known_.emplace(secret);
+  known_.insert({std::string(secret)});
   const std::string quoted = to_json(secret);
-  known_.insert(quoted.substr(1, quoted.size() - 2));
+  known_.insert({quoted.substr(1, quoted.size() - 2)});
   if (secret.find('\\') == std::string_view::npos) return;
   try {
-    known_.insert(parse_json(fmt::format("\"{}\"", secret), "").text());
+    known_.insert({parse_json(fmt::format("\"{}\"", secret), "").text()});
   } catch (const InputError&) {
     // Its backslashes were no escapes, so it has no other spelling.
     return;
+  }
+}
+
+void Redactor::remember(const Masks& masks) {
+  for (const Mask& mask : masks) {
+    if (mask.lead == 0) {
+      remember(mask.text);
+    } else {
+      known_.insert(mask);
+    }
   }
 }
 
@@ -196,17 +221,19 @@ std::vector<std::string_view> Redactor::find_secrets(std::string_view text) cons
 
 void Redactor::learn(std::string_view text) {
   for (const std::string_view secret : find_secrets(text)) {
-    remember(secret);
     // In a URL's query the value ends here, and in a shell's assignment it need not.
-    remember(secret.substr(0, secret.find('&')));
+    const std::string_view start = secret.substr(0, secret.find('&'));
+    if (!is_distinctive(start) && is_in_url(text, secret)) continue;
+    remember(secret);
+    remember(start);
   }
 }
 
 void Redactor::mask(std::string& text, RedactionCounts& counts) const {
   std::vector<std::string_view> secrets = find_secrets(text);
-  for (const std::string& secret : known_) {
-    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 1)) {
-      secrets.push_back(std::string_view(text).substr(at, secret.size()));
+  for (const Mask& known : known_) {
+    for (auto at = text.find(known.text); at != std::string::npos; at = text.find(known.text, at + 1)) {
+      secrets.push_back(std::string_view(text).substr(at + known.lead, known.secret_size()));
     }
   }
   for (const std::string_view secret : secrets) {

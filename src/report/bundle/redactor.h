@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/secrets.h"
 #include "base/value.h"
 
 namespace paceline::report {
@@ -30,14 +31,13 @@ struct RedactionCounts {
 /// Text must come in whole lines.
 class Redactor {
  public:
-  /// It starts out knowing the secrets among this process's variables.
-  explicit Redactor(RedactionRules rules);
+  /// It starts out knowing the secrets among this process's variables. The run may declare more: whatever
+  /// follows one of the names in `declared`, and `masks`.
+  explicit Redactor(RedactionRules rules, std::set<std::string> declared = {}, const Masks& masks = {});
 
-  /// Adds secrets that only the run knows of: these values, and whatever follows one of these names.
-  void declare(const std::vector<std::string>& values, std::set<std::string> variables);
   void learn(std::string_view text);
-  /// For `mask_in_file`.
-  std::vector<std::string> known_secrets() const { return {known_.begin(), known_.end()}; }
+  /// For `apply_masks`.
+  Masks known_secrets() const { return {known_.begin(), known_.end()}; }
 
   /// Overwrites secrets with asterisks, so the length stays and binary files remain whole.
   void mask(std::string& text, RedactionCounts& counts) const;
@@ -52,11 +52,12 @@ class Redactor {
  private:
   std::vector<std::string_view> find_secrets(std::string_view text) const;
   void remember(std::string_view secret);
+  void remember(const Masks& masks);
   std::string mark(const char* kind, std::string_view text);
 
   RedactionRules rules_;
   std::set<std::string> declared_;
-  std::set<std::string> known_;
+  std::set<Mask> known_;
   std::map<std::string, std::map<std::string, std::size_t, std::less<>>> marks_;
 };
 
