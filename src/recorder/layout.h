@@ -128,7 +128,10 @@ struct LaneHeader {
   /// A lane passes to a new thread when its own has ended.
   std::int32_t thread;
   char thread_name[16];
-  std::uint64_t reserved[10];
+  /// Of a thread that queues work for a GPU: a bit for each heartbeat since its last call, the newest lowest,
+  /// which is set if the thread was busy as one is that waits for its GPU.
+  std::uint64_t busy_looks;
+  std::uint64_t reserved[9];
 };
 static_assert(sizeof(LaneHeader) == 128);
 
@@ -170,6 +173,8 @@ enum CommunicatorFlag : std::uint8_t {
   kWholeJob = 1 << 3,
   /// NCCL was asked to report its kernels.
   kReportsKernels = 1 << 6,
+  /// A call on it was captured into a graph.
+  kHasGraphs = 1 << 7,
 };
 
 /// One instant on a GPU's clock, and the ticks at which the host heard of it.

@@ -162,6 +162,9 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     if (diagnosis.findings.empty())
       diagnosis.notes.insert(diagnosis.notes.end(), search.notes.begin(), search.notes.end());
     if (search.straggler) diagnosis.findings.push_back(*search.straggler);
+  } else if (has_times) {
+    diagnosis.unmeasured.push_back(
+        {FindingKind::kStraggler, "After a mismatch, the ranks' steps cannot be compared."});
   }
   add_unmeasured(table, diagnosis);
   diagnosis.summary = summarize(table, matching);

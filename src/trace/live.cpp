@@ -23,12 +23,36 @@ bool is_in_a_call(const ProcessFile& file) {
   });
 }
 
+/// A process that may be at work unseen must not let the count stand still, or its waiting peers would be
+/// stopped as hung.
+void assume_progress(LiveProgress& progress) {
+  progress.count += static_cast<std::uint64_t>(monotonic_seconds() * 1000);
+}
+
+/// Whether some ranks can keep replaying a graph among themselves, unseen, while the others wait for them.
+bool may_replay_unseen(const ProcessFile& file) {
+  const auto& entries = file.communicators();
+  int ranks = file.header().world_size;
+  for (const recorder::CommunicatorEntry& entry : entries) ranks = std::max(ranks, entry.size);
+  std::size_t number = 0;
+  return std::ranges::any_of(entries, [&](const recorder::CommunicatorEntry& entry) {
+    ++number;
+    const auto reports_it = [&](const recorder::CommunicatorEntry& kernels) {
+      return (kernels.flags & recorder::kReportsKernels) != 0 && kernels.parent == number &&
+             kernels.distrust == recorder::Distrust::kNone;
+    };
+    return (entry.flags & (recorder::kHasGraphs | recorder::kFreed)) == recorder::kHasGraphs &&
+           entry.size < ranks && std::ranges::none_of(entries, reports_it);
+  });
+}
+
 void add_process(const ProcessFile& file, PartialProgress& progress) {
   LiveProgress& own = progress.own;
   const bool alive = native::is_alive(file.header());
   ++own.processes;
   for (const recorder::LaneHeader& lane : file.lanes()) own.count += lane.progress;
   own.waiting = own.waiting || (alive && is_in_a_call(file));
+  if (alive && may_replay_unseen(file)) assume_progress(own);
   for (const recorder::CommunicatorEntry& entry : file.communicators()) {
     const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
     own.waiting = own.waiting || (in_use && entry.running_channels != 0);
@@ -56,9 +80,8 @@ PartialProgress probe(const fs::path& folder, std::string_view boot_id, std::set
         foreign.insert(path);
       }
     } catch (const InputError&) {
-      // Its header is just being written, or the file was emptied. The process may be at work unseen, so the
-      // count must not stand still, or its waiting peers would be stopped as hung.
-      progress.own.count += static_cast<std::uint64_t>(monotonic_seconds() * 1000);
+      // Its header is just being written, or the file was emptied.
+      assume_progress(progress.own);
     }
   }
   return progress;

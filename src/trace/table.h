@@ -81,6 +81,9 @@ struct Rank {
   bool record_is_lost = false;
   /// It has queued work on its GPU whose end the record could not have shown, so it may be waiting unseen.
   bool has_unseen_work = false;
+  /// At the end, a thread that queues its GPU's work was busy outside all calls, as one is that waits for its
+  /// GPU.
+  bool is_host_busy = false;
   /// The oldest operation that it handed to its GPU and that the GPU has not begun.
   std::optional<Operation> not_begun;
   /// It sends or receives messages that the source leaves out, so it may be waiting where it looks idle.

@@ -214,6 +214,43 @@ TEST(RealNccl, TheOnlyHostThatWaitsForItsGpuIsNotBlamed) {
   expect_named(diagnosis, FindingKind::kHang, {});
 }
 
+TEST(RealNccl, AHostThatWaitsForItsGpuJustOnceIsNotBlamed) {
+  const std::string stuck = std::string("compute:") + kForEver;
+  expect_named(
+      diagnose_stuck("2.27", 3,
+                     "all_reduce+sync*5 1@" + stuck + " all_reduce 0@mark+sync all_reduce*3 mark sync"),
+      FindingKind::kHang, {});
+  const std::string pipeline = "0@send:1+receive:1+sync*5 1@receive:0+sync+send:0+sync*5 0@" + stuck;
+  expect_named(diagnose_stuck("2.27", 2, pipeline + " 0@send:1+receive:1 1@receive:0 mark sync"),
+               FindingKind::kHang, {});
+}
+
+TEST(RealNccl, MessagesOfUnequalSizeAreAMismatch) {
+  const Traced pair(job(2, "ring 0@send:1:1024 1@receive:0:2048"), {}, on("2.27"));
+  expect_named(diagnosis_of(pair), FindingKind::kMismatch, {});
+  const Traced one_of_three(job(3, "1@send:0:8+send:2:8 0,2@receive:1:16"), {}, on("2.27"));
+  expect_named(diagnosis_of(one_of_three), FindingKind::kMismatch, {1});
+}
+
+TEST(RealNccl, HangTimeoutSparesAGroupThatReplaysUnseenWhileAnotherRankWaits) {
+  for (const std::string release : {"2.27", "2.30"}) {
+    const TempDir marks;
+    Environment environment = on(release);
+    environment["MARKS"] = marks.path();
+    const RunningTrace running(
+        job(3,
+            "all_reduce sync split:2 use:1 0,1@all_reduce+sync+capture+all_reduce+end_capture "
+            "0,1@mark+replay+sync+sleep:100*3000 use:0 all_reduce mark sync"),
+        {}, environment);
+    ASSERT_TRUE(eventually([&] { return trace::files_in(marks.path()).size() == 3; }, 120));
+    usleep(500'000);
+    const trace::LiveProgress before = trace::probe_progress(running.path());
+    usleep(100'000);
+    EXPECT_TRUE(before.waiting);
+    EXPECT_NE(trace::probe_progress(running.path()).count, before.count) << release;
+  }
+}
+
 TEST(RealNccl, AHostThatRunsAheadOfItsStuckGpuIsStillTheCulprit) {
   const std::string actions =
       std::string("all_reduce+sync*5 1@compute:") + kForEver + " 1@all_reduce*3 all_reduce mark sync";

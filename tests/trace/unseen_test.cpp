@@ -54,6 +54,22 @@ TEST(Connecting, IsNeitherADeadlockNorTheNetworksFault) {
   EXPECT_THAT(of(connecting({kSend}, 10 * kSecond)).findings.at(0).evidence, HasSubstr("A deadlock"));
 }
 
+TEST(Patience, TakesNoStretchThatARingDroppedForAPause) {
+  SimulatedJob job = warm_job();
+  job.stall(2);
+  job.collective();
+  EventTable table = terminated(job, 5 * kSecond);
+  for (auto& [number, rank] : table.ranks) {
+    Operation kernel = rank.operations.front();
+    kernel.timing = Timing::kDevice;
+    kernel.sequence = kNoSequence;
+    rank.operations.insert(rank.operations.begin(), 2, kernel);
+    rank.operations.front().begin = rank.operations.front().end = kernel.begin - kMinute;
+    rank.dropped = 1000;
+  }
+  EXPECT_EQ(verdict(std::move(table)), "hang by rank 2");
+}
+
 TEST(LostRecords, NameARankOnlyWhereNoOtherCouldBeTheCulprit) {
   const auto without = [](const std::vector<int>& lost) {
     SimulatedJob job = warm_job();

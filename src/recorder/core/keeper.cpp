@@ -12,6 +12,7 @@
 #include "recorder/core/file.h"
 #include "recorder/core/guard.h"
 #include "recorder/core/lane.h"
+#include "recorder/core/posture.h"
 #include "recorder/core/recording.h"
 #include "recorder/sampling/sampler.h"
 
@@ -66,6 +67,7 @@ void* keep(void*) {
     if (now - last_beat < kHeartbeatNanoseconds) continue;
     last_beat = now;
     if (samples) tend_sampler();
+    std::ranges::for_each(all_lanes(), look_at_posture);
     if (++round % 10 == 0 && is_last_thread()) return nullptr;
   }
 }

@@ -108,6 +108,8 @@ void release_lane(void*) {
   }
   // A thread that was cancelled inside a call waits no longer.
   lane->frame = 0;
+  store(lane->queues_gpu_work, false);
+  lane->header->busy_looks = 0;
   lane->header->progress += lane->header->progress % 2;
   store(lane->in_use, false);
 }
@@ -164,9 +166,11 @@ void watch_thread_ends() { has_thread_end_key = pthread_key_create(&thread_end_k
 
 void forget_thread() { this_lane = nullptr; }
 
+std::span<Lane> all_lanes() { return {lanes.all, load(lanes.count)}; }
+
 bool tend_lanes() {
   bool worked = false;
-  for (Lane& lane : std::span(lanes.all, load(lanes.count))) {
+  for (Lane& lane : all_lanes()) {
     if (char* full = load(lane.retired)) {
       // The mapping stays, since a call that is still open may point into it.
       madvise(full, lane.retired_size, MADV_DONTNEED);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "recorder/core/system.h"
 #include "recorder/layout.h"
@@ -52,6 +53,10 @@ struct alignas(64) Lane {
   char* retired;
   std::size_t retired_size;
 
+  bool queues_gpu_work;
+  /// The keeper alone uses this.
+  std::uint64_t progress_at_last_look;
+
   void* scratch;
   std::size_t scratch_size;
   /// The open regions and operation of paceline.h.
@@ -92,5 +97,6 @@ void forget_thread();
 
 /// For the keeper: makes blocks before they are needed, and takes full ones out of memory. True when it did.
 bool tend_lanes();
+std::span<Lane> all_lanes();
 
 }  // namespace paceline::recorder

@@ -57,6 +57,21 @@ bool is_first_use(const Record& record, const Communicator& communicator) {
   return (std::exchange(used, used | size) & size) == 0;
 }
 
+/// NCCL asks the same at each call, so this can do no harm.
+bool is_being_captured(const Real& real, const void* stream) {
+  // A driver is loaded by the time that there is a stream, so one search is enough.
+  static bool has_searched = false;
+  static void* ask = nullptr;
+  if (stream == nullptr) return false;
+  if (!load(has_searched)) [[unlikely]] {
+    void* of_hip = symbol_seen_from(real.address, "hipStreamIsCapturing");
+    store(ask, of_hip != nullptr ? of_hip : symbol_in("libcuda.so.1", "cuStreamIsCapturing"));
+    store(has_searched, true);
+  }
+  int status = 0;
+  return load(ask) != nullptr && Real{load(ask)}(stream, &status) == 0 && status != 0;
+}
+
 Traffic describe(Record& record, const Communicator& communicator, const Arguments& given) {
   Traffic traffic =
       describe_even(record, communicator, given.count, given.type, given.reduction, given.root_or_peer);
@@ -92,7 +107,12 @@ int issue(Function function, const Real& real, const Arguments& given, Call call
   const Traffic traffic = describe(record, communicator, given);
   if (known == nullptr) record.sequence = kUnnumbered;
   count_message(record, communicator, 1);
-  note_stream(given.stream);
+  visit.lane().queues_gpu_work = true;
+  if (known != nullptr && is_being_captured(real, given.stream)) {
+    record.flags |= kCaptured;
+    communicator.entry->flags |= kHasGraphs;
+    note_capture();
+  }
   const int result = visit.run(record, call, result_code);
   if (result == kInvalidArgument || result == kInvalidUsage) {
     take_back(record, communicator);

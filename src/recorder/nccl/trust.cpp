@@ -31,8 +31,6 @@ struct State {
   bool a_graph_reports_kernels;
   bool broadcasts_leave_gaps;
   bool gaps_are_uncounted;
-  /// The driver's cuStreamIsCapturing, or HIP's twin of it.
-  void* is_capturing;
   std::uint64_t groups;
   Habits habits[kMaxCommunicators + 1];
 } state;
@@ -50,8 +48,6 @@ void learn_release(const void* caller) {
   state.broadcasts_leave_gaps =
       release >= kFirstReleaseWithGaps && (batches == nullptr || std::strcmp(batches, "0") != 0);
   state.gaps_are_uncounted = release >= kFirstReleaseWithUncountedGaps;
-  void* of_hip = symbol_seen_from(caller, "hipStreamIsCapturing");
-  state.is_capturing = of_hip != nullptr ? of_hip : symbol_in("libcuda.so.1", "cuStreamIsCapturing");
 }
 
 void distrust(const Communicator& communicator, Distrust reason) {
@@ -101,12 +97,8 @@ void note_communicator(const Communicator& communicator) {
 
 /// The host counts a captured broadcast once, however often it is replayed. By the time that one is seen, the
 /// operations before it in the graph have their events for good, so no captured operation may have any.
-void note_stream(const void* stream) {
-  if (!state.broadcasts_leave_gaps || stream == nullptr || state.is_capturing == nullptr ||
-      !asks_for_kernels())
-    return;
-  int status = 0;
-  if (Real{state.is_capturing}(stream, &status) == 0 && status != 0) give_up_kernels(Distrust::kGraph);
+void note_capture() {
+  if (state.broadcasts_leave_gaps) give_up_kernels(Distrust::kGraph);
 }
 
 void note_group() { this_group_number = fetch_add(state.groups, 1) + 1; }

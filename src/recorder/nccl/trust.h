@@ -20,8 +20,8 @@ bool ask_for_events(int version, int* mask, const void* caller);
 bool reports_kernels(const Communicator& communicator);
 
 void note_communicator(const Communicator& communicator);
-/// An operation is about to be queued on `stream`, and NCCL has not yet read its mask for it.
-void note_stream(const void* stream);
+/// An operation is about to be captured into a graph, and NCCL has not yet read its mask for it.
+void note_capture();
 /// This thread begins an outermost group, as each call outside one does too.
 void note_group();
 void note_call(const Communicator& communicator, bool captured);

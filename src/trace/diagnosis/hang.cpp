@@ -79,6 +79,7 @@ class HangFinder {
     std::vector<int> awaited;
     for (const DeadEnd& end : dead_ends_from(waiting))
       awaited.insert(awaited.end(), end.ranks.begin(), end.ranks.end());
+    std::ranges::sort(awaited);
     return {.note = note_on(waiting, awaited), .undecided_for = time_to_decide(waiting, awaited)};
   }
 
@@ -269,6 +270,13 @@ class HangFinder {
       evidence.push_back(fmt::format("Also awaited, but with no record to tell culprit from victim: {}.",
                                      ranks_text(unknown)));
     }
+    const auto rests_on_calls = [&](int rank) {
+      const auto found = table_.ranks.find(rank);
+      return found != table_.ranks.end() && found->second.has_unseen_work && !found->second.not_begun;
+    };
+    if (std::ranges::any_of(culprits, rests_on_calls))
+      evidence.emplace_back(
+          "Completion on the GPU was not recorded, so this goes by the hosts' calls alone.");
     const bool may_be_pause = !culprits.empty() && patience_.is_elsewhere(culprits.front()) &&
                               patience_.with(culprits) > 0 && longest_wait(stalled) < kSureStall;
     if (may_be_pause)
@@ -289,7 +297,7 @@ class HangFinder {
   }
 
   Finding blame_nobody(const Hold& hold, const std::vector<int>& stalled) const {
-    const bool is_exchange = !hold.awaited.empty();
+    const bool is_exchange = is_point_to_point(table_.kind_of(*hold.operation));
     const std::vector<int>& waiters = is_exchange ? stalled : hold.waiters;
     const Communicator& communicator = table_.communicators[hold.operation->communicator];
     const std::string place = is_exchange ? "an exchange of messages on " + communicator.name
@@ -336,7 +344,7 @@ class HangFinder {
   std::string note_on(const std::vector<int>& waiting, const std::vector<int>& awaited) const {
     const std::string place = operation_text(table_, *graph_.standing(waiting.front()).stuck_in.front());
     std::string deed = "waiting for " + ranks_text(awaited);
-    if (awaited.empty())
+    if (std::ranges::includes(waiting, awaited))
       deed = (patience_.is_connecting(waiting.front()) ? "connecting inside " : "waiting in ") + place;
     if (!is_running(waiting.front())) {
       return fmt::format("When the record ended, {} had been {}{}. That is not enough to call a hang.",

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "trace/diagnosis/message_sizes.h"
 #include "trace/diagnosis/wording.h"
 
 namespace paceline::trace {
@@ -228,6 +229,9 @@ std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& m
       same->communicator = next.communicator;
     }
   }
+  // After a mismatch in a collective, the messages may be out of step for that reason.
+  if (auto unequal = mismatches.empty() ? find_unequal_messages(table, matching) : std::nullopt)
+    mismatches.push_back(std::move(*unequal));
   return mismatches;
 }
 

@@ -17,7 +17,8 @@ struct Mismatch {
 };
 
 /// Each communicator's first collective on whose kind, size, type, root or reduction the members disagree,
-/// earliest first. Of several with the same culprits only the first is kept.
+/// earliest first. Of several with the same culprits only the first is kept. Failing those, NCCL's messages
+/// of unequal size.
 std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& matching);
 
 }  // namespace paceline::trace

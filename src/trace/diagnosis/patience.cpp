@@ -19,8 +19,15 @@ Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
     if (connects) connections.push_back(operation.begin);
   }
   std::ranges::sort(connections);
+  // A quiet communicator's kernels outlast the calls that a ring has dropped, and the gap after them is no
+  // pause.
+  const auto first_call = std::ranges::find_if(
+      rank.operations, [](const Operation& each) { return each.timing != Timing::kDevice; });
+  const Nanoseconds whole_from =
+      rank.dropped > 0 && first_call != rank.operations.end() ? first_call->begin : 0;
   Nanoseconds longest = 0;
   const auto add = [&](Nanoseconds from, Nanoseconds to) {
+    if (from < whole_from) return;
     const auto next = std::ranges::lower_bound(connections, from);
     if (next == connections.end() || *next >= to) longest = std::max(longest, to - from);
   };

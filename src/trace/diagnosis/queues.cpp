@@ -50,12 +50,6 @@ class StuckQueues {
     return end;
   }
 
-  /// The counter with which the peer numbers the other end of a message.
-  static CountKey other_end(int rank, const CountKey& key) {
-    const bool sends = std::get<1>(key) == static_cast<int>(OperationKind::kSend);
-    return {std::get<0>(key), static_cast<int>(sends ? OperationKind::kReceive : OperationKind::kSend), rank};
-  }
-
   void read_queue(int number, const Rank& rank) {
     Queue& own = queue(number);
     own.followed_from = rank.operations.size();

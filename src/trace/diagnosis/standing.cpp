@@ -89,6 +89,11 @@ CountKey key_of(const EventTable& table, const Operation& operation) {
   return {operation.communicator, apart ? static_cast<int>(kind) : -1, kNoRank};
 }
 
+CountKey other_end(int rank, const CountKey& key) {
+  const bool sends = std::get<1>(key) == static_cast<int>(OperationKind::kSend);
+  return {std::get<0>(key), static_cast<int>(sends ? OperationKind::kReceive : OperationKind::kSend), rank};
+}
+
 Stage Standing::stage_of(const EventTable& table, const Operation& collective) const {
   const CountKey key = key_of(table, collective);
   const std::uint64_t number = number_of(collective);

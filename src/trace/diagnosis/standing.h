@@ -25,6 +25,8 @@ enum class Stage : std::uint8_t {
 /// the peer's rank for messages.
 using CountKey = std::tuple<CommunicatorId, int, int>;
 CountKey key_of(const EventTable& table, const Operation& operation);
+/// The counter with which the peer numbers the other end of the messages that `rank` counts under `key`.
+CountKey other_end(int rank, const CountKey& key);
 
 inline bool is_queued_work(const Operation& operation) {
   return operation.timing == Timing::kEnqueue || operation.timing == Timing::kDevice;

@@ -75,7 +75,11 @@ void add_unmeasured(const EventTable& table, Diagnosis& diagnosis) {
       diagnosis.notes.push_back(each.why);
   }
   std::erase_if(all, [&](const Unmeasured& each) {
-    return std::ranges::count(diagnosis.findings, each.kind, &Finding::kind) > 0;
+    const auto has = [&](FindingKind kind) {
+      return std::ranges::count(diagnosis.findings, kind, &Finding::kind) > 0;
+    };
+    // A hang after a mismatch or a crash would only be its consequence.
+    return has(each.kind) || (each.kind == kHang && (has(kMismatch) || has(kCrash)));
   });
   std::ranges::stable_sort(all, {}, &Unmeasured::kind);
   all.erase(std::ranges::unique(all, {}, &Unmeasured::kind).begin(), all.end());

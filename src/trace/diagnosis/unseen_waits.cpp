@@ -19,14 +19,17 @@ std::set<int> partners_in_last_batch(const EventTable& table, int number) {
   const Rank& rank = table.ranks.at(number);
   std::set<int> partners;
   for (const Operation& operation : std::views::reverse(rank.operations)) {
-    if (!is_unseen(operation) || (rank.not_begun && operation.begin > rank.not_begun->begin)) continue;
-    const Communicator& communicator = table.communicators[operation.communicator];
-    if (is_point_to_point(table.kind_of(operation))) {
-      partners.insert(communicator.rank_at(operation.peer));
-    } else {
-      partners.insert(communicator.members.begin(), communicator.members.end());
+    if (operation.timing != Timing::kEnqueue || (rank.not_begun && operation.begin > rank.not_begun->begin))
+      continue;
+    if (is_unseen(operation)) {
+      const Communicator& communicator = table.communicators[operation.communicator];
+      if (is_point_to_point(table.kind_of(operation))) {
+        partners.insert(communicator.rank_at(operation.peer));
+      } else {
+        partners.insert(communicator.members.begin(), communicator.members.end());
+      }
+      std::erase_if(partners, [&](int each) { return each == number || !table.ranks.contains(each); });
     }
-    std::erase_if(partners, [&](int each) { return each == number || !table.ranks.contains(each); });
     if (!partners.empty() && !operation.with_previous) break;
   }
   return partners;
@@ -69,7 +72,13 @@ std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& gra
   const auto lags_in = [&](const WaitGraph::Hold& hold) {
     return std::ranges::binary_search(hold.awaited, rank) && lags_by_habit(table, rank, hold);
   };
-  if (std::ranges::any_of(graph.holds(), lags_in)) return {partners.begin(), partners.end()};
+  // Where PyTorch's watchdog has seen unfinished work on other ranks, it would have seen this rank's.
+  const bool has_no_backlog = !record.backlog && std::ranges::any_of(table.ranks, [](const auto& each) {
+    return each.second.backlog.has_value();
+  });
+  if (!record.not_begun && !has_no_backlog &&
+      (record.is_host_busy || std::ranges::any_of(graph.holds(), lags_in)))
+    return {partners.begin(), partners.end()};
 
   // A partner that has gone on to wait in later work is taken to have got through this, and so has the rank.
   std::vector<int> left_behind;

@@ -153,7 +153,14 @@ void WaitGraph::add_message(const EventTable& table, Hold& hold) const {
   hold.lacks_a_call = true;
   if (hold.operation->peer != kNoRank) {
     const int peer = communicator.rank_at(hold.operation->peer);
-    if (is_in_job(peer)) hold.awaited = {peer};
+    // To connect, a rank needs only that its peer has made the matching call.
+    if (is_in_job(peer) && hold.operation->connects && hold.operation->state == State::kUnfinished) {
+      const auto count =
+          standing(peer).counts.find(other_end(hold.waiters.front(), key_of(table, *hold.operation)));
+      hold.lacks_a_call =
+          count == standing(peer).counts.end() || count->second.last_issued < hold.operation->sequence;
+    }
+    if (is_in_job(peer) && hold.lacks_a_call) hold.awaited = {peer};
     return;
   }
   // Any member could end a receive from any source.

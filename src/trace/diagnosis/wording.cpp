@@ -61,6 +61,7 @@ std::string operation_text(const EventTable& table, const Operation& operation) 
     return text;
   } else {
     text += fmt::format(" #{}", operation.sequence);
+    if (communicator.numbering == Numbering::kCountedByKind) text += " of its kind";
   }
   return text + " on " + communicator.name;
 }

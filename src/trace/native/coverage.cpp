@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <utility>
 
@@ -45,10 +46,8 @@ bool needs_no_peer(const EventTable& table, int rank, const Operation& call) {
   return call.bytes == 0 || communicator.members.size() == 1;
 }
 
-bool has_queued_work(const CommunicatorEntry& entry) {
-  return entry.library == Library::kNccl && entry.size > 1 &&
-         entry.collectives + entry.sends + entry.receives > 0;
-}
+/// One busy look in the last eight may be a thread that only wakes now and then.
+bool is_busy(const LaneHeader& lane) { return std::popcount(lane.busy_looks & 0xff) > 1; }
 
 }  // namespace
 
@@ -67,25 +66,24 @@ void Coverage::add(const Process& process, const std::map<int, std::size_t>& fir
   for (const auto& [number, first] : first_operations) {
     Rank& rank = table_.rank(number);
     const auto own = std::span(rank.operations).subspan(first);
-    // In a file of release 0.1.0, any kernel stands for all calls.
-    const bool covers_all = reported.empty() && std::ranges::any_of(own, [](const Operation& each) {
-                              return each.timing == Timing::kDevice;
-                            });
+    // A file of release 0.1.0 links no kernel to its call. Any kernel then stands for all calls but
+    // broadcasts.
+    const bool has_unlinked_kernels = reported.empty() && std::ranges::any_of(own, [](const Operation& each) {
+                                        return each.timing == Timing::kDevice;
+                                      });
     // A GPU does one communicator's work in order, so a watched call also answers for the calls before it.
     std::set<CommunicatorId> answered_for;
     for (Operation& call : std::views::reverse(own)) {
       if (!is_queued_call(call)) continue;
-      if (std::ranges::binary_search(watched_calls, call.begin)) answered_for.insert(call.communicator);
-      call.watched =
-          covers_all || answered_for.contains(call.communicator) ||
-          (reported.contains(call.communicator) && (call.captured || needs_no_peer(table_, number, call)));
-      if (!call.watched && reported.contains(call.communicator)) with_unreported_calls_.insert(number);
+      const bool is_reported = has_unlinked_kernels || reported.contains(call.communicator);
+      if (has_unlinked_kernels ? table_.kind_of(call) != OperationKind::kBroadcast
+                               : std::ranges::binary_search(watched_calls, call.begin))
+        answered_for.insert(call.communicator);
+      call.watched = answered_for.contains(call.communicator) || needs_no_peer(table_, number, call) ||
+                     (is_reported && call.captured);
+      if (!call.watched) (is_reported ? with_unreported_calls_ : without_kernels_).insert(number);
     }
-    for (const Membership& calls : process.memberships()) {
-      if (calls.rank == number && has_queued_work(*calls.entry) && !covers_all &&
-          !reported.contains(calls.id))
-        without_kernels_.insert(number);
-    }
+    rank.is_host_busy = std::ranges::any_of(process.file.lanes(), is_busy);
     if (process.file.has(kOneSidedWork) || process.file.has(kLostDeviceEvents))
       with_unreported_calls_.insert(number);
   }

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "devices.h"
 #include "redirect.h"
@@ -19,6 +20,12 @@ constexpr int kNotSupported = 801;
 template <typename T>
 int answer(T* place, std::type_identity_t<T> value) {
   if (place != nullptr) *place = value;
+  return 0;
+}
+
+/// The real runtime spins too, and the tracer tells a host that waits for its GPU by that.
+int spin_until(const std::function<bool()>& is_done) {
+  while (!is_done()) std::this_thread::yield();
   return 0;
 }
 
@@ -132,13 +139,9 @@ int cudaStreamCreateWithFlags(Stream** stream, unsigned) { return answer(stream,
 int cudaStreamDestroy(void*) { return 0; }
 int cudaStreamQuery(void* stream) { return is_idle(stream_of(stream)) ? 0 : kNotReady; }
 int cudaStreamSynchronize(void* stream) {
-  synchronize(stream_of(stream));
-  return 0;
+  return spin_until([&] { return is_idle(stream_of(stream)); });
 }
-int cudaDeviceSynchronize() {
-  synchronize_all();
-  return 0;
-}
+int cudaDeviceSynchronize() { return spin_until(are_all_idle); }
 int cudaLaunchHostFunc(void* stream, void (*function)(void*), void* argument) {
   enqueue(stream_of(stream), [=] { function(argument); });
   return 0;
@@ -153,8 +156,7 @@ int cudaEventRecord(Event* event, void* stream) {
   return 0;
 }
 int cudaEventSynchronize(Event* event) {
-  synchronize(*event);
-  return 0;
+  return spin_until([&] { return is_reached(*event); });
 }
 int cudaEventElapsedTime(float* milliseconds, Event* start, Event* end) {
   if (start->mark == nullptr || end->mark == nullptr || !is_reached(*start) || !is_reached(*end))

@@ -22,9 +22,9 @@ Shared& shared() {
   return state;
 }
 
-void wait_until(const std::function<bool()>& condition) {
+void await(const Mark& mark) {
   std::unique_lock lock(shared().mutex);
-  shared().changed.wait(lock, condition);
+  shared().changed.wait(lock, [&] { return mark.is_reached; });
 }
 
 void drain(Stream* stream, int device) {
@@ -39,7 +39,6 @@ void drain(Stream* stream, int device) {
   }
   stream->is_busy = false;
   --shared().busy_streams;
-  shared().changed.notify_all();
 }
 
 void reach(Mark& mark) {
@@ -90,7 +89,7 @@ void wait_for(Event& event, Stream& stream, bool is_external) {
   } else if (event.graph != nullptr && event.graph->is_capturing) {
     stream.graph = event.graph;
   } else if (!is_reached(event)) {
-    enqueue(stream, [copy = event] { synchronize(copy); });
+    enqueue(stream, [mark = event.mark] { await(*mark); });
   }
 }
 
@@ -104,16 +103,9 @@ bool is_reached(const Event& event) {
   return event.mark == nullptr || event.mark->is_reached;
 }
 
-void synchronize(Stream& stream) {
-  wait_until([&] { return !stream.is_busy; });
-}
-
-void synchronize(const Event& event) {
-  wait_until([&] { return event.mark == nullptr || event.mark->is_reached; });
-}
-
-void synchronize_all() {
-  wait_until([] { return shared().busy_streams == 0; });
+bool are_all_idle() {
+  const std::scoped_lock lock(shared().mutex);
+  return shared().busy_streams == 0;
 }
 
 }  // namespace pretend

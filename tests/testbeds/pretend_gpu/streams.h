@@ -52,8 +52,6 @@ void wait_for(Event& event, Stream& stream, bool is_external);
 
 bool is_idle(Stream& stream);
 bool is_reached(const Event& event);
-void synchronize(Stream& stream);
-void synchronize(const Event& event);
-void synchronize_all();
+bool are_all_idle();
 
 }  // namespace pretend

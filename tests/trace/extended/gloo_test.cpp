@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "support/places.h"
@@ -18,8 +19,9 @@ TEST(RealGlooJobs, GetTheirCulpritFromDumpsAndProfiles) {
     return ran.out.substr(0, ran.out.find('\n')) + ran.err;
   };
   for (const std::string form : {"pickle", "json"}) {
-    EXPECT_EQ(first_line("healthy/" + form),
-              "No finding in 4 ranks. This evidence cannot tell whether there was a crash or a straggler.");
+    // A dump may be taken before its last operation is marked as done, which leaves a hang unmeasured too.
+    EXPECT_THAT(first_line("healthy/" + form),
+                ::testing::MatchesRegex("No finding in 4 ranks. This .* a crash or a straggler."));
     EXPECT_EQ(first_line("skipped/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("timed_out/" + form), "hang by rank 2");
     EXPECT_EQ(first_line("in_subgroup/" + form), "hang by rank 2");
