@@ -62,8 +62,7 @@ std::vector<std::string> notes_on_slow_trials(const History& history, const Resu
   const auto rivals = static_cast<double>(result.cases.size() - (result.search ? 0 : 1));
   notes.push_back(
       fmt::format("A verdict is about the typical trial. No slow trial showed in {} of {}, but up to {} of "
-                  "its trials could be "
-                  "slow and have gone unseen; more trials would lower that.",
+                  "its trials could be slow and have gone unseen; more trials would lower that.",
                   count_of(trials, "trial"), result.cases[*favoured].name,
                   format_percent(stats::rate_interval({0, trials}, stats::kAlpha / rivals).high)));
   return notes;

@@ -53,8 +53,7 @@ void tell_of_stragglers(const fs::path& folder, Result& result) {
   const auto& [of, found] = lasting.front();
   result.next =
       "Run it on other nodes: if the same rank is slow there, look at its code and input, and otherwise at "
-      "its "
-      "node. For the details:";
+      "its node. For the details:";
   result.commands = {"paceline diagnose " +
                      pasteable_word((folder / trial_folder(of->name, found->trials.front())).string())};
 }

@@ -55,15 +55,13 @@ Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
   } else if (backlogs.started.empty() && backlogs.not_started.empty()) {
     evidence +=
         "It did not record which GPUs had started theirs, so the evidence singles out no rank. To see that, "
-        "run with "
-        "TORCH_NCCL_ENABLE_TIMING=1.";
+        "run with TORCH_NCCL_ENABLE_TIMING=1.";
   } else if (backlogs.not_started.empty()) {
     evidence += "No GPU is known to have held back its part, so the evidence singles out no rank.";
   } else {
     evidence += fmt::format(
         "None of it had started on {}. A GPU can also wait for another in work that is not listed, such as a "
-        "graph, "
-        "so the evidence singles out no rank.",
+        "graph, so the evidence singles out no rank.",
         ranks_text(backlogs.not_started));
   }
   Finding finding = make_finding(table, FindingKind::kHang, culprits, evidence);

@@ -19,10 +19,10 @@ Finding without_unseen_waiters(const EventTable& table, const WaitGraph& graph, 
   if (doubtful.empty()) return hang;
   Finding finding = make_finding(
       table, FindingKind::kHang, culprits,
-      fmt::format("{} The flight recorder leaves out Gloo's sends and receives, and {} may be waiting in "
-                  "one, so this "
-                  "evidence cannot tell culprit from victim there. `paceline trace` records them.",
-                  hang.evidence, ranks_text(doubtful)));
+      fmt::format(
+          "{} The flight recorder leaves out Gloo's sends and receives, and {} may be waiting in one, so "
+          "this evidence cannot tell culprit from victim there. `paceline trace` records them.",
+          hang.evidence, ranks_text(doubtful)));
   for (const auto& [key, value] : hang.details.entries()) {
     if (key != "culprits") finding.details.set(key, value);
   }

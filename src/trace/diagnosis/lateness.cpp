@@ -114,7 +114,6 @@ class LatenessMeter {
         noise_(noise),
         own_(own),
         least_cost_(static_cast<double>(least_cost)),
-
         is_excused_(own.rounds() * own.members()),
         results_(own.members()) {
     std::vector<double> totals(own.members());
@@ -178,8 +177,7 @@ class LatenessMeter {
     for (const std::uint32_t round : rounds) limits.push_back(typical_[round]);
     const float usual = lower_median(limits);
     // Which of two ranks has a core to itself changes now and then, so a delay that is there nearly always
-    // need
-    // stand out no further than in a group.
+    // need stand out no further than in a group.
     const NoiseMargins& margins = margin == kMargins.front() && noise_ ? kMarginsInGroup : usual_margins();
     const bool must_be_unbroken =
         least_excess(usual, margin, margins) < least_excess(usual, margin, usual_margins());

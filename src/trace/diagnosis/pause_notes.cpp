@@ -139,12 +139,11 @@ std::vector<std::string> describe_pauses(const std::vector<PausedSeries>& all, c
         " " + group->cost_text());
   }
   if (const auto group = widest_group(all, is_turn, rotates)) {
-    notes.push_back(
-        fmt::format("Pauses rotate over {}, as those of garbage collection do: {} of about {}, and the "
-                    "others wait for each. {} "
-                    "If it is garbage collection, run it at the same step on all ranks.",
-                    ranks_text(group->ranks()), count_of(std::ssize(group->pauses), "pause"),
-                    group->length_text(), group->cost_text()));
+    notes.push_back(fmt::format(
+        "Pauses rotate over {}, as those of garbage collection do: {} of about {}, and the others wait for "
+        "each. {} If it is garbage collection, run it at the same step on all ranks.",
+        ranks_text(group->ranks()), count_of(std::ssize(group->pauses), "pause"), group->length_text(),
+        group->cost_text()));
   }
   return notes;
 }
@@ -165,8 +164,7 @@ std::optional<std::string> describe_longest_waits(const EventTable& table,
     return std::nullopt;
   return fmt::format(
       "The longest waits were for rank {}, last at {} of {} on {}, by {} in all. That does not stand out "
-      "from the "
-      "noise often enough to call it a straggler.",
+      "from the noise often enough to call it a straggler.",
       worst->rank, worst->times_last, count_of(where->pace.exchanges, "collective"),
       table.communicators[where->pace.series->communicator].name, time_text(worst->last_by));
 }

@@ -258,8 +258,7 @@ class StragglerFinder {
     if (!untimed.empty()) {
       return fmt::format(
           "A straggler could have gone unseen: for up to {} of the work of {} the device's times are "
-          "missing, so "
-          "waiting cannot be told from working there.",
+          "missing, so waiting cannot be told from working there.",
           format_percent(std::min(untimed_share, 1.0)), ranks_text(untimed));
     }
     if (!uncompared.empty()) {

@@ -125,8 +125,7 @@ void Coverage::finish() {
        "events.");
   note(with_unreported_calls_,
        "NCCL reported no kernel for the latest work of rank {}, as it does not for some broadcasts, copy "
-       "engines, "
-       "symmetric memory or one-sided calls.");
+       "engines, symmetric memory or one-sided calls.");
 }
 
 }  // namespace paceline::trace::native
