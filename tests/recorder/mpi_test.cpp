@@ -221,7 +221,11 @@ TEST_P(Mpi, ARankKilledInACollectiveLeavesEveryCallAndTheOpenOne) {
   const trace::EventTable live = running.read();
   EXPECT_EQ(live.ranks.at(1).ending.fate, Fate::kRunning);
   EXPECT_TRUE(trace::probe_progress(running.path()).waiting);
+  // On a busy host the witness learns of all the deaths at once.
+  kill(running.pid(), SIGSTOP);
   kill(live.ranks.at(2).pid, SIGKILL);
+  usleep(200'000);
+  kill(running.pid(), SIGCONT);
   EXPECT_FALSE(running.wait().ok());
 
   const trace::EventTable table = running.read();
@@ -241,7 +245,8 @@ TEST_P(Mpi, ARankKilledInACollectiveLeavesEveryCallAndTheOpenOne) {
   // MPICH kills the others at once, so only the witness can tell who was first.
   for (const int other : {0, 1}) {
     const trace::Ending& ending = table.ranks.at(other).ending;
-    EXPECT_TRUE(ending.fate != Fate::kVanished || ending.time == trace::kNoTime || ending.time > killed.time);
+    EXPECT_TRUE(ending.fate != Fate::kVanished || ending.time == trace::kNoTime ||
+                ending.time > killed.time + 10 * trace::kMicrosecond);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -16,33 +17,38 @@
 namespace paceline::trace {
 namespace {
 
-void stamp(const fs::path& path, std::int64_t time) {
-  if (path.extension() != recorder::kFileExtension) return;
+/// Readers convert each stamp by its own file's clock, whose error would swap stamps that lie closer.
+constexpr std::int64_t kNanosecondsBetweenStamps = 100'000;
+
+/// False when the file is no trace of a process that has just gone.
+bool stamp(const fs::path& path, std::int64_t time) {
+  if (path.extension() != recorder::kFileExtension) return false;
   // Closing a file that was open for writing is itself an event, so look before doing that.
   recorder::Header header;
   const Descriptor reading(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (pread(reading.get(), &header, sizeof(header), 0) != sizeof(header) || header.witnessed_end != 0 ||
       std::memcmp(header.magic, recorder::kMagic, sizeof(header.magic)) != 0 ||
       (header.keeper & recorder::kKeeperDied) == 0) {
-    return;
+    return false;
   }
   const Descriptor writing(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  [[maybe_unused]] const ssize_t written =
-      pwrite(writing.get(), &time, sizeof(time), offsetof(recorder::Header, witnessed_end));
+  return pwrite(writing.get(), &time, sizeof(time), offsetof(recorder::Header, witnessed_end)) > 0;
 }
 
 /// A recorder holds its file open until its process is gone, and the kernel queues those closes in order. So
 /// the order is right even when this thread is late.
 void watch(const fs::path& folder, int events, int stop) {
   alignas(inotify_event) std::array<char, 65536> buffer;
+  std::int64_t time = 0;
   for (;;) {
     std::array<pollfd, 2> sources = {{{events, POLLIN, 0}, {stop, POLLIN, 0}}};
     if (poll(sources.data(), sources.size(), -1) < 0 && errno != EINTR) return;
     const ssize_t size = read(events, buffer.data(), buffer.size());
-    std::int64_t time = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-    for (ssize_t offset = 0; offset < size; ++time) {
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    time = std::max(time, now.count());
+    for (ssize_t offset = 0; offset < size;) {
       const auto* event = reinterpret_cast<const inotify_event*>(buffer.data() + offset);
-      if (event->len > 0) stamp(folder / event->name, time);
+      if (event->len > 0 && stamp(folder / event->name, time)) time += kNanosecondsBetweenStamps;
       offset += static_cast<ssize_t>(sizeof(inotify_event) + event->len);
     }
     if (size <= 0 && sources[1].revents != 0) return;
