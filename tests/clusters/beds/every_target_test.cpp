@@ -56,7 +56,9 @@ cases:
 )");
   ASSERT_EQ(run.finish(), 1) << run.said();
   EXPECT_EQ(run.counts(0), "1/0/0") << run.said();
-  EXPECT_THAT(run.result(0)["findings"].items(), ::testing::IsEmpty());
+  const Value slow = run.result(0)["findings"];
+  ASSERT_EQ(slow.items().size(), 1U) << run.said();
+  EXPECT_EQ(slow.items()[0]["kind"].text() + to_json(slow.items()[0]["ranks"]), "straggler[1]");
   EXPECT_EQ(run.counts(1), "0/1/0") << run.said();
   const Value findings = run.result(1)["findings"];
   ASSERT_EQ(findings.items().size(), 1U) << run.said();
