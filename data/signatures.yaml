@@ -70,7 +70,7 @@ signatures:
   # Waits that ran out
   - cause: collective-timeout
     role: timeout
-    pattern: 'Watchdog caught collective operation timeout|dump signal due to a collective timeout|Some NCCL operations have failed or timed out\b.*Timeout|NCCL (?:operation|collective) timed? ?out|Timeout at NCCL work|watchdog got stuck for|Heartbeat monitor timed out|Timed out waiting \d+ms for (?:send|recv) operation|failed to pass monitoredBarrier|Timed out initializing process group in store based barrier|Test timeout \(\d+s\)'
+    pattern: 'Watchdog caught collective operation timeout|dump signal due to a collective timeout|Some NCCL operations have failed or timed out\b.*Timeout|NCCL (?:operation|collective) timed? ?out|Timeout at NCCL work|watchdog got stuck for|Heartbeat monitor timed out|Timed out waiting \d+ms for (?:send|recv) operation|(?:failed to pass|timed out in|successfully reached) monitoredBarrier|Timed out initializing process group in store based barrier|Test timeout \(\d+s\)'
   - cause: collective-timeout
     role: timeout
     pattern: 'Error: .*(?:wait timeout after \d+ms|Timed out after \d+ seconds waiting for clients|Socket Timeout)|RendezvousTimeoutError(?::|$)'

@@ -57,6 +57,7 @@ TEST(Signatures, NameTheCauseOfOneLine) {
       {"collective-timeout",
        {kWatchdog,
         "RuntimeError: [unbound_buffer.cc:81] Timed out waiting 1800000ms for recv operation to complete",
+        "RuntimeError: Rank 2 successfully reached monitoredBarrier, but received errors while waiting",
         "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients "
         "joined."}},
       {"network",
