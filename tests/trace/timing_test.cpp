@@ -57,7 +57,7 @@ TEST(Straggler, IsNotOnePauseNorTakingTurnsNorABusyMachine) {
   run_steps(pause, 20);
   const Diagnosis diagnosis = of(pause.finish());
   EXPECT_EQ(verdict(diagnosis), "");
-  EXPECT_THAT(diagnosis.notes, Contains(HasSubstr("longest waits were for rank 0")));
+  EXPECT_THAT(diagnosis.notes, Contains(HasSubstr("Rank 0 paused 1 time for about 10 s")));
 
   SimulatedJob turns({});
   for (int round = 0; round < 100; ++round) {

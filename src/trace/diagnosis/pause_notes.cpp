@@ -14,6 +14,7 @@ namespace paceline::trace {
 namespace {
 
 constexpr double kLeastShareToMention = 0.02;
+constexpr double kLeastShareOfLonePause = 0.1;
 /// Much shorter pauses have another cause, and would blur the count.
 constexpr float kLeastShareOfUsual = 0.25F;
 
@@ -89,7 +90,9 @@ std::optional<PauseGroup> widest_group(const std::vector<PausedSeries>& all, Sel
   return widest;
 }
 
-bool is_of_one_rank(const PauseGroup& group) { return group.pauses.size() > 1 && group.counts().size() == 1; }
+bool is_of_one_rank(const PauseGroup& group) {
+  return group.counts().size() == 1 && (group.pauses.size() > 1 || group.share() >= kLeastShareOfLonePause);
+}
 
 bool rotates(const PauseGroup& group) {
   const std::map<int, std::size_t> counts = group.counts();
