@@ -112,7 +112,12 @@ struct Header {
   std::int64_t witnessed_end;
   /// The bytes of the file that are complete.
   std::uint64_t size;
-  std::uint64_t reserved[81];
+  /// What the program did while Gloo's threads last had work. A bit for each heartbeat since that was issued,
+  /// the newest lowest, which is set if the thread that issued it was not blocked as a waiting one is.
+  std::uint32_t away_looks;
+  /// 1 if no thread was seen in a wait for it at the last of those heartbeats. DDP's waits are not seen.
+  std::uint32_t is_in_no_wait;
+  std::uint64_t reserved[80];
 };
 static_assert(sizeof(Header) == 1024);
 

@@ -55,7 +55,9 @@ void add_process(const ProcessFile& file, PartialProgress& progress) {
   if (alive && may_replay_unseen(file)) assume_progress(own);
   for (const recorder::CommunicatorEntry& entry : file.communicators()) {
     const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
-    own.waiting = own.waiting || (in_use && entry.running_channels != 0);
+    const bool goes_on = entry.library == recorder::Library::kGloo &&
+                         native::beside_work(file.header()) == BesideWork::kGoesOn;
+    own.waiting = own.waiting || (in_use && entry.running_channels != 0 && !goes_on);
     if (entry.library != recorder::Library::kNccl) continue;
     progress.issued[entry.identity].add({.size = entry.size,
                                          .members_seen = 1,

@@ -59,6 +59,14 @@ struct Backlog {
   Nanoseconds lasted = 0;
 };
 
+/// What a program did while Gloo's threads were at its last collectives.
+enum class BesideWork : std::uint8_t {
+  kWaits,
+  /// It was blocked, either on the collective's future or on something else.
+  kMayWait,
+  kGoesOn,
+};
+
 struct Rank {
   /// Empty when unknown. Ranks of one host share a clock.
   std::string host;
@@ -84,6 +92,7 @@ struct Rank {
   /// At the end, a thread that queues its GPU's work was busy outside all calls, as one is that waits for its
   /// GPU.
   bool is_host_busy = false;
+  BesideWork beside_work = BesideWork::kWaits;
   /// The oldest operation that it handed to its GPU and that the GPU has not begun.
   std::optional<Operation> not_begun;
   /// It sends or receives messages that the source leaves out, so it may be waiting where it looks idle.

@@ -8,6 +8,7 @@ import datetime
 import os
 import signal
 import sys
+import threading
 import time
 
 import torch
@@ -25,6 +26,8 @@ def misbehave() -> None:
         time.sleep(2.5)
     elif FAULT in ("stalls", "times-out"):
         time.sleep(600)
+    elif FAULT == "blocks":
+        threading.Event().wait()
     elif FAULT == "freezes":
         os.kill(os.getpid(), signal.SIGSTOP)
     elif FAULT == "segfaults":
@@ -58,6 +61,30 @@ def overlapped(rank: int) -> None:
         work = dist.all_reduce(torch.ones(8), async_op=True)
         if is_faulty(rank, step):
             misbehave()
+        work.wait()
+
+
+def early(rank: int) -> None:
+    """Every rank works for as long, and one issues its collective before that."""
+    dist.barrier()
+    if rank != CULPRIT:
+        time.sleep(5)
+    work = dist.all_reduce(torch.ones(8), async_op=True)
+    if rank == CULPRIT:
+        time.sleep(5)
+    work.wait()
+
+
+def overlapped_stages(rank: int) -> None:
+    """Each stage of a pipeline has a collective under way while it works."""
+    for step in range(STEPS):
+        if rank > 0:
+            dist.recv(torch.ones(8), rank - 1)
+        work = dist.all_reduce(torch.ones(8), async_op=True)
+        if is_faulty(rank, step):
+            misbehave()
+        if rank < RANKS - 1:
+            dist.send(torch.ones(8), rank + 1)
         work.wait()
 
 

@@ -139,5 +139,18 @@ TEST(TracedGloo, BlamesNoRankThatWaitsInAnyKindOfMessage) {
   EXPECT_EQ(verdict_on("replicas stalls 4 3", "2s"), "exit 1, hang [3], hang [3]");
 }
 
+TEST(TracedGloo, ACollectiveThatIsUnderWayIsNoWait) {
+  EXPECT_EQ(verdict_on("early none", "2s"), "exit 0");
+  EXPECT_EQ(verdict_on("overlapped_stages stalls", "2s"), "exit 1, hang [1], hang [1]");
+  EXPECT_EQ(verdict_on("overlapped_stages stalls 4 0", "2s"), "exit 1, hang [0], hang [0]");
+  EXPECT_EQ(verdict_on("overlapped_stages times-out"), "exit 1, hang [1], hang [1]");
+}
+
+TEST(TracedGloo, ARankThatMayBeBlockedElsewhereMakesNoDeadlock) {
+  const Job job({"run", "--hang-timeout", "2s"}, "overlapped_stages blocks");
+  EXPECT_EQ(job.verdict(), "exit 1, hang [], hang []");
+  EXPECT_THAT(to_json(job.diagnosis()["findings"]), HasSubstr("unless rank 1 is blocked"));
+}
+
 }  // namespace
 }  // namespace paceline::testing

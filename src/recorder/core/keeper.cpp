@@ -68,6 +68,7 @@ void* keep(void*) {
     last_beat = now;
     if (samples) tend_sampler();
     std::ranges::for_each(all_lanes(), look_at_posture);
+    look_beside_background_work();
     if (++round % 10 == 0 && is_last_thread()) return nullptr;
   }
 }

@@ -5,6 +5,7 @@
 
 #include "recorder/core/call.h"
 #include "recorder/core/guard.h"
+#include "recorder/core/posture.h"
 #include "recorder/mpi/requests.h"
 #include "recorder/torch/exceptions.h"
 #include "recorder/torch/gloo.h"
@@ -29,6 +30,7 @@
 #define PACELINE_SEND PACELINE_GLOO "4send" PACELINE_TENSORS "ii"
 #define PACELINE_RECEIVE PACELINE_GLOO "4recv" PACELINE_TENSORS "ii"
 #define PACELINE_RECEIVE_ANY PACELINE_GLOO "13recvAnysource" PACELINE_TENSORS "i"
+#define PACELINE_WAIT_WORK "_ZN4c10d4Work4waitE" PACELINE_MILLISECONDS
 #define PACELINE_WAIT_SEND PACELINE_GLOO "8SendWork4waitE" PACELINE_MILLISECONDS
 #define PACELINE_WAIT_RECEIVE PACELINE_GLOO "8RecvWork4waitE" PACELINE_MILLISECONDS
 
@@ -155,6 +157,7 @@ void issue(const void* group, const void* work, Callback enqueue) {
   record.link = address_of(slot);
   if (remember(work, {record, communicator})) {
     fetch_add(communicator->entry->running_channels, 1);
+    begin_background_work(*lane);
   } else {
     slot->flags |= kUnwatched;
   }
@@ -174,6 +177,7 @@ void finish(const void* work, std::uint8_t result) {
     store(slot->end, ticks());
   }
   fetch_add(issued->communicator->entry->running_channels, -1);
+  end_background_work();
   fetch_add(calls.moves, 1);
 }
 
@@ -314,6 +318,17 @@ PACELINE_EXPORT WorkPointer post_receive_any(void* group, Tensors& tensors,
 WorkPointer post_receive_any(void* group, Tensors& tensors, int tag) {
   const auto real = PACELINE_ORIGINAL(post_receive_any, PACELINE_RECEIVE_ANY);
   return post(k_gloo_recv, group, tensors, -1, tag, [&] { return real(group, tensors, tag); });
+}
+
+PACELINE_EXPORT bool wait_for_work(void* work, std::int64_t timeout) __asm__(PACELINE_WAIT_WORK);
+bool wait_for_work(void* work, std::int64_t timeout) {
+  const auto real = PACELINE_ORIGINAL(wait_for_work, PACELINE_WAIT_WORK);
+  if (!records_gloo_calls()) return real(work, timeout);
+  bool result = false;
+  count_waiter(1);
+  noting_exceptions([&] { result = real(work, timeout); }, [] { count_waiter(-1); });
+  count_waiter(-1);
+  return result;
 }
 
 PACELINE_EXPORT bool wait_for_send(void* work, std::int64_t timeout) __asm__(PACELINE_WAIT_SEND);

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
@@ -45,7 +46,9 @@ class Watch {
       moved(now);
     } else if (!is_still_ && patience_.has_run_out(now - moved_at_)) {
       is_still_ = has_dump_ = true;
-      if (write_dump()) lane_.progress |= 1;
+      was_unfinished_ = write_dump();
+      // Recorded calls tell better whether the rank waits.
+      if (was_unfinished_ && !records_gloo_calls()) lane_.progress |= 1;
     }
   }
 
@@ -53,7 +56,7 @@ class Watch {
   void moved(std::int64_t now) {
     if (is_still_) patience_.learn(now - moved_at_);
     // A wait that ends may have timed out, and then the rank is about to be killed.
-    const bool was_waiting = lane_.progress % 2 == 1;
+    const bool was_waiting = std::exchange(was_unfinished_, false);
     if (was_waiting) {
       write_dump();
     } else if (has_dump_) {
@@ -71,6 +74,7 @@ class Watch {
   Patience patience_;
   bool is_still_ = false;
   bool has_dump_ = false;
+  bool was_unfinished_ = false;
 };
 
 void* keep_watch(void*) {

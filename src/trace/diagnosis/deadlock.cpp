@@ -105,4 +105,17 @@ Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const st
   return {cycle, evidence + " Nothing singles out one rank in the cycle, so all are named."};
 }
 
+std::optional<std::string> doubt_about_cycle(const EventTable& table, const WaitGraph& graph,
+                                             const DeadEnd& end, const Blame& blame) {
+  std::vector<int> unsure = end.ranks;
+  std::erase_if(unsure, [&](int rank) { return graph.standing(rank).beside_work != BesideWork::kMayWait; });
+  // Several ranks in the same state are waiting, as DDP's do.
+  if (!end.is_cycle || unsure.size() != 1 || blame.ranks == unsure) return std::nullopt;
+  return sentence(
+      fmt::format("{} wait for each other, unless rank {} is blocked on something other than the {} that it "
+                  "issued. This evidence cannot tell a deadlock from a stall there",
+                  ranks_text(end.ranks), unsure.front(),
+                  operation_text(table, *graph.standing(unsure.front()).stuck_in.front())));
+}
+
 }  // namespace paceline::trace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,5 +18,9 @@ Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const st
 
 /// Whether the cycle is only one batch of sends and receives on GPUs, each of whose ends has been issued.
 bool is_one_exchange(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle);
+
+/// Why `blame` may be wrong, when one rank of a cycle may be stalled elsewhere instead of waiting.
+std::optional<std::string> doubt_about_cycle(const EventTable& table, const WaitGraph& graph,
+                                             const DeadEnd& end, const Blame& blame);
 
 }  // namespace paceline::trace

@@ -29,7 +29,8 @@ bool was_waiting(const EventTable& table, const WaitGraph& graph, const Death& d
   if (!graph.is_stuck(death.rank)) return false;
   const Operation& operation = *graph.standing(death.rank).stuck_in.front();
   return table.source != Source::kNative || !is_gloo(table, operation) || operation.state == State::kFailed ||
-         operation.timing == Timing::kBlocking || death.latest - operation.begin >= kLeastTimeout;
+         operation.timing == Timing::kBlocking ||
+         (death.latest - operation.begin >= kLeastTimeout && !graph.goes_on(death.rank));
 }
 
 /// PyTorch's watchdog aborts a rank whose GPU has waited too long, and Gloo raises an error in a send or
@@ -72,10 +73,6 @@ bool is_fault(const Ending& ending) { return is_signal(ending, {SIGSEGV, SIGBUS,
 bool was_stopped(const DiagnoseOptions& options, int rank) {
   const auto seen = options.endings.find(rank);
   return seen != options.endings.end() && seen->second.stopped;
-}
-
-bool is_gloo(const EventTable& table, const Operation& operation) {
-  return table.names[table.call_of(operation).name].starts_with("gloo:");
 }
 
 Deaths find_deaths(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options) {

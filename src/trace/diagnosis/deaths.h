@@ -52,7 +52,5 @@ Deaths find_deaths(const EventTable& table, const WaitGraph& graph, const Diagno
 /// A signal that no peer can bring about.
 bool is_fault(const Ending& ending);
 bool was_stopped(const DiagnoseOptions& options, int rank);
-/// Gloo reports a lost peer or a time-out by failing the operation, and has no other errors that are common.
-bool is_gloo(const EventTable& table, const Operation& operation);
 
 }  // namespace paceline::trace

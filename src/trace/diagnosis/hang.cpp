@@ -171,6 +171,8 @@ class HangFinder {
     if (!standing.stuck_in.empty()) {
       const std::string operation = operation_text(table_, *standing.stuck_in.front());
       if (standing.is_silent) return "stopped showing signs of life in " + operation;
+      if (graph_.goes_on(rank))
+        return fmt::format("has issued {}, and gone on without waiting for it", operation);
       if (patience_.is_connecting(rank)) return "is still connecting to its peers inside " + operation;
       const bool passed = graph_.holds()[graph_.holds_of(rank).front()].passed_by_some;
       return fmt::format("is stuck in {}, which {}", operation,
@@ -246,6 +248,11 @@ class HangFinder {
       }
       const bool is_described = blamed++ < kMostCulpritsDescribed;
       const Blame each = end.is_cycle ? explain_deadlock(table_, graph_, end.ranks) : Blame{end.ranks};
+      if (const auto doubt = doubt_about_cycle(table_, graph_, end, each)) {
+        suspects.insert(suspects.end(), end.ranks.begin(), end.ranks.end());
+        if (is_described) evidence.push_back(*doubt);
+        continue;
+      }
       culprits.insert(culprits.end(), each.ranks.begin(), each.ranks.end());
       if (end.is_cycle) in_cycles.insert(in_cycles.end(), end.ranks.begin(), end.ranks.end());
       if (is_described && end.is_cycle) evidence.push_back(each.evidence);

@@ -86,7 +86,8 @@ bool Patience::is_connecting(int rank) const {
 }
 
 bool Patience::is_elsewhere(int rank) const {
-  return is_running(table_, rank) && !graph_.is_stuck(rank) && !graph_.standing(rank).is_silent;
+  return is_running(table_, rank) && (!graph_.is_stuck(rank) || graph_.goes_on(rank)) &&
+         !graph_.standing(rank).is_silent;
 }
 
 }  // namespace paceline::trace

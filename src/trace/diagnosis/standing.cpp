@@ -25,13 +25,19 @@ const Operation* final_failure(const EventTable& table, const Rank& rank) {
       break;
     }
   }
-  return failure;
+  if (failure != nullptr) return failure;
+  // Work that runs in the background can fail after later calls have come and gone.
+  const auto earlier = std::ranges::find_if(rank.operations, [&](const Operation& each) {
+    return each.state == State::kFailed && each.timing == Timing::kEnqueue &&
+           each.end > rank.operations.back().begin;
+  });
+  return earlier != rank.operations.end() ? &*earlier : nullptr;
 }
 
 void count_operations(const EventTable& table, const Rank& rank, Standing& standing) {
   const Operation* failure = final_failure(table, rank);
   for (const Operation& operation : rank.operations) {
-    if (failure == nullptr || &operation <= failure) {
+    if (failure == nullptr || &operation <= failure || operation.begin < failure->end) {
       const Nanoseconds ended = operation.state == State::kCompleted ? operation.end : kNoTime;
       standing.last_active = std::max({standing.last_active, operation.begin, ended});
     }
@@ -78,6 +84,10 @@ void add_open_calls(const EventTable& table, const Rank& rank, Standing& standin
 }
 
 }  // namespace
+
+bool is_gloo(const EventTable& table, const Operation& operation) {
+  return table.names[table.call_of(operation).name].starts_with("gloo:");
+}
 
 CountKey key_of(const EventTable& table, const Operation& operation) {
   const Communicator& communicator = table.communicators[operation.communicator];
@@ -134,6 +144,14 @@ std::vector<Standing> find_standings(const EventTable& table) {
                          ending.last_alive < last_heartbeat - kSilence;
   }
   add_stuck_queues(table, standings);
+  const auto runs_beside = [&](const Operation* each) {
+    return is_queued_work(*each) && is_gloo(table, *each);
+  };
+  for (const auto& [number, rank] : table.ranks) {
+    Standing& standing = standings[static_cast<std::size_t>(number)];
+    if (!standing.stuck_in.empty() && std::ranges::all_of(standing.stuck_in, runs_beside))
+      standing.beside_work = rank.beside_work;
+  }
   return standings;
 }
 

@@ -32,6 +32,9 @@ inline bool is_queued_work(const Operation& operation) {
   return operation.timing == Timing::kEnqueue || operation.timing == Timing::kDevice;
 }
 
+/// Gloo reports a lost peer or a time-out by failing the operation, and has no other errors that are common.
+bool is_gloo(const EventTable& table, const Operation& operation);
+
 /// Where one rank stood when its record ended.
 struct Standing {
   /// How far it got with one counter's operations.
@@ -50,6 +53,8 @@ struct Standing {
   Nanoseconds last_active = 0;
   /// Its heartbeat stopped about then, while the job's went on.
   bool is_silent = false;
+  /// A rank that is stuck only in Gloo's collectives need not be waiting for them.
+  BesideWork beside_work = BesideWork::kWaits;
   std::map<CountKey, Count> counts;
 
   Stage stage_of(const EventTable& table, const Operation& collective) const;

@@ -210,7 +210,23 @@ std::vector<DeadEnd> WaitGraph::dead_ends_from(const std::vector<int>& waiters) 
     if (at == ends.size()) ends.push_back({.is_cycle = !edges[rank].empty()});
     ends[at].ranks.push_back(static_cast<int>(rank));
   }
-  return ends;
+  return without_false_cycles(ends);
+}
+
+/// A rank that has gone on to other things closes no cycle, and the waits end at it. If all have, they poll.
+std::vector<DeadEnd> WaitGraph::without_false_cycles(const std::vector<DeadEnd>& ends) const {
+  std::vector<DeadEnd> real;
+  for (const DeadEnd& end : ends) {
+    const auto elsewhere = std::ranges::count_if(end.ranks, [&](int rank) { return goes_on(rank); });
+    if (elsewhere == 0 || elsewhere == std::ssize(end.ranks)) {
+      real.push_back(end);
+      continue;
+    }
+    for (const int rank : end.ranks) {
+      if (goes_on(rank)) real.push_back({.ranks = {rank}});
+    }
+  }
+  return real;
 }
 
 std::vector<int> WaitGraph::held_up_by(const std::vector<int>& ranks) const {

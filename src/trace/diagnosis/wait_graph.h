@@ -36,6 +36,8 @@ class WaitGraph {
   /// Only when there are holds.
   const Standing& standing(int rank) const { return standings_[static_cast<std::size_t>(rank)]; }
   bool is_stuck(int rank) const { return !standings_.empty() && !standing(rank).stuck_in.empty(); }
+  /// It is stuck only in work that runs in the background, and was seen doing something else.
+  bool goes_on(int rank) const { return is_stuck(rank) && standing(rank).beside_work == BesideWork::kGoesOn; }
   /// Into `holds`.
   const std::vector<std::size_t>& holds_of(int rank) const {
     return holds_of_[static_cast<std::size_t>(rank)];
@@ -52,6 +54,7 @@ class WaitGraph {
   void add_message(const EventTable& table, Hold& hold) const;
   bool has_stale_record(const EventTable& table, int rank) const;
   void add_unnamed_members(const EventTable& table, Hold& hold) const;
+  std::vector<DeadEnd> without_false_cycles(const std::vector<DeadEnd>& ends) const;
 
   std::vector<Standing> standings_;
   std::vector<Hold> holds_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "trace/native/life.h"
 
 namespace paceline::trace::native {
 
@@ -84,6 +85,7 @@ void Coverage::add(const Process& process, const std::map<int, std::size_t>& fir
       if (!call.watched) (is_reported ? with_unreported_calls_ : without_kernels_).insert(number);
     }
     rank.is_host_busy = std::ranges::any_of(process.file.lanes(), is_busy);
+    if (!own.empty()) rank.beside_work = beside_work(process.file.header());
     if (process.file.has(kOneSidedWork) || process.file.has(kLostDeviceEvents))
       with_unreported_calls_.insert(number);
   }

@@ -1,6 +1,7 @@
 #include "trace/native/life.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 
 #include "base/errors.h"
@@ -59,6 +60,12 @@ Nanoseconds witnessed_end(const recorder::Header& header, Nanoseconds last_beat)
 }
 
 }  // namespace
+
+BesideWork beside_work(const recorder::Header& header) {
+  if (header.is_in_no_wait == 0) return BesideWork::kWaits;
+  // One look in the last eight may have caught a waiting thread as it woke.
+  return std::popcount(header.away_looks & 0xff) > 1 ? BesideWork::kGoesOn : BesideWork::kMayWait;
+}
 
 bool is_alive(const recorder::Header& header) {
   if (kernel_saw_it_die(header) || header.witnessed_end != 0 || header.end.kind == End::kExec) return false;
