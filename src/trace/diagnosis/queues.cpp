@@ -62,12 +62,14 @@ class StuckQueues {
         const bool may_be_polled = operation.timing == Timing::kRequest && own.polled_for == nullptr &&
                                    !is_point_to_point(table_.kind_of(operation));
         if (may_be_polled && lacks_a_partner(number, operation)) own.polled_for = &operation;
-      } else if (operation.state == State::kUnfinished) {
-        mark(number, index);
-      } else if (operation.watched || (rank.not_begun && operation.begin > rank.not_begun->begin)) {
-        // The device's own account tells whether the rank has got this far.
         continue;
-      } else if (lacks_a_partner(number, operation)) {
+      }
+      const bool is_unfinished = operation.state == State::kUnfinished;
+      // The device's own account tells whether the rank has got this far.
+      if (!is_unfinished &&
+          (operation.watched || (rank.not_begun && operation.begin > rank.not_begun->begin)))
+        continue;
+      if (is_unfinished || lacks_a_partner(number, operation)) {
         mark(number, index);
       } else if (operation.sequence != kNoSequence) {
         own.issued[key_of(table_, operation)].push_back(index);

@@ -197,6 +197,7 @@ std::vector<Nanoseconds> DeviceReader::finish() {
     if (own.empty() && awaits_kernels) first_not_begun.try_emplace(record.communicator, &record);
   }
   std::vector<const Record*> waiting;
+  waiting.reserve(first_not_begun.size());
   for (const auto& [number, record] : first_not_begun) waiting.push_back(record);
   std::ranges::sort(waiting, {}, &Record::link);
   for (const Record* record : waiting) note_not_begun(*record);

@@ -1,7 +1,7 @@
 """A job for the real NCCL on the pretend GPU: real_nccl_job.py RANKS ACTION...
 
-Each rank is a process, and does the actions in order. An action is one of the methods of Rank, with its numbers
-after colons, or several joined by "+". It may begin with the ranks that do it, and end with a count:
+Each rank is a process, and does the actions in order. An action is one of the methods of Rank, with its
+numbers after colons, or several joined by "+". It may begin with the ranks that do it, and end with a count:
 "1,2@all_reduce:1024+sync*3".
 """
 import ctypes
