@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/prctl.h>
+
 #include <cstdint>
 #include <string_view>
 
+#include "recorder/core/lane.h"
 #include "recorder/torch/exceptions.h"
 #include "recorder/torch/library.h"
 
@@ -60,5 +63,16 @@ class Patience {
 void keep_looking(Callback look);
 /// Ends all looks. False when one is still under way after a short wait, since an exit must not hang on it.
 bool stop_looking();
+
+/// The thread that does the looks of a `Watch`, which reports the rank's progress in that thread's lane.
+template <typename Watch>
+void* keep_watch(void*) {
+  prctl(PR_SET_NAME, "paceline");
+  if (const Lane* lane = current_lane()) {
+    Watch watch(*lane->header);
+    keep_looking([&] { watch.look(); });
+  }
+  return nullptr;
+}
 
 }  // namespace paceline::recorder::torch

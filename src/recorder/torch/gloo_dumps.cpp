@@ -1,7 +1,5 @@
 #include "recorder/torch/gloo_dumps.h"
 
-#include <sys/prctl.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -77,15 +75,6 @@ class Watch {
   bool was_unfinished_ = false;
 };
 
-void* keep_watch(void*) {
-  prctl(PR_SET_NAME, "paceline");
-  if (const Lane* lane = current_lane()) {
-    Watch watch(*lane->header);
-    keep_looking([&] { watch.look(); });
-  }
-  return nullptr;
-}
-
 void at_exit(int, void*) {
   // Beside NCCL's or MPI's calls, the dump would not be read.
   if (flight_recorder.is_open() && has_only_gloo_groups() && stop_looking()) write_dump();
@@ -98,7 +87,7 @@ void keep_gloo_dumps(int rank, const void* address) {
   flight_recorder.choose_file(kGlooDumpFolder, header().world_rank >= 0 ? header().world_rank : rank);
   static bool handler_is_set = false;
   if (replace(handler_is_set, false, true)) on_exit(at_exit, nullptr);
-  start_thread(keep_watch);
+  start_thread(keep_watch<Watch>);
 }
 
 void drop_gloo_dump() {

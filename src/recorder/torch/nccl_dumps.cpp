@@ -7,8 +7,6 @@
 // lock, even events that were captured into a graph or have been freed, and on ROCm any query from another
 // thread spoils a capture. The counts take no GPU call, no lock of the recorder's and no GIL.
 
-#include <sys/prctl.h>
-
 #include "recorder/core/clock.h"
 #include "recorder/core/communicators.h"
 #include "recorder/core/file.h"
@@ -128,15 +126,6 @@ class Watch {
   Patience patience_;
 };
 
-void* keep_watch(void*) {
-  prctl(PR_SET_NAME, "paceline");
-  if (const Lane* lane = current_lane()) {
-    Watch watch(*lane->header);
-    keep_looking([&] { watch.look(); });
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 /// c10d::ProcessGroupNCCL::WorkNCCL::isStarted.
@@ -155,7 +144,7 @@ bool is_nccl_work_completed(void* work) {
   if (!load(watchdog.was_seen) && replace(watchdog.was_seen, false, true) &&
       watchdog.flight_recorder.open("_ZN4c10d20dump_nccl_trace_jsonB5cxx11Ebb",
                                     reinterpret_cast<void*>(real))) {
-    start_thread(keep_watch);
+    start_thread(keep_watch<Watch>);
   }
   const bool is_completed = real(work);
   if (!is_completed && unstarted_work != work) fetch_add(watchdog.under_way, 1);
