@@ -72,8 +72,8 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options = {});
 /// Throws what `load` throws.
 Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_after = std::nullopt);
 
-/// "This evidence cannot tell whether there was a hang or a straggler." Empty when it can tell of every kind.
-std::string unmeasured_text(const Diagnosis& diagnosis);
+/// "No finding in 8 ranks.", and the kinds of fault of which the evidence cannot tell.
+std::string no_finding_text(const Diagnosis& diagnosis);
 /// For the terminal: the findings and notes, and then the tables.
 std::string findings_text(const Diagnosis& diagnosis);
 std::string tables_text(const Diagnosis& diagnosis);

@@ -48,8 +48,7 @@ Value to_value(const Alignment& alignment) {
                      {"remaining_error_ns", alignment.remaining_error}});
 }
 
-}  // namespace
-
+/// Empty when the evidence can tell of every kind of fault.
 std::string unmeasured_text(const Diagnosis& diagnosis) {
   std::string kinds;
   for (const Unmeasured& each : diagnosis.unmeasured) {
@@ -61,17 +60,23 @@ std::string unmeasured_text(const Diagnosis& diagnosis) {
                      diagnosis.findings.empty() ? "" : "also ", kinds);
 }
 
+}  // namespace
+
+std::string no_finding_text(const Diagnosis& diagnosis) {
+  const std::string unmeasured = unmeasured_text(diagnosis);
+  return fmt::format("No finding in {}.{}{}", count_of(diagnosis.ranks, "rank"),
+                     unmeasured.empty() ? "" : " ", unmeasured);
+}
+
 std::string findings_text(const Diagnosis& diagnosis) {
   std::string text;
   for (const Finding& finding : diagnosis.findings) {
     const std::string hosts = finding.hosts.empty() ? "" : " on " + printable(some_of(finding.hosts));
     text += headline(finding) + hosts + "\n" + indented_paragraph(finding.evidence);
   }
-  const std::string unmeasured = unmeasured_text(diagnosis);
   if (diagnosis.findings.empty()) {
-    text = fmt::format("No finding in {}.{}{}\n", count_of(diagnosis.ranks, "rank"),
-                       unmeasured.empty() ? "" : " ", unmeasured);
-  } else if (!unmeasured.empty()) {
+    text = no_finding_text(diagnosis) + "\n";
+  } else if (const std::string unmeasured = unmeasured_text(diagnosis); !unmeasured.empty()) {
     text += "note: " + unmeasured + "\n";
   }
   for (const std::string& note : diagnosis.notes) text += "note: " + printable(note) + "\n";

@@ -204,9 +204,7 @@ std::string answer_for(const Diagnosis& diagnosis) {
   if (!diagnosis.findings.empty()) return sentence_for(diagnosis.findings.front());
   if (diagnosis.undecided_for)
     return "The job is running and a rank is waiting; it is too early to call that a hang.";
-  const std::string unmeasured = trace::unmeasured_text(diagnosis);
-  return fmt::format("No finding in {}.{}{}", count_of(diagnosis.ranks, "rank"),
-                     unmeasured.empty() ? "" : " ", unmeasured);
+  return trace::no_finding_text(diagnosis);
 }
 
 void add_trace_sections(Page& page, const EventTable& table, const Diagnosis& diagnosis,
