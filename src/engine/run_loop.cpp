@@ -241,7 +241,9 @@ class Loop {
       if (!progress) continue;
       if (!progress->waiting || progress->count != active.progress) active.progressed_at = now;
       active.progress = progress->count;
-      if (std::exchange(active.answered_at, now) - active.progressed_at >= *limit)
+      // Starting and connecting can take a healthy job far longer than any of its steps.
+      const double least = progress->connecting ? trace::to_seconds(trace::kLeastStallOfLongTask) : 0;
+      if (std::exchange(active.answered_at, now) - active.progressed_at >= std::max(*limit, least))
         cancel(active, StopReason::kHang);
     }
   }

@@ -136,7 +136,10 @@ struct LaneHeader {
   /// Of a thread that queues work for a GPU: a bit for each heartbeat since its last call, the newest lowest,
   /// which is set if the thread was busy as one is that waits for its GPU.
   std::uint64_t busy_looks;
-  std::uint64_t reserved[9];
+  /// Equals `progress` while the open call may be connecting: MPI_Init, or an NCCL call that makes a
+  /// communicator or is the first of its kind.
+  std::uint64_t connecting_at;
+  std::uint64_t reserved[8];
 };
 static_assert(sizeof(LaneHeader) == 128);
 

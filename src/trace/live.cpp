@@ -23,6 +23,10 @@ bool is_in_a_call(const ProcessFile& file) {
   });
 }
 
+bool is_connecting(const recorder::LaneHeader& lane) {
+  return lane.progress % 2 == 1 && lane.connecting_at == lane.progress;
+}
+
 /// A process that may be at work unseen must not let the count stand still, or its waiting peers would be
 /// stopped as hung.
 void assume_progress(LiveProgress& progress) {
@@ -52,6 +56,7 @@ void add_process(const ProcessFile& file, PartialProgress& progress) {
   ++own.processes;
   for (const recorder::LaneHeader& lane : file.lanes()) own.count += lane.progress;
   own.waiting = own.waiting || (alive && is_in_a_call(file));
+  own.connecting = own.connecting || (alive && std::ranges::any_of(file.lanes(), is_connecting));
   if (alive && may_replay_unseen(file)) assume_progress(own);
   for (const recorder::CommunicatorEntry& entry : file.communicators()) {
     const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
@@ -120,6 +125,7 @@ void PartialProgress::add(const PartialProgress& others) {
   own.processes += others.own.processes;
   own.count += others.own.count;
   own.waiting = own.waiting || others.own.waiting;
+  own.connecting = own.connecting || others.own.connecting;
   for (const auto& [identity, members] : others.issued) issued[identity].add(members);
 }
 
@@ -149,13 +155,15 @@ Value to_value(const PartialProgress& progress) {
   return Value::map({{"processes", progress.own.processes},
                      {"count", progress.own.count},
                      {"waiting", progress.own.waiting},
+                     {"connecting", progress.own.connecting},
                      {"issued", issued}});
 }
 
 PartialProgress partial_progress_from(const Value& value) {
   const auto small = [](const Value& number) { return static_cast<int>(number.integer()); };
   const auto large = [](const Value& number) { return static_cast<std::uint64_t>(number.integer()); };
-  PartialProgress progress{{small(value["processes"]), large(value["count"]), value["waiting"].boolean()}};
+  PartialProgress progress{{small(value["processes"]), large(value["count"]), value["waiting"].boolean(),
+                            value["connecting"].boolean()}};
   for (const Value& row : value["issued"].items()) {
     progress.issued[large(row[std::size_t{0}])] = {small(row[1]), small(row[2]),    large(row[3]),
                                                    large(row[4]), row[5].boolean(), large(row[6])};

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/value.h"
+#include "trace/nanoseconds.h"
 
 // Whether a running job is getting anywhere. The static node agent links this too.
 namespace paceline::trace {
@@ -20,7 +21,13 @@ struct LiveProgress {
   /// A living process is inside a call or polling for one, its GPU has yet to finish an operation, or it has
   /// issued an NCCL collective that another member has not. False while CUDA graphs replay unseen.
   bool waiting = false;
+  /// A living process is inside a call in which MPI or NCCL may be connecting to its peers.
+  bool connecting = false;
 };
+
+/// The least that a wait must last to be a hang, where a healthy job gives the same picture. Ranks start,
+/// connect and load their data at very different speeds, and a first checkpoint has no history.
+inline constexpr Nanoseconds kLeastStallOfLongTask = 60 * kSecond;
 
 /// Looks at a job that may still be running, without reading its events. Never throws for a missing or
 /// damaged folder. A hang is `waiting` with an unchanged `count`.

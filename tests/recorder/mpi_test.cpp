@@ -46,6 +46,16 @@ void expect_all_completed(const trace::EventTable& table) {
   EXPECT_THAT(table.warnings(), IsEmpty());
 }
 
+TEST_P(Mpi, HangTimeoutSparesRanksThatWaitInInitForALateStarter) {
+  const TempDir folder;
+  Words words =
+      job(3, {"-c", R"(mkdir late && sleep 4.5; exec "$0" collectives)", traced_program(GetParam())}, "sh");
+  words.insert(words.begin(), {"run", "--hang-timeout", "3s", "--out", "out", "--"});
+  const Ran ran = run_paceline(words, open_mpi_environment(), folder.path());
+  EXPECT_EQ(ran.status, 0) << ran.out;
+  EXPECT_TRUE(fs::exists(folder / "late"));
+}
+
 TEST_P(Mpi, CollectivesHaveTheirKnownCountsAndBytes) {
   const Traced traced(job(3, {"collectives"}));
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
@@ -267,6 +277,7 @@ TEST_P(Mpi, AWaitOrALongPollShowsItsRequest) {
     EXPECT_TRUE(eventually([&] { return trace::probe_progress(running.path()).waiting; }));
     usleep(50000);
     EXPECT_EQ(trace::probe_progress(running.path()).count, count);
+    EXPECT_FALSE(trace::probe_progress(running.path()).connecting);
   }
 }
 

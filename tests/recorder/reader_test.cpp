@@ -224,6 +224,31 @@ TEST(DeviceClock, KeepsDurationsAndTakesAwayTheProxysDelay) {
   }
 }
 
+TEST(Probe, SeesConnectingOnAnyNodeButOnlyInTheOpenCallOfALivingProcess) {
+  const auto is_connecting = [](std::uint64_t progress, bool alive) {
+    MadeFile file(0, 2);
+    file.header.boot_id[0] = 0;
+    if (alive) {
+      file.header.keeper = 5;
+      file.header.end = {};
+      file.header.heartbeat[0].realtime = time(nullptr) * kSecond;
+    }
+    file.lane.connecting_at = 5;
+    file.lane.progress = progress;
+    const TempDir folder;
+    folder.write("0.paceline", file.bytes());
+    std::set<fs::path> foreign;
+    trace::PartialProgress sum;
+    sum.add(trace::partial_progress_from(to_value(trace::probe_this_machine(folder.path(), foreign))));
+    sum.add({});
+    return sum.whole().connecting;
+  };
+  EXPECT_TRUE(is_connecting(5, true));
+  EXPECT_FALSE(is_connecting(5, false));
+  EXPECT_FALSE(is_connecting(6, true));
+  EXPECT_FALSE(is_connecting(7, true));
+}
+
 TEST(Probe, SeesUnmatchedSendsOnlyWhenItSeesAllMembers) {
   const TempDir folder;
   const auto write = [&](int rank, std::uint64_t sends, bool alive) {

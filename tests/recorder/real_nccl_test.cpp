@@ -251,6 +251,14 @@ TEST(RealNccl, HangTimeoutSparesAGroupThatReplaysUnseenWhileAnotherRankWaits) {
   }
 }
 
+TEST_P(Healthy, HangTimeoutSparesRanksThatWaitToConnect) {
+  const TempDir folder;
+  Words words = job(2, "all_reduce sync 1@sleep:5500 ring sync 0@sleep:5500 split:2");
+  words.insert(words.begin(), {"run", "--hang-timeout", "4s", "--out", "out", "--", "env", "-u", "RANK"});
+  const Ran ran = run_paceline(words, on(GetParam()), folder.path());
+  EXPECT_EQ(ran.status, 0) << ran.out;
+}
+
 TEST(RealNccl, AHostThatRunsAheadOfItsStuckGpuIsStillTheCulprit) {
   const std::string actions =
       std::string("all_reduce+sync*5 1@compute:") + kForEver + " 1@all_reduce*3 all_reduce mark sync";

@@ -92,6 +92,9 @@ class Visit {
   explicit operator bool() const { return lane_ != nullptr; }
   Lane& lane() const { return *lane_; }
 
+  /// Marks the call that `run` records next as one in which the library may connect to its peers.
+  void expect_connecting() const { lane_->header->connecting_at = lane_->header->progress | 1; }
+
   /// Records `real`, which returns the library's result. `classify` makes that fit a record.
   template <typename Real, typename Classify>
   [[gnu::always_inline]] int run(Record& record, Real real, Classify classify) {

@@ -107,6 +107,7 @@ int initialise(Real real, Words... words) {
   if (header().world_rank >= 0) set_shape(*world, header().world_rank, header().world_size);
   set_identity(*world, hash_of("MPI_COMM_WORLD"));
   Record record = call_record(kFunction, world->number);
+  visit.expect_connecting();
   const int result = visit.run(record, [&] { return real(words...); }, error_class);
   if (result == 0) set_up(*world);
   return result;

@@ -28,6 +28,7 @@ int join(Function function, const Real& real, void* const* place, int size, int 
   Record record = call_record(function, joined != nullptr ? joined->number : 0);
   record.count = size;
   record.peer = rank;
+  expect_connecting(visit);
   const int result = visit.run(record, call, result_code);
   began(joined, real, place, result);
   return result;
@@ -51,6 +52,7 @@ int init_all(Real real, void** places, int size, const int* devices) {
   if (!visit) return real(places, size, devices);
   Record record = call_record(k_ncclCommInitAll);
   record.count = size;
+  expect_connecting(visit);
   const int result = visit.run(record, [&] { return real(places, size, devices); }, result_code);
   for (int rank = 0; result == 0 && rank < size; ++rank) {
     Communicator* made = add_communicator(Library::kNccl, info_of(k_ncclCommInitAll).name);
@@ -77,6 +79,7 @@ int derive(Visit& visit, Record record, const Real& real, const Communicator* pa
       set_identity(*child, mix(parent->entry->identity, origin), parent->rank);
     }
   }
+  expect_connecting(visit);
   const int result = visit.run(record, call, result_code);
   began(child, real, place, result);
   return result;

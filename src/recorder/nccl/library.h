@@ -23,8 +23,15 @@ struct Group {
   int depth;
   bool has_operation;
   bool makes_communicator;
+  bool connects;
 };
 [[gnu::tls_model("initial-exec")]] inline thread_local Group this_group = {};
+
+/// In a group, NCCL connects only at the end, so that call must be marked too.
+inline void expect_connecting(const Visit& visit) {
+  visit.expect_connecting();
+  if (this_group.depth > 0) this_group.connects = true;
+}
 
 /// Records a call that moves no data.
 template <typename Call>

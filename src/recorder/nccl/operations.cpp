@@ -113,6 +113,7 @@ int issue(Function function, const Real& real, const Arguments& given, Call call
     communicator.entry->flags |= kHasGraphs;
     note_capture();
   }
+  if ((record.flags & kFirstUse) != 0) expect_connecting(visit);
   const int result = visit.run(record, call, result_code);
   if (result == kInvalidArgument || result == kInvalidUsage) {
     take_back(record, communicator);
@@ -194,7 +195,7 @@ int one_sided(Real real, Words... words) {
 int start_group(Real real) {
   Visit visit;
   if (!visit) return real();
-  if (this_group.depth++ == 0) this_group.has_operation = false;
+  if (this_group.depth++ == 0) this_group.has_operation = this_group.connects = false;
   return run_plain(visit, k_ncclGroupStart, nullptr, real);
 }
 
@@ -202,6 +203,7 @@ template <Function kFunction, typename... Words>
 int end_group(Real real, Words... words) {
   Visit visit;
   if (!visit) return real(words...);
+  if (this_group.depth > 0 && this_group.connects) visit.expect_connecting();
   const int result = run_plain(visit, kFunction, nullptr, [&] { return real(words...); });
   if (this_group.depth > 0) --this_group.depth;
   if (this_group.depth == 0) settle_communicators();

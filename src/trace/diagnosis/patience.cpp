@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "trace/live.h"
+
 namespace paceline::trace {
 namespace {
 
 constexpr Nanoseconds kLeastStallOfLiveJob = 5 * kSecond;
-/// Ranks start, connect and load their data at very different speeds, and a first checkpoint has no history.
-constexpr Nanoseconds kLeastStallOfLongTask = 60 * kSecond;
 
 /// The longest that the rank has gone without beginning or finishing an operation, once it was set up.
 Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
