@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/yaml/yaml.h"
+#include "experiment/node_record.h"
 #include "selftest/job/protocol.h"
 #include "trace/live.h"
 #include "trace/telemetry/file_format.h"
@@ -27,6 +28,8 @@ constexpr const char* kRingSize = "256KiB";
 /// answer is. On a busy machine the ranks take a while to come to rest.
 constexpr double kSettlingSeconds = 4;
 constexpr double kLastChanceSeconds = 12;
+constexpr double kShortestHangTimeout = 3;
+constexpr double kLongestHangTimeout = 30;
 
 /// Thrown to end a check with a wrong answer.
 struct Miss {
@@ -65,14 +68,23 @@ class Session {
 
   bool has_ended() const { return job_->status.has_value(); }
 
+  using FileOfRank = std::function<std::string(int)>;
+
+  bool has_files(const FileOfRank& name) const {
+    for (int rank = 0; rank < kRanks; ++rank) {
+      if (!fs::exists(place_.folder / name(rank))) return false;
+    }
+    return true;
+  }
+
   /// Waits until each rank has made its file, or the job has ended.
-  void await_files(const std::function<std::string(int)>& name) {
-    programs_.wait_until([&] {
-      for (int rank = 0; rank < kRanks; ++rank) {
-        if (!fs::exists(place_.folder / name(rank))) return has_ended();
-      }
-      return true;
-    });
+  void await_files(const FileOfRank& name) {
+    programs_.wait_until([&] { return has_files(name) || has_ended(); });
+  }
+
+  bool was_stopped_as_hung() const {
+    const fs::path record = place_.folder / kTrial / node_record_name(0);
+    return fs::exists(record) && parse_json(read_file(record), record)["stopped"] == "hang";
   }
 
   /// Asks until the answer is right or has had its time.
@@ -251,11 +263,20 @@ class Attempt {
     });
   }
 
+  /// Ranks also wait for each other while they start, which the untraced job's time should cover. But the
+  /// machine may have grown busier since, and a job that was stopped before its fault says nothing of
+  /// Paceline.
   Answer stop_by_hang_timeout() {
-    // Ranks also wait for each other while they start, which the untraced job's time covers.
-    const double limit = std::ceil(std::clamp(1.5 * untraced_.seconds, 3.0, 30.0));
-    session_.start(traced_job().set("hang_timeout", limit));
-    session_.finish();
+    double limit = std::ceil(std::clamp(1.5 * untraced_.seconds, kShortestHangTimeout, kLongestHangTimeout));
+    while (true) {
+      session_.start(traced_job().set("hang_timeout", limit));
+      session_.finish();
+      if (session_.has_files(arrival_file)) break;
+      if (!session_.was_stopped_as_hung() || limit >= kLongestHangTimeout)
+        return wrong("the job to come as far as its fault", "its end before: " + session_.why_it_failed());
+      fs::remove_all(place_.folder);
+      limit = std::min(3 * limit, kLongestHangTimeout);
+    }
     Answer answer = judge(session_.cases().at(0));
     if (answer.grade == Grade::kPassed)
       answer.text += ", stopped after " + format_duration(limit) + " without progress";

@@ -121,6 +121,8 @@ TEST(Selftest, ExitsWith1OnAWrongAnswer) {
                          "expected hang by rank 1, but got hang by rank 2"},
                         {R"(set -- "${@/die/warm-up}")", "gloo/killed-rank",
                          "expected crash by rank 1, but got no finding"},
+                        {R"(set -- "${@/#sleep/die}")", "gloo/hang-timeout",
+                         "expected the job to come as far as its fault, but got its end before"},
                         {R"([[ $LD_PRELOAD == *recorder* ]] && exit 7)", "gloo/healthy",
                          "expected the job to pass, as it does untraced, but got a failure"}}) {
     const TempDir folder;
@@ -130,6 +132,17 @@ TEST(Selftest, ExitsWith1OnAWrongAnswer) {
     EXPECT_THAT(ran.out, HasSubstr(complaint));
     EXPECT_THAT(ran.out, HasSubstr(std::string("; see out/") + check + "\n"));
   }
+}
+
+TEST(Selftest, TriesALongerHangTimeoutWhenTheJobIsStoppedWhileItStarts) {
+  const TempDir folder;
+  // In the first traced job alone, rank 2 makes a call that its peers never answer.
+  const std::string mischief = "[[ $LD_PRELOAD == *recorder* && $OMPI_COMM_WORLD_RANK == 2 ]] && mkdir " +
+                               shell_quote((folder / "strayed").string()) +
+                               R"( && set -- "$1" "$2" all-to-all "${@:3}")";
+  const Ran ran = run_only({"mpi/hang-timeout"}, folder, {}, install_with(mischief, folder));
+  EXPECT_TRUE(fs::exists(folder / "strayed"));
+  EXPECT_THAT(checks_by_grade(ran.out), ElementsAre(Key("ok"))) << ran.out;
 }
 
 TEST(Selftest, DoesNotBlameTheTracerForAJobThatFailsWithoutIt) {
