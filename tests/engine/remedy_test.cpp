@@ -73,6 +73,9 @@ TEST(Remedies, ASettingIsAdvisedForTheTransportAndATraceWhereOnlyThatCanTell) {
     EXPECT_TRUE(advice(flaky(outcome, 0, true)).ends_with("--try all")) << name_of(outcome.cause);
     EXPECT_TRUE(has_text(advice(flaky(outcome, 2, true)), "Try other mitigations"));
   }
+  Outcome connecting = blaming(FindingKind::kHang, Cause::kCollectiveTimeout, {});
+  connecting.findings[0].details.set("connecting", true);
+  EXPECT_TRUE(has_text(advice(flaky(connecting, 0, true)), "raise its time-out"));
   EXPECT_TRUE(advice(flaky({.cause = Cause::kCollectiveTimeout})).ends_with("--trace"));
   EXPECT_TRUE(advice(flaky({.cause = Cause::kNetwork, .evidence = "Connection closed by peer"}))
                   .ends_with("--trace"));

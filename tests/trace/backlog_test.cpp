@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "base/json.h"
 #include "jobs.h"
 #include "support/places.h"
 #include "trace/flight_recorder/reader.h"
@@ -35,6 +36,17 @@ TEST(Backlog, NamesOnlyTheOneGpuThatStartedNothingWhileAllOthersWait) {
   }
   EXPECT_THAT(of(with(unwatched_job(), Stages(4, kUnknown))).findings.at(0).evidence,
               HasSubstr("TORCH_NCCL_ENABLE_TIMING=1"));
+}
+
+TEST(Backlog, ListsTheStuckGpuOrElseTheSuspects) {
+  const auto listed = [](const Stages& stages) {
+    const Value details = of(with(unwatched_job(), stages)).findings.at(0).details;
+    return to_json(details["gpu_stuck"]) + " " + to_json(details["suspects"]);
+  };
+  EXPECT_EQ(listed({kStarted, kStarted, kNoneStarted, kStarted}), "[2] []");
+  EXPECT_EQ(listed({kStarted, std::nullopt, kNoneStarted, kStarted}), "[] [1,2]");
+  EXPECT_EQ(listed(Stages(4, kUnknown)), "[] [0,1,2,3]");
+  EXPECT_EQ(listed(Stages(4, kStarted)), "[] []");
 }
 
 TEST(Backlog, OfARunningJobMustLastAndAllowsForACheckpoint) {

@@ -50,8 +50,20 @@ TEST(Connecting, IsNeitherADeadlockNorTheNetworksFault) {
     const Diagnosis late = of(connecting(kinds, 2 * kMinute));
     ASSERT_EQ(verdict(late), "hang, rank unknown");
     EXPECT_THAT(late.findings[0].evidence, AllOf(HasSubstr("still connecting"), Not(HasSubstr("deadlock"))));
+    EXPECT_TRUE(late.findings[0].details["connecting"].boolean());
   }
   EXPECT_THAT(of(connecting({kSend}, 10 * kSecond)).findings.at(0).evidence, HasSubstr("A deadlock"));
+}
+
+TEST(HiddenMessages, MakeASuspectOfTheRankThatMayWaitInOne) {
+  SimulatedJob job = warm_job();
+  job.stall(2);
+  job.collective();
+  EventTable table = terminated(job, 5 * kSecond);
+  table.ranks[2].hides_messages = true;
+  const Diagnosis diagnosis = of(std::move(table));
+  ASSERT_EQ(verdict(diagnosis), "hang, rank unknown");
+  EXPECT_EQ(diagnosis.findings[0].details["suspects"], Value(std::vector<int>{2}));
 }
 
 TEST(Patience, TakesNoStretchThatARingDroppedForAPause) {

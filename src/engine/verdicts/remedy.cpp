@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engine/verdicts/advice.h"
+#include "trace/diagnosis/wording.h"
 
 namespace paceline::engine {
 namespace {
@@ -28,12 +29,9 @@ bool is_bad_access(const Outcome& outcome) {
                             "protection_fault", "launch failure", "): 13,", "): 31,", "): 43,"});
 }
 
-std::string name_ranks(const std::vector<int>& ranks) {
-  if (ranks.empty()) return "the ranks";
-  return (ranks.size() == 1 ? "rank " : "ranks ") + range_list(ranks);
+std::string culprit_of(const Finding& finding) {
+  return finding.ranks.empty() ? "the ranks" : trace::ranks_text(finding.ranks);
 }
-
-std::string culprit_of(const Finding& finding) { return name_ranks(finding.ranks); }
 
 std::vector<int> ranks_under(const char* key, const Finding& finding) {
   std::vector<int> ranks;
@@ -97,7 +95,7 @@ Remedy for_hang(const Finding& finding) {
         fmt::format("A kernel or a GPU is stuck on {}, in work queued before the operation named above. "
                     "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
                     "only if the job passes on others, or its kernel log shows a GPU fault.",
-                    name_ranks(stuck))};
+                    trace::ranks_text(stuck))};
   }
   if (!finding.ranks.empty()) {
     return {
@@ -112,13 +110,18 @@ Remedy for_hang(const Finding& finding) {
         fmt::format("The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
                     "the output there, check that every node can write to the trace's folder and has room, "
                     "and run again.",
-                    name_ranks(unrecorded))};
+                    trace::ranks_text(unrecorded))};
   }
   if (const auto suspects = ranks_under("suspects", finding); !suspects.empty()) {
     return {Kind::kMend,
             fmt::format("The trace cannot tell which rank holds up the others. While the job hangs, take the "
                         "stacks of {} (py-spy dump or gdb), and look at what each GPU runs.",
-                        name_ranks(suspects))};
+                        trace::ranks_text(suspects))};
+  }
+  if (finding.details["connecting"].boolean()) {
+    return setting(
+        "The ranks were still connecting. If a job of this size needs longer for that, raise its "
+        "time-out. Otherwise the transport has stalled.");
   }
   return setting("No rank is singled out, so the transport may have stalled.");
 }

@@ -42,6 +42,18 @@ struct Backlogs {
   }
 };
 
+/// Any rank may be holding up the others, unless it has left or its GPU is known to have started its part.
+std::vector<int> suspects_in(const EventTable& table) {
+  std::vector<int> suspects;
+  for (int number = 0; number < table.world_size; ++number) {
+    const auto found = table.ranks.find(number);
+    const Rank* rank = found != table.ranks.end() ? &found->second : nullptr;
+    const bool has_started = rank != nullptr && rank->backlog && rank->backlog->stage == kStarted;
+    if (rank == nullptr || (!has_started && !rank->ending.is_clean_exit())) suspects.push_back(number);
+  }
+  return suspects;
+}
+
 Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
   std::vector<int> culprits;
   std::string evidence = fmt::format("PyTorch saw NCCL work stay unfinished for {} on {}. ",
@@ -64,13 +76,11 @@ Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
         "graph, so the evidence singles out no rank.",
         ranks_text(backlogs.not_started));
   }
-  Finding finding = make_finding(table, FindingKind::kHang, culprits, evidence);
-  finding.details.set("waiting", culprits.empty() ? backlogs.all : backlogs.started);
-  finding.details.set("deadlock", false);
-  finding.details.set("cycle", Value::list());
-  finding.details.set("unrecorded", Value::list());
-  finding.details.set("seconds", to_seconds(backlogs.lasted));
-  return finding;
+  return make_hang(table, culprits, evidence,
+                   {.waiting = culprits.empty() ? backlogs.all : backlogs.started,
+                    .suspects = culprits.empty() ? suspects_in(table) : std::vector<int>(),
+                    .gpu_stuck = culprits,
+                    .lasted = backlogs.lasted});
 }
 
 /// Hosts run ahead of their GPUs by different amounts, so the one that issued least need not be at fault.

@@ -140,6 +140,10 @@ class HangFinder {
     return longest;
   }
 
+  std::optional<Nanoseconds> duration_of(const std::vector<int>& stalled) const {
+    return is_dump() ? std::nullopt : std::optional(longest_wait(stalled));
+  }
+
   std::string for_how_long(const std::vector<int>& ranks) const {
     return is_dump() ? "" : " for " + time_text(longest_wait(ranks));
   }
@@ -288,9 +292,15 @@ class HangFinder {
                               patience_.with(culprits) > 0 && longest_wait(stalled) < kSureStall;
     if (may_be_pause)
       evidence.emplace_back("The job still runs, and a long first checkpoint would look the same.");
-    Finding finding = make_finding(table_, FindingKind::kHang, culprits, join(evidence, " "));
-    add_details(finding, waiting, in_cycles, unknown, suspects, stalled);
-    return finding;
+    std::vector<int> gpu_stuck = culprits;
+    std::erase_if(gpu_stuck, [&](int rank) { return !is_gpu_stuck(rank); });
+    return make_hang(table_, culprits, join(evidence, " "),
+                     {.waiting = waiting,
+                      .cycle = in_cycles,
+                      .unrecorded = unknown,
+                      .suspects = suspects,
+                      .gpu_stuck = gpu_stuck,
+                      .lasted = duration_of(stalled)});
   }
 
   /// For when no wait leads to any rank. Messages are then all in one exchange.
@@ -312,6 +322,8 @@ class HangFinder {
     std::string evidence =
         sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters), place));
     std::vector<int> suspects;
+    const bool is_setup = table_.kind_of(*hold.operation) == OperationKind::kSetup;
+    const bool connects = is_setup || patience_.is_connecting(waiters.front());
     if (!is_exchange && communicator.members.size() != waiters.size()) {
       suspects = communicator.members;
       for (int rank = 0; communicator.members.empty() && rank < table_.world_size; ++rank)
@@ -319,7 +331,7 @@ class HangFinder {
       std::erase_if(suspects,
                     [&](int rank) { return rank == kNoRank || std::ranges::count(waiters, rank) > 0; });
       evidence += " The record does not say which ranks were missing, so it singles out none.";
-    } else if (patience_.is_connecting(waiters.front())) {
+    } else if (connects && !is_setup) {
       evidence +=
           " They were still connecting, as NCCL does inside a first call, so the evidence singles out no "
           "rank.";
@@ -328,24 +340,11 @@ class HangFinder {
           " Every known member had entered it, so the evidence singles out no rank. Suspect the network or a "
           "device.";
     }
-    Finding finding = make_finding(table_, FindingKind::kHang, {}, evidence);
-    add_details(finding, stalled, {}, {}, suspects, stalled);
-    return finding;
-  }
-
-  void add_details(Finding& finding, const std::vector<int>& waiting, const std::vector<int>& in_cycles,
-                   const std::vector<int>& unknown, const std::vector<int>& suspects,
-                   const std::vector<int>& stalled) const {
-    const std::set<int> distinct(suspects.begin(), suspects.end());
-    std::vector<int> gpu_stuck = finding.ranks;
-    std::erase_if(gpu_stuck, [&](int rank) { return !is_gpu_stuck(rank); });
-    finding.details.set("waiting", waiting);
-    finding.details.set("deadlock", !in_cycles.empty());
-    finding.details.set("cycle", in_cycles);
-    finding.details.set("unrecorded", unknown);
-    finding.details.set("suspects", std::vector<int>(distinct.begin(), distinct.end()));
-    finding.details.set("gpu_stuck", gpu_stuck);
-    finding.details.set("seconds", is_dump() ? Value() : Value(to_seconds(longest_wait(stalled))));
+    return make_hang(table_, {}, evidence,
+                     {.waiting = stalled,
+                      .suspects = suspects,
+                      .connecting = connects && suspects.empty(),
+                      .lasted = duration_of(stalled)});
   }
 
   std::string note_on(const std::vector<int>& waiting, const std::vector<int>& awaited) const {
@@ -372,6 +371,24 @@ class HangFinder {
 };
 
 }  // namespace
+
+Finding make_hang(const EventTable& table, std::vector<int> culprits, std::string evidence,
+                  const HangDetails& details) {
+  const auto in_order = [](const std::vector<int>& ranks) {
+    const std::set<int> distinct(ranks.begin(), ranks.end());
+    return std::vector<int>(distinct.begin(), distinct.end());
+  };
+  Finding finding = make_finding(table, FindingKind::kHang, std::move(culprits), std::move(evidence));
+  finding.details.set("waiting", details.waiting);
+  finding.details.set("deadlock", !details.cycle.empty());
+  finding.details.set("cycle", details.cycle);
+  finding.details.set("unrecorded", details.unrecorded);
+  finding.details.set("suspects", in_order(details.suspects));
+  finding.details.set("gpu_stuck", in_order(details.gpu_stuck));
+  finding.details.set("connecting", details.connecting);
+  finding.details.set("seconds", details.lasted ? Value(to_seconds(*details.lasted)) : Value());
+  return finding;
+}
 
 HangSearch find_hang(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
                      Nanoseconds until) {

@@ -2,12 +2,27 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "experiment/finding.h"
 #include "trace/diagnose.h"
 #include "trace/diagnosis/wait_graph.h"
 
 namespace paceline::trace {
+
+/// What a hang's finding tells beside its culprits. docs/diagnosis.md explains each under its name.
+struct HangDetails {
+  std::vector<int> waiting;
+  std::vector<int> cycle;
+  std::vector<int> unrecorded;
+  std::vector<int> suspects;
+  std::vector<int> gpu_stuck;
+  bool connecting = false;
+  std::optional<Nanoseconds> lasted;
+};
+
+Finding make_hang(const EventTable& table, std::vector<int> culprits, std::string evidence,
+                  const HangDetails& details);
 
 struct HangSearch {
   std::optional<Finding> hang;

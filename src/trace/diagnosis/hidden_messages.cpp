@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "trace/diagnosis/wording.h"
 
 namespace paceline::trace {
@@ -26,6 +28,10 @@ Finding without_unseen_waiters(const EventTable& table, const WaitGraph& graph, 
   for (const auto& [key, value] : hang.details.entries()) {
     if (key != "culprits") finding.details.set(key, value);
   }
+  std::set<int> suspects(doubtful.begin(), doubtful.end());
+  for (const Value& rank : hang.details["suspects"].items())
+    suspects.insert(static_cast<int>(rank.integer()));
+  finding.details.set("suspects", std::vector<int>(suspects.begin(), suspects.end()));
   return finding;
 }
 
