@@ -14,18 +14,6 @@ namespace {
 /// The run waits while a trace is read, which a trial that passed is worth only up to this size.
 constexpr std::uintmax_t kLargestPassingTrace = std::uintmax_t{512} * kMebibyte;
 
-std::uintmax_t bytes_in(const fs::path& folder) {
-  std::uintmax_t bytes = 0;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code no_file;
-    const std::uintmax_t size = entry->file_size(no_file);
-    bytes += no_file ? 0 : size;
-  }
-  return bytes;
-}
-
 }  // namespace
 
 void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
@@ -36,7 +24,7 @@ void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome)
     outcome.notes.push_back(message);
     return;
   }
-  if (!went_wrong && bytes_in(folder) > kLargestPassingTrace) {
+  if (!went_wrong && trace::bytes_in(folder) > kLargestPassingTrace) {
     outcome.notes.emplace_back(
         "A passing trial's trace was too large to search for a straggler during the run; `paceline diagnose` "
         "does it.");

@@ -123,8 +123,7 @@ void reveal_unfinished_search(std::vector<CaseResult>& cases) {
 bool leaves_points_untried(const Result& result) {
   return result.finished && result.compares_cases &&
          std::ranges::any_of(result.cases, [&](const CaseResult& each) {
-           return each.passed + each.failed + each.errors == 0 &&
-                  each.params != result.cases[result.baseline].params;
+           return each.trials() == 0 && each.params != result.cases[result.baseline].params;
          });
 }
 

@@ -50,6 +50,8 @@ struct CaseResult {
   /// Both with the commonest first.
   std::vector<RepeatedFinding> findings;
   std::vector<Trouble> troubles;
+
+  int trials() const { return passed + failed + errors; }
 };
 
 /// What a search saw of one parameter.

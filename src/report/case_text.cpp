@@ -40,7 +40,7 @@ bool has_culprit_of_failure(const CaseResult& each) {
 }
 
 std::string trouble_cell(const CaseResult& each, const Result& result) {
-  if (result.finished && each.passed + each.failed + each.errors == 0) return "never ran";
+  if (result.finished && each.trials() == 0) return "never ran";
   const bool has_culprit = has_culprit_of_failure(each);
   std::vector<std::string> parts;
   if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || !has_culprit)) {

@@ -56,7 +56,7 @@ std::string details_of(const engine::CaseResult& each) {
 
 TestCase test_of(const engine::CaseResult& each) {
   TestCase test{.name = each.name, .details = details_of(each)};
-  const int trials = each.passed + each.failed + each.errors;
+  const int trials = each.trials();
   const bool failed = each.failed > 0;
   const auto trouble = std::ranges::find(each.troubles, failed ? TrialStatus::kFailed : TrialStatus::kError,
                                          &engine::Trouble::status);

@@ -24,16 +24,10 @@ std::string standing(const engine::Result& result, std::size_t index) {
          (cause == Cause::kUnknown ? "" : ": " + std::string(name_of(cause)));
 }
 
-namespace {
-
-int trials_of(const CaseResult& each) { return each.passed + each.failed + each.errors; }
-
-}  // namespace
-
 std::vector<std::size_t> ranked_points(const engine::Result& result) {
   std::vector<std::size_t> order;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
-    if (trials_of(result.cases[index]) > 0) order.push_back(index);
+    if (result.cases[index].trials() > 0) order.push_back(index);
   }
   std::ranges::stable_sort(order, std::greater{}, [&](std::size_t index) {
     const auto& score = result.cases[index].score;
@@ -49,7 +43,7 @@ Table point_table(const engine::Result& result, std::size_t most) {
   for (std::size_t place = 0; place < std::min(order.size(), most); ++place) {
     const CaseResult& each = result.cases[order[place]];
     const auto& ratio = each.judgement.goal_ratio;
-    table.add_row({each.name, std::to_string(trials_of(each)), each.score ? format_number(*each.score) : "",
+    table.add_row({each.name, std::to_string(each.trials()), each.score ? format_number(*each.score) : "",
                    ratio ? engine::describe_ratio(*ratio) : "", standing(result, order[place])});
   }
   if (order.size() > most) {

@@ -107,6 +107,16 @@ std::vector<fs::path> files_in(const fs::path& folder) {
   return files;
 }
 
+std::uintmax_t bytes_in(const fs::path& folder) {
+  std::uintmax_t bytes = 0;
+  for (const fs::path& file : files_in(folder)) {
+    std::error_code vanished;
+    const std::uintmax_t size = fs::file_size(file, vanished);
+    bytes += vanished ? 0 : size;
+  }
+  return bytes;
+}
+
 void Issued::add(const Issued& others) {
   size = std::max(size, others.size);
   members_seen += others.members_seen;

@@ -66,5 +66,7 @@ PartialProgress partial_progress_from(const Value& value);
 
 /// All files below the folder, which may be changing or missing.
 std::vector<fs::path> files_in(const fs::path& folder);
+/// The size of those files together.
+std::uintmax_t bytes_in(const fs::path& folder);
 
 }  // namespace paceline::trace

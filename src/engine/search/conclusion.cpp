@@ -91,8 +91,8 @@ std::string tie_sentence(const Result& result) {
 
 void explain_best(const History& history, const fs::path& folder, Result& result) {
   const CaseResult& best = result.cases[*result.best];
-  const auto tried = std::ranges::count_if(
-      result.cases, [](const CaseResult& each) { return each.passed + each.failed + each.errors > 0; });
+  const auto tried =
+      std::ranges::count_if(result.cases, [](const CaseResult& each) { return each.trials() > 0; });
   const auto& points = result.search->points;
   const bool is_whole = points && std::cmp_equal(tried, *points);
   const std::string among = is_whole ? count_of(tried, "point")

@@ -59,7 +59,7 @@ class Adviser {
   std::vector<const CaseResult*> never_ran() const {
     std::vector<const CaseResult*> found;
     for (const CaseResult& each : result_.cases) {
-      if (each.passed + each.failed + each.errors == 0) found.push_back(&each);
+      if (each.trials() == 0) found.push_back(&each);
     }
     return found;
   }

@@ -12,14 +12,12 @@
 namespace paceline::engine {
 namespace {
 
-int trials_of(const CaseResult& each) { return each.passed + each.failed + each.errors; }
-
 std::vector<Straggler> stragglers(const Result& result, bool lasting) {
   std::vector<Straggler> all;
   for (const CaseResult& each : result.cases) {
     for (const RepeatedFinding& found : each.findings) {
       if (found.finding.kind == FindingKind::kStraggler &&
-          lasting == (2 * std::ssize(found.trials) >= trials_of(each)))
+          lasting == (2 * std::ssize(found.trials) >= each.trials()))
         all.push_back({&each, &found});
     }
   }
@@ -33,7 +31,7 @@ std::string describe(const std::vector<Straggler>& all, const Result& result) {
     std::string& text = texts.emplace_back(headline(found->finding));
     if (!found->finding.hosts.empty()) text += " on " + some_names(found->finding.hosts);
     if (result.trials > 1)
-      text += fmt::format(" in {} of {}", found->trials.size(), count_of(trials_of(*of), "trial"));
+      text += fmt::format(" in {} of {}", found->trials.size(), count_of(of->trials(), "trial"));
     if (result.cases.size() > 1) text += " of " + of->name;
   }
   return some_names(texts, "; ");

@@ -50,7 +50,7 @@ RunRecord make_record(const engine::RunIdentity& identity, const engine::History
   std::set<std::string> taken;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     const engine::CaseResult& each = result.cases[index];
-    if (each.passed + each.failed + each.errors == 0) continue;
+    if (each.trials() == 0) continue;
     CaseRecord record{safe(each.name), each.passed, each.failed, each.errors};
     if (!taken.insert(record.name).second) record.name += " #" + std::to_string(index + 1);
     if (result.best == index) run.best = record.name;

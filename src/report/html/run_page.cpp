@@ -33,7 +33,7 @@ Tone tone_of(const Result& result) {
 std::string fault_text(const CaseResult& each, bool with_name) {
   if (has_culprit_of_failure(each)) {
     const auto& [finding, trials] = each.findings.front();
-    const int ended = each.passed + each.failed + each.errors;
+    const int ended = each.trials();
     std::string text = sentence_for(finding);
     if (ended == 1) return text;
     text.pop_back();

@@ -16,6 +16,7 @@
 #include "report/html/series.h"
 #include "report/html/trace_sections.h"
 #include "report/trial_logs.h"
+#include "trace/live.h"
 #include "trace/load.h"
 
 // The parts of a run's page that are read from its trials' folders, where files may be huge, damaged or gone.
@@ -197,9 +198,7 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
   const fs::path folder = is_recorded ? trial.folder / launch::kTraceFolder : trial.folder;
   try {
     if (!fs::exists(folder)) return;
-    std::uintmax_t bytes = 0;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder))
-      bytes += size_of(entry.path());
+    const std::uintmax_t bytes = trace::bytes_in(folder);
     // Most of a small trace is empty rings. A failed trial's trace is worth a longer wait.
     if (bytes / (telling->outcome->status == TrialStatus::kPassed ? 2 : 16) > run.budget) {
       page.notes.push_back(too_large(trial, "trace", bytes));
