@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <limits>
+#include <span>
 
 #include "recorder/core/clock.h"
 #include "recorder/core/system.h"
@@ -23,17 +24,16 @@ constexpr RankVariables kLaunchers[] = {{"RANK", "WORLD_SIZE"},
                                         {"PMI_RANK", "PMI_SIZE"},
                                         {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
                                         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+constexpr auto kMpiLaunchers = std::span(kLaunchers).subspan<1, 3>();
 
-void read_rank(Header& header) {
-  header.world_rank = -1;
-  for (const RankVariables& launcher : kLaunchers) {
+Announced first_announced(std::span<const RankVariables> launchers) {
+  for (const RankVariables& launcher : launchers) {
     const std::int64_t rank = number_variable(launcher.rank, -1);
     const std::int64_t size = number_variable(launcher.size, 0);
-    if (rank < 0 || rank >= size || size > std::numeric_limits<std::int32_t>::max()) continue;
-    header.world_rank = static_cast<std::int32_t>(rank);
-    header.world_size = static_cast<std::int32_t>(size);
-    return;
+    if (rank >= 0 && rank < size && size <= std::numeric_limits<std::int32_t>::max())
+      return {static_cast<std::int32_t>(rank), static_cast<std::int32_t>(size)};
   }
+  return {};
 }
 
 std::uint64_t pid_namespace() {
@@ -44,6 +44,8 @@ std::uint64_t pid_namespace() {
 }
 
 }  // namespace
+
+Announced announced_by_mpirun() { return first_announced(kMpiLaunchers); }
 
 void name_process(Header& header) {
   utsname system = {};
@@ -57,7 +59,9 @@ Header describe_process() {
   Header header = {.version = kFormatVersion, .flags = use_counter ? kCounterTicks : 0U};
   header.first = anchor_now();
   name_process(header);
-  read_rank(header);
+  const Announced announced = first_announced(kLaunchers);
+  header.world_rank = announced.rank;
+  header.world_size = announced.size;
   header.pid_namespace = pid_namespace();
   header.start_time = own_status().start_time;
   if (const char* job = std::getenv("PMIX_NAMESPACE")) header.job = hash_of(job);

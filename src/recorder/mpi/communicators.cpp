@@ -7,6 +7,7 @@
 #include "recorder/core/call.h"
 #include "recorder/core/ending.h"
 #include "recorder/core/file.h"
+#include "recorder/core/identity.h"
 #include "recorder/mpi/library.h"
 #include "recorder/mpi/requests.h"
 
@@ -104,6 +105,8 @@ int initialise(Real real, Words... words) {
   if (world == nullptr) return real(words...);
   // The launcher's word must do for a rank that never gets out of this call.
   world->entry->flags |= kWholeJob;
+  if (const Announced announced = announced_by_mpirun(); announced.rank >= 0)
+    set_world(announced.rank, announced.size);
   if (header().world_rank >= 0) set_shape(*world, header().world_rank, header().world_size);
   set_identity(*world, hash_of("MPI_COMM_WORLD"));
   Record record = call_record(kFunction, world->number);
