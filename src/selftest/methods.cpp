@@ -268,18 +268,20 @@ class Attempt {
   /// Paceline.
   Answer stop_by_hang_timeout() {
     double limit = std::ceil(std::clamp(1.5 * untraced_.seconds, kShortestHangTimeout, kLongestHangTimeout));
+    std::string reruns;
     while (true) {
       session_.start(traced_job().set("hang_timeout", limit));
       session_.finish();
       if (session_.has_files(arrival_file)) break;
       if (!session_.was_stopped_as_hung() || limit >= kLongestHangTimeout)
         return wrong("the job to come as far as its fault", "its end before: " + session_.why_it_failed());
-      fs::remove_all(place_.folder);
+      fs::rename(place_.folder, fmt::format("{}-{}s", place_.folder.string(), limit));
+      reruns = " (" + format_duration(limit) + " stopped it before its fault)";
       limit = std::min(3 * limit, kLongestHangTimeout);
     }
     Answer answer = judge(session_.cases().at(0));
     if (answer.grade == Grade::kPassed)
-      answer.text += ", stopped after " + format_duration(limit) + " without progress";
+      answer.text += ", stopped after " + format_duration(limit) + " without progress" + reruns;
     return answer;
   }
 

@@ -112,9 +112,9 @@ class Selftest {
     }
 
     const Untraced untraced = readiness.untraced.value_or(Untraced{});
-    // race runs once in each of three modes.
-    const double limit =
-        std::max(settings_.check_seconds, 4 * untraced.seconds) * (check.method == Method::kRace ? 2 : 1);
+    // race runs once in each of three modes, and a job under hang_timeout may be run again.
+    const int runs = check.method == Method::kRace ? 2 : check.method == Method::kHangTimeout ? 3 : 1;
+    const double limit = std::max(settings_.check_seconds, 4 * untraced.seconds) * runs;
     Answer answer{};
     const Workplace place = workplace(platform, check.name);
     const std::string expected = check.finding.empty() ? "an answer" : right_answer(check.finding);

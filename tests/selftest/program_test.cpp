@@ -11,6 +11,7 @@ namespace paceline::selftest {
 namespace {
 
 using ::testing::Contains;
+using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsSupersetOf;
@@ -143,6 +144,7 @@ TEST(Selftest, TriesALongerHangTimeoutWhenTheJobIsStoppedWhileItStarts) {
   const Ran ran = run_only({"mpi/hang-timeout"}, folder, {}, install_with(mischief, folder));
   EXPECT_TRUE(fs::exists(folder / "strayed"));
   EXPECT_THAT(checks_by_grade(ran.out), ElementsAre(Key("ok"))) << ran.out;
+  EXPECT_THAT(ran.out, ContainsRegex(R"(stopped after (9|[1-3][0-9]) s .* stopped it before its fault)"));
 }
 
 TEST(Selftest, DoesNotBlameTheTracerForAJobThatFailsWithoutIt) {
