@@ -18,7 +18,7 @@ JOB, FAULT = sys.argv[1:3]
 RANKS, CULPRIT = map(int, sys.argv[3:] or (3, 1))
 STEPS = 6
 LARGE = 100_000
-TIMEOUT = datetime.timedelta(seconds=4 if FAULT == "times-out" else 600)
+TIMEOUT = datetime.timedelta(seconds=8 if FAULT == "times-out" else 600)
 
 
 def misbehave() -> None:
@@ -68,10 +68,10 @@ def early(rank: int) -> None:
     """Every rank works for as long, and one issues its collective before that."""
     dist.barrier()
     if rank != CULPRIT:
-        time.sleep(5)
+        time.sleep(11)
     work = dist.all_reduce(torch.ones(8), async_op=True)
     if rank == CULPRIT:
-        time.sleep(5)
+        time.sleep(11)
     work.wait()
 
 

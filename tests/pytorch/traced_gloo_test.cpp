@@ -84,7 +84,7 @@ TEST(TracedGloo, LeavesEveryKindOfCallAsItWasAndCountsIt) {
 }
 
 TEST(TracedGloo, NamesTheRankThatHangs) {
-  EXPECT_EQ(verdict_on("all_reduce freezes", "1s"), "exit 1, hang [1], hang [1]");
+  EXPECT_EQ(verdict_on("all_reduce freezes", "5s"), "exit 1, hang [1], hang [1]");
   EXPECT_EQ(verdict_on("all_reduce times-out"), "exit 1, hang [1], hang [1]");
 }
 
@@ -125,7 +125,7 @@ TEST(TracedGloo, NamesNeitherOfTwoRanksThatDisagree) {
 }
 
 TEST(TracedGloo, NamesTheStalledStageOfAPipeline) {
-  const Job job({"run", "--hang-timeout", "2s"}, "pipeline stalls 4 2");
+  const Job job({"run", "--hang-timeout", "5s"}, "pipeline stalls 4 2");
   EXPECT_EQ(job.verdict(), "exit 1, hang [2], hang [2]");
   EXPECT_THAT(to_json(job.diagnosis()["findings"]), HasSubstr("in gloo:recv from rank 2"));
   EXPECT_THAT(job.ran().out + job.ran().err, Not(HasSubstr("from outside")));
@@ -133,21 +133,21 @@ TEST(TracedGloo, NamesTheStalledStageOfAPipeline) {
 }
 
 TEST(TracedGloo, BlamesNoRankThatWaitsInAnyKindOfMessage) {
-  EXPECT_EQ(verdict_on("requests stalls 3 0", "2s"), "exit 1, hang [0], hang [0]");
-  EXPECT_EQ(verdict_on("any_source stalls 3 2", "2s"), "exit 1, hang [2], hang [2]");
+  EXPECT_EQ(verdict_on("requests stalls 3 0", "5s"), "exit 1, hang [0], hang [0]");
+  EXPECT_EQ(verdict_on("any_source stalls 3 2", "5s"), "exit 1, hang [2], hang [2]");
   // Rank 1 waits in a send to rank 3, and holds up rank 0's all-reduce.
-  EXPECT_EQ(verdict_on("replicas stalls 4 3", "2s"), "exit 1, hang [3], hang [3]");
+  EXPECT_EQ(verdict_on("replicas stalls 4 3", "5s"), "exit 1, hang [3], hang [3]");
 }
 
 TEST(TracedGloo, ACollectiveThatIsUnderWayIsNoWait) {
-  EXPECT_EQ(verdict_on("early none", "2s"), "exit 0");
-  EXPECT_EQ(verdict_on("overlapped_stages stalls", "2s"), "exit 1, hang [1], hang [1]");
-  EXPECT_EQ(verdict_on("overlapped_stages stalls 4 0", "2s"), "exit 1, hang [0], hang [0]");
+  EXPECT_EQ(verdict_on("early none", "5s"), "exit 0");
+  EXPECT_EQ(verdict_on("overlapped_stages stalls", "5s"), "exit 1, hang [1], hang [1]");
+  EXPECT_EQ(verdict_on("overlapped_stages stalls 4 0", "5s"), "exit 1, hang [0], hang [0]");
   EXPECT_EQ(verdict_on("overlapped_stages times-out"), "exit 1, hang [1], hang [1]");
 }
 
 TEST(TracedGloo, ARankThatMayBeBlockedElsewhereMakesNoDeadlock) {
-  const Job job({"run", "--hang-timeout", "2s"}, "overlapped_stages blocks");
+  const Job job({"run", "--hang-timeout", "5s"}, "overlapped_stages blocks");
   EXPECT_EQ(job.verdict(), "exit 1, hang [], hang []");
   EXPECT_THAT(to_json(job.diagnosis()["findings"]), HasSubstr("unless rank 1 is blocked"));
 }

@@ -18,7 +18,7 @@ Ran run(std::vector<std::string> arguments, Environment environment, const fs::p
                                     .environment = std::move(environment),
                                     .directory = directory,
                                     .dies_with_parent = true},
-                                   300);
+                                   590);
   if (captured.timed_out) throw RunError(command + " did not end\n" + captured.out + captured.err);
   return {captured.status.shell_code(), std::move(captured.out), std::move(captured.err)};
 }

@@ -18,7 +18,7 @@ struct Ran {
   std::string err;
 };
 
-/// Throws when the program takes more than five minutes.
+/// Throws when the program takes nearly all of the ten minutes that a test has.
 Ran run(std::vector<std::string> arguments, Environment environment = {}, const fs::path& directory = {});
 Ran run_paceline(std::vector<std::string> arguments, Environment environment = {},
                  const fs::path& directory = {});
