@@ -58,6 +58,8 @@ struct Active {
   /// The backend's next answer is no older than this.
   double answered_at = 0;
   double next_look = 0;
+  /// The limit that applied at the last look, which is longer while ranks connect.
+  std::optional<double> hang_timeout;
 };
 
 class Loop {
@@ -206,7 +208,9 @@ class Loop {
       waiting_.push_front(active.trial);
       return;
     }
-    record(active.trial, judge_trial(case_of(active.trial).job, active.job, active.folder, end));
+    JobSpec spec = case_of(active.trial).job;
+    if (active.hang_timeout) spec.hang_timeout = active.hang_timeout;
+    record(active.trial, judge_trial(spec, active.job, active.folder, end));
   }
 
   void record(std::size_t trial, Outcome outcome) {
@@ -243,7 +247,8 @@ class Loop {
       active.progress = progress->count;
       // Starting and connecting can take a healthy job far longer than any of its steps.
       const double least = progress->connecting ? trace::to_seconds(trace::kLeastStallOfLongTask) : 0;
-      if (std::exchange(active.answered_at, now) - active.progressed_at >= std::max(*limit, least))
+      active.hang_timeout = std::max(*limit, least);
+      if (std::exchange(active.answered_at, now) - active.progressed_at >= *active.hang_timeout)
         cancel(active, StopReason::kHang);
     }
   }

@@ -136,8 +136,8 @@ struct LaneHeader {
   /// Of a thread that queues work for a GPU: a bit for each heartbeat since its last call, the newest lowest,
   /// which is set if the thread was busy as one is that waits for its GPU.
   std::uint64_t busy_looks;
-  /// Equals `progress` while the open call may be connecting: MPI_Init, or an NCCL call that makes a
-  /// communicator or is the first of its kind.
+  /// Equals `progress` during a call that may connect, and during the polls for its end. Those calls are
+  /// MPI_Init, and NCCL's that make a communicator or are the first of their kind. 0 before the first.
   std::uint64_t connecting_at;
   std::uint64_t reserved[8];
 };
@@ -217,7 +217,10 @@ struct CommunicatorEntry {
   DeviceAnchor device_latest;
   /// Once this is set, no more kernels are recorded.
   Distrust distrust;
-  std::uint32_t reserved[7];
+  /// A hash of each NCCL message's two ends, added for a send and taken away for a receive. So the members'
+  /// sum is 0 when all their messages have met.
+  std::uint32_t message_balance;
+  std::uint32_t reserved[6];
 };
 static_assert(sizeof(CommunicatorEntry) == 128);
 inline constexpr std::size_t kMaxCommunicators = 65535;

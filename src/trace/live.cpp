@@ -13,18 +13,12 @@ namespace {
 
 using native::ProcessFile;
 
-bool is_in_a_call(const ProcessFile& file) {
+bool is_in_a_call(const ProcessFile& file, const recorder::LaneHeader& lane) {
   const recorder::Header& header = file.header();
   const native::Clock clock(header.first, native::last_heartbeat(header), file.has(recorder::kCounterTicks));
   const Nanoseconds now = clock.time(native::last_heartbeat(header).ticks);
-  return std::ranges::any_of(file.lanes(), [&](const recorder::LaneHeader& lane) {
-    const Nanoseconds polled = clock.time(lane.polled);
-    return lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
-  });
-}
-
-bool is_connecting(const recorder::LaneHeader& lane) {
-  return lane.progress % 2 == 1 && lane.connecting_at == lane.progress;
+  const Nanoseconds polled = clock.time(lane.polled);
+  return lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
 }
 
 /// A process that may be at work unseen must not let the count stand still, or its waiting peers would be
@@ -54,9 +48,12 @@ void add_process(const ProcessFile& file, PartialProgress& progress) {
   LiveProgress& own = progress.own;
   const bool alive = native::is_alive(file.header());
   ++own.processes;
-  for (const recorder::LaneHeader& lane : file.lanes()) own.count += lane.progress;
-  own.waiting = own.waiting || (alive && is_in_a_call(file));
-  own.connecting = own.connecting || (alive && std::ranges::any_of(file.lanes(), is_connecting));
+  for (const recorder::LaneHeader& lane : file.lanes()) {
+    own.count += lane.progress;
+    if (!alive || !is_in_a_call(file, lane)) continue;
+    own.waiting = true;
+    own.connecting = own.connecting || (lane.connecting_at != 0 && lane.connecting_at == lane.progress);
+  }
   if (alive && may_replay_unseen(file)) assume_progress(own);
   for (const recorder::CommunicatorEntry& entry : file.communicators()) {
     const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;
@@ -64,12 +61,13 @@ void add_process(const ProcessFile& file, PartialProgress& progress) {
                          native::beside_work(file.header()) == BesideWork::kGoesOn;
     own.waiting = own.waiting || (in_use && entry.running_channels != 0 && !goes_on);
     if (entry.library != recorder::Library::kNccl) continue;
-    progress.issued[entry.identity].add({.size = entry.size,
-                                         .members_seen = 1,
-                                         .fewest_collectives = entry.collectives,
-                                         .most_collectives = in_use ? entry.collectives : 0,
-                                         .is_in_use = in_use,
-                                         .sends_less_receives = entry.sends - entry.receives});
+    progress.issued[entry.identity].add(
+        {.size = entry.size,
+         .members_seen = 1,
+         .fewest_collectives = entry.collectives,
+         .most_collectives = in_use ? entry.collectives : 0,
+         .is_in_use = in_use,
+         .sends_less_receives = entry.sends - entry.receives + (std::uint64_t{entry.message_balance} << 32)});
   }
 }
 

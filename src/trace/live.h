@@ -19,7 +19,7 @@ struct LiveProgress {
   /// alone.
   std::uint64_t count = 0;
   /// A living process is inside a call or polling for one, its GPU has yet to finish an operation, or it has
-  /// issued an NCCL collective that another member has not. False while CUDA graphs replay unseen.
+  /// issued an NCCL collective or message that a partner has not. False while CUDA graphs replay unseen.
   bool waiting = false;
   /// A living process is inside a call in which MPI or NCCL may be connecting to its peers.
   bool connecting = false;
@@ -41,6 +41,8 @@ struct Issued {
   /// These two are of members that are still using it.
   std::uint64_t most_collectives = 0;
   bool is_in_use = false;
+  /// Its upper half also holds the `message_balance`, since in a ring or an all-to-all each rank sends as
+  /// often as it receives.
   std::uint64_t sends_less_receives = 0;
 
   void add(const Issued& others);

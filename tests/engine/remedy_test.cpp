@@ -75,7 +75,7 @@ TEST(Remedies, ASettingIsAdvisedForTheTransportAndATraceWhereOnlyThatCanTell) {
   }
   Outcome connecting = blaming(FindingKind::kHang, Cause::kCollectiveTimeout, {});
   connecting.findings[0].details.set("connecting", true);
-  EXPECT_TRUE(has_text(advice(flaky(connecting, 0, true)), "raise its time-out"));
+  EXPECT_TRUE(has_text(advice(flaky(connecting, 0, true)), "set its time limits beyond"));
   EXPECT_TRUE(advice(flaky({.cause = Cause::kCollectiveTimeout})).ends_with("--trace"));
   EXPECT_TRUE(advice(flaky({.cause = Cause::kNetwork, .evidence = "Connection closed by peer"}))
                   .ends_with("--trace"));

@@ -55,5 +55,5 @@ paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp p
 paceline_test(recorder_signals_test program SOURCES signals_test.cpp LINK recorder_test_support
   NEEDS ${tracer} paceline-agent recorder_emptied recorder_cut_under_mpi recorder_stand_in)
 paceline_test(recorder_extended_test extended SOURCES extended_test.cpp real_nccl_test.cpp
-  LINK recorder_test_support pretend_gpu_bed NEEDS ${tracer})
+  LINK recorder_test_support pretend_gpu_bed NEEDS ${tracer} paceline-agent recorder_mpich)
 paceline_fuzzer(native_fuzzer SOURCES native_fuzzer.cpp LINK recorder_test_support)

@@ -136,5 +136,17 @@ dist.destroy_process_group()
   }
 }
 
+TEST(HangTimeout, NamesARankThatNeverComesToMpiInitOnceTheTimeToConnectIsUp) {
+  const TempDir folder;
+  const Ran ran = run_paceline(
+      {"run", "--hang-timeout", "1s", "--out", "out", "--", "mpirun.mpich", "-n", "3", "sh", "-c",
+       R"([ $PMI_RANK = 0 ] && exec sleep 280; exec "$0" collectives)", traced_program("mpich")},
+      {}, folder.path());
+  EXPECT_EQ(ran.status, 1);
+  EXPECT_THAT(ran.out, HasSubstr("hang by rank 0"));
+  EXPECT_THAT(ran.out, HasSubstr("no rank made progress for 60 s"));
+  EXPECT_THAT(ran.out, HasSubstr("before its first call"));
+}
+
 }  // namespace
 }  // namespace paceline::testing

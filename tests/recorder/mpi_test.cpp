@@ -266,7 +266,8 @@ TEST_P(Mpi, AWaitOrALongPollShowsItsRequest) {
     trace::EventTable table;
     ASSERT_TRUE(eventually([&] {
       table = running.read();
-      return table.ranks.size() == 2 && !table.ranks.at(0).waits.empty();
+      return table.ranks.size() == 2 && !table.ranks.at(0).waits.empty() &&
+             table.ranks.at(1).operations.back().state == State::kCompleted;
     })) << how;
     const trace::Wait wait = table.ranks.at(0).waits.back();
     const Operation& awaited = table.ranks.at(0).operations.at(wait.operation);

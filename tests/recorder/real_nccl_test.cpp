@@ -53,7 +53,7 @@ Diagnosis diagnose_stuck(const std::string& release, int ranks, const std::strin
   EXPECT_TRUE(eventually([&] { return std::ssize(trace::files_in(marks.path())) == ranks; }, 120));
   EXPECT_TRUE(eventually([&] {
     const std::uint64_t count = trace::probe_progress(running.path()).count;
-    usleep(1'500'000);
+    usleep(2'500'000);
     return trace::probe_progress(running.path()).count == count;
   }));
   return trace::diagnose_path(running.path(), trace::kSecond);
@@ -172,14 +172,14 @@ TEST_P(Fault, AWrongCollectiveIsNamed) {
 }
 
 TEST_P(Fault, AStragglerIsNamedOrCannotBeTold) {
-  const Traced traced(job(3, GetParam().before + "compute:10+slow:1:60+all_reduce+sync*30"), {},
+  const Traced traced(job(3, GetParam().before + "compute:10+slow:1:150+all_reduce+sync*30"), {},
                       on(GetParam().release));
   if (!GetParam().has_gpu_times) return expect_cannot_tell(diagnosis_of(traced), FindingKind::kStraggler);
   expect_named(diagnosis_of(traced), FindingKind::kStraggler, {1});
 }
 
 TEST(RealNccl, AStragglerInAGroupWithoutGpuTimesIsNotBlamedOnItsPartner) {
-  const std::string steps = "use:1+compute:10+slow:1:60+all_reduce+sync+use:0+all_reduce+sync*30";
+  const std::string steps = "use:1+compute:10+slow:1:150+all_reduce+sync+use:0+all_reduce+sync*30";
   expect_named(diagnosis_of(Traced(job(4, "split:2 " + steps), {}, on("2.30"))), FindingKind::kStraggler,
                {1});
   expect_cannot_tell(diagnosis_of(Traced(job(4, "split:2 use:1 all_to_all sync " + steps), {}, on("2.30"))),
@@ -251,12 +251,54 @@ TEST(RealNccl, HangTimeoutSparesAGroupThatReplaysUnseenWhileAnotherRankWaits) {
   }
 }
 
-TEST_P(Healthy, HangTimeoutSparesRanksThatWaitToConnect) {
-  const TempDir folder;
-  Words words = job(2, "all_reduce sync 1@sleep:5500 ring sync 0@sleep:5500 split:2");
-  words.insert(words.begin(), {"run", "--hang-timeout", "4s", "--out", "out", "--", "env", "-u", "RANK"});
-  const Ran ran = run_paceline(words, on(GetParam()), folder.path());
-  EXPECT_EQ(ran.status, 0) << ran.out;
+/// What the probe behind `hang_timeout` says once rank 0 has come to wait for rank 1, after `actions`.
+bool is_connecting_after(const std::string& actions, Environment environment) {
+  const TempDir marks;
+  environment["MARKS"] = marks.path();
+  const RunningTrace running(job(2, actions), {}, environment);
+  EXPECT_TRUE(eventually([&] { return trace::files_in(marks.path()).size() == 2; }, 120));
+  trace::LiveProgress progress;
+  EXPECT_TRUE(eventually([&] {
+    const std::uint64_t count = trace::probe_progress(running.path()).count;
+    usleep(1'000'000);
+    progress = trace::probe_progress(running.path());
+    return progress.waiting && progress.count == count;
+  }));
+  return progress.connecting;
+}
+
+TEST_P(Healthy, ARankIsConnectingInAFirstMessageOrASplitButNotInALaterMessage) {
+  const std::string stays_away = std::string("sync mark 1@sleep:") + kForEver;
+  Environment environment = on(GetParam());
+  EXPECT_TRUE(is_connecting_after(stays_away + " ring", environment));
+  EXPECT_TRUE(is_connecting_after(stays_away + " split:2", environment));
+  EXPECT_FALSE(is_connecting_after("ring " + stays_away + " ring sync", environment));
+  environment["NCCL_COMM_BLOCKING"] = "0";
+  EXPECT_TRUE(is_connecting_after(stays_away + " ring", environment));
+}
+
+TEST_P(Healthy, MessagesThatHaveAllMetAreNoWait) {
+  const TempDir marks;
+  Environment environment = on(GetParam());
+  environment["MARKS"] = marks.path();
+  const RunningTrace running(
+      job(4, std::string("all_to_all ring 0@send:3 3@receive:0 split:2 use:1 all_to_all sync mark sleep:") +
+                 kForEver),
+      {}, environment);
+  ASSERT_TRUE(eventually([&] { return trace::files_in(marks.path()).size() == 4; }, 120));
+  EXPECT_TRUE(eventually([&] { return !trace::probe_progress(running.path()).waiting; }));
+}
+
+TEST(RealNccl, HangTimeoutStopsAnAllToAllThatOneRankStaysAwayFrom) {
+  for (const std::string release : {"2.27", "2.30"}) {
+    const TempDir folder;
+    Words words = job(3, std::string("all_to_all+sync*3 1@sleep:") + kForEver + " all_to_all sync");
+    words.insert(words.begin(), {"run", "--hang-timeout", "6s", "--timeout", "120s", "--out", "out", "--",
+                                 "env", "-u", "RANK"});
+    EXPECT_THAT(run_paceline(words, on(release), folder.path()).out,
+                HasSubstr("collective-timeout: hang by rank 1"))
+        << release;
+  }
 }
 
 TEST(RealNccl, AHostThatRunsAheadOfItsStuckGpuIsStillTheCulprit) {

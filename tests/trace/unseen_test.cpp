@@ -55,6 +55,22 @@ TEST(Connecting, IsNeitherADeadlockNorTheNetworksFault) {
   EXPECT_THAT(of(connecting({kSend}, 10 * kSecond)).findings.at(0).evidence, HasSubstr("A deadlock"));
 }
 
+TEST(Connecting, IncludesACallThatStartsTheJobButNotALaterSplit) {
+  for (const std::uint64_t sequence : {kNoSequence, std::uint64_t{0}}) {
+    EventTable table = connecting({OperationKind::kSetup}, 2 * kMinute);
+    for (auto& [number, rank] : table.ranks) {
+      Operation& setup = rank.operations.back();
+      setup.sequence = sequence;
+      setup.timing = Timing::kBlocking;
+      setup.connects = false;
+    }
+    const Finding hang = of(std::move(table)).findings.at(0);
+    EXPECT_EQ(hang.details["connecting"].boolean(), sequence == kNoSequence);
+    EXPECT_THAT(hang.evidence,
+                HasSubstr(sequence == kNoSequence ? "still connecting" : "Suspect the network"));
+  }
+}
+
 TEST(HiddenMessages, MakeASuspectOfTheRankThatMayWaitInOne) {
   SimulatedJob job = warm_job();
   job.stall(2);

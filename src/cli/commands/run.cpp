@@ -152,7 +152,8 @@ Command run_command() {
                       {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
                       {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
                       {"--hang-timeout", "TIME",
-                       "Stop a trial whose ranks wait without progress; implies --trace"},
+                       "Stop a trial whose ranks wait without progress (60s or more while they connect); "
+                       "implies --trace"},
                       {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
                       {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
                       junit_option(),

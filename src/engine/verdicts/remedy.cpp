@@ -92,17 +92,19 @@ Remedy for_hang(const Finding& finding) {
   if (const auto stuck = ranks_under("gpu_stuck", finding); !stuck.empty()) {
     return {
         Kind::kMend,
-        fmt::format("A kernel or a GPU is stuck on {}, in work queued before the operation named above. "
+        fmt::format("A kernel or a GPU is stuck on {}, in work that was queued before its collective. "
                     "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
                     "only if the job passes on others, or its kernel log shows a GPU fault.",
                     trace::ranks_text(stuck))};
   }
   if (!finding.ranks.empty()) {
-    return {
-        Kind::kMend,
-        fmt::format("The others only wait for {}. Look at the code and input there, from the last operation "
-                    "named above; suspect the node only if the job passes on others.",
-                    culprit_of(finding))};
+    const bool has_called = !finding.details["culprits"][std::size_t{0}]["last_operation"].is_null();
+    return {Kind::kMend,
+            fmt::format(
+                "The others only wait for {}. Look at {}; suspect the node only if the job passes on others.",
+                culprit_of(finding),
+                has_called ? "the code and input there, from the last operation named above"
+                           : "its output, and at what it does before its first call")};
   }
   if (const auto unrecorded = ranks_under("unrecorded", finding); !unrecorded.empty()) {
     return {
@@ -115,13 +117,13 @@ Remedy for_hang(const Finding& finding) {
   if (const auto suspects = ranks_under("suspects", finding); !suspects.empty()) {
     return {Kind::kMend,
             fmt::format("The trace cannot tell which rank holds up the others. While the job hangs, take the "
-                        "stacks of {} (py-spy dump or gdb), and look at what each GPU runs.",
+                        "stacks of {} (py-spy dump or gdb), and look at what any GPU of theirs runs.",
                         trace::ranks_text(suspects))};
   }
   if (finding.details["connecting"].boolean()) {
     return setting(
-        "The ranks were still connecting. If a job of this size needs longer for that, raise its "
-        "time-out. Otherwise the transport has stalled.");
+        "The ranks were still connecting. If a job of this size needs more than the wait above, set its time "
+        "limits beyond that. Otherwise the transport has stalled.");
   }
   return setting("No rank is singled out, so the transport may have stalled.");
 }

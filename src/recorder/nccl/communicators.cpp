@@ -174,6 +174,10 @@ int get_async_error(Real real, void* handle, int* state) {
                        last->function == record.function && last->communicator == record.communicator &&
                        last->tag == record.tag;
   if (record.tag == kInProgress) {
+    // A communicator that does not block goes on connecting after the call that began it.
+    LaneHeader& lane = *visit.lane().header;
+    if (lane.connecting_at % 2 == 1 && lane.connecting_at + 1 == lane.progress)
+      lane.connecting_at = lane.progress;
     note_poll(visit.lane(), record.function, begin);
   } else if (!repeats) {
     visit.lane().append(record);

@@ -32,8 +32,13 @@ struct Arguments {
 /// `step` is -1 when the library has refused the call, which then must not put this rank out of step.
 void count_message(const Record& record, const Communicator& communicator, std::int64_t step) {
   const Role role = info_of(record.function).role;
-  if (role == Role::kSend) fetch_add(communicator.entry->sends, step);
-  if (role == Role::kReceive) fetch_add(communicator.entry->receives, step);
+  if (role != Role::kSend && role != Role::kReceive) return;
+  const bool sends = role == Role::kSend;
+  fetch_add(sends ? communicator.entry->sends : communicator.entry->receives, step);
+  if (record.sequence == kUnnumbered) return;
+  const std::uint64_t ends =
+      sends ? mix(communicator.rank, record.peer) : -mix(record.peer, communicator.rank);
+  fetch_add(communicator.entry->message_balance, static_cast<std::uint32_t>(ends * step));
 }
 
 void take_back(Record& record, const Communicator& communicator) {

@@ -128,7 +128,10 @@ Handle launch(const Communicator& communicator, Record record, int channels, Han
   record.tag = reports_kernels(communicator) ? channels : 0;
   record.end = CallHandle::begin(call);
   // A graph's replay makes no call, and is progress all the same.
-  if (Lane* lane = current_lane()) lane->header->progress += 2;
+  if (Lane* lane = current_lane()) {
+    if (lane->header->connecting_at == lane->header->progress) lane->header->connecting_at += 2;
+    lane->header->progress += 2;
+  }
   return begin(kLaunches, record);
 }
 

@@ -322,8 +322,11 @@ class HangFinder {
     std::string evidence =
         sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters), place));
     std::vector<int> suspects;
-    const bool is_setup = table_.kind_of(*hold.operation) == OperationKind::kSetup;
-    const bool connects = is_setup || patience_.is_connecting(waiters.front());
+    // A set-up call that has no number is MPI_Init, or makes an NCCL communicator from nothing.
+    const bool starts =
+        table_.kind_of(*hold.operation) == OperationKind::kSetup && hold.operation->sequence == kNoSequence;
+    const bool connects =
+        starts || std::ranges::all_of(waiters, [&](int rank) { return patience_.is_connecting(rank); });
     if (!is_exchange && communicator.members.size() != waiters.size()) {
       suspects = communicator.members;
       for (int rank = 0; communicator.members.empty() && rank < table_.world_size; ++rank)
@@ -331,10 +334,9 @@ class HangFinder {
       std::erase_if(suspects,
                     [&](int rank) { return rank == kNoRank || std::ranges::count(waiters, rank) > 0; });
       evidence += " The record does not say which ranks were missing, so it singles out none.";
-    } else if (connects && !is_setup) {
-      evidence +=
-          " They were still connecting, as NCCL does inside a first call, so the evidence singles out no "
-          "rank.";
+    } else if (connects) {
+      evidence += fmt::format(" They were still connecting{}, so the evidence singles out no rank.",
+                              starts ? "" : ", as NCCL does inside a first call");
     } else {
       evidence +=
           " Every known member had entered it, so the evidence singles out no rank. Suspect the network or a "

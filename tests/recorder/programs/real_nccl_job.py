@@ -10,6 +10,7 @@ import sys
 import time
 
 FLOAT, SUM = 7, 0
+IN_PROGRESS = 7
 Pointer, Size = ctypes.c_void_p, ctypes.c_size_t
 
 
@@ -26,7 +27,7 @@ class Library:
     def __getattr__(self, name):
         def checked(*arguments):
             result = getattr(self.library, self.prefix + name)(*arguments)
-            if result != 0:
+            if result not in (0, IN_PROGRESS):
                 os.write(2, f"{self.prefix}{name} failed with {result}\n".encode())
                 os._exit(1)
         return checked
@@ -51,6 +52,7 @@ class Rank:
             unique_id = UniqueId.from_buffer_copy(os.read(pipes[0], 128))
         self.comms = [made_by(self.nccl.CommInitRank, ranks, unique_id, rank)]
         self.comm = self.comms[0]
+        self.await_communicator()
         self.stream = made_by(self.cuda.StreamCreateWithFlags, 1)
         # Two buffers, because NCCL skips a send to oneself that is in place.
         self.source, self.target = (made_by(self.cuda.Malloc, Size(64 << 20)) for _ in range(2))
@@ -65,6 +67,14 @@ class Rank:
             for part in action.split("+"):
                 name, *numbers = part.split(":")
                 getattr(self, name)(*map(int, numbers))
+                self.await_communicator()
+
+    def await_communicator(self):
+        """Under NCCL_COMM_BLOCKING=0 a call returns while NCCL is still at work on it."""
+        state = ctypes.c_int(IN_PROGRESS if os.environ.get("NCCL_COMM_BLOCKING") == "0" else 0)
+        while state.value == IN_PROGRESS:
+            time.sleep(0.01)
+            self.nccl.CommGetAsyncError(self.comm, ctypes.byref(state))
 
     def collective(self, name, count, *more):
         getattr(self.nccl, name)(self.source, self.target, Size(count), FLOAT, *more, self.comm, self.stream)
