@@ -145,7 +145,7 @@ TEST(HangTimeout, NamesARankThatNeverComesToMpiInitOnceTheTimeToConnectIsUp) {
   EXPECT_EQ(ran.status, 1);
   EXPECT_THAT(ran.out, HasSubstr("hang by rank 0"));
   EXPECT_THAT(ran.out, HasSubstr("no rank made progress for 60 s"));
-  EXPECT_THAT(ran.out, HasSubstr("before its first call"));
+  EXPECT_THAT(ran.out, HasSubstr("since no call is on record"));
 }
 
 }  // namespace

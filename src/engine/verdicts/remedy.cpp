@@ -104,7 +104,7 @@ Remedy for_hang(const Finding& finding) {
                 "The others only wait for {}. Look at {}; suspect the node only if the job passes on others.",
                 culprit_of(finding),
                 has_called ? "the code and input there, from the last operation named above"
-                           : "its output, and at what it does before its first call")};
+                           : "the output there, since no call is on record")};
   }
   if (const auto unrecorded = ranks_under("unrecorded", finding); !unrecorded.empty()) {
     return {
