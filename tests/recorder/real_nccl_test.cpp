@@ -172,14 +172,14 @@ TEST_P(Fault, AWrongCollectiveIsNamed) {
 }
 
 TEST_P(Fault, AStragglerIsNamedOrCannotBeTold) {
-  const Traced traced(job(3, GetParam().before + "compute:10+slow:1:150+all_reduce+sync*30"), {},
+  const Traced traced(job(3, GetParam().before + "compute:10+slow:1:60+all_reduce+sync*30"), {},
                       on(GetParam().release));
   if (!GetParam().has_gpu_times) return expect_cannot_tell(diagnosis_of(traced), FindingKind::kStraggler);
   expect_named(diagnosis_of(traced), FindingKind::kStraggler, {1});
 }
 
 TEST(RealNccl, AStragglerInAGroupWithoutGpuTimesIsNotBlamedOnItsPartner) {
-  const std::string steps = "use:1+compute:10+slow:1:150+all_reduce+sync+use:0+all_reduce+sync*30";
+  const std::string steps = "use:1+compute:10+slow:1:60+all_reduce+sync+use:0+all_reduce+sync*30";
   expect_named(diagnosis_of(Traced(job(4, "split:2 " + steps), {}, on("2.30"))), FindingKind::kStraggler,
                {1});
   expect_cannot_tell(diagnosis_of(Traced(job(4, "split:2 use:1 all_to_all sync " + steps), {}, on("2.30"))),

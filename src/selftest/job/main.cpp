@@ -167,7 +167,7 @@ class Job {
 
   void lag() {
     for (int step = 0; step < kLaggingSteps; ++step) {
-      std::this_thread::sleep_for(is_culprit_ ? 150ms : 5ms);
+      std::this_thread::sleep_for(is_culprit_ ? 80ms : 5ms);
       train();
     }
   }

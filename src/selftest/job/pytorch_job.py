@@ -144,7 +144,7 @@ class Job:
 
     def lag(self) -> None:
         for _ in range(LAGGING_STEPS):
-            time.sleep(0.15 if self.is_culprit else 0.005)
+            time.sleep(0.08 if self.is_culprit else 0.005)
             self.train()
 
 
