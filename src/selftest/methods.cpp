@@ -83,8 +83,8 @@ class Session {
   }
 
   bool was_stopped_as_hung() const {
-    const fs::path record = place_.folder / kTrial / node_record_name(0);
-    return fs::exists(record) && parse_json(read_file(record), record)["stopped"] == "hang";
+    return std::ranges::any_of(read_node_records(place_.folder / kTrial),
+                               [](const NodeRecord& node) { return node.stopped == StopReason::kHang; });
   }
 
   /// Asks until the answer is right or has had its time.

@@ -13,12 +13,17 @@ namespace {
 
 using native::ProcessFile;
 
-bool is_in_a_call(const ProcessFile& file, const recorder::LaneHeader& lane) {
+void add_open_calls(const ProcessFile& file, LiveProgress& progress) {
   const recorder::Header& header = file.header();
   const native::Clock clock(header.first, native::last_heartbeat(header), file.has(recorder::kCounterTicks));
   const Nanoseconds now = clock.time(native::last_heartbeat(header).ticks);
-  const Nanoseconds polled = clock.time(lane.polled);
-  return lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
+  for (const recorder::LaneHeader& lane : file.lanes()) {
+    const Nanoseconds polled = clock.time(lane.polled);
+    const bool is_in_a_call = lane.progress % 2 == 1 || (polled != kNoTime && polled + kSecond > now);
+    if (!is_in_a_call) continue;
+    progress.waiting = true;
+    if (lane.connecting_at != 0 && lane.connecting_at == lane.progress) progress.connecting = true;
+  }
 }
 
 /// A process that may be at work unseen must not let the count stand still, or its waiting peers would be
@@ -48,12 +53,8 @@ void add_process(const ProcessFile& file, PartialProgress& progress) {
   LiveProgress& own = progress.own;
   const bool alive = native::is_alive(file.header());
   ++own.processes;
-  for (const recorder::LaneHeader& lane : file.lanes()) {
-    own.count += lane.progress;
-    if (!alive || !is_in_a_call(file, lane)) continue;
-    own.waiting = true;
-    own.connecting = own.connecting || (lane.connecting_at != 0 && lane.connecting_at == lane.progress);
-  }
+  for (const recorder::LaneHeader& lane : file.lanes()) own.count += lane.progress;
+  if (alive) add_open_calls(file, own);
   if (alive && may_replay_unseen(file)) assume_progress(own);
   for (const recorder::CommunicatorEntry& entry : file.communicators()) {
     const bool in_use = alive && (entry.flags & recorder::kFreed) == 0;

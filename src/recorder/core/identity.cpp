@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 #include <limits>
-#include <span>
 
 #include "recorder/core/clock.h"
 #include "recorder/core/system.h"
@@ -16,18 +15,19 @@ namespace {
 struct RankVariables {
   const char* rank;
   const char* size;
+  bool is_of_mpi = false;
 };
 
 /// The innermost launcher first: torchrun is often started by srun or mpirun.
 constexpr RankVariables kLaunchers[] = {{"RANK", "WORLD_SIZE"},
-                                        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                        {"PMI_RANK", "PMI_SIZE"},
-                                        {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+                                        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", true},
+                                        {"PMI_RANK", "PMI_SIZE", true},
+                                        {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", true},
                                         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
-constexpr auto kMpiLaunchers = std::span(kLaunchers).subspan<1, 3>();
 
-Announced first_announced(std::span<const RankVariables> launchers) {
-  for (const RankVariables& launcher : launchers) {
+Announced first_announced(bool only_mpi) {
+  for (const RankVariables& launcher : kLaunchers) {
+    if (only_mpi && !launcher.is_of_mpi) continue;
     const std::int64_t rank = number_variable(launcher.rank, -1);
     const std::int64_t size = number_variable(launcher.size, 0);
     if (rank >= 0 && rank < size && size <= std::numeric_limits<std::int32_t>::max())
@@ -45,7 +45,7 @@ std::uint64_t pid_namespace() {
 
 }  // namespace
 
-Announced announced_by_mpirun() { return first_announced(kMpiLaunchers); }
+Announced announced_by_mpirun() { return first_announced(/*only_mpi=*/true); }
 
 void name_process(Header& header) {
   utsname system = {};
@@ -59,7 +59,7 @@ Header describe_process() {
   Header header = {.version = kFormatVersion, .flags = use_counter ? kCounterTicks : 0U};
   header.first = anchor_now();
   name_process(header);
-  const Announced announced = first_announced(kLaunchers);
+  const Announced announced = first_announced(/*only_mpi=*/false);
   header.world_rank = announced.rank;
   header.world_size = announced.size;
   header.pid_namespace = pid_namespace();
