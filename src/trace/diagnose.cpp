@@ -10,10 +10,10 @@
 #include "trace/diagnosis/hang.h"
 #include "trace/diagnosis/hidden_messages.h"
 #include "trace/diagnosis/mismatch.h"
-#include "trace/diagnosis/straggler.h"
 #include "trace/diagnosis/unmeasured.h"
 #include "trace/diagnosis/wording.h"
 #include "trace/load.h"
+#include "trace/straggler/straggler.h"
 
 namespace paceline::trace {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "trace/diagnosis/own_time.h"
 #include "trace/diagnosis/standing.h"
+#include "trace/straggler/own_time.h"
 
 namespace paceline::trace {
 namespace {

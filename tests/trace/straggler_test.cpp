@@ -1,4 +1,4 @@
-#include "trace/diagnosis/straggler.h"
+#include "trace/straggler/straggler.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

@@ -1,4 +1,4 @@
-#include "trace/diagnosis/pause_notes.h"
+#include "trace/straggler/pause_notes.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/diagnosis/lateness.h"
 #include "trace/diagnosis/wording.h"
+#include "trace/straggler/lateness.h"
 
 namespace paceline::trace {
 namespace {

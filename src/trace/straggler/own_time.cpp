@@ -1,8 +1,8 @@
-#include "trace/diagnosis/own_time.h"
+#include "trace/straggler/own_time.h"
 
 #include <algorithm>
 
-#include "trace/diagnosis/untimed.h"
+#include "trace/straggler/untimed.h"
 
 namespace paceline::trace {
 namespace {

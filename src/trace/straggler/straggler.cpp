@@ -1,4 +1,4 @@
-#include "trace/diagnosis/straggler.h"
+#include "trace/straggler/straggler.h"
 
 #include <fmt/format.h>
 
@@ -10,9 +10,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/diagnosis/lateness.h"
-#include "trace/diagnosis/pause_notes.h"
 #include "trace/diagnosis/wording.h"
+#include "trace/straggler/lateness.h"
+#include "trace/straggler/pause_notes.h"
 
 namespace paceline::trace {
 namespace {

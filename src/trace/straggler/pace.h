@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "trace/diagnosis/own_time.h"
 #include "trace/matching.h"
+#include "trace/straggler/own_time.h"
 
 namespace paceline::trace {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/diagnosis/pauses.h"
+#include "trace/straggler/pauses.h"
 
 namespace paceline::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/diagnosis/pace.h"
+#include "trace/straggler/pace.h"
 
 #include <map>
 #include <numeric>

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "trace/diagnosis/own_time.h"
+#include "trace/straggler/own_time.h"
 
 namespace paceline::trace {
 

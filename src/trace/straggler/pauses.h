@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "trace/diagnosis/pace.h"
+#include "trace/straggler/pace.h"
 
 namespace paceline::trace {
 

@@ -1,4 +1,4 @@
-#include "trace/diagnosis/lateness.h"
+#include "trace/straggler/lateness.h"
 
 #include <array>
 #include <cmath>

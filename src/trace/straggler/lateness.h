@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "trace/diagnosis/pace.h"
-#include "trace/diagnosis/pauses.h"
+#include "trace/straggler/pace.h"
+#include "trace/straggler/pauses.h"
 
 // The test that tells a slow member from an unlucky one. If the members are alike, then whatever their work's
 // distribution, each is as likely as any other to be among the late ones of a round. So the number of a

@@ -1,4 +1,4 @@
-#include "trace/diagnosis/untimed.h"
+#include "trace/straggler/untimed.h"
 
 #include <algorithm>
 #include <map>

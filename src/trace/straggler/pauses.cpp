@@ -1,4 +1,4 @@
-#include "trace/diagnosis/pauses.h"
+#include "trace/straggler/pauses.h"
 
 #include <cmath>
 #include <map>
