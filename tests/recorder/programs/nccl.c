@@ -68,6 +68,8 @@ static void paced_steps(ncclComm_t comm) {
   for (int step = 0; step < 30; ++step) {
     steps(comm, 1);
     standInSynchronize(comm);
+    /* A step's times then lie before the next call by more than the error of the clocks. */
+    usleep(5000);
   }
 }
 
