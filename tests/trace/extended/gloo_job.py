@@ -94,12 +94,14 @@ def slow(rank, folder):
 def run_rank(case, rank, folder):
     store = dist.FileStore(f"{folder}.store", RANKS)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
+    # The handles of open operations are kept until the dumps are written.
+    unfinished = []
     if case is slow:
         slow(rank, folder)
     else:
-        work = case(rank)
-        if work is not None:
-            time.sleep(0.5)
+        unfinished.append(case(rank))
+        # Gloo's threads start an operation, and mark one as done, some time after the call has returned.
+        time.sleep(0.5)
         (folder / "pickle" / f"rank_{rank}").write_bytes(c10d._dump_fr_trace())
         (folder / "json" / f"rank_{rank}.json").write_bytes(c10d._dump_fr_trace_json())
     # A rank that left now would end the others' operations with an error.
