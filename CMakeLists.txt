@@ -15,11 +15,10 @@ find_package(fmt REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 
 # A folder uses only the folders before it.
-set(PACELINE_ROOMS base stats experiment logs recorder trace race launch engine report compat selftest cli)
+set(PACELINE_ROOMS base stats job experiment logs recorder trace telemetry rendezvous race agent launch engine report
+  driver doors selftest cli)
 foreach(room IN LISTS PACELINE_ROOMS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
-    add_subdirectory(src/${room})
-  endif()
+  add_subdirectory(src/${room})
 endforeach()
 
 include(cmake/Install.cmake)

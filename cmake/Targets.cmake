@@ -2,18 +2,28 @@
 set(PACELINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(PACELINE_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/paceline)
 
-# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...])
-# Without SOURCES it takes every .cpp file in and below the folder.
+# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...] [SHARED libraries...])
+# Without SOURCES it takes every .cpp file in and below the folder, less main.cpp and less the folders that have a
+# CMakeLists.txt of their own. SHARED names libraries that programs with the property PACELINE_SELF_CONTAINED do without.
 function(paceline_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE;SHARED")
   if(ARG_SOURCES)
     file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   else()
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+    list(REMOVE_ITEM sources main.cpp)
+    get_directory_property(folders SUBDIRECTORIES)
+    foreach(folder IN LISTS folders)
+      cmake_path(RELATIVE_PATH folder)
+      list(FILTER sources EXCLUDE REGEX "^${folder}/")
+    endforeach()
   endif()
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  foreach(library IN LISTS ARG_SHARED)
+    target_link_libraries(${name} INTERFACE $<$<NOT:$<BOOL:$<TARGET_PROPERTY:PACELINE_SELF_CONTAINED>>>:${library}>)
+  endforeach()
 endfunction()
 
 # Puts a helper program or library where `installed_file` looks for it.

@@ -16,18 +16,33 @@ function(paceline_development_program name directory)
   endif()
 endfunction()
 
-# paceline_test(NAME KIND SOURCES globs... [LINK targets...] [NEEDS targets...])
+# paceline_test(NAME KIND SOURCES globs... [LINK targets...] [NEEDS targets...] [ONE_TEST])
 #   unit      calls the code in its own process; also runs under the sanitizers
 #   program   runs the built programs, with Debian's packages alone
 #   extended  needs conda-forge or a test bed
+# With ONE_TEST, CTest runs the program as a single test, so that a test bed starts only once. With NO_TEST the
+# caller adds the tests.
 function(paceline_test name kind)
-  paceline_development_program(${name} test-bin ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "ONE_TEST;NO_TEST" "" "")
+  paceline_development_program(${name} test-bin ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE paceline_test_support GTest::gmock GTest::gtest_main)
   # Optimising test code doubles its compile time and saves nothing.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    PROPERTIES LABELS ${kind} TIMEOUT 600)
+  if(ARG_ONE_TEST)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS ${kind} TIMEOUT 1200)
+  elseif(NOT ARG_NO_TEST)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+      PROPERTIES LABELS ${kind} TIMEOUT 600)
+  endif()
   add_dependencies(${kind}_tests ${name})
+endfunction()
+
+# paceline_test_library(NAME ...) is a `paceline_library` of helpers for tests, which is not worth optimising.
+function(paceline_test_library name)
+  paceline_library(${name} ${ARGN})
+  target_link_libraries(${name} PUBLIC paceline_test_support)
+  target_compile_options(${name} PRIVATE -O0)
 endfunction()
 
 # paceline_benchmark(NAME SOURCES globs... [LINK targets...] [NEEDS targets...])

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are listed under scripts/packages/GROUP/ and are missing.
+# Installs the Debian packages that are listed in scripts/packages/GROUP.txt and are missing.
 # Usage: install-packages.sh GROUP...
 set -euo pipefail
 lists=$(dirname "$0")/packages
 
 wanted=()
 for group in "$@"; do
-  mapfile -t -O "${#wanted[@]}" wanted < <(sed -e 's/\s*#.*//' -e '/^$/d' "$lists/$group"/*.txt)
+  mapfile -t -O "${#wanted[@]}" wanted < <(sed -e 's/\s*#.*//' -e '/^$/d' "$lists/$group.txt")
 done
 
 if ! command -v dpkg-query >/dev/null; then

@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "regressions/simulated_runs.h"
+#include "report/compare/simulated_runs.h"
 #include "support/benchmark.h"
 
 namespace paceline::testing {

@@ -9,10 +9,10 @@
 #include "base/errors.h"
 #include "base/table.h"
 #include "base/units.h"
-#include "simulation/training.h"
 #include "support/places.h"
 #include "support/programs.h"
-#include "trace/diagnose.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/simulation/training.h"
 #include "trace_files.h"
 
 namespace paceline::bench {

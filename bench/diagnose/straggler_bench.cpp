@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "base/table.h"
-#include "simulation/step_loop.h"
 #include "stats/random.h"
+#include "trace/simulation/step_loop.h"
 
 namespace paceline::bench {
 namespace {

@@ -9,7 +9,7 @@
 #include "stats/random.h"
 #include "support/places.h"
 #include "support/programs.h"
-#include "trace_formats/support/npkit_dumps.h"
+#include "trace/support/npkit_dumps.h"
 
 namespace paceline::testing {
 namespace {

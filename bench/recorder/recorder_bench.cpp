@@ -9,7 +9,7 @@
 #include "support/places.h"
 #include "support/programs.h"
 #include "trace/capture.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline {
 namespace {

@@ -1,1 +1,1 @@
-paceline_benchmark(search SOURCES search_bench.cpp LINK paceline_search_spaces)
+paceline_benchmark(search SOURCES search_bench.cpp LINK paceline_simulation)

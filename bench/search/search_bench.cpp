@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "base/text.h"
-#include "search/spaces.h"
+#include "engine/search/spaces.h"
 #include "support/benchmark.h"
 
 namespace paceline::testing {

@@ -1,21 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-# Each commands/NAME.cpp defines `Command NAME_command()`.
-file(GLOB command_files CONFIGURE_DEPENDS commands/*.cpp)
-foreach(file IN LISTS command_files)
-  cmake_path(GET file STEM name)
-  string(APPEND command_declarations "Command ${name}_command();\n")
-  string(APPEND command_calls "${name}_command(), ")
-endforeach()
-configure_file(commands.cpp.in commands.cpp)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(paceline ${sources} ${CMAKE_CURRENT_BINARY_DIR}/commands.cpp)
+add_executable(paceline ${sources})
 set_target_properties(paceline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PACELINE_BIN_DIR})
 set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS PACELINE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(paceline PRIVATE CLI11::CLI11)
-foreach(room IN LISTS PACELINE_ROOMS)
-  if(TARGET paceline_${room})
-    target_link_libraries(paceline PRIVATE paceline_${room})
-  endif()
-endforeach()
+target_link_libraries(paceline PRIVATE paceline_doors paceline_selftest paceline_race_settings CLI11::CLI11)

@@ -1,6 +1,6 @@
 #include "cli/log_options.h"
 
-#include "base/yaml/yaml.h"
+#include "base/documents/yaml.h"
 
 namespace paceline::cli {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/command.h"
-#include "experiment/log_settings.h"
+#include "base/command.h"
+#include "experiment/settings/log_settings.h"
 
 // The options of the commands that read bare logs.
 namespace paceline::cli {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/command.h"
+#include "base/command.h"
 
 namespace paceline::cli {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "base/command.h"
 #include "base/files.h"
-#include "cli/command.h"
 
 // Options that several of the commands that report have in common.
 namespace paceline::cli {

@@ -1,1 +1,1 @@
-paceline_library(paceline_engine PUBLIC paceline_launch paceline_stats PRIVATE paceline_logs paceline_trace)
+paceline_library(paceline_engine PUBLIC paceline_launch)

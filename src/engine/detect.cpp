@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "launch/agent/kernel_log.h"
+#include "agent/node/kernel_log.h"
 
 namespace paceline::engine {
 namespace {

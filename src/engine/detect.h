@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "experiment/detectors.h"
-#include "experiment/node_record.h"
+#include "experiment/settings/detectors.h"
+#include "job/node_record.h"
 #include "logs/log_reader.h"
 
 namespace paceline::engine {

@@ -4,9 +4,9 @@
 
 #include "base/errors.h"
 #include "launch/wrappers/tracer.h"
+#include "trace/analysis/diagnose.h"
 #include "trace/capture.h"
-#include "trace/diagnose.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline::engine {
 namespace {
@@ -17,9 +17,9 @@ constexpr std::uintmax_t kLargestPassingTrace = std::uintmax_t{512} * kMebibyte;
 }  // namespace
 
 void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
-  const fs::path folder = seen.folder / launch::kTraceFolder;
+  const fs::path folder = seen.folder / kTraceFolder;
   if (trace::probe_progress(folder).processes == 0) {
-    std::string message = trace::nothing_recorded_message(launch::kTraceFolder);
+    std::string message = trace::nothing_recorded_message(kTraceFolder);
     std::ranges::replace(message, '\n', ' ');
     outcome.notes.push_back(message);
     return;

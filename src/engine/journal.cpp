@@ -9,11 +9,11 @@
 #include <fstream>
 #include <random>
 
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/yaml/yaml.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "experiment/secret_variables.h"

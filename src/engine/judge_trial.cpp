@@ -4,6 +4,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "agent/node/kernel_log.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -11,8 +12,7 @@
 #include "engine/detect.h"
 #include "engine/diagnose_trial.h"
 #include "engine/raising_line.h"
-#include "experiment/workload_report.h"
-#include "launch/agent/kernel_log.h"
+#include "job/workload_report.h"
 #include "stats/ratios.h"
 
 namespace paceline::engine {

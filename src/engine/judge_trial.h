@@ -1,8 +1,8 @@
 #pragma once
 
-#include "experiment/job/job.h"
 #include "experiment/job_spec.h"
 #include "experiment/outcome.h"
+#include "job/job.h"
 #include "launch/backend.h"
 
 namespace paceline::engine {

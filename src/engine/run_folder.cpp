@@ -6,11 +6,11 @@
 #include <cctype>
 #include <map>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/units.h"
-#include "experiment/job/job.h"
-#include "experiment/workload_report.h"
+#include "job/job.h"
+#include "job/workload_report.h"
 #include "stats/random.h"
 
 namespace paceline::engine {

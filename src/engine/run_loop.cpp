@@ -8,15 +8,15 @@
 #include <map>
 #include <set>
 
+#include "agent/masking.h"
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
 #include "engine/planners/listed.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
-#include "experiment/workload_report.h"
-#include "launch/agent/masking.h"
+#include "job/workload_report.h"
 #include "launch/make_job.h"
 #include "stats/random.h"
 

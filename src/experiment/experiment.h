@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "experiment/job_spec.h"
-#include "experiment/metric.h"
 #include "experiment/outcome.h"
 #include "experiment/search.h"
-#include "experiment/target.h"
+#include "experiment/settings/metric.h"
+#include "experiment/targets/target.h"
 
 namespace paceline {
 

@@ -10,7 +10,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/quantity.h"
+#include "experiment/settings/quantity.h"
 
 namespace paceline {
 namespace {

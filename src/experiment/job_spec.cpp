@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "experiment/profilers.h"
+#include "experiment/settings/profilers.h"
 
 namespace paceline {
 namespace {

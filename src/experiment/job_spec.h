@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "experiment/detectors.h"
-#include "experiment/image_build.h"
-#include "experiment/job/job.h"
-#include "experiment/launcher_settings.h"
-#include "experiment/log_settings.h"
-#include "experiment/registry.h"
-#include "experiment/trace_settings.h"
+#include "experiment/settings/detectors.h"
+#include "experiment/settings/image_build.h"
+#include "experiment/settings/launcher_settings.h"
+#include "experiment/settings/log_settings.h"
+#include "experiment/settings/registry.h"
+#include "experiment/settings/trace_settings.h"
+#include "job/job.h"
 
 namespace paceline {
 

@@ -7,8 +7,8 @@
 
 #include "base/process.h"
 #include "experiment/cause.h"
-#include "experiment/detectors.h"
-#include "experiment/finding.h"
+#include "experiment/settings/detectors.h"
+#include "job/finding.h"
 
 namespace paceline {
 

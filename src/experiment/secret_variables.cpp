@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/secrets.h"
 #include "experiment/experiment_file.h"
-#include "experiment/job/secret_references.h"
+#include "job/secret_references.h"
 
 namespace paceline {
 namespace {

@@ -5,9 +5,9 @@
 #include <random>
 #include <set>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
-#include "experiment/quantity.h"
+#include "experiment/settings/quantity.h"
 
 namespace paceline {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "experiment/experiment.h"
-#include "experiment/job/job.h"
-#include "experiment/node_record.h"
+#include "job/job.h"
+#include "job/node_record.h"
 #include "trace/capture.h"
 
 namespace paceline::launch {

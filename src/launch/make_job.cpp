@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <set>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/job/secret_references.h"
+#include "job/secret_references.h"
 #include "launch/wrappers/launcher.h"
 #include "launch/wrappers/profilers.h"
 #include "launch/wrappers/tracer.h"
-#include "race/config.h"
+#include "race/settings/config.h"
 
 namespace paceline::launch {
 namespace {

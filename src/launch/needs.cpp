@@ -1,8 +1,8 @@
 #include "launch/needs.h"
 
+#include "agent/containers/container_command.h"
+#include "agent/requests.h"
 #include "base/errors.h"
-#include "launch/agent/container_command.h"
-#include "launch/agent/requests.h"
 #include "launch/wrappers/launcher.h"
 
 namespace paceline::launch {

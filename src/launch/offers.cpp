@@ -5,17 +5,17 @@
 
 #include <set>
 
+#include "agent/containers/kit.h"
+#include "agent/node/gpus.h"
+#include "agent/node/system_files.h"
 #include "base/errors.h"
+#include "base/gpu_libraries.h"
 #include "base/process.h"
 #include "base/shared_library.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "launch/agent/gpus.h"
-#include "launch/agent/system_files.h"
-#include "launch/kit.h"
-#include "race/device/libraries.h"
-#include "trace/telemetry/libraries.h"
+#include "telemetry/libraries.h"
 
 namespace paceline::launch {
 namespace {

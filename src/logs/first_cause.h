@@ -3,9 +3,9 @@
 #include <optional>
 #include <set>
 
-#include "experiment/log_settings.h"
+#include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"
-#include "logs/prefixes.h"
+#include "logs/scan/prefixes.h"
 
 namespace paceline::logs {
 

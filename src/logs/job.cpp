@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "logs/prefixes.h"
+#include "logs/scan/prefixes.h"
 
 namespace paceline::logs {
 

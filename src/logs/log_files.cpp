@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "logs/pattern.h"
+#include "logs/scan/pattern.h"
 
 namespace paceline::logs {
 namespace {

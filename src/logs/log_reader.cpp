@@ -6,9 +6,9 @@
 #include "base/unicode.h"
 #include "logs/formats/formats.h"
 #include "logs/job.h"
-#include "logs/literal_scanner.h"
+#include "logs/scan/literal_scanner.h"
+#include "logs/scan/text_blocks.h"
 #include "logs/signatures.h"
-#include "logs/text_blocks.h"
 #include "logs/watches.h"
 
 namespace paceline::logs {

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/byte_source.h"
 #include "base/files.h"
-#include "experiment/log_settings.h"
-#include "logs/byte_source.h"
+#include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"
 
 namespace paceline::logs {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/csv.h"
+#include "base/documents/csv.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/value.h"
-#include "experiment/log_settings.h"
+#include "experiment/settings/log_settings.h"
 #include "logs/log_reader.h"
 #include "logs/log_report.h"
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "base/documents/yaml.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
-#include "logs/numbers.h"
-#include "logs/pattern_list.h"
-#include "logs/prefixes.h"
+#include "logs/scan/numbers.h"
+#include "logs/scan/pattern_list.h"
+#include "logs/scan/prefixes.h"
 
 namespace paceline::logs {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "logs/job.h"
 #include "logs/line_reader.h"
-#include "logs/pattern.h"
+#include "logs/scan/pattern.h"
 
 namespace paceline::logs {
 

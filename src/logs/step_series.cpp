@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "logs/prefixes.h"
+#include "logs/scan/prefixes.h"
 
 namespace paceline::logs {
 namespace {

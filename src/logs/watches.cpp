@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "base/unicode.h"
-#include "logs/pattern_list.h"
+#include "logs/scan/pattern_list.h"
 
 namespace paceline::logs {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "race/config.h"
+#include "race/settings/config.h"
 
 // Arrays of the three floating-point types, on the host. Rounding is to nearest, ties to even.
 namespace paceline::race {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "race/config.h"
 #include "race/numbers.h"
+#include "race/settings/config.h"
 
 namespace paceline::race {
 

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "base/process.h"
-#include "experiment/workload_report.h"
-#include "race/config.h"
+#include "job/workload_report.h"
+#include "race/settings/config.h"
 
 namespace paceline::race {
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "experiment/workload_report.h"
+#include "job/workload_report.h"
 #include "race/blame.h"
 
 namespace paceline::race {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <mutex>
 
-#include "experiment/finding.h"
-#include "race/meeting/team.h"
+#include "job/finding.h"
 #include "race/pulse.h"
+#include "rendezvous/team.h"
 
 namespace paceline::race {
 

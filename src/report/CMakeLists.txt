@@ -1,7 +1,7 @@
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-paceline_library(paceline_report PUBLIC paceline_engine PRIVATE paceline_logs PkgConfig::ARCHIVE PkgConfig::RE2)
-target_link_libraries(paceline_report PRIVATE PkgConfig::SQLITE Threads::Threads)
+paceline_library(paceline_report PUBLIC paceline_engine
+  PRIVATE PkgConfig::ARCHIVE PkgConfig::RE2 PkgConfig::SQLITE Threads::Threads)
 set_source_files_properties(bundle/bundle.cpp PROPERTIES COMPILE_DEFINITIONS PACELINE_VERSION="${PROJECT_VERSION}")
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED DOC "Chart.js 3, as in libjs-chart.js")

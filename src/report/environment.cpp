@@ -8,7 +8,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "engine/run_folder.h"
-#include "experiment/node_record.h"
+#include "job/node_record.h"
 
 namespace paceline::report {
 namespace {

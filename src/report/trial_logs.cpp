@@ -1,7 +1,7 @@
 #include "report/trial_logs.h"
 
-#include "experiment/job/job.h"
-#include "experiment/node_record.h"
+#include "job/job.h"
+#include "job/node_record.h"
 
 namespace paceline::report {
 

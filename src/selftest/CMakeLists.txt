@@ -1,8 +1,8 @@
-paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_node PRIVATE paceline_yaml fmt::fmt)
+paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_agent PRIVATE fmt::fmt)
 
 # The jobs that it runs. The native one is a program of its own because it links Gloo.
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)
 add_executable(paceline-selftest ${job_sources})
-target_link_libraries(paceline-selftest PRIVATE paceline_race_rank)
+target_link_libraries(paceline-selftest PRIVATE paceline_race)
 paceline_helper(paceline-selftest)
 configure_file(job/pytorch_job.py ${PACELINE_LIBEXEC_DIR}/selftest_pytorch_job.py COPYONLY)

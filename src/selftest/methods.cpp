@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/yaml/yaml.h"
-#include "experiment/node_record.h"
+#include "job/node_record.h"
 #include "selftest/job/protocol.h"
-#include "trace/live.h"
-#include "trace/telemetry/file_format.h"
+#include "trace/live/live.h"
+#include "trace/readers/telemetry/file_format.h"
 
 namespace paceline::selftest {
 namespace {

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
+#include "agent/process_tree.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "launch/agent/process_tree.h"
 
 namespace paceline::selftest {
 namespace {

@@ -3,8 +3,8 @@
 #include <deque>
 #include <functional>
 
+#include "agent/signal_watch.h"
 #include "base/process.h"
-#include "launch/agent/signal_watch.h"
 
 namespace paceline::selftest {
 

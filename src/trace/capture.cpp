@@ -5,7 +5,7 @@
 #include "base/errors.h"
 #include "base/unicode.h"
 #include "recorder/variables.h"
-#include "trace/native/process_file.h"
+#include "trace/live/process_file.h"
 
 namespace paceline::trace {
 

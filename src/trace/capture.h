@@ -6,8 +6,8 @@
 
 #include "base/files.h"
 #include "base/process.h"
-#include "experiment/trace_settings.h"
-#include "trace/live.h"
+#include "experiment/settings/trace_settings.h"
+#include "trace/live/live.h"
 
 // What `paceline trace` and the engine share to trace a job.
 namespace paceline::trace {

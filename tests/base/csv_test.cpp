@@ -1,4 +1,4 @@
-#include "base/csv.h"
+#include "base/documents/csv.h"
 
 #include <random>
 

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "logs/log_views.h"
-#include "logs/required_literals.h"
+#include "logs/scan/required_literals.h"
 
 namespace paceline::logs {
 namespace {

@@ -8,14 +8,14 @@
 #include <algorithm>
 #include <random>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/text.h"
-#include "logs/literal_scanner.h"
-#include "logs/numbers.h"
-#include "logs/required_literals.h"
-#include "logs/short_text.h"
-#include "logs/text_blocks.h"
+#include "logs/scan/literal_scanner.h"
+#include "logs/scan/numbers.h"
+#include "logs/scan/required_literals.h"
+#include "logs/scan/short_text.h"
+#include "logs/scan/text_blocks.h"
 #include "samples.h"
 #include "stats/steady_state.h"
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/yaml/yaml.h"
+#include "base/documents/yaml.h"
 #include "logs/log_views.h"
 
 namespace paceline::logs {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "race/device/device.h"
 #include "ranks.h"
 
@@ -13,7 +13,7 @@ using ::testing::Not;
 using ::testing::StartsWith;
 using testing::TempDir;
 
-fs::path built(const std::string& name) { return testing::build_dir() / "tests/race" / name; }
+fs::path built(const std::string& name) { return testing::build_dir() / "tests/stand_ins" / name; }
 
 /// A virtual environment, and a folder of broken files that hide this machine's own GPU libraries.
 class Wheels : public ::testing::Test {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "base/yaml/yaml.h"
+#include "base/documents/yaml.h"
 #include "ranks.h"
 
 namespace paceline::race {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <future>
 
-#include "base/json.h"
-#include "base/yaml/yaml.h"
-#include "race/meeting/sockets.h"
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
+#include "rendezvous/sockets.h"
 
 namespace paceline::race {
 
@@ -62,7 +62,7 @@ Job run_processes(int ranks, const std::vector<std::string>& arguments, const En
 }
 
 Environment stand_in_gpus(const std::string& vendor, const testing::TempDir& folder) {
-  return {{"LD_LIBRARY_PATH", testing::build_dir() / "tests/race" / vendor},
+  return {{"LD_LIBRARY_PATH", testing::build_dir() / "tests/stand_ins" / vendor},
           {"STAND_IN_DIR", folder.path()},
           {"STAND_IN_GPUS", "8"},
           {"CUDA_VISIBLE_DEVICES", ""}};

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "experiment/workload_report.h"
-#include "race/config.h"
+#include "job/workload_report.h"
+#include "race/settings/config.h"
 #include "support/places.h"
 #include "support/programs.h"
 

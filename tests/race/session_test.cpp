@@ -7,8 +7,8 @@
 
 #include <future>
 
-#include "race/meeting/team.h"
 #include "ranks.h"
+#include "rendezvous/team.h"
 
 namespace paceline::race {
 namespace {

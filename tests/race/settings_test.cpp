@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
-#include "base/yaml/yaml.h"
 #include "race/injector.h"
-#include "race/meeting/placement.h"
 #include "race/plan.h"
 #include "ranks.h"
+#include "rendezvous/placement.h"
 
 namespace paceline::race {
 namespace {

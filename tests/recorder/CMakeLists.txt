@@ -23,31 +23,19 @@ recorder_program(emptied programs/emptied.c)
 recorder_program(cut_under_mpi programs/cut_under_mpi.c)
 target_link_libraries(recorder_cut_under_mpi PRIVATE PkgConfig::open_mpi)
 
-# The stand-in for what the real NCCL cannot show here, once as NCCL and once as RCCL.
-add_library(recorder_stand_in_code OBJECT stand_in/nccl.cpp stand_in/profiler.cpp)
-add_library(recorder_nccl_code OBJECT programs/nccl.c)
-set_target_properties(recorder_stand_in_code recorder_nccl_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(recorder_stand_in_code PRIVATE -O0)
-add_library(recorder_stand_in SHARED $<TARGET_OBJECTS:recorder_stand_in_code>)
-add_library(recorder_stand_in_amd SHARED $<TARGET_OBJECTS:recorder_stand_in_code> stand_in/hip.c)
-set_target_properties(recorder_stand_in PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
-set_target_properties(recorder_stand_in_amd PROPERTIES OUTPUT_NAME rccl SOVERSION 1)
-
 # One NCCL program, reaching the library in three ways.
+add_library(recorder_nccl_code OBJECT programs/nccl.c)
+set_target_properties(recorder_nccl_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
 recorder_program(nccl_linked $<TARGET_OBJECTS:recorder_nccl_code>)
 target_link_libraries(recorder_nccl_linked PRIVATE recorder_stand_in)
 recorder_program(nccl_static $<TARGET_OBJECTS:recorder_nccl_code> $<TARGET_OBJECTS:recorder_stand_in_code>)
 add_library(recorder_nccl_extension MODULE $<TARGET_OBJECTS:recorder_nccl_code>)
 target_link_libraries(recorder_nccl_extension PRIVATE recorder_stand_in_amd)
-set_target_properties(recorder_nccl_extension PROPERTIES OUTPUT_NAME extension)
-set_target_properties(recorder_stand_in recorder_stand_in_amd recorder_nccl_extension PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${programs})
+set_target_properties(recorder_nccl_extension PROPERTIES OUTPUT_NAME extension LIBRARY_OUTPUT_DIRECTORY ${programs})
 
-paceline_library(recorder_test_support SOURCES traced.cpp made_file.cpp PUBLIC paceline_test_support paceline_trace)
-target_compile_options(recorder_test_support PRIVATE -O0)
+paceline_test_library(recorder_test_support SOURCES traced.cpp made_file.cpp PUBLIC paceline_trace)
 
 set(tracer paceline paceline-recorder paceline-telemetry)
-paceline_test(recorder_unit_test unit SOURCES reader_test.cpp LINK recorder_test_support)
 paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp process_test.cpp
   LINK recorder_test_support
   NEEDS ${tracer} recorder_open_mpi recorder_mpich recorder_annotated recorder_nccl_linked recorder_nccl_static
@@ -56,4 +44,5 @@ paceline_test(recorder_signals_test program SOURCES signals_test.cpp LINK record
   NEEDS ${tracer} paceline-agent recorder_emptied recorder_cut_under_mpi recorder_stand_in)
 paceline_test(recorder_extended_test extended SOURCES extended_test.cpp real_nccl_test.cpp
   LINK recorder_test_support pretend_gpu_bed NEEDS ${tracer} paceline-agent recorder_mpich)
-paceline_fuzzer(native_fuzzer SOURCES native_fuzzer.cpp LINK recorder_test_support)
+paceline_test(traced_pytorch_test extended SOURCES torch/*_test.cpp LINK pretend_gpu_bed
+  NEEDS paceline paceline-recorder stand_in_torch_cuda)

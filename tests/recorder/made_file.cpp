@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "base/files.h"
-#include "trace/native/reader.h"
+#include "trace/readers/native/reader.h"
 
 namespace paceline::testing {
 

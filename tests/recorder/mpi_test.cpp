@@ -5,8 +5,8 @@
 #include <set>
 
 #include "recorder/traced.h"
+#include "trace/analysis/diagnose.h"
 #include "trace/capture.h"
-#include "trace/diagnose.h"
 
 namespace paceline::testing {
 namespace {

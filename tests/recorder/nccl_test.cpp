@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "recorder/traced.h"
+#include "trace/analysis/diagnose.h"
 #include "trace/capture.h"
-#include "trace/diagnose.h"
 
 namespace paceline::testing {
 namespace {

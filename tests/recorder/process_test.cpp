@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "recorder/traced.h"
 #include "trace/capture.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline::testing {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <csignal>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
 #include "recorder/traced.h"
 #include "testbeds/pretend_gpu/bed.h"
-#include "trace/diagnose.h"
-#include "trace/live.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/live/live.h"
 
 namespace paceline::testing {
 namespace {

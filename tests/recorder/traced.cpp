@@ -6,7 +6,7 @@
 #include <ostream>
 
 #include "trace/capture.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline::testing {
 namespace {

@@ -1,6 +1,9 @@
-paceline_library(report_samples SOURCES samples.cpp PUBLIC paceline_report paceline_simulation trace_simulation)
-target_compile_options(report_samples PRIVATE -O0)
+paceline_test_library(report_samples SOURCES samples.cpp PUBLIC paceline_report paceline_simulation trace_simulation)
+# Seeded comparisons and histories, for the tests and the benchmark.
+paceline_library(paceline_simulated_runs SOURCES compare/simulated_runs.cpp PUBLIC paceline_report)
 
-paceline_test(page_test unit SOURCES page_test.cpp LINK report_samples)
-paceline_test(report_test program SOURCES report_test.cpp LINK report_samples NEEDS paceline paceline-recorder faulty_job)
+paceline_test(report_test unit SOURCES page_test.cpp compare/comparison_test.cpp bundle/redactor_test.cpp
+  LINK report_samples paceline_simulated_runs)
+paceline_test(report_program_test program SOURCES report_test.cpp compare/program_test.cpp bundle/bundle_test.cpp
+  LINK report_samples NEEDS paceline paceline-recorder faulty_job)
 paceline_test(browser_test extended SOURCES browser_test.cpp LINK report_samples NEEDS paceline)

@@ -1,16 +1,16 @@
 #include <algorithm>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
 #include "engine/run_folder.h"
 #include "engine/simulation.h"
-#include "experiment/node_record.h"
+#include "job/node_record.h"
 #include "report/html/excerpt.h"
 #include "samples.h"
-#include "simulation/simulated_job.h"
 #include "support/expectations.h"
 #include "support/places.h"
-#include "trace/waiting.h"
+#include "trace/analysis/waiting.h"
+#include "trace/simulation/simulated_job.h"
 
 namespace paceline::testing {
 namespace {

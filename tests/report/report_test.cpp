@@ -1,5 +1,5 @@
-#include "base/json.h"
-#include "engine/runs.h"
+#include "base/documents/json.h"
+#include "driver/runs.h"
 #include "samples.h"
 
 namespace paceline::testing {

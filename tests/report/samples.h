@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "report/html/pages.h"
-#include "simulation/training.h"
+#include "trace/simulation/training.h"
 
 namespace paceline::testing {
 

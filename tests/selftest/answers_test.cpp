@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/yaml/yaml.h"
+#include "base/documents/yaml.h"
 
 namespace paceline::selftest {
 namespace {

@@ -103,7 +103,7 @@ TEST(Selftest, RunsRaceOnEitherVendorsStandIn) {
   for (const char* vendor : {"nvidia", "amd"}) {
     const TempDir folder;
     const Ran ran = run_only({"nccl/race"}, folder,
-                             {{"LD_LIBRARY_PATH", testing::build_dir() / "tests/race" / vendor},
+                             {{"LD_LIBRARY_PATH", testing::build_dir() / "tests/stand_ins" / vendor},
                               {"STAND_IN_DIR", folder.path()},
                               {"STAND_IN_GPUS", "8"},
                               {"CUDA_VISIBLE_DEVICES", ""}});

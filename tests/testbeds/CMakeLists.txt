@@ -1,1 +1,1 @@
-add_subdirectory(pretend_gpu)
+paceline_test_library(cluster_bed SOURCES bed.cpp)

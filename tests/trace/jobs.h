@@ -3,8 +3,8 @@
 #include <csignal>
 #include <string>
 
-#include "simulation/simulated_job.h"
-#include "trace/diagnose.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/simulation/simulated_job.h"
 
 // Small simulated jobs, and what the diagnosis makes of them.
 namespace paceline::trace {

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
-#include "cli/running.h"
+#include "driver/running.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
+#include "launch/images/manifest.h"
 #include "launch/make_job.h"
-#include "launch/manifest.h"
 
 namespace paceline::cli {
 namespace {

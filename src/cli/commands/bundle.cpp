@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/errors.h"
-#include "cli/running.h"
+#include "driver/running.h"
 #include "engine/run_folder.h"
 
 namespace paceline::cli {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "base/command.h"
 #include "base/process.h"
 #include "base/unicode.h"
-#include "cli/command.h"
 
 namespace paceline::cli {
 

@@ -1,4 +1,4 @@
-#include "trace/diagnose.h"
+#include "trace/analysis/diagnose.h"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 #include <set>
 #include <thread>
 
-#include "base/json.h"
+#include "base/command.h"
+#include "base/documents/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "cli/command.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline::cli {
 namespace {

@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
+#include "agent/requests.h"
+#include "base/command.h"
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/process.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "cli/command.h"
-#include "experiment/profilers.h"
-#include "launch/agent/requests.h"
+#include "experiment/settings/profilers.h"
 #include "launch/offers.h"
 
 namespace paceline::cli {

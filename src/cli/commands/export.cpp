@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "base/command.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "cli/command.h"
-#include "trace/align.h"
-#include "trace/load.h"
+#include "trace/analysis/align.h"
+#include "trace/readers/load.h"
 
 namespace paceline::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/errors.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "cli/running.h"
+#include "driver/running.h"
 
 namespace paceline::cli {
 namespace {

@@ -1,14 +1,14 @@
 #include <unistd.h>
 
+#include "base/command.h"
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
-#include "cli/command.h"
-#include "race/config.h"
-#include "race/config_spelling.h"
+#include "race/settings/config.h"
+#include "race/settings/config_spelling.h"
 
 namespace paceline::cli {
 namespace {

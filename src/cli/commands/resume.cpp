@@ -1,7 +1,7 @@
 #include "cli/report_options.h"
-#include "cli/running.h"
-#include "compat/aorta/output.h"
-#include "compat/cloudai/results/record.h"
+#include "doors/aorta/output.h"
+#include "doors/cloudai/results/record.h"
+#include "driver/running.h"
 #include "report/junit.h"
 
 namespace paceline::cli {

@@ -1,19 +1,19 @@
 #include <fmt/core.h>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/yaml/yaml.h"
-#include "cli/input_warnings.h"
 #include "cli/report_options.h"
-#include "cli/running.h"
-#include "compat/aorta/to_experiment.h"
-#include "compat/cloudai/results/record.h"
+#include "doors/aorta/to_experiment.h"
+#include "doors/cloudai/results/record.h"
+#include "driver/input_warnings.h"
+#include "driver/running.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
+#include "launch/images/manifest.h"
 #include "launch/make_job.h"
-#include "launch/manifest.h"
 #include "report/junit.h"
 
 namespace paceline::cli {

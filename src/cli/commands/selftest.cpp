@@ -2,9 +2,9 @@
 
 #include <cstdio>
 
+#include "base/command.h"
 #include "base/errors.h"
 #include "base/unicode.h"
-#include "cli/command.h"
 #include "engine/run_folder.h"
 
 namespace paceline::cli {

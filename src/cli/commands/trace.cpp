@@ -6,16 +6,16 @@
 #include <array>
 #include <csignal>
 
+#include "base/command.h"
 #include "base/errors.h"
 #include "base/foreground.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/command.h"
 #include "recorder/layout.h"
-#include "trace/align.h"
+#include "trace/analysis/align.h"
+#include "trace/analysis/summary.h"
 #include "trace/capture.h"
-#include "trace/load.h"
-#include "trace/summary.h"
+#include "trace/readers/load.h"
 
 namespace paceline::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/job/secret_references.h"
+#include "job/secret_references.h"
 
 namespace paceline::engine {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "experiment/job/text.h"
+#include "job/text.h"
 
 // Advice is pasted into sh or bash from a terminal or a page, neither of which keeps control characters. So
 // these give one line without any.

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "engine/verdicts/advice.h"
-#include "trace/diagnosis/wording.h"
+#include "trace/analysis/diagnosis/wording.h"
 
 namespace paceline::engine {
 namespace {

@@ -7,12 +7,12 @@
 
 #include <csignal>
 
+#include "agent/channel.h"
+#include "agent/containers/kit.h"
 #include "base/errors.h"
 #include "base/units.h"
-#include "launch/agent/channel.h"
 #include "launch/backend.h"
 #include "launch/backends/client.h"
-#include "launch/kit.h"
 
 namespace paceline::launch {
 namespace {

@@ -9,11 +9,11 @@
 #include <array>
 #include <map>
 
+#include "agent/process_tree.h"
+#include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "launch/agent/process_tree.h"
-#include "launch/agent/supervisor.h"
 #include "launch/wrappers/tracer.h"
 
 namespace paceline::launch {

@@ -8,13 +8,13 @@
 #include <map>
 #include <random>
 
+#include "agent/channel.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "launch/agent/channel.h"
 #include "launch/backends/streams.h"
-#include "race/meeting/placement.h"
-#include "race/meeting/store.h"
+#include "rendezvous/placement.h"
+#include "rendezvous/store.h"
 
 namespace paceline::launch {
 namespace {

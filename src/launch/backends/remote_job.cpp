@@ -6,10 +6,10 @@
 #include <fstream>
 #include <set>
 
+#include "agent/supervisor.h"
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/units.h"
-#include "launch/agent/supervisor.h"
 
 namespace paceline::launch {
 namespace {

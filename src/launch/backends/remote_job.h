@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "agent/channel.h"
 #include "base/units.h"
-#include "launch/agent/channel.h"
 #include "launch/backends/connection.h"
-#include "trace/live.h"
+#include "trace/live/live.h"
 
 namespace paceline::launch {
 

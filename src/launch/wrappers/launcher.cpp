@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/expansion.h"
 #include "base/text.h"
-#include "launch/agent/expansion.h"
 
 namespace paceline::launch {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "experiment/job/job.h"
+#include "job/job.h"
 
 namespace paceline::launch {
 

@@ -1,8 +1,8 @@
 #include "launch/wrappers/pyxis.h"
 
+#include "agent/containers/container_command.h"
 #include "base/errors.h"
 #include "base/text.h"
-#include "launch/agent/container_command.h"
 
 namespace paceline::launch {
 namespace {

@@ -1,6 +1,6 @@
 #include "launch/wrappers/tracer.h"
 
-#include "experiment/workload_report.h"
+#include "job/workload_report.h"
 #include "launch/make_job.h"
 #include "trace/capture.h"
 

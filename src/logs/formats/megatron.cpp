@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "logs/formats/formats.h"
-#include "logs/numbers.h"
-#include "logs/short_text.h"
+#include "logs/scan/numbers.h"
+#include "logs/scan/short_text.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {

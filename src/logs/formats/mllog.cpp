@@ -7,7 +7,7 @@
 #include <map>
 
 #include "logs/formats/formats.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 
 namespace paceline::logs {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "experiment/log_settings.h"
+#include "experiment/settings/log_settings.h"
 #include "logs/formats/steady_figure.h"
 #include "logs/job.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 
 namespace paceline::logs {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "logs/formats/formats.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {

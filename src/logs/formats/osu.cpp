@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/formats/table_reader.h"
-#include "logs/numbers.h"
-#include "logs/prefixes.h"
+#include "logs/scan/numbers.h"
+#include "logs/scan/prefixes.h"
 
 namespace paceline::logs {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "logs/formats/formats.h"
 #include "logs/formats/named_values.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 
 namespace paceline::logs {
 namespace {

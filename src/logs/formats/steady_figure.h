@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "experiment/metric.h"
+#include "experiment/settings/metric.h"
 #include "stats/summary.h"
 
 namespace paceline::logs {

@@ -1,7 +1,7 @@
 // TorchTitan: `step: 3  loss: 8.1  grad_norm: 1.2  memory: 17.35GiB(9.04%)  tps: 37,515  tflops: 329.73  mfu:
 // 25%`.
 #include "logs/formats/formats.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "logs/formats/formats.h"
-#include "logs/numbers.h"
+#include "logs/scan/numbers.h"
 
 namespace paceline::logs {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/errors.h"
-#include "race/device/libraries.h"
+#include "base/gpu_libraries.h"
 
 namespace paceline::race {
 namespace {

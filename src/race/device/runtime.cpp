@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "base/gpu_libraries.h"
 #include "base/text.h"
-#include "race/device/libraries.h"
 
 namespace paceline::race {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "base/shared_library.h"
-#include "race/meeting/placement.h"
 #include "race/transport/transport.h"
+#include "rendezvous/placement.h"
 
 namespace paceline::race {
 

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "race/device/libraries.h"
+#include "base/gpu_libraries.h"
 #include "race/transport/symbols.h"
 #include "race/transport/transport.h"
 

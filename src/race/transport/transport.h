@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "race/meeting/team.h"
 #include "race/plan.h"
+#include "rendezvous/team.h"
 
 namespace paceline::race {
 

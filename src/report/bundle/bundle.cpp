@@ -8,13 +8,13 @@
 #include <cmath>
 #include <memory>
 
+#include "base/byte_source.h"
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "logs/byte_source.h"
 #include "report/bundle/declared_secrets.h"
 #include "report/html/page_file.h"
 

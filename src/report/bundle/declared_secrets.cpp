@@ -1,12 +1,12 @@
 #include "report/bundle/declared_secrets.h"
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/secrets.h"
 #include "engine/journal.h"
-#include "experiment/job/job_masks.h"
-#include "experiment/job/secret_references.h"
-#include "experiment/node_record.h"
+#include "job/job_masks.h"
+#include "job/node_record.h"
+#include "job/secret_references.h"
 #include "launch/wrappers/tracer.h"
 
 namespace paceline::report {
@@ -71,7 +71,7 @@ std::optional<std::string> DeclaredSecrets::may_hide_in(const fs::path& file) co
     const bool is_at_top = file.parent_path() == folder;
     const bool is_output = file.extension() == ".out" || file.extension() == ".err";
     const bool is_record = name == kJobFile || (name.starts_with("node-") && name.ends_with(".json"));
-    const bool is_trace = *file.lexically_relative(folder).begin() == launch::kTraceFolder;
+    const bool is_trace = *file.lexically_relative(folder).begin() == kTraceFolder;
     if (is_trace || (is_at_top && (is_record || (is_output && trial->second.has_ended)))) break;
     return trial->second.unknown_secret;
   }

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "base/documents/json.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/unicode.h"
 #include "engine/journal.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
-#include "experiment/steady_metric.h"
+#include "experiment/settings/steady_metric.h"
 #include "logs/log_files.h"
 #include "report/trial_logs.h"
 

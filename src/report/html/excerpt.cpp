@@ -8,7 +8,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "logs/text_blocks.h"
+#include "logs/scan/text_blocks.h"
 #include "report/bundle/redactor.h"
 
 namespace paceline::report::html {

@@ -10,7 +10,7 @@
 #include "report/html/pages.h"
 #include "report/html/series.h"
 #include "report/html/trace_sections.h"
-#include "trace/load.h"
+#include "trace/readers/load.h"
 
 namespace paceline::report::html {
 namespace {

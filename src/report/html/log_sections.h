@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "experiment/log_settings.h"
+#include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"
 #include "report/html/page.h"
 

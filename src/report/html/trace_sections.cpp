@@ -12,8 +12,8 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "report/html/chart.h"
-#include "trace/diagnosis/wording.h"
-#include "trace/waiting.h"
+#include "trace/analysis/diagnosis/wording.h"
+#include "trace/analysis/waiting.h"
 
 namespace paceline::report::html {
 namespace {

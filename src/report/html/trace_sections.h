@@ -3,7 +3,7 @@
 #include <string>
 
 #include "report/html/page.h"
-#include "trace/diagnose.h"
+#include "trace/analysis/diagnose.h"
 
 namespace paceline::report::html {
 

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
-#include "experiment/node_record.h"
-#include "experiment/workload_report.h"
+#include "job/node_record.h"
+#include "job/workload_report.h"
 #include "launch/wrappers/tracer.h"
 #include "report/case_text.h"
 #include "report/html/excerpt.h"
@@ -16,8 +16,8 @@
 #include "report/html/series.h"
 #include "report/html/trace_sections.h"
 #include "report/trial_logs.h"
-#include "trace/live.h"
-#include "trace/load.h"
+#include "trace/live/live.h"
+#include "trace/readers/load.h"
 
 // The parts of a run's page that are read from its trials' folders, where files may be huge, damaged or gone.
 namespace paceline::report::html {
@@ -195,7 +195,7 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
   if (telling == nullptr) return;
   const ChosenTrial trial = chosen(run, *telling);
   const bool is_recorded = run.history.case_at(telling->case_index).job.trace.has_value();
-  const fs::path folder = is_recorded ? trial.folder / launch::kTraceFolder : trial.folder;
+  const fs::path folder = is_recorded ? trial.folder / kTraceFolder : trial.folder;
   try {
     if (!fs::exists(folder)) return;
     const std::uintmax_t bytes = trace::bytes_in(folder);

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <thread>
 
-#include "base/json.h"
+#include "base/documents/json.h"
+#include "base/gpu_libraries.h"
 #include "base/program_main.h"
 #include "base/text.h"
-#include "race/device/libraries.h"
 #include "selftest/job/protocol.h"
 #include "selftest/job/rank.h"
 

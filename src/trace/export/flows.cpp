@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "trace/matching.h"
+#include "trace/analysis/matching.h"
 
 namespace paceline::trace::exporting {
 namespace {

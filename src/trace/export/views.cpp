@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/process.h"
-#include "trace/traffic.h"
+#include "trace/analysis/traffic.h"
 
 namespace paceline::trace::exporting {
 namespace {

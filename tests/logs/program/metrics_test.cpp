@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "../samples.h"
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
+#include "logs/samples.h"
 #include "support/places.h"
 #include "support/programs.h"
 

@@ -1,5 +1,5 @@
 /* NCCL programs whose traffic is known: nccl WHAT RANK RANKS. nccl_test.cpp has the figures. */
-#include "../stand_in/nccl.h"
+#include "stand_ins/nccl/nccl.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
-#include "simulation/training.h"
 #include "support/places.h"
 #include "support/programs.h"
-#include "trace/diagnose.h"
-#include "trace/load.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/readers/load.h"
+#include "trace/simulation/training.h"
 
 namespace paceline::testing {
 namespace {

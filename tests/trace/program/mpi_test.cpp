@@ -4,9 +4,9 @@
 #include <csignal>
 #include <thread>
 
-#include "base/json.h"
+#include "base/documents/json.h"
 #include "base/text.h"
-#include "experiment/finding.h"
+#include "job/finding.h"
 #include "support/places.h"
 #include "support/programs.h"
 

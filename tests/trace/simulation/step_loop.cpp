@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "simulated_job.h"
-#include "trace/diagnose.h"
+#include "trace/analysis/diagnose.h"
 
 namespace paceline::testing {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "experiment/finding.h"
+#include "job/finding.h"
 #include "trace/table.h"
 
 namespace paceline::testing {

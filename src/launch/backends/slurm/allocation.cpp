@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/containers/kit.h"
 #include "base/errors.h"
 #include "base/units.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/trials.h"
-#include "launch/kit.h"
 
 namespace paceline::launch::slurm {
 namespace {

@@ -1,8 +1,8 @@
+#include "agent/containers/kit.h"
 #include "base/text.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/slurm.h"
 #include "launch/backends/slurm/trials.h"
-#include "launch/kit.h"
 
 namespace paceline::launch::slurm {
 namespace {

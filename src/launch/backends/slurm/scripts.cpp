@@ -6,9 +6,9 @@
 #include <cmath>
 #include <set>
 
+#include "agent/mailbox.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "launch/agent/mailbox.h"
 #include "launch/backends/client.h"
 #include "launch/backends/slurm/slurm.h"
 #include "launch/wrappers/pyxis.h"

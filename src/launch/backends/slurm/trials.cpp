@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "agent/masking.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "launch/agent/masking.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/slurm.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "launch/agent/mailbox.h"
+#include "agent/mailbox.h"
 #include "launch/backend.h"
 #include "launch/backends/slurm/queue.h"
 

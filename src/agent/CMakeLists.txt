@@ -1,0 +1,10 @@
+# The agent links nothing but the C and C++ libraries, so that it can be static.
+paceline_library(paceline_agent PUBLIC paceline_job paceline_trace_live)
+
+add_executable(paceline-agent main.cpp)
+target_link_libraries(paceline-agent PRIVATE paceline_agent)
+if(NOT PACELINE_SANITIZE)
+  target_link_options(paceline-agent PRIVATE -static)
+endif()
+set_target_properties(paceline-agent PROPERTIES PACELINE_SELF_CONTAINED ON)
+paceline_helper(paceline-agent)

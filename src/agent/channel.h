@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "agent/run_job.h"
+#include "base/files.h"
+#include "base/value.h"
+
+// How the engine talks to an agent with which it shares a byte stream but no storage. Both ends are of the
+// same build, and each message is a line.
+//
+//   The engine sends         a job, as JSON; then perhaps `kLookRequest`s and `stop_request`s.
+//   The agent sends JSON:    {"hello": true, "has_job"}      from a pod, to each new connection
+//                            {"progress": ...}               for each look
+//                            {"stopping": REASON}            as soon as the job goes wrong on its node
+//                            {"file": PATH, "size": N, ...}  and N bytes, for each file of the ended job
+//                            {"done": true, "progress", "interrupted": whether a signal told the agent to
+//                            end}
+//                            {}                              when it has been silent for a while
+namespace paceline::launch {
+
+inline constexpr std::string_view kLookRequest = "look\n";
+
+std::pair<Descriptor, Descriptor> make_socket_pair();
+
+/// Nothing at the end of the stream. It never reads past the line.
+std::optional<std::string> read_line(int fd);
+void send_message(int output, const Value& message);
+
+struct Assignment {
+  Job job;
+  /// Its folder is not sent: the agent chooses one.
+  Placement placement;
+  /// The job runs where the agent does if the node lacks its directory.
+  bool directory_is_optional = false;
+  /// Jobs whose connection was lost, and whose processes must not run beside this one.
+  std::vector<std::string> abandoned;
+};
+Value to_value(const Assignment& assignment);
+/// Reads it, and readies this node for it.
+Assignment take_assignment(const std::string& line, const fs::path& folder);
+
+/// Sends each file below the folder except `but`, and then `last`.
+void send_folder(const fs::path& folder, int output, const Value& last, const fs::path& but = {});
+/// Stores the file that `header` announces below `folder`. False when the stream ends first. Throws RunError
+/// for a path that leads elsewhere.
+bool receive_file(const Value& header, int input, const fs::path& folder);
+/// Copies from one descriptor to another, and returns how many of the bytes `from` had.
+std::int64_t copy_bytes(int from, int to, std::int64_t size);
+
+}  // namespace paceline::launch

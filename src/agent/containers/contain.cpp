@@ -1,0 +1,286 @@
+#include "agent/containers/contain.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cmath>
+#include <csignal>
+
+#include "agent/channel.h"
+#include "agent/containers/container_command.h"
+#include "agent/node/disk_watch.h"
+#include "agent/node/kernel_log.h"
+#include "agent/signal_watch.h"
+#include "agent/supervisor.h"
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+
+namespace paceline::launch {
+namespace {
+
+constexpr const char* kStream = "the stream into the container";
+
+void remove_container(const std::string& runtime, const std::string& name) {
+  constexpr double kPatienceSeconds = 60;
+  // Podman's `rm` first waits ten seconds for a process that ignores SIGTERM.
+  run_captured({.arguments = {runtime, "kill", name}}, kPatienceSeconds);
+  run_captured({.arguments = {runtime, "rm", "--force", "--volumes", name}}, kPatienceSeconds);
+}
+
+/// For when its sweeper was killed too.
+void remove_earlier_attempt(const std::string& runtime, const std::string& job_id, int node) {
+  const std::size_t start = job_id.rfind('-') + 1;
+  const std::int64_t attempt = parse_integer(job_id.substr(start)).value_or(1);
+  if (attempt > 1)
+    remove_container(runtime, container_name(job_id.substr(0, start) + std::to_string(attempt - 1), node));
+}
+
+void load_if_missing(const std::string& runtime, const Container& container) {
+  constexpr double kPatienceSeconds = 7200;
+  if (run_captured({.arguments = {runtime, "image", "inspect", container.image}}, kPatienceSeconds)
+          .status.ok())
+    return;
+  const Captured load =
+      run_captured({.arguments = {runtime, "load", "--input", container.archive}}, kPatienceSeconds);
+  if (!load.status.ok())
+    throw RunError("cannot load " + container.archive + " on " + host_name() + ": " +
+                   printable(trim(load.err)));
+}
+
+class Sweeper {
+ public:
+  Sweeper(const std::string& runtime, const std::string& name) {
+    Pipe pipe = make_pipe();
+    const Descriptor nowhere = open_to_write("/dev/null");
+    // Without the job's mark, so that it is not killed as one of the job's strays.
+    pid_ = spawn({.arguments = {fs::read_symlink("/proc/self/exe"), "sweep", runtime, name},
+                  .environment = {{kJobIdVariable, ""}},
+                  .input = pipe.read.get(),
+                  .output = nowhere.get(),
+                  .errors = nowhere.get(),
+                  .own_session = true});
+    lifeline_ = std::move(pipe.write);
+  }
+  Sweeper(const Sweeper&) = delete;
+  Sweeper& operator=(const Sweeper&) = delete;
+  ~Sweeper() {
+    lifeline_.close();
+    waitpid(pid_, nullptr, 0);
+  }
+
+  void dismiss() const { kill(pid_, SIGKILL); }
+
+ private:
+  pid_t pid_ = 0;
+  Descriptor lifeline_;
+};
+
+std::string handover(const Job& job, const Placement& placement, const Environment& variables) {
+  const auto map_of = [](const Environment& entries) {
+    Value map = Value::map();
+    for (const auto& [name, value] : entries) map.set(name, value);
+    return map;
+  };
+  return to_json(Value::map({{"job", to_value(job)},
+                             {"secrets", map_of(job.secrets)},
+                             {"variables", map_of(variables)},
+                             {"node", placement.node},
+                             {"master_address", placement.master_address},
+                             {"master_port", placement.master_port},
+                             {"inherits_ranks", placement.inherits_ranks},
+                             {"hosts", placement.hosts}})) +
+         "\n";
+}
+
+/// Runs the container's client, and passes requests and signals on to the agent inside.
+class Client {
+ public:
+  Client(const Job& job, int control) : control_(control), stop_grace_(job.stop_grace) {}
+
+  ExitStatus run(const std::vector<std::string>& command, std::string message, const fs::path& log) {
+    Pipe input = make_pipe();
+    Pipe output = make_pipe();
+    const Descriptor errors = open_to_write(log);
+    pid_ = spawn({.arguments = command,
+                  .input = input.read.get(),
+                  .output = output.write.get(),
+                  .errors = errors.get(),
+                  .own_session = true,
+                  .dies_with_parent = true});
+    input.read.close();
+    output.write.close();
+    to_inside_ = std::move(input.write);
+    from_inside_ = std::move(output.read);
+    fcntl(to_inside_.get(), F_SETFL, O_NONBLOCK);
+    unsent_ = std::move(message);
+
+    int status = 0;
+    while (waitpid(pid_, &status, WNOHANG) == 0) handle_event();
+    return ExitStatus::from_wait_status(status);
+  }
+
+  bool started() const { return started_; }
+  std::optional<StopReason> stop_reason() const { return stop_reason_; }
+
+ private:
+  void handle_event() {
+    std::array<pollfd, 4> sources = {{{signals_.descriptor(), POLLIN, 0},
+                                      {control_, POLLIN, 0},
+                                      {from_inside_.get(), POLLIN, 0},
+                                      {unsent_.empty() ? -1 : to_inside_.get(), POLLOUT, 0}}};
+    poll(sources.data(), sources.size(), 1000);
+    if (signals_.take_request_to_end() != 0) stop(StopReason::kCancelled);
+    if (sources[1].revents != 0) {
+      const auto line = read_line(control_);
+      if (!line) control_ = -1;
+      stop(stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled));
+    }
+    if (sources[2].revents != 0) {
+      started_ |= read_line(from_inside_.get()).has_value();
+      if ((sources[2].revents & POLLIN) == 0) from_inside_.close();
+    }
+    if (sources[3].revents != 0) {
+      const ssize_t count = write(to_inside_.get(), unsent_.data(), unsent_.size());
+      if (count >= 0 || errno != EAGAIN) unsent_.erase(0, static_cast<std::size_t>(count));
+    }
+    // Before the start there is only a download to lose.
+    if ((stop_reason_ && !started_) || monotonic_seconds() > deadline_) kill(-pid_, SIGKILL);
+  }
+
+  void stop(StopReason reason) {
+    constexpr double kMarginSeconds = 70;
+    unsent_ += stop_request(reason);
+    if (!stop_reason_) stop_reason_ = reason;
+    // After any other request the clean-up steps still run, for as long as they need.
+    if (reason == StopReason::kCancelled)
+      deadline_ = std::min(deadline_, monotonic_seconds() + 2 * stop_grace_ + kMarginSeconds);
+  }
+
+  SignalWatch signals_;
+  int control_;
+  double stop_grace_;
+  pid_t pid_ = 0;
+  Descriptor to_inside_;
+  Descriptor from_inside_;
+  std::string unsent_;
+  bool started_ = false;
+  std::optional<StopReason> stop_reason_;
+  double deadline_ = HUGE_VAL;
+};
+
+/// Without the advice to read --help, which Docker adds to every error.
+std::string last_words(const fs::path& log) {
+  const std::string tail = read_file_end(log, 4096);
+  std::string_view last;
+  for (const std::string_view line : split(tail, '\n')) {
+    if (!trim(line).empty() && line.find("--help'") == std::string_view::npos) last = trim(line);
+  }
+  return last.empty() ? "" : ": " + printable(last);
+}
+
+NodeRecord contained_run(const Job& job, const Placement& placement, int control) {
+  const ContainerHost host = this_host(job.container->runtime);
+  for (const Mount& mount : job_mounts(job)) {
+    if (!fs::exists(mount.source))
+      throw RunError("there is no " + mount.source + " to mount on " + host_name());
+  }
+  const ContainerCommand command = container_command(job, placement, host);
+  const std::string name = container_name(job.id, placement.node);
+  std::optional<Sweeper> sweeper;
+  if (host.runtime.kind != Container::Runtime::kApptainer) {
+    if (!job.container->archive.empty()) load_if_missing(host.runtime.program, *job.container);
+    remove_earlier_attempt(host.runtime.program, job.id, placement.node);
+    sweeper.emplace(host.runtime.program, name);
+  }
+
+  const fs::path log = placement.folder / ("container.node-" + std::to_string(placement.node) + ".err");
+  Client client(job, control);
+  const ExitStatus status = client.run(command.arguments, handover(job, placement, command.variables), log);
+  if (sweeper && status.ok()) sweeper->dismiss();
+  if (fs::file_size(log) == 0) fs::remove(log);
+
+  const fs::path path = draft_record_path(placement);
+  if (fs::exists(path)) {
+    const Value document = parse_json(read_file(path), path);
+    fs::remove(path);
+    return read_node_record(Field(document, path));
+  }
+  if (client.stop_reason() && !client.started())
+    return {.node = placement.node, .stopped = client.stop_reason()};
+  const std::string how = host.runtime.program + " " + status.describe() + last_words(log);
+  throw RunError(client.started() ? "the container ended before its job did; " + how
+                                  : "cannot start the image " + job.container->image + "; " + how);
+}
+
+/// Or the user could not delete what root has written.
+void give_files_back(const fs::path& folder) {
+  struct stat owner{};
+  if (geteuid() != 0 || stat(folder.c_str(), &owner) != 0 || owner.st_uid == 0) return;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (lchown(entry.path().c_str(), owner.st_uid, owner.st_gid) != 0) continue;
+  }
+}
+
+}  // namespace
+
+NodeRecord run_in_container(const Job& job, const Placement& placement, int control) {
+  // Only outside can it be read.
+  KernelLog kernel_log;
+  DiskWatch disk(placement.folder);
+  NodeRecord record{.node = placement.node};
+  try {
+    record = contained_run(job, placement, control);
+  } catch (const std::exception& error) {
+    record.error = error.what();
+  }
+  disk.finish();
+  if (record.storage_error.empty()) record.storage_error = disk.fault();
+  record.host = host_name();
+  if (record.environment.is_map()) record.environment.set("image", job.container->image);
+  if (const std::string messages = kernel_log.take_messages(); !messages.empty())
+    write_file_atomically(placement.folder / kernel_log_name(placement.node), messages);
+  write_file_atomically(placement.folder / node_record_name(placement.node),
+                        to_pretty_json(to_value(record)));
+  return record;
+}
+
+fs::path draft_record_path(const Placement& placement) {
+  return placement.folder / ("inside." + node_record_name(placement.node));
+}
+
+void serve_inside(int input) {
+  const auto line = read_line(input);
+  if (!line) return;
+  const Value document = parse_json(*line, kStream);
+  const Field message(document, kStream);
+  Job job = read_job(message.at("job"));
+  for (const Field& secret : message.at("secrets").entries()) job.secrets[secret.key()] = secret.text();
+  for (const Field& variable : message.at("variables").entries())
+    setenv(variable.key().c_str(), variable.text().c_str(), 1);
+  Placement placement{.folder = kTrialInside,
+                      .node = message.at("node").small_integer(),
+                      .master_address = message.at("master_address").text(),
+                      .inherits_ranks = message.at("inherits_ranks").boolean(),
+                      .hosts = message.at("hosts").texts(),
+                      .in_container = true};
+  if (const auto port = message.find("master_port")) placement.master_port = port->small_integer();
+  write_all(STDOUT_FILENO, "started\n", kStream);
+  run_job(job, placement, input);
+  give_files_back(placement.folder);
+}
+
+void sweep_container(int input, const std::string& runtime, const std::string& name) {
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) signal(number, SIG_IGN);
+  read_line(input);
+  remove_container(runtime, name);
+}
+
+}  // namespace paceline::launch

@@ -1,0 +1,324 @@
+#include "agent/containers/container_command.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "agent/containers/kit.h"
+#include "agent/node/gpus.h"
+#include "agent/node/system_files.h"
+#include "base/errors.h"
+#include "base/text.h"
+
+namespace paceline::launch {
+namespace {
+
+using Runtime = Container::Runtime;
+using Words = std::vector<std::string>;
+
+void add(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
+
+std::string value_of(const Environment& variables, const char* name) {
+  const auto found = variables.find(name);
+  return found == variables.end() ? "" : found->second;
+}
+
+/// The runtimes read --mount and --gpus as a line of CSV.
+std::string csv_field(const std::string& text) {
+  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+void add_mounts(const Job& job, const Placement& placement, const ContainerHost& host, Words& words) {
+  std::vector<Mount> mounts = job_mounts(job);
+  mounts.push_back({host.kit, kKitInside, true});
+  mounts.push_back({placement.folder, kTrialInside});
+  for (const auto& [source, target, read_only] : mounts) {
+    add(words, {"--mount", "type=bind," + csv_field("source=" + source) + "," +
+                               csv_field("destination=" + target) + (read_only ? ",ro" : "")});
+  }
+}
+
+/// Slurm numbers a job's GPUs from 0 in CUDA_VISIBLE_DEVICES, but the runtime sees the whole node.
+std::string nvidia_devices(const Environment& variables) {
+  for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}) {
+    if (std::string list = value_of(variables, name); !list.empty()) return list;
+  }
+  return "all";
+}
+
+/// The items at `places` of a list of visible GPUs. "all" and no list stand for `all`.
+Words chosen_from(const std::string& list, const Words& all, const std::vector<int>& places) {
+  Words visible = list.empty() || list == "all" ? all : Words{};
+  if (!list.empty() && list != "all") {
+    for (const std::string_view id : split(list, ',')) visible.emplace_back(trim(id));
+  }
+  Words chosen;
+  for (const int place : places) {
+    if (place >= std::ssize(visible)) {
+      throw RunError("the job asks for GPU " + std::to_string(place) + ", but may use only " +
+                     count_of(std::ssize(visible), "GPU") + " of " + host_name());
+    }
+    chosen.push_back(visible[place]);
+  }
+  return chosen;
+}
+
+Words numbers_below(std::ptrdiff_t count) {
+  Words numbers(count);
+  for (int number = 0; number < count; ++number) numbers[number] = std::to_string(number);
+  return numbers;
+}
+
+void add_nvidia_gpus(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places,
+                     Words& words) {
+  std::string list = nvidia_devices(host.variables);
+  if (!places.empty()) list = join(chosen_from(list, numbers_below(gpus.count), places), ",");
+  if (host.runtime.kind == Runtime::kDocker) {
+    add(words, {"--gpus", list == "all" ? list : csv_field("device=" + list)});
+    return;
+  }
+  for (const std::string_view id : split(list, ','))
+    add(words, {"--device", "nvidia.com/gpu=" + std::string(trim(id))});
+}
+
+/// Only those that a scheduler's control group lets this job open.
+std::vector<fs::path> amd_devices(const fs::path& root) {
+  std::vector<fs::path> devices = {root / "dev/kfd"};
+  for (const fs::path& device : folder_entries(root / "dev/dri")) {
+    if (device.filename().string().starts_with("renderD") && !is_withheld(device)) devices.push_back(device);
+  }
+  return devices;
+}
+
+/// HIP's list counts within ROCR's.
+std::vector<fs::path> chosen_amd_devices(const ContainerHost& host, const Gpus& gpus,
+                                         std::vector<int> places) {
+  const Words all = numbers_below(std::ssize(gpus.render_devices));
+  for (const char* name : {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", ""}) {
+    const Words chosen = chosen_from(value_of(host.variables, name), all, places);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const std::int64_t number = parse_integer(chosen[i]).value_or(-1);
+      if (number < 0) throw RunError("choosing among GPUs needs their numbers in " + std::string(name));
+      places[i] = static_cast<int>(number);
+    }
+  }
+  std::vector<fs::path> devices = {host.root / "dev/kfd"};
+  for (const int place : places) devices.push_back(host.root / "dev/dri" / gpus.render_devices[place]);
+  return devices;
+}
+
+void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places, Words& words) {
+  std::vector<fs::path> devices;
+  if (gpus.count > 0 && gpus.vendor == "nvidia") add_nvidia_gpus(host, gpus, places, words);
+  if (gpus.count > 0 && gpus.vendor == "amd")
+    devices = places.empty() ? amd_devices(host.root) : chosen_amd_devices(host, gpus, places);
+  const std::size_t before_rdma = devices.size();
+  for (const fs::path& device : folder_entries(host.root / "dev/infiniband")) {
+    // The others are for managing the fabric.
+    const std::string name = device.filename();
+    if (name.starts_with("uverbs") || name == "rdma_cm") devices.push_back(device);
+  }
+  if (devices.size() > before_rdma)
+    words.emplace_back(host.may_lock_all_memory ? "--ulimit=memlock=-1:-1" : "--cap-add=IPC_LOCK");
+
+  std::set<std::string> groups;
+  for (const fs::path& device : devices) {
+    add(words, {"--device", "/" / device.lexically_relative(host.root)});
+    struct stat status{};
+    if (stat(device.c_str(), &status) != 0 || status.st_gid == 0) continue;
+    const bool keeps = host.runtime.rootless && host.runtime.kind == Runtime::kPodman;
+    groups.insert(keeps ? "keep-groups" : std::to_string(status.st_gid));
+  }
+  for (const std::string& group : groups) words.push_back("--group-add=" + group);
+}
+
+bool runs_as_root(const Container& container, const ContainerHost& host) {
+  return container.as_root || host.runtime.rootless || host.user == 0;
+}
+
+std::string half_of_memory() {
+  const std::int64_t bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return std::to_string(bytes / 2 / static_cast<std::int64_t>(kMebibyte)) + "m";
+}
+
+Words docker_options(const Job& job, int node, const ContainerHost& host, const Gpus& gpus) {
+  const Container& container = *job.container;
+  const auto has_option = [&](const char* name) {
+    return std::ranges::any_of(container.options,
+                               [&](const std::string& word) { return word.starts_with(name); });
+  };
+  Words words = {"run",
+                 "--rm",
+                 "--interactive",
+                 "--name=" + container_name(job.id, node),
+                 "--label=paceline.job=" + job.id,
+                 "--pull=" + pull_names()[static_cast<std::size_t>(container.pull)],
+                 "--user=" + (runs_as_root(container, host)
+                                  ? "0:0"
+                                  : std::to_string(host.user) + ":" + std::to_string(host.group)),
+                 "--entrypoint=" + std::string(kKitInside) + "/paceline-agent"};
+  if (!has_option("--net")) words.push_back("--network=" + container.network);
+  if (!has_option("--ipc") && !has_option("--shm-size"))
+    words.push_back("--shm-size=" + (container.shm_size.empty() ? half_of_memory() : container.shm_size));
+  if (!container.as_root) words.emplace_back("--security-opt=no-new-privileges");
+  // Under SELinux the other way to read a mount is to relabel the user's files.
+  if (host.runtime.kind == Runtime::kPodman) words.emplace_back("--security-opt=label=disable");
+  for (const std::string& capability : container.capabilities) words.push_back("--cap-add=" + capability);
+  // Without it Docker filters out the NUMA calls that NCCL's host buffers need. Podman lets them through.
+  if (host.runtime.kind == Runtime::kDocker && gpus.vendor == "nvidia" && gpus.count > 0 &&
+      !has_option("--cap-drop") && std::ranges::count(container.capabilities, "SYS_NICE") == 0)
+    words.emplace_back("--cap-add=SYS_NICE");
+  if (!has_option("--gpus")) add_devices(host, gpus, container.gpus, words);
+  return words;
+}
+
+/// Apptainer shares the node's devices, network and user by itself.
+Words apptainer_options(const Container& container, const Gpus& gpus) {
+  Words words = {"exec", "--cleanenv", "--no-home"};
+  if (gpus.count > 0 && !gpus.vendor.empty()) words.emplace_back(gpus.vendor == "amd" ? "--rocm" : "--nv");
+  if (container.as_root) words.emplace_back("--fakeroot");
+  return words;
+}
+
+std::string apptainer_image(const Job& job) {
+  const std::string& image = job.container->image;
+  if (image.find("://") != std::string::npos) return image;
+  return is_image_file(image) ? (fs::path(job.directory) / image).string() : "docker://" + image;
+}
+
+Environment passed_variables(const Placement& placement, const ContainerHost& host, bool gpus_renumbered) {
+  constexpr std::array kOfOuterLauncher = {"LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
+                                           "GROUP_WORLD_SIZE"};
+  Environment passed;
+  for (const auto& [name, value] : host.variables) {
+    const bool lists_gpus = name.ends_with("_VISIBLE_DEVICES") && name != "NVIDIA_VISIBLE_DEVICES";
+    if (name.starts_with("SLURM_") || (lists_gpus && !gpus_renumbered) ||
+        (placement.inherits_ranks && std::ranges::count(kOfOuterLauncher, name) > 0)) {
+      passed[name] = value;
+    }
+  }
+  return passed;
+}
+
+/// Mounting one of these would hide the image's own.
+bool is_system_folder(const fs::path& folder) {
+  constexpr std::array kFolders = {"",    "bin",  "dev",     "etc",     "lib",      "lib64",
+                                   "opt", "proc", "run",     "sys",     "usr",      "sbin",
+                                   "var", "root", "usr/bin", "usr/lib", "usr/local"};
+  const std::string name = (folder / "").lexically_normal().parent_path().relative_path();
+  return std::ranges::count(kFolders, name) > 0;
+}
+
+bool is_rootless(const ContainerRuntime& runtime) {
+  constexpr double kPatienceSeconds = 30;
+  if (geteuid() == 0 || runtime.kind != Runtime::kDocker) return geteuid() != 0;
+  const SpawnRequest question{.arguments = {runtime.program, "info", "--format={{.SecurityOptions}}"}};
+  return run_captured(question, kPatienceSeconds).out.find("rootless") != std::string::npos;
+}
+
+}  // namespace
+
+std::string without_tag(const std::string& image) {
+  const auto slash = image.rfind('/');
+  return image.substr(0, image.find_first_of(":@", slash == std::string::npos ? 0 : slash));
+}
+
+bool is_image_file(const std::string& image) {
+  return image.starts_with('/') || image.starts_with('.') || image.ends_with(".sif") ||
+         image.ends_with(".sqsh");
+}
+
+ContainerRuntime find_runtime(Runtime wanted) {
+  if (wanted == Runtime::kPyxis)
+    throw RunError("the runtime pyxis is part of Slurm, so it needs a slurm target");
+  const std::vector<ContainerRuntime> known = {{Runtime::kDocker, "docker"},
+                                               {Runtime::kPodman, "podman"},
+                                               {Runtime::kApptainer, "apptainer"},
+                                               {Runtime::kApptainer, "singularity"}};
+  for (ContainerRuntime runtime : known) {
+    if (wanted != Runtime::kAuto && wanted != runtime.kind) continue;
+    const auto path = find_program(runtime.program, environment_variable("PATH").value_or("/usr/bin:/bin"));
+    if (!path) continue;
+    // Some systems call Podman docker.
+    const bool is_podman =
+        fs::canonical(*path).filename() == "podman" ||
+        (fs::file_size(*path) < 4096 && read_file(*path).find("podman") != std::string::npos);
+    if (is_podman) runtime.kind = Runtime::kPodman;
+    return runtime;
+  }
+  throw RunError(host_name() + " has no " +
+                 (wanted == Runtime::kAuto ? "docker, podman or apptainer" : name_of(wanted)) +
+                 " on its PATH");
+}
+
+ContainerHost this_host(Runtime wanted) {
+  rlimit locked{};
+  getrlimit(RLIMIT_MEMLOCK, &locked);
+  ContainerRuntime runtime = find_runtime(wanted);
+  runtime.rootless = is_rootless(runtime);
+  return {.runtime = runtime,
+          .variables = current_environment(),
+          .kit = kit_folder(),
+          .user = geteuid(),
+          .group = getegid(),
+          .may_lock_all_memory = locked.rlim_max == RLIM_INFINITY};
+}
+
+ContainerCommand container_command(const Job& job, const Placement& placement, const ContainerHost& host) {
+  const Container& container = *job.container;
+  const Gpus gpus = find_gpus(host.variables, host.root);
+  const bool is_apptainer = host.runtime.kind == Runtime::kApptainer;
+  ContainerCommand command{
+      {host.runtime.program},
+      passed_variables(placement, host,
+                       !is_apptainer && (gpus.vendor == "nvidia" || !container.gpus.empty()))};
+  Words& words = command.arguments;
+  add(words,
+      is_apptainer ? apptainer_options(container, gpus) : docker_options(job, placement.node, host, gpus));
+  add_mounts(job, placement, host, words);
+  add(words, container.options);
+  add(words, is_apptainer ? Words{apptainer_image(job), std::string(kKitInside) + "/paceline-agent"}
+                          : Words{container.image});
+  words.emplace_back("inside");
+  if (is_apptainer || !runs_as_root(container, host)) {
+    // The image knows neither this user's name nor a home for caches.
+    const std::string name = value_of(host.variables, "USER");
+    command.variables.insert({{"HOME", "/tmp"}, {"USER", name.empty() ? "user" : name}});
+  }
+  return command;
+}
+
+std::string container_name(const std::string& job_id, int node) {
+  return "paceline-" + job_id + "-node" + std::to_string(node);
+}
+
+std::vector<Mount> job_mounts(const Job& job) {
+  const auto absolute = [&](const std::string& path) {
+    const fs::path whole = (fs::path(job.directory) / path / "").lexically_normal();
+    return whole.parent_path().string();
+  };
+  std::vector<Mount> mounts = job.container->mounts;
+  for (Mount& mount : mounts) mount.source = absolute(mount.source);
+  const std::string own = absolute(".");
+  std::error_code absent;
+  if (job.container->workdir.empty() && fs::is_directory(job.directory, absent) && !is_system_folder(own) &&
+      std::ranges::count(mounts, own, &Mount::target) == 0) {
+    mounts.insert(mounts.begin(), {own, own});
+  }
+  return mounts;
+}
+
+std::string directory_inside(const Job& job) {
+  if (!job.container->workdir.empty()) return job.container->workdir;
+  std::error_code absent;
+  return fs::is_directory(job.directory, absent) && !is_system_folder(job.directory) ? job.directory : "";
+}
+
+}  // namespace paceline::launch

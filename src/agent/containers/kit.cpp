@@ -1,0 +1,187 @@
+#include "agent/containers/kit.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/errors.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace paceline::launch {
+namespace {
+
+constexpr const char* kAgent = "paceline-agent";
+constexpr const char* kRecorder = "libpaceline-recorder.so";
+constexpr std::array kPrograms = {"paceline-race", "paceline-telemetry"};
+constexpr const char* kLoader = "lib/c/ld.so";
+constexpr double kListingSeconds = 60;
+
+/// Vendors' libraries may need these too, and they work only with the C library that they came with.
+constexpr std::array kPartsOfLibc = {"libc.so.6",  "libm.so.6",      "libdl.so.2",  "libpthread.so.0",
+                                     "librt.so.1", "libresolv.so.2", "libutil.so.1"};
+
+/// For each file of the kit, the one that it copies.
+using Contents = std::map<std::string, fs::path>;
+
+fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+std::string group_of(std::string_view library) {
+  if (std::ranges::count(kPartsOfLibc, library) > 0) return "c";
+  if (library.starts_with("libstdc++") || library.starts_with("libgcc_s")) return "c++";
+  return library.starts_with("libibverbs") || library.starts_with("libnl-") ? "rdma" : "own";
+}
+
+/// Has the loader resolve every symbol and list the libraries, without running the program.
+Captured list_libraries(SpawnRequest request) {
+  request.environment.insert(
+      {{"LD_TRACE_LOADED_OBJECTS", "1"}, {"LD_BIND_NOW", "1"}, {"LD_WARN", "1"}, {"LD_PRELOAD", ""}});
+  return run_captured(std::move(request), kListingSeconds);
+}
+
+void add_libraries(const fs::path& program, Contents& contents) {
+  const Captured listing = list_libraries({.arguments = {program}});
+  if (!listing.status.ok() || listing.out.find("=> not found") != std::string::npos)
+    throw RunError("cannot find the libraries of " + program.string() + ":\n" + listing.out + listing.err);
+  // "NAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for the loader.
+  for (std::string_view line : split(listing.out, '\n')) {
+    line = trim(line.substr(0, line.rfind(" (0x")));
+    const auto arrow = line.find(" => ");
+    if (arrow != std::string_view::npos) {
+      const std::string name = fs::path(line.substr(0, arrow)).filename();
+      contents["lib/" + group_of(name) + "/" + name] = line.substr(arrow + 4);
+    } else if (line.starts_with('/')) {
+      contents[kLoader] = line;
+    }
+  }
+}
+
+Contents list_contents() {
+  Contents contents = {{kAgent, installed_file(kAgent)}, {kRecorder, installed_file(kRecorder)}};
+  for (const char* name : kPrograms) {
+    contents[std::string("programs/") + name] = installed_file(name);
+    add_libraries(installed_file(name), contents);
+  }
+  const fs::path system = contents["lib/c/libc.so.6"].parent_path();
+  for (const char* name : kPartsOfLibc) {
+    if (fs::exists(system / name)) contents.emplace(std::string("lib/c/") + name, system / name);
+  }
+  return contents;
+}
+
+std::string digest_of(const Contents& contents) {
+  const std::hash<std::string> hash;
+  std::string summary;
+  for (const auto& [name, source] : contents) summary += name + std::to_string(hash(read_file(source)));
+  return std::to_string(hash(summary));
+}
+
+/// In a folder that others can write to, somebody else could lay a kit ready.
+bool is_ours_to_write(const fs::path& folder) {
+  std::error_code failure;
+  fs::create_directories(folder, failure);
+  struct stat status{};
+  return lstat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+         access(folder.c_str(), W_OK) == 0;
+}
+
+fs::path cache_folder() {
+  const auto cache = environment_variable("XDG_CACHE_HOME");
+  const auto home = environment_variable("HOME");
+  if (cache || home) {
+    fs::path usual = fs::absolute(cache ? fs::path(*cache) : fs::path(*home) / ".cache") / "paceline";
+    if (is_ours_to_write(usual)) return usual;
+  }
+  fs::path temporary = fs::temp_directory_path() / ("paceline-cache-" + std::to_string(geteuid()));
+  if (is_ours_to_write(temporary)) return temporary;
+  throw RunError("there is nowhere to keep Paceline's kit; set XDG_CACHE_HOME to a folder of yours");
+}
+
+void assemble(const Contents& contents, const fs::path& kit) {
+  constexpr auto kForAll = static_cast<fs::perms>(0755);
+  const ScratchFolder draft(kit.parent_path() / "draft-");
+  for (const auto& [name, source] : contents) {
+    make_directories((draft.path() / name).parent_path());
+    fs::copy_file(source, draft.path() / name);
+  }
+  for (const char* name : kPrograms) {
+    std::error_code no_links;
+    fs::create_hard_link(draft.path() / kAgent, draft.path() / name, no_links);
+    if (no_links) fs::copy_file(draft.path() / kAgent, draft.path() / name);
+  }
+  fs::permissions(draft.path(), kForAll);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft.path()))
+    fs::permissions(entry, kForAll);
+  // Another process may have been quicker.
+  if (rename(draft.path().c_str(), kit.c_str()) != 0 && !fs::exists(kit / kLoader))
+    throw RunError(with_errno("cannot make " + kit.string()));
+}
+
+fs::path find_or_make_kit() {
+  if (fs::exists(own_folder() / kLoader)) return own_folder();
+  try {
+    const Contents contents = list_contents();
+    fs::path kit = cache_folder() / ("kit-" + digest_of(contents));
+    const auto is_there = [&](const auto& entry) { return fs::exists(kit / entry.first); };
+    if (std::ranges::all_of(contents, is_there)) return kit;
+    // What is left of one that a cleaner of old files has visited.
+    if (fs::exists(kit) && !std::ranges::all_of(contents, is_there)) fs::remove_all(kit);
+    assemble(contents, kit);
+    return kit;
+  } catch (const fs::filesystem_error& error) {
+    throw RunError(std::string("cannot make Paceline's kit: ") + error.what());
+  }
+}
+
+SpawnRequest way_to_start(const fs::path& kit, const std::string& name,
+                          const std::vector<std::string>& groups) {
+  std::vector<std::string> folders = {kit / "lib/own"};
+  for (const std::string& group : groups) folders.push_back(kit / "lib" / group);
+  if (const auto usual = environment_variable("LD_LIBRARY_PATH")) folders.push_back(*usual);
+  const std::string program = kit / "programs" / name;
+  if (std::ranges::count(groups, "c") == 0)
+    return {.arguments = {program}, .environment = {{"LD_LIBRARY_PATH", join(folders, ":")}}};
+  return {.arguments = {kit / kLoader, "--library-path", join(folders, ":"), program}};
+}
+
+bool would_load(const SpawnRequest& request) {
+  try {
+    const Captured listing = list_libraries(request);
+    const auto says = [&](const char* words) {
+      return (listing.out + listing.err).find(words) != std::string::npos;
+    };
+    return listing.status.ok() && says("libc.so.6 =>") && !says("not found") && !says("undefined symbol");
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+fs::path kit_folder() {
+  static const fs::path kit = find_or_make_kit();
+  return kit;
+}
+
+bool is_kit_program(const std::string& name) { return std::ranges::count(kPrograms, name) > 0; }
+
+void start_kit_program(const std::string& name, const std::vector<std::string>& arguments) {
+  const std::vector<std::vector<std::string>> borrowings = {
+      {}, {"rdma"}, {"c++"}, {"c++", "rdma"}, {"c"}, {"c", "rdma"}, {"c", "c++"}, {"c", "c++", "rdma"}};
+  SpawnRequest request;
+  for (const std::vector<std::string>& groups : borrowings) {
+    request = way_to_start(own_folder(), name, groups);
+    if (would_load(request)) break;
+  }
+  for (const auto& [variable, value] : request.environment) setenv(variable.c_str(), value.c_str(), 1);
+  request.arguments.insert(request.arguments.end(), arguments.begin(), arguments.end());
+  std::vector<char*> words(request.arguments.size() + 1);
+  std::ranges::transform(request.arguments, words.begin(), [](std::string& word) { return word.data(); });
+  execv(words[0], words.data());
+  throw RunError(with_errno("cannot start " + request.arguments[0]));
+}
+
+}  // namespace paceline::launch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/run_job.h"
+
+// Under a launcher such as torchrun, each rank begins as `paceline-agent rank`. That gives the rank its own
+// variables, tools and output files, and notes how it ended, so that a trial leaves the same record as when
+// the agent starts the ranks. The agents and these processes meet in the trial's folder, below launcher/.
+namespace paceline::launch {
+
+/// For the launcher's own process. `variables` are the node's. Throws RunError.
+SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables);
+
+/// `paceline-agent rank`. Returns the rank's exit status, or dies of its signal.
+int run_launched_rank(const fs::path& folder);
+
+/// Adds this node's ranks to its record, and says there why any did not start.
+void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per_node, NodeRecord& record);
+
+/// A launcher that runs once waits for each node's first mark, and the other nodes wait for its second.
+fs::path ready_mark(const fs::path& folder, int node);
+fs::path launcher_ended_mark(const fs::path& folder);
+void leave_mark(const fs::path& mark);
+
+}  // namespace paceline::launch

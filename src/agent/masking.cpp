@@ -1,0 +1,18 @@
+#include "agent/masking.h"
+
+#include "agent/node/system_files.h"
+#include "job/job_masks.h"
+
+namespace paceline::launch {
+
+Masks secret_masks(const Job& job) { return masks_for(job, current_environment()); }
+
+void mask_outputs(const Job& job, const fs::path& folder) {
+  const Masks masks = secret_masks(job);
+  for (const fs::path& path : folder_entries(folder)) {
+    if (path.extension() == ".out" || path.extension() == ".err") apply_masks(path, masks);
+    if (path.filename().string().starts_with("attempt-") && !fs::is_symlink(path)) mask_outputs(job, path);
+  }
+}
+
+}  // namespace paceline::launch

@@ -1,0 +1,71 @@
+#include "agent/process_tree.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "agent/node/system_files.h"
+#include "base/text.h"
+#include "job/job.h"
+
+namespace paceline::launch {
+namespace {
+
+std::vector<pid_t> all_processes() {
+  std::vector<pid_t> processes;
+  for (const fs::path& entry : folder_entries("/proc")) {
+    if (const auto pid = parse_integer(entry.filename().string()))
+      processes.push_back(static_cast<pid_t>(*pid));
+  }
+  return processes;
+}
+
+std::string process_file(pid_t pid, const char* name) {
+  return read_system_file(fs::path("/proc") / std::to_string(pid) / name);
+}
+
+}  // namespace
+
+std::vector<pid_t> descendants(pid_t root) {
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t pid : all_processes()) {
+    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+    const std::string stat = process_file(pid, "stat");
+    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    if (fields.size() > 2) children.emplace(parse_integer(fields[2]).value_or(0), pid);
+  }
+  std::vector<pid_t> found = {root};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    while (auto child = children.extract(found[i])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+std::uint64_t transferred_bytes(const std::vector<pid_t>& processes) {
+  std::uint64_t bytes = 0;
+  for (const pid_t pid : processes) {
+    const std::string counters = process_file(pid, "io");
+    for (const char* name : {"rchar:", "wchar:"})
+      bytes += parse_integer(labelled_value(counters, name)).value_or(0);
+  }
+  return bytes;
+}
+
+void kill_strays(const std::string& job_id) {
+  const std::string mark = std::string(1, '\0') + kJobIdVariable + "=" + job_id + '\0';
+  // Again and again, since a stray may fork between the look and the signal.
+  for (int pass = 0; pass < 100; ++pass) {
+    bool found = false;
+    for (const pid_t pid : all_processes()) {
+      if (pid == getpid() || ('\0' + process_file(pid, "environ")).find(mark) == std::string::npos) continue;
+      for (const pid_t below : descendants(pid)) kill(below, SIGKILL);
+      found |= kill(pid, SIGKILL) == 0;
+    }
+    if (!found) return;
+    usleep(10'000);
+  }
+}
+
+}  // namespace paceline::launch

@@ -1,0 +1,300 @@
+#include "agent/run_job.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "agent/containers/contain.h"
+#include "agent/containers/container_command.h"
+#include "agent/launched_ranks.h"
+#include "agent/masking.h"
+#include "agent/node/gpus.h"
+#include "agent/node/kernel_log.h"
+#include "agent/node/ports.h"
+#include "agent/node/snapshot.h"
+#include "agent/requests.h"
+#include "agent/supervisor.h"
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "job/workload_report.h"
+
+namespace paceline::launch {
+namespace {
+
+/// Below the range from which Linux picks ports for outgoing connections.
+int port_from_id(const std::string& id) {
+  return 20000 + static_cast<int>(std::hash<std::string>{}(id) % 12000);
+}
+
+class NodeRun {
+ public:
+  NodeRun(const Job& job, const Placement& placement, int control)
+      : job_(job), placement_(placement), supervisor_(job, placement.folder, control) {}
+
+  NodeRecord run() {
+    KernelLog kernel_log;
+    record_ = {.node = placement_.node, .host = host_name(), .vram_before_mib = vram_used_mib()};
+    try {
+      prepare();
+      run_steps();
+    } catch (const std::exception& error) {
+      const std::string message = without_url_passwords(masked(error.what(), secret_masks(job_)));
+      // Once the main step has run, its result stands, and a clean-up step that cannot start fails the trial.
+      if (main_started_) {
+        record_.stopped = StopReason::kProcessFailed;
+        write_file_atomically(placement_.folder / ("agent.node-" + std::to_string(placement_.node) + ".err"),
+                              message + "\n");
+      } else {
+        record_.error = message;
+      }
+    }
+    supervisor_.stop_all();
+    if (supervisor_.stop_reason()) record_.stopped = supervisor_.stop_reason();
+    record_.processes = supervisor_.ended();
+    record_.storage_error = supervisor_.storage_error();
+    if (job_.launcher && main_started_) record_launched_ranks(job_, placement_.folder, local_ranks_, record_);
+    record_.went_idle = supervisor_.went_idle();
+    record_.vram_after_mib = vram_used_mib();
+    if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
+      write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
+    }
+    // A job may also write such files itself. In a shared folder one agent is enough for them.
+    if (placement_.node == 0 || !fs::exists(placement_.folder / kJobFile))
+      mask_outputs(job_, placement_.folder);
+    write_file_atomically(placement_.folder == kTrialInside
+                              ? draft_record_path(placement_)
+                              : placement_.folder / node_record_name(placement_.node),
+                          to_pretty_json(to_value(record_)));
+    return record_;
+  }
+
+ private:
+  void prepare() {
+    if (!job_.directory.empty() && !fs::is_directory(job_.directory)) {
+      throw RunError("there is no folder " + job_.directory +
+                     (job_.container ? " in the container" : " on " + record_.host));
+    }
+    for (const auto& [name, content] : job_.files) {
+      const mode_t before = umask(077);
+      write_file_atomically(placement_.folder / name, content);
+      umask(before);
+    }
+    node_variables_ = current_environment();
+    Environment with_literals = node_variables_;
+    for (const auto& [name, value] : job_.env) {
+      if (value.kind != Text::Kind::kLiteral) continue;
+      const auto [variable, is_new] = with_literals.emplace(name, value.text);
+      if (!is_new && variable->second == value.text) record_.redundant_variables.push_back(name);
+      variable->second = value.text;
+    }
+    const Masks secrets = secret_masks(job_);
+    for (auto& variable : with_literals) {
+      // The snapshot counts GPUs by these lists, which hold no secret.
+      if (!variable.first.ends_with("_VISIBLE_DEVICES")) variable.second = masked(variable.second, secrets);
+    }
+    record_.environment = environment_snapshot(with_literals);
+    const int gpus = static_cast<int>(record_.environment["gpu_count"].integer());
+    local_ranks_ = job_.ranks_per_node.value_or(std::max(gpus, job_.fewest_ranks_per_node));
+    record_.world_size = local_ranks_ * job_.nodes;
+    describe_node(gpus);
+    if (job_.launcher || job_.main.scope != Scope::kEachRank) describe_hosts();
+  }
+
+  void describe_node(int gpus) {
+    if (!placement_.master_port && job_.nodes == 1) reserved_port_ = reserve_port();
+    const int port =
+        placement_.master_port.value_or(job_.nodes == 1 ? reserved_port_.number : port_from_id(job_.id));
+    Environment variables = {{kJobIdVariable, job_.id},
+                             {kTrialDirVariable, placement_.folder},
+                             {kHelpersVariable, fs::read_symlink("/proc/self/exe").parent_path()},
+                             {"PACELINE_GPUS", std::to_string(gpus)},
+                             {"PACELINE_GPU_VENDOR", record_.environment["gpu_vendor"].text()},
+                             {"PACELINE_GPU_MODEL", record_.environment["gpu_models"][0].text()},
+                             {"MASTER_ADDR", placement_.master_address},
+                             {"MASTER_PORT", std::to_string(port)},
+                             {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
+    if (!placement_.inherits_ranks) {
+      variables.insert({{"NNODES", std::to_string(job_.nodes)},
+                        {"NODE_RANK", std::to_string(placement_.node)},
+                        {"NPROC_PER_NODE", std::to_string(local_ranks_)}});
+    }
+    variables.merge(node_variables_);
+    node_variables_ = std::move(variables);
+  }
+
+  /// For launchers, which want to know where the ranks go.
+  void describe_hosts() {
+    std::vector<std::string> hosts = placement_.hosts;
+    if (hosts.empty() || job_.nodes == 1) hosts.assign(static_cast<std::size_t>(job_.nodes), "localhost");
+    const std::string count = std::to_string(local_ranks_);
+    const fs::path file = placement_.folder / "hostfile";
+    write_file_atomically(file, join(hosts, " slots=" + count + "\n") + " slots=" + count + "\n");
+    node_variables_["PACELINE_HOSTFILE"] = file;
+    node_variables_["PACELINE_HOSTS"] = join(hosts, ",");
+    node_variables_["PACELINE_SLOTS"] = join(hosts, ":" + count + ",") + ":" + count;
+    node_variables_["PACELINE_RANKS"] = std::to_string(record_.world_size);
+    if (placement_.node < std::ssize(job_.roles))
+      node_variables_["PACELINE_ROLE"] = job_.roles[static_cast<std::size_t>(placement_.node)];
+  }
+
+  SpawnRequest request_of(const Step& step, std::optional<int> rank) const {
+    Environment variables;
+    if (rank) variables = rank_variables(*rank, local_ranks_, job_.nodes);
+    if (placement_.inherits_ranks)
+      std::erase_if(variables,
+                    [](const auto& each) { return each.first != "RANK" && each.first != "WORLD_SIZE"; });
+    variables.insert(node_variables_.begin(), node_variables_.end());
+    if (job_.launcher && &step == &job_.launcher->step)
+      return launcher_request(job_, placement_.folder, variables);
+    if (&step != &job_.main) return request_for(job_, step.command, step, std::move(variables));
+    return main_request(job_, std::move(variables),
+                        rank ? "rank-" + std::to_string(*rank) : "node-" + std::to_string(placement_.node));
+  }
+
+  /// The step that starts the ranks.
+  const Step& leading_step() const { return job_.launcher ? job_.launcher->step : job_.main; }
+
+  bool is_first_agent_here() const {
+    return !placement_.inherits_ranks || environment_variable("LOCAL_RANK") == "0";
+  }
+
+  std::vector<pid_t> start(const Step& step) {
+    std::vector<pid_t> started;
+    const auto start_one = [&](std::optional<int> rank) {
+      started.push_back(supervisor_.start(
+          request_of(step, rank),
+          {.step = step.name, .rank = rank, .output = output_name(step, placement_.node, rank)}, step));
+    };
+    if (step.scope == Scope::kEachRank) {
+      for (int local = 0; local < local_ranks_; ++local) start_one(placement_.node * local_ranks_ + local);
+    } else if (placement_.node == 0 || (step.scope == Scope::kEachNode && is_first_agent_here())) {
+      start_one(std::nullopt);
+    }
+    return started;
+  }
+
+  bool await_readiness(const Step& step, const std::vector<pid_t>& service) {
+    constexpr double kLongestCheck = 5;
+    const Readiness& ready = *step.ready;
+    const double deadline = monotonic_seconds() + ready.timeout;
+    const auto is_ready = [&] {
+      if (ready.port) return service.empty() || accepts_connections_on_loopback(*ready.port);
+      return run_captured(request_for(job_, ready.command, step, node_variables_), kLongestCheck).status.ok();
+    };
+    for (double pause = 0.01; !is_ready(); pause = std::min(pause * 1.5, 1.0)) {
+      supervisor_.wait_until([] { return false; }, pause);
+      if (supervisor_.stop_reason()) return false;
+      if (monotonic_seconds() > deadline) {
+        throw RunError("the step " + step.name + " was not ready after " + format_duration(ready.timeout));
+      }
+    }
+    return true;
+  }
+
+  /// False when the job must stop.
+  bool run_step(const Step& step) {
+    if (!supervisor_.wait_until([] { return true; })) return false;
+    std::vector<pid_t> processes;
+    try {
+      processes = start(step);
+    } catch (const RunError&) {
+      if (!step.optional) throw;
+      return true;
+    }
+    main_started_ |= &step == &leading_step();
+    if (step.background) return !step.ready || await_readiness(step, processes);
+    const auto is_running = [&](pid_t pid) { return supervisor_.is_running(pid); };
+    if (supervisor_.wait_until([&] { return std::ranges::none_of(processes, is_running); })) return true;
+    supervisor_.stop(processes);
+    return false;
+  }
+
+  bool await_mark(const fs::path& mark) {
+    constexpr double kPauseSeconds = 0.1;
+    while (!supervisor_.wait_until([&] { return fs::exists(mark); }, kPauseSeconds)) {
+      if (supervisor_.stop_reason()) return false;
+    }
+    return true;
+  }
+
+  /// Node 0 starts the ranks of all nodes, whose own steps must still come before and after them.
+  void run_from_first_node() {
+    // Only the engine's own folder has the stored job.
+    if (job_.container || !fs::exists(placement_.folder / kJobFile)) {
+      throw RunError(
+          "mpirun and srun reach other nodes only where they share the trial's folder and use no container; "
+          "choose the launcher direct or torchrun");
+    }
+    if (placement_.node != 0) {
+      leave_mark(ready_mark(placement_.folder, placement_.node));
+      main_started_ = true;
+      await_mark(launcher_ended_mark(placement_.folder));
+      return;
+    }
+    for (int node = 1; node < job_.nodes; ++node) {
+      if (!await_mark(ready_mark(placement_.folder, node))) return;
+    }
+    run_step(leading_step());
+    leave_mark(launcher_ended_mark(placement_.folder));
+  }
+
+  void run_steps() {
+    const auto runs = [&](const Step& step) { return run_step(step); };
+    if (!std::ranges::all_of(job_.before, runs)) {
+      if (supervisor_.stop_reason() != StopReason::kCancelled) throw RunError(setup_failure());
+      return;
+    }
+    if (leading_step().scope == Scope::kOnce && job_.nodes > 1) {
+      run_from_first_node();
+    } else {
+      run_step(leading_step());
+    }
+    for (const Step& step : job_.after) {
+      if (supervisor_.carry_on_after_failure()) run_step(step);
+    }
+  }
+
+  std::string setup_failure() const {
+    for (auto process = supervisor_.ended().rbegin(); process != supervisor_.ended().rend(); ++process) {
+      if (process->status.ok() || process->stopped_by_agent) continue;
+      return "the step " + process->step + " " + process->status.describe() + "; see " + process->output +
+             ".err";
+    }
+    return "the steps before the main one did not end in time";
+  }
+
+  const Job& job_;
+  const Placement& placement_;
+  Supervisor supervisor_;
+  NodeRecord record_;
+  Environment node_variables_;
+  ReservedPort reserved_port_;
+  int local_ranks_ = 1;
+  bool main_started_ = false;
+};
+
+}  // namespace
+
+NodeRecord run_job(const Job& job, const Placement& placement, int control) {
+  if (!job.container) return NodeRun(job, placement, control).run();
+  if (!placement.in_container) return run_in_container(job, placement, control);
+  Job inside = job;
+  inside.directory = directory_inside(job);
+  return NodeRun(inside, placement, control).run();
+}
+
+Environment take_secrets() {
+  Environment secrets;
+  for (const auto& [name, value] : current_environment()) {
+    if (!name.starts_with(kSecretPrefix)) continue;
+    secrets[name.substr(kSecretPrefix.size())] = value;
+    unsetenv(name.c_str());
+  }
+  return secrets;
+}
+
+}  // namespace paceline::launch

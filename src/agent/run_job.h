@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/job.h"
+#include "job/node_record.h"
+
+namespace paceline::launch {
+
+/// Where one agent stands in its job.
+struct Placement {
+  /// The trial's folder as this node sees it.
+  fs::path folder;
+  int node = 0;
+  /// How the other nodes reach node 0.
+  std::string master_address = "127.0.0.1";
+  /// Without one, a single node takes a free port, and several take one that follows from the job's id.
+  std::optional<int> master_port;
+  /// An outer launcher has started one agent for each rank, and its rank variables stand.
+  bool inherits_ranks = false;
+  /// How to reach each node, in order, for launchers that want a list. When empty, all are this machine.
+  std::vector<std::string> hosts;
+  /// This agent already runs in the job's container, so it starts none.
+  bool in_container = false;
+};
+
+/// Runs this node's part of the job to its end, leaves no process behind, and writes the node's record
+/// into the folder. `control` is a stream for `stop_request`s, or -1.
+NodeRecord run_job(const Job& job, const Placement& placement, int control);
+
+/// Moves the secrets that a backend handed over out of this process's variables.
+Environment take_secrets();
+
+}  // namespace paceline::launch

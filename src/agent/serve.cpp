@@ -1,0 +1,210 @@
+#include "agent/serve.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "agent/channel.h"
+#include "agent/worker.h"
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/units.h"
+
+namespace paceline::launch {
+namespace {
+
+/// A proxy may drop a silent stream, and only a write shows the node that its engine is out of reach.
+constexpr int kHeartbeatMilliseconds = 10'000;
+
+/// Which of the descriptors are readable. When none is, a heartbeat is due.
+template <std::size_t kCount>
+std::array<bool, kCount> await(const std::array<int, kCount>& descriptors) {
+  std::array<pollfd, kCount> sources{};
+  for (std::size_t i = 0; i < kCount; ++i) sources[i] = {descriptors[i], POLLIN, 0};
+  poll(sources.data(), kCount, kHeartbeatMilliseconds);
+  std::array<bool, kCount> ready{};
+  for (std::size_t i = 0; i < kCount; ++i) ready[i] = sources[i].revents != 0;
+  return ready;
+}
+
+void obey(const std::string& request, Worker& worker, int output) {
+  if (const auto reason = stop_reason_named(request)) worker.stop(*reason);
+  if (request + "\n" == kLookRequest) send_message(output, Value::map({{"progress", worker.progress()}}));
+}
+
+Value stopping(StopReason reason) { return Value::map({{"stopping", name_of(reason)}}); }
+
+void send_results(Worker& worker, bool interrupted, int output) {
+  send_folder(worker.folder(), output,
+              Value::map({{"done", true}, {"interrupted", interrupted}, {"progress", worker.progress()}}));
+}
+
+/// False when the stream has closed.
+bool serve_job(const std::string& line, const fs::path& scratch, EndSignals& signals, int input, int output) {
+  const ScratchFolder folder(fs::absolute(scratch) / "paceline-trial-");
+  const Assignment assignment = take_assignment(line, folder.path());
+  Worker worker(assignment.job, assignment.placement);
+  while (!worker.has_ended()) {
+    const auto [signalled, asked, heard] = await<3>({signals.events(), input, worker.events()});
+    if (signalled && signals.came()) worker.stop(StopReason::kCancelled);
+    if (asked) {
+      const auto request = read_line(input);
+      if (!request) return false;
+      obey(*request, worker, output);
+    }
+    if (const auto reason = heard ? worker.listen() : std::nullopt) send_message(output, stopping(*reason));
+    if (!asked && !heard) send_message(output, Value::map());
+  }
+  send_results(worker, signals.came(), output);
+  return true;
+}
+
+/// Calls `bind` or `connect` for the pod's socket.
+template <typename Call>
+Descriptor pod_socket(const fs::path& folder, Call call) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  (folder / "socket").string().copy(address.sun_path, sizeof address.sun_path - 1);
+  Descriptor end(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (call(end.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    throw RunError(with_errno("cannot use the socket in " + folder.string()));
+  return end;
+}
+
+class Pod {
+ public:
+  explicit Pod(const fs::path& folder) : folder_(folder / "trial"), listener_(pod_socket(folder, bind)) {
+    make_directories(folder_);
+    listen(listener_.get(), 4);
+  }
+
+  void run(double keep) {
+    for (double last_needed = monotonic_seconds();;) {
+      const bool is_running = worker_ && !worker_->has_ended();
+      const bool is_needed = is_running || (engine_.is_open() && (worker_ || !signals_.came()));
+      if (!is_needed && (signals_.came() || monotonic_seconds() - last_needed > keep)) return;
+      try {
+        handle_events();
+      } catch (const RunError&) {
+        hang_up();
+      }
+      if (is_needed) last_needed = monotonic_seconds();
+    }
+  }
+
+ private:
+  void handle_events() {
+    const auto [signalled, asked, heard, called] =
+        await<4>({signals_.events(), engine_.get(), worker_ ? worker_->events() : -1, listener_.get()});
+    if (signalled && signals_.came() && worker_ && !worker_->has_ended()) {
+      interrupted_ = true;
+      worker_->stop(StopReason::kCancelled);
+    }
+    if (asked) read_request();
+    if (const auto reason = heard ? worker_->listen() : std::nullopt) {
+      stop_reason_ = reason;
+      tell(stopping(*reason));
+    }
+    if (called) welcome();
+    if (!asked && !heard) tell(Value::map());
+    if (worker_ && worker_->has_ended() && engine_.is_open() && sender_ == 0) start_sending();
+  }
+
+  void read_request() {
+    const auto line = read_line(engine_.get());
+    if (!line) return hang_up();
+    if (!worker_ && line->starts_with('{')) {
+      Assignment assignment = take_assignment(*line, folder_);
+      assignment.placement.in_container = true;
+      worker_.emplace(assignment.job, assignment.placement);
+    } else if (worker_ && !worker_->has_ended()) {
+      obey(*line, *worker_, engine_.get());
+    }
+  }
+
+  /// The newest connection wins, since the old one may be dead without anyone here knowing.
+  void welcome() {
+    hang_up();
+    engine_ = Descriptor(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    tell(Value::map({{"hello", true}, {"has_job", worker_.has_value()}}));
+    if (stop_reason_) tell(stopping(*stop_reason_));
+  }
+
+  void tell(const Value& message) {
+    if (engine_.is_open() && sender_ == 0) send_message(engine_.get(), message);
+  }
+
+  /// In a process of its own, which a dead connection can hold up without harm.
+  void start_sending() {
+    sender_ = fork();
+    if (sender_ != 0) return;
+    try {
+      send_results(*worker_, interrupted_, engine_.get());
+    } catch (const std::exception&) {
+      shutdown(engine_.get(), SHUT_RDWR);
+    }
+    _exit(0);
+  }
+
+  void hang_up() {
+    // Closing is not enough, since our children have the socket too.
+    shutdown(engine_.get(), SHUT_RDWR);
+    engine_.close();
+    if (const pid_t sender = std::exchange(sender_, 0); sender > 0) {
+      kill(sender, SIGKILL);
+      wait_for(sender);
+    }
+  }
+
+  fs::path folder_;
+  EndSignals signals_;
+  Descriptor listener_;
+  Descriptor engine_;
+  std::optional<Worker> worker_;
+  std::optional<StopReason> stop_reason_;
+  bool interrupted_ = false;
+  pid_t sender_ = 0;
+};
+
+}  // namespace
+
+void serve(const fs::path& scratch, int input, int output) {
+  EndSignals signals;
+  while (!signals.came()) {
+    if (!await<2>({input, signals.events()})[0]) continue;
+    const auto line = read_line(input);
+    // Anything but JSON is a request that crossed with the end of its job.
+    if (!line || (line->starts_with('{') && !serve_job(*line, scratch, signals, input, output))) return;
+  }
+}
+
+void serve_pod(const fs::path& folder, double keep) { Pod(folder).run(keep); }
+
+void attach_to_pod(const fs::path& folder, int input, int output) {
+  const Descriptor pod = pod_socket(folder, connect);
+  const auto pass_on = [](int from, int to) {
+    std::array<char, 65536> buffer;
+    const std::size_t count = read_some(from, buffer.data(), buffer.size(), "the stream");
+    write_all(to, {buffer.data(), count}, "the stream");
+    return count > 0;
+  };
+  for (;;) {
+    const auto [asked, answered] = await<2>({input, pod.get()});
+    if ((asked && !pass_on(input, pod.get())) || (answered && !pass_on(pod.get(), output))) return;
+  }
+}
+
+void unpack(const fs::path& folder, int input, int output) {
+  send_message(output, Value::map());
+  while (const auto line = read_line(input)) {
+    const Value message = parse_json(*line, "the kit");
+    if (message.find("file") == nullptr) return send_message(output, message);
+    if (!receive_file(message, input, folder)) break;
+  }
+  throw RunError("the stream ended before all files had come");
+}
+
+}  // namespace paceline::launch

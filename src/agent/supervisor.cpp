@@ -1,0 +1,248 @@
+#include "agent/supervisor.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <csignal>
+
+#include "agent/masking.h"
+#include "agent/node/gpus.h"
+#include "agent/process_tree.h"
+#include "base/errors.h"
+#include "base/units.h"
+
+namespace paceline::launch {
+namespace {
+
+/// Time for the peers of a failed rank to print their own errors, and for a `tee` to drain.
+constexpr double kLingerSeconds = 0.2;
+/// Time for a stop request to reach every node, so that no rank sees its peers vanish and fails of that.
+constexpr double kFreezeSeconds = 1;
+/// A process stuck in a GPU driver ignores SIGKILL, and must not hold the run for ever.
+constexpr double kUnkillableSeconds = 60;
+constexpr double kDiskLookSeconds = 1;
+
+sigset_t watched_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT}) sigaddset(&signals, number);
+  return signals;
+}
+
+Descriptor take_over_signals() {
+  const sigset_t signals = watched_signals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  signal(SIGCHLD, SIG_DFL);
+  signal(SIGPIPE, SIG_IGN);
+  Descriptor descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!descriptor.is_open()) throw RunError(with_errno("cannot watch for signals"));
+  return descriptor;
+}
+
+}  // namespace
+
+std::string stop_request(StopReason reason) { return std::string(name_of(reason)) + "\n"; }
+
+Supervisor::Supervisor(const Job& job, fs::path folder, int control)
+    : folder_(std::move(folder)),
+      control_(control),
+      signals_(take_over_signals()),
+      started_(monotonic_seconds()),
+      timeout_(job.timeout),
+      stop_grace_(job.stop_grace),
+      has_peers_(job.nodes > 1),
+      idle_(job.idle),
+      output_(secret_masks(job)),
+      disk_(folder_) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+Supervisor::~Supervisor() {
+  const sigset_t signals = watched_signals();
+  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
+pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
+  record.started = unix_seconds();
+  record.pid = output_.start(std::move(request), folder_ / record.output);
+  running_.push_back({std::move(record), step.optional});
+  has_descendants_ = true;
+  return running_.back().record.pid;
+}
+
+bool Supervisor::is_running(pid_t pid) const {
+  return std::ranges::any_of(running_, [&](const Child& child) { return child.record.pid == pid; });
+}
+
+void Supervisor::request_stop(StopReason reason) {
+  must_stop_ = true;
+  if (stop_reason_) return;
+  stop_reason_ = reason;
+  const std::string notice = stop_request(reason);
+  send(control_, notice.data(), notice.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+bool Supervisor::carry_on_after_failure() {
+  must_stop_ = stopped_from_outside_;
+  return !must_stop_;
+}
+
+bool Supervisor::wait_until(const std::function<bool()>& done, std::optional<double> seconds) {
+  const double deadline = monotonic_seconds() - started_ + seconds.value_or(HUGE_VAL);
+  for (;;) {
+    const double now = monotonic_seconds() - started_;
+    if (must_stop_) return false;
+    if (done()) return true;
+    if (now >= deadline) return false;
+    if (now >= idle_.next_look()) idle_.look(now, activity());
+    if (timeout_ && now >= *timeout_) {
+      // Clean-up steps get the same time again.
+      *timeout_ += now;
+      request_stop(StopReason::kTimeLimit);
+    } else {
+      wait_for_event(std::min({deadline, timeout_.value_or(HUGE_VAL), idle_.next_look()}) - now);
+    }
+  }
+}
+
+void Supervisor::wait_for_event(double seconds) {
+  std::array<pollfd, 3> sources = {
+      {{signals_.get(), POLLIN, 0}, {control_, POLLIN, 0}, {output_.events(), POLLIN, 0}}};
+  poll(sources.data(), sources.size(),
+       static_cast<int>(std::ceil(std::clamp(seconds, 0.0, kDiskLookSeconds) * 1000)));
+  // Before reaping: a scheduler that cancels a job signals the ranks too, and they have not failed.
+  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo == SIGCHLD) continue;
+    stopped_from_outside_ = true;
+    request_stop(StopReason::kCancelled);
+  }
+  if (sources[1].revents != 0) read_control();
+  const std::size_t running_before = running_.size();
+  reap();
+  keep_output(running_.size() < running_before);
+}
+
+/// After reaping, so that the next step finds all that the last one printed.
+void Supervisor::keep_output(bool a_process_ended) {
+  output_.copy();
+  if (const double now = monotonic_seconds(); a_process_ended || now >= next_disk_look_) {
+    next_disk_look_ = now + kDiskLookSeconds;
+    disk_.look();
+  }
+  // The trial will not be judged, so the rest of it would be wasted. Its clean-up steps still run.
+  if (!storage_error().empty() && !stop_reason_) request_stop(StopReason::kProcessFailed);
+}
+
+void Supervisor::read_control() {
+  // A byte at a time, since what follows the request on a shared stream is not ours.
+  char c = 0;
+  const bool closed = read(control_, &c, 1) <= 0;
+  if (!closed && c != '\n') {
+    control_line_ += c;
+    return;
+  }
+  const StopReason reason = stop_reason_named(control_line_).value_or(StopReason::kCancelled);
+  control_line_.clear();
+  if (closed) control_ = -1;
+  if (reason == StopReason::kCancelled) stopped_from_outside_ = true;
+  // Word of another node's failure must not cut short the clean-up after this node's own.
+  if (stopped_from_outside_ || !stop_reason_) request_stop(reason);
+}
+
+void Supervisor::reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    const auto child = std::ranges::find(running_, pid, [](const Child& each) { return each.record.pid; });
+    if (child == running_.end()) continue;
+    ProcessRecord& record = child->record;
+    record.ended = unix_seconds();
+    record.status = ExitStatus::from_wait_status(status);
+    if (!record.status.ok() && !record.stopped_by_agent && !child->may_fail)
+      request_stop(StopReason::kProcessFailed);
+    ended_.push_back(std::move(record));
+    running_.erase(child);
+  }
+  has_descendants_ = pid == 0;
+}
+
+void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
+                           const std::function<bool()>& gone) {
+  const auto wait = [&](double seconds) {
+    const double deadline = monotonic_seconds() + seconds;
+    // In slices, because the end of a grandchild sends us no signal.
+    while (!gone() && monotonic_seconds() < deadline)
+      wait_for_event(std::min(0.02, deadline - monotonic_seconds()));
+  };
+  if (gone()) return;
+  if (stop_reason_ == StopReason::kProcessFailed || running_.empty()) wait(kLingerSeconds);
+  if (gone()) return;
+  const auto signal_all = [&](int number) {
+    for (const pid_t pid : targets()) {
+      for (Child& child : running_) child.record.stopped_by_agent |= child.record.pid == pid;
+      kill(pid, number);
+    }
+  };
+  const bool is_stuck = stop_reason_ == StopReason::kHang || stop_reason_ == StopReason::kTimeLimit;
+  if (is_stuck && std::exchange(has_peers_, false)) {
+    signal_all(SIGSTOP);
+    wait(kFreezeSeconds);
+  }
+  signal_all(SIGTERM);
+  signal_all(SIGCONT);
+  wait(stop_grace_);
+  for (const double deadline = monotonic_seconds() + kUnkillableSeconds;
+       !gone() && monotonic_seconds() < deadline;) {
+    for (const pid_t pid : targets()) kill(pid, SIGKILL);
+    wait(0.05);
+  }
+}
+
+void Supervisor::stop(const std::vector<pid_t>& processes) {
+  const auto targets = [&] {
+    std::vector<pid_t> all;
+    for (const pid_t pid : processes) {
+      if (!is_running(pid)) continue;
+      const std::vector<pid_t> below = descendants(pid);
+      all.push_back(pid);
+      all.insert(all.end(), below.begin(), below.end());
+    }
+    return all;
+  };
+  terminate(targets,
+            [&] { return std::ranges::none_of(processes, [&](pid_t pid) { return is_running(pid); }); });
+}
+
+void Supervisor::stop_all() {
+  reap();
+  terminate([] { return descendants(getpid()); }, [&] { return !has_descendants_; });
+  for (Child& unkillable : running_) {
+    unkillable.record.ended = unix_seconds();
+    unkillable.record.status.signal = SIGKILL;
+    ended_.push_back(unkillable.record);
+  }
+  running_.clear();
+  output_.finish(0);
+  disk_.finish();
+}
+
+Activity Supervisor::activity() const {
+  Activity activity{.transferred_bytes = transferred_bytes(descendants(getpid())),
+                    .busiest_gpu_percent = busiest_gpu_percent()};
+  for (const Child& child : running_) {
+    for (const char* suffix : {".out", ".err"}) {
+      std::error_code gone;
+      activity.output_bytes += fs::file_size(folder_ / (child.record.output + suffix), gone);
+    }
+  }
+  return activity;
+}
+
+}  // namespace paceline::launch

@@ -1,0 +1,201 @@
+#include "base/documents/csv.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::size_t kMostColumns = 16384;
+constexpr std::size_t kMostCells = 20'000'000;
+
+/// Looks past apostrophes, so that text which starts with one of its own is read back whole.
+bool needs_apostrophe(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
+  text = trim(text);
+  if (text.size() < 2 || text.find_first_of("=+-@") != 0) return false;
+  const std::optional<double> number = parse_number(text);
+  return !number || !std::isfinite(*number);
+}
+
+[[noreturn]] void refuse(const std::string& file, int line, const std::string& why) {
+  throw InputError(file + ":" + std::to_string(line) + ": " + why);
+}
+
+void check_encoding(std::string_view text, const std::string& file) {
+  if (text.starts_with("PK\x03\x04") || text.starts_with("\xD0\xCF\x11\xE0")) {
+    throw InputError(file + " is a workbook or an archive, not CSV; save it as CSV UTF-8");
+  }
+  const std::string valid = valid_utf8(text);
+  const auto wrong = static_cast<std::size_t>(std::ranges::mismatch(text, valid).in1 - text.begin());
+  const std::size_t at = std::min(wrong, text.find('\0'));
+  if (at == text.size()) return;
+  refuse(file, 1 + static_cast<int>(std::ranges::count(text.substr(0, at), '\n')),
+         text[at] == '\0'
+             ? "a zero byte: this is binary, or UTF-16 with no byte order mark; save it as CSV UTF-8"
+             : "the text is not UTF-8 (Windows-1252, perhaps); save it as CSV UTF-8");
+}
+
+/// The commonest of the three in the heading, outside quotes.
+char find_separator(std::string_view text) {
+  std::string bare;
+  bool quoted = false;
+  for (const char c : text.substr(std::min(text.find_first_not_of(" \n"), text.size()))) {
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (c == '\n') break;
+    bare += c;
+  }
+  return std::ranges::max({',', ';', '\t'}, {}, [&](char c) { return std::ranges::count(bare, c); });
+}
+
+class RowReader {
+ public:
+  RowReader(std::string_view text, const CsvTable& table, int line)
+      : rest_(text), table_(table), line_(line) {}
+
+  /// The next row that is not blank.
+  std::optional<CsvTable::Row> next() {
+    while (!rest_.empty()) {
+      CsvTable::Row row{line_, {}};
+      row.cells.reserve(table_.columns.size());
+      do {
+        if (row.cells.size() == kMostColumns) refuse(table_.file, line_, "more than 16,384 columns");
+        std::string& cell = row.cells.emplace_back(read_cell());
+        if (cell.starts_with('\'') && needs_apostrophe(cell)) cell.erase(0, 1);
+      } while (take(table_.separator));
+      take('\n');
+      ++line_;
+      if (std::ranges::any_of(row.cells, [](const auto& cell) { return !trim(cell).empty(); })) return row;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool take(char c) {
+    if (!rest_.starts_with(c)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  std::string_view take_bare() {
+    const auto end = std::ranges::find_if(rest_, [&](char c) { return c == table_.separator || c == '\n'; });
+    const std::string_view bare(rest_.begin(), end);
+    rest_.remove_prefix(bare.size());
+    return bare;
+  }
+
+  std::string read_cell() {
+    const std::size_t start = rest_.find_first_not_of(' ');
+    if (start == std::string_view::npos || rest_[start] != '"') return std::string(take_bare());
+    rest_.remove_prefix(start + 1);
+    std::string cell;
+    for (;; cell += '"') {
+      const std::size_t quote = rest_.find('"');
+      if (quote == std::string_view::npos) refuse(table_.file, line_, "a quote is opened and never closed");
+      cell += rest_.substr(0, quote);
+      rest_.remove_prefix(quote + 1);
+      if (!take('"')) break;
+    }
+    if (!trim(take_bare()).empty()) {
+      refuse(table_.file, line_, "text follows a closing quote; inside a quoted cell, write a quote twice");
+    }
+    line_ += static_cast<int>(std::ranges::count(cell, '\n'));
+    return cell;
+  }
+
+  std::string_view rest_;
+  const CsvTable& table_;
+  int line_;
+};
+
+void drop_blank_cells_beyond(std::size_t count, std::vector<std::string>& cells) {
+  while (cells.size() > count && trim(cells.back()).empty()) cells.pop_back();
+}
+
+std::vector<std::string> column_names(CsvTable::Row heading, const std::string& file) {
+  drop_blank_cells_beyond(0, heading.cells);
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const std::string& cell : heading.cells) {
+    // pandas writes its index under an empty heading, and reads it back under this name.
+    const std::string name =
+        trim(cell).empty() ? "Unnamed: " + std::to_string(names.size()) : std::string(trim(cell));
+    if (!seen.insert(name).second)
+      refuse(file, heading.line, "two columns are named \"" + printable(name) + "\"");
+    names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string csv_cell(std::string_view text) {
+  std::string cell = valid_utf8(text);
+  std::ranges::replace(cell, '\0', ' ');
+  if (needs_apostrophe(cell)) cell.insert(0, "'");
+  if (cell.find_first_of(",;\t\"\r\n") == std::string::npos) return cell;
+  std::string quoted = "\"";
+  for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + "\"";
+}
+
+std::string csv_line(const std::vector<std::string>& cells, LineEnd end) {
+  std::string line;
+  for (const std::string& cell : cells) line.append(&cell == cells.data() ? "" : ",").append(csv_cell(cell));
+  return line.append(end == LineEnd::kCrLf ? "\r\n" : "\n");
+}
+
+std::optional<std::size_t> CsvTable::find_column(std::string_view name) const {
+  auto found = std::ranges::find(columns, name);
+  if (found == columns.end()) found = std::ranges::find(columns, lowercase(name), lowercase);
+  if (found == columns.end()) return std::nullopt;
+  return static_cast<std::size_t>(found - columns.begin());
+}
+
+std::size_t CsvTable::require_column(std::string_view name) const {
+  if (const auto column = find_column(name)) return *column;
+  throw InputError(
+      file + " has no column \"" + printable(name) + "\"" + did_you_mean(name, columns) + "; " +
+      (columns.empty() ? "it is empty" : "it has " + shortened(printable(join(columns, ", ")), 400)));
+}
+
+CsvTable parse_csv(std::string_view bytes, const std::string& file, ShortRows short_rows) {
+  const std::string whole = normalize_text(bytes);
+  check_encoding(whole, file);
+  std::string_view text = whole;
+  // Excel's own way of naming the separator.
+  const bool declared = text.starts_with("sep=") && text.find('\n') == 5;
+  CsvTable table{file, declared ? text[4] : find_separator(text), {}, {}};
+  RowReader reader(text.substr(declared ? 6 : 0), table, declared ? 2 : 1);
+  if (auto heading = reader.next()) table.columns = column_names(std::move(*heading), file);
+  const std::size_t width = table.columns.size();
+  while (auto row = reader.next()) {
+    drop_blank_cells_beyond(width, row->cells);
+    const std::size_t count = row->cells.size();
+    if (count > width || (count < width && short_rows == ShortRows::kRefuse)) {
+      const bool has_title = count > width && width <= 2 && table.rows.empty();
+      refuse(file, row->line,
+             count_of(std::ssize(row->cells), "cell") + ", but the heading has " + std::to_string(width) +
+                 (has_title ? "; remove any title above the heading, and put quotes round a cell that holds "
+                              "the separator"
+                  : count > width ? "; put quotes round a cell that holds the separator or a decimal comma"
+                                  : "; the row is cut short, or has another separator"));
+    }
+    if ((table.rows.size() + 1) * width > kMostCells) refuse(file, row->line, "more than 20 million cells");
+    row->cells.resize(width);
+    table.rows.push_back(std::move(*row));
+  }
+  return table;
+}
+
+CsvTable read_csv(const fs::path& path, ShortRows short_rows) {
+  return parse_csv(read_file(path), path.string(), short_rows);
+}
+
+}  // namespace paceline

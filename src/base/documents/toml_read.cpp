@@ -1,0 +1,98 @@
+// Some of the library's assertions fire on malformed files, for which it also has a proper error.
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/documents/toml.h"
+#include "base/errors.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+[[noreturn]] void refuse(const std::string& file, std::size_t line, const std::string& message) {
+  throw InputError(file + ":" + std::to_string(line) + ": " + message);
+}
+
+/// The library limits nested brackets, but recurses without a limit over a key such as a.a.a.a.
+void refuse_endless_keys(std::string_view text, const std::string& file) {
+  constexpr std::size_t kMostDots = 2000;
+  std::size_t line = 1;
+  std::size_t dots = 0;
+  char quote = 0;
+  for (const char c : text) {
+    if (c == '"' || c == '\'') quote = quote == 0 ? c : quote == c ? '\0' : quote;
+    if (c == '\n') ++line, quote = 0;
+    if (c == '\n' || (c == ',' && quote == 0)) dots = 0;
+    if (c == '.' && ++dots > kMostDots) refuse(file, line, "a key is nested too deeply");
+  }
+}
+
+Value convert(const toml::node& node, const std::string& file, std::size_t depth);
+
+Value convert_table(const toml::table& table, const std::string& file, std::size_t depth) {
+  std::vector<std::pair<const toml::key*, const toml::node*>> members;
+  for (const auto& [key, child] : table) members.emplace_back(&key, &child);
+  std::ranges::sort(members, {}, [](const auto& member) {
+    const toml::source_position& start = member.first->source().begin;
+    return std::pair(start.line, start.column);
+  });
+  Value::Map entries;
+  entries.reserve(members.size());
+  for (const auto& [key, child] : members)
+    entries.push_back({std::string(key->str()), convert(*child, file, depth + 1)});
+  return Value::map(std::move(entries));
+}
+
+Value convert(const toml::node& node, const std::string& file, std::size_t depth) {
+  const std::size_t line = node.source().begin.line;
+  if (depth > kMaxNesting)
+    refuse(file, line, "nested deeper than the limit of " + std::to_string(kMaxNesting));
+  Value value;
+  if (const auto* table = node.as_table()) {
+    value = convert_table(*table, file, depth);
+  } else if (const auto* array = node.as_array()) {
+    value = Value::list();
+    for (const toml::node& item : *array) value.push(convert(item, file, depth + 1));
+  } else if (const auto* text = node.as_string()) {
+    if (text->get().find('\0') != std::string::npos)
+      refuse(file, line, "a string cannot hold a NUL character");
+    value = text->get();
+  } else if (const auto* integer = node.as_integer()) {
+    value = integer->get();
+  } else if (const auto* real = node.as_floating_point()) {
+    value = real->get();
+    value.set_spelling(real_text(real->get()));
+  } else if (const auto* boolean = node.as_boolean()) {
+    value = boolean->get();
+  } else {
+    std::ostringstream moment;
+    if (const auto* date = node.as_date()) moment << date->get();
+    if (const auto* time = node.as_time()) moment << time->get();
+    if (const auto* both = node.as_date_time()) moment << both->get();
+    value = moment.str();
+  }
+  value.set_line(static_cast<int>(line));
+  return value;
+}
+
+}  // namespace
+
+Value parse_toml(std::string_view text, const std::string& file) {
+  refuse_endless_keys(text, file);
+  try {
+    Value root = convert(toml::parse(text), file, 0);
+    root.set_line(0);
+    return root;
+  } catch (const toml::parse_error& error) {
+    refuse(file, error.source().begin.line, "not valid TOML: " + printable(error.description()));
+  }
+}
+
+Value read_toml(const fs::path& path) {
+  return parse_toml(normalize_text(read_file(path, kMaxTomlBytes)), path);
+}
+
+}  // namespace paceline

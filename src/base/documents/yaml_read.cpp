@@ -1,0 +1,252 @@
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+#include <unordered_set>
+
+#include "base/documents/json.h"
+#include "base/documents/yaml.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+std::string place(const std::string& file, int line) { return file + ":" + std::to_string(line) + ": "; }
+
+/// Builds the value from the parser's events, so that each limit stops the work as soon as it is passed.
+class Builder : public YAML::EventHandler {
+ public:
+  Builder(std::string file, RepeatedKeys repeated, bool had_foreign_bytes)
+      : file_(std::move(file)), repeated_(repeated), had_foreign_bytes_(had_foreign_bytes) {}
+
+  Value take_root() { return std::move(root_); }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add({}, mark.line + 1, anchor); }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    const int line = mark.line + 1;
+    if (had_foreign_bytes_ && text.find(kReplacementCharacter) != std::string::npos) {
+      fail(line, "this text is not UTF-8; save the file as UTF-8");
+    }
+    const bool is_string = tag == "!" || tag == "tag:yaml.org,2002:str";
+    if (!is_string) check_tag(tag, line);
+    // yaml-cpp decodes the escapes \_ and \N to lone Latin-1 bytes.
+    if (valid_utf8(text) != text) fail(line, "write this escape as \\u00A0 or \\u0085");
+    add({.value = is_string ? Value(text) : resolve_plain_scalar(text), .bytes = text.size()}, line, anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) fail(mark.line + 1, "an alias cannot refer to a value that contains it");
+    const Built& target = found->second;
+    check_depth(target.depth, mark.line + 1);
+    count(target.values - 1, target.bytes, mark.line + 1);
+    add(target, mark.line + 1, YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(mark.line + 1, tag, anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(mark.line + 1, tag, anchor);
+  }
+  void OnSequenceEnd() override { close(std::move(open_.back().children)); }
+  void OnMapEnd() override { close(paired(std::move(open_.back().children))); }
+
+ private:
+  struct Built {
+    Value value;
+    std::size_t values = 1;
+    std::size_t bytes = 0;
+    std::size_t depth = 0;
+  };
+  struct Open {
+    int line;
+    YAML::anchor_t anchor;
+    Built built;
+    Value::List children;
+  };
+
+  [[noreturn]] void fail(int line, const std::string& message) const {
+    throw InputError(place(file_, line) + message);
+  }
+
+  void check_tag(const std::string& tag, int line) const {
+    static const std::vector<std::string> standard = {"int", "float", "bool", "null", "seq", "map"};
+    const auto matches = [&](const std::string& name) { return tag == "tag:yaml.org,2002:" + name; };
+    if (tag == "?" || tag.empty() || std::ranges::any_of(standard, matches)) return;
+    fail(line, "the tag " + printable(tag) + " is not supported; put text that starts with ! in quotes");
+  }
+
+  void check_depth(std::size_t more, int line) const {
+    if (open_.size() + more > kMaxNesting) {
+      fail(line, "nested deeper than the limit of " + std::to_string(kMaxNesting));
+    }
+  }
+
+  void count(std::size_t values, std::size_t bytes, int line) {
+    values_ += values;
+    bytes_ += bytes;
+    if (values_ > kMaxDocumentValues || bytes_ > kMaxExpandedBytes) {
+      fail(line, "with its aliases expanded, the file passes the limit of " +
+                     std::to_string(kMaxDocumentValues) + " values or " +
+                     std::to_string(kMaxExpandedBytes / kMebibyte) + " MiB");
+    }
+  }
+
+  void open(int line, const std::string& tag, YAML::anchor_t anchor) {
+    check_tag(tag, line);
+    check_depth(1, line);
+    open_.push_back({.line = line, .anchor = anchor, .built = {.depth = 1}});
+  }
+
+  void close(Value value) {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    done.built.value = std::move(value);
+    add(std::move(done.built), done.line, done.anchor);
+  }
+
+  void add(Built built, int line, YAML::anchor_t anchor) {
+    count(1, 0, line);
+    built.value.set_line(line);
+    if (anchor != YAML::NullAnchor) {
+      // The copy kept for aliases takes memory too.
+      count(built.values, built.bytes, line);
+      anchors_[anchor] = built;
+    }
+    if (open_.empty()) {
+      root_ = std::move(built.value);
+      return;
+    }
+    Open& parent = open_.back();
+    parent.built.values += built.values;
+    parent.built.bytes += built.bytes;
+    parent.built.depth = std::max(parent.built.depth, built.depth + 1);
+    parent.children.push_back(std::move(built.value));
+  }
+
+  Value paired(Value::List children) const {
+    Value::Map own;
+    Value::List merged;
+    for (std::size_t i = 0; i + 1 < children.size(); i += 2) {
+      const Value& key = children[i];
+      Value& value = children[i + 1];
+      if (key.is_list() || key.is_map()) fail(key.line(), "a key must be text; put braces in quotes");
+      if (key.text() != "<<") {
+        value.set_line(key.line());
+        own.push_back({key.is_null() ? "null" : key.text(), std::move(value)});
+      } else if (value.is_list()) {
+        merged.insert(merged.end(), value.items().begin(), value.items().end());
+      } else {
+        merged.push_back(std::move(value));
+      }
+    }
+    if (!merged.empty()) add_merged(merged, own);
+    return map_from_parsed(std::move(own), repeated_, file_);
+  }
+
+  /// A map's own keys win, then those of the earliest merged map.
+  void add_merged(const Value::List& sources, Value::Map& own) const {
+    std::unordered_set<std::string> taken;
+    for (const Value::Entry& entry : own) taken.insert(entry.key);
+    for (const Value& source : sources) {
+      if (!source.is_map()) fail(source.line(), "<< merges only maps");
+      for (const Value::Entry& entry : source.entries()) {
+        if (taken.insert(entry.key).second) own.push_back(entry);
+      }
+    }
+  }
+
+  std::string file_;
+  RepeatedKeys repeated_;
+  bool had_foreign_bytes_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Built> anchors_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+  Value root_;
+};
+
+int line_at(std::string_view text, std::size_t offset) {
+  return 1 + static_cast<int>(std::ranges::count(text.substr(0, offset), '\n'));
+}
+
+/// yaml-cpp scans a whole flow collection before its first event, which a wall of brackets makes costly.
+void refuse_unreadable(std::string_view text, const std::string& file) {
+  if (const auto zero = text.find('\0'); zero != std::string_view::npos) {
+    throw InputError(place(file, line_at(text, zero)) + "this is not a text file; save it as UTF-8");
+  }
+  std::size_t run = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    run = text[i] == '[' || text[i] == '{' ? run + 1 : 0;
+    if (run > 16 * kMaxNesting) {
+      throw InputError(place(file, line_at(text, i)) + "nested deeper than the limit of " +
+                       std::to_string(kMaxNesting));
+    }
+  }
+}
+
+std::string explained(const YAML::Exception& error, const std::vector<std::string_view>& lines) {
+  if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR || error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+    return "a quotation mark is never closed";
+  }
+  const auto line = static_cast<std::size_t>(error.mark.line);
+  if (line < lines.size() &&
+      lines[line].substr(0, lines[line].find_first_not_of(" \t")).find('\t') != std::string::npos) {
+    return "this line is indented with a tab; use spaces";
+  }
+  if (line < lines.size() && lines[line].find("\u00A0") != std::string::npos)
+    return "this line has a no-break space, as pasted text may; type a plain one";
+  return printable(error.msg) + "; check the indentation, and put text with : # [ or { in quotes";
+}
+
+}  // namespace
+
+Value parse_yaml(std::string_view text, const std::string& file, RepeatedKeys repeated) {
+  refuse_unreadable(text, file);
+  // Bytes in another encoding do no harm in a comment, so only values are refused for them.
+  const std::string utf8 = valid_utf8(text);
+  Builder builder(file, repeated, utf8 != text);
+  // Without an end marker, yaml-cpp takes an unclosed quotation to run to the end of the file.
+  std::istringstream stream(utf8 + (utf8.ends_with('\n') ? "...\n" : "\n...\n"));
+  try {
+    YAML::Parser parser(stream);
+    parser.HandleNextDocument(builder);
+    Value root = builder.take_root();
+    // One look only: on some stray characters yaml-cpp yields empty documents for ever.
+    if (parser.HandleNextDocument(builder)) {
+      const Value extra = builder.take_root();
+      if (!extra.is_null() || parser) {
+        throw InputError(place(file, extra.line()) + "a second YAML document starts here; keep one");
+      }
+    }
+    return root;
+  } catch (const YAML::Exception& error) {
+    const auto lines = split(utf8, '\n');
+    const int line = std::clamp(error.mark.line + 1, 1, static_cast<int>(lines.size()));
+    throw InputError(place(file, line) + "not valid YAML: " + explained(error, lines));
+  }
+}
+
+Value read_document(const fs::path& path, RepeatedKeys repeated) {
+  return parse_document(read_file(path, kMaxDocumentBytes), path, repeated);
+}
+
+Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys repeated) {
+  const std::string text = normalize_text(bytes);
+  const bool is_json = lowercase(path.extension().string()) == ".json";
+  return is_json ? parse_json(text, path.string(), repeated) : parse_yaml(text, path.string(), repeated);
+}
+
+}  // namespace paceline

@@ -1,0 +1,11 @@
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+paceline_library(paceline_doors PUBLIC paceline_driver PRIVATE PkgConfig::SODIUM)
+
+# Only the headers of MongoDB's client are needed: the one command that uploads loads the library.
+pkg_check_modules(MONGOC REQUIRED libmongoc-1.0)
+target_include_directories(paceline_doors SYSTEM PRIVATE ${MONGOC_INCLUDE_DIRS})
+
+configure_file(aorta/aorta.py ${PACELINE_BIN_DIR}/aorta COPYONLY)
+foreach(file cloudai_node_facts.sh cloudai_mpi_pods.sh madengine/list_models.py madengine/node.sh madengine/tools.yaml)
+  paceline_embed(paceline_doors ${file})
+endforeach()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doors/aorta/recipe.h"
+#include "engine/journal.h"
+#include "engine/result.h"
+
+// aorta's output folder. It is also a Paceline run's folder, so every other command works on it.
+namespace paceline::aorta {
+
+inline constexpr const char* kResolvedRecipeFile = "recipe.resolved.yaml";
+inline constexpr const char* kNoTicket = "_no_ticket_";
+
+/// What the command line gave besides the recipe's content.
+struct Invocation {
+  /// Nothing in flag mode.
+  std::optional<fs::path> recipe_path;
+  std::string recipe_sha256;
+  std::vector<fs::path> sidecars;
+  std::vector<std::string> command;
+};
+
+/// Makes OUT/TICKET/WORKLOAD/TIME, under a name that no other run has.
+fs::path new_matrix_folder(const fs::path& out, const Recipe& recipe);
+fs::path probe_folder(const fs::path& out, const Recipe& recipe);
+
+/// The files that describe the run, which are known before it starts.
+void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder);
+
+/// Whether the run in `folder` inherited the same NCCL, CUDA and ROCm variables as this process has.
+bool has_same_tuning_variables(const fs::path& folder);
+
+/// The matrix, and each trial's and each environment's files.
+void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
+                  const engine::Result& result);
+
+/// For a run that was finished by `paceline resume`. Does nothing unless it began as aorta's.
+void rewrite_matrix(const engine::Journal& journal, const engine::Result& result);
+
+}  // namespace paceline::aorta

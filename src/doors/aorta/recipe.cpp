@@ -1,0 +1,211 @@
+#include "doors/aorta/recipe.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/documents/json.h"
+#include "base/text.h"
+#include "doors/aorta/collectors.h"
+#include "doors/aorta/names.h"
+#include "doors/aorta/probe_recipe.h"
+#include "experiment/experiment_file.h"
+
+namespace paceline::aorta {
+namespace {
+
+const std::vector<std::string>& workload_keys() {
+  static const std::vector<std::string> keys = {"workload",  "steps",     "cells",          "workload_config",
+                                                "save_logs", "extra_env", "trial_isolation"};
+  return keys;
+}
+
+void check_keys(const Field& root, bool is_probe) {
+  if (const auto condition = root.find("condition"))
+    condition->fail("this key is reserved, and always refused");
+  for (const std::string& key : is_probe ? workload_keys() : probe_keys()) {
+    if (const auto field = root.find(key))
+      field->fail(is_probe ? "a recipe with mode: probe cannot have this key" : "this key needs mode: probe");
+  }
+  std::vector<std::string> keys = is_probe ? probe_keys() : workload_keys();
+  keys.insert(keys.end(),
+              {"schema_version", "mode", "ticket", "trials", "confound", "stop_after", "collect"});
+  root.allow_only(keys);
+}
+
+void read_extra_env(const Field& map, Variables& variables) {
+  static const std::set<std::string> reserved = {
+      "RANK",      "WORLD_SIZE", "LOCAL_RANK",      "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
+      "ROLE_NAME", "ROLE_RANK",  "ROLE_WORLD_SIZE", "MASTER_ADDR",      "MASTER_PORT"};
+  for (const Field& entry : map.entries()) {
+    if (reserved.contains(entry.key())) entry.fail("the launcher sets this variable, so a recipe cannot");
+    // The one map allowed is the form in which recipe.resolved.yaml refers to a secret.
+    if (entry.value().find("secret") == nullptr) entry.string();
+  }
+  read_variables(map, variables);
+}
+
+void merge_config(const Field& map, Value& config) {
+  for (const Field& entry : map.entries()) {
+    if (entry.key() == "steps" || entry.key().starts_with("_aorta_")) entry.fail("this key is reserved");
+    config.set(entry.key(), entry.value());
+  }
+}
+
+void read_environment(const Field& field, const Registry& registry, Cell& cell) {
+  if (field.value().is_map()) {
+    field.allow_only({"docker", "env"});
+    const std::string image = field.at("docker").string();
+    if (image.empty()) field.at("docker").fail("expected the name of an image");
+    cell.environment = {{"inline"}, {{"docker", image}}};
+    if (const auto env = field.find("env")) read_extra_env(*env, cell.environment.variables);
+    const Variables& variables = cell.environment.variables;
+    cell.environment_name =
+        inline_environment_name(variables.empty() ? image : image + to_json(to_value(variables)));
+    cell.is_inline = true;
+    return;
+  }
+  std::vector<std::string> known;
+  known.reserve(registry.environments.size());
+  for (const auto& entry : registry.environments) known.push_back(entry.first);
+  cell.environment_name = known[field.choice(known)];
+  cell.environment = registry.environments.at(cell.environment_name);
+}
+
+Cell read_cell(const Field& item, Cell cell, const Registry& registry, const Recipe& recipe) {
+  item.allow_only(
+      {"name", "mitigations", "environment", "extra_env", "trials", "steps", "workload_config", "collect"});
+  cell.name = item.at("name").string();
+  cell.place = item.place();
+  if (!is_cell_name(cell.name))
+    item.at("name").fail(
+        "a cell's name has only letters, digits and _ . - and starts with neither of the last two");
+  for (const Field& name : item.at("mitigations").items())
+    cell.mitigations.push_back(registry.mitigation(name.text(), name.place()));
+  if (cell.mitigations.empty())
+    item.at("mitigations").fail("the list is empty; write [none] for no mitigation");
+  read_environment(item.at("environment"), registry, cell);
+  if (const auto env = item.find("extra_env")) read_extra_env(*env, cell.extra_env);
+  if (const auto trials = item.find("trials")) {
+    if (recipe.stop_after) trials->fail("with stop_after, its max_trials holds for every cell");
+    cell.trials = trials->small_integer(1, kMaxTrials);
+  }
+  if (const auto steps = item.find("steps")) cell.steps = steps->small_integer(1);
+  if (const auto config = item.find("workload_config")) merge_config(*config, cell.config);
+  if (const auto collect = item.find("collect")) cell.collectors = read_collectors(*collect);
+  return cell;
+}
+
+void read_workload_keys(const Field& root, Cell shared, const Registry& registry, Recipe& recipe) {
+  recipe.workload = root.at("workload").string();
+  if (recipe.workload.empty()) root.at("workload").fail("expected the name of a workload");
+  shared.steps = recipe.steps = root.at("steps").small_integer(1);
+  if (const auto save = root.find("save_logs")) recipe.save_logs = save->boolean();
+  if (const auto isolation = root.find("trial_isolation");
+      isolation && isolation->choice({"auto", "process", "in_process"}) == 2) {
+    recipe.warnings.emplace_back(
+        "trial_isolation: in_process has no effect, since every trial gets fresh processes.");
+  }
+  if (const auto config = root.find("workload_config")) merge_config(*config, shared.config);
+  if (const auto env = root.find("extra_env")) read_extra_env(*env, shared.extra_env);
+
+  const Field list = root.at("cells");
+  check_case_count(list, list.value().items().size(), Value::List{shared.config, to_value(shared.extra_env)});
+  std::set<std::string> names;
+  std::map<std::string, std::string> environments;
+  for (const Field& item : list.items()) {
+    const Cell& cell = recipe.cells.emplace_back(read_cell(item, shared, registry, recipe));
+    if (!names.insert(cell.name).second) item.at("name").fail("an earlier cell has this name");
+    const std::string& other =
+        environments.emplace(slug(cell.environment_name), cell.environment_name).first->second;
+    if (other != cell.environment_name) item.at("environment").fail("its folder would be that of " + other);
+  }
+  if (recipe.cells.empty()) list.fail("the list is empty");
+}
+
+void read_stop_after(const Field& field, Recipe& recipe) {
+  field.allow_only({"events", "max_trials", "event_verdict"});
+  recipe.trials = field.at("max_trials").small_integer(1, kMaxTrials);
+  recipe.stop_after = {field.at("events").small_integer(1, recipe.trials)};
+  if (const auto verdict = field.find("event_verdict"))
+    recipe.stop_after->status = static_cast<TrialStatus>(verdict->choice(verdict_names()));
+}
+
+std::size_t default_baseline(const Field& root, const Recipe& recipe) {
+  const std::vector<Cell>& cells = recipe.cells;
+  auto found = std::ranges::find_if(cells, [&](const Cell& cell) {
+    return recipe.is_probe ? cell.name == "none-none" : cell.name.starts_with("baseline-");
+  });
+  if (found == cells.end()) {
+    found = std::ranges::find_if(cells, [](const Cell& cell) {
+      return cell.mitigations.size() == 1 && cell.mitigations[0].name == "none";
+    });
+  }
+  if (found != cells.end()) return static_cast<std::size_t>(found - cells.begin());
+  if (!recipe.is_probe && cells.size() > 1) {
+    root.at("cells").fail(
+        "no baseline: set confound.baseline_cell, start a name with baseline-, or add a cell with "
+        "mitigations: [none]");
+  }
+  return 0;
+}
+
+void read_confound(const Field& root, Recipe& recipe) {
+  if (const auto confound = root.find("confound")) {
+    confound->allow_only({"threshold", "baseline_cell"});
+    if (const auto threshold = confound->find("threshold")) recipe.threshold = threshold->positive_number();
+    if (const auto name = confound->find("baseline_cell")) {
+      std::vector<std::string> names;
+      names.reserve(recipe.cells.size());
+      for (const Cell& cell : recipe.cells) names.push_back(cell.name);
+      recipe.baseline = name->choice(names);
+      recipe.configured_baseline = names[recipe.baseline];
+      return;
+    }
+  }
+  recipe.baseline = default_baseline(root, recipe);
+}
+
+}  // namespace
+
+const std::vector<std::string>& verdict_names() {
+  static const std::vector<std::string> names = {"pass", "fail", "error"};
+  return names;
+}
+
+bool is_recipe(const Value& document) {
+  return std::ranges::any_of(std::array{"schema_version", "cells", "mitigation_axis"},
+                             [&](const char* key) { return document.find(key) != nullptr; });
+}
+
+Recipe read_recipe(Value document, const std::string& file, const Registry& registry) {
+  Recipe recipe{.file = file, .document = std::move(document)};
+  const Field root(recipe.document, file);
+  if (const auto mode = root.find("mode")) {
+    if (mode->text() == "sanitizer")
+      mode->fail("aorta's sanitizer recipes are not supported; only triage and probe are");
+    recipe.is_probe = mode->choice({"triage", "probe"}) == 1;
+  }
+  check_keys(root, recipe.is_probe);
+  root.at("schema_version").integer(1, 1);
+  if (const auto ticket = root.find("ticket"); ticket && !ticket->text().empty())
+    recipe.ticket = ticket->text();
+  recipe.trials = root.at("trials").small_integer(1, kMaxTrials);
+  if (const auto stop = root.find("stop_after")) read_stop_after(*stop, recipe);
+
+  Cell shared{.trials = recipe.trials};
+  if (const auto collect = root.find("collect")) shared.collectors = read_collectors(*collect);
+  if (recipe.is_probe) {
+    read_probe_keys(root, shared, registry, recipe);
+  } else {
+    read_workload_keys(root, shared, registry, recipe);
+  }
+  for (const Cell& cell : recipe.cells) {
+    JobSpec trial;
+    apply_mitigations(cell.mitigations, cell.place, trial);
+  }
+  read_confound(root, recipe);
+  return recipe;
+}
+
+}  // namespace paceline::aorta

@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+
+#include "base/command.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "doors/cloudai/command/flows.h"
+#include "doors/cloudai/command/inputs.h"
+#include "doors/cloudai/command/install.h"
+#include "doors/cloudai/files/verify.h"
+
+namespace paceline::cli {
+namespace {
+
+using Action = int (*)(const Arguments&, const CloudaiLog&);
+using Purpose = CloudaiInputs::Purpose;
+
+/// CloudAI exits with 1 for whatever goes wrong once its command line has been read.
+std::function<int(const Arguments&)> with_log(Action action) {
+  return [action](const Arguments& arguments) {
+    const CloudaiLog log(arguments);
+    try {
+      return action(arguments, log);
+    } catch (const std::exception& error) {
+      log.write(CloudaiLog::Level::kError, error.what());
+      return kExitBadNews;
+    }
+  };
+}
+
+Option tests_option() { return {"--tests-dir", "DIR", "The folder of test files"}; }
+Option hooks_option() { return {"--hook-dir", "DIR", "The folder of hooks; default: conf/hook"}; }
+Option runtime_option() {
+  return {"--runtime", "NAME",
+          "For images: pyxis, docker, podman, apptainer, or none to run on the nodes themselves"};
+}
+
+Command scenario_command(std::string name, std::string summary, Action action,
+                         const std::vector<Option>& more) {
+  std::vector<Option> options = {{"--system-config", "FILE", "The system; default: $CLOUDAI_SYSTEM_CONFIG"},
+                                 {"--test-scenario", "FILE", "The scenario", true},
+                                 tests_option(),
+                                 hooks_option()};
+  options.insert(options.end(), more.begin(), more.end());
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .options = std::move(options),
+          .run = with_log(action)};
+}
+
+int install(const Arguments& arguments, const CloudaiLog& log) {
+  const CloudaiInputs inputs(arguments, Purpose::kInstall, log);
+  install_missing(inputs.plan, log);
+  log.info("All that the scenario needs is installed in " + inputs.system.install.string());
+  return kExitGood;
+}
+
+int remove_installed(const Arguments& arguments, const CloudaiLog& log) {
+  const CloudaiInputs inputs(arguments, Purpose::kOffline, log);
+  uninstall(inputs.plan, log);
+  return kExitGood;
+}
+
+int verify(const Arguments& arguments, const CloudaiLog& log) {
+  const cloudai::Verification found = cloudai::verify_configs(
+      arguments.value("PATH").value(), folder_option(arguments, "--tests-dir"), hook_folder(arguments));
+  log.warn(found.warnings);
+  for (const std::string& error : found.errors) log.write(CloudaiLog::Level::kError, error);
+  log.info(fmt::format("Checked {}, {} and {}: {}", count_of(found.systems, "system"),
+                       count_of(found.tests, "test"), count_of(found.scenarios, "scenario"),
+                       found.errors.empty() ? "all are valid" : count_of(std::ssize(found.errors), "error")));
+  return found.errors.empty() ? kExitGood : kExitBadNews;
+}
+
+int list(const Arguments& arguments) {
+  const std::map<std::string, std::string> meanings = {
+      {"grid_search", "every point, with the last list changing fastest"},
+      {"random", "agent_steps runs of points drawn at random"},
+      {"adaptive", "agent_steps runs, each chosen by a model of the results so far"},
+      {"per_test", "each workload's files in each run's folder"},
+      {"nccl_comparison", "nccl_comparison.html"},
+      {"osu_bench_comparison", "osu_bench_comparison.html"},
+      {"vllm_comparison", "vllm_comparison.html"},
+      {"sglang_comparison", "sglang_comparison.html"},
+      {"status", "SCENARIO.html and the table of cases"},
+      {"dse", "SCENARIO-dse-report.html and the best configurations"},
+      {"tarball", "the results as a .tgz, when a run has failed"}};
+  const std::string kind = arguments.value("KIND").value();
+  if (kind != "reports" && kind != "agents") throw InputError("list takes reports or agents");
+  for (const std::string& name : kind == "agents" ? cloudai::agent_names() : cloudai::report_names()) {
+    const auto meaning = meanings.find(name);
+    if (meaning == meanings.end()) {
+      fmt::print("{} (unsupported)\n", name);
+    } else {
+      fmt::print("{}{}\n", name, arguments.has("--verbose") ? ": " + meaning->second : "");
+    }
+  }
+  return kExitGood;
+}
+
+}  // namespace
+
+Command cloudai_command() {
+  const Option output{"--output-dir", "DIR", "In place of the system's output_path"};
+  std::vector<Option> running = {output,
+                                 {"--enable-cache-without-check", "", "Take everything to be installed"},
+                                 {"--single-sbatch", "", "Run all cases in one Slurm job"},
+                                 runtime_option()};
+  const Command dry_run = scenario_command("dry-run", "Write the folders and scripts, and start nothing",
+                                           dry_run_scenario, running);
+  running.push_back({"--resume", "DIR", "Go on with the interrupted run in this results folder"});
+  return {
+      .name = "cloudai",
+      .summary = "CloudAI's command line, for its systems, tests and scenarios",
+      .options = {{"--log-file", "FILE", "Default: debug.log"},
+                  {"--log-level", "LEVEL", "What to print; default: INFO"}},
+      .subcommands = {
+          scenario_command("run", "Install what is missing, run a scenario and write its reports",
+                           run_scenario, running),
+          dry_run,
+          scenario_command("generate-report", "Write the reports again, from Paceline's or CloudAI's results",
+                           report_on_scenario,
+                           {{"--result-dir", "DIR", "The scenario's results folder", true}}),
+          scenario_command("install", "Fetch a scenario's images, repositories and models", install,
+                           {output, runtime_option()}),
+          scenario_command("uninstall", "Remove what install fetched", remove_installed, {output}),
+          {.name = "verify-configs",
+           .summary = "Check configuration files",
+           .options = {{"PATH", "", "A file, or a folder to search", true}, tests_option(), hooks_option()},
+           .run = with_log(verify)},
+          {.name = "list",
+           .summary = "List the reports or the agents",
+           .options = {{"KIND", "", "reports or agents", true}, {"-v,--verbose", "", "Say what each does"}},
+           .run = list}}};
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,312 @@
+#include "doors/cloudai/command/flows.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "doors/cloudai/command/inputs.h"
+#include "doors/cloudai/command/install.h"
+#include "doors/cloudai/results/archive.h"
+#include "doors/cloudai/results/folders.h"
+#include "doors/cloudai/results/record.h"
+#include "doors/cloudai/results/reports.h"
+#include "doors/cloudai/slurm/script.h"
+#include "doors/cloudai/to_experiments.h"
+#include "doors/cloudai/to_job.h"
+#include "driver/running.h"
+#include "engine/run_folder.h"
+#include "engine/run_loop.h"
+#include "launch/make_job.h"
+#include "report/history/remember.h"
+#include "report/progress.h"
+#include "report/write_reports.h"
+
+namespace paceline::cli {
+namespace {
+
+using cloudai::CasePlan;
+using cloudai::Plan;
+using cloudai::TestRun;
+using Purpose = CloudaiInputs::Purpose;
+using Status = cloudai::Verdict::Status;
+
+/// Carries the engine's trials over into CloudAI's folders and verdicts.
+class Results {
+ public:
+  explicit Results(const Plan& plan) : plan_(plan), index_(plan), verdicts_(plan) {}
+
+  const Plan& plan() const { return plan_; }
+  cloudai::Verdicts& verdicts() { return verdicts_; }
+
+  void note_start(const engine::History& history, std::size_t trial, const fs::path& folder) const {
+    if (const TestRun* run = run_of(history, trial))
+      cloudai::link_output(*run, folder_of(history, trial, folder));
+  }
+
+  void take(const engine::History& history, std::size_t trial, const fs::path& folder, Outcome& outcome,
+            bool is_new) {
+    const TestRun* run = run_of(history, trial);
+    if (run == nullptr || (!is_new && !fs::exists(run->out))) return;
+    const fs::path source = folder_of(history, trial, folder);
+    if (is_new || !cloudai::is_collected(*run)) {
+      cloudai::collect_output(plan_, *run, history.trials()[trial], outcome, source);
+      Environment secrets = cloudai::secrets_of(plan_, *run);
+      if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
+      cloudai::mask_secrets(*run, secrets);
+    }
+    verdicts_.add_trial(*run, source, outcome);
+    if (is_new && run->step > 0)
+      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), verdicts_);
+  }
+
+  void take_earlier_trials(const engine::History& history, const fs::path& folder) {
+    for (std::size_t trial = 0; trial < history.trials().size(); ++trial) {
+      if (auto outcome = history.trials()[trial].outcome) take(history, trial, folder, *outcome, false);
+    }
+  }
+
+  void take_best(const engine::Result& result) { verdicts_.take_ranking(result, index_); }
+
+ private:
+  const TestRun* run_of(const engine::History& history, std::size_t trial) const {
+    const engine::Trial& each = history.trials()[trial];
+    return index_.find(history.case_at(each.case_index).name, each.number);
+  }
+
+  static fs::path folder_of(const engine::History& history, std::size_t trial, const fs::path& folder) {
+    const engine::Trial& each = history.trials()[trial];
+    return folder / engine::trial_folder(history.case_at(each.case_index).name, each.number);
+  }
+
+  const Plan& plan_;
+  cloudai::RunIndex index_;
+  cloudai::Verdicts verdicts_;
+};
+
+class Follower : public report::Progress {
+ public:
+  Follower(Results& results, fs::path folder) : results_(results), folder_(std::move(folder)) {}
+
+  void running(const engine::History& history, const std::vector<std::size_t>& trials) override {
+    for (const std::size_t trial : trials) {
+      if (seen_.insert(trial).second) results_.note_start(history, trial, folder_);
+    }
+    Progress::running(history, trials);
+  }
+
+  void review(const engine::History& history, std::size_t trial, Outcome& outcome) override {
+    results_.take(history, trial, folder_, outcome, true);
+  }
+
+ private:
+  Results& results_;
+  fs::path folder_;
+  std::set<std::size_t> seen_;
+};
+
+/// Returns the signal that interrupted it, or 0.
+int run_part(cloudai::Part part, Results& results) {
+  const bool resumes = engine::holds_a_run(part.folder);
+  const Environment secrets = part.experiment.secrets;
+  make_directories(part.folder);
+  engine::Journal journal = resumes ? engine::Journal::reopen(part.folder)
+                                    : engine::Journal::create(part.folder, std::move(part.experiment));
+  journal.provide_secrets(secrets);
+  results.take_earlier_trials(journal.history(), part.folder);
+  const auto backend = launch::make_backend(journal.history().experiment());
+  int signal = 0;
+  {
+    Follower follower(results, part.folder);
+    signal = engine::run_to_end(journal, *backend, follower);
+  }
+  engine::Result result = engine::make_result(journal.history(), part.folder);
+  if (!result.finished) result.commands = {cloudai::resume_command(part.folder)};
+  report::write_reports(journal.history(), result, part.folder);
+  report::remember_run(journal, result);
+  results.take_best(result);
+  return signal;
+}
+
+/// Whatever can be wrong with the files is found here, before there is a folder.
+void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
+  const cloudai::RunIndex unique_names(plan);
+  for (const cloudai::Part& part : cloudai::to_experiments(plan)) {
+    for (const Case& each : part.experiment.cases) launch::check_case(each, part.experiment);
+    launch::check_target(part.experiment);
+  }
+  for (const CasePlan& each : plan.cases) {
+    const TestRun& run = each.runs.front();
+    if (cloudai::runs_by_script(*plan.system)) {
+      cloudai::job_script(plan, *std::ranges::min_element(each.runs, {}, &TestRun::nodes));
+    } else if (const JobSpec job = cloudai::to_job(plan, run);
+               job.before.size() + job.after.size() <
+               plan.scenario->before.size() + plan.scenario->after.size()) {
+      log.warn({each.of->place + ": hooks with an image of their own run only on Slurm, and are left out"});
+    }
+    if (run.argument("hf_token").text() != "$HF_TOKEN" ||
+        cloudai::secrets_of(plan, run).contains("HF_TOKEN") || environment_variable("HF_TOKEN"))
+      continue;
+    const std::string problem = each.of->place + ": it needs a Hugging Face token; export HF_TOKEN";
+    if (!is_dry) throw InputError(problem);
+    log.warn({problem});
+  }
+  if (plan.single_sbatch && !cloudai::runs_by_script(*plan.system) && !plan.scenario->before.empty())
+    log.warn({"Without Pyxis, the pre_test hook runs before each case."});
+}
+
+void write_reports_and_table(const Plan& plan, const cloudai::Verdicts& verdicts, const CloudaiLog& log) {
+  const std::vector<std::string> problems = cloudai::write_reports(plan, verdicts);
+  const cloudai::Sheet sheet = cloudai::status_sheet(plan, verdicts);
+  Table table(sheet.headings);
+  for (const auto& row : sheet.rows) table.add_row(row);
+  if (cloudai::is_enabled(plan, "status")) log.info(table.to_text());
+  for (const CasePlan& each : plan.cases) {
+    if (each.is_swept()) log.info(cloudai::best_text(each, verdicts));
+  }
+  if (verdicts.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
+  log.info("Results are in " + plan.root.string());
+  if (!problems.empty()) throw RunError("some reports could not be written:\n" + join(problems, "\n"));
+}
+
+/// A sweep has done its work if some point has a score; a case that ran beside another may never start.
+bool went_well(const CasePlan& each, const cloudai::Verdicts& verdicts) {
+  const std::vector<const TestRun*> runs = verdicts.ended(each);
+  if (each.is_swept() && verdicts.best(each) != nullptr) return true;
+  const auto passed = [&](const TestRun* run) {
+    return verdicts.of(*run).status == Status::kPassed && verdicts.of(*run).observed.empty();
+  };
+  return std::ranges::all_of(runs, passed) &&
+         (runs.size() == each.runs.size() || each.of->has_dependency(Dependency::Kind::kStopAfterEnd));
+}
+
+void write_submissions(const Plan& plan) {
+  const cloudai::RunIndex index(plan);
+  for (cloudai::Part& part : cloudai::to_experiments(plan)) {
+    hide_literal_secrets(part.experiment);
+    const launch::RunPlace place{"ID", part.folder, fs::current_path()};
+    for (const Case& each : part.experiment.cases) {
+      Job job = engine::trial_job(part.experiment, each, 1, place.directory);
+      job.id = "ID-0-1";
+      const std::string text = launch::describe_submission(part.experiment, place, job,
+                                                           part.folder / engine::trial_folder(each.name, 1));
+      if (!text.empty()) write_file_atomically(index.find(each.name)->out / "submission.txt", text);
+    }
+  }
+}
+
+std::vector<std::string> repeated_command(const Arguments& arguments, const Plan& plan) {
+  std::vector<std::string> words = {"paceline", "cloudai", "run", "--system-config", plan.system->file};
+  for (const char* option : {"--tests-dir", "--test-scenario", "--hook-dir", "--runtime"}) {
+    if (const auto value = arguments.value(option)) words.insert(words.end(), {option, *value});
+  }
+  for (const char* flag : {"--single-sbatch", "--enable-cache-without-check"}) {
+    if (arguments.has(flag)) words.emplace_back(flag);
+  }
+  return words;
+}
+
+}  // namespace
+
+int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
+  CloudaiInputs inputs(arguments, Purpose::kRun, log);
+  Plan& plan = inputs.plan;
+  check_runnable(plan, false, log);
+  const auto earlier = folder_option(arguments, "--resume");
+  if (earlier && !engine::holds_a_run(*earlier))
+    throw InputError("--resume: " + earlier->string() + " holds no run of Paceline's");
+  if (earlier) {
+    cloudai::place_plan(plan, *earlier);
+    cloudai::check_same_plan(plan);
+  }
+  make_directories(inputs.system.install);
+  if (!arguments.has("--enable-cache-without-check")) install_missing(plan, log);
+  if (!earlier) cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
+  std::vector<cloudai::Part> parts = cloudai::to_experiments(plan);
+  if (!earlier) {
+    cloudai::write_folders(plan);
+    cloudai::write_record(plan, repeated_command(arguments, plan));
+  }
+  for (cloudai::Part& part : parts) {
+    hide_literal_secrets(part.experiment);
+    prepare(part.experiment);
+  }
+  log.info("Running " + inputs.scenario.name + " in " + plan.root.string());
+
+  Results results(plan);
+  const std::string advice = "To go on, repeat the command with --resume " + shell_quote(plan.root.string());
+  int signal = 0;
+  try {
+    for (auto part = parts.begin(); part != parts.end() && signal == 0; ++part)
+      signal = run_part(std::move(*part), results);
+  } catch (const RunError& error) {
+    if (std::ranges::any_of(plan.cases, &CasePlan::is_swept))
+      write_file_atomically(plan.root / "dse_failure.txt", std::string(error.what()) + "\n");
+    throw RunError(std::string(error.what()) + "\n" + advice);
+  }
+  fs::remove(plan.root / "dse_failure.txt");
+  const cloudai::Verdicts& verdicts = results.verdicts();
+  for (const CasePlan& each : plan.cases) {
+    for (const TestRun& run : each.runs) {
+      if (signal == 0 && verdicts.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
+        cloudai::remove_folder(run);
+    }
+  }
+  write_reports_and_table(plan, verdicts, log);
+  if (signal != 0) {
+    log.warn({"Interrupted. " + advice});
+    return 128 + signal;
+  }
+  return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, verdicts); })
+             ? kExitGood
+             : kExitBadNews;
+}
+
+int dry_run_scenario(const Arguments& arguments, const CloudaiLog& log) {
+  CloudaiInputs inputs(arguments, Purpose::kDryRun, log);
+  Plan& plan = inputs.plan;
+  check_runnable(plan, true, log);
+  make_directories(inputs.system.install);
+  cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
+  cloudai::write_folders(plan);
+  if (!cloudai::runs_by_script(inputs.system)) write_submissions(plan);
+  for (const CasePlan& each : plan.cases) {
+    if (each.is_swept()) cloudai::write_empty_trajectory(each);
+    log.info(cloudai::size_text(each));
+  }
+  log.info("This was a dry run, and nothing was started. The files are in " + plan.root.string());
+  return kExitGood;
+}
+
+int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
+  CloudaiInputs inputs(arguments, Purpose::kOffline, log);
+  Plan& plan = inputs.plan;
+  cloudai::place_plan(plan, folder_option(arguments, "--result-dir").value());
+  if (std::ranges::none_of(plan.cases,
+                           [&](const CasePlan& each) { return fs::is_directory(plan.root / each.of->id); }))
+    throw InputError("--result-dir: " + plan.root.string() + " has no folder for any case of " +
+                     inputs.scenario.file);
+  cloudai::take_stored_points(plan);
+  Results results(plan);
+  const std::vector<fs::path> folders = cloudai::run_folders(plan);
+  for (const fs::path& folder : folders) {
+    const engine::StoredRun stored = engine::read_run(folder);
+    results.take_earlier_trials(stored.history, folder);
+    results.take_best(engine::make_result(stored.history, folder));
+  }
+  if (folders.empty()) {
+    results.verdicts().add_folders();
+    for (const CasePlan& each : plan.cases) {
+      const fs::path theirs = plan.root / each.of->id / "0" / "trajectory.csv";
+      if (fs::exists(theirs))
+        fs::copy_file(theirs, theirs.string() + ".orig", fs::copy_options::skip_existing);
+    }
+  }
+  write_reports_and_table(plan, results.verdicts(), log);
+  return kExitGood;
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,127 @@
+#include "doors/cloudai/command/inputs.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/documents/toml.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "doors/cloudai/slurm/request.h"
+#include "doors/cloudai/workload.h"
+#include "driver/running.h"
+
+namespace paceline::cli {
+namespace {
+
+using Purpose = CloudaiInputs::Purpose;
+
+/// Nothing when the program is missing or fails.
+std::optional<std::string> ask(std::vector<std::string> words, Purpose purpose) {
+  constexpr double kPatienceSeconds = 60;
+  constexpr double kDryRunSeconds = 5;
+  if (purpose == Purpose::kOffline || !find_program(words[0], environment_variable("PATH").value_or("")))
+    return std::nullopt;
+  const Captured answer = run_captured({.arguments = std::move(words)},
+                                       purpose == Purpose::kDryRun ? kDryRunSeconds : kPatienceSeconds);
+  return answer.status.ok() ? std::optional(answer.out) : std::nullopt;
+}
+
+cloudai::NodeStates node_states(Purpose purpose, const CloudaiLog& log) {
+  const auto nodes = ask({"sinfo", "--noheader", "-o", "%P|%t|%u|%N"}, purpose);
+  if (nodes) {
+    return cloudai::read_node_states(
+        *nodes,
+        ask({"squeue", "--states=running,pending", "--noheader", "-o", "%P|%T|%N|%u"}, purpose).value_or(""));
+  }
+  if (purpose == Purpose::kRun)
+    throw RunError("sinfo does not answer, so nodes cannot be chosen from a group");
+  if (purpose == Purpose::kDryRun)
+    log.warn({"sinfo does not answer, so all nodes of a group count as idle."});
+  return {};
+}
+
+bool slurm_counts_gpus(Purpose purpose) {
+  const auto config = ask({"scontrol", "show", "config"}, purpose);
+  return !config || std::ranges::any_of(split(*config, '\n'), [](std::string_view line) {
+    return line.find("GresTypes") != std::string_view::npos && line.find("gpu") != std::string_view::npos;
+  });
+}
+
+bool uses_images(const cloudai::Plan& plan) {
+  const auto has_image = [](const cloudai::TestRun& run) {
+    const cloudai::Program program = run.workload().program(run);
+    return !program.image.empty() && program.start != cloudai::Program::Start::kOnSubmitHost;
+  };
+  return std::ranges::any_of(
+      plan.cases, [&](const cloudai::CasePlan& each) { return std::ranges::any_of(each.runs, has_image); });
+}
+
+bool lacks_pyxis() {
+  if (!find_program("srun", environment_variable("PATH").value_or(""))) return false;
+  constexpr double kPatienceSeconds = 60;
+  const Captured answer =
+      run_captured({.arguments = {"srun", "--container-image=none", "--version"}}, kPatienceSeconds);
+  return answer.err.find("unrecognized option") != std::string::npos;
+}
+
+std::string file_option(const Arguments& arguments, const std::string& name, const char* variable = nullptr) {
+  auto file = arguments.value(name);
+  if (!file && variable != nullptr) file = environment_variable(variable);
+  if (!file) throw InputError(name + " is required");
+  return *file;
+}
+
+}  // namespace
+
+std::optional<fs::path> folder_option(const Arguments& arguments, const std::string& name) {
+  const auto folder = arguments.value(name);
+  if (folder && !fs::is_directory(*folder)) throw InputError(name + ": there is no folder " + *folder);
+  return folder;
+}
+
+fs::path hook_folder(const Arguments& arguments) {
+  return folder_option(arguments, "--hook-dir").value_or("conf/hook");
+}
+
+CloudaiInputs::CloudaiInputs(const Arguments& arguments, Purpose purpose, const CloudaiLog& log) {
+  const std::string system_file = file_option(arguments, "--system-config", "CLOUDAI_SYSTEM_CONFIG");
+  const Value system_keys = read_toml(system_file);
+  system = cloudai::read_system(Field(system_keys, system_file));
+  const std::string scenario_file = file_option(arguments, "--test-scenario");
+  const Value scenario_keys = read_toml(scenario_file);
+  scenario = cloudai::read_scenario(Field(scenario_keys, scenario_file),
+                                    cloudai::tests_in(folder_option(arguments, "--tests-dir")));
+  // CloudAI itself ignores hooks elsewhere, and reports do not depend on them.
+  if ((system.is_slurm() && !arguments.has("--result-dir")) || fs::is_directory(hook_folder(arguments)))
+    cloudai::add_hooks(scenario, hook_folder(arguments));
+  if (const auto folder = arguments.value("--output-dir"))
+    system.output = fs::absolute(*folder).lexically_normal();
+  if (arguments.has("--runtime"))
+    system.runtime = arguments.value("--runtime") == "none" ? std::nullopt : chosen_runtime(arguments);
+
+  const bool needs_states =
+      system.is_slurm() && cloudai::uses_groups(scenario) && purpose != Purpose::kInstall;
+  plan =
+      cloudai::make_plan(system, scenario, needs_states ? node_states(purpose, log) : cloudai::NodeStates{},
+                         arguments.has("--single-sbatch"), arguments.has("--result-dir"));
+  log.warn(plan.warnings);
+  if (fs::is_regular_file(system.text("kube_config_path")))
+    setenv("KUBECONFIG", fs::absolute(system.text("kube_config_path")).c_str(), 1);
+  if (!system.is_slurm()) return;
+  // As in CloudAI, cases are jobs of their own even when this is started inside an allocation.
+  unsetenv("SLURM_JOB_ID");
+  if (system.gpus_per_node) system.slurm_counts_gpus = slurm_counts_gpus(purpose);
+  for (const std::string& option : cloudai::site_options(system).dropped)
+    log.warn({system.file + ": extra_sbatch_args: Paceline sets " + option +
+              " itself or needs it unset, so it has no effect"});
+  const bool touches_cluster = purpose == Purpose::kRun || purpose == Purpose::kInstall;
+  if (touches_cluster && !arguments.has("--runtime") && uses_images(plan) && lacks_pyxis()) {
+    system.runtime = Container::Runtime::kAuto;
+    log.warn(
+        {"This Slurm has no Pyxis, so images run in the nodes' Docker, Podman or Apptainer. To run on the "
+         "nodes "
+         "themselves, give --runtime none."});
+  }
+}
+
+}  // namespace paceline::cli

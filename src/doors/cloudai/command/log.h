@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/command.h"
+#include "base/files.h"
+
+namespace paceline::cli {
+
+/// "[LEVEL] text" on standard output, errors on standard error, and all of it in --log-file.
+class CloudaiLog {
+ public:
+  enum class Level { kDebug, kInfo, kWarning, kError };
+
+  explicit CloudaiLog(const Arguments& arguments);
+
+  void write(Level level, const std::string& text) const;
+  void info(const std::string& text) const { write(Level::kInfo, text); }
+  void warn(const std::vector<std::string>& texts) const;
+
+ private:
+  Level least_ = Level::kInfo;
+  Descriptor file_;
+};
+
+}  // namespace paceline::cli

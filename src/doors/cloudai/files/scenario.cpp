@@ -1,0 +1,310 @@
+#include "doors/cloudai/files/scenario.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "base/documents/toml.h"
+#include "base/errors.h"
+#include "base/host_ranges.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/cloudai/files/schema.h"
+#include "doors/cloudai/files/system.h"
+#include "logs/scan/pattern.h"
+
+namespace paceline::cloudai {
+namespace {
+
+using enum Key::Type;
+
+constexpr int kDay = 86'400;
+
+const std::vector<std::string>& overriding_keys() {
+  static const std::vector<std::string> keys = {"name",
+                                                "description",
+                                                "test_template_name",
+                                                "cmd_args",
+                                                "extra_env_vars",
+                                                "extra_container_mounts",
+                                                "git_repos",
+                                                "nsys",
+                                                "dse_excluded_args",
+                                                "agent",
+                                                "agent_steps",
+                                                "agent_metrics",
+                                                "agent_reward_function",
+                                                "agent_config"};
+  return keys;
+}
+
+int read_time_limit(const Field& field) {
+  static const logs::Pattern with_unit(R"(^(?P<count>\d{1,9})(?P<unit>[smhdw])$)");
+  static const logs::Pattern clock(
+      R"(^(?:(?P<d>\d{1,4})-)?(?P<h>\d{1,5}):(?P<m>\d{1,4})(?::(?P<s>\d{1,4}))?$)");
+  const std::map<std::string, std::int64_t> units = {
+      {"s", 1}, {"m", 60}, {"h", 3600}, {"d", kDay}, {"w", 7 * kDay}};
+  const std::string text = lowercase(trim(field.string()));
+  std::int64_t seconds = 0;
+  if (const auto counted = with_unit.find(text)) {
+    seconds = parse_integer(counted->groups.at("count")).value() * units.at(counted->groups.at("unit"));
+  } else if (const auto parts = clock.find(text)) {
+    for (const auto& [unit, count] : parts->groups) seconds += parse_integer(count).value() * units.at(unit);
+  }
+  if (seconds <= 0 || seconds > std::int64_t{365} * kDay)
+    field.fail("expected a time of up to a year, such as \"20m\", \"01:30:00\" or \"1-00:00:00\"");
+  return static_cast<int>(seconds);
+}
+
+std::vector<std::string> read_nodes(const Field& list, bool allows_groups) {
+  std::vector<std::string> nodes;
+  for (const Field& item : list.items()) {
+    const std::string text = item.string();
+    const auto parts = split(text, ':');
+    if (parts.size() == 1) {
+      for (std::string& host : read_hosts(item)) nodes.push_back(std::move(host));
+    } else if (allows_groups && parts.size() == 3 &&
+               (parts[2] == "max_avail" || parse_integer(parts[2]) > 0)) {
+      nodes.push_back(text);
+    } else {
+      item.fail(allows_groups ? "expected host names, partition:group:N or partition:group:max_avail"
+                              : "expected host names");
+    }
+    if (nodes.size() > kMaxHosts) item.fail("more hosts than the limit of " + std::to_string(kMaxHosts));
+  }
+  return nodes;
+}
+
+Test read_case_test(const Field& item, const FindTest& find_test) {
+  Value own = Value::map();
+  own.set_line(item.value().line());
+  for (const std::string& key : overriding_keys()) {
+    if (const auto field = item.find(key)) own.set(key, field->value());
+  }
+  const auto name = item.find("test_name");
+  if (name && item.find("test_template_name")) name->fail("give test_name or test_template_name, not both");
+  if (!name && !item.find("test_template_name"))
+    item.fail("give a test_name, or else test_template_name, name and description");
+  const Test base = name ? find_test(*name) : Test{};
+  // The test is valid alone, so whatever is wrong now comes from the scenario's own lines.
+  const Value whole = merged(base.definition, own);
+  Test test = read_test(Field(whole, item.file()));
+  test.secrets.insert(base.secrets.begin(), base.secrets.end());
+  return test;
+}
+
+std::string read_id(const Field& field) {
+  constexpr std::size_t kLongest = 200;
+  std::string id = read_line(field);
+  if (id.empty() || id == "." || id == ".." || id.find('/') != std::string::npos || id.size() > kLongest)
+    field.fail("an id is the name of a folder: 1 to 200 characters, and no slash");
+  if (id == "trials" || id == "searches" || id == "journal.jsonl" || id == "cloudai-run.json")
+    field.fail("Paceline keeps its own files under this name; choose another id");
+  return id;
+}
+
+TestCase read_case(const Field& item, const FindTest& find_test) {
+  std::vector<std::string> keys = {
+      "id",         "test_name",       "num_nodes",    "nodes", "exclude_nodes", "iterations",
+      "time_limit", "extra_srun_args", "dependencies", "sol",   "weight",        "ideal_perf"};
+  keys.insert(keys.end(), overriding_keys().begin(), overriding_keys().end());
+  item.allow_only(keys);
+  TestCase each{.id = read_id(item.at("id")), .place = item.place(), .test = read_case_test(item, find_test)};
+  if (const auto count = item.find("num_nodes")) {
+    const auto read = [](const Field& field) { return read_count(field, 1, static_cast<int>(kMaxHosts)); };
+    each.num_nodes = count->value().is_list() ? Value::list() : read(*count);
+    if (each.num_nodes.is_list()) {
+      for (const Field& choice : count->items()) each.num_nodes.push(read(choice));
+      if (each.num_nodes.items().empty())
+        count->fail("a list is a sweep, and an empty one has no point to run");
+    }
+  }
+  if (const auto list = item.find("nodes")) each.nodes = read_nodes(*list, true);
+  if (!each.nodes.empty()) each.num_nodes = 1;
+  if (const auto list = item.find("exclude_nodes")) each.exclude = read_nodes(*list, false);
+  if (const auto count = item.find("iterations"))
+    each.iterations = read_count(*count, 1, static_cast<int>(kMaxCases));
+  if (const auto limit = item.find("time_limit")) each.time_limit = read_time_limit(*limit);
+  if (const auto words = item.find("extra_srun_args")) each.extra_srun_args = read_line(*words);
+  for (const char* key : {"sol", "weight", "ideal_perf"}) {
+    if (const auto number = item.find(key)) number->number();
+  }
+  return each;
+}
+
+void read_dependencies(const Field& list, const std::set<std::string>& ids, TestCase& each) {
+  for (const Field& item : list.items()) {
+    item.allow_only({"type", "id"});
+    const auto kind = item.at("type").choice(dependency_names());
+    const std::string on = item.at("id").string();
+    if (on == each.id) item.at("id").fail("a case cannot depend on itself");
+    if (!ids.contains(on))
+      item.at("id").fail("there is no case \"" + printable(on) + "\"" +
+                         did_you_mean(on, {ids.begin(), ids.end()}));
+    each.depends.push_back({static_cast<Dependency::Kind>(kind), on});
+  }
+}
+
+struct NamedFile {
+  fs::path path;
+  Value document;
+};
+
+std::multimap<std::string, NamedFile> files_by_name(const fs::path& folder) {
+  std::multimap<std::string, NamedFile> files;
+  for (const fs::path& path : toml_files_in(folder)) {
+    Value document = read_toml(path);
+    std::string name = document["name"].text();
+    files.emplace(std::move(name), NamedFile{path, std::move(document)});
+  }
+  return files;
+}
+
+/// `place` starts the error message.
+const NamedFile& only_file_named(const std::multimap<std::string, NamedFile>& files, const std::string& name,
+                                 const std::string& place, const std::string& where) {
+  const auto [first, last] = files.equal_range(name);
+  if (first == last) {
+    std::vector<std::string> names;
+    names.reserve(files.size());
+    for (const auto& entry : files) names.push_back(entry.first);
+    throw InputError(place + ": nothing is named \"" + printable(name) + "\" " + where +
+                     did_you_mean(name, names));
+  }
+  if (std::next(first) != last) {
+    throw InputError(fmt::format("{}: the name \"{}\" is duplicated, in {} and {}", place, printable(name),
+                                 first->second.path.string(), std::next(first)->second.path.string()));
+  }
+  return first->second;
+}
+
+}  // namespace
+
+const std::vector<std::string>& dependency_names() {
+  static const std::vector<std::string> names = {"start_post_init", "start_post_comp", "end_post_comp"};
+  return names;
+}
+
+bool TestCase::has_dependency(Dependency::Kind kind) const {
+  return std::ranges::count(depends, kind, &Dependency::kind) > 0;
+}
+
+Scenario read_scenario(const Field& root, const FindTest& find_test) {
+  const Value keys = read_table(root, {required("name"),
+                                       required("Tests", kTables),
+                                       {"job_status_check", kBoolean, true},
+                                       {"pre_test"},
+                                       {"post_test"},
+                                       {"reports", kTable},
+                                       {"sol_path"}});
+  Scenario scenario{.name = read_line(root.at("name")),
+                    .file = root.file(),
+                    .stops_on_failure = keys["job_status_check"].boolean(),
+                    .pre_test = keys["pre_test"].text(),
+                    .post_test = keys["post_test"].text()};
+  std::ranges::replace(scenario.name, '/', '_');
+  if (const auto reports = root.find("reports")) scenario.reports = read_reports(*reports);
+  const std::vector<Field> items = root.at("Tests").items();
+  if (items.empty() || items.size() > kMaxCases)
+    root.at("Tests").fail("expected 1 to " + std::to_string(kMaxCases) + " cases");
+  std::set<std::string> ids;
+  for (const Field& item : items) {
+    scenario.cases.push_back(read_case(item, find_test));
+    if (!ids.insert(scenario.cases.back().id).second)
+      item.at("id").fail("duplicate id: an earlier case has it too");
+  }
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (const auto list = items[i].find("dependencies")) read_dependencies(*list, ids, scenario.cases[i]);
+  }
+  dependency_order(scenario);
+  return scenario;
+}
+
+std::vector<std::size_t> dependency_order(const Scenario& scenario) {
+  const std::vector<TestCase>& cases = scenario.cases;
+  std::map<std::string, std::size_t> index;
+  for (const TestCase& each : cases) index.emplace(each.id, index.size());
+  std::vector<std::size_t> order;
+  enum class Mark { kNew, kOnPath, kPlaced };
+  std::vector<Mark> marks(cases.size(), Mark::kNew);
+  // Each case on the path, with the number of its dependencies that have been followed.
+  std::vector<std::pair<std::size_t, std::size_t>> path;
+  const auto visit = [&](std::size_t next) {
+    if (marks[next] == Mark::kPlaced) return;
+    if (std::exchange(marks[next], Mark::kOnPath) == Mark::kNew) {
+      path.emplace_back(next, 0);
+      return;
+    }
+    std::string cycle;
+    for (const auto& step : path) {
+      if (step.first == next || !cycle.empty()) cycle += printable(cases[step.first].id) + " -> ";
+    }
+    throw InputError(cases[next].place + ": the dependencies form a cycle: " + cycle +
+                     printable(cases[next].id));
+  };
+  for (std::size_t start = 0; start < cases.size(); ++start) {
+    for (visit(start); !path.empty();) {
+      const auto [at, followed] = path.back();
+      if (followed < cases[at].depends.size()) {
+        ++path.back().second;
+        const auto& [kind, on] = cases[at].depends[followed];
+        if (kind != Dependency::Kind::kStopAfterEnd) visit(index.at(on));
+      } else {
+        marks[at] = Mark::kPlaced;
+        order.push_back(at);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+std::vector<fs::path> toml_files_in(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
+    const bool is_hidden = entry.path().filename().string().starts_with('.');
+    if (entry.path().extension() == ".toml" && entry.is_regular_file() && !is_hidden)
+      paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+FindTest tests_in(const std::optional<fs::path>& folder) {
+  if (!folder) {
+    return [](const Field& name) -> Test {
+      name.fail("give the folder that holds the test \"" + printable(name.text()) + "\" with --tests-dir");
+    };
+  }
+  const auto files = std::make_shared<const std::multimap<std::string, NamedFile>>(files_by_name(*folder));
+  return [files, where = "in " + (*folder / "*.toml").string()](const Field& name) {
+    const NamedFile& file = only_file_named(*files, name.string(), name.place(), where);
+    return read_test(Field(file.document, file.path));
+  };
+}
+
+void add_hooks(Scenario& scenario, const fs::path& hook_folder) {
+  if (scenario.pre_test.empty() && scenario.post_test.empty()) return;
+  const auto files = files_by_name(hook_folder);
+  const FindTest find_test = tests_in(hook_folder / "test");
+  const auto cases_of = [&](const std::string& name, const std::string& key) {
+    if (name.empty()) return std::vector<TestCase>{};
+    const NamedFile& file =
+        only_file_named(files, name, scenario.file + ": " + key,
+                        "among the hooks in " + hook_folder.string() + "; see --hook-dir");
+    return read_scenario(Field(file.document, file.path), find_test).cases;
+  };
+  scenario.before = cases_of(scenario.pre_test, "pre_test");
+  scenario.after = cases_of(scenario.post_test, "post_test");
+}
+
+std::string time_limit_text(int seconds) {
+  const std::string clock =
+      fmt::format("{:02}:{:02}:{:02}", seconds % kDay / 3600, seconds % 3600 / 60, seconds % 60);
+  return seconds < kDay ? clock : fmt::format("{}-{}", seconds / kDay, clock);
+}
+
+}  // namespace paceline::cloudai

@@ -1,0 +1,122 @@
+#include "doors/cloudai/files/schema.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace paceline::cloudai {
+namespace {
+
+constexpr std::size_t kMostKeys = 4096;
+
+std::int64_t read_integer(const Field& field) {
+  constexpr double kLargestExact = 9e15;
+  const Value& value = field.value();
+  if (const auto whole = value.is_string() ? parse_integer(trim(value.text())) : std::nullopt) return *whole;
+  const bool is_whole = value.kind() == Value::Kind::kReal && std::abs(value.number()) < kLargestExact &&
+                        value.number() == std::floor(value.number());
+  return is_whole ? static_cast<std::int64_t>(value.number()) : field.integer();
+}
+
+Value converted(const Field& field, const Key& key) {
+  switch (key.type) {
+    case Key::Type::kString:
+      if (!key.choices.empty()) field.choice(key.choices);
+      return field.string();
+    case Key::Type::kInteger:
+      return read_integer(field);
+    case Key::Type::kNumber:
+      return field.number();
+    case Key::Type::kBoolean:
+      return read_boolean(field);
+    case Key::Type::kScalar:
+      field.text();
+      break;
+    case Key::Type::kStrings:
+      for (const Field& item : field.items()) item.string();
+      break;
+    case Key::Type::kTable:
+      field.entries();
+      break;
+    case Key::Type::kTables:
+      for (const Field& item : field.items()) item.entries();
+      break;
+    case Key::Type::kAny:
+      break;
+  }
+  return field.value();
+}
+
+Value read_key(const Field& field, const Key& key, bool allows_sweeps) {
+  if (!allows_sweeps || !field.value().is_list() || key.type > Key::Type::kScalar)
+    return converted(field, key);
+  Value list = Value::list();
+  for (const Field& item : field.items()) list.push(converted(item, key));
+  return list;
+}
+
+}  // namespace
+
+Key required(std::string name, Key::Type type) {
+  return {.name = std::move(name), .type = type, .required = true};
+}
+
+Value read_table(const Field& table, const std::vector<Key>& keys, TableRules rules) {
+  if (table.entries().size() > kMostKeys)
+    table.fail("more keys than the limit of " + std::to_string(kMostKeys));
+  if (!rules.allows_unknown_keys) {
+    std::vector<std::string> names;
+    names.reserve(keys.size());
+    for (const Key& key : keys) names.push_back(key.name);
+    table.allow_only(names);
+  }
+  Value result = Value::map();
+  for (const Key& key : keys) {
+    const auto field = key.required ? table.at(key.name) : table.find(key.name);
+    Value value = field ? read_key(*field, key, rules.allows_sweeps) : key.fallback;
+    if (field) value.set_line(field->value().line());
+    if (!value.is_null()) result.set(key.name, std::move(value));
+  }
+  for (const auto& [name, value] : table.value().entries()) {
+    if (result.find(name) == nullptr) result.set(name, value);
+  }
+  result.set_line(table.value().line());
+  return result;
+}
+
+int read_count(const Field& field, int least, int most) {
+  const std::int64_t count = read_integer(field);
+  if (count < least || count > most)
+    field.fail("expected " + std::to_string(least) + " to " + std::to_string(most) + ", found " +
+               field.text());
+  return static_cast<int>(count);
+}
+
+bool read_boolean(const Field& field) {
+  const std::string text = lowercase(field.text());
+  if (std::ranges::count(split("true 1 yes on", ' '), text) > 0) return true;
+  return std::ranges::count(split("false 0 no off", ' '), text) == 0 && field.boolean();
+}
+
+std::string read_line(const Field& field) {
+  std::string text = field.string();
+  if (text.find_first_of("\r\n") != std::string::npos) field.fail("expected one line of text");
+  return text;
+}
+
+std::vector<std::string> texts_of(const Value& list) {
+  std::vector<std::string> texts;
+  texts.reserve(list.items().size());
+  for (const Value& item : list.items()) texts.push_back(item.text());
+  return texts;
+}
+
+Value merged(Value base, const Value& over) {
+  if (!base.is_map() || !over.is_map() || over.entries().size() > kMostKeys) return over;
+  for (const auto& [key, value] : over.entries()) base.set(key, merged(base[key], value));
+  base.set_line(over.line());
+  return base;
+}
+
+}  // namespace paceline::cloudai

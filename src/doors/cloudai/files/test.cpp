@@ -1,0 +1,218 @@
+#include "doors/cloudai/files/test.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/secrets.h"
+#include "base/text.h"
+#include "doors/cloudai/files/system.h"
+#include "doors/cloudai/results/reward.h"
+#include "doors/cloudai/workload.h"
+
+namespace paceline::cloudai {
+namespace {
+
+using enum Key::Type;
+
+std::vector<Key> common_keys() {
+  return {required("name"),
+          required("description"),
+          required("test_template_name"),
+          required("cmd_args", kTable),
+          {"extra_env_vars", kTable, Value::map()},
+          {"extra_cmd_args", kTable, Value::map()},
+          {"extra_container_mounts", kStrings, Value::list()},
+          {"git_repos", kTables, Value::list()},
+          {"nsys", kTable},
+          {"predictor", kTable},
+          {"training_report", kTable},
+          {.name = "agent", .fallback = "grid_search", .choices = agent_names()},
+          {"agent_steps", kInteger, 1},
+          {"agent_metrics", kStrings, std::vector<std::string>{"default"}},
+          {.name = "agent_reward_function", .fallback = "inverse", .choices = reward_function_names()},
+          {"agent_config", kTable},
+          {"dse_excluded_args", kStrings},
+          {"env_params", kTable}};
+}
+
+Value read_nsys(const Field& table) {
+  return read_table(table, {{"enable", kBoolean, true},
+                            {"nsys_binary", kString, "nsys"},
+                            {"task", kString, "profile"},
+                            {"sample"},
+                            {"output"},
+                            {"trace"},
+                            {"force_overwrite", kBoolean},
+                            {"capture_range"},
+                            {"capture_range_end"},
+                            {"cuda_graph_trace"},
+                            {"gpu_metrics_devices"},
+                            {"extra_args", kStrings}});
+}
+
+Value read_agent_config(const Field& table) {
+  Value config =
+      read_table(table, {{"random_seed", kInteger, 42},
+                         {.name = "start_action", .fallback = "random", .choices = {"random", "first"}},
+                         {"reruns", kInteger},
+                         {"rewards", kTable}});
+  if (const auto reruns = table.find("reruns")) read_count(*reruns, 0, 100);
+  if (const auto rewards = table.find("rewards")) {
+    config.set("rewards", read_table(*rewards, {{"constraint_failure", kNumber, -1.0},
+                                                {"metric_failure", kNumber, -1.0}}));
+  }
+  return config;
+}
+
+void refuse_empty_lists(const Field& field, const std::string& path,
+                        const std::vector<std::string>& excluded) {
+  if (std::ranges::count(excluded, path) > 0) return;
+  if (field.value().is_list() && field.value().items().empty())
+    field.fail("a list is a sweep, and an empty one has no point to run");
+  if (!field.value().is_map()) return;
+  for (const Field& entry : field.entries()) refuse_empty_lists(entry, path + "." + entry.key(), excluded);
+}
+
+void check_search(const Field& root, const Test& test) {
+  if (const auto excluded = root.find("dse_excluded_args")) {
+    for (const Field& item : excluded->items()) {
+      if (!item.text().starts_with("cmd_args.")) item.fail("it must start with \"cmd_args.\"");
+    }
+  }
+  if (const auto steps = root.find("agent_steps")) read_count(*steps, 1, 1'000'000);
+  if (const auto metrics = root.find("agent_metrics"); metrics && metrics->items().empty())
+    metrics->fail("name at least one metric");
+  if (!test.definition["env_params"].entries().empty() && test.definition["agent"].text() == "grid_search")
+    root.at("env_params").fail("grid_search takes no env_params");
+  if (test.workload == nullptr) return;
+  for (const char* key : {"cmd_args", "extra_env_vars"}) {
+    if (const auto table = root.find(key))
+      refuse_empty_lists(*table, key, texts_of(test.definition["dse_excluded_args"]));
+  }
+}
+
+void read_tables(const Field& root, Test& test) {
+  Value& definition = test.definition;
+  if (const auto table = root.find("extra_env_vars")) {
+    for (const Field& entry : table->entries()) {
+      for (const Field& item : entry.value().is_list() ? entry.items() : std::vector{entry}) item.string();
+    }
+    Value variables = table->value();
+    take_variables(*table, variables, test.secrets);
+    definition.set("extra_env_vars", std::move(variables));
+  }
+  if (const auto table = root.find("extra_cmd_args")) {
+    for (const Field& entry : table->entries()) entry.string();
+  }
+  if (const auto list = root.find("git_repos")) {
+    Value repositories = Value::list();
+    for (const Field& item : list->items()) repositories.push(read_repository(item));
+    definition.set("git_repos", std::move(repositories));
+  }
+  if (const auto table = root.find("nsys")) definition.set("nsys", read_nsys(*table));
+  if (const auto table = root.find("agent_config")) definition.set("agent_config", read_agent_config(*table));
+  if (const auto table = root.find("training_report"))
+    read_table(*table, {{"exclude_start_steps", kInteger}, {"exclude_post_profiling_steps", kInteger}});
+}
+
+void hide_secret_arguments(Test& test) {
+  Value arguments = test.definition["cmd_args"];
+  for (const Value::Entry& entry : test.definition["cmd_args"].entries()) {
+    // Most of a language model's tokens are no secret.
+    const bool is_vocabulary = entry.key.ends_with("token") && !entry.key.starts_with("hf") &&
+                               entry.key.find("api") == std::string::npos &&
+                               entry.key.find("auth") == std::string::npos &&
+                               entry.key.find("access") == std::string::npos;
+    if (!is_secret_name(entry.key) || is_vocabulary) continue;
+    std::string variable = entry.key;
+    std::ranges::transform(variable, variable.begin(),
+                           [](unsigned char c) { return std::isalnum(c) != 0 ? std::toupper(c) : '_'; });
+    hide_secret(arguments, entry.key, variable, test.secrets);
+  }
+  test.definition.set("cmd_args", std::move(arguments));
+}
+
+void add_paths(const std::string& path, const Value& table, std::vector<std::string>& paths) {
+  for (const auto& [key, value] : table.entries()) {
+    const std::string below = std::string(path).append(".").append(key);
+    paths.push_back(below);
+    add_paths(below, value, paths);
+  }
+}
+
+}  // namespace
+
+const std::vector<std::string>& agent_names() {
+  static const std::vector<std::string> names = {"grid_search", "random", "adaptive"};
+  return names;
+}
+
+Test read_test(const Field& root) {
+  Test test{.workload = find_workload(root.at("test_template_name")), .place = root.place()};
+  std::vector<Key> keys = common_keys();
+  if (test.workload != nullptr)
+    keys.insert(keys.end(), test.workload->own_keys.begin(), test.workload->own_keys.end());
+  // The other workloads have keys of their own, which only they could check.
+  test.definition = read_table(root, keys, {.allows_unknown_keys = test.workload == nullptr});
+  read_line(root.at("name"));
+  read_tables(root, test);
+  if (const Workload* workload = test.workload) {
+    test.definition.set("cmd_args", read_table(root.at("cmd_args"), workload->arguments,
+                                               {workload->allows_unknown_arguments, true}));
+    if (workload->check != nullptr) workload->check(root, test.definition);
+  }
+  check_search(root, test);
+  hide_secret_arguments(test);
+  return test;
+}
+
+Value without_secrets(Value definition) {
+  Test test{.definition = std::move(definition)};
+  hide_secret_arguments(test);
+  Value variables = test.definition["extra_env_vars"];
+  for (const Value::Entry& entry : test.definition["extra_env_vars"].entries()) {
+    if (is_secret_name(entry.key) || has_url_password(entry.value.text()))
+      hide_secret(variables, entry.key, entry.key, test.secrets);
+  }
+  if (!variables.is_null()) test.definition.set("extra_env_vars", std::move(variables));
+  return std::move(test.definition);
+}
+
+std::optional<std::string> unsupported_part(const Test& test) {
+  if (test.workload == nullptr) {
+    std::vector<std::string> names;
+    for (const Workload* each : all_workloads()) names.push_back(each->name);
+    return test.place + ": the workload " + test.definition["test_template_name"].text() +
+           " is unsupported; Paceline runs " + join(names, ", ");
+  }
+  if (!test.definition["env_params"].entries().empty())
+    return test.place + ": env_params is unsupported; sweep those values instead";
+  return std::nullopt;
+}
+
+std::vector<std::string> unused_settings(const Test& test) {
+  std::vector<std::string> warnings;
+  const auto warn = [&](const std::string& what) {
+    warnings.push_back(test.place + ": " + what + " has no effect");
+  };
+  for (const char* key : {"predictor", "training_report"}) {
+    if (!test.definition[key].is_null()) warn(std::string(key) + " is unsupported, and");
+  }
+  const Value& arguments = test.definition["cmd_args"];
+  if (arguments["use_deepep_matrix"].boolean()) warn("use_deepep_matrix needs MoEBenchmark, and so");
+  if (test.workload == nullptr) return warnings;
+  std::vector<std::string> paths;
+  add_paths("cmd_args", arguments, paths);
+  for (const std::string& path : texts_of(test.definition["dse_excluded_args"])) {
+    if (std::ranges::count(paths, path) == 0)
+      warn("dse_excluded_args: there is no " + path + did_you_mean(path, paths) + ", so this entry");
+  }
+  if (test.workload->passes_unknown_arguments) return warnings;
+  for (const Value::Entry& entry : arguments.entries()) {
+    if (std::ranges::count(test.workload->arguments, entry.key, &Key::name) == 0)
+      warn("cmd_args." + entry.key + " is not known to " + test.workload->name + ", and");
+  }
+  return warnings;
+}
+
+}  // namespace paceline::cloudai

@@ -1,0 +1,149 @@
+#include "doors/cloudai/results/record.h"
+
+#include <fmt/core.h>
+
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/cloudai/results/reward.h"
+#include "doors/cloudai/shell.h"
+#include "doors/cloudai/to_experiments.h"
+
+namespace paceline::cloudai {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr std::size_t kLargestRecord = 256 * kMebibyte;
+
+using Settings = std::map<std::string, std::string>;
+
+void add(const std::string& name, const Value& value, Settings& settings) {
+  for (const auto& [key, part] : value.entries()) add(fmt::format("{}.{}", name, key), part, settings);
+  if (!value.is_map() && !value.is_null()) settings[name] = python_literal(value);
+}
+
+void add_cases(const std::string& group, const std::vector<TestCase>& cases, Settings& settings) {
+  Value ids = Value::list();
+  for (const TestCase& each : cases) {
+    ids.push(each.id);
+    Value depends = Value::list();
+    for (const auto& [kind, on] : each.depends)
+      depends.push(dependency_names().at(static_cast<std::size_t>(kind)) + " " + on);
+    Value keys = each.test.definition;
+    keys.erase("description");
+    keys.set("num_nodes", each.num_nodes)
+        .set("nodes", each.nodes)
+        .set("exclude_nodes", each.exclude)
+        .set("iterations", each.iterations)
+        .set("time_limit", each.time_limit ? Value(time_limit_text(*each.time_limit)) : Value())
+        .set("extra_srun_args", each.extra_srun_args)
+        .set("dependencies", depends);
+    add(group + "." + each.id, keys, settings);
+  }
+  add(group, ids, settings);
+}
+
+/// All that decides what runs in which folder, and how it is scored. The definitions hold no secret.
+Settings settings_of(const Plan& plan) {
+  Settings settings;
+  add_cases("Tests", plan.scenario->cases, settings);
+  add_cases("pre_test", plan.scenario->before, settings);
+  add_cases("post_test", plan.scenario->after, settings);
+  for (const CasePlan& each : plan.cases) {
+    Value order = Value::list();
+    for (const SweptKey& axis : each.axes) order.push(axis.name);
+    add("the order of the lists of " + each.of->id, order, settings);
+  }
+  add("job_status_check", plan.scenario->stops_on_failure, settings);
+  add("--single-sbatch", plan.single_sbatch, settings);
+  add("scheduler", plan.system->text("scheduler"), settings);
+  add("global_env_vars", plan.system->variables, settings);
+  return settings;
+}
+
+Value read_record(const fs::path& root) {
+  const fs::path file = root / kRecordFile;
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) return {};
+  Value record = parse_json(read_file(file, kLargestRecord), file);
+  if (record["format"] != kFormat)
+    throw InputError(file.string() + ": this Paceline reads only format " + std::to_string(kFormat));
+  return record;
+}
+
+fs::path root_of(const fs::path& folder) {
+  const fs::path real = fs::weakly_canonical(fs::absolute(folder));
+  const bool is_further = real.parent_path().filename() == kSearchesFolder && !fs::exists(real / kRecordFile);
+  return is_further ? real.parent_path().parent_path() : real;
+}
+
+std::string run_command(const fs::path& root) {
+  const Value record = read_record(root);
+  if (record.is_null()) return "";
+  const std::string directory = record["directory"].text();
+  return (directory == fs::current_path() ? "" : "cd " + shell_quote(directory) + " && ") +
+         shell_command(texts_of(record["command"]));
+}
+
+}  // namespace
+
+void write_record(const Plan& plan, const std::vector<std::string>& command) {
+  Value::Map settings;
+  for (const auto& [name, text] : settings_of(plan)) settings.push_back({name, text});
+  write_file_atomically(plan.root / kRecordFile,
+                        to_pretty_json(Value::map({{"format", kFormat},
+                                                   {"directory", fs::current_path().string()},
+                                                   {"command", command},
+                                                   {"settings", Value::map(std::move(settings))}})));
+}
+
+void check_same_plan(const Plan& plan) {
+  const Value record = read_record(plan.root);
+  if (record.is_null()) {
+    throw InputError(fmt::format("--resume: {} has no {}, so `cloudai run` did not start it",
+                                 plan.root.string(), kRecordFile));
+  }
+  std::map<std::string, std::pair<std::string, std::string>> both;
+  for (const auto& [name, text] : record["settings"].entries()) both[name].first = text.text();
+  for (const auto& [name, text] : settings_of(plan)) both[name].second = text;
+  std::erase_if(both, [](const auto& entry) { return entry.second.first == entry.second.second; });
+  if (both.empty()) return;
+  constexpr int kMostNamed = 10;
+  const auto shown = [](const std::string& text) { return text.empty() ? "not set" : shortened(text, 200); };
+  std::string message = "--resume: " + plan.root.string() + " was started with other settings:";
+  for (int named = 0; const auto& [name, texts] : both) {
+    if (named++ == kMostNamed) {
+      message += fmt::format("\n  and {} more", both.size() - kMostNamed);
+      break;
+    }
+    message +=
+        fmt::format("\n  {} was {} and is now {}", printable(name), shown(texts.first), shown(texts.second));
+  }
+  throw InputError(message + "\nUndo the changes, or leave out --resume to start a new run.");
+}
+
+std::string resume_command(const fs::path& folder) {
+  const fs::path root = root_of(folder);
+  const std::string command = run_command(root);
+  return command.empty() ? "" : command + " --resume " + shell_quote(root.string());
+}
+
+void refuse_plain_resume(const fs::path& folder) {
+  if (const std::string command = resume_command(folder); !command.empty()) {
+    throw InputError(folder.string() +
+                     " holds a CloudAI scenario. To finish it and rebuild its reports: " + command);
+  }
+}
+
+void refuse_plain_run(const Experiment& experiment) {
+  if (!experiment.goal || !experiment.goal->metric.starts_with(engine_metric(""))) return;
+  const std::string command = run_command(root_of(fs::absolute(experiment.file).parent_path()));
+  if (command.empty()) return;
+  throw InputError(fmt::format(
+      "{}: goal: only `paceline cloudai` measures {}. Choose a metric that the job prints, or repeat the "
+      "scenario: {}",
+      experiment.file, experiment.goal->metric, command));
+}
+
+}  // namespace paceline::cloudai

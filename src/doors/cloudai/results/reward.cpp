@@ -1,0 +1,121 @@
+#include "doors/cloudai/results/reward.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline::cloudai {
+namespace {
+
+constexpr std::size_t kServingValues = 3;
+
+/// From the time to the first token, the time between tokens, and the throughput.
+double serving_reward(const std::string& function, double first, double between, double throughput) {
+  if (function == "ai_dynamo_weighted_normalized")
+    return 0.45 * (0.3 / first) + 0.1 * (0.02 / between) + 0.45 * (throughput / 50);
+  if (function == "ai_dynamo_ratio_normalized") return (throughput / 1000) / (first * (between / 0.03));
+  return std::log(throughput + 1) - 0.7 * std::log(first + 1) - 0.1 * std::log(between + 1);
+}
+
+/// A workload with no metrics of its own can print any that Paceline reads.
+WorkloadMetric printed_metric(const TestRun& run, const std::string& name, const std::string& function) {
+  if (direction_of(name) != Direction::kUnknown) return {name, direction_of(name)};
+  if (function == "inverse") {
+    throw InputError(
+        fmt::format("{}: agent_metrics: is more of \"{}\" better or worse? Say so with "
+                    "agent_reward_function = \"identity\" or \"negative\"",
+                    run.of->place, printable(name)));
+  }
+  return {name, function == "identity" ? Direction::kHigherIsBetter : Direction::kLowerIsBetter};
+}
+
+}  // namespace
+
+const std::vector<std::string>& reward_function_names() {
+  static const std::vector<std::string> names = {"inverse",
+                                                 "negative",
+                                                 "identity",
+                                                 "ai_dynamo_weighted_normalized",
+                                                 "ai_dynamo_ratio_normalized",
+                                                 "ai_dynamo_log_scale"};
+  return names;
+}
+
+std::optional<double> Objective::reward(const std::vector<std::optional<double>>& observed) const {
+  if (observed.empty() || !observed[0]) return std::nullopt;
+  const double value = *observed[0];
+  if (is_simple()) {
+    if (metrics[0].direction == Direction::kHigherIsBetter) return value;
+    return function != "inverse" ? -value : value == 0 ? 0 : 1 / value;
+  }
+  if (value <= 0 || observed[1] <= 0 || observed[2] <= 0) return std::nullopt;
+  return serving_reward(function, value, *observed[1], *observed[2]);
+}
+
+Goal Objective::goal() const {
+  if (!is_simple()) return {engine_metric("reward"), Direction::kHigherIsBetter};
+  return {engine_metric(metrics.at(0).name), metrics[0].direction};
+}
+
+Objective objective_of(const TestRun& run) {
+  Objective objective{.function = run.test["agent_reward_function"].text()};
+  const Value& failure = run.test["agent_config"]["rewards"]["metric_failure"];
+  if (failure.is_number()) objective.failure = failure.number();
+  const Workload& workload = run.workload();
+  const auto known =
+      workload.metrics == nullptr ? std::vector<WorkloadMetric>{} : workload.metrics(run.arguments());
+  for (const std::string& name : texts_of(run.test["agent_metrics"])) {
+    const auto found =
+        name == "default" ? known.begin() : std::ranges::find(known, name, &WorkloadMetric::name);
+    if (found != known.end()) {
+      objective.metrics.push_back(*found);
+    } else if (!known.empty()) {
+      std::vector<std::string> names;
+      names.reserve(known.size());
+      for (const WorkloadMetric& metric : known) names.push_back(metric.name);
+      throw InputError(fmt::format("{}: agent_metrics: {} has no metric \"{}\", only {}{}", run.of->place,
+                                   workload.name, printable(name), join(names, ", "),
+                                   did_you_mean(name, names)));
+    } else if (name != "default") {
+      objective.metrics.push_back(printed_metric(run, name, objective.function));
+    }
+  }
+  if (!objective.is_simple() && objective.metrics.size() < kServingValues) {
+    throw InputError(
+        run.of->place + ": " + objective.function +
+        " needs three agent_metrics: the time to the first token, between tokens, and the throughput");
+  }
+  return objective;
+}
+
+std::vector<std::string> check_objective(const TestRun& run) {
+  const Objective objective = objective_of(run);
+  if (objective.metrics.empty()) {
+    const std::string problem = run.of->place + ": " + run.workload().name + " has no default metric";
+    if (run.test["agent"].text() != "grid_search")
+      throw InputError(problem + "; name one that it prints in agent_metrics");
+    return {problem + ", so no point of the sweep will be named best"};
+  }
+  // CloudAI's default of one step would call an arbitrary point the best.
+  if (run.test["agent"].text() != "grid_search" && run.test["agent_steps"].integer() < 2) {
+    throw InputError(run.of->place + ": the agent " + run.test["agent"].text() +
+                     " needs agent_steps, the most jobs that it may run: 2 or more");
+  }
+  const bool wants_more = objective.metrics[0].direction == Direction::kHigherIsBetter;
+  if (!objective.is_simple() || wants_more == (objective.function == "identity")) return {};
+  return {fmt::format("{}: {} {} is better, so the reward is {} and not CloudAI's {}", run.of->place,
+                      wants_more ? "higher" : "lower", objective.metrics[0].name,
+                      wants_more ? "the value itself" : "its negative", objective.function)};
+}
+
+std::string engine_metric(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return "cloudai_" + name;
+}
+
+}  // namespace paceline::cloudai

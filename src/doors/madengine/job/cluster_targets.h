@@ -1,0 +1,19 @@
+#pragma once
+
+#include "doors/madengine/job/deployment.h"
+
+// madengine's `slurm` and `k8s` blocks as an experiment's `target:`. Both throw InputError.
+namespace paceline::madengine {
+
+inline constexpr const char* kDataVolume = "/data";
+
+Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warnings);
+Target kubernetes_target(const Request& request, const Deployment& deployment, Warnings& warnings);
+
+/// As madengine names a model's Job: lower-case letters, digits, dots and dashes.
+std::string kubernetes_name(const Value& card);
+
+/// The name of the Secret that holds the `dockerhub` credential while a model runs; empty for none.
+std::string own_pull_secret(const Request& request);
+
+}  // namespace paceline::madengine

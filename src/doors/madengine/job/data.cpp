@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/madengine/job/cluster_targets.h"
+#include "doors/madengine/job/parts.h"
+
+namespace paceline::madengine {
+namespace {
+
+/// One name of data.json, and what one of its providers would do about it.
+class Provision {
+ public:
+  Provision(const Request& request, Plan& plan, std::string name, const Value& settings, std::string home)
+      : request_(request),
+        plan_(plan),
+        name_(std::move(name)),
+        settings_(settings),
+        path_(settings["path"].text()),
+        home_(std::move(home)) {}
+
+  /// False, with the plan unchanged, when the provider is not available.
+  bool add(std::string_view provider, std::set<fs::path>& shipped) {
+    if (path_.empty()) return false;
+    if (provider == "local") return add_local();
+    if (provider == "nas") return add_nas();
+    if (provider != "custom") return add_s3(provider == "minio");
+    if (!fs::is_regular_file(path_)) return false;
+    shipped.insert(path_);
+    add_mirror();
+    return add_step(1200, script_line((fs::path(kWorkspace) / path_).string(), settings_["args"].text()));
+  }
+
+ private:
+  bool add_step(int seconds, const std::string& line, Variables variables = {}) {
+    std::vector<Step>& steps = plan_.job().before;
+    steps.push_back({.name = "data" + std::to_string(plan_.data_providers.size() + 1),
+                     .command = node_command({"before", "fetch", home_, std::to_string(seconds), line}),
+                     .env = std::move(variables)});
+    return true;
+  }
+
+  bool add_local() {
+    if (!plan_.deployment.settings["data_pvc"].text().empty()) return add_step(0, "");
+    // Another machine's folders cannot be seen from here, and a pod says so if it lacks this one.
+    if (plan_.deployment.kind != Deployment::Kind::kKubernetes && !fs::exists(path_)) return false;
+    plan_.job().container.mounts.push_back(
+        {fs::absolute(path_), home_, !is_on(settings_["readwrite"], false)});
+    return add_step(0, "");
+  }
+
+  bool add_mirror() {
+    const std::string mirror =
+        first_of({request_.flags.mirror, request_.context["shared_data"], settings_["mirrorlocal"]}).text();
+    if (mirror.empty() || plan_.deployment.kind == Deployment::Kind::kKubernetes) return false;
+    if (!fs::is_directory(mirror)) throw ModelError("there is no folder " + mirror + " to mirror data in");
+    // The runtime makes the folder.
+    plan_.job().container.options.push_back("--volume=" + (fs::absolute(mirror) / name_).string() + ":" +
+                                            home_);
+    return true;
+  }
+
+  bool endpoint_answers(const std::string& url) const {
+    const std::size_t scheme = url.find("://");
+    std::string host = url.substr(scheme == std::string::npos ? 0 : scheme + 3);
+    host.resize(std::min(host.find('/'), host.size()));
+    const std::size_t colon = host.rfind(':');
+    const std::string usual_port = url.starts_with("http:") ? "80" : "443";
+    return !host.empty() &&
+           request_.site.answers(host.substr(0, colon),
+                                 colon == std::string::npos ? usual_port : host.substr(colon + 1));
+  }
+
+  bool add_s3(bool is_minio) {
+    const Value& account = request_.credentials[is_minio ? "MAD_MINIO" : "MAD_AWS_S3"];
+    const std::string endpoint =
+        is_minio ? first_of({account["MINIO_ENDPOINT"], account["AWS_ENDPOINT_URL_S3"]}).text()
+                 : environment_variable("AWS_ENDPOINT_URL_S3").value_or("https://s3.us-east-2.amazonaws.com");
+    if (!endpoint_answers(endpoint)) return false;
+    Variables variables = {{"AWS_ENDPOINT_URL_S3", endpoint}};
+    if (!account["USERNAME"].text().empty()) {
+      variables.push_back(plan_.secret("AWS_ACCESS_KEY_ID", account["USERNAME"].text()));
+      variables.push_back(plan_.secret("AWS_SECRET_ACCESS_KEY", account["PASSWORD"].text()));
+    }
+    add_mirror();
+    const std::string where = is_minio ? "--endpoint-url " + shell_quote(endpoint) : "--region=us-east-2";
+    return add_step(3600, "aws " + where + " " + shell_command({"s3", "sync", path_, home_}), variables);
+  }
+
+  bool add_nas() {
+    for (const Value& node : request_.credentials["NAS_NODES"].items()) {
+      const std::string port = first_of({node["PORT"], 22}).text();
+      if (!request_.site.answers(node["HOST"].text(), port)) continue;
+      // A pod has no FUSE.
+      const bool copies = add_mirror() || plan_.deployment.kind == Deployment::Kind::kKubernetes;
+      if (!copies) plan_.job().container.options.emplace_back("--device=/dev/fuse");
+      return add_step(
+          copies ? 2400 : 120,
+          "cd / && " + typed_form(node_command({"nas", copies ? "rsync" : "sshfs", path_, home_})),
+          {{"PACELINE_NAS_HOST", node["HOST"].text()},
+           {"PACELINE_NAS_PORT", port},
+           {"PACELINE_NAS_USER", node["USERNAME"].text()},
+           plan_.secret("PACELINE_NAS_PASSWORD", node["PASSWORD"].text())});
+    }
+    return false;
+  }
+
+  const Request& request_;
+  Plan& plan_;
+  std::string name_;
+  const Value& settings_;
+  std::string path_;
+  std::string home_;
+};
+
+}  // namespace
+
+void add_data(const Request& request, Plan& plan, std::set<fs::path>& shipped, Warnings& warnings) {
+  const std::vector<std::string> providers = {"custom", "local", "minio", "nas", "aws"};
+  const std::vector<std::string> names = listed(request.build.card["data"]);
+  const std::string& file = request.flags.data_config;
+  const bool has_file = fs::exists(file) || file != RunFlags{}.data_config;
+  if (names.empty() || (!has_file && request.context.find("data") == nullptr)) return;
+  const Value sources = merged(has_file ? read_json_file(file) : Value::map(), request.context["data"]);
+  const bool in_pod = plan.deployment.kind == Deployment::Kind::kKubernetes;
+  std::vector<std::string> homes;
+  int tried = 0;
+  for (const std::string& name : names) {
+    const auto source = Field(sources, file).find(name);
+    if (!source) throw ModelError("its data \"" + printable(name) + "\" is not in " + file);
+    for (const Field& entry : source->entries()) {
+      if (std::ranges::count(providers, entry.key()) == 0)
+        warnings.push_back(entry.place() + ": this provider is not supported" +
+                           did_you_mean(entry.key(), providers));
+    }
+    const auto provides = [&](const std::string& provider) {
+      const auto settings = source->find(provider);
+      if (!settings) return false;
+      settings->at("path").text();
+      std::string home =
+          first_of({settings->value()["home"], "/data_dlm"}).text() + "_" + std::to_string(tried++);
+      if (in_pod) home = kDataVolume + (names.size() == 1 ? "" : "/" + name);
+      if (!Provision(request, plan, name, settings->value(), home).add(provider, shipped)) return false;
+      homes.push_back(home);
+      plan.data_providers.push_back(provider);
+      return true;
+    };
+    if (!std::ranges::any_of(providers, provides) && !source->entries().empty())
+      warnings.push_back("no provider of the data \"" + printable(name) + "\" is available");
+  }
+  plan.set_variable("MAD_DATANAME", join(names, ","));
+  if (!homes.empty()) plan.set_variable("MAD_DATAHOME", join(homes, ","));
+}
+
+}  // namespace paceline::madengine

@@ -1,0 +1,205 @@
+#include "doors/madengine/job/deployment.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/host_ranges.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/madengine/job/cluster_targets.h"
+#include "doors/madengine/repository/context.h"
+#include "experiment/job_spec.h"
+
+namespace paceline::madengine {
+namespace {
+
+using Kind = Deployment::Kind;
+
+std::optional<int> gpus_in(const Value& map) {
+  for (const char* key : {"gpus_per_node", "gpu_count", "n_gpus", "num_gpus", "ngpus"}) {
+    if (const auto count = whole_number(map[key])) return count;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> at_least(int least, std::optional<int> count) {
+  return count >= least ? count : std::nullopt;
+}
+
+/// From "0,2-4"; in order, and each once.
+std::vector<int> gpu_list(const Value& text) {
+  std::set<int> numbers;
+  for (const std::string& item : listed(text)) {
+    const std::size_t dash = item.find('-');
+    const auto first = whole_number(item.substr(0, dash));
+    const auto last = dash == std::string::npos ? first : whole_number(item.substr(dash + 1));
+    if (!first || last < first || last >= kMaxRanksPerNode)
+      throw InputError("docker_gpus: expected numbers and ranges such as \"0,2-4\", found " +
+                       printable(item));
+    for (int number = *first; number <= *last; ++number) numbers.insert(number);
+  }
+  return {numbers.begin(), numbers.end()};
+}
+
+void shape_here(const Request& request, Deployment& deployment) {
+  const Value& stated = request.context["docker_env_vars"]["MAD_SYSTEM_NGPUS"];
+  const int present = whole_number(stated).value_or(request.site.gpus.count);
+  std::vector<int> usable = gpu_list(request.context["docker_gpus"]);
+  const int wanted = gpus_in(request.context).value_or(gpus_in(request.build.card).value_or(1));
+  if (present <= 0 || wanted == 0) {
+    deployment.gpus = 0;
+    deployment.processes = 1;
+    return;
+  }
+  if (usable.empty()) usable = gpu_list("0-" + std::to_string(present - 1));
+  if (usable.back() >= present || wanted > std::ssize(usable)) {
+    throw ModelError("it asks for " + count_of(wanted < 0 ? std::ssize(usable) : wanted, "GPU") +
+                     " of those numbered " + range_list(usable) + ", and this machine has " +
+                     std::to_string(present));
+  }
+  if (wanted > 0) usable.resize(wanted);
+  deployment.gpus = deployment.processes = static_cast<int>(usable.size());
+  if (deployment.gpus < request.site.gpus.count) deployment.chosen_gpus = usable;
+}
+
+int node_count(const Request& request, const Deployment& deployment, Warnings& warnings) {
+  const Value& context = request.context;
+  const bool on_slurm = deployment.kind == Kind::kSlurm;
+  const Value asked = first_of({context["launcher"]["nnodes"], context["distributed"]["nnodes"]});
+  const Value allocated = context["slurm"]["nodes"];
+  const Value listed_nodes =
+      on_slurm && deployment.settings["nodelist"].is_string()
+          ? Value(expand_hosts(replaced(deployment.settings["nodelist"].text(), " ", "")).size())
+          : Value();
+  const Value count =
+      first_of({deployment.runs_on_host() ? allocated : Value(), asked, allocated,
+                deployment.distributed["nnodes"], deployment.settings["nodes"], listed_nodes, 1});
+  const int nodes = whole_number(count).value_or(0);
+  if (nodes < 1 || nodes > kMaxRanks) throw InputError("the number of nodes cannot be " + count.text());
+  if (!allocated.is_null() && !asked.is_null() && whole_number(asked) != whole_number(allocated))
+    warnings.push_back("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
+  return nodes;
+}
+
+void shape_on_cluster(const Request& request, Deployment& deployment, Warnings& warnings) {
+  constexpr int kUsualGpus = 8;
+  deployment.nodes = node_count(request, deployment, warnings);
+  deployment.processes = at_least(1, whole_number(deployment.distributed["nproc_per_node"]));
+  deployment.gpus = at_least(0, gpus_in(request.context));
+  if (!deployment.gpus) deployment.gpus = at_least(0, gpus_in(deployment.settings));
+  if (!deployment.gpus && deployment.kind == Kind::kSlurm) {
+    const auto present = request.site.slurm_gpus(deployment.settings["partition"].text());
+    deployment.gpus = std::min(present.value_or(kUsualGpus), kUsualGpus);
+  }
+  if (!deployment.gpus)
+    deployment.gpus = deployment.processes.value_or(at_least(1, gpus_in(request.build.card)).value_or(1));
+  if (!deployment.processes) deployment.processes = at_least(1, deployment.gpus);
+}
+
+void choose_launcher(Deployment& deployment, Warnings& warnings) {
+  using Launcher = LauncherSettings::Kind;
+  std::string& name = deployment.launcher_name;
+  if (name.empty() && deployment.kind == Kind::kKubernetes && (deployment.gpus > 1 || deployment.nodes > 1))
+    name = "torchrun";
+  deployment.launcher = {.kind = Launcher::kTorchrun, .script = true};
+  if (deployment.runs_on_host()) {
+    deployment.launcher.kind = deployment.is_local() ? Launcher::kDirect : Launcher::kSrun;
+    return;
+  }
+  const std::string usual = name == "megatron" ? "megatron-lm" : name;
+  constexpr std::string_view kKnown =
+      "torchrun deepspeed megatron-lm torchtitan primus vllm sglang sglang-disagg";
+  if (is_among(usual, kKnown)) {
+    const Value named = usual;
+    deployment.launcher.kind = read_launcher_settings(Field(named, "launcher")).kind;
+  } else if (!name.empty() && !is_among(name, "docker native")) {
+    warnings.push_back("the launcher \"" + printable(name) +
+                       "\" is unknown, so scripts get torchrun's command; " + "the launchers are " +
+                       replaced(std::string(kKnown), " ", ", ") + " and slurm_multi");
+  }
+  if (name == "sglang-disagg") {
+    deployment.launcher.prefill_nodes =
+        whole_number(deployment.distributed["sglang_disagg"]["prefill_nodes"]);
+    deployment.launcher.decode_nodes = whole_number(deployment.distributed["sglang_disagg"]["decode_nodes"]);
+  }
+  // The frameworks' variables are for clusters.
+  if (deployment.is_local()) deployment.launcher = {.kind = Launcher::kTorchrun, .script = true};
+}
+
+/// madengine's presets, less those that choose a network.
+Value preset_variables(const Deployment& deployment, const std::string& vendor) {
+  const std::string miopen = "MIOPEN_FIND_MODE=1 MIOPEN_USER_DB_PATH=/tmp/.miopen ";
+  const std::string collective =
+      "NCCL_DEBUG=WARN TORCH_NCCL_HIGH_PRIORITY=1 GPU_MAX_HW_QUEUES=2 HSA_ENABLE_SDMA=0 "
+      "HSA_FORCE_FINE_GRAIN_PCIE=1 RCCL_ENABLE_HIPGRAPH=0 ";
+  const bool has_peers = deployment.nodes > 1;
+  std::string text = "OMP_NUM_THREADS=8 ";
+  if (deployment.kind == Kind::kSlurm) {
+    text += miopen + (has_peers ? collective + "TORCH_ELASTIC_RDZV_TIMEOUT=3600 " : "NCCL_DEBUG=WARN ");
+  } else if (vendor == "NVIDIA") {
+    text += "NCCL_DEBUG=INFO NCCL_P2P_DISABLE=0 NCCL_P2P_LEVEL=NVL OMP_NUM_THREADS=12 ";
+  } else if (!deployment.launcher_name.empty()) {
+    text += miopen + collective;
+  }
+  if (deployment.kind == Kind::kKubernetes) text += "HSA_NO_SCRATCH_RECLAIM=1 ";
+  if (has_peers) text += "NCCL_DEBUG_SUBSYS=INIT,NET TORCH_NCCL_ASYNC_ERROR_HANDLING=1 NCCL_TIMEOUT=600";
+  Value variables = Value::map();
+  for (const std::string_view item : split(trim(text), ' '))
+    variables.set(item.substr(0, item.find('=')), item.substr(item.find('=') + 1));
+  return variables;
+}
+
+}  // namespace
+
+std::string launcher_of(const Value& card, const Value& context) {
+  const Value name = first_of({context["launcher"]["type"], context["distributed"]["launcher"],
+                               card["distributed"]["launcher"], environment_variable("MAD_LAUNCHER")});
+  return replaced(replaced(lowercase(name.text()), "_", "-"), "slurm-multi", "slurm_multi");
+}
+
+Deployment::Kind deployment_kind(const Value& card, const Value& context) {
+  const std::string target = target_of(context);
+  if (target == "k8s") return Kind::kKubernetes;
+  return target == "slurm" || launcher_of(card, context) == "slurm_multi" ? Kind::kSlurm : Kind::kLocal;
+}
+
+Deployment read_deployment(const Request& request, Warnings& warnings) {
+  const Value& card = request.build.card;
+  const Value& context = request.context;
+  Deployment deployment{
+      .kind = deployment_kind(card, context),
+      .distributed = merged(merged(card["distributed"], context["distributed"]), context["launcher"]),
+      .launcher_name = launcher_of(card, context)};
+  if (deployment.is_local()) {
+    shape_here(request, deployment);
+    choose_launcher(deployment, warnings);
+    if (whole_number(deployment.distributed["nnodes"]) > 1)
+      warnings.emplace_back(
+          "distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
+    return deployment;
+  }
+  if (target_of(context) == "local")
+    throw InputError("deploy says local, but the launcher slurm_multi needs Slurm");
+  if (!is_on(context["monitor"], true))
+    throw InputError("monitor: false is not supported, since results are collected by waiting for the job");
+  const bool on_slurm = deployment.kind == Kind::kSlurm;
+  for (const char* key : {"docker_gpus", "docker_cpus"}) {
+    const bool applies = on_slurm && std::string_view(key) == "docker_cpus";
+    if (!applies && !context[key].text().empty())
+      warnings.push_back(std::string(key) + " has no effect here, since the cluster chooses");
+  }
+  if (!on_slurm && deployment.runs_on_host())
+    throw InputError("the launcher slurm_multi is not supported on Kubernetes");
+  deployment.settings = on_slurm ? merged(card["slurm"], context["slurm"]) : context["k8s"];
+  shape_on_cluster(request, deployment, warnings);
+  choose_launcher(deployment, warnings);
+  deployment.presets = preset_variables(deployment, context["gpu_vendor"].text());
+  const Value usual_time = Value::map({{"time", deployment.nodes > 1 ? "24:00:00" : "12:00:00"}});
+  deployment.target = on_slurm
+                          ? slurm_target(merged(usual_time, deployment.settings), deployment.gpus, warnings)
+                          : kubernetes_target(request, deployment, warnings);
+  return deployment;
+}
+
+}  // namespace paceline::madengine

@@ -1,0 +1,208 @@
+#include "doors/madengine/repository/cards.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/documents/json.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/madengine/repository/secret_values.h"
+
+namespace paceline::madengine {
+namespace {
+
+constexpr const char* kCardsFile = "models.json";
+constexpr const char* kPythonFile = "get_models_json.py";
+constexpr const char* kLister =
+#include "data/list_models.py.inc"
+    ;
+
+std::vector<Value> checked_cards(const Value& list, const std::string& file) {
+  for (const Field& card : Field(list, file).items()) check_card(card);
+  return list.items();
+}
+
+std::vector<Value> cards_from_python(const fs::path& file, const std::vector<Value>& selected) {
+  constexpr double kPatienceSeconds = 600;
+  if (!find_program("python3", environment_variable("PATH").value_or("/usr/bin")))
+    throw RunError(file.string() + " needs python3, which is not on the PATH");
+  std::vector<std::string> command = {"python3", "-B", "-c", kLister, file};
+  for (const Value& card : selected) command.push_back(to_json(card));
+  const Captured answer = run_captured({.arguments = command}, kPatienceSeconds);
+  if (!answer.status.ok())
+    throw RunError(file.string() + " " + answer.status.describe() + ":\n" + std::string(trim(answer.err)));
+  return checked_cards(parse_json(answer.out, file), file);
+}
+
+Value placed_in(const std::string& folder, Value card) {
+  card.set("name", folder + "/" + card["name"].text());
+  for (const char* key : {"dockerfile", "scripts"}) {
+    if (card.find(key) == nullptr) continue;
+    std::string path = (fs::path("scripts") / folder / card[key].text()).lexically_normal();
+    if (path.ends_with('/')) path.pop_back();
+    card.set(key, path);
+  }
+  return card;
+}
+
+std::vector<fs::path> folders_with_cards() {
+  std::vector<fs::path> folders;
+  std::error_code error;
+  const auto options =
+      fs::directory_options::skip_permission_denied | fs::directory_options::follow_directory_symlink;
+  for (fs::recursive_directory_iterator entry("scripts", options, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code unreadable;
+    if (!entry->is_directory(unreadable)) continue;
+    const fs::path& folder = entry->path();
+    const bool is_hidden = folder.filename().string().starts_with('.');
+    // A link further down may lead in a circle, or to a data set.
+    if (is_hidden || (entry.depth() > 0 && entry->is_symlink())) entry.disable_recursion_pending();
+    if (!is_hidden &&
+        (fs::exists(folder / kCardsFile, unreadable) || fs::exists(folder / kPythonFile, unreadable)))
+      folders.push_back(folder);
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+bool has_tag(const Value& card, std::string_view tag) {
+  return tag == "all" || std::ranges::count(listed(card["tags"]), tag) > 0;
+}
+
+/// "m:a=1:b" gives " --a 1 --b".
+std::string arguments_in(const std::string& tag) {
+  std::string text;
+  const std::vector<std::string_view> parts = split(tag, ':');
+  for (auto part = parts.begin() + 1; part != parts.end(); ++part) {
+    std::string argument(trim(*part));
+    if (const auto equals = argument.find('='); equals != std::string::npos) argument[equals] = ' ';
+    if (!argument.empty()) text += " --" + argument;
+  }
+  return text;
+}
+
+}  // namespace
+
+Catalogue::Catalogue(Warnings& warnings) {
+  const bool has_root = fs::exists(kCardsFile);
+  if (has_root) {
+    for (Value& card : checked_cards(read_json_file(kCardsFile), kCardsFile))
+      entries_.push_back({std::move(card)});
+  }
+  for (const fs::path& folder : folders_with_cards()) {
+    try {
+      add_folder(folder);
+    } catch (const InputError& error) {
+      // Further down lie other projects' checkouts, which may use the name for something else.
+      if (folder.parent_path() == "scripts") throw;
+      warnings.push_back(std::string(error.what()) + "; this folder is left out");
+    }
+  }
+  if (!has_root && entries_.empty())
+    throw InputError("there is no models.json in " + fs::current_path().string() +
+                     "; run this at the root of a MAD repository, or set MODEL_DIR");
+}
+
+void Catalogue::add_folder(const fs::path& folder) {
+  const bool is_python = fs::exists(folder / kPythonFile);
+  if (is_python && fs::exists(folder / kCardsFile))
+    throw InputError(folder.string() + " has both models.json and get_models_json.py; keep one");
+  const std::string name = folder.lexically_relative("scripts");
+  const std::vector<Value> cards =
+      is_python ? cards_from_python(folder / kPythonFile, {})
+                : checked_cards(read_json_file(folder / kCardsFile), folder / kCardsFile);
+  for (const Value& card : cards)
+    entries_.push_back({placed_in(name, card), name, is_python ? card : Value()});
+}
+
+std::vector<std::string> Catalogue::names() const {
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const Entry& entry : entries_) names.push_back(entry.card["name"].text());
+  return names;
+}
+
+std::vector<const Catalogue::Entry*> Catalogue::matches(const std::string& tag) const {
+  const std::string wanted = tag.substr(0, tag.find(':'));
+  const std::size_t scope = wanted.rfind('/') + 1;
+  std::vector<const Entry*> found;
+  for (const Entry& entry : entries_) {
+    const std::string name = entry.card["name"].text();
+    const bool is_in_scope = scope > 0 && name.starts_with(wanted.substr(0, scope));
+    if (name == wanted || name == entry.folder + "/" + wanted || has_tag(entry.card, wanted) ||
+        (is_in_scope && has_tag(entry.card, wanted.substr(scope)))) {
+      found.push_back(&entry);
+    }
+  }
+  if (!found.empty()) return found;
+  std::vector<std::string> known = names();
+  for (const Entry& entry : entries_)
+    std::ranges::copy(listed(entry.card["tags"]), std::back_inserter(known));
+  throw UnknownTag("no model has the name or tag \"" + printable(wanted) + "\"" +
+                   did_you_mean(wanted, known));
+}
+
+std::vector<Value> Catalogue::select(const std::vector<std::string>& tags) const {
+  std::map<std::string, std::set<const Entry*>> to_complete;
+  for (const std::string& tag : tags) {
+    for (const Entry* entry : matches(tag)) {
+      if (!entry->from_python.is_null()) to_complete[entry->folder].insert(entry);
+    }
+  }
+  std::map<const Entry*, Value> completed;
+  for (const auto& [folder, entries] : to_complete) {
+    std::vector<Value> cards;
+    for (const Entry* entry : entries) cards.push_back(entry->from_python);
+    cards = cards_from_python(fs::path("scripts") / folder / kPythonFile, cards);
+    for (std::size_t index = 0; const Entry* entry : entries)
+      completed[entry] = placed_in(folder, cards.at(index++));
+  }
+
+  std::vector<Value> cards;
+  for (const std::string& tag : tags) {
+    const std::string arguments = arguments_in(tag);
+    for (const Entry* entry : matches(tag)) {
+      Value card = completed.contains(entry) ? completed[entry] : entry->card;
+      if (!arguments.empty()) card.set("args", card["args"].text() + arguments);
+      cards.push_back(with_secrets_named(std::move(card)));
+    }
+  }
+  return cards;
+}
+
+void check_card(const Field& card) {
+  if (trim(card.at("name").text()).empty()) card.at("name").fail("the name is empty");
+  for (const Field& entry : card.entries()) {
+    const Value& value = entry.value();
+    if (value.is_null()) continue;
+    if (is_among(entry.key(),
+                 "dockerfile scripts args url dockercontext cred multiple_results training_precision "
+                 "additional_docker_run_options")) {
+      entry.text();
+    }
+    if (is_among(entry.key(), "distributed slurm env_vars docker_build_arg")) entry.entries();
+    if (is_among(entry.key(), "log_error_patterns log_error_benign_patterns")) entry.texts();
+    if (is_among(entry.key(), "tags data skip_gpu_arch") && !value.is_string()) entry.texts();
+    if (is_among(entry.key(), "n_gpus timeout") && value != "" && !whole_number(value))
+      entry.fail("expected a whole number");
+  }
+}
+
+std::string file_label(const Value& card) { return replaced(card["name"].text(), "/", "_"); }
+
+void copy_model_dir() {
+  const auto source = environment_variable("MODEL_DIR");
+  if (!source) return;
+  if (!fs::is_directory(*source)) throw InputError("MODEL_DIR: there is no folder " + *source);
+  if (fs::equivalent(*source, ".")) return;
+  for (const char* name : {"docker", "scripts", kCardsFile, "credential.json", "data.json"}) {
+    const fs::path from = fs::path(*source) / name;
+    if (fs::exists(from))
+      fs::copy(from, name, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  }
+}
+
+}  // namespace paceline::madengine

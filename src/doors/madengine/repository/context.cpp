@@ -1,0 +1,278 @@
+#include "doors/madengine/repository/context.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "doors/madengine/repository/secret_values.h"
+#include "job/text.h"
+
+namespace paceline::madengine {
+namespace {
+
+/// The keys of one map, by their types.
+struct Block {
+  std::string_view texts;
+  std::string_view counts;
+  std::string_view switches;
+  std::string_view lists;
+  std::string_view maps;
+  std::string_view variables;
+  std::string_view any;
+
+  std::vector<std::string> keys() const {
+    std::vector<std::string> all;
+    for (const std::string_view words : {texts, counts, switches, lists, maps, variables, any}) {
+      if (words.empty()) continue;
+      for (const std::string_view word : split(words, ' ')) all.emplace_back(word);
+    }
+    return all;
+  }
+};
+
+#define GPU_COUNTS "gpus_per_node gpu_count n_gpus num_gpus ngpus"
+
+/// By their paths; the top is "".
+const std::map<std::string, Block>& blocks() {
+  static const std::map<std::string, Block> all = {
+      {"",
+       {.texts =
+            "gpu_vendor guest_os docker_gpus docker_cpus encapsulate_script model_args MAD_CONTAINER_IMAGE "
+            "MAD_ROCM_PATH rocenv_mode shared_data deploy target host_os ctx_test multi_node_results",
+        .counts = GPU_COUNTS,
+        .switches = "gen_sys_env_details generate_sys_env_details debug monitor cleanup_on_failure "
+                    "skip_perf_collection log_error_pattern_scan",
+        .lists = "gpu_renderDs pre_scripts post_scripts tools log_error_patterns log_error_benign_patterns",
+        .maps = "slurm k8s distributed launcher docker_mounts data vllm",
+        .variables = "docker_build_arg docker_env_vars env_vars"}},
+      {"slurm",
+       {.texts = "partition time output_dir constraint qos account reservation network_interface "
+                 "shared_workspace results_dir mem",
+        .counts = "nodes " GPU_COUNTS,
+        .switches = "exclusive enable_node_check auto_cleanup_nodes allow_submit_without_clean_nodes "
+                    "verbose_node_check",
+        .lists = "modules",
+        .any = "nodelist exclude"}},
+      {"k8s",
+       {.texts =
+            "kubeconfig namespace gpu_resource_name memory memory_limit cpu cpu_limit image_pull_policy "
+            "data_pvc results_pvc output_dir storage_class nfs_storage_class data_storage_class "
+            "local_path_storage_class single_node_results_storage_class multi_node_results_storage_class "
+            "results_storage_size data_storage_size start_timeout",
+        .counts = "backoff_limit ttl_seconds_after_finished " GPU_COUNTS,
+        .switches = "recreate_shared_data_pvc allow_privileged_profiling host_ipc",
+        .lists = "tolerations",
+        .maps = "node_selector secrets"}},
+      {"k8s.secrets", {.texts = "strategy runtime_secret_name", .lists = "image_pull_secret_names"}},
+      {"distributed",
+       {.texts = "launcher backend",
+        .counts = "nnodes nproc_per_node port master_port",
+        .switches = "enabled",
+        .maps = "sglang_disagg primus"}},
+      {"distributed.sglang_disagg", {.counts = "prefill_nodes decode_nodes"}},
+      {"distributed.primus", {.texts = "config_path cli_extra backend"}},
+      {"launcher", {.texts = "type", .counts = "nnodes nproc_per_node master_port"}},
+      {"pre_scripts", {.texts = "path args"}},
+      {"post_scripts", {.texts = "path args"}},
+      {"tools", {.texts = "name cmd", .variables = "env_vars"}},
+  };
+  return all;
+}
+
+#undef GPU_COUNTS
+
+std::string advice_for(const Field& entry, const Block& block) {
+  const auto homes_of = [](const std::string& key) {
+    std::vector<std::string> homes;
+    for (const auto& [path, other] : blocks()) {
+      if (std::ranges::count(other.keys(), key) > 0)
+        homes.push_back(path.empty() ? "at the top" : "under " + path);
+    }
+    return join(homes, " or ");
+  };
+  if (const std::string homes = homes_of(entry.key()); !homes.empty()) return "; it belongs " + homes;
+  if (std::string guess = did_you_mean(entry.key(), block.keys()); !guess.empty()) return guess;
+  std::string advice;
+  for (const Value::Entry& inner : entry.value().entries()) {
+    if (const std::string homes = homes_of(inner.key); !homes.empty())
+      advice.append("; its ").append(inner.key).append(" belongs ").append(homes);
+  }
+  const bool is_variable = is_variable_name(entry.key()) && entry.key() == uppercase(entry.key());
+  return is_variable ? "; a variable belongs under docker_env_vars" : advice;
+}
+
+void check_variables(const Field& map) {
+  for (const Field& variable : map.entries()) {
+    if (!is_variable_name(variable.key()))
+      variable.fail("a variable's name has only letters, digits and underscores");
+    if (!variable.value().is_null() && variable.text().find('\0') != std::string::npos)
+      variable.fail("a process cannot be given a zero byte");
+  }
+}
+
+Value checked_block(const Field& map, const std::string& path, Warnings& warnings);
+
+Value checked_entry(const Field& entry, const std::string& path, const Block& block, Warnings& warnings) {
+  const std::string& key = entry.key();
+  const Value& value = entry.value();
+  const std::string inner = path.empty() ? key : path + "." + key;
+  if (is_among(key, block.texts)) {
+    entry.text();
+  } else if (is_among(key, block.counts)) {
+    if (whole_number(value).value_or(-2) < -1) entry.fail("expected a whole number");
+  } else if (is_among(key, block.switches)) {
+    if (is_on(entry.text(), false) && !is_among(lowercase(entry.text()), "true 1 yes on"))
+      entry.fail("expected true or false");
+  } else if (is_among(key, block.variables)) {
+    check_variables(entry);
+  } else if (is_among(key, block.maps)) {
+    if (blocks().contains(inner)) return checked_block(entry, inner, warnings);
+    Value::Map kept;
+    for (const Field& each : entry.entries()) {
+      if (!each.key().starts_with('_')) kept.push_back({each.key(), each.value()});
+    }
+    return Value::map(std::move(kept));
+  } else if (is_among(key, block.lists)) {
+    Value list = Value::list();
+    for (const Field& item : entry.items()) {
+      if (!blocks().contains(inner)) {
+        list.push(item.value());
+        continue;
+      }
+      // A bare text is the tool's name or the script's path.
+      const char* main_key = inner == "tools" ? "name" : "path";
+      list.push(item.value().is_string() ? Value::map({{main_key, item.value()}})
+                                         : checked_block(item, inner, warnings));
+      if (item.value().is_map()) item.at(main_key);
+    }
+    return list;
+  } else if (!is_among(key, block.any)) {
+    const char* effect = path.empty() ? "only a Dockerfile's CONTEXT line can use it" : "it has no effect";
+    warnings.push_back(entry.place() + ": this key is unknown here, so " + effect + advice_for(entry, block));
+  }
+  return value;
+}
+
+Value checked_block(const Field& map, const std::string& path, Warnings& warnings) {
+  constexpr std::size_t kMostKeys = 4096;
+  Value::Map kept;
+  const std::vector<Field> entries = map.entries();
+  if (entries.size() > kMostKeys) map.fail("more keys than the limit of " + std::to_string(kMostKeys));
+  for (const Field& entry : entries) {
+    if (entry.key().empty() || entry.key().starts_with('_') || entry.value().is_null()) continue;
+    if (path.empty() && entry.key() == "kubernetes") {
+      if (map.value()["k8s"].is_null()) {
+        kept.push_back({"k8s", checked_block(entry, "k8s", warnings)});
+      } else if (map.value()["k8s"] != entry.value()) {
+        warnings.push_back(entry.place() + ": this has no effect, since k8s is given too; keep one");
+      }
+    } else {
+      kept.push_back({entry.key(), checked_entry(entry, path, blocks().at(path), warnings)});
+    }
+  }
+  return Value::map(std::move(kept));
+}
+
+}  // namespace
+
+Value checked_context(const Field& context, Warnings& warnings) {
+  Value checked = checked_block(context, "", warnings);
+  const auto choose = [&](const char* key, std::string_view choices, auto spell) {
+    if (checked.find(key) == nullptr) return;
+    checked.set(key, spell(checked[key].text()));
+    if (!is_among(checked[key].text(), choices))
+      context.at(key).fail("expected one of " + replaced(std::string(choices), " ", ", "));
+  };
+  choose("gpu_vendor", "AMD NVIDIA", uppercase);
+  choose("guest_os", "UBUNTU CENTOS", uppercase);
+  choose("rocenv_mode", "lite full", lowercase);
+  choose("multi_node_results", "per_node global", lowercase);
+  for (const char* key : {"deploy", "target"}) {
+    choose(key, "local docker slurm k8s kubernetes", lowercase);
+    if (checked.find(key) != nullptr)
+      checked.set(key, replaced(replaced(checked[key].text(), "kubernetes", "k8s"), "docker", "local"));
+  }
+  // As in madengine, a manifest's `target` counts only where nothing else chooses.
+  if (const std::string stated = checked["target"].text(); !stated.empty()) {
+    const std::string chosen = target_of(checked);
+    if (chosen.empty() && stated != "local") checked.set(stated, Value::map());
+    if (!chosen.empty() && chosen != stated)
+      warnings.push_back(context.at("target").place() + ": this has no effect, since the settings are for " +
+                         chosen);
+    checked.erase("target");
+  }
+  check_one_target(checked, context.place());
+  for (const char* key : {"log_error_patterns", "log_error_benign_patterns"}) {
+    if (const auto list = context.find(key)) list->texts();
+  }
+  if (const auto mounts = context.find("docker_mounts")) {
+    for (const Field& mount : mounts->entries()) {
+      if (mount.key().starts_with('_')) continue;
+      if (mount.string().empty() || !mount.key().starts_with('/'))
+        mount.fail("expected \"/path/in/the/container\": \"/path/on/the/host\"");
+    }
+  }
+  return with_secrets_named(std::move(checked));
+}
+
+bool is_context_key(const std::string& key) { return std::ranges::count(blocks().at("").keys(), key) > 0; }
+
+std::string target_of(const Value& context) {
+  for (const char* key : {"k8s", "slurm"}) {
+    if (context.find(key) != nullptr) return key;
+  }
+  return context["deploy"].text();
+}
+
+void check_one_target(const Value& context, const std::string& place) {
+  if (context.find("slurm") != nullptr && context.find("k8s") != nullptr)
+    throw InputError(place + ": both slurm and k8s are given; keep one");
+  if (const std::string stated = context["deploy"].text(); !stated.empty() && stated != target_of(context))
+    throw InputError(place + ": deploy says " + stated + ", but there is a " + target_of(context) +
+                     " block; keep one");
+}
+
+Value read_context(const std::optional<std::string>& file, const std::optional<std::string>& text,
+                   Warnings& warnings) {
+  Value context = Value::map();
+  if (file) {
+    const Value document = read_json_file(*file);
+    context = checked_context(Field(document, *file), warnings);
+  }
+  if (!text || trim(*text).empty()) return context;
+  const std::string place = "--additional-context";
+  Value document;
+  try {
+    document = parse_json(*text, place, RepeatedKeys::kKeepLast);
+  } catch (const InputError&) {
+    document = parse_python_literal(*text, place);
+  }
+  const Value given = checked_context(Field(document, place), warnings);
+  for (const auto& [key, value] : given.entries()) context.set(key, value);
+  check_one_target(context, "the context");
+  return context;
+}
+
+void check_card_settings(const Value& card, Warnings& warnings) {
+  const Field root(card, "the card " + printable(card["name"].text()));
+  check_url(root);
+  const Block of_card{
+      .any =
+          "name dockerfile dockercontext scripts args tags n_gpus url data cred timeout owner "
+          "multiple_results skip_gpu_arch additional_docker_run_options training_precision "
+          "distributed slurm env_vars docker_build_arg deprecated log_error_pattern_scan "
+          "log_error_patterns log_error_benign_patterns"};
+  for (const Field& entry : root.entries()) {
+    // A card may have keys of its own, so only near misses are named.
+    const std::string guess = did_you_mean(entry.key(), of_card.keys());
+    if (!guess.empty() && !is_among(entry.key(), of_card.any) && !entry.key().starts_with('_'))
+      warnings.push_back(entry.place() + ": this key has no effect" + guess);
+    if (!entry.value().is_null() && is_among(entry.key(), "slurm distributed env_vars docker_build_arg"))
+      checked_entry(entry, "", blocks().at(""), warnings);
+  }
+}
+
+}  // namespace paceline::madengine

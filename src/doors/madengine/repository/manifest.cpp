@@ -1,0 +1,180 @@
+#include "doors/madengine/repository/manifest.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "doors/madengine/repository/cards.h"
+#include "doors/madengine/repository/context.h"
+#include "doors/madengine/repository/credentials.h"
+#include "doors/madengine/repository/secret_values.h"
+#include "job/container.h"
+
+namespace paceline::madengine {
+namespace {
+
+constexpr const char* kSecretsKey = "secrets_required";
+constexpr std::string_view kDeploymentKeys = "slurm k8s distributed launcher vllm env_vars debug";
+
+/// `needed` gets the names of those that a run will miss.
+Value without_secrets(Value settings, std::set<std::string>& needed) {
+  for (const char* key : {"docker_env_vars", "env_vars", "docker_build_arg"}) {
+    if (!settings[key].is_map()) continue;
+    Value::Map kept;
+    for (const Value::Entry& variable : settings[key].entries()) {
+      const std::string text = variable.value.text();
+      if (!must_not_be_stored(variable.key, text) || only_names_a_secret(variable.key, text)) {
+        kept.push_back(variable);
+      } else if (std::string_view(key) != "docker_build_arg") {
+        needed.insert(variable.key);
+      }
+    }
+    settings.set(key, Value::map(std::move(kept)));
+  }
+  if (const Value& options = settings["additional_docker_run_options"]; options.is_string())
+    settings.set("additional_docker_run_options", without_secret_options(options.text(), needed));
+  if (!settings["tools"].is_list()) return settings;
+  Value tools = Value::list();
+  for (const Value& tool : settings["tools"].items()) tools.push(without_secrets(tool, needed));
+  return settings.set("tools", std::move(tools));
+}
+
+void take_secrets_from_here(const Field& names, const Value& given, Value& context, Warnings& warnings) {
+  Value variables = context["docker_env_vars"];
+  for (const std::string& name : names.texts()) {
+    if (given["docker_env_vars"].find(name) != nullptr || given["env_vars"].find(name) != nullptr) continue;
+    if (const auto value = environment_variable(name.c_str())) {
+      context.set("docker_env_vars", variables.set(name, *value));
+    } else {
+      warnings.push_back("the build was given the secret " + name +
+                         ", which no manifest holds; export it if the model needs it");
+    }
+  }
+}
+
+void name_unknown_keys(const Field& map, std::string_view known, Warnings& warnings) {
+  const std::vector<std::string> keys = listed(replaced(std::string(known), " ", ","));
+  for (const Field& entry : map.entries()) {
+    const std::string& key = entry.key();
+    if (is_among(key, known) || key.starts_with('_')) continue;
+    const std::string advice = is_among(key, kDeploymentKeys) ? "; it belongs under deployment_config"
+                               : is_context_key(key)          ? "; it belongs under context"
+                                                              : did_you_mean(key, keys);
+    warnings.push_back(entry.place() + ": this key is unknown here, so it has no effect" + advice);
+  }
+}
+
+Value context_for_run(const Manifest& manifest, const Value& given, Warnings& warnings) {
+  Value context = manifest.context;
+  if (const std::string target = target_of(given); !target.empty()) {
+    for (const char* key : {"slurm", "k8s", "deploy"}) {
+      if (key != target) context.erase(key);
+    }
+  }
+  for (const auto& [key, value] : given.entries()) context.set(key, value);
+  context.set("docker_mounts", merged(manifest.context["docker_mounts"], given["docker_mounts"]));
+  Value variables = given["docker_env_vars"];
+  for (const auto& [name, value] : manifest.context["docker_env_vars"].entries()) {
+    const Value* own = variables.find(name);
+    if (own != nullptr && is_secret(name)) continue;
+    if (own != nullptr && python_text(*own) != python_text(value))
+      warnings.push_back("docker_env_vars." + name + ": the manifest's value is used, not the one given now");
+    variables.set(name, value);
+  }
+  return context.set("docker_env_vars", variables);
+}
+
+}  // namespace
+
+Value to_document(const Manifest& manifest, Warnings& warnings) {
+  std::set<std::string> secrets;
+  Value settings = without_secrets(manifest.context, secrets);
+  Value context = Value::map({{"docker_env_vars", Value::map()},
+                              {"docker_mounts", Value::map()},
+                              {"docker_build_arg", Value::map()},
+                              {"gpu_vendor", "AMD"},
+                              {"guest_os", "UBUNTU"},
+                              {"docker_gpus", ""}});
+  const Value target = first_of({target_of(settings), "local"});
+  settings.erase("deploy");
+  Value deployment = Value::map({{"target", target}, {"env_vars", Value::map()}, {"debug", false}});
+  for (const auto& [key, value] : settings.entries())
+    (is_among(key, kDeploymentKeys) ? deployment : context).set(key, value);
+
+  Value::Map images;
+  Value::Map cards;
+  std::set<std::string> credentials;
+  for (const Build& build : manifest.builds) {
+    images.push_back({build.key, build.image});
+    cards.push_back({build.key, without_secrets(build.card, secrets)});
+    if (!build.card["cred"].text().empty()) credentials.insert(build.card["cred"].text());
+  }
+  for (const std::string& name : secrets)
+    warnings.push_back(
+        name + " is a secret, so the manifest leaves its value out; export it where the manifest is run");
+  for (const auto& secret : host_secrets()) secrets.insert(secret.first);
+  Value document = Value::map({{"built_images", Value::map(std::move(images))},
+                               {"built_models", Value::map(std::move(cards))},
+                               {"context", context},
+                               {"credentials_required", Value::List(credentials.begin(), credentials.end())},
+                               {"summary", manifest.summary},
+                               {"deployment_config", deployment}});
+  if (!secrets.empty()) document.set(kSecretsKey, Value::List(secrets.begin(), secrets.end()));
+  return document;
+}
+
+Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings) {
+  const Value document = read_json_file(path);
+  const Field root(document, path);
+  Manifest manifest;
+  name_unknown_keys(
+      root,
+      "built_images built_models context credentials_required summary deployment_config secrets_required",
+      warnings);
+  const Field cards = root.at("built_models");
+  for (const Field& card : cards.entries()) {
+    if (document["built_images"].find(card.key()) == nullptr && !card.key().starts_with('_'))
+      warnings.push_back(card.place() + ": built_images has no such key, so this model is not run");
+  }
+  for (const Field& image : root.at("built_images").entries()) {
+    if (image.key().starts_with('_') && !image.value().is_map()) continue;
+    name_unknown_keys(
+        image,
+        "model docker_image dockerfile base_docker docker_sha build_duration build_command log_file "
+        "gpu_vendor gpu_architecture registry registry_image push_error local_image prebuilt "
+        "built_on_compute",
+        warnings);
+    for (const char* key : {"docker_image", "registry_image"}) {
+      if (!image.value()[key].text().empty()) read_image_name(image.at(key));
+    }
+    const Field card = cards.at(image.key());
+    check_card(card);
+    manifest.builds.push_back({image.key(), image.value(), with_secrets_named(card.value())});
+  }
+  if (manifest.builds.empty()) root.at("built_images").fail("there is no image, so nothing can run");
+  for (const char* part : {"context", "deployment_config"}) {
+    if (const auto field = root.find(part))
+      manifest.context = merged(manifest.context, checked_context(*field, warnings));
+  }
+  check_one_target(manifest.context, path);
+  if (const auto names = root.find(kSecretsKey))
+    take_secrets_from_here(*names, given, manifest.context, warnings);
+  manifest.context = context_for_run(manifest, given, warnings);
+  return manifest;
+}
+
+std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings) {
+  const Value document = read_json_file(path);
+  std::vector<BatchEntry> entries;
+  for (const Field& item : Field(document, path).items()) {
+    name_unknown_keys(item, "model_name build_new registry registry_image", warnings);
+    const auto build_new = item.find("build_new");
+    entries.push_back({item.at("model_name").text(), build_new && build_new->boolean(),
+                       item.value()["registry"].text(), item.value()["registry_image"].text()});
+  }
+  if (entries.empty()) throw InputError(path.string() + " lists no model");
+  return entries;
+}
+
+}  // namespace paceline::madengine

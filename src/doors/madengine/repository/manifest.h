@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "doors/madengine/values.h"
+
+// build_manifest.json. Its shape is madengine's, so it has no version of ours.
+namespace paceline::madengine {
+
+/// One model in one image.
+struct Build {
+  std::string key;
+  /// Its record in `built_images`.
+  Value image;
+  Value card;
+};
+
+struct Manifest {
+  /// In the order in which they run.
+  std::vector<Build> builds;
+  /// Both `context` and `deployment_config`, as one checked context.
+  Value context = Value::map();
+  /// Null in one that was read.
+  Value summary;
+};
+
+/// Leaves out the values of secrets, and says so.
+Value to_document(const Manifest& manifest, Warnings& warnings);
+
+/// With its context under the one `given` at run time. Throws InputError. Warns of keys that nothing reads,
+/// and of secrets that the build had and this run lacks.
+Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings);
+
+struct BatchEntry {
+  std::string model;
+  bool build_new = false;
+  std::string registry;
+  std::string registry_image;
+};
+std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings);
+
+}  // namespace paceline::madengine

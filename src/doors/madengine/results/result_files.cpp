@@ -1,0 +1,179 @@
+#include "doors/madengine/results/result_files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "doors/madengine/results/relative_change.h"
+#include "doors/madengine/results/tables.h"
+
+namespace paceline::madengine {
+namespace {
+
+constexpr const char* kSuperJson = "perf_super.json";
+constexpr const char* kSuperCsv = "perf_super.csv";
+constexpr std::array kEntryFiles = {"perf_entry.csv", "perf_entry.json", "perf_entry_super.csv",
+                                    "perf_entry_super.json", "common_info.json"};
+
+/// A file that processes take turns to read and replace. A link to it stays a link.
+class GrowingFile {
+ public:
+  explicit GrowingFile(const fs::path& path) {
+    // Whoever held the lock has replaced the file meanwhile, and a lock on the old one guards nothing.
+    for (struct stat named{};
+         !lock_.is_open() || stat(path.c_str(), &named) != 0 || named.st_ino != held_.st_ino;) {
+      lock_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+      if (!lock_.is_open()) throw RunError(with_errno("cannot write " + path.string()));
+      // Some parallel file systems are mounted without locks; losing the result there would be worse.
+      if (TEMP_FAILURE_RETRY(flock(lock_.get(), LOCK_EX)) != 0 && errno != ENOSYS && errno != ENOLCK &&
+          errno != EOPNOTSUPP) {
+        throw RunError(with_errno("cannot lock " + path.string()));
+      }
+      fstat(lock_.get(), &held_);
+    }
+    if (!S_ISREG(held_.st_mode)) throw InputError(path.string() + " is not a regular file");
+    path_ = fs::canonical(path);
+  }
+
+  /// This ends the turn.
+  void replace(std::string_view content) const {
+    const ScratchFolder drafts(path_.string() + ".draft-");
+    const fs::path draft = drafts.path() / path_.filename();
+    const Descriptor file = open_to_write(draft);
+    write_all(file.get(), content, path_.string());
+    // A team's file stays the team's, as far as this user may arrange it.
+    if (fchown(file.get(), held_.st_uid, held_.st_gid) != 0)
+      std::ignore = fchown(file.get(), -1, held_.st_gid);
+    fchmod(file.get(), held_.st_mode & ALLPERMS);
+    if (fsync(file.get()) != 0 || rename(draft.c_str(), path_.c_str()) != 0) {
+      throw RunError(with_errno("cannot write " + path_.string()));
+    }
+  }
+
+ private:
+  fs::path path_;
+  Descriptor lock_;
+  struct stat held_{};
+};
+
+fs::path perf_csv_path(const ResultFiles& files) {
+  fs::path path = (files.folder / files.perf_csv).lexically_normal();
+  std::vector<const char*> taken(kEntryFiles.begin(), kEntryFiles.end());
+  taken.insert(taken.end(), {kSuperJson, kSuperCsv});
+  const auto resolved = [](const fs::path& file) { return fs::weakly_canonical(fs::absolute(file)); };
+  for (const char* name : taken) {
+    if (resolved(files.folder / name) != resolved(path)) continue;
+    throw InputError("--output cannot be " + std::string(name) + ", which every run writes for itself");
+  }
+  return path;
+}
+
+CsvTable read_perf_csv(const fs::path& path) {
+  CsvTable table = read_table(path);
+  if (!table.columns.empty()) table.require_column("model");
+  return table;
+}
+
+std::string csv_of(const Value::List& records) {
+  CsvTable table;
+  add_records(table, records);
+  return to_csv(table);
+}
+
+Value super_record(const Value& record, const Result& result) {
+  Value super = Value::map();
+  for (const std::string& column : standard_columns()) super.set(column, record[column]);
+  super.set("configs", result.configs);
+  return super.set("multi_results", result.multi_results.entries().empty() ? Value() : result.multi_results);
+}
+
+Value shared_fields(const Value::List& records) {
+  Value shared = Value::map();
+  for (const std::string& column : standard_columns()) shared.set(column, records.front()[column]);
+  for (const char* column : {"model", "performance", "metric", "relative_change", "status"})
+    shared.erase(column);
+  return shared;
+}
+
+/// Returns the records for perf_super.json.
+Value::List write_entry_files(const fs::path& folder, Value::List records,
+                              const std::vector<Result>& results) {
+  write_file_atomically(folder / "perf_entry.csv", csv_of(records));
+  if (results.front().multi_results.is_map()) {
+    write_file_atomically(folder / "common_info.json", to_pretty_json(shared_fields(records)));
+  }
+  Value::List supers;
+  supers.reserve(records.size());
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    supers.push_back(super_record(records[i], results[i]));
+    if (records[i].find("configs") == nullptr) records[i].set("configs", results[i].configs);
+  }
+  write_file_atomically(folder / "perf_entry.json",
+                        to_pretty_json(records.size() == 1 ? records[0] : Value(records)));
+  write_file_atomically(folder / "perf_entry_super.csv", csv_of(supers));
+  write_file_atomically(folder / "perf_entry_super.json", to_pretty_json(supers));
+  return supers;
+}
+
+}  // namespace
+
+std::size_t check_result_files(const ResultFiles& files) {
+  const fs::path perf_csv = perf_csv_path(files);
+  for (const fs::path& path : {files.folder / kSuperJson, perf_csv}) {
+    const fs::path folder = fs::weakly_canonical(fs::absolute(path)).parent_path();
+    make_directories(folder);
+    if (access(folder.c_str(), W_OK) != 0 || (fs::exists(path) && access(path.c_str(), W_OK) != 0)) {
+      throw InputError(with_errno("cannot write " + path.string()));
+    }
+    if (fs::exists(path) && !fs::is_regular_file(path))
+      throw InputError(path.string() + " is not a regular file");
+  }
+  if (fs::exists(files.folder / kSuperJson)) read_json_records(files.folder / kSuperJson);
+  return fs::exists(perf_csv) ? read_perf_csv(perf_csv).rows.size() : 0;
+}
+
+void append_results(const ResultFiles& files, const std::vector<Result>& results) {
+  if (results.empty()) return;
+  Value::List records;
+  records.reserve(results.size());
+  for (const Result& result : results) records.push_back(to_record(result));
+  const fs::path perf_csv = perf_csv_path(files);
+  make_directories(files.folder);
+  make_directories(fs::absolute(perf_csv).parent_path());
+
+  // Runs may share the folder, perf.csv or both. All take the two locks in this order.
+  const GrowingFile super_json(files.folder / kSuperJson);
+  std::vector<std::string> faults;
+  try {
+    const GrowingFile file(perf_csv);
+    CsvTable table = read_perf_csv(perf_csv);
+    fill_relative_change(records, table);
+    add_records(table, records);
+    file.replace(to_csv(table));
+  } catch (const InputError& error) {
+    faults.emplace_back(error.what());
+  }
+  const Value::List added = write_entry_files(files.folder, std::move(records), results);
+  try {
+    Value::List all = read_json_records(files.folder / kSuperJson);
+    all.insert(all.end(), added.begin(), added.end());
+    write_file_atomically(files.folder / kSuperCsv, csv_of(all));
+    super_json.replace(to_pretty_json(std::move(all)));
+  } catch (const InputError& error) {
+    faults.emplace_back(error.what());
+  }
+  if (faults.empty()) return;
+  throw InputError(join(faults, "; ") + ". That file is unchanged; the new results are in perf_entry.csv");
+}
+
+void remove_entry_files(const ResultFiles& files) {
+  for (const char* name : kEntryFiles) fs::remove(files.folder / name);
+}
+
+}  // namespace paceline::madengine

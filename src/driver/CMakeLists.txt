@@ -1,0 +1,1 @@
+paceline_library(paceline_driver PUBLIC paceline_report PRIVATE paceline_race_settings)

@@ -1,0 +1,122 @@
+#include <fmt/core.h>
+
+#include "agent/node/gpus.h"
+#include "base/documents/json.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "driver/running.h"
+#include "engine/planners/planner.h"
+#include "engine/run_folder.h"
+#include "engine/run_loop.h"
+#include "engine/verdicts/notes.h"
+#include "experiment/space.h"
+#include "launch/make_job.h"
+
+namespace paceline::cli {
+namespace {
+
+std::string program_text(const JobSpec& spec) {
+  if (spec.workload.empty()) {
+    std::vector<Text> command = spec.command;
+    for (Text& word : command) word.text = launch::with_params(word.text, spec.params);
+    return typed_form(command);
+  }
+  return spec.config.entries().empty() ? spec.workload : spec.workload + " " + to_json(spec.config);
+}
+
+std::string shape_text(const JobSpec& spec) {
+  const Ranks& ranks = spec.ranks;
+  const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
+  if (ranks.count > 0)
+    return std::to_string(ranks.count * (ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes)) + nodes;
+  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks ||
+                              spec.launcher.kind != LauncherSettings::Kind::kDirect;
+  return (ranks.rule == Ranks::Rule::kPerGpu || is_distributed ? "auto" : std::to_string(spec.nodes)) + nodes;
+}
+
+/// What a trial on this machine would report about it.
+Outcome seen_here(const JobSpec& spec) {
+  const Environment variables = current_environment();
+  Outcome seen{.gpu_vendor = launch::find_gpus(variables).vendor};
+  for (const auto& [name, value] : spec.env) {
+    const auto own = variables.find(name);
+    if (own != variables.end() && value == Text(own->second)) seen.redundant_variables.push_back(name);
+  }
+  return seen;
+}
+
+/// What the first trial of each case would hand to a cluster, with capitals for what only a real run has.
+std::string submissions_text(const Experiment& experiment, const std::vector<Case>& cases) {
+  if (experiment.target.is_local()) return "";
+  const launch::RunPlace run{"ID", "RUN", fs::current_path()};
+  std::string text;
+  for (int trial = 0; const Case& each : cases) {
+    if (launch::unknown_workload(each.job)) continue;
+    Job job = engine::trial_job(experiment, each, 1, run.directory);
+    job.id = fmt::format("{}-{}-1", run.id, trial++);
+    const fs::path folder = run.folder / engine::trial_folder(each.name, 1);
+    text += fmt::format("== {}\n{}\n", printable(job.name),
+                        launch::describe_submission(experiment, run, job, folder));
+  }
+  return text;
+}
+
+/// The experiment's cases; or the points of a sweep, or some of them.
+std::vector<Case> cases_to_show(const Experiment& experiment) {
+  constexpr std::size_t kMostPoints = 64;
+  if (!experiment.search || experiment.search->axes.empty()) return experiment.cases;
+  const Space space(experiment.cases, *experiment.search);
+  std::vector<Case> cases;
+  if (space.listed() && space.listed()->size() <= kMostPoints) {
+    for (const Point& point : *space.listed()) cases.push_back(space.case_at(point, experiment.cases));
+  } else {
+    cases = cases_to_check(experiment);
+    cases.resize(std::min(cases.size(), kMostPoints / 8));
+  }
+  return cases;
+}
+
+std::string scope_text(const Experiment& experiment, std::size_t shown) {
+  if (!experiment.search) return count_of(std::ssize(experiment.cases), "case");
+  const auto points = Space(experiment.cases, *experiment.search).listed();
+  return fmt::format("{} search among {}{}", name_of(experiment.search->method),
+                     points ? count_of(std::ssize(*points), "point") : "too many points to list",
+                     points && points->size() == shown ? "" : fmt::format(" ({} are shown)", shown));
+}
+
+}  // namespace
+
+std::string describe_plan(const Experiment& experiment) {
+  const std::vector<Case> cases = cases_to_show(experiment);
+  const Case& baseline = cases[experiment.search ? 0 : experiment.baseline];
+  const bool has_baseline = !experiment.search && !runs_as_listed(experiment);
+  const std::string usual = program_text(baseline.job);
+  Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
+  for (const Case& each : cases) {
+    const bool is_baseline = &each == &baseline;
+    const Variables changes = is_baseline ? each.job.env : changed_variables(each.job, baseline.job);
+    std::vector<std::string> assignments;
+    for (const auto& [name, value] : changes) assignments.push_back(name + "=" + typed_form(value));
+    const auto trials = experiment.search ? experiment.trials.value_or(1)
+                        : each.trials     ? each.trials
+                                          : experiment.trials;
+    const std::string program = program_text(each.job);
+    const bool is_comparable = has_baseline && each.target.value_or(experiment.target).is_local() &&
+                               !is_baseline && engine::differs_only_in_variables(each, experiment);
+    table.add_row({each.name, trials ? std::to_string(*trials) : "auto", shape_text(each.job),
+                   join(assignments, " "), program == usual ? "" : program,
+                   is_comparable
+                       ? engine::why_without_effect(changes, baseline.job, seen_here(each.job)).value_or("")
+                       : ""});
+  }
+  table.drop_empty_columns();
+  return fmt::format(
+      "{}: {}\nRuns: {}\n\n{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
+      has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual), table.to_text(),
+      submissions_text(experiment, cases), scope_text(experiment, cases.size()),
+      engine::stops_early(experiment) ? "at most " : "",
+      count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,152 @@
+#include "experiment/settings/detectors.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+const std::vector<std::string>& effect_names() {
+  static const std::vector<std::string> names = {"fail", "warn", "info"};
+  return names;
+}
+
+}  // namespace
+
+const std::vector<BuiltInDetector>& built_in_detectors() {
+  static const std::vector<BuiltInDetector> detectors = {
+      {"tier1:exec_failed"},
+      {"tier1:timeout"},
+      {"tier1:sigsegv"},
+      {"tier1:sigabrt"},
+      {"tier1:sigbus"},
+      {"tier1:exit_nonzero"},
+      {"tier1:coredump"},
+      {"tier2:hang"},
+      {"tier3:amdgpu_reset", "amdgpu: GPU reset"},
+      {"tier3:sdma_timeout", "(?i)SDMA semaphore timeout|SDMA hang"},
+      {"tier3:vm_l2_fault", "VM_L2_PROTECTION_FAULT"},
+      {"tier3:pcie_aer_fatal", R"(AER:?\s+Fatal)"},
+      {"tier3:xgmi_link_error", "(?i)XGMI.*(?:error|fail|link down)"},
+      {"tier3:vram_growth"},
+      {"tier3:thermal_throttle", "(?i)amdgpu.*thermal throttling"},
+      {"tier4:python_traceback", R"(^Traceback \(most recent call last\):)"},
+      {"tier4:hip_error", "hipError_[A-Za-z0-9_]+|HIP error:"},
+      {"tier4:cuda_error", "cudaError[A-Za-z0-9_]*|CUDA error:"},
+      {"tier4:rocm_error", R"(Error code: \d+)"},
+      {"tier4:nccl_rccl_error", "NCCL error|RCCL ERROR"},
+      {"tier4:collective_timeout", "Watchdog caught collective operation timeout"},
+      {"tier4:nan_signature", "(?i)loss(?: is)? NaN|loss=nan"}};
+  return detectors;
+}
+
+bool DetectorSettings::is_disabled(const std::string& id) const {
+  const std::string tier = id.starts_with("custom:") ? "tier5" : id.substr(0, id.find(':'));
+  return std::ranges::any_of(disabled, [&](const std::string& name) { return name == id || name == tier; });
+}
+
+std::string detector_name(const std::string& text, const std::string& place) {
+  constexpr std::string_view kCustom = "custom:";
+  std::string name = lowercase(trim(text));
+  if (name.starts_with(kCustom) && name != kCustom)
+    return std::string(kCustom).append(trim(text).substr(kCustom.size()));
+  std::vector<std::string> known = {"tier1", "tier2", "tier3", "tier4", "tier5"};
+  for (const BuiltInDetector& detector : built_in_detectors()) known.push_back(detector.id);
+  if (std::ranges::count(known, name) > 0) return name;
+  throw InputError(place + ": unknown detector \"" + printable(text) + "\"" + did_you_mean(name, known) +
+                   "; known are " + join(known, ", ") + " and custom:ID");
+}
+
+std::string read_regex(const Field& field) {
+  std::string regex = field.text();
+  // Python's end of text. No other spelling differs, among those that RE2 has at all.
+  for (std::size_t i = 0; i + 1 < regex.size(); ++i) {
+    if (regex[i] != '\\') continue;
+    ++i;
+    if (regex[i] == 'Z') regex[i] = 'z';
+  }
+  const RE2 compiled(regex, RE2::Quiet);
+  if (regex.empty()) field.fail("an empty pattern would match every line");
+  if (!compiled.ok()) {
+    field.fail("not a usable regular expression: " + printable(compiled.error()) +
+               " (look-around and back-references are not supported)");
+  }
+  return regex;
+}
+
+Expression compile_condition(const std::string& text) {
+  return {text, {"exit_code", "walltime_sec", "peak_vram_mib"}, {"capture"}};
+}
+
+std::string read_condition(const Field& field) {
+  std::string text = field.text();
+  try {
+    compile_condition(text);
+  } catch (const InputError& error) {
+    field.fail(error.what());
+  }
+  return text;
+}
+
+OutputPattern read_output_pattern(const Field& item, const Field& matcher,
+                                  const std::vector<OutputPattern>& earlier) {
+  OutputPattern pattern{.id = item.at("id").text(), .regex = read_regex(matcher.at("regex"))};
+  if (pattern.id.empty() || std::ranges::count(earlier, pattern.id, &OutputPattern::id) > 0) {
+    item.at("id").fail("each pattern needs an id of its own");
+  }
+  if (const auto condition = matcher.find("condition")) pattern.condition = read_condition(*condition);
+  if (const auto effect = item.find("on_match")) {
+    pattern.on_match = static_cast<OutputPattern::Effect>(effect->choice(effect_names()));
+  }
+  if (const auto required = item.find("required_for_pass")) {
+    pattern.required = required->boolean();
+    if (pattern.required && pattern.on_match != OutputPattern::Effect::kFail) {
+      required->fail("a required line decides the trial, so on_match must be fail or left out");
+    }
+  }
+  return pattern;
+}
+
+DetectorSettings read_detector_settings(const Field& field) {
+  field.allow_only({"strict", "disable", "patterns", "idle_window", "idle_grace"});
+  DetectorSettings settings;
+  if (const auto strict = field.find("strict")) settings.strict = strict->boolean();
+  if (const auto names = field.find("disable")) {
+    for (const Field& name : names->items())
+      settings.disabled.push_back(detector_name(name.text(), name.place()));
+  }
+  if (const auto patterns = field.find("patterns")) {
+    for (const Field& item : patterns->items()) {
+      item.allow_only({"id", "regex", "condition", "on_match", "required_for_pass"});
+      settings.patterns.push_back(read_output_pattern(item, item, settings.patterns));
+    }
+  }
+  if (const auto window = field.find("idle_window")) settings.idle.window = window->duration();
+  if (const auto grace = field.find("idle_grace"))
+    settings.idle.grace = grace->value() == 0 ? 0 : grace->duration();
+  return settings;
+}
+
+Value to_value(const DetectorSettings& settings) {
+  Value patterns = Value::list();
+  for (const OutputPattern& pattern : settings.patterns) {
+    Value item = Value::map({{"id", pattern.id},
+                             {"regex", pattern.regex},
+                             {"on_match", effect_names()[static_cast<std::size_t>(pattern.on_match)]},
+                             {"required_for_pass", pattern.required}});
+    if (!pattern.condition.empty()) item.set("condition", pattern.condition);
+    patterns.push(std::move(item));
+  }
+  return Value::map({{"strict", settings.strict},
+                     {"disable", settings.disabled},
+                     {"patterns", patterns},
+                     {"idle_window", settings.idle.window},
+                     {"idle_grace", settings.idle.grace}});
+}
+
+}  // namespace paceline

@@ -1,0 +1,145 @@
+#include "experiment/settings/log_settings.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "experiment/settings/steady_metric.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::size_t kMaxPatterns = 200;
+constexpr std::array kReductions = {"median", "mean", "min", "max", "sum", "last"};
+constexpr std::array kRoles = {"cause", "late", "exception", "timeout", "symptom", "exit", "harmless"};
+
+void check_pattern(const Field& field, bool needs_number) {
+  const RE2 regex(field.text(), RE2::Quiet);
+  if (!regex.ok()) {
+    field.fail("is not a regular expression that RE2 accepts (it has no look-around or back-references): " +
+               regex.error());
+  }
+  if (RE2::PartialMatch("", regex)) field.fail("matches an empty line; make some part of it required");
+  const auto& named = regex.NamedCapturingGroups();
+  const int unnamed = regex.NumberOfCapturingGroups() - static_cast<int>(named.size());
+  if (needs_number && !named.contains("value") && unnamed != 1) {
+    field.fail("needs one group around the number, as in 'speed: (\\S+)', or a group (?P<value>...)");
+  }
+}
+
+std::vector<Field> limited(const Field& field, std::vector<Field> children) {
+  if (children.size() > kMaxPatterns) field.fail("has more than " + count_of(kMaxPatterns, "pattern"));
+  return children;
+}
+
+MetricPattern read_metric(const Field& field) {
+  if (!RE2::FullMatch(field.key(), "[A-Za-z][A-Za-z0-9_./%-]{0,99}")) {
+    field.fail("a metric's name starts with a letter, and has up to 100 letters, digits and _ . / % -");
+  }
+  const bool detailed = field.value().is_map();
+  if (detailed) field.allow_only({"pattern", "scale", "reduce", "unit", "better"});
+  const Field pattern = detailed ? field.at("pattern") : field;
+  check_pattern(pattern, true);
+  MetricPattern metric{.name = field.key(), .pattern = pattern.text()};
+  if (!detailed) return metric;
+
+  if (const auto scale = field.find("scale")) metric.scale = scale->positive_number();
+  if (const auto reduce = field.find("reduce")) {
+    metric.reduce = static_cast<Reduction>(reduce->choice({kReductions.begin(), kReductions.end()}));
+  }
+  if (const auto unit = field.find("unit")) metric.unit = unit->text();
+  if (const auto better = field.find("better")) {
+    metric.better = static_cast<Direction>(better->choice({"unknown", "higher", "lower"}));
+  }
+  return metric;
+}
+
+Value metric_value(const MetricPattern& metric) {
+  Value value = Value::map({{"pattern", metric.pattern}});
+  if (metric.scale != 1) value.set("scale", metric.scale);
+  if (metric.reduce != Reduction::kMedian) {
+    value.set("reduce", kReductions.at(static_cast<std::size_t>(metric.reduce)));
+  }
+  if (metric.unit) value.set("unit", *metric.unit);
+  if (metric.better) value.set("better", name_of(*metric.better));
+  return value;
+}
+
+Value signature_value(const Signature& signature) {
+  Value value = Value::map({{"cause", name_of(signature.cause)}, {"pattern", signature.pattern}});
+  if (!signature.unless.empty()) value.set("unless", signature.unless);
+  if (signature.role != SignatureRole::kCause && signature.role != SignatureRole::kHarmless) {
+    value.set("role", kRoles.at(static_cast<std::size_t>(signature.role)));
+  }
+  return value;
+}
+
+const MetricPattern* find_metric(std::string_view name, const LogSettings& settings) {
+  auto found = std::ranges::find(settings.metrics, name, &MetricPattern::name);
+  if (found == settings.metrics.end())
+    found = std::ranges::find(settings.metrics, without_steady(name), &MetricPattern::name);
+  return found == settings.metrics.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Signature read_signature(const Field& field) {
+  field.allow_only({"cause", "pattern", "unless", "role"});
+  Signature signature{.cause = read_cause(field.at("cause")), .pattern = field.at("pattern").text()};
+  if (const auto unless = field.find("unless")) signature.unless = unless->text();
+  if (signature.cause == Cause::kNone) signature.role = SignatureRole::kHarmless;
+  if (const auto role = field.find("role")) {
+    signature.role = static_cast<SignatureRole>(role->choice({kRoles.begin(), kRoles.end()}));
+    if ((signature.role == SignatureRole::kHarmless) != (signature.cause == Cause::kNone)) {
+      role->fail("the role \"harmless\" and the cause \"none\" go only with each other");
+    }
+  }
+  return signature;
+}
+
+LogSettings read_log_settings(const Field& field) {
+  field.allow_only({"metrics", "signatures", "warmup"});
+  LogSettings settings;
+  if (const auto metrics = field.find("metrics")) {
+    for (const Field& entry : limited(*metrics, metrics->entries()))
+      settings.metrics.push_back(read_metric(entry));
+  }
+  if (const auto signatures = field.find("signatures")) {
+    for (const Field& item : limited(*signatures, signatures->items())) {
+      settings.signatures.push_back(read_signature(item));
+      check_pattern(item.at("pattern"), false);
+      if (const auto unless = item.find("unless")) check_pattern(*unless, false);
+    }
+  }
+  if (const auto warmup = field.find("warmup"); warmup && warmup->text() != "auto") {
+    settings.warmup = warmup->integer(0);
+  }
+  return settings;
+}
+
+Value to_value(const LogSettings& settings) {
+  Value metrics = Value::map();
+  for (const MetricPattern& metric : settings.metrics) metrics.set(metric.name, metric_value(metric));
+  Value signatures = Value::list();
+  for (const Signature& signature : settings.signatures) signatures.push(signature_value(signature));
+
+  Value value = Value::map();
+  if (!settings.metrics.empty()) value.set("metrics", std::move(metrics));
+  if (!settings.signatures.empty()) value.set("signatures", std::move(signatures));
+  if (settings.warmup) value.set("warmup", *settings.warmup);
+  return value;
+}
+
+Direction direction_of(std::string_view metric, const LogSettings& settings) {
+  const MetricPattern* declared = find_metric(metric, settings);
+  return declared != nullptr && declared->better ? *declared->better : direction_of(metric);
+}
+
+std::string unit_of(std::string_view metric, const LogSettings& settings) {
+  const MetricPattern* declared = find_metric(metric, settings);
+  return declared != nullptr && declared->unit ? *declared->unit : unit_of(metric);
+}
+
+}  // namespace paceline

@@ -1,0 +1,104 @@
+#include "experiment/settings/trace_settings.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::int64_t kKibibyte = 1024;
+constexpr std::int64_t kSmallestRing = 64 * kKibibyte;
+constexpr std::int64_t kLargestRing = kKibibyte * kKibibyte * kKibibyte;
+
+/// In the order of NcclEvents.
+std::vector<std::string> nccl_event_names() { return {"kernels", "proxy", "steps"}; }
+
+std::optional<double> bytes_in_unit(std::string_view unit) {
+  if (unit.empty() || unit == "b") return 1;
+  double bytes = 1;
+  for (const std::string prefix : {"k", "m", "g"}) {
+    bytes *= kKibibyte;
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") return bytes;
+  }
+  return std::nullopt;
+}
+
+template <typename Parse>
+auto parse_at(const Field& field, const std::string& text, Parse parse) {
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    field.fail(error.what());
+  }
+}
+
+}  // namespace
+
+std::int64_t parse_ring_size(std::string_view text) {
+  const std::string lower = lowercase(trim(text));
+  const std::size_t unit_start = std::min(lower.find_first_not_of("0123456789."), lower.size());
+  const auto number = parse_number(lower.substr(0, unit_start));
+  const auto unit = bytes_in_unit(trim(std::string_view(lower).substr(unit_start)));
+  if (!number || !unit || *number * *unit < kSmallestRing || *number * *unit > kLargestRing)
+    throw InputError("the ring size must be from 64KiB to 1GiB, such as 16MiB, not \"" + printable(text) +
+                     "\"");
+  return static_cast<std::int64_t>(*number * *unit);
+}
+
+std::set<NcclEvents> parse_nccl_events(std::string_view text) {
+  const std::string list = lowercase(trim(text));
+  if (list == "none") return {};
+  if (list == "all") return {NcclEvents::kKernels, NcclEvents::kProxy, NcclEvents::kSteps};
+  const std::vector<std::string> names = nccl_event_names();
+  std::set<NcclEvents> events;
+  for (const std::string_view word : split(list, ',')) {
+    const auto found = std::ranges::find(names, trim(word));
+    if (found == names.end()) {
+      throw InputError("unknown kind of NCCL event \"" + printable(word) + "\"" + did_you_mean(word, names) +
+                       "; give all, none, or some of " + join(names, ", "));
+    }
+    events.insert(static_cast<NcclEvents>(found - names.begin()));
+  }
+  return events;
+}
+
+std::optional<TraceSettings> read_trace_settings(const Field& field) {
+  TraceSettings settings;
+  if (!field.value().is_map()) return field.boolean() ? std::optional(settings) : std::nullopt;
+  field.allow_only({"full", "ring_size", "sample_hz", "tracer_frames", "nccl_events", "telemetry"});
+  if (const auto full = field.find("full")) settings.full = full->boolean();
+  if (const auto size = field.find("ring_size"))
+    settings.ring_bytes = parse_at(*size, size->text(), parse_ring_size);
+  if (const auto rate = field.find("sample_hz")) settings.sample_hz = rate->small_integer(0, kMaxSampleHz);
+  if (const auto frames = field.find("tracer_frames")) settings.tracer_frames = frames->boolean();
+  if (const auto events = field.find("nccl_events")) {
+    const std::string list = events->value().is_list() ? join(events->texts(), ",") : events->text();
+    settings.nccl_events = parse_at(*events, list.empty() ? "none" : list, parse_nccl_events);
+  }
+  if (const auto telemetry = field.find("telemetry")) settings.telemetry = telemetry->boolean();
+  return settings;
+}
+
+Value to_value(const TraceSettings& settings) {
+  const TraceSettings usual;
+  if (settings == usual) return true;
+  Value map = Value::map();
+  if (settings.full != usual.full) map.set("full", settings.full);
+  if (settings.ring_bytes != usual.ring_bytes) map.set("ring_size", settings.ring_bytes);
+  if (settings.sample_hz != usual.sample_hz) map.set("sample_hz", settings.sample_hz);
+  if (settings.tracer_frames != usual.tracer_frames) map.set("tracer_frames", settings.tracer_frames);
+  if (settings.nccl_events != usual.nccl_events) {
+    Value names = Value::list();
+    for (const NcclEvents kind : settings.nccl_events)
+      names.push(nccl_event_names()[static_cast<std::size_t>(kind)]);
+    map.set("nccl_events", std::move(names));
+  }
+  if (settings.telemetry != usual.telemetry) map.set("telemetry", settings.telemetry);
+  return map;
+}
+
+}  // namespace paceline

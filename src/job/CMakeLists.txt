@@ -1,0 +1,1 @@
+paceline_library(paceline_job PUBLIC paceline_base)

@@ -1,0 +1,57 @@
+#include "job/finding.h"
+
+#include "base/text.h"
+
+namespace paceline {
+namespace {
+
+const std::vector<std::string>& kind_names() {
+  static const std::vector<std::string> names = {"corruption", "hang", "mismatch", "crash", "straggler"};
+  return names;
+}
+
+}  // namespace
+
+std::string_view name_of(FindingKind kind) { return kind_names()[static_cast<std::size_t>(kind)]; }
+
+Value to_value(const Finding& finding) {
+  Value value = Value::map({{"kind", name_of(finding.kind)},
+                            {"ranks", finding.ranks},
+                            {"hosts", finding.hosts},
+                            {"evidence", finding.evidence},
+                            {"planted", finding.planted}});
+  if (!finding.details.is_null()) value.set("details", finding.details);
+  return value;
+}
+
+Value to_value(const std::vector<Finding>& findings) {
+  Value list = Value::list();
+  for (const Finding& finding : findings) list.push(to_value(finding));
+  return list;
+}
+
+std::vector<Finding> read_findings(const Field& list) {
+  std::vector<Finding> findings;
+  for (const Field& item : list.items()) {
+    Finding& finding = findings.emplace_back();
+    finding.kind = static_cast<FindingKind>(item.at("kind").choice(kind_names()));
+    for (const Field& rank : item.at("ranks").items()) finding.ranks.push_back(rank.small_integer());
+    if (const auto hosts = item.find("hosts")) finding.hosts = hosts->texts();
+    finding.evidence = item.at("evidence").text();
+    if (const auto planted = item.find("planted")) finding.planted = planted->boolean();
+    finding.details = item.value()["details"];
+  }
+  return findings;
+}
+
+std::string headline(const Finding& finding) {
+  std::string text(name_of(finding.kind));
+  if (finding.ranks.empty()) {
+    text += ", rank unknown";
+  } else {
+    text += (finding.ranks.size() == 1 ? " by rank " : " by ranks ") + range_list(finding.ranks);
+  }
+  return finding.planted ? text + " (planted)" : text;
+}
+
+}  // namespace paceline

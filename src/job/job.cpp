@@ -1,0 +1,111 @@
+#include "job/job.h"
+
+namespace paceline {
+namespace {
+
+constexpr int kFormat = 1;
+
+void write_wrappers(const Job& job, Value& root) {
+  if (job.launcher) {
+    root.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
+                                     {"rank_variables", job.launcher->rank_variables}}));
+  }
+  Value tools;
+  for (const Tool& tool : job.tools) tools.push(to_value(tool));
+  if (!tools.is_null()) root.set("tools", tools);
+  if (!job.roles.empty()) root.set("roles", job.roles);
+  if (job.container)
+    root.set("image", job.container->image).set("container", container_keys_value(*job.container));
+}
+
+void read_wrappers(const Field& root, Job& job) {
+  if (const auto launcher = root.find("launcher")) {
+    job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};
+  }
+  if (const auto tools = root.find("tools")) {
+    for (const Field& item : tools->items()) {
+      job.tools.push_back({item.at("name").text()});
+      read_tool_keys(item, job.tools.back());
+    }
+  }
+  if (const auto roles = root.find("roles")) job.roles = roles->texts();
+  if (const auto image = root.find("image")) {
+    job.container = Container{read_image_name(*image)};
+    read_container_keys(root.at("container"), *job.container);
+  }
+}
+
+}  // namespace
+
+std::string output_name(const Step& step, int node, std::optional<int> rank) {
+  const std::string owner = rank ? "rank-" + std::to_string(*rank) : "node-" + std::to_string(node);
+  return step.name == kMainStep && rank ? owner : step.name + "." + owner;
+}
+
+Environment secrets_for_agent(const Job& job) {
+  Environment variables;
+  for (const auto& [name, value] : job.secrets) variables[std::string(kSecretPrefix) + name] = value;
+  return variables;
+}
+
+Value files_value(const std::map<std::string, std::string>& files) {
+  Value value = Value::map();
+  for (const auto& [name, content] : files) value.set(name, content);
+  return value;
+}
+
+Value to_value(const Job& job) {
+  Value value = Value::map({{"format", kFormat},
+                            {"id", job.id},
+                            {"name", job.name},
+                            {"nodes", job.nodes},
+                            {"ranks_per_node", job.ranks_per_node},
+                            {"fewest_ranks_per_node", job.fewest_ranks_per_node},
+                            {"env", to_value(job.env)},
+                            {"before", to_value(job.before)},
+                            {"main", to_value(job.main)},
+                            {"after", to_value(job.after)},
+                            {"files", files_value(job.files)},
+                            {"directory", job.directory},
+                            {"timeout", job.timeout},
+                            {"stop_grace", job.stop_grace},
+                            {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
+  if (!job.target.is_null()) value.set("target", job.target);
+  write_wrappers(job, value);
+  return value;
+}
+
+std::map<std::string, std::string> read_files(const Field& map) {
+  std::map<std::string, std::string> files;
+  for (const Field& file : map.entries()) {
+    const std::string& name = file.key();
+    if (name.empty() || name.starts_with('.') || name.find('/') != std::string::npos || name == kJobFile) {
+      file.fail("expected a plain file name");
+    }
+    files[name] = file.text();
+  }
+  return files;
+}
+
+Job read_job(const Field& root) {
+  root.check_format(kFormat);
+  Job job{.id = root.at("id").text(),
+          .name = root.at("name").text(),
+          .nodes = root.at("nodes").small_integer(1),
+          .fewest_ranks_per_node = root.at("fewest_ranks_per_node").small_integer(1),
+          .before = read_steps(root.at("before"), "before"),
+          .main = read_step(root.at("main"), kMainStep),
+          .after = read_steps(root.at("after"), "after"),
+          .files = read_files(root.at("files")),
+          .directory = root.at("directory").text(),
+          .stop_grace = root.at("stop_grace").number(),
+          .idle = {root.at("idle").at("grace").number(), root.at("idle").at("window").number()}};
+  read_variables(root.at("env"), job.env);
+  if (const auto ranks = root.find("ranks_per_node")) job.ranks_per_node = ranks->small_integer(1);
+  if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
+  job.target = root.value()["target"];
+  read_wrappers(root, job);
+  return job;
+}
+
+}  // namespace paceline

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "job/container.h"
+#include "job/step.h"
+#include "job/tool.h"
+
+namespace paceline {
+
+/// The recorder writes to this folder below the trial's.
+inline constexpr const char* kTraceFolder = "trace";
+
+inline constexpr const char* kJobFile = "job.json";
+inline constexpr const char* kMainStep = "main";
+inline constexpr const char* kLauncherStep = "launcher";
+
+/// Marks every process of one job, so that strays can be found after their agent has died.
+inline constexpr const char* kJobIdVariable = "PACELINE_JOB_ID";
+/// On a node, the folder of Paceline's helper programs and libraries.
+inline constexpr const char* kHelpersVariable = "PACELINE_HELPERS";
+/// A backend hands `Job::secrets` to the agent in variables with this prefix.
+inline constexpr std::string_view kSecretPrefix = "PACELINE_SECRET_";
+
+/// When the agent calls a job idle: after `grace` seconds, `window` seconds without activity.
+struct IdleWatch {
+  double grace = 60;
+  double window = 30;
+
+  bool operator==(const IdleWatch&) const = default;
+};
+
+/// A program such as torchrun or mpirun that starts the main step's ranks in the agent's place.
+struct RankLauncher {
+  /// For each node or once. The agent adds to its command the program that becomes one rank.
+  Step step;
+  /// The first of these that is set tells a process its rank.
+  std::vector<std::string> rank_variables;
+};
+
+/// What one trial runs, as the node agent reads it. Each node goes through the steps at its own pace.
+struct Job {
+  /// Differs between any two attempts anywhere; lower-case letters, digits and dashes. After the last
+  /// dash comes the number of the attempt.
+  std::string id;
+  /// For people: "CASE #3".
+  std::string name;
+
+  int nodes = 1;
+  /// Nothing means one for each GPU that the node has, but at least `fewest_ranks_per_node`.
+  std::optional<int> ranks_per_node;
+  int fewest_ranks_per_node = 1;
+
+  /// For all steps. The agent sets torchrun's variables before these.
+  Variables env;
+  /// When one of these fails, the trial could not start.
+  std::vector<Step> before;
+  Step main;
+  /// These also run after `main` has failed.
+  std::vector<Step> after;
+  /// Without one, the agent starts the ranks.
+  std::optional<RankLauncher> launcher;
+  /// Round each process of the main step; the first is outermost.
+  std::vector<Tool> tools;
+  /// What each node finds in $PACELINE_ROLE. May be empty.
+  std::vector<std::string> roles;
+  std::optional<Container> container;
+  /// Written into the trial's folder first, readable by the user alone.
+  std::map<std::string, std::string> files;
+
+  /// Where the steps run; where the agent does when empty.
+  std::string directory;
+  std::optional<double> timeout;
+  /// Seconds between SIGTERM and SIGKILL.
+  double stop_grace = 2;
+  IdleWatch idle;
+
+  /// For the backend: the `target:` of a case that has its own.
+  Value target;
+
+  /// The values of the `{secret: NAME}` texts. Not part of the stored form.
+  Environment secrets;
+};
+
+/// "rank-3" for the main step's ranks, else "STEP.rank-3" or "STEP.node-0".
+std::string output_name(const Step& step, int node, std::optional<int> rank);
+
+/// `Job::secrets` under the names by which the agent takes them.
+Environment secrets_for_agent(const Job& job);
+
+Value to_value(const Job& job);
+Job read_job(const Field& root);
+std::map<std::string, std::string> read_files(const Field& map);
+Value files_value(const std::map<std::string, std::string>& files);
+
+}  // namespace paceline

@@ -1,0 +1,61 @@
+#include "job/job_masks.h"
+
+#include <set>
+
+#include "job/secret_references.h"
+
+namespace paceline {
+namespace {
+
+/// The text with the secret filled in, if that gives a URL in it a password.
+std::optional<std::string> url_made_with(const Text& text, const std::string& name,
+                                         const std::string& value) {
+  if (text.kind == Text::Kind::kSecret) return std::nullopt;
+  const std::string reference = secret_reference(name);
+  const std::size_t at = text.text.find(reference);
+  if (at == std::string::npos) return std::nullopt;
+  std::string filled = text.text;
+  filled.replace(at, reference.size(), value);
+  if (url_passwords(filled).size() <= url_passwords(text.text).size()) return std::nullopt;
+  return filled;
+}
+
+}  // namespace
+
+Variables all_variables(const Job& job) {
+  Variables all = job.env;
+  const auto add = [&](const Variables& more) { all.insert(all.end(), more.begin(), more.end()); };
+  add(job.main.env);
+  for (const Step& step : job.before) add(step.env);
+  for (const Step& step : job.after) add(step.env);
+  for (const Tool& tool : job.tools) add(tool.env);
+  return all;
+}
+
+Masks masks_for(const Job& job, const Environment& inherited) {
+  Masks masks;
+  std::set<std::string> only_in_urls;
+  std::set<std::string> elsewhere;
+  for (const Variable& variable : all_variables(job)) {
+    for (const std::string& name : secrets_named_in(variable.value)) {
+      const auto secret = job.secrets.find(name);
+      if (secret == job.secrets.end()) continue;
+      const auto url = url_made_with(variable.value, name, secret->second);
+      if (url) add_url_masks(*url, masks);
+      (url ? only_in_urls : elsewhere).insert(name);
+    }
+  }
+  for (const std::string& name : elsewhere) only_in_urls.erase(name);
+  for (const auto& [name, value] : job.secrets) {
+    if (!only_in_urls.contains(name)) masks.push_back({value});
+    add_url_masks(value, masks);
+  }
+  for (const auto& [name, value] : inherited) {
+    // A resumed run inherits the URL's password under that secret's name.
+    if (is_secret_name(name) && !only_in_urls.contains(name)) masks.push_back({value});
+    add_url_masks(value, masks);
+  }
+  return masks;
+}
+
+}  // namespace paceline

@@ -1,0 +1,117 @@
+#include "job/node_record.h"
+
+#include <algorithm>
+
+#include "base/documents/json.h"
+#include "base/errors.h"
+
+namespace paceline {
+namespace {
+
+constexpr int kFormat = 1;
+
+const std::vector<std::string>& reason_names() {
+  static const std::vector<std::string> names = {"time-limit", "hang", "cancelled", "process-failed"};
+  return names;
+}
+
+Value process_value(const ProcessRecord& process) {
+  const bool signalled = process.status.signal != 0;
+  return Value::map({{"step", process.step},
+                     {"rank", process.rank},
+                     {"output", process.output},
+                     {"pid", process.pid},
+                     {"started", process.started},
+                     {"ended", process.ended},
+                     {"exit_code", signalled ? Value() : Value(process.status.code)},
+                     {"signal", signalled ? Value(process.status.signal) : Value()},
+                     {"stopped_by_agent", process.stopped_by_agent}});
+}
+
+ProcessRecord read_process(const Field& field) {
+  ProcessRecord process{.step = field.at("step").text(),
+                        .output = field.value()["output"].text(),
+                        .pid = field.at("pid").small_integer(),
+                        .started = field.at("started").number(),
+                        .ended = field.at("ended").number(),
+                        .stopped_by_agent = field.at("stopped_by_agent").boolean()};
+  if (const auto rank = field.find("rank")) process.rank = rank->small_integer();
+  if (const auto code = field.find("exit_code")) process.status.code = code->small_integer();
+  if (const auto signal = field.find("signal")) process.status.signal = signal->small_integer();
+  return process;
+}
+
+}  // namespace
+
+std::string_view name_of(StopReason reason) { return reason_names()[static_cast<std::size_t>(reason)]; }
+
+std::optional<StopReason> stop_reason_named(std::string_view name) {
+  const auto found = std::ranges::find(reason_names(), name);
+  if (found == reason_names().end()) return std::nullopt;
+  return static_cast<StopReason>(found - reason_names().begin());
+}
+
+std::string node_record_name(int node) { return "node-" + std::to_string(node) + ".json"; }
+
+Value to_value(const NodeRecord& record) {
+  Value processes = Value::list();
+  for (const ProcessRecord& process : record.processes) processes.push(process_value(process));
+  return Value::map({{"format", kFormat},
+                     {"node", record.node},
+                     {"host", record.host},
+                     {"world_size", record.world_size},
+                     {"stopped", record.stopped ? Value(name_of(*record.stopped)) : Value()},
+                     {"error", record.error.empty() ? Value() : Value(record.error)},
+                     {"storage_error", record.storage_error.empty() ? Value() : Value(record.storage_error)},
+                     {"processes", processes},
+                     {"went_idle", record.went_idle},
+                     {"vram_before_mib", record.vram_before_mib},
+                     {"vram_after_mib", record.vram_after_mib},
+                     {"redundant_variables", record.redundant_variables},
+                     {"environment", record.environment}});
+}
+
+NodeRecord read_node_record(const Field& root) {
+  root.check_format(kFormat);
+  NodeRecord record{.host = root.at("host").text(),
+                    .error = root.value()["error"].text(),
+                    .storage_error = root.value()["storage_error"].text(),
+                    .went_idle = root.value()["went_idle"].boolean(),
+                    .environment = root.value()["environment"]};
+  if (const auto node = root.find("node")) record.node = node->small_integer();
+  if (const auto size = root.find("world_size")) record.world_size = size->small_integer();
+  if (const auto reason = root.find("stopped"))
+    record.stopped = static_cast<StopReason>(reason->choice(reason_names()));
+  for (const Field& process : root.at("processes").items()) record.processes.push_back(read_process(process));
+  if (const auto vram = root.find("vram_before_mib")) record.vram_before_mib = vram->integer(0);
+  if (const auto vram = root.find("vram_after_mib")) record.vram_after_mib = vram->integer(0);
+  if (const auto names = root.find("redundant_variables")) record.redundant_variables = names->texts();
+  return record;
+}
+
+std::vector<NodeRecord> read_node_records(const fs::path& trial_folder) {
+  std::vector<NodeRecord> records;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(trial_folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with("node-") || !name.ends_with(".json")) continue;
+    if (name.find_first_not_of("0123456789", name.find('-') + 1) != name.find('.')) continue;
+    const Value document = parse_json(read_file(entry.path()), entry.path());
+    records.push_back(read_node_record(Field(document, entry.path())));
+  }
+  std::ranges::sort(records, {}, &NodeRecord::node);
+  return records;
+}
+
+std::string find_storage_error(const fs::path& trial_folder) {
+  try {
+    for (const NodeRecord& record : read_node_records(trial_folder)) {
+      if (!record.storage_error.empty()) return "on " + record.host + ", " + record.storage_error;
+    }
+    return "";
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+}  // namespace paceline

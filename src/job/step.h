@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/text.h"
+
+namespace paceline {
+
+enum class Scope { kEachRank, kEachNode, kOnce };
+
+/// When a background step is ready for the steps after it: the port takes connections, or the command
+/// succeeds.
+struct Readiness {
+  std::optional<int> port;
+  std::vector<Text> command;
+  double timeout = 300;
+
+  bool operator==(const Readiness&) const = default;
+};
+
+struct Step {
+  /// Part of its output files' names.
+  std::string name;
+  Scope scope = Scope::kEachNode;
+  std::vector<Text> command;
+  Variables env;
+  /// It runs beside the later steps, and is stopped when they have ended.
+  bool background = false;
+  std::optional<Readiness> ready;
+  /// Its failure does not touch the trial.
+  bool optional = false;
+
+  bool operator==(const Step&) const = default;
+};
+
+/// An item is a step or just its command. One with no name is called PREFIX1, PREFIX2 and so on.
+std::vector<Step> read_steps(const Field& list, const std::string& prefix);
+Step read_step(const Field& field, const std::string& default_name);
+
+Value to_value(const Step& step);
+Value to_value(const std::vector<Step>& steps);
+
+}  // namespace paceline

@@ -1,0 +1,183 @@
+#include "launch/images/images.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "agent/containers/container_command.h"
+#include "agent/expansion.h"
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "launch/images/image_client.h"
+#include "launch/make_job.h"
+
+namespace paceline::launch {
+namespace {
+
+using Runtime = Container::Runtime;
+using Words = std::vector<std::string>;
+
+/// Lower-case letters and digits, with single dashes between, as every registry accepts.
+std::string repository_name(const std::string& name) {
+  constexpr std::size_t kLongest = 60;
+  std::string plain;
+  for (const char c : lowercase(name.substr(0, kLongest))) {
+    if (std::isalnum(static_cast<unsigned char>(c)) != 0) {
+      plain += c;
+    } else if (!plain.empty() && plain.back() != '-') {
+      plain += '-';
+    }
+  }
+  if (plain.ends_with('-')) plain.pop_back();
+  return plain.empty() ? "image" : plain;
+}
+
+class Pinner {
+ public:
+  Pinner(Experiment& experiment, const BuildOptions& options) : experiment_(experiment), options_(options) {}
+
+  std::vector<PinnedImage> run(bool tags_too) {
+    // All paths first, since one build may take an hour.
+    for (Case& each : experiment_.cases) {
+      if (each.job.dockerfile) each.job.dockerfile = settled_build(each);
+    }
+    for (Case& each : experiment_.cases) {
+      if (each.job.dockerfile || (tags_too && is_tag(each.job.image))) pin(each);
+    }
+    return std::move(images_);
+  }
+
+ private:
+  struct Known {
+    std::size_t index = 0;
+    Runtime engine = Runtime::kAuto;
+    std::string workdir;
+  };
+
+  /// Not a file or an address for Apptainer or Enroot.
+  static bool is_tag(const std::string& image) {
+    return !image.empty() && !is_image_file(image) && image.find('#') == std::string::npos &&
+           image.find("://") == std::string::npos;
+  }
+
+  fs::path locate(const std::string& path, const Case& of, const std::string& what) const {
+    const fs::path named = with_params(path, of.job.params);
+    for (const fs::path& candidate : {fs::path(experiment_.file).parent_path() / named, named}) {
+      if (fs::exists(candidate)) return fs::absolute(candidate).lexically_normal();
+    }
+    throw InputError(of.place + ": there is no " + what + " " + shell_quote(named.string()) +
+                     ", neither beside the experiment's file nor here");
+  }
+
+  ImageBuild settled_build(const Case& of) const {
+    ImageBuild build = *of.job.dockerfile;
+    fs::path path = locate(build.path, of, "Dockerfile");
+    if (fs::is_directory(path)) path = locate(path / "Dockerfile", of, "Dockerfile");
+    build.path = path;
+    build.context = build.context.empty() ? path.parent_path() : locate(build.context, of, "folder");
+    for (auto& [name, value] : build.args) {
+      if (value.kind != Text::Kind::kSecret) value.text = with_params(value.text, of.job.params);
+    }
+    return build;
+  }
+
+  std::string secret_named(const std::string& name) const {
+    if (experiment_.secrets.contains(name)) return experiment_.secrets.at(name);
+    if (const auto value = environment_variable(name.c_str())) return *value;
+    throw InputError("the build needs the secret " + name + ", which is never stored; export it first");
+  }
+
+  /// Returns the image's id.
+  std::string build(const ImageClient& engine, const ImageBuild& recipe) const {
+    const ScratchFolder scratch(fs::temp_directory_path() / "paceline-build-");
+    // From its own folder, because Podman splits this path at commas.
+    const fs::path path = recipe.path;
+    Words words = {
+        "build", "--force-rm", "--iidfile", scratch.path() / "id", "--file", "./" + path.filename().string()};
+    Environment variables;
+    if (!options_.use_cache) words.emplace_back("--no-cache");
+    if (!recipe.stage.empty()) words.push_back("--target=" + recipe.stage);
+    for (const auto& [name, value] : recipe.args) {
+      if (value.kind == Text::Kind::kSecret) {
+        const std::string carrier = std::string(kSecretPrefix) + name;
+        variables.insert({{carrier, secret_named(value.text)}, {"DOCKER_BUILDKIT", "1"}});
+        words.push_back(join({"--secret=id=", name, ",env=", carrier}, ""));
+      } else {
+        words.push_back("--build-arg=" + name + "=" + resolve(value, current_environment(), {}, {}));
+      }
+    }
+    words.push_back(recipe.context);
+    engine.run(words, "build " + recipe.path, variables, path.parent_path());
+    return std::string(trim(read_file(scratch.path() / "id")));
+  }
+
+  Known make(const JobSpec& spec, const std::string& image, Runtime wanted) {
+    const ImageClient engine(wanted);
+    const std::string local = spec.dockerfile ? build(engine, *spec.dockerfile) : image;
+    if (!spec.dockerfile &&
+        (spec.container.pull == Container::Pull::kAlways ||
+         (spec.container.pull == Container::Pull::kMissing && engine.inspect(image).is_null()))) {
+      engine.run({"pull", image}, "pull " + image);
+    }
+    const Value description = engine.inspect(local);
+    const std::string id = description["Id"].text();
+    if (id.empty()) throw RunError("this machine does not have the image " + local);
+    const std::string hex = id.substr(id.find(':') + 1);
+    PinnedImage pinned{.source = spec.dockerfile ? spec.dockerfile->path : image, .id = "sha256:" + hex};
+
+    std::string repository = without_tag(image);
+    if (!spec.dockerfile) pinned.digest = engine.digest_in(repository, description);
+    if (image.find('@') != std::string::npos) pinned.digest = image.substr(image.find('@') + 1);
+    const std::string name =
+        repository_name(spec.dockerfile ? experiment_.name : fs::path(repository).filename().string());
+    const std::string tag = ":" + hex.substr(0, 12);
+    if (pinned.digest.empty() && !options_.registry.empty()) {
+      repository = options_.registry + "/" + name;
+      pinned.digest = engine.push(pinned.id, repository + tag);
+    } else if (spec.dockerfile) {
+      // Or the next `prune` would take it.
+      engine.run({"tag", pinned.id, "localhost/" + name + tag}, "name the image");
+    }
+    pinned.reference = pinned.digest.empty() ? pinned.id : repository + "@" + pinned.digest;
+    images_.push_back(std::move(pinned));
+    return {images_.size() - 1, engine.kind(),
+            spec.dockerfile ? description["Config"]["WorkingDir"].text() : ""};
+  }
+
+  void pin(Case& each) {
+    JobSpec& spec = each.job;
+    const Runtime wanted = options_.runtime == Runtime::kAuto ? spec.container.runtime : options_.runtime;
+    const std::string image = with_params(spec.image, spec.params);
+    const std::string key =
+        name_of(wanted) + " " + (spec.dockerfile ? to_json(to_value(*spec.dockerfile)) : image);
+    if (!known_.contains(key)) known_[key] = make(spec, image, wanted);
+    const Known& known = known_[key];
+    PinnedImage& pinned = images_[known.index];
+    pinned.cases.push_back(each.name);
+    spec.image = pinned.reference;
+    spec.dockerfile.reset();
+    // An image built for the job has the job's files.
+    if (spec.container.workdir.empty() && known.workdir.size() > 1) spec.container.workdir = known.workdir;
+    if (!pinned.digest.empty()) return;
+    spec.container.runtime = known.engine;
+    spec.container.pull = Container::Pull::kNever;
+  }
+
+  Experiment& experiment_;
+  const BuildOptions& options_;
+  std::map<std::string, Known> known_;
+  std::vector<PinnedImage> images_;
+};
+
+}  // namespace
+
+std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options) {
+  return Pinner(experiment, options).run(false);
+}
+
+std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options) {
+  return Pinner(experiment, options).run(true);
+}
+
+}  // namespace paceline::launch

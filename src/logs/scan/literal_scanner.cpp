@@ -1,0 +1,167 @@
+#include "logs/scan/literal_scanner.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+
+#include "base/text.h"
+#include "logs/scan/short_text.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr std::size_t kWordBytes = 4;
+constexpr std::size_t kLanes = 8;
+/// Setting these folds case, and confuses only characters that the full comparison tells apart.
+constexpr std::uint32_t kCaseBits = 0x20202020;
+constexpr std::uint32_t kMultiplier = 0x9E3779B1;
+constexpr int kFilterBits = 16;
+constexpr int kBucketBits = 13;
+
+/// Words that fill long logs. A literal's window avoids them where it can, which saves time and changes no
+/// result.
+constexpr std::string_view kCommonText =
+    "        iteration 1000/ | consumed samples: consumed tokens: | elapsed time per iteration (ms): | "
+    "throughput per gpu (tflop/s/gpu): | learning rate: | global batch size: | lm loss: | loss scale: | grad "
+    "norm: | num zeros: | actual seqlen: | number of skipped iterations: | number of nan iterations: | "
+    "samples "
+    "per second: | tokens per gpu | tflops: | hip mem usage/free/total/ | [rank0]: nccl info channel ";
+
+std::uint32_t word_at(const char* text) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, text, kWordBytes);
+  return word | kCaseBits;
+}
+
+template <int kBits>
+std::uint32_t hash(std::uint32_t word) {
+  return word * kMultiplier >> (32 - kBits);
+}
+
+/// `hash<kFilterBits>(word_at(...))` for groups of eight words, in whatever vector registers there are.
+[[gnu::always_inline]] inline void hash_in_vectors(const char* text, std::size_t groups,
+                                                   std::uint32_t* hashes) {
+  using Words = std::uint32_t __attribute__((vector_size(kLanes * kWordBytes)));
+  for (std::size_t i = 0; i < groups; ++i) {
+    Words words;
+    std::memcpy(&words, text + i * sizeof words, sizeof words);
+    words = (words | kCaseBits) * kMultiplier >> (32 - kFilterBits);
+    std::memcpy(hashes + i * kLanes, &words, sizeof words);
+  }
+}
+
+#if defined(__x86_64__)
+[[gnu::target("avx2")]] void hash_with_avx2(const char* text, std::size_t groups, std::uint32_t* hashes) {
+  hash_in_vectors(text, groups, hashes);
+}
+#endif
+
+void hash_groups(const char* text, std::size_t groups, std::uint32_t* hashes) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return hash_with_avx2(text, groups, hashes);
+#endif
+  hash_in_vectors(text, groups, hashes);
+}
+
+std::size_t rarest_window(std::string_view literal) {
+  static const std::vector<bool> common = [] {
+    std::vector<bool> marks(std::size_t{1} << kFilterBits);
+    for (std::size_t i = 0; i + kWordBytes <= kCommonText.size(); ++i) {
+      marks[hash<kFilterBits>(word_at(kCommonText.data() + i))] = true;
+    }
+    return marks;
+  }();
+  std::size_t best = 0;
+  std::size_t fewest = kWordBytes + 1;
+  for (std::size_t start = 0; fewest > 0 && start + LiteralScanner::kShortestLiteral <= literal.size();
+       ++start) {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < kWordBytes; ++i) {
+      count += common[hash<kFilterBits>(word_at(literal.data() + start + i))] ? 1 : 0;
+    }
+    if (count < fewest) {
+      fewest = count;
+      best = start;
+    }
+  }
+  return best;
+}
+
+bool starts_with_folded(std::string_view text, std::string_view lower) {
+  if (text.size() < lower.size()) return false;
+  const auto same = [](char wanted, char c) {
+    return (c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c) == wanted;
+  };
+  return starts_with_short(text, lower) || std::equal(lower.begin(), lower.end(), text.begin(), same);
+}
+
+}  // namespace
+
+LiteralScanner::LiteralScanner(std::vector<std::string> literals)
+    : literals_(std::move(literals)),
+      filter_(std::size_t{1} << kFilterBits),
+      buckets_(std::size_t{1} << kBucketBits),
+      entries_(1) {
+  for (std::uint32_t index = 0; index < literals_.size(); ++index) {
+    const std::string& literal = literals_[index] = lowercase(literals_[index]);
+    if (literal.size() < kShortestLiteral) throw std::invalid_argument("too short to scan for: " + literal);
+    const std::size_t window = rarest_window(literal);
+    for (std::size_t offset = window; offset < window + kWordBytes; ++offset) {
+      const std::uint32_t word = word_at(literal.data() + offset);
+      filter_[hash<kFilterBits>(word)] = 1;
+      std::uint32_t& bucket = buckets_[hash<kBucketBits>(word)];
+      entries_.push_back({word, static_cast<std::uint32_t>(offset),
+                          word_at(literal.data() + literal.size() - kWordBytes),
+                          static_cast<std::uint32_t>(literal.size()), index, bucket});
+      bucket = static_cast<std::uint32_t>(entries_.size() - 1);
+    }
+  }
+}
+
+inline void LiteralScanner::compare_at(std::string_view text, std::size_t position,
+                                       std::vector<Hit>& hits) const {
+  const std::uint32_t word = word_at(text.data() + position);
+  for (std::uint32_t i = buckets_[hash<kBucketBits>(word)]; i != 0; i = entries_[i].next) {
+    const Entry& entry = entries_[i];
+    if (entry.word != word || entry.offset > position) continue;
+    const std::size_t start = position - entry.offset;
+    const std::size_t end = start + entry.size;
+    if (end > text.size() || word_at(text.data() + end - kWordBytes) != entry.last_word) continue;
+    if (starts_with_folded(text.substr(start), literals_[entry.literal])) {
+      hits.push_back({static_cast<std::uint32_t>(start), entry.literal});
+    }
+  }
+}
+
+void LiteralScanner::scan(std::string_view text, std::vector<Hit>& hits) const {
+  constexpr std::size_t kStretch = 512;
+  hits.clear();
+  const std::uint8_t* const filter = filter_.data();
+  const std::size_t words = text.size() / kWordBytes;
+  std::array<std::uint32_t, kStretch> hashes;
+  std::array<std::uint32_t, kStretch / kLanes> passed;
+  std::size_t done = 0;
+  while (words - done >= kLanes) {
+    const std::size_t groups = std::min(words - done, kStretch) / kLanes;
+    hash_groups(text.data() + done * kWordBytes, groups, hashes.data());
+    // Collecting without a branch is several times faster than comparing at once.
+    std::size_t count = 0;
+    for (std::uint32_t first = 0; first < groups * kLanes; first += kLanes) {
+      const std::uint32_t* const group = hashes.data() + first;
+      passed[count] = first;
+      count += filter[group[0]] | filter[group[1]] | filter[group[2]] | filter[group[3]] | filter[group[4]] |
+               filter[group[5]] | filter[group[6]] | filter[group[7]];
+    }
+    for (const std::uint32_t first : std::span(passed).first(count)) {
+      for (std::size_t i = first; i < first + kLanes; ++i) {
+        if (filter[hashes[i]] != 0) compare_at(text, (done + i) * kWordBytes, hits);
+      }
+    }
+    done += groups * kLanes;
+  }
+  for (; done < words; ++done) compare_at(text, done * kWordBytes, hits);
+}
+
+}  // namespace paceline::logs

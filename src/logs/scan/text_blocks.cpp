@@ -1,0 +1,136 @@
+#include "logs/scan/text_blocks.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace paceline::logs {
+namespace {
+
+/// Stays in the processor's cache between the passes over it, and under the size at which malloc maps pages.
+constexpr std::size_t kFirstCapacity = std::size_t{64} << 10;
+constexpr std::size_t kOverlap = 4096;
+constexpr std::size_t kLeastRoom = 16;
+constexpr char kEscape = '\x1B';
+
+bool is_within(char c, char first, char last) { return c >= first && c <= last; }
+
+/// The length of the terminal escape that starts `text`. It never takes in a line end.
+std::size_t escape_length(std::string_view text) {
+  constexpr std::size_t kLongestTitle = 512;
+  if (text.starts_with("\x1B]")) {
+    const std::size_t end = text.substr(0, kLongestTitle).find_first_of("\a\x1B\r\n", 2);
+    if (end == std::string_view::npos) return 2;
+    return text[end] == '\a' ? end + 1 : end;
+  }
+  const bool sequence = text.starts_with("\x1B[");
+  std::size_t length = sequence ? 2 : 1;
+  while (length < text.size() && is_within(text[length], sequence ? '!' : '#', sequence ? '?' : '/'))
+    ++length;
+  return length < text.size() && is_within(text[length], '0', '~') ? length + 1 : length;
+}
+
+/// Removes `length_at(rest)` bytes at each `marker`, in place, and returns the new size.
+template <typename Length>
+std::size_t remove_at_each(char marker, char* text, std::size_t size, Length length_at) {
+  const std::string_view all(text, size);
+  std::size_t from = all.find(marker);
+  if (from == std::string_view::npos) return size;
+  std::size_t kept = from;
+  while (from < size) {
+    const std::size_t removed = length_at(text + from, size - from);
+    const std::size_t next = std::min(size, all.find(marker, from + std::max<std::size_t>(removed, 1)));
+    std::memmove(text + kept, text + from + removed, next - from - removed);
+    kept += next - from - removed;
+    from = next;
+  }
+  return kept;
+}
+
+std::size_t clean(char* text, std::size_t size) {
+  size = remove_at_each(kEscape, text, size,
+                        [](char* at, std::size_t left) { return escape_length({at, left}); });
+  // A table copied from a web page is aligned with no-break spaces.
+  return remove_at_each('\xC2', text, size, [](char* at, std::size_t left) -> std::size_t {
+    if (left < 2 || at[1] != '\xA0') return 0;
+    at[1] = ' ';
+    return 1;
+  });
+}
+
+}  // namespace
+
+TextBlocks::TextBlocks(ByteSource& source)
+    : source_(source),
+      capacity_(kFirstCapacity),
+      buffer_(std::make_unique_for_overwrite<char[]>(capacity_)) {}
+
+/// Halves of surrogate pairs come out as invalid UTF-8, which is replaced wherever text is shown.
+std::size_t TextBlocks::read_utf16(char* out, std::size_t size) {
+  constexpr std::size_t kLongestCharacter = 3;
+  while (utf16_.size() < 2) {
+    const std::size_t have = utf16_.size();
+    utf16_.resize(size / kLongestCharacter * 2);
+    utf16_.resize(have + source_.read(utf16_.data() + have, utf16_.size() - have));
+    if (utf16_.size() == have) return 0;
+  }
+  const std::size_t high = encoding_ == Encoding::kUtf16Little ? 1 : 0;
+  std::size_t made = 0;
+  const auto put = [&](unsigned byte) { out[made++] = static_cast<char>(byte); };
+  for (std::size_t i = 0; i + 1 < utf16_.size(); i += 2) {
+    const unsigned unit = static_cast<unsigned char>(utf16_[i + high]) * 256U +
+                          static_cast<unsigned char>(utf16_[i + 1 - high]);
+    if (unit >= 0x800) put(0xE0 | unit >> 12);
+    if (unit >= 0x80) put(unit >= 0x800 ? 0x80 | (unit >> 6 & 0x3F) : 0xC0 | unit >> 6);
+    put(unit >= 0x80 ? 0x80 | (unit & 0x3F) : unit);
+  }
+  utf16_.erase(0, utf16_.size() / 2 * 2);
+  return made;
+}
+
+std::size_t TextBlocks::fill() {
+  char* const out = buffer_.get() + filled_;
+  if (encoding_ == Encoding::kUndecided) {
+    std::size_t have = source_.read(out, 2);
+    if (have == 1) have += source_.read(out + 1, 1);
+    const std::string_view mark(out, have);
+    encoding_ = mark == "\xFF\xFE"   ? Encoding::kUtf16Little
+                : mark == "\xFE\xFF" ? Encoding::kUtf16Big
+                                     : Encoding::kBytes;
+    if (encoding_ == Encoding::kBytes) return have;
+  }
+  const std::size_t room = capacity_ - filled_;
+  return encoding_ == Encoding::kBytes ? source_.read(out, room) : read_utf16(out, room);
+}
+
+TextBlock TextBlocks::take(std::size_t size) {
+  taken_ = size;
+  return {{buffer_.get(), clean(buffer_.get(), size)}};
+}
+
+std::optional<TextBlock> TextBlocks::next() {
+  filled_ -= taken_;
+  std::memmove(buffer_.get(), buffer_.get() + taken_, filled_);
+  taken_ = 0;
+  for (;;) {
+    if (capacity_ - filled_ < kLeastRoom) {
+      if (capacity_ >= kMaxLineBytes) {
+        filled_ = clean(buffer_.get(), filled_);
+        const std::size_t overlap = std::min(filled_, kOverlap);
+        taken_ = filled_ - overlap;
+        return TextBlock{{buffer_.get(), filled_}, overlap};
+      }
+      capacity_ *= 2;
+      auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+      std::memcpy(larger.get(), buffer_.get(), filled_);
+      buffer_ = std::move(larger);
+    }
+    const std::size_t old = filled_;
+    filled_ += fill();
+    if (filled_ == old) return filled_ == 0 ? std::nullopt : std::optional(take(filled_));
+    for (std::size_t end = filled_; end > old; --end) {
+      if (buffer_[end - 1] == '\n' || buffer_[end - 1] == '\r') return take(end);
+    }
+  }
+}
+
+}  // namespace paceline::logs

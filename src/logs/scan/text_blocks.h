@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/byte_source.h"
+
+namespace paceline::logs {
+
+/// A longer line is passed on in pieces.
+inline constexpr std::size_t kMaxLineBytes = kMebibyte;
+
+/// Whole lines, each ending in LF or CR. Only the end of the input, or a piece of a huge line, has neither.
+struct TextBlock {
+  std::string_view text;
+  /// How many bytes at the end the next block repeats, so that a message across the join is not missed.
+  std::size_t overlap = 0;
+};
+
+/// Cuts a stream into blocks of plain text: UTF-16 converted, and terminal escapes removed.
+class TextBlocks {
+ public:
+  explicit TextBlocks(ByteSource& source);
+
+  /// The text lasts until the next call.
+  std::optional<TextBlock> next();
+
+ private:
+  enum class Encoding { kUndecided, kBytes, kUtf16Little, kUtf16Big };
+
+  std::size_t fill();
+  std::size_t read_utf16(char* out, std::size_t size);
+  TextBlock take(std::size_t size);
+
+  ByteSource& source_;
+  Encoding encoding_ = Encoding::kUndecided;
+  std::string utf16_;
+  std::size_t capacity_;
+  std::unique_ptr<char[]> buffer_;
+  std::size_t taken_ = 0;
+  std::size_t filled_ = 0;
+};
+
+}  // namespace paceline::logs

@@ -1,0 +1,56 @@
+// paceline-race CONFIG_JSON [--json]: one rank. It is apart from `paceline` because it links Gloo.
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/documents/json.h"
+#include "base/errors.h"
+#include "base/program_main.h"
+#include "base/unicode.h"
+#include "race/session.h"
+#include "race/tally.h"
+
+namespace paceline::race {
+namespace {
+
+/// Gloo keeps two descriptors for each peer, and so does rank 0's store.
+void allow_many_sockets() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void publish(const WorkloadReport& report, bool json) {
+  const std::string document = to_json(to_value(report)) + "\n";
+  const bool printed =
+      std::fputs((json ? document : to_text(report)).c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+  const int error = errno;
+  if (const auto folder = environment_variable(kTrialDirVariable)) {
+    write_file_atomically(fs::path(*folder) / kWorkloadReportFile, document);
+  }
+  if (!printed) throw RunError(with_errno("cannot write the output", error));
+}
+
+int run(const std::vector<std::string>& arguments) {
+  const bool json = arguments.size() == 2 && arguments[1] == "--json";
+  if (arguments.size() != 1 && !json) throw InputError("run this through `paceline race`");
+  const Value settings = parse_json(arguments[0], "the race config");
+  const Config config = read_config(Field(settings, "the race config"));
+  // A lost peer is an error to report, not a reason to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  allow_many_sockets();
+  return run_rank(
+      config, current_environment(),
+      {.publish = [&](const WorkloadReport& report) { publish(report, json); },
+       .say = [](const std::string& text) { std::fprintf(stderr, "race: %s\n", printable(text).c_str()); }});
+}
+
+}  // namespace
+}  // namespace paceline::race
+
+int main(int argc, char** argv) {
+  return paceline::exit_status_of([&] { return paceline::race::run({argv + 1, argv + argc}); });
+}

@@ -1,0 +1,130 @@
+#include "rendezvous/placement.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "job/workload_report.h"
+
+namespace paceline::race {
+namespace {
+
+constexpr int kMaxRanks = 1 << 20;
+constexpr int kTorchDefaultPort = 29500;
+
+struct Dialect {
+  Launcher launcher;
+  const char* rank;
+  const char* ranks;
+  const char* local_rank;
+  const char* local_ranks;
+};
+
+/// Innermost first: torchrun may run under mpirun, and both under Slurm. A batch script has SLURM_PROCID
+/// but no step.
+constexpr std::array kDialects = {
+    Dialect{Launcher::kTorch, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+    Dialect{Launcher::kOpenMpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+            "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    Dialect{Launcher::kHydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+    Dialect{Launcher::kSlurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""}};
+
+class Variables {
+ public:
+  explicit Variables(const Environment& environment) : environment_(environment) {}
+
+  std::string text(const std::string& name) const {
+    const auto found = environment_.find(name);
+    return found == environment_.end() ? "" : std::string(trim(found->second));
+  }
+
+  bool has(const std::string& name) const { return !text(name).empty(); }
+
+  std::optional<int> number(const std::string& name, int least, int most) const {
+    if (!has(name)) return std::nullopt;
+    const auto number = parse_integer(text(name));
+    if (!number || *number < least || *number > most) {
+      throw InputError(name + " is \"" + shortened(printable(text(name)), 60) +
+                       "\", but must be a number from " + std::to_string(least) + " to " +
+                       std::to_string(most));
+    }
+    return static_cast<int>(*number);
+  }
+
+ private:
+  const Environment& environment_;
+};
+
+/// "gpu08-ib" from "gpu[08-11,20]-ib,other"
+std::string first_host(std::string_view list) {
+  std::string host;
+  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] != '[') {
+      host += list[at];
+      continue;
+    }
+    host += list.substr(at + 1, list.find_first_of(",-]", at) - at - 1);
+    at = std::min(list.find(']', at), list.size());
+  }
+  return host;
+}
+
+void find_store(const Variables& variables, Placement& placement) {
+  placement.store_host = variables.text("MASTER_ADDR");
+  placement.store_port = kTorchDefaultPort;
+  placement.agent_store = lowercase(variables.text("TORCHELASTIC_USE_AGENT_STORE")) == "true";
+  if (placement.launcher == Launcher::kSlurm) {
+    // Steps may share a node. The range lies below the ports that Linux hands out by itself.
+    const std::int64_t job = parse_integer(variables.text("SLURM_JOB_ID")).value_or(0) % 10'000;
+    const std::int64_t step = parse_integer(variables.text("SLURM_STEP_ID")).value_or(0) % 10'000;
+    placement.store_port = 20'000 + static_cast<int>(std::abs(job * 97 + step) % 9'000);
+    if (placement.store_host.empty() && !placement.on_one_node()) {
+      placement.store_host = first_host(variables.text("SLURM_STEP_NODELIST"));
+    }
+  }
+  placement.store_port = variables.number("MASTER_PORT", 1, 65535).value_or(placement.store_port);
+
+  const bool has_mpi = placement.launcher == Launcher::kOpenMpi || placement.launcher == Launcher::kHydra;
+  if (!placement.store_host.empty() || has_mpi) return;
+  if (!placement.on_one_node() && placement.ranks > 1) {
+    throw InputError("set MASTER_ADDR to the address of rank 0's machine, so that the ranks can meet");
+  }
+  placement.store_host = "127.0.0.1";
+}
+
+}  // namespace
+
+Placement find_placement(const Environment& environment) {
+  const Variables variables(environment);
+  const auto* dialect = std::ranges::find_if(kDialects, [&](const Dialect& each) {
+    // srun's own PMI lacks Hydra's local variables.
+    const bool is_sruns = each.launcher == Launcher::kHydra && !variables.has(each.local_rank) &&
+                          variables.has("SLURM_STEP_NUM_TASKS");
+    return variables.has(each.rank) && variables.has(each.ranks) && !is_sruns;
+  });
+  if (dialect == kDialects.end()) {
+    throw InputError(
+        "race is one rank of a distributed job, and no launcher started it. Any of these will do:\n"
+        "  paceline run --ranks 4 -- paceline race\n"
+        "  mpirun -n 4 paceline race\n"
+        "  torchrun --standalone --nproc_per_node=4 --no-python paceline race\n"
+        "  srun -n 4 paceline race");
+  }
+
+  Placement placement{.launcher = dialect->launcher};
+  placement.ranks = *variables.number(dialect->ranks, 1, kMaxRanks);
+  placement.rank = *variables.number(dialect->rank, 0, placement.ranks - 1);
+  placement.local_rank = variables.number(dialect->local_rank, 0, kMaxRanks).value_or(0);
+  placement.local_ranks = variables.number(dialect->local_ranks, 1, kMaxRanks);
+  if (placement.launcher == Launcher::kSlurm && variables.text("SLURM_STEP_NUM_NODES") == "1") {
+    placement.local_ranks = placement.ranks;
+  }
+  find_store(variables, placement);
+  placement.key_prefix = "/paceline-race/" + variables.text("TORCHELASTIC_RESTART_COUNT") + "/" +
+                         variables.text(kTrialSeedVariable) + "/";
+  return placement;
+}
+
+}  // namespace paceline::race

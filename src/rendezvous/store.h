@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "base/errors.h"
+#include "rendezvous/sockets.h"
+
+// A key-value store that speaks the protocol of PyTorch's TCPStore, so that one client serves both when
+// torchrun has a store and when rank 0 must provide one. A request is a query byte and its fields, in host
+// byte order. A string is a 64-bit length and the bytes. There are no error replies.
+namespace paceline::race {
+
+/// As PyTorch numbers them from 2.2 on.
+enum class Query : std::uint8_t {
+  kValidate = 0,
+  kSet = 1,
+  kGet = 3,
+  kAdd = 4,
+  kCheck = 5,
+  kWait = 6,
+  kDelete = 8
+};
+
+inline constexpr std::uint32_t kStoreMagic = 0x3C85F7CE;
+inline constexpr std::uint64_t kMaxStoreString = std::uint64_t{1} << 28;
+
+template <typename Number>
+std::string wire(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+inline std::string wire_string(std::string_view text) {
+  return wire<std::uint64_t>(text.size()).append(text);
+}
+
+class StoreTimeout : public RunError {
+ public:
+  using RunError::RunError;
+};
+
+/// One connection, for one thread. After an error it is of no more use.
+class Store {
+ public:
+  /// Waits for the server to come up. No call blocks for longer than `patience` seconds.
+  Store(Endpoint server, double patience);
+
+  void set(const std::string& key, std::string_view value);
+  /// Waits until the key is set.
+  std::string get(const std::string& key);
+  /// Returns the new total.
+  std::int64_t add(const std::string& key, std::int64_t amount);
+  bool has(const std::string& key);
+  /// Only saves the server's memory: an old one keeps the key.
+  void erase(const std::string& key);
+
+  int socket() const { return socket_.get(); }
+
+ private:
+  void connect(double patience);
+  void send(Query query, const std::string& fields);
+  std::string receive(std::size_t bytes);
+  template <typename Number>
+  Number receive_number();
+
+  Endpoint server_;
+  Descriptor socket_;
+  bool old_numbering_ = false;
+};
+
+/// Serves from a thread of its own.
+class StoreServer {
+ public:
+  explicit StoreServer(Descriptor listener);
+  /// Serves on until the clients have left, or a few seconds have passed.
+  ~StoreServer();
+
+  int port() const { return port_; }
+  /// The ranks of a run that follows on the same port must not reach this one.
+  void stop_listening();
+
+ private:
+  Descriptor listener_;
+  int port_;
+  Pipe closing_ = make_pipe();
+  std::thread thread_;
+};
+
+}  // namespace paceline::race

@@ -1,0 +1,238 @@
+#include "trace/analysis/diagnosis/mismatch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "trace/analysis/diagnosis/message_sizes.h"
+#include "trace/analysis/diagnosis/wording.h"
+
+namespace paceline::trace {
+namespace {
+
+constexpr int kAgreementsToSurvive = 3;
+constexpr std::size_t kMostMismatches = 20;
+constexpr std::size_t kMostCampsDescribed = 4;
+
+/// What must be equal on all members. A part that some member does not know is blank on all.
+struct Signature {
+  OperationKind kind;
+  bool is_request;
+  std::uint64_t bytes;
+  NameId data_type;
+  NameId reduction;
+  int root;
+
+  auto operator<=>(const Signature&) const = default;
+};
+
+Signature signature_of(const EventTable& table, const Operation& operation) {
+  const Call& call = table.call_of(operation);
+  const bool has_data = call.kind != OperationKind::kBarrier && call.kind < OperationKind::kOtherCollective;
+  return {.kind = call.kind,
+          .is_request = operation.timing == Timing::kRequest,
+          .bytes = has_data && !call.uneven ? operation.bytes : kUnknownBytes,
+          // MPI lets the types differ where nothing is sent.
+          .data_type = has_data && operation.bytes != 0 ? call.data_type : 0,
+          .reduction = call.reduction,
+          .root = has_root(call.kind) ? operation.peer : kNoRank};
+}
+
+using Camp = std::vector<Part>;
+
+/// The parts grouped by what they issued, the largest group first.
+std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
+  std::map<OperationKind, Signature> common;
+  for (const Part& part : exchange) {
+    const Signature own = signature_of(table, *part.operation);
+    Signature& known = common.try_emplace(own.kind, own).first->second;
+    if (own.bytes == kUnknownBytes) known.bytes = kUnknownBytes;
+    if (own.data_type == 0) known.data_type = 0;
+    if (own.reduction == 0) known.reduction = 0;
+    if (own.root == kNoRank) known.root = kNoRank;
+  }
+  std::map<Signature, Camp> by_signature;
+  for (const Part& part : exchange) {
+    Signature own = signature_of(table, *part.operation);
+    // It may be any collective.
+    if (own.kind == OperationKind::kOtherCollective) continue;
+    const Signature& known = common.at(own.kind);
+    if (known.bytes == kUnknownBytes) own.bytes = kUnknownBytes;
+    if (known.data_type == 0) own.data_type = 0;
+    if (known.reduction == 0) own.reduction = 0;
+    if (known.root == kNoRank) own.root = kNoRank;
+    by_signature[own].push_back(part);
+  }
+  std::vector<Camp> camps;
+  camps.reserve(by_signature.size());
+  for (auto& [signature, camp] : by_signature) camps.push_back(std::move(camp));
+  std::ranges::stable_sort(camps, std::greater(), &Camp::size);
+  return camps;
+}
+
+bool plainly_agrees(Exchange exchange) {
+  const Operation& first = *exchange.front().operation;
+  return std::ranges::all_of(exchange, [&](const Part& part) {
+    const Operation& each = *part.operation;
+    return each.call == first.call && each.bytes == first.bytes && each.peer == first.peer;
+  });
+}
+
+struct Dispute {
+  const Series* series = nullptr;
+  std::vector<Camp> camps;
+  Nanoseconds time = 0;
+  int later_disputes = 0;
+  int agreements_since = 0;
+
+  const Operation& operation() const { return *camps.front().front().operation; }
+};
+
+std::optional<Dispute> first_dispute(const EventTable& table, const Matching& matching,
+                                     const Series& series) {
+  std::optional<Dispute> dispute;
+  matching.for_each(series, [&](Exchange exchange) {
+    std::vector<Camp> camps = plainly_agrees(exchange) ? std::vector<Camp>() : camps_of(table, exchange);
+    if (camps.size() < 2) {
+      const auto completed = [](const Part& part) { return part.operation->state == State::kCompleted; };
+      if (dispute && exchange.size() == series.width && std::ranges::all_of(exchange, completed)) {
+        ++dispute->agreements_since;
+      }
+    } else if (dispute) {
+      ++dispute->later_disputes;
+      dispute->agreements_since = 0;
+    } else {
+      dispute = {.series = &series, .camps = std::move(camps)};
+      for (const Part& part : exchange) dispute->time = std::max(dispute->time, part.operation->begin);
+    }
+  });
+  return dispute;
+}
+
+/// Where the members are evenly split: the camp that communicators of the same size, which have issued just
+/// what this one has so far, side with at the same point.
+const Camp* camp_that_siblings_side_with(const EventTable& table, const Matching& matching,
+                                         const Dispute& dispute) {
+  constexpr std::uint64_t kHistory = 4;
+  constexpr int kMostSiblings = 8;
+  const std::uint64_t sequence = dispute.operation().sequence;
+  const auto recent_history = [&](const Series& series) {
+    std::map<std::uint64_t, Signature> history;
+    matching.for_each(series, [&](Exchange exchange) {
+      const Operation& operation = *exchange.front().operation;
+      const bool recent = operation.sequence <= sequence && sequence - operation.sequence <= kHistory;
+      if (!recent || !plainly_agrees(exchange)) return;
+      history.emplace(operation.sequence, signature_of(table, operation));
+    });
+    return history;
+  };
+  auto own = recent_history(*dispute.series);
+  const std::vector<int>& members = table.communicators[dispute.series->communicator].members;
+  std::set<const Camp*> backed;
+  int siblings = 0;
+  for (const Series& series : matching.series()) {
+    const std::vector<int>& others = table.communicators[series.communicator].members;
+    if (own.empty() || series.point_to_point || others.size() != members.size() ||
+        std::ranges::find_first_of(others, members) != others.end()) {
+      continue;
+    }
+    if (++siblings > kMostSiblings) break;
+    const auto theirs = recent_history(series);
+    for (const Camp& camp : dispute.camps) {
+      own.insert_or_assign(sequence, signature_of(table, *camp.front().operation));
+      if (theirs == own) backed.insert(&camp);
+    }
+  }
+  return backed.size() == 1 ? *backed.begin() : nullptr;
+}
+
+std::string camp_text(const EventTable& table, const Camp& camp) {
+  const Operation& operation = *camp.front().operation;
+  const Call& call = table.call_of(operation);
+  const Signature signature = signature_of(table, operation);
+  std::vector<std::string> facts;
+  if (signature.bytes != kUnknownBytes) facts.push_back(fmt::format("{} bytes", signature.bytes));
+  for (const NameId name : {signature.data_type, signature.reduction}) {
+    if (name != 0) facts.push_back(table.names[name]);
+  }
+  if (signature.root != kNoRank) facts.push_back(fmt::format("root {}", signature.root));
+  std::vector<int> ranks;
+  for (const Part& part : camp) ranks.push_back(part.rank);
+  return fmt::format("{} issued {}{}",
+                     ranks.size() == 1 ? rank_text(table, ranks.front()) : ranks_text(ranks),
+                     table.names[call.name], facts.empty() ? "" : " (" + join(facts, ", ") + ")");
+}
+
+Finding judge(const EventTable& table, const Matching& matching, const Dispute& dispute) {
+  const Communicator& communicator = table.communicators[dispute.series->communicator];
+  const std::vector<Camp>& camps = dispute.camps;
+  const bool tied = camps[0].size() == camps[1].size();
+  const Camp* right = tied ? camp_that_siblings_side_with(table, matching, dispute) : &camps.front();
+
+  std::vector<int> culprits;
+  std::vector<int> involved;
+  for (const Camp& camp : camps) {
+    for (const Part& part : camp) {
+      involved.push_back(part.rank);
+      if (right != nullptr && &camp != right) culprits.push_back(part.rank);
+    }
+  }
+  std::ranges::sort(involved);
+  std::vector<std::string> texts;
+  for (std::size_t at = std::min(camps.size(), kMostCampsDescribed); at-- > 0;) {
+    texts.push_back(camp_text(table, camps[at]));
+  }
+  std::string evidence = fmt::format("At collective #{} on {}, {}.", dispute.operation().sequence,
+                                     communicator.name, join(texts, "; "));
+  if (right == nullptr) {
+    evidence += " Neither side has a majority, so the evidence singles out no rank.";
+  } else if (tied) {
+    evidence +=
+        fmt::format(" Other communicators in the same role issued what rank {} did.", right->front().rank);
+  }
+  if (dispute.later_disputes > 0) {
+    evidence +=
+        fmt::format(" They disagreed at {} too.", count_of(dispute.later_disputes, "later collective"));
+  }
+  Finding finding = make_finding(table, FindingKind::kMismatch, culprits, evidence);
+  finding.details.set("communicator", communicator.name);
+  finding.details.set("sequence", dispute.operation().sequence);
+  finding.details.set("involved", involved);
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& matching) {
+  std::vector<Dispute> disputes;
+  for (const Series& series : matching.series()) {
+    const bool guessed = table.communicators[series.communicator].numbering == Numbering::kByPosition;
+    if (series.point_to_point || guessed || series.width < 2) continue;
+    if (auto dispute = first_dispute(table, matching, series)) disputes.push_back(std::move(*dispute));
+  }
+  std::ranges::stable_sort(disputes, {}, &Dispute::time);
+  if (disputes.size() > kMostMismatches) disputes.resize(kMostMismatches);
+
+  std::vector<Mismatch> mismatches;
+  for (const Dispute& dispute : disputes) {
+    Mismatch next{judge(table, matching, dispute), dispute.series->communicator,
+                  dispute.agreements_since >= kAgreementsToSurvive,
+                  dispute.operation().state == State::kIssued};
+    const auto same = std::ranges::find(mismatches, next.finding.ranks,
+                                        [](const Mismatch& each) { return each.finding.ranks; });
+    if (same == mismatches.end()) {
+      mismatches.push_back(std::move(next));
+    } else if (same->survived && !next.survived) {
+      same->survived = false;
+      same->communicator = next.communicator;
+    }
+  }
+  // After a mismatch in a collective, the messages may be out of step for that reason.
+  if (auto unequal = mismatches.empty() ? find_unequal_messages(table, matching) : std::nullopt)
+    mismatches.push_back(std::move(*unequal));
+  return mismatches;
+}
+
+}  // namespace paceline::trace

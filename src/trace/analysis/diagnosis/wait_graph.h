@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "trace/analysis/diagnosis/standing.h"
+#include "trace/table.h"
+
+namespace paceline::trace {
+
+/// Where following the waits ends: one rank that waits for nobody, or a cycle with no way out.
+struct DeadEnd {
+  /// Ascending.
+  std::vector<int> ranks;
+  bool is_cycle = false;
+};
+
+/// Who waits for whom at the end of the record. A collective is a node between its waiters and the members
+/// that they lack, so that the graph grows with the ranks and not with their square.
+class WaitGraph {
+ public:
+  /// One operation that ranks are stuck in.
+  struct Hold {
+    const Operation* operation;
+    std::vector<int> waiters;
+    std::vector<int> awaited;
+    /// A member has finished it, or may have.
+    bool passed_by_some = false;
+    /// One of `awaited` has not even issued it.
+    bool lacks_a_call = false;
+  };
+
+  explicit WaitGraph(const EventTable& table);
+
+  const std::vector<Hold>& holds() const { return holds_; }
+  /// Only when there are holds.
+  const Standing& standing(int rank) const { return standings_[static_cast<std::size_t>(rank)]; }
+  bool is_stuck(int rank) const { return !standings_.empty() && !standing(rank).stuck_in.empty(); }
+  /// It is stuck only in work that runs in the background, and was seen doing something else.
+  bool goes_on(int rank) const { return is_stuck(rank) && standing(rank).beside_work == BesideWork::kGoesOn; }
+  /// Into `holds`.
+  const std::vector<std::size_t>& holds_of(int rank) const {
+    return holds_of_[static_cast<std::size_t>(rank)];
+  }
+
+  /// Those that the waits of `waiters` lead to, by lowest rank.
+  std::vector<DeadEnd> dead_ends_from(const std::vector<int>& waiters) const;
+  /// The other ranks whose waits lead to any of `ranks`, ascending.
+  std::vector<int> held_up_by(const std::vector<int>& ranks) const;
+  std::vector<int> stuck_ranks() const;
+
+ private:
+  void add_collective(const EventTable& table, Hold& hold) const;
+  void add_message(const EventTable& table, Hold& hold) const;
+  bool has_stale_record(const EventTable& table, int rank) const;
+  void add_unnamed_members(const EventTable& table, Hold& hold) const;
+  std::vector<DeadEnd> without_false_cycles(const std::vector<DeadEnd>& ends) const;
+
+  std::vector<Standing> standings_;
+  std::vector<Hold> holds_;
+  std::vector<std::vector<std::size_t>> holds_of_;
+};
+
+}  // namespace paceline::trace

@@ -1,0 +1,165 @@
+#include "trace/analysis/gpu_shares.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/table.h"
+#include "base/units.h"
+
+namespace paceline::trace {
+namespace {
+
+enum Work : std::uint8_t { kCompute, kCommunication, kCopy, kNoWork };
+
+struct Edge {
+  Nanoseconds time;
+  Work work;
+  /// +1 where work begins, -1 where it ends.
+  int change;
+};
+
+struct Part {
+  const char* key;
+  const char* heading;
+  Nanoseconds GpuShares::* time;
+};
+
+constexpr std::array<Part, 5> kParts{
+    {{"compute", ">compute", &GpuShares::compute},
+     {"overlap", ">overlap", &GpuShares::overlap},
+     {"exposed_communication", ">exposed communication", &GpuShares::exposed_communication},
+     {"copy", ">copies", &GpuShares::copy},
+     {"idle", ">idle", &GpuShares::idle}}};
+
+constexpr std::size_t kMostRows = 8;
+
+std::vector<Work> work_by_span_type(const EventTable& table) {
+  std::vector<Work> works;
+  for (const SpanType& type : table.span_types()) {
+    const std::string& category = table.names[type.category];
+    works.push_back(category == kComputeCategory         ? kCompute
+                    : category == kCommunicationCategory ? kCommunication
+                    : category == kCopyCategory          ? kCopy
+                                                         : kNoWork);
+  }
+  return works;
+}
+
+std::map<int, std::vector<Edge>> edges_by_device(const Rank& rank, const std::vector<Work>& works) {
+  std::map<int, std::vector<Edge>> devices;
+  for (const Track& track : rank.tracks) {
+    if (track.kind != TrackKind::kStream) continue;
+    std::vector<Edge>& edges = devices[track.device];
+    for (const Span& span : track.spans) {
+      if (works[span.type] == kNoWork || span.end <= span.begin) continue;
+      edges.push_back({span.begin, works[span.type], +1});
+      edges.push_back({span.end, works[span.type], -1});
+    }
+  }
+  return devices;
+}
+
+/// When each recording but the first began. What went on between two of them is unknown, not idle.
+std::vector<Nanoseconds> later_recordings(const Rank& rank, const EventTable& table) {
+  std::vector<Nanoseconds> begins;
+  for (const Track& track : rank.tracks) {
+    for (const Span& span : track.spans) {
+      if (table.names[table.span_types()[span.type].category] == kRecordingCategory)
+        begins.push_back(span.begin);
+    }
+  }
+  std::ranges::sort(begins);
+  if (!begins.empty()) begins.erase(begins.begin());
+  return begins;
+}
+
+Nanoseconds& part_for(const std::array<int, 3>& running, GpuShares& shares) {
+  if (running[kCompute] > 0) return running[kCommunication] > 0 ? shares.overlap : shares.compute;
+  if (running[kCommunication] > 0) return shares.exposed_communication;
+  return running[kCopy] > 0 ? shares.copy : shares.idle;
+}
+
+double fraction(const GpuShares& shares, const Part& part) {
+  return static_cast<double>(shares.*part.time) / static_cast<double>(shares.total());
+}
+
+/// All of a few GPUs; of many, those with the most and the least exposed communication and idle time.
+std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
+  std::set<const GpuShares*> shown;
+  if (shares.size() <= kMostRows) {
+    for (const GpuShares& gpu : shares) shown.insert(&gpu);
+    return shown;
+  }
+  for (const Part& part : kParts) {
+    if (part.time != &GpuShares::exposed_communication && part.time != &GpuShares::idle) continue;
+    const auto [least, most] =
+        std::ranges::minmax_element(shares, {}, [&](const GpuShares& gpu) { return fraction(gpu, part); });
+    shown.insert({&*least, &*most});
+  }
+  return shown;
+}
+
+}  // namespace
+
+std::vector<GpuShares> gpu_shares(const EventTable& table) {
+  const std::vector<Work> works = work_by_span_type(table);
+  std::vector<GpuShares> all;
+  if (table.source != Source::kKineto) return all;
+  for (const auto& [number, rank] : table.ranks) {
+    const std::vector<Nanoseconds> recordings = later_recordings(rank, table);
+    for (auto& [device, edges] : edges_by_device(rank, works)) {
+      std::ranges::sort(edges, {}, &Edge::time);
+      GpuShares shares{.rank = number, .device = device};
+      std::array<int, 3> running{};
+      Nanoseconds now = edges.empty() ? 0 : edges.front().time;
+      for (const Edge& edge : edges) {
+        const auto next_recording = std::ranges::upper_bound(recordings, now);
+        const bool unrecorded = next_recording != recordings.end() && *next_recording <= edge.time;
+        if (!unrecorded) part_for(running, shares) += edge.time - now;
+        now = edge.time;
+        running[edge.work] += edge.change;
+      }
+      if (shares.total() > 0) all.push_back(shares);
+    }
+  }
+  return all;
+}
+
+std::string gpu_shares_text(const std::vector<GpuShares>& shares) {
+  if (shares.empty()) return "";
+  std::vector<std::string> headings{">rank", ">GPU", ">time"};
+  for (const Part& part : kParts) headings.emplace_back(part.heading);
+  Table text(headings);
+  for (const GpuShares* gpu : worth_showing(shares)) {
+    std::vector<std::string> row{std::to_string(gpu->rank),
+                                 gpu->device < 0 ? "" : std::to_string(gpu->device),
+                                 format_duration(to_seconds(gpu->total()))};
+    for (const Part& part : kParts) row.push_back(format_percent(fraction(*gpu, part)));
+    text.add_row(std::move(row));
+  }
+  if (shares.size() > 1) {
+    std::vector<std::string> row{"mean of " + std::to_string(shares.size()), "", ""};
+    for (const Part& part : kParts) {
+      double sum = 0;
+      for (const GpuShares& gpu : shares) sum += fraction(gpu, part);
+      row.push_back(format_percent(sum / static_cast<double>(shares.size())));
+    }
+    text.add_row(std::move(row));
+  }
+  return text.to_text();
+}
+
+Value to_value(const std::vector<GpuShares>& shares) {
+  Value list = Value::list();
+  for (const GpuShares& gpu : shares) {
+    Value item = Value::map({{"rank", gpu.rank},
+                             {"device", gpu.device < 0 ? Value() : Value(gpu.device)},
+                             {"seconds", to_seconds(gpu.total())}});
+    for (const Part& part : kParts) item.set(part.key, fraction(gpu, part));
+    list.push(std::move(item));
+  }
+  return list;
+}
+
+}  // namespace paceline::trace

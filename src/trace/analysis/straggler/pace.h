@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "trace/analysis/matching.h"
+#include "trace/analysis/straggler/own_time.h"
+
+namespace paceline::trace {
+
+/// Nothing that happens fewer times than this is a pattern.
+inline constexpr std::size_t kLeastRepeats = 4;
+
+/// A round is the time from one exchange to the next that has work before it. Exchanges that follow each
+/// other at once are thus in one round.
+struct Round {
+  /// The number of exchanges before its last.
+  std::uint32_t position = 0;
+  /// Rounds between the same two calls have the same place, and places are numbered from 0.
+  std::uint32_t place = 0;
+  /// Most members took far longer than is usual at this place.
+  bool is_long = false;
+
+  /// The point of the program's step, as far as the trace shows it.
+  std::uint32_t point() const { return 2 * place + (is_long ? 1 : 0); }
+};
+
+/// Each member's own time in each round, in nanoseconds.
+class RoundTimes {
+ public:
+  RoundTimes() = default;
+  explicit RoundTimes(std::size_t members) : members_(members) {}
+
+  std::size_t members() const { return members_; }
+  std::size_t rounds() const { return times_.size() / members_; }
+  std::span<float> operator[](std::size_t round) { return {times_.data() + round * members_, members_}; }
+  std::span<const float> operator[](std::size_t round) const {
+    return {times_.data() + round * members_, members_};
+  }
+  void add(std::span<const float> round) { times_.insert(times_.end(), round.begin(), round.end()); }
+
+  /// For each round, the own time of its typical member: the lower median.
+  std::vector<float> typical() const;
+
+ private:
+  std::size_t members_ = 1;
+  std::vector<float> times_;
+};
+
+struct MemberPace {
+  int rank = 0;
+  /// How often it was the last to begin a collective, and by how much in all.
+  std::uint32_t times_last = 0;
+  Nanoseconds last_by = 0;
+};
+
+/// How far apart synchronising collectives ended. On a busy machine ranks lose the processor inside calls
+/// just as they do outside, so this measures what the machine does to them.
+struct Noise {
+  static constexpr double kSeveralTimeSlices = 25 * kMillisecond;
+
+  double mean = 0;
+  double sum = 0;
+};
+
+/// The longest delay that the machine's scheduler is likely to cause, in nanoseconds.
+inline double longest_scheduling_delay(const std::optional<Noise>& noise) {
+  return noise ? std::min(3 * noise->mean, Noise::kSeveralTimeSlices) : Noise::kSeveralTimeSlices;
+}
+
+struct SeriesPace {
+  const Series* series = nullptr;
+  std::vector<MemberPace> members;
+  std::vector<Round> rounds;
+  std::uint32_t places = 0;
+  RoundTimes own;
+  /// How many exchanges were measured, and the time that they span.
+  std::uint32_t exchanges = 0;
+  Nanoseconds span = 0;
+  /// The most that any one member spent in communication.
+  Nanoseconds most_blocked = 0;
+  /// A rank that is late by less than this is only printing a line or taking an interrupt.
+  float least_excess = 0;
+  /// Nothing when the series has no synchronising collective.
+  std::optional<Noise> noise;
+};
+
+SeriesPace measure_pace(const EventTable& table, const Matching& matching, const Series& series,
+                        const OwnTimes& own_times);
+
+/// The value that has this fraction of the others below it, rounded down. Reorders `values`, which must not
+/// be empty.
+template <typename Number>
+Number order_statistic(std::vector<Number>& values, double fraction) {
+  const auto at =
+      values.begin() + static_cast<std::ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, at);
+  return *at;
+}
+
+template <typename Number>
+Number lower_median(std::vector<Number> values) {
+  return order_statistic(values, 0.5);
+}
+
+/// For each of two or more members, the lower median of the other members' values.
+template <typename Number>
+std::vector<Number> medians_of_peers(std::vector<Number> values) {
+  std::vector<Number> sorted = values;
+  std::ranges::sort(sorted);
+  const std::size_t middle = (sorted.size() - 2) / 2;
+  for (Number& value : values) value = sorted[value > sorted[middle] ? middle : middle + 1];
+  return values;
+}
+
+}  // namespace paceline::trace

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "trace/analysis/straggler/pace.h"
+
+namespace paceline::trace {
+
+/// A round that took a member far longer than its other rounds at the same place.
+struct Pause {
+  /// Stands for most members at once.
+  static constexpr std::uint32_t kEveryone = ~std::uint32_t{0};
+
+  enum class Rhythm : std::uint8_t {
+    kIrregular,
+    /// It recurs at even distances of several steps, but the other members pause likewise at other times.
+    kInTurn,
+    /// It recurs at even distances of several steps, as a checkpoint does.
+    kRegular,
+  };
+
+  std::uint32_t member = 0;
+  std::uint32_t round = 0;
+  /// The time beyond the usual, in nanoseconds.
+  float length = 0;
+  Rhythm rhythm = Rhythm::kIrregular;
+};
+
+/// In order of member, and then of round.
+std::vector<Pause> find_pauses(const SeriesPace& pace);
+
+/// The members' own times, had these pauses not been.
+RoundTimes without(const std::vector<Pause>& pauses, RoundTimes own);
+
+/// What the pauses cost the job, in which those of one round overlap.
+Nanoseconds time_lost_to(const std::vector<Pause>& pauses);
+
+}  // namespace paceline::trace

@@ -1,0 +1,232 @@
+#include "trace/analysis/summary.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+
+#include "stats/random.h"
+#include "trace/analysis/traffic.h"
+
+namespace paceline::trace {
+namespace {
+
+/// A power of two that holds more sizes than this gets one row for all of them.
+constexpr std::size_t kMostSizesApart = 4;
+
+struct Sums {
+  std::uint64_t least_bytes = 0;
+  std::uint64_t most_bytes = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  bool traffic_is_known = true;
+  bool is_timed = false;
+  double time = 0;
+  /// Over the exchanges in which every rank's time is known.
+  double compared_time = 0;
+  double compared_waiting = 0;
+  /// Over whole exchanges, each counted once.
+  double moved_bytes = 0;
+  double moving_time = 0;
+
+  void add(const Sums& other) {
+    least_bytes = std::min(least_bytes, other.least_bytes);
+    most_bytes = std::max(most_bytes, other.most_bytes);
+    calls += other.calls;
+    sent += other.sent;
+    received += other.received;
+    traffic_is_known = traffic_is_known && other.traffic_is_known;
+    is_timed = is_timed || other.is_timed;
+    time += other.time;
+    compared_time += other.compared_time;
+    compared_waiting += other.compared_waiting;
+    moved_bytes += other.moved_bytes;
+    moving_time += other.moving_time;
+  }
+};
+
+struct Key {
+  NameId name;
+  OperationKind kind;
+  bool uneven;
+  Timing timing;
+  int members;
+  /// The size's power of two, or -1 for an unknown size.
+  int magnitude;
+
+  bool operator==(const Key&) const = default;
+};
+
+struct KeyHash {
+  std::size_t operator()(const Key& key) const {
+    return stats::mix(std::uint64_t{key.name} << 32U | static_cast<std::uint32_t>(key.members),
+                      static_cast<std::uint64_t>(key.magnitude));
+  }
+};
+
+class Tally {
+ public:
+  explicit Tally(const EventTable& table) : table_(table) {}
+
+  Sums& of(const Operation& operation) {
+    const auto members = static_cast<int>(table_.communicators[operation.communicator].members.size());
+    return of(operation.call, operation.timing, members, operation.bytes, operation.bytes);
+  }
+
+  Sums& of(CallId id, Timing timing, int members, std::uint64_t least, std::uint64_t most) {
+    const Call& call = table_.calls()[id];
+    const int magnitude = most == kUnknownBytes ? -1 : static_cast<int>(std::bit_width(most));
+    auto& sizes = sizes_[{call.name, call.kind, call.uneven, timing, members, magnitude}];
+    for (Sums& sums : sizes) {
+      if (sums.least_bytes <= least && most <= sums.most_bytes) return sums;
+    }
+    sizes.push_back({.least_bytes = least, .most_bytes = most});
+    const auto is_range = [](const Sums& sums) { return sums.least_bytes != sums.most_bytes; };
+    if (sizes.size() > kMostSizesApart || std::ranges::any_of(sizes, is_range)) {
+      for (; sizes.size() > 1; sizes.pop_back()) sizes.front().add(sizes.back());
+    }
+    return sizes.back();
+  }
+
+  const std::unordered_map<Key, std::vector<Sums>, KeyHash>& sizes() const { return sizes_; }
+
+ private:
+  const EventTable& table_;
+  std::unordered_map<Key, std::vector<Sums>, KeyHash> sizes_;
+};
+
+bool counts_one_share(OperationKind kind) {
+  using enum OperationKind;
+  return kind == kAllGather || kind == kReduceScatter || kind == kAllToAll || kind == kGather ||
+         kind == kScatter;
+}
+
+double bus_factor(OperationKind kind, int members) {
+  const double others = (members - 1.0) / members;
+  if (kind == OperationKind::kAllReduce) return 2 * others;
+  return counts_one_share(kind) ? others : 1;
+}
+
+void count_calls(const EventTable& table, int number, const Rank& rank, Tally& tally) {
+  for (const Total& total : rank.totals) {
+    Sums& sums = tally.of(total.call, total.timing, total.members, total.least_bytes, total.most_bytes);
+    sums.calls += total.calls;
+    sums.sent += total.sent;
+    sums.received += total.received;
+    if (total.sent == kUnknownBytes) sums.traffic_is_known = false;
+    sums.time += static_cast<double>(total.time);
+    sums.is_timed = true;
+  }
+  if (!rank.totals.empty()) return;
+  for (const Operation& operation : rank.operations) {
+    Sums& sums = tally.of(operation);
+    ++sums.calls;
+    if (const Traffic traffic = traffic_of(table, number, operation); traffic.sent && traffic.received) {
+      sums.sent += *traffic.sent;
+      sums.received += *traffic.received;
+    } else {
+      sums.traffic_is_known = false;
+    }
+    if (operation.end < operation.begin) continue;
+    sums.time += static_cast<double>(operation.end - operation.begin);
+    sums.is_timed = true;
+  }
+}
+
+void time_exchange(const EventTable& table, Exchange exchange, Tally& tally) {
+  Nanoseconds last_begin = 0;
+  Nanoseconds last_end = 0;
+  Nanoseconds shortest = kLatestTime;
+  Nanoseconds longest = 0;
+  for (const Part& part : exchange) {
+    const Operation& operation = *part.operation;
+    last_begin = std::max(last_begin, operation.begin);
+    last_end = std::max(last_end, operation.end);
+    shortest = std::min(shortest, operation.end - operation.begin);
+    longest = std::max(longest, operation.end - operation.begin);
+  }
+  // The last rank into a synchronising collective waits for nobody, so its time needs no common clock.
+  const bool together = is_synchronising(table.kind_of(*exchange.front().operation));
+  const Nanoseconds transfer = together ? shortest : std::min(last_end - last_begin, longest);
+
+  Sums* sums = nullptr;
+  const Operation* previous = nullptr;
+  for (const Part& part : exchange) {
+    const Operation& operation = *part.operation;
+    if (previous == nullptr || operation.call != previous->call || operation.bytes != previous->bytes ||
+        operation.timing != previous->timing) {
+      sums = &tally.of(operation);
+      sums->moved_bytes += static_cast<double>(operation.bytes);
+      sums->moving_time += static_cast<double>(transfer);
+    }
+    previous = &operation;
+    // A request's time also holds whatever the rank did meanwhile.
+    if (exchange.size() < 2 || operation.timing == Timing::kRequest) continue;
+    const Nanoseconds time = operation.end - operation.begin;
+    sums->compared_time += static_cast<double>(time);
+    sums->compared_waiting +=
+        static_cast<double>(together ? time - shortest : std::min(last_begin - operation.begin, time));
+  }
+}
+
+SummaryRow row_of(const EventTable& table, const Key& key, const Sums& sums) {
+  SummaryRow row{.operation = table.names[key.name], .timing = key.timing, .calls = sums.calls};
+  if (row.operation.empty()) row.operation = name_of(key.kind);
+  if (key.members > 0) row.members = key.members;
+  if (sums.traffic_is_known) {
+    row.sent = sums.sent;
+    row.received = sums.received;
+  }
+  if (sums.is_timed) row.seconds = sums.time / 1e9;
+  if (sums.compared_time > 0) {
+    row.waiting_seconds = sums.time / 1e9 * (sums.compared_waiting / sums.compared_time);
+    row.transfer_seconds = sums.time / 1e9 - *row.waiting_seconds;
+  }
+
+  // An uneven all-to-all or reduce-scatter already counts the rank's whole buffer.
+  const bool whole =
+      key.uneven && key.kind != OperationKind::kAllGather && key.kind != OperationKind::kGather;
+  const auto shares = static_cast<std::uint64_t>(counts_one_share(key.kind) && !whole ? key.members : 1);
+  if (key.magnitude < 0 || shares == 0) return row;
+  row.least_bytes = sums.least_bytes * shares;
+  row.most_bytes = sums.most_bytes * shares;
+  if (sums.moved_bytes > 0 && sums.moving_time > 0) {
+    row.algorithm_bandwidth = sums.moved_bytes * static_cast<double>(shares) / sums.moving_time;
+    if (key.members > 0 && key.kind != OperationKind::kOtherCollective) {
+      row.bus_bandwidth = *row.algorithm_bandwidth * bus_factor(key.kind, key.members);
+    }
+  }
+  return row;
+}
+
+}  // namespace
+
+std::vector<SummaryRow> summarize(const EventTable& table, const Matching& matching) {
+  Tally tally(table);
+  for (const auto& [number, rank] : table.ranks) count_calls(table, number, rank, tally);
+  for (const Series& series : matching.series()) {
+    matching.for_each(series, [&](Exchange exchange) {
+      // A send may return long before its data has moved, so a host's call says nothing without the other's.
+      const bool lone_call = exchange.size() == 1 && exchange.front().operation->timing != Timing::kDevice &&
+                             !is_synchronising(table.kind_of(*exchange.front().operation));
+      if (exchange.size() == series.width && !lone_call && is_timed(exchange)) {
+        time_exchange(table, exchange, tally);
+      }
+    });
+  }
+
+  std::vector<SummaryRow> rows;
+  for (const auto& [key, sizes] : tally.sizes()) {
+    for (const Sums& sums : sizes) {
+      if (sums.calls > 0) rows.push_back(row_of(table, key, sums));
+    }
+  }
+  std::ranges::sort(rows, {}, [](const SummaryRow& row) {
+    return std::tie(row.operation, row.timing, row.members, row.least_bytes, row.calls, row.sent);
+  });
+  return rows;
+}
+
+std::vector<SummaryRow> summarize(const EventTable& table) { return summarize(table, Matching(table)); }
+
+}  // namespace paceline::trace

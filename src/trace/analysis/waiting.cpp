@@ -1,0 +1,143 @@
+#include "trace/analysis/waiting.h"
+
+#include <algorithm>
+
+#include "trace/analysis/diagnosis/standing.h"
+#include "trace/analysis/straggler/own_time.h"
+
+namespace paceline::trace {
+namespace {
+
+/// Set-up would dwarf a short job's steps, so it counts only where it went wrong.
+bool is_work(const EventTable& table, const Operation& operation) {
+  const OperationKind kind = table.kind_of(operation);
+  return operation.state != State::kCompleted ||
+         (kind != OperationKind::kSetup && kind != OperationKind::kFinalize);
+}
+
+/// From a rank's first work to its last.
+Stretch working_time(const EventTable& table, const Rank& rank) {
+  Stretch time{kLatestTime, 0};
+  for (const Operation& operation : rank.operations) {
+    if (!is_work(table, operation)) continue;
+    time = {std::min(time.first, operation.begin), std::max({time.second, operation.begin, operation.end})};
+  }
+  return time;
+}
+
+/// Without the tracer's heartbeats, a dump's only word on this is its file's time, which a copy changes.
+Nanoseconds last_seen(const EventTable& table, const Rank& rank) {
+  if (table.source == Source::kFlightRecorder && rank.ending.heartbeat == 0) return kNoTime;
+  return std::max(rank.ending.time, rank.ending.last_alive);
+}
+
+/// A request is under way long before the rank comes to wait for it.
+Nanoseconds stuck_since(const Rank& rank, const Operation& operation) {
+  const auto open = std::ranges::find(rank.waits, kNoTime, &Wait::end);
+  return operation.timing == Timing::kRequest && open != rank.waits.end() ? open->begin : operation.begin;
+}
+
+class Slicer {
+ public:
+  Slicer(Stretch job, std::size_t count)
+      : begin_(job.first),
+        width_(static_cast<double>(job.second - job.first) / static_cast<double>(count)),
+        count_(count) {}
+
+  /// How much of each slice the stretches cover within `bounds`. They come in order of beginning.
+  std::vector<double> cover(const std::vector<Stretch>& stretches, Stretch bounds) const {
+    std::vector<double> covered(count_);
+    Nanoseconds reached = bounds.first;
+    for (const Stretch& stretch : stretches) {
+      const Nanoseconds end = std::min(stretch.second, bounds.second);
+      if (end <= reached) continue;
+      const double from = place(std::max(stretch.first, reached));
+      const double to = place(reached = end);
+      for (auto slice = static_cast<std::size_t>(from); static_cast<double>(slice) < to; ++slice) {
+        const auto start = static_cast<double>(slice);
+        covered[slice] += std::max(0.0, std::min(to, start + 1) - std::max(from, start));
+      }
+    }
+    return covered;
+  }
+
+ private:
+  double place(Nanoseconds time) const {
+    return std::clamp(static_cast<double>(time - begin_) / width_, 0.0, static_cast<double>(count_));
+  }
+
+  Nanoseconds begin_;
+  double width_;
+  std::size_t count_;
+};
+
+void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch job, const Slicer& slicer) {
+  const Stretch working = working_time(table, rank);
+  // Before the oldest event that a ring has kept, and after a record was cut, nothing is known.
+  Stretch known{rank.dropped > 0 ? working.first : job.first,
+                rank.cut_short ? working.second : std::max(working.second, last_seen(table, rank))};
+  std::vector<Stretch> stuck;
+  if (row.unfinished != nullptr) {
+    if (last_seen(table, rank) == kNoTime) known.second = job.second;
+    stuck = {{stuck_since(rank, *row.unfinished), known.second}};
+  }
+  const bool is_visible = shows_waiting(rank) && table.source != Source::kFlightRecorder;
+  std::vector<Stretch> held = is_visible ? blocked_stretches(table, rank) : std::vector<Stretch>{};
+  if (!stuck.empty()) held.insert(std::ranges::upper_bound(held, stuck.front()), stuck.front());
+
+  const std::vector<double> seen = slicer.cover({known}, known);
+  const std::vector<double> waited = slicer.cover(held, known);
+  const std::vector<double> waited_in_vain = slicer.cover(stuck, known);
+  double all_seen = 0;
+  double all_waited = 0;
+  for (std::size_t at = 0; at < row.slices.size(); ++at) {
+    if (seen[at] == 0) continue;
+    WaitingSlice& slice = row.slices[at];
+    slice.stuck = 2 * waited_in_vain[at] > seen[at];
+    if (is_visible) slice.share = static_cast<float>(std::min(1.0, waited[at] / seen[at]));
+    all_seen += seen[at];
+    all_waited += waited[at];
+  }
+  if (is_visible && all_seen > 0) row.share = std::min(1.0, all_waited / all_seen);
+}
+
+}  // namespace
+
+WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, std::size_t slices) {
+  const std::vector<Standing> standings = find_standings(table);
+  // A profiler stops in the middle of things.
+  const bool sees_the_end = table.source == Source::kNative || table.source == Source::kFlightRecorder;
+  const auto unfinished = [&](int rank) -> const Operation* {
+    const auto at = static_cast<std::size_t>(rank);
+    if (!sees_the_end || at >= standings.size() || standings[at].stuck_in.empty()) return nullptr;
+    return standings[at].stuck_in.front();
+  };
+
+  Stretch job{kLatestTime, 0};
+  bool is_open_ended = table.source == Source::kFlightRecorder;
+  for (const auto& [number, rank] : table.ranks) {
+    const Stretch working = working_time(table, rank);
+    job = {std::min(job.first, working.first), std::max(job.second, working.second)};
+    if (unfinished(number) == nullptr) continue;
+    job.second = std::max(job.second, last_seen(table, rank));
+    is_open_ended &= last_seen(table, rank) == kNoTime;
+  }
+  if (job.second < job.first) return {};
+  // Room to draw a wait whose end is unknown.
+  if (is_open_ended) job.second += std::max((job.second - job.first) / 4, kMillisecond);
+  if (job.second == job.first) return {};
+
+  WaitingMap map{.length = job.second - job.first, .is_open_ended = is_open_ended};
+  const Slicer slicer(job, slices);
+  for (const int number : ranks) {
+    RankWaiting& row = map.ranks.emplace_back(RankWaiting{
+        .rank = number, .slices = std::vector<WaitingSlice>(slices), .unfinished = unfinished(number)});
+    const auto rank = table.ranks.find(number);
+    if (rank != table.ranks.end() && !rank->second.operations.empty())
+      fill(row, table, rank->second, job, slicer);
+  }
+  const auto shows_something = [](const RankWaiting& row) { return row.share || row.unfinished != nullptr; };
+  return std::ranges::any_of(map.ranks, shows_something) ? map : WaitingMap{};
+}
+
+}  // namespace paceline::trace

@@ -1,0 +1,242 @@
+#include "trace/readers/kineto/matching.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.h"
+#include "trace/readers/kineto/groups.h"
+#include "trace/readers/kineto/pairing.h"
+
+namespace paceline::trace::kineto {
+namespace {
+
+/// One rank's collectives in what may be one group, by the time at which they began.
+struct Series {
+  int rank;
+  std::vector<Collective*> collectives;
+};
+
+/// The parts of one collective, by rank.
+using Meeting = std::map<int, Collective*>;
+
+/// Ranks whose series were paired with the longest among them.
+struct Cluster {
+  int reference_rank;
+  std::vector<Mark> marks;
+  std::vector<Meeting> meetings;
+  std::vector<int> ranks;
+};
+
+void number(const std::vector<Meeting>& meetings, CommunicatorId communicator) {
+  for (std::size_t sequence = 0; sequence < meetings.size(); ++sequence) {
+    for (const auto& [rank, part] : meetings[sequence]) {
+      part->operation.communicator = communicator;
+      part->operation.sequence = sequence;
+    }
+  }
+}
+
+bool has_own_numbers(const Series& series) {
+  std::optional<std::int64_t> previous;
+  return std::ranges::all_of(series.collectives, [&](const Collective* collective) {
+    return std::exchange(previous, collective->sequence) < collective->sequence;
+  });
+}
+
+class Matcher {
+ public:
+  Matcher(std::map<int, Participant>& participants, EventTable& table)
+      : participants_(participants), table_(table), groups_(participants, table) {}
+
+  void run() {
+    for (auto& [rank, participant] : participants_) sort_into_series(rank, participant.found);
+    for (auto& [communicator, all] : by_communicator_) match_named(communicator, all);
+    for (auto& [stream, all] : by_stream_) match_stream(stream, all);
+    match_by_signature();
+    find_even_all_to_alls();
+    for (auto& [rank, participant] : participants_) add_operations(rank, participant.found);
+    if (participants_.size() > 1 && (!by_stream_.empty() || !by_signature_.empty())) {
+      table_.notes.emplace_back(
+          "The traces do not name each collective's process group, so the groups were "
+          "inferred from which ranks' collectives ran together.");
+    }
+    if (unmatched_ > 0 && participants_.size() > 1) {
+      table_.notes.push_back(count_of(unmatched_, "operation") +
+                             " could not be matched with another rank's.");
+    }
+  }
+
+ private:
+  std::size_t signature_of(const Operation& operation) {
+    const std::uint64_t bytes = table_.call_of(operation).uneven ? kUnknownBytes : operation.bytes;
+    return signatures_.try_emplace({operation.call, bytes}, signatures_.size()).first->second;
+  }
+
+  void sort_into_series(int rank, RankCollectives& found) {
+    std::vector<std::optional<CommunicatorId>> communicators;
+    communicators.reserve(found.groups.size());
+    for (const Group& group : found.groups) communicators.push_back(groups_.named(rank, group));
+    const auto append = [rank](std::vector<Series>& all, Collective& collective) {
+      if (all.empty() || all.back().rank != rank) all.push_back({rank, {}});
+      all.back().collectives.push_back(&collective);
+    };
+    for (Collective& collective : found.collectives) {
+      Operation& operation = collective.operation;
+      const std::optional<CommunicatorId> communicator = communicators[collective.group];
+      operation.communicator = communicator.value_or(kUnplaced);
+      // A kernel of unknown kind may be a batch of sends, in which only some members take part.
+      if (table_.kind_of(operation) >= OperationKind::kOtherCollective ||
+          operation.timing == Timing::kEnqueue)
+        continue;
+      if (communicator) {
+        append(by_communicator_[*communicator], collective);
+      } else if (operation.timing == Timing::kDevice) {
+        // Each group has a stream of its own, but Gloo's take turns on several threads.
+        append(by_stream_[table_.rank(rank).tracks[collective.place.track].id], collective);
+      } else {
+        append(by_signature_[signature_of(operation)], collective);
+      }
+    }
+  }
+
+  std::vector<Mark> marks_of(const Series& series) {
+    std::vector<Mark> marks;
+    marks.reserve(series.collectives.size());
+    for (const Collective* collective : series.collectives) {
+      const Operation& operation = collective->operation;
+      marks.push_back({operation.begin, operation.end, signature_of(operation),
+                       is_synchronising(table_.kind_of(operation))});
+    }
+    return marks;
+  }
+
+  /// With `one_group` the ranks are known to belong together.
+  std::vector<Cluster> cluster(std::vector<Series>& all, bool one_group) {
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const Series& series) { return series.collectives.size(); });
+    std::vector<Cluster> clusters;
+    for (const Series& series : all) {
+      std::vector<Mark> marks = marks_of(series);
+      const std::string& host = table_.rank(series.rank).host;
+      const bool may_reorder = series.collectives.front()->operation.timing == Timing::kBlocking;
+      const auto joins = [&](Cluster& other) {
+        const bool same_clock = !host.empty() && host == table_.rank(other.reference_rank).host;
+        const Pairing pairing = pair_up(other.marks, marks, {same_clock, may_reorder});
+        if (!one_group && !pairing.convincing) return false;
+        for (const auto& [left, right] : pairing.pairs)
+          other.meetings[left][series.rank] = series.collectives[right];
+        other.ranks.insert(std::ranges::upper_bound(other.ranks, series.rank), series.rank);
+        return true;
+      };
+      // Neighbouring ranks share groups most often.
+      if (std::any_of(clusters.rbegin(), clusters.rend(), joins)) continue;
+      Cluster& own = clusters.emplace_back(Cluster{series.rank, std::move(marks), {}, {series.rank}});
+      for (Collective* collective : series.collectives) own.meetings.push_back({{series.rank, collective}});
+    }
+    return clusters;
+  }
+
+  void match_named(CommunicatorId communicator, std::vector<Series>& all) {
+    if (!std::ranges::all_of(all, has_own_numbers))
+      return number(cluster(all, true).front().meetings, communicator);
+
+    for (const Series& series : all) {
+      for (Collective* collective : series.collectives) {
+        collective->operation.sequence = static_cast<std::uint64_t>(*collective->sequence);
+      }
+    }
+  }
+
+  void match_stream(std::int64_t stream, std::vector<Series>& all) {
+    for (const Cluster& found : cluster(all, false)) {
+      int size = 0;
+      for (const Meeting& meeting : found.meetings) {
+        const Collective* own = meeting.at(found.reference_rank);
+        size = std::max(size, participants_.at(found.reference_rank).found.groups[own->group].size);
+      }
+      const auto communicator =
+          groups_.inferred(fmt::format("the group of stream {}", stream), found.ranks, size);
+      if (communicator) number(found.meetings, *communicator);
+    }
+  }
+
+  void match_by_signature() {
+    std::map<std::vector<int>, std::vector<Meeting>> by_ranks;
+    for (auto& [signature, all] : by_signature_) {
+      for (Cluster& found : cluster(all, false)) {
+        for (Meeting& meeting : found.meetings) {
+          std::vector<int> ranks;
+          for (const auto& part : meeting) ranks.push_back(part.first);
+          by_ranks[ranks].push_back(std::move(meeting));
+        }
+      }
+    }
+    for (auto& [ranks, meetings] : by_ranks) {
+      std::ranges::stable_sort(
+          meetings, {}, [](const Meeting& meeting) { return meeting.begin()->second->operation.begin; });
+      if (const auto communicator = groups_.inferred("the Gloo group", ranks, 0))
+        number(meetings, *communicator);
+    }
+  }
+
+  /// Traces seldom give an all-to-all's splits, so one in which all ranks send as much is taken to be even.
+  void find_even_all_to_alls() {
+    std::map<std::pair<CommunicatorId, std::uint64_t>, std::vector<Operation*>> meetings;
+    for (auto& [rank, participant] : participants_) {
+      for (Collective& collective : participant.found.collectives) {
+        Operation& part = collective.operation;
+        if (part.sequence != kNoSequence) meetings[{part.communicator, part.sequence}].push_back(&part);
+      }
+    }
+    for (const auto& [key, parts] : meetings) {
+      const std::size_t members = table_.communicators[key.first].members.size();
+      const Operation first = *parts.front();
+      const auto differs = [&](const Operation* part) {
+        return part->call != first.call || part->bytes != first.bytes;
+      };
+      if (table_.kind_of(first) != OperationKind::kAllToAll || parts.size() < 2 || members == 0 ||
+          first.bytes == kUnknownBytes || first.bytes % members != 0 || std::ranges::any_of(parts, differs)) {
+        continue;
+      }
+      Call call = table_.call_of(first);
+      call.uneven = false;
+      for (Operation* part : parts) {
+        part->call = table_.call_id(call);
+        part->bytes /= members;
+      }
+    }
+  }
+
+  void add_operations(int number, RankCollectives& found) {
+    Rank& rank = table_.rank(number);
+    for (Collective& collective : found.collectives) {
+      Operation& operation = collective.operation;
+      if (operation.communicator == kUnplaced) operation.communicator = groups_.unknown();
+      if (operation.sequence == kNoSequence) ++unmatched_;
+      rank.tracks[collective.place.track].spans[collective.place.span].operation =
+          static_cast<std::uint32_t>(rank.operations.size());
+      rank.operations.push_back(operation);
+    }
+  }
+
+  static constexpr CommunicatorId kUnplaced = ~CommunicatorId{0};
+
+  std::map<int, Participant>& participants_;
+  EventTable& table_;
+  Groups groups_;
+  std::map<std::pair<CallId, std::uint64_t>, std::size_t> signatures_;
+  std::map<CommunicatorId, std::vector<Series>> by_communicator_;
+  std::map<std::int64_t, std::vector<Series>> by_stream_;
+  std::map<std::size_t, std::vector<Series>> by_signature_;
+  std::int64_t unmatched_ = 0;
+};
+
+}  // namespace
+
+void match_collectives(std::map<int, Participant> participants, EventTable& table) {
+  Matcher(participants, table).run();
+}
+
+}  // namespace paceline::trace::kineto

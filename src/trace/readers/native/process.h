@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/live/clocks.h"
+#include "trace/live/process_file.h"
+#include "trace/readers/native/placement.h"
+#include "trace/readers/reader.h"
+#include "trace/table.h"
+
+namespace paceline::trace::native {
+
+/// One of a file's communicators, as the table knows it.
+struct Membership {
+  const recorder::CommunicatorEntry* entry;
+  CommunicatorId id;
+  /// The table's rank.
+  int rank;
+  NameId name;
+  /// Whether its sequence numbers mean anything on other ranks.
+  bool is_shared;
+  /// Its GPU times have proved false, and there is no telling since when.
+  bool has_false_times = false;
+};
+
+/// What the parts of the reader share while they put one file into the table.
+class Process {
+ public:
+  /// Adds the file's communicators to the table.
+  Process(ProcessFile& file, const Clock& clock, const Placement& placement, bool renumbered,
+          const ReadOptions& options, EventTable& table);
+
+  ProcessFile& file;
+  const Clock& clock;
+  const Placement& placement;
+  const ReadOptions& options;
+  EventTable& table;
+
+  /// Null for 0 and for a number that the file does not have.
+  const Membership* membership(std::uint64_t number) const;
+  const std::vector<Membership>& memberships() const { return memberships_; }
+  void mark_times_false(std::uint64_t number) { memberships_[number - 1].has_false_times = true; }
+  int rank_of(const recorder::Record& record) const;
+  NameId name(std::uint64_t number);
+
+  /// Nanoseconds for each tick of a communicator's GPU. Nothing when that cannot be told.
+  std::optional<double> device_rate(std::uint64_t number) const;
+
+  /// Its place among the rank's tracks. It is added if it is new.
+  std::uint32_t track(int rank, TrackKind kind, std::int64_t id, const std::string& name, int device = -1);
+
+  /// Nothing for a function that is no operation.
+  std::optional<CallId> call_id(recorder::Function function, std::uint8_t flags, std::uint8_t type,
+                                std::uint8_t reduction, bool two_groups = false);
+
+  /// All of an operation but its times and state.
+  std::optional<Operation> operation_of(const recorder::Record& record);
+
+ private:
+  void add_members(std::size_t number, Communicator& communicator);
+  void name_calls_as_kernels();
+
+  std::vector<Membership> memberships_;
+  /// From any communicator, for those that have been used too briefly to tell.
+  std::optional<double> usual_device_rate_;
+  std::map<std::tuple<int, TrackKind, std::int64_t>, std::uint32_t> tracks_;
+  std::unordered_map<std::uint64_t, std::optional<CallId>> call_ids_;
+};
+
+/// "MPI_Send", and PyTorch's own "gloo:send".
+std::string function_name(const recorder::FunctionInfo& info);
+/// Empty when the record names none.
+std::string_view type_name(recorder::Library library, std::uint8_t type);
+std::string_view reduction_name(recorder::Library library, std::uint8_t reduction);
+
+/// Names the members that left no file, where all the others show that the communicator is the whole job.
+void complete_members(EventTable& table);
+
+}  // namespace paceline::trace::native

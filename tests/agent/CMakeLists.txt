@@ -1,0 +1,1 @@
+paceline_test(agent_test unit SOURCES agent_test.cpp LINK paceline_agent)

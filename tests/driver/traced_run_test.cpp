@@ -1,0 +1,50 @@
+#include "base/documents/json.h"
+#include "driver/runs.h"
+
+namespace paceline::testing {
+namespace {
+
+class TracedRuns : public Runs {
+ protected:
+  Ran run_race(const std::string& fault) const {
+    return run_file(
+        "workload: race\nranks: 3\ntrace: true\nhang_timeout: 3s\ntimeout: 200s\n"
+        "config: {transport: gloo, iterations: 4, simulate_compute: false, h2d_tensor_size: 1000" +
+        fault + "}");
+  }
+
+  std::string blame() const {
+    std::string text;
+    const Value findings = first_case()["findings"];
+    for (const Value& finding : findings.items()) text += finding["kind"].text() + to_json(finding["ranks"]);
+    return text;
+  }
+};
+
+TEST_F(TracedRuns, AHealthyTrialLeavesATraceAndNoFinding) {
+  EXPECT_EQ(run_race("").status, 0);
+  EXPECT_EQ(blame(), "");
+  EXPECT_TRUE(has_text(paceline({"diagnose", "out"}).out, "3 ranks"));
+}
+
+TEST_F(TracedRuns, AHangIsStoppedBeforeTheTimeLimitAndItsRankNamed) {
+  const Ran ran = run_race(", inject: {kind: hang, rank: 1, iteration: 2}");
+  EXPECT_EQ(ran.status, 1);
+  EXPECT_EQ(read_json(dir_ / "out/trials/baseline/1/node-0.json")["stopped"], "hang");
+  EXPECT_EQ(blame(), "hang[1]");
+  EXPECT_TRUE(has_text(ran.out, "hang by rank 1"));
+}
+
+TEST_F(TracedRuns, ACrashIsBlamedOnTheFirstToDie) {
+  EXPECT_EQ(run_race(", inject: {kind: crash, rank: 2, iteration: 2}").status, 1);
+  EXPECT_EQ(blame(), "crash[2]");
+}
+
+TEST_F(TracedRuns, ARankThatMakesNoCallsIsNoHang) {
+  const Ran ran = paceline({"run", "--hang-timeout", "0.2s", "--", "sleep", "1"});
+  EXPECT_EQ(ran.status, 0);
+  EXPECT_TRUE(has_text(ran.out, "Nothing was recorded"));
+}
+
+}  // namespace
+}  // namespace paceline::testing

@@ -1,0 +1,10 @@
+add_test(NAME Layers.EachFolderUsesOnlyThoseBeforeIt
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.sh ${PROJECT_SOURCE_DIR}/src ${PACELINE_ROOMS})
+set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt PROPERTIES LABELS program)
+
+# Each bed gets one process, since Kubernetes is too slow to start for each test.
+paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed NEEDS ${all_programs})
+foreach(bed Slurm Kubernetes Ssh)
+  add_test(NAME Clusters.${bed} COMMAND clusters_extended_test --gtest_filter=*${bed}*)
+  set_tests_properties(Clusters.${bed} PROPERTIES LABELS extended TIMEOUT 1200)
+endforeach()

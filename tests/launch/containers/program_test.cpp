@@ -1,0 +1,163 @@
+#include <gmock/gmock.h>
+
+#include "base/documents/json.h"
+#include "base/text.h"
+#include "project.h"
+
+namespace paceline::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+TEST(Mpirun, GivesEachRankItsOwnVariablesToolsAndOutput) {
+  Project project;
+  project.variables.insert({{"LIST", "old"}, {"MY_TOKEN", "hunter2-hunter2"}});
+  const std::string awkward = to_json(kAwkward);
+  const Ran ran = project.run(R"(
+launcher: mpirun
+ranks: 3
+tools: [{name: note, cmd: [sh, -c, 'echo $RANK > "$PACELINE_PROFILE_DIR/rank"; exec "$@"', sh]}]
+command: [sh, -c, 'printf "%s|" $RANK $OMPI_COMM_WORLD_RANK $WORLD_SIZE $LIST $MINE ${#T} "$A" "$1"', sh, )" +
+                              awkward + R"(]
+env: {LIST: {shell: "new:$LIST"}, MINE: {expand: "r${RANK}"}, T: {secret: MY_TOKEN}, A: )" +
+                              awkward + "}");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(project.file("rank-2.out"),
+            std::string("2|2|3|new:old|r2|15|") + kAwkward + "|" + kAwkward + "|");
+  EXPECT_EQ(project.file("profiles/note/rank-1/rank"), "1\n");
+  EXPECT_THAT(project.files_with("hunter2"), IsEmpty());
+}
+
+TEST(Mpirun, RunsRaceOverTwoNodesAndAHangIsTracedToItsRank) {
+  Project project;
+  const std::string shape = "launcher: mpirun\nnodes: 2\nranks_per_node: 2\ntrace: true\n";
+  Ran ran = project.run(shape + small_race("mpi") + "after: ['ls \"$PACELINE_TRIAL_DIR\"/workload.json']");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_THAT(project.file("node-1.json"), HasSubstr("rank-3"));
+  ran = project.run(shape + small_race("mpi", "inject: {kind: hang, rank: 2}") + "hang_timeout: 3s");
+  EXPECT_EQ(ran.status, 1) << ran.out << ran.err;
+  EXPECT_THAT(project.findings(), ElementsAre("hang of 2"));
+}
+
+TEST(Mpirun, TheRankThatDiedIsNamedAndNotThoseThatWereStopped) {
+  Project project;
+  const Ran ran =
+      project.run("launcher: mpirun\nranks: 3\ncommand: '[ $RANK != 1 ] || kill -SEGV $$; sleep 100'");
+  EXPECT_EQ(ran.status, 1) << ran.out << ran.err;
+  EXPECT_THAT(project.findings(), ElementsAre("crash of 1"));
+  EXPECT_THAT(ran.out, HasSubstr("rank 1 was killed by SIGSEGV"));
+}
+
+TEST(Launchers, OneThatStartsNothingIsAnErrorAndNeverAPass) {
+  Project project;
+  for (const char* script : {"exit 0", "echo no such option >&2; exit 1"}) {
+    project.add_program("torchrun", script);
+    const Ran ran = project.run("launcher: torchrun\ncommand: ['true']");
+    EXPECT_EQ(ran.status, 3) << ran.out;
+    EXPECT_THAT(project.result()["causes"][0]["evidence"].text(),
+                HasSubstr("before it had started every rank"));
+  }
+  const Ran ran = project.run("launcher: mpirun\ncommand: [no-such-program]");
+  EXPECT_EQ(ran.status, 3) << ran.out;
+  EXPECT_THAT(ran.out, HasSubstr("no-such-program"));
+}
+
+TEST(Launchers, AScriptGetsTheRunnerAndServersTheirRoles) {
+  Project project;
+  project.variables["CUDA_VISIBLE_DEVICES"] = "0,1";
+  Ran ran = project.run("launcher: {name: mpirun, script: true}\ncommand: $PACELINE_RUNNER echo hello");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(project.file("main.node-0.out"), "hello\nhello\n");
+  ran = project.run(
+      "launcher: sglang-disagg\nnodes: 4\ncommand: echo $PACELINE_ROLE $SGLANG_TP_SIZE "
+      "$SGLANG_DISAGG_DECODE_NODES");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  std::string all;
+  for (const char* node : {"0", "1", "2", "3"})
+    all += project.file(std::string("main.node-") + node + ".out");
+  EXPECT_EQ(all, "proxy 2 2\nprefill 2 2\ndecode 2 2\ndecode 2 2\n");
+}
+
+TEST(Tools, StackWithTheFirstOutermostAndExtendFromAUsersFile) {
+  Project project;
+  project.add_program("say", "echo \"$1\"; shift; exec \"$@\"");
+  project.variables["PACELINE_PROFILERS"] =
+      project.write("tools.yaml", "tools: {first: {cmd: [say, one], env: {B: b}}}");
+  const Ran ran = project.run("ranks: 2\ncommand: echo $B\ntools: [first, {cmd: 'say \"rank $RANK\"'}]");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(project.file("rank-1.out"), "one\nrank 1\nb\n");
+  project.variables.erase("PACELINE_PROFILERS");
+  EXPECT_EQ(project.run_file(project.run_folder() / "experiment.yaml").status, 0);
+}
+
+TEST(Tools, RocprofStandsInWhereRocprofv3IsMissing) {
+  Project project;
+  project.variables["PATH"] = split(project.variables["PATH"], ':').front();
+  const std::string experiment = "command: [train]\ntools: [rocprofv3_compute]";
+  Ran ran = project.run(experiment);
+  EXPECT_EQ(ran.status, 3);
+  EXPECT_THAT(ran.err, HasSubstr("the tool rocprofv3_compute needs rocprofv3 or rocprof"));
+  EXPECT_FALSE(fs::exists(project.run_folder())) << "it is found out before anything starts";
+
+  const std::string folder = "/profiles/rocprofv3_compute/rank-0";
+  project.add_program("rocprof", "echo old \"$@\"");
+  ASSERT_EQ(project.run(experiment).status, 0);
+  EXPECT_THAT(project.file("rank-0.out"), ::testing::EndsWith(folder + "/results.csv train\n"));
+  EXPECT_THAT(project.file("compute_bound.txt"), ::testing::StartsWith("pmc: SQ_WAVES "));
+  project.add_program("rocprofv3", "echo new \"$@\"");
+  ASSERT_EQ(project.run(experiment).status, 0);
+  EXPECT_THAT(project.file("rank-0.out"), ::testing::EndsWith(folder + " -- train\n"));
+}
+
+TEST(Tools, PowerLeavesSamples) {
+  Project project;
+  const Ran ran = project.run(
+      "tools: [power, memory]\ncommand: until ls \"$PACELINE_TRIAL_DIR\"/trace/*.telemetry; do sleep 0.1; "
+      "done\ntimeout: 60");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(split(trim(project.file("rank-0.out")), '\n').size(), 1);
+}
+
+TEST(Doctor, TellsAMissingRuntimeFromABrokenOne) {
+  Project project;
+  project.variables["PATH"] = split(project.variables["PATH"], ':').front();
+  project.add_program("docker", "echo permission denied >&2; exit 1");
+  project.add_program("podman", "echo 4.3.1");
+  const Ran ran = project.paceline({"doctor", "--json"});
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  const Value report = parse_json(ran.out, "the report");
+  std::map<std::string, std::string> said;
+  for (const Value& check : report["checks"].items())
+    said[check["name"].text()] = (check["available"].boolean() ? "yes: " : "no: ") + check["detail"].text();
+  EXPECT_EQ(said["docker"], "no: installed, but it fails: permission denied");
+  EXPECT_EQ(said["podman"], "yes: version 4.3.1");
+  EXPECT_THAT(said["slurm"], HasSubstr("no: no sbatch on the PATH"));
+  EXPECT_THAT(said["mpi"], HasSubstr("yes: libmpi"));
+  EXPECT_THAT(project.paceline({"doctor", "--tools"}).out,
+              HasSubstr("ROCPROF_RCCL_API_TRACE=1 rocprofv3 --hip-trace --hsa-trace"));
+}
+
+TEST(Build, RefusesBadInputBeforeItBuilds) {
+  Project project;
+  project.add_program("docker", "touch was-called");
+  project.write("Dockerfile", "FROM scratch\n");
+  const auto refusal = [&](const std::string& keys, const std::vector<std::string>& options = {}) {
+    std::vector<std::string> arguments = {"build", project.write("e.yaml", "command: [a]\n" + keys)};
+    arguments.insert(arguments.end(), options.begin(), options.end());
+    const Ran ran = project.paceline(arguments);
+    return ran.status == 2 ? ran.err : "exit " + std::to_string(ran.status);
+  };
+  EXPECT_THAT(refusal(""), HasSubstr("nothing to build"));
+  EXPECT_THAT(refusal("cases: [{name: a, dockerfile: .}, {name: b, dockerfile: gone}]"),
+              HasSubstr("no Dockerfile gone"));
+  EXPECT_THAT(refusal("dockerfile: {path: ., args: {A: {secret: UNSET_HERE}}}"),
+              HasSubstr("secret UNSET_HERE"));
+  EXPECT_THAT(refusal("dockerfile: .", {"--registry", "me:pw@host"}), HasSubstr("takes no password"));
+  EXPECT_THAT(refusal("dockerfile: .", {"-o", "e.yaml"}), HasSubstr("not the experiment's own"));
+  EXPECT_FALSE(fs::exists(project.folder() / "was-called"));
+}
+
+}  // namespace
+}  // namespace paceline::testing

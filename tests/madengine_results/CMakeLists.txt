@@ -1,6 +1,0 @@
-paceline_library(paceline_mongo_server SOURCES mongo_server.cpp PUBLIC paceline_test_support paceline_compat)
-target_compile_options(paceline_mongo_server PRIVATE -O0)
-
-paceline_test(madengine_results_test unit SOURCES results_test.cpp LINK paceline_compat)
-paceline_test(madengine_report_test program SOURCES report_test.cpp NEEDS paceline)
-paceline_test(madengine_database_test extended SOURCES database_test.cpp LINK paceline_mongo_server NEEDS paceline)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "trace/readers/reader.h"
+
+namespace paceline::testing {
+
+using TraceReader = void(const std::vector<fs::path>&, const trace::ReadOptions&, trace::EventTable&);
+
+/// Reads the files, and does with the table all that the commands do. Only an InputError is forgiven.
+void read_and_use(TraceReader* read, const std::vector<fs::path>& files,
+                  const trace::ReadOptions& options = {}, trace::EventTable table = {});
+
+}  // namespace paceline::testing
