@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(paceline VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PACELINE_TESTS "Define the tests and benchmarks" OFF)
+option(PACELINE_UNITY "Compile each folder as one unit" ON)
 option(PACELINE_WERROR "Treat compiler warnings as errors" OFF)
 option(PACELINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PACELINE_FUZZ "Instrument for libFuzzer (needs clang)" OFF)

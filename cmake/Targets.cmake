@@ -2,11 +2,28 @@
 set(PACELINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(PACELINE_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/paceline)
 
-# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...] [SHARED libraries...])
+# Compiles the sources that share a folder as one unit. Parsing the same headers and instantiating the same templates
+# for each small file would take most of the build's time. A source with options of its own is compiled alone.
+function(paceline_unite target)
+  if(NOT PACELINE_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...])
 # Without SOURCES it takes every .cpp file in and below the folder, less main.cpp and less the folders that have a
-# CMakeLists.txt of their own. SHARED names libraries that programs with the property PACELINE_SELF_CONTAINED do without.
+# CMakeLists.txt of their own.
 function(paceline_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE;SHARED")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
   if(ARG_SOURCES)
     file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   else()
@@ -19,11 +36,9 @@ function(paceline_library name)
     endforeach()
   endif()
   add_library(${name} STATIC ${sources})
+  paceline_unite(${name})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
-  foreach(library IN LISTS ARG_SHARED)
-    target_link_libraries(${name} INTERFACE $<$<NOT:$<BOOL:$<TARGET_PROPERTY:PACELINE_SELF_CONTAINED>>>:${library}>)
-  endforeach()
 endfunction()
 
 # Puts a helper program or library where `installed_file` looks for it.

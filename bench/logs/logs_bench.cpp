@@ -8,8 +8,8 @@
 #include <cmath>
 #include <random>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "logs/log_reader.h"

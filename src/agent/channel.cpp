@@ -9,8 +9,8 @@
 #include <array>
 
 #include "agent/process_tree.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/unicode.h"
 #include "trace/live/live.h"
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "agent/node/system_files.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 
 namespace paceline::launch {

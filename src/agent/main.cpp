@@ -26,8 +26,8 @@
 #include "agent/run_job.h"
 #include "agent/serve.h"
 #include "agent/slurm_task.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "job/workload_report.h"
 

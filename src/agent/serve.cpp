@@ -10,8 +10,8 @@
 
 #include "agent/channel.h"
 #include "agent/worker.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/units.h"
 
 namespace paceline::launch {

@@ -1,10 +1,7 @@
-find_package(nlohmann_json REQUIRED)
-find_package(yaml-cpp REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
-# Only toml++'s headers are used, so that the program needs no more libraries to start.
-find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+add_subdirectory(documents)
 
-paceline_library(paceline_base PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
-  SHARED yaml-cpp fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD)
-target_include_directories(paceline_base SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+# The static node agent links this target, so it may use only header-only libraries.
+find_package(nlohmann_json REQUIRED)
+paceline_library(paceline_base PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# A static program cannot load libraries, so these files stay out of the unit that the agent links.
+set_source_files_properties(gpu_libraries.cpp shared_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

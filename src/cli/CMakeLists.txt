@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(paceline ${sources})
+paceline_unite(paceline)
 set_target_properties(paceline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PACELINE_BIN_DIR})
 set_source_files_properties(parse.cpp PROPERTIES COMPILE_DEFINITIONS PACELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(paceline PRIVATE paceline_doors paceline_selftest paceline_race_settings CLI11::CLI11)

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "agent/node/gpus.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -9,9 +9,9 @@
 #include <fstream>
 #include <random>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"

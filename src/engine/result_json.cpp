@@ -3,7 +3,7 @@
 namespace paceline::engine {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kResultFormat = 1;
 
 Value estimate_value(const char* name, const std::optional<stats::Estimate>& estimate) {
   if (!estimate) return {};
@@ -88,7 +88,7 @@ Value to_value(const Result& result) {
   const bool has_baseline = result.search ? result.best.has_value() : result.compares_cases;
   Value cases = Value::list();
   for (const CaseResult& each : result.cases) cases.push(case_value(each, result));
-  return Value::map({{"format", kFormat},
+  return Value::map({{"format", kResultFormat},
                      {"name", result.name},
                      {"seed", result.seed},
                      {"finished", result.finished},

@@ -6,8 +6,8 @@
 #include <cctype>
 #include <map>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "job/job.h"
 #include "job/workload_report.h"

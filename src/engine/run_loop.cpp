@@ -9,8 +9,8 @@
 #include <set>
 
 #include "agent/masking.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
 #include "engine/planners/listed.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/dependencies.h"

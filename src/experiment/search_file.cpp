@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "experiment/experiment_file.h"
 #include "job/secret_references.h"

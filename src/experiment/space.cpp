@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "experiment/settings/quantity.h"
 

@@ -3,7 +3,7 @@
 namespace paceline {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kJobFormat = 1;
 
 void write_wrappers(const Job& job, Value& root) {
   if (job.launcher) {
@@ -55,7 +55,7 @@ Value files_value(const std::map<std::string, std::string>& files) {
 }
 
 Value to_value(const Job& job) {
-  Value value = Value::map({{"format", kFormat},
+  Value value = Value::map({{"format", kJobFormat},
                             {"id", job.id},
                             {"name", job.name},
                             {"nodes", job.nodes},
@@ -88,7 +88,7 @@ std::map<std::string, std::string> read_files(const Field& map) {
 }
 
 Job read_job(const Field& root) {
-  root.check_format(kFormat);
+  root.check_format(kJobFormat);
   Job job{.id = root.at("id").text(),
           .name = root.at("name").text(),
           .nodes = root.at("nodes").small_integer(1),

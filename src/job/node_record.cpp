@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 
 namespace paceline {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kRecordFormat = 1;
 
 const std::vector<std::string>& reason_names() {
   static const std::vector<std::string> names = {"time-limit", "hang", "cancelled", "process-failed"};
@@ -56,7 +56,7 @@ std::string node_record_name(int node) { return "node-" + std::to_string(node) +
 Value to_value(const NodeRecord& record) {
   Value processes = Value::list();
   for (const ProcessRecord& process : record.processes) processes.push(process_value(process));
-  return Value::map({{"format", kFormat},
+  return Value::map({{"format", kRecordFormat},
                      {"node", record.node},
                      {"host", record.host},
                      {"world_size", record.world_size},
@@ -72,7 +72,7 @@ Value to_value(const NodeRecord& record) {
 }
 
 NodeRecord read_node_record(const Field& root) {
-  root.check_format(kFormat);
+  root.check_format(kRecordFormat);
   NodeRecord record{.host = root.at("host").text(),
                     .error = root.value()["error"].text(),
                     .storage_error = root.value()["storage_error"].text(),

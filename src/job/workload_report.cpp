@@ -1,18 +1,18 @@
 #include "job/workload_report.h"
 
-#include "base/documents/json.h"
+#include "base/json.h"
 
 namespace paceline {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kReportFormat = 1;
 
 }  // namespace
 
 Value to_value(const WorkloadReport& report) {
   Value metrics = Value::map();
   for (const auto& [name, number] : report.metrics) metrics.set(name, number);
-  return Value::map({{"format", kFormat},
+  return Value::map({{"format", kReportFormat},
                      {"ranks", report.ranks},
                      {"findings", to_value(report.findings)},
                      {"iterations", Value::map({{"planned", report.iterations_planned},
@@ -32,7 +32,7 @@ std::optional<WorkloadReport> find_workload_report(const fs::path& trial_folder)
 }
 
 WorkloadReport read_workload_report(const Field& root) {
-  root.check_format(kFormat);
+  root.check_format(kReportFormat);
   WorkloadReport report;
   if (const auto ranks = root.find("ranks")) report.ranks = ranks->small_integer();
   if (const auto findings = root.find("findings")) report.findings = read_findings(*findings);

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "base/files.h"
 #include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace paceline::race {

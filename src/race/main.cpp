@@ -5,8 +5,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/program_main.h"
 #include "base/unicode.h"
 #include "race/session.h"

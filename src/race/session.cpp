@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "race/iterations.h"
 #include "race/transport/mpi.h"

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstdio>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"

@@ -1,7 +1,7 @@
 #include "report/write_reports.h"
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "report/html/pages.h"

@@ -1,8 +1,9 @@
-paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_agent PRIVATE fmt::fmt)
+paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_agent PRIVATE paceline_documents)
 
 # The jobs that it runs. The native one is a program of its own because it links Gloo.
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)
 add_executable(paceline-selftest ${job_sources})
+paceline_unite(paceline-selftest)
 target_link_libraries(paceline-selftest PRIVATE paceline_race)
 paceline_helper(paceline-selftest)
 configure_file(job/pytorch_job.py ${PACELINE_LIBEXEC_DIR}/selftest_pytorch_job.py COPYONLY)

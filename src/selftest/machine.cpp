@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace paceline::selftest {

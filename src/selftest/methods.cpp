@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "job/node_record.h"

@@ -6,5 +6,4 @@ target_link_libraries(paceline-telemetry PRIVATE paceline_base fmt::fmt-header-o
 if(NOT PACELINE_SANITIZE)
   target_link_options(paceline-telemetry PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)
 endif()
-set_target_properties(paceline-telemetry PROPERTIES PACELINE_SELF_CONTAINED ON)
 paceline_helper(paceline-telemetry)

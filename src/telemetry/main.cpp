@@ -10,8 +10,8 @@
 #include <mutex>
 #include <thread>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "telemetry/gpu_sampler.h"

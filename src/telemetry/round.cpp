@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 
 namespace paceline::trace::telemetry {
 

@@ -7,7 +7,7 @@
 #include "agent/node/idle_watch.h"
 #include "agent/node/kernel_log.h"
 #include "agent/node/snapshot.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/expectations.h"
 #include "support/places.h"
 

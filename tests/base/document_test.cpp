@@ -1,6 +1,6 @@
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/field.h"
+#include "base/json.h"
 #include "support/expectations.h"
 #include "support/places.h"
 

@@ -1,5 +1,5 @@
 #include "agent/expansion.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/unicode.h"
 #include "driver/runs.h"
 #include "engine/verdicts/pasteable.h"

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "driver/runs.h"
 #include "stats/random.h"
 

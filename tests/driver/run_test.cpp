@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "driver/runs.h"
 
 namespace paceline::testing {

@@ -1,5 +1,5 @@
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "experiment/experiment_file.h"
 #include "experiment/expression.h"
 #include "launch/make_job.h"

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "logs/log_views.h"
 #include "logs/scan/required_literals.h"
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <random>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "logs/scan/literal_scanner.h"
 #include "logs/scan/numbers.h"

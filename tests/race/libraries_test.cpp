@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "race/device/device.h"
 #include "ranks.h"
 

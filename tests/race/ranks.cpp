@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <future>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "rendezvous/sockets.h"
 
 namespace paceline::race {

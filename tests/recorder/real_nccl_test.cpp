@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "recorder/traced.h"
 #include "testbeds/pretend_gpu/bed.h"

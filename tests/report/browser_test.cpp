@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "engine/simulation.h"
 #include "samples.h"

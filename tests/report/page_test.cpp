@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "engine/run_folder.h"
 #include "engine/simulation.h"

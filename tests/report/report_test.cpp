@@ -1,4 +1,4 @@
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "driver/runs.h"
 #include "samples.h"
 

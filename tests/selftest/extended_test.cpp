@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "selftest/job/protocol.h"
 #include "selftest/machine.h"

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "support/places.h"

@@ -23,7 +23,7 @@ bool needs_apostrophe(std::string_view text) {
   return !number || !std::isfinite(*number);
 }
 
-[[noreturn]] void refuse(const std::string& file, int line, const std::string& why) {
+[[noreturn]] void refuse_line(const std::string& file, int line, const std::string& why) {
   throw InputError(file + ":" + std::to_string(line) + ": " + why);
 }
 
@@ -35,10 +35,10 @@ void check_encoding(std::string_view text, const std::string& file) {
   const auto wrong = static_cast<std::size_t>(std::ranges::mismatch(text, valid).in1 - text.begin());
   const std::size_t at = std::min(wrong, text.find('\0'));
   if (at == text.size()) return;
-  refuse(file, 1 + static_cast<int>(std::ranges::count(text.substr(0, at), '\n')),
-         text[at] == '\0'
-             ? "a zero byte: this is binary, or UTF-16 with no byte order mark; save it as CSV UTF-8"
-             : "the text is not UTF-8 (Windows-1252, perhaps); save it as CSV UTF-8");
+  refuse_line(file, 1 + static_cast<int>(std::ranges::count(text.substr(0, at), '\n')),
+              text[at] == '\0'
+                  ? "a zero byte: this is binary, or UTF-16 with no byte order mark; save it as CSV UTF-8"
+                  : "the text is not UTF-8 (Windows-1252, perhaps); save it as CSV UTF-8");
 }
 
 /// The commonest of the three in the heading, outside quotes.
@@ -65,7 +65,7 @@ class RowReader {
       CsvTable::Row row{line_, {}};
       row.cells.reserve(table_.columns.size());
       do {
-        if (row.cells.size() == kMostColumns) refuse(table_.file, line_, "more than 16,384 columns");
+        if (row.cells.size() == kMostColumns) refuse_line(table_.file, line_, "more than 16,384 columns");
         std::string& cell = row.cells.emplace_back(read_cell());
         if (cell.starts_with('\'') && needs_apostrophe(cell)) cell.erase(0, 1);
       } while (take(table_.separator));
@@ -97,13 +97,15 @@ class RowReader {
     std::string cell;
     for (;; cell += '"') {
       const std::size_t quote = rest_.find('"');
-      if (quote == std::string_view::npos) refuse(table_.file, line_, "a quote is opened and never closed");
+      if (quote == std::string_view::npos)
+        refuse_line(table_.file, line_, "a quote is opened and never closed");
       cell += rest_.substr(0, quote);
       rest_.remove_prefix(quote + 1);
       if (!take('"')) break;
     }
     if (!trim(take_bare()).empty()) {
-      refuse(table_.file, line_, "text follows a closing quote; inside a quoted cell, write a quote twice");
+      refuse_line(table_.file, line_,
+                  "text follows a closing quote; inside a quoted cell, write a quote twice");
     }
     line_ += static_cast<int>(std::ranges::count(cell, '\n'));
     return cell;
@@ -127,7 +129,7 @@ std::vector<std::string> column_names(CsvTable::Row heading, const std::string& 
     const std::string name =
         trim(cell).empty() ? "Unnamed: " + std::to_string(names.size()) : std::string(trim(cell));
     if (!seen.insert(name).second)
-      refuse(file, heading.line, "two columns are named \"" + printable(name) + "\"");
+      refuse_line(file, heading.line, "two columns are named \"" + printable(name) + "\"");
     names.push_back(name);
   }
   return names;
@@ -180,14 +182,16 @@ CsvTable parse_csv(std::string_view bytes, const std::string& file, ShortRows sh
     const std::size_t count = row->cells.size();
     if (count > width || (count < width && short_rows == ShortRows::kRefuse)) {
       const bool has_title = count > width && width <= 2 && table.rows.empty();
-      refuse(file, row->line,
-             count_of(std::ssize(row->cells), "cell") + ", but the heading has " + std::to_string(width) +
-                 (has_title ? "; remove any title above the heading, and put quotes round a cell that holds "
-                              "the separator"
-                  : count > width ? "; put quotes round a cell that holds the separator or a decimal comma"
-                                  : "; the row is cut short, or has another separator"));
+      refuse_line(
+          file, row->line,
+          count_of(std::ssize(row->cells), "cell") + ", but the heading has " + std::to_string(width) +
+              (has_title ? "; remove any title above the heading, and put quotes round a cell that holds "
+                           "the separator"
+               : count > width ? "; put quotes round a cell that holds the separator or a decimal comma"
+                               : "; the row is cut short, or has another separator"));
     }
-    if ((table.rows.size() + 1) * width > kMostCells) refuse(file, row->line, "more than 20 million cells");
+    if ((table.rows.size() + 1) * width > kMostCells)
+      refuse_line(file, row->line, "more than 20 million cells");
     row->cells.resize(width);
     table.rows.push_back(std::move(*row));
   }

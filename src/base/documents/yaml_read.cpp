@@ -7,9 +7,9 @@
 #include <sstream>
 #include <unordered_set>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"

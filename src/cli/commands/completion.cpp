@@ -113,7 +113,7 @@ std::string arms(const Command& command, const std::string& path, Arm arm) {
   return text;
 }
 
-int run(const Arguments& arguments) {
+int run_completion(const Arguments& arguments) {
   const std::string shell = *arguments.value("SHELL");
   const bool is_zsh = shell == "zsh";
   if (!is_zsh && shell != "bash") throw InputError("SHELL is bash or zsh, not \"" + printable(shell) + "\"");
@@ -129,7 +129,7 @@ Command completion_command() {
           .summary = "Print the script that makes a shell complete Paceline's commands",
           .options = {{"SHELL", "", "bash or zsh", true}},
           .footer = "Example: source <(paceline completion bash)",
-          .run = run};
+          .run = run_completion};
 }
 
 }  // namespace paceline::cli

@@ -10,7 +10,7 @@ Command run_command();
 
 namespace {
 
-int run(Arguments arguments) {
+int run_demo(Arguments arguments) {
   const std::string file = fs::canonical(installed_file("../../share/paceline/examples/demo.yaml"));
   fmt::print(stderr, "Running {}\n", printable(file));
   arguments.given["FILE"] = {file};
@@ -23,7 +23,7 @@ Command demo_command() {
   return {.name = "demo",
           .summary = "Plant a fault on one of four ranks, then name the rank and find the cure; needs no GPU",
           .options = {{"--out", "DIR", "The run's folder (default: paceline-runs/demo-TIME)"}},
-          .run = run};
+          .run = run_demo};
 }
 
 }  // namespace paceline::cli

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/command.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -33,11 +33,11 @@ Diagnosis diagnose_patiently(const fs::path& path, std::optional<Nanoseconds> ha
   return trace::diagnose_path(path, hang_after);
 }
 
-void warn(const std::string& warning) { fmt::print(stderr, "warning: {}\n", printable(warning)); }
+void print_warning(const std::string& warning) { fmt::print(stderr, "warning: {}\n", printable(warning)); }
 
 int diagnose_job(const fs::path& path, std::optional<Nanoseconds> hang_after, bool json) {
   const Diagnosis diagnosis = diagnose_patiently(path, hang_after);
-  std::ranges::for_each(diagnosis.warnings, warn);
+  std::ranges::for_each(diagnosis.warnings, print_warning);
   fmt::print("{}",
              json ? to_json(to_value(diagnosis)) + "\n" : findings_text(diagnosis) + tables_text(diagnosis));
   return diagnosis.findings.empty() ? kExitGood : kExitBadNews;
@@ -79,7 +79,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
       continue;
     } catch (const InputError& error) {
       errors.push_back(fmt::format("trial {}: {}", name, error.what()));
-      warn(errors.back());
+      print_warning(errors.back());
       continue;
     }
     const Diagnosis& diagnosis = diagnoses.back();
@@ -99,7 +99,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
   }
   for (const auto& [warning, names] : trials_warned) {
     const std::string more = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
-    warn(fmt::format("trial {}{}: {}", names.front(), more, warning));
+    print_warning(fmt::format("trial {}{}: {}", names.front(), more, warning));
   }
   if (diagnoses.empty()) {
     throw InputError(errors.empty()
@@ -128,7 +128,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
   return errors.empty() ? kExitGood : kExitBadInput;
 }
 
-int run(const Arguments& arguments) {
+int run_diagnose(const Arguments& arguments) {
   const fs::path path = *arguments.value("PATH");
   std::optional<Nanoseconds> hang_after;
   if (const auto seconds = arguments.duration("--hang-after")) {
@@ -156,7 +156,7 @@ Command diagnose_command() {
       .footer =
           "Reads Paceline's traces, also of a running job, PyTorch's flight-recorder dumps and profiler\n"
           "traces, and NPKit dumps. Exits with 1 on a finding and 0 on none.",
-      .run = run};
+      .run = run_diagnose};
 }
 
 }  // namespace paceline::cli

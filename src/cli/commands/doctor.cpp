@@ -2,8 +2,8 @@
 
 #include "agent/requests.h"
 #include "base/command.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/table.h"
 #include "base/text.h"

@@ -4,8 +4,8 @@
 #include <array>
 #include <ctime>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -74,7 +74,7 @@ int show_metric(const fs::path& file, const report::HistoryFilter& filter, const
   return kExitGood;
 }
 
-int show(const Arguments& arguments) {
+int show_history(const Arguments& arguments) {
   const fs::path file = required_file();
   report::HistoryFilter filter{.name = arguments.value("--name").value_or("*"),
                                .case_name = arguments.value("--case").value_or("*"),
@@ -151,7 +151,7 @@ Command history_command() {
       .footer =
           "The history is ~/.local/share/paceline/history.db. PACELINE_HISTORY names another file, or is "
           "off.",
-      .run = show,
+      .run = show_history,
       .subcommands = {
           adding_command("add", "Add runs from their folders", false),
           adding_command("rebuild", "Set the history aside, and make a new one from runs' folders", true)}};

@@ -65,7 +65,7 @@ void print_commands(const Command& parent, const std::string& parent_path) {
   }
 }
 
-int run(const Arguments&) {
+int run_manual(const Arguments&) {
   const Command paceline = program();
   fmt::print(R"(.TH PACELINE 1 "" Paceline "User Commands"
 .nh
@@ -107,7 +107,7 @@ Command manual_command() {
   return {.name = "manual",
           .summary = "Print the man page, with every command and option",
           .footer = "Example: paceline manual | man -l -",
-          .run = run};
+          .run = run_manual};
 }
 
 }  // namespace paceline::cli

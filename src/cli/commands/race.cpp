@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "base/command.h"
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -74,7 +74,7 @@ Value settings_from(const Arguments& arguments) {
   return race::with_variables_as_text(settings);
 }
 
-int run(const Arguments& arguments) {
+int run_race(const Arguments& arguments) {
   const std::string settings = to_json(settings_from(arguments));
   const std::string program = installed_file("paceline-race");
   const char* json = arguments.has("--json") ? "--json" : nullptr;
@@ -104,7 +104,7 @@ Command race_command() {
           .footer =
               "Faults: bit_flip, stale, dropped_write, misroute, hang, crash, slow.\n"
               "Example: mpirun -n 4 paceline race --mode fsdp --inject kind=stale,rank=2",
-          .run = run};
+          .run = run_race};
 }
 
 }  // namespace paceline::cli

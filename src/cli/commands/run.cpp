@@ -103,7 +103,7 @@ int dry_run(Experiment& experiment, bool awaits_command) {
   return kExitGood;
 }
 
-int run(const Arguments& arguments) {
+int run_experiment(const Arguments& arguments) {
   for (const std::string& word : arguments.command) {
     if (valid_utf8(word) != word)
       throw InputError("the command cannot be stored, because \"" + printable(word) + "\" is not UTF-8");
@@ -163,7 +163,7 @@ Command run_command() {
               "A command after -- is run once for each rank, with torchrun's variables:\n"
               "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
               "`paceline mitigations` lists the names.",
-          .run = run};
+          .run = run_experiment};
 }
 
 }  // namespace paceline::cli

@@ -20,7 +20,7 @@ fs::path choose_folder(const Arguments& arguments) {
   return *given;
 }
 
-int run(const Arguments& arguments) {
+int run_selftest(const Arguments& arguments) {
   selftest::Settings settings{
       .installation = {fs::read_symlink("/proc/self/exe"), installed_file("paceline-selftest"),
                        installed_file("selftest_pytorch_job.py")},
@@ -45,7 +45,7 @@ Command selftest_command() {
           .footer =
               "One GPU is enough. With none, the checks run over Gloo and MPI.\n"
               "Exits with 1 on a wrong answer, and with 3 when a check could not be run.",
-          .run = run};
+          .run = run_selftest};
 }
 
 }  // namespace paceline::cli

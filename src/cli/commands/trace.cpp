@@ -24,9 +24,9 @@ constexpr const char* kDefaultFolder = "paceline-trace";
 
 /// Standard output is the program's alone.
 void tell(const std::string& text) { fmt::print(stderr, "{}\n", text); }
-void warn(const std::string& text) { tell("paceline: warning: " + printable(text)); }
+void tell_warning(const std::string& text) { tell("paceline: warning: " + printable(text)); }
 
-TraceSettings settings_from(const Arguments& arguments) {
+TraceSettings trace_settings_from(const Arguments& arguments) {
   TraceSettings settings;
   settings.full = arguments.has("--full");
   if (settings.full && arguments.has("--ring-size"))
@@ -80,7 +80,7 @@ class Telemetry {
                         .own_session = true,
                         .dies_with_parent = true});
     } catch (const RunError& error) {
-      warn(std::string("there will be no telemetry: ") + error.what());
+      tell_warning(std::string("there will be no telemetry: ") + error.what());
     }
   }
   Telemetry(const Telemetry&) = delete;
@@ -98,7 +98,7 @@ ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettin
   trace::CaptureVariables capture = trace::capture_variables(settings, fs::absolute(folder));
   if (const auto own = environment_variable("NCCL_PROFILER_PLUGIN");
       own && capture.variables.contains("NCCL_PROFILER_PLUGIN") && *own != trace::kRecorderLibrary)
-    warn("NCCL takes one profiler plugin, so " + *own + " is replaced; --nccl-events none keeps it");
+    tell_warning("NCCL takes one profiler plugin, so " + *own + " is replaced; --nccl-events none keeps it");
   const std::optional<std::string> earlier = environment_variable("LD_PRELOAD");
   capture.variables["LD_PRELOAD"] = capture.preload + (earlier ? ":" + *earlier : "");
 
@@ -121,7 +121,7 @@ void show_summary(const fs::path& folder, const ExitStatus& status) {
                    printable(folder.string())));
   tell(summary.empty() ? "No collective, send or receive was completed.\n" : "\n" + summary);
   for (const std::string& note : table.notes) tell(printable(note));
-  for (const std::string& warning : table.warnings()) warn(warning);
+  for (const std::string& warning : table.warnings()) tell_warning(warning);
   const std::string name = printable(shell_quote(folder.string()));
   if (!status.ok()) tell("The command " + status.describe() + ".");
   tell(
@@ -130,10 +130,10 @@ void show_summary(const fs::path& folder, const ExitStatus& status) {
                   name));
 }
 
-int run(const Arguments& arguments) {
+int run_trace(const Arguments& arguments) {
   if (arguments.command.empty())
     throw InputError("give a command after --, such as: paceline trace -- mpirun -n 4 ./app");
-  const TraceSettings settings = settings_from(arguments);
+  const TraceSettings settings = trace_settings_from(arguments);
   if (!find_program(arguments.command[0], environment_variable("PATH").value_or("/usr/bin:/bin")))
     throw RunError("cannot start " + printable(shell_quote(arguments.command[0])) +
                    ": no such program on PATH");
@@ -144,7 +144,7 @@ int run(const Arguments& arguments) {
   if (error || access(folder.c_str(), W_OK | X_OK) != 0) {
     const std::string problem =
         with_errno("cannot write to " + folder.string(), error ? error.value() : errno);
-    warn(problem + "; the command runs untraced");
+    tell_warning(problem + "; the command runs untraced");
     return run_in_foreground({.arguments = arguments.command}).shell_code();
   }
 
@@ -152,7 +152,7 @@ int run(const Arguments& arguments) {
   try {
     if (!task || task->rank == 0) show_summary(folder, status);
   } catch (const std::exception& failure) {
-    warn(std::string("cannot summarise the trace: ") + failure.what());
+    tell_warning(std::string("cannot summarise the trace: ") + failure.what());
   }
   return status.shell_code();
 }
@@ -175,7 +175,7 @@ Command trace_command() {
           .footer =
               "The command's output and exit status are its own. The summary goes to standard error.\n"
               "Example: paceline trace -- torchrun --nproc_per_node=8 train.py",
-          .run = run};
+          .run = run_trace};
 }
 
 }  // namespace paceline::cli

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "doors/aorta/matrix.h"

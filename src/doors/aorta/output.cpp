@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "doors/aorta/matrix.h"
 #include "doors/aorta/names.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "doors/aorta/collectors.h"
 #include "doors/aorta/names.h"

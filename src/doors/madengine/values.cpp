@@ -4,9 +4,9 @@
 #include <cctype>
 #include <cmath>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"

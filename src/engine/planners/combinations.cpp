@@ -25,9 +25,9 @@ bool breaks_the_job(const History& history, std::size_t index) {
          std::ranges::none_of(history.outcomes(history.experiment().baseline), is_alike);
 }
 
-class Search {
+class CureSetSearch {
  public:
-  explicit Search(const History& history) : history_(history), experiment_(history.experiment()) {}
+  explicit CureSetSearch(const History& history) : history_(history), experiment_(history.experiment()) {}
 
   Round next_round() {
     if (!choose_pool()) return {};
@@ -165,6 +165,6 @@ class Search {
 
 }  // namespace
 
-Round combination_round(const History& history) { return Search(history).next_round(); }
+Round combination_round(const History& history) { return CureSetSearch(history).next_round(); }
 
 }  // namespace paceline::engine

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "agent/supervisor.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/units.h"
 
 namespace paceline::launch {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 

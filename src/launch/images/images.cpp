@@ -6,8 +6,8 @@
 
 #include "agent/containers/container_command.h"
 #include "agent/expansion.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "launch/images/image_client.h"
 #include "launch/make_job.h"

@@ -12,9 +12,7 @@
 namespace paceline::logs {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
-
-enum Tag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
+enum MegatronTag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
 
 /// The counters come last.
 enum class Use : std::uint8_t { kNone, kQuantity, kMemoryParts, kBatchSize, kSequence, kSkipped, kNanSteps };
@@ -29,7 +27,7 @@ Meaning meaning_of(std::string_view key) {
   // Forks differ in case, and write "lm loss", "lm-loss" or "lm_loss".
   std::string name = lowercase(key);
   std::erase_if(name, [](char c) { return !is_letter(c) && !is_digit(c); });
-  const auto has = [&](std::string_view part) { return name.find(part) != kNowhere; };
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
   const auto quantity = [](Quantity which, double scale = 1) {
     return Meaning{Use::kQuantity, which, scale};
   };
@@ -135,7 +133,7 @@ Header header_at_end(std::string_view text) {
 Header find_header(std::string_view line, std::size_t from, std::size_t to) {
   while (to > from) {
     const std::size_t bar = find_near_end(line.substr(from, to - from), '|');
-    if (bar == kNowhere) break;
+    if (bar == std::string_view::npos) break;
     to = from + bar;
     if (const Header header = header_at_end(line.substr(0, to)); header.end != 0) return header;
   }
@@ -231,7 +229,7 @@ class MegatronReader : public LineReader {
       const Meaning& meaning = keys_.take_key(rest);
       if (meaning.use != Use::kNone) read_value(meaning, rest, step, extras);
       const std::size_t bar = find_near(rest, '|');
-      if (bar == kNowhere) break;
+      if (bar == std::string_view::npos) break;
       rest.remove_prefix(bar + 1);
     }
     if (!step.has(kStepTimeMs) && !step.bad_loss) {

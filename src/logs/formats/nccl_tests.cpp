@@ -14,13 +14,13 @@ namespace {
 
 using Outcome = NcclRowReader::Outcome;
 
-enum Tag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
+enum NcclTag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
 
 void keep_max(std::optional<double>& known, std::optional<double> value) {
   if (value) known = std::max(known.value_or(*value), *value);
 }
 
-struct Table {
+struct NcclTable {
   std::string name;
   std::int64_t rows = 0;
   std::optional<double> peak_busbw, peak_in_place_busbw, peak_algbw, min_latency, average_busbw;
@@ -48,7 +48,7 @@ bool is_consistent(const NcclRow& row) {
   return std::abs(expected - *result.algbw_gbps) <= 0.01 + 0.05 * expected;
 }
 
-class NcclTestsReader : public TableReader<Table> {
+class NcclTestsReader : public TableReader<NcclTable> {
  public:
   explicit NcclTestsReader(Job& job) : job_(job) {}
 
@@ -100,7 +100,7 @@ class NcclTestsReader : public TableReader<Table> {
     add_headline(report, "peak_algbw_gbps", total_.peak_algbw);
     add_headline(report, "min_latency_us", total_.min_latency);
     if (count_ == 1) add_headline(report, "avg_busbw_gbps", tables_.front().average_busbw);
-    for (const Table& table : tables_) {
+    for (const NcclTable& table : tables_) {
       if (count_ > 1 && !table.name.empty())
         add_headline(report, table.name + "_peak_busbw_gbps", table.peak_busbw);
       Value part = part_of(table);

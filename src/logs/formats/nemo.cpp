@@ -9,7 +9,6 @@
 namespace paceline::logs {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
 constexpr double kGibPerByte = 1.0 / (1 << 30);
 
 std::optional<std::int64_t> step_number(std::string_view record) {
@@ -17,8 +16,8 @@ std::optional<std::int64_t> step_number(std::string_view record) {
   std::optional<double> number = number_after(record, "global_step");
   if (!number) number = number_after(record, "step");
   for (const std::string_view before : {" - ", ", iteration "}) {
-    const std::size_t at = number ? kNowhere : record.find(before);
-    if (at == kNowhere) continue;
+    const std::size_t at = number ? std::string_view::npos : record.find(before);
+    if (at == std::string_view::npos) continue;
     std::string_view rest = record.substr(at + before.size());
     number = take_number(rest);
   }
@@ -55,14 +54,14 @@ class NemoReader : public LineReader {
     std::size_t logger = text.find("DLL");
     std::size_t trainer = text.find("Training epoch ");
     std::size_t begin = std::min(logger, trainer);
-    if (begin == kNowhere) read_progress_bar(text, line);
-    while (begin != kNowhere) {
+    if (begin == std::string_view::npos) read_progress_bar(text, line);
+    while (begin != std::string_view::npos) {
       if (begin == logger) logger = text.find("DLL", begin + 1);
       if (begin == trainer) trainer = text.find("Training epoch ", begin + 1);
       const std::size_t end = std::min(logger, trainer);
       if (const std::optional<Step> step = read_step(text.substr(begin, end - begin))) {
         bar_.reset();
-        records_.add(*step, {line.text, line.number, line.cut && end == kNowhere});
+        records_.add(*step, {line.text, line.number, line.cut && end == std::string_view::npos});
       }
       begin = end;
     }
@@ -92,7 +91,7 @@ class NemoReader : public LineReader {
 
   /// The bar rounds to three digits, so it serves only in a log that has nothing better.
   void read_progress_bar(std::string_view text, const Line& line) {
-    if (!records_.series.empty() || text.find("global_step") == kNowhere) return;
+    if (!records_.series.empty() || text.find("global_step") == std::string_view::npos) return;
     const std::optional<Step> step = read_step(text);
     if (!step) return;
     if (!bar_) bar_ = std::make_unique<Steps>(Steps{{job_, "nemo"}});

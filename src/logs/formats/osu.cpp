@@ -10,9 +10,7 @@
 namespace paceline::logs {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
-
-enum Tag : std::size_t { kTitle, kHeader };
+enum OsuTag : std::size_t { kTitle, kColumnNames };
 
 struct Measure {
   /// In the header.
@@ -27,7 +25,7 @@ constexpr std::array<Measure, 3> kMeasures = {
      {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps", true},
      {"messages/s", "messages_per_s", "peak_messages_per_s", true}}};
 
-struct Table {
+struct OsuTable {
   std::string name;
   std::int64_t rows = 0;
   std::array<std::optional<double>, kMeasures.size()> best;
@@ -49,33 +47,41 @@ struct Layout {
 /// message rate.
 Layout layout_of(std::string_view header) {
   const std::string lower = lowercase(header);
-  Layout layout{.sized = lower.find("size") != kNowhere};
+  Layout layout{.sized = lower.find("size") != std::string_view::npos};
   const auto place = [&](const Measure& measure) { return lower.find(measure.mark); };
   const auto first = std::ranges::min_element(kMeasures, {}, place);
-  if (place(*first) == kNowhere) return layout;
+  if (place(*first) == std::string_view::npos) return layout;
   layout.measures.push_back(static_cast<std::size_t>(first - kMeasures.begin()));
-  if (first == kMeasures.begin() + 1 && place(kMeasures[2]) != kNowhere) layout.measures.push_back(2);
+  if (first == kMeasures.begin() + 1 && place(kMeasures[2]) != std::string_view::npos)
+    layout.measures.push_back(2);
   return layout;
 }
 
-class OsuReader : public TableReader<Table> {
+class OsuReader : public TableReader<OsuTable> {
  public:
   explicit OsuReader(Job& job) : job_(job) {}
 
   std::vector<CueText> cues() const override {
-    return {{" Test v", kTitle},          {"OSU MPI", kTitle},       {"OSU NCCL", kTitle},
-            {"Latency(us)", kHeader},     {"Latency (us)", kHeader}, {"Bandwidth (MB/s)", kHeader},
-            {"Bandwidth(MB/s)", kHeader}, {"Messages/s", kHeader},   {"Overall(us)", kHeader}};
+    return {{" Test v", kTitle},
+            {"OSU MPI", kTitle},
+            {"OSU NCCL", kTitle},
+            {"Latency(us)", kColumnNames},
+            {"Latency (us)", kColumnNames},
+            {"Bandwidth (MB/s)", kColumnNames},
+            {"Bandwidth(MB/s)", kColumnNames},
+            {"Messages/s", kColumnNames},
+            {"Overall(us)", kColumnNames}};
   }
 
   void read(const Line& line, std::span<const Cue> cues) override {
     const std::string_view message = split_prefixes(line.text).message;
     if (cues.empty()) {
       read_row(message, line);
-    } else if (const std::size_t osu = message.find("OSU "); osu != kNowhere && cues.front().tag == kTitle) {
+    } else if (const std::size_t osu = message.find("OSU ");
+               osu != std::string_view::npos && cues.front().tag == kTitle) {
       end_table();
       title_ = excerpt(message.substr(osu), 0);
-    } else if (message.starts_with("# Size") || (!title_.empty() && cues.front().tag == kHeader)) {
+    } else if (message.starts_with("# Size") || (!title_.empty() && cues.front().tag == kColumnNames)) {
       start_table(layout_of(message));
     }
   }
@@ -89,7 +95,7 @@ class OsuReader : public TableReader<Table> {
     if (!report_counts("osu", report)) return;
     for (std::size_t i = 0; i < kMeasures.size(); ++i)
       add_headline(report, kMeasures[i].headline, total_.best[i]);
-    for (const Table& table : tables_) {
+    for (const OsuTable& table : tables_) {
       Value part = part_of(table);
       for (std::size_t i = 0; i < kMeasures.size(); ++i) {
         if (table.best[i]) part.set(kMeasures[i].headline, table.best[i]);
@@ -119,7 +125,7 @@ class OsuReader : public TableReader<Table> {
       // Results have two decimals, which shows whether the last one in a file is whole.
       const std::size_t point = word.find('.');
       const bool at_cut = line.cut && word.end() == line.text.end();
-      return point != kNowhere && finite_number(word) && (!at_cut || word.size() - point > 2);
+      return point != std::string_view::npos && finite_number(word) && (!at_cut || word.size() - point > 2);
     };
     if (cells.size() < wanted || !std::ranges::all_of(cells.first(wanted), is_result)) {
       if (line.cut || (!cells.empty() && is_digit(cells.front().front()))) job_.skip(line);

@@ -10,7 +10,7 @@
 namespace paceline::logs {
 namespace {
 
-constexpr std::string_view kMark = "performance:";
+constexpr std::string_view kPerformanceMark = "performance:";
 constexpr std::size_t kMostNames = 200;
 constexpr std::size_t kLongestName = 100;
 
@@ -22,7 +22,7 @@ class PerformanceReader : public LineReader {
  public:
   explicit PerformanceReader(Job& job) : job_(job) {}
 
-  std::vector<CueText> cues() const override { return {{std::string(kMark)}}; }
+  std::vector<CueText> cues() const override { return {{std::string(kPerformanceMark)}}; }
 
   void read(const Line& line, std::span<const Cue> cues) override {
     bool follows_record = false;
@@ -33,8 +33,9 @@ class PerformanceReader : public LineReader {
           line.text.substr(begin, last ? line.text.size() : cues[i + 1].position - begin);
       // Ranks that share a pipe write one record straight after another.
       const bool in_word = begin > 0 && (line.text[begin - 1] == '_' || is_letter(line.text[begin - 1]));
-      follows_record = record.starts_with(kMark) && (!in_word || follows_record) &&
-                       read_record(record.substr(kMark.size()), {line.text, line.number, line.cut && last});
+      follows_record =
+          record.starts_with(kPerformanceMark) && (!in_word || follows_record) &&
+          read_record(record.substr(kPerformanceMark.size()), {line.text, line.number, line.cut && last});
     }
   }
 

@@ -11,7 +11,6 @@
 namespace paceline::logs {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
 /// A result whose closing rule is missing ends after this many lines that are not its own.
 constexpr int kMostOtherLines = 200;
 
@@ -93,7 +92,7 @@ class ServingReader : public LineReader {
   bool read_row(std::string_view message, const Line& line) {
     constexpr std::size_t kMostRows = 200;
     const std::size_t colon = message.rfind(':');
-    if (colon == kNowhere || rows_.size() == kMostRows) return false;
+    if (colon == std::string_view::npos || rows_.size() == kMostRows) return false;
     const std::string_view cell = trim(message.substr(colon + 1));
     const std::optional<double> value = finite_number(cell);
     if (!value) return false;

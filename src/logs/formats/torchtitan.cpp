@@ -7,7 +7,6 @@
 namespace paceline::logs {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
 constexpr std::string_view kStart = "step:";
 
 void read_memory(std::string_view record, Step& step) {
@@ -28,10 +27,11 @@ class TorchTitanReader : public LineReader {
 
   void read(const Line& line, std::span<const Cue> /*cues*/) override {
     const std::string_view text = line.cut ? without_open_number(line.text) : line.text;
-    for (std::size_t begin = text.find(kStart); begin != kNowhere;) {
+    for (std::size_t begin = text.find(kStart); begin != std::string_view::npos;) {
       const std::size_t end = text.find(kStart, begin + 1);
       if (!text.substr(0, begin).ends_with("validate ")) {
-        read_record(text.substr(begin, end - begin), {line.text, line.number, line.cut && end == kNowhere});
+        read_record(text.substr(begin, end - begin),
+                    {line.text, line.number, line.cut && end == std::string_view::npos});
       }
       begin = end;
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 
 namespace paceline::logs {
 

@@ -8,9 +8,9 @@
 #include <cmath>
 #include <memory>
 
-#include "base/byte_source.h"
-#include "base/documents/json.h"
+#include "base/documents/byte_source.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -1,7 +1,7 @@
 #include "report/bundle/declared_secrets.h"
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "engine/journal.h"
 #include "job/job_masks.h"

@@ -9,8 +9,8 @@
 #include <array>
 #include <cctype>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/secrets.h"
 #include "base/text.h"

@@ -15,7 +15,7 @@
 namespace paceline::report {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kJsonFormat = 1;
 
 std::string time_cell(const RunRecord& run) { return format_utc(run.started, "%Y-%m-%d %H:%M:%S"); }
 
@@ -165,7 +165,7 @@ Value to_value(const std::vector<RunRecord>& runs) {
                    .set("errors", run.errors)
                    .set("cases", std::move(cases)));
   }
-  return Value::map({{"format", kFormat}}).set("runs", std::move(items));
+  return Value::map({{"format", kJsonFormat}}).set("runs", std::move(items));
 }
 
 std::string terminal_view(const std::vector<Series>& all, std::size_t most_rows) {
@@ -178,7 +178,7 @@ std::string terminal_view(const std::vector<Series>& all, std::size_t most_rows)
 Value to_value(const std::vector<Series>& all) {
   Value items = Value::list();
   for (const Series& series : all) items.push(series_value(series));
-  return Value::map({{"format", kFormat}}).set("series", std::move(items));
+  return Value::map({{"format", kJsonFormat}}).set("series", std::move(items));
 }
 
 }  // namespace paceline::report

@@ -24,7 +24,7 @@ constexpr std::size_t kLongestCell = 200;
 
 std::string short_text(std::string_view text) { return shortened(valid_utf8(text), kLongestCell); }
 
-Tone tone_of(Verdict verdict) {
+Tone verdict_tone(Verdict verdict) {
   switch (verdict) {
     case Verdict::kBetter:
     case Verdict::kFaster:
@@ -102,7 +102,7 @@ Value name_cell(const Result& result, std::size_t index) {
 
 Value verdict_badge(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
-  if (!result.search) return badge_cell(verdict_cell(each.judgement), tone_of(each.judgement.verdict));
+  if (!result.search) return badge_cell(verdict_cell(each.judgement), verdict_tone(each.judgement.verdict));
   const bool is_tied = std::ranges::count(result.search->ties, index) > 0;
   return badge_cell(standing(result, index), index == result.best ? Tone::kGood
                                              : each.failed > 0    ? Tone::kBad

@@ -17,7 +17,7 @@ namespace {
 
 /// These keep the page small, however many jobs it is given.
 constexpr std::size_t kMostTracesDrawn = 4;
-constexpr std::size_t kMostProofs = 100;
+constexpr std::size_t kMostJobProofs = 100;
 constexpr std::size_t kMostNotes = 200;
 
 struct JobSeen {
@@ -78,7 +78,7 @@ class JobsPage {
                  : diagnosis.undecided_for   ? Tone::kDoubt
                                              : Tone::kPlain;
       for (const Finding& finding : diagnosis.findings) {
-        if (proofs_.size() < kMostProofs)
+        if (proofs_.size() < kMostJobProofs)
           proofs_.push_back(proof({prefix(job) + headline(finding), finding.evidence}));
       }
       if (count_ == 1)
@@ -127,7 +127,7 @@ class JobsPage {
       job.answer = answer_for(report, settings_) + " The trace has no finding.";
     }
     job.tone = std::max(job.tone, tone_of(report));
-    if (report.failure.cause != Cause::kNone && proofs_.size() < kMostProofs)
+    if (report.failure.cause != Cause::kNone && proofs_.size() < kMostJobProofs)
       proofs_.push_back(failure_proof(report, prefix(job), file_));
     for (const logs::Remark& remark : report.remarks) {
       if (count_ > 1 ? remark.kind != "warmup" : !job.answer.ends_with(remark.text))

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
 #include "base/html.h"
+#include "base/json.h"
 
 namespace paceline::report::html {
 namespace {

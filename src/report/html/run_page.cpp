@@ -22,7 +22,7 @@ namespace {
 using engine::CaseResult;
 using engine::Result;
 
-Tone tone_of(const Result& result) {
+Tone result_tone(const Result& result) {
   if (!result.finished || result.exit_status == kExitCouldNotRun) return Tone::kDoubt;
   if (result.exit_status != kExitGood) return Tone::kBad;
   const bool is_open = result.goal && result.cases.size() > 1 && result.compares_cases && !result.best;
@@ -128,7 +128,8 @@ std::vector<std::string> reproduction(const RunSource& run) {
 Page run_page(const RunSource& run) {
   const Result& result = run.result;
   const std::vector<std::size_t> cases = cases_to_show(result);
-  Page page{.title = result.name, .answer = result.answer, .tone = tone_of(result), .caveats = result.notes};
+  Page page{
+      .title = result.name, .answer = result.answer, .tone = result_tone(result), .caveats = result.notes};
   if (result.cases.size() > 1)
     page.facts = {count_of(std::ssize(result.cases), result.search ? "point" : "case")};
   page.facts.push_back(count_of(static_cast<std::int64_t>(result.trials), "trial"));

@@ -24,7 +24,7 @@ using trace::SummaryRow;
 
 constexpr std::size_t kSlices = 240;
 constexpr std::size_t kMostOperations = 200;
-constexpr std::size_t kLongestCell = 160;
+constexpr std::size_t kLongestTraceCell = 160;
 
 /// For each culprit, the kind of its first finding.
 std::map<int, std::string_view> culprits_of(const Diagnosis& diagnosis) {
@@ -80,7 +80,7 @@ Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, 
     const trace::Rank& rank = found == table.ranks.end() ? absent : found->second;
     const auto culprit = culprits.find(row.rank);
     const bool is_culprit = culprit != culprits.end();
-    const std::string host = shortened(valid_utf8(rank.host), kLongestCell);
+    const std::string host = shortened(valid_utf8(rank.host), kLongestTraceCell);
     shades.push(Value::map({{"rank", row.rank},
                             {"host", host},
                             {"culprit", is_culprit ? Value(culprit->second) : Value()},
@@ -91,7 +91,7 @@ Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, 
         is_culprit ? tagged_cell(count_cell(row.rank), "culprit", Tone::kBad) : count_cell(row.rank), host,
         share_cell(row.share),
         stopped && found != table.ranks.end()
-            ? shortened(valid_utf8(last_seen_text(table, row, rank)), kLongestCell)
+            ? shortened(valid_utf8(last_seen_text(table, row, rank)), kLongestTraceCell)
             : "",
         std::ranges::binary_search(diagnosis.missing_ranks, row.rank) ? "left no file"
         : stopped && has_ended                                        ? trace::ending_text(rank.ending)
@@ -155,7 +155,7 @@ Value::List operation_blocks(std::vector<SummaryRow> summary) {
     const bool only_queued = row.timing == trace::Timing::kEnqueue;
     const Value time = number_cell(row.seconds, format_duration);
     rows.emplace_back(Value::List{
-        shortened(valid_utf8(row.operation), kLongestCell), number_cell(row.members), size_cell(row),
+        shortened(valid_utf8(row.operation), kLongestTraceCell), number_cell(row.members), size_cell(row),
         count_cell(static_cast<std::int64_t>(row.calls)), only_queued ? "" : time,
         number_cell(row.waiting_seconds, format_duration), number_cell(row.transfer_seconds, format_duration),
         only_queued ? time : "", number_cell(row.bus_bandwidth, format_number)});

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <thread>
 
-#include "base/documents/json.h"
 #include "base/gpu_libraries.h"
+#include "base/json.h"
 #include "base/program_main.h"
 #include "base/text.h"
 #include "selftest/job/protocol.h"

@@ -12,20 +12,20 @@ namespace {
 
 enum Work : std::uint8_t { kCompute, kCommunication, kCopy, kNoWork };
 
-struct Edge {
+struct ActivityEdge {
   Nanoseconds time;
   Work work;
   /// +1 where work begins, -1 where it ends.
   int change;
 };
 
-struct Part {
+struct ShareColumn {
   const char* key;
   const char* heading;
   Nanoseconds GpuShares::* time;
 };
 
-constexpr std::array<Part, 5> kParts{
+constexpr std::array<ShareColumn, 5> kShareColumns{
     {{"compute", ">compute", &GpuShares::compute},
      {"overlap", ">overlap", &GpuShares::overlap},
      {"exposed_communication", ">exposed communication", &GpuShares::exposed_communication},
@@ -46,11 +46,11 @@ std::vector<Work> work_by_span_type(const EventTable& table) {
   return works;
 }
 
-std::map<int, std::vector<Edge>> edges_by_device(const Rank& rank, const std::vector<Work>& works) {
-  std::map<int, std::vector<Edge>> devices;
+std::map<int, std::vector<ActivityEdge>> edges_by_device(const Rank& rank, const std::vector<Work>& works) {
+  std::map<int, std::vector<ActivityEdge>> devices;
   for (const Track& track : rank.tracks) {
     if (track.kind != TrackKind::kStream) continue;
-    std::vector<Edge>& edges = devices[track.device];
+    std::vector<ActivityEdge>& edges = devices[track.device];
     for (const Span& span : track.spans) {
       if (works[span.type] == kNoWork || span.end <= span.begin) continue;
       edges.push_back({span.begin, works[span.type], +1});
@@ -80,7 +80,7 @@ Nanoseconds& part_for(const std::array<int, 3>& running, GpuShares& shares) {
   return running[kCopy] > 0 ? shares.copy : shares.idle;
 }
 
-double fraction(const GpuShares& shares, const Part& part) {
+double fraction(const GpuShares& shares, const ShareColumn& part) {
   return static_cast<double>(shares.*part.time) / static_cast<double>(shares.total());
 }
 
@@ -91,7 +91,7 @@ std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
     for (const GpuShares& gpu : shares) shown.insert(&gpu);
     return shown;
   }
-  for (const Part& part : kParts) {
+  for (const ShareColumn& part : kShareColumns) {
     if (part.time != &GpuShares::exposed_communication && part.time != &GpuShares::idle) continue;
     const auto [least, most] =
         std::ranges::minmax_element(shares, {}, [&](const GpuShares& gpu) { return fraction(gpu, part); });
@@ -109,11 +109,11 @@ std::vector<GpuShares> gpu_shares(const EventTable& table) {
   for (const auto& [number, rank] : table.ranks) {
     const std::vector<Nanoseconds> recordings = later_recordings(rank, table);
     for (auto& [device, edges] : edges_by_device(rank, works)) {
-      std::ranges::sort(edges, {}, &Edge::time);
+      std::ranges::sort(edges, {}, &ActivityEdge::time);
       GpuShares shares{.rank = number, .device = device};
       std::array<int, 3> running{};
       Nanoseconds now = edges.empty() ? 0 : edges.front().time;
-      for (const Edge& edge : edges) {
+      for (const ActivityEdge& edge : edges) {
         const auto next_recording = std::ranges::upper_bound(recordings, now);
         const bool unrecorded = next_recording != recordings.end() && *next_recording <= edge.time;
         if (!unrecorded) part_for(running, shares) += edge.time - now;
@@ -129,18 +129,18 @@ std::vector<GpuShares> gpu_shares(const EventTable& table) {
 std::string gpu_shares_text(const std::vector<GpuShares>& shares) {
   if (shares.empty()) return "";
   std::vector<std::string> headings{">rank", ">GPU", ">time"};
-  for (const Part& part : kParts) headings.emplace_back(part.heading);
+  for (const ShareColumn& part : kShareColumns) headings.emplace_back(part.heading);
   Table text(headings);
   for (const GpuShares* gpu : worth_showing(shares)) {
     std::vector<std::string> row{std::to_string(gpu->rank),
                                  gpu->device < 0 ? "" : std::to_string(gpu->device),
                                  format_duration(to_seconds(gpu->total()))};
-    for (const Part& part : kParts) row.push_back(format_percent(fraction(*gpu, part)));
+    for (const ShareColumn& part : kShareColumns) row.push_back(format_percent(fraction(*gpu, part)));
     text.add_row(std::move(row));
   }
   if (shares.size() > 1) {
     std::vector<std::string> row{"mean of " + std::to_string(shares.size()), "", ""};
-    for (const Part& part : kParts) {
+    for (const ShareColumn& part : kShareColumns) {
       double sum = 0;
       for (const GpuShares& gpu : shares) sum += fraction(gpu, part);
       row.push_back(format_percent(sum / static_cast<double>(shares.size())));
@@ -156,7 +156,7 @@ Value to_value(const std::vector<GpuShares>& shares) {
     Value item = Value::map({{"rank", gpu.rank},
                              {"device", gpu.device < 0 ? Value() : Value(gpu.device)},
                              {"seconds", to_seconds(gpu.total())}});
-    for (const Part& part : kParts) item.set(part.key, fraction(gpu, part));
+    for (const ShareColumn& part : kShareColumns) item.set(part.key, fraction(gpu, part));
     list.push(std::move(item));
   }
   return list;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "trace/export/export.h"
 #include "trace/export/writer.h"
 

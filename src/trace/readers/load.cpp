@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "base/text.h"
 #include "recorder/variables.h"
 #include "trace/readers/flight_recorder/reader.h"

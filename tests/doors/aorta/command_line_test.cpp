@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "agent/node/ports.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "doors/aorta/smoke.h"
 
 namespace paceline::testing {

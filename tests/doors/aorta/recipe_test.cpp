@@ -1,5 +1,5 @@
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "doors/aorta/names.h"
 #include "doors/aorta/to_experiment.h"
 #include "support/expectations.h"

@@ -1,4 +1,4 @@
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "doors/madengine/mongo_server.h"
 #include "doors/madengine/results/mongo_client.h"
 #include "support/expectations.h"

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/job/plan.h"
 #include "doors/madengine/outcome/artifacts.h"

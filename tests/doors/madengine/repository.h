@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/documents/csv.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "support/places.h"
 #include "support/programs.h"

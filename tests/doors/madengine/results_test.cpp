@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/results/model_files.h"
 #include "doors/madengine/results/result_files.h"

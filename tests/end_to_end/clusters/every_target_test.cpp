@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "testbeds/bed.h"
 

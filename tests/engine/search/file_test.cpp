@@ -1,5 +1,5 @@
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "engine/search/spaces.h"
 #include "experiment/dependencies.h"

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "agent/node/ports.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/places.h"
 #include "support/programs.h"
 

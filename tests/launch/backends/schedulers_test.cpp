@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/kubernetes/manifests.h"
 #include "launch/backends/kubernetes/pods.h"

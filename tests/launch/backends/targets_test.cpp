@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "agent/preflight.h"
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "experiment/targets/target.h"
 #include "support/expectations.h"

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "agent/process_tree.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "project.h"
 #include "testbeds/container_bed.h"

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "project.h"
 

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "agent/containers/container_command.h"
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/profilers.h"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "logs/samples.h"
 #include "support/places.h"

@@ -1,7 +1,7 @@
 // The real NCCL on the pretend GPU, with a stand-in for PyTorch's watchdog.
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/places.h"
 #include "support/programs.h"
 #include "testbeds/pretend_gpu/bed.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "support/places.h"
 #include "support/programs.h"

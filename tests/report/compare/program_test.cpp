@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "driver/runs.h"
 #include "report/history/sqlite.h"

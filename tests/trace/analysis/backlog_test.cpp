@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/places.h"
 #include "trace/jobs.h"
 #include "trace/readers/flight_recorder/reader.h"

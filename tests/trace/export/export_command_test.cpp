@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/places.h"
 #include "support/programs.h"
 #include "trace/support/kineto_traces.h"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "support/places.h"
 #include "support/programs.h"

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "job/finding.h"
 #include "support/places.h"

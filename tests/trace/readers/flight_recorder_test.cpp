@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "stats/random.h"
 #include "support/places.h"

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <zlib.h>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "stats/random.h"
 #include "support/places.h"

@@ -4,9 +4,9 @@
 #include <csignal>
 #include <random>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "recorder/made_file.h"
 #include "recorder/traced.h"
 #include "trace/capture.h"

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "support/places.h"
 #include "support/programs.h"
 #include "trace/support/timelines.h"

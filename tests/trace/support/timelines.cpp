@@ -7,7 +7,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "support/places.h"
 

@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "base/documents/json.h"
 #include "base/documents/yaml.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "doors/aorta/command/flows.h"

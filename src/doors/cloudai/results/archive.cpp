@@ -1,6 +1,6 @@
 #include "doors/cloudai/results/archive.h"
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "report/bundle/bundle.h"
 

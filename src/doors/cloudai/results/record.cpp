@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/cloudai/results/reward.h"

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/command/builder.h"

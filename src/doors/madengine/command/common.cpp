@@ -6,7 +6,7 @@
 #include <set>
 
 #include "agent/node/system_files.h"
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/units.h"
 #include "doors/madengine/repository/context.h"

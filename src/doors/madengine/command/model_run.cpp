@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/command/common.h"
 #include "doors/madengine/command/image_build.h"

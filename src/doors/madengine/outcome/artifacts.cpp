@@ -8,8 +8,8 @@
 
 #include "agent/node/system_files.h"
 #include "base/documents/csv.h"
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"

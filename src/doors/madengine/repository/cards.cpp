@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/repository/secret_values.h"

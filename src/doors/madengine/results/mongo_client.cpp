@@ -4,9 +4,9 @@
 
 #include <atomic>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "base/shared_library.h"
 #include "base/unicode.h"
 

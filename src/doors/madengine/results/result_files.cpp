@@ -7,8 +7,8 @@
 
 #include <array>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/results/relative_change.h"
 #include "doors/madengine/results/tables.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/results/result.h"

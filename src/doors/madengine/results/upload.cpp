@@ -7,8 +7,8 @@
 #include <set>
 #include <span>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "launch/backends/client.h"
 #include "launch/backends/kubernetes/manifests.h"
 #include "launch/backends/kubernetes/trial.h"

@@ -7,7 +7,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "base/documents/json.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/kubernetes/kubernetes.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "launch/backends/client.h"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "trace/table.h"
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/documents/json.h"
 #include "base/errors.h"
 #include "base/field.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "trace/analysis/gpu_shares.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 #include "trace/readers/kineto/collectives.h"
 #include "trace/readers/reader.h"
 

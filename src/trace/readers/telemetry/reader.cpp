@@ -6,10 +6,10 @@
 #include <functional>
 #include <set>
 
-#include "base/byte_source.h"
-#include "base/documents/json.h"
+#include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "base/field.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "trace/readers/telemetry/file_format.h"
 

@@ -1,4 +1,4 @@
-#include "base/byte_source.h"
+#include "base/documents/byte_source.h"
 
 #define ZLIB_CONST
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "base/documents/json.h"
+#include "base/json.h"
 
 #include <algorithm>
 #include <iterator>
