@@ -100,6 +100,14 @@ bool Value::operator==(const Value& other) const {
          items_ == other.items_ && entries_ == other.entries_;
 }
 
+Value without_empty(Value::Map entries) {
+  std::erase_if(entries, [](const Value::Entry& entry) {
+    const Value& value = entry.value;
+    return value.items().empty() && value.entries().empty() && value.text().empty();
+  });
+  return Value::map(std::move(entries));
+}
+
 Value map_from_parsed(Value::Map entries, RepeatedKeys repeated, const std::string& file) {
   Value::Map unique;
   unique.reserve(entries.size());

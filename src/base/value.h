@@ -97,6 +97,9 @@ struct Value::Entry {
   bool operator==(const Entry&) const = default;
 };
 
+/// Makes a map without the entries that are null, or an empty text, list or map.
+Value without_empty(Value::Map entries);
+
 inline constexpr std::size_t kMaxNesting = 64;
 
 /// What a parser does with a key that one map has twice.

@@ -50,6 +50,25 @@ std::string last_line(const fs::path& path) {
   return printable(trim(text.substr(text.find_last_of("\r\n") + 1)));
 }
 
+TrialOutput list_output(const fs::path& folder, const Job& job, const std::vector<NodeRecord>& nodes) {
+  TrialOutput output{folder};
+  for (const NodeRecord& node : nodes) {
+    for (const ProcessRecord& process : node.processes) {
+      // A lone process may be a launcher, whose own prefixes then name the ranks.
+      const std::optional<int> rank = nodes.front().world_size > 1 ? process.rank : std::nullopt;
+      for (const std::string stream : {"out", "err"}) {
+        output.files.push_back(
+            {.log = {folder / (process.output + "." + stream), rank},
+             .node = node.node,
+             .stream = process.step == kMainStep ? "std" + stream : "",
+             .only_prepares = only_prepares(job, process.step) && !failed_by_itself(process, job)});
+      }
+    }
+  }
+  return output;
+}
+
+/// A TrialJudge reads one trial's folder, and works out its Outcome.
 class TrialJudge {
  public:
   TrialJudge(const JobSpec& spec, const Job& job, const fs::path& folder)
@@ -65,6 +84,7 @@ class TrialJudge {
       outcome_.cause = Cause::kOutOfMemory;
       outcome_.evidence = "the job passed the memory limit that its scheduler had set";
     } else if (!is_error(end)) {
+      output_ = list_output(seen_.folder, job_, seen_.nodes);
       read_output();
       read_report();
       decide();
@@ -164,23 +184,18 @@ class TrialJudge {
   }
 
   void read_output() {
+    const std::vector<OutputFile> printed = files_of(output_, "");
     std::vector<logs::LogFile> files;
-    const auto add = [&](const std::string& name, std::optional<int> rank) {
-      std::error_code absent;
-      const auto size = fs::file_size(seen_.folder / name, absent);
-      if (!absent && size > 0) files.push_back({seen_.folder / name, rank});
+    const auto add = [&](const std::string& name) {
+      if (!read_file_end(seen_.folder / name, 1).empty()) files.push_back({seen_.folder / name});
     };
     for (const NodeRecord& node : seen_.nodes) {
-      for (const ProcessRecord& process : node.processes) {
-        if (only_prepares(job_, process.step) && !failed_by_itself(process, job_)) continue;
-        // A lone process may be a launcher, whose own prefixes then name the ranks.
-        const std::optional<int> rank = outcome_.ranks > 1 ? process.rank : std::nullopt;
-        add(process.output + ".out", rank);
-        add(process.output + ".err", rank);
+      for (const OutputFile& file : printed) {
+        if (file.node == node.node) files.push_back(file.log);
       }
-      add("agent.node-" + std::to_string(node.node) + ".err", std::nullopt);
+      add("agent.node-" + std::to_string(node.node) + ".err");
       // The kernel speaks of the whole machine, so it may explain a failure but cannot cause one.
-      if (node.stopped) add(launch::kernel_log_name(node.node), std::nullopt);
+      if (node.stopped) add(launch::kernel_log_name(node.node));
     }
     seen_.output = logs::read_logs(
         files, {.settings = spec_.logs,
@@ -213,15 +228,17 @@ class TrialJudge {
     const bool failed = !detection.fired.failures.empty() || !outcome_.findings.empty() ||
                         (is_wrong && !spec_.detectors.strict);
     if (spec_.trace) diagnose_trial(seen_, failed || !detection.fired.errors.empty(), outcome_);
-    if (!failed && detection.fired.errors.empty()) {
-      if (logged != Cause::kNone && logged != Cause::kUnknown)
-        outcome_.notes.push_back("A trial passed although its output shows: " +
-                                 seen_.output.failure.evidence);
-      return;
+    const bool ended_well = !failed && detection.fired.errors.empty();
+    if (!ended_well) {
+      outcome_.status = failed ? TrialStatus::kFailed : TrialStatus::kError;
+      explain(detection);
+      if (outcome_.findings.empty()) blame_first_to_die();
     }
-    outcome_.status = failed ? TrialStatus::kFailed : TrialStatus::kError;
-    explain(detection);
-    if (outcome_.findings.empty()) blame_first_to_die();
+    apply_workload(spec_, output_, outcome_);
+    if (!ended_well || logged == Cause::kNone || logged == Cause::kUnknown) return;
+    const bool passed = outcome_.status == TrialStatus::kPassed;
+    outcome_.notes.push_back((passed ? kPassedDespite : "A trial that broke its pass rule also shows: ") +
+                             seen_.output.failure.evidence);
   }
 
   void explain(const Detection& detection) {
@@ -286,12 +303,26 @@ class TrialJudge {
   const JobSpec& spec_;
   const Job& job_;
   Observations seen_;
+  TrialOutput output_;
   Outcome outcome_;
   std::string first_failed_host_;
   int own_failures_ = 0;
 };
 
 }  // namespace
+
+TrialOutput trial_output(const fs::path& folder, const Job& job) {
+  return list_output(folder, job, read_node_records(folder));
+}
+
+Outcome judge_stopped_trial(const JobSpec& spec, const Job& job, const fs::path& folder, Outcome outcome) {
+  try {
+    if (!spec.metrics.empty()) derive_metrics(spec, trial_output(folder, job), outcome);
+  } catch (const InputError& error) {
+    outcome.notes.push_back(std::string("A stopped trial's files are unreadable: ") + error.what());
+  }
+  return outcome;
+}
 
 Outcome could_not_start(const std::string& why) {
   return {.status = TrialStatus::kError, .cause = Cause::kUserError, .evidence = why};

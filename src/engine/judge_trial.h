@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/apply_workload.h"
 #include "experiment/job_spec.h"
 #include "experiment/outcome.h"
 #include "job/job.h"
@@ -10,7 +11,13 @@ namespace paceline::engine {
 /// Reads a finished trial's folder: the nodes' records, the output, the workload's report and the trace.
 Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end);
 
-/// For a trial that never ran.
+/// A trial that the planner stopped has the planner's `outcome`, and gains only its workload's metrics.
+Outcome judge_stopped_trial(const JobSpec& spec, const Job& job, const fs::path& folder, Outcome outcome);
+
+/// Lists the output of a trial's processes from its nodes' records. `job` tells which steps only prepare.
+TrialOutput trial_output(const fs::path& folder, const Job& job = {});
+
+/// The outcome of a trial that never ran.
 Outcome could_not_start(const std::string& why);
 
 }  // namespace paceline::engine

@@ -159,7 +159,7 @@ Result make_result(const History& history, const fs::path& folder) {
   Result result{.name = experiment.name,
                 .seed = experiment.seed.value_or(0),
                 .goal = experiment.goal,
-                .logs = experiment.cases[experiment.baseline].job.logs,
+                .logs = metric_declarations(experiment.cases[experiment.baseline].job),
                 .finished = history.all_ended() && !plan_round(history),
                 .trials = history.ended_count(),
                 .baseline = experiment.baseline,

@@ -199,7 +199,8 @@ class Loop {
       return;
     }
     if (active.stopped_as && !launch::ran_to_its_end(active.job, active.folder)) {
-      record(active.trial, *active.stopped_as);
+      record(active.trial,
+             judge_stopped_trial(case_of(active.trial).job, active.job, active.folder, *active.stopped_as));
       return;
     }
     if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;

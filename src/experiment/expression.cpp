@@ -50,6 +50,7 @@ Scalar call(const std::string& function, const Scalar& argument) {
   if (function == "float") return text != nullptr ? parse_number(trim(*text)).value() : argument;
   if (function == "int" && text != nullptr) return static_cast<double>(parse_integer(trim(*text)).value());
   const double number = std::get<double>(argument);
+  if (function == "math.log") return std::log(number);
   if (function != "int") return truth(function == "math.isnan" ? std::isnan(number) : std::isinf(number));
   if (!std::isfinite(number)) throw std::domain_error("not a whole number");
   return std::trunc(number);
@@ -235,7 +236,8 @@ class Parser {
   }
 
   Node named(std::string name) {
-    const std::vector<std::string> functions = {"float", "int", "len", "math.isnan", "math.isinf"};
+    const std::vector<std::string> functions = {"float",    "int",        "len",
+                                                "math.log", "math.isnan", "math.isinf"};
     if (name == "True" || name == "true") return constant(truth(true));
     if (name == "False" || name == "false") return constant(truth(false));
     if (std::ranges::count(functions, name) > 0) {
@@ -308,6 +310,14 @@ std::vector<Expression> Expression::conjuncts(const std::string& text,
 }
 
 bool Expression::mentions(const std::string& name) const { return std::ranges::count(mentioned_, name) > 0; }
+
+std::optional<double> Expression::number(const Names& names) const {
+  try {
+    return std::get<double>(root_(names));
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
 
 bool Expression::holds(const Names& names) const {
   try {

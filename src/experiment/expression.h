@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,7 +10,7 @@
 namespace paceline {
 
 /// A condition in Python's notation: arithmetic, chained comparisons, `and or not`, `a if c else b`,
-/// `table['key']`, and the calls float, int, len, math.isnan and math.isinf. Nothing is executed.
+/// `table['key']`, and the calls float, int, len, math.log, math.isnan and math.isinf. Nothing is executed.
 class Expression {
  public:
   using Scalar = std::variant<double, std::string>;
@@ -29,6 +30,8 @@ class Expression {
   bool mentions(const std::string& name) const;
   /// False also where Python would raise an exception.
   bool holds(const Names& names) const;
+  /// Gives nothing where Python would raise an exception or return text.
+  std::optional<double> number(const Names& names) const;
 
  private:
   Node root_;

@@ -179,6 +179,8 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_profiling(map, spec);
   read_key(map, "logs", &JobSpec::logs, spec, read_log_settings);
   read_key(map, "detectors", &JobSpec::detectors, spec, read_detector_settings);
+  read_key(map, "pass", &JobSpec::pass, spec, read_pass_rule);
+  read_key(map, "metrics", &JobSpec::metrics, spec, read_derived_metrics);
 }
 
 Value job_keys_value(const JobSpec& spec) {
@@ -212,7 +214,18 @@ Value job_keys_value(const JobSpec& spec) {
        {"stop_grace", unless_default(&JobSpec::stop_grace, spec.stop_grace)},
        {"trace", spec.trace ? to_value(*spec.trace) : Value()},
        {"logs", unless_empty(to_value(spec.logs))},
-       {"detectors", unless_default(&JobSpec::detectors, to_value(spec.detectors))}});
+       {"detectors", unless_default(&JobSpec::detectors, to_value(spec.detectors))},
+       {"pass", to_value(spec.pass)},
+       {"metrics", to_value(spec.metrics)}});
+}
+
+LogSettings metric_declarations(const JobSpec& spec) {
+  LogSettings settings = spec.logs;
+  for (const DerivedMetric& metric : spec.metrics) {
+    if (metric.unit || metric.better)
+      settings.metrics.push_back({.name = metric.name, .unit = metric.unit, .better = metric.better});
+  }
+  return settings;
 }
 
 Variables changed_variables(const JobSpec& spec, const JobSpec& baseline) {

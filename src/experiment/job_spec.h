@@ -11,6 +11,7 @@
 #include "experiment/settings/log_settings.h"
 #include "experiment/settings/registry.h"
 #include "experiment/settings/trace_settings.h"
+#include "experiment/workload.h"
 #include "job/job.h"
 
 namespace paceline {
@@ -71,6 +72,8 @@ struct JobSpec {
   std::optional<TraceSettings> trace;
   LogSettings logs;
   DetectorSettings detectors;
+  PassRule pass;
+  std::vector<DerivedMetric> metrics;
 
   bool operator==(const JobSpec&) const = default;
 };
@@ -92,6 +95,9 @@ void set_workload(const std::string& name, const Registry& registry, JobSpec& sp
 
 /// Every job key but `env` and `mitigations`, with null for what is unset.
 Value job_keys_value(const JobSpec& spec);
+
+/// The job's `logs`, with the units and directions that its `metrics` declare. It is not for reading logs.
+LogSettings metric_declarations(const JobSpec& spec);
 
 /// The variables that `spec` sets otherwise than `baseline` does.
 Variables changed_variables(const JobSpec& spec, const JobSpec& baseline);

@@ -1,5 +1,7 @@
 #include "experiment/outcome.h"
 
+#include <algorithm>
+
 namespace paceline {
 namespace {
 
@@ -12,15 +14,6 @@ template <typename Map>
 Value map_value(const Map& map) {
   Value::Map entries;
   for (const auto& [name, value] : map) entries.push_back({name, value});
-  return Value::map(std::move(entries));
-}
-
-/// The journal has a line for each trial, and most of these are empty in most.
-Value without_empty(Value::Map entries) {
-  std::erase_if(entries, [](const Value::Entry& entry) {
-    const Value& value = entry.value;
-    return value.items().empty() && value.entries().empty() && value.text().empty();
-  });
   return Value::map(std::move(entries));
 }
 
@@ -43,6 +36,7 @@ Value to_value(const Outcome& outcome) {
   return without_empty({{"status", name_of(outcome.status)},
                         {"cause", name_of(outcome.cause)},
                         {"evidence", outcome.evidence},
+                        {"cut_short", outcome.cut_short},
                         {"exit_code", exit && exit->signal == 0 ? Value(exit->code) : Value()},
                         {"signal", exit && exit->signal != 0 ? Value(exit->signal) : Value()},
                         {"metrics", map_value(outcome.metrics)},
@@ -62,6 +56,7 @@ Outcome read_outcome(const Field& field) {
   Outcome outcome{.status = static_cast<TrialStatus>(field.at("status").choice(status_names())),
                   .cause = read_cause(field.at("cause")),
                   .evidence = field.value()["evidence"].text(),
+                  .cut_short = field.value()["cut_short"].text(),
                   .detectors = {texts_at(field, "failure_detectors"), texts_at(field, "error_detectors"),
                                 texts_at(field, "warning_detectors")},
                   .notes = texts_at(field, "notes"),
@@ -77,6 +72,13 @@ Outcome read_outcome(const Field& field) {
   }
   for (const auto& [name, text] : field.value()["captured"].entries())
     outcome.detectors.captured[name] = text.text();
+  // Release 0.1.0 did not store `cut_short`, but its other fields show it.
+  if (outcome.status == TrialStatus::kPassed && outcome.cut_short.empty()) {
+    if (std::ranges::count(outcome.detectors.failures, "tier1:timeout") > 0)
+      outcome.cut_short = kStoppedAtTimeLimit;
+    if (!outcome.notes.empty() && outcome.notes[0].ends_with(" ended, as its dependency asks."))
+      outcome.cut_short = kStoppedByDependency;
+  }
   return outcome;
 }
 

@@ -19,13 +19,19 @@ std::string_view name_of(TrialStatus status);
 inline constexpr const char* kWallTimeMetric = "wall_time_s";
 inline constexpr const char* kStepTimeMetric = "step_time_ms";
 
-/// What one trial showed.
+/// These are the reasons for which the engine sets `Outcome::cut_short`.
+inline constexpr const char* kStoppedAtTimeLimit = "stopped at its time limit";
+inline constexpr const char* kStoppedByDependency = "stopped when the case that it ran beside ended";
+
+/// An Outcome is what one trial showed, as the journal stores it.
 struct Outcome {
   TrialStatus status = TrialStatus::kPassed;
   Cause cause = Cause::kNone;
   /// For a person: why it did not pass.
   std::string evidence;
-  /// Of the first process that failed by itself.
+  /// Why a trial that did not fail for it was ended early, as in "stopped at its time limit". Usually empty.
+  std::string cut_short;
+  /// How the first process that failed by itself ended.
   std::optional<ExitStatus> exit;
   /// Those of a trial that did not pass are no score.
   std::map<std::string, double> metrics;

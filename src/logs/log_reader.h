@@ -27,6 +27,8 @@ struct Watch {
   std::string pattern;
   /// When set, a line counts only if this holds for its named groups.
   std::function<bool(const std::map<std::string, std::string>&)> accepts;
+  /// When set, a line that also matches this regular expression does not count.
+  std::string unless;
 };
 inline constexpr std::size_t kMaxWatchMatches = 8;
 

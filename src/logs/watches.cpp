@@ -16,6 +16,7 @@ class WatchReader : public LineReader {
     for (const Watch& watch : job.options().watches) {
       patterns_.add(owned_.emplace_back(watch.pattern));
       owned_.back().check();
+      exceptions_.emplace_back(watch.unless);
     }
     matches_.resize(patterns_.size());
     wants_every_line_ = patterns_.needs_every_line();
@@ -28,7 +29,8 @@ class WatchReader : public LineReader {
     for (const std::size_t index : patterns_.candidates(cues)) {
       if (matches_[index].size() == kMaxWatchMatches) continue;
       std::optional<Pattern::Match> found = patterns_[index].find(text);
-      if (!found) continue;
+      if (!found || (!job_.options().watches[index].unless.empty() && exceptions_[index].is_in(text)))
+        continue;
       found->groups.erase("");
       for (auto& [name, group] : found->groups) group = shortened(group, kLongestGroup);
       const auto& accepts = job_.options().watches[index].accepts;
@@ -47,6 +49,7 @@ class WatchReader : public LineReader {
  private:
   Job& job_;
   std::deque<Pattern> owned_;
+  std::deque<Pattern> exceptions_;
   PatternList patterns_;
   std::vector<std::vector<WatchMatch>> matches_;
   std::string storage_;

@@ -87,8 +87,9 @@ std::vector<Stop> plan_stops(const History& history) {
     if (!schedule.is_busy(index)) continue;
     const std::size_t trial = history.trials_of(index).back();
     if (const std::string* other = schedule.stopper(index)) {
-      stops.push_back(
-          {trial, {.notes = {"It was stopped when " + *other + " ended, as its dependency asks."}}});
+      stops.push_back({trial,
+                       {.cut_short = kStoppedByDependency,
+                        .notes = {"It was stopped when " + *other + " ended, as its dependency asks."}}});
     } else if (fatal != nullptr) {
       stops.push_back({trial,
                        {.status = TrialStatus::kError,

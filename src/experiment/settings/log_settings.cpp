@@ -12,7 +12,7 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kMaxPatterns = 200;
-constexpr std::array kReductions = {"median", "mean", "min", "max", "sum", "last"};
+constexpr std::array kReductions = {"median", "mean", "min", "max", "sum", "last", "first"};
 constexpr std::array kRoles = {"cause", "late", "exception", "timeout", "symptom", "exit", "harmless"};
 
 void check_pattern(const Field& field, bool needs_number) {
@@ -38,30 +38,19 @@ MetricPattern read_metric(const Field& field) {
   if (!RE2::FullMatch(field.key(), "[A-Za-z][A-Za-z0-9_./%-]{0,99}")) {
     field.fail("a metric's name starts with a letter, and has up to 100 letters, digits and _ . / % -");
   }
-  const bool detailed = field.value().is_map();
-  if (detailed) field.allow_only({"pattern", "scale", "reduce", "unit", "better"});
-  const Field pattern = detailed ? field.at("pattern") : field;
-  check_pattern(pattern, true);
-  MetricPattern metric{.name = field.key(), .pattern = pattern.text()};
-  if (!detailed) return metric;
-
-  if (const auto scale = field.find("scale")) metric.scale = scale->positive_number();
-  if (const auto reduce = field.find("reduce")) {
-    metric.reduce = static_cast<Reduction>(reduce->choice({kReductions.begin(), kReductions.end()}));
+  if (!field.value().is_map()) {
+    check_pattern(field, true);
+    return {field.key(), field.text()};
   }
-  if (const auto unit = field.find("unit")) metric.unit = unit->text();
-  if (const auto better = field.find("better")) {
-    metric.better = static_cast<Direction>(better->choice({"unknown", "higher", "lower"}));
-  }
-  return metric;
+  field.allow_only({"pattern", "scale", "reduce", "unit", "better"});
+  field.at("pattern");
+  return read_metric_keys(field.key(), field);
 }
 
 Value metric_value(const MetricPattern& metric) {
   Value value = Value::map({{"pattern", metric.pattern}});
   if (metric.scale != 1) value.set("scale", metric.scale);
-  if (metric.reduce != Reduction::kMedian) {
-    value.set("reduce", kReductions.at(static_cast<std::size_t>(metric.reduce)));
-  }
+  if (metric.reduce != Reduction::kMedian) value.set("reduce", name_of(metric.reduce));
   if (metric.unit) value.set("unit", *metric.unit);
   if (metric.better) value.set("better", name_of(*metric.better));
   return value;
@@ -84,6 +73,23 @@ const MetricPattern* find_metric(std::string_view name, const LogSettings& setti
 }
 
 }  // namespace
+
+std::string_view name_of(Reduction reduction) { return kReductions.at(static_cast<std::size_t>(reduction)); }
+
+Reduction read_reduction(const Field& field) {
+  return static_cast<Reduction>(field.choice({kReductions.begin(), kReductions.end()}));
+}
+
+MetricPattern read_metric_keys(const std::string& name, const Field& map) {
+  MetricPattern metric{.name = name, .pattern = map.value()["pattern"].text()};
+  if (const auto pattern = map.find("pattern")) check_pattern(*pattern, true);
+  if (const auto scale = map.find("scale")) metric.scale = scale->positive_number();
+  if (const auto reduce = map.find("reduce")) metric.reduce = read_reduction(*reduce);
+  if (const auto unit = map.find("unit")) metric.unit = unit->text();
+  if (const auto better = map.find("better"))
+    metric.better = static_cast<Direction>(better->choice({"unknown", "higher", "lower"}));
+  return metric;
+}
 
 Signature read_signature(const Field& field) {
   field.allow_only({"cause", "pattern", "unless", "role"});

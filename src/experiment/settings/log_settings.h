@@ -13,7 +13,9 @@
 namespace paceline {
 
 /// How the values of a metric that is printed many times become one.
-enum class Reduction { kMedian, kMean, kMin, kMax, kSum, kLast };
+enum class Reduction { kMedian, kMean, kMin, kMax, kSum, kLast, kFirst };
+std::string_view name_of(Reduction reduction);
+Reduction read_reduction(const Field& field);
 
 /// A number that the user's program prints in a form of its own.
 struct MetricPattern {
@@ -67,7 +69,10 @@ LogSettings read_log_settings(const Field& field);
 /// Leaves out what has its default, so plain settings give an empty map.
 Value to_value(const LogSettings& settings);
 
-/// Does not compile the patterns.
+/// Reads those of the keys pattern, scale, reduce, unit and better that `map` has.
+MetricPattern read_metric_keys(const std::string& name, const Field& map);
+
+/// Reads a signature without compiling its patterns.
 Signature read_signature(const Field& field);
 
 /// What the user declared, or else the table of names.

@@ -37,6 +37,7 @@ void NamedValues::add(double value, const Line& line, Job& job) {
                                          printable(job.file()), name_, value));
     return;
   }
+  if (empty()) first_ = value;
   tally_.add(value);
   if (steady_) steady_->add(value);
   sum_ += value;
@@ -54,7 +55,7 @@ void NamedValues::report(LogReport& report) const {
   const stats::Summary summary = tally_.summary();
   const double last = last_values_.empty() ? 0 : stats::median(last_values_);
   // In the order of `Reduction`.
-  const std::array choices = {summary.median, summary.mean, summary.min, summary.max, sum_, last};
+  const std::array choices = {summary.median, summary.mean, summary.min, summary.max, sum_, last, first_};
   const double value = choices.at(static_cast<std::size_t>(reduction_));
   if (!std::isfinite(value)) return;
   report.metrics[name_] = value;

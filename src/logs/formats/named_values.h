@@ -32,6 +32,7 @@ class NamedValues {
   Reduction reduction_;
   stats::Tally tally_{kMaxDistinct};
   double sum_ = 0;
+  double first_ = 0;
   std::optional<double> last_in_file_;
   /// Each rank's file has a last value, and their median stands for the job.
   std::vector<double> last_values_;

@@ -205,7 +205,7 @@ void add_run(const engine::History& history, Side& side) {
                        "\" has different settings in runs on the same side, so they cannot be pooled; "
                        "compare those runs with each other to see how");
     }
-    declare_directions(each.job.logs, sample);
+    declare_directions(metric_declarations(each.job), sample);
     if (experiment.goal) sample.directions[side.goal] = experiment.goal->direction;
     for (const Outcome* outcome : history.outcomes(index)) sample.add(*outcome);
   }

@@ -56,7 +56,7 @@ RunRecord make_record(const engine::RunIdentity& identity, const engine::History
     if (result.best == index) run.best = record.name;
     for (const auto& [name, estimate] : each.metrics) {
       const bool is_goal = result.goal && result.goal->metric == name;
-      const LogSettings& logs = history.case_at(index).job.logs;
+      const LogSettings logs = metric_declarations(history.case_at(index).job);
       record.metrics.push_back({safe(name), unit_of(name, logs),
                                 is_goal ? result.goal->direction : direction_of(name, logs), estimate});
     }

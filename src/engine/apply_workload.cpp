@@ -1,0 +1,223 @@
+#include "engine/apply_workload.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <numeric>
+#include <span>
+
+#include "stats/summary.h"
+
+namespace paceline::engine {
+namespace {
+
+using Metrics = std::map<std::string, double>;
+
+std::optional<double> reduced(const std::vector<double>& values, Reduction how) {
+  if (values.empty()) return std::nullopt;
+  const stats::Summary all = stats::summarize(values);
+  const double sum = std::accumulate(values.begin(), values.end(), 0.0);
+  // The choices are in the order of `Reduction`.
+  const std::array choices = {all.median, all.mean, all.min, all.max, sum, values.back(), values.front()};
+  return choices.at(static_cast<std::size_t>(how));
+}
+
+/// A Measurement holds a trial's metrics together with all those that its workload derives.
+class Measurement {
+ public:
+  Measurement(const JobSpec& spec, const TrialOutput& output, const Outcome& outcome)
+      : spec_(spec), output_(output), all_(outcome.metrics.begin(), outcome.metrics.end()) {
+    for (const DerivedMetric& metric : spec.metrics) {
+      if (derived_.contains(metric.name)) continue;
+      const std::optional<double> value = value_of(metric);
+      if (value && std::isfinite(*value * metric.scale))
+        all_[metric.name] = derived_[metric.name] = *value * metric.scale;
+    }
+  }
+
+  /// Why the first check that fails does so. Empty when all hold.
+  std::string broken_check() const {
+    for (const Check& check : spec_.pass.forbid) {
+      for (const Sign& sign : check.any) {
+        const auto seen = find(sign);
+        if (!seen) continue;
+        std::string message = check.message.empty() ? "the pass rule forbids: {line}" : check.message;
+        const std::size_t slot = message.find("{line}");
+        return slot == std::string::npos ? message : message.replace(slot, std::strlen("{line}"), *seen);
+      }
+    }
+    for (const Check& check : spec_.pass.require) {
+      if (std::ranges::any_of(check.any, [&](const Sign& sign) { return find(sign).has_value(); })) continue;
+      return check.message.empty() ? "the pass rule requires " + describe(check.any.front()) : check.message;
+    }
+    return "";
+  }
+
+  /// The first steps of a run that then hung say nothing about its pace. Returns why there is no score.
+  std::string add_to(Outcome& outcome) const {
+    const bool has_window =
+        std::ranges::any_of(spec_.metrics, [](const auto& each) { return each.last > 0; });
+    if (has_window && !outcome.cut_short.empty() && steps_ < spec_.pass.min_steps)
+      return fmt::format("no score from {} of {} steps: {}", steps_, spec_.pass.min_steps, outcome.cut_short);
+    for (const auto& [name, value] : derived_) {
+      if (!name.starts_with('_')) outcome.metrics[name] = value;
+    }
+    return "";
+  }
+
+ private:
+  static std::string describe(const Sign& sign) {
+    return !sign.line.empty()     ? "a line that matches " + sign.line
+           : !sign.file.empty()   ? "the file " + sign.file
+           : !sign.metric.empty() ? "the metric " + sign.metric
+                                  : "that " + sign.condition;
+  }
+
+  /// The line that shows the sign, or else a description of it. Nothing when the trial does not show it.
+  std::optional<std::string> find(const Sign& sign) const {
+    if (!sign.line.empty()) {
+      const auto matches = logs::read_logs(logs_of(files_of(output_, sign.file)),
+                                           {.watches = {{.pattern = sign.line, .unless = sign.unless}}})
+                               .watched;
+      return matches.empty() ? std::nullopt : std::optional(matches.begin()->second.front().text);
+    }
+    const bool is_seen = !sign.file.empty()     ? !files_of(output_, sign.file).empty()
+                         : !sign.metric.empty() ? all_.contains(sign.metric)
+                                                : over_metrics(sign.condition).holds(all_);
+    return is_seen ? std::optional(describe(sign)) : std::nullopt;
+  }
+
+  std::optional<double> value_of(const DerivedMetric& metric) {
+    if (!metric.formula.empty()) return over_metrics(metric.formula).number(all_);
+    std::map<int, std::vector<OutputFile>> by_node;
+    for (const OutputFile& file : files_of(output_, metric.file))
+      by_node[metric.across_nodes ? file.node : 0].push_back(file);
+    std::vector<double> values;
+    for (const auto& [node, files] : by_node) {
+      if (const auto value = value_in(files, metric)) values.push_back(*value);
+    }
+    return reduced(values, metric.across_nodes.value_or(Reduction::kFirst));
+  }
+
+  std::optional<double> value_in(const std::vector<OutputFile>& files, const DerivedMetric& metric) {
+    if (metric.pattern.empty() && !metric.last && !metric.reduce) {
+      const Metrics figures = logs::read_logs(logs_of(files), {.settings = spec_.logs}).metrics;
+      return figures.contains(metric.of) ? std::optional(figures.at(metric.of)) : std::nullopt;
+    }
+    const std::vector<double> values = samples_of(metric, files, spec_.logs);
+    if (steps_ == 0 && metric.last) steps_ = std::ssize(values);
+    return reduced(values, metric.reduce.value_or(Reduction::kMedian));
+  }
+
+  const JobSpec& spec_;
+  const TrialOutput& output_;
+  Expression::Names all_;
+  Metrics derived_;
+  std::ptrdiff_t steps_ = 0;
+};
+
+/// A tolerated cause excuses a trial only if nothing else is wrong with it.
+bool is_excused(const PassRule& rule, const Outcome& outcome) {
+  const auto comes_with_time_limit = [&](const std::string& detector) {
+    return outcome.cause == Cause::kTimeLimit && (detector.starts_with("tier1") || detector == "tier2:hang");
+  };
+  const auto is_harmless = [](const Finding& finding) { return finding.kind == FindingKind::kStraggler; };
+  return outcome.status == TrialStatus::kFailed && std::ranges::count(rule.tolerate, outcome.cause) > 0 &&
+         std::ranges::all_of(outcome.detectors.failures, comes_with_time_limit) &&
+         std::ranges::all_of(outcome.findings, is_harmless);
+}
+
+void find_files(const fs::path& folder, fs::path::iterator part, const fs::path& glob,
+                std::vector<OutputFile>& found) {
+  std::error_code absent;
+  if (part == glob.end()) {
+    if (fs::is_regular_file(folder, absent)) found.push_back({{folder}});
+    return;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
+    if (fnmatch(part->c_str(), entry.path().filename().c_str(), 0) == 0)
+      find_files(entry.path(), std::next(part), glob, found);
+  }
+}
+
+}  // namespace
+
+std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file) {
+  std::vector<OutputFile> found;
+  if (!names_output(file)) {
+    const fs::path glob = fs::path(file).lexically_normal();
+    find_files(output.folder, glob.begin(), glob, found);
+    std::ranges::sort(found, {}, [](const OutputFile& each) { return each.log.path; });
+    return found;
+  }
+  std::ranges::copy_if(output.files, std::back_inserter(found), [&](const OutputFile& each) {
+    std::error_code absent;
+    const bool is_meant = file.empty() ? !each.only_prepares : file == "every-step" || file == each.stream;
+    return is_meant && fs::is_regular_file(each.log.path, absent) && !fs::is_empty(each.log.path, absent);
+  });
+  return found;
+}
+
+std::vector<logs::LogFile> logs_of(const std::vector<OutputFile>& files) {
+  std::vector<logs::LogFile> plain;
+  std::ranges::transform(files, std::back_inserter(plain), &OutputFile::log);
+  return plain;
+}
+
+std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
+                               const LogSettings& settings) {
+  const std::string wanted = metric.pattern.empty() ? metric.of : "_matched";
+  std::vector<logs::Sample> samples;
+  logs::ReadOptions options{.settings = settings};
+  if (!metric.pattern.empty()) options.settings.metrics = {{wanted, metric.pattern}};
+  options.on_sample = [&](const logs::Sample& sample) {
+    const bool is_wanted = wanted.starts_with('*')
+                               ? sample.metric.ends_with(std::string_view(wanted).substr(1))
+                               : sample.metric == wanted;
+    if (is_wanted && std::isfinite(sample.value))
+      samples.push_back({.warmup = sample.warmup, .value = sample.value});
+  };
+  logs::read_logs(logs_of(files), options);
+  const std::size_t count = metric.last ? static_cast<std::size_t>(*metric.last) : samples.size();
+  // In a short run the last steps could reach into the warm-up, which is therefore dropped first.
+  if (metric.last && samples.size() <= 2 * count && !samples.empty() && !samples.back().warmup)
+    std::erase_if(samples, [](const logs::Sample& sample) { return sample.warmup; });
+  std::vector<double> values;
+  for (const logs::Sample& sample : std::span(samples).last(std::min(count, samples.size())))
+    values.push_back(sample.value);
+  return values;
+}
+
+void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {
+  Measurement(spec, output, outcome).add_to(outcome);
+}
+
+void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {
+  const Measurement measured(spec, output, outcome);
+  const bool excused = is_excused(spec.pass, outcome);
+  const bool timed_out = outcome.cause == Cause::kTimeLimit;
+  const bool ended_well = excused || outcome.status == TrialStatus::kPassed;
+  const std::string broken = ended_well ? measured.broken_check() : "";
+  if (excused && timed_out) outcome.cut_short = kStoppedAtTimeLimit;
+  if (!broken.empty()) outcome.cut_short.clear();
+  const std::string too_short = measured.add_to(outcome);
+  // A check that fails after a time limit only shows what the time limit cut off.
+  if (!ended_well || (timed_out && !broken.empty())) return;
+  if (excused && !timed_out) outcome.notes.push_back(kPassedDespite + outcome.evidence);
+  outcome.evidence = broken + too_short;
+  if (outcome.evidence.empty()) {
+    outcome.status = TrialStatus::kPassed;
+    outcome.cause = Cause::kNone;
+    outcome.detectors.failures.clear();
+  } else if (!timed_out) {
+    outcome.status = TrialStatus::kFailed;
+    outcome.cause = Cause::kUnknown;
+  }
+}
+
+}  // namespace paceline::engine

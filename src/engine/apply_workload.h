@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "experiment/job_spec.h"
+#include "experiment/outcome.h"
+#include "logs/log_reader.h"
+
+// Applies a workload's `metrics:` and `pass:` to what one trial printed and wrote.
+namespace paceline::engine {
+
+/// This starts the note on a fault that a trial's output shows, and that did not fail it.
+inline constexpr const char* kPassedDespite = "A trial passed although its output shows: ";
+
+/// An OutputFile holds one stream of one process of a trial.
+struct OutputFile {
+  logs::LogFile log;
+  int node = 0;
+  /// "stdout" or "stderr" for the main step, and empty for the others.
+  std::string stream;
+  /// The file is of a step that only prepared the measurement, so it is read only when asked for.
+  bool only_prepares = false;
+};
+
+/// A TrialOutput is all that a workload's rules can look at. It may also describe another tool's logs.
+struct TrialOutput {
+  /// The rules' globs are relative to this folder.
+  fs::path folder;
+  std::vector<OutputFile> files;
+};
+
+/// The files that a rule's `file` stands for, less those that are missing.
+std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file);
+std::vector<logs::LogFile> logs_of(const std::vector<OutputFile>& files);
+
+/// Reads the samples that a metric with `of` or `pattern` is reduced from. They are not yet scaled.
+std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
+                               const LogSettings& settings = {});
+
+/// Adds the workload's metrics to `outcome`, unless the trial was cut short too early to give any.
+void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome);
+
+/// Derives the metrics too, and then lets the pass rule overturn `outcome`, which says how the trial ended.
+void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& outcome);
+
+}  // namespace paceline::engine

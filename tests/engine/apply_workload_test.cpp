@@ -1,0 +1,157 @@
+#include "engine/apply_workload.h"
+
+#include <gtest/gtest.h>
+
+#include "base/documents/yaml.h"
+#include "support/expectations.h"
+#include "support/places.h"
+
+namespace paceline::testing {
+namespace {
+
+JobSpec workload_from(const std::string& yaml) {
+  const Value document = parse_yaml(yaml, "w.yaml");
+  JobSpec spec;
+  read_job_keys(Field(document, "w.yaml"), {}, spec);
+  return spec;
+}
+
+/// Judges a trial that ended as `ended` says, and whose nodes printed `printed`. The rules are stored first.
+class WorkloadRules : public ::testing::Test {
+ protected:
+  Outcome judge(const std::string& yaml, const std::vector<std::string>& printed, Outcome ended = {}) const {
+    engine::TrialOutput output{dir_.path()};
+    for (int node = 0; const std::string& text : printed) {
+      output.files.push_back({{dir_.write(std::to_string(node) + ".out", text)}, node, "stdout"});
+      ++node;
+    }
+    output.files.push_back({{dir_.write("0.err", "on stderr\n")}, 0, "stderr"});
+    output.files.push_back({{dir_.write("before.out", "in a step\n")}, 0, "", true});
+    const JobSpec spec = workload_from(yaml);
+    const JobSpec stored = workload_from(to_yaml(without_empty(job_keys_value(spec).entries())));
+    EXPECT_TRUE(stored == spec);
+    engine::apply_workload(stored, output, ended);
+    const Value record = to_value(ended);
+    return read_outcome(Field(record, "journal"));
+  }
+
+  static std::string steps(int count, int slow = 0) {
+    std::string log;
+    for (int step = 1; step <= count; ++step) {
+      log += " iteration " + std::to_string(step) +
+             "/ 100 | consumed samples: 1 | elapsed time per iteration (ms): " +
+             (step <= slow ? "9000.0" : "100.0") + " | lm loss: 1.3E+01 |\n";
+    }
+    return log;
+  }
+
+  static Outcome timed_out() {
+    return {.status = TrialStatus::kFailed,
+            .cause = Cause::kTimeLimit,
+            .evidence = "too late",
+            .detectors = {{"tier1:timeout"}}};
+  }
+
+  TempDir dir_;
+};
+
+TEST_F(WorkloadRules, AForbiddenLineFailsATrialUnlessItIsExempt) {
+  const std::string rule = "pass: {forbid: [{line: 'Error', unless: harmless, message: 'it said: {line}'}]}";
+  EXPECT_EQ(judge(rule, {"a harmless Error\n"}).status, TrialStatus::kPassed);
+  const Outcome outcome = judge(rule, {"a harmless Error\n", "a real Error\n"});
+  EXPECT_EQ(outcome.status, TrialStatus::kFailed);
+  EXPECT_EQ(outcome.cause, Cause::kUnknown);
+  EXPECT_EQ(outcome.evidence, "it said: a real Error");
+}
+
+TEST_F(WorkloadRules, EachKindOfSignIsLookedForWhereItSays) {
+  dir_.write("node-1/results.csv", "a,b\n");
+  const auto shows = [&](const std::string& sign) {
+    return judge("pass: {require: [" + sign + "]}", {"done\n"}, {.metrics = {{"speed", 5}}}).evidence.empty();
+  };
+  for (const char* sign :
+       {"{line: on stderr}", "{line: done, file: stdout}", "{line: in a step, file: every-step}",
+        "{file: 'node-*/results.csv'}", "{line: '^a,', file: '*/*.csv'}", "{metric: speed}",
+        "{condition: speed > 4}", "{any: [{metric: other}, {line: done}]}"})
+    EXPECT_TRUE(shows(sign)) << sign;
+  for (const char* sign : {"{line: on stderr, file: stdout}", "{line: in a step}", "{file: results.csv}",
+                           "{line: done, file: absent.log}", "{metric: other}", "{condition: speed > 5}",
+                           "{condition: other < 5}", "{any: [{metric: other}, {line: undone}]}"})
+    EXPECT_FALSE(shows(sign)) << sign;
+}
+
+TEST_F(WorkloadRules, MetricsComeFromSamplesFiguresAndFormulas) {
+  const Outcome outcome = judge(R"(
+metrics:
+  early: {of: step_time_ms, reduce: first}
+  late_s: {of: step_time_ms, last: 10, reduce: max, scale: 0.001}
+  any: {of: '*_time_ms', reduce: min}
+  steady: {of: step_time_ms}
+  _total: {pattern: 'rate (\S+)', reduce: max, across_nodes: sum}
+  half: [{formula: absent / 2}, {formula: _total / 2}, {formula: '0'}]
+  infinite: {formula: math.log(0)}
+)",
+                                {steps(8, 1) + "rate 1\nrate 2\n", "rate 10\n"});
+  EXPECT_EQ(outcome.metrics,
+            (std::map<std::string, double>{
+                {"early", 9000}, {"late_s", 0.1}, {"any", 100}, {"steady", 100}, {"half", 6}}));
+}
+
+TEST_F(WorkloadRules, APatternIsFoundAtEitherEndOfAHugeLine) {
+  dir_.write("r.json", R"({"first": 1.5, "text": ")" + std::string(6 * kMebibyte, 'x') + R"(", "last": 2})");
+  const Outcome outcome = judge(R"yaml(metrics:
+  a: {pattern: '"first": ([\d.]+)', file: r.json, reduce: sum}
+  b: {pattern: '"last": ([\d.]+)', file: r.json}
+)yaml",
+                                {});
+  EXPECT_EQ(outcome.metrics, (std::map<std::string, double>{{"a", 1.5}, {"b", 2}}));
+}
+
+TEST_F(WorkloadRules, AToleratedTimeLimitIsRememberedAndNeedsEnoughSteps) {
+  const std::string rule =
+      "metrics: {pace: {of: step_time_ms, last: 10}}\npass: {tolerate: [time-limit], min_steps: 10, require: "
+      "[{metric: pace}]}";
+  const Outcome enough = judge(rule, {steps(30)}, timed_out());
+  EXPECT_EQ(enough.status, TrialStatus::kPassed);
+  EXPECT_EQ(enough.cut_short, "stopped at its time limit");
+  EXPECT_EQ(enough.metric("pace"), 100);
+
+  const Outcome few = judge(rule, {steps(3)}, timed_out());
+  EXPECT_EQ(few.status, TrialStatus::kFailed);
+  EXPECT_EQ(few.evidence, "no score from 3 of 10 steps: stopped at its time limit");
+  EXPECT_EQ(few.metric("pace"), std::nullopt);
+  EXPECT_EQ(judge(rule, {steps(3)}).metric("pace"), 100);
+  EXPECT_EQ(judge(rule, {"nothing\n"}, timed_out()), timed_out());
+}
+
+TEST_F(WorkloadRules, OnlyWhatIsToleratedIsExcused) {
+  Outcome nan{.status = TrialStatus::kFailed, .cause = Cause::kNan, .evidence = "loss nan"};
+  EXPECT_EQ(judge("pass: {tolerate: [nan]}", {}, nan).status, TrialStatus::kPassed);
+  EXPECT_EQ(judge("pass: {tolerate: [nan]}", {}, timed_out()).status, TrialStatus::kFailed);
+  nan.detectors.failures = {"tier1:exit_nonzero"};
+  EXPECT_EQ(judge("pass: {tolerate: [nan]}", {}, nan).status, TrialStatus::kFailed);
+  Outcome hunted = timed_out();
+  hunted.detectors.failures.emplace_back("custom:mine");
+  EXPECT_EQ(judge("pass: {tolerate: [time-limit]}", {}, hunted).status, TrialStatus::kFailed);
+}
+
+TEST_F(WorkloadRules, MistakesAreRefusedWithTheirPlace) {
+  for (const auto& [yaml, message] :
+       {std::pair{"pass: {require: [{line: a, metric: b}]}",
+                  "w.yaml:1: pass.require[0]: give exactly one of"},
+        {"pass: {require: [{message: a}]}", "give exactly one of"},
+        {"pass: {forbid: [{line: '('}]}", "not a usable regular expression"},
+        {"pass: {forbid: [{metric: a, unless: b}]}", "there is none"},
+        {"pass: {forbid: [{file: ../x}]}", "below the trial's folder"},
+        {"pass: {tolerate: [network]}", "time-limit"},
+        {"metrics: {a: {formula: 'b +'}}", "metrics.a.formula: expected a value"},
+        {"metrics: {a: {formula: b, last: 3}}", "last"},
+        {"metrics: {a: {pattern: none}}", "needs one group"},
+        {"metrics: {a: {of: b, file: x.log, across_nodes: sum}}", "one node"}}) {
+    const std::string text = yaml;
+    EXPECT_TRUE(has_text(refusal([&] { workload_from(text); }), message));
+  }
+}
+
+}  // namespace
+}  // namespace paceline::testing
