@@ -60,6 +60,7 @@ logs::Watch watch_for(const OutputPattern& pattern, const Observations& seen) {
   return {id_of(pattern), pattern.regex, std::move(accepts)};
 }
 
+/// A Detector tries each tier in turn, and collects those that fire.
 class Detector {
  public:
   Detector(const DetectorSettings& settings, const Observations& seen) : settings_(settings), seen_(seen) {}
@@ -81,7 +82,7 @@ class Detector {
     }
   }
 
-  /// Text can frighten in a healthy job, so it decides a trial only where the user asked for that.
+  /// A healthy job may print alarming text, so text fails a trial only with `strict`.
   std::vector<std::string>& suspicions() {
     return settings_.strict ? result_.fired.failures : result_.fired.warnings;
   }

@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <ranges>
 
 #include "agent/node/kernel_log.h"
 #include "base/errors.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/detect.h"
-#include "engine/diagnose_trial.h"
-#include "engine/raising_line.h"
 #include "job/workload_report.h"
+#include "launch/wrappers/tracer.h"
 #include "stats/ratios.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/capture.h"
+#include "trace/readers/load.h"
 
 namespace paceline::engine {
 namespace {
@@ -26,7 +30,7 @@ bool is_among(const std::vector<Step>& steps, const std::string& name, bool only
       steps, [&](const Step& step) { return step.name == name && (step.optional || !only_optional); });
 }
 
-/// The output of such a step is no part of the measurement, whereas a service's is.
+/// A step that only prepares prints nothing of the measurement, whereas a service in the background may.
 bool only_prepares(const Job& job, const std::string& name) {
   const auto step = std::ranges::find(job.before, name, &Step::name);
   return step != job.before.end() && (!step->background || step->optional);
@@ -42,12 +46,79 @@ std::string who(const ProcessRecord& process, int ranks) {
   return process.rank && ranks > 1 ? "rank " + std::to_string(*process.rank) : "the command";
 }
 
-/// Programs print why they stop just before they do.
+/// Reads a log's last line, since programs print why they stop just before they do.
 std::string last_line(const fs::path& path) {
   constexpr std::size_t kTail = 4096;
   const std::string tail = read_file_end(path, kTail);
   const std::string_view text = trim(tail);
   return printable(trim(text.substr(text.find_last_of("\r\n") + 1)));
+}
+
+/// Finds "train.py:12" in the Python traceback that ends in the failure's line: the innermost frame outside
+/// installed packages. Empty when the end of the log has no such traceback.
+std::string raising_line(const logs::Failure& failure) {
+  constexpr std::size_t kTail = std::size_t{256} * 1024;
+  constexpr std::string_view kFile = "File \"";
+  constexpr std::string_view kLine = "\", line ";
+  const std::string tail = read_file_end(failure.file, kTail);
+  std::vector<std::string_view> lines = split(tail, '\n');
+  const auto last =
+      std::ranges::find(lines, failure.evidence, [](std::string_view line) { return printable(trim(line)); });
+  if (last == lines.end()) return "";
+  lines.erase(last, lines.end());
+  for (const std::string_view line : std::views::reverse(lines)) {
+    const std::size_t top = line.find("Traceback (most recent call last)");
+    const std::size_t file = line.find(kFile);
+    // Ranks that share a stream mix their tracebacks, and only their prefixes tell those apart.
+    if (!failure.evidence.starts_with(trim(line.substr(0, std::min(top, file))))) continue;
+    if (top != std::string_view::npos) break;
+    const std::size_t number = file == std::string_view::npos ? file : line.find(kLine, file + kFile.size());
+    if (number == std::string_view::npos) continue;
+    const std::string_view path = line.substr(0, number).substr(file + kFile.size());
+    const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+    if (has("-packages/") || has("/lib/python") || path.starts_with("<frozen")) continue;
+    const std::string_view rest = line.substr(number + kLine.size());
+    return printable(path) + ":" + std::string(rest.substr(0, rest.find_first_not_of("0123456789")));
+  }
+  return "";
+}
+
+/// The run waits while a trace is read, so a passing trial's trace is read only up to this size.
+constexpr std::uintmax_t kLargestPassingTrace = std::uintmax_t{512} * kMebibyte;
+
+/// Adds what a traced trial's recording shows to `outcome`. The only finding that a trial which passed can
+/// get is a straggler.
+void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
+  const fs::path folder = seen.folder / kTraceFolder;
+  if (trace::probe_progress(folder).processes == 0) {
+    std::string message = trace::nothing_recorded_message(kTraceFolder);
+    std::ranges::replace(message, '\n', ' ');
+    outcome.notes.push_back(message);
+    return;
+  }
+  if (!went_wrong && trace::bytes_in(folder) > kLargestPassingTrace) {
+    outcome.notes.emplace_back(
+        "A passing trial's trace was too large to search for a straggler during the run; `paceline diagnose` "
+        "does it.");
+    return;
+  }
+  try {
+    trace::EventTable table = trace::load(folder, {.timeline = false});
+    const trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_from(seen.nodes));
+    // A workload that has named a culprit ends with a failing status on purpose, which is no crash.
+    const bool explained = !outcome.findings.empty();
+    for (const Finding& finding : diagnosis.findings) {
+      if (!went_wrong && finding.kind != FindingKind::kStraggler) {
+        outcome.notes.push_back("A trial passed although its trace shows: " + headline(finding) + ".");
+      } else if (!explained || finding.kind != FindingKind::kCrash) {
+        outcome.findings.push_back(finding);
+      }
+    }
+    if (outcome.findings.empty())
+      outcome.notes.insert(outcome.notes.end(), diagnosis.notes.begin(), diagnosis.notes.end());
+  } catch (const InputError& error) {
+    outcome.notes.push_back(std::string("The trace could not be read: ") + error.what());
+  }
 }
 
 TrialOutput list_output(const fs::path& folder, const Job& job, const std::vector<NodeRecord>& nodes) {
@@ -117,7 +188,7 @@ class TrialJudge {
         return std::ranges::count(node.redundant_variables, name) == 0;
       });
 
-      // Each node's own span, since their clocks need not agree.
+      // The wall time is measured on each node alone, since their clocks need not agree.
       double first = HUGE_VAL;
       for (const ProcessRecord& process : node.processes) {
         if (process.step == kMainStep) first = std::min(first, process.started);
@@ -167,7 +238,7 @@ class TrialJudge {
       const bool cancelled = stopped(StopReason::kCancelled) && !seen_.timed_out && !seen_.stopped_as_hung;
       return cancelled && set_error(Cause::kUnknown, "the job was cancelled from outside");
     }
-    // The statuses by which a shell, the loader and race say that they could not start the work.
+    // With these exit statuses a shell, the loader and race say that they could not start the work.
     const int code = seen_.first_failed->status.code;
     const bool not_found = (code == 126 || code == 127) && !spec_.detectors.strict;
     const bool not_set_up =
@@ -272,7 +343,7 @@ class TrialJudge {
     }
   }
 
-  /// Libraries abort when they lose a peer, so that signal marks a victim as often as a culprit.
+  /// Libraries abort when they lose a peer, so SIGABRT marks a victim as often as a culprit.
   bool died_of_signal() const {
     return seen_.first_failed && seen_.first_failed->status.signal != 0 &&
            seen_.first_failed->status.signal != SIGABRT;

@@ -19,10 +19,10 @@ namespace paceline {
 inline constexpr int kMaxRanks = 1 << 20;
 inline constexpr int kMaxRanksPerNode = 1024;
 
-/// How many ranks a job has.
+/// Ranks says how many ranks a job has.
 struct Ranks {
   enum class Rule {
-    /// One on each node for a command; a workload chooses for itself.
+    /// A command gets one rank on each node; a workload chooses for itself.
     kUnstated,
     kTotal,
     kPerNode,
@@ -34,31 +34,31 @@ struct Ranks {
   bool operator==(const Ranks&) const = default;
 };
 
-/// The keys of experiment.yaml that describe a job, each of which a case may override.
+/// A JobSpec holds the keys of experiment.yaml that describe a job, each of which a case may override.
 struct JobSpec {
-  /// Empty for a built-in workload. `{name}` still stands for each parameter.
+  /// The command is empty for `race`. In it, `{name}` still stands for each parameter.
   std::vector<Text> command;
-  /// A built-in one, or the name under which `command` was registered.
+  /// This is `race`, or else the name under which `command` was found.
   std::string workload;
   Value config = Value::map();
   Value params = Value::map();
-  /// For a registered workload that is distributed.
+  /// A registered workload that is distributed needs at least this many ranks.
   std::optional<int> min_ranks;
 
   /// A container image to run in.
   std::string image;
-  /// In place of `image`, until it has been built.
+  /// A Dockerfile stands in place of `image` until it has been built.
   std::optional<ImageBuild> dockerfile;
-  /// How the image is run. Its own `image` stays empty.
+  /// This says how the image is run. `container.image` stays empty.
   Container container;
   LauncherSettings launcher;
-  /// With their presets filled in; the first is outermost.
+  /// The tools have their presets filled in, and the first is outermost.
   std::vector<Tool> tools;
 
   int nodes = 1;
   Ranks ranks;
 
-  /// Their variables are already part of `env`.
+  /// The mitigations' variables are already part of `env`.
   std::vector<Mitigation> mitigations;
   Variables env;
   std::vector<Step> before;
@@ -93,13 +93,13 @@ void apply_mitigations(const std::vector<Mitigation>& mitigations, const std::st
 /// Sets a workload by name, with its command if it is registered.
 void set_workload(const std::string& name, const Registry& registry, JobSpec& spec);
 
-/// Every job key but `env` and `mitigations`, with null for what is unset.
+/// Writes every job key but `env` and `mitigations`, with null for what is unset.
 Value job_keys_value(const JobSpec& spec);
 
 /// The job's `logs`, with the units and directions that its `metrics` declare. It is not for reading logs.
 LogSettings metric_declarations(const JobSpec& spec);
 
-/// The variables that `spec` sets otherwise than `baseline` does.
+/// Lists the variables that `spec` sets otherwise than `baseline` does.
 Variables changed_variables(const JobSpec& spec, const JobSpec& baseline);
 /// Whether the two differ in nothing but variables.
 bool differs_only_in_variables(const JobSpec& spec, const JobSpec& baseline);

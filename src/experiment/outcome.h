@@ -12,7 +12,8 @@
 
 namespace paceline {
 
-/// An error says nothing about the workload: the trial could not start, or its node went away.
+/// A TrialStatus says how a trial ended. An error says nothing about the workload: the trial could not start,
+/// or its node went away.
 enum class TrialStatus { kPassed, kFailed, kError };
 std::string_view name_of(TrialStatus status);
 
@@ -27,13 +28,13 @@ inline constexpr const char* kStoppedByDependency = "stopped when the case that 
 struct Outcome {
   TrialStatus status = TrialStatus::kPassed;
   Cause cause = Cause::kNone;
-  /// For a person: why it did not pass.
+  /// This tells a person why the trial did not pass.
   std::string evidence;
-  /// Why a trial that did not fail for it was ended early, as in "stopped at its time limit". Usually empty.
+  /// Why the trial was ended early, if that alone is no failure: "stopped at its time limit". Usually empty.
   std::string cut_short;
   /// How the first process that failed by itself ended.
   std::optional<ExitStatus> exit;
-  /// Those of a trial that did not pass are no score.
+  /// The metrics of a trial that did not pass are no score.
   std::map<std::string, double> metrics;
   std::vector<Finding> findings;
   FiredDetectors detectors;
@@ -41,7 +42,7 @@ struct Outcome {
 
   std::vector<std::string> hosts;
   int ranks = 0;
-  /// Empty when the nodes have no GPU.
+  /// The vendor is empty when the nodes have no GPU.
   std::string gpu_vendor;
   /// The case's variables that every node had set to the same value anyway.
   std::vector<std::string> redundant_variables;

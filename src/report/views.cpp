@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/advice.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 #include "report/case_text.h"
 #include "report/search_view.h"
 

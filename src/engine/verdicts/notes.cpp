@@ -11,7 +11,7 @@
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/remedy.h"
 #include "engine/verdicts/slow_notes.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 
 namespace paceline::engine {
 namespace {

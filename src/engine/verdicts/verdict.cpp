@@ -6,7 +6,7 @@
 #include <map>
 
 #include "engine/search/scores.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 #include "stats/slow_trials.h"
 
 namespace paceline::engine {

@@ -64,7 +64,7 @@ std::string detector_name(const std::string& text, const std::string& place) {
 
 std::string read_regex(const Field& field) {
   std::string regex = field.text();
-  // Python's end of text. No other spelling differs, among those that RE2 has at all.
+  // Python spells the end of the text \Z, and RE2 \z. All else that RE2 supports is spelt alike.
   for (std::size_t i = 0; i + 1 < regex.size(); ++i) {
     if (regex[i] != '\\') continue;
     ++i;

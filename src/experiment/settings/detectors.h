@@ -8,9 +8,10 @@
 #include "experiment/expression.h"
 #include "job/job.h"
 
+// Holds the `detectors:` key, the built-in detectors, and the record of those that fired.
 namespace paceline {
 
-/// One of the user's own detectors: a line to look for in a trial's output.
+/// An OutputPattern is one of the user's own detectors: a line to look for in a trial's output.
 struct OutputPattern {
   enum class Effect { kFail, kWarn, kInfo };
 
@@ -25,12 +26,12 @@ struct OutputPattern {
   bool operator==(const OutputPattern&) const = default;
 };
 
-/// The `detectors:` key.
+/// DetectorSettings are the `detectors:` key of a job.
 struct DetectorSettings {
   /// Any built-in detector fails a trial, even after exit status 0, and a time-out without signs of a hang
   /// is an error. Otherwise those that read text only warn.
   bool strict = false;
-  /// Tiers ("tier3") and ids ("tier4:hip_error", "custom:mine").
+  /// These are tiers ("tier3") and ids ("tier4:hip_error", "custom:mine").
   std::vector<std::string> disabled;
   std::vector<OutputPattern> patterns;
   IdleWatch idle;
@@ -39,17 +40,18 @@ struct DetectorSettings {
   bool operator==(const DetectorSettings&) const = default;
 };
 
+/// A BuiltInDetector is one of aorta's, under the id that aorta gives it.
 struct BuiltInDetector {
   std::string id;
-  /// Empty for those that read no text. Tier 3 reads the kernel's log and tier 4 the trial's output.
+  /// Tier 3 matches this in the kernel's log and tier 4 in the trial's output. The others have none.
   std::string regex;
 };
 const std::vector<BuiltInDetector>& built_in_detectors();
 
-/// A tier or an id in its usual spelling. Throws InputError, starting with `place`, for an unknown one.
+/// Normalises a tier's or detector's name. Throws InputError, starting with `place`, for an unknown one.
 std::string detector_name(const std::string& text, const std::string& place);
 
-/// Checks what the user wrote, and returns it in RE2's notation.
+/// Checks a user's regular expression, and returns it in RE2's notation.
 std::string read_regex(const Field& field);
 std::string read_condition(const Field& field);
 Expression compile_condition(const std::string& text);
@@ -60,7 +62,7 @@ OutputPattern read_output_pattern(const Field& item, const Field& matcher,
 DetectorSettings read_detector_settings(const Field& field);
 Value to_value(const DetectorSettings& settings);
 
-/// The detectors that fired in one trial, in tier order.
+/// FiredDetectors lists the detectors that fired in one trial, in tier order.
 struct FiredDetectors {
   std::vector<std::string> failures;
   std::vector<std::string> errors;

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "experiment/settings/steady_metric.h"
 
 namespace paceline {
 namespace {

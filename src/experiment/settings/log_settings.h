@@ -10,28 +10,29 @@
 #include "experiment/cause.h"
 #include "experiment/settings/metric.h"
 
+// Holds the `logs:` key: the user's own metrics and failure signatures.
 namespace paceline {
 
-/// How the values of a metric that is printed many times become one.
+/// A Reduction says how the values of a metric that is printed many times become one.
 enum class Reduction { kMedian, kMean, kMin, kMax, kSum, kLast, kFirst };
 std::string_view name_of(Reduction reduction);
 Reduction read_reduction(const Field& field);
 
-/// A number that the user's program prints in a form of its own.
+/// A MetricPattern finds a number that the user's program prints in a form of its own.
 struct MetricPattern {
   std::string name;
-  /// RE2. The number is in the group named `value`, or else in the only unnamed group.
+  /// The number is in this regular expression's group named `value`, or else in the only unnamed group.
   std::string pattern;
   double scale = 1;
   Reduction reduce = Reduction::kMedian;
-  /// These two replace what the table of names says.
+  /// `unit` and `better` replace what the metric's name suggests.
   std::optional<std::string> unit;
   std::optional<Direction> better;
 
   bool operator==(const MetricPattern&) const = default;
 };
 
-/// What a line proves, which settles which of several lines names the cause.
+/// A SignatureRole says what a line proves, which settles which of several lines names the cause.
 enum class SignatureRole {
   kCause,      ///< The fault itself, printed when it happens.
   kLate,       ///< The fault itself, reported afterwards by the scheduler or the kernel.
@@ -42,9 +43,10 @@ enum class SignatureRole {
   kHarmless,   ///< Nothing: it keeps later signatures from matching the line.
 };
 
+/// A Signature is a line that shows a cause of failure.
 struct Signature {
   Cause cause = Cause::kUnknown;
-  /// RE2. Groups named `rank`, `task` and `host` say where it happened.
+  /// This regular expression's groups `rank`, `task` and `host` say where the fault happened.
   std::string pattern;
   /// A line that also matches this does not count.
   std::string unless;
@@ -53,10 +55,10 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-/// The `logs:` key of experiment.yaml.
+/// LogSettings are the `logs:` key of a job.
 struct LogSettings {
   std::vector<MetricPattern> metrics;
-  /// Tried before the built-in ones.
+  /// These signatures are tried before the built-in ones.
   std::vector<Signature> signatures;
   /// Logged steps to drop from the start of each run. Without it, warm-up is found from the data.
   std::optional<std::int64_t> warmup;
@@ -64,7 +66,7 @@ struct LogSettings {
   bool operator==(const LogSettings&) const = default;
 };
 
-/// Also compiles each pattern, so that a bad one is refused before anything runs.
+/// Reads the key and compiles each pattern, so that a bad one is refused before anything runs.
 LogSettings read_log_settings(const Field& field);
 /// Leaves out what has its default, so plain settings give an empty map.
 Value to_value(const LogSettings& settings);
@@ -75,7 +77,7 @@ MetricPattern read_metric_keys(const std::string& name, const Field& map);
 /// Reads a signature without compiling its patterns.
 Signature read_signature(const Field& field);
 
-/// What the user declared, or else the table of names.
+/// These give what the user declared for a metric, or else what its name suggests.
 Direction direction_of(std::string_view metric, const LogSettings& settings);
 std::string unit_of(std::string_view metric, const LogSettings& settings);
 

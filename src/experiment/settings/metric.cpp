@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "experiment/settings/steady_metric.h"
 
 namespace paceline {
 namespace {
@@ -12,10 +11,10 @@ namespace {
 constexpr Direction kHigher = Direction::kHigherIsBetter;
 constexpr Direction kLower = Direction::kLowerIsBetter;
 
+/// An Ending gives the unit and direction of the metrics whose names end in `words`. The first to fit counts.
 struct Ending {
-  /// The last words of a name. The first entry that fits counts.
   std::string_view words;
-  /// '*' stands for the word before them.
+  /// A '*' here stands for the word before the ending.
   std::string_view unit;
   Direction direction;
 };

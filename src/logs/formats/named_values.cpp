@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 
 namespace paceline::logs {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 #include "report/bundle/redactor.h"
 #include "report/compare/matching.h"
 #include "report/compare/wording.h"

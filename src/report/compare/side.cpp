@@ -9,7 +9,7 @@
 #include "engine/journal.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 #include "logs/log_files.h"
 #include "report/trial_logs.h"
 

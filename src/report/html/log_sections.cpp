@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "experiment/outcome.h"
-#include "experiment/settings/steady_metric.h"
+#include "experiment/settings/metric.h"
 #include "report/html/excerpt.h"
 
 namespace paceline::report::html {
