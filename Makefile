@@ -51,8 +51,9 @@ test-sanitize:
 	@cmake --build build/sanitize -j $(JOBS) --target unit_tests
 	$(CTEST) --test-dir build/sanitize -L unit
 
-lint: configure-tests
-	@scripts/install-packages.sh lint
+lint:
+	@scripts/install-packages.sh build test lint
+	@cmake --preset lint --log-level=WARNING
 	@JOBS=$(JOBS) scripts/lint.sh $(ONLY)
 
 format:

@@ -23,6 +23,10 @@ if [[ ! build/skip_system_headers.so -nt $plugin ]]; then
   g++ -shared build/skip_system_headers.o -o build/skip_system_headers.so
 fi
 
+precompile() { clang++-19 -std=c++20 -pthread -w -fpch-instantiate-templates -x c++-header "$1" -o "build/lint/$2.pch"; }
+precompile scripts/standard_headers.h standard
+precompile tests/support/precompiled.h gtest
+
 status=0
 matching '\.(c|cpp|h)$' | xargs -r clang-format-19 --dry-run --Werror || status=1
 matching '\.sh$|^\.ci/run$' | xargs -r shellcheck -x || status=1

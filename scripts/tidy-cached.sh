@@ -4,7 +4,7 @@ set -euo pipefail
 file=$1
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/paceline/tidy
 
-command=$(jq -r --arg file "$PWD/$file" 'first(.[] | select(.file == $file) | .command)' build/compile_commands.json)
+command=$(jq -r --arg file "$PWD/$file" 'first(.[] | select(.file == $file) | .command)' build/lint/compile_commands.json)
 if [[ -z $command ]]; then
   echo "$file belongs to no CMake target" >&2
   exit 1
@@ -20,8 +20,15 @@ key=$(
 )
 [[ -e $cache/$key ]] && exit 0
 
-if ! output=$(clang-tidy-19 --load=build/skip_system_headers.so --quiet -p build \
-  --extra-arg=-Wno-error --extra-arg=-w "$file" 2>&1); then
+# A precompiled header fits only the options with which lint.sh made it, which rules out C and shared libraries.
+extra=(-Wno-error -w)
+if [[ $file == *.cpp && $flags != *-fPIC* ]]; then
+  headers=standard
+  [[ $flags != *GTEST_HAS_PTHREAD* ]] || headers=gtest
+  extra+=(-O0 -pthread -include-pch "$PWD/build/lint/$headers.pch")
+fi
+if ! output=$(clang-tidy-19 --load=build/skip_system_headers.so --quiet -p build/lint \
+  "${extra[@]/#/--extra-arg=}" "$file" 2>&1); then
   echo "$output" >&2
   exit 1
 fi
