@@ -77,8 +77,8 @@ Finished run_and_report(engine::Journal& journal, launch::Backend& backend, cons
     report::Progress progress;
     progress.say("Writing to " + shown_folder.string());
     finished.signal = engine::run_to_end(journal, backend, progress);
-    finished.result = engine::make_result(journal.history(), shown_folder);
-    report::write_reports(journal.history(), finished.result, journal.folder(), journal.identity().directory);
+    finished.result = engine::make_result(journal.state(), shown_folder);
+    report::write_reports(journal.state(), finished.result, journal.folder(), journal.identity().directory);
     progress.say("The report is " + (shown_folder / engine::kPageFile).string());
   } catch (const std::exception& error) {
     throw RunError(fmt::format("{}\nThe trials so far are kept; go on with: paceline resume {}", error.what(),

@@ -52,58 +52,58 @@ std::size_t read_index(const Field& field, std::size_t count) {
   return static_cast<std::size_t>(field.integer(0, static_cast<std::int64_t>(count) - 1));
 }
 
-Point read_point(const Field& list, const History& history) {
-  const auto& search = history.experiment().search;
-  if (!search || search->axes.empty() || list.items().size() != history.space().dimensions().size())
+Point read_point(const Field& list, const RunState& state) {
+  const auto& search = state.experiment().search;
+  if (!search || search->axes.empty() || list.items().size() != state.space().dimensions().size())
     list.fail("this is no point of the experiment's sweep");
   Point point;
   for (const Field& level : list.items())
     point.push_back(
-        static_cast<int>(read_index(level, history.space().dimensions()[point.size()].values.size())));
+        static_cast<int>(read_index(level, state.space().dimensions()[point.size()].values.size())));
   return point;
 }
 
-Round read_round(const Field& event, const History& history) {
+Round read_round(const Field& event, const RunState& state) {
   Round round;
   if (const auto added = event.find("added")) {
-    if (history.experiment().search) added->fail("a search has no combinations");
+    if (state.experiment().search) added->fail("a search has no combinations");
     round.added = {added->at("name").text()};
     for (const Field& part : added->at("parts").items()) {
-      round.added->parts.push_back(read_index(part, history.experiment().cases.size()));
+      round.added->parts.push_back(read_index(part, state.experiment().cases.size()));
     }
   }
   if (const auto points = event.find("points")) {
-    for (const Field& point : points->items()) round.points.push_back(read_point(point, history));
+    for (const Field& point : points->items()) round.points.push_back(read_point(point, state));
   }
   for (const Field& index : event.at("cases").items()) {
     round.cases.push_back(
-        read_index(index, history.case_count() + round.points.size() + (round.added ? 1 : 0)));
+        read_index(index, state.case_count() + round.points.size() + (round.added ? 1 : 0)));
   }
   if (round.cases.empty()) event.fail("a round has no trials");
   return round;
 }
 
-void apply(const Field& event, History& history) {
+void apply(const Field& event, RunState& state) {
   const std::string kind = event.at("event").text();
   if (kind == "planned") {
-    history.plan(read_round(event, history));
+    state.plan(read_round(event, state));
     return;
   }
   event.at("event").choice({"started", "began", "ended"});
-  const std::size_t trial = read_index(event.at("trial"), history.trials().size());
-  if (history.trials()[trial].outcome) event.fail("this trial has already ended");
+  const std::size_t trial = read_index(event.at("trial"), state.trials().size());
+  if (state.trials()[trial].outcome) event.fail("this trial has already ended");
   if (kind == "started") {
-    history.start(trial, event.at("job").text());
+    state.start(trial, event.at("job").text());
   } else if (kind == "began") {
-    history.begin(trial);
+    state.begin(trial);
   } else {
-    history.end(trial, read_outcome(event.at("outcome")));
+    state.end(trial, read_outcome(event.at("outcome")));
   }
 }
 
 struct Replay {
   RunIdentity identity;
-  History history;
+  RunState state;
   off_t whole_bytes = 0;
 };
 
@@ -118,14 +118,14 @@ Replay replay(const fs::path& folder) {
       const Value event = parse_json(line, "");
       const Field root(event, "");
       if (run) {
-        apply(root, run->history);
+        apply(root, run->state);
       } else {
         root.check_format(kFormat);
         Experiment experiment = read_experiment(root.at("experiment"), {});
         experiment.file = path;
         hide_url_passwords(experiment);
         run.emplace(RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text()},
-                    History(std::move(experiment)));
+                    RunState(std::move(experiment)));
       }
     } catch (const InputError& error) {
       // Each line is parsed alone, so the message starts with ":1".
@@ -141,11 +141,11 @@ Replay replay(const fs::path& folder) {
 
 }  // namespace
 
-Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, History history)
+Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, RunState state)
     : folder_(std::move(folder)),
       file_(std::move(file)),
       identity_(std::move(identity)),
-      history_(std::move(history)) {}
+      state_(std::move(state)) {}
 
 Journal Journal::create(const fs::path& folder, Experiment experiment) {
   // Whichever door it came through, the run must be able to read its own record back.
@@ -166,13 +166,13 @@ Journal Journal::create(const fs::path& folder, Experiment experiment) {
   RunIdentity identity{fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xFFFF), unix_seconds(),
                        fs::current_path()};
   Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), identity,
-                  History(std::move(experiment)));
+                  RunState(std::move(experiment)));
   journal.append(Value::map({{"event", "opened"},
                              {"format", kFormat},
                              {"id", identity.id},
                              {"time", identity.started},
                              {"directory", identity.directory.string()},
-                             {"experiment", to_value(journal.history().experiment())}}));
+                             {"experiment", to_value(journal.state().experiment())}}));
   journal.save_experiment();
   return journal;
 }
@@ -183,13 +183,13 @@ Journal Journal::reopen(const fs::path& folder) {
   Replay run = replay(folder);
   cut_to(file, run.whole_bytes, folder);
   Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), std::move(run.identity),
-                  std::move(run.history));
+                  std::move(run.state));
   if (!fs::exists(folder / kExperimentFile)) journal.save_experiment();
   return journal;
 }
 
 void Journal::save_experiment() const {
-  write_file_atomically(folder_ / kExperimentFile, to_yaml(to_value(history_.experiment())));
+  write_file_atomically(folder_ / kExperimentFile, to_yaml(to_value(state_.experiment())));
 }
 
 void Journal::append(const Value& event) {
@@ -203,10 +203,10 @@ void Journal::sync() {
 }
 
 Value Journal::trial_event(const char* kind, std::size_t trial) const {
-  const Trial& planned = history_.trials()[trial];
+  const Trial& planned = state_.trials()[trial];
   return Value::map({{"event", kind},
                      {"trial", trial},
-                     {"case", history_.case_at(planned.case_index).name},
+                     {"case", state_.case_at(planned.case_index).name},
                      {"number", planned.number},
                      {"time", unix_seconds()}});
 }
@@ -217,28 +217,28 @@ void Journal::plan(const Round& round) {
     event.set("added", Value::map({{"name", round.added->name}, {"parts", round.added->parts}}));
   if (!round.points.empty()) event.set("points", round.points);
   append(event);
-  history_.plan(round);
+  state_.plan(round);
 }
 
 void Journal::start(std::size_t trial, const std::string& handle) {
   append(trial_event("started", trial).set("job", handle));
-  history_.start(trial, handle);
+  state_.start(trial, handle);
 }
 
 void Journal::begin(std::size_t trial) {
   append(trial_event("began", trial));
-  history_.begin(trial);
+  state_.begin(trial);
 }
 
 void Journal::end(std::size_t trial, Outcome outcome) {
   append(trial_event("ended", trial).set("outcome", to_value(outcome)));
-  history_.end(trial, std::move(outcome));
+  state_.end(trial, std::move(outcome));
 }
 
 StoredRun read_run(const fs::path& folder) {
   require_journal(folder);
   Replay run = replay(folder);
-  return {std::move(run.identity), std::move(run.history)};
+  return {std::move(run.identity), std::move(run.state)};
 }
 
 bool holds_a_run(const fs::path& folder) {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 // journal.jsonl, the only truth about a run.
 //
@@ -39,13 +39,13 @@ class Journal {
   static Journal reopen(const fs::path& folder);
 
   /// Secrets are not stored. Those that `known` lacks are taken from this process's variables.
-  void provide_secrets(const Environment& known = {}) { history_.provide_secrets(known); }
+  void provide_secrets(const Environment& known = {}) { state_.provide_secrets(known); }
 
   const fs::path& folder() const { return folder_; }
   const RunIdentity& identity() const { return identity_; }
-  const History& history() const { return history_; }
+  const RunState& state() const { return state_; }
 
-  /// Each is on disk before it is in `history`.
+  /// Each is on disk before it is in `state`.
   void plan(const Round& round);
   void start(std::size_t trial, const std::string& handle);
   void begin(std::size_t trial);
@@ -55,7 +55,7 @@ class Journal {
   void sync();
 
  private:
-  Journal(fs::path folder, Descriptor file, RunIdentity identity, History history);
+  Journal(fs::path folder, Descriptor file, RunIdentity identity, RunState state);
   void append(const Value& event);
   Value trial_event(const char* kind, std::size_t trial) const;
   void save_experiment() const;
@@ -63,12 +63,12 @@ class Journal {
   fs::path folder_;
   Descriptor file_;
   RunIdentity identity_;
-  History history_;
+  RunState state_;
 };
 
 struct StoredRun {
   RunIdentity identity;
-  History history;
+  RunState state;
 };
 /// Writes and locks nothing, so it also reads a run that is going on. Throws InputError.
 StoredRun read_run(const fs::path& folder);

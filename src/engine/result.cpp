@@ -47,21 +47,21 @@ std::map<std::string, stats::Estimate> metric_estimates(const std::vector<const 
   return estimates;
 }
 
-CaseResult case_result(const History& history, std::size_t index) {
-  const Experiment& experiment = history.experiment();
+CaseResult case_result(const RunState& state, std::size_t index) {
+  const Experiment& experiment = state.experiment();
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
-  const Case& each = history.case_at(index);
+  const Case& each = state.case_at(index);
   CaseResult result{.name = each.name,
                     .params = each.job.params,
                     .variables = changed_variables(each.job, baseline),
                     .differs_only_in_variables = differs_only_in_variables(each, experiment),
-                    .metrics = metric_estimates(history.outcomes(index))};
-  if (const Combination* combination = history.combination_at(index)) {
+                    .metrics = metric_estimates(state.outcomes(index))};
+  if (const Combination* combination = state.combination_at(index)) {
     for (const std::size_t part : combination->parts) result.parts.push_back(experiment.cases[part].name);
-    result.only_screened = !history.tally(index).confirmation;
+    result.only_screened = !state.counts(index).confirmation;
   }
-  for (const std::size_t trial : history.trials_of(index)) {
-    const Trial& planned = history.trials()[trial];
+  for (const std::size_t trial : state.trials_of(index)) {
+    const Trial& planned = state.trials()[trial];
     if (planned.outcome) count_trial(*planned.outcome, planned.number, result);
   }
   const auto frequency = [](const auto& group) { return group.trials.size(); };
@@ -71,8 +71,8 @@ CaseResult case_result(const History& history, std::size_t index) {
     return found.finding.kind == FindingKind::kStraggler;
   });
   std::ranges::stable_sort(result.troubles, std::greater{}, frequency);
-  if (const auto interval = failure_interval(history, index)) {
-    result.failure_rate = {history.tally(index).failures().rate(), interval};
+  if (const auto interval = failure_interval(state, index)) {
+    result.failure_rate = {state.counts(index).failures().rate(), interval};
   }
   return result;
 }
@@ -142,11 +142,11 @@ int exit_status(const Result& result, const Experiment& experiment) {
                                                                                  : kExitGood;
 }
 
-void compare_with_baseline(const History& history, Result& result) {
-  const std::vector<Judgement> judgements = judge_cases(history);
+void compare_with_baseline(const RunState& state, Result& result) {
+  const std::vector<Judgement> judgements = judge_cases(state);
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     result.cases[index].judgement = judgements[index];
-    if (index != result.baseline) result.cases[index].time = time_ratio(history, index);
+    if (index != result.baseline) result.cases[index].time = time_ratio(state, index);
   }
   result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
   if (!result.best) reveal_unfinished_search(result.cases);
@@ -154,28 +154,28 @@ void compare_with_baseline(const History& history, Result& result) {
 
 }  // namespace
 
-Result make_result(const History& history, const fs::path& folder) {
-  const Experiment& experiment = history.experiment();
+Result make_result(const RunState& state, const fs::path& folder) {
+  const Experiment& experiment = state.experiment();
   Result result{.name = experiment.name,
                 .seed = experiment.seed.value_or(0),
                 .goal = experiment.goal,
                 .logs = metric_declarations(experiment.cases[experiment.baseline].job),
-                .finished = history.all_ended() && !plan_round(history),
-                .trials = history.ended_count(),
+                .finished = state.all_ended() && !plan_round(state),
+                .trials = state.ended_count(),
                 .baseline = experiment.baseline,
                 .compares_cases = !runs_as_listed(experiment)};
-  for (std::size_t index = 0; index < history.case_count(); ++index)
-    result.cases.push_back(case_result(history, index));
-  if (result.compares_cases && !experiment.search) compare_with_baseline(history, result);
+  for (std::size_t index = 0; index < state.case_count(); ++index)
+    result.cases.push_back(case_result(state, index));
+  if (result.compares_cases && !experiment.search) compare_with_baseline(state, result);
   if (experiment.search) {
-    conclude_search(history, folder, result);
+    conclude_search(state, folder, result);
   } else {
     result.exit_status = exit_status(result, experiment);
-    if (result.finished) advise(history, folder, result);
+    if (result.finished) advise(state, folder, result);
   }
   if (!result.finished) advise_to_finish(folder, result);
   tell_of_stragglers(folder, result);
-  for (std::string& note : notes_for(history, result)) result.notes.push_back(std::move(note));
+  for (std::string& note : notes_for(state, result)) result.notes.push_back(std::move(note));
   return result;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 #include "engine/verdicts/verdict.h"
 
 namespace paceline::engine {
@@ -76,7 +76,7 @@ struct Leaders {
   /// Those that cannot be told from it.
   std::vector<std::size_t> ties;
 };
-Leaders best_by_goal(const History& history, const std::vector<std::size_t>& cases, const Goal& goal);
+Leaders best_by_goal(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal);
 
 struct SearchResult {
   struct Step {
@@ -122,7 +122,7 @@ struct Result {
 };
 
 /// `folder` is only named in the advice.
-Result make_result(const History& history, const fs::path& folder);
+Result make_result(const RunState& state, const fs::path& folder);
 
 /// result.json
 Value to_value(const Result& result);

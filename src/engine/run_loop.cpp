@@ -65,8 +65,8 @@ struct Active {
 class Loop {
  public:
   Loop(Journal& journal, launch::Backend& backend, Observer& observer)
-      : journal_(journal), history_(journal.history()), backend_(backend), observer_(observer) {
-    for (const Case& each : history_.experiment().cases) {
+      : journal_(journal), state_(journal.state()), backend_(backend), observer_(observer) {
+    for (const Case& each : state_.experiment().cases) {
       for (const auto& [kind, on] : each.depends) {
         if (kind == Dependency::Kind::kStartAfterStart) awaited_.insert(on);
       }
@@ -95,24 +95,22 @@ class Loop {
   }
 
  private:
-  const Case& case_of(std::size_t trial) const {
-    return history_.case_at(history_.trials()[trial].case_index);
-  }
+  const Case& case_of(std::size_t trial) const { return state_.case_at(state_.trials()[trial].case_index); }
   fs::path folder_of(std::size_t trial) const {
-    return journal_.folder() / trial_folder(case_of(trial).name, history_.trials()[trial].number);
+    return journal_.folder() / trial_folder(case_of(trial).name, state_.trials()[trial].number);
   }
 
   /// The stored job comes before the submission, so it also finds one that the journal did not get to note.
   void take_over() {
-    for (std::size_t trial = 0; trial < history_.trials().size(); ++trial) {
-      if (history_.trials()[trial].outcome) continue;
+    for (std::size_t trial = 0; trial < state_.trials().size(); ++trial) {
+      if (state_.trials()[trial].outcome) continue;
       const fs::path path = folder_of(trial) / kJobFile;
       if (fs::exists(path) && fs::file_size(path) > 0) {
         const Value document = parse_json(read_file(path), path);
         Active active{trial, read_job(Field(document, path)), path.parent_path()};
         // It may have yet to reach its nodes.
-        active.job.secrets = launch::make_job(case_of(trial), history_.experiment()).secrets;
-        if (backend_.adopt(active.job, active.folder, history_.trials()[trial].handle)) {
+        active.job.secrets = launch::make_job(case_of(trial), state_.experiment()).secrets;
+        if (backend_.adopt(active.job, active.folder, state_.trials()[trial].handle)) {
           active.adopted = true;
           active_.emplace(std::string(active.job.id), std::move(active));
           continue;
@@ -128,12 +126,12 @@ class Loop {
       while (std::exchange(stops_are_due_, false)) apply_stops();
       if (active_.size() >= backend_.capacity()) return;
       if (waiting_.empty()) {
-        const std::optional<Round> round = planner_is_idle_ ? std::nullopt : plan_round(history_);
+        const std::optional<Round> round = planner_is_idle_ ? std::nullopt : plan_round(state_);
         planner_is_idle_ = !round;
         if (!round) return;
-        const std::size_t first = history_.trials().size();
+        const std::size_t first = state_.trials().size();
         journal_.plan(*round);
-        for (std::size_t trial = first; trial < history_.trials().size(); ++trial) waiting_.push_back(trial);
+        for (std::size_t trial = first; trial < state_.trials().size(); ++trial) waiting_.push_back(trial);
       }
       const std::size_t trial = waiting_.front();
       waiting_.pop_front();
@@ -142,7 +140,7 @@ class Loop {
   }
 
   void apply_stops() {
-    for (const Stop& stop : plan_stops(history_)) {
+    for (const Stop& stop : plan_stops(state_)) {
       if (std::erase(waiting_, stop.trial) > 0) record(stop.trial, stop.outcome);
       for (auto& [id, active] : active_) {
         if (active.trial != stop.trial || active.cancelled) continue;
@@ -154,7 +152,7 @@ class Loop {
 
   void note_beginnings() {
     for (const auto& [id, active] : active_) {
-      if (!awaited_.contains(case_of(active.trial).name) || history_.trials()[active.trial].begun ||
+      if (!awaited_.contains(case_of(active.trial).name) || state_.trials()[active.trial].begun ||
           !backend_.has_begun(id))
         continue;
       journal_.begin(active.trial);
@@ -163,7 +161,7 @@ class Loop {
   }
 
   void start(std::size_t trial) {
-    const Trial& planned = history_.trials()[trial];
+    const Trial& planned = state_.trials()[trial];
     Active active{.trial = trial, .folder = folder_of(trial)};
     if (const auto problem = launch::unknown_workload(case_of(trial).job)) {
       record(trial, could_not_start(*problem));
@@ -171,9 +169,9 @@ class Loop {
     }
     try {
       // Not every point of a sweep was checked beforehand.
-      if (history_.experiment().search) launch::check_case(case_of(trial), history_.experiment());
+      if (state_.experiment().search) launch::check_case(case_of(trial), state_.experiment());
       active.job =
-          trial_job(history_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
+          trial_job(state_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
     } catch (const InputError& error) {
       record(trial, could_not_start(error.what()));
       return;
@@ -215,12 +213,12 @@ class Loop {
   }
 
   void record(std::size_t trial, Outcome outcome) {
-    observer_.review(history_, trial, outcome);
-    const Retention level = history_.experiment().retain[static_cast<std::size_t>(outcome.status)];
+    observer_.review(state_, trial, outcome);
+    const Retention level = state_.experiment().retain[static_cast<std::size_t>(outcome.status)];
     journal_.end(trial, std::move(outcome));
     changed_ = stops_are_due_ = true;
     planner_is_idle_ = false;
-    observer_.ended(history_, trial);
+    observer_.ended(state_, trial);
     try {
       prune_trial(folder_of(trial), level);
     } catch (const InputError& error) {
@@ -258,11 +256,11 @@ class Loop {
     std::vector<std::size_t> trials;
     trials.reserve(active_.size());
     for (const auto& entry : active_) trials.push_back(entry.second.trial);
-    observer_.running(history_, trials);
+    observer_.running(state_, trials);
   }
 
   Journal& journal_;
-  const History& history_;
+  const RunState& state_;
   launch::Backend& backend_;
   Observer& observer_;
   std::deque<std::size_t> waiting_;

@@ -14,10 +14,10 @@ class Observer {
  public:
   virtual ~Observer() = default;
   /// Several times a second, with the trials that are running.
-  virtual void running(const History& history, const std::vector<std::size_t>& trials) = 0;
+  virtual void running(const RunState& state, const std::vector<std::size_t>& trials) = 0;
   /// Before a trial's outcome goes into the journal. A door adds here what only its own workloads know.
-  virtual void review(const History& /*history*/, std::size_t /*trial*/, Outcome& /*outcome*/) {}
-  virtual void ended(const History& history, std::size_t trial) = 0;
+  virtual void review(const RunState& /*state*/, std::size_t /*trial*/, Outcome& /*outcome*/) {}
+  virtual void ended(const RunState& state, std::size_t trial) = 0;
   virtual void say(const std::string& message) = 0;
 };
 

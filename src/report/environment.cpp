@@ -105,16 +105,16 @@ std::vector<std::string> host_names(const RunEnvironment& run, const RunEnvironm
 
 }  // namespace
 
-RunEnvironment read_environment(const engine::History& history, const fs::path& run_folder) {
+RunEnvironment read_environment(const engine::RunState& state, const fs::path& run_folder) {
   RunEnvironment run;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
-    for (const Variable& variable : history.case_at(index).job.env)
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
+    for (const Variable& variable : state.case_at(index).job.env)
       run.set_by_cases.insert("$" + variable.name);
   }
   const auto is_known = [&](const std::string& host) { return run.hosts.contains(host); };
-  for (const engine::Trial& trial : history.trials()) {
+  for (const engine::Trial& trial : state.trials()) {
     if (!trial.outcome || std::ranges::all_of(trial.outcome->hosts, is_known)) continue;
-    const fs::path folder = engine::trial_folder(history.case_at(trial.case_index).name, trial.number);
+    const fs::path folder = engine::trial_folder(state.case_at(trial.case_index).name, trial.number);
     try {
       for (const NodeRecord& node : read_node_records(run_folder / folder)) {
         if (node.environment.is_map()) run.hosts.emplace(node.host, facts_of(node.environment));

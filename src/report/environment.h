@@ -24,7 +24,7 @@ struct RunEnvironment {
 };
 
 /// Passes over records that are gone or damaged, so `hosts` may be empty.
-RunEnvironment read_environment(const engine::History& history, const fs::path& run_folder);
+RunEnvironment read_environment(const engine::RunState& state, const fs::path& run_folder);
 
 /// One value of a fact, and the hosts that have it. The value is empty where the fact is absent.
 struct Variant {

@@ -81,11 +81,11 @@ bool is_stream_or_link(const fs::path& path) {
 
 }  // namespace
 
-TestSuite test_suite(const engine::Result& result, const engine::History& history) {
+TestSuite test_suite(const engine::Result& result, const engine::RunState& state) {
   std::map<std::string, double> seconds;
-  for (const engine::Trial& trial : history.trials()) {
+  for (const engine::Trial& trial : state.trials()) {
     if (trial.outcome)
-      seconds[history.case_at(trial.case_index).name] += trial.outcome->metric(kWallTimeMetric).value_or(0);
+      seconds[state.case_at(trial.case_index).name] += trial.outcome->metric(kWallTimeMetric).value_or(0);
   }
   TestSuite suite{.name = result.name, .summary = result.answer};
   bool shows_trouble = false;

@@ -30,7 +30,7 @@ struct TestSuite {
 };
 
 /// A test for each case, which fails when any of its trials did.
-TestSuite test_suite(const engine::Result& result, const engine::History& history);
+TestSuite test_suite(const engine::Result& result, const engine::RunState& state);
 
 std::string to_junit(const TestSuite& suite);
 

@@ -15,12 +15,12 @@ class Progress : public engine::Observer {
   Progress& operator=(const Progress&) = delete;
   ~Progress() override;
 
-  void running(const engine::History& history, const std::vector<std::size_t>& trials) override;
-  void ended(const engine::History& history, std::size_t trial) override;
+  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override;
+  void ended(const engine::RunState& state, std::size_t trial) override;
   void say(const std::string& message) override;
 
  private:
-  std::string position(const engine::History& history);
+  std::string position(const engine::RunState& state);
   void clear();
 
   bool is_terminal_;

@@ -32,31 +32,31 @@ World failing(const std::function<double(const Case&, std::size_t)>& rate) {
   };
 }
 
-engine::History simulate(Experiment experiment, std::uint64_t seed, const World& world) {
+engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world) {
   experiment.seed = seed;
-  engine::History history(std::move(experiment));
+  engine::RunState state(std::move(experiment));
   stats::Random random(stats::mix(seed, "world"));
-  while (const auto round = engine::plan_round(history)) {
-    history.plan(*round);
-    for (std::size_t trial = history.ended_count(); trial < history.trials().size(); ++trial) {
-      history.end(trial, world(history.case_at(history.trials()[trial].case_index), trial, random));
+  while (const auto round = engine::plan_round(state)) {
+    state.plan(*round);
+    for (std::size_t trial = state.ended_count(); trial < state.trials().size(); ++trial) {
+      state.end(trial, world(state.case_at(state.trials()[trial].case_index), trial, random));
     }
   }
-  return history;
+  return state;
 }
 
 Scorecard score_triage(const Experiment& experiment, const World& world, const std::vector<std::string>& cure,
                        int runs) {
   Scorecard card;
   for (int run = 0; run < runs; ++run) {
-    const engine::History history = simulate(experiment, run, world);
-    const std::vector<engine::Judgement> judgements = engine::judge_cases(history);
+    const engine::RunState state = simulate(experiment, run, world);
+    const std::vector<engine::Judgement> judgements = engine::judge_cases(state);
     bool found = false;
     bool wrong = false;
     for (std::size_t index = 0; index < judgements.size(); ++index) {
       const engine::Verdict verdict = judgements[index].verdict;
       if (verdict != engine::Verdict::kBetter && verdict != engine::Verdict::kMasked) continue;
-      const Case& each = history.case_at(index);
+      const Case& each = state.case_at(index);
       const bool cures = !cure.empty() &&
                          std::ranges::all_of(cure, [&](const std::string& name) { return sets(each, name); });
       found |= cures && each.job.env.size() == cure.size() && verdict == engine::Verdict::kBetter;
@@ -64,7 +64,7 @@ Scorecard score_triage(const Experiment& experiment, const World& world, const s
     }
     card.cure_found += found ? 1.0 / runs : 0;
     card.false_better += wrong ? 1.0 / runs : 0;
-    card.mean_trials += static_cast<double>(history.ended_count()) / runs;
+    card.mean_trials += static_cast<double>(state.ended_count()) / runs;
   }
   return card;
 }

@@ -20,7 +20,7 @@ Outcome passes_unless(bool fails, double seconds = 1);
 /// Fails at the rate that `rate` gives.
 World failing(const std::function<double(const Case& of, std::size_t tick)>& rate);
 
-engine::History simulate(Experiment experiment, std::uint64_t seed, const World& world);
+engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world);
 
 struct Scorecard {
   /// Shares of the experiments.

@@ -82,11 +82,11 @@ TEST(AutoTrials, ACaseOnAnotherTargetIsNeitherIdleNorPartOfACombination) {
   Experiment experiment = cases_to_try(3);
   experiment.cases[3].job.env.clear();
   experiment.cases[2].target = experiment.cases[3].target = Target{SlurmTarget{}, "slurm"};
-  const History history = simulate(experiment, 1, [](const Case&, std::size_t, stats::Random&) {
+  const RunState state = simulate(experiment, 1, [](const Case&, std::size_t, stats::Random&) {
     return Outcome{.status = TrialStatus::kFailed, .cause = Cause::kUnknown, .hosts = {"a"}};
   });
-  EXPECT_TRUE(history.combinations().empty());
-  EXPECT_EQ(join(make_result(history, "run").notes, "\n"), "");
+  EXPECT_TRUE(state.combinations().empty());
+  EXPECT_EQ(join(make_result(state, "run").notes, "\n"), "");
 }
 
 TEST(FixedTrials, ErrorsAreNeitherFailuresNorPasses) {
@@ -118,9 +118,9 @@ TEST(FixedTrials, RoundsWithoutTheBaselineProveNothing) {
   Experiment experiment = cases_to_try(1);
   experiment.trials = 25;
   experiment.cases[0].trials = 5;
-  const History history =
+  const RunState state =
       simulate(experiment, 1, testing::failing([](const Case&, std::size_t tick) { return tick < 10; }));
-  EXPECT_EQ(verdicts(make_result(history, "run")), "baseline no-fix");
+  EXPECT_EQ(verdicts(make_result(state, "run")), "baseline no-fix");
 }
 
 TEST(AutoTrials, ACombinationThatRanOutOfTrialsIsShownAsInconclusive) {
@@ -143,16 +143,16 @@ TEST(FixedTrials, HelpingIsNotCuring) {
 TEST(Rounds, OnlyCompleteOnesCount) {
   Experiment experiment = cases_to_try(1);
   experiment.trials = 2;
-  History history(experiment);
-  history.plan({.cases = {0, 1}});
-  history.plan({.cases = {0, 1}});
-  history.end(0, passes_unless(true));
-  history.end(2, passes_unless(true));
-  history.end(3, passes_unless(false));
-  EXPECT_EQ(history.baseline_tally().failed, 0);
-  EXPECT_FALSE(make_result(history, "run").finished);
-  history.end(1, passes_unless(false));
-  EXPECT_EQ(history.tally(1).discordant.baseline_only, 2);
+  RunState state(experiment);
+  state.plan({.cases = {0, 1}});
+  state.plan({.cases = {0, 1}});
+  state.end(0, passes_unless(true));
+  state.end(2, passes_unless(true));
+  state.end(3, passes_unless(false));
+  EXPECT_EQ(state.baseline_counts().failed, 0);
+  EXPECT_FALSE(make_result(state, "run").finished);
+  state.end(1, passes_unless(false));
+  EXPECT_EQ(state.counts(1).discordant.baseline_only, 2);
 }
 
 TEST(Rounds, AreShuffledByTheSeedAlone) {
@@ -160,9 +160,9 @@ TEST(Rounds, AreShuffledByTheSeedAlone) {
   experiment.trials = 2;
   const auto order = [&](std::uint64_t seed) {
     std::string text;
-    const History history =
+    const RunState state =
         simulate(experiment, seed, testing::failing([](const Case&, std::size_t) { return 0.5; }));
-    for (const Trial& trial : history.trials()) text += std::to_string(trial.case_index);
+    for (const Trial& trial : state.trials()) text += std::to_string(trial.case_index);
     return text;
   };
   EXPECT_EQ(order(1), order(1));

@@ -27,7 +27,7 @@ class Pages : public ::testing::Test {
   }
 
   /// One traced trial on as many nodes as `drivers`, whose first rank printed `log`.
-  engine::History stored_run(const std::string& log, const std::vector<std::string>& drivers = {"1"}) const {
+  engine::RunState stored_run(const std::string& log, const std::vector<std::string>& drivers = {"1"}) const {
     Experiment experiment = cases_to_try(0);
     experiment.trials = 1;
     experiment.cases[0].job.trace.emplace();
@@ -45,9 +45,9 @@ class Pages : public ::testing::Test {
     return simulate(experiment, 1, [&](const Case&, std::size_t, stats::Random&) { return outcome; });
   }
 
-  Value of_run(const engine::History& history, std::uintmax_t budget = kReadEverything) const {
-    return to_value(run_page(
-        {history, engine::make_result(history, "r"), dir_.path(), dir_ / "report.html", {}, budget}));
+  Value of_run(const engine::RunState& state, std::uintmax_t budget = kReadEverything) const {
+    return to_value(
+        run_page({state, engine::make_result(state, "r"), dir_.path(), dir_ / "report.html", {}, budget}));
   }
 
   TempDir dir_;
@@ -168,21 +168,21 @@ TEST(PageSize, AThousandCasesFitAndMoreAreCounted) {
 }
 
 TEST_F(Pages, LogsAndTracesBeyondTheBudgetAreLeftForTheCommand) {
-  const engine::History history = stored_run(training_log(50, 0));
+  const engine::RunState state = stored_run(training_log(50, 0));
   dir_.write(trial_ / "trace/large", std::string(3000, 'x'));
-  EXPECT_EQ(blocks_in(of_run(history), "Steps", "chart").size(), 2U);
-  const Value page = of_run(history, 1000);
+  EXPECT_EQ(blocks_in(of_run(state), "Steps", "chart").size(), 2U);
+  const Value page = of_run(state, 1000);
   EXPECT_TRUE(blocks_in(page, "Steps", "chart").empty());
   EXPECT_TRUE(has_text(to_json(page), "The logs of baseline, trial 1 ("));
   EXPECT_TRUE(has_text(to_json(page), "The trace of baseline, trial 1 ("));
 }
 
 TEST_F(Pages, FilesThatCannotBeReadCostOnlyTheirCharts) {
-  const engine::History history = stored_run("BZh91AY&SY");
+  const engine::RunState state = stored_run("BZh91AY&SY");
   dir_.write(trial_ / "trace/rank0.pt.trace.json", R"({"schemaVersion": 1, "traceEvents": [{"ph)");
   for (const bool is_record_damaged : {false, true}) {
     if (is_record_damaged) dir_.write(trial_ / "node-0.json", "{");
-    const Value page = of_run(history);
+    const Value page = of_run(state);
     EXPECT_EQ(page["answer"].text(), "The trial passed. A steady step takes 100 ms.");
     EXPECT_TRUE(has_text(to_json(page), "The logs of baseline, trial 1 could not be read"));
     EXPECT_TRUE(has_text(to_json(page), "The trace of baseline, trial 1 could not be read"));

@@ -31,8 +31,8 @@ std::string nccl_tests_log() {
   return log;
 }
 
-report::html::Page page_of(const engine::History& history) {
-  return report::html::run_page({history, engine::make_result(history, "gone"), "gone", "gone/report.html"});
+report::html::Page page_of(const engine::RunState& state) {
+  return report::html::run_page({state, engine::make_result(state, "gone"), "gone", "gone/report.html"});
 }
 
 report::html::Page page_of(trace::EventTable table) {
@@ -42,7 +42,7 @@ report::html::Page page_of(trace::EventTable table) {
   return page;
 }
 
-engine::History crowded_run(int cases) {
+engine::RunState crowded_run(int cases) {
   Experiment experiment = cases_to_try(cases - 1);
   experiment.trials = 2;
   for (Case& each : experiment.cases) each.name += std::string(80, 'n');

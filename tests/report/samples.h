@@ -18,11 +18,11 @@ std::string training_log(int steps, int stall);
 std::string nccl_tests_log();
 
 /// Of a run whose trials left no files.
-report::html::Page page_of(const engine::History& history);
+report::html::Page page_of(const engine::RunState& state);
 report::html::Page page_of(trace::EventTable table);
 
 /// Two trials a case, with long names and many metrics. Every case fails once, with evidence of its own.
-engine::History crowded_run(int cases);
+engine::RunState crowded_run(int cases);
 
 /// The blocks of one type in the section whose heading starts so.
 std::vector<Value> blocks_in(const Value& content, const std::string& heading, const std::string& type);

@@ -48,12 +48,11 @@ int report_on_run(const fs::path& folder, const Arguments& arguments) {
     throw InputError("--config and --warmup are for bare logs; a run is read by its own `logs:` key");
   const fs::path file = output_file(arguments, folder);
   const engine::StoredRun run = engine::read_run(folder);
-  const engine::Result result = engine::make_result(run.history, folder);
+  const engine::Result result = engine::make_result(run.state, folder);
   write_and_name(
-      html::run_page({run.history, result, folder, file, run.identity.directory, html::kReadEverything}),
-      file);
+      html::run_page({run.state, result, folder, file, run.identity.directory, html::kReadEverything}), file);
   // A run that is going on writes its own at the end, which these must not overtake.
-  if (result.finished && !arguments.has("--output")) report::write_text_reports(run.history, result, folder);
+  if (result.finished && !arguments.has("--output")) report::write_text_reports(run.state, result, folder);
   return kExitGood;
 }
 

@@ -16,9 +16,9 @@ int resume(const Arguments& arguments) {
   engine::Journal journal = engine::Journal::reopen(folder);
   journal.provide_secrets();
   const Finished finished =
-      run_and_report(journal, *backend_for(journal.history().experiment(), outer), folder);
+      run_and_report(journal, *backend_for(journal.state().experiment(), outer), folder);
   aorta::rewrite_matrix(journal, finished.result);
-  if (junit) report::write_junit(report::test_suite(finished.result, journal.history()), *junit);
+  if (junit) report::write_junit(report::test_suite(finished.result, journal.state()), *junit);
   return finished.exit_status();
 }
 

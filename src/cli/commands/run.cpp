@@ -131,7 +131,7 @@ int run_experiment(const Arguments& arguments) {
       arguments.has("--out") ? fs::path(*arguments.value("--out")) : engine::new_run_folder(experiment.name);
   engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
   const Finished finished = run_and_report(journal, *backend, folder);
-  if (junit) report::write_junit(report::test_suite(finished.result, journal.history()), *junit);
+  if (junit) report::write_junit(report::test_suite(finished.result, journal.state()), *junit);
   return finished.exit_status();
 }
 

@@ -94,7 +94,7 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const engi
   std::map<std::string, Value> environments;
   const auto add_cell = [&](std::size_t index, const Value* baseline) {
     const Cell& cell = recipe.cells[index];
-    const std::vector<TrialView> trials = view_trials(cell, index, journal.history(), folder);
+    const std::vector<TrialView> trials = view_trials(cell, index, journal.state(), folder);
     Value paths = Value::list();
     for (const TrialView& trial : trials) {
       paths.push(write_trial_files(trial, cell, recipe, invocation.command,

@@ -166,11 +166,11 @@ Value without_secrets(const Value& document) {
   return result;
 }
 
-std::vector<TrialView> view_trials(const Cell& cell, std::size_t case_index, const engine::History& history,
+std::vector<TrialView> view_trials(const Cell& cell, std::size_t case_index, const engine::RunState& state,
                                    const fs::path& run_folder) {
   std::vector<TrialView> views;
-  for (const std::size_t index : history.trials_of(case_index)) {
-    const engine::Trial& trial = history.trials()[index];
+  for (const std::size_t index : state.trials_of(case_index)) {
+    const engine::Trial& trial = state.trials()[index];
     if (!trial.outcome) continue;
     TrialView& view = views.emplace_back(TrialView{
         trial.number - 1, &*trial.outcome, run_folder / engine::trial_folder(cell.name, trial.number)});

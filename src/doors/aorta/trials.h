@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "doors/aorta/recipe.h"
-#include "engine/history.h"
+#include "engine/run_state.h"
 #include "job/node_record.h"
 #include "job/workload_report.h"
 
@@ -32,7 +32,7 @@ struct TrialView {
 };
 
 /// The trials of a cell that have ended, in order.
-std::vector<TrialView> view_trials(const Cell& cell, std::size_t case_index, const engine::History& history,
+std::vector<TrialView> view_trials(const Cell& cell, std::size_t case_index, const engine::RunState& state,
                                    const fs::path& run_folder);
 
 /// Writes FOLDER/WORKLOAD/trial_d0_m0_tN.json, and for a probe FOLDER/trial_N/. Returns the former's path.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "doors/cloudai/plan.h"
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 namespace paceline::cloudai {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 // The planners of `trials: auto`. They are asked only when every trial has ended, and an empty round ends the
 // run.
@@ -8,14 +8,14 @@ namespace paceline::engine {
 
 /// Runs the baseline until it fails, then every case beside it until each is a cure or is dropped, then
 /// looks for a combination if none was a cure.
-Round triage_round(const History& history);
+Round triage_round(const RunState& state);
 
 /// Runs every case beside the baseline until it is faster, slower or the same.
-Round goal_round(const History& history);
+Round goal_round(const RunState& state);
 
 /// Whether one more trial of the case is allowed, and can be expected to start.
-bool can_run(const History& history, std::size_t case_index);
+bool can_run(const RunState& state, std::size_t case_index);
 /// Whether more trials beside the baseline could still change what a triage says of the case.
-bool is_open(const History& history, std::size_t case_index);
+bool is_open(const RunState& state, std::size_t case_index);
 
 }  // namespace paceline::engine

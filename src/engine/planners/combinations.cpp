@@ -14,20 +14,20 @@ namespace {
 using Set = std::vector<std::size_t>;
 
 /// A case that broke at once, in a way that the baseline never has, would break every set that it is in.
-bool breaks_the_job(const History& history, std::size_t index) {
-  const std::vector<const Outcome*> outcomes = history.outcomes(index);
-  if (history.tally(index).failures().trials == 0) return true;
+bool breaks_the_job(const RunState& state, std::size_t index) {
+  const std::vector<const Outcome*> outcomes = state.outcomes(index);
+  if (state.counts(index).failures().trials == 0) return true;
   const Outcome& first = *outcomes.front();
   const auto is_alike = [&](const Outcome* usual) {
     return usual->status == TrialStatus::kFailed && usual->cause == first.cause && usual->exit == first.exit;
   };
   return first.status == TrialStatus::kFailed &&
-         std::ranges::none_of(history.outcomes(history.experiment().baseline), is_alike);
+         std::ranges::none_of(state.outcomes(state.experiment().baseline), is_alike);
 }
 
 class CureSetSearch {
  public:
-  explicit CureSetSearch(const History& history) : history_(history), experiment_(history.experiment()) {}
+  explicit CureSetSearch(const RunState& state) : state_(state), experiment_(state.experiment()) {}
 
   Round next_round() {
     if (!choose_pool()) return {};
@@ -42,20 +42,20 @@ class CureSetSearch {
   /// False when some case cures the fault alone, or still may.
   bool choose_pool() {
     const JobSpec& baseline = experiment_.cases[experiment_.baseline].job;
-    stats::Count pooled = history_.baseline_tally().failures();
+    stats::Count pooled = state_.baseline_counts().failures();
     for (std::size_t index = 0; index < experiment_.cases.size(); ++index) {
       if (index == experiment_.baseline) continue;
-      const Tally& tally = history_.tally(index);
-      if (tally.passed > 0 && tally.failed == 0) return false;
-      if (judge_sequentially(history_, index).verdict == Verdict::kBetter) return false;
+      const CaseCounts& counts = state_.counts(index);
+      if (counts.passed > 0 && counts.failed == 0) return false;
+      if (judge_sequentially(state_, index).verdict == Verdict::kBetter) return false;
       const JobSpec& job = experiment_.cases[index].job;
-      if (pool_.size() == kMostCombinedCases || breaks_the_job(history_, index) ||
+      if (pool_.size() == kMostCombinedCases || breaks_the_job(state_, index) ||
           !differs_only_in_variables(experiment_.cases[index], experiment_))
         continue;
       pool_.push_back(index);
       changes_[index] = changed_variables(job, baseline);
-      pooled.events += tally.failed;
-      pooled.trials += tally.failures().trials;
+      pooled.events += counts.failed;
+      pooled.trials += counts.failures().trials;
     }
     // The cases that did not help fail like the baseline, and together they give a steadier rate.
     constexpr double kLuckyPassChance = 0.02;
@@ -94,9 +94,9 @@ class CureSetSearch {
   }
 
   std::optional<std::size_t> index_of(const Set& parts) const {
-    const auto found = std::ranges::find(history_.combinations(), parts, &Combination::parts);
-    if (found == history_.combinations().end()) return std::nullopt;
-    return experiment_.cases.size() + static_cast<std::size_t>(found - history_.combinations().begin());
+    const auto found = std::ranges::find(state_.combinations(), parts, &Combination::parts);
+    if (found == state_.combinations().end()) return std::nullopt;
+    return experiment_.cases.size() + static_cast<std::size_t>(found - state_.combinations().begin());
   }
 
   std::string name_for(const Set& parts) const {
@@ -104,10 +104,10 @@ class CureSetSearch {
     std::vector<std::string> names;
     for (const std::size_t part : parts) names.push_back(experiment_.cases[part].name);
     std::string name = join(names, "+");
-    if (name.size() > kLongest) name = "combination-" + std::to_string(history_.combinations().size() + 1);
+    if (name.size() > kLongest) name = "combination-" + std::to_string(state_.combinations().size() + 1);
     const auto is_taken = [&] {
       return std::ranges::count(experiment_.cases, name, &Case::name) +
-                 std::ranges::count(history_.combinations(), name, &Combination::name) >
+                 std::ranges::count(state_.combinations(), name, &Combination::name) >
              0;
     };
     while (is_taken()) name += "+";
@@ -119,13 +119,13 @@ class CureSetSearch {
     if (next_ || parts.size() < 2) return false;
     const auto index = index_of(parts);
     if (!index) {
-      next_ = {Combination{name_for(parts), parts}, {history_.case_count()}};
+      next_ = {Combination{name_for(parts), parts}, {state_.case_count()}};
       return false;
     }
-    const Tally& tally = history_.tally(*index);
-    if (tally.failed > 0) return false;
-    if (tally.passed >= passes_needed_ || tally.confirmation) return true;
-    if (can_run(history_, *index)) next_ = {.cases = {*index}};
+    const CaseCounts& counts = state_.counts(*index);
+    if (counts.failed > 0) return false;
+    if (counts.passed >= passes_needed_ || counts.confirmation) return true;
+    if (can_run(state_, *index)) next_ = {.cases = {*index}};
     return false;
   }
 
@@ -150,12 +150,11 @@ class CureSetSearch {
       rest.resize(passing - 1);
     }
     const std::size_t index = *index_of(with_first(0));
-    if (can_run(history_, index) && is_open(history_, index))
-      next_ = {.cases = {index, experiment_.baseline}};
+    if (can_run(state_, index) && is_open(state_, index)) next_ = {.cases = {index, experiment_.baseline}};
     return true;
   }
 
-  const History& history_;
+  const RunState& state_;
   const Experiment& experiment_;
   Set pool_;
   std::map<std::size_t, Variables> changes_;
@@ -165,6 +164,6 @@ class CureSetSearch {
 
 }  // namespace
 
-Round combination_round(const History& history) { return CureSetSearch(history).next_round(); }
+Round combination_round(const RunState& state) { return CureSetSearch(state).next_round(); }
 
 }  // namespace paceline::engine

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 namespace paceline::engine {
 
@@ -14,6 +14,6 @@ inline constexpr std::size_t kMostCombinedCases = 128;
 ///
 /// The search keeps no state. It is replayed from the start each time, with the trials so far as its answers,
 /// so a set that passed by luck and fails later sends it down the other branch.
-Round combination_round(const History& history);
+Round combination_round(const RunState& state);
 
 }  // namespace paceline::engine

@@ -10,8 +10,8 @@ namespace {
 
 class Schedule {
  public:
-  explicit Schedule(const History& history)
-      : history_(history), cases_(history.experiment().cases), ended_(cases_.size()) {
+  explicit Schedule(const RunState& state)
+      : state_(state), cases_(state.experiment().cases), ended_(cases_.size()) {
     if (std::ranges::all_of(cases_, [](const Case& each) { return each.depends.empty(); })) return;
     for (std::size_t index = 0; index < cases_.size(); ++index) indexes_.emplace(cases_[index].name, index);
     for (bool changed = true; std::exchange(changed, false);) {
@@ -41,51 +41,51 @@ class Schedule {
   }
 
   bool is_busy(std::size_t index) const {
-    const auto& trials = history_.trials_of(index);
-    return !trials.empty() && !history_.trials()[trials.back()].outcome;
+    const auto& trials = state_.trials_of(index);
+    return !trials.empty() && !state_.trials()[trials.back()].outcome;
   }
 
  private:
   bool has_begun(std::size_t index) const {
-    const auto& trials = history_.trials_of(index);
-    return !trials.empty() && (history_.trials()[trials[0]].begun || history_.trials()[trials[0]].outcome);
+    const auto& trials = state_.trials_of(index);
+    return !trials.empty() && (state_.trials()[trials[0]].begun || state_.trials()[trials[0]].outcome);
   }
-  bool has_all_trials(std::size_t index) const { return has_had_its_trials(history_, index); }
+  bool has_all_trials(std::size_t index) const { return has_had_its_trials(state_, index); }
 
-  const History& history_;
+  const RunState& state_;
   const std::vector<Case>& cases_;
   std::unordered_map<std::string_view, std::size_t> indexes_;
   std::vector<bool> ended_;
 };
 
 /// The trial that ends the run.
-const Trial* fatal_trial(const History& history) {
-  if (!history.experiment().stop_on_failure) return nullptr;
-  const auto found = std::ranges::find_if(history.trials(), [](const Trial& trial) {
+const Trial* fatal_trial(const RunState& state) {
+  if (!state.experiment().stop_on_failure) return nullptr;
+  const auto found = std::ranges::find_if(state.trials(), [](const Trial& trial) {
     return trial.outcome && trial.outcome->status != TrialStatus::kPassed;
   });
-  return found == history.trials().end() ? nullptr : &*found;
+  return found == state.trials().end() ? nullptr : &*found;
 }
 
 }  // namespace
 
-Round listed_round(const History& history) {
-  if (fatal_trial(history) != nullptr) return {};
-  const Schedule schedule(history);
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
+Round listed_round(const RunState& state) {
+  if (fatal_trial(state) != nullptr) return {};
+  const Schedule schedule(state);
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (schedule.may_start(index)) return {.cases = {index}};
   }
   return {};
 }
 
-std::vector<Stop> plan_stops(const History& history) {
-  if (!runs_as_listed(history.experiment())) return {};
-  const Schedule schedule(history);
-  const Trial* fatal = fatal_trial(history);
+std::vector<Stop> plan_stops(const RunState& state) {
+  if (!runs_as_listed(state.experiment())) return {};
+  const Schedule schedule(state);
+  const Trial* fatal = fatal_trial(state);
   std::vector<Stop> stops;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (!schedule.is_busy(index)) continue;
-    const std::size_t trial = history.trials_of(index).back();
+    const std::size_t trial = state.trials_of(index).back();
     if (const std::string* other = schedule.stopper(index)) {
       stops.push_back({trial,
                        {.cut_short = kStoppedByDependency,

@@ -14,48 +14,46 @@ int trial_limit(const Experiment& experiment, const Case& each) {
   return each.trials.value_or(experiment.trials.value_or(experiment.max_trials));
 }
 
-bool has_enough_events(const StopAfter& rule, const Tally& tally) {
-  const int events = rule.status == TrialStatus::kPassed   ? tally.passed
-                     : rule.status == TrialStatus::kFailed ? tally.failed
-                                                           : tally.errors;
+bool has_enough_events(const StopAfter& rule, const CaseCounts& counts) {
+  const int events = rule.status == TrialStatus::kPassed   ? counts.passed
+                     : rule.status == TrialStatus::kFailed ? counts.failed
+                                                           : counts.errors;
   return events >= rule.events;
 }
 
-Round matrix_round(const History& history) {
-  const Experiment& experiment = history.experiment();
+Round matrix_round(const RunState& state) {
+  const Experiment& experiment = state.experiment();
   Round round;
   for (std::size_t index = 0; index < experiment.cases.size(); ++index) {
-    if (has_had_its_trials(history, index)) continue;
-    if (experiment.stop_after && has_enough_events(*experiment.stop_after, history.tally(index))) continue;
+    if (has_had_its_trials(state, index)) continue;
+    if (experiment.stop_after && has_enough_events(*experiment.stop_after, state.counts(index))) continue;
     round.cases.push_back(index);
   }
   return round;
 }
 
-Round next_round(const History& history) {
-  const Experiment& experiment = history.experiment();
-  if (experiment.search) return search_round(history);
-  if (runs_as_listed(experiment)) return listed_round(history);
-  if (stops_early(experiment) && !history.all_ended()) return {};
-  return experiment.trials ? matrix_round(history)
-         : experiment.goal ? goal_round(history)
-                           : triage_round(history);
+Round next_round(const RunState& state) {
+  const Experiment& experiment = state.experiment();
+  if (experiment.search) return search_round(state);
+  if (runs_as_listed(experiment)) return listed_round(state);
+  if (stops_early(experiment) && !state.all_ended()) return {};
+  return experiment.trials ? matrix_round(state) : experiment.goal ? goal_round(state) : triage_round(state);
 }
 
 }  // namespace
 
-std::optional<Round> plan_round(const History& history) {
-  const Experiment& experiment = history.experiment();
-  Round round = next_round(history);
+std::optional<Round> plan_round(const RunState& state) {
+  const Experiment& experiment = state.experiment();
+  Round round = next_round(state);
   if (round.cases.empty()) return std::nullopt;
   if (!keeps_listed_order(experiment))
-    stats::Random(stats::mix(experiment.seed.value_or(0), history.rounds())).shuffle(round.cases);
+    stats::Random(stats::mix(experiment.seed.value_or(0), state.rounds())).shuffle(round.cases);
   return round;
 }
 
-bool has_had_its_trials(const History& history, std::size_t case_index) {
-  return std::ssize(history.trials_of(case_index)) >=
-         trial_limit(history.experiment(), history.case_at(case_index));
+bool has_had_its_trials(const RunState& state, std::size_t case_index) {
+  return std::ssize(state.trials_of(case_index)) >=
+         trial_limit(state.experiment(), state.case_at(case_index));
 }
 
 std::size_t most_trials(const Experiment& experiment) {

@@ -26,17 +26,17 @@ std::size_t points_to_try(const Experiment& experiment, const Space& space) {
 
 class Explorer {
  public:
-  explicit Explorer(const History& history)
-      : history_(history),
-        experiment_(history.experiment()),
-        space_(history.space()),
-        random_(stats::mix(stats::mix(experiment_.seed.value_or(0), "search"), history.rounds())) {
-    for (std::size_t index = 0; index < history.case_count(); ++index) {
-      const auto& trials = history.trials_of(index);
+  explicit Explorer(const RunState& state)
+      : state_(state),
+        experiment_(state.experiment()),
+        space_(state.space()),
+        random_(stats::mix(stats::mix(experiment_.seed.value_or(0), "search"), state.rounds())) {
+    for (std::size_t index = 0; index < state.case_count(); ++index) {
+      const auto& trials = state.trials_of(index);
       if (trials.empty()) continue;
-      taken_.insert(history.point_at(index));
-      const auto is_open = [&](std::size_t trial) { return !history.trials()[trial].outcome; };
-      if (std::ranges::any_of(trials, is_open)) running_.push_back(history.point_at(index));
+      taken_.insert(state.point_at(index));
+      const auto is_open = [&](std::size_t trial) { return !state.trials()[trial].outcome; };
+      if (std::ranges::any_of(trials, is_open)) running_.push_back(state.point_at(index));
     }
   }
 
@@ -47,7 +47,7 @@ class Explorer {
     const auto parallel = static_cast<std::size_t>(experiment_.target.parallel());
     if (experiment_.search->method == Search::Method::kAdaptive) {
       if (running_.size() >= parallel) return {};
-      const std::vector<stats::Visit> visits = visits_of(history_);
+      const std::vector<stats::Visit> visits = visits_of(state_);
       return stats::propose(factors_of(space_), visits, running_, candidates(visits),
                             std::min(left, parallel - running_.size()), random_);
     }
@@ -111,7 +111,7 @@ class Explorer {
     point[which] = stays_near ? near : static_cast<int>(random_.below(levels));
   }
 
-  const History& history_;
+  const RunState& state_;
   const Experiment& experiment_;
   const Space& space_;
   stats::Random random_;
@@ -119,43 +119,43 @@ class Explorer {
   std::vector<Point> running_;
 };
 
-Round visit_round(const History& history, const std::vector<Point>& points) {
-  const bool is_sweep = !history.experiment().search->axes.empty();
+Round visit_round(const RunState& state, const std::vector<Point>& points) {
+  const bool is_sweep = !state.experiment().search->axes.empty();
   Round round;
   for (const Point& point : points) {
-    const auto& listed = history.space().listed();
+    const auto& listed = state.space().listed();
     const std::size_t index =
-        is_sweep ? history.case_count() + round.points.size()
+        is_sweep ? state.case_count() + round.points.size()
                  : static_cast<std::size_t>(std::ranges::find(*listed, point) - listed->begin());
     if (is_sweep) round.points.push_back(point);
-    round.cases.insert(round.cases.end(), first_trials(history.experiment()), index);
+    round.cases.insert(round.cases.end(), first_trials(state.experiment()), index);
   }
   return round;
 }
 
-Round rerun_round(const History& history) {
-  const Experiment& experiment = history.experiment();
-  const std::size_t budget = search_budget(experiment, history.space());
-  const Ranking ranking = rank_points(history);
+Round rerun_round(const RunState& state) {
+  const Experiment& experiment = state.experiment();
+  const std::size_t budget = search_budget(experiment, state.space());
+  const Ranking ranking = rank_points(state);
   Round round;
   if (!ranking.standings) return round;
   for (const std::size_t entrant : ranking.standings->contenders(experiment.search->reruns)) {
     const std::size_t index = ranking.cases[entrant];
     // Trials that ended in errors gave no score, and must not go on for ever.
     const bool has_room =
-        std::ssize(history.trials_of(index)) < first_trials(experiment) + experiment.search->reruns;
-    if (has_room && history.trials().size() + round.cases.size() < budget) round.cases.push_back(index);
+        std::ssize(state.trials_of(index)) < first_trials(experiment) + experiment.search->reruns;
+    if (has_room && state.trials().size() + round.cases.size() < budget) round.cases.push_back(index);
   }
   return round;
 }
 
 }  // namespace
 
-Round search_round(const History& history) {
-  if (lacks_the_metric(history)) return {};
-  const std::vector<Point> points = Explorer(history).next_points();
-  if (!points.empty()) return visit_round(history, points);
-  return history.all_ended() ? rerun_round(history) : Round{};
+Round search_round(const RunState& state) {
+  if (lacks_the_metric(state)) return {};
+  const std::vector<Point> points = Explorer(state).next_points();
+  if (!points.empty()) return visit_round(state, points);
+  return state.all_ended() ? rerun_round(state) : Round{};
 }
 
 std::size_t search_budget(const Experiment& experiment, const Space& space) {

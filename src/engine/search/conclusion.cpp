@@ -16,10 +16,10 @@
 namespace paceline::engine {
 namespace {
 
-std::vector<SearchResult::Step> progress_of(const History& history) {
-  const Experiment& experiment = history.experiment();
+std::vector<SearchResult::Step> progress_of(const RunState& state) {
+  const Experiment& experiment = state.experiment();
   std::vector<SearchResult::Step> steps;
-  for (const Trial& trial : history.trials()) {
+  for (const Trial& trial : state.trials()) {
     if (!trial.outcome) continue;
     steps.push_back({trial.case_index, score_of(*trial.outcome, *experiment.goal),
                      trial.number > first_trials(experiment)});
@@ -27,16 +27,16 @@ std::vector<SearchResult::Step> progress_of(const History& history) {
   return steps;
 }
 
-std::vector<Effect> effects_of(const History& history, const Ranking& ranking) {
-  const double sign = sign_of(*history.experiment().goal);
-  const std::vector<stats::Visit> visits = visits_of(history);
-  stats::Random random(history.experiment().seed.value_or(0));
+std::vector<Effect> effects_of(const RunState& state, const Ranking& ranking) {
+  const double sign = sign_of(*state.experiment().goal);
+  const std::vector<stats::Visit> visits = visits_of(state);
+  stats::Random random(state.experiment().seed.value_or(0));
   const bool shows_something = ranking.standings && !ranking.standings->is_all_noise();
   const std::vector<double> shares = shows_something
-                                         ? stats::factor_shares(factors_of(history.space()), visits, random)
+                                         ? stats::factor_shares(factors_of(state.space()), visits, random)
                                          : std::vector<double>{};
   std::vector<Effect> effects;
-  for (const Space::Dimension& dimension : history.space().dimensions()) {
+  for (const Space::Dimension& dimension : state.space().dimensions()) {
     const std::size_t which = effects.size();
     Effect& effect = effects.emplace_back(Effect{dimension.name});
     if (!shares.empty()) effect.share = shares[which];
@@ -89,7 +89,7 @@ std::string tie_sentence(const Result& result) {
                                      some_names(names, "; "));
 }
 
-void explain_best(const History& history, const fs::path& folder, Result& result) {
+void explain_best(const RunState& state, const fs::path& folder, Result& result) {
   const CaseResult& best = result.cases[*result.best];
   const auto tried =
       std::ranges::count_if(result.cases, [](const CaseResult& each) { return each.trials() > 0; });
@@ -102,8 +102,8 @@ void explain_best(const History& history, const fs::path& folder, Result& result
   result.answer =
       fmt::format("The best of {} is {}, with a {} of {} over {}.{}", among, best.name, result.goal->metric,
                   format_number(*best.score), count_of(best.passed, "trial"), tie_sentence(result));
-  if (best.passed <= first_trials(history.experiment()) && tried > 1) {
-    result.answer += history.experiment().search->reruns == 0
+  if (best.passed <= first_trials(state.experiment()) && tried > 1) {
+    result.answer += state.experiment().search->reruns == 0
                          ? " It was not run again, so it may have been lucky."
                          : " The budget left no trial to run it again, so it may have been lucky.";
   }
@@ -111,7 +111,7 @@ void explain_best(const History& history, const fs::path& folder, Result& result
   result.commands = {"paceline run " + pasteable_word((folder / kBestFile).string())};
 }
 
-void explain_no_best(const History& history, Result& result) {
+void explain_no_best(const RunState& state, Result& result) {
   const auto passing =
       std::ranges::find_if(result.cases, [](const CaseResult& each) { return each.passed > 0; });
   const bool any_failed =
@@ -122,7 +122,7 @@ void explain_no_best(const History& history, Result& result) {
       any_failed && (any_score || passing == result.cases.end()) ? kExitBadNews : kExitCouldNotRun;
   if (passing != result.cases.end() && !any_score) {
     advise_on_missing_metric("No passing trial", *passing, result);
-    if (lacks_the_metric(history)) result.answer += " The search stopped early.";
+    if (lacks_the_metric(state)) result.answer += " The search stopped early.";
   } else {
     result.answer =
         any_failed ? "No point is best: every one that ran failed at least once." : "No point could run.";
@@ -130,11 +130,11 @@ void explain_no_best(const History& history, Result& result) {
   }
 }
 
-void add_notes(const History& history, Result& result) {
-  const Search& search = *history.experiment().search;
+void add_notes(const RunState& state, Result& result) {
+  const Search& search = *state.experiment().search;
   const auto& points = result.search->points;
   if (search.method == Search::Method::kGrid && search.budget &&
-      (!points || std::cmp_less(*search.budget, *points * first_trials(history.experiment())))) {
+      (!points || std::cmp_less(*search.budget, *points * first_trials(state.experiment())))) {
     result.notes.emplace_back(
         "The budget does not cover the grid, so its points were drawn at random. method: adaptive would "
         "choose them better.");
@@ -149,32 +149,32 @@ void add_notes(const History& history, Result& result) {
 
 }  // namespace
 
-Leaders best_by_goal(const History& history, const std::vector<std::size_t>& cases, const Goal& goal) {
-  const Ranking ranking = rank_cases(history, cases, goal);
+Leaders best_by_goal(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal) {
+  const Ranking ranking = rank_cases(state, cases, goal);
   if (!ranking.standings) return {};
   Leaders leaders{ranking.cases[ranking.standings->leader()]};
   for (const std::size_t entrant : ranking.standings->ties()) leaders.ties.push_back(ranking.cases[entrant]);
   return leaders;
 }
 
-void conclude_search(const History& history, const fs::path& folder, Result& result) {
-  const Ranking ranking = rank_points(history);
-  const auto& listed = history.space().listed();
-  result.search = {.method = history.experiment().search->method,
+void conclude_search(const RunState& state, const fs::path& folder, Result& result) {
+  const Ranking ranking = rank_points(state);
+  const auto& listed = state.space().listed();
+  result.search = {.method = state.experiment().search->method,
                    .points = listed ? std::optional(listed->size()) : std::nullopt,
-                   .progress = progress_of(history),
-                   .effects = effects_of(history, ranking)};
+                   .progress = progress_of(state),
+                   .effects = effects_of(state, ranking)};
   result.baseline = 0;
   for (CaseResult& each : result.cases) {
     if (each.failed > 0) each.judgement.verdict = Verdict::kWorse;
   }
   if (ranking.standings) {
     judge_points(ranking, result);
-    explain_best(history, folder, result);
+    explain_best(state, folder, result);
   } else {
-    explain_no_best(history, result);
+    explain_no_best(state, result);
   }
-  add_notes(history, result);
+  add_notes(state, result);
 }
 
 }  // namespace paceline::engine

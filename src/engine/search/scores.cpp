@@ -14,11 +14,11 @@ struct Record {
   bool was_judged = false;
 };
 
-Record record_of(const History& history, std::size_t index, const Goal& goal) {
-  const Experiment& experiment = history.experiment();
+Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
+  const Experiment& experiment = state.experiment();
   Record record;
-  for (const std::size_t planned : history.trials_of(index)) {
-    const Trial& trial = history.trials()[planned];
+  for (const std::size_t planned : state.trials_of(index)) {
+    const Trial& trial = state.trials()[planned];
     if (!trial.outcome || trial.outcome->cause == Cause::kNodeFailure) continue;
     const auto score = score_of(*trial.outcome, goal);
     record.was_judged = true;
@@ -43,11 +43,11 @@ double sign_of(const Goal& goal) { return goal.direction == Direction::kHigherIs
 
 int first_trials(const Experiment& experiment) { return experiment.trials.value_or(1); }
 
-Ranking rank_cases(const History& history, const std::vector<std::size_t>& cases, const Goal& goal) {
+Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal) {
   Ranking ranking;
   std::vector<stats::Entrant> entrants;
   for (const std::size_t index : cases) {
-    Record record = record_of(history, index, goal);
+    Record record = record_of(state, index, goal);
     if (record.failed) continue;
     ranking.cases.push_back(index);
     entrants.push_back(std::move(record.scores));
@@ -56,10 +56,10 @@ Ranking rank_cases(const History& history, const std::vector<std::size_t>& cases
   return ranking;
 }
 
-Ranking rank_points(const History& history) {
-  std::vector<std::size_t> all(history.case_count());
+Ranking rank_points(const RunState& state) {
+  std::vector<std::size_t> all(state.case_count());
   std::iota(all.begin(), all.end(), 0);
-  return rank_cases(history, all, *history.experiment().goal);
+  return rank_cases(state, all, *state.experiment().goal);
 }
 
 std::vector<stats::Factor> factors_of(const Space& space) {
@@ -69,26 +69,26 @@ std::vector<stats::Factor> factors_of(const Space& space) {
   return factors;
 }
 
-std::vector<stats::Visit> visits_of(const History& history) {
-  const Goal& goal = *history.experiment().goal;
+std::vector<stats::Visit> visits_of(const RunState& state) {
+  const Goal& goal = *state.experiment().goal;
   std::vector<stats::Visit> visits;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
-    const Record record = record_of(history, index, goal);
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
+    const Record record = record_of(state, index, goal);
     if (!record.was_judged) continue;
-    visits.push_back({history.point_at(index)});
+    visits.push_back({state.point_at(index)});
     if (!record.failed)
       visits.back().merit = sign_of(goal) * stats::cautious_score(record.scores, sign_of(goal));
   }
   return visits;
 }
 
-bool lacks_the_metric(const History& history) {
+bool lacks_the_metric(const RunState& state) {
   constexpr int kEnoughToTell = 5;
-  if (history.experiment().search->axes.empty()) return false;
+  if (state.experiment().search->axes.empty()) return false;
   int passed = 0;
-  for (const Trial& trial : history.trials()) {
+  for (const Trial& trial : state.trials()) {
     if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
-    if (score_of(*trial.outcome, *history.experiment().goal)) return false;
+    if (score_of(*trial.outcome, *state.experiment().goal)) return false;
     ++passed;
   }
   return passed >= kEnoughToTell;

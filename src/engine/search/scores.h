@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 #include "stats/search/proposal.h"
 #include "stats/search/standings.h"
 
@@ -23,15 +23,15 @@ struct Ranking {
   std::vector<std::size_t> cases;
   std::optional<stats::Standings> standings;
 };
-Ranking rank_cases(const History& history, const std::vector<std::size_t>& cases, const Goal& goal);
+Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal);
 /// Of a search.
-Ranking rank_points(const History& history);
+Ranking rank_points(const RunState& state);
 
 std::vector<stats::Factor> factors_of(const Space& space);
 /// The points whose trials have shown something. A lost node shows nothing.
-std::vector<stats::Visit> visits_of(const History& history);
+std::vector<stats::Visit> visits_of(const RunState& state);
 
 /// Whether several points of a sweep have passed, and none printed the goal's metric.
-bool lacks_the_metric(const History& history);
+bool lacks_the_metric(const RunState& state);
 
 }  // namespace paceline::engine

@@ -18,9 +18,9 @@ namespace {
 
 class Adviser {
  public:
-  Adviser(const History& history, const fs::path& folder, Result& result)
-      : history_(history),
-        experiment_(history.experiment()),
+  Adviser(const RunState& state, const fs::path& folder, Result& result)
+      : state_(state),
+        experiment_(state.experiment()),
         folder_(folder),
         result_(result),
         baseline_(result.cases[result.baseline]) {}
@@ -110,7 +110,7 @@ class Adviser {
     bool has_only_cures = true;
     for (std::size_t index = 0; index < result_.cases.size(); ++index) {
       has_only_cures &= index == result_.baseline || (result_.cases[index].differs_only_in_variables &&
-                                                      !history_.case_at(index).job.mitigations.empty());
+                                                      !state_.case_at(index).job.mitigations.empty());
     }
     const int more = std::min(kMaxTrials, std::max(kTrialsForRareFault, 3 * *experiment_.trials));
     result_.next = has_only_cures ? "If you are after a rare fault, let Paceline choose the number of trials:"
@@ -164,7 +164,7 @@ class Adviser {
     } else if (result_.best && result_.best != result_.baseline) {
       const CaseResult& best = result_.cases[*result_.best];
       const bool is_mean =
-          has_slow_trials(history_, *result_.best) || has_slow_trials(history_, result_.baseline);
+          has_slow_trials(state_, *result_.best) || has_slow_trials(state_, result_.baseline);
       result_.answer = fmt::format("{} is faster {}: its {} is {} the baseline's.", best.name,
                                    is_mean ? "on average, slow trials included" : "in a typical trial",
                                    metric, describe_ratio(*best.judgement.goal_ratio));
@@ -216,11 +216,11 @@ class Adviser {
   Remedy baseline_remedy() const {
     const Trouble& trouble = *std::ranges::find(baseline_.troubles, TrialStatus::kFailed, &Trouble::status);
     const auto outcome_of = [&](int number) -> const Outcome& {
-      return *history_.trials()[history_.trials_of(result_.baseline)[number - 1]].outcome;
+      return *state_.trials()[state_.trials_of(result_.baseline)[number - 1]].outcome;
     };
     const int telling = std::ranges::max(trouble.trials, {},
                                          [&](int number) { return !outcome_of(number).findings.empty(); });
-    return remedy_for(outcome_of(telling), history_.case_at(result_.baseline).job.trace.has_value());
+    return remedy_for(outcome_of(telling), state_.case_at(result_.baseline).job.trace.has_value());
   }
 
   void advise_remedy(const Remedy& remedy) {
@@ -267,7 +267,7 @@ class Adviser {
     }
   }
 
-  const History& history_;
+  const RunState& state_;
   const Experiment& experiment_;
   const fs::path& folder_;
   Result& result_;
@@ -310,8 +310,8 @@ void advise_to_finish(const fs::path& folder, Result& result) {
   result.commands = {"paceline resume " + pasteable_word(folder.string())};
 }
 
-void advise(const History& history, const fs::path& folder, Result& result) {
-  Adviser(history, folder, result).run();
+void advise(const RunState& state, const fs::path& folder, Result& result) {
+  Adviser(state, folder, result).run();
 }
 
 }  // namespace paceline::engine

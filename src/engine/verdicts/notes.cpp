@@ -18,13 +18,13 @@ namespace {
 
 using Notes = std::vector<std::string>;
 
-void note_repeated_blame(const History& history, Notes& notes) {
+void note_repeated_blame(const RunState& state, Notes& notes) {
   std::map<std::string, int> blamed;
   std::map<std::string, std::set<std::vector<int>>> culprits;
   std::set<std::string> with_bad_hardware;
   std::size_t most_hosts = 0;
   int trials = 0;
-  for (const Trial& trial : history.trials()) {
+  for (const Trial& trial : state.trials()) {
     if (!trial.outcome) continue;
     std::vector<std::string> hosts;
     for (const Finding& finding : trial.outcome->findings) {
@@ -75,17 +75,17 @@ void note_speed_doubts(const Result& result, double threshold, Notes& notes) {
   }
 }
 
-void note_idle_cases(const History& history, const Result& result, Notes& notes) {
-  const JobSpec& baseline = history.case_at(result.baseline).job;
+void note_idle_cases(const RunState& state, const Result& result, Notes& notes) {
+  const JobSpec& baseline = state.case_at(result.baseline).job;
   std::map<std::string, std::vector<std::string>> by_reason;
-  for (std::size_t index = 0; index < history.experiment().cases.size(); ++index) {
+  for (std::size_t index = 0; index < state.experiment().cases.size(); ++index) {
     const CaseResult& each = result.cases[index];
     const Verdict verdict = each.judgement.verdict;
     const bool had_effect = verdict == Verdict::kBetter || verdict == Verdict::kMasked ||
                             verdict == Verdict::kFaster || verdict == Verdict::kWorse ||
                             verdict == Verdict::kSlower;
     if (index == result.baseline || !each.differs_only_in_variables || had_effect) continue;
-    const auto outcomes = history.outcomes(index);
+    const auto outcomes = state.outcomes(index);
     const auto seen =
         std::ranges::find_if(outcomes, [](const Outcome* outcome) { return !outcome->hosts.empty(); });
     if (seen == outcomes.end()) continue;
@@ -104,10 +104,10 @@ void note_idle_cases(const History& history, const Result& result, Notes& notes)
   }
 }
 
-void note_from_trials(const History& history, Notes& notes) {
+void note_from_trials(const RunState& state, Notes& notes) {
   constexpr std::size_t kMost = 12;
   Notes seen;
-  for (const Trial& trial : history.trials()) {
+  for (const Trial& trial : state.trials()) {
     if (!trial.outcome) continue;
     Notes said = trial.outcome->notes;
     if (trial.outcome->status == TrialStatus::kPassed) {
@@ -122,9 +122,9 @@ void note_from_trials(const History& history, Notes& notes) {
         std::erase_if(gist, [](char c) { return c >= '0' && c <= '9'; });
       if (std::ranges::count(seen, gist) > 0) continue;
       seen.push_back(std::move(gist));
-      notes.push_back(history.trials().size() == 1
+      notes.push_back(state.trials().size() == 1
                           ? note
-                          : fmt::format("{} (first in {} #{})", note, history.case_at(trial.case_index).name,
+                          : fmt::format("{} (first in {} #{})", note, state.case_at(trial.case_index).name,
                                         trial.number));
     }
   }
@@ -161,15 +161,15 @@ std::optional<std::string> why_without_effect(const Variables& changes, const Jo
                                  : "these variables are for another vendor's GPUs";
 }
 
-Notes notes_for(const History& history, const Result& result) {
+Notes notes_for(const RunState& state, const Result& result) {
   Notes notes;
-  note_repeated_blame(history, notes);
-  note_speed_doubts(result, history.experiment().confound_threshold, notes);
+  note_repeated_blame(state, notes);
+  note_speed_doubts(result, state.experiment().confound_threshold, notes);
   const auto screened = std::ranges::count_if(result.cases, &CaseResult::only_screened);
   if (screened > 0)
     notes.push_back(fmt::format("The search for a combination also tried {} of cases; result.json has them.",
                                 count_of(screened, "other set")));
-  if (result.compares_cases && !result.search) note_idle_cases(history, result, notes);
+  if (result.compares_cases && !result.search) note_idle_cases(state, result, notes);
   if (const auto& goal = result.goal) {
     const Direction usual = direction_of(goal->metric, result.logs);
     if (usual != Direction::kUnknown && usual != goal->direction) {
@@ -184,8 +184,8 @@ Notes notes_for(const History& history, const Result& result) {
           goal->metric, steady));
     }
   }
-  for (std::string& note : notes_on_slow_trials(history, result)) notes.push_back(std::move(note));
-  note_from_trials(history, notes);
+  for (std::string& note : notes_on_slow_trials(state, result)) notes.push_back(std::move(note));
+  note_from_trials(state, notes);
   return notes;
 }
 

@@ -9,7 +9,7 @@ namespace paceline::engine {
 
 /// What a reader should know beside the verdicts: doubts about them, settings that did nothing, and blame
 /// that keeps falling in one place.
-std::vector<std::string> notes_for(const History& history, const Result& result);
+std::vector<std::string> notes_for(const RunState& state, const Result& result);
 
 /// Whether the case runs the baseline's job on the baseline's target, with at most other variables.
 bool differs_only_in_variables(const Case& each, const Experiment& experiment);

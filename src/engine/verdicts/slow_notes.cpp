@@ -13,12 +13,12 @@
 namespace paceline::engine {
 namespace {
 
-std::vector<double> scores_of(const History& history, std::size_t index) {
-  return metric_values(history.outcomes(index), history.experiment().goal->metric);
+std::vector<double> scores_of(const RunState& state, std::size_t index) {
+  return metric_values(state.outcomes(index), state.experiment().goal->metric);
 }
 
-stats::SlowTrials slow_trials_of(const History& history, std::size_t index) {
-  return stats::find_slow_trials(scores_of(history, index), sign_of(*history.experiment().goal));
+stats::SlowTrials slow_trials_of(const RunState& state, std::size_t index) {
+  return stats::find_slow_trials(scores_of(state, index), sign_of(*state.experiment().goal));
 }
 
 /// The case that a reader is likeliest to adopt on the strength of its verdict.
@@ -33,18 +33,18 @@ std::optional<std::size_t> favoured_case(const Result& result) {
 
 }  // namespace
 
-bool has_slow_trials(const History& history, std::size_t case_index) {
-  return slow_trials_of(history, case_index).count > 0;
+bool has_slow_trials(const RunState& state, std::size_t case_index) {
+  return slow_trials_of(state, case_index).count > 0;
 }
 
-std::vector<std::string> notes_on_slow_trials(const History& history, const Result& result) {
+std::vector<std::string> notes_on_slow_trials(const RunState& state, const Result& result) {
   if (!result.goal || !result.compares_cases || result.cases.size() < 2) return {};
   std::vector<std::string> seen;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
-    const stats::SlowTrials slow = slow_trials_of(history, index);
+    const stats::SlowTrials slow = slow_trials_of(state, index);
     if (slow.count == 0) continue;
     seen.push_back(fmt::format("{} of {} of {}, by up to {:.1f} times", slow.count,
-                               count_of(std::ssize(scores_of(history, index)), "trial"),
+                               count_of(std::ssize(scores_of(state, index)), "trial"),
                                result.cases[index].name, slow.worst));
   }
   std::vector<std::string> notes;
@@ -53,8 +53,8 @@ std::vector<std::string> notes_on_slow_trials(const History& history, const Resu
                     ". Such a case is judged by its mean, in which they weigh fully.");
   }
   const auto favoured = favoured_case(result);
-  if (!favoured || has_slow_trials(history, *favoured)) return notes;
-  const std::vector<double> scores = scores_of(history, *favoured);
+  if (!favoured || has_slow_trials(state, *favoured)) return notes;
+  const std::vector<double> scores = scores_of(state, *favoured);
   // Only among positive scores can a trial be told to be slow.
   if (scores.empty() || std::ranges::min(scores) <= 0) return notes;
   const auto trials = static_cast<int>(scores.size());

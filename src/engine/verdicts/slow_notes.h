@@ -9,9 +9,9 @@
 namespace paceline::engine {
 
 /// The experiment must have a goal.
-bool has_slow_trials(const History& history, std::size_t case_index);
+bool has_slow_trials(const RunState& state, std::size_t case_index);
 
 /// Names the cases with slow trials, and says how common they could be in a favoured case that showed none.
-std::vector<std::string> notes_on_slow_trials(const History& history, const Result& result);
+std::vector<std::string> notes_on_slow_trials(const RunState& state, const Result& result);
 
 }  // namespace paceline::engine

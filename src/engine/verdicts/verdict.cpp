@@ -21,10 +21,10 @@ double comparisons(const Experiment& experiment) {
 }
 
 /// Each further combination that meets the baseline gets half of what is left, so the sum stays bounded.
-double sequential_level(const History& history, const Tally& tally) {
-  const Experiment& experiment = history.experiment();
+double sequential_level(const RunState& state, const CaseCounts& counts) {
+  const Experiment& experiment = state.experiment();
   const double reserved = looks_for_combinations(experiment) ? kShareForCombinations * kAlpha : 0;
-  if (tally.confirmation) return std::ldexp(reserved, -(*tally.confirmation + 1));
+  if (counts.confirmation) return std::ldexp(reserved, -(*counts.confirmation + 1));
   return (kAlpha - reserved) / comparisons(experiment);
 }
 
@@ -33,26 +33,26 @@ int whole_trials(double trials, int so_far) {
       std::clamp<double>(std::ceil(trials), so_far + 1, std::max(kMaxTrials, so_far + 1)));
 }
 
-Verdict better_or_masked(const History& history, std::size_t index) {
-  const auto time = time_ratio(history, index);
+Verdict better_or_masked(const RunState& state, std::size_t index) {
+  const auto time = time_ratio(state, index);
   const bool surely_slower =
-      time && time->ratio.interval && time->ratio.interval->low > history.experiment().confound_threshold;
+      time && time->ratio.interval && time->ratio.interval->low > state.experiment().confound_threshold;
   return surely_slower ? Verdict::kMasked : Verdict::kBetter;
 }
 
 /// For a case that is shown neither better nor worse. Nothing when only more trials can tell.
-std::optional<Verdict> without_difference(const Tally& tally, const Tally& baseline) {
-  if (baseline.failures().trials == 0 || (tally.errors > 0 && tally.failures().trials == 0))
+std::optional<Verdict> without_difference(const CaseCounts& counts, const CaseCounts& baseline) {
+  if (baseline.failures().trials == 0 || (counts.errors > 0 && counts.failures().trials == 0))
     return Verdict::kInconclusive;
   // A case that fails beside a clean baseline may be worse, and has certainly reproduced something.
-  if (baseline.failed == 0) return tally.failed == 0 ? std::optional(Verdict::kNotReproduced) : std::nullopt;
-  if (tally.failed > 0) return Verdict::kNoFix;
-  return tally.doubtful_errors > 0 ? std::optional(Verdict::kInconclusive) : std::nullopt;
+  if (baseline.failed == 0) return counts.failed == 0 ? std::optional(Verdict::kNotReproduced) : std::nullopt;
+  if (counts.failed > 0) return Verdict::kNoFix;
+  return counts.doubtful_errors > 0 ? std::optional(Verdict::kInconclusive) : std::nullopt;
 }
 
 /// The failure rate that more trials would have to tell from none.
-double rate_in_question(const Tally& tally, const Tally& baseline) {
-  return (baseline.failed > 0 ? baseline : tally).failures().rate();
+double rate_in_question(const CaseCounts& counts, const CaseCounts& baseline) {
+  return (baseline.failed > 0 ? baseline : counts).failures().rate();
 }
 
 /// `ratio` is that of the typical trials among `values` and `reference`.
@@ -85,8 +85,8 @@ struct Sides {
   std::vector<const Outcome*> baseline;
 };
 
-Sides shared_rounds(const History& history, std::size_t index) {
-  Sides sides{history.outcomes(index), history.outcomes(history.experiment().baseline)};
+Sides shared_rounds(const RunState& state, std::size_t index) {
+  Sides sides{state.outcomes(index), state.outcomes(state.experiment().baseline)};
   const std::size_t rounds = std::min(sides.own.size(), sides.baseline.size());
   sides.own.resize(rounds);
   sides.baseline.resize(rounds);
@@ -104,31 +104,31 @@ stats::Count failures_among(const std::vector<const Outcome*>& outcomes, bool wi
   return count;
 }
 
-std::vector<Judgement> judge_fixed_goal(const History& history) {
-  const Experiment& experiment = history.experiment();
+std::vector<Judgement> judge_fixed_goal(const RunState& state) {
+  const Experiment& experiment = state.experiment();
 
   std::vector<Judgement> judgements;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
-    const Sides sides = shared_rounds(history, index);
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
+    const Sides sides = shared_rounds(state, index);
     const auto values = metric_values(sides.own, experiment.goal->metric);
     const auto reference = metric_values(sides.baseline, experiment.goal->metric);
     judgements.push_back(judge_goal(
         *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)), values,
-        reference, history.tally(index).trials()));
+        reference, state.counts(index).trials()));
   }
   return judgements;
 }
 
-std::vector<Judgement> judge_fixed_rates(const History& history) {
-  const Experiment& experiment = history.experiment();
-  const Tally& baseline = history.baseline_tally();
+std::vector<Judgement> judge_fixed_rates(const RunState& state) {
+  const Experiment& experiment = state.experiment();
+  const CaseCounts& baseline = state.baseline_counts();
   std::vector<std::size_t> others;
   std::vector<double> p_better;
   std::vector<double> p_worse;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (index == experiment.baseline) continue;
     others.push_back(index);
-    const Sides sides = shared_rounds(history, index);
+    const Sides sides = shared_rounds(state, index);
     const stats::Count usual = failures_among(sides.baseline, false);
     p_better.push_back(stats::p_fewer(failures_among(sides.own, true), usual));
     p_worse.push_back(stats::p_fewer(usual, failures_among(sides.own, false)));
@@ -136,25 +136,25 @@ std::vector<Judgement> judge_fixed_rates(const History& history) {
   const std::vector<bool> better = stats::holm_rejections(p_better);
   const std::vector<bool> worse = stats::holm_rejections(p_worse);
   std::map<double, std::optional<int>> needed_by_rate;
-  const auto needed_for = [&](const Tally& tally) {
-    const double rate = rate_in_question(tally, baseline);
+  const auto needed_for = [&](const CaseCounts& counts) {
+    const double rate = rate_in_question(counts, baseline);
     if (!needed_by_rate.contains(rate))
       needed_by_rate[rate] = stats::trials_to_show_cure(rate, kAlpha / comparisons(experiment));
     return needed_by_rate[rate];
   };
 
-  std::vector<Judgement> judgements(history.case_count());
+  std::vector<Judgement> judgements(state.case_count());
   for (std::size_t i = 0; i < others.size(); ++i) {
-    const Tally& tally = history.tally(others[i]);
+    const CaseCounts& counts = state.counts(others[i]);
     Judgement& judgement = judgements[others[i]];
     if (better[i]) {
-      judgement.verdict = better_or_masked(history, others[i]);
+      judgement.verdict = better_or_masked(state, others[i]);
     } else if (worse[i]) {
       judgement.verdict = Verdict::kWorse;
-    } else if (const auto verdict = without_difference(tally, baseline)) {
+    } else if (const auto verdict = without_difference(counts, baseline)) {
       judgement.verdict = *verdict;
-    } else if (const auto needed = needed_for(tally)) {
-      judgement.trials_needed = whole_trials(*needed, tally.trials());
+    } else if (const auto needed = needed_for(counts)) {
+      judgement.trials_needed = whole_trials(*needed, counts.trials());
     }
   }
   return judgements;
@@ -195,16 +195,15 @@ std::vector<double> metric_values(const std::vector<const Outcome*>& outcomes, c
   return values;
 }
 
-std::optional<stats::Interval> failure_interval(const History& history, std::size_t case_index) {
-  const stats::Count count = history.tally(case_index).failures();
+std::optional<stats::Interval> failure_interval(const RunState& state, std::size_t case_index) {
+  const stats::Count count = state.counts(case_index).failures();
   if (count.trials == 0) return std::nullopt;
-  return stops_early(history.experiment()) ? stats::anytime_rate_interval(count)
-                                           : stats::rate_interval(count);
+  return stops_early(state.experiment()) ? stats::anytime_rate_interval(count) : stats::rate_interval(count);
 }
 
-std::optional<TimeRatio> time_ratio(const History& history, std::size_t case_index) {
-  const auto own = history.outcomes(case_index);
-  const auto reference = history.outcomes(history.experiment().baseline);
+std::optional<TimeRatio> time_ratio(const RunState& state, std::size_t case_index) {
+  const auto own = state.outcomes(case_index);
+  const auto reference = state.outcomes(state.experiment().baseline);
   const auto ratio_of = [&](const std::string& metric, bool with_failures) {
     return stats::ratio_estimate(metric_values(own, metric, with_failures),
                                  metric_values(reference, metric, with_failures));
@@ -219,47 +218,47 @@ std::optional<TimeRatio> time_ratio(const History& history, std::size_t case_ind
   return wall ? std::optional(TimeRatio{*wall, false}) : std::nullopt;
 }
 
-Judgement judge_sequentially(const History& history, std::size_t case_index) {
-  const Experiment& experiment = history.experiment();
-  const Tally& tally = history.tally(case_index);
-  const double level = sequential_level(history, tally);
+Judgement judge_sequentially(const RunState& state, std::size_t case_index) {
+  const Experiment& experiment = state.experiment();
+  const CaseCounts& counts = state.counts(case_index);
+  const double level = sequential_level(state, counts);
   if (experiment.goal) {
     std::vector<double> values;
     std::vector<double> reference;
-    for (const auto& [own, usual] : tally.scores) {
+    for (const auto& [own, usual] : counts.scores) {
       values.push_back(own);
       reference.push_back(usual);
     }
-    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(tally.scores, level), values, reference,
-                      tally.trials());
+    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(counts.scores, level), values,
+                      reference, counts.trials());
   }
 
   const double threshold = -std::log(level);
   const bool complete_only = !experiment.trials && !experiment.partial_cures;
-  const stats::Discordant at_worst = {tally.discordant.baseline_only,
-                                      tally.discordant.case_only + tally.doubtful_alone};
+  const stats::Discordant at_worst = {counts.discordant.baseline_only,
+                                      counts.discordant.case_only + counts.doubtful_alone};
   const double evidence =
       complete_only ? stats::log_evidence_of_cure(at_worst) : stats::log_evidence_of_fewer(at_worst);
-  if (evidence >= threshold && (!complete_only || tally.failed == 0))
-    return {better_or_masked(history, case_index)};
-  const double evidence_of_more = stats::log_evidence_of_fewer(tally.discordant.swapped());
+  if (evidence >= threshold && (!complete_only || counts.failed == 0))
+    return {better_or_masked(state, case_index)};
+  const double evidence_of_more = stats::log_evidence_of_fewer(counts.discordant.swapped());
   if (evidence_of_more >= threshold) return {Verdict::kWorse};
-  const Tally& baseline = history.baseline_tally();
-  if (const auto verdict = without_difference(tally, baseline)) return {*verdict};
+  const CaseCounts& baseline = state.baseline_counts();
+  if (const auto verdict = without_difference(counts, baseline)) return {*verdict};
   const double failures_needed =
       std::ceil((threshold - (baseline.failed > 0 ? evidence : evidence_of_more)) / std::log(2));
-  return {.trials_needed = whole_trials(tally.trials() + failures_needed / rate_in_question(tally, baseline),
-                                        tally.trials())};
+  return {.trials_needed = whole_trials(
+              counts.trials() + failures_needed / rate_in_question(counts, baseline), counts.trials())};
 }
 
-std::vector<Judgement> judge_cases(const History& history) {
-  const Experiment& experiment = history.experiment();
+std::vector<Judgement> judge_cases(const RunState& state) {
+  const Experiment& experiment = state.experiment();
   std::vector<Judgement> judgements;
   if (stops_early(experiment)) {
-    for (std::size_t index = 0; index < history.case_count(); ++index)
-      judgements.push_back(judge_sequentially(history, index));
+    for (std::size_t index = 0; index < state.case_count(); ++index)
+      judgements.push_back(judge_sequentially(state, index));
   } else {
-    judgements = experiment.goal ? judge_fixed_goal(history) : judge_fixed_rates(history);
+    judgements = experiment.goal ? judge_fixed_goal(state) : judge_fixed_rates(state);
   }
   judgements[experiment.baseline] = {Verdict::kBaseline};
   return judgements;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 #include "stats/ratios.h"
 
 namespace paceline::engine {
@@ -41,7 +41,7 @@ struct Judgement {
 
 /// For each case. The chance of any false `better` is at most 5%, and so is that of any false `worse`, and
 /// that of any false `faster`, `slower` or `same`.
-std::vector<Judgement> judge_cases(const History& history);
+std::vector<Judgement> judge_cases(const RunState& state);
 
 /// `kFaster`, `kSlower`, `kSame` or `kInconclusive`.
 Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio);
@@ -49,11 +49,11 @@ Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio);
 /// Whether the number of trials depends on their results, so that only sequential methods hold.
 bool stops_early(const Experiment& experiment);
 /// The verdict on one case of such an experiment. Once it is not `kInconclusive`, the case can stop.
-Judgement judge_sequentially(const History& history, std::size_t case_index);
+Judgement judge_sequentially(const RunState& state, std::size_t case_index);
 
 /// Nothing before the first trial that passed or failed.
-std::optional<stats::Interval> failure_interval(const History& history, std::size_t case_index);
-std::optional<TimeRatio> time_ratio(const History& history, std::size_t case_index);
+std::optional<stats::Interval> failure_interval(const RunState& state, std::size_t case_index);
+std::optional<TimeRatio> time_ratio(const RunState& state, std::size_t case_index);
 /// One value for each trial that has the metric.
 std::vector<double> metric_values(const std::vector<const Outcome*>& outcomes, const std::string& metric,
                                   bool with_failures = false);

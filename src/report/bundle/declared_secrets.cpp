@@ -23,7 +23,7 @@ DeclaredSecrets::DeclaredSecrets(const fs::path& root, const std::vector<fs::pat
     }
   };
   read_each(engine::kJournalFile, [&](const fs::path& file) {
-    stored_[file.parent_path()] = engine::read_run(root / file.parent_path()).history.experiment().secrets;
+    stored_[file.parent_path()] = engine::read_run(root / file.parent_path()).state.experiment().secrets;
   });
   read_each(kJobFile, [&](const fs::path& file) { read_job_file(root, file); });
 }

@@ -73,12 +73,12 @@ logs::LogReport read_with_sizes(const fs::path& path, const LogSettings& setting
 }
 
 /// The journal lacks them. A case's trials run the same command, so the first that passed stands for all.
-void add_sizes(const engine::History& history, const fs::path& folder, Side& side) {
+void add_sizes(const engine::RunState& state, const fs::path& folder, Side& side) {
   std::map<std::string, CaseSample*> samples;
   for (CaseSample& each : side.cases) samples[each.name] = &each;
-  for (const engine::Trial& trial : history.trials()) {
+  for (const engine::Trial& trial : state.trials()) {
     if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
-    const Case& each = history.case_at(trial.case_index);
+    const Case& each = state.case_at(trial.case_index);
     const auto sample = samples.extract(each.name);
     const auto is_from_table = [](const auto& metric) {
       return metric.first != kWallTimeMetric && may_depend_on_sizes(metric.first);
@@ -113,13 +113,13 @@ std::map<std::string, double> steady_figures_in(const fs::path& trial_folder, co
 }
 
 /// A journal of version 0.1.0 has only the last value of a series, but the trials' logs may have the rest.
-void add_steady_figures(const engine::History& history, const fs::path& folder, Side& side) {
+void add_steady_figures(const engine::RunState& state, const fs::path& folder, Side& side) {
   std::map<std::string, CaseSample*> samples;
   for (CaseSample& each : side.cases) samples[each.name] = &each;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
-    const Case& each = history.case_at(index);
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
+    const Case& each = state.case_at(index);
     int number = 0;
-    for (const Outcome* outcome : history.outcomes(index)) {
+    for (const Outcome* outcome : state.outcomes(index)) {
       ++number;
       const bool has_steady =
           std::ranges::any_of(outcome->metrics, [](const auto& metric) { return is_steady(metric.first); });
@@ -155,11 +155,11 @@ void add_log(const std::string& path, const LogSettings& settings, Side& side) {
 /// Returns the run's id.
 std::string add_folder(const fs::path& folder, Side& side) {
   const auto run = engine::read_run(folder);
-  add_run(run.history, side);
-  add_sizes(run.history, folder, side);
-  add_steady_figures(run.history, folder, side);
-  if (!run.history.all_ended() || engine::plan_round(run.history)) side.unfinished.push_back(folder);
-  RunEnvironment environment = read_environment(run.history, folder);
+  add_run(run.state, side);
+  add_sizes(run.state, folder, side);
+  add_steady_figures(run.state, folder, side);
+  if (!run.state.all_ended() || engine::plan_round(run.state)) side.unfinished.push_back(folder);
+  RunEnvironment environment = read_environment(run.state, folder);
   side.environment.hosts.merge(environment.hosts);
   side.environment.set_by_cases.merge(environment.set_by_cases);
   return run.identity.id;
@@ -187,16 +187,16 @@ void CaseSample::add(const Outcome& outcome) {
   ++(is_failure ? failed : errors);
 }
 
-void add_run(const engine::History& history, Side& side) {
-  const Experiment& experiment = history.experiment();
+void add_run(const engine::RunState& state, Side& side) {
+  const Experiment& experiment = state.experiment();
   side.baseline = experiment.cases[experiment.baseline].name;
   if (experiment.goal) side.goal = experiment.goal->metric;
   std::map<std::string, std::size_t> places;
   for (std::size_t place = 0; place < side.cases.size(); ++place) places[side.cases[place].name] = place;
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     // A search leaves most of its cases untried.
-    if (history.trials_of(index).empty()) continue;
-    const Case& each = history.case_at(index);
+    if (state.trials_of(index).empty()) continue;
+    const Case& each = state.case_at(index);
     const auto [place, is_new] = places.emplace(each.name, side.cases.size());
     if (is_new) side.cases.push_back({.name = each.name, .settings = settings_of(each.job)});
     CaseSample& sample = side.cases[place->second];
@@ -207,7 +207,7 @@ void add_run(const engine::History& history, Side& side) {
     }
     declare_directions(metric_declarations(each.job), sample);
     if (experiment.goal) sample.directions[side.goal] = experiment.goal->direction;
-    for (const Outcome* outcome : history.outcomes(index)) sample.add(*outcome);
+    for (const Outcome* outcome : state.outcomes(index)) sample.add(*outcome);
   }
 }
 

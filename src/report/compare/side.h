@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/history.h"
+#include "engine/run_state.h"
 #include "report/environment.h"
 
 namespace paceline::report {
@@ -50,7 +50,7 @@ struct Side {
 };
 
 /// Adds the complete rounds of a run to the cases of the same names.
-void add_run(const engine::History& history, Side& side);
+void add_run(const engine::RunState& state, Side& side);
 
 /// Either runs' folders, whose trials are pooled, or logs, each of which is one trial. `settings` are for
 /// logs. Throws InputError.

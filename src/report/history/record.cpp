@@ -37,9 +37,9 @@ class NameFilter {
 
 }  // namespace
 
-RunRecord make_record(const engine::RunIdentity& identity, const engine::History& history,
+RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
                       const engine::Result& result, const fs::path& folder) {
-  const NameFilter safe(history.experiment().secrets);
+  const NameFilter safe(state.experiment().secrets);
   const fs::path place = fs::absolute(folder).lexically_normal();
   RunRecord run{.id = identity.id,
                 .name = safe(result.name),
@@ -56,7 +56,7 @@ RunRecord make_record(const engine::RunIdentity& identity, const engine::History
     if (result.best == index) run.best = record.name;
     for (const auto& [name, estimate] : each.metrics) {
       const bool is_goal = result.goal && result.goal->metric == name;
-      const LogSettings logs = metric_declarations(history.case_at(index).job);
+      const LogSettings logs = metric_declarations(state.case_at(index).job);
       record.metrics.push_back({safe(name), unit_of(name, logs),
                                 is_goal ? result.goal->direction : direction_of(name, logs), estimate});
     }
@@ -94,7 +94,7 @@ std::vector<fs::path> find_runs(const fs::path& folder) {
 
 RunRecord read_record(const fs::path& run_folder) {
   const engine::StoredRun run = engine::read_run(run_folder);
-  return make_record(run.identity, run.history, engine::make_result(run.history, run_folder), run_folder);
+  return make_record(run.identity, run.state, engine::make_result(run.state, run_folder), run_folder);
 }
 
 }  // namespace paceline::report

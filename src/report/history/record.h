@@ -42,7 +42,7 @@ struct RunRecord {
   std::vector<CaseRecord> cases;
 };
 
-RunRecord make_record(const engine::RunIdentity& identity, const engine::History& history,
+RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
                       const engine::Result& result, const fs::path& folder);
 
 /// The runs in `folder` and in the folders below it. Throws InputError when there are none.

@@ -36,7 +36,7 @@ void store_in_time(const fs::path& file, RunRecord run) {
 void remember_run(const engine::Journal& journal, const engine::Result& result) {
   try {
     if (const std::optional<fs::path> file = history_file())
-      store_in_time(*file, make_record(journal.identity(), journal.history(), result, journal.folder()));
+      store_in_time(*file, make_record(journal.identity(), journal.state(), result, journal.folder()));
   } catch (const std::exception& error) {
     const std::string warning = fmt::format(
         "Warning: this run is not in the history ({}). Add it later with: paceline history add {}\n",

@@ -13,7 +13,7 @@ namespace paceline::report::html {
 inline constexpr std::uintmax_t kReadEverything = std::numeric_limits<std::uintmax_t>::max();
 
 struct RunSource {
-  const engine::History& history;
+  const engine::RunState& state;
   const engine::Result& result;
   fs::path folder;
   /// Where the page will lie, for its links.

@@ -67,7 +67,7 @@ void open_with_case(Page& page, const Result& result) {
 void add_nodes(Page& page, const RunSource& run) {
   constexpr std::size_t kMostRows = 300;
   constexpr std::size_t kMostVariants = 6;
-  const RunEnvironment environment = read_environment(run.history, run.folder);
+  const RunEnvironment environment = read_environment(run.state, run.folder);
   if (environment.hosts.size() < 2) return;
   const std::string nodes = count_of(std::ssize(environment.hosts), "node");
   page.facts.push_back(nodes);
@@ -109,7 +109,7 @@ std::vector<std::string> reproduction(const RunSource& run) {
     if (!below.empty() && *below.begin() != ".." && !below.string().starts_with('-')) shown = below;
   }
   lines.push_back("paceline run " + engine::pasteable_word(shown.string()));
-  const Case& baseline = run.history.case_at(run.result.baseline);
+  const Case& baseline = run.state.case_at(run.result.baseline);
   if (!baseline.job.workload.empty()) return lines;
   std::vector<Text> command = baseline.job.command;
   for (Text& word : command) word.text = launch::with_params(word.text, baseline.job.params);

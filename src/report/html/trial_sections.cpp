@@ -36,15 +36,15 @@ struct ChosenTrial {
 };
 
 ChosenTrial chosen(const RunSource& run, const Trial& trial) {
-  const std::string& name = run.history.case_at(trial.case_index).name;
+  const std::string& name = run.state.case_at(trial.case_index).name;
   return {fmt::format("{}, trial {}", name, trial.number),
           run.folder / engine::trial_folder(name, trial.number)};
 }
 
 template <typename Test>
-const Trial* first_trial(const engine::History& history, std::size_t case_index, Test test) {
-  for (const std::size_t index : history.trials_of(case_index)) {
-    const Trial& trial = history.trials()[index];
+const Trial* first_trial(const engine::RunState& state, std::size_t case_index, Test test) {
+  for (const std::size_t index : state.trials_of(case_index)) {
+    const Trial& trial = state.trials()[index];
     if (trial.outcome && test(*trial.outcome)) return &trial;
   }
   return nullptr;
@@ -87,7 +87,7 @@ std::optional<fs::path> telling_log(const fs::path& folder, const std::vector<in
 }
 
 /// A passing trial of each leading case, and one that failed, of those that measured anything.
-std::vector<const Trial*> trials_to_chart(const engine::History& history,
+std::vector<const Trial*> trials_to_chart(const engine::RunState& state,
                                           const std::vector<std::size_t>& cases) {
   std::vector<const Trial*> trials;
   bool has_failure = false;
@@ -95,7 +95,7 @@ std::vector<const Trial*> trials_to_chart(const engine::History& history,
     for (const TrialStatus status : {TrialStatus::kPassed, TrialStatus::kFailed}) {
       if (trials.size() == kMostTrialsCharted) return trials;
       if (status == TrialStatus::kFailed && has_failure) continue;
-      const Trial* trial = first_trial(history, index, [&](const Outcome& outcome) {
+      const Trial* trial = first_trial(state, index, [&](const Outcome& outcome) {
         return outcome.status == status && outcome.metrics.size() > outcome.metrics.count(kWallTimeMetric);
       });
       if (trial == nullptr) continue;
@@ -118,9 +118,9 @@ const Trial* trial_to_trace(const RunSource& run, const std::vector<std::size_t>
   for (const auto test : tests) {
     for (const std::size_t index : cases) {
       // A profiler's output is compressed, so its size does not say what it costs to load.
-      const JobSpec& job = run.history.case_at(index).job;
+      const JobSpec& job = run.state.case_at(index).job;
       if (!job.trace && (job.tools.empty() || run.budget != kReadEverything)) continue;
-      if (const Trial* trial = first_trial(run.history, index, test)) return trial;
+      if (const Trial* trial = first_trial(run.state, index, test)) return trial;
     }
   }
   return nullptr;
@@ -163,7 +163,7 @@ void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_
 void add_trial_logs(Page& page, const RunSource& run, const std::vector<std::size_t>& cases) {
   SeriesCharts charts(run.result.logs);
   std::uintmax_t budget = run.budget;
-  for (const Trial* each : trials_to_chart(run.history, cases)) {
+  for (const Trial* each : trials_to_chart(run.state, cases)) {
     const ChosenTrial trial = chosen(run, *each);
     const std::string name =
         run.result.trials == 1
@@ -182,7 +182,7 @@ void add_trial_logs(Page& page, const RunSource& run, const std::vector<std::siz
         break;
       }
       budget -= bytes;
-      charts.read(name, files, run.history.case_at(each->case_index).job.logs);
+      charts.read(name, files, run.state.case_at(each->case_index).job.logs);
     } catch (const std::runtime_error& error) {
       page.notes.push_back(fmt::format("The logs of {} could not be read: {}", trial.name, error.what()));
     }
@@ -194,7 +194,7 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
   const Trial* telling = trial_to_trace(run, cases);
   if (telling == nullptr) return;
   const ChosenTrial trial = chosen(run, *telling);
-  const bool is_recorded = run.history.case_at(telling->case_index).job.trace.has_value();
+  const bool is_recorded = run.state.case_at(telling->case_index).job.trace.has_value();
   const fs::path folder = is_recorded ? trial.folder / kTraceFolder : trial.folder;
   try {
     if (!fs::exists(folder)) return;

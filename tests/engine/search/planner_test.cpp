@@ -171,16 +171,16 @@ sweep: {A: &r {from: 1, to: 1000}, B: *r, C: *r, D: *r, E: *r}
 where: A == B and C == D + 1
 search: {method: adaptive, budget: 24}
 target: {local: {parallel: 4}})");
-  EXPECT_EQ(engine::plan_round(engine::History(experiment))->points.size(), 4U);
-  const engine::History history = simulate(experiment, 1, [](const Case& of, std::size_t, stats::Random&) {
+  EXPECT_EQ(engine::plan_round(engine::RunState(experiment))->points.size(), 4U);
+  const engine::RunState state = simulate(experiment, 1, [](const Case& of, std::size_t, stats::Random&) {
     EXPECT_EQ(of.job.params["A"], of.job.params["B"]);
     return scoring(of.job.params["E"].number());
   });
   std::set<Point> points;
-  for (std::size_t index = 0; index < history.case_count(); ++index) points.insert(history.point_at(index));
+  for (std::size_t index = 0; index < state.case_count(); ++index) points.insert(state.point_at(index));
   EXPECT_EQ(points.size(), 21U);
-  EXPECT_EQ(history.case_count(), 21U);
-  EXPECT_LE(history.trials().size(), 24U);
+  EXPECT_EQ(state.case_count(), 21U);
+  EXPECT_LE(state.trials().size(), 24U);
 }
 
 TEST(Search, StopsEarlyWhenTheMetricIsNeverPrintedAndNamesNoBestWhenAllFail) {

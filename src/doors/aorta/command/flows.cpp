@@ -54,19 +54,19 @@ bool never_started(const engine::Trial& trial) {
   return trial.outcome && !trial.outcome->metrics.contains(kWallTimeMetric);
 }
 
-bool some_cell_never_started(const engine::History& history) {
-  for (std::size_t index = 0; index < history.case_count(); ++index) {
+bool some_cell_never_started(const engine::RunState& state) {
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     const auto started = [](const Outcome* outcome) { return outcome->metrics.contains(kWallTimeMetric); };
-    if (std::ranges::none_of(history.outcomes(index), started)) return true;
+    if (std::ranges::none_of(state.outcomes(index), started)) return true;
   }
   return false;
 }
 
 bool is_worth_resuming(const engine::Journal& earlier, const Experiment& experiment) {
-  return to_value(experiment) == to_value(earlier.history().experiment()) &&
+  return to_value(experiment) == to_value(earlier.state().experiment()) &&
          earlier.identity().directory == fs::current_path() &&
          aorta::has_same_tuning_variables(earlier.folder()) &&
-         std::ranges::none_of(earlier.history().trials(), never_started);
+         std::ranges::none_of(earlier.state().trials(), never_started);
 }
 
 /// A probe's folder is reused. The same probe goes on where it stopped; another must not report its trials.
@@ -74,10 +74,10 @@ engine::Journal open_probe(const fs::path& folder, Experiment experiment) {
   std::optional<engine::Journal> earlier;
   if (engine::holds_a_run(folder)) {
     earlier.emplace(engine::Journal::reopen(folder));
-    experiment.seed = earlier->history().experiment().seed;
+    experiment.seed = earlier->state().experiment().seed;
     if (is_worth_resuming(*earlier, experiment)) {
       warn({fmt::format("{} of this probe from {} are reused. For fresh ones, give another --ticket.",
-                        count_of(static_cast<std::int64_t>(earlier->history().ended_count()), "trial"),
+                        count_of(static_cast<std::int64_t>(earlier->state().ended_count()), "trial"),
                         format_utc(earlier->identity().started))});
       earlier->provide_secrets(experiment.secrets);
       return *std::move(earlier);
@@ -128,7 +128,7 @@ int run_matrix(const Arguments& arguments, Flow flow) {
   aorta::write_matrix(recipe, request.invocation, journal, finished.result);
   fmt::print("Wrote {} to {}\n", recipe.is_probe ? "probe artifacts" : "matrix", folder.string());
   if (finished.signal != 0) return finished.exit_status();
-  return some_cell_never_started(journal.history()) ? kAortaFailure : kExitGood;
+  return some_cell_never_started(journal.state()) ? kAortaFailure : kExitGood;
 }
 
 int run_single_cell(const Arguments& arguments) {
@@ -143,7 +143,7 @@ int run_single_cell(const Arguments& arguments) {
   engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
   const Finished finished = run_and_report(journal, *backend, folder);
   const aorta::Cell& cell = request.recipe.cells.front();
-  for (const aorta::TrialView& trial : aorta::view_trials(cell, 0, journal.history(), journal.folder())) {
+  for (const aorta::TrialView& trial : aorta::view_trials(cell, 0, journal.state(), journal.folder())) {
     aorta::write_trial_files(trial, cell, request.recipe, {}, out);
   }
   return finished.exit_status() == kExitGood ? kExitGood : kAortaFailure;

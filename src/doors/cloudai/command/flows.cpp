@@ -42,18 +42,18 @@ class Results {
   const Plan& plan() const { return plan_; }
   cloudai::Verdicts& verdicts() { return verdicts_; }
 
-  void note_start(const engine::History& history, std::size_t trial, const fs::path& folder) const {
-    if (const TestRun* run = run_of(history, trial))
-      cloudai::link_output(*run, folder_of(history, trial, folder));
+  void note_start(const engine::RunState& state, std::size_t trial, const fs::path& folder) const {
+    if (const TestRun* run = run_of(state, trial))
+      cloudai::link_output(*run, folder_of(state, trial, folder));
   }
 
-  void take(const engine::History& history, std::size_t trial, const fs::path& folder, Outcome& outcome,
+  void take(const engine::RunState& state, std::size_t trial, const fs::path& folder, Outcome& outcome,
             bool is_new) {
-    const TestRun* run = run_of(history, trial);
+    const TestRun* run = run_of(state, trial);
     if (run == nullptr || (!is_new && !fs::exists(run->out))) return;
-    const fs::path source = folder_of(history, trial, folder);
+    const fs::path source = folder_of(state, trial, folder);
     if (is_new || !cloudai::is_collected(*run)) {
-      cloudai::collect_output(plan_, *run, history.trials()[trial], outcome, source);
+      cloudai::collect_output(plan_, *run, state.trials()[trial], outcome, source);
       Environment secrets = cloudai::secrets_of(plan_, *run);
       if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
       cloudai::mask_secrets(*run, secrets);
@@ -63,23 +63,23 @@ class Results {
       cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), verdicts_);
   }
 
-  void take_earlier_trials(const engine::History& history, const fs::path& folder) {
-    for (std::size_t trial = 0; trial < history.trials().size(); ++trial) {
-      if (auto outcome = history.trials()[trial].outcome) take(history, trial, folder, *outcome, false);
+  void take_earlier_trials(const engine::RunState& state, const fs::path& folder) {
+    for (std::size_t trial = 0; trial < state.trials().size(); ++trial) {
+      if (auto outcome = state.trials()[trial].outcome) take(state, trial, folder, *outcome, false);
     }
   }
 
   void take_best(const engine::Result& result) { verdicts_.take_ranking(result, index_); }
 
  private:
-  const TestRun* run_of(const engine::History& history, std::size_t trial) const {
-    const engine::Trial& each = history.trials()[trial];
-    return index_.find(history.case_at(each.case_index).name, each.number);
+  const TestRun* run_of(const engine::RunState& state, std::size_t trial) const {
+    const engine::Trial& each = state.trials()[trial];
+    return index_.find(state.case_at(each.case_index).name, each.number);
   }
 
-  static fs::path folder_of(const engine::History& history, std::size_t trial, const fs::path& folder) {
-    const engine::Trial& each = history.trials()[trial];
-    return folder / engine::trial_folder(history.case_at(each.case_index).name, each.number);
+  static fs::path folder_of(const engine::RunState& state, std::size_t trial, const fs::path& folder) {
+    const engine::Trial& each = state.trials()[trial];
+    return folder / engine::trial_folder(state.case_at(each.case_index).name, each.number);
   }
 
   const Plan& plan_;
@@ -91,15 +91,15 @@ class Follower : public report::Progress {
  public:
   Follower(Results& results, fs::path folder) : results_(results), folder_(std::move(folder)) {}
 
-  void running(const engine::History& history, const std::vector<std::size_t>& trials) override {
+  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
     for (const std::size_t trial : trials) {
-      if (seen_.insert(trial).second) results_.note_start(history, trial, folder_);
+      if (seen_.insert(trial).second) results_.note_start(state, trial, folder_);
     }
-    Progress::running(history, trials);
+    Progress::running(state, trials);
   }
 
-  void review(const engine::History& history, std::size_t trial, Outcome& outcome) override {
-    results_.take(history, trial, folder_, outcome, true);
+  void review(const engine::RunState& state, std::size_t trial, Outcome& outcome) override {
+    results_.take(state, trial, folder_, outcome, true);
   }
 
  private:
@@ -116,16 +116,16 @@ int run_part(cloudai::Part part, Results& results) {
   engine::Journal journal = resumes ? engine::Journal::reopen(part.folder)
                                     : engine::Journal::create(part.folder, std::move(part.experiment));
   journal.provide_secrets(secrets);
-  results.take_earlier_trials(journal.history(), part.folder);
-  const auto backend = launch::make_backend(journal.history().experiment());
+  results.take_earlier_trials(journal.state(), part.folder);
+  const auto backend = launch::make_backend(journal.state().experiment());
   int signal = 0;
   {
     Follower follower(results, part.folder);
     signal = engine::run_to_end(journal, *backend, follower);
   }
-  engine::Result result = engine::make_result(journal.history(), part.folder);
+  engine::Result result = engine::make_result(journal.state(), part.folder);
   if (!result.finished) result.commands = {cloudai::resume_command(part.folder)};
-  report::write_reports(journal.history(), result, part.folder);
+  report::write_reports(journal.state(), result, part.folder);
   report::remember_run(journal, result);
   results.take_best(result);
   return signal;
@@ -294,8 +294,8 @@ int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
   const std::vector<fs::path> folders = cloudai::run_folders(plan);
   for (const fs::path& folder : folders) {
     const engine::StoredRun stored = engine::read_run(folder);
-    results.take_earlier_trials(stored.history, folder);
-    results.take_best(engine::make_result(stored.history, folder));
+    results.take_earlier_trials(stored.state, folder);
+    results.take_best(engine::make_result(stored.state, folder));
   }
   if (folders.empty()) {
     results.verdicts().add_folders();

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "doors/cloudai/plan.h"
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 // CloudAI's folder for each run. The engine's own, under trials/, is where the job really writes its output.
 namespace paceline::cloudai {

@@ -25,11 +25,11 @@ class Follower : public engine::Observer {
   /// With an empty `folder` it prints only the engine's news.
   Follower(fs::path folder, Environment secrets) : folder_(std::move(folder)), secrets_(std::move(secrets)) {}
 
-  void running(const engine::History&, const std::vector<std::size_t>&) override {
+  void running(const engine::RunState&, const std::vector<std::size_t>&) override {
     constexpr double kPauseSeconds = 0.5;
     if (monotonic_seconds() - looked_ >= kPauseSeconds) print_new_lines(false);
   }
-  void ended(const engine::History&, std::size_t) override { print_new_lines(true); }
+  void ended(const engine::RunState&, std::size_t) override { print_new_lines(true); }
   void say(const std::string& message) override { fmt::print(stderr, "{}\n", message); }
 
  private:
@@ -136,12 +136,12 @@ LoneTrial run_lone_trial(Experiment experiment, bool shows_output) {
   Follower follower(shows_output ? trial.folder : "", experiment.secrets);
   engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
   const int signal = engine::run_to_end(journal, *backend, follower);
-  const engine::Result result = engine::make_result(journal.history(), folder);
-  report::write_reports(journal.history(), result, journal.folder());
+  const engine::Result result = engine::make_result(journal.state(), folder);
+  report::write_reports(journal.state(), result, journal.folder());
   if (signal != 0) return trial;
   report::remember_run(journal, result);
-  trial.outcome = journal.history().trials().at(0).outcome;
-  trial.handle = journal.history().trials().at(0).handle;
+  trial.outcome = journal.state().trials().at(0).outcome;
+  trial.handle = journal.state().trials().at(0).handle;
   return trial;
 }
 

@@ -45,7 +45,7 @@ struct Round {
 };
 
 /// What complete rounds say about one case. Failures finish first, so a part of a round would mislead.
-struct Tally {
+struct CaseCounts {
   int passed = 0;
   int failed = 0;
   int errors = 0;
@@ -68,9 +68,9 @@ struct Tally {
 bool is_doubtful_error(const Outcome& outcome);
 
 /// The journal's events, folded. All that a planner or a verdict may depend on.
-class History {
+class RunState {
  public:
-  explicit History(Experiment experiment);
+  explicit RunState(Experiment experiment);
 
   const Experiment& experiment() const { return experiment_; }
 
@@ -92,8 +92,8 @@ class History {
   bool all_ended() const { return complete_rounds_ == rounds(); }
   std::size_t ended_count() const { return ended_; }
 
-  const Tally& tally(std::size_t case_index) const { return tallies_[case_index]; }
-  const Tally& baseline_tally() const { return tallies_[experiment_.baseline]; }
+  const CaseCounts& counts(std::size_t case_index) const { return counts_[case_index]; }
+  const CaseCounts& baseline_counts() const { return counts_[experiment_.baseline]; }
   /// From complete rounds only.
   std::vector<const Outcome*> outcomes(std::size_t case_index) const;
 
@@ -115,7 +115,7 @@ class History {
   std::vector<Case> added_cases_;
   std::vector<Trial> trials_;
   std::vector<std::vector<std::size_t>> by_case_;
-  std::vector<Tally> tallies_;
+  std::vector<CaseCounts> counts_;
   std::vector<std::size_t> round_ends_;
   std::size_t first_unended_ = 0;
   std::size_t complete_rounds_ = 0;

@@ -1,4 +1,4 @@
-#include "engine/history.h"
+#include "engine/run_state.h"
 
 #include "experiment/space.h"
 
@@ -23,26 +23,26 @@ bool is_doubtful_error(const Outcome& outcome) {
   return outcome.status == TrialStatus::kError && outcome.cause != Cause::kNodeFailure;
 }
 
-History::History(Experiment experiment)
+RunState::RunState(Experiment experiment)
     : experiment_(std::move(experiment)),
       own_cases_(experiment_.search && !experiment_.search->axes.empty() ? 0 : experiment_.cases.size()),
       space_(experiment_.search ? std::make_shared<Space>(experiment_.cases, *experiment_.search) : nullptr),
       by_case_(own_cases_),
-      tallies_(own_cases_) {}
+      counts_(own_cases_) {}
 
-const Case& History::case_at(std::size_t index) const {
+const Case& RunState::case_at(std::size_t index) const {
   return index < own_cases_ ? experiment_.cases[index] : added_cases_[index - own_cases_];
 }
 
-const Combination* History::combination_at(std::size_t index) const {
+const Combination* RunState::combination_at(std::size_t index) const {
   return index < own_cases_ || combinations_.empty() ? nullptr : &combinations_[index - own_cases_];
 }
 
-const Point& History::point_at(std::size_t index) const {
+const Point& RunState::point_at(std::size_t index) const {
   return index < own_cases_ ? (*space_->listed())[index] : points_[index];
 }
 
-std::vector<const Outcome*> History::outcomes(std::size_t case_index) const {
+std::vector<const Outcome*> RunState::outcomes(std::size_t case_index) const {
   std::vector<const Outcome*> found;
   for (const std::size_t index : by_case_[case_index]) {
     if (trials_[index].round < complete_rounds_) found.push_back(&*trials_[index].outcome);
@@ -50,18 +50,18 @@ std::vector<const Outcome*> History::outcomes(std::size_t case_index) const {
   return found;
 }
 
-void History::provide_secrets(const Environment& known) {
+void RunState::provide_secrets(const Environment& known) {
   for (const auto& [name, value] : known) experiment_.secrets[name] = value;
   fetch_secrets(experiment_);
 }
 
-void History::add_case(Case added) {
+void RunState::add_case(Case added) {
   added_cases_.push_back(std::move(added));
   by_case_.emplace_back();
-  tallies_.emplace_back();
+  counts_.emplace_back();
 }
 
-void History::plan(const Round& round) {
+void RunState::plan(const Round& round) {
   if (round.added) {
     combinations_.push_back(*round.added);
     add_case(combined_case(experiment_, *round.added));
@@ -78,12 +78,12 @@ void History::plan(const Round& round) {
   round_ends_.push_back(trials_.size());
 }
 
-void History::start(std::size_t trial, std::string handle) {
+void RunState::start(std::size_t trial, std::string handle) {
   ++trials_[trial].attempts;
   trials_[trial].handle = std::move(handle);
 }
 
-void History::end(std::size_t trial, Outcome outcome) {
+void RunState::end(std::size_t trial, Outcome outcome) {
   trials_[trial].outcome = std::move(outcome);
   ++ended_;
   while (first_unended_ < trials_.size() && trials_[first_unended_].outcome) ++first_unended_;
@@ -92,28 +92,28 @@ void History::end(std::size_t trial, Outcome outcome) {
   }
 }
 
-void History::count_round(std::size_t first, std::size_t last) {
+void RunState::count_round(std::size_t first, std::size_t last) {
   const Outcome* baseline = nullptr;
   for (std::size_t i = first; i < last; ++i) {
     if (trials_[i].case_index == experiment_.baseline) baseline = &*trials_[i].outcome;
   }
   for (std::size_t i = first; i < last; ++i) {
     const Outcome& outcome = *trials_[i].outcome;
-    Tally& tally = tallies_[trials_[i].case_index];
+    CaseCounts& counts = counts_[trials_[i].case_index];
     const bool passed = outcome.status == TrialStatus::kPassed;
-    ++(passed ? tally.passed : outcome.status == TrialStatus::kFailed ? tally.failed : tally.errors);
-    if (is_doubtful_error(outcome)) ++tally.doubtful_errors;
+    ++(passed ? counts.passed : outcome.status == TrialStatus::kFailed ? counts.failed : counts.errors);
+    if (is_doubtful_error(outcome)) ++counts.doubtful_errors;
     if (baseline == nullptr || baseline == &outcome) continue;
-    if (is_doubtful_error(outcome) && baseline->status == TrialStatus::kPassed) ++tally.doubtful_alone;
-    if (combination_at(trials_[i].case_index) != nullptr && !tally.confirmation)
-      tally.confirmation = confirmations_++;
+    if (is_doubtful_error(outcome) && baseline->status == TrialStatus::kPassed) ++counts.doubtful_alone;
+    if (combination_at(trials_[i].case_index) != nullptr && !counts.confirmation)
+      counts.confirmation = confirmations_++;
     if (outcome.status == TrialStatus::kError || baseline->status == TrialStatus::kError) continue;
     if (outcome.status != baseline->status) {
-      ++(passed ? tally.discordant.baseline_only : tally.discordant.case_only);
+      ++(passed ? counts.discordant.baseline_only : counts.discordant.case_only);
     } else if (passed && experiment_.goal) {
       const auto score = outcome.metric(experiment_.goal->metric);
       const auto reference = baseline->metric(experiment_.goal->metric);
-      if (score && reference) tally.scores.emplace_back(*score, *reference);
+      if (score && reference) counts.scores.emplace_back(*score, *reference);
     }
   }
 }
