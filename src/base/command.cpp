@@ -7,7 +7,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 
-namespace paceline::cli {
+namespace paceline {
 namespace {
 
 [[noreturn]] void refuse(const std::string& name, const std::string& wanted, const std::string& found) {
@@ -53,4 +53,4 @@ std::optional<double> Arguments::duration(const std::string& name) const {
   return seconds;
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline

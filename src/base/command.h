@@ -9,7 +9,7 @@
 #include <vector>
 
 // Commands are described as plain data so that only parse.cpp pays for compiling the parser library.
-namespace paceline::cli {
+namespace paceline {
 
 struct Option {
   /// "--out", "-o,--output", or "FILE" for a positional argument. The last name is the one to ask for.
@@ -50,9 +50,4 @@ struct Command {
   std::vector<Command> subcommands;
 };
 
-std::vector<Command> all_commands();
-
-/// Runs the subcommand of `program` that `words` name, or prints the help.
-int parse_and_run(const Command& program, std::vector<std::string> words);
-
-}  // namespace paceline::cli
+}  // namespace paceline

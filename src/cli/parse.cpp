@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <iostream>
 
-#include "base/command.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "cli/program.h"
 
 namespace paceline::cli {
 namespace {

@@ -12,6 +12,8 @@
 
 namespace paceline::cli {
 
+Option live_output_option() { return {"--live-output", "", "Print the jobs' output as it comes"}; }
+
 Option junit_option() { return {"--junit", "FILE", "Also write the results as JUnit XML, for CI"}; }
 
 std::optional<fs::path> junit_file(const Arguments& arguments) {

@@ -8,6 +8,8 @@
 // Options that several of the commands that report have in common.
 namespace paceline::cli {
 
+Option live_output_option();
+
 Option junit_option();
 /// Throws InputError for a file that could not be written, so ask before anything runs.
 std::optional<fs::path> junit_file(const Arguments& arguments);

@@ -5,15 +5,14 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "driver/running.h"
+#include "driver/driver.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
-#include "engine/run_loop.h"
 #include "engine/verdicts/notes.h"
 #include "experiment/space.h"
 #include "launch/make_job.h"
 
-namespace paceline::cli {
+namespace paceline::driver {
 namespace {
 
 std::string program_text(const JobSpec& spec) {
@@ -119,4 +118,4 @@ std::string describe_plan(const Experiment& experiment) {
       count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::driver

@@ -107,7 +107,7 @@ struct Replay {
   off_t whole_bytes = 0;
 };
 
-Replay replay(const fs::path& folder) {
+Replay replay(const fs::path& folder, const std::function<void(Experiment&)>& upgrade = {}) {
   const fs::path path = folder / kJournalFile;
   std::ifstream stream(path, std::ios::binary);
   if (!stream) throw InputError(with_errno("cannot read " + path.string()));
@@ -124,8 +124,11 @@ Replay replay(const fs::path& folder) {
         Experiment experiment = read_experiment(root.at("experiment"), {});
         experiment.file = path;
         hide_url_passwords(experiment);
-        run.emplace(RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text()},
-                    RunState(std::move(experiment)));
+        if (upgrade) upgrade(experiment);
+        const Door door{event["door"]["name"].text(), event["door"]["notes"]};
+        run.emplace(
+            RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text(), door},
+            RunState(std::move(experiment)));
       }
     } catch (const InputError& error) {
       // Each line is parsed alone, so the message starts with ":1".
@@ -147,7 +150,7 @@ Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, RunStat
       identity_(std::move(identity)),
       state_(std::move(state)) {}
 
-Journal Journal::create(const fs::path& folder, Experiment experiment) {
+Journal Journal::create(const fs::path& folder, Experiment experiment, Door door) {
   // Whichever door it came through, the run must be able to read its own record back.
   const Value stored = to_value(experiment);
   read_experiment(Field(stored, experiment.file), {});
@@ -164,23 +167,25 @@ Journal Journal::create(const fs::path& folder, Experiment experiment) {
   std::random_device entropy;
   if (!experiment.seed) experiment.seed = entropy() % 1'000'000'000;
   RunIdentity identity{fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xFFFF), unix_seconds(),
-                       fs::current_path()};
+                       fs::current_path(), std::move(door)};
   Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), identity,
                   RunState(std::move(experiment)));
-  journal.append(Value::map({{"event", "opened"},
-                             {"format", kFormat},
-                             {"id", identity.id},
-                             {"time", identity.started},
-                             {"directory", identity.directory.string()},
-                             {"experiment", to_value(journal.state().experiment())}}));
+  journal.append(
+      Value::map({{"event", "opened"},
+                  {"format", kFormat},
+                  {"id", identity.id},
+                  {"time", identity.started},
+                  {"directory", identity.directory.string()},
+                  {"door", Value::map({{"name", identity.door.name}, {"notes", identity.door.notes}})},
+                  {"experiment", to_value(journal.state().experiment())}}));
   journal.save_experiment();
   return journal;
 }
 
-Journal Journal::reopen(const fs::path& folder) {
+Journal Journal::reopen(const fs::path& folder, const std::function<void(Experiment&)>& upgrade) {
   require_journal(folder);
   Descriptor file = lock_journal(folder, 0);
-  Replay run = replay(folder);
+  Replay run = replay(folder, upgrade);
   cut_to(file, run.whole_bytes, folder);
   Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), std::move(run.identity),
                   std::move(run.state));

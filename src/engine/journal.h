@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/files.h"
@@ -11,7 +12,7 @@
 // one write for each line. A line without its end was never written, and the next writer cuts it off. A
 // whole round is one event, so that no round is ever half planned.
 //
-//   {"event":"opened", "format":1, "id", "time", "directory", "experiment"}
+//   {"event":"opened", "format":1, "id", "time", "directory", "door":{"name", "notes"}, "experiment"}
 //   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}, "points":[[INDEX...]...]}
 //   {"event":"started", "trial":INDEX, "case":NAME, "number", "job":HANDLE, "time"}
 //   {"event":"began", "trial":INDEX, "case":NAME, "number", "time"}
@@ -23,20 +24,31 @@ namespace paceline::engine {
 
 inline constexpr const char* kJournalFile = "journal.jsonl";
 
+/// Door names the command line that started a run, so that `paceline resume` can write that door's files.
+struct Door {
+  /// Empty for a run of release 0.1.0, which recorded no door.
+  std::string name = "paceline";
+  /// What the door needs later and cannot read from the experiment. It holds no secret.
+  Value notes;
+};
+
+/// RunIdentity holds what was fixed when a run began, besides its experiment.
 struct RunIdentity {
   /// Random; part of every job's id.
   std::string id;
   double started = 0;
   /// Where Paceline was started, and so where the jobs run unless they say otherwise.
   fs::path directory;
+  Door door;
 };
 
 /// A run's folder, open for writing. No other process can open it so meanwhile.
 class Journal {
  public:
   /// Also saves experiment.yaml. Throws InputError when the folder already holds a run.
-  static Journal create(const fs::path& folder, Experiment experiment);
-  static Journal reopen(const fs::path& folder);
+  static Journal create(const fs::path& folder, Experiment experiment, Door door = {});
+  /// `upgrade` amends the stored experiment, in memory, before the events are replayed.
+  static Journal reopen(const fs::path& folder, const std::function<void(Experiment&)>& upgrade = {});
 
   /// Secrets are not stored. Those that `known` lacks are taken from this process's variables.
   void provide_secrets(const Environment& known = {}) { state_.provide_secrets(known); }

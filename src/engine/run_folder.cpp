@@ -65,6 +65,11 @@ fs::path trial_folder(const std::string& case_name, int number) {
   return fs::path(kTrialsFolder) / folder_name(case_name) / std::to_string(number);
 }
 
+fs::path trial_folder(const RunState& state, std::size_t trial) {
+  const Trial& planned = state.trials()[trial];
+  return trial_folder(state.case_at(planned.case_index).name, planned.number);
+}
+
 fs::path new_folder(const fs::path& wanted) {
   make_directories(fs::absolute(wanted).parent_path());
   for (int copy = 1;; ++copy) {

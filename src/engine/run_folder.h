@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "experiment/experiment.h"
+#include "engine/run_state.h"
 
 // Where things lie in a run's folder.
 namespace paceline::engine {
@@ -21,6 +21,7 @@ std::string folder_name(const std::string& name);
 
 /// Relative to the run's folder.
 fs::path trial_folder(const std::string& case_name, int number);
+fs::path trial_folder(const RunState& state, std::size_t trial);
 
 /// Makes the folder `wanted`, or if that exists WANTED-2 and so on.
 fs::path new_folder(const fs::path& wanted);

@@ -16,9 +16,7 @@
 #include "engine/planners/listed.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
-#include "job/workload_report.h"
 #include "launch/make_job.h"
-#include "stats/random.h"
 
 namespace paceline::engine {
 namespace {
@@ -96,9 +94,7 @@ class Loop {
 
  private:
   const Case& case_of(std::size_t trial) const { return state_.case_at(state_.trials()[trial].case_index); }
-  fs::path folder_of(std::size_t trial) const {
-    return journal_.folder() / trial_folder(case_of(trial).name, state_.trials()[trial].number);
-  }
+  fs::path folder_of(std::size_t trial) const { return journal_.folder() / trial_folder(state_, trial); }
 
   /// The stored job comes before the submission, so it also finds one that the journal did not get to note.
   void take_over() {
@@ -275,22 +271,6 @@ class Loop {
 };
 
 }  // namespace
-
-Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory) {
-  Job job = launch::make_job(of, experiment);
-  job.name = of.name + " #" + std::to_string(number);
-  if (of.target) job.target = to_value(*of.target);
-  job.directory = job.directory.empty() ? directory : directory / job.directory;
-  // 31 bits, because that is all that some programs take as a seed.
-  const std::uint64_t seed = stats::mix(stats::mix(experiment.seed.value_or(0), of.name), number) >> 33;
-  const Variables own = {{"PACELINE_CASE", of.name},
-                         {"PACELINE_TRIAL", std::to_string(number)},
-                         {kTrialSeedVariable, std::to_string(seed)}};
-  Variables variables = own;
-  for (const auto& [name, value] : job.env) set_variable(variables, name, value);
-  job.env = std::move(variables);
-  return job;
-}
 
 int run_to_end(Journal& journal, launch::Backend& backend, Observer& observer) {
   catch_signals();

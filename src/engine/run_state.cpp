@@ -1,6 +1,9 @@
 #include "engine/run_state.h"
 
 #include "experiment/space.h"
+#include "job/workload_report.h"
+#include "launch/make_job.h"
+#include "stats/random.h"
 
 namespace paceline::engine {
 namespace {
@@ -116,6 +119,22 @@ void RunState::count_round(std::size_t first, std::size_t last) {
       if (score && reference) counts.scores.emplace_back(*score, *reference);
     }
   }
+}
+
+Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory) {
+  Job job = launch::make_job(of, experiment);
+  job.name = of.name + " #" + std::to_string(number);
+  if (of.target) job.target = to_value(*of.target);
+  job.directory = job.directory.empty() ? directory : directory / job.directory;
+  // 31 bits, because that is all that some programs take as a seed.
+  const std::uint64_t seed = stats::mix(stats::mix(experiment.seed.value_or(0), of.name), number) >> 33;
+  const Variables own = {{"PACELINE_CASE", of.name},
+                         {"PACELINE_TRIAL", std::to_string(number)},
+                         {kTrialSeedVariable, std::to_string(seed)}};
+  Variables variables = own;
+  for (const auto& [name, value] : job.env) set_variable(variables, name, value);
+  job.env = std::move(variables);
+  return job;
 }
 
 }  // namespace paceline::engine

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "experiment/experiment.h"
+#include "job/job.h"
 #include "stats/sequential.h"
 
 namespace paceline {
@@ -122,5 +123,9 @@ class RunState {
   std::size_t ended_ = 0;
   int confirmations_ = 0;
 };
+
+/// Returns the job of a case's trial, as it is submitted but for its id. `directory` is where the run was
+/// started.
+Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory);
 
 }  // namespace paceline::engine

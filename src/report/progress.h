@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/run_loop.h"
+#include "engine/observer.h"
 
 namespace paceline::report {
 

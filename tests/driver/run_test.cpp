@@ -271,5 +271,34 @@ TEST_F(Runs, AortasSmokeRecipePassesOverRealCollectives) {
   }
 }
 
+TEST_F(Runs, LiveOutputComesWhileTheJobRunsAndHidesSecrets) {
+  dir_.write("e.yaml", R"yaml(
+trials: 2
+env: {MY_TOKEN: hunter2hunter2}
+timeout: 60s
+command: |
+  echo "first $PACELINE_TRIAL $MY_TOKEN"; echo oops >&2
+  until grep -q "first $PACELINE_TRIAL" paceline.log; do sleep 0.05; done
+  printf 'last %s' $PACELINE_TRIAL
+)yaml");
+  EXPECT_TRUE(wait_for(start({"run", "e.yaml", "--out", "out", "--live-output"})).ok());
+  const std::string log = text_of("paceline.log");
+  for (const char* text :
+       {"==> trials/baseline/2/rank-0.out <==\nfirst 2 **************\n", "\noops\n", "\nlast 1\n"})
+    EXPECT_TRUE(has_text(log, text));
+  EXPECT_EQ(log.find("first 1"), log.rfind("first 1"));
+}
+
+TEST_F(Runs, ResumeNamesADoorThatItDoesNotHave) {
+  run_file("command: ['true']");
+  std::string journal = text_of("out/journal.jsonl");
+  const std::string door = R"("door":{"name":"paceline")";
+  dir_.write("out/journal.jsonl",
+             journal.replace(journal.find(door), door.size(), R"("door":{"name":"other")"));
+  const Ran ran = paceline({"resume", "out"});
+  EXPECT_EQ(ran.status, 2);
+  EXPECT_TRUE(has_text(ran.err, "was started by `other`"));
+}
+
 }  // namespace
 }  // namespace paceline::testing

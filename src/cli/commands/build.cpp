@@ -8,7 +8,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "driver/running.h"
+#include "driver/options.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/images/manifest.h"
@@ -37,14 +37,15 @@ void show(const std::vector<launch::PinnedImage>& images, const fs::path& manife
     table.add_row({image.source, image.reference, shortened(join(image.cases, ", "), 60)});
   if (!images.empty()) fmt::print("{}\n", table.to_text());
   if (std::ranges::count(images, "", &launch::PinnedImage::digest) > 0)
-    warn({"an image is on this machine alone; to run it elsewhere, build with --registry"});
+    driver::warn({"an image is on this machine alone; to run it elsewhere, build with --registry"});
   fmt::print("Run it with: paceline run {}\n", printable(shell_quote(manifest.string())));
 }
 
 int build(const Arguments& arguments) {
-  const launch::BuildOptions options{.registry = registry_of(arguments),
-                                     .runtime = chosen_runtime(arguments).value_or(Container::Runtime::kAuto),
-                                     .use_cache = !arguments.has("--no-cache")};
+  const launch::BuildOptions options{
+      .registry = registry_of(arguments),
+      .runtime = driver::chosen_runtime(arguments).value_or(Container::Runtime::kAuto),
+      .use_cache = !arguments.has("--no-cache")};
   const std::string file = *arguments.value("FILE");
   const fs::path out = arguments.value("--out").value_or("manifest.json");
   std::error_code absent;
@@ -53,13 +54,13 @@ int build(const Arguments& arguments) {
 
   const Value document = read_document(file);
   Experiment experiment = read_experiment(launch::experiment_in(Field(document, file)),
-                                          load_registry(mitigations_files(arguments)));
+                                          load_registry(driver::mitigations_files(arguments)));
   for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
   const auto has_image = [](const Case& each) { return each.job.dockerfile || !each.job.image.empty(); };
   if (std::ranges::none_of(experiment.cases, has_image))
     throw InputError(file + ": nothing to build: no case has a dockerfile or an image");
   for (const std::string& name : hide_literal_secrets(experiment))
-    warn({name + " is taken for a secret and is not stored; export it where a job needs it."});
+    driver::warn({name + " is taken for a secret and is not stored; export it where a job needs it."});
 
   make_directories(fs::absolute(out).parent_path());
   const std::vector<launch::PinnedImage> images = launch::build_and_pin_images(experiment, options);
@@ -79,7 +80,7 @@ Command build_command() {
                   {"-o,--out", "FILE", "The manifest (default: manifest.json)"},
                   {"--runtime", "docker|podman", "What builds (default: the first that is installed)"},
                   {"--no-cache", "", "Build every layer afresh"},
-                  mitigations_file_option()},
+                  driver::mitigations_file_option()},
       .footer = "No GPU is needed. `paceline run MANIFEST` runs the experiment with exactly these images.",
       .run = build};
 }

@@ -1,25 +1,61 @@
+#include <algorithm>
+#include <array>
+
+#include "base/errors.h"
+#include "base/unicode.h"
 #include "cli/report_options.h"
-#include "doors/aorta/output.h"
-#include "doors/cloudai/results/record.h"
-#include "driver/running.h"
+#include "doors/aorta/command/flows.h"
+#include "doors/cloudai/command/flows.h"
+#include "driver/driver.h"
 #include "report/junit.h"
 
 namespace paceline::cli {
 namespace {
 
+/// A Resumer finishes the runs of one door, and writes that door's files.
+struct Resumer {
+  std::string_view door;
+  /// Recognises the door's runs among those of release 0.1.0, which recorded no door.
+  bool (*started_run)(const fs::path& folder, const engine::StoredRun& run);
+  int (*resume_run)(const fs::path& folder, const driver::Options& options);
+};
+
+int resume_native_run(const fs::path& folder, const driver::Options& options) {
+  return driver::Run::reopen(folder).finish(options).exit_status();
+}
+
+constexpr std::array kResumers = {
+    Resumer{"aorta", aorta::started_run, aorta::resume_run},
+    Resumer{"cloudai", cloudai::started_run, cloudai::resume_run},
+    Resumer{"paceline", [](const fs::path&, const engine::StoredRun&) { return true; }, resume_native_run},
+};
+
+const Resumer& resumer_for(const fs::path& folder) {
+  const engine::StoredRun run = engine::read_run(folder);
+  const std::string& door = run.identity.door.name;
+  const auto* const found = std::ranges::find_if(kResumers, [&](const Resumer& each) {
+    return door.empty() ? each.started_run(folder, run) : each.door == door;
+  });
+  if (found != kResumers.end()) return *found;
+  throw InputError(folder.string() + " was started by `" + printable(door) +
+                   "`, which this Paceline does not have");
+}
+
 int resume(const Arguments& arguments) {
-  const auto outer = launch::find_outer_launch(false);
-  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+  const auto outer = driver::OuterRanks::find(false);
+  if (outer.is_follower()) return driver::OuterRanks::follow();
   const fs::path folder = *arguments.value("DIR");
-  cloudai::refuse_plain_resume(folder);
   const std::optional<fs::path> junit = junit_file(arguments);
-  engine::Journal journal = engine::Journal::reopen(folder);
-  journal.provide_secrets();
-  const Finished finished =
-      run_and_report(journal, *backend_for(journal.state().experiment(), outer), folder);
-  aorta::rewrite_matrix(journal, finished.result);
-  if (junit) report::write_junit(report::test_suite(finished.result, journal.state()), *junit);
-  return finished.exit_status();
+  const fs::path here = fs::current_path();
+  const Resumer& resumer = resumer_for(folder);
+  const int status =
+      resumer.resume_run(folder, {.live_output = arguments.has("--live-output"), .ranks = outer.lead()});
+  if (!junit) return status;
+  // A door may have moved to the directory in which its run began.
+  fs::current_path(here);
+  const engine::StoredRun run = engine::read_run(folder);
+  report::write_junit(report::test_suite(engine::make_result(run.state, folder), run.state), *junit);
+  return status;
 }
 
 }  // namespace
@@ -27,7 +63,7 @@ int resume(const Arguments& arguments) {
 Command resume_command() {
   return {.name = "resume",
           .summary = "Finish a run that was interrupted, and rebuild its reports",
-          .options = {{"DIR", "", "The run's folder", true}, junit_option()},
+          .options = {{"DIR", "", "The run's folder", true}, live_output_option(), junit_option()},
           .run = resume};
 }
 

@@ -7,11 +7,11 @@
 #include "cli/report_options.h"
 #include "doors/aorta/to_experiment.h"
 #include "doors/cloudai/results/record.h"
-#include "driver/input_warnings.h"
-#include "driver/running.h"
+#include "driver/driver.h"
+#include "driver/options.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
-#include "experiment/space.h"
+#include "launch/backend.h"
 #include "launch/images/manifest.h"
 #include "launch/make_job.h"
 #include "report/junit.h"
@@ -36,7 +36,7 @@ Loaded from_file(const std::string& file, const std::vector<std::string>& comman
   }
   aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
   Loaded loaded{aorta::to_experiment(recipe, registry, command), recipe.is_probe && command.empty()};
-  warn(recipe.warnings);
+  driver::warn(recipe.warnings);
   return loaded;
 }
 
@@ -54,7 +54,8 @@ Experiment from_command(const std::vector<std::string>& command) {
 
 void apply_options(const Arguments& arguments, const Registry& registry, Experiment& experiment) {
   const bool tries = arguments.has("--try");
-  if (tries) add_mitigation_cases(comma_items(arguments.values("--try")), registry, "--try", experiment);
+  if (tries)
+    add_mitigation_cases(driver::comma_items(arguments.values("--try")), registry, "--try", experiment);
   if (arguments.has("--trials") || tries) {
     const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
     experiment.trials =
@@ -81,7 +82,7 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
   for (Case& each : experiment.cases) {
     if (const auto ranks = arguments.integer("--ranks", 1, kMaxRanks))
       each.job.ranks = {Ranks::Rule::kTotal, static_cast<int>(*ranks)};
-    if (const auto runtime = chosen_runtime(arguments)) each.job.container.runtime = *runtime;
+    if (const auto runtime = driver::chosen_runtime(arguments)) each.job.container.runtime = *runtime;
     if (const auto timeout = arguments.duration("--timeout")) each.job.timeout = timeout;
     if (const auto timeout = arguments.duration("--hang-timeout")) each.job.hang_timeout = timeout;
     if (!each.job.trace && (arguments.has("--trace") || arguments.has("--hang-timeout")))
@@ -90,16 +91,13 @@ void apply_options(const Arguments& arguments, const Registry& registry, Experim
 }
 
 int dry_run(Experiment& experiment, bool awaits_command) {
-  if (!awaits_command) {
-    for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
-  }
-  launch::check_target(experiment);
+  (awaits_command ? launch::check_target : driver::check)(experiment);
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
   if (const auto problem = launch::unknown_workload(baseline); problem && !baseline.workload.empty())
-    warn({*problem});
+    driver::warn({*problem});
   hide_literal_secrets(experiment);
-  warn(input_warnings(experiment));
-  fmt::print("{}", describe_plan(experiment));
+  driver::warn_about_input(experiment);
+  fmt::print("{}", driver::describe_plan(experiment));
   return kExitGood;
 }
 
@@ -108,7 +106,7 @@ int run_experiment(const Arguments& arguments) {
     if (valid_utf8(word) != word)
       throw InputError("the command cannot be stored, because \"" + printable(word) + "\" is not UTF-8");
   }
-  const Registry registry = load_registry(mitigations_files(arguments));
+  const Registry registry = load_registry(driver::mitigations_files(arguments));
   const auto file = arguments.value("FILE");
   auto [experiment, awaits_command] =
       file ? from_file(*file, arguments.command, registry) : Loaded{from_command(arguments.command)};
@@ -117,21 +115,20 @@ int run_experiment(const Arguments& arguments) {
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 
   cloudai::refuse_plain_run(experiment);
-  const auto outer = launch::find_outer_launch(false);
-  if (outer) fit_to_launcher(*outer, experiment);
-  prepare(experiment);
+  const auto outer = driver::OuterRanks::find(false);
+  driver::prepare(experiment, outer);
   for (const Case& each : experiment.cases) {
     if (const auto problem = launch::unknown_workload(each.job))
       throw InputError(each.place + ": " + *problem);
   }
-  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+  if (outer.is_follower()) return driver::OuterRanks::follow();
 
-  const auto backend = backend_for(experiment, outer);
+  const driver::Options options{.live_output = arguments.has("--live-output"), .ranks = outer.lead()};
   const fs::path folder =
       arguments.has("--out") ? fs::path(*arguments.value("--out")) : engine::new_run_folder(experiment.name);
-  engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
-  const Finished finished = run_and_report(journal, *backend, folder);
-  if (junit) report::write_junit(report::test_suite(finished.result, journal.state()), *junit);
+  driver::Run started = driver::Run::create(folder, std::move(experiment));
+  const driver::Finished finished = started.finish(options);
+  if (junit) report::write_junit(report::test_suite(finished.result, started.state()), *junit);
   return finished.exit_status();
 }
 
@@ -148,7 +145,7 @@ Command run_command() {
                       {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},
                       {"--try", "NAME,...|all",
                        "Add a case for each of these mitigations; implies --trials auto", false, true},
-                      mitigations_file_option(),
+                      driver::mitigations_file_option(),
                       {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
                       {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
                       {"--hang-timeout", "TIME",
@@ -156,6 +153,7 @@ Command run_command() {
                        "implies --trace"},
                       {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
                       {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
+                      live_output_option(),
                       junit_option(),
                       {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
           .takes_command = true,

@@ -13,7 +13,6 @@
 namespace paceline::aorta {
 namespace {
 
-constexpr const char* kInvocationFile = "invocation.json";
 constexpr const char* kTimePattern = "%Y-%m-%dT%H-%M-%S";
 
 void write_json(const fs::path& path, const Value& value) {
@@ -87,14 +86,14 @@ bool has_same_tuning_variables(const fs::path& folder) {
   return !fs::exists(path) || read_document(path)["env_vars"] == local_snapshot()["env_vars"];
 }
 
-void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
+void write_matrix(const Recipe& recipe, const Invocation& invocation, const driver::Run& run,
                   const engine::Result& result) {
-  const fs::path& folder = journal.folder();
+  const fs::path& folder = run.folder();
   Value::List cells(recipe.cells.size());
   std::map<std::string, Value> environments;
   const auto add_cell = [&](std::size_t index, const Value* baseline) {
     const Cell& cell = recipe.cells[index];
-    const std::vector<TrialView> trials = view_trials(cell, index, journal.state(), folder);
+    const std::vector<TrialView> trials = view_trials(cell, index, run.state(), folder);
     Value paths = Value::list();
     for (const TrialView& trial : trials) {
       paths.push(write_trial_files(trial, cell, recipe, invocation.command,
@@ -124,7 +123,7 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const engi
                   {"ticket", recipe.ticket},
                   {"trials_per_cell", recipe.trials},
                   {"steps_per_trial", recipe.steps},
-                  {"run_timestamp", format_utc(journal.identity().started, kTimePattern)},
+                  {"run_timestamp", format_utc(run.identity().started, kTimePattern)},
                   {"baseline_cell", baseline.name},
                   {"confound", Value::map({{"threshold", recipe.threshold},
                                            {"baseline_cell_configured", recipe.configured_baseline}})},
@@ -138,9 +137,9 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const engi
   write_file_atomically(folder / "perf.md", perf_markdown(matrix));
 }
 
-void rewrite_matrix(const engine::Journal& journal, const engine::Result& result) {
-  const fs::path& folder = journal.folder();
-  if (!fs::exists(folder / kInvocationFile)) return;
+void rewrite_matrix(const driver::Run& run, const engine::Result& result) {
+  const fs::path& folder = run.folder();
+
   const Value stored = read_document(folder / kInvocationFile);
   const Field root(stored, folder / kInvocationFile);
   root.check_format(1);
@@ -152,7 +151,7 @@ void rewrite_matrix(const engine::Journal& journal, const engine::Result& result
     invocation.sidecars.push_back(sidecar.path());
   const fs::path recipe = folder / kResolvedRecipeFile;
   write_matrix(read_recipe(read_document(recipe), recipe, load_registry(invocation.sidecars)), invocation,
-               journal, result);
+               run, result);
 }
 
 }  // namespace paceline::aorta

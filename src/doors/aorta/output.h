@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "doors/aorta/recipe.h"
-#include "engine/journal.h"
-#include "engine/result.h"
+#include "driver/driver.h"
 
 // aorta's output folder. It is also a Paceline run's folder, so every other command works on it.
 namespace paceline::aorta {
 
 inline constexpr const char* kResolvedRecipeFile = "recipe.resolved.yaml";
+inline constexpr const char* kInvocationFile = "invocation.json";
 inline constexpr const char* kNoTicket = "_no_ticket_";
 
 /// What the command line gave besides the recipe's content.
@@ -34,10 +34,10 @@ void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::
 bool has_same_tuning_variables(const fs::path& folder);
 
 /// The matrix, and each trial's and each environment's files.
-void write_matrix(const Recipe& recipe, const Invocation& invocation, const engine::Journal& journal,
+void write_matrix(const Recipe& recipe, const Invocation& invocation, const driver::Run& run,
                   const engine::Result& result);
 
-/// For a run that was finished by `paceline resume`. Does nothing unless it began as aorta's.
-void rewrite_matrix(const engine::Journal& journal, const engine::Result& result);
+/// Writes the same files from the recipe and the invocation that `write_inputs` stored.
+void rewrite_matrix(const driver::Run& run, const engine::Result& result);
 
 }  // namespace paceline::aorta

@@ -113,6 +113,40 @@ TEST_F(Probe, PacelineResumeRebuildsTheMatrix) {
   EXPECT_EQ(text_of("probe_results/T/matrix.json"), matrix);
 }
 
+TEST_F(Probe, ItsVerdictIsTheJournalsAndThatOfANativeRunOfItsExperiment) {
+  const std::string patterns =
+      "custom_patterns: [{id: done, match: {regex: ^DONE}, required_for_pass: true}]";
+  for (const auto& [script, passes] :
+       {std::pair{"echo DONE", true}, {"echo 'HIP error: x'; echo DONE", false}, {"true", false}}) {
+    SCOPED_TRACE(script);
+    for (const char* folder : {"probe_results", "again"}) fs::remove_all(dir_ / folder);
+    probe(patterns, script);
+    EXPECT_EQ(trial()["exit_code"], 0);
+    EXPECT_EQ(trial()["verdict"], passes ? "pass" : "fail");
+    EXPECT_EQ(cell(0)["passed_count"], passes ? 1 : 0);
+    EXPECT_EQ(paceline({"run", "probe_results/T/experiment.yaml", "--out", "again"}).status, passes ? 0 : 1);
+    for (const std::string folder : {"probe_results/T", "again"}) {
+      const std::string journal = text_of(folder + "/journal.jsonl");
+      const Value outcome = parse_json(split(trim(journal), '\n').back(), folder)["outcome"];
+      EXPECT_EQ(outcome["status"], passes ? "passed" : "failed") << folder;
+    }
+  }
+}
+
+TEST_F(Aorta, PacelineResumeWritesTheFilesOfASingleCell) {
+  dir_.write("w.yaml", "version: 1\nworkloads: {w: {command: [sh, -c, 'exit 0']}}");
+  const Ran ran = aorta({"run", "--workload", "w", "--mitigations-file", "w.yaml", "--mitigations", "xnack",
+                         "--steps", "7", "--results-dir", "r"});
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  const std::string file = "r/w/trial_d0_m0_t0.json";
+  const std::string written = text_of(file);
+  EXPECT_EQ(read_json(dir_ / file)["config"]["steps"], 7);
+  fs::remove(dir_ / file);
+  EXPECT_EQ(
+      run_paceline({"resume", "."}, {}, fs::directory_iterator(dir_ / "r/paceline-runs")->path()).status, 0);
+  EXPECT_EQ(text_of(file), written);
+}
+
 TEST_F(Probe, KeepsWhatRetentionAsksForAndItsResolvedRecipeReplays) {
   probe(
       "mitigation_axis: [none, xnack]\nenv_passthrough_mode: file\nretain: {on_pass: none, on_fail: summary}",

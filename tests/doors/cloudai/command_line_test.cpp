@@ -213,6 +213,22 @@ TEST(CloudaiRun, AnInterruptedRunGoesOn) {
   EXPECT_EQ(read_file(project / "starts"), "\n");
 }
 
+TEST(CloudaiRun, PacelineResumeFinishesAScenarioFromAnyDirectoryAndWritesCloudaisFiles) {
+  const CloudProject project;
+  const std::string interrupts =
+      "[ $X = 100 -o -e again ] || { touch again; kill -INT $(cut -d' ' -f4 /proc/$PPID/stat); sleep 60; }; ";
+  ASSERT_EQ(project.run("run", echo_sweep("'100', '200'", "", interrupts)).status, 130);
+  const TempDir elsewhere;
+  const Ran ran =
+      run_paceline({"resume", project.root(), "--junit", "j.xml", "--live-output"}, {}, elsewhere.path());
+  EXPECT_EQ(ran.status, 0) << ran.err;
+  EXPECT_TRUE(has_text(ran.out, "performance: 200 tokens_per_second\n"));
+  EXPECT_TRUE(has_text(ran.out, "the best point is step 2"));
+  EXPECT_TRUE(has_text(project.read("a/0/trajectory.csv"), "'200'"));
+  EXPECT_TRUE(has_text(read_file(elsewhere / "j.xml"), "tests=\"2\""));
+  EXPECT_TRUE(has_text(project.read("report.html"), "cd " + (project / "").parent_path().string()));
+}
+
 TEST(CloudaiRun, ASweepGoesOnOnlyByItsOwnCommandAndFiles) {
   const CloudProject project;
   const auto sweep = [](const std::string& values, const std::string& more = "") {
@@ -234,13 +250,15 @@ TEST(CloudaiRun, ASweepGoesOnOnlyByItsOwnCommandAndFiles) {
     const Ran refused = project.run("run", edited, {"--resume", root});
     EXPECT_EQ(refused.status, 1);
     EXPECT_TRUE(has_text(refused.err, message));
+    const Ran resumed = paceline({"resume", root});
+    EXPECT_EQ(resumed.status, 2);
+    EXPECT_TRUE(has_text(resumed.err, message));
   }
   const std::string command =
       "paceline cloudai run --system-config system.toml --tests-dir test --test-scenario scenario.toml";
-  for (const Ran& plain : {paceline({"resume", root}), paceline({"run", root / "experiment.yaml"})}) {
-    EXPECT_EQ(plain.status, 2);
-    EXPECT_TRUE(has_text(plain.err, command));
-  }
+  const Ran plain = paceline({"run", root / "experiment.yaml"});
+  EXPECT_EQ(plain.status, 2);
+  EXPECT_TRUE(has_text(plain.err, command));
   EXPECT_TRUE(has_text(project.read("report.md"), command + " --resume"));
   EXPECT_EQ(project.read("journal.jsonl"), journal);
 

@@ -10,18 +10,16 @@
 #include "doors/aorta/names.h"
 #include "doors/aorta/probe_recipe.h"
 #include "doors/aorta/snapshot.h"
-#include "driver/running.h"
+#include "driver/options.h"
 #include "report/bundle/bundle.h"
 
-namespace paceline::cli {
-
-Command mitigations_command();
+namespace paceline::aorta {
 
 namespace {
 
 int list_environments(const Arguments& arguments) {
   Table table({"NAME", "SOURCE", "DOCKER", "VENV"});
-  const Registry registry = load_registry(mitigations_files(arguments));
+  const Registry registry = load_registry(driver::mitigations_files(arguments));
   for (const auto& entry : registry.environments) {
     const auto& fields = entry.second.fields;
     const auto field = [&](const char* key) { return fields.contains(key) ? fields.at(key) : "-"; };
@@ -45,7 +43,7 @@ int list_patterns(const Arguments& arguments) {
 int probe_environment(const Arguments& arguments) {
   const fs::path path = arguments.value("--output").value_or("env.json");
   make_directories(fs::absolute(path).parent_path());
-  write_file_atomically(path, to_pretty_json(aorta::local_snapshot()));
+  write_file_atomically(path, to_pretty_json(local_snapshot()));
   fmt::print("Wrote env probe to {}\n", path.string());
   return kExitGood;
 }
@@ -64,12 +62,12 @@ int bundle(const Arguments& arguments) {
     throw InputError(folder.string() + " holds no results of a run");
   report::BundleRequest request{
       .folder = folder,
-      .ticket = aorta::slug(arguments.value("--ticket").value_or(fs::canonical(folder).filename()))};
-  if (request.ticket == aorta::kNoTicket) throw InputError("this run has no ticket; name one with --ticket");
-  const fs::path recipe = arguments.value("--redaction-from").value_or(folder / aorta::kResolvedRecipeFile);
+      .ticket = slug(arguments.value("--ticket").value_or(fs::canonical(folder).filename()))};
+  if (request.ticket == kNoTicket) throw InputError("this run has no ticket; name one with --ticket");
+  const fs::path recipe = arguments.value("--redaction-from").value_or(folder / kResolvedRecipeFile);
   if (arguments.has("--redaction-from") || fs::exists(recipe)) {
     const Value document = read_document(recipe, RepeatedKeys::kKeepLast);
-    request.rules = aorta::read_redaction(Field(document, recipe));
+    request.rules = read_redaction(Field(document, recipe));
   }
   if (const auto output = arguments.value("--output")) request.output = *output;
   if (arguments.has("--review")) request.approve = ask_to_write;
@@ -98,7 +96,7 @@ Command probe_command() {
 }
 
 Command matrix_group(std::string name, std::string summary, Flow flow) {
-  Command mitigations = mitigations_command();
+  Command mitigations = driver::mitigations_command();
   mitigations.name = "list-mitigations";
   return {.name = std::move(name),
           .summary = std::move(summary),
@@ -106,7 +104,7 @@ Command matrix_group(std::string name, std::string summary, Flow flow) {
                           mitigations,
                           {.name = "list-environments",
                            .summary = "List the environments",
-                           .options = {mitigations_file_option()},
+                           .options = {driver::mitigations_file_option()},
                            .run = list_environments},
                           {.name = "list-patterns",
                            .summary = "List the built-in output patterns",
@@ -167,4 +165,4 @@ Command aorta_command() {
   return aorta;
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::aorta

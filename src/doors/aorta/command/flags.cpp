@@ -3,9 +3,9 @@
 #include "base/documents/yaml.h"
 #include "base/text.h"
 #include "doors/aorta/names.h"
-#include "driver/running.h"
+#include "driver/options.h"
 
-namespace paceline::cli {
+namespace paceline::aorta {
 namespace {
 
 constexpr const char* kFlags = "the command line";
@@ -50,7 +50,7 @@ Value axis_cell(const std::string& mitigation, const std::string& environment) {
   cell.set("name", mitigation + "-" + environment).set("environment", environment);
   if (environment.starts_with(kImage)) {
     const std::string image = environment.substr(kImage.size());
-    cell.set("name", mitigation + "-" + aorta::inline_environment_name(image));
+    cell.set("name", mitigation + "-" + inline_environment_name(image));
     cell.set("environment", Value::map().set("docker", image));
   }
   return cell.set("mitigations", Value::list().push(mitigation));
@@ -64,8 +64,8 @@ Value document_from_flags(const Arguments& arguments) {
   if (const auto threshold = arguments.positive_number("--confound-threshold"))
     confound.set("threshold", *threshold);
   Value cells = Value::list();
-  for (const std::string& mitigation : comma_items(arguments.values("--mitigation-axis"))) {
-    for (const std::string& environment : comma_items(arguments.values("--environment-axis")))
+  for (const std::string& mitigation : driver::comma_items(arguments.values("--mitigation-axis"))) {
+    for (const std::string& environment : driver::comma_items(arguments.values("--environment-axis")))
       cells.push(axis_cell(mitigation, environment));
   }
   return Value::map({{"schema_version", 1},
@@ -115,11 +115,11 @@ void override_collectors(const std::vector<std::string>& names, Value& document)
   document.set("collect", chosen(shared, shared));
 }
 
-Value read_recipe_file(const fs::path& path, aorta::Invocation& invocation) {
+Value read_recipe_file(const fs::path& path, Invocation& invocation) {
   if (!fs::exists(path)) throw UsageError("--recipe: there is no file " + path.string());
   const std::string bytes = read_file(path, kMaxDocumentBytes);
   invocation.recipe_path = path;
-  invocation.recipe_sha256 = aorta::sha256_hex(bytes);
+  invocation.recipe_sha256 = sha256_hex(bytes);
   Value document = parse_document(bytes, path, RepeatedKeys::kKeepLast);
   Field(document, path).entries();
   return document;
@@ -146,7 +146,7 @@ std::vector<Option> matrix_options(Flow flow) {
       {"--dry-run", "", "Check the recipe and print its cells; write nothing"},
       {"--output-dir,--output", "DIR", "Default: triage_results, or for a probe probe_results"},
       {"--ticket", "NAME", "Groups the output"},
-      mitigations_file_option(),
+      driver::mitigations_file_option(),
       {"--collect", "NAME,...", "Replaces the recipe's collectors"},
       {"-v,--verbose", "", "Accepted; progress is always shown"}};
   const auto add = [&](const std::vector<Option>& more) {
@@ -169,7 +169,7 @@ std::vector<Option> single_cell_options() {
           {"--image", "REF", "Run in this container image"},
           {"--buck-target", "TARGET", "Passed to the workload"},
           {"--mitigations", "NAME,...", "Default: none"},
-          mitigations_file_option(),
+          driver::mitigations_file_option(),
           {"--extra-env", "K=V,...", "More variables", false, true},
           {"--collect", "NAME,...", "Passed to the workload"},
           {"--results-dir", "DIR", "Default: results"},
@@ -177,7 +177,7 @@ std::vector<Option> single_cell_options() {
 }
 
 Request matrix_request(const Arguments& arguments, Flow flow) {
-  aorta::Invocation invocation{.sidecars = mitigations_files(arguments), .command = arguments.command};
+  Invocation invocation{.sidecars = driver::mitigations_files(arguments), .command = arguments.command};
   const auto file = arguments.value("--recipe");
   if (!file) check_flow(arguments, flow, false);
   Value document = file ? read_recipe_file(*file, invocation) : document_from_flags(arguments);
@@ -186,17 +186,18 @@ Request matrix_request(const Arguments& arguments, Flow flow) {
   if (file) refuse(arguments, flag_mode_options(), "cannot be given beside --recipe");
   if (file && !is_probe) refuse(arguments, {{"--ticket"}}, "cannot be given beside this --recipe");
   if (const auto ticket = arguments.value("--ticket")) document.set("ticket", *ticket);
-  if (arguments.has("--collect")) override_collectors(comma_items(arguments.values("--collect")), document);
+  if (arguments.has("--collect"))
+    override_collectors(driver::comma_items(arguments.values("--collect")), document);
   if (is_probe) override_probe_keys(arguments, document);
 
   Registry registry = load_registry(invocation.sidecars);
-  aorta::Recipe recipe = aorta::read_recipe(std::move(document), file.value_or(kFlags), registry);
+  Recipe recipe = read_recipe(std::move(document), file.value_or(kFlags), registry);
   return {std::move(registry), std::move(recipe), std::move(invocation)};
 }
 
 Request single_cell_request(const Arguments& arguments) {
   Value variables = Value::map();
-  for (const std::string& pair : comma_items(arguments.values("--extra-env"))) {
+  for (const std::string& pair : driver::comma_items(arguments.values("--extra-env"))) {
     const auto equals = pair.find('=');
     if (equals == std::string::npos)
       throw UsageError("--extra-env takes NAME=VALUE pairs, separated by commas");
@@ -204,17 +205,17 @@ Request single_cell_request(const Arguments& arguments) {
   }
   const Value cell =
       Value::map({{"name", "run"},
-                  {"mitigations", comma_items({arguments.value("--mitigations").value_or("none")})},
+                  {"mitigations", driver::comma_items({arguments.value("--mitigations").value_or("none")})},
                   {"environment", arguments.value("--environment").value_or("local")},
                   {"extra_env", variables}});
-  Request request{.registry = load_registry(mitigations_files(arguments))};
-  request.recipe = aorta::read_recipe(Value::map({{"schema_version", 1},
-                                                  {"workload", arguments.value("--workload")},
-                                                  {"trials", whole_number(arguments, "--trials")},
-                                                  {"steps", whole_number(arguments, "--steps")},
-                                                  {"collect", comma_items(arguments.values("--collect"))},
-                                                  {"cells", Value::List{cell}}}),
-                                      kFlags, request.registry);
+  Request request{.registry = load_registry(driver::mitigations_files(arguments))};
+  request.recipe = read_recipe(Value::map({{"schema_version", 1},
+                                           {"workload", arguments.value("--workload")},
+                                           {"trials", whole_number(arguments, "--trials")},
+                                           {"steps", whole_number(arguments, "--steps")},
+                                           {"collect", driver::comma_items(arguments.values("--collect"))},
+                                           {"cells", Value::List{cell}}}),
+                               kFlags, request.registry);
   for (const auto& [flag, field] : {std::pair{"--image", "docker"}, {"--buck-target", "buck_target"}}) {
     if (const auto value = arguments.value(flag))
       request.recipe.cells.front().environment.fields[field] = *value;
@@ -222,4 +223,4 @@ Request single_cell_request(const Arguments& arguments) {
   return request;
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::aorta

@@ -5,7 +5,7 @@
 #include "doors/aorta/output.h"
 
 // aorta's flags, which override a recipe or stand in for one.
-namespace paceline::cli {
+namespace paceline::aorta {
 
 /// aorta exits with 2 for these alone, and with 1 for any other error.
 class UsageError : public InputError {
@@ -20,11 +20,11 @@ std::vector<Option> single_cell_options();
 
 struct Request {
   Registry registry;
-  aorta::Recipe recipe;
-  aorta::Invocation invocation;
+  Recipe recipe;
+  Invocation invocation;
 };
 
 Request matrix_request(const Arguments& arguments, Flow flow);
 Request single_cell_request(const Arguments& arguments);
 
-}  // namespace paceline::cli
+}  // namespace paceline::aorta

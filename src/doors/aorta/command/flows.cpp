@@ -8,15 +8,19 @@
 #include "base/units.h"
 #include "doors/aorta/to_experiment.h"
 #include "doors/aorta/trials.h"
-#include "driver/running.h"
+#include "driver/driver.h"
+#include "driver/options.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "launch/make_job.h"
 
-namespace paceline::cli {
+namespace paceline::aorta {
 namespace {
 
 constexpr int kAortaFailure = 1;
+constexpr const char* kDoorName = "aorta";
+/// `aorta run` keeps its runs in this folder, beside the files that it writes for their trials.
+constexpr const char* kCellRuns = "paceline-runs";
 
 std::string own_command_line() {
   const std::string words = read_file("/proc/self/cmdline");
@@ -25,8 +29,7 @@ std::string own_command_line() {
   return first == all.end() ? "..." : shell_command({first + 1, all.end() - 1});
 }
 
-void check_launch(const Request& request, const Experiment& experiment,
-                  const std::optional<launch::OuterLaunch>& outer) {
+void check_launch(const Request& request, const Experiment& experiment, const driver::OuterRanks& outer) {
   for (const Case& each : experiment.cases) {
     if (launch::unknown_workload(each.job)) continue;
     const std::optional<int> fewest = launch::fewest_ranks(each.job, experiment.file);
@@ -62,91 +65,144 @@ bool some_cell_never_started(const engine::RunState& state) {
   return false;
 }
 
-bool is_worth_resuming(const engine::Journal& earlier, const Experiment& experiment) {
+bool is_worth_resuming(const driver::Run& earlier, const Experiment& experiment) {
   return to_value(experiment) == to_value(earlier.state().experiment()) &&
-         earlier.identity().directory == fs::current_path() &&
-         aorta::has_same_tuning_variables(earlier.folder()) &&
+         earlier.identity().directory == fs::current_path() && has_same_tuning_variables(earlier.folder()) &&
          std::ranges::none_of(earlier.state().trials(), never_started);
 }
 
 /// A probe's folder is reused. The same probe goes on where it stopped; another must not report its trials.
-engine::Journal open_probe(const fs::path& folder, Experiment experiment) {
-  std::optional<engine::Journal> earlier;
+driver::Run open_probe(const fs::path& folder, Experiment experiment) {
+  std::optional<driver::Run> earlier;
   if (engine::holds_a_run(folder)) {
-    earlier.emplace(engine::Journal::reopen(folder));
+    earlier.emplace(driver::Run::reopen(folder));
     experiment.seed = earlier->state().experiment().seed;
     if (is_worth_resuming(*earlier, experiment)) {
-      warn({fmt::format("{} of this probe from {} are reused. For fresh ones, give another --ticket.",
-                        count_of(static_cast<std::int64_t>(earlier->state().ended_count()), "trial"),
-                        format_utc(earlier->identity().started))});
-      earlier->provide_secrets(experiment.secrets);
+      driver::warn({fmt::format("{} of this probe from {} are reused. For fresh ones, give another --ticket.",
+                                count_of(static_cast<std::int64_t>(earlier->state().ended_count()), "trial"),
+                                format_utc(earlier->identity().started))});
+
       return *std::move(earlier);
     }
   }
   if (earlier || fs::exists(folder / "matrix.json")) {
     const fs::path aside = engine::new_folder(folder.string() + ".earlier");
     fs::rename(folder, aside);
-    warn({"The earlier results under this ticket were moved to " + aside.string() + "."});
+    driver::warn({"The earlier results under this ticket were moved to " + aside.string() + "."});
   }
-  return engine::Journal::create(folder, std::move(experiment));
+  return driver::Run::create(folder, std::move(experiment), {kDoorName});
 }
 
 /// Fits the experiment to the launcher that started us, if any, and checks it.
-std::optional<launch::OuterLaunch> join_launch(const Request& request, Experiment& experiment) {
-  auto outer = launch::find_outer_launch(!request.recipe.is_probe);
+driver::OuterRanks join_launch(const Request& request, Experiment& experiment) {
+  auto outer = driver::OuterRanks::find(!request.recipe.is_probe);
   check_launch(request, experiment, outer);
-  if (outer) fit_to_launcher(*outer, experiment);
-  prepare(experiment);
-  if (!outer || outer->rank == 0) warn(request.recipe.warnings);
+  driver::prepare(experiment, outer);
+  if (!outer.is_follower()) driver::warn(request.recipe.warnings);
   return outer;
+}
+
+/// Whether the folder holds a run of `aorta run`, which has one cell and no matrix.
+bool is_single_cell(const fs::path& folder, const engine::RunState& state) {
+  const std::vector<Case>& cases = state.experiment().cases;
+  return cases.size() == 1 && cases[0].name == "run" && !cases[0].job.workload.empty() &&
+         fs::canonical(folder).parent_path().filename() == kCellRuns;
+}
+
+/// Writes the files of `aorta run` from the run alone. Release 0.1.0 stored no notes, so its cell is taken to
+/// be in the local environment, with the steps that its job was given.
+void write_cell_files(const driver::Run& run) {
+  const JobSpec& job = run.state().experiment().cases.front().job;
+  const Value& notes = run.identity().door.notes;
+  const Value& steps = notes.is_null() ? job.config["steps"] : notes["steps"];
+  Cell cell{.name = "run",
+            .mitigations = job.mitigations,
+            .environment_name = notes.is_null() ? "local" : notes["environment"].text(),
+            .steps = steps.is_null() ? 1 : static_cast<int>(steps.integer()),
+            .collectors = notes.is_null() ? job.config["_aorta_collect"] : notes["collect"]};
+  cell.environment.source = notes.is_null() ? "aorta" : notes["source"].text();
+  if (!job.image.empty()) cell.environment.fields["docker"] = job.image;
+  for (const auto& [field, value] : notes["fields"].entries()) cell.environment.fields[field] = value.text();
+  const fs::path out = notes.is_null() ? fs::canonical(run.folder()).parent_path().parent_path()
+                                       : run.identity().directory / notes["results"].text();
+  for (const TrialView& trial : view_trials(cell, 0, run.state(), run.folder()))
+    write_trial_files(trial, cell, {.workload = job.workload}, {}, out);
+}
+
+Value cell_notes(const Cell& cell, const fs::path& out) {
+  Value fields;
+  for (const auto& [field, value] : cell.environment.fields) fields.set(field, value);
+  return Value::map({{"results", out.string()},
+                     {"steps", cell.steps},
+                     {"collect", cell.collectors},
+                     {"environment", cell.environment_name},
+                     {"source", cell.environment.source},
+                     {"fields", fields}});
 }
 
 }  // namespace
 
 int run_matrix(const Arguments& arguments, Flow flow) {
   Request request = matrix_request(arguments, flow);
-  const aorta::Recipe& recipe = request.recipe;
-  Experiment experiment = aorta::to_experiment(request.recipe, request.registry, arguments.command);
+  const Recipe& recipe = request.recipe;
+  Experiment experiment = to_experiment(request.recipe, request.registry, arguments.command);
   if (arguments.has("--dry-run")) {
-    warn(recipe.warnings);
+    driver::warn(recipe.warnings);
     hide_literal_secrets(experiment);
-    fmt::print("{}", describe_plan(experiment));
+    fmt::print("{}", driver::describe_plan(experiment));
     return kExitGood;
   }
   const auto outer = join_launch(request, experiment);
-  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+  if (outer.is_follower()) return driver::OuterRanks::follow();
 
-  const auto backend = backend_for(experiment, outer);
+  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
   const fs::path out =
       arguments.value("--output").value_or(recipe.is_probe ? "probe_results" : "triage_results");
-  const fs::path folder =
-      recipe.is_probe ? aorta::probe_folder(out, recipe) : aorta::new_matrix_folder(out, recipe);
-  engine::Journal journal = recipe.is_probe ? open_probe(folder, std::move(experiment))
-                                            : engine::Journal::create(folder, std::move(experiment));
-  aorta::write_inputs(recipe, request.invocation, folder);
-  const Finished finished = run_and_report(journal, *backend, folder);
-  aorta::write_matrix(recipe, request.invocation, journal, finished.result);
+  const fs::path folder = recipe.is_probe ? probe_folder(out, recipe) : new_matrix_folder(out, recipe);
+  driver::Run run = recipe.is_probe ? open_probe(folder, std::move(experiment))
+                                    : driver::Run::create(folder, std::move(experiment), {kDoorName});
+  write_inputs(recipe, request.invocation, folder);
+  const driver::Finished finished = run.finish(options);
+  write_matrix(recipe, request.invocation, run, finished.result);
   fmt::print("Wrote {} to {}\n", recipe.is_probe ? "probe artifacts" : "matrix", folder.string());
   if (finished.signal != 0) return finished.exit_status();
-  return some_cell_never_started(journal.state()) ? kAortaFailure : kExitGood;
+  return some_cell_never_started(run.state()) ? kAortaFailure : kExitGood;
 }
 
 int run_single_cell(const Arguments& arguments) {
   Request request = single_cell_request(arguments);
-  Experiment experiment = aorta::to_experiment(request.recipe, request.registry, {});
+  Experiment experiment = to_experiment(request.recipe, request.registry, {});
   const auto outer = join_launch(request, experiment);
-  if (outer && outer->rank != 0) return launch::follow_rank_zero();
+  if (outer.is_follower()) return driver::OuterRanks::follow();
 
-  const auto backend = backend_for(experiment, outer);
+  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
   const fs::path out = arguments.value("--results-dir").value_or("results");
-  const fs::path folder = engine::new_run_folder(experiment.name, out / "paceline-runs");
-  engine::Journal journal = engine::Journal::create(folder, std::move(experiment));
-  const Finished finished = run_and_report(journal, *backend, folder);
-  const aorta::Cell& cell = request.recipe.cells.front();
-  for (const aorta::TrialView& trial : aorta::view_trials(cell, 0, journal.state(), journal.folder())) {
-    aorta::write_trial_files(trial, cell, request.recipe, {}, out);
-  }
+  const fs::path folder = engine::new_run_folder(experiment.name, out / kCellRuns);
+  driver::Run run = driver::Run::create(folder, std::move(experiment),
+                                        {kDoorName, cell_notes(request.recipe.cells.front(), out)});
+  const driver::Finished finished = run.finish(options);
+  write_cell_files(run);
   return finished.exit_status() == kExitGood ? kExitGood : kAortaFailure;
 }
 
-}  // namespace paceline::cli
+bool started_run(const fs::path& folder, const engine::StoredRun& run) {
+  // Native runs lie in a folder of the same name, directly below where they were started.
+  const bool is_in_results = fs::canonical(folder).parent_path().parent_path() != run.identity.directory;
+  return fs::exists(folder / kInvocationFile) || (is_single_cell(folder, run.state) && is_in_results);
+}
+
+int resume_run(const fs::path& folder, const driver::Options& options) {
+  driver::Run run = driver::Run::reopen(folder);
+  const driver::Finished finished = run.finish(options);
+  if (fs::exists(folder / kInvocationFile)) {
+    rewrite_matrix(run, finished.result);
+  } else if (!run.identity().door.notes.is_null() || is_single_cell(folder, run.state())) {
+    write_cell_files(run);
+  } else {
+    driver::warn(
+        {"the folder has no " + std::string(kInvocationFile) + ", so aorta's matrix is not written."});
+  }
+  return finished.exit_status();
+}
+
+}  // namespace paceline::aorta

@@ -17,13 +17,9 @@
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/to_experiments.h"
 #include "doors/cloudai/to_job.h"
-#include "driver/running.h"
+#include "driver/driver.h"
 #include "engine/run_folder.h"
-#include "engine/run_loop.h"
-#include "launch/make_job.h"
-#include "report/history/remember.h"
-#include "report/progress.h"
-#include "report/write_reports.h"
+#include "launch/backend.h"
 
 namespace paceline::cli {
 namespace {
@@ -44,14 +40,14 @@ class Results {
 
   void note_start(const engine::RunState& state, std::size_t trial, const fs::path& folder) const {
     if (const TestRun* run = run_of(state, trial))
-      cloudai::link_output(*run, folder_of(state, trial, folder));
+      cloudai::link_output(*run, folder / engine::trial_folder(state, trial));
   }
 
   void take(const engine::RunState& state, std::size_t trial, const fs::path& folder, Outcome& outcome,
             bool is_new) {
     const TestRun* run = run_of(state, trial);
     if (run == nullptr || (!is_new && !fs::exists(run->out))) return;
-    const fs::path source = folder_of(state, trial, folder);
+    const fs::path source = folder / engine::trial_folder(state, trial);
     if (is_new || !cloudai::is_collected(*run)) {
       cloudai::collect_output(plan_, *run, state.trials()[trial], outcome, source);
       Environment secrets = cloudai::secrets_of(plan_, *run);
@@ -77,17 +73,12 @@ class Results {
     return index_.find(state.case_at(each.case_index).name, each.number);
   }
 
-  static fs::path folder_of(const engine::RunState& state, std::size_t trial, const fs::path& folder) {
-    const engine::Trial& each = state.trials()[trial];
-    return folder / engine::trial_folder(state.case_at(each.case_index).name, each.number);
-  }
-
   const Plan& plan_;
   cloudai::RunIndex index_;
   cloudai::Verdicts verdicts_;
 };
 
-class Follower : public report::Progress {
+class Follower : public engine::Observer {
  public:
   Follower(Results& results, fs::path folder) : results_(results), folder_(std::move(folder)) {}
 
@@ -95,7 +86,6 @@ class Follower : public report::Progress {
     for (const std::size_t trial : trials) {
       if (seen_.insert(trial).second) results_.note_start(state, trial, folder_);
     }
-    Progress::running(state, trials);
   }
 
   void review(const engine::RunState& state, std::size_t trial, Outcome& outcome) override {
@@ -109,35 +99,26 @@ class Follower : public report::Progress {
 };
 
 /// Returns the signal that interrupted it, or 0.
-int run_part(cloudai::Part part, Results& results) {
-  const bool resumes = engine::holds_a_run(part.folder);
-  const Environment secrets = part.experiment.secrets;
-  make_directories(part.folder);
-  engine::Journal journal = resumes ? engine::Journal::reopen(part.folder)
-                                    : engine::Journal::create(part.folder, std::move(part.experiment));
-  journal.provide_secrets(secrets);
-  results.take_earlier_trials(journal.state(), part.folder);
-  const auto backend = launch::make_backend(journal.state().experiment());
-  int signal = 0;
-  {
-    Follower follower(results, part.folder);
-    signal = engine::run_to_end(journal, *backend, follower);
-  }
-  engine::Result result = engine::make_result(journal.state(), part.folder);
-  if (!result.finished) result.commands = {cloudai::resume_command(part.folder)};
-  report::write_reports(journal.state(), result, part.folder);
-  report::remember_run(journal, result);
-  results.take_best(result);
-  return signal;
+int run_part(cloudai::Part part, Results& results, bool live_output) {
+  Follower follower(results, part.folder);
+  const driver::Options options{.display = driver::Options::Display::kProgress,
+                                .live_output = live_output,
+                                .secrets = part.experiment.secrets,
+                                .observer = &follower,
+                                .resume_command = cloudai::resume_command(part.folder)};
+  driver::Run run = engine::holds_a_run(part.folder)
+                        ? driver::Run::reopen(part.folder)
+                        : driver::Run::create(part.folder, std::move(part.experiment), {"cloudai"});
+  results.take_earlier_trials(run.state(), part.folder);
+  const driver::Finished finished = run.finish(options);
+  results.take_best(finished.result);
+  return finished.signal;
 }
 
 /// Whatever can be wrong with the files is found here, before there is a folder.
 void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
   const cloudai::RunIndex unique_names(plan);
-  for (const cloudai::Part& part : cloudai::to_experiments(plan)) {
-    for (const Case& each : part.experiment.cases) launch::check_case(each, part.experiment);
-    launch::check_target(part.experiment);
-  }
+  for (const cloudai::Part& part : cloudai::to_experiments(plan)) driver::check(part.experiment);
   for (const CasePlan& each : plan.cases) {
     const TestRun& run = each.runs.front();
     if (cloudai::runs_by_script(*plan.system)) {
@@ -232,20 +213,20 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   }
   for (cloudai::Part& part : parts) {
     hide_literal_secrets(part.experiment);
-    prepare(part.experiment);
+    driver::prepare(part.experiment);
   }
   log.info("Running " + inputs.scenario.name + " in " + plan.root.string());
 
   Results results(plan);
-  const std::string advice = "To go on, repeat the command with --resume " + shell_quote(plan.root.string());
+
   int signal = 0;
   try {
     for (auto part = parts.begin(); part != parts.end() && signal == 0; ++part)
-      signal = run_part(std::move(*part), results);
+      signal = run_part(std::move(*part), results, arguments.has("--live-output"));
   } catch (const RunError& error) {
     if (std::ranges::any_of(plan.cases, &CasePlan::is_swept))
       write_file_atomically(plan.root / "dse_failure.txt", std::string(error.what()) + "\n");
-    throw RunError(std::string(error.what()) + "\n" + advice);
+    throw;
   }
   fs::remove(plan.root / "dse_failure.txt");
   const cloudai::Verdicts& verdicts = results.verdicts();
@@ -257,7 +238,7 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   }
   write_reports_and_table(plan, verdicts, log);
   if (signal != 0) {
-    log.warn({"Interrupted. " + advice});
+    log.warn({"Interrupted. To go on, repeat the command with --resume " + shell_quote(plan.root.string())});
     return 128 + signal;
   }
   return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, verdicts); })
@@ -310,3 +291,34 @@ int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
 }
 
 }  // namespace paceline::cli
+
+namespace paceline::cloudai {
+
+bool started_run(const fs::path& folder, const engine::StoredRun& /*run*/) {
+  return find_record(folder).has_value();
+}
+
+int resume_run(const fs::path& folder, const driver::Options& options) {
+  const std::optional<RecordedCommand> record = find_record(folder);
+  if (!record)
+    throw InputError(folder.string() + " has lost its " + kRecordFile + ", which names the scenario's files");
+  std::error_code error;
+  fs::current_path(record->directory, error);
+  if (error)
+    throw InputError(fmt::format("the scenario was started in {}, which cannot be entered: {}",
+                                 record->directory.string(), error.message()));
+  // The words are those of `repeated_command`: each option is followed by its value, if it has one.
+  Arguments arguments{{{"--resume", {record->root}}}};
+  std::vector<std::string>* values = nullptr;
+  for (const std::string& word : record->words) {
+    if (word.starts_with("--")) {
+      values = &arguments.given[word];
+    } else if (values != nullptr) {
+      values->push_back(word);
+    }
+  }
+  if (options.live_output) arguments.given["--live-output"];
+  return cli::run_scenario(arguments, cli::CloudaiLog(arguments));
+}
+
+}  // namespace paceline::cloudai

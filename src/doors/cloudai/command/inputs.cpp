@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/workload.h"
-#include "driver/running.h"
+#include "driver/options.h"
 
 namespace paceline::cli {
 namespace {
@@ -97,7 +97,8 @@ CloudaiInputs::CloudaiInputs(const Arguments& arguments, Purpose purpose, const 
   if (const auto folder = arguments.value("--output-dir"))
     system.output = fs::absolute(*folder).lexically_normal();
   if (arguments.has("--runtime"))
-    system.runtime = arguments.value("--runtime") == "none" ? std::nullopt : chosen_runtime(arguments);
+    system.runtime =
+        arguments.value("--runtime") == "none" ? std::nullopt : driver::chosen_runtime(arguments);
 
   const bool needs_states =
       system.is_slurm() && cloudai::uses_groups(scenario) && purpose != Purpose::kInstall;

@@ -72,18 +72,10 @@ Value read_record(const fs::path& root) {
   return record;
 }
 
-fs::path root_of(const fs::path& folder) {
-  const fs::path real = fs::weakly_canonical(fs::absolute(folder));
-  const bool is_further = real.parent_path().filename() == kSearchesFolder && !fs::exists(real / kRecordFile);
-  return is_further ? real.parent_path().parent_path() : real;
-}
-
-std::string run_command(const fs::path& root) {
-  const Value record = read_record(root);
-  if (record.is_null()) return "";
-  const std::string directory = record["directory"].text();
-  return (directory == fs::current_path() ? "" : "cd " + shell_quote(directory) + " && ") +
-         shell_command(texts_of(record["command"]));
+std::string run_command(const RecordedCommand& record) {
+  return (record.directory == fs::current_path() ? ""
+                                                 : "cd " + shell_quote(record.directory.string()) + " && ") +
+         shell_command(record.words);
 }
 
 }  // namespace
@@ -123,27 +115,28 @@ void check_same_plan(const Plan& plan) {
   throw InputError(message + "\nUndo the changes, or leave out --resume to start a new run.");
 }
 
-std::string resume_command(const fs::path& folder) {
-  const fs::path root = root_of(folder);
-  const std::string command = run_command(root);
-  return command.empty() ? "" : command + " --resume " + shell_quote(root.string());
+std::optional<RecordedCommand> find_record(const fs::path& folder) {
+  fs::path root = fs::weakly_canonical(fs::absolute(folder));
+  if (root.parent_path().filename() == kSearchesFolder && !fs::exists(root / kRecordFile))
+    root = root.parent_path().parent_path();
+  const Value record = read_record(root);
+  if (record.is_null()) return std::nullopt;
+  return RecordedCommand{root, record["directory"].text(), texts_of(record["command"])};
 }
 
-void refuse_plain_resume(const fs::path& folder) {
-  if (const std::string command = resume_command(folder); !command.empty()) {
-    throw InputError(folder.string() +
-                     " holds a CloudAI scenario. To finish it and rebuild its reports: " + command);
-  }
+std::string resume_command(const fs::path& folder) {
+  const auto record = find_record(folder);
+  return record ? run_command(*record) + " --resume " + shell_quote(record->root.string()) : "";
 }
 
 void refuse_plain_run(const Experiment& experiment) {
   if (!experiment.goal || !experiment.goal->metric.starts_with(engine_metric(""))) return;
-  const std::string command = run_command(root_of(fs::absolute(experiment.file).parent_path()));
-  if (command.empty()) return;
+  const auto record = find_record(fs::absolute(experiment.file).parent_path());
+  if (!record) return;
   throw InputError(fmt::format(
       "{}: goal: only `paceline cloudai` measures {}. Choose a metric that the job prints, or repeat the "
       "scenario: {}",
-      experiment.file, experiment.goal->metric, command));
+      experiment.file, experiment.goal->metric, run_command(*record)));
 }
 
 }  // namespace paceline::cloudai

@@ -19,8 +19,17 @@ void check_same_plan(const Plan& plan);
 /// For a shell. Empty unless `folder` is one that `cloudai run` wrote, or a further sweep in one.
 std::string resume_command(const fs::path& folder);
 
-/// Only `cloudai run` judges these trials and gives them CloudAI's metrics. Both throw InputError.
-void refuse_plain_resume(const fs::path& folder);
+/// Throws InputError for a goal that only `cloudai run` measures.
 void refuse_plain_run(const Experiment& experiment);
+
+/// RecordedCommand is the command that started a scenario, as its record has it.
+struct RecordedCommand {
+  /// The scenario's results folder.
+  fs::path root;
+  fs::path directory;
+  std::vector<std::string> words;
+};
+/// `folder` is a scenario's results folder, or that of one of its further sweeps.
+std::optional<RecordedCommand> find_record(const fs::path& folder);
 
 }  // namespace paceline::cloudai

@@ -7,7 +7,7 @@
 #include "doors/madengine/command/builder.h"
 #include "doors/madengine/command/common.h"
 #include "doors/madengine/repository/cards.h"
-#include "driver/running.h"
+#include "driver/options.h"
 
 namespace paceline::cli {
 namespace {
@@ -32,7 +32,7 @@ std::string indented_twice(const std::string& json) {
 int discover(const Arguments& arguments) {
   copy_model_dir();
   const Catalogue catalogue = read_catalogue();
-  const std::vector<std::string> tags = comma_items(arguments.values("--tags"));
+  const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
   if (!tags.empty()) {
     fmt::print("{}", indented_twice(to_pretty_json(catalogue.select(tags))));
     return kExitGood;
@@ -69,13 +69,13 @@ void add_batch(const fs::path& file, MadBuilder& builder) {
 
 int build(const Arguments& arguments) {
   refuse_combinations(arguments);
-  const std::vector<std::string> tags = comma_items(arguments.values("--tags"));
+  const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
   const Value context = mad_context(arguments);
   const auto batch = arguments.value("--batch-manifest");
   if (tags.empty() && !batch) throw RunError("nothing to build: give --tags or --batch-manifest");
   copy_model_dir();
   MadBuilder builder(context, {.registry = arguments.value("--registry").value_or(""),
-                               .architectures = comma_items(arguments.values("--target-archs")),
+                               .architectures = driver::comma_items(arguments.values("--target-archs")),
                                .image = arguments.value("--use-image").value_or(""),
                                .on_compute = arguments.has("--build-on-compute"),
                                .use_cache = !arguments.has("--clean-docker-cache"),

@@ -15,7 +15,7 @@
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/repository/dockerfiles.h"
-#include "driver/running.h"
+#include "driver/options.h"
 
 namespace paceline::cli {
 
@@ -51,7 +51,7 @@ MadBuilder::MadBuilder(Value context, MadBuildFlags flags)
   if (flags_.on_compute && context_["slurm"]["partition"].text().empty())
     throw InputError("--build-on-compute needs slurm.partition in the context");
   if (!flags_.architectures.empty() && context_["docker_build_arg"].find(kArchitecture) != nullptr) {
-    warn({"--target-archs has no effect, since the context sets MAD_SYSTEM_GPU_ARCHITECTURE"});
+    driver::warn({"--target-archs has no effect, since the context sets MAD_SYSTEM_GPU_ARCHITECTURE"});
     flags_.architectures.clear();
   }
   if (flags_.architectures.empty()) flags_.architectures.emplace_back();

@@ -5,7 +5,7 @@
 
 #include "base/command.h"
 #include "doors/madengine/values.h"
-#include "engine/run_loop.h"
+#include "engine/run_state.h"
 #include "launch/images/image_client.h"
 
 // What madengine's discover, build and run share.

@@ -16,7 +16,8 @@
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/results/result_files.h"
-#include "driver/running.h"
+#include "driver/driver.h"
+#include "driver/options.h"
 #include "launch/make_job.h"
 
 namespace paceline::cli {
@@ -71,7 +72,7 @@ class Session {
 
   int run() {
     const Value given = mad_context(arguments_);
-    const std::vector<std::string> tags = comma_items(arguments_.values("--tags"));
+    const std::vector<std::string> tags = driver::comma_items(arguments_.values("--tags"));
     const auto file = arguments_.value("--manifest-file");
     if (tags.empty() && !file) throw InputError("nothing to run: give --tags or --manifest-file");
     if (!is_dry_) copy_model_dir();
@@ -152,7 +153,7 @@ class Session {
       try {
         const Plan plan = make_plan(request_for(build, manifest_.context), warnings_);
         warn_once(warnings_);
-        fmt::print("{}", describe_plan(plan.experiment));
+        fmt::print("{}", driver::describe_plan(plan.experiment));
       } catch (const ModelError& error) {
         fmt::print(stderr, "madengine: {}: {}\n", printable(build.card["name"].text()), error.what());
         status = kMadRunFailed;

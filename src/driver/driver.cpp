@@ -1,0 +1,212 @@
+#include "driver/driver.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include "base/errors.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "driver/options.h"
+#include "engine/run_folder.h"
+#include "engine/run_loop.h"
+#include "experiment/dependencies.h"
+#include "experiment/secret_variables.h"
+#include "experiment/space.h"
+#include "launch/backends/outer.h"
+#include "launch/images/images.h"
+#include "launch/make_job.h"
+#include "launch/needs.h"
+#include "launch/params.h"
+#include "race/settings/config_spelling.h"
+#include "report/history/remember.h"
+#include "report/progress.h"
+#include "report/views.h"
+#include "report/write_reports.h"
+
+namespace paceline::driver {
+namespace {
+
+/// Display shows a run while it goes on, as its options ask: progress, the backend's news and the jobs'
+/// output.
+class Display : public engine::Observer {
+ public:
+  Display(const Options& options, fs::path folder) : options_(options), folder_(std::move(folder)) {}
+
+  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
+    constexpr double kPauseSeconds = 0.5;
+    if (options_.observer != nullptr) options_.observer->running(state, trials);
+    // The jobs' output would tear the progress line, which is redrawn in place.
+    if (!options_.live_output && shows_progress()) progress_.running(state, trials);
+    if (!options_.live_output || monotonic_seconds() - looked_ < kPauseSeconds) return;
+    looked_ = monotonic_seconds();
+    for (const std::size_t trial : trials) print_new_output(state, trial);
+  }
+
+  void review(const engine::RunState& state, std::size_t trial, Outcome& outcome) override {
+    if (options_.observer != nullptr) options_.observer->review(state, trial, outcome);
+  }
+
+  void ended(const engine::RunState& state, std::size_t trial) override {
+    if (options_.observer != nullptr) options_.observer->ended(state, trial);
+    if (options_.live_output) print_new_output(state, trial);
+    if (shows_progress()) progress_.ended(state, trial);
+  }
+
+  void say(const std::string& message) override { progress_.say(message); }
+
+ private:
+  bool shows_progress() const { return options_.display != Options::Display::kNews; }
+
+  /// Until the trial has ended only whole lines are printed, so that no secret is cut in two.
+  void print_new_output(const engine::RunState& state, std::size_t trial) {
+    const engine::Trial& shown = state.trials()[trial];
+    Masks masks;
+    for (const auto& [name, value] : state.experiment().secrets) {
+      if (value.size() >= kShortestSecret) masks.push_back({value});
+    }
+    std::set<std::pair<fs::file_time_type, fs::path>> files;
+    std::error_code gone;
+    for (const fs::path& file : fs::directory_iterator(folder_ / engine::trial_folder(state, trial), gone)) {
+      if (file.extension() == ".out" || file.extension() == ".err")
+        files.emplace(fs::last_write_time(file, gone), file);
+    }
+    for (const auto& [time, file] : files) {
+      std::FILE* out = file.extension() == ".out" ? stdout : stderr;
+      std::streamoff& printed = printed_[{file, shown.attempts}];
+      std::ifstream stream(file);
+      stream.seekg(printed);
+      for (std::string line; std::getline(stream, line) && (shown.outcome || !stream.eof());) {
+        if (std::exchange(last_printed_, file) != file && shows_progress())
+          say("==> " + file.lexically_relative(folder_).string() + " <==");
+        printed += std::ssize(line) + 1;
+        fmt::print(out, "{}\n", masked(line, masks));
+      }
+      std::fflush(out);
+    }
+  }
+
+  const Options& options_;
+  fs::path folder_;
+  report::Progress progress_;
+  /// How many bytes of each file have been printed. Each attempt at a trial starts its files afresh.
+  std::map<std::pair<fs::path, int>, std::streamoff> printed_;
+  fs::path last_printed_;
+  double looked_ = 0;
+};
+
+}  // namespace
+
+OuterRanks OuterRanks::find(bool trust_variables) {
+  OuterRanks ranks;
+  if (const auto found = launch::find_outer_launch(trust_variables))
+    ranks.launch_ = std::make_shared<launch::OuterLaunch>(*found);
+  return ranks;
+}
+
+bool OuterRanks::is_follower() const { return launch_ && launch_->rank != 0; }
+
+std::shared_ptr<launch::Backend> OuterRanks::lead() const {
+  return launch_ ? launch::lead_outer_ranks() : nullptr;
+}
+
+int OuterRanks::follow() { return launch::follow_rank_zero(); }
+
+void OuterRanks::fit(Experiment& experiment) const {
+  if (trials_at_once(experiment) > 1)
+    throw InputError(experiment.file +
+                     ": under torchrun or srun, trials run one at a time; let Paceline start the ranks");
+  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+    if (axis.kind != Axis::Kind::kParameter && axis.kind != Axis::Kind::kVariable)
+      throw InputError(experiment.file + ": the launcher has fixed the ranks, so " + axis.name +
+                       " cannot be swept");
+  }
+  for (const Case& each : cases_to_check(experiment)) {
+    const JobSpec& spec = each.job;
+    const int wanted = spec.ranks.count * (spec.ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes);
+    if (wanted != 0 && wanted != launch_->ranks) {
+      throw InputError(fmt::format("{}: this asks for {}, but the launcher started {}", each.place,
+                                   count_of(wanted, "rank"), launch_->ranks));
+    }
+    // Each rank has an agent of its own, which cannot wait for another's steps.
+    const auto is_shared = [](const Step& step) { return step.scope != Scope::kEachRank; };
+    if (std::ranges::any_of(spec.before, is_shared) || std::ranges::any_of(spec.after, is_shared)) {
+      throw InputError(
+          each.place +
+          ": under torchrun or srun every step needs scope: each-rank; or let Paceline start the ranks");
+    }
+  }
+  launch::adopt_shape(*launch_, experiment);
+}
+
+void check(const Experiment& experiment) {
+  for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
+  launch::check_target(experiment);
+}
+
+void warn_about_input(const Experiment& experiment) {
+  warn(launch::shell_syntax_warnings(experiment));
+  if (!stores_url_password(experiment)) return;
+  warn(
+      {"a URL's password is stored with this run, as commands, params, config and files are stored as they "
+       "are. Give the URL under env, where it is kept secret."});
+}
+
+void prepare(Experiment& experiment, const OuterRanks& outer) {
+  if (outer) outer.fit(experiment);
+  check(experiment);
+  for (const std::string& name : hide_literal_secrets(experiment)) {
+    warn(
+        {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
+  }
+  warn_about_input(experiment);
+  fetch_secrets(experiment);
+  for (Case& each : experiment.cases) {
+    if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
+  }
+  launch::check_needs(experiment);
+  launch::build_images(experiment, {});
+  // Making a backend finds a missing sbatch or kubectl, and now there is no run's folder to leave behind.
+  if (!outer) launch::make_backend(experiment);
+}
+
+Run Run::create(const fs::path& folder, Experiment experiment, engine::Door door) {
+  return {engine::Journal::create(folder, std::move(experiment), std::move(door)), folder};
+}
+
+Run Run::reopen(const fs::path& folder, const std::function<void(Experiment&)>& upgrade) {
+  return {engine::Journal::reopen(folder, upgrade), folder};
+}
+
+Finished Run::finish(const Options& options) {
+  journal_.provide_secrets(options.secrets);
+  const std::shared_ptr<launch::Backend> backend =
+      options.ranks ? options.ranks : launch::make_backend(state().experiment());
+  const bool has_table = options.display == Options::Display::kTable;
+  const std::string resume_command = options.resume_command.empty()
+                                         ? "paceline resume " + shell_quote(shown_.string())
+                                         : options.resume_command;
+  Finished finished;
+  try {
+    Display display(options, folder());
+    if (has_table) display.say("Writing to " + shown_.string());
+    finished.signal = engine::run_to_end(journal_, *backend, display);
+    finished.result = engine::make_result(state(), shown_);
+    if (!finished.result.finished && !options.resume_command.empty())
+      finished.result.commands = {resume_command};
+    report::write_reports(state(), finished.result, folder(), identity().directory);
+    if (has_table) display.say("The report is " + (shown_ / engine::kPageFile).string());
+  } catch (const std::exception& error) {
+    throw RunError(
+        fmt::format("{}\nThe trials so far are kept; go on with: {}", error.what(), resume_command));
+  }
+  report::remember_run(journal_, finished.result);
+  if (has_table) fmt::print("{}", report::terminal_view(finished.result, shown_));
+  return finished;
+}
+
+}  // namespace paceline::driver
