@@ -96,6 +96,10 @@ class Loop {
   const Case& case_of(std::size_t trial) const { return state_.case_at(state_.trials()[trial].case_index); }
   fs::path folder_of(std::size_t trial) const { return journal_.folder() / trial_folder(state_, trial); }
 
+  std::string next_job_id(std::size_t trial) const {
+    return fmt::format("{}-{}-{}", journal_.identity().id, trial, state_.trials()[trial].attempts + 1);
+  }
+
   /// The stored job comes before the submission, so it also finds one that the journal did not get to note.
   void take_over() {
     for (std::size_t trial = 0; trial < state_.trials().size(); ++trial) {
@@ -104,7 +108,9 @@ class Loop {
       if (fs::exists(path) && fs::file_size(path) > 0) {
         const Value document = parse_json(read_file(path), path);
         Active active{trial, read_job(Field(document, path)), path.parent_path()};
-        // It may have yet to reach its nodes.
+        // An attempt that was not noted has no handle, and the next attempt must not get its id.
+        if (active.job.id == next_job_id(trial)) journal_.start(trial, "");
+        // The job may have yet to reach its nodes, and then needs its secrets.
         active.job.secrets = launch::make_job(case_of(trial), state_.experiment()).secrets;
         if (backend_.adopt(active.job, active.folder, state_.trials()[trial].handle)) {
           active.adopted = true;
@@ -172,7 +178,7 @@ class Loop {
       record(trial, could_not_start(error.what()));
       return;
     }
-    active.job.id = fmt::format("{}-{}-{}", journal_.identity().id, trial, planned.attempts + 1);
+    active.job.id = next_job_id(trial);
     set_aside_earlier_attempt(active.folder);
     make_directories(active.folder);
     write_file_atomically(active.folder / kJobFile, to_pretty_json(to_value(active.job)));
@@ -189,7 +195,7 @@ class Loop {
         throw RunError(active.job.name + " is not counted, as its files may be cut: " + fault +
                        "\nMake room there; that trial's files can be deleted, and it will run again.");
       }
-      waiting_.push_front(active.trial);
+      run_again(active.trial);
       return;
     }
     if (active.stopped_as && !launch::ran_to_its_end(active.job, active.folder)) {
@@ -200,12 +206,18 @@ class Loop {
     if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;
     if (end.worth_retrying && (end.retry_is_free || retries_[active.trial]++ < kMostRetries)) {
       observer_.say(active.job.name + ": " + end.error + "; trying again");
-      waiting_.push_front(active.trial);
+      run_again(active.trial);
       return;
     }
     JobSpec spec = case_of(active.trial).job;
     if (active.hang_timeout) spec.hang_timeout = active.hang_timeout;
     record(active.trial, judge_trial(spec, active.job, active.folder, end));
+  }
+
+  void run_again(std::size_t trial) {
+    waiting_.push_front(trial);
+    // The stop that was meant for the last attempt must keep the next from starting.
+    stops_are_due_ = true;
   }
 
   void record(std::size_t trial, Outcome outcome) {
@@ -275,7 +287,9 @@ class Loop {
 int run_to_end(Journal& journal, launch::Backend& backend, Observer& observer) {
   catch_signals();
   Loop(journal, backend, observer).run();
-  return interruption;
+  const int received = interruption;
+  interruption = 0;
+  return received;
 }
 
 }  // namespace paceline::engine
