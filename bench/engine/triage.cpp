@@ -28,7 +28,7 @@ void measure() {
   show("1 cure among 21, auto", experiment, one_cure, {"m7"});
   for (const int trials : {6, 36}) {
     Experiment fixed = experiment;
-    fixed.trials = trials;
+    fixed.design = Fixed{.trials = trials};
     show(fmt::format("1 cure among 21, {} trials each", trials).c_str(), fixed, one_cure, {"m7"});
   }
   show("no cure among 20, auto", cases_to_try(20), failing([](const Case&, std::size_t) { return kRate; }),
@@ -41,7 +41,7 @@ void measure() {
   show("2 of 16 cure together, auto", cases_to_try(16),
        failing([](const Case& of, std::size_t) { return sets(of, "m4") && sets(of, "m13") ? 0 : kRate; }),
        {"m4", "m13"});
-  experiment.partial_cures = true;
+  experiment.design = Triage{.partial_cures = true};
   show("1 of 21 cuts it to 5%, cures: partial", experiment,
        failing([](const Case& of, std::size_t) { return sets(of, "m7") ? 0.05 : kRate; }), {"m7"});
 }

@@ -120,7 +120,7 @@ void OuterRanks::fit(Experiment& experiment) const {
   if (trials_at_once(experiment) > 1)
     throw InputError(experiment.file +
                      ": under torchrun or srun, trials run one at a time; let Paceline start the ranks");
-  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+  for (const Axis& axis : experiment.axes()) {
     if (axis.kind != Axis::Kind::kParameter && axis.kind != Axis::Kind::kVariable)
       throw InputError(experiment.file + ": the launcher has fixed the ranks, so " + axis.name +
                        " cannot be swept");

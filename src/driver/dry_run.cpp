@@ -64,8 +64,8 @@ std::string submissions_text(const Experiment& experiment, const std::vector<Cas
 /// The experiment's cases; or the points of a sweep, or some of them.
 std::vector<Case> cases_to_show(const Experiment& experiment) {
   constexpr std::size_t kMostPoints = 64;
-  if (!experiment.search || experiment.search->axes.empty()) return experiment.cases;
-  const Space space(experiment.cases, *experiment.search);
+  if (experiment.axes().empty()) return experiment.cases;
+  const Space space(experiment.cases, *experiment.search());
   std::vector<Case> cases;
   if (space.listed() && space.listed()->size() <= kMostPoints) {
     for (const Point& point : *space.listed()) cases.push_back(space.case_at(point, experiment.cases));
@@ -77,9 +77,9 @@ std::vector<Case> cases_to_show(const Experiment& experiment) {
 }
 
 std::string scope_text(const Experiment& experiment, std::size_t shown) {
-  if (!experiment.search) return count_of(std::ssize(experiment.cases), "case");
-  const auto points = Space(experiment.cases, *experiment.search).listed();
-  return fmt::format("{} search among {}{}", name_of(experiment.search->method),
+  if (!experiment.search()) return count_of(std::ssize(experiment.cases), "case");
+  const auto points = Space(experiment.cases, *experiment.search()).listed();
+  return fmt::format("{} search among {}{}", name_of(experiment.search()->method),
                      points ? count_of(std::ssize(*points), "point") : "too many points to list",
                      points && points->size() == shown ? "" : fmt::format(" ({} are shown)", shown));
 }
@@ -88,8 +88,8 @@ std::string scope_text(const Experiment& experiment, std::size_t shown) {
 
 std::string describe_plan(const Experiment& experiment) {
   const std::vector<Case> cases = cases_to_show(experiment);
-  const Case& baseline = cases[experiment.search ? 0 : experiment.baseline];
-  const bool has_baseline = !experiment.search && !runs_as_listed(experiment);
+  const Case& baseline = cases[experiment.search() ? 0 : experiment.baseline];
+  const bool has_baseline = !experiment.search() && !std::holds_alternative<Listed>(experiment.design);
   const std::string usual = program_text(baseline.job);
   Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
   for (const Case& each : cases) {
@@ -97,9 +97,9 @@ std::string describe_plan(const Experiment& experiment) {
     const Variables changes = is_baseline ? each.job.env : changed_variables(each.job, baseline.job);
     std::vector<std::string> assignments;
     for (const auto& [name, value] : changes) assignments.push_back(name + "=" + typed_form(value));
-    const auto trials = experiment.search ? experiment.trials.value_or(1)
-                        : each.trials     ? each.trials
-                                          : experiment.trials;
+    const auto trials = experiment.search() ? experiment.trials().value_or(1)
+                        : each.trials       ? each.trials
+                                            : experiment.trials();
     const std::string program = program_text(each.job);
     const bool is_comparable = has_baseline && each.target.value_or(experiment.target).is_local() &&
                                !is_baseline && engine::differs_only_in_variables(each, experiment);

@@ -53,8 +53,7 @@ std::size_t read_index(const Field& field, std::size_t count) {
 }
 
 Point read_point(const Field& list, const RunState& state) {
-  const auto& search = state.experiment().search;
-  if (!search || search->axes.empty() || list.items().size() != state.space().dimensions().size())
+  if (state.experiment().axes().empty() || list.items().size() != state.space().dimensions().size())
     list.fail("this is no point of the experiment's sweep");
   Point point;
   for (const Field& level : list.items())
@@ -66,7 +65,7 @@ Point read_point(const Field& list, const RunState& state) {
 Round read_round(const Field& event, const RunState& state) {
   Round round;
   if (const auto added = event.find("added")) {
-    if (state.experiment().search) added->fail("a search has no combinations");
+    if (state.experiment().search()) added->fail("a search has no combinations");
     round.added = {added->at("name").text()};
     for (const Field& part : added->at("parts").items()) {
       round.added->parts.push_back(read_index(part, state.experiment().cases.size()));

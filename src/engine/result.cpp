@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "engine/planners/planner.h"
-#include "engine/search/conclusion.h"
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/notes.h"
 #include "engine/verdicts/stragglers.h"
@@ -90,7 +89,7 @@ std::optional<std::size_t> best_cure(const std::vector<CaseResult>& cases) {
   return best;
 }
 
-std::optional<std::size_t> best_for_goal(const Result& result) {
+std::optional<std::size_t> best_for_goal(const Result& result, std::size_t baseline_index) {
   const double sign = result.goal->direction == Direction::kHigherIsBetter ? 1 : -1;
   const auto merit = [&](std::size_t index) {
     return sign * result.cases[index].judgement.goal_ratio->value;
@@ -103,9 +102,9 @@ std::optional<std::size_t> best_for_goal(const Result& result) {
     unsettled |= each.judgement.verdict == Verdict::kInconclusive;
     if (each.judgement.verdict == Verdict::kFaster && (!best || merit(index) > merit(*best))) best = index;
   }
-  const CaseResult& baseline = result.cases[result.baseline];
+  const CaseResult& baseline = result.cases[baseline_index];
   if (!best && !unsettled && baseline.failed == 0 && baseline.metrics.contains(result.goal->metric))
-    best = result.baseline;
+    best = baseline_index;
   return best;
 }
 
@@ -119,60 +118,72 @@ void reveal_unfinished_search(std::vector<CaseResult>& cases) {
   if (smallest != nullptr) smallest->only_screened = false;
 }
 
-/// A mitigation is not missed when there is no fault to cure, but a point of a sweep is a job to be tested.
-bool leaves_points_untried(const Result& result) {
-  return result.finished && result.compares_cases &&
-         std::ranges::any_of(result.cases, [&](const CaseResult& each) {
-           return each.trials() == 0 && each.params != result.cases[result.baseline].params;
-         });
-}
-
-int exit_status(const Result& result, const Experiment& experiment) {
-  if (result.compares_cases && result.best &&
-      (result.cases[*result.best].failed == 0 || experiment.partial_cures)) {
-    if (result.best != result.baseline) return kExitGood;
-  }
-  const auto any = [&](int CaseResult::* count) {
-    return std::ranges::any_of(result.cases, [&](const CaseResult& each) { return each.*count > 0; });
+/// Whether a comparison lacks something that it was asked to measure.
+bool is_incomplete(const Result& result, const CaseResult& baseline) {
+  // A mitigation is not missed when there is no fault to cure, but a point of a sweep is a job to be tested.
+  const auto is_untried_point = [&](const CaseResult& each) {
+    return each.trials() == 0 && each.params != baseline.params;
   };
-  if (any(&CaseResult::failed)) return kExitBadNews;
-  const bool unmeasured = result.goal && result.compares_cases &&
-                          !result.cases[result.baseline].metrics.contains(result.goal->metric);
-  return any(&CaseResult::errors) || unmeasured || leaves_points_untried(result) ? kExitCouldNotRun
-                                                                                 : kExitGood;
+  return (result.goal && !baseline.metrics.contains(result.goal->metric)) ||
+         (result.finished && std::ranges::any_of(result.cases, is_untried_point));
 }
 
-void compare_with_baseline(const RunState& state, Result& result) {
+int exit_status_of_trials(const std::vector<CaseResult>& cases) {
+  const auto any = [&](int CaseResult::* count) {
+    return std::ranges::any_of(cases, [&](const CaseResult& each) { return each.*count > 0; });
+  };
+  return any(&CaseResult::failed) ? kExitBadNews : any(&CaseResult::errors) ? kExitCouldNotRun : kExitGood;
+}
+
+void compare_with_baseline(const RunState& state, bool takes_partial_cure, Result& result) {
+  const std::size_t baseline = state.experiment().baseline;
+  result.design = Comparison{baseline};
   const std::vector<Judgement> judgements = judge_cases(state);
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     result.cases[index].judgement = judgements[index];
-    if (index != result.baseline) result.cases[index].time = time_ratio(state, index);
+    if (index != baseline) result.cases[index].time = time_ratio(state, index);
   }
-  result.best = result.goal ? best_for_goal(result) : best_cure(result.cases);
+  result.best = result.goal ? best_for_goal(result, baseline) : best_cure(result.cases);
   if (!result.best) reveal_unfinished_search(result.cases);
+  if (result.best && result.best != baseline &&
+      (result.cases[*result.best].failed == 0 || takes_partial_cure))
+    return;
+  result.exit_status = exit_status_of_trials(result.cases);
+  if (result.exit_status == kExitGood && is_incomplete(result, result.cases[baseline]))
+    result.exit_status = kExitCouldNotRun;
+}
+
+void list_cases(Result& result) {
+  result.design = Listing{};
+  for (CaseResult& each : result.cases) each.judgement.verdict = Verdict::kNotCompared;
+  result.exit_status = exit_status_of_trials(result.cases);
 }
 
 }  // namespace
+
+std::optional<std::size_t> Result::baseline() const {
+  const auto* comparison = std::get_if<Comparison>(&design);
+  return comparison != nullptr ? std::optional(comparison->baseline) : std::nullopt;
+}
 
 Result make_result(const RunState& state, const fs::path& folder) {
   const Experiment& experiment = state.experiment();
   Result result{.name = experiment.name,
                 .seed = experiment.seed.value_or(0),
-                .goal = experiment.goal,
+                .goal = experiment.goal() != nullptr ? std::optional(*experiment.goal()) : std::nullopt,
                 .logs = metric_declarations(experiment.cases[experiment.baseline].job),
                 .finished = state.all_ended() && !plan_round(state),
-                .trials = state.ended_count(),
-                .baseline = experiment.baseline,
-                .compares_cases = !runs_as_listed(experiment)};
+                .trials = state.ended_count()};
   for (std::size_t index = 0; index < state.case_count(); ++index)
     result.cases.push_back(case_result(state, index));
-  if (result.compares_cases && !experiment.search) compare_with_baseline(state, result);
-  if (experiment.search) {
-    conclude_search(state, folder, result);
-  } else {
-    result.exit_status = exit_status(result, experiment);
-    if (result.finished) advise(state, folder, result);
-  }
+  std::visit(
+      Overloaded{[&](const Fixed& fixed) { compare_with_baseline(state, fixed.partial_cures, result); },
+                 [&](const Triage& triage) { compare_with_baseline(state, triage.partial_cures, result); },
+                 [&](const GoalTest&) { compare_with_baseline(state, false, result); },
+                 [&](const Search& search) { conclude_search(state, search, folder, result); },
+                 [&](const Listed&) { list_cases(result); }},
+      experiment.design);
+  if (result.finished && result.search() == nullptr) advise(state, folder, result);
   if (!result.finished) advise_to_finish(folder, result);
   tell_of_stragglers(folder, result);
   for (std::string& note : notes_for(state, result)) result.notes.push_back(std::move(note));

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "engine/run_state.h"
@@ -96,6 +97,15 @@ struct SearchResult {
   std::vector<Effect> effects;
 };
 
+/// A Comparison is the result's part for the designs that compare each case with a baseline.
+struct Comparison {
+  std::size_t baseline = 0;
+};
+
+/// A Listing is the result's part for cases that only ran in their order.
+struct Listing {};
+
+/// A Result holds all that the reports say of a run.
 struct Result {
   std::string name;
   std::int64_t seed = 0;
@@ -104,13 +114,9 @@ struct Result {
   bool finished = false;
   std::size_t trials = 0;
   std::vector<CaseResult> cases;
-  std::size_t baseline = 0;
   /// The case to use: the best cure, or with a goal the best case that never failed.
   std::optional<std::size_t> best;
-  /// In a search, `cases` are the points, and `baseline` is the best of them.
-  std::optional<SearchResult> search;
-  /// False for cases that only ran in their order. Their verdicts mean nothing.
-  bool compares_cases = true;
+  std::variant<Comparison, SearchResult, Listing> design;
 
   /// One or two sentences.
   std::string answer;
@@ -119,6 +125,14 @@ struct Result {
   std::string next;
   std::vector<std::string> commands;
   int exit_status = 0;
+
+  /// Nothing for a search or a listing.
+  std::optional<std::size_t> baseline() const;
+  /// Null for any other design.
+  const SearchResult* search() const { return std::get_if<SearchResult>(&design); }
+  bool compares_cases() const { return !std::holds_alternative<Listing>(design); }
+  /// The case that reports lead with: the baseline, or else the best, or else the first.
+  std::size_t lead_case() const { return baseline().value_or(best.value_or(0)); }
 };
 
 /// `folder` is only named in the advice.

@@ -49,7 +49,7 @@ Value case_value(const CaseResult& each, const Result& result) {
                      {"failed", each.failed},
                      {"errors", each.errors},
                      {"failure_rate", estimate_value("rate", each.failure_rate)},
-                     {"verdict", result.compares_cases ? Value(name_of(each.judgement.verdict)) : Value()},
+                     {"verdict", result.compares_cases() ? Value(name_of(each.judgement.verdict)) : Value()},
                      {"trials_needed", each.judgement.trials_needed},
                      {"speed_ratio", time},
                      {"goal_ratio", estimate_value("ratio", each.judgement.goal_ratio)},
@@ -67,16 +67,16 @@ Value effect_value(const Effect& effect) {
 }
 
 Value search_value(const Result& result) {
-  if (!result.search) return {};
+  if (!result.search()) return {};
   Value ties = Value::list();
-  for (const std::size_t index : result.search->ties) ties.push(result.cases[index].name);
+  for (const std::size_t index : result.search()->ties) ties.push(result.cases[index].name);
   Value effects = Value::list();
-  for (const Effect& effect : result.search->effects) effects.push(effect_value(effect));
+  for (const Effect& effect : result.search()->effects) effects.push(effect_value(effect));
   Value progress = Value::list();
-  for (const auto& [index, score, is_rerun] : result.search->progress)
+  for (const auto& [index, score, is_rerun] : result.search()->progress)
     progress.push(Value::map({{"case", result.cases[index].name}, {"score", score}, {"rerun", is_rerun}}));
-  return Value::map({{"method", name_of(result.search->method)},
-                     {"points", result.search->points},
+  return Value::map({{"method", name_of(result.search()->method)},
+                     {"points", result.search()->points},
                      {"ties", std::move(ties)},
                      {"effects", std::move(effects)},
                      {"progress", std::move(progress)}});
@@ -85,7 +85,8 @@ Value search_value(const Result& result) {
 }  // namespace
 
 Value to_value(const Result& result) {
-  const bool has_baseline = result.search ? result.best.has_value() : result.compares_cases;
+  // A search's ratios are to its best point, which result.json calls the baseline.
+  const bool has_baseline = result.baseline() || result.best;
   Value cases = Value::list();
   for (const CaseResult& each : result.cases) cases.push(case_value(each, result));
   return Value::map({{"format", kResultFormat},
@@ -93,7 +94,7 @@ Value to_value(const Result& result) {
                      {"seed", result.seed},
                      {"finished", result.finished},
                      {"trials", result.trials},
-                     {"baseline", has_baseline ? Value(result.cases[result.baseline].name) : Value()},
+                     {"baseline", has_baseline ? Value(result.cases[result.lead_case()].name) : Value()},
                      {"best", result.best ? Value(result.cases[*result.best].name) : Value()},
                      {"answer", result.answer},
                      {"notes", result.notes},

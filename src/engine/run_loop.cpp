@@ -13,7 +13,6 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
-#include "engine/planners/listed.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "launch/make_job.h"
@@ -171,7 +170,7 @@ class Loop {
     }
     try {
       // Not every point of a sweep was checked beforehand.
-      if (state_.experiment().search) launch::check_case(case_of(trial), state_.experiment());
+      if (state_.experiment().search()) launch::check_case(case_of(trial), state_.experiment());
       active.job =
           trial_job(state_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
     } catch (const InputError& error) {

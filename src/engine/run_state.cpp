@@ -28,8 +28,9 @@ bool is_doubtful_error(const Outcome& outcome) {
 
 RunState::RunState(Experiment experiment)
     : experiment_(std::move(experiment)),
-      own_cases_(experiment_.search && !experiment_.search->axes.empty() ? 0 : experiment_.cases.size()),
-      space_(experiment_.search ? std::make_shared<Space>(experiment_.cases, *experiment_.search) : nullptr),
+      own_cases_(experiment_.axes().empty() ? experiment_.cases.size() : 0),
+      space_(experiment_.search() ? std::make_shared<Space>(experiment_.cases, *experiment_.search())
+                                  : nullptr),
       by_case_(own_cases_),
       counts_(own_cases_) {}
 
@@ -113,9 +114,9 @@ void RunState::count_round(std::size_t first, std::size_t last) {
     if (outcome.status == TrialStatus::kError || baseline->status == TrialStatus::kError) continue;
     if (outcome.status != baseline->status) {
       ++(passed ? counts.discordant.baseline_only : counts.discordant.case_only);
-    } else if (passed && experiment_.goal) {
-      const auto score = outcome.metric(experiment_.goal->metric);
-      const auto reference = baseline->metric(experiment_.goal->metric);
+    } else if (passed && experiment_.goal()) {
+      const auto score = outcome.metric(experiment_.goal()->metric);
+      const auto reference = baseline->metric(experiment_.goal()->metric);
       if (score && reference) counts.scores.emplace_back(*score, *reference);
     }
   }

@@ -32,7 +32,51 @@ Mitigation mitigation_for(const std::string& text, const Registry& registry, con
   return {.name = without_url_passwords(text), .variables = {{name, text.substr(equals + 1)}}};
 }
 
+const Goal* goal_of(const Design& design) {
+  return std::visit(Overloaded{[](const Triage&) -> const Goal* { return nullptr; },
+                               [](const GoalTest& test) { return &test.goal; },
+                               [](const Search& search) { return &search.goal; },
+                               [](const auto& other) { return other.goal ? &*other.goal : nullptr; }},
+                    design);
+}
+
 }  // namespace
+
+const Goal* Experiment::goal() const { return goal_of(design); }
+
+const std::vector<Axis>& Experiment::axes() const {
+  static const std::vector<Axis> none;
+  return search() != nullptr ? search()->axes : none;
+}
+
+std::optional<int> Experiment::trials() const {
+  return std::visit(
+      [](const auto& each) -> std::optional<int> {
+        if constexpr (requires { each.trials; }) return each.trials;
+        return std::nullopt;
+      },
+      design);
+}
+
+Design with_trials(Design design, std::optional<int> trials, const Triage& limits) {
+  const Goal* goal = goal_of(design);
+  if (auto* search = std::get_if<Search>(&design)) {
+    search->trials = trials;
+  } else if (auto* listed = std::get_if<Listed>(&design)) {
+    if (!trials)
+      throw InputError("cases that run in their listed order are not compared, so --trials needs a number");
+    listed->trials = *trials;
+  } else if (!trials) {
+    return goal != nullptr ? Design(GoalTest{*goal, limits.max_trials}) : limits;
+  } else if (auto* fixed = std::get_if<Fixed>(&design)) {
+    fixed->trials = *trials;
+  } else {
+    return Fixed{.trials = *trials,
+                 .goal = goal != nullptr ? std::optional(*goal) : std::nullopt,
+                 .partial_cures = limits.partial_cures};
+  }
+  return design;
+}
 
 const std::vector<std::string>& retention_names() {
   static const std::vector<std::string> names = {"none", "log", "summary", "full"};

@@ -14,6 +14,9 @@ inline constexpr int kExperimentFormat = 1;
 Experiment read_experiment(const Field& root, const Registry& registry,
                            const std::vector<Text>& command = {});
 
+/// Reads the keys that bound `trials: auto`. A file with a fixed number may have them too, for --trials auto.
+Triage read_triage_keys(const Field& root);
+
 /// Reads back as the same experiment, whatever the registry then holds.
 Value to_value(const Experiment& experiment);
 

@@ -38,7 +38,7 @@ void read_cases(const Field& list, const Registry& registry, const JobSpec& shar
     if (!names.insert(added.name).second) item.at("name").fail("an earlier case has this name");
     read_job_keys(item, registry, added.job);
     if (const auto trials = item.find("trials")) {
-      if (!experiment.trials)
+      if (!experiment.trials())
         trials->fail("with trials: auto the planner chooses; use max_trials at the top");
       added.trials = trials->small_integer(1, kMaxTrials);
     }
@@ -87,28 +87,25 @@ Goal read_goal(const Field& field) {
 
 void read_design(const Field& root, Experiment& experiment) {
   const std::vector<std::string> statuses = {"passed", "failed", "error"};
+  std::optional<int> count = 1;
   if (const auto trials = root.find("trials")) {
     if (trials->value().is_string() && lowercase(trials->text()) != "auto")
       trials->fail("expected a whole number or auto");
-    experiment.trials =
-        trials->value().is_string() ? std::nullopt : std::optional(trials->small_integer(1, kMaxTrials));
+    count = trials->value().is_string() ? std::nullopt : std::optional(trials->small_integer(1, kMaxTrials));
   } else if (root.find("try")) {
-    experiment.trials = std::nullopt;
+    count.reset();
   }
-  if (const auto most = root.find("max_trials")) experiment.max_trials = most->small_integer(1, kMaxTrials);
-  if (const auto cures = root.find("cures"))
-    experiment.partial_cures = cures->choice({"complete", "partial"}) == 1;
-  if (const auto combine = root.find("combinations")) experiment.combinations = combine->boolean();
-  if (const auto rate = root.find("give_up_below")) experiment.give_up_below = read_fraction(*rate);
+  const Triage limits = read_triage_keys(root);
+  Fixed fixed{.partial_cures = limits.partial_cures};
   if (const auto stop = root.find("stop_after")) {
     stop->allow_only({"events", "status"});
-    if (!experiment.trials) stop->fail("trials: auto stops by itself; give one or the other");
-    experiment.stop_after = {stop->at("events").small_integer(1)};
-    if (const auto status = stop->find("status")) {
-      experiment.stop_after->status = static_cast<TrialStatus>(status->choice(statuses));
-    }
+    if (!count) stop->fail("trials: auto stops by itself; give one or the other");
+    fixed.stop_after = {stop->at("events").small_integer(1)};
+    if (const auto status = stop->find("status"))
+      fixed.stop_after->status = static_cast<TrialStatus>(status->choice(statuses));
   }
-  if (const auto goal = root.find("goal")) experiment.goal = read_goal(*goal);
+  if (const auto goal = root.find("goal")) fixed.goal = read_goal(*goal);
+  experiment.design = with_trials(fixed, count, limits);
   if (const auto threshold = root.find("confound_threshold"))
     experiment.confound_threshold = threshold->positive_number();
   if (const auto retain = root.find("retain")) {
@@ -124,23 +121,38 @@ void read_design(const Field& root, Experiment& experiment) {
 void read_order(const Field& root, Experiment& experiment) {
   const auto order = root.find("order");
   const auto stop = root.find("stop_on_failure");
-  experiment.stop_on_failure = stop && stop->boolean();
+  const bool stops = stop && stop->boolean();
   const bool needs_listed =
-      experiment.stop_on_failure ||
-      std::ranges::any_of(experiment.cases, [](const Case& each) { return !each.depends.empty(); });
-  if (order ? order->choice({"shuffled", "listed"}) == 1 : needs_listed) experiment.order = Order::kListed;
-  if (needs_listed && experiment.order != Order::kListed)
-    order->fail("depends and stop_on_failure need order: listed");
-  if (experiment.search && experiment.stop_on_failure)
-    stop->fail("a search learns from failures, and goes on");
-  if (runs_as_listed(experiment) && (!experiment.trials || experiment.stop_after))
-    root.fail(
-        "cases that run in their listed order are not compared, so they need a fixed number of trials and no "
-        "stop_after");
+      stops || std::ranges::any_of(experiment.cases, [](const Case& each) { return !each.depends.empty(); });
+  const bool is_listed = order ? order->choice({"shuffled", "listed"}) == 1 : needs_listed;
+  if (needs_listed && !is_listed) order->fail("depends and stop_on_failure need order: listed");
+  if (auto* search = std::get_if<Search>(&experiment.design)) {
+    if (stops) stop->fail("a search learns from failures, and goes on");
+    search->in_order = is_listed;
+  } else if (is_listed) {
+    const auto* fixed = std::get_if<Fixed>(&experiment.design);
+    if (fixed == nullptr || fixed->stop_after) {
+      root.fail(
+          "cases that run in their listed order are not compared, so they need a fixed number of trials and "
+          "no "
+          "stop_after");
+    }
+    experiment.design = Listed{fixed->trials, stops, fixed->goal};
+  }
   check_dependencies(experiment);
 }
 
 }  // namespace
+
+Triage read_triage_keys(const Field& root) {
+  Triage triage;
+  if (const auto most = root.find("max_trials")) triage.max_trials = most->small_integer(1, kMaxTrials);
+  if (const auto cures = root.find("cures"))
+    triage.partial_cures = cures->choice({"complete", "partial"}) == 1;
+  if (const auto combine = root.find("combinations")) triage.combinations = combine->boolean();
+  if (const auto rate = root.find("give_up_below")) triage.give_up_below = read_fraction(*rate);
+  return triage;
+}
 
 void check_case_count(const Field& list, std::size_t cases, const Value& shared) {
   constexpr std::size_t kMostBytes = 64 * kMebibyte;
@@ -195,7 +207,7 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   }
   // Where a sweep becomes the cases, the baseline is one of its points.
   const auto baseline = root.find("baseline");
-  const bool names_a_point = root.find("sweep") && !experiment.goal;
+  const bool names_a_point = root.find("sweep") && !experiment.goal();
   if (baseline && !names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
   if (const auto names = root.find("try")) {
     add_mitigation_cases(names->value().is_list() ? names->texts() : std::vector{names->text()}, registry,

@@ -189,18 +189,20 @@ void read_search(const Field& root, Experiment& experiment) {
   if (method) read_method(*method, search);
   const Space space = checked_space(root, experiment, search);
   if (space.listed() ? space.listed()->empty()
-                     : cases_to_check({.cases = experiment.cases, .search = search}).empty())
+                     : cases_to_check({.cases = experiment.cases, .design = search}).empty())
     where->fail("no point of the sweep was found that meets this");
   const bool is_huge = !space.listed() || space.listed()->size() > kMaxCases;
   if (is_huge && !search.budget) {
     named.fail("more points than the limit of " + std::to_string(kMaxCases) +
                " for a grid; give a goal and search: {method: adaptive, budget: 100}");
   }
-  if (experiment.goal) {
-    if (experiment.stop_after) root.at("stop_after").fail("a search stops by itself");
-    if (search.budget && *search.budget < experiment.trials.value_or(1))
+  if (const Goal* goal = experiment.goal()) {
+    if (const auto stop = root.find("stop_after")) stop->fail("a search stops by itself");
+    search.goal = *goal;
+    search.trials = experiment.trials();
+    if (search.budget && *search.budget < search.first_trials())
       method->fail("the budget is less than the trials of one point");
-    experiment.search = std::move(search);
+    experiment.design = std::move(search);
     return;
   }
   if (search.budget || !sweep)

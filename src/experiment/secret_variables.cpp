@@ -35,7 +35,7 @@ class Hider {
  public:
   explicit Hider(Experiment& experiment)
       : secrets_(experiment.secrets),
-        has_params_(experiment.search || std::ranges::any_of(experiment.cases, [](const Case& each) {
+        has_params_(experiment.search() || std::ranges::any_of(experiment.cases, [](const Case& each) {
                       return !each.job.params.entries().empty();
                     })) {
     for_each_variable(experiment, [&](const Variable& variable) {
@@ -125,7 +125,7 @@ std::vector<std::string> hide_url_passwords(Experiment& experiment) {
 }
 
 std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
-  if (experiment.search) refuse_swept_passwords(*experiment.search, experiment.file);
+  if (experiment.search()) refuse_swept_passwords(*experiment.search(), experiment.file);
   Hider hider(experiment);
   for_each_variable(experiment, [&](Variable& variable) {
     // A value that is made from a parameter stays, since parameters are stored anyway.

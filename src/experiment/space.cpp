@@ -210,8 +210,8 @@ Case Space::case_at(const Point& point, const std::vector<Case>& cases) const {
 
 std::vector<Case> cases_to_check(const Experiment& experiment) {
   constexpr int kDraws = 300;
-  if (!experiment.search || experiment.search->axes.empty()) return experiment.cases;
-  const Space space(experiment.cases, *experiment.search);
+  if (experiment.axes().empty()) return experiment.cases;
+  const Space space(experiment.cases, *experiment.search());
   std::vector<Point> points = space.listed().value_or(std::vector<Point>{});
   std::mt19937 random;
   for (int i = 0; !space.listed() && i < kDraws; ++i) {

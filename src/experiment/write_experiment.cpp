@@ -14,24 +14,50 @@ Variables shared_variables(const std::vector<Case>& cases) {
   return shared;
 }
 
-void write_design(const Experiment& experiment, Value& root) {
-  root.set("trials", experiment.trials ? Value(*experiment.trials) : "auto");
-  if (!experiment.trials) {
-    root.set("max_trials", experiment.max_trials);
-    root.set("cures", experiment.partial_cures ? "partial" : "complete");
-    root.set("combinations", experiment.combinations);
-    root.set("give_up_below", experiment.give_up_below);
-  }
-  if (const auto& stop = experiment.stop_after) {
+void write_goal(const Goal& goal, Value& root) {
+  const char* verb = goal.direction == Direction::kHigherIsBetter ? "maximize" : "minimize";
+  root.set("goal", Value::map({{verb, goal.metric}, {"tolerance", goal.tolerance}}));
+}
+
+void write_keys(const Fixed& fixed, Value& root) {
+  root.set("trials", fixed.trials);
+  if (fixed.partial_cures) root.set("cures", "partial");
+  if (const auto& stop = fixed.stop_after)
     root.set("stop_after", Value::map({{"events", stop->events}, {"status", name_of(stop->status)}}));
+  if (fixed.goal) write_goal(*fixed.goal, root);
+}
+
+void write_keys(const Triage& triage, Value& root) {
+  root.set("trials", "auto");
+  root.set("max_trials", triage.max_trials);
+  root.set("cures", triage.partial_cures ? "partial" : "complete");
+  root.set("combinations", triage.combinations);
+  root.set("give_up_below", triage.give_up_below);
+}
+
+void write_keys(const GoalTest& test, Value& root) {
+  write_keys(Triage{.max_trials = test.max_trials}, root);
+  write_goal(test.goal, root);
+}
+
+void write_keys(const Search& search, Value& root) {
+  if (search.trials) {
+    write_keys(Fixed{.trials = *search.trials, .goal = search.goal}, root);
+  } else {
+    write_keys(GoalTest{search.goal}, root);
   }
-  if (const auto& goal = experiment.goal) {
-    const char* verb = goal->direction == Direction::kHigherIsBetter ? "maximize" : "minimize";
-    root.set("goal", Value::map({{verb, goal->metric}, {"tolerance", goal->tolerance}}));
-  }
-  if (experiment.search) write_search(*experiment.search, root);
-  if (experiment.order == Order::kListed) root.set("order", "listed");
-  if (experiment.stop_on_failure) root.set("stop_on_failure", true);
+  write_search(search, root);
+  if (search.in_order) root.set("order", "listed");
+}
+
+void write_keys(const Listed& listed, Value& root) {
+  write_keys(Fixed{.trials = listed.trials, .goal = listed.goal}, root);
+  root.set("order", "listed");
+  if (listed.stop_on_failure) root.set("stop_on_failure", true);
+}
+
+void write_design(const Experiment& experiment, Value& root) {
+  std::visit([&](const auto& design) { write_keys(design, root); }, experiment.design);
   root.set("confound_threshold", experiment.confound_threshold);
   Value retain;
   for (std::size_t status = 0; status < experiment.retain.size(); ++status) {

@@ -37,7 +37,7 @@ int most_nodes(const Experiment& experiment) {
     if (each.target && settings_of<SlurmTarget>(*each.target)->nodelist != shared.nodelist)
       most = std::max(most, static_cast<int>(slurm::listed_nodes(shared)));
   }
-  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+  for (const Axis& axis : experiment.axes()) {
     if (axis.kind == Axis::Kind::kNodes)
       most = std::max(most, static_cast<int>(std::ranges::max(axis.values, {}, &Value::integer).integer()));
   }

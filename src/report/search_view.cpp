@@ -16,7 +16,7 @@ using engine::CaseResult;
 std::string standing(const engine::Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
   if (index == result.best) return "best";
-  if (std::ranges::count(result.search->ties, index) > 0) return "tie";
+  if (std::ranges::count(result.search()->ties, index) > 0) return "tie";
   if (each.score) return std::string(name_of(each.judgement.verdict));
   if (each.troubles.empty()) return "no score";
   const Cause cause = each.troubles.front().cause;
@@ -59,7 +59,7 @@ Table point_table(const engine::Result& result, std::size_t most) {
 Table effect_table(const engine::Result& result) {
   constexpr std::size_t kMostLevels = 8;
   Table table({"Parameter", ">Matters", "Best " + result.goal->metric + " with each value"});
-  for (const engine::Effect& effect : result.search->effects) {
+  for (const engine::Effect& effect : result.search()->effects) {
     std::vector<std::string> levels;
     for (const engine::Effect::Level& level : effect.levels) {
       if (levels.size() == kMostLevels) {

@@ -39,9 +39,10 @@ Table case_table(const Result& result) {
     table.add_row(
         {each.name, fmt::format("{}/{}", each.failed, each.passed + each.failed),
          each.errors > 0 ? std::to_string(each.errors) : "",
-         each.failure_rate && result.compares_cases ? with_interval(*each.failure_rate, format_percent) : "",
+         each.failure_rate && result.compares_cases() ? with_interval(*each.failure_rate, format_percent)
+                                                      : "",
          median_of(metric), median_of(steady_name(metric)), ratio ? engine::describe_ratio(*ratio) : "",
-         result.compares_cases ? verdict_cell(each.judgement) : "", trouble_cell(each, result)});
+         result.compares_cases() ? verdict_cell(each.judgement) : "", trouble_cell(each, result)});
   }
   table.drop_empty_columns();
   return table;
@@ -51,7 +52,7 @@ Table case_table(const Result& result) {
 std::vector<Evidence> chief_evidence(const Result& result) {
   constexpr std::size_t kMost = 4;
   if (result.cases.empty()) return {};
-  const CaseResult& baseline = result.cases[result.baseline];
+  const CaseResult& baseline = result.cases[result.lead_case()];
   std::vector<Evidence> chief = evidence_of(baseline);
   std::vector<engine::Trouble> shown = baseline.troubles;
   for (const CaseResult& each : result.cases) {
@@ -59,9 +60,9 @@ std::vector<Evidence> chief_evidence(const Result& result) {
     const bool is_usual = std::ranges::any_of(shown, [&](const engine::Trouble& usual) {
       return usual.cause == each.troubles.front().cause && usual.status == each.troubles.front().status;
     });
-    if (is_usual && result.compares_cases) continue;
+    if (is_usual && result.compares_cases()) continue;
     chief.push_back(evidence_of(each).front());
-    if (result.search) shown.push_back(each.troubles.front());
+    if (result.search()) shown.push_back(each.troubles.front());
   }
   for (const CaseResult& each : result.cases) {
     if (&each != &baseline && each.troubles.empty() && !each.findings.empty() && !each.only_screened)
@@ -86,8 +87,8 @@ Table metric_table(const Result& result) {
 
 std::string terminal_view(const Result& result, const fs::path& folder) {
   constexpr std::size_t kMostPoints = 10;
-  std::string text = (result.search ? point_table(result, kMostPoints) : case_table(result)).to_text();
-  if (result.search && result.best) text += "\n" + effect_table(result).to_text();
+  std::string text = (result.search() ? point_table(result, kMostPoints) : case_table(result)).to_text();
+  if (result.search() && result.best) text += "\n" + effect_table(result).to_text();
   for (const Evidence& evidence : chief_evidence(result)) {
     text += fmt::format("\n{}\n  {}\n  see {}\n", printable(evidence.heading), printable(evidence.text),
                         printable((folder / evidence.folder).string()));
@@ -104,9 +105,9 @@ std::string markdown_view(const Result& result) {
   std::string text = fmt::format(
       "# {}\n\n**{}**\n\n{}, seed {}.{}\n\n{}", markdown_text(result.name), markdown_text(result.answer),
       count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
-      result.compares_cases && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
-      (result.search ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
-  if (result.search && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
+      result.compares_cases() && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
+      (result.search() ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
+  if (result.search() && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
   std::string evidence_text;
   for (const CaseResult& each : result.cases) {
     if (each.only_screened) continue;

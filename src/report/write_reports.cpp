@@ -12,7 +12,7 @@ namespace paceline::report {
 void write_text_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder) {
   write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
   write_file_atomically(folder / engine::kReportFile, markdown_view(result));
-  if (result.search && result.best) {
+  if (result.search() && result.best) {
     const Experiment best = with_only(state.experiment(), state.case_at(*result.best));
     write_file_atomically(folder / engine::kBestFile, to_yaml(to_value(best)));
   }

@@ -289,6 +289,22 @@ command: |
   EXPECT_EQ(log.find("first 1"), log.rfind("first 1"));
 }
 
+TEST_F(Runs, TheCommandLineSwitchesTheDesignAndKeepsTheFilesOtherKeys) {
+  dir_.write("e.yaml", "command: ['true']\ntrials: 2\nmax_trials: 3\ncures: partial\ngive_up_below: 20%");
+  const auto stored = [&](const std::string& folder, std::vector<std::string> flags) {
+    flags.insert(flags.begin(), {"run", "e.yaml", "--out", folder});
+    EXPECT_EQ(paceline(flags).status, 0);
+    return text_of(folder + "/experiment.yaml");
+  };
+  EXPECT_TRUE(
+      has_text(stored("a", {"--trials", "auto"}),
+               "trials: auto\nmax_trials: 3\ncures: partial\ncombinations: true\ngive_up_below: 0.2\n"));
+  EXPECT_TRUE(
+      has_text(stored("b", {"--trials", "auto", "--max-trials", "1"}), "max_trials: 1\ncures: partial\n"));
+  // It decides the exit status, which `resume` must give again.
+  EXPECT_TRUE(has_text(stored("c", {}), "trials: 2\ncures: partial\n"));
+}
+
 TEST_F(Runs, ResumeNamesADoorThatItDoesNotHave) {
   run_file("command: ['true']");
   std::string journal = text_of("out/journal.jsonl");

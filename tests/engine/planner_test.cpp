@@ -53,7 +53,7 @@ TEST(Triage, FindsExactlyTheTwoOfSixteenThatCureTogether) {
 
 TEST(Triage, FindsAPartialCureWhenAskedTo) {
   Experiment experiment = cases_to_try(21);
-  experiment.partial_cures = true;
+  experiment.design = Triage{.partial_cures = true};
   const Scorecard card = score_triage(experiment, cured_by({"m7"}, 0.05), {"m7"}, kRuns / 4);
   EXPECT_GE(card.cure_found, 0.85);
   EXPECT_LE(card.false_better, 0.05);
@@ -61,7 +61,7 @@ TEST(Triage, FindsAPartialCureWhenAskedTo) {
 
 TEST(FixedTrials, RarelyClaimACureWhereThereIsNone) {
   Experiment experiment = cases_to_try(20);
-  experiment.trials = 30;
+  experiment.design = Fixed{.trials = 30};
   EXPECT_LE(score_triage(experiment, incurable([](double) { return kRate; }), {}, kRuns / 4).false_better,
             0.05);
 }
@@ -69,7 +69,7 @@ TEST(FixedTrials, RarelyClaimACureWhereThereIsNone) {
 TEST(Goal, TellsFasterSlowerAndSameThroughNoiseAndDrift) {
   using engine::Verdict;
   Experiment experiment = cases_to_try(4);
-  experiment.goal = {kWallTimeMetric, Direction::kLowerIsBetter};
+  experiment.design = GoalTest{{kWallTimeMetric, Direction::kLowerIsBetter}};
   const World world = [](const Case& of, std::size_t tick, stats::Random& random) {
     const double own = sets(of, "m1") ? 0.95 : sets(of, "m2") ? 1.05 : 1;
     return passes_unless(false, own * (1 + 0.001 * static_cast<double>(tick)) * (1 + 0.01 * random.normal()));

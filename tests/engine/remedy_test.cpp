@@ -10,7 +10,7 @@ using testing::has_text;
 /// Every other trial ends as `failure`, whichever case it is of.
 Result flaky(Outcome failure, int mitigations = 0, bool is_traced = false) {
   Experiment experiment = testing::cases_to_try(mitigations);
-  experiment.trials = 12;
+  experiment.design = Fixed{.trials = 12};
   if (is_traced) experiment.cases[0].job.trace = TraceSettings{};
   failure.status = TrialStatus::kFailed;
   const auto world = [&](const Case&, std::size_t tick, stats::Random&) {
@@ -95,7 +95,7 @@ TEST(Remedies, NoHostIsDrainedForWhatItsRanksCodeMayExplain) {
 TEST(Remedies, AStragglerReachesTheAnswerOnlyWhenItRecurs) {
   const auto result_with = [](std::size_t one_in) {
     Experiment experiment = testing::cases_to_try(0);
-    experiment.trials = 20;
+    experiment.design = Fixed{.trials = 20};
     const auto world = [&](const Case&, std::size_t tick, stats::Random&) {
       return tick % one_in == 0 ? blaming(FindingKind::kStraggler, Cause::kNone) : Outcome{};
     };

@@ -7,7 +7,7 @@
 namespace paceline::testing {
 
 Experiment cases_to_try(int count) {
-  Experiment experiment{.name = "simulated", .cases = {{.name = "baseline"}}, .trials = std::nullopt};
+  Experiment experiment{.name = "simulated", .cases = {{.name = "baseline"}}, .design = Triage{}};
   for (int i = 1; i <= count; ++i) {
     const std::string name = "m" + std::to_string(i);
     experiment.cases.push_back({.name = name, .job = {.env = {{name, "1"}}}});

@@ -16,8 +16,7 @@ using testing::sets;
 Result race(Direction direction, std::optional<int> trials, std::uint64_t seed, double gain, double factor,
             const std::function<bool(stats::Random&)>& is_slow) {
   Experiment experiment = testing::cases_to_try(1);
-  experiment.trials = trials;
-  experiment.goal = {"score", direction};
+  experiment.design = with_trials(GoalTest{{"score", direction}}, trials, {});
   const auto world = [&](const Case& of, std::size_t, stats::Random& random) {
     const double own = !sets(of, "m1") ? 1 : is_slow(random) ? gain / factor : gain;
     const double speed = own * (1 + 0.001 * random.normal());

@@ -17,7 +17,7 @@ using testing::simulate;
 /// For each case a letter for each trial: pass, fail, error, or slow pass.
 Result scripted(const std::vector<std::string>& scripts) {
   Experiment experiment = cases_to_try(static_cast<int>(scripts.size()) - 1);
-  experiment.trials = scripts[0].size();
+  experiment.design = Fixed{.trials = static_cast<int>(scripts[0].size())};
   std::map<std::string, std::size_t> used;
   return make_result(
       simulate(experiment, 1,
@@ -70,8 +70,7 @@ TEST(FixedTrials, ACaseThatFailsBesideACleanBaselineHasReproducedSomething) {
   EXPECT_TRUE(has_text(result.answer, "baseline never failed, but m1 did."));
 
   Experiment experiment = cases_to_try(1);
-  experiment.trials = 10;
-  experiment.stop_after = {.events = 2};
+  experiment.design = Fixed{10, StopAfter{.events = 2}};
   const auto world = testing::failing([](const Case& of, std::size_t) { return sets(of, "m1"); });
   const Result stopped = make_result(simulate(experiment, 1, world), "run");
   EXPECT_EQ(verdicts(stopped), "baseline inconclusive");
@@ -116,7 +115,7 @@ TEST(Verdicts, TurningFailuresIntoErrorsIsNoCure) {
 
 TEST(FixedTrials, RoundsWithoutTheBaselineProveNothing) {
   Experiment experiment = cases_to_try(1);
-  experiment.trials = 25;
+  experiment.design = Fixed{.trials = 25};
   experiment.cases[0].trials = 5;
   const RunState state =
       simulate(experiment, 1, testing::failing([](const Case&, std::size_t tick) { return tick < 10; }));
@@ -125,7 +124,7 @@ TEST(FixedTrials, RoundsWithoutTheBaselineProveNothing) {
 
 TEST(AutoTrials, ACombinationThatRanOutOfTrialsIsShownAsInconclusive) {
   Experiment experiment = cases_to_try(2);
-  experiment.max_trials = 4;
+  experiment.design = Triage{.max_trials = 4};
   const Result result = make_result(simulate(experiment, 1, testing::failing([](const Case& of, std::size_t) {
                                                return !sets(of, "m1") || !sets(of, "m2");
                                              })),
@@ -142,7 +141,7 @@ TEST(FixedTrials, HelpingIsNotCuring) {
 
 TEST(Rounds, OnlyCompleteOnesCount) {
   Experiment experiment = cases_to_try(1);
-  experiment.trials = 2;
+  experiment.design = Fixed{.trials = 2};
   RunState state(experiment);
   state.plan({.cases = {0, 1}});
   state.plan({.cases = {0, 1}});
@@ -157,7 +156,7 @@ TEST(Rounds, OnlyCompleteOnesCount) {
 
 TEST(Rounds, AreShuffledByTheSeedAlone) {
   Experiment experiment = cases_to_try(9);
-  experiment.trials = 2;
+  experiment.design = Fixed{.trials = 2};
   const auto order = [&](std::uint64_t seed) {
     std::string text;
     const RunState state =
@@ -181,7 +180,7 @@ TEST(AutoTrials, GivesUpOnABaselineThatNeverFails) {
 
 TEST(AutoTrials, KeepsToMaxTrialsAndDropsACaseThatCannotStart) {
   Experiment experiment = cases_to_try(2);
-  experiment.max_trials = 5;
+  experiment.design = Triage{.max_trials = 5};
   const Result result = make_result(simulate(experiment, 1,
                                              [](const Case& of, std::size_t, stats::Random&) {
                                                return sets(of, "m2") ? Outcome{.status = TrialStatus::kError}
@@ -225,8 +224,7 @@ TEST(AutoTrials, StepTimesTellMaskingEvenWhenTheBaselineNeverPasses) {
 
 TEST(Goal, AFailedTrialGivesNoScoreAndItsCaseNeverWins) {
   Experiment experiment = cases_to_try(2);
-  experiment.trials = 6;
-  experiment.goal = {"speed", Direction::kHigherIsBetter};
+  experiment.design = Fixed{.trials = 6, .goal = Goal{"speed", Direction::kHigherIsBetter}};
   int runs = 0;
   const Result result = make_result(simulate(experiment, 1,
                                              [&](const Case& of, std::size_t, stats::Random& random) {
@@ -247,7 +245,7 @@ TEST(Goal, AFailedTrialGivesNoScoreAndItsCaseNeverWins) {
 TEST(Notes, SayWhenTheBlameKeepsFallingOnOneHost) {
   const auto notes = [](int trials) {
     Experiment experiment = cases_to_try(0);
-    experiment.trials = trials;
+    experiment.design = with_trials(experiment.design, trials, {});
     return join(make_result(simulate(experiment, 1,
                                      [](const Case&, std::size_t tick, stats::Random&) {
                                        Outcome outcome = passes_unless(true);

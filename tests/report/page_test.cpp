@@ -29,7 +29,7 @@ class Pages : public ::testing::Test {
   /// One traced trial on as many nodes as `drivers`, whose first rank printed `log`.
   engine::RunState stored_run(const std::string& log, const std::vector<std::string>& drivers = {"1"}) const {
     Experiment experiment = cases_to_try(0);
-    experiment.trials = 1;
+    experiment.design = Fixed{.trials = 1};
     experiment.cases[0].job.trace.emplace();
     Outcome outcome{.metrics = {{kStepTimeMetric, 100}}};
     for (int node = 0; const std::string& driver : drivers) {

@@ -44,7 +44,7 @@ report::html::Page page_of(trace::EventTable table) {
 
 engine::RunState crowded_run(int cases) {
   Experiment experiment = cases_to_try(cases - 1);
-  experiment.trials = 2;
+  experiment.design = Fixed{.trials = 2};
   for (Case& each : experiment.cases) each.name += std::string(80, 'n');
   return simulate(experiment, 1, [&](const Case& of, std::size_t tick, stats::Random& random) {
     Outcome outcome = passes_unless(tick < static_cast<std::size_t>(cases), 1 + random.uniform());

@@ -23,6 +23,8 @@ struct Loaded {
   Experiment experiment;
   /// A probe's recipe can be checked before its command is known.
   bool awaits_command = false;
+  /// The file's limits for `trials: auto`, which the command line may switch on.
+  Triage limits;
 };
 
 Loaded from_file(const std::string& file, const std::vector<std::string>& command, const Registry& registry) {
@@ -31,8 +33,8 @@ Loaded from_file(const std::string& file, const std::vector<std::string>& comman
   if (!aorta::is_recipe(document)) {
     // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
     document = parse_document(text, file, RepeatedKeys::kRefuse);
-    return {read_experiment(launch::experiment_in(Field(document, file)), registry,
-                            {command.begin(), command.end()})};
+    const Field root = launch::experiment_in(Field(document, file));
+    return {read_experiment(root, registry, {command.begin(), command.end()}), false, read_triage_keys(root)};
   }
   aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
   Loaded loaded{aorta::to_experiment(recipe, registry, command), recipe.is_probe && command.empty()};
@@ -52,29 +54,29 @@ Experiment from_command(const std::vector<std::string>& command) {
   return experiment;
 }
 
-void apply_options(const Arguments& arguments, const Registry& registry, Experiment& experiment) {
+void apply_options(const Arguments& arguments, const Registry& registry, Triage limits,
+                   Experiment& experiment) {
   const bool tries = arguments.has("--try");
   if (tries)
     add_mitigation_cases(driver::comma_items(arguments.values("--try")), registry, "--try", experiment);
   if (arguments.has("--trials") || tries) {
     const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
-    experiment.trials =
+    const auto trials =
         is_auto ? std::nullopt : std::optional<int>(arguments.integer("--trials", 1, kMaxTrials));
-    if (is_auto && runs_as_listed(experiment))
-      throw InputError("cases that run in their listed order are not compared, so --trials needs a number");
-    if (is_auto) experiment.stop_after.reset();
+    experiment.design = with_trials(experiment.design, trials, limits);
     for (Case& each : experiment.cases) each.trials.reset();
   }
   if (const auto most = arguments.integer("--max-trials", 1, kMaxTrials)) {
-    if (experiment.trials) throw InputError("--max-trials caps --trials auto; this run has a fixed number");
-    experiment.max_trials = static_cast<int>(*most);
+    if (experiment.trials()) throw InputError("--max-trials caps --trials auto; this run has a fixed number");
+    limits.max_trials = static_cast<int>(*most);
+    experiment.design = with_trials(experiment.design, std::nullopt, limits);
   }
   if (const auto text = arguments.value("--target")) {
     const Value target = parse_yaml(*text, "--target");
     experiment.target = read_target(Field(target, "--target"));
   }
   if (const auto seed = arguments.integer("--seed", 0)) experiment.seed = seed;
-  for (const Axis& axis : experiment.search ? experiment.search->axes : std::vector<Axis>{}) {
+  for (const Axis& axis : experiment.axes()) {
     if (arguments.has("--ranks") &&
         (axis.kind == Axis::Kind::kRanks || axis.kind == Axis::Kind::kRanksPerNode))
       throw InputError("the file sweeps " + axis.name + ", so --ranks cannot be given");
@@ -108,9 +110,9 @@ int run_experiment(const Arguments& arguments) {
   }
   const Registry registry = load_registry(driver::mitigations_files(arguments));
   const auto file = arguments.value("FILE");
-  auto [experiment, awaits_command] =
+  auto [experiment, awaits_command, limits] =
       file ? from_file(*file, arguments.command, registry) : Loaded{from_command(arguments.command)};
-  apply_options(arguments, registry, experiment);
+  apply_options(arguments, registry, limits, experiment);
   const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 

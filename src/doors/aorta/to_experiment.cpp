@@ -107,8 +107,7 @@ Experiment to_experiment(Recipe& recipe, const Registry& registry, const std::ve
   Experiment experiment{.name = shortened(recipe.ticket.value_or(recipe.workload), 200),
                         .file = recipe.file,
                         .baseline = recipe.baseline,
-                        .trials = recipe.trials,
-                        .stop_after = recipe.stop_after,
+                        .design = Fixed{recipe.trials, recipe.stop_after},
                         .confound_threshold = recipe.threshold,
                         .retain = recipe.retain};
   for (const Cell& cell : recipe.cells) {

@@ -91,14 +91,14 @@ Experiment search_experiment(const Plan& plan, const CasePlan& each) {
         .budget = static_cast<int>(test["agent_steps"].integer())};
   }
   if (config["reruns"].is_number()) search.reruns = static_cast<int>(config["reruns"].integer());
+  search.goal = objective_of(each.runs.front()).goal();
   constexpr std::int64_t kUsualSeed = 42;
   return {.name = plan.scenario->name,
           .file = plan.scenario->file,
           .cases = cases_of(plan, each),
           .target = shared_target(plan, 1),
           .seed = config.is_null() ? kUsualSeed : config["random_seed"].integer() & INT64_MAX,
-          .goal = objective_of(each.runs.front()).goal(),
-          .search = search};
+          .design = search};
 }
 
 bool is_search(const Plan& plan, const CasePlan& each) {
@@ -140,8 +140,7 @@ Experiment listed_experiment(const Plan& plan) {
   Experiment experiment{.name = plan.scenario->name,
                         .file = plan.scenario->file,
                         .target = shared_target(plan, takes_turns ? 1 : plan.cases.size()),
-                        .order = Order::kListed,
-                        .stop_on_failure = plan.scenario->stops_on_failure && !sweeps};
+                        .design = Listed{.stop_on_failure = plan.scenario->stops_on_failure && !sweeps}};
   const auto listed = listed_cases(plan);
   const std::set<std::string> awaited = awaited_ids(*plan.scenario);
   std::string previous;

@@ -1,4 +1,3 @@
-#include "engine/planners/listed.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -10,8 +9,8 @@ namespace {
 
 class Schedule {
  public:
-  explicit Schedule(const RunState& state)
-      : state_(state), cases_(state.experiment().cases), ended_(cases_.size()) {
+  Schedule(const RunState& state, const Listed& design)
+      : state_(state), trials_(design.trials), cases_(state.experiment().cases), ended_(cases_.size()) {
     if (std::ranges::all_of(cases_, [](const Case& each) { return each.depends.empty(); })) return;
     for (std::size_t index = 0; index < cases_.size(); ++index) indexes_.emplace(cases_[index].name, index);
     for (bool changed = true; std::exchange(changed, false);) {
@@ -50,28 +49,27 @@ class Schedule {
     const auto& trials = state_.trials_of(index);
     return !trials.empty() && (state_.trials()[trials[0]].begun || state_.trials()[trials[0]].outcome);
   }
-  bool has_all_trials(std::size_t index) const { return has_had_its_trials(state_, index); }
+  bool has_all_trials(std::size_t index) const { return has_had_its_trials(state_, index, trials_); }
 
   const RunState& state_;
+  int trials_;
   const std::vector<Case>& cases_;
   std::unordered_map<std::string_view, std::size_t> indexes_;
   std::vector<bool> ended_;
 };
 
-/// The trial that ends the run.
-const Trial* fatal_trial(const RunState& state) {
-  if (!state.experiment().stop_on_failure) return nullptr;
-  const auto found = std::ranges::find_if(state.trials(), [](const Trial& trial) {
-    return trial.outcome && trial.outcome->status != TrialStatus::kPassed;
-  });
-  return found == state.trials().end() ? nullptr : &*found;
+/// Whether a trial that did not pass has ended the run.
+bool is_over(const RunState& state, const Listed& design) {
+  return design.stop_on_failure && std::ranges::any_of(state.trials(), [](const Trial& trial) {
+           return trial.outcome && trial.outcome->status != TrialStatus::kPassed;
+         });
 }
 
 }  // namespace
 
-Round listed_round(const RunState& state) {
-  if (fatal_trial(state) != nullptr) return {};
-  const Schedule schedule(state);
+Round next_round(const RunState& state, const Listed& design) {
+  if (is_over(state, design)) return {};
+  const Schedule schedule(state, design);
   for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (schedule.may_start(index)) return {.cases = {index}};
   }
@@ -79,9 +77,10 @@ Round listed_round(const RunState& state) {
 }
 
 std::vector<Stop> plan_stops(const RunState& state) {
-  if (!runs_as_listed(state.experiment())) return {};
-  const Schedule schedule(state);
-  const Trial* fatal = fatal_trial(state);
+  const auto* design = std::get_if<Listed>(&state.experiment().design);
+  if (design == nullptr) return {};
+  const Schedule schedule(state, *design);
+  const bool stops_all = is_over(state, *design);
   std::vector<Stop> stops;
   for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (!schedule.is_busy(index)) continue;
@@ -90,7 +89,7 @@ std::vector<Stop> plan_stops(const RunState& state) {
       stops.push_back({trial,
                        {.cut_short = kStoppedByDependency,
                         .notes = {"It was stopped when " + *other + " ended, as its dependency asks."}}});
-    } else if (fatal != nullptr) {
+    } else if (stops_all) {
       stops.push_back({trial,
                        {.status = TrialStatus::kError,
                         .cause = Cause::kUnknown,

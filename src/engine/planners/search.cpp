@@ -1,8 +1,7 @@
-#include "engine/planners/search.h"
-
 #include <algorithm>
 #include <set>
 
+#include "engine/planners/planner.h"
 #include "engine/search/scores.h"
 #include "experiment/space.h"
 
@@ -13,12 +12,11 @@ namespace {
 constexpr std::size_t kMostLeaders = 6;
 
 /// How many points may be tried, so that some trials are left for running the leaders again.
-std::size_t points_to_try(const Experiment& experiment, const Space& space) {
-  const Search& search = *experiment.search;
+std::size_t points_to_try(const Search& search, const Space& space) {
   const std::size_t all = space.listed() ? space.listed()->size() : kMaxCases;
   if (!search.budget) return all;
   const int budget = *search.budget;
-  const int each = first_trials(experiment);
+  const int each = search.first_trials();
   if (search.method == Search::Method::kGrid && all * each <= static_cast<std::size_t>(budget)) return all;
   const int reserve = std::min({std::clamp(budget / 8, 3, 18), budget / 3, 3 * search.reruns});
   return std::min<std::size_t>(all, std::max((budget - reserve) / each, 1));
@@ -26,8 +24,9 @@ std::size_t points_to_try(const Experiment& experiment, const Space& space) {
 
 class Explorer {
  public:
-  explicit Explorer(const RunState& state)
+  Explorer(const RunState& state, const Search& search)
       : state_(state),
+        search_(search),
         experiment_(state.experiment()),
         space_(state.space()),
         random_(stats::mix(stats::mix(experiment_.seed.value_or(0), "search"), state.rounds())) {
@@ -41,11 +40,11 @@ class Explorer {
   }
 
   std::vector<Point> next_points() {
-    const std::size_t most = points_to_try(experiment_, space_);
+    const std::size_t most = points_to_try(search_, space_);
     if (taken_.size() >= most) return {};
     const std::size_t left = most - taken_.size();
     const auto parallel = static_cast<std::size_t>(experiment_.target.parallel());
-    if (experiment_.search->method == Search::Method::kAdaptive) {
+    if (search_.method == Search::Method::kAdaptive) {
       if (running_.size() >= parallel) return {};
       const std::vector<stats::Visit> visits = visits_of(state_);
       return stats::propose(factors_of(space_), visits, running_, candidates(visits),
@@ -53,9 +52,9 @@ class Explorer {
     }
     // Few at first, in case the goal's metric is never printed.
     const std::size_t count = std::min(left, std::max({parallel, taken_.size(), std::size_t{5}}));
-    const bool is_whole_grid = experiment_.search->method == Search::Method::kGrid && space_.listed() &&
-                               most == space_.listed()->size();
-    return untried(count, is_whole_grid && keeps_listed_order(experiment_));
+    const bool is_whole_grid =
+        search_.method == Search::Method::kGrid && space_.listed() && most == space_.listed()->size();
+    return untried(count, is_whole_grid && search_.keeps_order());
   }
 
  private:
@@ -112,6 +111,7 @@ class Explorer {
   }
 
   const RunState& state_;
+  const Search& search_;
   const Experiment& experiment_;
   const Space& space_;
   stats::Random random_;
@@ -119,8 +119,8 @@ class Explorer {
   std::vector<Point> running_;
 };
 
-Round visit_round(const RunState& state, const std::vector<Point>& points) {
-  const bool is_sweep = !state.experiment().search->axes.empty();
+Round visit_round(const RunState& state, const Search& search, const std::vector<Point>& points) {
+  const bool is_sweep = !search.axes.empty();
   Round round;
   for (const Point& point : points) {
     const auto& listed = state.space().listed();
@@ -128,22 +128,20 @@ Round visit_round(const RunState& state, const std::vector<Point>& points) {
         is_sweep ? state.case_count() + round.points.size()
                  : static_cast<std::size_t>(std::ranges::find(*listed, point) - listed->begin());
     if (is_sweep) round.points.push_back(point);
-    round.cases.insert(round.cases.end(), first_trials(state.experiment()), index);
+    round.cases.insert(round.cases.end(), search.first_trials(), index);
   }
   return round;
 }
 
-Round rerun_round(const RunState& state) {
-  const Experiment& experiment = state.experiment();
-  const std::size_t budget = search_budget(experiment, state.space());
+Round rerun_round(const RunState& state, const Search& search) {
+  const std::size_t budget = search_budget(search, state.space());
   const Ranking ranking = rank_points(state);
   Round round;
   if (!ranking.standings) return round;
-  for (const std::size_t entrant : ranking.standings->contenders(experiment.search->reruns)) {
+  for (const std::size_t entrant : ranking.standings->contenders(search.reruns)) {
     const std::size_t index = ranking.cases[entrant];
     // Trials that ended in errors gave no score, and must not go on for ever.
-    const bool has_room =
-        std::ssize(state.trials_of(index)) < first_trials(experiment) + experiment.search->reruns;
+    const bool has_room = std::ssize(state.trials_of(index)) < search.first_trials() + search.reruns;
     if (has_room && state.trials().size() + round.cases.size() < budget) round.cases.push_back(index);
   }
   return round;
@@ -151,18 +149,16 @@ Round rerun_round(const RunState& state) {
 
 }  // namespace
 
-Round search_round(const RunState& state) {
+Round next_round(const RunState& state, const Search& design) {
   if (lacks_the_metric(state)) return {};
-  const std::vector<Point> points = Explorer(state).next_points();
-  if (!points.empty()) return visit_round(state, points);
-  return state.all_ended() ? rerun_round(state) : Round{};
+  const std::vector<Point> points = Explorer(state, design).next_points();
+  if (!points.empty()) return visit_round(state, design, points);
+  return state.all_ended() ? rerun_round(state, design) : Round{};
 }
 
-std::size_t search_budget(const Experiment& experiment, const Space& space) {
-  const Search& search = *experiment.search;
-  const std::size_t points = points_to_try(experiment, space);
-  const std::size_t wanted =
-      points * first_trials(experiment) + std::min(points, kMostLeaders) * search.reruns;
+std::size_t search_budget(const Search& search, const Space& space) {
+  const std::size_t points = points_to_try(search, space);
+  const std::size_t wanted = points * search.first_trials() + std::min(points, kMostLeaders) * search.reruns;
   return search.budget ? std::min<std::size_t>(*search.budget, wanted) : wanted;
 }
 

@@ -1,4 +1,3 @@
-#include "engine/search/conclusion.h"
 
 #include <fmt/core.h>
 
@@ -16,19 +15,18 @@
 namespace paceline::engine {
 namespace {
 
-std::vector<SearchResult::Step> progress_of(const RunState& state) {
-  const Experiment& experiment = state.experiment();
+std::vector<SearchResult::Step> progress_of(const RunState& state, const Search& search) {
   std::vector<SearchResult::Step> steps;
   for (const Trial& trial : state.trials()) {
     if (!trial.outcome) continue;
-    steps.push_back({trial.case_index, score_of(*trial.outcome, *experiment.goal),
-                     trial.number > first_trials(experiment)});
+    steps.push_back(
+        {trial.case_index, score_of(*trial.outcome, search.goal), trial.number > search.first_trials()});
   }
   return steps;
 }
 
 std::vector<Effect> effects_of(const RunState& state, const Ranking& ranking) {
-  const double sign = sign_of(*state.experiment().goal);
+  const double sign = sign_of(*state.experiment().goal());
   const std::vector<stats::Visit> visits = visits_of(state);
   stats::Random random(state.experiment().seed.value_or(0));
   const bool shows_something = ranking.standings && !ranking.standings->is_all_noise();
@@ -59,12 +57,12 @@ std::vector<Effect> effects_of(const RunState& state, const Ranking& ranking) {
 
 void judge_points(const Ranking& ranking, Result& result) {
   const stats::Standings& standings = *ranking.standings;
-  result.best = result.baseline = ranking.cases[standings.leader()];
+  result.best = ranking.cases[standings.leader()];
   for (std::size_t entrant = 0; entrant < ranking.cases.size(); ++entrant) {
     CaseResult& each = result.cases[ranking.cases[entrant]];
     each.score = standings.score(entrant);
     if (entrant == standings.leader()) {
-      each.judgement.verdict = Verdict::kBaseline;
+      each.judgement.verdict = Verdict::kBest;
       continue;
     }
     // Nothing is a multiple of zero, or within some percent of it.
@@ -78,22 +76,23 @@ void judge_points(const Ranking& ranking, Result& result) {
     // Only a point that has not run again can be ahead of the best, and its one score may be luck.
     each.judgement.verdict = verdict == Verdict::kFaster ? Verdict::kInconclusive : verdict;
   }
-  for (const std::size_t entrant : standings.ties()) result.search->ties.push_back(ranking.cases[entrant]);
+  for (const std::size_t entrant : standings.ties())
+    std::get<SearchResult>(result.design).ties.push_back(ranking.cases[entrant]);
 }
 
 std::string tie_sentence(const Result& result) {
   std::vector<std::string> names;
-  for (const std::size_t index : result.search->ties) names.push_back(result.cases[index].name);
+  for (const std::size_t index : result.search()->ties) names.push_back(result.cases[index].name);
   return names.empty() ? ""
                        : fmt::format(" It is a tie with {}: these trials cannot tell them apart.",
                                      some_names(names, "; "));
 }
 
-void explain_best(const RunState& state, const fs::path& folder, Result& result) {
+void explain_best(const Search& search, const fs::path& folder, Result& result) {
   const CaseResult& best = result.cases[*result.best];
   const auto tried =
       std::ranges::count_if(result.cases, [](const CaseResult& each) { return each.trials() > 0; });
-  const auto& points = result.search->points;
+  const auto& points = result.search()->points;
   const bool is_whole = points && std::cmp_equal(tried, *points);
   const std::string among = is_whole ? count_of(tried, "point")
                             : points
@@ -102,8 +101,8 @@ void explain_best(const RunState& state, const fs::path& folder, Result& result)
   result.answer =
       fmt::format("The best of {} is {}, with a {} of {} over {}.{}", among, best.name, result.goal->metric,
                   format_number(*best.score), count_of(best.passed, "trial"), tie_sentence(result));
-  if (best.passed <= first_trials(state.experiment()) && tried > 1) {
-    result.answer += state.experiment().search->reruns == 0
+  if (best.passed <= search.first_trials() && tried > 1) {
+    result.answer += search.reruns == 0
                          ? " It was not run again, so it may have been lucky."
                          : " The budget left no trial to run it again, so it may have been lucky.";
   }
@@ -117,7 +116,7 @@ void explain_no_best(const RunState& state, Result& result) {
   const bool any_failed =
       std::ranges::any_of(result.cases, [](const CaseResult& each) { return each.failed > 0; });
   const bool any_score =
-      std::ranges::any_of(result.search->progress, [](const auto& step) { return step.score.has_value(); });
+      std::ranges::any_of(result.search()->progress, [](const auto& step) { return step.score.has_value(); });
   result.exit_status =
       any_failed && (any_score || passing == result.cases.end()) ? kExitBadNews : kExitCouldNotRun;
   if (passing != result.cases.end() && !any_score) {
@@ -130,11 +129,10 @@ void explain_no_best(const RunState& state, Result& result) {
   }
 }
 
-void add_notes(const RunState& state, Result& result) {
-  const Search& search = *state.experiment().search;
-  const auto& points = result.search->points;
+void add_notes(const Search& search, Result& result) {
+  const auto& points = result.search()->points;
   if (search.method == Search::Method::kGrid && search.budget &&
-      (!points || std::cmp_less(*search.budget, *points * first_trials(state.experiment())))) {
+      (!points || std::cmp_less(*search.budget, *points * search.first_trials()))) {
     result.notes.emplace_back(
         "The budget does not cover the grid, so its points were drawn at random. method: adaptive would "
         "choose them better.");
@@ -157,24 +155,24 @@ Leaders best_by_goal(const RunState& state, const std::vector<std::size_t>& case
   return leaders;
 }
 
-void conclude_search(const RunState& state, const fs::path& folder, Result& result) {
+void conclude_search(const RunState& state, const Search& search, const fs::path& folder, Result& result) {
   const Ranking ranking = rank_points(state);
   const auto& listed = state.space().listed();
-  result.search = {.method = state.experiment().search->method,
-                   .points = listed ? std::optional(listed->size()) : std::nullopt,
-                   .progress = progress_of(state),
-                   .effects = effects_of(state, ranking)};
-  result.baseline = 0;
+  result.design = SearchResult{.method = search.method,
+                               .points = listed ? std::optional(listed->size()) : std::nullopt,
+                               .progress = progress_of(state, search),
+                               .effects = effects_of(state, ranking)};
+
   for (CaseResult& each : result.cases) {
-    if (each.failed > 0) each.judgement.verdict = Verdict::kWorse;
+    if (each.failed > 0) each.judgement.verdict = Verdict::kFailed;
   }
   if (ranking.standings) {
     judge_points(ranking, result);
-    explain_best(state, folder, result);
+    explain_best(search, folder, result);
   } else {
     explain_no_best(state, result);
   }
-  add_notes(state, result);
+  add_notes(search, result);
 }
 
 }  // namespace paceline::engine

@@ -15,7 +15,7 @@ struct Record {
 };
 
 Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
-  const Experiment& experiment = state.experiment();
+  const Search* search = state.experiment().search();
   Record record;
   for (const std::size_t planned : state.trials_of(index)) {
     const Trial& trial = state.trials()[planned];
@@ -25,7 +25,7 @@ Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
     record.failed |= trial.outcome->status == TrialStatus::kFailed;
     if (!score) continue;
     const bool is_rerun =
-        experiment.search && trial.number > first_trials(experiment) && !record.scores.first.empty();
+        search != nullptr && trial.number > search->first_trials() && !record.scores.first.empty();
     (is_rerun ? record.scores.reruns : record.scores.first).push_back(*score);
   }
   record.failed |= record.scores.first.empty();
@@ -40,8 +40,6 @@ std::optional<double> score_of(const Outcome& outcome, const Goal& goal) {
 }
 
 double sign_of(const Goal& goal) { return goal.direction == Direction::kHigherIsBetter ? 1 : -1; }
-
-int first_trials(const Experiment& experiment) { return experiment.trials.value_or(1); }
 
 Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal) {
   Ranking ranking;
@@ -59,7 +57,7 @@ Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases,
 Ranking rank_points(const RunState& state) {
   std::vector<std::size_t> all(state.case_count());
   std::iota(all.begin(), all.end(), 0);
-  return rank_cases(state, all, *state.experiment().goal);
+  return rank_cases(state, all, *state.experiment().goal());
 }
 
 std::vector<stats::Factor> factors_of(const Space& space) {
@@ -70,7 +68,7 @@ std::vector<stats::Factor> factors_of(const Space& space) {
 }
 
 std::vector<stats::Visit> visits_of(const RunState& state) {
-  const Goal& goal = *state.experiment().goal;
+  const Goal& goal = *state.experiment().goal();
   std::vector<stats::Visit> visits;
   for (std::size_t index = 0; index < state.case_count(); ++index) {
     const Record record = record_of(state, index, goal);
@@ -84,11 +82,11 @@ std::vector<stats::Visit> visits_of(const RunState& state) {
 
 bool lacks_the_metric(const RunState& state) {
   constexpr int kEnoughToTell = 5;
-  if (state.experiment().search->axes.empty()) return false;
+  if (state.experiment().axes().empty()) return false;
   int passed = 0;
   for (const Trial& trial : state.trials()) {
     if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
-    if (score_of(*trial.outcome, *state.experiment().goal)) return false;
+    if (score_of(*trial.outcome, *state.experiment().goal())) return false;
     ++passed;
   }
   return passed >= kEnoughToTell;

@@ -14,8 +14,6 @@ namespace paceline::engine {
 /// Nothing unless the trial passed and printed the goal's metric.
 std::optional<double> score_of(const Outcome& outcome, const Goal& goal);
 double sign_of(const Goal& goal);
-/// How many trials a point gets when it is first tried.
-int first_trials(const Experiment& experiment);
 
 /// Some cases, ranked. Those that ever failed, or have no score, are left out.
 struct Ranking {

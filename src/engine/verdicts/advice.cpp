@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/pasteable.h"
 #include "engine/verdicts/remedy.h"
@@ -23,10 +24,10 @@ class Adviser {
         experiment_(state.experiment()),
         folder_(folder),
         result_(result),
-        baseline_(result.cases[result.baseline]) {}
+        baseline_(result.cases[experiment_.baseline]) {}
 
   void run() {
-    if (!result_.compares_cases) {
+    if (!result_.compares_cases()) {
       on_listed_cases();
     } else if (baseline_.passed + baseline_.failed == 0) {
       result_.answer = fmt::format("No trial of {} could run.", baseline_.name);
@@ -39,7 +40,7 @@ class Adviser {
       on_failing_baseline();
     }
     if (const auto unrun = never_ran(); !unrun.empty())
-      result_.answer += " " + names(unrun) + (result_.compares_cases ? " never ran." : " never started.");
+      result_.answer += " " + names(unrun) + (result_.compares_cases() ? " never ran." : " never started.");
   }
 
  private:
@@ -109,10 +110,10 @@ class Adviser {
     constexpr int kTrialsForRareFault = 30;
     bool has_only_cures = true;
     for (std::size_t index = 0; index < result_.cases.size(); ++index) {
-      has_only_cures &= index == result_.baseline || (result_.cases[index].differs_only_in_variables &&
-                                                      !state_.case_at(index).job.mitigations.empty());
+      has_only_cures &= index == experiment_.baseline || (result_.cases[index].differs_only_in_variables &&
+                                                          !state_.case_at(index).job.mitigations.empty());
     }
-    const int more = std::min(kMaxTrials, std::max(kTrialsForRareFault, 3 * *experiment_.trials));
+    const int more = std::min(kMaxTrials, std::max(kTrialsForRareFault, 3 * *experiment_.trials()));
     result_.next = has_only_cures ? "If you are after a rare fault, let Paceline choose the number of trials:"
                                   : "If you are after a rare fault, run more trials of each case:";
     result_.commands = {run_again(has_only_cures ? "--trials auto" : fmt::format("--trials {}", more))};
@@ -124,15 +125,16 @@ class Adviser {
     for (const CaseResult* each : with_verdict(Verdict::kInconclusive))
       needed = std::max(needed, each->judgement.trials_needed.value_or(0));
     if (needed == 0) return false;
-    if (experiment_.stop_after) {
+    if (const auto* fixed = std::get_if<Fixed>(&experiment_.design); fixed != nullptr && fixed->stop_after) {
       result_.next = "The baseline stops too early to settle it. Let Paceline choose the number of trials:";
       result_.commands = {run_again("--trials auto")};
       return true;
     }
     result_.next = fmt::format("About {} a case would settle it:", count_of(needed, "trial"));
-    const int room = std::min(kMaxTrials, std::max(2 * needed, 2 * experiment_.max_trials));
-    result_.commands = {run_again(experiment_.trials ? fmt::format("--trials {}", needed)
-                                                     : fmt::format("--max-trials {}", room))};
+    const auto allowed = static_cast<int>(most_trials(experiment_) / experiment_.cases.size());
+    const int room = std::min(kMaxTrials, 2 * std::max(needed, allowed));
+    result_.commands = {run_again(experiment_.trials() ? fmt::format("--trials {}", needed)
+                                                       : fmt::format("--max-trials {}", room))};
     return true;
   }
 
@@ -161,10 +163,10 @@ class Adviser {
     } else if (result_.cases.size() == 1) {
       result_.answer =
           fmt::format("The median {} is {}.", metric, format_number(baseline_.metrics.at(metric).value));
-    } else if (result_.best && result_.best != result_.baseline) {
+    } else if (result_.best && result_.best != experiment_.baseline) {
       const CaseResult& best = result_.cases[*result_.best];
       const bool is_mean =
-          has_slow_trials(state_, *result_.best) || has_slow_trials(state_, result_.baseline);
+          has_slow_trials(state_, *result_.best) || has_slow_trials(state_, experiment_.baseline);
       result_.answer = fmt::format("{} is faster {}: its {} is {} the baseline's.", best.name,
                                    is_mean ? "on average, slow trials included" : "in a typical trial",
                                    metric, describe_ratio(*best.judgement.goal_ratio));
@@ -196,9 +198,9 @@ class Adviser {
                      : unrun.empty() ? all_passed()
                                      : fmt::format("Only {} ran, and it passed {}.", baseline_.name,
                                                    count_of(baseline_.passed, "trial"));
-    if (result_.cases.size() == 1 && experiment_.trials) return;
+    if (result_.cases.size() == 1 && experiment_.trials()) return;
     result_.answer += fmt::format(" The failure rate of {} is below {}.", baseline_.name, bound);
-    if (experiment_.trials) {
+    if (experiment_.trials()) {
       advise_on_rare_fault();
     } else if (std::ranges::count(unrun, false, &CaseResult::differs_only_in_variables) > 0) {
       result_.next =
@@ -216,11 +218,11 @@ class Adviser {
   Remedy baseline_remedy() const {
     const Trouble& trouble = *std::ranges::find(baseline_.troubles, TrialStatus::kFailed, &Trouble::status);
     const auto outcome_of = [&](int number) -> const Outcome& {
-      return *state_.trials()[state_.trials_of(result_.baseline)[number - 1]].outcome;
+      return *state_.trials()[state_.trials_of(experiment_.baseline)[number - 1]].outcome;
     };
     const int telling = std::ranges::max(trouble.trials, {},
                                          [&](int number) { return !outcome_of(number).findings.empty(); });
-    return remedy_for(outcome_of(telling), state_.case_at(result_.baseline).job.trace.has_value());
+    return remedy_for(outcome_of(telling), state_.case_at(experiment_.baseline).job.trace.has_value());
   }
 
   void advise_remedy(const Remedy& remedy) {

@@ -76,7 +76,7 @@ void note_speed_doubts(const Result& result, double threshold, Notes& notes) {
 }
 
 void note_idle_cases(const RunState& state, const Result& result, Notes& notes) {
-  const JobSpec& baseline = state.case_at(result.baseline).job;
+  const JobSpec& baseline = state.case_at(state.experiment().baseline).job;
   std::map<std::string, std::vector<std::string>> by_reason;
   for (std::size_t index = 0; index < state.experiment().cases.size(); ++index) {
     const CaseResult& each = result.cases[index];
@@ -84,7 +84,7 @@ void note_idle_cases(const RunState& state, const Result& result, Notes& notes) 
     const bool had_effect = verdict == Verdict::kBetter || verdict == Verdict::kMasked ||
                             verdict == Verdict::kFaster || verdict == Verdict::kWorse ||
                             verdict == Verdict::kSlower;
-    if (index == result.baseline || !each.differs_only_in_variables || had_effect) continue;
+    if (index == state.experiment().baseline || !each.differs_only_in_variables || had_effect) continue;
     const auto outcomes = state.outcomes(index);
     const auto seen =
         std::ranges::find_if(outcomes, [](const Outcome* outcome) { return !outcome->hosts.empty(); });
@@ -169,7 +169,7 @@ Notes notes_for(const RunState& state, const Result& result) {
   if (screened > 0)
     notes.push_back(fmt::format("The search for a combination also tried {} of cases; result.json has them.",
                                 count_of(screened, "other set")));
-  if (result.compares_cases && !result.search) note_idle_cases(state, result, notes);
+  if (result.baseline()) note_idle_cases(state, result, notes);
   if (const auto& goal = result.goal) {
     const Direction usual = direction_of(goal->metric, result.logs);
     if (usual != Direction::kUnknown && usual != goal->direction) {

@@ -14,16 +14,16 @@ namespace paceline::engine {
 namespace {
 
 std::vector<double> scores_of(const RunState& state, std::size_t index) {
-  return metric_values(state.outcomes(index), state.experiment().goal->metric);
+  return metric_values(state.outcomes(index), state.experiment().goal()->metric);
 }
 
 stats::SlowTrials slow_trials_of(const RunState& state, std::size_t index) {
-  return stats::find_slow_trials(scores_of(state, index), sign_of(*state.experiment().goal));
+  return stats::find_slow_trials(scores_of(state, index), sign_of(*state.experiment().goal()));
 }
 
 /// The case that a reader is likeliest to adopt on the strength of its verdict.
 std::optional<std::size_t> favoured_case(const Result& result) {
-  if (result.best && (result.search || result.best != result.baseline)) return result.best;
+  if (result.best && result.best != result.baseline()) return result.best;
   const auto found = std::ranges::find_if(result.cases, [](const CaseResult& each) {
     return each.judgement.verdict == Verdict::kFaster || each.judgement.verdict == Verdict::kSame;
   });
@@ -38,7 +38,7 @@ bool has_slow_trials(const RunState& state, std::size_t case_index) {
 }
 
 std::vector<std::string> notes_on_slow_trials(const RunState& state, const Result& result) {
-  if (!result.goal || !result.compares_cases || result.cases.size() < 2) return {};
+  if (!result.goal || !result.compares_cases() || result.cases.size() < 2) return {};
   std::vector<std::string> seen;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     const stats::SlowTrials slow = slow_trials_of(state, index);
@@ -59,7 +59,7 @@ std::vector<std::string> notes_on_slow_trials(const RunState& state, const Resul
   if (scores.empty() || std::ranges::min(scores) <= 0) return notes;
   const auto trials = static_cast<int>(scores.size());
   // Any of the cases could have been favoured for the luck of showing no slow trial.
-  const auto rivals = static_cast<double>(result.cases.size() - (result.search ? 0 : 1));
+  const auto rivals = static_cast<double>(result.cases.size() - (result.baseline() ? 1 : 0));
   notes.push_back(
       fmt::format("A verdict is about the typical trial. No slow trial showed in {} of {}, but up to {} of "
                   "its trials could be slow and have gone unseen; more trials would lower that.",

@@ -110,11 +110,11 @@ std::vector<Judgement> judge_fixed_goal(const RunState& state) {
   std::vector<Judgement> judgements;
   for (std::size_t index = 0; index < state.case_count(); ++index) {
     const Sides sides = shared_rounds(state, index);
-    const auto values = metric_values(sides.own, experiment.goal->metric);
-    const auto reference = metric_values(sides.baseline, experiment.goal->metric);
+    const auto values = metric_values(sides.own, experiment.goal()->metric);
+    const auto reference = metric_values(sides.baseline, experiment.goal()->metric);
     judgements.push_back(judge_goal(
-        *experiment.goal, stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)), values,
-        reference, state.counts(index).trials()));
+        *experiment.goal(), stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)),
+        values, reference, state.counts(index).trials()));
   }
   return judgements;
 }
@@ -163,8 +163,9 @@ std::vector<Judgement> judge_fixed_rates(const RunState& state) {
 }  // namespace
 
 std::string_view name_of(Verdict verdict) {
-  constexpr std::array kNames = {"baseline",     "better",         "masked", "worse",  "no-fix",
-                                 "inconclusive", "not-reproduced", "faster", "slower", "same"};
+  constexpr std::array kNames = {"baseline",     "better",         "masked",      "worse",  "no-fix",
+                                 "inconclusive", "not-reproduced", "faster",      "slower", "same",
+                                 "baseline",     "worse",          "not-compared"};
   return kNames[static_cast<std::size_t>(verdict)];
 }
 
@@ -177,11 +178,14 @@ Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio) {
 }
 
 bool stops_early(const Experiment& experiment) {
-  return !experiment.trials || experiment.stop_after || experiment.search;
+  const auto* fixed = std::get_if<Fixed>(&experiment.design);
+  return fixed != nullptr ? fixed->stop_after.has_value()
+                          : !std::holds_alternative<Listed>(experiment.design);
 }
 
 bool looks_for_combinations(const Experiment& experiment) {
-  return !experiment.trials && !experiment.goal && experiment.combinations && experiment.cases.size() > 2;
+  const auto* triage = std::get_if<Triage>(&experiment.design);
+  return triage != nullptr && triage->combinations && experiment.cases.size() > 2;
 }
 
 std::vector<double> metric_values(const std::vector<const Outcome*>& outcomes, const std::string& metric,
@@ -222,19 +226,20 @@ Judgement judge_sequentially(const RunState& state, std::size_t case_index) {
   const Experiment& experiment = state.experiment();
   const CaseCounts& counts = state.counts(case_index);
   const double level = sequential_level(state, counts);
-  if (experiment.goal) {
+  if (experiment.goal()) {
     std::vector<double> values;
     std::vector<double> reference;
     for (const auto& [own, usual] : counts.scores) {
       values.push_back(own);
       reference.push_back(usual);
     }
-    return judge_goal(*experiment.goal, stats::anytime_ratio_estimate(counts.scores, level), values,
+    return judge_goal(*experiment.goal(), stats::anytime_ratio_estimate(counts.scores, level), values,
                       reference, counts.trials());
   }
 
   const double threshold = -std::log(level);
-  const bool complete_only = !experiment.trials && !experiment.partial_cures;
+  const auto* triage = std::get_if<Triage>(&experiment.design);
+  const bool complete_only = triage != nullptr && !triage->partial_cures;
   const stats::Discordant at_worst = {counts.discordant.baseline_only,
                                       counts.discordant.case_only + counts.doubtful_alone};
   const double evidence =
@@ -258,7 +263,7 @@ std::vector<Judgement> judge_cases(const RunState& state) {
     for (std::size_t index = 0; index < state.case_count(); ++index)
       judgements.push_back(judge_sequentially(state, index));
   } else {
-    judgements = experiment.goal ? judge_fixed_goal(state) : judge_fixed_rates(state);
+    judgements = experiment.goal() ? judge_fixed_goal(state) : judge_fixed_rates(state);
   }
   judgements[experiment.baseline] = {Verdict::kBaseline};
   return judgements;

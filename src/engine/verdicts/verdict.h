@@ -21,6 +21,11 @@ enum class Verdict {
   kFaster,
   kSlower,
   kSame,
+  /// The best point of a search, and a point that failed. result.json calls them `baseline` and `worse`.
+  kBest,
+  kFailed,
+  /// A case of the Listed design.
+  kNotCompared,
 };
 std::string_view name_of(Verdict verdict);
 

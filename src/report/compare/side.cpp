@@ -190,7 +190,7 @@ void CaseSample::add(const Outcome& outcome) {
 void add_run(const engine::RunState& state, Side& side) {
   const Experiment& experiment = state.experiment();
   side.baseline = experiment.cases[experiment.baseline].name;
-  if (experiment.goal) side.goal = experiment.goal->metric;
+  if (experiment.goal()) side.goal = experiment.goal()->metric;
   std::map<std::string, std::size_t> places;
   for (std::size_t place = 0; place < side.cases.size(); ++place) places[side.cases[place].name] = place;
   for (std::size_t index = 0; index < state.case_count(); ++index) {
@@ -206,7 +206,7 @@ void add_run(const engine::RunState& state, Side& side) {
                        "compare those runs with each other to see how");
     }
     declare_directions(metric_declarations(each.job), sample);
-    if (experiment.goal) sample.directions[side.goal] = experiment.goal->direction;
+    if (experiment.goal()) sample.directions[side.goal] = experiment.goal()->direction;
     for (const Outcome* outcome : state.outcomes(index)) sample.add(*outcome);
   }
 }

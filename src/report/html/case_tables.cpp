@@ -93,17 +93,17 @@ std::string with_unit(const std::string& metric, const Result& result) {
 
 Value name_cell(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
-  const bool is_best = index == result.best && result.cases.size() > 1 && !result.search;
+  const bool is_best = index == result.best && result.cases.size() > 1 && !result.search();
   Value cell = Value::map({{"text", short_text(each.name)}});
   if (is_best) cell = tagged_cell(cell["text"], "best", Tone::kGood);
-  cell.set("detail", settings_text(each, !result.search));
+  cell.set("detail", settings_text(each, !result.search()));
   return cell;
 }
 
 Value verdict_badge(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
-  if (!result.search) return badge_cell(verdict_cell(each.judgement), verdict_tone(each.judgement.verdict));
-  const bool is_tied = std::ranges::count(result.search->ties, index) > 0;
+  if (!result.search()) return badge_cell(verdict_cell(each.judgement), verdict_tone(each.judgement.verdict));
+  const bool is_tied = std::ranges::count(result.search()->ties, index) > 0;
   return badge_cell(standing(result, index), index == result.best ? Tone::kGood
                                              : each.failed > 0    ? Tone::kBad
                                              : is_tied            ? Tone::kDoubt
@@ -113,7 +113,7 @@ Value verdict_badge(const Result& result, std::size_t index) {
 /// In a search a point is ranked by its score, which need not be its median.
 std::optional<stats::Estimate> headline_of(const Result& result, const CaseResult& each,
                                            const std::string& metric) {
-  if (!result.search) return metric_of(each, metric);
+  if (!result.search()) return metric_of(each, metric);
   if (!each.score) return std::nullopt;
   return stats::Estimate{*each.score};
 }
@@ -122,7 +122,7 @@ std::optional<stats::Estimate> headline_of(const Result& result, const CaseResul
 
 std::vector<std::size_t> cases_to_show(const Result& result) {
   std::vector<std::size_t> cases;
-  if (result.search) {
+  if (result.search()) {
     cases = ranked_points(result);
   } else {
     for (std::size_t index = 0; index < result.cases.size(); ++index) {
@@ -131,7 +131,7 @@ std::vector<std::size_t> cases_to_show(const Result& result) {
     // Among more cases than fit, those that went wrong must not be the ones left out.
     const bool is_crowded = cases.size() > kMostCases;
     std::ranges::stable_sort(cases, {}, [&](std::size_t index) {
-      return std::tuple(index != result.baseline, index != result.best,
+      return std::tuple(index != result.baseline(), index != result.best,
                         is_crowded && result.cases[index].troubles.empty());
     });
   }
@@ -144,8 +144,8 @@ void add_cases(Page& page, const Result& result, const std::vector<std::size_t>&
   const std::string metric = headline_metric(result);
   const bool any_failed =
       std::ranges::any_of(result.cases, [](const CaseResult& each) { return each.failed > 0; });
-  const bool compares = result.search || (result.compares_cases && result.cases.size() > 1);
-  const bool shows_rate = any_failed && !result.search && result.compares_cases;
+  const bool compares = result.search() || (result.compares_cases() && result.cases.size() > 1);
+  const bool shows_rate = any_failed && !result.search() && result.compares_cases();
   const bool shows_metric = result.goal || !shows_rate || !compares;
   Value::List rows;
   for (const std::size_t index : cases) {
@@ -158,22 +158,22 @@ void add_cases(Page& page, const Result& result, const std::vector<std::size_t>&
         shows_rate ? estimate_cell(each.failure_rate, "share", format_percent) : "",
         shows_metric ? estimate_cell(headline_of(result, each, metric), "value", figure_text) : "",
         compares ? estimate_cell(ratio_to_baseline(each, result), "ratio", ratio_text) : "",
-        result.search ? "" : short_text(trouble_cell(each, result))});
+        result.search() ? "" : short_text(trouble_cell(each, result))});
   }
   std::string reading = "A dot is the estimate and a bar its 95% interval, where the trials give one.";
   if (compares && !result.goal) reading += " A time ratio above 1 means slower than the baseline.";
   const auto hidden = std::ranges::count(result.cases, false, &CaseResult::only_screened) - std::ssize(cases);
   if (hidden > 0 && cases.size() == kMostCases)
     reading += fmt::format(" `result.json` has {} more.", count_of(hidden, "case"));
-  const char* ratio = result.search ? "Ratio to the best"
-                      : result.goal ? "Ratio to the baseline"
-                                    : "Time ratio";
+  const char* ratio = result.search() ? "Ratio to the best"
+                      : result.goal   ? "Ratio to the baseline"
+                                      : "Time ratio";
   Value::List blocks;
-  blocks.push_back(table({result.search ? "Point" : "Case", "Verdict", "Failed", "Errors", "Failure rate",
+  blocks.push_back(table({result.search() ? "Point" : "Case", "Verdict", "Failed", "Errors", "Failure rate",
                           with_unit(metric, result), ratio, "Cause"},
                          std::move(rows)));
   blocks.push_back(caption(reading));
-  page.add(result.search ? "Points" : "Cases", std::move(blocks));
+  page.add(result.search() ? "Points" : "Cases", std::move(blocks));
 }
 
 void add_metrics(Page& page, const Result& result, const std::vector<std::size_t>& cases) {

@@ -25,7 +25,7 @@ using engine::Result;
 Tone result_tone(const Result& result) {
   if (!result.finished || result.exit_status == kExitCouldNotRun) return Tone::kDoubt;
   if (result.exit_status != kExitGood) return Tone::kBad;
-  const bool is_open = result.goal && result.cases.size() > 1 && result.compares_cases && !result.best;
+  const bool is_open = result.goal && result.cases.size() > 1 && result.compares_cases() && !result.best;
   return is_open || !engine::lasting_stragglers(result).empty() ? Tone::kDoubt : Tone::kGood;
 }
 
@@ -109,7 +109,7 @@ std::vector<std::string> reproduction(const RunSource& run) {
     if (!below.empty() && *below.begin() != ".." && !below.string().starts_with('-')) shown = below;
   }
   lines.push_back("paceline run " + engine::pasteable_word(shown.string()));
-  const Case& baseline = run.state.case_at(run.result.baseline);
+  const Case& baseline = run.state.case_at(run.result.lead_case());
   if (!baseline.job.workload.empty()) return lines;
   std::vector<Text> command = baseline.job.command;
   for (Text& word : command) word.text = launch::with_params(word.text, baseline.job.params);
@@ -131,15 +131,15 @@ Page run_page(const RunSource& run) {
   Page page{
       .title = result.name, .answer = result.answer, .tone = result_tone(result), .caveats = result.notes};
   if (result.cases.size() > 1)
-    page.facts = {count_of(std::ssize(result.cases), result.search ? "point" : "case")};
+    page.facts = {count_of(std::ssize(result.cases), result.search() ? "point" : "case")};
   page.facts.push_back(count_of(static_cast<std::int64_t>(result.trials), "trial"));
   page.facts.push_back(fmt::format("seed {}", result.seed));
   // A sweep that has only just begun.
   if (result.cases.empty()) return page;
   if (result.cases.size() == 1) {
     open_with_case(page, result);
-  } else if (result.compares_cases && !result.search) {
-    page.opening = {paragraph(fault_text(result.cases[result.baseline], true))};
+  } else if (result.baseline()) {
+    page.opening = {paragraph(fault_text(result.cases[result.lead_case()], true))};
   }
   page.opening.insert(page.opening.end(), {paragraph(result.next), commands(result.commands)});
   page.reproduction = reproduction(run);

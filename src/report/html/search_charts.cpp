@@ -21,7 +21,7 @@ constexpr std::size_t kMostLevels = 200;
 constexpr std::size_t kLongestLabel = 100;
 
 Value progress_chart(const Result& result, const std::string& y_label) {
-  const auto& steps = result.search->progress;
+  const auto& steps = result.search()->progress;
   const double sign = engine::sign_of(*result.goal);
   const std::size_t stride = steps.size() / kMostDots + 1;
   Line first{"first trial of a point", {}, Line::Style::kDots};
@@ -74,11 +74,11 @@ Value effect_chart(const Effect& effect, const std::string& y_label) {
 }  // namespace
 
 void add_search(Page& page, const Result& result) {
-  if (!result.search || !result.goal) return;
+  if (!result.search() || !result.goal) return;
   const std::string y_label = axis_label(result.goal->metric, unit_of(result.goal->metric, result.logs));
   page.add("Search", {progress_chart(result, y_label)});
 
-  const std::vector<Effect>& effects = result.search->effects;
+  const std::vector<Effect>& effects = result.search()->effects;
   if (effects.empty()) return;
   Value::List rows;
   Value::List blocks;

@@ -19,7 +19,7 @@ Experiment read(const std::string& yaml) {
 }
 
 std::string names_of_points(const Experiment& experiment) {
-  const Space space(experiment.cases, *experiment.search);
+  const Space space(experiment.cases, *experiment.search());
   std::vector<std::string> names;
   for (const Point& point : *space.listed()) names.push_back(space.case_at(point, experiment.cases).name);
   return join(names, " ");
@@ -35,10 +35,10 @@ goal: tokens_per_second)");
   EXPECT_EQ(
       names_of_points(experiment),
       "tp=2,proto=1.10,nodes=1 tp=4,proto=1.10,nodes=1 tp=4,proto=1.10,nodes=2 tp=8,proto=1.10,nodes=2");
-  const Case last = Space(experiment.cases, *experiment.search).case_at({2, 0, 1}, experiment.cases);
+  const Case last = Space(experiment.cases, *experiment.search()).case_at({2, 0, 1}, experiment.cases);
   EXPECT_EQ(last.job.nodes, 2);
   EXPECT_EQ(to_json(to_value(last.job.env)), R"({"proto":"1.10"})");
-  EXPECT_EQ(experiment.goal->direction, Direction::kHigherIsBetter);
+  EXPECT_EQ(experiment.goal()->direction, Direction::kHigherIsBetter);
   const std::string saved = to_yaml(to_value(experiment));
   EXPECT_EQ(to_yaml(to_value(read(saved))), saved);
   EXPECT_EQ(names_of_points(read(saved)), names_of_points(experiment));
@@ -61,7 +61,7 @@ TEST(Sweep, ConditionsReadSizesAndQuotedNumbersAsNumbers) {
 
 TEST(Sweep, WithoutAGoalItsPointsAreOrdinaryCases) {
   const Experiment experiment = read("command: [x]\nsweep: {N: [1, 2, 3]}\nwhere: N != 2\nbaseline: N=3");
-  EXPECT_FALSE(experiment.search);
+  EXPECT_FALSE(experiment.search());
   ASSERT_EQ(experiment.cases.size(), 2U);
   EXPECT_EQ(experiment.baseline, 1U);
 }
@@ -109,7 +109,7 @@ cases:
   - {name: c, depends: {start_after_end: [a, b]}})");
   EXPECT_EQ(trials_at_once(experiment), 2);
   const Experiment again = read(to_yaml(to_value(experiment)));
-  EXPECT_EQ(again.order, Order::kListed);
+  EXPECT_TRUE(std::holds_alternative<Listed>(again.design));
   EXPECT_EQ(to_json(to_value(again.cases[2].depends)), R"({"start_after_end":["a","b"]})");
   EXPECT_TRUE(again.cases[0].target->is_local());
   Job job{.id = "j", .target = to_value(*again.cases[1].target)};

@@ -59,7 +59,7 @@ TEST(Search, NeitherALuckyPointNorOneThatFailsLaterWins) {
                    return scoring((n <= 2 && is_first ? 500 : 100 + 10 * n) + 0.3 * random.normal());
                  });
     EXPECT_EQ(best_of(result), "N=11") << method;
-    EXPECT_TRUE(result.search->ties.empty()) << result.answer;
+    EXPECT_TRUE(result.search()->ties.empty()) << result.answer;
     EXPECT_GE(result.cases[*result.best].passed, 3);
     EXPECT_EQ(result.exit_status, 0);
   }
@@ -141,7 +141,7 @@ TEST(Search, APointThatIsSometimesFarSlowerDoesNotWinByItsMedian) {
 
 TEST(Search, MinimizesAlsoBelowZeroAndShowsWhatMattered) {
   Experiment experiment = search_of("sweep: {IDLE: [a, b, c], N: [1, 2, 3, 4]}");
-  experiment.goal->direction = Direction::kLowerIsBetter;
+  std::get<Search>(experiment.design).goal.direction = Direction::kLowerIsBetter;
   const Result result = engine::make_result(
       simulate(experiment, 1,
                [](const Case& of, std::size_t, stats::Random& random) {
@@ -149,9 +149,9 @@ TEST(Search, MinimizesAlsoBelowZeroAndShowsWhatMattered) {
                }),
       "run");
   EXPECT_TRUE(best_of(result).ends_with("N=1"));
-  EXPECT_EQ(result.search->effects[0].parameter, "N");
-  EXPECT_GT(result.search->effects[0].share, 0.95);
-  EXPECT_NEAR(*result.search->effects[0].levels[3].best, 15, 0.1);
+  EXPECT_EQ(result.search()->effects[0].parameter, "N");
+  EXPECT_GT(result.search()->effects[0].share, 0.95);
+  EXPECT_NEAR(*result.search()->effects[0].levels[3].best, 15, 0.1);
 }
 
 TEST(Search, NoiseAloneMakesNoParameterMatter) {
@@ -160,7 +160,7 @@ TEST(Search, NoiseAloneMakesNoParameterMatter) {
     const Result result = searched(
         "sweep: {A: [1, 2, 3], B: [1, 2, 3]}", seed,
         [](const Case&, std::size_t, stats::Random& random) { return scoring(100 + random.normal()); });
-    claims += result.search->effects[0].share ? 1 : 0;
+    claims += result.search()->effects[0].share ? 1 : 0;
   }
   EXPECT_LE(claims, 2);
 }

@@ -124,7 +124,7 @@ World world_of(const Landscape& landscape, double noise) {
 SearchScore score_search(const Landscape& landscape, const std::string& method, std::uint64_t seed,
                          int parallel) {
   const Experiment grid = search_of(landscape.sweep);
-  const Space space(grid.cases, *grid.search);
+  const Space space(grid.cases, *grid.search());
   SearchScore score{.points = space.listed()->size()};
   double best = 0;
   for (const Point& point : *space.listed()) {
@@ -161,7 +161,7 @@ PointVerdicts score_verdicts(int points, const std::string& keys, double noise, 
       if (!ratio || !ratio->interval) continue;
       const double truth = *flat.speed(each.params) / *flat.speed(result.cases[*result.best].params);
       false_slower |= verdict == engine::Verdict::kSlower && truth >= 1;
-      false_same |= verdict == engine::Verdict::kSame && std::abs(truth - 1) > experiment.goal->tolerance;
+      false_same |= verdict == engine::Verdict::kSame && std::abs(truth - 1) > experiment.goal()->tolerance;
       missed |= truth < ratio->interval->low || truth > ratio->interval->high;
       worse += truth < 1 ? 1 : 0;
       shares.found_slower += truth < 1 && verdict == engine::Verdict::kSlower ? 1 : 0;

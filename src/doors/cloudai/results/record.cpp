@@ -130,13 +130,13 @@ std::string resume_command(const fs::path& folder) {
 }
 
 void refuse_plain_run(const Experiment& experiment) {
-  if (!experiment.goal || !experiment.goal->metric.starts_with(engine_metric(""))) return;
+  if (!experiment.goal() || !experiment.goal()->metric.starts_with(engine_metric(""))) return;
   const auto record = find_record(fs::absolute(experiment.file).parent_path());
   if (!record) return;
   throw InputError(fmt::format(
       "{}: goal: only `paceline cloudai` measures {}. Choose a metric that the job prints, or repeat the "
       "scenario: {}",
-      experiment.file, experiment.goal->metric, run_command(*record)));
+      experiment.file, experiment.goal()->metric, run_command(*record)));
 }
 
 }  // namespace paceline::cloudai

@@ -212,8 +212,8 @@ void Verdicts::add_folders() {
 }
 
 void Verdicts::take_ranking(const engine::Result& result, const RunIndex& index) {
-  if (!result.search || !result.best ||
-      std::ranges::none_of(result.search->progress, &engine::SearchResult::Step::is_rerun))
+  if (!result.search() || !result.best ||
+      std::ranges::none_of(result.search()->progress, &engine::SearchResult::Step::is_rerun))
     return;
   const TestRun* best = index.find(result.cases[*result.best].name);
   if (best == nullptr) return;
@@ -231,7 +231,7 @@ void Verdicts::take_ranking(const engine::Result& result, const RunIndex& index)
   }
   confirmed_[best->of] = best;
   std::vector<int>& steps = ties_[best];
-  for (const std::size_t tie : result.search->ties) {
+  for (const std::size_t tie : result.search()->ties) {
     if (const TestRun* run = index.find(result.cases[tie].name)) steps.push_back(run->step);
   }
 }
