@@ -14,7 +14,6 @@
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
-#include "experiment/dependencies.h"
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
 #include "launch/backends/outer.h"

@@ -71,14 +71,6 @@ struct Effect {
   std::vector<Level> levels;
 };
 
-/// The best of some cases by a goal. A case that ever failed, or never printed the metric, is not among them.
-struct Leaders {
-  std::optional<std::size_t> best;
-  /// Those that cannot be told from it.
-  std::vector<std::size_t> ties;
-};
-Leaders best_by_goal(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal);
-
 struct SearchResult {
   struct Step {
     std::size_t case_index = 0;

@@ -1,10 +1,9 @@
-#include "experiment/dependencies.h"
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "experiment/experiment_file.h"
 
 namespace paceline {
 namespace {

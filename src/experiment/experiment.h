@@ -84,6 +84,9 @@ struct Experiment {
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment);
 
+/// Returns the target's `parallel`, raised where a dependency needs cases to overlap.
+int trials_at_once(const Experiment& experiment);
+
 /// One trial of `chosen`, on the same target.
 Experiment with_only(const Experiment& experiment, Case chosen);
 

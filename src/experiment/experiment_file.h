@@ -23,4 +23,14 @@ Value to_value(const Experiment& experiment);
 /// Throws when the cases together would take too much memory. `shared` is what each of them repeats.
 void check_case_count(const Field& list, std::size_t cases, const Value& shared);
 
+/// After the cases and the goal have been read. A sweep with no goal becomes ordinary cases.
+void read_search(const Field& root, Experiment& experiment);
+void write_search(const Search& search, Value& root);
+
+std::vector<Dependency> read_dependencies(const Field& map);
+Value to_value(const std::vector<Dependency>& dependencies);
+
+/// Throws InputError for an unknown case, or for cases that would wait for each other for ever.
+void check_dependencies(const Experiment& experiment);
+
 }  // namespace paceline

@@ -38,4 +38,7 @@ class Expression {
   std::vector<std::string> mentioned_;
 };
 
+/// A number, or a size such as 8M or 2GiB in powers of 1,024.
+std::optional<double> parse_quantity(const std::string& text);
+
 }  // namespace paceline

@@ -1,4 +1,3 @@
-#include "experiment/search_file.h"
 
 #include <algorithm>
 #include <cmath>

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "experiment/settings/quantity.h"
+#include "experiment/expression.h"
 
 namespace paceline {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "experiment/dependencies.h"
+#include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/backends/kubernetes/kubernetes.h"
 #include "launch/backends/local.h"

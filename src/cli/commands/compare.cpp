@@ -3,8 +3,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"
-#include "cli/log_options.h"
-#include "cli/report_options.h"
+#include "cli/options.h"
 #include "report/compare/views.h"
 
 namespace paceline::cli {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "cli/report_options.h"
+#include "cli/options.h"
 #include "report/history/database.h"
 #include "report/history/views.h"
 

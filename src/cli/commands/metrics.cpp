@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/log_options.h"
+#include "cli/options.h"
 #include "logs/log_files.h"
 #include "logs/log_views.h"
 

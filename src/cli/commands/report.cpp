@@ -5,7 +5,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/log_options.h"
+#include "cli/options.h"
 #include "engine/journal.h"
 #include "engine/run_folder.h"
 #include "report/html/pages.h"

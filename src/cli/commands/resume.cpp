@@ -3,8 +3,8 @@
 
 #include "base/errors.h"
 #include "base/unicode.h"
-#include "cli/report_options.h"
-#include "doors/aorta/command/flows.h"
+#include "cli/options.h"
+#include "doors/aorta/command/aorta.h"
 #include "doors/cloudai/command/flows.h"
 #include "driver/driver.h"
 #include "report/junit.h"

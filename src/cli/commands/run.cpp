@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 
+#include "base/command.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/report_options.h"
-#include "doors/aorta/to_experiment.h"
+#include "cli/options.h"
+#include "doors/aorta/recipe.h"
 #include "doors/cloudai/results/record.h"
 #include "driver/driver.h"
 #include "driver/options.h"
@@ -134,6 +136,13 @@ int run_experiment(const Arguments& arguments) {
   return finished.exit_status();
 }
 
+int run_demo(Arguments arguments) {
+  const std::string file = fs::canonical(installed_file("../../share/paceline/examples/demo.yaml"));
+  fmt::print(stderr, "Running {}\n", printable(file));
+  arguments.given["FILE"] = {file};
+  return run_experiment(arguments);
+}
+
 }  // namespace
 
 Command run_command() {
@@ -164,6 +173,13 @@ Command run_command() {
               "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
               "`paceline mitigations` lists the names.",
           .run = run_experiment};
+}
+
+Command demo_command() {
+  return {.name = "demo",
+          .summary = "Plant a fault on one of four ranks, then name the rank and find the cure; needs no GPU",
+          .options = {{"--out", "DIR", "The run's folder (default: paceline-runs/demo-TIME)"}},
+          .run = run_demo};
 }
 
 }  // namespace paceline::cli

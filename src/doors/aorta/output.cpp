@@ -5,9 +5,8 @@
 #include "base/documents/yaml.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "doors/aorta/matrix.h"
-#include "doors/aorta/names.h"
-#include "doors/aorta/snapshot.h"
+#include "doors/aorta/recipe.h"
+#include "doors/aorta/trials.h"
 #include "engine/run_folder.h"
 
 namespace paceline::aorta {

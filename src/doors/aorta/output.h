@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "doors/aorta/recipe.h"
+#include "doors/aorta/trials.h"
 #include "driver/driver.h"
+#include "engine/result.h"
 
 // aorta's output folder. It is also a Paceline run's folder, so every other command works on it.
 namespace paceline::aorta {
@@ -39,5 +41,13 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const driv
 
 /// Writes the same files from the recipe and the invocation that `write_inputs` stored.
 void rewrite_matrix(const driver::Run& run, const engine::Result& result);
+
+/// One cell of matrix.json. `baseline` is the baseline's, or null for the baseline itself.
+Value cell_value(const Cell& cell, const Recipe& recipe, const std::vector<TrialView>& trials,
+                 const engine::CaseResult& result, const Value* baseline);
+
+/// matrix.md and perf.md, from the whole of matrix.json.
+std::string matrix_markdown(const Value& matrix, bool is_probe);
+std::string perf_markdown(const Value& matrix);
 
 }  // namespace paceline::aorta

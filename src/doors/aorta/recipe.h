@@ -2,10 +2,12 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/field.h"
 #include "experiment/experiment.h"
+#include "report/bundle/redactor.h"
 
 namespace paceline::aorta {
 
@@ -62,5 +64,25 @@ Recipe read_recipe(Value document, const std::string& file, const Registry& regi
 
 /// aorta's words for `TrialStatus`: pass, fail and error.
 const std::vector<std::string>& verdict_names();
+
+/// The rules under a recipe's `redaction` key; none when it has no such key.
+report::RedactionRules read_redaction(const Field& root);
+
+inline constexpr const char* kProbeEnvFile = "probe.env";
+
+/// One case for each cell, in the same order. `command` is a probe's. Adds to the recipe's warnings.
+Experiment to_experiment(Recipe& recipe, const Registry& registry, const std::vector<std::string>& command);
+
+/// All that a cell sets, in aorta's order of precedence.
+Variables cell_variables(const Cell& cell);
+
+/// For folders: other characters than letters, digits and `_.-` become underscores.
+std::string slug(std::string_view name);
+/// For one half of a probe cell's name.
+std::string cell_name_part(std::string_view name);
+bool is_cell_name(std::string_view name);
+
+std::string inline_environment_name(std::string_view identity);
+std::string sha256_hex(std::string_view bytes);
 
 }  // namespace paceline::aorta

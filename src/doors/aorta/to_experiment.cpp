@@ -1,5 +1,3 @@
-#include "doors/aorta/to_experiment.h"
-
 #include <algorithm>
 
 #include "agent/expansion.h"
@@ -8,6 +6,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/aorta/collectors.h"
+#include "doors/aorta/recipe.h"
 #include "job/workload_report.h"
 #include "race/settings/config.h"
 

@@ -42,4 +42,11 @@ fs::path write_trial_files(const TrialView& trial, const Cell& cell, const Recip
 /// A document with each secret's value replaced by a reference to its variable.
 Value without_secrets(const Value& document);
 
+/// A node agent's snapshot in aorta's schema. What only PyTorch can tell is null, and `partial` says so.
+Value snapshot_value(const Value& node);
+Value local_snapshot();
+
+/// The descriptor of a cell's environment.
+Value environment_value(const Cell& cell);
+
 }  // namespace paceline::aorta

@@ -147,14 +147,6 @@ void add_notes(const Search& search, Result& result) {
 
 }  // namespace
 
-Leaders best_by_goal(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal) {
-  const Ranking ranking = rank_cases(state, cases, goal);
-  if (!ranking.standings) return {};
-  Leaders leaders{ranking.cases[ranking.standings->leader()]};
-  for (const std::size_t entrant : ranking.standings->ties()) leaders.ties.push_back(ranking.cases[entrant]);
-  return leaders;
-}
-
 void conclude_search(const RunState& state, const Search& search, const fs::path& folder, Result& result) {
   const Ranking ranking = rank_points(state);
   const auto& listed = state.space().listed();

@@ -1,7 +1,6 @@
 #include "engine/search/scores.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "experiment/space.h"
 
@@ -15,7 +14,7 @@ struct Record {
 };
 
 Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
-  const Search* search = state.experiment().search();
+  const int first_trials = state.experiment().search()->first_trials();
   Record record;
   for (const std::size_t planned : state.trials_of(index)) {
     const Trial& trial = state.trials()[planned];
@@ -24,8 +23,7 @@ Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
     record.was_judged = true;
     record.failed |= trial.outcome->status == TrialStatus::kFailed;
     if (!score) continue;
-    const bool is_rerun =
-        search != nullptr && trial.number > search->first_trials() && !record.scores.first.empty();
+    const bool is_rerun = trial.number > first_trials && !record.scores.first.empty();
     (is_rerun ? record.scores.reruns : record.scores.first).push_back(*score);
   }
   record.failed |= record.scores.first.empty();
@@ -41,10 +39,11 @@ std::optional<double> score_of(const Outcome& outcome, const Goal& goal) {
 
 double sign_of(const Goal& goal) { return goal.direction == Direction::kHigherIsBetter ? 1 : -1; }
 
-Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal) {
+Ranking rank_points(const RunState& state) {
+  const Goal& goal = *state.experiment().goal();
   Ranking ranking;
   std::vector<stats::Entrant> entrants;
-  for (const std::size_t index : cases) {
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
     Record record = record_of(state, index, goal);
     if (record.failed) continue;
     ranking.cases.push_back(index);
@@ -52,12 +51,6 @@ Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases,
   }
   if (!entrants.empty()) ranking.standings.emplace(std::move(entrants), sign_of(goal));
   return ranking;
-}
-
-Ranking rank_points(const RunState& state) {
-  std::vector<std::size_t> all(state.case_count());
-  std::iota(all.begin(), all.end(), 0);
-  return rank_cases(state, all, *state.experiment().goal());
 }
 
 std::vector<stats::Factor> factors_of(const Space& space) {

@@ -21,8 +21,6 @@ struct Ranking {
   std::vector<std::size_t> cases;
   std::optional<stats::Standings> standings;
 };
-Ranking rank_cases(const RunState& state, const std::vector<std::size_t>& cases, const Goal& goal);
-/// Of a search.
 Ranking rank_points(const RunState& state);
 
 std::vector<stats::Factor> factors_of(const Space& space);

@@ -9,9 +9,8 @@
 #include "base/units.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
+#include "engine/verdicts/notes.h"
 #include "engine/verdicts/pasteable.h"
-#include "engine/verdicts/remedy.h"
-#include "engine/verdicts/slow_notes.h"
 #include "launch/make_job.h"
 
 namespace paceline::engine {

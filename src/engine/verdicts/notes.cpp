@@ -8,10 +8,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/run_folder.h"
+#include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
-#include "engine/verdicts/remedy.h"
-#include "engine/verdicts/slow_notes.h"
+#include "engine/verdicts/pasteable.h"
 #include "experiment/settings/metric.h"
+#include "stats/slow_trials.h"
 
 namespace paceline::engine {
 namespace {
@@ -130,6 +132,81 @@ void note_from_trials(const RunState& state, Notes& notes) {
   }
 }
 
+std::vector<double> scores_of(const RunState& state, std::size_t index) {
+  return metric_values(state.outcomes(index), state.experiment().goal()->metric);
+}
+
+stats::SlowTrials slow_trials_of(const RunState& state, std::size_t index) {
+  return stats::find_slow_trials(scores_of(state, index), sign_of(*state.experiment().goal()));
+}
+
+/// The case that a reader is likeliest to adopt on the strength of its verdict.
+std::optional<std::size_t> favoured_case(const Result& result) {
+  if (result.best && result.best != result.baseline()) return result.best;
+  const auto found = std::ranges::find_if(result.cases, [](const CaseResult& each) {
+    return each.judgement.verdict == Verdict::kFaster || each.judgement.verdict == Verdict::kSame;
+  });
+  return found == result.cases.end() ? std::nullopt
+                                     : std::optional<std::size_t>(found - result.cases.begin());
+}
+
+/// Names the cases with slow trials, and says how common they could be in a favoured case that showed none.
+std::vector<std::string> notes_on_slow_trials(const RunState& state, const Result& result) {
+  if (!result.goal || !result.compares_cases() || result.cases.size() < 2) return {};
+  std::vector<std::string> seen;
+  for (std::size_t index = 0; index < result.cases.size(); ++index) {
+    const stats::SlowTrials slow = slow_trials_of(state, index);
+    if (slow.count == 0) continue;
+    seen.push_back(fmt::format("{} of {} of {}, by up to {:.1f} times", slow.count,
+                               count_of(std::ssize(scores_of(state, index)), "trial"),
+                               result.cases[index].name, slow.worst));
+  }
+  std::vector<std::string> notes;
+  if (!seen.empty()) {
+    notes.push_back("Some trials were far slower than is typical of their case: " + some_names(seen, "; ") +
+                    ". Such a case is judged by its mean, in which they weigh fully.");
+  }
+  const auto favoured = favoured_case(result);
+  if (!favoured || has_slow_trials(state, *favoured)) return notes;
+  const std::vector<double> scores = scores_of(state, *favoured);
+  // Only among positive scores can a trial be told to be slow.
+  if (scores.empty() || std::ranges::min(scores) <= 0) return notes;
+  const auto trials = static_cast<int>(scores.size());
+  // Any of the cases could have been favoured for the luck of showing no slow trial.
+  const auto rivals = static_cast<double>(result.cases.size() - (result.baseline() ? 1 : 0));
+  notes.push_back(
+      fmt::format("A verdict is about the typical trial. No slow trial showed in {} of {}, but up to {} of "
+                  "its trials could be slow and have gone unseen; more trials would lower that.",
+                  count_of(trials, "trial"), result.cases[*favoured].name,
+                  format_percent(stats::rate_interval({0, trials}, stats::kAlpha / rivals).high)));
+  return notes;
+}
+
+std::vector<Straggler> stragglers(const Result& result, bool lasting) {
+  std::vector<Straggler> all;
+  for (const CaseResult& each : result.cases) {
+    for (const RepeatedFinding& found : each.findings) {
+      if (found.finding.kind == FindingKind::kStraggler &&
+          lasting == (2 * std::ssize(found.trials) >= each.trials()))
+        all.push_back({&each, &found});
+    }
+  }
+  return all;
+}
+
+/// "straggler by rank 1 on node7 in 3 of 3 trials of baseline"
+std::string describe(const std::vector<Straggler>& all, const Result& result) {
+  std::vector<std::string> texts;
+  for (const auto& [of, found] : all) {
+    std::string& text = texts.emplace_back(headline(found->finding));
+    if (!found->finding.hosts.empty()) text += " on " + some_names(found->finding.hosts);
+    if (result.trials > 1)
+      text += fmt::format(" in {} of {}", found->trials.size(), count_of(of->trials(), "trial"));
+    if (result.cases.size() > 1) text += " of " + of->name;
+  }
+  return some_names(texts, "; ");
+}
+
 }  // namespace
 
 bool differs_only_in_variables(const Case& each, const Experiment& experiment) {
@@ -187,6 +264,27 @@ Notes notes_for(const RunState& state, const Result& result) {
   for (std::string& note : notes_on_slow_trials(state, result)) notes.push_back(std::move(note));
   note_from_trials(state, notes);
   return notes;
+}
+
+bool has_slow_trials(const RunState& state, std::size_t case_index) {
+  return slow_trials_of(state, case_index).count > 0;
+}
+
+std::vector<Straggler> lasting_stragglers(const Result& result) { return stragglers(result, true); }
+
+void tell_of_stragglers(const fs::path& folder, Result& result) {
+  if (const auto rare = stragglers(result, false); !rare.empty())
+    result.notes.push_back("Seen in so few trials that it may be chance: " + describe(rare, result) + ".");
+  const std::vector<Straggler> lasting = lasting_stragglers(result);
+  if (lasting.empty()) return;
+  result.answer += " The job was held up: " + describe(lasting, result) + ".";
+  if (!result.next.empty()) return;
+  const auto& [of, found] = lasting.front();
+  result.next =
+      "Run it on other nodes: if the same rank is slow there, look at its code and input, and otherwise at "
+      "its node. For the details:";
+  result.commands = {"paceline diagnose " +
+                     pasteable_word((folder / trial_folder(of->name, found->trials.front())).string())};
 }
 
 }  // namespace paceline::engine

@@ -18,4 +18,18 @@ bool differs_only_in_variables(const Case& each, const Experiment& experiment);
 std::optional<std::string> why_without_effect(const Variables& changes, const JobSpec& baseline,
                                               const Outcome& seen);
 
+/// The experiment must have a goal.
+bool has_slow_trials(const RunState& state, std::size_t case_index);
+
+struct Straggler {
+  const CaseResult* of;
+  const RepeatedFinding* found;
+};
+
+/// Those that at least half of a case's trials show. Among many trials, one may show a straggler by chance.
+std::vector<Straggler> lasting_stragglers(const Result& result);
+
+/// Puts a lasting straggler into the answer, and into the advice if there is no other. The rest become notes.
+void tell_of_stragglers(const fs::path& folder, Result& result);
+
 }  // namespace paceline::engine

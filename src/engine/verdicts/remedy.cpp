@@ -1,4 +1,3 @@
-#include "engine/verdicts/remedy.h"
 
 #include <fmt/core.h>
 

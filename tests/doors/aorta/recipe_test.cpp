@@ -1,7 +1,7 @@
+#include "doors/aorta/recipe.h"
+
 #include "base/documents/yaml.h"
 #include "base/json.h"
-#include "doors/aorta/names.h"
-#include "doors/aorta/to_experiment.h"
 #include "support/expectations.h"
 
 namespace paceline::aorta {

@@ -2,7 +2,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/search/spaces.h"
-#include "experiment/dependencies.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/backend.h"

@@ -1,8 +1,7 @@
-#include "doors/aorta/command/flags.h"
-
 #include "base/documents/yaml.h"
 #include "base/text.h"
-#include "doors/aorta/names.h"
+#include "doors/aorta/command/aorta.h"
+#include "doors/aorta/recipe.h"
 #include "driver/options.h"
 
 namespace paceline::aorta {

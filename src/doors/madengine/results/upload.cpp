@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "doors/aorta/names.h"
+#include "doors/aorta/recipe.h"
 #include "doors/madengine/results/tables.h"
 
 namespace paceline::madengine {

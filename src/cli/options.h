@@ -4,6 +4,7 @@
 
 #include "base/command.h"
 #include "base/files.h"
+#include "experiment/settings/log_settings.h"
 
 // Options that several of the commands that report have in common.
 namespace paceline::cli {
@@ -17,5 +18,9 @@ std::optional<fs::path> junit_file(const Arguments& arguments);
 Option threshold_option();
 /// As a fraction.
 double chosen_threshold(const Arguments& arguments);
+
+Option warmup_option();
+Option log_config_option();
+LogSettings log_settings_from(const Arguments& arguments);
 
 }  // namespace paceline::cli
