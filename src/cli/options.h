@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "experiment/settings/log_settings.h"
 
-// Options that several of the commands that report have in common.
+// These options are shared by several of the native commands.
 namespace paceline::cli {
 
 Option live_output_option();
@@ -16,7 +16,7 @@ Option junit_option();
 std::optional<fs::path> junit_file(const Arguments& arguments);
 
 Option threshold_option();
-/// As a fraction.
+/// Returns --threshold as a fraction.
 double chosen_threshold(const Arguments& arguments);
 
 Option warmup_option();

@@ -4,7 +4,7 @@
 
 namespace paceline::cli {
 
-/// `paceline` itself, with every command below it.
+/// Returns `paceline` itself, with every command below it.
 Command program();
 
 /// Runs the subcommand of `program` that `words` name, or prints the help.

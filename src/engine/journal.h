@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "engine/run_state.h"
 
-// journal.jsonl, the only truth about a run.
+// The journal, journal.jsonl, is the only truth about a run.
 //
 // It must survive `kill -9` at any moment, so it is only ever appended to, one JSON line for each event and
 // one write for each line. A line without its end was never written, and the next writer cuts it off. A
@@ -34,7 +34,7 @@ struct Door {
 
 /// RunIdentity holds what was fixed when a run began, besides its experiment.
 struct RunIdentity {
-  /// Random; part of every job's id.
+  /// The id is random, and is part of every job's id.
   std::string id;
   double started = 0;
   /// Where Paceline was started, and so where the jobs run unless they say otherwise.
@@ -42,7 +42,7 @@ struct RunIdentity {
   Door door;
 };
 
-/// A run's folder, open for writing. No other process can open it so meanwhile.
+/// A Journal holds a run's folder open for writing. No other process can write to it meanwhile.
 class Journal {
  public:
   /// Also saves experiment.yaml. Throws InputError when the folder already holds a run.
@@ -57,7 +57,7 @@ class Journal {
   const RunIdentity& identity() const { return identity_; }
   const RunState& state() const { return state_; }
 
-  /// Each is on disk before it is in `state`.
+  /// Each event is on disk before it is in `state`.
   void plan(const Round& round);
   void start(std::size_t trial, const std::string& handle);
   void begin(std::size_t trial);
@@ -78,6 +78,7 @@ class Journal {
   RunState state_;
 };
 
+/// A StoredRun is a run as its journal had it when it was read.
 struct StoredRun {
   RunIdentity identity;
   RunState state;

@@ -11,25 +11,26 @@
 
 namespace paceline::engine {
 
-/// The same culprit in several trials, with the first one's evidence.
+/// A RepeatedFinding is the same culprit in several trials, with the first one's evidence.
 struct RepeatedFinding {
   Finding finding;
   std::vector<int> trials;
 };
 
-/// The trials of one case that did not pass for one reason.
+/// A Trouble gathers the trials of one case that did not pass for the same reason.
 struct Trouble {
   TrialStatus status = TrialStatus::kFailed;
   Cause cause = Cause::kUnknown;
-  /// The first one's.
+  /// The evidence of the first of these trials.
   std::string evidence;
   std::vector<int> trials;
 };
 
+/// A CaseResult holds one case's counts, metrics, verdict and faults.
 struct CaseResult {
   std::string name;
   Value params;
-  /// What it sets otherwise than the baseline.
+  /// The variables that the case sets otherwise than the baseline does.
   Variables variables;
   bool differs_only_in_variables = true;
   /// For a combination, the names of its cases.
@@ -37,7 +38,7 @@ struct CaseResult {
   /// A combination that was tried on the way, and never beside the baseline.
   bool only_screened = false;
 
-  /// Of all trials that ended. The rest is from complete rounds.
+  /// These three count every trial that ended. The figures below come from complete rounds only.
   int passed = 0;
   int failed = 0;
   int errors = 0;
@@ -45,17 +46,17 @@ struct CaseResult {
   Judgement judgement;
   std::optional<TimeRatio> time;
   std::map<std::string, stats::Estimate> metrics;
-  /// In a search, what it is ranked by. Nothing for a point that cannot win.
+  /// The figure by which a search ranks the point. A point that cannot win has none.
   std::optional<double> score;
 
-  /// Both with the commonest first.
+  /// Both lists have the commonest first.
   std::vector<RepeatedFinding> findings;
   std::vector<Trouble> troubles;
 
   int trials() const { return passed + failed + errors; }
 };
 
-/// What a search saw of one parameter.
+/// An Effect is what a search saw of one parameter.
 struct Effect {
   struct Level {
     std::string value;
@@ -71,6 +72,7 @@ struct Effect {
   std::vector<Level> levels;
 };
 
+/// A SearchResult is the result's part for a search, whose cases are its points.
 struct SearchResult {
   struct Step {
     std::size_t case_index = 0;
@@ -80,12 +82,12 @@ struct SearchResult {
   };
 
   Search::Method method = Search::Method::kGrid;
-  /// That `where` allows. Nothing when they are too many to count.
+  /// How many points `where` allows. Nothing when they are too many to count.
   std::optional<std::size_t> points;
   std::vector<std::size_t> ties;
-  /// One for each trial that ended, in the order in which they were planned.
+  /// A step for each trial that ended, in the order in which they were planned.
   std::vector<Step> progress;
-  /// The one that matters most comes first.
+  /// The parameter that matters most comes first.
   std::vector<Effect> effects;
 };
 
@@ -110,7 +112,7 @@ struct Result {
   std::optional<std::size_t> best;
   std::variant<Comparison, SearchResult, Listing> design;
 
-  /// One or two sentences.
+  /// What the run found, in one or two sentences.
   std::string answer;
   std::vector<std::string> notes;
   /// What to do now, and the commands for it.
@@ -127,10 +129,10 @@ struct Result {
   std::size_t lead_case() const { return baseline().value_or(best.value_or(0)); }
 };
 
-/// `folder` is only named in the advice.
+/// Judges the run's cases. `folder` is not read, but only named in the advice.
 Result make_result(const RunState& state, const fs::path& folder);
 
-/// result.json
+/// Returns the content of result.json.
 Value to_value(const Result& result);
 
 }  // namespace paceline::engine

@@ -5,13 +5,13 @@
 #include "base/files.h"
 #include "engine/run_state.h"
 
-// Where things lie in a run's folder.
+// These names and functions say where things lie in a run's folder.
 namespace paceline::engine {
 
 inline constexpr const char* kExperimentFile = "experiment.yaml";
 inline constexpr const char* kResultFile = "result.json";
 inline constexpr const char* kReportFile = "report.md";
-/// A search's winner, as an experiment.
+/// This file holds a search's best point, as an experiment.
 inline constexpr const char* kBestFile = "best.yaml";
 inline constexpr const char* kPageFile = "report.html";
 inline constexpr const char* kTrialsFolder = "trials";
@@ -19,7 +19,7 @@ inline constexpr const char* kTrialsFolder = "trials";
 /// The name itself when it is safe as a file name; otherwise a safe likeness with a hash of it.
 std::string folder_name(const std::string& name);
 
-/// Relative to the run's folder.
+/// Returns a trial's folder, relative to the run's.
 fs::path trial_folder(const std::string& case_name, int number);
 fs::path trial_folder(const RunState& state, std::size_t trial);
 

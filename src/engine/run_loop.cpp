@@ -41,18 +41,19 @@ void catch_signals() {
   signal(SIGCHLD, SIG_DFL);
 }
 
+/// An Active is a job that the backend holds.
 struct Active {
   std::size_t trial = 0;
   Job job;
   fs::path folder;
   bool cancelled = false;
-  /// An earlier Paceline started it.
+  /// Whether an earlier Paceline started the job.
   bool adopted = false;
-  /// What it counts as, when the planner has stopped it.
+  /// The outcome of the trial, if the planner has stopped the job.
   std::optional<Outcome> stopped_as;
   std::optional<std::uint64_t> progress;
   double progressed_at = 0;
-  /// The backend's next answer is no older than this.
+  /// When the backend last told of the job's progress. Its next answer is no older than that.
   double answered_at = 0;
   double next_look = 0;
   /// The limit that applied at the last look, which is longer while ranks connect.
@@ -277,7 +278,7 @@ class Loop {
   std::set<std::string> awaited_;
   bool changed_ = false;
   bool stops_are_due_ = true;
-  /// It has nothing to start until something happens.
+  /// The planner has nothing to start until a trial begins or ends.
   bool planner_is_idle_ = false;
 };
 

@@ -16,45 +16,47 @@ class Space;
 
 namespace paceline::engine {
 
+/// A Trial is one planned run of a case. It may take several attempts, and has one outcome.
 struct Trial {
   std::size_t case_index = 0;
-  /// Within its case, from 1.
+  /// The trial's number within its case, from 1.
   int number = 0;
   std::size_t round = 0;
   int attempts = 0;
   /// The backend's name for the latest attempt's job.
   std::string handle;
-  /// Some attempt has reached its nodes. Only noted where a dependency asks.
+  /// Whether some attempt has reached its nodes. It is noted only when another case waits for that.
   bool begun = false;
   std::optional<Outcome> outcome;
 };
 
-/// A case that the planner made: the baseline with the variables of several others.
+/// A Combination is a case that the planner made: the baseline with the variables of several other cases.
 struct Combination {
   std::string name;
   /// Indexes of the experiment's own cases, ascending.
   std::vector<std::size_t> parts;
 };
 
-/// One trial each of some cases, in the order in which they start.
+/// A Round is one trial each of some cases, in the order in which they start.
 struct Round {
-  /// It takes the next case index.
+  /// A new combination, which takes the next case index.
   std::optional<Combination> added;
   std::vector<std::size_t> cases;
   /// New points of a sweep, which take the next case indexes.
   std::vector<Point> points;
 };
 
-/// What complete rounds say about one case. Failures finish first, so a part of a round would mislead.
+/// CaseCounts sums up a case's trials in complete rounds. Failures end first, so part of a round would
+/// mislead.
 struct CaseCounts {
   int passed = 0;
   int failed = 0;
   int errors = 0;
   /// The errors that a lost node does not explain. The fault may be hiding in them.
   int doubtful_errors = 0;
-  /// Those of them in rounds in which the baseline passed.
+  /// The doubtful errors in rounds in which the baseline passed.
   int doubtful_alone = 0;
-  /// Against the baseline's trial of the same round.
+  /// The rounds in which only the case failed, and those in which only the baseline did.
   stats::Discordant discordant;
   /// The goal's metric, in this case and in the baseline, for each round in which both have one.
   std::vector<std::pair<double, double>> scores;
@@ -65,24 +67,26 @@ struct CaseCounts {
   int trials() const { return passed + failed + errors; }
 };
 
-/// An error that the case's settings may have caused, such as a time-out in place of a crash.
+/// Whether the outcome is an error that the case's settings may have caused, such as a time-out in place of a
+/// crash.
 bool is_doubtful_error(const Outcome& outcome);
 
-/// The journal's events, folded. All that a planner or a verdict may depend on.
+/// RunState is what the journal's events add up to. Planners and verdicts depend on nothing else.
 class RunState {
  public:
   explicit RunState(Experiment experiment);
 
   const Experiment& experiment() const { return experiment_; }
 
-  /// The experiment's cases, then the combinations. Of a sweep with a goal, only the points planned so far.
+  /// The experiment's cases come first, then the combinations. A search's sweep has only the points planned
+  /// so far.
   std::size_t case_count() const { return by_case_.size(); }
   const Case& case_at(std::size_t index) const;
   const std::vector<Combination>& combinations() const { return combinations_; }
   /// Null for one of the experiment's own cases.
   const Combination* combination_at(std::size_t index) const;
 
-  /// For a search only.
+  /// Only a search has a space and points.
   const Space& space() const { return *space_; }
   const Point& point_at(std::size_t index) const;
 
@@ -95,7 +99,7 @@ class RunState {
 
   const CaseCounts& counts(std::size_t case_index) const { return counts_[case_index]; }
   const CaseCounts& baseline_counts() const { return counts_[experiment_.baseline]; }
-  /// From complete rounds only.
+  /// Returns the case's outcomes in complete rounds.
   std::vector<const Outcome*> outcomes(std::size_t case_index) const;
 
   void provide_secrets(const Environment& known);

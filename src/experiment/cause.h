@@ -6,7 +6,7 @@
 
 namespace paceline {
 
-/// Why a job failed. `kUnknown` means that it did fail, and nothing says why.
+/// A Cause says why a job failed. `kUnknown` means that it did fail, and nothing says why.
 enum class Cause {
   kNone,
   kOutOfMemory,

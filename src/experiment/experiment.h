@@ -17,13 +17,15 @@ namespace paceline {
 inline constexpr std::size_t kMaxCases = 10'000;
 inline constexpr int kMaxTrials = 1'000'000;
 
-/// How a case waits on another. A case has ended when its last trial has, or it will run no more.
+/// A Dependency makes a case wait on another. A case has ended when its last trial has, or it will run no
+/// more.
 struct Dependency {
   enum class Kind {
-    /// Once the other is running on its nodes, not merely queued, or has ended.
+    /// The case starts once the other is running on its nodes, not merely queued, or has ended.
     kStartAfterStart,
     kStartAfterEnd,
-    /// It is background load. A trial that is stopped so has passed.
+    /// The case is background load, and is stopped when the other ends. A trial that is stopped so has
+    /// passed.
     kStopAfterEnd,
   };
 
@@ -32,6 +34,7 @@ struct Dependency {
   std::string on;
 };
 
+/// A Case is one job of an experiment, which runs once in each of its trials.
 struct Case {
   std::string name;
   JobSpec job;
@@ -41,16 +44,16 @@ struct Case {
   std::string place;
   /// Only the Listed design has dependencies.
   std::vector<Dependency> depends;
-  /// In place of the experiment's: whole settings of the same kind, or `local`. How many trials run at once,
-  /// and an allocation that they share, remain the experiment's.
+  /// Replaces the experiment's target, with whole settings of the same kind or with `local`. How many trials
+  /// run at once, and an allocation that they share, remain the experiment's.
   std::optional<Target> target;
 };
 
-/// How much of a trial's folder is kept. The job and the nodes' records always are.
+/// Retention says how much of a trial's folder is kept. The job and the nodes' records always are.
 enum class Retention { kNone, kLog, kSummary, kFull };
 const std::vector<std::string>& retention_names();
 
-/// What to run and what to ask of it. Every door makes one of these.
+/// An Experiment says what to run and what to ask of it. Every door makes one.
 struct Experiment {
   std::string name;
   /// Where it was read from, for error messages.
@@ -58,13 +61,13 @@ struct Experiment {
   std::vector<Case> cases;
   std::size_t baseline = 0;
   Target target;
-  /// Drawn when the run starts, if there is none.
+  /// A run that is given no seed draws one when it starts.
   std::optional<std::int64_t> seed;
 
   Design design;
   /// A cure that takes this many times the baseline's time may only be hiding a race.
   double confound_threshold = 1.15;
-  /// By `TrialStatus`.
+  /// What is kept of a trial's folder, indexed by its `TrialStatus`.
   std::array<Retention, 3> retain = {Retention::kFull, Retention::kFull, Retention::kFull};
 
   /// The values of the `{secret: NAME}` texts. Not part of the stored form.
@@ -87,7 +90,7 @@ void add_mitigation_cases(const std::vector<std::string>& names, const Registry&
 /// Returns the target's `parallel`, raised where a dependency needs cases to overlap.
 int trials_at_once(const Experiment& experiment);
 
-/// One trial of `chosen`, on the same target.
+/// Returns an experiment with one trial of `chosen`, on the same target.
 Experiment with_only(const Experiment& experiment, Case chosen);
 
 /// Turns the literal values of variables such as HF_TOKEN into secrets, so that they are not written down.

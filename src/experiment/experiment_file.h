@@ -5,7 +5,7 @@
 
 #include "experiment/experiment.h"
 
-// experiment.yaml, both ways.
+// These functions read and write experiment.yaml.
 namespace paceline {
 
 inline constexpr int kExperimentFormat = 1;
@@ -17,16 +17,18 @@ Experiment read_experiment(const Field& root, const Registry& registry,
 /// Reads the keys that bound `trials: auto`. A file with a fixed number may have them too, for --trials auto.
 Triage read_triage_keys(const Field& root);
 
-/// Reads back as the same experiment, whatever the registry then holds.
+/// Returns the stored form, which reads back as the same experiment, whatever the registry then holds.
 Value to_value(const Experiment& experiment);
 
 /// Throws when the cases together would take too much memory. `shared` is what each of them repeats.
 void check_case_count(const Field& list, std::size_t cases, const Value& shared);
 
-/// After the cases and the goal have been read. A sweep with no goal becomes ordinary cases.
+/// Reads `sweep`, `where` and `search`, after the cases and the goal. A sweep with no goal becomes ordinary
+/// cases.
 void read_search(const Field& root, Experiment& experiment);
 void write_search(const Search& search, Value& root);
 
+/// Reads a case's `depends`.
 std::vector<Dependency> read_dependencies(const Field& map);
 Value to_value(const std::vector<Dependency>& dependencies);
 

@@ -9,8 +9,9 @@
 
 namespace paceline {
 
-/// A condition in Python's notation: arithmetic, chained comparisons, `and or not`, `a if c else b`,
-/// `table['key']`, and the calls float, int, len, math.log, math.isnan and math.isinf. Nothing is executed.
+/// An Expression is a condition in Python's notation: arithmetic, chained comparisons, `and or not`, `a if c
+/// else b`, `table['key']`, and the calls float, int, len, math.log, math.isnan and math.isinf. Nothing is
+/// executed.
 class Expression {
  public:
   using Scalar = std::variant<double, std::string>;
@@ -38,7 +39,7 @@ class Expression {
   std::vector<std::string> mentioned_;
 };
 
-/// A number, or a size such as 8M or 2GiB in powers of 1,024.
+/// Reads a number, or a size such as 8M or 2GiB in powers of 1,024.
 std::optional<double> parse_quantity(const std::string& text);
 
 }  // namespace paceline

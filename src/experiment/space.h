@@ -10,12 +10,12 @@
 
 namespace paceline {
 
-/// The points that a search may try. It is listed only when it is small.
+/// A Space holds the points that a search may try. It lists them only when they are few.
 class Space {
  public:
   struct Dimension {
     std::string name;
-    /// Numbers ascend.
+    /// When the values are all numbers, they ascend and the dimension is `ordered`.
     std::vector<Value> values;
     bool ordered = false;
   };
@@ -31,7 +31,7 @@ class Space {
   /// A point by chance; `below(n)` gives a random number under n. Nothing when a long look finds none.
   std::optional<Point> draw(const std::function<std::size_t(std::size_t)>& below) const;
 
-  /// For a sweep. `cases` are those that it was made from.
+  /// Returns the case that runs a point of a sweep. `cases` are those that the space was made from.
   Case case_at(const Point& point, const std::vector<Case>& cases) const;
 
  private:
@@ -45,19 +45,21 @@ class Space {
   void take_cases(const std::vector<Case>& cases);
   void take_axes(const std::vector<Case>& cases, const Search& search);
   void read_conditions(const std::vector<std::string>& where);
-  /// Gives the dimension's value its name, and tests the conditions that are thereby complete.
+  /// Binds dimension `depth` to its value `level` in `names`, and tests the conditions that need no later
+  /// one.
   bool admits(std::size_t depth, int level, Expression::Names& names) const;
 
   std::vector<Dimension> dimensions_;
-  /// One for each dimension, after that of the cases if there are several. Empty without a sweep.
+  /// The kind of each axis. With several cases, the first dimension is the case and has no axis.
   std::vector<Axis::Kind> kinds_;
-  /// Of each case.
+  /// The parameters that each case sets itself.
   std::vector<Value> fixed_params_;
   std::vector<Condition> conditions_;
   std::optional<std::vector<Point>> listed_;
 };
 
-/// The experiment's cases; or of a sweep, some points that between them have every value that it will run.
+/// Returns the experiment's cases; or for a sweep, some points that between them have every value that it
+/// will run.
 std::vector<Case> cases_to_check(const Experiment& experiment);
 
 }  // namespace paceline

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "job/text.h"
 
-// The `collect` key: profilers that wrap a probe's command.
+// A recipe's `collect` key names collectors, which are profilers that wrap a probe's command.
 namespace paceline::aorta {
 
 /// A map from each collector's name to the map of its options.

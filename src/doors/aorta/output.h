@@ -9,16 +9,17 @@
 #include "driver/driver.h"
 #include "engine/result.h"
 
-// aorta's output folder. It is also a Paceline run's folder, so every other command works on it.
+// These functions write aorta's output folder. It is also a Paceline run's folder, so every other command
+// works on it.
 namespace paceline::aorta {
 
 inline constexpr const char* kResolvedRecipeFile = "recipe.resolved.yaml";
 inline constexpr const char* kInvocationFile = "invocation.json";
 inline constexpr const char* kNoTicket = "_no_ticket_";
 
-/// What the command line gave besides the recipe's content.
+/// An Invocation holds what the command line gave besides the recipe's content.
 struct Invocation {
-  /// Nothing in flag mode.
+  /// There is no path when flags stand in for a recipe.
   std::optional<fs::path> recipe_path;
   std::string recipe_sha256;
   std::vector<fs::path> sidecars;
@@ -29,13 +30,13 @@ struct Invocation {
 fs::path new_matrix_folder(const fs::path& out, const Recipe& recipe);
 fs::path probe_folder(const fs::path& out, const Recipe& recipe);
 
-/// The files that describe the run, which are known before it starts.
+/// Writes the files that describe the run, which are known before it starts.
 void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder);
 
 /// Whether the run in `folder` inherited the same NCCL, CUDA and ROCm variables as this process has.
 bool has_same_tuning_variables(const fs::path& folder);
 
-/// The matrix, and each trial's and each environment's files.
+/// Writes the matrix, and each trial's and each environment's files.
 void write_matrix(const Recipe& recipe, const Invocation& invocation, const driver::Run& run,
                   const engine::Result& result);
 

@@ -9,10 +9,13 @@
 #include "experiment/experiment.h"
 #include "report/bundle/redactor.h"
 
+// These types and functions read aorta's recipes, name things as aorta does, and make an experiment of a
+// recipe.
 namespace paceline::aorta {
 
 inline constexpr const char* kProbeWorkload = "_subprocess";
 
+/// A Cell is one row of aorta's matrix: mitigations in an environment. It becomes a case.
 struct Cell {
   std::string name;
   std::string place;
@@ -20,25 +23,25 @@ struct Cell {
   std::string environment_name;
   Registry::Place environment;
   bool is_inline = false;
-  /// The recipe's, then the cell's own.
+  /// The recipe's variables, then the cell's own.
   Variables extra_env;
   int trials = 1;
   int steps = 1;
-  /// The recipe's and the cell's, merged.
+  /// The recipe's `workload_config` and the cell's, merged.
   Value config = Value::map();
   /// The options of each collector.
   Value collectors = Value::map();
 };
 
-/// Either of aorta's two schemas. A probe's axes are multiplied out into cells.
+/// A Recipe holds either of aorta's two schemas. A probe's axes are multiplied out into cells.
 struct Recipe {
   std::string file;
-  /// As it was read, with the command line's overrides.
+  /// The document as it was read, with the command line's overrides.
   Value document;
   bool is_probe = false;
   std::optional<std::string> ticket;
   std::string workload;
-  /// With `stop_after`, its cap.
+  /// The trials of each cell, or with `stop_after` the most that it may have.
   int trials = 1;
   int steps = 1;
   std::vector<Cell> cells;
@@ -70,15 +73,15 @@ report::RedactionRules read_redaction(const Field& root);
 
 inline constexpr const char* kProbeEnvFile = "probe.env";
 
-/// One case for each cell, in the same order. `command` is a probe's. Adds to the recipe's warnings.
+/// Makes a case for each cell, in the same order. `command` is a probe's. Adds to the recipe's warnings.
 Experiment to_experiment(Recipe& recipe, const Registry& registry, const std::vector<std::string>& command);
 
 /// All that a cell sets, in aorta's order of precedence.
 Variables cell_variables(const Cell& cell);
 
-/// For folders: other characters than letters, digits and `_.-` become underscores.
+/// Makes a folder's name, in which other characters than letters, digits and `_.-` become underscores.
 std::string slug(std::string_view name);
-/// For one half of a probe cell's name.
+/// Makes one half of a probe cell's name.
 std::string cell_name_part(std::string_view name);
 bool is_cell_name(std::string_view name);
 

@@ -9,14 +9,15 @@
 #include "job/node_record.h"
 #include "job/workload_report.h"
 
-// A finished trial in aorta's terms, and the files that aorta writes for one.
+// These functions put a finished trial in aorta's terms, and write the files that aorta has for one.
 namespace paceline::aorta {
 
+/// A TrialView gathers what aorta's files say of one trial, from its outcome and its folder.
 struct TrialView {
-  /// From 0.
+  /// aorta numbers a cell's trials from 0.
   int index = 0;
   const Outcome* outcome = nullptr;
-  /// Paceline's folder for it.
+  /// Paceline's own folder for the trial.
   fs::path folder;
   std::vector<NodeRecord> nodes;
   std::optional<WorkloadReport> report;

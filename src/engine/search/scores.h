@@ -7,15 +7,15 @@
 #include "stats/search/proposal.h"
 #include "stats/search/standings.h"
 
-// A search's trials, in the terms of its statistics. Trials count as soon as they end: nothing here rests on
-// how often a point fails.
+// These functions put a search's trials in the terms of its statistics. Trials count as soon as they end:
+// nothing here rests on how often a point fails.
 namespace paceline::engine {
 
-/// Nothing unless the trial passed and printed the goal's metric.
+/// Returns the goal's metric, if the trial passed and printed it.
 std::optional<double> score_of(const Outcome& outcome, const Goal& goal);
 double sign_of(const Goal& goal);
 
-/// Some cases, ranked. Those that ever failed, or have no score, are left out.
+/// A Ranking orders a search's points. Those that ever failed, or have no score, are left out.
 struct Ranking {
   /// The case of each entrant.
   std::vector<std::size_t> cases;

@@ -4,6 +4,7 @@
 
 #include "engine/result.h"
 
+// The advice puts a run's result into words, and says what to do next.
 namespace paceline::engine {
 
 /// Puts the verdicts into words: fills in the result's `answer`, `next` and `commands`.
@@ -13,16 +14,16 @@ void advise(const RunState& state, const fs::path& folder, Result& result);
 /// counts and metrics already.
 void conclude_search(const RunState& state, const Search& search, const fs::path& folder, Result& result);
 
-/// "1.31x (1.22 to 1.4)"
+/// Returns a text such as "1.31x (1.22 to 1.4)".
 std::string describe_ratio(const stats::Estimate& ratio);
 
-/// "a, b, c, d and 3 more"
+/// Returns a text such as "a, b, c, d and 3 more".
 std::string some_names(std::vector<std::string> names, std::string_view separator = ", ");
-/// `sample` shows which metrics there are.
+/// Says that `subject` did not give the goal's metric, and offers the metrics of `sample` instead.
 void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result);
 void advise_to_finish(const fs::path& folder, Result& result);
 
-/// What to do about a failure, given its cause.
+/// A Remedy says what to do about a failure, given its cause.
 struct Remedy {
   enum class Kind {
     /// The fault lies where a mitigation may cure it: in the transport or the GPU's runtime.
@@ -39,7 +40,7 @@ struct Remedy {
   std::string text;
 };
 
-/// For a trial that failed.
+/// Returns the remedy for a trial that failed.
 Remedy remedy_for(const Outcome& outcome, bool is_traced);
 
 /// Whether the job's own code explains the finding, so that the culprit's host is innocent.

@@ -5,9 +5,10 @@
 
 #include "engine/result.h"
 
+// The notes tell a reader what no verdict does.
 namespace paceline::engine {
 
-/// What a reader should know beside the verdicts: doubts about them, settings that did nothing, and blame
+/// Returns doubts about the verdicts, settings that did nothing, and blame
 /// that keeps falling in one place.
 std::vector<std::string> notes_for(const RunState& state, const Result& result);
 
@@ -18,15 +19,17 @@ bool differs_only_in_variables(const Case& each, const Experiment& experiment);
 std::optional<std::string> why_without_effect(const Variables& changes, const JobSpec& baseline,
                                               const Outcome& seen);
 
-/// The experiment must have a goal.
+/// Whether some trials of the case were far slower than its typical one, by the experiment's goal.
 bool has_slow_trials(const RunState& state, std::size_t case_index);
 
+/// A Straggler is a slow rank in a case's trials. It fails no trial, so no verdict would mention it.
 struct Straggler {
   const CaseResult* of;
   const RepeatedFinding* found;
 };
 
-/// Those that at least half of a case's trials show. Among many trials, one may show a straggler by chance.
+/// Returns the stragglers that at least half of a case's trials show. Among many trials, one may show a
+/// straggler by chance.
 std::vector<Straggler> lasting_stragglers(const Result& result);
 
 /// Puts a lasting straggler into the answer, and into the advice if there is no other. The rest become notes.

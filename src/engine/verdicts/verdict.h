@@ -8,8 +8,10 @@
 #include "engine/run_state.h"
 #include "stats/ratios.h"
 
+// The verdicts compare each case with the baseline, at an error rate that holds over the whole experiment.
 namespace paceline::engine {
 
+/// A Verdict is what the trials prove about a case.
 enum class Verdict {
   kBaseline,
   kBetter,
@@ -29,13 +31,14 @@ enum class Verdict {
 };
 std::string_view name_of(Verdict verdict);
 
-/// A case's time as a multiple of the baseline's.
+/// A TimeRatio is a case's time as a multiple of the baseline's.
 struct TimeRatio {
   stats::Estimate ratio;
-  /// Otherwise it is from the wall time of passing trials.
+  /// Whether the ratio is of step times, and not of the wall times of passing trials.
   bool from_step_times = false;
 };
 
+/// A Judgement is a verdict with the figures that go with it.
 struct Judgement {
   Verdict verdict = Verdict::kInconclusive;
   /// For `kInconclusive`: about how many trials of this case, in all, would settle it.
@@ -44,11 +47,11 @@ struct Judgement {
   std::optional<stats::Estimate> goal_ratio;
 };
 
-/// For each case. The chance of any false `better` is at most 5%, and so is that of any false `worse`, and
-/// that of any false `faster`, `slower` or `same`.
+/// Returns a judgement for each case. The chance of any false `better` is at most 5%, and so is that of any
+/// false `worse`, and that of any false `faster`, `slower` or `same`.
 std::vector<Judgement> judge_cases(const RunState& state);
 
-/// `kFaster`, `kSlower`, `kSame` or `kInconclusive`.
+/// Returns `kFaster`, `kSlower`, `kSame` or `kInconclusive`.
 Verdict verdict_on_ratio(const Goal& goal, const stats::Estimate& ratio);
 
 /// Whether the number of trials depends on their results, so that only sequential methods hold.
@@ -56,7 +59,7 @@ bool stops_early(const Experiment& experiment);
 /// The verdict on one case of such an experiment. Once it is not `kInconclusive`, the case can stop.
 Judgement judge_sequentially(const RunState& state, std::size_t case_index);
 
-/// Nothing before the first trial that passed or failed.
+/// Returns the 95% interval of the case's failure rate, once a trial has passed or failed.
 std::optional<stats::Interval> failure_interval(const RunState& state, std::size_t case_index);
 std::optional<TimeRatio> time_ratio(const RunState& state, std::size_t case_index);
 /// One value for each trial that has the metric.

@@ -145,6 +145,49 @@ Value cell_notes(const Cell& cell, const fs::path& out) {
                      {"fields", fields}});
 }
 
+int run_matrix(const Arguments& arguments, Flow flow) {
+  Request request = matrix_request(arguments, flow);
+  const Recipe& recipe = request.recipe;
+  Experiment experiment = to_experiment(request.recipe, request.registry, arguments.command);
+  if (arguments.has("--dry-run")) {
+    driver::warn(recipe.warnings);
+    hide_literal_secrets(experiment);
+    fmt::print("{}", driver::describe_plan(experiment));
+    return kExitGood;
+  }
+  const auto outer = join_launch(request, experiment);
+  if (outer.is_follower()) return driver::OuterRanks::follow();
+
+  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
+  const fs::path out =
+      arguments.value("--output").value_or(recipe.is_probe ? "probe_results" : "triage_results");
+  const fs::path folder = recipe.is_probe ? probe_folder(out, recipe) : new_matrix_folder(out, recipe);
+  driver::Run run = recipe.is_probe ? open_probe(folder, std::move(experiment))
+                                    : driver::Run::create(folder, std::move(experiment), {kDoorName});
+  write_inputs(recipe, request.invocation, folder);
+  const driver::Finished finished = run.finish(options);
+  write_matrix(recipe, request.invocation, run, finished.result);
+  fmt::print("Wrote {} to {}\n", recipe.is_probe ? "probe artifacts" : "matrix", folder.string());
+  if (finished.signal != 0) return finished.exit_status();
+  return some_cell_never_started(run.state()) ? kAortaFailure : kExitGood;
+}
+
+int run_single_cell(const Arguments& arguments) {
+  Request request = single_cell_request(arguments);
+  Experiment experiment = to_experiment(request.recipe, request.registry, {});
+  const auto outer = join_launch(request, experiment);
+  if (outer.is_follower()) return driver::OuterRanks::follow();
+
+  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
+  const fs::path out = arguments.value("--results-dir").value_or("results");
+  const fs::path folder = engine::new_run_folder(experiment.name, out / kCellRuns);
+  driver::Run run = driver::Run::create(folder, std::move(experiment),
+                                        {kDoorName, cell_notes(request.recipe.cells.front(), out)});
+  const driver::Finished finished = run.finish(options);
+  write_cell_files(run);
+  return finished.exit_status() == kExitGood ? kExitGood : kAortaFailure;
+}
+
 int list_environments(const Arguments& arguments) {
   Table table({"NAME", "SOURCE", "DOCKER", "VENV"});
   const Registry registry = load_registry(driver::mitigations_files(arguments));
@@ -256,49 +299,6 @@ void use_aortas_exit_codes(Command& command) {
 }
 
 }  // namespace
-
-int run_matrix(const Arguments& arguments, Flow flow) {
-  Request request = matrix_request(arguments, flow);
-  const Recipe& recipe = request.recipe;
-  Experiment experiment = to_experiment(request.recipe, request.registry, arguments.command);
-  if (arguments.has("--dry-run")) {
-    driver::warn(recipe.warnings);
-    hide_literal_secrets(experiment);
-    fmt::print("{}", driver::describe_plan(experiment));
-    return kExitGood;
-  }
-  const auto outer = join_launch(request, experiment);
-  if (outer.is_follower()) return driver::OuterRanks::follow();
-
-  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
-  const fs::path out =
-      arguments.value("--output").value_or(recipe.is_probe ? "probe_results" : "triage_results");
-  const fs::path folder = recipe.is_probe ? probe_folder(out, recipe) : new_matrix_folder(out, recipe);
-  driver::Run run = recipe.is_probe ? open_probe(folder, std::move(experiment))
-                                    : driver::Run::create(folder, std::move(experiment), {kDoorName});
-  write_inputs(recipe, request.invocation, folder);
-  const driver::Finished finished = run.finish(options);
-  write_matrix(recipe, request.invocation, run, finished.result);
-  fmt::print("Wrote {} to {}\n", recipe.is_probe ? "probe artifacts" : "matrix", folder.string());
-  if (finished.signal != 0) return finished.exit_status();
-  return some_cell_never_started(run.state()) ? kAortaFailure : kExitGood;
-}
-
-int run_single_cell(const Arguments& arguments) {
-  Request request = single_cell_request(arguments);
-  Experiment experiment = to_experiment(request.recipe, request.registry, {});
-  const auto outer = join_launch(request, experiment);
-  if (outer.is_follower()) return driver::OuterRanks::follow();
-
-  const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
-  const fs::path out = arguments.value("--results-dir").value_or("results");
-  const fs::path folder = engine::new_run_folder(experiment.name, out / kCellRuns);
-  driver::Run run = driver::Run::create(folder, std::move(experiment),
-                                        {kDoorName, cell_notes(request.recipe.cells.front(), out)});
-  const driver::Finished finished = run.finish(options);
-  write_cell_files(run);
-  return finished.exit_status() == kExitGood ? kExitGood : kAortaFailure;
-}
 
 bool started_run(const fs::path& folder, const engine::StoredRun& run) {
   // Native runs lie in a folder of the same name, directly below where they were started.

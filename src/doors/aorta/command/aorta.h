@@ -4,20 +4,22 @@
 #include "base/errors.h"
 #include "doors/aorta/output.h"
 
-// aorta's commands that run something. Each returns aorta's exit status.
+// These functions are aorta's command line, whose flags override a recipe or stand in for one.
 namespace paceline::aorta {
 
-/// aorta exits with 2 for these alone, and with 1 for any other error.
+/// A UsageError is a wrong command line. aorta exits with 2 for these alone, and with 1 for any other error.
 class UsageError : public InputError {
  public:
   using InputError::InputError;
 };
 
+/// A Flow says what a command runs its matrix over: a workload, a probe's command, or either.
 enum class Flow { kWorkload, kProbe, kEither };
 
 std::vector<Option> matrix_options(Flow flow);
 std::vector<Option> single_cell_options();
 
+/// A Request is all that a command line asks for.
 struct Request {
   Registry registry;
   Recipe recipe;
@@ -26,9 +28,6 @@ struct Request {
 
 Request matrix_request(const Arguments& arguments, Flow flow);
 Request single_cell_request(const Arguments& arguments);
-
-int run_matrix(const Arguments& arguments, Flow flow);
-int run_single_cell(const Arguments& arguments);
 
 /// Returns `paceline aorta`, with all its subcommands.
 Command aorta_command();

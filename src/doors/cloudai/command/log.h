@@ -8,7 +8,8 @@
 
 namespace paceline::cli {
 
-/// "[LEVEL] text" on standard output, errors on standard error, and all of it in --log-file.
+/// CloudaiLog prints "[LEVEL] text" on standard output and errors on standard error, and writes both to
+/// --log-file.
 class CloudaiLog {
  public:
   enum class Level { kDebug, kInfo, kWarning, kError };
