@@ -3,7 +3,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "job/job.h"
-#include "job/secret_references.h"
+#include "job/secrets.h"
 
 namespace paceline::launch {
 namespace {

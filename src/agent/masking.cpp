@@ -1,7 +1,7 @@
 #include "agent/masking.h"
 
 #include "agent/node/system_files.h"
-#include "job/job_masks.h"
+#include "job/secrets.h"
 
 namespace paceline::launch {
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
+#include <exception>
 #include <stdexcept>
 #include <string>
 
@@ -27,6 +29,18 @@ class RunError : public std::runtime_error {
 /// "what: No such file or directory"
 inline std::string with_errno(const std::string& what, int error = errno) {
   return what + ": " + std::strerror(error);
+}
+
+/// The body of a `main`: returns what `run` returns, or prints what it throws and returns that error's
+/// status.
+template <typename Run>
+int exit_status_of(Run run) {
+  try {
+    return run();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "paceline: %s\n", error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitCouldNotRun;
+  }
 }
 
 }  // namespace paceline

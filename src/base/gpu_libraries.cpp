@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "base/files.h"
-#include "base/wheels.h"
+#include "base/shared_library.h"
 
 namespace paceline::race {
 namespace {

@@ -9,7 +9,6 @@
 #include <csignal>
 
 #include "base/errors.h"
-#include "base/foreground.h"
 #include "base/text.h"
 #include "base/units.h"
 

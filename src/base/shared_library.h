@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,5 +35,9 @@ class SharedLibrary {
   void* handle_ = nullptr;
   std::string name_;
 };
+
+/// Loads the library of this file name from a pip wheel of the `python3` on PATH, if one has it. Wheels keep
+/// GPU libraries under site-packages, where the loader never looks. Throws RunError when it does not load.
+std::optional<SharedLibrary> load_from_wheel(const std::string& name, SharedLibrary::Scope scope);
 
 }  // namespace paceline

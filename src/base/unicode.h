@@ -21,4 +21,11 @@ std::size_t character_count(std::string_view utf8);
 /// A file's bytes as an editor would show them: UTF-16 converted, no byte order mark, lines ending in LF.
 std::string normalize_text(std::string_view bytes);
 
+/// Text that HTML or XML shows as it is, between tags or in a quoted attribute. Bytes that are not UTF-8,
+/// and the characters that XML forbids, become U+FFFD. Not for the inside of <script> or <style>.
+std::string html_text(std::string_view text);
+
+/// JSON that means the same inside a <script> element, and that nothing in it can close.
+std::string json_for_script(std::string_view json);
+
 }  // namespace paceline

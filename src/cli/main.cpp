@@ -1,7 +1,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "base/program_main.h"
+#include "base/errors.h"
 #include "cli/program.h"
 #include "doors/aorta/command/aorta.h"
 #include "driver/options.h"

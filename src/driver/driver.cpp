@@ -22,10 +22,9 @@
 #include "launch/needs.h"
 #include "launch/params.h"
 #include "race/settings/config_spelling.h"
-#include "report/history/remember.h"
+#include "report/history/database.h"
 #include "report/progress.h"
 #include "report/views.h"
-#include "report/write_reports.h"
 
 namespace paceline::driver {
 namespace {

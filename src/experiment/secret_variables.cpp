@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/secrets.h"
 #include "experiment/experiment_file.h"
-#include "job/secret_references.h"
+#include "job/secrets.h"
 
 namespace paceline {
 namespace {

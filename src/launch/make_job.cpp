@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "job/secret_references.h"
+#include "job/secrets.h"
 #include "launch/wrappers/launcher.h"
 #include "launch/wrappers/profilers.h"
 #include "launch/wrappers/tracer.h"

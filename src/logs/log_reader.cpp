@@ -2,17 +2,71 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
+#include <memory>
+#include <tuple>
 
+#include "base/errors.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "logs/formats/formats.h"
-#include "logs/job.h"
+#include "logs/line_reader.h"
 #include "logs/scan/literal_scanner.h"
+#include "logs/scan/pattern.h"
 #include "logs/scan/text_blocks.h"
 #include "logs/signatures.h"
-#include "logs/watches.h"
 
 namespace paceline::logs {
 namespace {
+
+constexpr std::size_t kLongestGroup = 4096;
+
+class WatchReader : public LineReader {
+ public:
+  explicit WatchReader(Job& job) : job_(job) {
+    for (const Watch& watch : job.options().watches) {
+      patterns_.add(owned_.emplace_back(watch.pattern));
+      owned_.back().check();
+      exceptions_.emplace_back(watch.unless);
+    }
+    matches_.resize(patterns_.size());
+    wants_every_line_ = patterns_.needs_every_line();
+  }
+
+  std::vector<CueText> cues() const override { return patterns_.cues(); }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    const std::string_view text = matchable(line.text, storage_);
+    for (const std::size_t index : patterns_.candidates(cues)) {
+      if (matches_[index].size() == kMaxWatchMatches) continue;
+      std::optional<Pattern::Match> found = patterns_[index].find(text);
+      if (!found || (!job_.options().watches[index].unless.empty() && exceptions_[index].is_in(text)))
+        continue;
+      found->groups.erase("");
+      for (auto& [name, group] : found->groups) group = shortened(group, kLongestGroup);
+      const auto& accepts = job_.options().watches[index].accepts;
+      if (accepts && !accepts(found->groups)) continue;
+      matches_[index].push_back(
+          {job_.file(), line.number, excerpt(text, found->begin), std::move(found->groups)});
+    }
+  }
+
+  void finish(LogReport& report) override {
+    for (std::size_t i = 0; i < matches_.size(); ++i) {
+      if (!matches_[i].empty()) report.watched.emplace(job_.options().watches[i].id, std::move(matches_[i]));
+    }
+  }
+
+ private:
+  Job& job_;
+  std::deque<Pattern> owned_;
+  std::deque<Pattern> exceptions_;
+  PatternList patterns_;
+  std::vector<std::vector<WatchMatch>> matches_;
+  std::string storage_;
+};
+
+std::unique_ptr<LineReader> watch_reader(Job& job) { return std::make_unique<WatchReader>(job); }
 
 using Readers = std::vector<std::unique_ptr<LineReader>>;
 
@@ -44,6 +98,30 @@ std::shared_ptr<const CueIndex> cue_index_for(const Readers& readers, const Read
   if (!plain) return index_cues(readers);
   static const std::shared_ptr<const CueIndex> shared = index_cues(readers);
   return shared;
+}
+
+/// A job's folder also holds its scripts, which are full of the words that signatures look for.
+bool has_log_name(const fs::path& path) {
+  static const Pattern name(
+      R"((?i)(?:^[^.]+|\.(?:log|out|err|txt|output|stdout|stderr|[oe]\d*|\d+)(?:[._-][\d_-]+)?)(?:\.gz|\.zst|\.zstd)?$)");
+  static const Pattern other(R"(^(?:\.|core(?:\.\d+)?$|Makefile$|Dockerfile$|requirements))");
+  std::string storage;
+  const std::string file = path.filename().string();
+  const std::string_view text = matchable(file, storage);
+  return name.is_in(text) && !other.is_in(text);
+}
+
+/// `rank-3.out`, `train_rank03.log`, or Open MPI's `rank.3/stdout`.
+std::optional<int> rank_in_name(const fs::path& path) {
+  static const Pattern rank(
+      R"((?i)(?:^|[^a-z])(?P<other>(?:node|local|machine)[-_]?)?rank[-_.]?(?P<rank>\d{1,7})(?:\D|$))");
+  for (const fs::path& part : {path.filename(), path.parent_path().filename()}) {
+    std::string storage;
+    const std::string name = part.string();
+    const std::optional<Pattern::Match> match = rank.find(matchable(name, storage));
+    if (match && !match->groups.contains("other")) return std::stoi(match->groups.at("rank"));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -165,6 +243,41 @@ LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& option
     reader.read(source, file.rank);
   }
   return std::move(reader).finish();
+}
+
+FoundLogs find_logs(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {{{path, rank_in_name(path)}}};
+  if (fs::exists(path / "journal.jsonl", error)) {
+    throw InputError(path.string() +
+                     ": is a whole run, whose trials must not be read as one job; use `paceline report`, "
+                     "or name one folder under trials/");
+  }
+
+  FoundLogs found;
+  std::size_t entries = 0;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (++entries > kMaxFolderEntries) {
+      throw InputError(path.string() + ": holds more than " + count_of(kMaxFolderEntries, "file") +
+                       "; name the logs");
+    }
+    std::error_code unreadable;
+    if (entry->path().filename().string().starts_with('.')) entry.disable_recursion_pending();
+    if (!entry->is_regular_file(unreadable)) continue;
+    if (has_log_name(entry->path())) {
+      found.files.push_back({entry->path(), rank_in_name(entry->path())});
+    } else {
+      ++found.others;
+    }
+  }
+  if (error) throw InputError(path.string() + ": cannot be listed: " + error.message());
+  if (found.files.empty()) {
+    throw InputError(path.string() +
+                     ": holds no logs (*.log, *.out, *.err, *.txt, or names with no extension)");
+  }
+  std::ranges::sort(found.files, {}, [](const LogFile& file) { return std::tie(file.rank, file.path); });
+  return found;
 }
 
 }  // namespace paceline::logs

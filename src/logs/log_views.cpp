@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "logs/log_report.h"
 
 namespace paceline::logs {
 namespace {
@@ -127,6 +128,19 @@ std::string parts_text(const std::vector<Value>& parts) {
 std::string csv_text(std::string_view text) { return csv_cell(printable(text)); }
 
 }  // namespace
+
+std::string describe(const Origin& origin) {
+  std::string text;
+  if (origin.rank) {
+    text = "rank " + std::to_string(*origin.rank);
+  } else {
+    if (origin.task) text = "task " + std::to_string(*origin.task);
+    if (origin.local_rank)
+      text += (text.empty() ? "local rank " : ", local rank ") + std::to_string(*origin.local_rank);
+  }
+  if (!origin.host.empty()) text += (text.empty() ? "" : " on ") + origin.host;
+  return text;
+}
 
 Value to_value(const LogReport& report, const std::string& name, const LogSettings& settings) {
   const Failure& failure = report.failure;

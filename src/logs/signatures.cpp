@@ -4,8 +4,8 @@
 
 #include "base/documents/yaml.h"
 #include "base/unicode.h"
+#include "logs/line_reader.h"
 #include "logs/scan/numbers.h"
-#include "logs/scan/pattern_list.h"
 #include "logs/scan/prefixes.h"
 
 namespace paceline::logs {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 
-#include "logs/job.h"
 #include "logs/line_reader.h"
 #include "logs/scan/pattern.h"
 

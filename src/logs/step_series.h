@@ -1,17 +1,139 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "logs/job.h"
 #include "logs/line_reader.h"
-#include "logs/training_run.h"
+#include "stats/summary.h"
 
 namespace paceline::logs {
+
+enum Quantity : std::uint8_t {
+  kStepTimeMs,
+  kTflopsPerGpu,
+  kTokensPerSPerGpu,
+  kTokensPerS,
+  kSamplesPerS,
+  kMfuPercent,
+  kMemoryGib,
+  kMemoryPercent,
+  kLoss,
+  kQuantities,
+};
+
+inline constexpr std::array<std::string_view, kQuantities> kQuantityNames = {
+    "step_time_ms", "tflops_per_gpu", "tokens_per_s_per_gpu", "tokens_per_s", "samples_per_s",
+    "mfu_percent",  "memory_gib",     "memory_percent",       "loss"};
+
+/// One step line.
+struct Step {
+  static constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
+
+  /// Not negative.
+  std::int64_t number = 0;
+  std::array<double, kQuantities> values = {kAbsent, kAbsent, kAbsent, kAbsent, kAbsent,
+                                            kAbsent, kAbsent, kAbsent, kAbsent};
+  /// The program's own counters, over the steps that this line covers.
+  float skipped_steps = 0;
+  float nan_steps = 0;
+  /// The loss was printed as NaN or infinity.
+  bool bad_loss = false;
+  /// The format always prints a loss, and this whole line has none.
+  bool lacks_loss = false;
+
+  bool has(std::size_t quantity) const { return !std::isnan(values[quantity]); }
+
+  /// Keeps the first value given, and drops what cannot be a measurement, such as -1 for "failed".
+  void set(Quantity quantity, double value) {
+    if (has(quantity)) return;
+    const bool finite = std::isfinite(value);
+    if (quantity == kLoss) bad_loss = bad_loss || !finite;
+    const bool possible = quantity == kLoss ? !bad_loss : quantity == kStepTimeMs ? value > 0 : value >= 0;
+    if (finite && possible) values[quantity] = value;
+  }
+  void set(Quantity quantity, const std::optional<double>& value, double scale = 1) {
+    if (value) set(quantity, *value * scale);
+  }
+};
+
+using Tallies = std::array<stats::Tally, kQuantities>;
+
+/// Steps in ascending order from one start of a program. They are judged in batches, so that any number take
+/// bounded memory; warm-up is looked for in the first batch.
+class TrainingRun {
+ public:
+  /// By the end, every step has also gone into `all`.
+  TrainingRun(Job& job, std::int64_t number, Tallies& all);
+
+  void add(const Step& step);
+  /// A second print of the last step may have more than the first.
+  void add_repeat(Step step);
+  void end();
+
+  /// One of the latest steps, or null, and how many came after it.
+  std::pair<const Step*, std::size_t> find_recent(std::int64_t number) const;
+
+  const std::string& file() const { return file_; }
+  std::int64_t number() const { return number_; }
+  void renumber(std::int64_t number) { number_ = number; }
+  std::int64_t steps() const { return steps_; }
+  std::int64_t first_step() const { return first_step_; }
+  std::int64_t last_step() const { return last_step_; }
+  /// NaN when that is what was printed.
+  std::optional<double> last_loss() const { return last_loss_; }
+
+  // After `end`:
+  Value outline() const;
+  /// Gives the steady figures, and remarks on them.
+  void report(LogReport& report) const;
+
+ private:
+  struct WorstStall {
+    std::int64_t step = 0;
+    double ratio = 0;
+  };
+
+  void judge_batch(std::size_t count);
+  void emit(const Step& step, bool warmup, bool stall) const;
+  void follow_loss(const Step& step);
+  void keep_for_trend(const Step& step, double pace);
+  void remark_on_pace() const;
+
+  Job& job_;
+  Tallies& all_;
+  std::string file_;
+  std::int64_t number_;
+  std::int64_t steps_ = 0;
+  std::int64_t first_step_ = 0;
+  std::int64_t last_step_ = 0;
+  std::vector<Step> batch_;
+
+  std::int64_t judged_ = 0;
+  std::int64_t warmup_ = 0;
+  std::int64_t last_warmup_step_ = 0;
+  Tallies steady_;
+  std::int64_t stalls_ = 0;
+  WorstStall worst_stall_;
+
+  /// Every `stride_`th steady step.
+  std::vector<double> trend_paces_;
+  std::vector<std::int64_t> trend_steps_;
+  std::int64_t stride_ = 1;
+
+  std::optional<double> last_loss_;
+  std::int64_t without_loss_ = 0;
+  std::int64_t first_without_loss_ = 0;
+  double skipped_steps_ = 0;
+  double nan_steps_ = 0;
+};
 
 /// The step lines of one training format, from all of a job's files. It counts a step once however many
 /// ranks print it, starts a new run where the steps go back, and reports the longest run as the steady one.

@@ -7,7 +7,6 @@
 
 #include "base/errors.h"
 #include "base/json.h"
-#include "base/program_main.h"
 #include "base/unicode.h"
 #include "race/session.h"
 #include "race/tally.h"

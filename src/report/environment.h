@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/verdicts/advice.h"
+#include "logs/log_reader.h"
 
 // Where a run took place, from its nodes' records.
 namespace paceline::report {
@@ -48,5 +49,8 @@ struct EnvironmentChange {
 /// The hosts themselves come last, as "hosts". Empty when either run has no records.
 std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before,
                                                     const RunEnvironment& after);
+
+/// What a trial's main step printed, as far as its folder still has it. Throws InputError.
+std::vector<logs::LogFile> main_logs(const fs::path& trial_folder);
 
 }  // namespace paceline::report

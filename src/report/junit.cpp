@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/html.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"

@@ -4,15 +4,18 @@
 
 #include <algorithm>
 
+#include "base/documents/yaml.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
+#include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
+#include "experiment/experiment_file.h"
 #include "experiment/settings/metric.h"
-#include "report/case_text.h"
-#include "report/search_view.h"
+#include "report/html/pages.h"
 
 namespace paceline::report {
 namespace {
@@ -85,6 +88,133 @@ Table metric_table(const Result& result) {
 
 }  // namespace
 
+std::string standing(const engine::Result& result, std::size_t index) {
+  const CaseResult& each = result.cases[index];
+  if (index == result.best) return "best";
+  if (std::ranges::count(result.search()->ties, index) > 0) return "tie";
+  if (each.score) return std::string(name_of(each.judgement.verdict));
+  if (each.troubles.empty()) return "no score";
+  const Cause cause = each.troubles.front().cause;
+  return (each.failed > 0 ? "failed" : "error") +
+         (cause == Cause::kUnknown ? "" : ": " + std::string(name_of(cause)));
+}
+
+std::vector<std::size_t> ranked_points(const engine::Result& result) {
+  std::vector<std::size_t> order;
+  for (std::size_t index = 0; index < result.cases.size(); ++index) {
+    if (result.cases[index].trials() > 0) order.push_back(index);
+  }
+  std::ranges::stable_sort(order, std::greater{}, [&](std::size_t index) {
+    const auto& score = result.cases[index].score;
+    return std::tuple(index == result.best, score.has_value(),
+                      engine::sign_of(*result.goal) * score.value_or(0));
+  });
+  return order;
+}
+
+Table point_table(const engine::Result& result, std::size_t most) {
+  const std::vector<std::size_t> order = ranked_points(result);
+  Table table({"Point", ">Trials", ">" + result.goal->metric, "Against the best (95%)", "Verdict"});
+  for (std::size_t place = 0; place < std::min(order.size(), most); ++place) {
+    const CaseResult& each = result.cases[order[place]];
+    const auto& ratio = each.judgement.goal_ratio;
+    table.add_row({each.name, std::to_string(each.trials()), each.score ? format_number(*each.score) : "",
+                   ratio ? engine::describe_ratio(*ratio) : "", standing(result, order[place])});
+  }
+  if (order.size() > most) {
+    const auto failed = std::count_if(order.begin() + static_cast<std::ptrdiff_t>(most), order.end(),
+                                      [&](std::size_t index) { return result.cases[index].failed > 0; });
+    table.add_row({fmt::format("and {} more", order.size() - most), "", "", "",
+                   failed > 0 ? fmt::format("{} failed", failed) : ""});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+Table effect_table(const engine::Result& result) {
+  constexpr std::size_t kMostLevels = 8;
+  Table table({"Parameter", ">Matters", "Best " + result.goal->metric + " with each value"});
+  for (const engine::Effect& effect : result.search()->effects) {
+    std::vector<std::string> levels;
+    for (const engine::Effect::Level& level : effect.levels) {
+      if (levels.size() == kMostLevels) {
+        levels.emplace_back("...");
+        break;
+      }
+      levels.push_back(level.value + ": " + (level.best ? format_number(*level.best) : "none"));
+    }
+    table.add_row({effect.parameter, effect.share ? fmt::format("{:.0f}%", *effect.share * 100) : "",
+                   join(levels, ", ")});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+std::string headline_metric(const Result& result) {
+  if (result.goal) return result.goal->metric;
+  std::string chosen;
+  for (const CaseResult& each : result.cases) {
+    if (each.metrics.contains(kStepTimeMetric)) return kStepTimeMetric;
+    for (const auto& entry : each.metrics) {
+      if (chosen.empty() && entry.first != kWallTimeMetric) chosen = entry.first;
+    }
+  }
+  return chosen.empty() ? kWallTimeMetric : chosen;
+}
+
+std::optional<stats::Estimate> ratio_to_baseline(const CaseResult& each, const Result& result) {
+  if (result.goal) return each.judgement.goal_ratio;
+  return each.time ? std::optional(each.time->ratio) : std::nullopt;
+}
+
+std::string verdict_cell(const engine::Judgement& judgement) {
+  const std::string name(name_of(judgement.verdict));
+  return judgement.trials_needed ? fmt::format("{} (needs {})", name, *judgement.trials_needed) : name;
+}
+
+bool has_culprit_of_failure(const CaseResult& each) {
+  return !each.findings.empty() && each.findings.front().finding.kind != FindingKind::kStraggler;
+}
+
+std::string trouble_cell(const CaseResult& each, const Result& result) {
+  if (result.finished && each.trials() == 0) return "never ran";
+  const bool has_culprit = has_culprit_of_failure(each);
+  std::vector<std::string> parts;
+  if (!each.troubles.empty() && (each.troubles.front().cause != Cause::kUnknown || !has_culprit)) {
+    parts.emplace_back(name_of(each.troubles.front().cause));
+  }
+  if (!each.findings.empty()) parts.push_back(headline(each.findings.front().finding));
+  return join(parts, has_culprit ? ": " : "; ") +
+         (each.troubles.size() > 1 || each.findings.size() > 1 ? ", and others" : "");
+}
+
+std::vector<Evidence> evidence_of(const CaseResult& each) {
+  std::vector<Evidence> all;
+  const auto add = [&](const std::string& what, const std::vector<int>& trials, const std::string& text,
+                       const std::vector<int>& culprits, bool is_error) {
+    if (std::ranges::count(all, text, &Evidence::text) > 0) return;
+    all.push_back({fmt::format("{}, {} {}: {}", each.name, trials.size() == 1 ? "trial" : "trials",
+                               shortened(range_list(trials), 40), what),
+                   text, engine::trial_folder(each.name, trials.front()), culprits, is_error});
+  };
+  for (const auto& [finding, trials] : each.findings) {
+    add(headline(finding) + (finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ")), trials,
+        finding.evidence, finding.ranks, false);
+  }
+  for (const engine::Trouble& trouble : each.troubles) {
+    const bool is_error = trouble.status == TrialStatus::kError;
+    const bool adds_nothing = trouble.cause == Cause::kWrongResults || trouble.cause == Cause::kUnknown;
+    if (adds_nothing && has_culprit_of_failure(each) &&
+        std::ranges::includes(each.findings.front().trials, trouble.trials))
+      continue;
+    add(is_error                           ? "error"
+        : trouble.cause == Cause::kUnknown ? "failed"
+                                           : std::string(name_of(trouble.cause)),
+        trouble.trials, trouble.evidence, {}, is_error);
+  }
+  return all;
+}
+
 std::string terminal_view(const Result& result, const fs::path& folder) {
   constexpr std::size_t kMostPoints = 10;
   std::string text = (result.search() ? point_table(result, kMostPoints) : case_table(result)).to_text();
@@ -125,6 +255,22 @@ std::string markdown_view(const Result& result) {
   if (!result.next.empty()) text += "\n## What to do next\n\n" + markdown_text(result.next) + "\n";
   if (!result.commands.empty()) text += "\n" + markdown_code_block(join(result.commands, "\n"));
   return text;
+}
+
+void write_text_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder) {
+  write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
+  write_file_atomically(folder / engine::kReportFile, markdown_view(result));
+  if (result.search() && result.best) {
+    const Experiment best = with_only(state.experiment(), state.case_at(*result.best));
+    write_file_atomically(folder / engine::kBestFile, to_yaml(to_value(best)));
+  }
+}
+
+void write_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder,
+                   const fs::path& directory) {
+  write_text_reports(state, result, folder);
+  const fs::path file = folder / engine::kPageFile;
+  html::write_page(html::run_page({state, result, folder, file, directory}), file);
 }
 
 }  // namespace paceline::report

@@ -6,8 +6,8 @@
 #include <map>
 #include <optional>
 
-#include "stats/quantiles.h"
-#include "stats/rounding.h"
+#include "stats/rates.h"
+#include "stats/ratios.h"
 #include "stats/summary.h"
 
 namespace paceline::stats {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "stats/interval.h"
+#include "stats/rates.h"
 
 namespace paceline::stats {
 

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stats/quantiles.h"
+#include "stats/rates.h"
 #include "stats/ratios.h"
-#include "stats/rounding.h"
 
 namespace paceline::stats {
 namespace {

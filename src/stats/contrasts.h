@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "stats/interval.h"
 #include "stats/rates.h"
 
 // Many before-and-after comparisons under one bound on false alarms.

@@ -1,7 +1,7 @@
-#include "stats/quantiles.h"
-
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/special_functions/beta.hpp>
+
+#include "stats/rates.h"
 
 namespace paceline::stats {
 namespace {

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "stats/quantiles.h"
-
 namespace paceline::stats {
 namespace {
 
@@ -67,6 +65,19 @@ std::optional<int> trials_to_show_cure(double baseline_rate, double alpha) {
     if (power_to_show_cure(trials, baseline_rate, alpha) >= kPower) return trials;
   }
   return std::nullopt;
+}
+
+double binomial_tail(Count count, double rate) {
+  if (count.events <= 0 || rate >= 1) return 1;
+  if (rate <= 0) return 0;
+  double tail = 0;
+  for (int events = count.events; events <= count.trials; ++events) {
+    const double term = std::exp(log_choose(count.trials, events) + events * std::log(rate) +
+                                 (count.trials - events) * std::log1p(-rate));
+    tail += term;
+    if (events > rate * count.trials && term <= 1e-12 * tail) break;
+  }
+  return std::min(tail, 1.0);
 }
 
 }  // namespace paceline::stats

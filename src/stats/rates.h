@@ -3,10 +3,16 @@
 #include <optional>
 #include <vector>
 
-#include "stats/interval.h"
-
 // Failure rates from a number of trials that was fixed beforehand.
 namespace paceline::stats {
+
+/// One minus the confidence of every interval shown, and the chance of any false verdict of one kind.
+inline constexpr double kAlpha = 0.05;
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
 
 struct Count {
   int events = 0;
@@ -29,5 +35,15 @@ std::vector<bool> holm_rejections(const std::vector<double>& p_values, double al
 /// Trials a side at which a complete cure of a fault with this rate is shown at level `alpha` four times in
 /// five. Nothing when that takes over 100,000.
 std::optional<int> trials_to_show_cure(double baseline_rate, double alpha);
+
+double student_t_quantile(double degrees_of_freedom, double probability);
+/// The chance of a value above `t`.
+double student_t_tail(double degrees_of_freedom, double t);
+double beta_quantile(double a, double b, double probability);
+
+/// The chance of at least `count.events` events in independent trials that each have the chance `rate`. Where
+/// the trials' chances differ and `rate` is their mean, it is an upper bound for counts that exceed the
+/// expected one by one or more (Hoeffding, 1956).
+double binomial_tail(Count count, double rate);
 
 }  // namespace paceline::stats

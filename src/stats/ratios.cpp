@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stats/quantiles.h"
 #include "stats/rates.h"
 #include "stats/sequential.h"
 
@@ -35,6 +34,16 @@ class Scale {
   /// 0 stands for logarithms.
   double unit_ = 0;
 };
+
+/// Of two middle values this takes the lesser, since the greater may be a slow trial itself.
+double low_median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+bool are_positive(const std::vector<double>& values) {
+  return std::ranges::all_of(values, [](double value) { return value > 0; });
+}
 
 }  // namespace
 
@@ -108,6 +117,54 @@ std::optional<Estimate> anytime_ratio_estimate(const std::vector<std::pair<doubl
   reference = scale.apply(reference);
   for (std::size_t i = 0; i < differences.size(); ++i) differences[i] -= reference[i];
   return scale.ratio(moments(differences).mean, anytime_mean_interval(differences, alpha));
+}
+
+double rounding_deviation(const std::vector<double>& values) {
+  constexpr int kMostPlaces = 18;
+  for (int places = 0; places <= kMostPlaces; ++places) {
+    const double scale = std::pow(10, places);
+    const auto is_whole = [&](double value) {
+      return std::abs(value * scale - std::round(value * scale)) <= 1e-12 * std::abs(value * scale);
+    };
+    if (std::ranges::all_of(values, is_whole)) return 1 / (scale * std::sqrt(12));
+  }
+  return 0;
+}
+
+SlowTrials find_slow_trials(const std::vector<double>& scores, double sign) {
+  constexpr double kLeastFactor = 1.2;
+  // This is five standard deviations of normal noise.
+  constexpr double kMedianDistances = 7.4;
+  if (scores.empty() || !are_positive(scores)) return {};
+  std::vector<double> log_costs = scores;
+  for (double& each : log_costs) each = -sign * std::log(each);
+  const double typical = low_median(log_costs);
+  std::vector<double> distances = log_costs;
+  for (double& each : distances) each = std::abs(each - typical);
+  const double limit = typical + std::max(std::log(kLeastFactor), kMedianDistances * low_median(distances));
+
+  const double greatest = std::ranges::max(log_costs);
+  SlowTrials slow{.worst = std::exp(greatest - typical)};
+  double sum = 0;
+  for (const double each : log_costs) {
+    slow.count += each > limit ? 1 : 0;
+    sum += std::exp(each - greatest);
+  }
+  const double log_mean = greatest + std::log(sum / static_cast<double>(scores.size()));
+  slow.mean_score = std::exp(-sign * log_mean);
+  if (slow.count > 0) slow.drag = std::exp(log_mean - moments(log_costs).mean);
+  return slow;
+}
+
+Estimate weigh_slow_trials(Estimate ratio, const std::vector<double>& values,
+                           const std::vector<double>& reference, double sign) {
+  if (!are_positive(values) || !are_positive(reference)) return ratio;
+  double up = find_slow_trials(values, sign).drag;
+  double down = find_slow_trials(reference, sign).drag;
+  if (sign > 0) std::swap(up, down);
+  ratio.value *= up / down;
+  if (ratio.interval) ratio.interval = Interval{ratio.interval->low / down, ratio.interval->high * up};
+  return ratio;
 }
 
 }  // namespace paceline::stats

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "stats/interval.h"
 #include "stats/rates.h"
 
 // Tests and intervals that stay valid when one looks after every round and stops at will.

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "base/html.h"
+#include "base/unicode.h"
 #include "support/expectations.h"
 
 namespace paceline {

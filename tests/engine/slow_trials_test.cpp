@@ -1,9 +1,8 @@
-#include "stats/slow_trials.h"
-
 #include <cmath>
 
 #include "base/text.h"
 #include "engine/simulation.h"
+#include "stats/ratios.h"
 #include "support/expectations.h"
 
 namespace paceline::engine {

@@ -5,7 +5,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "logs/log_views.h"
-#include "logs/scan/required_literals.h"
+#include "logs/scan/pattern.h"
 
 namespace paceline::logs {
 namespace {

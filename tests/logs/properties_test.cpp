@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "logs/scan/literal_scanner.h"
 #include "logs/scan/numbers.h"
-#include "logs/scan/required_literals.h"
+#include "logs/scan/pattern.h"
 #include "logs/scan/short_text.h"
 #include "logs/scan/text_blocks.h"
 #include "samples.h"

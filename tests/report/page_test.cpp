@@ -5,7 +5,7 @@
 #include "engine/run_folder.h"
 #include "engine/simulation.h"
 #include "job/node_record.h"
-#include "report/html/excerpt.h"
+#include "report/html/sections.h"
 #include "samples.h"
 #include "support/expectations.h"
 #include "support/places.h"

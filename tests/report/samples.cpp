@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/simulation.h"
-#include "report/html/trace_sections.h"
+#include "report/html/sections.h"
 
 namespace paceline::testing {
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/options.h"
-#include "logs/log_files.h"
+#include "logs/log_reader.h"
 #include "logs/log_views.h"
 
 namespace paceline::cli {

@@ -9,7 +9,7 @@
 #include "engine/journal.h"
 #include "engine/run_folder.h"
 #include "report/html/pages.h"
-#include "report/write_reports.h"
+#include "report/views.h"
 
 namespace paceline::cli {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/command.h"
 #include "base/errors.h"
-#include "base/foreground.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "recorder/layout.h"

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "engine/run_state.h"
+#include "stats/search/leaderboard.h"
 #include "stats/search/proposal.h"
-#include "stats/search/standings.h"
 
 // These functions put a search's trials in the terms of its statistics. Trials count as soon as they end:
 // nothing here rests on how often a point fails.

@@ -13,7 +13,7 @@
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/pasteable.h"
 #include "experiment/settings/metric.h"
-#include "stats/slow_trials.h"
+#include "stats/ratios.h"
 
 namespace paceline::engine {
 namespace {

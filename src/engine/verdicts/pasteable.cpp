@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "job/secret_references.h"
+#include "job/secrets.h"
 
 namespace paceline::engine {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "engine/search/scores.h"
 #include "experiment/settings/metric.h"
-#include "stats/slow_trials.h"
+#include "stats/ratios.h"
 
 namespace paceline::engine {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/formats/named_values.h"
+#include "logs/line_reader.h"
 #include "logs/scan/numbers.h"
-#include "logs/scan/pattern_list.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {

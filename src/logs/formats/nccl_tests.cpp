@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/formats/nccl_row.h"
-#include "logs/formats/table_reader.h"
 #include "logs/scan/numbers.h"
 #include "logs/scan/prefixes.h"
 

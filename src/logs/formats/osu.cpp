@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "logs/formats/formats.h"
-#include "logs/formats/table_reader.h"
 #include "logs/scan/numbers.h"
 #include "logs/scan/prefixes.h"
 

@@ -48,4 +48,10 @@ class Pattern {
 /// `text`, or when it is not ASCII a copy in `storage` that is valid UTF-8, since `.` matches nothing else.
 std::string_view matchable(std::string_view text, std::string& storage);
 
+/// Texts of which any match of the RE2 `pattern` contains at least one, ignoring case, chosen so that the
+/// shortest is as long as can be. Empty when none can be told.
+///
+/// RE2's own prefilter would have to compile every signature first, which costs more than reading most logs.
+std::vector<std::string> required_literals(std::string_view pattern);
+
 }  // namespace paceline::logs

@@ -10,8 +10,8 @@
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "experiment/settings/metric.h"
-#include "logs/log_files.h"
-#include "report/trial_logs.h"
+#include "logs/log_reader.h"
+#include "report/environment.h"
 
 namespace paceline::report {
 namespace {

@@ -7,6 +7,20 @@
 
 namespace paceline::report {
 
+/// With a digit more than `format_number` gives, since a percent matters here: "100.3".
+std::string measure_text(double number);
+/// "+4.1%", "-0.3%", or "12 times" for a large ratio.
+std::string change_text(double ratio);
+/// "+4.1% (+1.9% to +6.3%)"; empty when there is no ratio.
+std::string change_text(const stats::Difference& difference);
+/// "ring: step_time_ms went from 100 to 104, +4.1% (+1.9% to +6.3%)"
+std::string describe(const Change& change);
+/// "2%", "0.5%"
+std::string threshold_text(double threshold);
+
+/// Fills in the notes, the answer and the exit status. Throws InputError when there was nothing to compare.
+void conclude(const Side& before, const Side& after, Comparison& comparison);
+
 std::string terminal_view(const Comparison& comparison);
 /// compare --json
 Value to_value(const Comparison& comparison);

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/journal.h"
+#include "engine/result.h"
 #include "report/history/record.h"
 
 // The history of all of a user's runs: one SQLite file, which the runs' journals can give again.
@@ -42,5 +44,8 @@ struct HistoryFilter {
 /// The oldest first. A file that does not exist holds none.
 std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filter);
 std::vector<std::string> metric_names(const fs::path& file);
+
+/// Adds the run to the user's history. When that fails, or takes more than a few seconds, it only warns.
+void remember_run(const engine::Journal& journal, const engine::Result& result);
 
 }  // namespace paceline::report

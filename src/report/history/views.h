@@ -3,9 +3,33 @@
 #include <string>
 #include <vector>
 
-#include "report/history/series.h"
+#include "report/history/record.h"
+#include "stats/change_points.h"
 
 namespace paceline::report {
+
+/// One metric of one case of one experiment, over time. The run is the unit, since its trials share a day's
+/// nodes and load.
+struct Series {
+  struct Point {
+    const RunRecord* run = nullptr;
+    int trials = 0;
+    stats::Estimate median;
+  };
+
+  std::string name;
+  std::string case_name;
+  std::string metric;
+  /// As the latest run had them.
+  std::string unit;
+  Direction better = Direction::kUnknown;
+  std::vector<Point> points;
+  std::vector<stats::ChangePoint> steps;
+};
+
+/// They point into `runs`, which are in order of time. The bound on false steps holds over all of them.
+std::vector<Series> series_of(const std::vector<RunRecord>& runs, const std::string& metric,
+                              double threshold);
 
 std::string terminal_view(const std::vector<RunRecord>& runs);
 /// history --json

@@ -7,10 +7,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "report/case_text.h"
-#include "report/html/log_sections.h"
-#include "report/html/run_sections.h"
-#include "report/search_view.h"
+#include "report/html/sections.h"
+#include "report/views.h"
 
 namespace paceline::report::html {
 namespace {

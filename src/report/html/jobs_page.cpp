@@ -5,11 +5,10 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "logs/log_files.h"
-#include "report/html/log_sections.h"
+#include "logs/log_reader.h"
+#include "report/html/chart.h"
 #include "report/html/pages.h"
-#include "report/html/series.h"
-#include "report/html/trace_sections.h"
+#include "report/html/sections.h"
 #include "trace/readers/load.h"
 
 namespace paceline::report::html {

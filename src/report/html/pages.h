@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/result.h"
-#include "report/html/page_file.h"
+#include "report/html/page.h"
 
 namespace paceline::report::html {
 

@@ -1,5 +1,3 @@
-#include "report/html/trace_sections.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +10,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "report/html/chart.h"
+#include "report/html/sections.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/waiting.h"
 

@@ -6,9 +6,9 @@
 #include <csignal>
 #include <thread>
 
+#include "base/errors.h"
 #include "base/gpu_libraries.h"
 #include "base/json.h"
-#include "base/program_main.h"
 #include "base/text.h"
 #include "selftest/job/protocol.h"
 #include "selftest/job/rank.h"

@@ -1,9 +1,8 @@
-#include "stats/search/failure_model.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "stats/search/posterior.h"
+#include "stats/search/gaussian_process.h"
+#include "stats/search/models.h"
 
 namespace paceline::stats {
 namespace {

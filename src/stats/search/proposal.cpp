@@ -6,8 +6,7 @@
 #include <set>
 
 #include "stats/ratios.h"
-#include "stats/search/failure_model.h"
-#include "stats/search/score_model.h"
+#include "stats/search/models.h"
 
 namespace paceline::stats {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "stats/random.h"
-#include "stats/search/kernel.h"
+#include "stats/search/gaussian_process.h"
 
 namespace paceline::stats {
 

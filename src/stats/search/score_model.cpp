@@ -1,10 +1,9 @@
-#include "stats/search/score_model.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "stats/ratios.h"
+#include "stats/search/models.h"
 
 namespace paceline::stats {
 namespace {

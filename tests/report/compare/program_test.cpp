@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "driver/runs.h"
-#include "report/history/sqlite.h"
 
 namespace paceline::testing {
 namespace {

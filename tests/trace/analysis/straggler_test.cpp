@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "stats/tails.h"
+#include "stats/rates.h"
 #include "trace/jobs.h"
 #include "trace/simulation/step_loop.h"
 

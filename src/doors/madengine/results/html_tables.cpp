@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "base/errors.h"
-#include "base/html.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "doors/madengine/results/tables.h"
 
 namespace paceline::madengine {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "stats/random.h"
-#include "stats/tails.h"
+#include "stats/rates.h"
 
 namespace paceline::trace {
 namespace {

@@ -1,11 +1,13 @@
-#include "job/job_masks.h"
+#include "job/secrets.h"
 
 #include <set>
 
-#include "job/secret_references.h"
+#include "job/job.h"
 
 namespace paceline {
 namespace {
+
+std::string opening() { return "${" + std::string(kSecretPrefix); }
 
 /// The text with the secret filled in, if that gives a URL in it a password.
 std::optional<std::string> url_made_with(const Text& text, const std::string& name,
@@ -21,6 +23,21 @@ std::optional<std::string> url_made_with(const Text& text, const std::string& na
 }
 
 }  // namespace
+
+std::string secret_reference(const std::string& name) { return opening() + name + "}"; }
+
+std::vector<std::string> secrets_named_in(const Text& text) {
+  if (text.kind == Text::Kind::kSecret) return {text.text};
+  std::vector<std::string> names;
+  if (text.kind == Text::Kind::kLiteral) return names;
+  const std::string start = opening();
+  for (auto at = text.text.find(start); at != std::string::npos; at = text.text.find(start, at)) {
+    at += start.size();
+    std::string name = text.text.substr(at, text.text.find('}', at) - at);
+    if (is_variable_name(name)) names.push_back(std::move(name));
+  }
+  return names;
+}
 
 Variables all_variables(const Job& job) {
   Variables all = job.env;

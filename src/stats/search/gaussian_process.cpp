@@ -1,4 +1,4 @@
-#include "stats/search/posterior.h"
+#include "stats/search/gaussian_process.h"
 
 #include <Eigen/Cholesky>
 #include <algorithm>
@@ -31,6 +31,12 @@ std::vector<Normal> products(const std::vector<double>& columns, const std::vect
     }
   }
   return sums;
+}
+
+/// Matern's of order 5/2.
+double likeness(double distance) {
+  const double scaled = std::sqrt(5.0) * distance;
+  return (1 + scaled + scaled * scaled / 3) * std::exp(-scaled);
 }
 
 }  // namespace
@@ -75,6 +81,18 @@ std::vector<Normal> Posterior::predict_each_from_the_rest() const {
     predictions[i] = {values_[i] - weight / precision, 1 / precision};
   }
   return predictions;
+}
+
+Kernel::Kernel(const std::vector<Factor>& factors, const std::vector<Shape>& shapes, double interaction)
+    : interaction_(interaction) {
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    const auto [levels, ordered] = factors[i];
+    const double weight = interaction * shapes[i].weight;
+    std::vector<double>& table = by_distance_.emplace_back(levels, 1.0);
+    table[0] += weight;
+    for (int distance = 1; ordered && distance < levels; ++distance)
+      table[distance] += weight * likeness(distance / shapes[i].reach / (levels - 1));
+  }
 }
 
 }  // namespace paceline::stats

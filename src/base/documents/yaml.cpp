@@ -1,13 +1,20 @@
+#include "base/documents/yaml.h"
+
+#include <yaml-cpp/emitter.h>
+#include <yaml-cpp/emittermanip.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <limits>
 #include <map>
 #include <sstream>
 #include <unordered_set>
 
-#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -211,6 +218,89 @@ std::string explained(const YAML::Exception& error, const std::vector<std::strin
   return printable(error.msg) + "; check the indentation, and put text with : # [ or { in quotes";
 }
 
+bool is_one_of(std::string_view text, std::string_view words) {
+  return std::ranges::count(split(words, ' '), text) > 0;
+}
+
+std::optional<std::int64_t> unsigned_integer(std::string_view digits) {
+  int base = 10;
+  if (digits.starts_with("0x") || digits.starts_with("0b")) {
+    base = digits[1] == 'x' ? 16 : 2;
+    digits.remove_prefix(2);
+  } else if (digits.starts_with('0')) {
+    base = 8;
+  }
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
+  if (error != std::errc{} || end != digits.end() || digits.starts_with('-')) return std::nullopt;
+  return number;
+}
+
+/// YAML 1.1 wants a dot, and a sign on any exponent.
+std::optional<double> unsigned_real(std::string_view digits) {
+  if (is_one_of(digits, ".inf .Inf .INF")) return std::numeric_limits<double>::infinity();
+  if (is_one_of(digits, ".nan .NaN .NAN")) return std::numeric_limits<double>::quiet_NaN();
+  if (digits.find('.') == std::string_view::npos) return std::nullopt;
+  const bool has_exponent = digits.find_first_of("eE") != std::string_view::npos;
+  if (has_exponent && digits.find_first_of("+-") == std::string_view::npos) return std::nullopt;
+  return parse_number(digits);
+}
+
+Value typed(const std::string& text) {
+  if (text.empty() || is_one_of(text, "~ null Null NULL")) return nullptr;
+  if (is_one_of(text, "true True TRUE yes Yes YES on On ON")) return true;
+  if (is_one_of(text, "false False FALSE no No NO off Off OFF")) return false;
+  const int sign = text[0] == '-' ? -1 : 1;
+  std::string digits = text.substr(text[0] == '-' || text[0] == '+' ? 1 : 0);
+  if (digits.find_first_of("0123456789.") != 0) return text;
+  std::erase(digits, '_');
+  if (const auto integer = unsigned_integer(digits)) return sign * *integer;
+  if (const auto real = unsigned_real(digits)) return sign * *real;
+  return text;
+}
+
+void emit_string(YAML::Emitter& out, const std::string& text) {
+  const auto simple = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c == '/';
+  };
+  const bool plain = std::ranges::all_of(text, simple) && resolve_plain_scalar(text).is_string() &&
+                     (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/');
+  if (!plain) out << YAML::DoubleQuoted;
+  out << text;
+}
+
+std::string real_text(double real) {
+  if (std::isnan(real)) return ".nan";
+  if (std::isinf(real)) return real > 0 ? ".inf" : "-.inf";
+  std::string text = number_text(real);
+  if (text.find('.') == std::string::npos) text.insert(std::min(text.find('e'), text.size()), ".0");
+  return text;
+}
+
+void emit(YAML::Emitter& out, const Value& value) {
+  if (value.is_map()) {
+    if (value.entries().empty()) out << YAML::Flow;
+    out << YAML::BeginMap;
+    for (const auto& [key, item] : value.entries()) {
+      emit_string(out << YAML::Key, key);
+      emit(out << YAML::Value, item);
+    }
+    out << YAML::EndMap;
+  } else if (value.is_list()) {
+    const auto nested = [](const Value& item) { return item.is_map() || item.is_list(); };
+    if (std::ranges::none_of(value.items(), nested)) out << YAML::Flow;
+    out << YAML::BeginSeq;
+    for (const Value& item : value.items()) emit(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_string()) {
+    emit_string(out, value.text());
+  } else if (value.is_null()) {
+    out << YAML::Null;
+  } else {
+    out << (value.kind() == Value::Kind::kReal ? real_text(value.number()) : value.text());
+  }
+}
+
 }  // namespace
 
 Value parse_yaml(std::string_view text, const std::string& file, RepeatedKeys repeated) {
@@ -247,6 +337,18 @@ Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys 
   const std::string text = normalize_text(bytes);
   const bool is_json = lowercase(path.extension().string()) == ".json";
   return is_json ? parse_json(text, path.string(), repeated) : parse_yaml(text, path.string(), repeated);
+}
+
+Value resolve_plain_scalar(const std::string& text) {
+  Value value = typed(text);
+  value.set_spelling(text);
+  return value;
+}
+
+std::string to_yaml(const Value& value) {
+  YAML::Emitter out;
+  emit(out, value);
+  return std::string(out.c_str()) + "\n";
 }
 
 }  // namespace paceline

@@ -1,11 +1,11 @@
-#include "stats/search/standings.h"
+#include "stats/search/leaderboard.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "stats/quantiles.h"
-#include "stats/slow_trials.h"
+#include "stats/rates.h"
+#include "stats/ratios.h"
 
 namespace paceline::stats {
 namespace {

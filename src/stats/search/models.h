@@ -3,8 +3,7 @@
 #include <vector>
 
 #include "stats/random.h"
-#include "stats/search/kernel.h"
-#include "stats/search/posterior.h"
+#include "stats/search/gaussian_process.h"
 
 namespace paceline::stats {
 
@@ -42,5 +41,13 @@ class ScoreModel {
   std::vector<Setting> settings_;
   std::vector<Process> processes_;
 };
+
+/// The chance that each candidate works, from which of the `tried` settings did.
+///
+/// Memory grows steadily with each factor, so a failure warns off the settings beyond it as well as those
+/// beside it. The model is a Gaussian process under a probit, fitted by expectation propagation.
+std::vector<double> chances_of_working(const std::vector<Factor>& factors, const std::vector<Setting>& tried,
+                                       const std::vector<bool>& worked,
+                                       const std::vector<Setting>& candidates);
 
 }  // namespace paceline::stats
