@@ -26,6 +26,11 @@ class RunError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Throws an InputError of the form "FILE:LINE: message".
+[[noreturn]] inline void refuse_line(const std::string& file, long line, const std::string& message) {
+  throw InputError(file + ":" + std::to_string(line) + ": " + message);
+}
+
 /// "what: No such file or directory"
 inline std::string with_errno(const std::string& what, int error = errno) {
   return what + ": " + std::strerror(error);

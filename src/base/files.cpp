@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/errors.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace paceline {
@@ -71,6 +73,12 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   return content;
 }
 
+std::string read_file_start(const fs::path& path, std::size_t count) {
+  std::string start(count, '\0');
+  start.resize(read_some(open_to_read(path).get(), start.data(), count, path));
+  return start;
+}
+
 std::string read_file_end(const fs::path& path, std::size_t count) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const off_t size = lseek(file.get(), 0, SEEK_END);
@@ -117,6 +125,25 @@ void make_directories(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) throw RunError("cannot make the folder " + path.string() + ": " + error.message());
+}
+
+std::optional<int> rank_in_name(std::string_view file_name, std::string_view word) {
+  constexpr std::size_t kMostDigits = 7;
+  const std::string name = lowercase(file_name);
+  for (auto at = name.find(word); at != std::string::npos; at = name.find(word, at + 1)) {
+    std::string_view before = std::string_view(name).substr(0, at);
+    if (before.ends_with('_') || before.ends_with('-')) before.remove_suffix(1);
+    const bool is_glued = at > 0 && std::islower(static_cast<unsigned char>(name[at - 1])) != 0;
+    before.remove_prefix(before.find_last_not_of("abcdefghijklmnopqrstuvwxyz") + 1);
+    if (is_among(before, "node local machine")) continue;
+    // A capital starts a new word, as in jobRank3.
+    if (is_glued && file_name[at] == name[at] && !is_among(before, "global world trace")) continue;
+    std::string_view digits = std::string_view(name).substr(at + word.size());
+    digits.remove_prefix(std::min(digits.find_first_not_of("-_.= "), digits.size()));
+    digits = digits.substr(0, digits.find_first_not_of("0123456789"));
+    if (!digits.empty() && digits.size() <= kMostDigits) return std::stoi(std::string(digits));
+  }
+  return std::nullopt;
 }
 
 }  // namespace paceline

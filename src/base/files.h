@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,6 +50,8 @@ void write_all(int fd, std::string_view bytes, const std::string& name);
 /// Also reads pipes. Throws InputError beyond `limit` bytes.
 std::string read_file(const fs::path& path, std::size_t limit = 256 * kMebibyte);
 
+/// The first `count` bytes of a regular file. Throws as `open_to_read` does.
+std::string read_file_start(const fs::path& path, std::size_t count);
 /// The last `count` bytes of a regular file; nothing when it is missing.
 std::string read_file_end(const fs::path& path, std::size_t count);
 
@@ -56,6 +59,11 @@ std::string read_file_end(const fs::path& path, std::size_t count);
 void write_file_atomically(const fs::path& path, std::string_view content);
 
 void make_directories(const fs::path& path);
+
+/// The rank that a file's name gives after `word`: 3 in rank3.json, trace_Rank-3.json and
+/// node_rank0_rank3.log. A node's rank, a local rank and the end of a longer word, as in pagerank2.log, give
+/// none.
+std::optional<int> rank_in_name(std::string_view file_name, std::string_view word = "rank");
 
 /// A new folder for this user alone, removed with all that is in it.
 class ScratchFolder {

@@ -83,9 +83,7 @@ class Builder : public Json::json_sax_t {
     Value::List items;
   };
 
-  [[noreturn]] void fail(const std::string& message) const {
-    throw InputError(file_ + ":" + std::to_string(line_) + ": " + message);
-  }
+  [[noreturn]] void fail(const std::string& message) const { refuse_line(file_, line_, message); }
 
   bool open(bool is_map) {
     if (open_.size() == kMaxNesting) fail("nested deeper than the limit of " + std::to_string(kMaxNesting));

@@ -25,10 +25,6 @@ std::string in_snake_case(std::string_view name) {
   return folded;
 }
 
-bool among(std::string_view word, std::string_view list) {
-  return std::ranges::count(split(list, ' '), word) > 0;
-}
-
 bool has_any(std::string_view text, int (*is_kind)(int)) {
   return std::ranges::any_of(text, [&](unsigned char c) { return is_kind(c) != 0; });
 }
@@ -41,7 +37,7 @@ bool looks_like_token(std::string_view user) {
   if (user.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos) return true;
   const std::size_t mark = user.find_first_of("_-");
   const bool has_prefix =
-      among(user.substr(0, mark + 1), "ghp_ gho_ ghu_ ghs_ ghr_ github_ glpat- hf_ nvapi-");
+      is_among(user.substr(0, mark + 1), "ghp_ gho_ ghu_ ghs_ ghr_ github_ glpat- hf_ nvapi-");
   if (has_prefix && has_any(user, isupper)) return true;
   int switches = 0;
   unsigned char previous = 0;
@@ -57,7 +53,8 @@ bool looks_like_token(std::string_view user) {
 
 /// Whether what follows an "@" is an artifact's version or digest, and no host.
 bool is_version(std::string_view text) {
-  if (text.starts_with("sha256:") || text.starts_with("sha512:") || among(text, "latest best")) return true;
+  if (text.starts_with("sha256:") || text.starts_with("sha512:") || is_among(text, "latest best"))
+    return true;
   return text.size() > 1 && text[0] == 'v' &&
          text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
 }
@@ -100,7 +97,7 @@ bool is_secret_in_query(std::string_view key, std::string_view value) {
   if (folded == "sig" || words.back() == "signature") return value.size() >= kShortestSecret;
   // Such a token only marks a place in a listing.
   const auto is_of_paging = [](std::string_view word) {
-    return among(word, "page pagetoken paging pagination continuation cursor skip skiptoken sync resume");
+    return is_among(word, "page pagetoken paging pagination continuation cursor skip skiptoken sync resume");
   };
   return is_secret_name(key) && !(folded.ends_with("token") && std::ranges::any_of(words, is_of_paging));
 }
@@ -143,21 +140,21 @@ bool is_secret_name(std::string_view name) {
   const auto words = split(folded, '_');
   const std::string_view last = words.back();
   const std::string_view before = words.size() > 1 ? words[words.size() - 2] : "";
-  if (among(last, "file path dir name names url id")) return false;
+  if (is_among(last, "file path dir name names url id")) return false;
   const auto telling = [&](std::string_view word) {
-    return among(word, "secret secrets password passwd passphrase credential credentials apikey") ||
+    return is_among(word, "secret secrets password passwd passphrase credential credentials apikey") ||
            word.ends_with("password");
   };
   if (std::ranges::any_of(words, telling)) return true;
   if (last.ends_with("token"))
-    return !among(last == "token" ? before : last.substr(0, last.rfind("token")), "max min num new") &&
-           !among(before, "eos bos pad unk sep cls mask stop start end per first next last decoder");
-  if (before == "token") return among(last, "read write ro rw prod dev value");
+    return !is_among(last == "token" ? before : last.substr(0, last.rfind("token")), "max min num new") &&
+           !is_among(before, "eos bos pad unk sep cls mask stop start end per first next last decoder");
+  if (before == "token") return is_among(last, "read write ro rw prod dev value");
   if (last == "pass")
-    return among(before, "db user admin root smtp mysql mongo redis proxy docker registry ssh");
-  return last == "key" && among(before,
-                                "api access private auth license licence account app client ssh signing "
-                                "encryption master wandb openai anthropic aws ngc hf");
+    return is_among(before, "db user admin root smtp mysql mongo redis proxy docker registry ssh");
+  return last == "key" && is_among(before,
+                                   "api access private auth license licence account app client ssh signing "
+                                   "encryption master wandb openai anthropic aws ngc hf");
 }
 
 std::vector<std::string_view> url_passwords(std::string_view text) {

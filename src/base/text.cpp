@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 
 namespace paceline {
 namespace {
@@ -51,6 +52,22 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
+std::string uppercase(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return upper;
+}
+
+std::string replaced(std::string text, std::string_view old, std::string_view with) {
+  for (auto at = text.find(old); at != std::string::npos; at = text.find(old, at + with.size()))
+    text.replace(at, old.size(), with);
+  return text;
+}
+
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::count(split(words, ' '), word) > 0;
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (;;) {
@@ -76,6 +93,15 @@ std::optional<double> parse_number(std::string_view text) { return parse_whole<d
 std::string number_text(double number) {
   std::array<char, 32> buffer{};
   return {buffer.begin(), std::to_chars(buffer.begin(), buffer.end(), number).ptr};
+}
+
+std::string real_text(double number) {
+  const double size = std::abs(number);
+  const bool is_plain = size == 0 || (size >= 1e-4 && size < 1e16);
+  const auto format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+  std::array<char, 32> buffer{};
+  const std::string text(buffer.begin(), std::to_chars(buffer.begin(), buffer.end(), number, format).ptr);
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 std::string count_of(std::int64_t count, std::string_view noun) {

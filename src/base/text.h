@@ -10,6 +10,11 @@ namespace paceline {
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
+std::string uppercase(std::string_view text);
+/// `text` with each `old`, which must not be empty, replaced.
+std::string replaced(std::string text, std::string_view old, std::string_view with);
+/// Whether `word` is one of `words`, which have spaces between them.
+bool is_among(std::string_view word, std::string_view words);
 
 /// Keeps empty pieces. The pieces point into `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -21,6 +26,8 @@ std::optional<double> parse_number(std::string_view text);
 
 /// The shortest text that reads back as the same number.
 std::string number_text(double number);
+/// The same for a real number as Python and TOML write one: 1.0, 0.0001, 1e-05, inf.
+std::string real_text(double number);
 
 /// "1 trial", "2 trials"
 std::string count_of(std::int64_t count, std::string_view noun);

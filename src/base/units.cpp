@@ -23,7 +23,7 @@ std::optional<double> unit_seconds(std::string_view unit) {
                                     {"h hr hrs hour hours", 3600},
                                     {"d day days", 86400}};
   for (const auto& [names, seconds] : kUnits) {
-    if (std::ranges::count(split(names, ' '), unit) > 0) return seconds;
+    if (is_among(unit, names)) return seconds;
   }
   return std::nullopt;
 }

@@ -91,6 +91,21 @@ Value& Value::push(Value item) {
   return *this;
 }
 
+Value& Value::walk(const std::function<Walk(const std::string& key, Value& value)>& visit) {
+  const auto drops = [&](const std::string& key, Value& value) {
+    const Walk next = visit(key, value);
+    if (next == Walk::kInto) value.walk(visit);
+    return next == Walk::kDrop;
+  };
+  for (Value& item : std::exchange(items_, {})) {
+    if (!drops("", item)) items_.push_back(std::move(item));
+  }
+  for (Entry& entry : std::exchange(entries_, {})) {
+    if (!drops(entry.key, entry.value)) entries_.push_back(std::move(entry));
+  }
+  return *this;
+}
+
 bool Value::operator==(const Value& other) const {
   if (is_number() && other.is_number()) {
     const bool whole = kind_ == Kind::kInteger && other.kind_ == Kind::kInteger;
@@ -120,12 +135,54 @@ Value map_from_parsed(Value::Map entries, RepeatedKeys repeated, const std::stri
     }
     Value& earlier = unique[place->second].value;
     if (repeated == RepeatedKeys::kRefuse) {
-      throw InputError(file + ":" + std::to_string(entry.value.line()) + ": " + printable(entry.key) +
-                       ": this key is already set on line " + std::to_string(earlier.line()) + "; keep one");
+      refuse_line(file, entry.value.line(),
+                  printable(entry.key) + ": this key is already set on line " +
+                      std::to_string(earlier.line()) + "; keep one");
     }
     earlier = std::move(entry.value);
   }
   return Value::map(std::move(unique));
+}
+
+Value merged(Value base, const Value& over, Nulls nulls) {
+  Value::Map entries = base.entries();
+  for (const auto& [key, value] : over.entries()) {
+    if (value.is_null() && nulls == Nulls::kSkip) continue;
+    entries.push_back({key, value.is_map() && base[key].is_map() ? merged(base[key], value, nulls) : value});
+  }
+  if (entries.empty()) return base;
+  Value result = map_from_parsed(std::move(entries), RepeatedKeys::kKeepLast, "");
+  result.set_line(over.is_map() ? over.line() : base.line());
+  return result;
+}
+
+std::string python_literal(const Value& value) {
+  if (value.is_null()) return "None";
+  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? "True" : "False";
+  if (value.kind() == Value::Kind::kReal) return real_text(value.number());
+  if (value.is_number()) return value.text();
+  if (value.is_string()) {
+    const std::string text = value.text();
+    const char quote =
+        text.find('\'') != std::string::npos && text.find('"') == std::string::npos ? '"' : '\'';
+    std::string literal(1, quote);
+    for (const char c : text) {
+      if (c == quote || c == '\\') literal += '\\';
+      literal += c == '\n' ? "\\n" : c == '\r' ? "\\r" : c == '\t' ? "\\t" : std::string(1, c);
+    }
+    return literal + quote;
+  }
+  std::vector<std::string> parts;
+  for (const Value& item : value.items()) parts.push_back(python_literal(item));
+  for (const auto& [key, item] : value.entries())
+    parts.push_back(python_literal(key) + ": " + python_literal(item));
+  return value.is_list() ? "[" + join(parts, ", ") + "]" : "{" + join(parts, ", ") + "}";
+}
+
+std::string python_text(const Value& value) {
+  const std::string text = value.text();
+  const bool is_spelt = value.kind() == Value::Kind::kReal && text != number_text(value.number());
+  return value.is_string() || is_spelt ? text : python_literal(value);
 }
 
 }  // namespace paceline

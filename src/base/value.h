@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,9 @@
 #include <vector>
 
 namespace paceline {
+
+/// What `Value::walk` does after it has visited a value: go into it, go past it, or remove it.
+enum class Walk : std::uint8_t { kInto, kPast, kDrop };
 
 /// A small JSON or YAML document. It keeps the parsers' heavy headers out of everything else, and remembers
 /// line numbers for error messages. Read one through `Field`, which checks types.
@@ -72,6 +76,9 @@ class Value {
   Value& set(std::string_view key, Value value);
   void erase(std::string_view key);
   Value& push(Value item);
+  /// Visits every value below this one, parents first, and lets `visit` change it. A list's items have no
+  /// key.
+  Value& walk(const std::function<Walk(const std::string& key, Value& value)>& visit);
 
   /// From 1; 0 when unknown.
   int line() const { return line_; }
@@ -99,6 +106,18 @@ struct Value::Entry {
 
 /// Makes a map without the entries that are null, or an empty text, list or map.
 Value without_empty(Value::Map entries);
+
+inline Value null_if_empty(std::string_view text) { return text.empty() ? Value() : Value(text); }
+
+/// What a null does in a merge: nothing, or the same as any other value.
+enum class Nulls : std::uint8_t { kSkip, kReplace };
+/// `base` with the entries of `over`. Maps are merged key by key, and anything else is replaced.
+Value merged(Value base, const Value& over, Nulls nulls = Nulls::kSkip);
+
+/// The value as Python's repr() prints it.
+std::string python_literal(const Value& value);
+/// The value as Python's str() prints it, except that a number such as 1.10 keeps its author's spelling.
+std::string python_text(const Value& value);
 
 inline constexpr std::size_t kMaxNesting = 64;
 

@@ -10,12 +10,13 @@
 
 namespace paceline::logs {
 
-void Job::start_file(std::string name, std::optional<int> rank) {
+void ScanContext::start_file(std::string name, std::optional<int> rank) {
   file_ = std::move(name);
   rank_ = rank;
 }
 
-Evidence Job::evidence(Cause cause, SignatureRole role, const Line& line, std::size_t position) const {
+Evidence ScanContext::evidence(Cause cause, SignatureRole role, const Line& line,
+                               std::size_t position) const {
   Origin origin = split_prefixes(line.text).origin;
   if (!origin.rank) origin.rank = rank_;
   if (strikes_whole_job(cause)) origin = {};
@@ -31,13 +32,13 @@ Evidence Job::evidence(Cause cause, SignatureRole role, const Line& line, std::s
           .file_rank = rank_};
 }
 
-void Job::emit(Sample sample) const {
+void ScanContext::emit(Sample sample) const {
   if (!options_.on_sample) return;
   sample.file = file_;
   options_.on_sample(sample);
 }
 
-void Job::remark(std::string_view kind, std::string text) {
+void ScanContext::remark(std::string_view kind, std::string text) {
   for (CountedRemark& known : remarks_) {
     if (known.first.kind != kind) continue;
     ++known.others;
@@ -46,12 +47,12 @@ void Job::remark(std::string_view kind, std::string text) {
   remarks_.push_back({{std::string(kind), std::move(text)}});
 }
 
-void Job::skip(const Line& line) {
+void ScanContext::skip(const Line& line) {
   remark(line.cut ? "cut" : "garbled", fmt::format("Line {} of {} is {} and was not counted.", line.number,
                                                    printable(file_), line.cut ? "cut short" : "garbled"));
 }
 
-std::vector<Remark> Job::remarks() const {
+std::vector<Remark> ScanContext::remarks() const {
   std::vector<Remark> remarks;
   for (const auto& [first, others] : remarks_) {
     remarks.push_back(first);
@@ -77,9 +78,9 @@ void add_total(Figures& figures, std::string_view name, Value value) {
   if (figures.totals.find(name) == nullptr) figures.totals.set(name, std::move(value));
 }
 
-void add_metric(Figures& figures, std::string_view name, const stats::Tally& tally) {
-  if (tally.empty() || std::ranges::count(figures.metrics, name, &Figures::Metric::name) > 0) return;
-  figures.metrics.push_back({std::string(name), tally.summary()});
+void add_metric(Figures& figures, std::string_view name, const stats::Summarizer& summarizer) {
+  if (summarizer.empty() || std::ranges::count(figures.metrics, name, &Figures::Metric::name) > 0) return;
+  figures.metrics.push_back({std::string(name), summarizer.summary()});
 }
 
 void add_total(LogReport& report, std::string_view name, const Value& value) {

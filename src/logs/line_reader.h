@@ -58,9 +58,9 @@ class LineReader {
 };
 
 /// What the readers of one job's logs share.
-class Job {
+class ScanContext {
  public:
-  explicit Job(const ReadOptions& options) : options_(options), causes_(options.first_dead_rank) {}
+  explicit ScanContext(const ReadOptions& options) : options_(options), causes_(options.first_dead_rank) {}
 
   const ReadOptions& options() const { return options_; }
   FirstCause& causes() { return causes_; }
@@ -100,7 +100,7 @@ inline constexpr std::size_t kMaxParts = 100;
 
 // Formats report in order of rank, and a name keeps the first figure that it is given.
 void add_total(Figures& figures, std::string_view name, Value value);
-void add_metric(Figures& figures, std::string_view name, const stats::Tally& tally);
+void add_metric(Figures& figures, std::string_view name, const stats::Summarizer& summarizer);
 /// A total that is the same with and without warm-up.
 void add_total(LogReport& report, std::string_view name, const Value& value);
 /// Such a total that is also one of the trial's metrics.

@@ -23,8 +23,8 @@ constexpr std::size_t kLongestGroup = 4096;
 
 class WatchReader : public LineReader {
  public:
-  explicit WatchReader(Job& job) : job_(job) {
-    for (const Watch& watch : job.options().watches) {
+  explicit WatchReader(ScanContext& scan) : scan_(scan) {
+    for (const Watch& watch : scan.options().watches) {
       patterns_.add(owned_.emplace_back(watch.pattern));
       owned_.back().check();
       exceptions_.emplace_back(watch.unless);
@@ -40,25 +40,25 @@ class WatchReader : public LineReader {
     for (const std::size_t index : patterns_.candidates(cues)) {
       if (matches_[index].size() == kMaxWatchMatches) continue;
       std::optional<Pattern::Match> found = patterns_[index].find(text);
-      if (!found || (!job_.options().watches[index].unless.empty() && exceptions_[index].is_in(text)))
+      if (!found || (!scan_.options().watches[index].unless.empty() && exceptions_[index].is_in(text)))
         continue;
       found->groups.erase("");
       for (auto& [name, group] : found->groups) group = shortened(group, kLongestGroup);
-      const auto& accepts = job_.options().watches[index].accepts;
+      const auto& accepts = scan_.options().watches[index].accepts;
       if (accepts && !accepts(found->groups)) continue;
       matches_[index].push_back(
-          {job_.file(), line.number, excerpt(text, found->begin), std::move(found->groups)});
+          {scan_.file(), line.number, excerpt(text, found->begin), std::move(found->groups)});
     }
   }
 
   void finish(LogReport& report) override {
     for (std::size_t i = 0; i < matches_.size(); ++i) {
-      if (!matches_[i].empty()) report.watched.emplace(job_.options().watches[i].id, std::move(matches_[i]));
+      if (!matches_[i].empty()) report.watched.emplace(scan_.options().watches[i].id, std::move(matches_[i]));
     }
   }
 
  private:
-  Job& job_;
+  ScanContext& scan_;
   std::deque<Pattern> owned_;
   std::deque<Pattern> exceptions_;
   PatternList patterns_;
@@ -66,7 +66,7 @@ class WatchReader : public LineReader {
   std::string storage_;
 };
 
-std::unique_ptr<LineReader> watch_reader(Job& job) { return std::make_unique<WatchReader>(job); }
+std::unique_ptr<LineReader> watch_reader(ScanContext& scan) { return std::make_unique<WatchReader>(scan); }
 
 using Readers = std::vector<std::unique_ptr<LineReader>>;
 
@@ -111,49 +111,42 @@ bool has_log_name(const fs::path& path) {
   return name.is_in(text) && !other.is_in(text);
 }
 
-/// `rank-3.out`, `train_rank03.log`, or Open MPI's `rank.3/stdout`.
-std::optional<int> rank_in_name(const fs::path& path) {
-  static const Pattern rank(
-      R"((?i)(?:^|[^a-z])(?P<other>(?:node|local|machine)[-_]?)?rank[-_.]?(?P<rank>\d{1,7})(?:\D|$))");
-  for (const fs::path& part : {path.filename(), path.parent_path().filename()}) {
-    std::string storage;
-    const std::string name = part.string();
-    const std::optional<Pattern::Match> match = rank.find(matchable(name, storage));
-    if (match && !match->groups.contains("other")) return std::stoi(match->groups.at("rank"));
-  }
-  return std::nullopt;
+/// The rank that a log's name gives, or else its folder's, as in Open MPI's `rank.3/stdout`.
+std::optional<int> rank_of_log(const fs::path& path) {
+  const std::optional<int> rank = rank_in_name(path.filename().string());
+  return rank ? rank : rank_in_name(path.parent_path().filename().string());
 }
 
 }  // namespace
 
 class LogReader::Pass {
  public:
-  explicit Pass(const ReadOptions& options) : job_(options) {
-    for (const auto make : kFormats) readers_.push_back(make(job_));
-    readers_.push_back(signature_reader(job_));
-    readers_.push_back(watch_reader(job_));
+  explicit Pass(const ReadOptions& options) : scan_(options) {
+    for (const auto make : kFormats) readers_.push_back(make(scan_));
+    readers_.push_back(signature_reader(scan_));
+    readers_.push_back(watch_reader(scan_));
     index_ = cue_index_for(readers_, options);
     cues_.resize(readers_.size());
   }
 
   void read_file(ByteSource& source, std::optional<int> rank, TextBlocks& blocks,
                  std::optional<TextBlock> block) {
-    job_.start_file(source.name(), rank);
+    scan_.start_file(source.name(), rank);
     line_number_ = 1;
     for (std::size_t i = 0; i < readers_.size(); ++i) note_listening(i);
     for (; block; block = blocks.next()) read_block(*block);
     for (const auto& reader : readers_) reader->end_file();
-    job_.causes().end_file();
+    scan_.causes().end_file();
     if (!source.damage().empty()) {
-      job_.remark("damaged",
-                  "In " + printable(source.name()) + ", " + source.damage() + "; the rest is unread.");
+      scan_.remark("damaged",
+                   "In " + printable(source.name()) + ", " + source.damage() + "; the rest is unread.");
     }
   }
 
   LogReport finish() {
     LogReport report;
     for (const auto& reader : readers_) reader->finish(report);
-    report.remarks = job_.remarks();
+    report.remarks = scan_.remarks();
     if (!report.formats.empty()) {
       report.format = report.formats.front();
     } else {
@@ -211,7 +204,7 @@ class LogReader::Pass {
     }
   }
 
-  Job job_;
+  ScanContext scan_;
   Readers readers_;
   std::shared_ptr<const CueIndex> index_;
   std::vector<LiteralScanner::Hit> hits_;
@@ -247,7 +240,7 @@ LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& option
 
 FoundLogs find_logs(const fs::path& path) {
   std::error_code error;
-  if (!fs::is_directory(path, error)) return {{{path, rank_in_name(path)}}};
+  if (!fs::is_directory(path, error)) return {{{path, rank_of_log(path)}}};
   if (fs::exists(path / "journal.jsonl", error)) {
     throw InputError(path.string() +
                      ": is a whole run, whose trials must not be read as one job; use `paceline report`, "
@@ -266,7 +259,7 @@ FoundLogs find_logs(const fs::path& path) {
     if (entry->path().filename().string().starts_with('.')) entry.disable_recursion_pending();
     if (!entry->is_regular_file(unreadable)) continue;
     if (has_log_name(entry->path())) {
-      found.files.push_back({entry->path(), rank_in_name(entry->path())});
+      found.files.push_back({entry->path(), rank_of_log(entry->path())});
     } else {
       ++found.others;
     }

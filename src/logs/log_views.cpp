@@ -17,8 +17,6 @@ namespace {
 
 constexpr int kJsonVersion = 1;
 
-Value or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
-
 /// Scaling by a unit leaves noise in the last bits: 106.36 s is 106360 ms, not 106359.99999999999.
 double tidy(double number) { return parse_number(fmt::format("{:.15g}", number)).value_or(number); }
 
@@ -148,8 +146,8 @@ Value to_value(const LogReport& report, const std::string& name, const LogSettin
   Value metrics = Value::map();
   for (const auto& [metric, value] : report.metrics) {
     metrics.set(metric, Value::map({{"value", tidy(value)},
-                                    {"unit", or_null(unit_of(metric, settings))},
-                                    {"better", or_null(better(metric, settings))}}));
+                                    {"unit", null_if_empty(unit_of(metric, settings))},
+                                    {"better", null_if_empty(better(metric, settings))}}));
   }
   Value remarks = Value::list();
   for (const Remark& remark : report.remarks)
@@ -159,13 +157,13 @@ Value to_value(const LogReport& report, const std::string& name, const LogSettin
                      {"format", report.format},
                      {"formats", report.formats},
                      {"cause", name_of(failure.cause)},
-                     {"evidence", or_null(failure.evidence)},
-                     {"evidence_file", or_null(failure.file)},
+                     {"evidence", null_if_empty(failure.evidence)},
+                     {"evidence_file", null_if_empty(failure.file)},
                      {"evidence_line", failed ? Value(failure.line) : Value()},
                      {"rank", failure.origin.rank},
                      {"task", failure.origin.task},
                      {"local_rank", failure.origin.local_rank},
-                     {"host", or_null(failure.origin.host)},
+                     {"host", null_if_empty(failure.origin.host)},
                      {"symptom", failed ? Value(failure.symptom) : Value()},
                      {"all", flatten(report.all)},
                      {"steady", flatten(report.steady)},

@@ -33,8 +33,8 @@ void apply_groups(const Pattern::Match& match, Origin& origin) {
 
 class SignatureReader : public LineReader {
  public:
-  explicit SignatureReader(Job& job) : job_(job) {
-    for (const Signature& signature : job.options().settings.signatures) add(users_.emplace_back(signature));
+  explicit SignatureReader(ScanContext& scan) : scan_(scan) {
+    for (const Signature& signature : scan.options().settings.signatures) add(users_.emplace_back(signature));
     for (const SignaturePatterns& built_in : built_in_signatures()) add(built_in);
     wants_every_line_ = patterns_.needs_every_line();
   }
@@ -54,20 +54,20 @@ class SignatureReader : public LineReader {
     for (const Cue& cue : cues) {
       if (cue.tag == kTraceback) file_.traceback_until = line.number + kLongestTraceback;
       if (cue.tag == kIgnored) file_.ignored_until = line.number + kLongestIgnoredTraceback;
-      if (cue.tag == kHandled) job_.causes().note_handled(line.number);
+      if (cue.tag == kHandled) scan_.causes().note_handled(line.number);
       if (cue.tag == kRootCause) file_.root_cause_until = line.number + kRootCauseLines;
     }
     wants_every_line_ = patterns_.needs_every_line() || line.number < file_.root_cause_until;
-    if (!job_.causes().settled()) match(line, cues);
+    if (!scan_.causes().settled()) match(line, cues);
   }
 
   void end_file() override { file_ = {}; }
 
   void finish(LogReport& report) override {
-    report.failure = job_.causes().failure();
-    if (const std::optional<Failure>& survived = job_.causes().survived()) {
-      job_.remark("survived", fmt::format("The job went on after an error at line {} of {}: {}",
-                                          survived->line, printable(survived->file), survived->evidence));
+    report.failure = scan_.causes().failure();
+    if (const std::optional<Failure>& survived = scan_.causes().survived()) {
+      scan_.remark("survived", fmt::format("The job went on after an error at line {} of {}: {}",
+                                           survived->line, printable(survived->file), survived->evidence));
     }
   }
 
@@ -94,9 +94,9 @@ class SignatureReader : public LineReader {
       if (signature.role == SignatureRole::kException &&
           !is_raised(line, found->begin, index < users_.size()))
         continue;
-      Evidence evidence = job_.evidence(signature.cause, signature.role, line, found->begin);
+      Evidence evidence = scan_.evidence(signature.cause, signature.role, line, found->begin);
       apply_groups(*found, evidence.failure.origin);
-      job_.causes().add(std::move(evidence));
+      scan_.causes().add(std::move(evidence));
       return;
     }
   }
@@ -116,11 +116,11 @@ class SignatureReader : public LineReader {
     }
     if (text.find("(local_rank:") == std::string_view::npos) return;
     file_.root_cause.rank = as_index<int>(number_after(text, "rank"));
-    job_.causes().note_first_failed(file_.root_cause);
+    scan_.causes().note_first_failed(file_.root_cause);
     file_.root_cause_until = 0;
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::deque<SignaturePatterns> users_;
   std::vector<const SignaturePatterns*> signatures_;
   PatternList patterns_;
@@ -147,6 +147,8 @@ const std::deque<SignaturePatterns>& built_in_signatures() {
   return signatures;
 }
 
-std::unique_ptr<LineReader> signature_reader(Job& job) { return std::make_unique<SignatureReader>(job); }
+std::unique_ptr<LineReader> signature_reader(ScanContext& scan) {
+  return std::make_unique<SignatureReader>(scan);
+}
 
 }  // namespace paceline::logs

@@ -21,6 +21,6 @@ struct SignaturePatterns {
 const std::deque<SignaturePatterns>& built_in_signatures();
 
 /// Hands the job's `FirstCause` each line that matches one of the user's signatures or a built-in one.
-std::unique_ptr<LineReader> signature_reader(Job& job);
+std::unique_ptr<LineReader> signature_reader(ScanContext& scan);
 
 }  // namespace paceline::logs

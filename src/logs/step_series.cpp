@@ -37,9 +37,9 @@ std::vector<double> paces_of(std::span<const Step> steps) {
   return paces;
 }
 
-void tally(const Step& step, Tallies& tallies) {
+void add_to_summaries(const Step& step, StepSummaries& summaries) {
   for (std::size_t i = 0; i < kQuantities; ++i) {
-    if (step.has(i)) tallies[i].add(step.values[i]);
+    if (step.has(i)) summaries[i].add(step.values[i]);
   }
 }
 
@@ -62,8 +62,8 @@ bool same_value(const Step& a, const Step& b, std::size_t quantity) {
 
 }  // namespace
 
-TrainingRun::TrainingRun(Job& job, std::int64_t number, Tallies& all)
-    : job_(job), all_(all), file_(job.file()), number_(number) {}
+TrainingRun::TrainingRun(ScanContext& scan, std::int64_t number, StepSummaries& all)
+    : scan_(scan), all_(all), file_(scan.file()), number_(number) {}
 
 void TrainingRun::add(const Step& step) {
   if (steps_++ == 0) first_step_ = step.number;
@@ -77,7 +77,7 @@ void TrainingRun::add_repeat(Step step) {
   for (std::size_t i = 0; i < kQuantities && step.number == last.number && !last.bad_loss; ++i) {
     if (!last.has(i)) std::swap(last.values[i], step.values[i]);
   }
-  tally(step, all_);
+  add_to_summaries(step, all_);
 }
 
 std::pair<const Step*, std::size_t> TrainingRun::find_recent(std::int64_t number) const {
@@ -91,17 +91,17 @@ void TrainingRun::end() {
   batch_ = {};
   for (std::size_t i = 0; i < kQuantities; ++i) all_[i].add(steady_[i]);
   if (without_loss_ > 0) {
-    job_.remark(
+    scan_.remark(
         "loss-vanished",
         fmt::format("The loss is missing from {}, first at step {}, though none was counted as skipped. "
                     "Megatron leaves out a loss that is NaN, so the run may have diverged.",
                     count_of(without_loss_, "step"), first_without_loss_));
   }
   if (skipped_steps_ > 0 || nan_steps_ > 0) {
-    job_.remark("skipped",
-                fmt::format("The program counted {:.0f} steps as skipped and {:.0f} as NaN. Some are "
-                            "normal while a half-precision run finds its loss scale.",
-                            skipped_steps_, nan_steps_));
+    scan_.remark("skipped",
+                 fmt::format("The program counted {:.0f} steps as skipped and {:.0f} as NaN. Some are "
+                             "normal while a half-precision run finds its loss scale.",
+                             skipped_steps_, nan_steps_));
   }
 }
 
@@ -109,7 +109,7 @@ void TrainingRun::judge_batch(std::size_t count) {
   const std::span<const Step> steps(batch_.data(), count);
   const std::vector<double> paces = paces_of(steps);
   if (judged_ == 0) {
-    const std::optional<std::int64_t> chosen = job_.options().settings.warmup;
+    const std::optional<std::int64_t> chosen = scan_.options().settings.warmup;
     warmup_ = chosen ? *chosen : static_cast<std::int64_t>(stats::warmup_length(paces));
   }
   const auto dropped =
@@ -128,11 +128,11 @@ void TrainingRun::judge_batch(std::size_t count) {
     follow_loss(step);
     if (i < dropped) {
       last_warmup_step_ = step.number;
-      tally(step, all_);
+      add_to_summaries(step, all_);
     } else {
       keep_for_trend(step, paces[i]);
     }
-    if (job_.options().on_sample) emit(step, i < dropped, stalled[i]);
+    if (scan_.options().on_sample) emit(step, i < dropped, stalled[i]);
   }
   std::vector<double> column;
   column.reserve(count);
@@ -149,12 +149,12 @@ void TrainingRun::judge_batch(std::size_t count) {
 void TrainingRun::emit(const Step& step, bool warmup, bool stall) const {
   for (std::size_t i = 0; i < kQuantities; ++i) {
     if (!step.has(i) && (i != kLoss || !step.bad_loss)) continue;
-    job_.emit({.part = number_,
-               .step = step.number,
-               .warmup = warmup,
-               .stall = stall,
-               .metric = kQuantityNames[i],
-               .value = step.values[i]});
+    scan_.emit({.part = number_,
+                .step = step.number,
+                .warmup = warmup,
+                .stall = stall,
+                .metric = kQuantityNames[i],
+                .value = step.values[i]});
   }
 }
 
@@ -214,34 +214,34 @@ void TrainingRun::report(LogReport& report) const {
   if (dropped > 0) {
     const std::string which = dropped == 1 ? fmt::format("step {}", first_step_)
                                            : fmt::format("steps {} to {}", first_step_, last_warmup_step_);
-    job_.remark("warmup", fmt::format("Dropped {} as warm-up{}{}.", which,
-                                      job_.options().settings.warmup ? ", as asked" : "",
-                                      dropped == steps_ ? ", which leaves no steady figures" : ""));
+    scan_.remark("warmup", fmt::format("Dropped {} as warm-up{}{}.", which,
+                                       scan_.options().settings.warmup ? ", as asked" : "",
+                                       dropped == steps_ ? ", which leaves no steady figures" : ""));
   }
   remark_on_pace();
 }
 
 void TrainingRun::remark_on_pace() const {
   if (stalls_ > 0) {
-    job_.remark("stall",
-                fmt::format("{} stalled; the worst, step {}, took {:.1f} times as long as those around it.",
-                            count_of(stalls_, "step"), worst_stall_.step, worst_stall_.ratio));
+    scan_.remark("stall",
+                 fmt::format("{} stalled; the worst, step {}, took {:.1f} times as long as those around it.",
+                             count_of(stalls_, "step"), worst_stall_.step, worst_stall_.ratio));
   }
   if (const std::optional<stats::Slowdown> slowdown = stats::find_slowdown(trend_paces_)) {
     const std::string times = steady_[kStepTimeMs].empty()
                                   ? ""
                                   : fmt::format(" ({} ms, up from {} ms)", format_number(slowdown->after),
                                                 format_number(slowdown->before));
-    job_.remark("slowdown", fmt::format("From step {} to the end, steps take {:.0f}% longer{}.",
-                                        trend_steps_[slowdown->index],
-                                        (slowdown->after / slowdown->before - 1) * 100, times));
+    scan_.remark("slowdown", fmt::format("From step {} to the end, steps take {:.0f}% longer{}.",
+                                         trend_steps_[slowdown->index],
+                                         (slowdown->after / slowdown->before - 1) * 100, times));
   }
 }
 
 void StepSeries::add(const Step& step, const Line& line) {
   const unsigned printed = printed_set(step);
   if (line.cut && (printed == 0 || (last_printed_ & ~printed) != 0) && !step.bad_loss) {
-    job_.skip(line);
+    scan_.skip(line);
     return;
   }
   last_printed_ = printed;
@@ -259,7 +259,7 @@ void StepSeries::add(const Step& step, const Line& line) {
     }
     end_run();
   }
-  if (!run_) run_ = std::make_unique<TrainingRun>(job_, runs_ + 1, all_);
+  if (!run_) run_ = std::make_unique<TrainingRun>(scan_, runs_ + 1, all_);
   run_->add(step);
   if (line.text.size() >= leader_.size()) {
     std::memcpy(leader_.data(), line.text.data(), leader_.size());
@@ -269,7 +269,7 @@ void StepSeries::add(const Step& step, const Line& line) {
   }
   starting_ = false;
   if (step.bad_loss || step.nan_steps > 0 || nan_streak_) check_loss(step, line);
-  job_.causes().note_progress();
+  scan_.causes().note_progress();
 }
 
 bool StepSeries::is_repeat(const Step& step, const Line& line) {
@@ -299,21 +299,22 @@ void StepSeries::count_distinct(std::int64_t number) {
 
 void StepSeries::check_loss(const Step& step, const Line& line) {
   if (step.bad_loss) {
-    if (!job_.causes().settled()) job_.causes().add(job_.evidence(Cause::kNan, SignatureRole::kCause, line));
+    if (!scan_.causes().settled())
+      scan_.causes().add(scan_.evidence(Cause::kNan, SignatureRole::kCause, line));
     if (!std::exchange(loss_went_wrong_, true)) {
-      job_.remark("nan", fmt::format("The loss is NaN or infinite at step {}.", step.number));
+      scan_.remark("nan", fmt::format("The loss is NaN or infinite at step {}.", step.number));
     }
   } else if (step.nan_steps == 0 || step.has(kLoss)) {
     nan_streak_.reset();
   } else if (!nan_streak_) {
-    nan_streak_ = job_.evidence(Cause::kNan, SignatureRole::kCause, line);
+    nan_streak_ = scan_.evidence(Cause::kNan, SignatureRole::kCause, line);
   }
 }
 
 void StepSeries::end_run() {
   if (!run_) return;
   // Half-precision training counts a few NaN steps and recovers. This run did not.
-  if (nan_streak_) job_.causes().add(*std::exchange(nan_streak_, std::nullopt));
+  if (nan_streak_) scan_.causes().add(*std::exchange(nan_streak_, std::nullopt));
   std::unique_ptr<TrainingRun> run = std::move(run_);
   run->end();
   echoed_ = false;
@@ -355,13 +356,13 @@ void StepSeries::finish(LogReport& report) {
   report.parts.insert(report.parts.end(), parts_.begin(), parts_.end());
 
   if (repeats_ > 0) {
-    job_.remark("repeats", fmt::format("Left out {} that repeated a step.", count_of(repeats_, "line")));
+    scan_.remark("repeats", fmt::format("Left out {} that repeated a step.", count_of(repeats_, "line")));
   }
   if (runs_ > 1) {
-    job_.remark("restart",
-                fmt::format("The logs hold {} runs. The steady figures are those of the longest alone: "
-                            "run {}, steps {} to {}.",
-                            runs_, longest_->number(), longest_->first_step(), longest_->last_step()));
+    scan_.remark("restart",
+                 fmt::format("The logs hold {} runs. The steady figures are those of the longest alone: "
+                             "run {}, steps {} to {}.",
+                             runs_, longest_->number(), longest_->first_step(), longest_->last_step()));
   }
   longest_->report(report);
 }

@@ -64,14 +64,14 @@ struct Step {
   }
 };
 
-using Tallies = std::array<stats::Tally, kQuantities>;
+using StepSummaries = std::array<stats::Summarizer, kQuantities>;
 
 /// Steps in ascending order from one start of a program. They are judged in batches, so that any number take
 /// bounded memory; warm-up is looked for in the first batch.
 class TrainingRun {
  public:
   /// By the end, every step has also gone into `all`.
-  TrainingRun(Job& job, std::int64_t number, Tallies& all);
+  TrainingRun(ScanContext& scan, std::int64_t number, StepSummaries& all);
 
   void add(const Step& step);
   /// A second print of the last step may have more than the first.
@@ -107,8 +107,8 @@ class TrainingRun {
   void keep_for_trend(const Step& step, double pace);
   void remark_on_pace() const;
 
-  Job& job_;
-  Tallies& all_;
+  ScanContext& scan_;
+  StepSummaries& all_;
   std::string file_;
   std::int64_t number_;
   std::int64_t steps_ = 0;
@@ -119,7 +119,7 @@ class TrainingRun {
   std::int64_t judged_ = 0;
   std::int64_t warmup_ = 0;
   std::int64_t last_warmup_step_ = 0;
-  Tallies steady_;
+  StepSummaries steady_;
   std::int64_t stalls_ = 0;
   WorstStall worst_stall_;
 
@@ -139,7 +139,7 @@ class TrainingRun {
 /// ranks print it, starts a new run where the steps go back, and reports the longest run as the steady one.
 class StepSeries {
  public:
-  StepSeries(Job& job, std::string format) : job_(job), format_(std::move(format)) {}
+  StepSeries(ScanContext& scan, std::string format) : scan_(scan), format_(std::move(format)) {}
 
   bool empty() const { return lines_ == 0; }
   void add(const Step& step, const Line& line);
@@ -154,11 +154,11 @@ class StepSeries {
   void check_loss(const Step& step, const Line& line);
   void end_run();
 
-  Job& job_;
+  ScanContext& scan_;
   std::string format_;
 
   std::int64_t lines_ = 0;
-  Tallies all_;
+  StepSummaries all_;
   std::optional<double> last_loss_;
   unsigned last_printed_ = 0;
   std::vector<bool> seen_;

@@ -132,9 +132,7 @@ void check_junit_path(const fs::path& path) {
   if (is_stream_or_link(path)) return;
   if (fs::exists(path, absent) && fs::file_size(path, absent) > 0) {
     // `paceline compare --junit *.log` must not empty the first log.
-    std::string start(4096, '\0');
-    read_some(open_to_read(path).get(), start.data(), start.size(), path);
-    if (start.find("<testsuite") == std::string::npos)
+    if (read_file_start(path, 4096).find("<testsuite") == std::string::npos)
       throw InputError(place + ": exists and is not JUnit XML; name another file, or remove it");
   }
   fs::path folder = fs::absolute(path).parent_path();

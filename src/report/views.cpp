@@ -88,7 +88,7 @@ Table metric_table(const Result& result) {
 
 }  // namespace
 
-std::string standing(const engine::Result& result, std::size_t index) {
+std::string point_verdict(const engine::Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
   if (index == result.best) return "best";
   if (std::ranges::count(result.search()->ties, index) > 0) return "tie";
@@ -119,7 +119,7 @@ Table point_table(const engine::Result& result, std::size_t most) {
     const CaseResult& each = result.cases[order[place]];
     const auto& ratio = each.judgement.goal_ratio;
     table.add_row({each.name, std::to_string(each.trials()), each.score ? format_number(*each.score) : "",
-                   ratio ? engine::describe_ratio(*ratio) : "", standing(result, order[place])});
+                   ratio ? engine::describe_ratio(*ratio) : "", point_verdict(result, order[place])});
   }
   if (order.size() > most) {
     const auto failed = std::count_if(order.begin() + static_cast<std::ptrdiff_t>(most), order.end(),

@@ -5,16 +5,20 @@
 
 #include "stats/rates.h"
 #include "stats/sequential.h"
+#include "stats/summary.h"
 
 namespace paceline::stats {
 namespace {
+
+bool are_positive(const std::vector<double>& values) {
+  return std::ranges::all_of(values, [](double value) { return value > 0; });
+}
 
 /// Maps measurements to a scale on which a ratio is a difference, and back.
 class Scale {
  public:
   Scale(const std::vector<double>& values, const std::vector<double>& reference) {
-    const auto positive = [](double value) { return value > 0; };
-    if (std::ranges::all_of(values, positive) && std::ranges::all_of(reference, positive)) return;
+    if (are_positive(values) && are_positive(reference)) return;
     unit_ = std::abs(moments(reference).mean);
     if (unit_ == 0) unit_ = 1;
   }
@@ -35,16 +39,6 @@ class Scale {
   double unit_ = 0;
 };
 
-/// Of two middle values this takes the lesser, since the greater may be a slow trial itself.
-double low_median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[(values.size() - 1) / 2];
-}
-
-bool are_positive(const std::vector<double>& values) {
-  return std::ranges::all_of(values, [](double value) { return value > 0; });
-}
-
 }  // namespace
 
 Moments moments(const std::vector<double>& values) {
@@ -63,21 +57,21 @@ Moments moments(const std::vector<double>& values) {
 Estimate median_estimate(std::vector<double> values) {
   std::ranges::sort(values);
   const int n = static_cast<int>(values.size());
-  const double median = (values[(n - 1) / 2] + values[n / 2]) / 2;
-  if (n == 1) return {median, std::nullopt};
+  const double middle = median(values);
+  if (n == 1) return {middle, std::nullopt};
 
   int outside = 0;
   for (double tail = 0;; ++outside) {
     tail += std::exp(log_choose(n, outside) - n * std::log(2));
     if (tail > kAlpha / 2) break;
   }
-  if (outside > 0) return {median, Interval{values[outside - 1], values[n - outside]}};
+  if (outside > 0) return {middle, Interval{values[outside - 1], values[n - outside]}};
 
   const Moments sample = moments(values);
   const double radius = student_t_quantile(n - 1, 1 - kAlpha / 2) * std::sqrt(sample.variance / n);
-  const double low = std::min(median, sample.mean - radius);
-  return {median,
-          Interval{values.front() >= 0 ? std::max(low, 0.0) : low, std::max(median, sample.mean + radius)}};
+  const double low = std::min(middle, sample.mean - radius);
+  return {middle,
+          Interval{values.front() >= 0 ? std::max(low, 0.0) : low, std::max(middle, sample.mean + radius)}};
 }
 
 std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
@@ -138,10 +132,12 @@ SlowTrials find_slow_trials(const std::vector<double>& scores, double sign) {
   if (scores.empty() || !are_positive(scores)) return {};
   std::vector<double> log_costs = scores;
   for (double& each : log_costs) each = -sign * std::log(each);
-  const double typical = low_median(log_costs);
+  // The greater of two middle values may be a slow trial itself.
+  const double typical = median(log_costs, Middle::kLower);
   std::vector<double> distances = log_costs;
   for (double& each : distances) each = std::abs(each - typical);
-  const double limit = typical + std::max(std::log(kLeastFactor), kMedianDistances * low_median(distances));
+  const double limit =
+      typical + std::max(std::log(kLeastFactor), kMedianDistances * median(distances, Middle::kLower));
 
   const double greatest = std::ranges::max(log_costs);
   SlowTrials slow{.worst = std::exp(greatest - typical)};

@@ -12,17 +12,19 @@ using Times = std::span<const double>;
 
 double quantile_of(Times times, double fraction) { return quantile({times.begin(), times.end()}, fraction); }
 
-/// Of two middle values the lesser, since in a short run the greater may be warm-up itself.
-double low_median(Times times) { return quantile_of(times, times.size() == 2 ? 0 : 0.5); }
+/// The median, but the lesser of just two values, since in so short a run the greater may be warm-up itself.
+double typical_of(Times times) {
+  return median({times.begin(), times.end()}, times.size() == 2 ? Middle::kLower : Middle::kMean);
+}
 
 /// The standard deviation as a share of the median, from the median distance so that stalls do not count.
 double relative_noise(Times times) {
   constexpr double kDeviationsPerMedianDistance = 1.4826;
-  const double middle = low_median(times);
+  const double middle = typical_of(times);
   std::vector<double> distances;
   distances.reserve(times.size());
   for (const double time : times) distances.push_back(std::abs(time - middle));
-  return kDeviationsPerMedianDistance * low_median(distances) / middle;
+  return kDeviationsPerMedianDistance * typical_of(distances) / middle;
 }
 
 /// Where the mean changes most. Values are clipped so that one stall cannot decide.
@@ -58,7 +60,7 @@ std::size_t warmup_length(Times times) {
   const Times settled = times.subspan(times.size() / 2);
   // A run that slows down later must still be judged against its early pace.
   const double pace =
-      std::min(low_median(settled), low_median(times.first(std::min(times.size(), kEarlySteps))));
+      std::min(typical_of(settled), typical_of(times.first(std::min(times.size(), kEarlySteps))));
   const double limit = pace * (1 + std::max(kLeastExcess, 3 * relative_noise(settled)));
 
   std::size_t length = 0;

@@ -20,9 +20,7 @@ double quantile(std::vector<double> values, double fraction) {
   return part == 0 ? *below : std::lerp(*below, *std::min_element(below + 1, values.end()), part);
 }
 
-double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
-
-void Tally::add(std::span<const double> values) {
+void Summarizer::add(std::span<const double> values) {
   // Far enough ahead to hide a miss of the cache.
   constexpr std::size_t kAhead = 16;
   if (values.empty()) return;
@@ -40,7 +38,7 @@ void Tally::add(std::span<const double> values) {
   }
 }
 
-void Tally::add(const Tally& other) {
+void Summarizer::add(const Summarizer& other) {
   if (other.empty()) return;
   if (empty()) first_ = min_ = max_ = other.first_;
   count_ += other.count_;
@@ -59,26 +57,26 @@ void Tally::add(const Tally& other) {
 }
 
 /// Each collision costs a mispredicted branch, so a table is filled by half only to stay exact.
-bool Tally::is_crowded() const {
+bool Summarizer::is_crowded() const {
   const bool small = slots_.size() < std::min(kSmallTable, max_distinct_);
   return distinct_ * (small ? 8 : ignored_bits_ > 0 ? 4 : 2) >= slots_.size();
 }
 
-inline void Tally::insert(Slot added) {
+inline void Summarizer::insert(Slot added) {
   if (is_crowded()) make_room();
   place(added);
 }
 
-inline std::uint64_t Tally::key_of(double value) const {
+inline std::uint64_t Summarizer::key_of(double value) const {
   return std::bit_cast<std::uint64_t>(value) >> ignored_bits_;
 }
 
-inline std::size_t Tally::home_of(double value) const {
+inline std::size_t Summarizer::home_of(double value) const {
   const std::uint64_t key = key_of(value);
   return ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> std::countl_zero(slots_.size() - 1);
 }
 
-inline void Tally::place(Slot added) {
+inline void Summarizer::place(Slot added) {
   const std::uint64_t key = key_of(added.value);
   const std::size_t mask = slots_.size() - 1;
   std::size_t index = home_of(added.value);
@@ -91,7 +89,7 @@ inline void Tally::place(Slot added) {
   slot.count += added.count;
 }
 
-void Tally::make_room() {
+void Summarizer::make_room() {
   // Dropping fewer bits at first would merge nothing in numbers of up to seven digits.
   constexpr int kFirstIgnoredBits = 28;
   while (is_crowded()) {
@@ -106,7 +104,7 @@ void Tally::make_room() {
   }
 }
 
-void Tally::rebuild(std::size_t size) {
+void Summarizer::rebuild(std::size_t size) {
   constexpr std::size_t kFewestSlots = 32;
   distinct_ = 0;
   for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(std::max(size, kFewestSlots)))) {
@@ -114,7 +112,7 @@ void Tally::rebuild(std::size_t size) {
   }
 }
 
-Summary Tally::summary() const {
+Summary Summarizer::summary() const {
   std::vector<Slot> sorted = slots_;
   std::erase_if(sorted, [](const Slot& slot) { return slot.count == 0; });
   std::ranges::sort(sorted, {}, &Slot::value);
@@ -131,7 +129,7 @@ Summary Tally::summary() const {
   };
   Summary summary{.count = count_,
                   .mean = first_ + sum_ / count,
-                  .median = percentile(0.5),
+                  .median = std::midpoint(value_at((count - 1) / 2), value_at(count / 2)),
                   .min = min_,
                   .max = max_,
                   .p90 = percentile(0.9),
@@ -144,9 +142,9 @@ Summary Tally::summary() const {
 }
 
 Summary summarize(std::span<const double> values) {
-  Tally tally(values.size() + 1);
-  tally.add(values);
-  return tally.summary();
+  Summarizer summarizer(values.size() + 1);
+  summarizer.add(values);
+  return summarizer.summary();
 }
 
 }  // namespace paceline::stats

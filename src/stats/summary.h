@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
@@ -9,7 +11,19 @@ namespace paceline::stats {
 
 /// Interpolates between neighbours, as NumPy does. `values` must not be empty.
 double quantile(std::vector<double> values, double fraction);
-double median(std::vector<double> values);
+
+/// Which value is the median of an even number of values: the mean of the two in the middle, or one of them.
+enum class Middle : std::uint8_t { kMean, kLower, kUpper };
+
+/// `values` must not be empty.
+template <typename Number = double>
+Number median(std::vector<Number> values, Middle middle = Middle::kMean) {
+  const auto upper = values.begin() + std::ssize(values) / 2;
+  std::nth_element(values.begin(), upper, values.end());
+  if (values.size() % 2 == 1 || middle == Middle::kUpper) return *upper;
+  const Number lower = *std::max_element(values.begin(), upper);
+  return middle == Middle::kLower ? lower : std::midpoint(lower, *upper);
+}
 
 struct Summary {
   std::int64_t count = 0;
@@ -22,20 +36,20 @@ struct Summary {
   double p90 = 0;
   double p95 = 0;
   double p99 = 0;
-  /// The median and percentiles come from values that a `Tally` had to merge.
+  /// The median and percentiles come from values that a `Summarizer` had to merge.
   bool approximate = false;
 };
 
 /// Summarises any number of finite values in bounded memory, by counting equal ones. Printed numbers have few
 /// digits, so that is nearly always exact. Past `max_distinct` different values, neighbours are merged by
 /// ignoring low bits; the mean, deviation and extremes stay exact.
-class Tally {
+class Summarizer {
  public:
-  explicit Tally(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}
+  explicit Summarizer(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}
 
   void add(double value) { add(std::span(&value, 1)); }
   void add(std::span<const double> values);
-  void add(const Tally& other);
+  void add(const Summarizer& other);
   bool empty() const { return count_ == 0; }
   /// Must not be empty.
   Summary summary() const;

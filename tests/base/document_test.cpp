@@ -130,5 +130,30 @@ TEST(Field, NamesFileLineKeyAndMend) {
   EXPECT_TRUE(has_text(refusal([] { parse_json("{\n\"a\": 1,\n}", "s.json"); }), "s.json:3: not valid JSON"));
 }
 
+TEST(Values, MergeMapsKeyByKeyAndReplaceTheRest) {
+  const Value base = parse_yaml("{a: {x: 1, y: 2}, b: [1], c: 3}", "base");
+  const Value over = parse_yaml("{d: 4, a: {y: null, z: 5}, b: [2], c: null}", "over");
+  EXPECT_EQ(to_json(merged(base, over)), R"({"a":{"x":1,"y":2,"z":5},"b":[2],"c":3,"d":4})");
+  EXPECT_EQ(to_json(merged(base, over, Nulls::kReplace)),
+            R"({"a":{"x":1,"y":null,"z":5},"b":[2],"c":null,"d":4})");
+  EXPECT_EQ(merged(base, nullptr), base);
+}
+
+TEST(Values, AWalkChangesSkipsAndDropsAtAnyDepth) {
+  Value document = parse_yaml("{a: [1, {drop: 2, b: 3}], past: {drop: 4}}", "file");
+  document.walk([](const std::string& key, Value& value) {
+    if (value.is_number()) value = -value.integer();
+    return key == "drop" ? Walk::kDrop : key == "past" ? Walk::kPast : Walk::kInto;
+  });
+  EXPECT_EQ(to_json(document), R"({"a":[-1,{"b":-3}],"past":{"drop":4}})");
+}
+
+TEST(Values, PrintAsInPythonButKeepASpeltNumber) {
+  const Value document = parse_yaml("[1.10, yes, null, text, [1.0, text]]", "file");
+  std::string text;
+  for (const Value& item : document.items()) text += python_text(item) + " ";
+  EXPECT_EQ(text + python_text(2.0), "1.10 True None text [1.0, 'text'] 2.0");
+}
+
 }  // namespace
 }  // namespace paceline

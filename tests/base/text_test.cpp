@@ -100,5 +100,21 @@ TEST(Files, WritingToAPipeDoesNotReplaceIt) {
   EXPECT_TRUE(fs::is_fifo(dir / "pipe"));
 }
 
+TEST(RankInName, IsTheRankOfTheProcessAndNotOfItsNode) {
+  for (const char* name :
+       {"rank3.json", "trace_Rank-3.json.gz", "rank.3", "rank=3_1700000000.json", "train_rank03.log",
+        "jobRank3", "node_rank0_rank3.json", "rank_3_local_rank1.out", "globalrank3", "rank3_tp_rank0"})
+    EXPECT_EQ(rank_in_name(name), 3) << name;
+  for (const char* name :
+       {"node_rank0.log", "local-rank1", "NodeRank2", "pagerank2.log", "ranks", "rank12345678"})
+    EXPECT_EQ(rank_in_name(name), std::nullopt) << name;
+  EXPECT_EQ(rank_in_name("worker3_step_12.json", "worker"), 3);
+}
+
+TEST(RealText, IsWhatPythonPrints) {
+  for (const char* text : {"0.0", "-1.0", "100000.0", "0.0001", "1e-05", "1e+16", "1.5e+300", "inf", "nan"})
+    EXPECT_EQ(real_text(*parse_number(text)), text);
+}
+
 }  // namespace
 }  // namespace paceline

@@ -231,7 +231,7 @@ TEST_F(Property, NumbersAreReadAsTheCLibraryReadsThem) {
 TEST_F(Property, ATallyIsExactUntilItSaysOtherwise) {
   for (const std::size_t count : {1, 2, 7, 1000, 20'000}) {
     const std::vector<double> values = noisy(count, 1e6, 0.01);
-    stats::Tally whole(2048), half(2048);
+    stats::Summarizer whole(2048), half(2048);
     double sum = 0;
     for (std::size_t i = 0; i < count; ++i) {
       (i % 2 == 0 ? whole : half).add(values[i]);

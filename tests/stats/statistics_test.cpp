@@ -5,6 +5,7 @@
 #include "stats/random.h"
 #include "stats/ratios.h"
 #include "stats/sequential.h"
+#include "stats/summary.h"
 
 namespace paceline::stats {
 namespace {
@@ -73,6 +74,13 @@ TEST(Sequential, IntervalsHoldAtEveryLook) {
   EXPECT_LE(rate_missed, kRuns * kAlpha);
   EXPECT_LE(mean_missed, kRuns * kAlpha);
   EXPECT_GT(mean_missed, 0) << "an interval that never misses is needlessly wide";
+}
+
+TEST(Median, OfAnEvenCountIsTheMiddleThatWasAskedFor) {
+  EXPECT_EQ(stats::median({9, 1, 4, 2}), 3);
+  EXPECT_EQ(stats::median({9, 1, 4, 2}, stats::Middle::kLower), 2);
+  EXPECT_EQ(stats::median({9, 1, 4, 2}, stats::Middle::kUpper), 4);
+  EXPECT_EQ(stats::median(std::vector{9, 1, 4}, stats::Middle::kLower), 4);
 }
 
 }  // namespace

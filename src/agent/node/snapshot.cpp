@@ -14,9 +14,7 @@
 namespace paceline::launch {
 namespace {
 
-Value or_null(std::string_view text) { return text.empty() ? Value() : Value(text); }
-
-Value content_of(const fs::path& path) { return or_null(trim(read_system_file(path))); }
+Value content_of(const fs::path& path) { return null_if_empty(trim(read_system_file(path))); }
 
 Value tuning_variables(const Environment& variables) {
   constexpr std::array kPrefixes = {"NCCL_",          "RCCL_",
@@ -57,7 +55,7 @@ Value network_cards(const fs::path& root) {
 Value system_name(const fs::path& root) {
   std::string name(labelled_value(read_system_file(root / "etc/os-release"), "PRETTY_NAME="));
   std::erase(name, '"');
-  return or_null(name);
+  return null_if_empty(name);
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ Value environment_snapshot(const Environment& variables, const fs::path& root) {
                      {"kernel_version", kernel.version},
                      {"machine", kernel.machine},
                      {"in_container", in_container},
-                     {"gpu_vendor", or_null(gpus.vendor)},
+                     {"gpu_vendor", null_if_empty(gpus.vendor)},
                      {"gpu_count", gpus.count},
                      {"gpu_models", gpus.models},
                      {"gpu_driver", content_of(root / "sys/module" /

@@ -23,10 +23,6 @@ bool needs_apostrophe(std::string_view text) {
   return !number || !std::isfinite(*number);
 }
 
-[[noreturn]] void refuse_line(const std::string& file, int line, const std::string& why) {
-  throw InputError(file + ":" + std::to_string(line) + ": " + why);
-}
-
 void check_encoding(std::string_view text, const std::string& file) {
   if (text.starts_with("PK\x03\x04") || text.starts_with("\xD0\xCF\x11\xE0")) {
     throw InputError(file + " is a workbook or an archive, not CSV; save it as CSV UTF-8");
@@ -239,9 +235,9 @@ CsvTable read_csv(const fs::path& path, ShortRows short_rows) {
 
 void use_decimal_points(CsvTable& table, const std::vector<std::size_t>& columns) {
   const auto refuse = [&](const CsvTable::Row& row, std::size_t column, const std::string& why) {
-    throw InputError(table.file + ":" + std::to_string(row.line) + ": " + table.columns[column] + " \"" +
-                     std::string(trim(row.cells[column])) + "\" " + why +
-                     "; write it with a decimal point and no thousands separator");
+    refuse_line(table.file, row.line,
+                table.columns[column] + " \"" + std::string(trim(row.cells[column])) + "\" " + why +
+                    "; write it with a decimal point and no thousands separator");
   };
   bool has_points = false;
   bool has_commas = false;

@@ -16,21 +16,17 @@
 namespace paceline {
 namespace {
 
-[[noreturn]] void refuse(const std::string& file, std::size_t line, const std::string& message) {
-  throw InputError(file + ":" + std::to_string(line) + ": " + message);
-}
-
 /// The library limits nested brackets, but recurses without a limit over a key such as a.a.a.a.
 void refuse_endless_keys(std::string_view text, const std::string& file) {
   constexpr std::size_t kMostDots = 2000;
-  std::size_t line = 1;
+  int line = 1;
   std::size_t dots = 0;
   char quote = 0;
   for (const char c : text) {
     if (c == '"' || c == '\'') quote = quote == 0 ? c : quote == c ? '\0' : quote;
     if (c == '\n') ++line, quote = 0;
     if (c == '\n' || (c == ',' && quote == 0)) dots = 0;
-    if (c == '.' && ++dots > kMostDots) refuse(file, line, "a key is nested too deeply");
+    if (c == '.' && ++dots > kMostDots) refuse_line(file, line, "a key is nested too deeply");
   }
 }
 
@@ -51,9 +47,9 @@ Value convert_table(const toml::table& table, const std::string& file, std::size
 }
 
 Value convert(const toml::node& node, const std::string& file, std::size_t depth) {
-  const std::size_t line = node.source().begin.line;
+  const auto line = static_cast<int>(node.source().begin.line);
   if (depth > kMaxNesting)
-    refuse(file, line, "nested deeper than the limit of " + std::to_string(kMaxNesting));
+    refuse_line(file, line, "nested deeper than the limit of " + std::to_string(kMaxNesting));
   Value value;
   if (const auto* table = node.as_table()) {
     value = convert_table(*table, file, depth);
@@ -62,7 +58,7 @@ Value convert(const toml::node& node, const std::string& file, std::size_t depth
     for (const toml::node& item : *array) value.push(convert(item, file, depth + 1));
   } else if (const auto* text = node.as_string()) {
     if (text->get().find('\0') != std::string::npos)
-      refuse(file, line, "a string cannot hold a NUL character");
+      refuse_line(file, line, "a string cannot hold a NUL character");
     value = text->get();
   } else if (const auto* integer = node.as_integer()) {
     value = integer->get();
@@ -78,7 +74,7 @@ Value convert(const toml::node& node, const std::string& file, std::size_t depth
     if (const auto* both = node.as_date_time()) moment << both->get();
     value = moment.str();
   }
-  value.set_line(static_cast<int>(line));
+  value.set_line(line);
   return value;
 }
 
@@ -141,17 +137,12 @@ Value parse_toml(std::string_view text, const std::string& file) {
     root.set_line(0);
     return root;
   } catch (const toml::parse_error& error) {
-    refuse(file, error.source().begin.line, "not valid TOML: " + printable(error.description()));
+    refuse_line(file, error.source().begin.line, "not valid TOML: " + printable(error.description()));
   }
 }
 
 Value read_toml(const fs::path& path) {
   return parse_toml(normalize_text(read_file(path, kMaxTomlBytes)), path);
-}
-
-std::string real_text(double number) {
-  const std::string text = fmt::format("{}", number);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 // toml++ would write keys in alphabetical order, and the order of a command's arguments matters.

@@ -20,7 +20,4 @@ Value read_toml(const fs::path& path);
 /// Text that `parse_toml` reads back as the same map, less its nulls, and with tables after the other keys.
 std::string to_toml(const Value& map);
 
-/// The shortest text that reads back as the same real number, as TOML and Python write it: 1.0, 1e-05, inf.
-std::string real_text(double number);
-
 }  // namespace paceline

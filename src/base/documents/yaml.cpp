@@ -23,8 +23,6 @@
 namespace paceline {
 namespace {
 
-std::string place(const std::string& file, int line) { return file + ":" + std::to_string(line) + ": "; }
-
 /// Builds the value from the parser's events, so that each limit stops the work as soon as it is passed.
 class Builder : public YAML::EventHandler {
  public:
@@ -84,9 +82,7 @@ class Builder : public YAML::EventHandler {
     Value::List children;
   };
 
-  [[noreturn]] void fail(int line, const std::string& message) const {
-    throw InputError(place(file_, line) + message);
-  }
+  [[noreturn]] void fail(int line, const std::string& message) const { refuse_line(file_, line, message); }
 
   void check_tag(const std::string& tag, int line) const {
     static const std::vector<std::string> standard = {"int", "float", "bool", "null", "seq", "map"};
@@ -192,14 +188,13 @@ int line_at(std::string_view text, std::size_t offset) {
 /// yaml-cpp scans a whole flow collection before its first event, which a wall of brackets makes costly.
 void refuse_unreadable(std::string_view text, const std::string& file) {
   if (const auto zero = text.find('\0'); zero != std::string_view::npos) {
-    throw InputError(place(file, line_at(text, zero)) + "this is not a text file; save it as UTF-8");
+    refuse_line(file, line_at(text, zero), "this is not a text file; save it as UTF-8");
   }
   std::size_t run = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
     run = text[i] == '[' || text[i] == '{' ? run + 1 : 0;
     if (run > 16 * kMaxNesting) {
-      throw InputError(place(file, line_at(text, i)) + "nested deeper than the limit of " +
-                       std::to_string(kMaxNesting));
+      refuse_line(file, line_at(text, i), "nested deeper than the limit of " + std::to_string(kMaxNesting));
     }
   }
 }
@@ -218,10 +213,6 @@ std::string explained(const YAML::Exception& error, const std::vector<std::strin
   return printable(error.msg) + "; check the indentation, and put text with : # [ or { in quotes";
 }
 
-bool is_one_of(std::string_view text, std::string_view words) {
-  return std::ranges::count(split(words, ' '), text) > 0;
-}
-
 std::optional<std::int64_t> unsigned_integer(std::string_view digits) {
   int base = 10;
   if (digits.starts_with("0x") || digits.starts_with("0b")) {
@@ -238,8 +229,8 @@ std::optional<std::int64_t> unsigned_integer(std::string_view digits) {
 
 /// YAML 1.1 wants a dot, and a sign on any exponent.
 std::optional<double> unsigned_real(std::string_view digits) {
-  if (is_one_of(digits, ".inf .Inf .INF")) return std::numeric_limits<double>::infinity();
-  if (is_one_of(digits, ".nan .NaN .NAN")) return std::numeric_limits<double>::quiet_NaN();
+  if (is_among(digits, ".inf .Inf .INF")) return std::numeric_limits<double>::infinity();
+  if (is_among(digits, ".nan .NaN .NAN")) return std::numeric_limits<double>::quiet_NaN();
   if (digits.find('.') == std::string_view::npos) return std::nullopt;
   const bool has_exponent = digits.find_first_of("eE") != std::string_view::npos;
   if (has_exponent && digits.find_first_of("+-") == std::string_view::npos) return std::nullopt;
@@ -247,9 +238,9 @@ std::optional<double> unsigned_real(std::string_view digits) {
 }
 
 Value typed(const std::string& text) {
-  if (text.empty() || is_one_of(text, "~ null Null NULL")) return nullptr;
-  if (is_one_of(text, "true True TRUE yes Yes YES on On ON")) return true;
-  if (is_one_of(text, "false False FALSE no No NO off Off OFF")) return false;
+  if (text.empty() || is_among(text, "~ null Null NULL")) return nullptr;
+  if (is_among(text, "true True TRUE yes Yes YES on On ON")) return true;
+  if (is_among(text, "false False FALSE no No NO off Off OFF")) return false;
   const int sign = text[0] == '-' ? -1 : 1;
   std::string digits = text.substr(text[0] == '-' || text[0] == '+' ? 1 : 0);
   if (digits.find_first_of("0123456789.") != 0) return text;
@@ -269,7 +260,7 @@ void emit_string(YAML::Emitter& out, const std::string& text) {
   out << text;
 }
 
-std::string real_text(double real) {
+std::string yaml_real(double real) {
   if (std::isnan(real)) return ".nan";
   if (std::isinf(real)) return real > 0 ? ".inf" : "-.inf";
   std::string text = number_text(real);
@@ -297,7 +288,7 @@ void emit(YAML::Emitter& out, const Value& value) {
   } else if (value.is_null()) {
     out << YAML::Null;
   } else {
-    out << (value.kind() == Value::Kind::kReal ? real_text(value.number()) : value.text());
+    out << (value.kind() == Value::Kind::kReal ? yaml_real(value.number()) : value.text());
   }
 }
 
@@ -318,14 +309,14 @@ Value parse_yaml(std::string_view text, const std::string& file, RepeatedKeys re
     if (parser.HandleNextDocument(builder)) {
       const Value extra = builder.take_root();
       if (!extra.is_null() || parser) {
-        throw InputError(place(file, extra.line()) + "a second YAML document starts here; keep one");
+        refuse_line(file, extra.line(), "a second YAML document starts here; keep one");
       }
     }
     return root;
   } catch (const YAML::Exception& error) {
     const auto lines = split(utf8, '\n');
     const int line = std::clamp(error.mark.line + 1, 1, static_cast<int>(lines.size()));
-    throw InputError(place(file, line) + "not valid YAML: " + explained(error, lines));
+    refuse_line(file, line, "not valid YAML: " + explained(error, lines));
   }
 }
 

@@ -48,9 +48,7 @@ void check_csv_path(const std::string& path, const Arguments& arguments) {
   }
   std::error_code error;
   if (!fs::is_regular_file(path, error) || fs::file_size(path, error) == 0) return;
-  std::string start(logs::kCsvHeader.size(), '\0');
-  read_some(open_to_read(path).get(), start.data(), start.size(), path);
-  if (start != logs::kCsvHeader) {
+  if (read_file_start(path, logs::kCsvHeader.size()) != logs::kCsvHeader) {
     throw InputError(path + ": exists and is not a series that --csv wrote; name another file, or remove it");
   }
 }

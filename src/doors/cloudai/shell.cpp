@@ -124,33 +124,6 @@ std::string with_own_variables(std::string_view text) {
   return result;
 }
 
-std::string python_text(const Value& value) {
-  return value.is_string() ? value.text() : python_literal(value);
-}
-
-std::string python_literal(const Value& value) {
-  if (value.is_null()) return "None";
-  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? "True" : "False";
-  if (value.kind() == Value::Kind::kReal) return real_text(value.number());
-  if (value.is_number()) return value.text();
-  if (value.is_string()) {
-    const std::string text = value.text();
-    const char quote =
-        text.find('\'') != std::string::npos && text.find('"') == std::string::npos ? '"' : '\'';
-    std::string literal(1, quote);
-    for (const char c : text) {
-      if (c == quote || c == '\\') literal += '\\';
-      literal += c == '\n' ? "\\n" : c == '\r' ? "\\r" : c == '\t' ? "\\t" : std::string(1, c);
-    }
-    return literal + quote;
-  }
-  std::vector<std::string> parts;
-  for (const Value& item : value.items()) parts.push_back(python_literal(item));
-  for (const auto& [key, item] : value.entries())
-    parts.push_back(python_literal(key) + ": " + python_literal(item));
-  return value.is_list() ? "[" + join(parts, ", ") + "]" : "{" + join(parts, ", ") + "}";
-}
-
 CommandLine& CommandLine::shell(std::string_view text) {
   if (!text_.empty() && !text.empty()) text_ += ' ';
   text_ += text;

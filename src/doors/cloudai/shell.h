@@ -27,10 +27,6 @@ std::vector<std::string> split_options(std::string_view text);
 /// Replaces $NAME and ${NAME} with this process's variables, and leaves unknown ones as they are.
 std::string with_own_variables(std::string_view text);
 
-/// As Python's str() and repr() print it.
-std::string python_text(const Value& value);
-std::string python_literal(const Value& value);
-
 /// A line of bash, built word by word.
 class CommandLine {
  public:

@@ -129,15 +129,6 @@ Value read_json_file(const fs::path& path) {
   return parse_json(normalize_text(read_file(path, kMaxDocumentBytes)), path, RepeatedKeys::kKeepLast);
 }
 
-std::string python_text(const Value& value) {
-  if (value.is_null()) return "None";
-  if (value.kind() == Value::Kind::kBoolean) return value.boolean() ? "True" : "False";
-  if (value.is_list() || value.is_map()) return to_json(value);
-  const std::string text = value.text();
-  const bool looks_whole = value.kind() == Value::Kind::kReal && parse_integer(text);
-  return looks_whole ? text + ".0" : text;
-}
-
 std::vector<std::string> listed(const Value& value) {
   std::vector<std::string> items;
   for (const Value& item : value.items()) items.push_back(item.text());
@@ -160,34 +151,10 @@ bool is_on(const Value& value, bool usual) {
   return !text.empty() && !is_among(text, "false 0 no off");
 }
 
-Value merged(Value base, const Value& over) {
-  for (const auto& [key, value] : over.entries()) {
-    if (!value.is_null())
-      base.set(key, value.is_map() && base[key].is_map() ? merged(base[key], value) : value);
-  }
-  return base;
-}
-
 Value first_of(const std::vector<Value>& values) {
   const auto found =
       std::ranges::find_if(values, [](const Value& each) { return !each.is_null() && each != ""; });
   return found == values.end() ? Value() : *found;
-}
-
-std::string uppercase(std::string_view text) {
-  std::string upper(text);
-  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return upper;
-}
-
-std::string replaced(std::string text, std::string_view old, std::string_view with) {
-  for (auto at = text.find(old); at != std::string::npos; at = text.find(old, at + with.size()))
-    text.replace(at, old.size(), with);
-  return text;
-}
-
-bool is_among(std::string_view word, std::string_view words) {
-  return std::ranges::count(split(words, ' '), word) > 0;
 }
 
 bool is_secret(const std::string& name) {

@@ -20,9 +20,6 @@ Value parse_python_literal(std::string_view text, const std::string& place);
 /// A JSON file, whatever its name. As in Python, the last of a repeated key counts.
 Value read_json_file(const fs::path& path);
 
-/// As Python's `str` gives a scalar.
-std::string python_text(const Value& value);
-
 /// The items of a list, or of one text with commas.
 std::vector<std::string> listed(const Value& value);
 
@@ -32,17 +29,8 @@ std::optional<int> whole_number(const Value& value);
 /// Whether a switch is on. `usual` is for a null.
 bool is_on(const Value& value, bool usual);
 
-/// Maps are merged, a null changes nothing, and anything else is replaced.
-Value merged(Value base, const Value& over);
-
 /// The first that is neither null nor empty text; else null.
 Value first_of(const std::vector<Value>& values);
-
-std::string uppercase(std::string_view text);
-std::string replaced(std::string text, std::string_view old, std::string_view with);
-
-/// Whether `word` is one of `words`, which have spaces between them.
-bool is_among(std::string_view word, std::string_view words);
 
 /// Whether a variable's value must not be written down.
 bool is_secret(const std::string& name);

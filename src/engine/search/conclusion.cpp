@@ -56,7 +56,7 @@ std::vector<Effect> effects_of(const RunState& state, const Ranking& ranking) {
 }
 
 void judge_points(const Ranking& ranking, Result& result) {
-  const stats::Standings& standings = *ranking.standings;
+  const stats::Leaderboard& standings = *ranking.standings;
   result.best = ranking.cases[standings.leader()];
   for (std::size_t entrant = 0; entrant < ranking.cases.size(); ++entrant) {
     CaseResult& each = result.cases[ranking.cases[entrant]];

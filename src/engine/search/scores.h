@@ -19,7 +19,7 @@ double sign_of(const Goal& goal);
 struct Ranking {
   /// The case of each entrant.
   std::vector<std::size_t> cases;
-  std::optional<stats::Standings> standings;
+  std::optional<stats::Leaderboard> standings;
 };
 Ranking rank_points(const RunState& state);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "launch/backends/client.h"
 #include "launch/backends/streams.h"
+#include "rendezvous/sockets.h"
 
 namespace paceline::launch {
 namespace {
@@ -30,8 +31,6 @@ std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
   return words;
 }
 
-bool is_loopback(const std::string& address) { return address.starts_with("127.") || address == "::1"; }
-
 /// A name may be an alias that only the user's ssh knows, so this prefers the address at which ssh arrived.
 std::string address_of(const Host& host, std::string_view ssh_connection) {
   const auto words = split(trim(ssh_connection), ' ');
@@ -53,7 +52,8 @@ std::unique_ptr<Backend> make_ssh_backend(const SshTarget& target) {
   const auto addresses = [found](int nodes) {
     std::vector<std::string> hosts(found->begin(), found->begin() + nodes);
     // Among other machines, "localhost" is this one.
-    if (!std::ranges::all_of(hosts, is_loopback)) std::ranges::replace_if(hosts, is_loopback, host_name());
+    if (!std::ranges::all_of(hosts, race::is_loopback))
+      std::ranges::replace_if(hosts, race::is_loopback, host_name());
     return Addresses{nodes == 1 ? "127.0.0.1" : hosts.front(), hosts};
   };
   return make_stream_backend({connect, addresses});

@@ -15,11 +15,11 @@ namespace {
 
 class CustomReader : public LineReader {
  public:
-  explicit CustomReader(Job& job)
-      : job_(job), settings_(job.options().settings.metrics), steps_(job, "custom") {
+  explicit CustomReader(ScanContext& scan)
+      : scan_(scan), settings_(scan.options().settings.metrics), steps_(scan, "custom") {
     for (const MetricPattern& metric : settings_) {
       patterns_.add(owned_.emplace_back(metric.pattern));
-      values_.emplace_back(metric.name, metric.reduce, job.options().settings);
+      values_.emplace_back(metric.name, metric.reduce, scan.options().settings);
     }
     wants_every_line_ = patterns_.needs_every_line();
   }
@@ -59,7 +59,7 @@ class CustomReader : public LineReader {
     }
     if (found) report.formats.emplace_back("custom");
     if (!missing.empty())
-      job_.remark("unmatched", fmt::format("No line gave a number for {}.", join(missing, ", ")));
+      scan_.remark("unmatched", fmt::format("No line gave a number for {}.", join(missing, ", ")));
   }
 
  private:
@@ -92,12 +92,12 @@ class CustomReader : public LineReader {
                                  : std::string_view(spelt);
     const std::optional<double> longer = take_number(whole);
     if (!value || !rest.empty() || at_cut) {
-      job_.skip(line);
+      scan_.skip(line);
       return;
     }
     const double number = longer.value_or(*value) * settings_[index].scale;
     if (!gives_steps(index)) {
-      values_[index].add(number, line, job_);
+      values_[index].add(number, line, scan_);
       return;
     }
     Step step{.number = whole_number(match.groups["step"]).value_or(next_step_++)};
@@ -105,7 +105,7 @@ class CustomReader : public LineReader {
     if (step.has(kStepTimeMs)) steps_.add(step, line);
   }
 
-  Job& job_;
+  ScanContext& scan_;
   const std::vector<MetricPattern>& settings_;
   std::deque<Pattern> owned_;
   PatternList patterns_;
@@ -117,6 +117,6 @@ class CustomReader : public LineReader {
 
 }  // namespace
 
-std::unique_ptr<LineReader> custom_reader(Job& job) { return std::make_unique<CustomReader>(job); }
+std::unique_ptr<LineReader> custom_reader(ScanContext& scan) { return std::make_unique<CustomReader>(scan); }
 
 }  // namespace paceline::logs

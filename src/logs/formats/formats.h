@@ -10,17 +10,17 @@
 // Every format reads every log, since one job may print several. To add one, write its file and list it here.
 namespace paceline::logs {
 
-std::unique_ptr<LineReader> mllog_reader(Job& job);
-std::unique_ptr<LineReader> megatron_reader(Job& job);
-std::unique_ptr<LineReader> nemo_reader(Job& job);
-std::unique_ptr<LineReader> torchtitan_reader(Job& job);
-std::unique_ptr<LineReader> nccl_tests_reader(Job& job);
-std::unique_ptr<LineReader> osu_reader(Job& job);
-std::unique_ptr<LineReader> serving_reader(Job& job);
+std::unique_ptr<LineReader> mllog_reader(ScanContext& scan);
+std::unique_ptr<LineReader> megatron_reader(ScanContext& scan);
+std::unique_ptr<LineReader> nemo_reader(ScanContext& scan);
+std::unique_ptr<LineReader> torchtitan_reader(ScanContext& scan);
+std::unique_ptr<LineReader> nccl_tests_reader(ScanContext& scan);
+std::unique_ptr<LineReader> osu_reader(ScanContext& scan);
+std::unique_ptr<LineReader> serving_reader(ScanContext& scan);
 /// Checkpoint times and peak memory, which trainers print apart from their steps.
-std::unique_ptr<LineReader> training_events_reader(Job& job);
-std::unique_ptr<LineReader> performance_reader(Job& job);
-std::unique_ptr<LineReader> custom_reader(Job& job);
+std::unique_ptr<LineReader> training_events_reader(ScanContext& scan);
+std::unique_ptr<LineReader> performance_reader(ScanContext& scan);
+std::unique_ptr<LineReader> custom_reader(ScanContext& scan);
 
 /// The first that finds figures names the log's format.
 inline constexpr std::array kFormats = {mllog_reader,      megatron_reader,        nemo_reader,
@@ -59,9 +59,7 @@ class TableReader : public LineReader {
 
   /// The fields that every table has in a report's `parts`.
   static Value part_of(const Table& table) {
-    return Value::map({{"kind", "table"},
-                       {"name", table.name.empty() ? Value() : Value(table.name)},
-                       {"rows", table.rows}});
+    return Value::map({{"kind", "table"}, {"name", null_if_empty(table.name)}, {"rows", table.rows}});
   }
 
   /// The one that is being read.

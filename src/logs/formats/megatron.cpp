@@ -154,7 +154,7 @@ float counter(double value) { return value > 0 && value < 1e9 ? static_cast<floa
 
 class MegatronReader : public LineReader {
  public:
-  explicit MegatronReader(Job& job) : job_(job), steps_(job, "megatron") {}
+  explicit MegatronReader(ScanContext& scan) : scan_(scan), steps_(scan, "megatron") {}
 
   std::vector<CueText> cues() const override {
     return {{"elapsed time per iter", kStepLine},
@@ -194,9 +194,9 @@ class MegatronReader : public LineReader {
   void finish(LogReport& report) override {
     steps_.finish(report);
     if (overflows_ > 0) {
-      job_.remark("overflow",
-                  fmt::format("DeepSpeed reported {}; it skips such a step, whatever Megatron counts.",
-                              count_of(overflows_, "gradient overflow")));
+      scan_.remark("overflow",
+                   fmt::format("DeepSpeed reported {}; it skips such a step, whatever Megatron counts.",
+                               count_of(overflows_, "gradient overflow")));
     }
   }
 
@@ -233,7 +233,7 @@ class MegatronReader : public LineReader {
       rest.remove_prefix(bar + 1);
     }
     if (!step.has(kStepTimeMs) && !step.bad_loss) {
-      job_.skip(line);
+      scan_.skip(line);
       return;
     }
     // The counters come after the loss, so a line that has them was not broken off before it.
@@ -279,7 +279,7 @@ class MegatronReader : public LineReader {
     }
   }
 
-  Job& job_;
+  ScanContext& scan_;
   StepSeries steps_;
   KeyMemory keys_;
   double world_size_ = 0;
@@ -289,6 +289,8 @@ class MegatronReader : public LineReader {
 
 }  // namespace
 
-std::unique_ptr<LineReader> megatron_reader(Job& job) { return std::make_unique<MegatronReader>(job); }
+std::unique_ptr<LineReader> megatron_reader(ScanContext& scan) {
+  return std::make_unique<MegatronReader>(scan);
+}
 
 }  // namespace paceline::logs

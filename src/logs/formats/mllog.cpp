@@ -32,7 +32,7 @@ constexpr std::pair<std::string_view, std::string_view> kKept[] = {
 
 class MllogReader : public LineReader {
  public:
-  explicit MllogReader(Job& job) : job_(job) {}
+  explicit MllogReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override { return {{std::string(kMark)}}; }
 
@@ -44,7 +44,7 @@ class MllogReader : public LineReader {
         continue;
       const std::string_view key = string_after(event, "key");
       if (key.empty() || std::ranges::count(event, '}') < std::ranges::count(event, '{')) {
-        job_.skip(line);
+        scan_.skip(line);
       } else {
         read_event(key, event, line);
       }
@@ -60,9 +60,9 @@ class MllogReader : public LineReader {
     if (status_ == "success") {
       add_headline(report, "time_to_train_s", seconds_);
     } else if (!status_.empty()) {
-      job_.remark("status", fmt::format("The run ended as \"{}\", so its time is no score.", status_));
+      scan_.remark("status", fmt::format("The run ended as \"{}\", so its time is no score.", status_));
     } else if (start_ms_) {
-      job_.remark("status", "The run has no run_stop event, so it has no time to train.");
+      scan_.remark("status", "The run has no run_stop event, so it has no time to train.");
     }
     for (const auto& [name, value] : last_values_) add_headline(report, name, value);
   }
@@ -82,23 +82,23 @@ class MllogReader : public LineReader {
       }
       start_ms_.reset();
     } else if (key == "block_stop" || key == "eval_stop") {
-      job_.causes().note_progress();
+      scan_.causes().note_progress();
     }
 
     for (const auto& [kept, name] : kKept) {
       const std::optional<double> value = key == kept ? number_after(event, "value") : std::nullopt;
       if (!value) continue;
-      job_.emit({.metric = kept, .value = *value});
+      scan_.emit({.metric = kept, .value = *value});
       if (std::isfinite(*value)) {
         last_values_[name] = *value;
       } else {
         last_values_.erase(name);
-        job_.causes().add(job_.evidence(Cause::kNan, SignatureRole::kCause, line));
+        scan_.causes().add(scan_.evidence(Cause::kNan, SignatureRole::kCause, line));
       }
     }
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::int64_t events_ = 0;
   std::optional<double> start_ms_;
   std::optional<double> seconds_;
@@ -108,6 +108,6 @@ class MllogReader : public LineReader {
 
 }  // namespace
 
-std::unique_ptr<LineReader> mllog_reader(Job& job) { return std::make_unique<MllogReader>(job); }
+std::unique_ptr<LineReader> mllog_reader(ScanContext& scan) { return std::make_unique<MllogReader>(scan); }
 
 }  // namespace paceline::logs

@@ -64,16 +64,16 @@ NamedValues::NamedValues(std::string name, Reduction reduction, const LogSetting
     steady_.emplace(direction_of(name_, settings), settings.warmup);
 }
 
-void NamedValues::add(double value, const Line& line, Job& job) {
-  job.emit({.metric = name_, .value = value});
+void NamedValues::add(double value, const Line& line, ScanContext& scan) {
+  scan.emit({.metric = name_, .value = value});
   if (!std::isfinite(value)) {
     last_in_file_.reset();
-    job.remark("not-finite", fmt::format("Line {} of {} gives {} as {}, which was not counted.", line.number,
-                                         printable(job.file()), name_, value));
+    scan.remark("not-finite", fmt::format("Line {} of {} gives {} as {}, which was not counted.", line.number,
+                                          printable(scan.file()), name_, value));
     return;
   }
   if (empty()) first_ = value;
-  tally_.add(value);
+  summarizer_.add(value);
   if (steady_) steady_->add(value);
   sum_ += value;
   last_in_file_ = value;
@@ -87,7 +87,7 @@ void NamedValues::end_file() {
 
 void NamedValues::report(LogReport& report) const {
   if (empty() || (reduction_ == Reduction::kLast && last_values_.empty())) return;
-  const stats::Summary summary = tally_.summary();
+  const stats::Summary summary = summarizer_.summary();
   const double last = last_values_.empty() ? 0 : stats::median(last_values_);
   // In the order of `Reduction`.
   const std::array choices = {summary.median, summary.mean, summary.min, summary.max, sum_, last, first_};
@@ -96,7 +96,7 @@ void NamedValues::report(LogReport& report) const {
   report.metrics[name_] = value;
   for (Figures* figures : {&report.all, &report.steady}) {
     figures->totals.set(name_, value);
-    add_metric(*figures, name_, tally_);
+    add_metric(*figures, name_, summarizer_);
   }
   if (steady_) add_headline(report, steady_name(name_), steady_->median());
 }

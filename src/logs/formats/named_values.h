@@ -34,7 +34,7 @@ class SteadyFigure {
   /// The present file's latest values, and how many came before them.
   std::vector<double> held_;
   std::int64_t earlier_ = 0;
-  stats::Tally steady_{kMostHeld};
+  stats::Summarizer steady_{kMostHeld};
 };
 
 /// The values of a metric that the user's program named.
@@ -43,10 +43,10 @@ class NamedValues {
   NamedValues(std::string name, Reduction reduction, const LogSettings& settings);
 
   const std::string& name() const { return name_; }
-  bool empty() const { return tally_.empty(); }
+  bool empty() const { return summarizer_.empty(); }
 
   /// A value that is not finite gets a remark, and as the last one it leaves the metric without a number.
-  void add(double value, const Line& line, Job& job);
+  void add(double value, const Line& line, ScanContext& scan);
   void end_file();
   /// The user's own figure replaces one of the same name from a known format.
   void report(LogReport& report) const;
@@ -57,7 +57,7 @@ class NamedValues {
 
   std::string name_;
   Reduction reduction_;
-  stats::Tally tally_{kMaxDistinct};
+  stats::Summarizer summarizer_{kMaxDistinct};
   double sum_ = 0;
   double first_ = 0;
   std::optional<double> last_in_file_;

@@ -49,7 +49,7 @@ bool is_consistent(const NcclRow& row) {
 
 class NcclTestsReader : public TableReader<NcclTable> {
  public:
-  explicit NcclTestsReader(Job& job) : job_(job) {}
+  explicit NcclTestsReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override {
     return {{" busbw ", kHeader},
@@ -86,7 +86,7 @@ class NcclTestsReader : public TableReader<NcclTable> {
     } else if (table_) {
       const std::optional<double> average = number_after(text, "bandwidth");
       if (average && std::isfinite(*average)) table_->average_busbw = average;
-      if (!average) job_.skip(line);
+      if (!average) scan_.skip(line);
       end_table();
     }
   }
@@ -138,24 +138,25 @@ class NcclTestsReader : public TableReader<NcclTable> {
     }
     Outcome outcome = rows_->take_row(words);
     for (; outcome == Outcome::kRow; outcome = rows_->take_row(words)) add_row(rows_->row(), line);
-    if (outcome == Outcome::kGarbled && is_digit(message.front())) job_.skip(line);
+    if (outcome == Outcome::kGarbled && is_digit(message.front())) scan_.skip(line);
   }
 
   void add_row(const NcclRow& row, const Line& line) {
     table_->add(row);
     total_.add(row);
-    if (row.wrong > 0) job_.causes().add(job_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
+    if (row.wrong > 0) scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
     for (const auto& [metric, value] : {std::pair{"time_us", row.results[0].time_us},
                                         {"algbw_gbps", row.results[0].algbw_gbps},
                                         {"busbw_gbps", row.results[0].busbw_gbps},
                                         {"in_place_time_us", row.results[1].time_us},
                                         {"in_place_busbw_gbps", row.results[1].busbw_gbps},
                                         {"wrong", row.wrong}}) {
-      if (value) job_.emit({.part = count_, .size_bytes = row.size_bytes, .metric = metric, .value = *value});
+      if (value)
+        scan_.emit({.part = count_, .size_bytes = row.size_bytes, .metric = metric, .value = *value});
     }
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::string next_name_;
   std::optional<NcclRowReader> rows_;
@@ -163,6 +164,8 @@ class NcclTestsReader : public TableReader<NcclTable> {
 
 }  // namespace
 
-std::unique_ptr<LineReader> nccl_tests_reader(Job& job) { return std::make_unique<NcclTestsReader>(job); }
+std::unique_ptr<LineReader> nccl_tests_reader(ScanContext& scan) {
+  return std::make_unique<NcclTestsReader>(scan);
+}
 
 }  // namespace paceline::logs

@@ -45,7 +45,7 @@ std::optional<Step> read_step(std::string_view record) {
 
 class NemoReader : public LineReader {
  public:
-  explicit NemoReader(Job& job) : job_(job), records_{{job, "nemo"}} {}
+  explicit NemoReader(ScanContext& scan) : scan_(scan), records_{{scan, "nemo"}} {}
 
   std::vector<CueText> cues() const override { return {{"train_step_timing"}, {"reduced_train_loss"}}; }
 
@@ -94,17 +94,17 @@ class NemoReader : public LineReader {
     if (!records_.series.empty() || text.find("global_step") == std::string_view::npos) return;
     const std::optional<Step> step = read_step(text);
     if (!step) return;
-    if (!bar_) bar_ = std::make_unique<Steps>(Steps{{job_, "nemo"}});
+    if (!bar_) bar_ = std::make_unique<Steps>(Steps{{scan_, "nemo"}});
     bar_->add(*step, line);
   }
 
-  Job& job_;
+  ScanContext& scan_;
   Steps records_;
   std::unique_ptr<Steps> bar_;
 };
 
 }  // namespace
 
-std::unique_ptr<LineReader> nemo_reader(Job& job) { return std::make_unique<NemoReader>(job); }
+std::unique_ptr<LineReader> nemo_reader(ScanContext& scan) { return std::make_unique<NemoReader>(scan); }
 
 }  // namespace paceline::logs

@@ -58,7 +58,7 @@ Layout layout_of(std::string_view header) {
 
 class OsuReader : public TableReader<OsuTable> {
  public:
-  explicit OsuReader(Job& job) : job_(job) {}
+  explicit OsuReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override {
     return {{" Test v", kTitle},
@@ -127,7 +127,7 @@ class OsuReader : public TableReader<OsuTable> {
       return point != std::string_view::npos && finite_number(word) && (!at_cut || word.size() - point > 2);
     };
     if (cells.size() < wanted || !std::ranges::all_of(cells.first(wanted), is_result)) {
-      if (line.cut || (!cells.empty() && is_digit(cells.front().front()))) job_.skip(line);
+      if (line.cut || (!cells.empty() && is_digit(cells.front().front()))) scan_.skip(line);
       return;
     }
 
@@ -139,17 +139,17 @@ class OsuReader : public TableReader<OsuTable> {
       const double value = *finite_number(cells[i]);
       table_->add(measure, value);
       total_.add(measure, value);
-      job_.emit({.part = count_,
-                 .size_bytes = layout_.sized ? size : std::nullopt,
-                 .metric = kMeasures[measure].sample,
-                 .value = value});
+      scan_.emit({.part = count_,
+                  .size_bytes = layout_.sized ? size : std::nullopt,
+                  .metric = kMeasures[measure].sample,
+                  .value = value});
     }
     if (std::ranges::count(cells, "Fail") > 0) {
-      job_.causes().add(job_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
+      scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
     }
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::string title_;
   Layout layout_;
@@ -158,6 +158,6 @@ class OsuReader : public TableReader<OsuTable> {
 
 }  // namespace
 
-std::unique_ptr<LineReader> osu_reader(Job& job) { return std::make_unique<OsuReader>(job); }
+std::unique_ptr<LineReader> osu_reader(ScanContext& scan) { return std::make_unique<OsuReader>(scan); }
 
 }  // namespace paceline::logs

@@ -20,7 +20,7 @@ bool in_name(char c) {
 
 class PerformanceReader : public LineReader {
  public:
-  explicit PerformanceReader(Job& job) : job_(job) {}
+  explicit PerformanceReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override { return {{std::string(kPerformanceMark)}}; }
 
@@ -64,27 +64,29 @@ class PerformanceReader : public LineReader {
     auto known = std::ranges::find(metrics_, name, &NamedValues::name);
     const bool named = spaced && !name.empty() && is_letter(name.front()) && name.size() <= kLongestName;
     if (!value || !named || (at_cut && known == metrics_.end() && std::ranges::any_of(metrics_, is_longer))) {
-      if (value || (spaced && !text.empty() && is_digit(text.front()))) job_.skip(line);
+      if (value || (spaced && !text.empty() && is_digit(text.front()))) scan_.skip(line);
       return false;
     }
     if (known == metrics_.end()) {
       if (metrics_.size() == kMostNames) {
-        job_.remark("names",
-                    fmt::format("Only the first {} metric names are read; {} was not.", kMostNames, name));
+        scan_.remark("names",
+                     fmt::format("Only the first {} metric names are read; {} was not.", kMostNames, name));
         return true;
       }
-      known = metrics_.insert(known, {std::string(name), Reduction::kLast, job_.options().settings});
+      known = metrics_.insert(known, {std::string(name), Reduction::kLast, scan_.options().settings});
     }
-    known->add(*value, line, job_);
+    known->add(*value, line, scan_);
     return true;
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::vector<NamedValues> metrics_;
 };
 
 }  // namespace
 
-std::unique_ptr<LineReader> performance_reader(Job& job) { return std::make_unique<PerformanceReader>(job); }
+std::unique_ptr<LineReader> performance_reader(ScanContext& scan) {
+  return std::make_unique<PerformanceReader>(scan);
+}
 
 }  // namespace paceline::logs

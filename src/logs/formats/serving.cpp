@@ -56,7 +56,7 @@ struct Row {
 
 class ServingReader : public LineReader {
  public:
-  explicit ServingReader(Job& job) : job_(job) {}
+  explicit ServingReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override { return {{"Serving Benchmark Result"}}; }
 
@@ -84,8 +84,8 @@ class ServingReader : public LineReader {
     }
     report.parts.insert(report.parts.end(), parts_.begin(), parts_.end());
     if (count_ > 1)
-      job_.remark("results",
-                  fmt::format("The logs hold {} results; the figures are the last one's.", count_));
+      scan_.remark("results",
+                   fmt::format("The logs hold {} results; the figures are the last one's.", count_));
   }
 
  private:
@@ -106,21 +106,21 @@ class ServingReader : public LineReader {
     if (row.name.empty()) return false;
     // Measurements have two decimals, which shows whether the last one in a file is whole.
     if (line.cut && cell.end() == line.text.end() && (cell.size() < 3 || cell[cell.size() - 3] != '.')) {
-      job_.skip(line);
+      scan_.skip(line);
       return true;
     }
     if (row.name == "successful_requests" && row.value == 0) {
       nothing_served_ = true;
-      job_.causes().add(job_.evidence(Cause::kUnknown, SignatureRole::kExit, line));
+      scan_.causes().add(scan_.evidence(Cause::kUnknown, SignatureRole::kExit, line));
     }
     if (row.name == "failed_requests" && row.value > 0) {
-      job_.remark("failed-requests",
-                  fmt::format("{:.0f} requests failed, and are not in the figures.", row.value));
+      scan_.remark("failed-requests",
+                   fmt::format("{:.0f} requests failed, and are not in the figures.", row.value));
     }
     // The benchmark prints zeros for what it could not measure.
     if (nothing_served_ && !row.name.ends_with("_requests")) return true;
-    if (!nothing_served_) job_.causes().note_progress();
-    job_.emit({.part = count_ + 1, .metric = row.name, .value = row.value});
+    if (!nothing_served_) scan_.causes().note_progress();
+    scan_.emit({.part = count_ + 1, .metric = row.name, .value = row.value});
     rows_.push_back(std::move(row));
     return true;
   }
@@ -136,7 +136,7 @@ class ServingReader : public LineReader {
     for (const Row& row : last_) part.set(row.name, row.value);
   }
 
-  Job& job_;
+  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::vector<Row> rows_;
   int other_lines_ = 0;
@@ -148,6 +148,8 @@ class ServingReader : public LineReader {
 
 }  // namespace
 
-std::unique_ptr<LineReader> serving_reader(Job& job) { return std::make_unique<ServingReader>(job); }
+std::unique_ptr<LineReader> serving_reader(ScanContext& scan) {
+  return std::make_unique<ServingReader>(scan);
+}
 
 }  // namespace paceline::logs

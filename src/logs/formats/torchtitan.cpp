@@ -21,7 +21,7 @@ void read_memory(std::string_view record, Step& step) {
 
 class TorchTitanReader : public LineReader {
  public:
-  explicit TorchTitanReader(Job& job) : job_(job), steps_(job, "torchtitan") {}
+  explicit TorchTitanReader(ScanContext& scan) : scan_(scan), steps_(scan, "torchtitan") {}
 
   std::vector<CueText> cues() const override { return {{"memory: "}, {"  tps: "}, {"  wps: "}}; }
 
@@ -49,7 +49,7 @@ class TorchTitanReader : public LineReader {
     step.set(kTokensPerSPerGpu, number_after(record, "tps"));
     step.set(kTokensPerSPerGpu, number_after(record, "wps"));
     if (!step.has(kTokensPerSPerGpu)) {
-      if (!steps_.empty()) job_.skip(line);
+      if (!steps_.empty()) scan_.skip(line);
       return;
     }
     // Pipeline stages other than the last have no loss, and print a negative one.
@@ -60,12 +60,14 @@ class TorchTitanReader : public LineReader {
     steps_.add(step, line);
   }
 
-  Job& job_;
+  ScanContext& scan_;
   StepSeries steps_;
 };
 
 }  // namespace
 
-std::unique_ptr<LineReader> torchtitan_reader(Job& job) { return std::make_unique<TorchTitanReader>(job); }
+std::unique_ptr<LineReader> torchtitan_reader(ScanContext& scan) {
+  return std::make_unique<TorchTitanReader>(scan);
+}
 
 }  // namespace paceline::logs

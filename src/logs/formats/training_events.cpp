@@ -57,7 +57,7 @@ std::optional<double> value_of(const Event& event, std::string_view text) {
 
 class TrainingEventsReader : public LineReader {
  public:
-  explicit TrainingEventsReader(Job& job) : job_(job) {}
+  explicit TrainingEventsReader(ScanContext& scan) : scan_(scan) {}
 
   std::vector<CueText> cues() const override {
     std::vector<CueText> cues = {{"successfully loaded checkpoint", kLoaded}};
@@ -89,30 +89,30 @@ class TrainingEventsReader : public LineReader {
 
   void finish(LogReport& report) override {
     for (std::size_t i = 0; i < kMetrics; ++i) {
-      if (tallies_[i].empty()) continue;
-      add_metric(report.all, kNames[i], tallies_[i]);
-      add_metric(report.steady, kNames[i], tallies_[i]);
-      const stats::Summary summary = tallies_[i].summary();
+      if (summaries_[i].empty()) continue;
+      add_metric(report.all, kNames[i], summaries_[i]);
+      add_metric(report.steady, kNames[i], summaries_[i]);
+      const stats::Summary summary = summaries_[i].summary();
       report.metrics.emplace(kNames[i], i == kAllocated || i == kReserved ? summary.max : summary.median);
     }
   }
 
  private:
   void add(Metric metric, double value) {
-    tallies_[metric].add(value);
-    job_.emit({.metric = kNames[metric], .value = value});
+    summaries_[metric].add(value);
+    scan_.emit({.metric = kNames[metric], .value = value});
   }
 
-  Job& job_;
-  std::array<stats::Tally, kMetrics> tallies_;
+  ScanContext& scan_;
+  std::array<stats::Summarizer, kMetrics> summaries_;
   bool loaded_ = false;
   std::optional<double> load_timer_;
 };
 
 }  // namespace
 
-std::unique_ptr<LineReader> training_events_reader(Job& job) {
-  return std::make_unique<TrainingEventsReader>(job);
+std::unique_ptr<LineReader> training_events_reader(ScanContext& scan) {
+  return std::make_unique<TrainingEventsReader>(scan);
 }
 
 }  // namespace paceline::logs

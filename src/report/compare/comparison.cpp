@@ -362,15 +362,15 @@ class Comparer {
 
 }  // namespace
 
-std::string_view name_of(ChangeVerdict verdict) {
+std::string_view name_of(ChangeKind verdict) {
   constexpr std::array kNames = {"regression", "improvement", "inconclusive"};
   return kNames.at(static_cast<std::size_t>(verdict));
 }
 
-ChangeVerdict verdict_for(int shift, Direction better) {
-  if (shift == 0 || better == Direction::kUnknown) return ChangeVerdict::kInconclusive;
-  return (shift > 0) == (better == Direction::kHigherIsBetter) ? ChangeVerdict::kImprovement
-                                                               : ChangeVerdict::kRegression;
+ChangeKind verdict_for(int shift, Direction better) {
+  if (shift == 0 || better == Direction::kUnknown) return ChangeKind::kInconclusive;
+  return (shift > 0) == (better == Direction::kHigherIsBetter) ? ChangeKind::kImprovement
+                                                               : ChangeKind::kRegression;
 }
 
 Comparison compare(const Side& before, const Side& after, const CompareOptions& options) {

@@ -21,10 +21,10 @@ struct CompareOptions {
   std::map<std::string, Direction> directions;
 };
 
-enum class ChangeVerdict { kRegression, kImprovement, kInconclusive };
-std::string_view name_of(ChangeVerdict verdict);
+enum class ChangeKind { kRegression, kImprovement, kInconclusive };
+std::string_view name_of(ChangeKind verdict);
 /// `shift` is 1 for a rise, -1 for a fall, and 0 when neither was shown.
-ChangeVerdict verdict_for(int shift, Direction better);
+ChangeKind verdict_for(int shift, Direction better);
 
 /// One metric of one case, or its failure rate.
 struct Change {
@@ -37,7 +37,7 @@ struct Change {
   int trials_before = 0;
   int trials_after = 0;
   stats::Difference difference;
-  ChangeVerdict verdict = ChangeVerdict::kInconclusive;
+  ChangeKind verdict = ChangeKind::kInconclusive;
 };
 
 /// Something that could not be compared, or that no verdict does justice to.

@@ -93,7 +93,7 @@ std::string assurance(const Comparison& comparison) {
   const Change* loosest = nullptr;
   int improvements = 0;
   for (const Change& change : comparison.changes) {
-    improvements += change.verdict == ChangeVerdict::kImprovement ? 1 : 0;
+    improvements += change.verdict == ChangeKind::kImprovement ? 1 : 0;
     if (!is_judged(change) || !change.leads || !change.difference.interval) continue;
     if (loosest == nullptr || harm(change, worst_ratio(change)) > harm(*loosest, worst_ratio(*loosest)))
       loosest = &change;
@@ -123,8 +123,7 @@ std::string reservations(const Comparison& comparison) {
   for (const Change& change : comparison.changes) {
     if (change.better == Direction::kUnknown && change.difference.shift != 0) moved.insert(change.metric);
     if (is_single(change) && change.leads) single.insert(change.case_name);
-    if (change.is_failure_rate && change.difference.before == 0 &&
-        change.verdict != ChangeVerdict::kRegression)
+    if (change.is_failure_rate && change.difference.before == 0 && change.verdict != ChangeKind::kRegression)
       newly_failing.push_back(change.case_name);
   }
   add("Newly failing, in too few trials to rule out chance", newly_failing);
@@ -218,13 +217,13 @@ Value change_value(const Change& change) {
 }
 
 Value difference_value(const EnvironmentChange& change) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
-  return Value::map({{"name", change.name}, {"a", or_null(change.before)}, {"b", or_null(change.after)}});
+  return Value::map(
+      {{"name", change.name}, {"a", null_if_empty(change.before)}, {"b", null_if_empty(change.after)}});
 }
 
 TestCase test_of(const Change& change) {
   TestCase test{.group = change.case_name, .name = change.metric, .details = describe(change)};
-  if (change.verdict == ChangeVerdict::kRegression) {
+  if (change.verdict == ChangeKind::kRegression) {
     test.status = TestCase::Status::kFailure;
     test.kind = name_of(change.verdict);
     test.message = test.details;
@@ -284,7 +283,7 @@ void conclude(const Side& before, const Side& after, Comparison& comparison) {
   add_notes(before, after, comparison);
   std::vector<const Change*> regressions;
   for (const Change& change : comparison.changes) {
-    if (change.verdict == ChangeVerdict::kRegression) regressions.push_back(&change);
+    if (change.verdict == ChangeKind::kRegression) regressions.push_back(&change);
   }
   comparison.answer = regressions.empty() ? assurance(comparison) : regressions_text(regressions);
   comparison.answer += reservations(comparison);

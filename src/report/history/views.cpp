@@ -101,7 +101,7 @@ Value with_median(Value item, const stats::Estimate& median) {
 }
 
 Value with_meaning(Value item, const std::string& unit, Direction better) {
-  return item.set("unit", unit.empty() ? Value() : Value(unit)).set("better", name_of(better));
+  return item.set("unit", null_if_empty(unit)).set("better", name_of(better));
 }
 
 Value identity_value(const RunRecord& run) {

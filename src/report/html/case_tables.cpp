@@ -102,10 +102,10 @@ Value verdict_badge(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
   if (!result.search()) return badge_cell(verdict_cell(each.judgement), verdict_tone(each.judgement.verdict));
   const bool is_tied = std::ranges::count(result.search()->ties, index) > 0;
-  return badge_cell(standing(result, index), index == result.best ? Tone::kGood
-                                             : each.failed > 0    ? Tone::kBad
-                                             : is_tied            ? Tone::kDoubt
-                                                                  : Tone::kPlain);
+  return badge_cell(point_verdict(result, index), index == result.best ? Tone::kGood
+                                                  : each.failed > 0    ? Tone::kBad
+                                                  : is_tied            ? Tone::kDoubt
+                                                                       : Tone::kPlain);
 }
 
 /// In a search a point is ranked by its score, which need not be its median.

@@ -170,10 +170,8 @@ void write_page(Page page, const fs::path& file) {
 
 std::optional<Value> read_page(const fs::path& file) {
   try {
-    std::string text(kSignature.size(), '\0');
-    read_some(open_to_read(file).get(), text.data(), text.size(), file);
-    if (text != kSignature) return std::nullopt;
-    text = read_file(file);
+    if (read_file_start(file, kSignature.size()) != kSignature) return std::nullopt;
+    const std::string text = read_file(file);
     const std::size_t start = text.find(kContentStart);
     if (start == std::string::npos) return std::nullopt;
     const std::string_view rest = std::string_view(text).substr(start + kContentStart.size());

@@ -6,6 +6,7 @@
 
 #include "stats/rates.h"
 #include "stats/ratios.h"
+#include "stats/summary.h"
 
 namespace paceline::stats {
 namespace {
@@ -13,10 +14,10 @@ namespace {
 constexpr std::size_t kLeaders = 3;
 constexpr std::size_t kLeastReruns = 2;
 
-double weighed_score(std::vector<double> values, double sign) {
-  if (const SlowTrials slow = find_slow_trials(values, sign); slow.count > 0) return slow.mean_score;
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+/// The median of the scores, or their mean when some trials were slow.
+double weighed_score(const std::vector<double>& scores, double sign) {
+  const SlowTrials slow = find_slow_trials(scores, sign);
+  return slow.count > 0 ? slow.mean_score : median(scores);
 }
 
 /// The size of the best score, or of the largest when the best is 0.
@@ -50,7 +51,7 @@ double cautious_score(const Entrant& entrant, double sign) {
   return weighed_score(values, sign);
 }
 
-Standings::Standings(std::vector<Entrant> entrants, double sign)
+Leaderboard::Leaderboard(std::vector<Entrant> entrants, double sign)
     : entrants_(std::move(entrants)), sign_(sign), order_(entrants_.size()) {
   bool all_positive = true;
   for (const Entrant& entrant : entrants_) {
@@ -72,7 +73,7 @@ Standings::Standings(std::vector<Entrant> entrants, double sign)
   if (freedom_ > 0) set_reaches();
 }
 
-void Standings::set_reaches() {
+void Leaderboard::set_reaches() {
   // Half of the error rate goes to the few that ran again, where a narrow interval matters most.
   const auto reach_for = [&](double comparisons) {
     return student_t_quantile(freedom_, 1 - kAlpha / 4 / comparisons);
@@ -96,9 +97,9 @@ void Standings::set_reaches() {
   reach_[1] = reach_for(chances * std::max(rerun_pairs, 2.0));
 }
 
-double Standings::scaled(double score) const { return unit_ == 0 ? std::log(score) : score / unit_; }
+double Leaderboard::scaled(double score) const { return unit_ == 0 ? std::log(score) : score / unit_; }
 
-void Standings::measure_noise() {
+void Leaderboard::measure_noise() {
   constexpr double kFreakDeviations = 8;
   const auto all_scaled = [&](std::vector<double> values) {
     for (double& value : values) value = scaled(value);
@@ -124,11 +125,11 @@ void Standings::measure_noise() {
   freedom_ = pool.freedom;
 }
 
-double Standings::gap(std::size_t entrant, std::size_t from) const {
+double Leaderboard::gap(std::size_t entrant, std::size_t from) const {
   return sign_ * (scaled(scores_[from]) - scaled(scores_[entrant]));
 }
 
-double Standings::gap_error(std::size_t entrant, std::size_t from) const {
+double Leaderboard::gap_error(std::size_t entrant, std::size_t from) const {
   // A median of three or more varies up to this much more than a mean.
   constexpr double kMedianCost = 1.4;
   const auto share = [&](std::size_t i) {
@@ -138,14 +139,14 @@ double Standings::gap_error(std::size_t entrant, std::size_t from) const {
   return std::sqrt(noise_variance_ * (share(entrant) + share(from)));
 }
 
-Interval Standings::gap_interval(std::size_t entrant) const {
+Interval Leaderboard::gap_interval(std::size_t entrant) const {
   // A cautious score may rest on one unlucky re-run alone, so caution must not count against either side.
   const double radius = reach_[entrants_[entrant].reruns.empty() ? 0 : 1] * gap_error(entrant, leader_);
   return {sign_ * (scaled(scores_[leader_]) - hopeful_[entrant]) - radius,
           sign_ * (hopeful_[leader_] - scaled(scores_[entrant])) + radius};
 }
 
-Estimate Standings::ratio(std::size_t entrant) const {
+Estimate Leaderboard::ratio(std::size_t entrant) const {
   const auto back = [&](double behind) {
     return unit_ == 0 ? std::exp(-sign_ * behind) : 1 - sign_ * behind;
   };
@@ -156,7 +157,7 @@ Estimate Standings::ratio(std::size_t entrant) const {
   return {value, Interval{low, high}};
 }
 
-std::vector<std::size_t> Standings::ties() const {
+std::vector<std::size_t> Leaderboard::ties() const {
   // One that was not run again is named only if it is close enough to have deserved it.
   constexpr double kNear = 2;
   std::vector<std::size_t> tied;
@@ -168,7 +169,7 @@ std::vector<std::size_t> Standings::ties() const {
   return tied;
 }
 
-std::vector<std::size_t> Standings::contenders(int most_reruns) const {
+std::vector<std::size_t> Leaderboard::contenders(int most_reruns) const {
   const auto reruns = [&](std::size_t i) { return entrants_[i].reruns.size(); };
   const std::size_t top = order_.front();
   std::vector<std::size_t> wanted = {top};
@@ -184,7 +185,7 @@ std::vector<std::size_t> Standings::contenders(int most_reruns) const {
   return wanted;
 }
 
-bool Standings::is_all_noise() const {
+bool Leaderboard::is_all_noise() const {
   constexpr double kClearly = 2.5;
   std::vector<double> values;
   values.reserve(scores_.size());

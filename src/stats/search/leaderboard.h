@@ -20,10 +20,10 @@ struct Entrant {
 double cautious_score(const Entrant& entrant, double sign);
 
 /// Ranks settings by their cautious scores. One that has run again leads, unless another is well ahead.
-class Standings {
+class Leaderboard {
  public:
   /// `sign` is 1 when a higher score is better, else -1. There must be an entrant.
-  Standings(std::vector<Entrant> entrants, double sign);
+  Leaderboard(std::vector<Entrant> entrants, double sign);
 
   std::size_t leader() const { return leader_; }
   double score(std::size_t entrant) const { return scores_[entrant]; }

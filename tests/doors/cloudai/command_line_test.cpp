@@ -8,12 +8,6 @@
 namespace paceline::testing {
 namespace {
 
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
-    text.replace(at, from.size(), to);
-  return text;
-}
-
 /// Slurm's clients, if this machine has them, must not look for a controller.
 Environment without_slurm() { return {{"SLURM_CONF", "/dev/null"}}; }
 

@@ -77,7 +77,7 @@ TEST(Compare, NeedsTheIntervalTheThresholdAndADirection) {
   CaseSample up = sample("t_ms", kAround100);
   CaseSample down = sample("t_ms", times(kAround100, 2));
   up.directions["t_ms"] = Direction::kHigherIsBetter;
-  EXPECT_EQ(compared({up}, {down}).changes[0].verdict, report::ChangeVerdict::kImprovement);
+  EXPECT_EQ(compared({up}, {down}).changes[0].verdict, report::ChangeKind::kImprovement);
   down.directions["t_ms"] = Direction::kLowerIsBetter;
   EXPECT_EQ(compared({up}, {down}).changes[0].better, Direction::kUnknown);
 }

@@ -54,7 +54,7 @@ Alarms simulate_comparisons(const Scenario& scenario, int comparisons) {
       const double rise = change.difference.ratio.value_or(1) - 1;
       is_past_threshold |= (change.better == Direction::kLowerIsBetter ? rise : -rise) > comparison.threshold;
       if (change.case_name == "0" && change.metric == kStepTimeMetric)
-        counts.caught += change.verdict == report::ChangeVerdict::kRegression ? 1 : 0;
+        counts.caught += change.verdict == report::ChangeKind::kRegression ? 1 : 0;
     }
     counts.any += comparison.exit_status == 1 ? 1 : 0;
     counts.by_threshold_alone += is_past_threshold ? 1 : 0;

@@ -95,8 +95,8 @@ int read_count(const Field& field, int least, int most) {
 
 bool read_boolean(const Field& field) {
   const std::string text = lowercase(field.text());
-  if (std::ranges::count(split("true 1 yes on", ' '), text) > 0) return true;
-  return std::ranges::count(split("false 0 no off", ' '), text) == 0 && field.boolean();
+  if (is_among(text, "true 1 yes on")) return true;
+  return !is_among(text, "false 0 no off") && field.boolean();
 }
 
 std::string read_line(const Field& field) {
@@ -110,13 +110,6 @@ std::vector<std::string> texts_of(const Value& list) {
   texts.reserve(list.items().size());
   for (const Value& item : list.items()) texts.push_back(item.text());
   return texts;
-}
-
-Value merged(Value base, const Value& over) {
-  if (!base.is_map() || !over.is_map() || over.entries().size() > kMostKeys) return over;
-  for (const auto& [key, value] : over.entries()) base.set(key, merged(base[key], value));
-  base.set_line(over.line());
-  return base;
 }
 
 }  // namespace paceline::cloudai

@@ -37,7 +37,4 @@ std::string read_line(const Field& field);
 
 std::vector<std::string> texts_of(const Value& list);
 
-/// Tables merge key by key; anything else in `over` replaces what `base` has.
-Value merged(Value base, const Value& over);
-
 }  // namespace paceline::cloudai

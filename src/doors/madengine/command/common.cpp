@@ -5,6 +5,7 @@
 #include "agent/node/system_files.h"
 #include "base/json.h"
 #include "base/secrets.h"
+#include "base/text.h"
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/repository/secret_values.h"
@@ -67,7 +68,7 @@ void write_json(const fs::path& path, const Value& document) {
 std::string masked(std::string text, const Environment& secrets) {
   for (const auto& [name, value] : secrets) {
     if (value.size() >= kShortestSecret)
-      text = madengine::replaced(std::move(text), value, std::string(value.size(), '*'));
+      text = replaced(std::move(text), value, std::string(value.size(), '*'));
   }
   return text;
 }

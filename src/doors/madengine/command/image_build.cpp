@@ -76,9 +76,9 @@ void set_build_arguments(const Value& card, const Value& context, const Value& c
   image.arguments = image.secrets = madengine::host_secrets();
   madengine::Warnings warnings;
   const Environment known = current_environment();
-  const Value given = madengine::merged(card["docker_build_arg"], context["docker_build_arg"]);
+  const Value given = merged(card["docker_build_arg"], context["docker_build_arg"]);
   for (const auto& [name, value] : given.entries()) {
-    const auto filled = madengine::fill_in_secrets(name, madengine::python_text(value), known, warnings);
+    const auto filled = madengine::fill_in_secrets(name, python_text(value), known, warnings);
     if (!filled.text) continue;
     image.arguments[name] = *filled.text;
     if (filled.names_a_secret || madengine::is_secret(name, *filled.text)) image.secrets[name] = *filled.text;
@@ -144,7 +144,7 @@ Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const 
   constexpr const char* kScript = "madengine_build_job.sh";
   constexpr const char* kPassword = "PACELINE_REGISTRY_PASSWORD";
   madengine::Warnings warnings;
-  const Value settings = madengine::merged(slurm, Value::map({{"enable_node_check", false}}));
+  const Value settings = merged(slurm, Value::map({{"enable_node_check", false}}));
   Experiment experiment{.name = "build-" + image.name,
                         .cases = {{.name = "build", .place = image.dockerfile}},
                         .target = madengine::slurm_target(settings, std::nullopt, warnings),

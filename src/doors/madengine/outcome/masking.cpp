@@ -2,6 +2,7 @@
 
 #include "agent/node/system_files.h"
 #include "base/secrets.h"
+#include "base/text.h"
 
 namespace paceline::madengine {
 namespace {

@@ -21,13 +21,6 @@ void set_unless_empty(Value& map, const char* key, const Value& value) {
   if (!value.text().empty() || !value.items().empty() || !value.entries().empty()) map.set(key, value);
 }
 
-/// Maps are merged, and anything else is replaced.
-Value merged(Value base, const Value& over) {
-  for (const auto& [key, value] : over.entries())
-    base.set(key, value.is_map() && base[key].is_map() ? merged(base[key], value) : value);
-  return base;
-}
-
 Value metadata(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
   const Value labels =
       Value::map({{"app.kubernetes.io/managed-by", "paceline"}, {kRunLabel, run.id}, {kJobLabel, job.id}});
@@ -110,7 +103,7 @@ Value container(const char* name, const std::string& image, const std::vector<st
     spec.set("securityContext",
              Value::map({{"capabilities", Value::map({{"add", job.container->capabilities}})}}));
   }
-  return merged(std::move(spec), target.container);
+  return merged(std::move(spec), target.container, Nulls::kReplace);
 }
 
 Value pod_spec(const KubernetesTarget& target, const Job& job) {
@@ -140,7 +133,7 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
   set_unless_empty(spec, "nodeSelector", target.node_selector);
   set_unless_empty(spec, "tolerations", target.tolerations);
   set_unless_empty(spec, "imagePullSecrets", named(target.image_pull_secrets));
-  return merged(std::move(spec), target.pod);
+  return merged(std::move(spec), target.pod, Nulls::kReplace);
 }
 
 }  // namespace

@@ -7,10 +7,6 @@
 namespace paceline::launch::slurm {
 namespace {
 
-bool is_among(std::string_view word, std::string_view list) {
-  return std::ranges::count(split(list, ' '), word) > 0;
-}
-
 /// Limits on one job, which waiting does not lift. PartitionNodeLimit is not one: it also means that nodes
 /// are down.
 bool can_never_start(std::string_view reason) {
