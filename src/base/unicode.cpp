@@ -1,6 +1,10 @@
 #include "base/unicode.h"
 
+#include <iconv.h>
+
 #include <algorithm>
+
+#include "base/errors.h"
 
 namespace paceline {
 namespace {
@@ -18,32 +22,6 @@ std::size_t first_character_length(std::string_view text) {
   const bool overlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
   const bool no_character = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
   return overlong || no_character ? 0 : length;
-}
-
-void append_utf8(std::string& out, char32_t code) {
-  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr char32_t kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(kLead[continuations] | (code >> (6 * continuations)));
-  for (int i = continuations - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-}
-
-// Not iconv: that loads its converters at run time, which the static node agent cannot do.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    return high << 8 | low;
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
-  }
-  return text;
 }
 
 }  // namespace
@@ -92,12 +70,36 @@ std::size_t character_count(std::string_view utf8) {
   return utf8.size() - static_cast<std::size_t>(std::ranges::count_if(utf8, is_continuation));
 }
 
+bool is_utf16(std::string_view start) {
+  return start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
+}
+
+Utf16Decoder::Utf16Decoder(std::string_view mark) {
+  iconv_t converter = iconv_open("UTF-8", mark.starts_with('\xFF') ? "UTF-16LE" : "UTF-16BE");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) throw RunError(with_errno("cannot decode UTF-16"));
+  converter_.reset(converter, iconv_close);
+}
+
+std::string Utf16Decoder::decode(std::string_view piece) {
+  char* input = pending_.append(piece).data();
+  std::size_t left = pending_.size();
+  std::string text(left / 2 * 3, '\0');
+  char* output = text.data();
+  std::size_t room = text.size();
+  while (iconv(converter_.get(), &input, &left, &output, &room) != 0 && errno == EILSEQ) {
+    *output++ = '\xFF';
+    --room;
+    input += 2;
+    left -= 2;
+  }
+  pending_.erase(0, pending_.size() - left);
+  text.resize(text.size() - room);
+  return text;
+}
+
 std::string normalize_text(std::string_view bytes) {
   std::string converted;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    converted = from_utf16(bytes, bytes[0] == '\xFE');
-    bytes = converted;
-  }
+  if (is_utf16(bytes)) bytes = converted = Utf16Decoder(bytes).decode(bytes);
   while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   std::string text;
   text.reserve(bytes.size());

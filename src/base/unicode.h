@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,25 @@ std::string shortened(std::string_view text, std::size_t characters);
 
 std::size_t character_count(std::string_view utf8);
 
-/// A file's bytes as an editor would show them: UTF-16 converted, no byte order mark, lines ending in LF.
+/// Whether a text starts with a byte order mark of UTF-16.
+bool is_utf16(std::string_view start);
+
+/// A Utf16Decoder turns UTF-16, which may arrive in arbitrary pieces, into UTF-8. Half a surrogate pair
+/// becomes a byte that is not UTF-8, so that readers treat it like any other.
+class Utf16Decoder {
+ public:
+  /// `mark` starts with the text's byte order mark.
+  explicit Utf16Decoder(std::string_view mark);
+  std::string decode(std::string_view piece);
+
+ private:
+  std::shared_ptr<void> converter_;
+  /// The start of a character whose end has not arrived.
+  std::string pending_;
+};
+
+/// A file that a person saved, as an editor shows it: UTF-16 converted, no byte order mark, lines ending in
+/// LF.
 std::string normalize_text(std::string_view bytes);
 
 /// Text that HTML or XML shows as it is, between tags or in a quoted attribute. Bytes that are not UTF-8,

@@ -103,12 +103,13 @@ std::shared_ptr<const CueIndex> cue_index_for(const Readers& readers, const Read
 /// A job's folder also holds its scripts, which are full of the words that signatures look for.
 bool has_log_name(const fs::path& path) {
   static const Pattern name(
-      R"((?i)(?:^[^.]+|\.(?:log|out|err|txt|output|stdout|stderr|[oe]\d*|\d+)(?:[._-][\d_-]+)?)(?:\.gz|\.zst|\.zstd)?$)");
+      R"((?i)(?:^[^.]+|\.(?:log|out|err|txt|output|stdout|stderr|[oe]\d*|\d+)(?:[._-][\d_-]+)?)$)");
   static const Pattern other(R"(^(?:\.|core(?:\.\d+)?$|Makefile$|Dockerfile$|requirements))");
-  std::string storage;
-  const std::string file = path.filename().string();
-  const std::string_view text = matchable(file, storage);
-  return name.is_in(text) && !other.is_in(text);
+  // A log in an archive cannot be read, and must not be passed over in silence.
+  static const Pattern archived(R"((?i)\.(?:log|out|err)\.(?:zip|7z|rar|lzo|lrz)$)");
+  const bool is_compressed = is_among(lowercase(path.extension().string()), lowercase(kCompressedEndings));
+  const std::string file = valid_utf8((is_compressed ? path.stem() : path.filename()).string());
+  return (name.is_in(file) || archived.is_in(file)) && !other.is_in(file);
 }
 
 /// The rank that a log's name gives, or else its folder's, as in Open MPI's `rank.3/stdout`.
@@ -233,7 +234,13 @@ LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& option
   LogReader reader(options);
   for (const LogFile& file : files) {
     ByteSource source(file.path);
-    reader.read(source, file.rank);
+    try {
+      reader.read(source, file.rank);
+    } catch (const InputError&) {
+      // The job's other files may still show the cause, so this one only leaves its remark.
+      if (files.size() == 1 || source.damage().empty()) throw;
+      reader.read(source, file.rank);
+    }
   }
   return std::move(reader).finish();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -85,6 +86,9 @@ struct LogReport {
   Figures steady;
   /// A map for each of the first runs, tables or results in the logs.
   std::vector<Value> parts;
+
+  /// Whether a compressed file could not be read to its end, so that it may hide a failure.
+  bool is_partial() const { return std::ranges::count(remarks, "damaged", &Remark::kind) > 0; }
 };
 
 }  // namespace paceline::logs

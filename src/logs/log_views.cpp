@@ -56,8 +56,11 @@ std::string cell_text(const Value& value) {
   return value.kind() == Value::Kind::kReal ? figure_text(value.number()) : value.text();
 }
 
-std::string failure_text(const Failure& failure) {
-  if (failure.cause == Cause::kNone) return "Cause of failure: none\n";
+std::string failure_text(const LogReport& report) {
+  const Failure& failure = report.failure;
+  if (failure.cause == Cause::kNone)
+    return report.is_partial() ? "Cause of failure: cannot tell, since a log is damaged\n"
+                               : "Cause of failure: none\n";
   const std::string who = describe(failure.origin);
   const std::string where = who.empty() ? "" : (failure.symptom ? ", seen by " : ", from ") + who;
   return fmt::format("Cause of failure: {}{}{}\n  {}:{}: {}\n", name_of(failure.cause), where,
@@ -175,7 +178,7 @@ Value to_value(const LogReport& report, const std::string& name, const LogSettin
 std::string to_text(const LogReport& report, const std::string& name, const LogSettings& settings) {
   const std::string formats =
       report.formats.empty() ? "no results in any known format" : join(report.formats, ", ");
-  std::string text = fmt::format("{}: {}\n", printable(name), formats) + failure_text(report.failure) +
+  std::string text = fmt::format("{}: {}\n", printable(name), formats) + failure_text(report) +
                      metrics_text(report.steady, settings) + totals_text(report.steady.totals, settings) +
                      parts_text(report.parts);
   if (!report.remarks.empty()) text += '\n';

@@ -1,8 +1,8 @@
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 find_package(ZLIB REQUIRED)
 
 paceline_test(logs_test unit SOURCES *_test.cpp samples.cpp
-  LINK paceline_logs PkgConfig::RE2 PkgConfig::ZSTD ZLIB::ZLIB)
+  LINK paceline_logs PkgConfig::RE2 PkgConfig::ARCHIVE ZLIB::ZLIB)
 paceline_test(logs_program_test program SOURCES program/*.cpp samples.cpp LINK paceline_logs NEEDS paceline)
 paceline_fuzzer(log_fuzzer SOURCES log_fuzzer.cpp LINK paceline_logs)

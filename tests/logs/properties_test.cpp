@@ -1,9 +1,10 @@
 // Seeded properties of the reader as a whole and of its parts, each against a plain way to the same answer.
+#include <archive.h>
+#include <archive_entry.h>
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <re2/re2.h>
 #include <zlib.h>
-#include <zstd.h>
 
 #include <algorithm>
 #include <random>
@@ -62,11 +63,24 @@ std::string gzip(std::string text) {
   return packed;
 }
 
-std::string zstd(const std::string& text) {
-  std::string packed(ZSTD_compressBound(text.size()), '\0');
-  packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 3));
-  return packed;
+std::string compressed(const char* filter, const std::string& text) {
+  std::string packed(2 * text.size() + 1024, '\0');
+  std::size_t size = 0;
+  archive* writer = archive_write_new();
+  EXPECT_EQ(archive_write_add_filter_by_name(writer, filter), ARCHIVE_OK) << filter;
+  archive_write_set_format_raw(writer);
+  archive_write_set_bytes_in_last_block(writer, 1);
+  archive_write_open_memory(writer, packed.data(), packed.size(), &size);
+  archive_entry* entry = archive_entry_new();
+  archive_entry_set_filetype(entry, AE_IFREG);
+  archive_write_header(writer, entry);
+  archive_write_data(writer, text.data(), text.size());
+  archive_write_free(writer);
+  archive_entry_free(entry);
+  return packed.substr(0, size);
 }
+
+std::string zstd(const std::string& text) { return compressed("zstd", text); }
 
 TEST_F(Property, PrefixesColoursLineEndsAndReadSizesChangeNothing) {
   const std::vector<std::string> prefixes = {" 0: ",
@@ -157,6 +171,44 @@ TEST_F(Property, DamagedCompressionGivesWhatIsReadableAndSaysSo) {
     EXPECT_THROW(ByteSource("packed", packed).read_all(log.size() - 1), InputError);
   }
   EXPECT_THROW(read_text("BZh91AY&SY"), InputError);
+}
+
+TEST_F(Property, EveryCompressedFormatIsReadWholeOrSaysThatItWasNot) {
+  const std::string log = megatron_log(noisy(12, 100, 0.01));
+  for (const char* filter : {"lzma", "compress"})
+    EXPECT_EQ(ByteSource("a.lzma", compressed(filter, log)).read_all(kMebibyte), log);
+  EXPECT_EQ(ByteSource("a.bin", compressed("lzma", log)).read_all(kMebibyte), compressed("lzma", log));
+  for (const char* filter : {"gzip", "zstd", "xz", "bzip2", "lz4", "lzip"}) {
+    const std::string one = compressed(filter, log);
+    const std::string two = one + one;
+    EXPECT_EQ(ByteSource(filter, two, 1 + below(9)).read_all(kMebibyte), log + log);
+    // A few bytes are too few to tell the format by.
+    for (std::size_t size = 6; size < two.size(); size += size < 20 ? 1 : 1 + below(9)) {
+      ByteSource source(filter, std::string_view(two).substr(0, size));
+      try {
+        EXPECT_TRUE((log + log).starts_with(source.read_all(kMebibyte))) << filter << size;
+      } catch (const InputError& error) {
+        EXPECT_NE(std::string(error.what()).find("cannot be decompressed"), std::string::npos);
+      }
+      EXPECT_EQ(source.damage().empty(), size == one.size()) << filter << size;
+    }
+  }
+}
+
+TEST_F(Property, AShortGzipFileIsReadUpToItsCutAndItsChecksumCounts) {
+  std::string packed = gzip("RuntimeError: CUDA out of memory.\n" + megatron_log(noisy(12, 100, 0.01)));
+  EXPECT_EQ(read_text(packed.substr(0, packed.size() - 20)).failure.cause, Cause::kOutOfMemory);
+  packed[packed.size() - 6] ^= 1;
+  EXPECT_TRUE(read_text(packed).is_partial());
+}
+
+TEST_F(Property, Utf16KeepsWholeSurrogatePairsAndSurvivesHalves) {
+  const std::u16string text = u"\uFEFF\xD800 CUDA out of memory. \U0001F525 \xDC00\n";
+  for (std::size_t piece = 1; piece < 9; ++piece) {
+    EXPECT_EQ(
+        read_text({reinterpret_cast<const char*>(text.data()), 2 * text.size()}, {}, piece).failure.evidence,
+        "\uFFFD CUDA out of memory. \U0001F525 \uFFFD");
+  }
 }
 
 TEST_F(Property, TheScannerFindsWhatAPlainSearchFinds) {

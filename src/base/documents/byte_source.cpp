@@ -1,103 +1,51 @@
 #include "base/documents/byte_source.h"
 
 #define ZLIB_CONST
+#include <archive.h>
 #include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
-#include <zstd.h>
 
 #include <algorithm>
+#include <array>
 #include <new>
 
 #include "base/errors.h"
 #include "base/units.h"
 
-namespace paceline::logs {
-
-class Decompressor {
- public:
-  struct Progress {
-    std::size_t taken = 0;
-    std::size_t made = 0;
-    const char* error = nullptr;
-  };
-
-  Decompressor() = default;
-  Decompressor(const Decompressor&) = delete;
-  Decompressor& operator=(const Decompressor&) = delete;
-  virtual ~Decompressor() = default;
-
-  virtual Progress step(std::string_view input, char* output, std::size_t size) = 0;
-  /// The input may end here. Both formats let one stream follow another.
-  bool between_streams() const { return between_streams_; }
-
- protected:
-  bool between_streams_ = false;
-};
-
+namespace paceline {
 namespace {
 
-using namespace std::string_view_literals;
+constexpr std::size_t kBlock = std::size_t{64} << 10;
+constexpr const char* kCutShort = "the compressed data is cut short";
 
-constexpr std::size_t kMagicBytes = 6;
-constexpr std::size_t kCompressedPiece = std::size_t{64} << 10;
+/// How files start that libarchive has left compressed: zip, 7z, rar, lzop, lrzip, and stubs of bzip2 and
+/// lz4.
+constexpr std::array kStillCompressed = {"PK\3\4", "7z\xBC\xAF", "Rar!\x1A",        "\x89LZO",
+                                         "LRZI",   "BZh91A",     "\x04\x22\x4D\x18"};
 
-class Gzip : public Decompressor {
- public:
-  Gzip() {
-    constexpr int kGzipWrapper = 16;
-    if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
+std::string damaged(const char* why) {
+  return std::string("the compressed data is damaged (") + (why != nullptr ? why : "no reason given") + ")";
+}
+
+/// Enables the filters that this libarchive has built in. For any other it would start a program.
+archive* new_raw_reader(const std::string& name) {
+  archive* const reader = archive_read_new();
+  if (reader == nullptr) throw std::bad_alloc();
+  if (archive_zlib_version() != nullptr) archive_read_support_filter_gzip(reader);
+  if (archive_libzstd_version() != nullptr) archive_read_support_filter_zstd(reader);
+  if (archive_bzlib_version() != nullptr) archive_read_support_filter_bzip2(reader);
+  if (archive_liblz4_version() != nullptr) archive_read_support_filter_lz4(reader);
+  if (archive_liblzma_version() != nullptr) {
+    archive_read_support_filter_xz(reader);
+    // The old lzma format has no magic number, and other binary files can pass for it.
+    if (name.ends_with(".lzma")) archive_read_support_filter_lzma(reader);
+    archive_read_support_filter_lzip(reader);
   }
-  ~Gzip() override { inflateEnd(&stream_); }
-
-  Progress step(std::string_view input, char* output, std::size_t size) override {
-    // Tapes and some copy tools pad a file with zeros.
-    if (between_streams_ && input.starts_with('\0')) return {.taken = 1};
-    size = std::min<std::size_t>(size, UINT_MAX);
-    stream_.next_in = reinterpret_cast<const Bytef*>(input.data());
-    stream_.avail_in = static_cast<uInt>(input.size());
-    stream_.next_out = reinterpret_cast<Bytef*>(output);
-    stream_.avail_out = static_cast<uInt>(size);
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    Progress progress{input.size() - stream_.avail_in, size - stream_.avail_out};
-    if (status == Z_STREAM_END) {
-      inflateReset(&stream_);
-    } else if (status != Z_OK && status != Z_BUF_ERROR) {
-      progress.error = stream_.msg != nullptr ? stream_.msg : zError(status);
-    }
-    if (status != Z_BUF_ERROR) between_streams_ = status == Z_STREAM_END;
-    return progress;
-  }
-
- private:
-  z_stream stream_{};
-};
-
-class Zstd : public Decompressor {
- public:
-  Zstd() {
-    if (stream_ == nullptr) throw std::bad_alloc();
-  }
-  ~Zstd() override { ZSTD_freeDStream(stream_); }
-
-  Progress step(std::string_view input, char* output, std::size_t size) override {
-    ZSTD_inBuffer in{input.data(), input.size(), 0};
-    ZSTD_outBuffer out{output, size, 0};
-    const std::size_t status = ZSTD_decompressStream(stream_, &out, &in);
-    if (in.pos + out.pos > 0) between_streams_ = status == 0;
-    return {in.pos, out.pos, ZSTD_isError(status) != 0 ? ZSTD_getErrorName(status) : nullptr};
-  }
-
- private:
-  ZSTD_DStream* stream_ = ZSTD_createDStream();
-};
-
-const char* unsupported_compression(std::string_view start) {
-  if (start.starts_with("\xFD\x37zXZ\0"sv)) return "xz";
-  if (start.starts_with("BZh") && start.size() >= kMagicBytes && start.substr(4, 2) == "1A") return "bzip2";
-  if (start.starts_with("\x04\x22\x4D\x18")) return "lz4";
-  if (start.starts_with("PK\x03\x04")) return "zip";
-  return nullptr;
+  archive_read_support_filter_compress(reader);
+  archive_read_support_format_raw(reader);
+  archive_read_support_format_empty(reader);
+  return reader;
 }
 
 }  // namespace
@@ -111,79 +59,133 @@ ByteSource::ByteSource(const fs::path& path)
 ByteSource::ByteSource(std::string name, std::string_view bytes, std::size_t piece)
     : name_(std::move(name)), memory_(bytes), piece_(piece) {}
 
-ByteSource::ByteSource(ByteSource&&) noexcept = default;
-ByteSource::~ByteSource() = default;
-
 std::size_t ByteSource::read_stored(char* buffer, std::size_t size) {
-  if (ended_) return 0;
+  if (stored_ended_) return 0;
   const std::size_t count = file_.is_open() ? read_some(file_.get(), buffer, size, name_)
                                             : memory_.copy(buffer, std::min(size, piece_));
   if (!file_.is_open()) memory_.remove_prefix(count);
-  ended_ = count == 0;
+  stored_ended_ = count == 0;
   return count;
 }
 
-void ByteSource::detect_compression() {
-  started_ = true;
-  ahead_.resize(kMagicBytes);
-  std::size_t have = 0;
-  while (have < kMagicBytes && !ended_) have += read_stored(ahead_.data() + have, kMagicBytes - have);
-  ahead_.resize(have);
-
-  // pzstd starts with a frame that is to be skipped.
-  if (ahead_.starts_with("\x28\xB5\x2F\xFD") || ahead_.starts_with("\x50\x2A\x4D\x18")) {
-    decompressor_ = std::make_unique<Zstd>();
-  } else if (ahead_.starts_with("\x1F\x8B")) {
-    decompressor_ = std::make_unique<Gzip>();
-  } else if (const char* kind = unsupported_compression(ahead_)) {
-    throw InputError(name_ + ": is compressed with " + kind +
-                     "; unpack it first (gzip and zstd are read as they are)");
-  }
+std::string_view ByteSource::next_stored() {
+  if (stored_.empty()) return {buffers_.get(), read_stored(buffers_.get(), kBlock)};
+  return std::exchange(stored_, {});
 }
 
-std::size_t ByteSource::read_compressed(char* buffer, std::size_t size) {
+/// libarchive ignores gzip's checksum, and drops up to 64 KiB that it has decoded when a stream is cut short.
+/// Most compressed logs and traces are gzip, so they go through zlib itself.
+std::string_view ByteSource::next_from_zlib() {
+  char* const output = buffers_.get() + kBlock;
   while (damage_.empty()) {
-    if (used_ == ahead_.size()) {
-      ahead_.resize(kCompressedPiece);
-      ahead_.resize(read_stored(ahead_.data(), ahead_.size()));
-      used_ = 0;
+    stored_ = next_stored();
+    if (gzip_->total_in == 0) {
+      if (stored_.empty()) break;
+      // Tapes and some copy tools pad a file with zeros.
+      stored_.remove_prefix(std::min(stored_.find_first_not_of('\0'), stored_.size()));
     }
-    const Decompressor::Progress progress =
-        decompressor_->step(std::string_view(ahead_).substr(used_), buffer, size);
-    used_ += progress.taken;
-    if (progress.error != nullptr)
-      damage_ = std::string("the compressed data is damaged (") + progress.error + ")";
-    if (progress.made > 0) return progress.made;
-    if (ahead_.empty()) {
-      if (damage_.empty() && !decompressor_->between_streams()) damage_ = "the compressed data is cut short";
-      break;
+    gzip_->next_in = reinterpret_cast<const Bytef*>(stored_.data());
+    gzip_->avail_in = static_cast<uInt>(stored_.size());
+    gzip_->next_out = reinterpret_cast<Bytef*>(output);
+    gzip_->avail_out = kBlock;
+    const int status = inflate(gzip_.get(), Z_NO_FLUSH);
+    stored_.remove_prefix(stored_.size() - gzip_->avail_in);
+    if (status == Z_STREAM_END) {
+      inflateReset(gzip_.get());
+    } else if (status != Z_OK && status != Z_BUF_ERROR) {
+      damage_ = damaged(gzip_->msg);
     }
+    if (gzip_->avail_out < kBlock) return {output, kBlock - gzip_->avail_out};
+    if (status == Z_BUF_ERROR && stored_ended_) damage_ = kCutShort;
   }
-  return 0;
+  return {};
+}
+
+/// `status` is that of the call to libarchive before this one.
+std::string_view ByteSource::next_from_libarchive(int status) {
+  const void* block = nullptr;
+  std::size_t size = 0;
+  la_int64_t offset = 0;
+  if (status == ARCHIVE_OK) status = archive_read_data_block(archive_.get(), &block, &size, &offset);
+  if (error_) std::rethrow_exception(error_);
+  if (status == ARCHIVE_OK) return {static_cast<const char*>(block), size};
+  ended_ = true;
+  if (status != ARCHIVE_EOF) {
+    damage_ = stored_ended_ ? kCutShort : damaged(archive_error_string(archive_.get()));
+  } else if (archive_filter_bytes(archive_.get(), -1) < given_) {
+    damage_ = damaged("other data follows it");
+  }
+  return {};
+}
+
+void ByteSource::open() {
+  buffers_ = std::make_unique_for_overwrite<char[]>(2 * kBlock);
+  std::size_t count = read_stored(buffers_.get(), kBlock);
+  if (count == 1) count += read_stored(buffers_.get() + 1, kBlock - 1);
+  stored_ = {buffers_.get(), count};
+  if (stored_.starts_with("\x1F\x8B")) {
+    constexpr int kGzipWrapper = 16;
+    gzip_.reset(new z_stream{}, [](z_stream* stream) { inflateEnd(stream), delete stream; });
+    if (inflateInit2(gzip_.get(), MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
+  }
+
+  const auto give = [](archive* /*reader*/, void* source, const void** block) -> la_ssize_t {
+    ByteSource& self = *static_cast<ByteSource*>(source);
+    try {
+      const std::string_view bytes = self.gzip_ ? self.next_from_zlib() : self.next_stored();
+      *block = bytes.data();
+      self.given_ += std::ssize(bytes);
+      return std::ssize(bytes);
+    } catch (const RunError&) {
+      self.error_ = std::current_exception();
+      return 0;
+    }
+  };
+  archive_.reset(new_raw_reader(name_), archive_read_free);
+  archive_entry* entry = nullptr;
+  const int status = archive_read_open(archive_.get(), this, nullptr, give, nullptr);
+  decompressed_ =
+      next_from_libarchive(status == ARCHIVE_OK ? archive_read_next_header(archive_.get(), &entry) : status);
+
+  if (std::ranges::any_of(kStillCompressed,
+                          [&](const char* mark) { return decompressed_.starts_with(mark); })) {
+    damage_ = "the data is an archive, or in a format that is not read (unpack it first)";
+    decompressed_ = {};
+    ended_ = true;
+  }
+  if (decompressed_.empty() && !damage_.empty())
+    throw InputError(name_ + ": cannot be decompressed: " + damage_);
 }
 
 std::size_t ByteSource::read(char* buffer, std::size_t size) {
-  if (size == 0) return 0;
-  if (!started_) detect_compression();
-  if (decompressor_) return read_compressed(buffer, size);
-  if (used_ == ahead_.size()) return read_stored(buffer, size);
-  const std::size_t count = ahead_.copy(buffer, size, used_);
-  used_ += count;
+  if (!archive_) open();
+  while (decompressed_.empty() && !ended_) {
+    // Plain bytes need no copying, once libarchive has handed back those that it looked at.
+    const bool is_plain = !gzip_ && archive_filter_count(archive_.get()) == 1;
+    if (is_plain && passed_ >= given_) return read_stored(buffer, size);
+    decompressed_ = next_from_libarchive(ARCHIVE_OK);
+  }
+  const std::size_t count = decompressed_.copy(buffer, size);
+  decompressed_.remove_prefix(count);
+  passed_ += static_cast<std::int64_t>(count);
   return count;
 }
 
-std::string ByteSource::read_all(std::size_t limit) {
+std::string ByteSource::read_start(std::size_t count) {
   std::string bytes;
-  for (std::size_t count = 1; count > 0;) {
+  for (std::size_t more = 1; more > 0 && bytes.size() < count;) {
     const std::size_t have = bytes.size();
-    if (have > limit) {
-      throw InputError(name_ + ": holds more than the limit of " + format_bytes(static_cast<double>(limit)));
-    }
-    bytes.resize(have + kCompressedPiece);
-    count = read(bytes.data() + have, kCompressedPiece);
-    bytes.resize(have + count);
+    bytes.resize(have + std::min(kBlock, count - have));
+    more = read(bytes.data() + have, bytes.size() - have);
+    bytes.resize(have + more);
   }
   return bytes;
 }
 
-}  // namespace paceline::logs
+std::string ByteSource::read_all(std::size_t limit) {
+  std::string bytes = read_start(limit);
+  if (read_start(1).empty()) return bytes;
+  throw InputError(name_ + ": holds more than the limit of " + format_bytes(static_cast<double>(limit)));
+}
+
+}  // namespace paceline

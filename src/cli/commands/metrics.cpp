@@ -87,6 +87,7 @@ int run_metrics(const Arguments& arguments) {
     try {
       const logs::LogReport report = read_job(name, options);
       if (report.failure.cause != Cause::kNone) status = std::max(status, kExitBadNews);
+      if (report.failure.cause == Cause::kNone && report.is_partial()) status = kExitBadInput;
       if (arguments.has("--json")) {
         std::cout << to_json(logs::to_value(report, name, options.settings)) << std::endl;
       } else if (csv_path != "-") {
@@ -111,7 +112,7 @@ Command metrics_command() {
       .summary = "Read logs: their metrics, steady state and cause of failure",
       .options = {{.names = "LOG",
                    .value_name = "LOG",
-                   .help = "A log (plain, gzip or zstd), - for standard input, or a folder of one job's logs",
+                   .help = "A log (plain or compressed), - for standard input, or a folder of one job's logs",
                    .required = true,
                    .repeatable = true},
                   {.names = "--json", .help = "Print a line of JSON for each LOG"},

@@ -64,42 +64,20 @@ TextBlocks::TextBlocks(ByteSource& source)
       capacity_(kFirstCapacity),
       buffer_(std::make_unique_for_overwrite<char[]>(capacity_)) {}
 
-/// Halves of surrogate pairs come out as invalid UTF-8, which is replaced wherever text is shown.
-std::size_t TextBlocks::read_utf16(char* out, std::size_t size) {
-  constexpr std::size_t kLongestCharacter = 3;
-  while (utf16_.size() < 2) {
-    const std::size_t have = utf16_.size();
-    utf16_.resize(size / kLongestCharacter * 2);
-    utf16_.resize(have + source_.read(utf16_.data() + have, utf16_.size() - have));
-    if (utf16_.size() == have) return 0;
-  }
-  const std::size_t high = encoding_ == Encoding::kUtf16Little ? 1 : 0;
-  std::size_t made = 0;
-  const auto put = [&](unsigned byte) { out[made++] = static_cast<char>(byte); };
-  for (std::size_t i = 0; i + 1 < utf16_.size(); i += 2) {
-    const unsigned unit = static_cast<unsigned char>(utf16_[i + high]) * 256U +
-                          static_cast<unsigned char>(utf16_[i + 1 - high]);
-    if (unit >= 0x800) put(0xE0 | unit >> 12);
-    if (unit >= 0x80) put(unit >= 0x800 ? 0x80 | (unit >> 6 & 0x3F) : 0xC0 | unit >> 6);
-    put(unit >= 0x80 ? 0x80 | (unit & 0x3F) : unit);
-  }
-  utf16_.erase(0, utf16_.size() / 2 * 2);
-  return made;
-}
-
 std::size_t TextBlocks::fill() {
   char* const out = buffer_.get() + filled_;
-  if (encoding_ == Encoding::kUndecided) {
-    std::size_t have = source_.read(out, 2);
-    if (have == 1) have += source_.read(out + 1, 1);
-    const std::string_view mark(out, have);
-    encoding_ = mark == "\xFF\xFE"   ? Encoding::kUtf16Little
-                : mark == "\xFE\xFF" ? Encoding::kUtf16Big
-                                     : Encoding::kBytes;
-    if (encoding_ == Encoding::kBytes) return have;
-  }
   const std::size_t room = capacity_ - filled_;
-  return encoding_ == Encoding::kBytes ? source_.read(out, room) : read_utf16(out, room);
+  if (!std::exchange(started_, true)) {
+    const std::string mark = source_.read_start(2);
+    if (!is_utf16(mark)) return mark.copy(out, room);
+    utf16_.emplace(mark);
+  }
+  if (!utf16_) return source_.read(out, room);
+  // Two bytes of UTF-16 become at most three.
+  while (const std::size_t count = source_.read(out, room / 2)) {
+    if (const std::string text = utf16_->decode({out, count}); !text.empty()) return text.copy(out, room);
+  }
+  return 0;
 }
 
 TextBlock TextBlocks::take(std::size_t size) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/documents/byte_source.h"
+#include "base/unicode.h"
 
 namespace paceline::logs {
 
@@ -28,15 +29,12 @@ class TextBlocks {
   std::optional<TextBlock> next();
 
  private:
-  enum class Encoding { kUndecided, kBytes, kUtf16Little, kUtf16Big };
-
   std::size_t fill();
-  std::size_t read_utf16(char* out, std::size_t size);
   TextBlock take(std::size_t size);
 
   ByteSource& source_;
-  Encoding encoding_ = Encoding::kUndecided;
-  std::string utf16_;
+  bool started_ = false;
+  std::optional<Utf16Decoder> utf16_;
   std::size_t capacity_;
   std::unique_ptr<char[]> buffer_;
   std::size_t taken_ = 0;

@@ -132,10 +132,10 @@ std::optional<std::string> DeclaredSecrets::may_hide_in(const fs::path& file) co
   return std::nullopt;
 }
 
-/// Unpacks gzip and zstd on the way. A piece ends with a line where it can, else at a space.
+/// Reads a file in pieces, decompressed. A piece ends with a line where it can, else at a space.
 void for_each_piece(const fs::path& path, const std::function<void(std::string&)>& visit) {
   constexpr std::size_t kPiece = 4 * kMebibyte;
-  logs::ByteSource source(path);
+  ByteSource source(path);
   std::string held;
   std::vector<char> buffer(std::size_t{1} << 16);
   while (const std::size_t count = source.read(buffer.data(), buffer.size())) {
@@ -152,27 +152,17 @@ void for_each_piece(const fs::path& path, const std::function<void(std::string&)
 }
 
 std::optional<std::string> why_unsearchable(const fs::path& path) {
-  std::string start(512, '\0');
+  std::string start;
   try {
-    logs::ByteSource source(path);
-    std::size_t filled = 0;
-    while (filled < start.size()) {
-      const std::size_t count = source.read(&start[filled], start.size() - filled);
-      if (count == 0) break;
-      filled += count;
-    }
-    start.resize(filled);
+    start = ByteSource(path).read_start(512);
   } catch (const InputError& error) {
     return error.what();
   }
   const bool is_core = start.starts_with("\177ELF") && start.size() > 16 && start[16] == 4;
   if (is_core) return "a core file holds a whole process's memory";
-  const bool is_archive = start.starts_with("PK\3\4") || start.starts_with("7z\xBC\xAF") ||
-                          start.starts_with("\x1F\x8B") ||
-                          (start.size() > 262 && start.compare(257, 5, "ustar") == 0);
+  const bool is_archive = start.size() > 262 && start.compare(257, 5, "ustar") == 0;
   if (is_archive) return "an archive cannot be searched for secrets";
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
-    return "UTF-16 cannot be searched for secrets";
+  if (is_utf16(start)) return "UTF-16 cannot be searched for secrets";
   return std::nullopt;
 }
 
@@ -347,7 +337,7 @@ class Packer {
     RedactionCounts counts;
     const std::uintmax_t unpacked = write_redacted(file, staged, counts);
     const std::uintmax_t stored = fs::file_size(root_ / file);
-    const bool was_packed = unpacked != stored && (file.extension() == ".gz" || file.extension() == ".zst");
+    const bool was_packed = unpacked != stored && is_among(file.extension().string(), kCompressedEndings);
     std::string name = was_packed ? fs::path(file).replace_extension() : file;
     redactor_.mask(name, counts);
     while (name == "manifest.json" || !names_.insert(name).second) name += "_";

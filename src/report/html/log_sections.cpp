@@ -25,7 +25,7 @@ constexpr std::size_t kExaminedBytes = 16'384;
 
 /// The last lines up to line `last`, and the number of the last of them. Of a progress bar's many states,
 /// which are one line, the last stays.
-std::pair<std::deque<std::string>, std::int64_t> read_lines(logs::ByteSource& source, std::int64_t last,
+std::pair<std::deque<std::string>, std::int64_t> read_lines(ByteSource& source, std::int64_t last,
                                                             std::size_t count) {
   std::deque<std::string> lines(1);
   std::int64_t number = 1;
@@ -85,7 +85,8 @@ std::string failure_sentence(const logs::Failure& failure) {
 }
 
 const logs::Remark* worrying_remark(const LogReport& report) {
-  for (const char* kind : {"nan", "loss-vanished", "failed-requests", "not-finite", "slowdown", "stall"}) {
+  for (const char* kind :
+       {"damaged", "nan", "loss-vanished", "failed-requests", "not-finite", "slowdown", "stall"}) {
     const auto found = std::ranges::find(report.remarks, kind, &logs::Remark::kind);
     if (found != report.remarks.end()) return &*found;
   }
@@ -125,7 +126,7 @@ Value lines_around(const fs::path& file, std::int64_t line, std::string_view evi
   // A pipe cannot be read twice.
   if (line < 1 || file == "-" || !fs::is_regular_file(file, error)) return {};
   try {
-    logs::ByteSource source(file);
+    ByteSource source(file);
     const auto [lines, last] = read_lines(source, line + kLinesAfter, kExaminedLines);
     if (last < line) return {};
     // Evidence may be cut at both ends.
@@ -145,7 +146,7 @@ Value last_lines(const fs::path& file) {
       end.find_first_not_of("\r\n", end.size() < kExaminedBytes ? 0 : end.find_first_of("\r\n"));
   if (first_whole == std::string::npos) return {};
   try {
-    logs::ByteSource source(file, std::string_view(end).substr(first_whole));
+    ByteSource source(file, std::string_view(end).substr(first_whole));
     return excerpt("The end of " + file.filename().string(), read_lines(source, 0, kExaminedLines).first, {});
   } catch (const InputError&) {
     return {};

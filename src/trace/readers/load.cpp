@@ -63,7 +63,7 @@ std::vector<fs::path> files_under(const fs::path& path) {
 
 std::string head_of(const fs::path& file) {
   // A bare "-" would mean standard input.
-  logs::ByteSource source(file == "-" ? "./-" : file);
+  ByteSource source(file == "-" ? "./-" : file);
   std::string head(kHeadSize, '\0');
   std::size_t size = 0;
   while (size < head.size()) {

@@ -103,6 +103,24 @@ TEST_F(Metrics, ReadsGzipFromAPipe) {
   EXPECT_EQ(parse_json(ran.out, "output")["all"]["steps"].integer(), 2) << ran.err;
 }
 
+TEST_F(Metrics, AFolderIsNeverHealthyWhenItsErrorIsCompressed) {
+  folder_.write("job/rank-0.log", megatron_log({5, 5, 5}));
+  const fs::path plain = folder_.write("error", "RuntimeError: CUDA out of memory.\n");
+  const std::string packed = testing::run({"xz", "--stdout", plain}).out;
+  const fs::path job = folder_.write("job/rank-1.log.xz", packed).parent_path();
+  EXPECT_EQ(json({"job"})["cause"].text(), "out-of-memory");
+  EXPECT_EQ(json({"job"})["rank"].integer(), 1);
+
+  folder_.write("job/rank-1.log.xz", packed.substr(0, packed.size() / 2));
+  const Ran cut = testing::run({testing::paceline_program(), "metrics", job});
+  EXPECT_EQ(cut.status, 2);
+  EXPECT_NE(cut.out.find("cannot tell"), std::string::npos) << cut.out;
+  EXPECT_NE(cut.out.find("rank-1.log.xz, the compressed data is cut short"), std::string::npos) << cut.out;
+
+  folder_.write("job/rank-2.log", "KeyError: 'lr'\n");
+  EXPECT_EQ(json({"job"})["cause"].text(), "user-error");
+}
+
 TEST_F(Metrics, ReadsAFolderAsOneJobAndLeavesItsScriptsAlone) {
   folder_.write("job/rank-0.out", megatron_log({5, 5, 5}));
   folder_.write("job/rank-1.out", megatron_log({5, 5, 5}));

@@ -72,7 +72,7 @@ TEST(RealKineto, EveryFileLoadsWithAllItsEvents) {
     ++files;
     const EventTable table = load(entry.path());
     EXPECT_THAT(table.warnings(), IsEmpty()) << entry.path();
-    const std::string text = logs::ByteSource(entry.path()).read_all(1024 * kMebibyte);
+    const std::string text = ByteSource(entry.path()).read_all(1024 * kMebibyte);
     std::size_t expected = 0;
     for (const char* phase : {R"("ph": "X")", R"("ph": "i")"}) {
       for (std::size_t at = 0; (at = text.find(phase, at)) != std::string::npos; ++at) ++expected;
@@ -88,7 +88,7 @@ TEST(RealKineto, EightRanksAreMatchedAndAPlantedOffsetIsRemoved) {
   SKIP_WITHOUT_CORPUS();
   TempDir moved;
   for (const auto& entry : fs::directory_iterator(real("dlrm-8rank"))) {
-    std::string text = logs::ByteSource(entry.path()).read_all(16 * kMebibyte);
+    std::string text = ByteSource(entry.path()).read_all(16 * kMebibyte);
     if (entry.path().filename() > "worker4")
       text.insert(text.find('{') + 1, R"("baseTimeNanoseconds": 5000000,)");
     moved.write(entry.path().stem(), text);
@@ -216,7 +216,7 @@ TEST(KinetoSplitter, PiecesDoNotDependOnHowTheBytesArrive) {
   const std::string text =
       R"({"a": {"traceEvents": [{}]}, "traceEvents": [{"b": "\\"}, {"c": [{"d": "\"}"}]}], "e": 1})";
   for (const std::size_t piece : {1, 2, 7, 1000}) {
-    logs::ByteSource source("", text, piece);
+    ByteSource source("", text, piece);
     std::vector<std::string> pieces;
     const auto keep = [&](std::string_view json) { pieces.emplace_back(json); };
     EXPECT_EQ(kineto::split_trace(source, {keep, keep}).stopped, "");

@@ -11,11 +11,10 @@ namespace {
 bool is_bundle(const fs::path& path) {
   constexpr std::size_t kTimeAt = 136;
   constexpr std::size_t kMagicAt = 257;
-  std::string header(512, '\0');
+  std::string header;
   try {
-    logs::ByteSource source(path);
-    for (std::size_t filled = 0, count = 1; count > 0 && filled < header.size(); filled += count)
-      count = source.read(&header[filled], header.size() - filled);
+    header = ByteSource(path).read_start(512);
+    header.resize(512);
   } catch (const InputError&) {
     return false;
   }

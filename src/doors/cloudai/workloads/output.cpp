@@ -46,7 +46,7 @@ std::string pace_text(std::optional<double> milliseconds, std::optional<double> 
 
 void for_each_line(const fs::path& path, const std::function<void(std::string_view)>& take) {
   if (!fs::is_regular_file(path)) return;
-  logs::ByteSource source(path);
+  ByteSource source(path);
   logs::TextBlocks blocks(source);
   std::string storage;
   while (const auto block = blocks.next()) {

@@ -107,7 +107,7 @@ class Reader {
   }
 
   static void scan_file(const fs::path& path, LogScanner& scanner, NodeLog& log, std::ostream& joined) {
-    logs::ByteSource source(path);
+    ByteSource source(path);
     logs::TextBlocks blocks(source);
     while (const auto block = blocks.next()) {
       for (std::string_view rest = block->text; !rest.empty();) {

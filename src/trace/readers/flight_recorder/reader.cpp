@@ -91,7 +91,7 @@ std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTab
     }
     std::optional<Backlog> backlog;
     try {
-      visit_dump(logs::ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
+      visit_dump(ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
         backlog = backlog_in(dump, written);
         if (backlog && !dump[recorder::kStageKey].text().empty())
           backlog->lasted = age_of_kept_dump(rank, written, last_call);
@@ -128,7 +128,7 @@ void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions&
     }
     try {
       if (!rank) throw InputError("a dump's rank is only in its name, so name it like rank_0");
-      reader.add(*rank, logs::ByteSource(file).read_all(kLargestDump), time_written(file));
+      reader.add(*rank, ByteSource(file).read_all(kLargestDump), time_written(file));
       file_of_rank[*rank] = file;
     } catch (const InputError& error) {
       const std::string message = file.string() + ": " + error.what();

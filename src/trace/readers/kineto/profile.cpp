@@ -56,7 +56,7 @@ class ProfileReader {
  public:
   ProfileReader(const ReadOptions& options, EventTable& table) : options_(options), table_(table) {}
 
-  Profile read(logs::ByteSource& source) {
+  Profile read(ByteSource& source) {
     profile_.file = source.name();
     const SplitResult split =
         split_trace(source, {.event = [&](std::string_view json) { take_event(json); },
@@ -224,7 +224,7 @@ class ProfileReader {
 
 }  // namespace
 
-Profile read_profile(logs::ByteSource& source, const ReadOptions& options, EventTable& table) {
+Profile read_profile(ByteSource& source, const ReadOptions& options, EventTable& table) {
   return ProfileReader(options, table).read(source);
 }
 

@@ -32,6 +32,6 @@ struct Profile {
 };
 
 /// Adds names, types and warnings to `table`, but no rank.
-Profile read_profile(logs::ByteSource& source, const ReadOptions& options, EventTable& table);
+Profile read_profile(ByteSource& source, const ReadOptions& options, EventTable& table);
 
 }  // namespace paceline::trace::kineto

@@ -145,7 +145,7 @@ void read_kineto(const std::vector<fs::path>& files, const ReadOptions& options,
   profiles.reserve(files.size());
   for (const fs::path& file : files) {
     try {
-      logs::ByteSource source(file);
+      ByteSource source(file);
       Profile profile = read_profile(source, options, table);
       if (profile.end == 0)
         table.warn(file.string() + " holds no events");

@@ -15,7 +15,7 @@ class Splitter {
  public:
   explicit Splitter(const Receiver& receiver) : receiver_(receiver) {}
 
-  SplitResult run(logs::ByteSource& source) {
+  SplitResult run(ByteSource& source) {
     while (true) {
       const std::size_t kept = keep_open_piece();
       if (kept > kLongestPiece) {
@@ -130,7 +130,7 @@ class Splitter {
 
 }  // namespace
 
-SplitResult split_trace(logs::ByteSource& source, const Receiver& receiver) {
+SplitResult split_trace(ByteSource& source, const Receiver& receiver) {
   return Splitter(receiver).run(source);
 }
 

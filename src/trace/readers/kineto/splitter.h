@@ -30,6 +30,6 @@ struct SplitResult {
 
 /// Cuts a trace into its events as it streams by. Traces run to gigabytes, are cut short when a job is
 /// killed, and hold bad JSON when an operator's name has a quote, so they are never parsed whole.
-SplitResult split_trace(logs::ByteSource& source, const Receiver& receiver);
+SplitResult split_trace(ByteSource& source, const Receiver& receiver);
 
 }  // namespace paceline::trace::kineto

@@ -22,7 +22,7 @@ constexpr std::size_t kLongestLine = std::size_t{64} * 1024;
 /// A last line without its end is one that is being written, or was when the sampler was killed. The middle
 /// of an overlong line is lost.
 void for_each_whole_line(const fs::path& path, const std::function<void(std::string_view)>& take) {
-  logs::ByteSource source(path);
+  ByteSource source(path);
   std::string chunk(kLongestLine, '\0');
   std::string pending;
   while (const std::size_t count = source.read(chunk.data(), chunk.size())) {
