@@ -189,6 +189,10 @@ std::string without_url_passwords(std::string_view text) {
   return result.append(copied, text.end());
 }
 
+bool holds_secret(std::string_view name, std::string_view value) {
+  return has_url_password(value) || (is_secret_name(name) && value.size() >= kShortestSecret);
+}
+
 bool is_distinctive(std::string_view password) {
   if (parse_number(password)) return false;
   const bool has_digit = has_any(password, isdigit);
@@ -197,6 +201,12 @@ bool is_distinctive(std::string_view password) {
   return (password.size() >= 8 && std::ranges::count(kinds, true) >= 3) ||
          (password.size() >= 10 && has_digit && has_any(password, isalpha)) ||
          (password.size() >= 16 && kinds[0] && kinds[1]);
+}
+
+Masks masks_of(const Environment& secrets) {
+  Masks masks;
+  for (const auto& secret : secrets) masks.push_back({secret.second});
+  return masks;
 }
 
 void add_url_masks(std::string_view text, Masks& masks) {

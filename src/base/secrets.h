@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
+#include "base/process.h"
 
 namespace paceline {
 
@@ -23,6 +23,10 @@ inline bool has_url_password(std::string_view text) { return !url_passwords(text
 /// The text with three asterisks for each such password.
 std::string without_url_passwords(std::string_view text);
 
+/// The rule for what must not be written down: a URL with a password, or a value under a secret's name that
+/// is too long to be a mere switch.
+bool holds_secret(std::string_view name, std::string_view value);
+
 /// Whether a password is so long and so mixed that it is no ordinary word or number.
 bool is_distinctive(std::string_view password);
 
@@ -36,6 +40,9 @@ struct Mask {
   auto operator<=>(const Mask&) const = default;
 };
 using Masks = std::vector<Mask>;
+
+/// Masks for the values of `secrets`, wherever they stand.
+Masks masks_of(const Environment& secrets);
 
 /// Adds masks for the passwords of the URLs in `text`. Output is judged after masking, and a password may be
 /// "postgres" or "123456". So each is sought with what surrounds it in its URL, and alone only if

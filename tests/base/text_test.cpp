@@ -77,7 +77,7 @@ TEST(Secrets, AreMaskedAcrossReadBoundaries) {
   const testing::TempDir dir;
   const std::string padding(kMebibyte - 3, 'x');
   const fs::path file = dir.write("log", padding + "hunter22 and hunter22");
-  mask_in_file(file, {"hunter22", "and"});
+  apply_masks(file, masks_of({{"A", "hunter22"}, {"B", "and"}}));
   EXPECT_EQ(read_file(file).substr(padding.size()), "******** and ********");
 }
 

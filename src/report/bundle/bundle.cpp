@@ -355,7 +355,7 @@ class Packer {
 
   std::string manifest(double now) {
     RedactionCounts uncounted;
-    std::string text =
+    const std::string text =
         to_pretty_json(Value::map({{"schema_version", 1},
                                    {"ticket", request_.ticket},
                                    {"created_at", format_utc(now)},
@@ -365,8 +365,7 @@ class Packer {
                                    {"redactor_kind", "probe.v1"},
                                    {"left_out", summary_.left_out},
                                    {"files", entries_}}));
-    redactor_.mask(text, uncounted);
-    return text;
+    return redactor_.masked(text);
   }
 
   const BundleRequest& request_;

@@ -243,6 +243,12 @@ void Redactor::mask(std::string& text, RedactionCounts& counts) const {
   }
 }
 
+std::string Redactor::masked(std::string text) const {
+  RedactionCounts uncounted;
+  mask(text, uncounted);
+  return text;
+}
+
 std::string Redactor::mark(const char* kind, std::string_view text) {
   auto& known = marks_[kind];
   return fmt::format("<{}:{}>", kind, known.emplace(text, known.size()).first->second);
@@ -271,19 +277,18 @@ std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) 
   return replace_matches(version_6, result, replacer(AF_INET6, "IPV6"));
 }
 
-Value Redactor::without_variables(const Value& document, RedactionCounts& counts) const {
-  if (!document.is_list() && !document.is_map()) return document;
-  Value::List items;
-  for (const Value& item : document.items()) items.push_back(without_variables(item, counts));
-  Value::Map entries;
-  for (const auto& [key, value] : document.entries()) {
-    if (matches_glob(key)) {
-      ++counts.secrets;
-    } else {
-      entries.push_back({key, without_variables(value, counts)});
-    }
-  }
-  return document.is_list() ? Value(std::move(items)) : Value::map(std::move(entries));
+Value Redactor::without_variables(Value document, RedactionCounts& counts) const {
+  return document.walk([&](const std::string& key, Value& /*value*/) {
+    if (key.empty() || !matches_glob(key)) return Walk::kInto;
+    ++counts.secrets;
+    return Walk::kDrop;
+  });
+}
+
+std::string redacted(const std::string& text) {
+  Redactor redactor({});
+  redactor.learn(text);
+  return redactor.masked(text);
 }
 
 }  // namespace paceline::report

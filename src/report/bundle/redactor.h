@@ -41,13 +41,14 @@ class Redactor {
 
   /// Overwrites secrets with asterisks, so the length stays and binary files remain whole.
   void mask(std::string& text, RedactionCounts& counts) const;
+  std::string masked(std::string text) const;
   /// Replaces paths and addresses, as the rules ask, by numbered marks that mean the same in every file.
   std::string anonymise(std::string_view text, RedactionCounts& counts);
 
   bool has_globs() const { return !rules_.variable_globs.empty(); }
   bool matches_glob(const std::string& name) const;
   /// Without the keys that the rules' globs match, at any depth.
-  Value without_variables(const Value& document, RedactionCounts& counts) const;
+  Value without_variables(Value document, RedactionCounts& counts) const;
 
  private:
   std::vector<std::string_view> find_secrets(std::string_view text) const;
@@ -60,5 +61,8 @@ class Redactor {
   std::set<Mask> known_;
   std::map<std::string, std::map<std::string, std::size_t, std::less<>>> marks_;
 };
+
+/// `text` with the secrets masked that it gives away itself, or that are among this process's variables.
+std::string redacted(const std::string& text);
 
 }  // namespace paceline::report

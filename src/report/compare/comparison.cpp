@@ -337,17 +337,13 @@ class Comparer {
   void hide_secrets() {
     if (result_.settings.empty() && result_.environment.empty() && result_.caveats.empty()) return;
     const Redactor redactor({});
-    RedactionCounts counts;
     const auto hide = [&](EnvironmentChange& change) {
-      for (std::string* value : {&change.before, &change.after}) {
-        std::string line = change.name + "=" + *value;
-        redactor.mask(line, counts);
-        *value = line.substr(change.name.size() + 1);
-      }
+      for (std::string* value : {&change.before, &change.after})
+        *value = redactor.masked(change.name + "=" + *value).substr(change.name.size() + 1);
     };
     for (SettingChange& setting : result_.settings) hide(setting.change);
     for (EnvironmentChange& change : result_.environment) hide(change);
-    for (Caveat& each : result_.caveats) redactor.mask(each.text, counts);
+    for (Caveat& each : result_.caveats) each.text = redactor.masked(each.text);
   }
 
   const Side& before_;

@@ -13,33 +13,15 @@ namespace {
 
 constexpr std::size_t kMostFolderEntries = 2'000'000;
 
-/// Names are made from what users write, such as the values of a sweep.
-class NameFilter {
- public:
-  explicit NameFilter(const Environment& secrets) : secrets_(secrets) {}
-
-  std::string operator()(std::string name) const {
-    for (const auto& entry : secrets_) {
-      const std::string& secret = entry.second;
-      if (secret.size() < kShortestSecret) continue;
-      for (auto at = name.find(secret); at != std::string::npos; at = name.find(secret, at + secret.size()))
-        name.replace(at, secret.size(), secret.size(), '*');
-    }
-    RedactionCounts counts;
-    redactor_.mask(name, counts);
-    return name;
-  }
-
- private:
-  const Environment& secrets_;
-  Redactor redactor_{{}};
-};
-
 }  // namespace
 
 RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
                       const engine::Result& result, const fs::path& folder) {
-  const NameFilter safe(state.experiment().secrets);
+  // Names are made from what users write, such as the values of a sweep.
+  const Redactor redactor({});
+  const auto safe = [&](const std::string& name) {
+    return redactor.masked(masked(name, masks_of(state.experiment().secrets)));
+  };
   const fs::path place = fs::absolute(folder).lexically_normal();
   RunRecord run{.id = identity.id,
                 .name = safe(result.name),

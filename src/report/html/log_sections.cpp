@@ -54,7 +54,7 @@ std::pair<std::deque<std::string>, std::int64_t> read_lines(ByteSource& source, 
 
 Value excerpt(const std::string& title, const std::deque<std::string>& lines, Value marked) {
   if (lines.empty()) return {};
-  const std::string text = without_secrets(join({lines.begin(), lines.end()}, "\n"));
+  const std::string text = redacted(join({lines.begin(), lines.end()}, "\n"));
   const std::vector<std::string_view> masked = split(text, '\n');
   Value shown = Value::list();
   for (std::size_t at = masked.size() - std::min(masked.size(), kMostLines); at < masked.size(); ++at)
@@ -151,14 +151,6 @@ Value last_lines(const fs::path& file) {
   } catch (const InputError&) {
     return {};
   }
-}
-
-std::string without_secrets(std::string text) {
-  Redactor redactor({});
-  RedactionCounts counts;
-  redactor.learn(text);
-  redactor.mask(text, counts);
-  return text;
 }
 
 std::string link_path(const fs::path& page, const fs::path& target) {

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "report/html/sections.h"
+#include "report/bundle/redactor.h"
 
 namespace paceline::report::html {
 namespace {
@@ -100,7 +100,7 @@ Value proof(const Proof& shown) {
     links.push_back(Value::map({{"text", link.text}, {"path", link.path}}));
   return Value::map({{"type", "proof"},
                      {"heading", shown.heading},
-                     {"text", shortened(valid_utf8(without_secrets(shown.text)), kLongestProof)},
+                     {"text", shortened(valid_utf8(redacted(shown.text)), kLongestProof)},
                      {"tone", name_of(shown.tone)},
                      {"links", links},
                      {"excerpt", shown.excerpt}});
@@ -181,15 +181,12 @@ std::optional<Value> read_page(const fs::path& file) {
   }
 }
 
-Value for_sharing(const Value& content, const std::function<std::string(std::string)>& change) {
-  if (content.is_string()) return change(content.text());
-  if (!content.is_list() && !content.is_map()) return content;
-  Value shared = content.is_list() ? Value::list() : Value::map();
-  for (const Value& item : content.items()) shared.push(for_sharing(item, change));
-  for (const auto& [key, value] : content.entries()) {
-    if (key != "excerpt") shared.set(key, for_sharing(value, change));
-  }
-  return shared;
+Value for_sharing(Value content, const std::function<std::string(std::string)>& change) {
+  return content.walk([&](const std::string& key, Value& value) {
+    if (key == "excerpt") return Walk::kDrop;
+    if (value.is_string()) value = change(value.text());
+    return Walk::kInto;
+  });
 }
 
 }  // namespace paceline::report::html

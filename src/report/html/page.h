@@ -95,6 +95,6 @@ std::optional<Value> read_page(const fs::path& file);
 
 /// With each string changed, and without the excerpts of logs: a secret that an excerpt cuts in two could
 /// not be recognised.
-Value for_sharing(const Value& content, const std::function<std::string(std::string)>& change);
+Value for_sharing(Value content, const std::function<std::string(std::string)>& change);
 
 }  // namespace paceline::report::html

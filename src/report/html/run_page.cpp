@@ -11,6 +11,7 @@
 #include "engine/verdicts/notes.h"
 #include "engine/verdicts/pasteable.h"
 #include "launch/make_job.h"
+#include "report/bundle/redactor.h"
 #include "report/environment.h"
 #include "report/html/chart.h"
 #include "report/html/sections.h"
@@ -101,7 +102,7 @@ std::string fault_text(const CaseResult& each, bool with_name) {
   const engine::Trouble& trouble = each.troubles.front();
   const std::string cause =
       trouble.cause == Cause::kUnknown ? "" : std::string(name_of(trouble.cause)) + ": ";
-  return (with_name ? each.name + ": " : "") + cause + without_secrets(trouble.evidence);
+  return (with_name ? each.name + ": " : "") + cause + redacted(trouble.evidence);
 }
 
 /// With one case there is nothing to compare, and the news is its fault or its pace.

@@ -60,9 +60,6 @@ Value lines_around(const fs::path& file, std::int64_t line, std::string_view evi
 /// Reads only the end of the file.
 Value last_lines(const fs::path& file);
 
-/// As far as they can be recognised in the text itself, or are among this process's variables.
-std::string without_secrets(std::string text);
-
 /// The way from the page to `target`.
 std::string link_path(const fs::path& page, const fs::path& target);
 

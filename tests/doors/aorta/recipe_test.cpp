@@ -2,6 +2,7 @@
 
 #include "base/documents/yaml.h"
 #include "base/json.h"
+#include "doors/aorta/trials.h"
 #include "support/expectations.h"
 
 namespace paceline::aorta {
@@ -81,6 +82,16 @@ TEST(Recipe, RefusesWhatAortaRefuses) {
       {"schema_version: 1\nmode: sanitizer\nsanitizer_plan: {}", "sanitizer recipes are not supported"}};
   for (const auto& each : cases)
     EXPECT_TRUE(has_text(testing::refusal([&] { read(each.first); }), each.second)) << each.first;
+}
+
+TEST(AortaSecrets, AreStoredAsReferencesAtAnyDepth) {
+  const Value document = parse_yaml(
+      "{a: [{HF_TOKEN: abcdefgh, USE_TOKEN: 'on', DB: 'pg://u:pw@db'}], b: {secret: MY_NAME}, "
+      "workload_config: {api_key: abcdefgh}}",
+      "r.yaml");
+  EXPECT_EQ(to_json(without_secrets(document)),
+            R"({"a":[{"HF_TOKEN":{"secret":"HF_TOKEN"},"USE_TOKEN":"on","DB":{"secret":"DB"}}],)"
+            R"("b":{"secret":"MY_NAME"},"workload_config":{"api_key":"abcdefgh"}})");
 }
 
 }  // namespace

@@ -241,5 +241,16 @@ TEST(CloudaiExperiment, OneJobIsAsLargeAsItsLargestCaseAndAsLongAsAll) {
   EXPECT_EQ(to_experiments(files.plan).at(0).experiment.cases.size(), 3U);
 }
 
+TEST(CloudAiSecrets, AreStoredAsVariables) {
+  const Value definition = parse_toml(
+      "cmd_args = {hf_token = 'abcdefgh', mask_token = 'abcdefgh'}\n"
+      "extra_env_vars = {API_KEY = 'abcdefgh', DB = 'pg://u:pw@db', HF_TOKEN = '$OTHER_NAME', USE_TOKEN = "
+      "'on'}",
+      "t.toml");
+  EXPECT_EQ(python_literal(without_secrets(definition)),
+            "{'cmd_args': {'hf_token': '$HF_TOKEN', 'mask_token': 'abcdefgh'}, 'extra_env_vars': "
+            "{'API_KEY': '$API_KEY', 'DB': '$DB', 'HF_TOKEN': '$OTHER_NAME', 'USE_TOKEN': 'on'}}");
+}
+
 }  // namespace
 }  // namespace paceline::cloudai

@@ -9,6 +9,7 @@
 #include "doors/madengine/outcome/masking.h"
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
+#include "doors/madengine/repository/manifest.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/profilers.h"
 #include "support/expectations.h"
@@ -234,6 +235,25 @@ TEST_F(Planning, WritesTheSamplersTables) {
             "time,Power(Watt) GPU1\n1970-01-01 00:00:01.500000,412.50\n");
   EXPECT_EQ(read_file("mad-node-0/files/gpu_info_vram_profiler_output.csv"),
             "time,vram(%) GPU0\n1970-01-01 00:00:01.500000,25.00\n");
+}
+
+TEST(MadSecrets, AreLeftOutOfAManifestAndNamedThere) {
+  const Value card = parse_python_literal(
+      "{'env_vars': {'MAD_SECRETS_PIN': '12', 'PER_GPU_TOKEN': 1048576, 'DB_PASSWORD': 12345678, "
+      "'USE_TOKEN': 'on'},"
+      " 'docker_build_arg': {'API_KEY': 'abcdefgh'}, 'additional_docker_run_options': '-e HF_TOKEN=abcdefgh "
+      "--rm',"
+      " 'tools': [{'env_vars': {'DB': 'pg://u:pw@db', 'MY_KEY': '${MAD_SECRETS_KEY}'}}]}",
+      "card");
+  Warnings warnings;
+  const Value document = to_document({.builds = {{"image", Value::map(), card}}}, warnings);
+  EXPECT_EQ(python_literal(document["built_models"]["image"]),
+            "{'env_vars': {'PER_GPU_TOKEN': 1048576, 'USE_TOKEN': 'on'}, 'docker_build_arg': {}, "
+            "'additional_docker_run_options': '-e HF_TOKEN --rm', 'tools': [{'env_vars': {'MY_KEY': "
+            "'${MAD_SECRETS_KEY}'}}]}");
+  EXPECT_THAT(document["secrets_required"].items(),
+              ::testing::IsSupersetOf(Value::List{"DB", "DB_PASSWORD", "HF_TOKEN", "MAD_SECRETS_PIN"}));
+  EXPECT_EQ(warnings.size(), 4);
 }
 
 }  // namespace

@@ -246,15 +246,14 @@ bool is_collected(const TestRun& run) {
 }
 
 void mask_secrets(const TestRun& run, const Environment& secrets) {
-  std::vector<std::string> values;
-  for (const auto& secret : secrets) values.push_back(secret.second);
-  if (values.empty()) return;
+  if (secrets.empty()) return;
   const auto text_kinds = split(".txt .log .out .err .sh .json .jsonl .yaml .yml .toml", ' ');
   for (const fs::directory_entry& entry :
        fs::recursive_directory_iterator(run.out, fs::directory_options::skip_permission_denied)) {
     const bool is_text = entry.path().extension().empty() ||
                          std::ranges::count(text_kinds, entry.path().extension().string()) > 0;
-    if (is_text && entry.is_regular_file() && !entry.is_symlink()) mask_in_file(entry.path(), values);
+    if (is_text && entry.is_regular_file() && !entry.is_symlink())
+      apply_masks(entry.path(), masks_of(secrets));
   }
 }
 

@@ -65,14 +65,6 @@ void write_json(const fs::path& path, const Value& document) {
   write_file_atomically(path, to_pretty_json(document));
 }
 
-std::string masked(std::string text, const Environment& secrets) {
-  for (const auto& [name, value] : secrets) {
-    if (value.size() >= kShortestSecret)
-      text = replaced(std::move(text), value, std::string(value.size(), '*'));
-  }
-  return text;
-}
-
 void log_in_to(const std::string& registry, const Value& credentials, const launch::ImageClient& client) {
   static std::set<std::string> done;
   const auto [host, credential] = madengine::registry_named(registry, credentials);

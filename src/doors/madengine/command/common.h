@@ -34,9 +34,6 @@ Value mad_context(const Arguments& arguments);
 
 void write_json(const fs::path& path, const Value& document);
 
-/// `text` with each of the values overwritten.
-std::string masked(std::string text, const Environment& secrets);
-
 /// Logs in when there is a credential for the registry.
 void log_in_to(const std::string& registry, const Value& credentials, const launch::ImageClient& client);
 

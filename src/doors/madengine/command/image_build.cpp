@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/errors.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "doors/madengine/command/common.h"
@@ -38,17 +39,17 @@ Words build_words(const MadImage& image, bool pulls) {
 }
 
 /// A user's name stays off the command line, but is too often a common word to be masked.
-std::string without_secrets(std::string text, const MadImage& image) {
+std::string masked_for(std::string_view text, const MadImage& image) {
   Environment secrets = image.secrets;
   std::erase_if(secrets, [](const auto& each) {
     return each.first.ends_with("_USERNAME") && each.first.find("MAD_SECRETS") == std::string::npos;
   });
-  return masked(std::move(text), secrets);
+  return masked(text, masks_of(secrets));
 }
 
 launch::ImageClient logging_client(const MadImage& image, std::ofstream& log) {
   return launch::ImageClient(Container::Runtime::kAuto, [&](std::string_view line) {
-    const std::string text = without_secrets(std::string(line), image);
+    const std::string text = masked_for(line, image);
     log << text << std::endl;
     if (!image.is_live) return;
     fmt::print("{}\n", text);
@@ -61,7 +62,7 @@ void run_masked(const launch::ImageClient& client, const Words& words, const std
   try {
     client.run(words, what, image.secrets);
   } catch (const RunError& error) {
-    throw RunError(without_secrets(error.what(), image) + "; see " + image.log.string());
+    throw RunError(masked_for(error.what(), image) + "; see " + image.log.string());
   }
 }
 
