@@ -11,6 +11,7 @@
 // Commands are described as plain data so that only parse.cpp pays for compiling the parser library.
 namespace paceline {
 
+/// An Option is a flag, an option with a value, or a positional argument of a command.
 struct Option {
   /// "--out", "-o,--output", or "FILE" for a positional argument. The last name is the one to ask for.
   std::string names;
@@ -23,6 +24,7 @@ struct Option {
   bool takes_several = false;
 };
 
+/// Arguments are what the user gave a command, by the options' names.
 struct Arguments {
   std::map<std::string, std::vector<std::string>> given;
   /// What follows "--".
@@ -38,6 +40,7 @@ struct Arguments {
   std::optional<double> duration(const std::string& name) const;
 };
 
+/// A Command is a subcommand: its options, its help, and the function that runs it.
 struct Command {
   std::string name;
   std::string summary;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+// This header has the two kinds of error, and the exit statuses that every program gives for them.
 namespace paceline {
 
 inline constexpr int kExitGood = 0;
@@ -14,13 +15,14 @@ inline constexpr int kExitBadNews = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitCouldNotRun = 3;
 
-/// The user must change a file or an argument. Exit status 2.
+/// An InputError means that the user must change a file or an argument. It gives exit status 2.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The request was sound but this machine could not carry it out. Exit status 3.
+/// A RunError means that the request was sound but this machine could not carry it out. It gives exit status
+/// 3.
 class RunError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -11,7 +11,7 @@
 
 namespace paceline {
 
-/// A place in a document. Each accessor checks the type, and throws an InputError of the form
+/// A Field is a place in a document. Each accessor checks the type, and throws an InputError of the form
 /// "FILE:LINE: cells[2].name: what is wrong". The document must outlive the field.
 class Field {
  public:

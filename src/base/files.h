@@ -6,13 +6,14 @@
 #include <string_view>
 #include <utility>
 
+// This header reads and writes files and pipes, with errors that name them.
 namespace paceline {
 
 namespace fs = std::filesystem;
 
 inline constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 
-/// Owns a file descriptor.
+/// A Descriptor owns a file descriptor.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -32,6 +33,7 @@ class Descriptor {
   int fd_ = -1;
 };
 
+/// A Pipe owns the two ends of a pipe.
 struct Pipe {
   Descriptor read;
   Descriptor write;
@@ -65,7 +67,7 @@ void make_directories(const fs::path& path);
 /// none.
 std::optional<int> rank_in_name(std::string_view file_name, std::string_view word = "rank");
 
-/// A new folder for this user alone, removed with all that is in it.
+/// A ScratchFolder is a new folder for this user alone, which is removed with all that is in it.
 class ScratchFolder {
  public:
   /// Its path is `prefix` and some random letters.

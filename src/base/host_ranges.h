@@ -8,7 +8,7 @@ namespace paceline {
 
 inline constexpr std::size_t kMaxHosts = 100'000;
 
-/// The names in a list as Slurm and pdsh write it: "gpu[01-03,7],rack[1-2]n[0-1]". Throws InputError.
+/// Expands a list of hosts as Slurm and pdsh write it: "gpu[01-03,7],rack[1-2]n[0-1]". Throws InputError.
 std::vector<std::string> expand_hosts(std::string_view list);
 
 }  // namespace paceline

@@ -1,6 +1,5 @@
 #include "base/json.h"
 
-#include <algorithm>
 #include <iterator>
 #include <limits>
 #include <nlohmann/json.hpp>

@@ -5,6 +5,7 @@
 
 #include "base/value.h"
 
+// This header converts between JSON text and a Value.
 namespace paceline {
 
 /// Throws InputError, naming `file` and the line.

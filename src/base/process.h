@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 
+// This header starts programs, waits for them, and reads this process's environment.
 namespace paceline {
 
 using Environment = std::map<std::string, std::string>;
@@ -18,6 +19,7 @@ Environment current_environment();
 std::optional<std::string> environment_variable(const char* name);
 std::string host_name();
 
+/// A SpawnRequest says which program to start, and with what environment and streams.
 struct SpawnRequest {
   /// The program is looked up in the child's own PATH. No shell is involved.
   std::vector<std::string> arguments;
@@ -36,6 +38,7 @@ struct SpawnRequest {
 /// Throws RunError when the program could not be started. The child has default signal handling.
 pid_t spawn(const SpawnRequest& request);
 
+/// An ExitStatus says how a process ended.
 struct ExitStatus {
   int code = 0;
   /// 0 when the process ended by itself.
@@ -52,6 +55,7 @@ struct ExitStatus {
 
 ExitStatus wait_for(pid_t child);
 
+/// Captured is what a program printed, and how it ended.
 struct Captured {
   ExitStatus status;
   std::string out;

@@ -7,9 +7,10 @@
 
 #include "base/process.h"
 
+// This header decides what is a secret, and masks secrets in texts, streams and files.
 namespace paceline {
 
-/// Shorter values would match all over a log, and protect nothing.
+/// A value shorter than this is never masked: it would match all over a log, and protect nothing.
 inline constexpr std::size_t kShortestSecret = 6;
 
 /// True for HF_TOKEN, db_password or AWS_SECRET_ACCESS_KEY; false for MAX_TOKENS, EOS_TOKEN or NCCL_IB_PKEY.
@@ -30,7 +31,8 @@ bool holds_secret(std::string_view name, std::string_view value);
 /// Whether a password is so long and so mixed that it is no ordinary word or number.
 bool is_distinctive(std::string_view password);
 
-/// A text to look for in output. Its first `lead` and last `tail` bytes only give the secret away, and stay.
+/// A Mask is a text to look for in output. Its first `lead` and last `tail` bytes only give the secret away,
+/// and stay.
 struct Mask {
   std::string text;
   std::size_t lead = 0;
@@ -49,7 +51,8 @@ Masks masks_of(const Environment& secrets);
 /// distinctive.
 void add_url_masks(std::string_view text, Masks& masks);
 
-/// Overwrites each secret with as many asterisks in a stream that arrives in arbitrary pieces.
+/// A SecretFilter overwrites each secret with as many asterisks, in a stream that arrives in arbitrary
+/// pieces.
 class SecretFilter {
  public:
   explicit SecretFilter(Masks masks);
@@ -66,10 +69,10 @@ class SecretFilter {
   std::string shown_;
 };
 
-/// The same for a whole text.
+/// Overwrites each secret in a whole text with as many asterisks.
 std::string masked(std::string_view text, const Masks& masks);
 
-/// The same for a file, in place and in little memory.
+/// Overwrites each secret in a file with as many asterisks, in place and in little memory.
 void apply_masks(const fs::path& path, const Masks& masks);
 /// For secrets that are masked wherever they stand.
 void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets);

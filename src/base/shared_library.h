@@ -6,8 +6,8 @@
 
 namespace paceline {
 
-/// A library that is loaded when needed. It is never unloaded, since GPU and MPI libraries leave threads
-/// and exit handlers behind.
+/// A SharedLibrary is a library that is loaded when needed. It is never unloaded, since GPU and MPI libraries
+/// leave threads and exit handlers behind.
 class SharedLibrary {
  public:
   enum class Scope { kLocal, kGlobal };

@@ -6,7 +6,7 @@
 
 namespace paceline {
 
-/// Rows of text in aligned columns. Whatever a cell holds, it stays text.
+/// A Table lays out rows of text in aligned columns. Whatever a cell holds, it stays text.
 class Table {
  public:
   /// A heading that starts with '>' makes its column right-aligned.

@@ -58,10 +58,13 @@ std::string uppercase(std::string_view text) {
   return upper;
 }
 
-std::string replaced(std::string text, std::string_view old, std::string_view with) {
-  for (auto at = text.find(old); at != std::string::npos; at = text.find(old, at + with.size()))
-    text.replace(at, old.size(), with);
-  return text;
+std::string replaced(std::string_view text, std::string_view old, std::string_view with) {
+  std::string result;
+  for (auto at = text.find(old); at != std::string_view::npos; at = text.find(old)) {
+    result.append(text.substr(0, at)).append(with);
+    text.remove_prefix(at + old.size());
+  }
+  return result.append(text);
 }
 
 bool is_among(std::string_view word, std::string_view words) {
@@ -151,9 +154,7 @@ std::string shell_quote(std::string_view word) {
   // An equals sign is harmless in an option, but would turn a first word into an assignment.
   const auto plain_in_word = [&](char c) { return plain(c) || (c == '=' && word.starts_with('-')); };
   if (!word.empty() && std::ranges::all_of(word, plain_in_word)) return std::string(word);
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
+  return "'" + replaced(word, "'", "'\\''") + "'";
 }
 
 std::string shell_command(const std::vector<std::string>& words) {

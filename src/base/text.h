@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
+// This header splits, joins, parses and quotes plain text.
 namespace paceline {
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string uppercase(std::string_view text);
 /// `text` with each `old`, which must not be empty, replaced.
-std::string replaced(std::string text, std::string_view old, std::string_view with);
+std::string replaced(std::string_view text, std::string_view old, std::string_view with);
 /// Whether `word` is one of `words`, which have spaces between them.
 bool is_among(std::string_view word, std::string_view words);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/text.h"
 
 namespace paceline {
 namespace {
@@ -101,16 +102,7 @@ std::string normalize_text(std::string_view bytes) {
   std::string converted;
   if (is_utf16(bytes)) bytes = converted = Utf16Decoder(bytes).decode(bytes);
   while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  std::string text;
-  text.reserve(bytes.size());
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    if (bytes[i] != '\r') {
-      text += bytes[i];
-    } else if (i + 1 == bytes.size() || bytes[i + 1] != '\n') {
-      text += '\n';
-    }
-  }
-  return text;
+  return replaced(replaced(bytes, "\r\n", "\n"), "\r", "\n");
 }
 
 std::string html_text(std::string_view text) {
@@ -138,17 +130,6 @@ std::string html_text(std::string_view text) {
   return escaped;
 }
 
-std::string json_for_script(std::string_view json) {
-  std::string escaped;
-  escaped.reserve(json.size());
-  for (const char c : json) {
-    if (c == '<') {
-      escaped += "\\u003c";
-    } else {
-      escaped += c;
-    }
-  }
-  return escaped;
-}
+std::string json_for_script(std::string_view json) { return replaced(json, "<", "\\u003c"); }
 
 }  // namespace paceline

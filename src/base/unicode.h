@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+// This header decodes text, and makes any bytes safe to show in a terminal or a page.
 namespace paceline {
 
 inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+// This header parses and formats durations, sizes and percentages, and reads the clocks.
 namespace paceline {
 
 /// Seconds, from "90", "1.5s", "250ms", "1h30m", "2 days" or "HH:MM:SS". "MM:SS" is refused, because

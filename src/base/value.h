@@ -11,11 +11,12 @@
 
 namespace paceline {
 
-/// What `Value::walk` does after it has visited a value: go into it, go past it, or remove it.
+/// A Walk tells `Value::walk` what to do with the value that it has visited: go into it, go past it, or
+/// remove it.
 enum class Walk : std::uint8_t { kInto, kPast, kDrop };
 
-/// A small JSON or YAML document. It keeps the parsers' heavy headers out of everything else, and remembers
-/// line numbers for error messages. Read one through `Field`, which checks types.
+/// A Value is a small JSON, YAML or TOML document. It keeps the parsers' heavy headers out of everything
+/// else, and remembers line numbers for error messages. Read one through `Field`, which checks types.
 class Value {
  public:
   enum class Kind : std::uint8_t { kNull, kBoolean, kInteger, kReal, kString, kList, kMap };
@@ -98,6 +99,7 @@ class Value {
   Map entries_;
 };
 
+/// An Entry is one key of a map, with its value.
 struct Value::Entry {
   std::string key;
   Value value;
@@ -109,7 +111,7 @@ Value without_empty(Value::Map entries);
 
 inline Value null_if_empty(std::string_view text) { return text.empty() ? Value() : Value(text); }
 
-/// What a null does in a merge: nothing, or the same as any other value.
+/// Nulls says what a null does in a merge: nothing, or the same as any other value.
 enum class Nulls : std::uint8_t { kSkip, kReplace };
 /// `base` with the entries of `over`. Maps are merged key by key, and anything else is replaced.
 Value merged(Value base, const Value& over, Nulls nulls = Nulls::kSkip);
@@ -121,7 +123,7 @@ std::string python_text(const Value& value);
 
 inline constexpr std::size_t kMaxNesting = 64;
 
-/// What a parser does with a key that one map has twice.
+/// RepeatedKeys says what a parser does with a key that one map has twice.
 enum class RepeatedKeys { kRefuse, kKeepLast };
 
 /// Builds a map for a parser, in linear time. `file` is for the error message.

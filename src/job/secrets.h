@@ -7,6 +7,7 @@
 #include "job/job.h"
 #include "job/text.h"
 
+// This header finds the secrets that a job names, and the masks that keep them out of its output.
 namespace paceline {
 
 /// How a variable's `{expand: ...}` or `{shell: ...}` value refers to a secret: ${PACELINE_SECRET_NAME}.
@@ -15,7 +16,7 @@ std::string secret_reference(const std::string& name);
 /// The secrets that a variable's value needs, as `{secret: NAME}` or by such references.
 std::vector<std::string> secrets_named_in(const Text& text);
 
-/// Those of the job, its steps and its tools.
+/// The variables of the job, of its steps and of its tools.
 Variables all_variables(const Job& job);
 
 /// What must not appear in the job's output: its secrets, those of the `inherited` variables that are named

@@ -14,13 +14,13 @@ void keep_first(std::optional<Evidence>& known, Evidence evidence) {
   if (!known) known = std::move(evidence);
 }
 
-/// Lower is closer to the root.
+/// How far a line of this role is from the root cause.
 int distance(Role role) {
   if (role == Role::kExit) return 2;
   return role == Role::kTimeout || role == Role::kSymptom ? 1 : 0;
 }
 
-/// Settles equal distances when nothing gives the order.
+/// How little a line explains. It decides between lines at the same distance when nothing gives their order.
 int vagueness(const Evidence& evidence) {
   if (evidence.role == Role::kException) return 2;
   // A rank that gave up waiting, or crashed, explains why the others lost a peer.

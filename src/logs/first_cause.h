@@ -9,6 +9,7 @@
 
 namespace paceline::logs {
 
+/// Evidence is one line that points to a failure, with what is needed to rank it against others.
 struct Evidence {
   Failure failure;
   SignatureRole role = SignatureRole::kCause;
@@ -17,12 +18,14 @@ struct Evidence {
   std::optional<int> file_rank;
 };
 
-/// The scheduler prints these under any task's label, which therefore says nothing.
+/// Whether a cause ends all ranks at once. The scheduler prints it under any task's label, which then says
+/// nothing.
 inline bool strikes_whole_job(Cause cause) {
   return cause == Cause::kTimeLimit || cause == Cause::kNodeFailure;
 }
 
-/// Picks the first cause from all the evidence of a job, which arrives file by file, in the order printed.
+/// FirstCause picks the first cause from all the evidence of a job, which arrives file by file, in the order
+/// printed.
 class FirstCause {
  public:
   explicit FirstCause(std::optional<int> first_dead_rank) : first_dead_rank_(first_dead_rank) {}

@@ -12,9 +12,10 @@
 #include "logs/log_report.h"
 #include "logs/scan/pattern.h"
 
+// This header has what a reader of one log format implements, and what it may use.
 namespace paceline::logs {
 
-/// The text between two line ends (LF or CR), without colours. It still has its prefixes.
+/// A Line is the text between two line ends (LF or CR), without colours. It still has its prefixes.
 struct Line {
   std::string_view text;
   /// From 1, counting LF alone as editors do.
@@ -23,21 +24,22 @@ struct Line {
   bool cut = false;
 };
 
-/// A literal that a reader asks to be called for: seven characters or more, in any case.
+/// A CueText is a literal whose lines a reader wants to see. It has seven characters or more, and matches in
+/// any case.
 struct CueText {
   std::string text;
   /// The reader's own number for it.
   std::size_t tag = 0;
 };
 
-/// A place in a line where such a literal starts.
+/// A Cue is a place in a line where a CueText starts.
 struct Cue {
   std::size_t tag = 0;
   std::size_t position = 0;
 };
 
-/// One concern of the pass over a job's logs: a format, the failure signatures, the watches. One scan finds
-/// the cues of all, so a reader costs nothing on lines that are not its own.
+/// A LineReader is one concern of the pass over a job's logs: a format, the failure signatures or the
+/// watches. One scan finds the cues of all readers, so a reader costs nothing on lines that are not its own.
 class LineReader {
  public:
   LineReader() = default;
@@ -57,7 +59,8 @@ class LineReader {
   bool wants_every_line_ = false;
 };
 
-/// What the readers of one job's logs share.
+/// A ScanContext is what the readers of one job's logs share: the options, the present file, the causes and
+/// the remarks.
 class ScanContext {
  public:
   explicit ScanContext(const ReadOptions& options) : options_(options), causes_(options.first_dead_rank) {}
@@ -103,10 +106,11 @@ void add_total(Figures& figures, std::string_view name, Value value);
 void add_metric(Figures& figures, std::string_view name, const stats::Summarizer& summarizer);
 /// A total that is the same with and without warm-up.
 void add_total(LogReport& report, std::string_view name, const Value& value);
-/// Such a total that is also one of the trial's metrics.
+/// Adds a total that is the same with and without warm-up, and is also one of the trial's metrics.
 void add_headline(LogReport& report, std::string_view name, std::optional<double> value);
 
-/// The patterns of one reader, tagged by their place in the list. They must outlive it.
+/// A PatternList holds the patterns of one reader, tagged by their place in the list. The patterns must
+/// outlive it.
 class PatternList {
  public:
   void add(const Pattern& pattern);

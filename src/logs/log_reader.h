@@ -13,15 +13,18 @@
 #include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"
 
+// This header finds a job's logs, and reads them into a LogReport.
 namespace paceline::logs {
 
+/// A LogFile is one file of a job's output.
 struct LogFile {
   fs::path path;
   /// Set when the file holds one rank's output alone.
   std::optional<int> rank;
 };
 
-/// A regular expression to look for on the way. It is tried on one line at a time, without colours.
+/// A Watch is a regular expression to look for while reading. It is tried on one line at a time, without
+/// colours.
 struct Watch {
   std::string id;
   std::string pattern;
@@ -32,7 +35,7 @@ struct Watch {
 };
 inline constexpr std::size_t kMaxWatchMatches = 8;
 
-/// One value of one metric. The views last only for the call.
+/// A Sample is one value of one metric. Its views last only for the call that receives it.
 struct Sample {
   std::string_view file;
   /// The number of the run, table or result, from 1.
@@ -46,6 +49,7 @@ struct Sample {
   double value = 0;
 };
 
+/// ReadOptions say what to look for besides the built-in formats and signatures.
 struct ReadOptions {
   LogSettings settings;
   std::vector<Watch> watches;
@@ -59,7 +63,7 @@ struct ReadOptions {
 /// cannot be read or a watch that is no regular expression. Several threads may call it at once.
 LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& options = {});
 
-/// The same, for bytes that are not in files.
+/// A LogReader does what `read_logs` does, for bytes that are not in files.
 class LogReader {
  public:
   /// `options` must outlive the reader.
@@ -79,6 +83,7 @@ class LogReader {
 
 inline constexpr std::size_t kMaxFolderEntries = 200'000;
 
+/// FoundLogs lists the logs in a folder.
 struct FoundLogs {
   /// In order of rank, then of name.
   std::vector<LogFile> files;

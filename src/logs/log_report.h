@@ -13,7 +13,7 @@
 
 namespace paceline::logs {
 
-/// Who printed a line, as far as its prefixes and its file tell.
+/// An Origin says who printed a line, as far as the line's prefixes and its file tell.
 struct Origin {
   std::optional<int> rank;
   /// srun's label, which equals the rank only with one task a GPU.
@@ -27,7 +27,7 @@ struct Origin {
 /// "rank 4 on node7", "task 55", or nothing.
 std::string describe(const Origin& origin);
 
-/// The first cause of failure that a job's logs show.
+/// A Failure is the first cause of failure that a job's logs show.
 struct Failure {
   Cause cause = Cause::kNone;
   Origin origin;
@@ -40,6 +40,7 @@ struct Failure {
   std::string evidence;
 };
 
+/// A Remark tells the user something that bears on the figures, such as a stall or a restart.
 struct Remark {
   /// For scripts: "warmup", "stall", "slowdown", "nan", "loss-vanished", "restart", ...
   std::string kind;
@@ -47,6 +48,7 @@ struct Remark {
   std::string text;
 };
 
+/// A WatchMatch is a line that matched one of the caller's watches.
 struct WatchMatch {
   std::string file;
   std::int64_t line = 0;
@@ -55,6 +57,7 @@ struct WatchMatch {
   std::map<std::string, std::string> groups;
 };
 
+/// Figures are a log's numbers, over all of its steps or over the steady ones.
 struct Figures {
   struct Metric {
     std::string name;
@@ -66,7 +69,7 @@ struct Figures {
   std::vector<Metric> metrics;
 };
 
-/// What the logs of one job say.
+/// A LogReport is what the logs of one job say.
 struct LogReport {
   /// "megatron", "nemo", "torchtitan", "nccl-tests", "osu", "serving", "mllog", "performance" or "custom".
   /// With no figures it is "failure" when a cause was found, and otherwise "unknown".

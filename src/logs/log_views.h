@@ -7,6 +7,7 @@
 #include "logs/log_reader.h"
 #include "logs/log_report.h"
 
+// This header shows a LogReport as JSON and as text, and its samples as CSV.
 namespace paceline::logs {
 
 /// A line of `paceline metrics --json`. `name` is the file or folder as the user gave it.

@@ -9,6 +9,7 @@
 
 namespace paceline::logs {
 
+/// SignaturePatterns holds a failure signature with its regular expressions.
 struct SignaturePatterns {
   explicit SignaturePatterns(Signature from);
 

@@ -14,8 +14,10 @@
 #include "logs/line_reader.h"
 #include "stats/summary.h"
 
+// This header turns the step lines of a training log into runs, steady figures and remarks.
 namespace paceline::logs {
 
+/// A Quantity is one of the numbers that a step line may give.
 enum Quantity : std::uint8_t {
   kStepTimeMs,
   kTflopsPerGpu,
@@ -33,7 +35,7 @@ inline constexpr std::array<std::string_view, kQuantities> kQuantityNames = {
     "step_time_ms", "tflops_per_gpu", "tokens_per_s_per_gpu", "tokens_per_s", "samples_per_s",
     "mfu_percent",  "memory_gib",     "memory_percent",       "loss"};
 
-/// One step line.
+/// A Step holds the numbers of one step line.
 struct Step {
   static constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
 
@@ -66,15 +68,16 @@ struct Step {
 
 using StepSummaries = std::array<stats::Summarizer, kQuantities>;
 
-/// Steps in ascending order from one start of a program. They are judged in batches, so that any number take
-/// bounded memory; warm-up is looked for in the first batch.
+/// A TrainingRun holds the steps, in ascending order, from one start of a program. They are judged in
+/// batches, so that any number take bounded memory; warm-up is looked for in the first batch.
 class TrainingRun {
  public:
   /// By the end, every step has also gone into `all`.
   TrainingRun(ScanContext& scan, std::int64_t number, StepSummaries& all);
 
   void add(const Step& step);
-  /// A second print of the last step may have more than the first.
+  /// Adds a second print of a step. If that is the last step, it gains the quantities that its first print
+  /// lacked.
   void add_repeat(Step step);
   void end();
 
@@ -135,8 +138,9 @@ class TrainingRun {
   double nan_steps_ = 0;
 };
 
-/// The step lines of one training format, from all of a job's files. It counts a step once however many
-/// ranks print it, starts a new run where the steps go back, and reports the longest run as the steady one.
+/// A StepSeries holds the step lines of one training format, from all of a job's files. It counts a step once
+/// however many ranks print it, starts a new run where the steps go back, and reports the longest run as the
+/// steady one.
 class StepSeries {
  public:
   StepSeries(ScanContext& scan, std::string format) : scan_(scan), format_(std::move(format)) {}

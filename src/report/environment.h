@@ -8,7 +8,7 @@
 #include "engine/verdicts/advice.h"
 #include "logs/log_reader.h"
 
-// Where a run took place, from its nodes' records.
+// This header reads from a run's node records where it took place, and which logs it left.
 namespace paceline::report {
 
 using engine::some_names;
@@ -16,6 +16,7 @@ using engine::some_names;
 /// By name: "kernel_release", "gpu_driver", "network_cards.mlx5_0.firmware", "$NCCL_ALGO".
 using Facts = std::map<std::string, std::string>;
 
+/// A RunEnvironment holds the facts about each host of a run.
 struct RunEnvironment {
   /// By host, as the first trial there saw it. Variables that name a job or its devices always differ, and
   /// are left out.
@@ -27,12 +28,14 @@ struct RunEnvironment {
 /// Passes over records that are gone or damaged, so `hosts` may be empty.
 RunEnvironment read_environment(const engine::RunState& state, const fs::path& run_folder);
 
-/// One value of a fact, and the hosts that have it. The value is empty where the fact is absent.
+/// A Variant is one value of a fact, with the hosts that have it. The value is empty where the fact is
+/// absent.
 struct Variant {
   std::string value;
   std::vector<std::string> hosts;
 };
 
+/// A NodeDifference is a fact in which the nodes of one run differ.
 struct NodeDifference {
   std::string name;
   /// Two or more, the commonest first.
@@ -40,6 +43,7 @@ struct NodeDifference {
 };
 std::vector<NodeDifference> differences_between_nodes(const RunEnvironment& run);
 
+/// An EnvironmentChange is a fact that differs between two runs.
 struct EnvironmentChange {
   std::string name;
   /// Empty when absent. Where a run's nodes disagree, each value is followed by its hosts.

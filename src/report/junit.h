@@ -6,9 +6,10 @@
 
 #include "engine/result.h"
 
-// JUnit XML, the form in which CI systems take results.
+// This header writes JUnit XML, the form in which CI systems take results.
 namespace paceline::report {
 
+/// A TestCase is one test of a JUnit report.
 struct TestCase {
   enum class Status { kPassed, kFailure, kError, kSkipped };
 
@@ -23,6 +24,7 @@ struct TestCase {
   std::optional<double> seconds;
 };
 
+/// A TestSuite is a whole JUnit report.
 struct TestSuite {
   std::string name;
   std::string summary;

@@ -6,8 +6,8 @@
 
 namespace paceline::report {
 
-/// Shows a run on standard error: on a terminal one live line, with the trials that went wrong above it;
-/// elsewhere a plain line for each trial.
+/// Progress shows a run on standard error. A terminal gets one live line, with the trials that went wrong
+/// above it; anything else gets a plain line for each trial.
 class Progress : public engine::Observer {
  public:
   Progress();

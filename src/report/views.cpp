@@ -29,6 +29,45 @@ std::string with_interval(const stats::Estimate& estimate, std::string (*format)
                      format(estimate.interval->high));
 }
 
+/// The best `most` points of a search, and after them those that have no score.
+Table point_table(const Result& result, std::size_t most) {
+  const std::vector<std::size_t> order = ranked_points(result);
+  Table table({"Point", ">Trials", ">" + result.goal->metric, "Against the best (95%)", "Verdict"});
+  for (std::size_t place = 0; place < std::min(order.size(), most); ++place) {
+    const CaseResult& each = result.cases[order[place]];
+    const auto& ratio = each.judgement.goal_ratio;
+    table.add_row({each.name, std::to_string(each.trials()), each.score ? format_number(*each.score) : "",
+                   ratio ? engine::describe_ratio(*ratio) : "", point_verdict(result, order[place])});
+  }
+  if (order.size() > most) {
+    const auto failed = std::count_if(order.begin() + static_cast<std::ptrdiff_t>(most), order.end(),
+                                      [&](std::size_t index) { return result.cases[index].failed > 0; });
+    table.add_row({fmt::format("and {} more", order.size() - most), "", "", "",
+                   failed > 0 ? fmt::format("{} failed", failed) : ""});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
+Table effect_table(const Result& result) {
+  constexpr std::size_t kMostLevels = 8;
+  Table table({"Parameter", ">Matters", "Best " + result.goal->metric + " with each value"});
+  for (const engine::Effect& effect : result.search()->effects) {
+    std::vector<std::string> levels;
+    for (const engine::Effect::Level& level : effect.levels) {
+      if (levels.size() == kMostLevels) {
+        levels.emplace_back("...");
+        break;
+      }
+      levels.push_back(level.value + ": " + (level.best ? format_number(*level.best) : "none"));
+    }
+    table.add_row({effect.parameter, effect.share ? fmt::format("{:.0f}%", *effect.share * 100) : "",
+                   join(levels, ", ")});
+  }
+  table.drop_empty_columns();
+  return table;
+}
+
 Table case_table(const Result& result) {
   const std::string metric = headline_metric(result);
   Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric, ">" + steady_name(metric),
@@ -88,7 +127,7 @@ Table metric_table(const Result& result) {
 
 }  // namespace
 
-std::string point_verdict(const engine::Result& result, std::size_t index) {
+std::string point_verdict(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
   if (index == result.best) return "best";
   if (std::ranges::count(result.search()->ties, index) > 0) return "tie";
@@ -99,7 +138,7 @@ std::string point_verdict(const engine::Result& result, std::size_t index) {
          (cause == Cause::kUnknown ? "" : ": " + std::string(name_of(cause)));
 }
 
-std::vector<std::size_t> ranked_points(const engine::Result& result) {
+std::vector<std::size_t> ranked_points(const Result& result) {
   std::vector<std::size_t> order;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     if (result.cases[index].trials() > 0) order.push_back(index);
@@ -110,44 +149,6 @@ std::vector<std::size_t> ranked_points(const engine::Result& result) {
                       engine::sign_of(*result.goal) * score.value_or(0));
   });
   return order;
-}
-
-Table point_table(const engine::Result& result, std::size_t most) {
-  const std::vector<std::size_t> order = ranked_points(result);
-  Table table({"Point", ">Trials", ">" + result.goal->metric, "Against the best (95%)", "Verdict"});
-  for (std::size_t place = 0; place < std::min(order.size(), most); ++place) {
-    const CaseResult& each = result.cases[order[place]];
-    const auto& ratio = each.judgement.goal_ratio;
-    table.add_row({each.name, std::to_string(each.trials()), each.score ? format_number(*each.score) : "",
-                   ratio ? engine::describe_ratio(*ratio) : "", point_verdict(result, order[place])});
-  }
-  if (order.size() > most) {
-    const auto failed = std::count_if(order.begin() + static_cast<std::ptrdiff_t>(most), order.end(),
-                                      [&](std::size_t index) { return result.cases[index].failed > 0; });
-    table.add_row({fmt::format("and {} more", order.size() - most), "", "", "",
-                   failed > 0 ? fmt::format("{} failed", failed) : ""});
-  }
-  table.drop_empty_columns();
-  return table;
-}
-
-Table effect_table(const engine::Result& result) {
-  constexpr std::size_t kMostLevels = 8;
-  Table table({"Parameter", ">Matters", "Best " + result.goal->metric + " with each value"});
-  for (const engine::Effect& effect : result.search()->effects) {
-    std::vector<std::string> levels;
-    for (const engine::Effect::Level& level : effect.levels) {
-      if (levels.size() == kMostLevels) {
-        levels.emplace_back("...");
-        break;
-      }
-      levels.push_back(level.value + ": " + (level.best ? format_number(*level.best) : "none"));
-    }
-    table.add_row({effect.parameter, effect.share ? fmt::format("{:.0f}%", *effect.share * 100) : "",
-                   join(levels, ", ")});
-  }
-  table.drop_empty_columns();
-  return table;
 }
 
 std::string headline_metric(const Result& result) {
@@ -257,7 +258,7 @@ std::string markdown_view(const Result& result) {
   return text;
 }
 
-void write_text_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder) {
+void write_text_reports(const engine::RunState& state, const Result& result, const fs::path& folder) {
   write_file_atomically(folder / engine::kResultFile, to_pretty_json(to_value(result)));
   write_file_atomically(folder / engine::kReportFile, markdown_view(result));
   if (result.search() && result.best) {
@@ -266,7 +267,7 @@ void write_text_reports(const engine::RunState& state, const engine::Result& res
   }
 }
 
-void write_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder,
+void write_reports(const engine::RunState& state, const Result& result, const fs::path& folder,
                    const fs::path& directory) {
   write_text_reports(state, result, folder);
   const fs::path file = folder / engine::kPageFile;

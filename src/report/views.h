@@ -4,23 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "base/table.h"
 #include "engine/result.h"
 
+// This header puts a run's result into words, and writes the reports in the run's folder.
 namespace paceline::report {
 
-/// Of the points that were tried: the best first, and last those that have no score.
+/// The points of a search that were tried: the best first, and last those that have no score.
 std::vector<std::size_t> ranked_points(const engine::Result& result);
-/// "best", "tie", "slower", "failed: out-of-memory"
+/// A point's verdict in a search, such as "best", "tie", "slower" or "failed: out-of-memory".
 std::string point_verdict(const engine::Result& result, std::size_t index);
-
-/// The best `most` points of a search, and after them those that have no score.
-Table point_table(const engine::Result& result, std::size_t most);
-Table effect_table(const engine::Result& result);
 
 /// The one metric worth a column.
 std::string headline_metric(const engine::Result& result);
-/// Of the goal's metric, or else of the time.
+/// The case's ratio to the baseline in the goal's metric, or else in time.
 std::optional<stats::Estimate> ratio_to_baseline(const engine::CaseResult& each,
                                                  const engine::Result& result);
 
@@ -29,6 +25,7 @@ std::string trouble_cell(const engine::CaseResult& each, const engine::Result& r
 /// Whether the case's first finding says why its trials went wrong, as a straggler does not.
 bool has_culprit_of_failure(const engine::CaseResult& each);
 
+/// Evidence is one reason why a case's trials went wrong, as every view shows it.
 struct Evidence {
   std::string heading;
   std::string text;
@@ -46,7 +43,7 @@ std::string markdown_view(const engine::Result& result);
 /// Rebuilds the files at the top of a run's folder. `directory` is where the run was started.
 void write_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder,
                    const fs::path& directory = {});
-/// All of them but report.html.
+/// Rebuilds the files at the top of a run's folder, except report.html.
 void write_text_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder);
 
 }  // namespace paceline::report

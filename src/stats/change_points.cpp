@@ -16,7 +16,7 @@ namespace {
 /// The rest of `alpha` is a margin for noise that is not normal, and for the spikes that were set aside.
 constexpr double kShareOfAlpha = 0.2;
 
-/// Half open.
+/// A Stretch is a range of indices, from `first` up to but not including `end`.
 struct Stretch {
   std::size_t first = 0;
   std::size_t end = 0;

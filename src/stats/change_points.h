@@ -9,6 +9,7 @@ namespace paceline::stats {
 
 inline constexpr std::size_t kFewestForAStep = 4;
 
+/// A ChangePoint is a place where a series moved to a new level.
 struct ChangePoint {
   /// The first value at the new level.
   std::size_t index = 0;

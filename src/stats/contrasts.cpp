@@ -14,7 +14,7 @@ constexpr double kBound = 0.8 * kAlpha;
 /// No interval is narrower than a plain 95% one.
 constexpr double kWidestTail = kAlpha / 2;
 
-struct Side {
+struct SideMoments {
   double count = 0;
   double mean = 0;
   double variance = 0;
@@ -23,8 +23,8 @@ struct Side {
 /// A contrast on the scale where its change is a difference.
 struct Scaled {
   bool logarithmic = false;
-  Side before;
-  Side after;
+  SideMoments before;
+  SideMoments after;
   double rounding_variance = 0;
   /// These two are in the values' own unit.
   double typical = 1;
@@ -39,7 +39,7 @@ struct Scaled {
   }
 };
 
-Side side_of(std::vector<double> values, bool logarithmic) {
+SideMoments moments_of(std::vector<double> values, bool logarithmic) {
   for (double& value : values) value = logarithmic ? std::log(value) : value;
   const Moments sample = moments(values);
   return {static_cast<double>(values.size()), sample.mean, sample.variance};
@@ -49,10 +49,10 @@ Scaled scaled(const Contrast& contrast) {
   std::vector<double> all = contrast.before;
   all.insert(all.end(), contrast.after.begin(), contrast.after.end());
   const bool logarithmic = std::ranges::min(all) > 0;
-  const double unit = logarithmic ? std::exp(side_of(all, true).mean) : 1;
+  const double unit = logarithmic ? std::exp(moments_of(all, true).mean) : 1;
   return {logarithmic,
-          side_of(contrast.before, logarithmic),
-          side_of(contrast.after, logarithmic),
+          moments_of(contrast.before, logarithmic),
+          moments_of(contrast.after, logarithmic),
           std::pow(rounding_deviation(all) / unit, 2),
           unit,
           contrast.drift};

@@ -14,7 +14,7 @@
 // which these add up to the bound. It is Tarone's refinement of Bonferroni's method, carried over to means.
 namespace paceline::stats {
 
-/// One value a trial. Neither side may be empty.
+/// A Contrast holds one metric before and after a change, with one value a trial. Neither side may be empty.
 struct Contrast {
   std::vector<double> before;
   std::vector<double> after;
@@ -26,11 +26,13 @@ struct Contrast {
   double drift = 0;
 };
 
+/// A RateContrast holds the counts of failures before and after a change.
 struct RateContrast {
   Count before;
   Count after;
 };
 
+/// A Difference is the judgement of one Contrast.
 struct Difference {
   /// Geometric means, or plain ones when some value is not positive.
   double before = 0;
@@ -44,6 +46,7 @@ struct Difference {
   int shift = 0;
 };
 
+/// Differences holds the judgements of all contrasts, in the order given.
 struct Differences {
   std::vector<Difference> means;
   /// 1 for a rate shown to have risen, -1 for one shown to have fallen, and otherwise 0.

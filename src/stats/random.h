@@ -17,7 +17,8 @@ constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t value) {
 
 std::uint64_t mix(std::uint64_t seed, std::string_view text);
 
-/// The standard library's distributions differ between releases, and a stored seed must mean the same run.
+/// Random is a seeded generator that gives the same numbers everywhere. The standard library's distributions
+/// differ between releases, and a stored seed must mean the same run.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : seed_(mix(seed, std::uint64_t{0})) {}

@@ -10,6 +10,13 @@ namespace {
 // Sums of probabilities that equal the level exactly, such as 1/20, must not miss it by rounding.
 constexpr double kRoundingSlack = 1 + 1e-9;
 
+/// The chance of exactly `count.events` events, when each trial has the chance `rate`, which is below 1.
+double binomial_chance(Count count, double rate) {
+  const auto [events, trials] = count;
+  return std::exp(log_choose(trials, events) + events * std::log(rate) +
+                  (trials - events) * std::log1p(-rate));
+}
+
 double power_to_show_cure(int trials, double rate, double alpha) {
   double missed = 0;
   for (int failures = 0; failures <= trials; ++failures) {
@@ -17,8 +24,7 @@ double power_to_show_cure(int trials, double rate, double alpha) {
     if (rate >= 1) {
       missed = failures == trials ? 1 : 0;
     } else {
-      missed += std::exp(log_choose(trials, failures) + failures * std::log(rate) +
-                         (trials - failures) * std::log1p(-rate));
+      missed += binomial_chance({failures, trials}, rate);
     }
   }
   return 1 - missed;
@@ -72,8 +78,7 @@ double binomial_tail(Count count, double rate) {
   if (rate <= 0) return 0;
   double tail = 0;
   for (int events = count.events; events <= count.trials; ++events) {
-    const double term = std::exp(log_choose(count.trials, events) + events * std::log(rate) +
-                                 (count.trials - events) * std::log1p(-rate));
+    const double term = binomial_chance({events, count.trials}, rate);
     tail += term;
     if (events > rate * count.trials && term <= 1e-12 * tail) break;
   }

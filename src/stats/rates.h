@@ -3,17 +3,20 @@
 #include <optional>
 #include <vector>
 
-// Failure rates from a number of trials that was fixed beforehand.
+// This header has intervals, distributions, and tests of failure rates from a number of trials fixed
+// beforehand.
 namespace paceline::stats {
 
 /// One minus the confidence of every interval shown, and the chance of any false verdict of one kind.
 inline constexpr double kAlpha = 0.05;
 
+/// An Interval is the range in which a true value is thought to lie.
 struct Interval {
   double low = 0;
   double high = 0;
 };
 
+/// A Count says in how many of some trials an event happened.
 struct Count {
   int events = 0;
   int trials = 0;
@@ -23,7 +26,7 @@ struct Count {
 
 double log_choose(int n, int k);
 
-/// Clopper and Pearson's, which never covers less than it says.
+/// The Clopper-Pearson interval of a rate, which never covers less than it says.
 Interval rate_interval(Count count, double alpha = kAlpha);
 
 /// Fisher's exact test, one-sided: the chance that `a` has so few events if its rate is that of `b`.

@@ -6,9 +6,10 @@
 
 #include "stats/rates.h"
 
-// Comparing measurements, one value a trial.
+// This header estimates and compares measurements, with one value a trial.
 namespace paceline::stats {
 
+/// Moments are a sample's mean and variance.
 struct Moments {
   double mean = 0;
   /// Unbiased; 0 for one value.
@@ -16,6 +17,7 @@ struct Moments {
 };
 Moments moments(const std::vector<double>& values);
 
+/// An Estimate is a value with its confidence interval.
 struct Estimate {
   double value = 0;
   /// Nothing when the values are too few to tell.
@@ -32,7 +34,8 @@ Estimate median_estimate(std::vector<double> values);
 std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
                                        const std::vector<double>& reference, double alpha = kAlpha);
 
-/// The same from (value, reference) pairs of one round each, valid whenever one stops.
+/// How many times larger the values are than their references, from one (value, reference) pair a round. The
+/// interval is valid whenever one stops.
 std::optional<Estimate> anytime_ratio_estimate(const std::vector<std::pair<double, double>>& pairs,
                                                double alpha);
 
@@ -40,8 +43,9 @@ std::optional<Estimate> anytime_ratio_estimate(const std::vector<std::pair<doubl
 /// numbers may all be equal, and are still known no better than this.
 double rounding_deviation(const std::vector<double>& values);
 
-/// The trials that cost over 20% more than the typical one, and far more than its noise explains. A trial's
-/// cost is its score when less is better, and the inverse of its score when more is.
+/// SlowTrials describes the trials that cost over 20% more than the typical one, and far more than its noise
+/// explains. A median hides them, but users pay for them. A trial's cost is its score when less is better,
+/// and the inverse of its score when more is.
 struct SlowTrials {
   int count = 0;
   /// The greatest cost as a multiple of the typical one.

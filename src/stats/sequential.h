@@ -11,8 +11,9 @@
 // By Ville's inequality the chance that such a bet ever reaches 1/alpha is at most alpha.
 namespace paceline::stats {
 
-/// Rounds in which just one of a case and the baseline failed. If the case makes no difference, each is a
-/// fair coin, however the failure rate drifts, because the order within a round is random.
+/// Discordant counts the rounds in which just one of a case and the baseline failed. If the case makes no
+/// difference, each is a fair coin, however the failure rate drifts, because the order within a round is
+/// random.
 struct Discordant {
   int baseline_only = 0;
   int case_only = 0;

@@ -5,13 +5,14 @@
 #include <span>
 #include <vector>
 
-// Each function takes the positive durations of consecutive steps.
+// These functions find warm-up, stalls and slowdowns in the positive durations of consecutive steps.
 namespace paceline::stats {
 
 /// How many steps at the start are slower than the run's settled pace, by more than its noise and by more
 /// than 5%. At least one step is always left.
 std::size_t warmup_length(std::span<const double> times);
 
+/// A Stall is one step that took far longer than its neighbours.
 struct Stall {
   std::size_t index = 0;
   /// The median of the steps around it.
@@ -21,6 +22,7 @@ struct Stall {
 /// The steps that took more than twice as long as those around them.
 std::vector<Stall> find_stalls(std::span<const double> times);
 
+/// A Slowdown is a lasting rise in the time of a step.
 struct Slowdown {
   /// The first slow step.
   std::size_t index = 0;

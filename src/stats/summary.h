@@ -7,12 +7,14 @@
 #include <span>
 #include <vector>
 
+// This header has the median, quantiles, and summaries of many values.
 namespace paceline::stats {
 
 /// Interpolates between neighbours, as NumPy does. `values` must not be empty.
 double quantile(std::vector<double> values, double fraction);
 
-/// Which value is the median of an even number of values: the mean of the two in the middle, or one of them.
+/// Middle says which value is the median of an even number: the mean of the two in the middle, or one of
+/// them.
 enum class Middle : std::uint8_t { kMean, kLower, kUpper };
 
 /// `values` must not be empty.
@@ -25,6 +27,7 @@ Number median(std::vector<Number> values, Middle middle = Middle::kMean) {
   return middle == Middle::kLower ? lower : std::midpoint(lower, *upper);
 }
 
+/// A Summary holds the usual statistics of a sample.
 struct Summary {
   std::int64_t count = 0;
   double mean = 0;
@@ -40,9 +43,9 @@ struct Summary {
   bool approximate = false;
 };
 
-/// Summarises any number of finite values in bounded memory, by counting equal ones. Printed numbers have few
-/// digits, so that is nearly always exact. Past `max_distinct` different values, neighbours are merged by
-/// ignoring low bits; the mean, deviation and extremes stay exact.
+/// A Summarizer makes a Summary of any number of finite values in bounded memory, by counting equal ones.
+/// Printed numbers have few digits, so that is nearly always exact. Past `max_distinct` different values,
+/// neighbours are merged by ignoring low bits; the mean, deviation and extremes stay exact.
 class Summarizer {
  public:
   explicit Summarizer(std::size_t max_distinct = 32'768) : max_distinct_(max_distinct) {}

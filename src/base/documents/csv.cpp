@@ -173,9 +173,7 @@ std::string csv_cell(std::string_view text) {
   std::ranges::replace(cell, '\0', ' ');
   if (needs_apostrophe(cell)) cell.insert(0, "'");
   if (cell.find_first_of(",;\t\"\r\n") == std::string::npos) return cell;
-  std::string quoted = "\"";
-  for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + "\"";
+  return "\"" + replaced(cell, "\"", "\"\"") + "\"";
 }
 
 std::string csv_line(const std::vector<std::string>& cells, LineEnd end) {

@@ -8,8 +8,10 @@
 
 #include "base/files.h"
 
+// This header reads and writes CSV as programs and spreadsheets do.
 namespace paceline {
 
+/// A LineEnd is how the lines of a written file end.
 enum class LineEnd : std::uint8_t { kLf, kCrLf };
 
 /// One cell, quoted where needed. Text that a spreadsheet would run as a formula gets a leading apostrophe,
@@ -18,6 +20,7 @@ std::string csv_cell(std::string_view text);
 /// Each cell through `csv_cell`, with commas between them.
 std::string csv_line(const std::vector<std::string>& cells, LineEnd end = LineEnd::kLf);
 
+/// A CsvTable is a parsed file: the names of its columns, and its rows as text.
 struct CsvTable {
   struct Row {
     int line = 0;
@@ -38,7 +41,7 @@ struct CsvTable {
   std::size_t require_column(std::string_view name) const;
 };
 
-/// What to do with a row that has fewer cells than there are columns.
+/// ShortRows says what a reader does with a row that has fewer cells than there are columns.
 enum class ShortRows : std::uint8_t { kRefuse, kPad };
 
 /// Reads a table with a heading, as programs and spreadsheets save one: UTF-8 or UTF-16, any line ends, and

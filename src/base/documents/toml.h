@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/value.h"
 
+// This header converts between TOML text and a Value.
 namespace paceline {
 
 inline constexpr std::size_t kMaxTomlBytes = kMebibyte;

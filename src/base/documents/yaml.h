@@ -6,10 +6,11 @@
 #include "base/files.h"
 #include "base/value.h"
 
+// This header converts between YAML text and a Value, and reads users' YAML and JSON files.
 namespace paceline {
 
 inline constexpr std::size_t kMaxDocumentBytes = 8 * kMebibyte;
-/// These two hold after aliases are expanded.
+/// The limits on values and on expanded bytes hold after aliases are expanded.
 inline constexpr std::size_t kMaxDocumentValues = 1'000'000;
 inline constexpr std::size_t kMaxExpandedBytes = 64 * kMebibyte;
 
@@ -20,7 +21,7 @@ Value parse_yaml(std::string_view text, const std::string& file,
 /// A user's file, in any line ending and Unicode encoding: JSON when its name ends in .json, else YAML.
 Value read_document(const fs::path& path, RepeatedKeys repeated = RepeatedKeys::kRefuse);
 
-/// The same, from the file's bytes.
+/// Does what `read_document` does, from the file's bytes.
 Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys repeated);
 
 /// The value that an unquoted scalar stands for.

@@ -22,13 +22,14 @@ std::unique_ptr<LineReader> training_events_reader(ScanContext& scan);
 std::unique_ptr<LineReader> performance_reader(ScanContext& scan);
 std::unique_ptr<LineReader> custom_reader(ScanContext& scan);
 
-/// The first that finds figures names the log's format.
+/// The first reader in this list that finds figures names the log's format.
 inline constexpr std::array kFormats = {mllog_reader,      megatron_reader,        nemo_reader,
                                         torchtitan_reader, nccl_tests_reader,      osu_reader,
                                         serving_reader,    training_events_reader, performance_reader,
                                         custom_reader};
 
-/// For a benchmark that prints tables. A `Table` has a `name` and a count of `rows`.
+/// A TableReader is the base of the readers for benchmarks that print tables. A `Table` has a `name` and a
+/// count of `rows`.
 template <typename Table>
 class TableReader : public LineReader {
  public:
@@ -48,7 +49,7 @@ class TableReader : public LineReader {
     wants_every_line_ = false;
   }
 
-  /// False when there was no table.
+  /// Adds the counts of tables and rows to the report. Returns false when there was no table.
   bool report_counts(const char* format, LogReport& report) const {
     if (count_ == 0) return false;
     report.formats.emplace_back(format);
@@ -62,9 +63,9 @@ class TableReader : public LineReader {
     return Value::map({{"kind", "table"}, {"name", null_if_empty(table.name)}, {"rows", table.rows}});
   }
 
-  /// The one that is being read.
+  /// The table that is being read.
   std::optional<Table> table_;
-  /// The first kMaxParts of `count_`.
+  /// The first kMaxParts tables, of `count_` in all.
   std::vector<Table> tables_;
   std::int64_t count_ = 0;
   Table total_;

@@ -14,7 +14,7 @@ namespace {
 
 enum MegatronTag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
 
-/// The counters come last.
+/// A Use says what a field's value is for. The counters must stay last, since they are tested with >=.
 enum class Use : std::uint8_t { kNone, kQuantity, kMemoryParts, kBatchSize, kSequence, kSkipped, kNanSteps };
 
 struct Meaning {

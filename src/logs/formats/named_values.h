@@ -12,7 +12,8 @@
 
 namespace paceline::logs {
 
-/// The median, without warm-up, of a number that a program prints at each step. It takes bounded memory.
+/// A SteadyFigure is the median, without warm-up, of a number that a program prints at each step. It takes
+/// bounded memory.
 class SteadyFigure {
  public:
   /// Without `warmup`, the number of values to drop from the start of each file is found from the data.
@@ -37,7 +38,7 @@ class SteadyFigure {
   stats::Summarizer steady_{kMostHeld};
 };
 
-/// The values of a metric that the user's program named.
+/// NamedValues holds the values of a metric that the user's program named.
 class NamedValues {
  public:
   NamedValues(std::string name, Reduction reduction, const LogSettings& settings);

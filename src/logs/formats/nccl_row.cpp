@@ -96,7 +96,7 @@ bool NcclRowReader::ends_piece(std::size_t index) const {
          columns_[index + 1] == Column::kCpuTime;
 }
 
-NcclRowReader::Outcome NcclRowReader::take_row(Words& words) {
+NcclRowReader::Status NcclRowReader::take_row(Words& words) {
   if (Words fresh = words;
       seek_row(fresh) && !starts_nccl_message(words.first(words.size() - fresh.size()))) {
     words = fresh;
@@ -104,7 +104,7 @@ NcclRowReader::Outcome NcclRowReader::take_row(Words& words) {
     next_ = 0;
     placement_ = -1;
   } else if (next_ == 0 || words.empty() || !finite_number(words.front())) {
-    return Outcome::kNoRow;
+    return Status::kNoRow;
   }
 
   for (; next_ < columns_.size() && !words.empty(); ++next_) {
@@ -117,7 +117,7 @@ NcclRowReader::Outcome NcclRowReader::take_row(Words& words) {
     if (ends_piece(next_) && word.find_first_of(":[") != std::string_view::npos &&
         starts_nccl_message(words)) {
       words = {};
-      if (++next_ < columns_.size()) return Outcome::kInterrupted;
+      if (++next_ < columns_.size()) return Status::kInterrupted;
       break;
     }
     if (!take_cell(column, word)) break;
@@ -125,7 +125,7 @@ NcclRowReader::Outcome NcclRowReader::take_row(Words& words) {
   }
   const bool whole = std::exchange(next_, 0) == columns_.size() && row_.results[0].busbw_gbps;
   if (!whole) words = {};
-  return whole ? Outcome::kRow : Outcome::kGarbled;
+  return whole ? Status::kRow : Status::kGarbled;
 }
 
 }  // namespace paceline::logs

@@ -3,13 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 namespace paceline::logs {
 
-/// A row of an nccl-tests table.
+/// An NcclRow is a row of an nccl-tests table.
 struct NcclRow {
   struct Result {
     std::optional<double> time_us;
@@ -18,18 +17,18 @@ struct NcclRow {
   };
 
   std::int64_t size_bytes = 0;
-  /// Out of place, then in place.
+  /// The result out of place, and then the one in place.
   Result results[2];
-  /// Over both. Nothing when neither was checked.
+  /// The count of wrong values in both results. Nothing when neither was checked.
   std::optional<double> wrong;
-  /// An old table gives the largest error, not a count.
+  /// Whether the test checked its results. An old table then gives the largest error, and no count.
   bool checked = false;
 };
 
-/// Reads rows by the names in their table's header.
+/// An NcclRowReader reads rows by the names in their table's header.
 class NcclRowReader {
  public:
-  enum class Outcome { kNoRow, kRow, kGarbled, kInterrupted };
+  enum class Status { kNoRow, kRow, kGarbled, kInterrupted };
   using Words = std::span<const std::string_view>;
 
   /// Nothing unless `words` name the columns of such a table.
@@ -38,7 +37,7 @@ class NcclRowReader {
   static NcclRowReader usual();
 
   /// Takes the first row from `words`, or the rest of one that NCCL's own log interrupted.
-  Outcome take_row(Words& words);
+  Status take_row(Words& words);
   const NcclRow& row() const { return row_; }
 
  private:
@@ -48,7 +47,7 @@ class NcclRowReader {
   bool take_cell(Column column, std::string_view word);
   bool ends_piece(std::size_t index) const;
 
-  /// Up to the last one that is used.
+  /// The table's columns, up to the last one that is used.
   std::vector<Column> columns_;
   std::size_t type_index_ = 0;
   NcclRow row_;

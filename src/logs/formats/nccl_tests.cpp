@@ -11,7 +11,7 @@
 namespace paceline::logs {
 namespace {
 
-using Outcome = NcclRowReader::Outcome;
+using Status = NcclRowReader::Status;
 
 enum NcclTag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
 
@@ -133,12 +133,12 @@ class NcclTestsReader : public TableReader<NcclTable> {
       if (words.empty() || !is_digit(words.front().front())) return;
       NcclRowReader usual = NcclRowReader::usual();
       NcclRowReader::Words trial = words;
-      if (usual.take_row(trial) != Outcome::kRow || !is_consistent(usual.row())) return;
+      if (usual.take_row(trial) != Status::kRow || !is_consistent(usual.row())) return;
       start_table(std::move(usual));
     }
-    Outcome outcome = rows_->take_row(words);
-    for (; outcome == Outcome::kRow; outcome = rows_->take_row(words)) add_row(rows_->row(), line);
-    if (outcome == Outcome::kGarbled && is_digit(message.front())) scan_.skip(line);
+    Status status = rows_->take_row(words);
+    for (; status == Status::kRow; status = rows_->take_row(words)) add_row(rows_->row(), line);
+    if (status == Status::kGarbled && is_digit(message.front())) scan_.skip(line);
   }
 
   void add_row(const NcclRow& row, const Line& line) {

@@ -7,7 +7,7 @@
 
 namespace paceline::logs {
 
-/// Finds every occurrence of hundreds of literals in one pass, ignoring ASCII case.
+/// A LiteralScanner finds every occurrence of hundreds of literals in one pass, ignoring ASCII case.
 ///
 /// It looks only at the aligned four-byte words of the text. Any seven bytes hold one such word whole, so
 /// each literal enters the four words of one seven-byte window into a filter, and only a word that passes the

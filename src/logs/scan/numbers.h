@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-// Numbers and words as logs print them.
+// This header reads numbers and words as logs print them.
 namespace paceline::logs {
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }

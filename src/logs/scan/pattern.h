@@ -14,7 +14,7 @@ class RE2;
 
 namespace paceline::logs {
 
-/// A regular expression that is compiled only when a line first needs it.
+/// A Pattern is a regular expression that is compiled only when a line first needs it.
 class Pattern {
  public:
   struct Match {

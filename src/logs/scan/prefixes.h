@@ -6,8 +6,10 @@
 
 #include "logs/log_report.h"
 
+// This header reads the ranks, hosts and times that launchers and loggers put before a line.
 namespace paceline::logs {
 
+/// A PrefixedLine is a line split into who printed it and what was printed.
 struct PrefixedLine {
   Origin origin;
   /// What the program itself wrote.
@@ -17,7 +19,8 @@ struct PrefixedLine {
 /// Removes what launchers and loggers put before a line, in any order and number.
 PrefixedLine split_prefixes(std::string_view line);
 
-/// A time printed in a line. Only times of one style are comparable, since loggers differ in time zone.
+/// A PrintedTime is a time in a line. Only times of one style are comparable, since loggers differ in time
+/// zone.
 struct PrintedTime {
   enum class Style { kIso, kIsoUtc, kGlog };
   Style style = Style::kIso;

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <string_view>
 
-// Searches and comparisons over a few dozen bytes, eight at a time, where a call into the C library would
-// cost more than the work.
+// These functions search and compare a few dozen bytes, eight at a time, where a call into the C library
+// would cost more than the work.
 namespace paceline::logs {
 
 static_assert(std::endian::native == std::endian::little);

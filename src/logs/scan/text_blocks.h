@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "base/documents/byte_source.h"
@@ -13,14 +12,15 @@ namespace paceline::logs {
 /// A longer line is passed on in pieces.
 inline constexpr std::size_t kMaxLineBytes = kMebibyte;
 
-/// Whole lines, each ending in LF or CR. Only the end of the input, or a piece of a huge line, has neither.
+/// A TextBlock holds whole lines, each ending in LF or CR. Only the end of the input, or a piece of a huge
+/// line, has neither.
 struct TextBlock {
   std::string_view text;
   /// How many bytes at the end the next block repeats, so that a message across the join is not missed.
   std::size_t overlap = 0;
 };
 
-/// Cuts a stream into blocks of plain text: UTF-16 converted, and terminal escapes removed.
+/// TextBlocks cuts a stream into blocks of plain text, with UTF-16 converted and terminal escapes removed.
 class TextBlocks {
  public:
   explicit TextBlocks(ByteSource& source);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 
 namespace paceline::report {
 
+/// A BundleSummary says what a bundle holds, and what was removed or left out.
 struct BundleSummary {
   fs::path path;
   int files = 0;
@@ -21,6 +21,7 @@ struct BundleSummary {
   std::vector<std::string> unexported;
 };
 
+/// A BundleRequest says which run to pack, where, and what to remove.
 struct BundleRequest {
   fs::path folder;
   /// Starts the archive's name.

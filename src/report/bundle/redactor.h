@@ -11,7 +11,7 @@
 
 namespace paceline::report {
 
-/// What to remove besides secrets, which always go.
+/// RedactionRules say what to remove besides secrets, which always go.
 struct RedactionRules {
   /// Variables to treat as secret, such as "AWS_*".
   std::vector<std::string> variable_globs;
@@ -19,16 +19,16 @@ struct RedactionRules {
   bool addresses = false;
 };
 
+/// RedactionCounts say how many things of each kind were removed.
 struct RedactionCounts {
   int secrets = 0;
   int paths = 0;
   int addresses = 0;
 };
 
-/// Removes secrets in two passes. The first learns them wherever their surroundings give them away, as in
-/// HF_TOKEN=..., so that the second can also remove them where they stand alone.
-///
-/// Text must come in whole lines.
+/// A Redactor removes secrets in two passes. The first learns them wherever their surroundings give them
+/// away, as in HF_TOKEN=..., so that the second can also remove them where they stand alone. Text must come
+/// in whole lines.
 class Redactor {
  public:
   /// It starts out knowing the secrets among this process's variables. The run may declare more: whatever
@@ -36,7 +36,7 @@ class Redactor {
   explicit Redactor(RedactionRules rules, std::set<std::string> declared = {}, const Masks& masks = {});
 
   void learn(std::string_view text);
-  /// For `apply_masks`.
+  /// The secrets learnt so far, as `apply_masks` takes them.
   Masks known_secrets() const { return {known_.begin(), known_.end()}; }
 
   /// Overwrites secrets with asterisks, so the length stays and binary files remain whole.

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "report/compare/side.h"
 #include "stats/contrasts.h"
 
+// This header compares two runs, or two sets of logs, case by case and metric by metric.
 namespace paceline::report {
 
 inline constexpr double kDefaultThreshold = 0.02;
 inline constexpr const char* kFailureRateMetric = "failure_rate";
 
+/// CompareOptions say which metrics to compare, and what counts as a regression.
 struct CompareOptions {
   /// A smaller change, as a fraction, is no regression however sure it is.
   double threshold = kDefaultThreshold;
@@ -21,17 +22,19 @@ struct CompareOptions {
   std::map<std::string, Direction> directions;
 };
 
+/// A ChangeKind says whether a change was shown to be for the worse or for the better.
 enum class ChangeKind { kRegression, kImprovement, kInconclusive };
 std::string_view name_of(ChangeKind verdict);
 /// `shift` is 1 for a rise, -1 for a fall, and 0 when neither was shown.
 ChangeKind verdict_for(int shift, Direction better);
 
-/// One metric of one case, or its failure rate.
+/// A Change is the comparison of one metric of one case, or of its failure rate.
 struct Change {
   std::string case_name;
   std::string metric;
   Direction better = Direction::kUnknown;
-  /// The goal, or failing that the step time, or failing that any metric of the workload's own.
+  /// Whether this is the case's main metric: the goal, or else the step time, or else any of the workload's
+  /// own.
   bool leads = true;
   bool is_failure_rate = false;
   int trials_before = 0;
@@ -40,7 +43,7 @@ struct Change {
   ChangeKind verdict = ChangeKind::kInconclusive;
 };
 
-/// Something that could not be compared, or that no verdict does justice to.
+/// A Caveat tells of something that could not be compared, or that no verdict does justice to.
 struct Caveat {
   /// For scripts: "missing", "new", "not-run", "failures", "errors", "missing-metric", "new-metric",
   /// "renumbered", "different-params", "different-sizes", "no-steady-figure".
@@ -49,12 +52,13 @@ struct Caveat {
   std::string text;
 };
 
-/// A setting that differs in the same way in several cases.
+/// A SettingChange is a setting that differs in the same way in several cases.
 struct SettingChange {
   EnvironmentChange change;
   std::vector<std::string> cases;
 };
 
+/// A Comparison is all that `paceline compare` found, with its answer.
 struct Comparison {
   std::vector<std::string> before;
   std::vector<std::string> after;

@@ -72,7 +72,8 @@ logs::LogReport read_with_sizes(const fs::path& path, const LogSettings& setting
   return logs::read_logs(logs::find_logs(path).files, {.settings = settings, .on_sample = note});
 }
 
-/// The journal lacks them. A case's trials run the same command, so the first that passed stands for all.
+/// Reads each case's message sizes from its logs, since the journal lacks them. A case's trials run the same
+/// command, so the first that passed stands for all.
 void add_sizes(const engine::RunState& state, const fs::path& folder, Side& side) {
   std::map<std::string, CaseSample*> samples;
   for (CaseSample& each : side.cases) samples[each.name] = &each;
@@ -169,6 +170,7 @@ std::string add_folder(const fs::path& folder, Side& side) {
 
 bool may_depend_on_sizes(std::string_view metric) {
   const auto has = [&](std::string_view part) { return metric.find(part) != std::string_view::npos; };
+  // Stored CloudAI runs give their figures this prefix, whatever table they came from.
   return metric == kWallTimeMetric || metric.starts_with("cloudai_") || has("bw_gbps") ||
          has("bandwidth_mbps") || has("latency_us") || has("messages_per_s");
 }

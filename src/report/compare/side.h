@@ -11,7 +11,7 @@
 
 namespace paceline::report {
 
-/// The trials of one case on one side of a comparison.
+/// A CaseSample holds the trials of one case on one side of a comparison.
 struct CaseSample {
   std::string name;
   int passed = 0;
@@ -34,11 +34,11 @@ struct CaseSample {
 /// Whether a table of message sizes can give this metric, or change it by its length.
 bool may_depend_on_sizes(std::string_view metric);
 
-/// One side of a comparison.
+/// A Side is the runs or logs on one side of a comparison.
 struct Side {
   /// As the user named them.
   std::vector<std::string> paths;
-  /// Then it has one case, whose name means nothing.
+  /// Whether the side is made of logs. It then has one case, whose name means nothing.
   bool is_logs = false;
   std::vector<CaseSample> cases;
   std::string baseline;

@@ -5,6 +5,7 @@
 #include "report/compare/comparison.h"
 #include "report/junit.h"
 
+// This header puts a Comparison into words, JSON and JUnit tests.
 namespace paceline::report {
 
 /// With a digit more than `format_number` gives, since a percent matters here: "100.3".
@@ -22,7 +23,7 @@ std::string threshold_text(double threshold);
 void conclude(const Side& before, const Side& after, Comparison& comparison);
 
 std::string terminal_view(const Comparison& comparison);
-/// compare --json
+/// What `compare --json` prints.
 Value to_value(const Comparison& comparison);
 /// A test for each case and metric, and one for each caveat.
 TestSuite test_suite(const Comparison& comparison);

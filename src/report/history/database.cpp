@@ -23,7 +23,8 @@
 namespace paceline::report {
 namespace {
 
-/// An SQLite file. Everything throws RunError, or InputError for a file that is damaged or no database.
+/// Sqlite is a connection to an SQLite file. Every call throws RunError, or InputError for a file that is
+/// damaged or no database.
 class Sqlite {
  public:
   /// Waits for other processes' locks until `patience` seconds from now.

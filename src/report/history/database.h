@@ -26,6 +26,7 @@ void store_runs(const fs::path& file, const std::vector<RunRecord>& runs, double
 /// Renames the file, whatever it holds, and returns its new name. Nothing when there was none.
 std::optional<fs::path> set_history_aside(const fs::path& file);
 
+/// A HistoryFilter chooses which runs, cases and metrics to load.
 struct HistoryFilter {
   /// Each is a whole name or a glob.
   std::string name = "*";
@@ -35,7 +36,7 @@ struct HistoryFilter {
   std::optional<double> until;
   /// Only runs in which some trial failed or could not run.
   bool failed = false;
-  /// The latest so many.
+  /// At most this many runs, the latest ones.
   std::optional<std::int64_t> limit;
   /// Only the runs that have this metric, and of their metrics only this one.
   std::optional<std::string> metric;

@@ -11,6 +11,7 @@
 // secrets, and stay in the run's folder.
 namespace paceline::report {
 
+/// A MetricRecord is the median of one metric of one case.
 struct MetricRecord {
   std::string name;
   std::string unit;
@@ -18,6 +19,7 @@ struct MetricRecord {
   stats::Estimate median;
 };
 
+/// A CaseRecord holds one case's counts of trials and its medians.
 struct CaseRecord {
   std::string name;
   int passed = 0;
@@ -26,6 +28,7 @@ struct CaseRecord {
   std::vector<MetricRecord> metrics;
 };
 
+/// A RunRecord is one run's entry in the history.
 struct RunRecord {
   std::string id;
   std::string name;

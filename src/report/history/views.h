@@ -6,10 +6,11 @@
 #include "report/history/record.h"
 #include "stats/change_points.h"
 
+// This header shows the history as text and JSON: a list of runs, or one metric over time.
 namespace paceline::report {
 
-/// One metric of one case of one experiment, over time. The run is the unit, since its trials share a day's
-/// nodes and load.
+/// A Series is one metric of one case of one experiment, over time. The run is the unit, since its trials
+/// share a day's nodes and load.
 struct Series {
   struct Point {
     const RunRecord* run = nullptr;
@@ -27,7 +28,8 @@ struct Series {
   std::vector<stats::ChangePoint> steps;
 };
 
-/// They point into `runs`, which are in order of time. The bound on false steps holds over all of them.
+/// The series of `metric`, which point into `runs`. Those must be in order of time. The bound on false steps
+/// holds over all the series together.
 std::vector<Series> series_of(const std::vector<RunRecord>& runs, const std::string& metric,
                               double threshold);
 

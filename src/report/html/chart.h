@@ -8,11 +8,13 @@
 #include "logs/log_reader.h"
 #include "report/html/page.h"
 
+// This header describes a page's charts, and makes them from the series in logs.
 namespace paceline::report::html {
 
-/// As many as have colours that can be told apart.
+/// A chart has at most as many lines as there are colours that can be told apart.
 inline constexpr std::size_t kMostLines = 8;
 
+/// A Point is one value in a chart.
 struct Point {
   double x = 0;
   /// Not finite for a value that was printed as NaN.
@@ -23,6 +25,7 @@ struct Point {
   std::string label;
 };
 
+/// A Line is one named series in a chart.
 struct Line {
   enum class Style { kLine, kDots, kRings, kStairs, kCrosses };
 
@@ -31,6 +34,7 @@ struct Line {
   Style style = Style::kLine;
 };
 
+/// A Chart is a set of lines with their axes, which charts.js draws.
 struct Chart {
   enum class Axis { kCount, kBytes, kNames };
   enum class Range { kFitted, kFromZero, kLogarithmic };
@@ -53,7 +57,8 @@ Value to_value(Chart chart);
 /// "step_time_ms (ms)" would say the unit twice, so this gives the unit, or else the name.
 std::string axis_label(const std::string& metric, const std::string& unit);
 
-/// Any number of points in bounded memory: an even sample, the last, and the worst stalls.
+/// A ThinnedLine keeps any number of points in bounded memory: an even sample, the last, and the worst
+/// stalls.
 class ThinnedLine {
  public:
   void add(const Point& point);
@@ -69,7 +74,7 @@ class ThinnedLine {
   std::int64_t stride_ = 1;
 };
 
-/// The series in the logs of one or more jobs, and their charts.
+/// SeriesCharts collects the series in the logs of one or more jobs, and makes their charts.
 class SeriesCharts {
  public:
   /// `settings` give the units.

@@ -17,7 +17,7 @@
 namespace paceline::report::html {
 namespace {
 
-constexpr std::size_t kMostLines = 14;
+constexpr std::size_t kMostExcerptLines = 14;
 constexpr std::int64_t kLinesAfter = 4;
 constexpr std::size_t kLongestLine = 400;
 /// Secrets are looked for in more than is shown, so that the cut leaves no part of one.
@@ -57,7 +57,7 @@ Value excerpt(const std::string& title, const std::deque<std::string>& lines, Va
   const std::string text = redacted(join({lines.begin(), lines.end()}, "\n"));
   const std::vector<std::string_view> masked = split(text, '\n');
   Value shown = Value::list();
-  for (std::size_t at = masked.size() - std::min(masked.size(), kMostLines); at < masked.size(); ++at)
+  for (std::size_t at = masked.size() - std::min(masked.size(), kMostExcerptLines); at < masked.size(); ++at)
     shown.push(shortened(printable(masked[at]), kLongestLine));
   return Value::map({{"title", title}, {"lines", shown}, {"markedFromEnd", std::move(marked)}});
 }

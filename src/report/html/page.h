@@ -13,8 +13,10 @@
 // is only ever a string in that document, so it cannot become markup, and a bundle can redact it exactly.
 namespace paceline::report::html {
 
+/// A Tone says whether news is good, doubtful or bad, and chooses its colour.
 enum class Tone { kPlain, kGood, kDoubt, kBad };
 
+/// A Page is the content of one report: its answer, and the sections below that.
 struct Page {
   std::string title;
   /// Short ones, shown beside the title.
@@ -43,6 +45,7 @@ Value commands(const std::vector<std::string>& lines);
 /// Each row is a list of cells. Empty columns are not shown.
 Value table(const std::vector<std::string>& headings, Value::List rows);
 
+/// A Figure is one of the large numbers at the top of a page.
 struct Figure {
   std::string label;
   std::string value;
@@ -50,18 +53,20 @@ struct Figure {
 };
 Value figures(const std::vector<Figure>& list);
 
+/// A Link leads from a page to a file or folder of the run.
 struct Link {
   std::string text;
   /// Relative to the page.
   std::string path;
 };
 
+/// A Proof shows the evidence for a failure or a finding.
 struct Proof {
   std::string heading;
   std::string text;
   Tone tone = Tone::kBad;
   std::vector<Link> links;
-  /// From `excerpt.h`, or null.
+  /// A few lines of a log, from `lines_around` or `last_lines`, or null.
   Value excerpt;
 };
 Value proof(const Proof& shown);
@@ -85,16 +90,16 @@ double rounded(double number);
 
 Value to_value(Page page);
 
-/// The whole file, from the document that `to_value(Page)` gives.
+/// The whole HTML file, from the document that `to_value(Page)` gives.
 std::string to_html(const Value& content);
 
 void write_page(Page page, const fs::path& file);
 
-/// That document again. Nothing when the file is no page of Paceline's.
+/// The document inside an HTML file. Nothing when the file is no page of Paceline's.
 std::optional<Value> read_page(const fs::path& file);
 
-/// With each string changed, and without the excerpts of logs: a secret that an excerpt cuts in two could
-/// not be recognised.
+/// The page's document with each string changed, and without the excerpts of logs: a secret that an excerpt
+/// cuts in two could not be recognised.
 Value for_sharing(Value content, const std::function<std::string(std::string)>& change);
 
 }  // namespace paceline::report::html

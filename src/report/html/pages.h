@@ -8,10 +8,12 @@
 #include "engine/result.h"
 #include "report/html/page.h"
 
+// This header makes the two kinds of page: that of a run, and that of loose logs and traces.
 namespace paceline::report::html {
 
 inline constexpr std::uintmax_t kReadEverything = std::numeric_limits<std::uintmax_t>::max();
 
+/// A RunSource is the run that a page is made from.
 struct RunSource {
   const engine::RunState& state;
   const engine::Result& result;
@@ -28,7 +30,7 @@ struct RunSource {
 /// A trial's file that cannot be read becomes a note.
 Page run_page(const RunSource& run);
 
-/// One job's log or trace, or a folder of them.
+/// A JobInput is one job's log or trace, or a folder of them.
 struct JobInput {
   std::string name;
   fs::path path;

@@ -15,7 +15,7 @@
 #include "report/html/pages.h"
 #include "trace/analysis/diagnose.h"
 
-// The parts of a run's page.
+// These functions make the sections of a page from a run's result, from a job's logs, and from a trace.
 namespace paceline::report::html {
 
 /// The cases that the page has room for. The best and the baseline come first.
@@ -27,7 +27,7 @@ void add_search(Page& page, const engine::Result& result);
 void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
 /// Charts from the logs of a few trials.
 void add_trial_logs(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
-/// From the one trial whose trace says most.
+/// Adds the sections of the one trial whose trace says most.
 void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
 
 /// "A steady step takes 1.2 s." Empty when nothing but the wall time was measured.
@@ -54,10 +54,11 @@ std::string sentence_for(const Finding& finding);
 void add_trace_sections(Page& page, const trace::EventTable& table, const trace::Diagnosis& diagnosis,
                         const std::string& suffix, std::size_t most_ranks = 1024);
 
-/// `line` counts from 1, as the log reader does. Also null when that line does not show `evidence`, as when a
-/// carriage return has overwritten it.
+/// The lines of a log around `line`, which counts from 1, for a `Proof`, with recognisable secrets masked.
+/// Null when they cannot be read or that line does not show `evidence`, as when a carriage return has
+/// overwritten it.
 Value lines_around(const fs::path& file, std::int64_t line, std::string_view evidence);
-/// Reads only the end of the file.
+/// The last lines of a log, in the same form. Only the end of the file is read.
 Value last_lines(const fs::path& file);
 
 /// The way from the page to `target`.

@@ -7,25 +7,43 @@
 namespace paceline::stats {
 namespace {
 
-/// The variances of a trend along each factor, and of pockets. The probit's own noise has a variance of 1.
-struct Cause {
-  double trend = 0;
-  double pockets = 0;
+/// A FailureHypothesis is one account of why settings fail. Its variances are relative to the probit's own
+/// noise, which has a variance of 1.
+struct FailureHypothesis {
+  /// The variance of a steady trend along each factor.
+  double trend_variance = 0;
+  /// The variance of local pockets of failure.
+  double pocket_variance = 0;
+  /// The logarithm of the weight that the hypothesis has before any trial.
   double log_prior = 0;
 };
 
-/// Mostly a limit such as memory; mostly combinations that do not go together; chance.
-constexpr Cause kCauses[] = {{100, 30, 0}, {60, 100, -1}, {0.1, 0.1, -2}};
+/// Settings mostly fail beyond a limit, such as the size of the memory.
+constexpr FailureHypothesis kResourceLimit = {.trend_variance = 100, .pocket_variance = 30, .log_prior = 0};
+/// Settings mostly fail where certain values do not go together.
+constexpr FailureHypothesis kBadCombinations = {
+    .trend_variance = 60, .pocket_variance = 100, .log_prior = -1};
+/// Trials fail by chance, whatever their setting.
+constexpr FailureHypothesis kChance = {.trend_variance = 0.1, .pocket_variance = 0.1, .log_prior = -2};
 
+/// A pocket of failures reaches over this share of a factor's range, and often involves several factors.
+constexpr double kPocketReach = 0.5;
+constexpr double kPocketInteraction = 2;
+/// The shares of the trend's variance that are common to all settings, and to those with one unordered level.
+constexpr double kCommonTrend = 0.25;
+constexpr double kSameLevelTrend = 0.15;
+
+/// A Classifier predicts which settings work, under one hypothesis.
 class Classifier {
  public:
-  Classifier(const std::vector<Factor>& factors, const Cause& cause, const std::vector<Setting>& tried,
-             const std::vector<bool>& worked)
+  Classifier(const std::vector<Factor>& factors, const FailureHypothesis& hypothesis,
+             const std::vector<Setting>& tried, const std::vector<bool>& worked)
       : factors_(factors),
-        cause_(cause),
+        hypothesis_(hypothesis),
         pockets_(factors,
-                 std::vector<Kernel::Shape>(factors.size(), {1.0 / static_cast<double>(factors.size()), 0.5}),
-                 2),
+                 std::vector<Kernel::Shape>(factors.size(),
+                                            {1.0 / static_cast<double>(factors.size()), kPocketReach}),
+                 kPocketInteraction),
         tried_(tried),
         sites_(tried.size()),
         site_noise_(tried.size(), 1 / kLeastPrecision) {
@@ -34,15 +52,17 @@ class Classifier {
   }
 
   double operator()(const Setting& a, const Setting& b) const {
-    double trend = 0.25;
+    double trend = kCommonTrend;
     for (std::size_t i = 0; i < factors_.size(); ++i) {
       const double range = std::max(factors_[i].levels - 1, 1);
-      trend += factors_[i].ordered ? (a[i] / range - 0.5) * (b[i] / range - 0.5) : a[i] == b[i] ? 0.15 : 0;
+      trend += factors_[i].ordered ? (a[i] / range - 0.5) * (b[i] / range - 0.5)
+               : a[i] == b[i]      ? kSameLevelTrend
+                                   : 0;
     }
-    return 1 + cause_.trend * trend + cause_.pockets * pockets_(a, b);
+    return 1 + hypothesis_.trend_variance * trend + hypothesis_.pocket_variance * pockets_(a, b);
   }
 
-  /// How well each result is foretold by the others.
+  /// The logarithm of the hypothesis's prior weight times its leave-one-out likelihood.
   double log_weight() const { return log_weight_; }
 
   std::vector<double> chances(const std::vector<Setting>& candidates) const {
@@ -58,12 +78,13 @@ class Classifier {
 
   Posterior posterior() const { return {covariance_matrix(tried_, site_noise_, *this), sites_}; }
 
-  /// Each result is stood in for by a noisy value, its site, that moves the posterior as the result would.
+  /// Makes one sweep of expectation propagation. Each result is replaced by a noisy value, its site, that
+  /// moves the posterior as the result would.
   void refine(const std::vector<bool>& worked) {
     constexpr double kDamping = 0.6;
     constexpr double kFarthest = -20;
     const std::vector<Normal> others = posterior().predict_each_from_the_rest();
-    log_weight_ = cause_.log_prior;
+    log_weight_ = hypothesis_.log_prior;
     for (std::size_t i = 0; i < sites_.size(); ++i) {
       const double variance = std::max(others[i].variance - site_noise_[i], kLeastPrecision);
       const double deviation = std::sqrt(1 + variance);
@@ -81,7 +102,7 @@ class Classifier {
   }
 
   const std::vector<Factor>& factors_;
-  Cause cause_;
+  FailureHypothesis hypothesis_;
   Kernel pockets_;
   const std::vector<Setting>& tried_;
   std::vector<double> sites_;
@@ -96,7 +117,8 @@ std::vector<double> chances_of_working(const std::vector<Factor>& factors, const
                                        const std::vector<Setting>& candidates) {
   if (std::ranges::count(worked, false) == 0) return std::vector<double>(candidates.size(), 1.0);
   std::vector<Classifier> classifiers;
-  for (const Cause& cause : kCauses) classifiers.emplace_back(factors, cause, tried, worked);
+  for (const FailureHypothesis& hypothesis : {kResourceLimit, kBadCombinations, kChance})
+    classifiers.emplace_back(factors, hypothesis, tried, worked);
   return std::ranges::max_element(classifiers, {}, &Classifier::log_weight)->chances(candidates);
 }
 

@@ -19,7 +19,7 @@ void whiten(const std::vector<double>& factor, Eigen::Index size, std::vector<do
       .solveInPlace(right);
 }
 
-/// Of each column: its product with `whitened`, and with itself.
+/// For each column, its dot product with `whitened` as the mean, and with itself as the variance.
 std::vector<Normal> products(const std::vector<double>& columns, const std::vector<double>& whitened) {
   std::vector<Normal> sums(columns.size() / whitened.size());
   auto entry = columns.begin();
@@ -33,7 +33,7 @@ std::vector<Normal> products(const std::vector<double>& columns, const std::vect
   return sums;
 }
 
-/// Matern's of order 5/2.
+/// The Matern correlation of order 5/2.
 double likeness(double distance) {
   const double scaled = std::sqrt(5.0) * distance;
   return (1 + scaled + scaled * scaled / 3) * std::exp(-scaled);

@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <vector>
 
+// This header has the Gaussian process on which both of the search's models rest.
 namespace paceline::stats {
 
+/// A Normal is a normal distribution.
 struct Normal {
   double mean = 0;
   double variance = 0;
@@ -14,7 +16,8 @@ struct Normal {
 double normal_density(double z);
 double normal_probability(double z);
 
-/// A Gaussian process of mean zero, given some noisy values. Matrices are stored column by column.
+/// A Posterior is a Gaussian process of mean zero, given some noisy values. Matrices are stored column by
+/// column.
 class Posterior {
  public:
   /// Only the lower triangle of `covariance` is read. It includes the noise.
@@ -30,24 +33,24 @@ class Posterior {
 
  private:
   std::vector<double> values_;
-  /// Cholesky's.
+  /// The Cholesky factor of the covariance matrix.
   std::vector<double> factor_;
   std::vector<double> whitened_;
   double log_likelihood_;
 };
 
-/// One dimension of a search.
+/// A Factor is one dimension of a search.
 struct Factor {
   int levels = 1;
-  /// Neighbouring levels are then more alike than distant ones.
+  /// Whether neighbouring levels are more alike than distant ones.
   bool ordered = false;
 };
 
 /// A level of each factor.
 using Setting = std::vector<int>;
 
-/// How alike the results of two settings are expected to be: a sum over each factor's own effect and over the
-/// joint effects of every set of factors, of which the larger sets count for less.
+/// A Kernel says how alike the results of two settings are expected to be. It sums each factor's own effect
+/// and the joint effects of every set of factors, of which the larger sets count for less.
 class Kernel {
  public:
   struct Shape {

@@ -80,9 +80,10 @@ void Leaderboard::set_reaches() {
   };
   const auto count = static_cast<double>(entrants_.size());
   const auto rerun_pairs = static_cast<double>(rerun_count_ * (rerun_count_ - 1)) / 2;
-  parting_ = reach_for(std::max(rerun_pairs, 1.0));
+  clear_gap_ = reach_for(std::max(rerun_pairs, 1.0));
 
-  // Re-runs stop when they part the leaders, so each few rounds of them are another chance to do so by luck.
+  // Re-runs stop when they tell the leaders apart, so each few rounds of them are another chance to do so by
+  // luck.
   constexpr double kRoundsPerChance = 3;
   double chances = 1;
   for (const Entrant& entrant : entrants_)
@@ -100,7 +101,7 @@ void Leaderboard::set_reaches() {
 double Leaderboard::scaled(double score) const { return unit_ == 0 ? std::log(score) : score / unit_; }
 
 void Leaderboard::measure_noise() {
-  constexpr double kFreakDeviations = 8;
+  constexpr double kOutlierDeviations = 8;
   const auto all_scaled = [&](std::vector<double> values) {
     for (double& value : values) value = scaled(value);
     return values;
@@ -111,11 +112,11 @@ void Leaderboard::measure_noise() {
   for (std::size_t i = 0; i < entrants_.size(); ++i) {
     std::vector<double> values = entrants_[i].reruns;
     for (const double first : entrants_[i].first) {
-      // One freak would make every later comparison a tie.
-      const bool is_freak =
-          unselected.freedom >= 2 && !entrants_[i].reruns.empty() &&
-          sign_ * (scaled(first) - scaled(scores_[i])) > kFreakDeviations * std::sqrt(unselected.variance());
-      if (!is_freak) values.push_back(first);
+      // One outlier among the first scores would inflate the noise, and make every later comparison a tie.
+      const bool is_outlier = unselected.freedom >= 2 && !entrants_[i].reruns.empty() &&
+                              sign_ * (scaled(first) - scaled(scores_[i])) >
+                                  kOutlierDeviations * std::sqrt(unselected.variance());
+      if (!is_outlier) values.push_back(first);
     }
     const double plain = weighed_score(values, sign_);
     hopeful_.push_back(scaled(sign_ * plain > sign_ * scores_[i] ? plain : scores_[i]));
@@ -175,7 +176,7 @@ std::vector<std::size_t> Leaderboard::contenders(int most_reruns) const {
   std::vector<std::size_t> wanted = {top};
   for (std::size_t place = 1; place < std::min(order_.size(), kLeaders); ++place) {
     const std::size_t rival = order_[place];
-    if (reruns(top) == 0 || gap(rival, top) < parting_ * gap_error(rival, top)) wanted.push_back(rival);
+    if (reruns(top) == 0 || gap(rival, top) < clear_gap_ * gap_error(rival, top)) wanted.push_back(rival);
   }
   if (wanted.size() == 1 && reruns(top) >= kLeastReruns) return {};
   const std::size_t fewest = reruns(std::ranges::min(wanted, {}, reruns));

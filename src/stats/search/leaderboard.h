@@ -1,17 +1,16 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "stats/ratios.h"
 
 namespace paceline::stats {
 
-/// The scores of one setting that never failed.
+/// An Entrant holds the scores of one setting that never failed.
 struct Entrant {
-  /// Those for which it was noticed. There is at least one.
+  /// The scores of its first trials. There is at least one.
   std::vector<double> first;
-  /// Those from running it again because it led.
+  /// The scores from running it again because it led.
   std::vector<double> reruns;
 };
 
@@ -19,7 +18,8 @@ struct Entrant {
 /// counted as better than the best re-run. Where some trials were slow, it is the mean, which weighs them.
 double cautious_score(const Entrant& entrant, double sign);
 
-/// Ranks settings by their cautious scores. One that has run again leads, unless another is well ahead.
+/// A Leaderboard orders settings by their cautious scores. A setting that has run again leads, unless another
+/// is well ahead.
 class Leaderboard {
  public:
   /// `sign` is 1 when a higher score is better, else -1. There must be an entrant.
@@ -31,9 +31,10 @@ class Leaderboard {
   /// An entrant's score as a multiple of the leader's. The intervals of all entrants hold at once, although
   /// the same scores chose the leader and the re-runs, given that the entrants are equally noisy.
   Estimate ratio(std::size_t entrant) const;
-  /// Those that might well be as good as the leader, best first.
+  /// The entrants that might well be as good as the leader, best first.
   std::vector<std::size_t> ties() const;
-  /// Those to run again now, best first, each at most `most_reruns` times. Empty once the leader is clear.
+  /// The entrants to run again now, best first, each at most `most_reruns` times. Empty once the leader is
+  /// clear.
   std::vector<std::size_t> contenders(int most_reruns) const;
   /// Whether the entrants differ by no more than a setting differs from itself.
   bool is_all_noise() const;
@@ -50,10 +51,12 @@ class Leaderboard {
 
   std::vector<Entrant> entrants_;
   double sign_;
-  /// 0 for logarithms, which need positive scores; else the leader's size.
+  /// The size of the leader's score, by which scores are divided; or 0 when all are positive and logarithms
+  /// are used.
   double unit_ = 0;
   std::vector<double> scores_;
-  /// Each score on the scale of `scaled`, with the luck of its first trials left in unless that was a freak.
+  /// Each score on the scale of `scaled`, with the luck of its first trials left in unless that was an
+  /// outlier.
   std::vector<double> hopeful_;
   /// Best score first.
   std::vector<std::size_t> order_;
@@ -64,7 +67,7 @@ class Leaderboard {
   /// Half an interval's width in standard errors, for entrants that did not run again and for those that did.
   double reach_[2] = {};
   /// A rival that is so many standard errors behind is not worth another trial.
-  double parting_ = 0;
+  double clear_gap_ = 0;
 };
 
 }  // namespace paceline::stats

@@ -5,20 +5,22 @@
 #include "stats/random.h"
 #include "stats/search/gaussian_process.h"
 
+// This header has the search's two models: of how well a setting scores, and of whether it works at all.
 namespace paceline::stats {
 
-/// Predicts the merit of settings from those that were measured. Which factors matter, how smoothly, how much
-/// they interact, the noise, and whether effects add or multiply are all unknown, so the model is several
-/// Gaussian processes, drawn from what the data leave possible.
+/// A ScoreModel predicts the merit of settings from those that were measured. Which factors matter, how
+/// smoothly, how much they interact, the noise, and whether effects add or multiply are all unknown, so the
+/// model is several Gaussian processes, drawn from what the data leave possible.
 class ScoreModel {
  public:
   /// A higher merit is better. There must be at least two.
   ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
              const std::vector<double>& merits, Random& random);
 
-  /// As a share of the best merit, were the model `doubt` times as unsure as it is.
+  /// Each candidate's expected gain over the best, as a share of the best merit. `doubt` multiplies the
+  /// model's standard deviations.
   std::vector<double> expected_improvement(const std::vector<Setting>& candidates, double doubt = 1) const;
-  /// On a scale of its own.
+  /// Each candidate's predicted merit, on the model's own standardised scale.
   std::vector<double> expected_merit(const std::vector<Setting>& candidates) const;
 
   /// For a setting that is being measured: takes its prediction for its result, so that the next choice looks
@@ -29,7 +31,7 @@ class ScoreModel {
     Kernel kernel;
     std::vector<double> values;
     std::vector<double> noise;
-    /// One of `values`, as a share of the best merit.
+    /// The size of a step of 1 in `values`, as a share of the best merit.
     double unit = 1;
 
     double operator()(const Setting& a, const Setting& b) const { return 1 + kernel(a, b); }

@@ -19,7 +19,7 @@ std::vector<Visit> that_worked(std::vector<Visit> visits) {
   return visits;
 }
 
-/// Keeps the first `sure` of them, and others by chance.
+/// At most kMostModelled visits: the first `sure` of them, and others at random.
 std::vector<Visit> thinned(std::vector<Visit> visits, std::size_t sure, Random& random) {
   for (std::size_t i = sure; i < kMostModelled && kMostModelled < visits.size(); ++i)
     std::swap(visits[i], visits[i + random.below(visits.size() - i)]);
@@ -93,7 +93,8 @@ std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vect
   constexpr std::size_t kEnoughForAModel = 5;
   random.shuffle(candidates);
   std::vector<double> weights = chances_from(factors, visits, candidates, random);
-  // Where all fails, nothing is known of the merit, and so it promises much. Long shots need a handicap.
+  // Where every trial fails, no merit is ever measured, so the score model stays unsure and expects a large
+  // gain. Candidates that work less than half of the time are therefore marked down further.
   for (double& weight : weights) weight *= std::pow(std::min(2 * weight, 1.0), 3);
   std::vector<Visit> worked = that_worked(visits);
   std::ranges::stable_sort(worked, std::greater{}, &Visit::merit);

@@ -8,7 +8,7 @@
 
 namespace paceline::stats {
 
-/// A setting that was tried.
+/// A Visit is a setting that was tried, with its result.
 struct Visit {
   Setting setting;
   /// Higher is better. Nothing when it failed.

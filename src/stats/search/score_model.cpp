@@ -30,9 +30,10 @@ std::vector<double> log_shares(const std::vector<double>& merits) {
 }
 
 /// A Metropolis walk over the model's unknowns, each of which is standard normal beforehand.
-class Walk {
+class MetropolisWalk {
  public:
-  Walk(const std::vector<Factor>& factors, const std::vector<Setting>& settings, std::vector<double> logs)
+  MetropolisWalk(const std::vector<Factor>& factors, const std::vector<Setting>& settings,
+                 std::vector<double> logs)
       : factors_(factors),
         settings_(settings),
         logs_(std::move(logs)),
@@ -107,7 +108,7 @@ class Walk {
 ScoreModel::ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
                        const std::vector<double>& merits, Random& random)
     : settings_(std::move(settings)) {
-  Walk walk(factors, settings_, log_shares(merits));
+  MetropolisWalk walk(factors, settings_, log_shares(merits));
   for (int sweep = 0; sweep < kWarmSweeps + kProcesses; ++sweep) {
     walk.sweep(random);
     if (sweep >= kWarmSweeps) processes_.push_back(walk.process());

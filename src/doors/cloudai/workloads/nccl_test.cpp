@@ -91,8 +91,7 @@ class TableReader {
     if (line.starts_with('#')) return;
     if (words_.size() >= 3 && logs::whole_number(words_[0]) && logs::whole_number(words_[1]))
       first_piece_.assign(words_.begin(), words_.end());
-    for (logs::NcclRowReader::Words rest = words_;
-         rows_.take_row(rest) == logs::NcclRowReader::Outcome::kRow;)
+    for (logs::NcclRowReader::Words rest = words_; rows_.take_row(rest) == logs::NcclRowReader::Status::kRow;)
       add_row();
   }
 

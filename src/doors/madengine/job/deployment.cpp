@@ -116,7 +116,7 @@ void choose_launcher(Deployment& deployment, Warnings& warnings) {
   } else if (!name.empty() && !is_among(name, "docker native")) {
     warnings.push_back("the launcher \"" + printable(name) +
                        "\" is unknown, so scripts get torchrun's command; " + "the launchers are " +
-                       replaced(std::string(kKnown), " ", ", ") + " and slurm_multi");
+                       replaced(kKnown, " ", ", ") + " and slurm_multi");
   }
   if (name == "sglang-disagg") {
     deployment.launcher.prefill_nodes =

@@ -48,9 +48,9 @@ std::string with_built_in_files(std::string command, Plan& plan) {
     if (command.find(path) == std::string::npos || fs::exists(path)) continue;
     plan.job().files[name] = content;
     const std::string own = "\"$PACELINE_TRIAL_DIR\"/" + name;
-    command = replaced(std::move(command), join({"bash ../", path}, ""), join({"sh", own}, " "));
+    command = replaced(command, join({"bash ../", path}, ""), join({"sh", own}, " "));
     for (const char* start : {"../", "/myworkspace/", ""})
-      command = replaced(std::move(command), join({start, path}, ""), own);
+      command = replaced(command, join({start, path}, ""), own);
   }
   return command;
 }

@@ -184,7 +184,7 @@ Value checked_context(const Field& context, Warnings& warnings) {
     if (checked.find(key) == nullptr) return;
     checked.set(key, spell(checked[key].text()));
     if (!is_among(checked[key].text(), choices))
-      context.at(key).fail("expected one of " + replaced(std::string(choices), " ", ", "));
+      context.at(key).fail("expected one of " + replaced(choices, " ", ", "));
   };
   choose("gpu_vendor", "AMD NVIDIA", uppercase);
   choose("guest_os", "UBUNTU CENTOS", uppercase);

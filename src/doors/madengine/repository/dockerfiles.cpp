@@ -51,9 +51,9 @@ std::string disagreement(const Value& header, const Value& context) {
 
 std::vector<std::string> words_of(std::string_view line) {
   std::vector<std::string> words;
-  const std::string spaced = replaced(std::string(line), "\t", " ");
+  const std::string spaced = replaced(line, "\t", " ");
   for (const std::string_view word : split(spaced, ' ')) {
-    if (!word.empty()) words.push_back(replaced(replaced(std::string(word), "\"", ""), "'", ""));
+    if (!word.empty()) words.push_back(replaced(replaced(word, "\"", ""), "'", ""));
   }
   return words;
 }
@@ -134,7 +134,7 @@ DockerfileFacts read_dockerfile(const fs::path& path, const Environment& build_a
 }
 
 std::string dockerfile_stem(const std::string& path) {
-  return replaced(fs::path(path).filename(), ".Dockerfile", "");
+  return replaced(fs::path(path).filename().string(), ".Dockerfile", "");
 }
 
 std::string as_image_name(const std::string& text) {

@@ -54,7 +54,7 @@ void take_secrets_from_here(const Field& names, const Value& given, Value& conte
 }
 
 void name_unknown_keys(const Field& map, std::string_view known, Warnings& warnings) {
-  const std::vector<std::string> keys = listed(replaced(std::string(known), " ", ","));
+  const std::vector<std::string> keys = listed(replaced(known, " ", ","));
   for (const Field& entry : map.entries()) {
     const std::string& key = entry.key();
     if (is_among(key, known) || key.starts_with('_')) continue;
