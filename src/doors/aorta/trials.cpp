@@ -152,18 +152,15 @@ std::string TrialView::progress() const {
   return outcome->status == TrialStatus::kPassed ? "unknown" : "crashed_after_iterations";
 }
 
-Value without_secrets(const Value& document) {
-  Value result = document.is_list() ? Value::list() : document;
-  for (const Value& item : document.items()) result.push(without_secrets(item));
-  for (const auto& [key, value] : document.entries()) {
+Value without_secrets(Value document) {
+  return document.walk([](const std::string& key, Value& value) {
     // A workload gets its config as it stands, so a reference there would not replay.
-    if (key == "workload_config") continue;
-    const bool is_secret =
-        key != "secret" && value.is_string() &&
-        ((is_secret_name(key) && value.text().size() >= kShortestSecret) || has_url_password(value.text()));
-    result.set(key, is_secret ? Value::map({{"secret", key}}) : without_secrets(value));
-  }
-  return result;
+    if (key == "workload_config") return Walk::kPast;
+    if (key.empty() || key == "secret" || !value.is_string() || !holds_secret(key, value.text()))
+      return Walk::kInto;
+    value = Value::map({{"secret", key}});
+    return Walk::kPast;
+  });
 }
 
 std::vector<TrialView> view_trials(const Cell& cell, std::size_t case_index, const engine::RunState& state,

@@ -41,7 +41,7 @@ fs::path write_trial_files(const TrialView& trial, const Cell& cell, const Recip
                            const std::vector<std::string>& command, const fs::path& folder);
 
 /// A document with each secret's value replaced by a reference to its variable.
-Value without_secrets(const Value& document);
+Value without_secrets(Value document);
 
 /// A node agent's snapshot in aorta's schema. What only PyTorch can tell is null, and `partial` says so.
 Value snapshot_value(const Value& node);

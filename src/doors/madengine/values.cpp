@@ -169,9 +169,8 @@ bool is_secret(const std::string& name, const std::string& value) {
 }
 
 bool must_not_be_stored(const std::string& name, const std::string& value) {
-  return has_url_password(value) ||
-         (is_secret(name, value) &&
-          (value.size() >= kShortestSecret || name.find("MAD_SECRETS") != std::string::npos));
+  const bool is_count = is_secret(name) && !is_secret(name, value);
+  return name.find("MAD_SECRETS") != std::string::npos || (holds_secret(name, value) && !is_count);
 }
 
 }  // namespace paceline::madengine

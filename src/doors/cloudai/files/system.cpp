@@ -153,7 +153,7 @@ Value read_reports(const Field& table) {
 
 void hide_secret(Value& table, const std::string& key, const std::string& variable, Environment& secrets) {
   const std::string text = table[key].text();
-  if (!table[key].is_string() || text.size() < kShortestSecret || has_expansion(text)) return;
+  if (!table[key].is_string() || !holds_secret(key, text) || has_expansion(text)) return;
   secrets[variable] = text;
   table.set(key, "$" + variable);
 }

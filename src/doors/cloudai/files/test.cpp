@@ -170,10 +170,8 @@ Value without_secrets(Value definition) {
   Test test{.definition = std::move(definition)};
   hide_secret_arguments(test);
   Value variables = test.definition["extra_env_vars"];
-  for (const Value::Entry& entry : test.definition["extra_env_vars"].entries()) {
-    if (is_secret_name(entry.key) || has_url_password(entry.value.text()))
-      hide_secret(variables, entry.key, entry.key, test.secrets);
-  }
+  for (const Value::Entry& entry : test.definition["extra_env_vars"].entries())
+    hide_secret(variables, entry.key, entry.key, test.secrets);
   if (!variables.is_null()) test.definition.set("extra_env_vars", std::move(variables));
   return std::move(test.definition);
 }

@@ -17,27 +17,22 @@ namespace {
 constexpr const char* kSecretsKey = "secrets_required";
 constexpr std::string_view kDeploymentKeys = "slurm k8s distributed launcher vllm env_vars debug";
 
-/// `needed` gets the names of those that a run will miss.
+/// A card or a context without the values of its secrets. `needed` gets the names of those that a run will
+/// miss.
 Value without_secrets(Value settings, std::set<std::string>& needed) {
-  for (const char* key : {"docker_env_vars", "env_vars", "docker_build_arg"}) {
-    if (!settings[key].is_map()) continue;
-    Value::Map kept;
-    for (const Value::Entry& variable : settings[key].entries()) {
-      const std::string text = variable.value.text();
-      if (!must_not_be_stored(variable.key, text) || only_names_a_secret(variable.key, text)) {
-        kept.push_back(variable);
-      } else if (std::string_view(key) != "docker_build_arg") {
-        needed.insert(variable.key);
-      }
-    }
-    settings.set(key, Value::map(std::move(kept)));
-  }
-  if (const Value& options = settings["additional_docker_run_options"]; options.is_string())
-    settings.set("additional_docker_run_options", without_secret_options(options.text(), needed));
-  if (!settings["tools"].is_list()) return settings;
-  Value tools = Value::list();
-  for (const Value& tool : settings["tools"].items()) tools.push(without_secrets(tool, needed));
-  return settings.set("tools", std::move(tools));
+  return settings.walk([&](const std::string& key, Value& value) {
+    if (key == "additional_docker_run_options" && value.is_string())
+      value = without_secret_options(value.text(), needed);
+    if (!is_among(key, "docker_env_vars env_vars docker_build_arg") || !value.is_map())
+      return key.empty() || key == "tools" ? Walk::kInto : Walk::kPast;
+    value.walk([&](const std::string& name, Value& each) {
+      if (!must_not_be_stored(name, each.text()) || only_names_a_secret(name, each.text()))
+        return Walk::kPast;
+      if (key != "docker_build_arg") needed.insert(name);
+      return Walk::kDrop;
+    });
+    return Walk::kPast;
+  });
 }
 
 void take_secrets_from_here(const Field& names, const Value& given, Value& context, Warnings& warnings) {
