@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "driver/runs.h"
+#include "report/history/sqlite.h"
 
 namespace paceline::testing {
 namespace {

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/files.h"
+#include "base/value.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace paceline::report {
+
+/// Sqlite is a connection to an SQLite file. Every call throws RunError, or InputError for a file that is
+/// damaged or no database.
+class Sqlite {
+ public:
+  /// Waits for other processes' locks until `patience` seconds from now.
+  Sqlite(const fs::path& file, bool create, double patience);
+  Sqlite(const Sqlite&) = delete;
+  Sqlite& operator=(const Sqlite&) = delete;
+
+  /// One statement, with a scalar for each of its parameters. The row lasts only for the call.
+  void run(const std::string& statement, const Value::List& parameters = {},
+           const std::function<void(const Value::List&)>& on_row = {});
+  /// The one number that a statement gives.
+  std::int64_t integer(const std::string& statement);
+
+ private:
+  void check(int status) const;
+
+  fs::path file_;
+  double deadline_;
+  /// Closing it rolls back what was not committed.
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
+  std::map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
+};
+
+}  // namespace paceline::report
