@@ -63,10 +63,7 @@ class Display : public engine::Observer {
   /// Until the trial has ended only whole lines are printed, so that no secret is cut in two.
   void print_new_output(const engine::RunState& state, std::size_t trial) {
     const engine::Trial& shown = state.trials()[trial];
-    Masks masks;
-    for (const auto& [name, value] : state.experiment().secrets) {
-      if (value.size() >= kShortestSecret) masks.push_back({value});
-    }
+    const Masks masks = masks_of(state.experiment().secrets);
     std::set<std::pair<fs::file_time_type, fs::path>> files;
     std::error_code gone;
     for (const fs::path& file : fs::directory_iterator(folder_ / engine::trial_folder(state, trial), gone)) {

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "engine/journal.h"
@@ -51,6 +50,9 @@ void warn_about_input(const Experiment& experiment);
 
 /// Describes what a run of the experiment would do, for --dry-run.
 std::string describe_plan(const Experiment& experiment);
+/// Returns what a case's first trial would hand to a cluster, as trial number `trial` of a run in `folder`.
+std::string describe_first_job(const Experiment& experiment, const Case& of, const fs::path& folder,
+                               int trial = 0);
 
 /// Options says how a run is shown and what it is given. None of it is stored.
 struct Options {

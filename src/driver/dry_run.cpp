@@ -48,15 +48,11 @@ Outcome seen_here(const JobSpec& spec) {
 /// What the first trial of each case would hand to a cluster, with capitals for what only a real run has.
 std::string submissions_text(const Experiment& experiment, const std::vector<Case>& cases) {
   if (experiment.target.is_local()) return "";
-  const launch::RunPlace run{"ID", "RUN", fs::current_path()};
   std::string text;
   for (int trial = 0; const Case& each : cases) {
     if (launch::unknown_workload(each.job)) continue;
-    Job job = engine::trial_job(experiment, each, 1, run.directory);
-    job.id = fmt::format("{}-{}-1", run.id, trial++);
-    const fs::path folder = run.folder / engine::trial_folder(each.name, 1);
-    text += fmt::format("== {}\n{}\n", printable(job.name),
-                        launch::describe_submission(experiment, run, job, folder));
+    text += fmt::format("== {} #1\n{}\n", printable(each.name),
+                        describe_first_job(experiment, each, "RUN", trial++));
   }
   return text;
 }
@@ -85,6 +81,14 @@ std::string scope_text(const Experiment& experiment, std::size_t shown) {
 }
 
 }  // namespace
+
+std::string describe_first_job(const Experiment& experiment, const Case& of, const fs::path& folder,
+                               int trial) {
+  const launch::RunPlace run{"ID", folder, fs::current_path()};
+  Job job = engine::trial_job(experiment, of, 1, run.directory);
+  job.id = fmt::format("{}-{}-1", run.id, trial);
+  return launch::describe_submission(experiment, run, job, folder / engine::trial_folder(of.name, 1));
+}
 
 std::string describe_plan(const Experiment& experiment) {
   const std::vector<Case> cases = cases_to_show(experiment);

@@ -1,6 +1,5 @@
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "base/errors.h"

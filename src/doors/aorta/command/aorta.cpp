@@ -86,7 +86,6 @@ driver::Run open_probe(const fs::path& folder, Experiment experiment) {
       driver::warn({fmt::format("{} of this probe from {} are reused. For fresh ones, give another --ticket.",
                                 count_of(static_cast<std::int64_t>(earlier->state().ended_count()), "trial"),
                                 format_utc(earlier->identity().started))});
-
       return *std::move(earlier);
     }
   }

@@ -19,7 +19,6 @@
 #include "doors/cloudai/to_job.h"
 #include "driver/driver.h"
 #include "engine/run_folder.h"
-#include "launch/backend.h"
 
 namespace paceline::cli {
 namespace {
@@ -168,12 +167,8 @@ void write_submissions(const Plan& plan) {
   const cloudai::RunIndex index(plan);
   for (cloudai::Part& part : cloudai::to_experiments(plan)) {
     hide_literal_secrets(part.experiment);
-    const launch::RunPlace place{"ID", part.folder, fs::current_path()};
     for (const Case& each : part.experiment.cases) {
-      Job job = engine::trial_job(part.experiment, each, 1, place.directory);
-      job.id = "ID-0-1";
-      const std::string text = launch::describe_submission(part.experiment, place, job,
-                                                           part.folder / engine::trial_folder(each.name, 1));
+      const std::string text = driver::describe_first_job(part.experiment, each, part.folder);
       if (!text.empty()) write_file_atomically(index.find(each.name)->out / "submission.txt", text);
     }
   }
