@@ -195,6 +195,14 @@ TEST_F(Property, EveryCompressedFormatIsReadWholeOrSaysThatItWasNot) {
   }
 }
 
+TEST_F(Property, AFileThatLostItsHeaderIsNotTakenForText) {
+  const std::string log = megatron_log({5, 5, 5});
+  const std::string packed = compressed("xz", log);
+  EXPECT_THROW(ByteSource("a.log.xz", std::string_view(packed).substr(1)).read_all(kMebibyte), InputError);
+  EXPECT_THROW(ByteSource("a.log.xz", std::string_view(packed).substr(0, 3)).read_all(kMebibyte), InputError);
+  EXPECT_EQ(ByteSource("a.log.xz", log).read_all(kMebibyte), log);
+}
+
 TEST_F(Property, AShortGzipFileIsReadUpToItsCutAndItsChecksumCounts) {
   std::string packed = gzip("RuntimeError: CUDA out of memory.\n" + megatron_log(noisy(12, 100, 0.01)));
   EXPECT_EQ(read_text(packed.substr(0, packed.size() - 20)).failure.cause, Cause::kOutOfMemory);

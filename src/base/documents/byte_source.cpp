@@ -11,6 +11,8 @@
 #include <new>
 
 #include "base/errors.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "base/units.h"
 
 namespace paceline {
@@ -26,6 +28,13 @@ constexpr std::array kStillCompressed = {"PK\3\4", "7z\xBC\xAF", "Rar!\x1A",    
 
 std::string damaged(const char* why) {
   return std::string("the compressed data is damaged (") + (why != nullptr ? why : "no reason given") + ")";
+}
+
+/// Whether the first bytes are neither UTF-8 nor UTF-16 text.
+bool is_binary(std::string_view bytes) {
+  constexpr std::size_t kExamined = 64;
+  const std::string text = valid_utf8(bytes.substr(0, 2 * kExamined));
+  return !is_utf16(bytes) && std::min(text.find('\0'), text.find(kReplacementCharacter)) < kExamined;
 }
 
 /// Enables the filters that this libarchive has built in. For any other it would start a program.
@@ -147,9 +156,14 @@ void ByteSource::open() {
   decompressed_ =
       next_from_libarchive(status == ARCHIVE_OK ? archive_read_next_header(archive_.get(), &entry) : status);
 
-  if (std::ranges::any_of(kStillCompressed,
-                          [&](const char* mark) { return decompressed_.starts_with(mark); })) {
-    damage_ = "the data is an archive, or in a format that is not read (unpack it first)";
+  const bool is_foreign = std::ranges::any_of(
+      kStillCompressed, [&](const char* mark) { return decompressed_.starts_with(mark); });
+  // Plain text may have a name such as a.gz, but binary data there has lost its header.
+  const bool lost_header = is_among(fs::path(name_).extension().string(), kCompressedEndings) && !gzip_ &&
+                           archive_filter_count(archive_.get()) == 1 && is_binary(decompressed_);
+  if (is_foreign || lost_header) {
+    damage_ = is_foreign ? "the data is an archive, or in a format that is not read (unpack it first)"
+                         : damaged("its header is missing");
     decompressed_ = {};
     ended_ = true;
   }

@@ -22,7 +22,7 @@ class Bundle : public Aorta {
 TEST_F(Bundle, APlantedSecretAppearsNowhere) {
   ASSERT_EQ(paceline({"run", "--out", "out", "--", "sh", "-c",
                       R"(cd $PACELINE_TRIAL_DIR; echo kept; echo alone $2 >&2
-    printf '\0\1%s\0' $2 > dump.bin; echo $2 | gzip > log.gz; touch named-$2; tar cf inner.tar dump.bin; echo $MINE $OTHER; exit 1)",
+    printf '\0\1%s\0' $2 > dump.bin; echo $2 | gzip > log.gz; echo $2 | xz > other.xz; touch named-$2; tar cf inner.tar dump.bin; echo $MINE $OTHER; exit 1)",
                       "-", "--hf-token", "planted-one"},
                      {{"MINE", "planted-two"}, {"OTHER", "DB_PASSWORD=planted-three"}})
                 .status,
@@ -33,6 +33,7 @@ TEST_F(Bundle, APlantedSecretAppearsNowhere) {
   EXPECT_EQ(occurrences("planted-"), "");
   EXPECT_TRUE(read_file(top / "trials/baseline/1/rank-0.out").starts_with("kept\n"));
   EXPECT_EQ(read_file(top / "trials/baseline/1/log"), "***********\n");
+  EXPECT_EQ(read_file(top / "trials/baseline/1/other"), "***********\n");
   EXPECT_EQ(read_json(top / "result.json")["trials"], 1);
   EXPECT_TRUE(has_text(ran.err, "Left out trials/baseline/1/inner.tar"));
   EXPECT_TRUE(has_text(text_of("out/journal.jsonl"), "planted-one")) << "the run itself must stay as it was";
