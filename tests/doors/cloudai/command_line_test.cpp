@@ -152,7 +152,8 @@ TEST(CloudaiScripts, EachWorkloadsIsAsExpected) {
   for (const Value& each : cases.items()) {
     const fs::path script = root / each["id"].text() / "0/cloudai_sbatch_script.sh";
     EXPECT_EQ(run({"bash", "-n", script}).err, "");
-    std::string text = replaced(replaced(read_file(script), root, "ROOT"), project / "install", "INSTALL");
+    std::string text = replaced(replaced(read_file(script), root.string(), "ROOT"),
+                                (project / "install").string(), "INSTALL");
     if (const auto name = text.find("--job-name="); name != std::string::npos)
       text.replace(text.find('\n', name) - 15, 15, "TIME");
     const fs::path expected = home / "expected" / (each["id"].text() + ".sbatch");
