@@ -57,6 +57,8 @@ struct ReadOptions {
   std::optional<int> first_dead_rank;
   /// Gets every value as it is read, so that a series of any length takes no memory.
   std::function<void(const Sample&)> on_sample;
+  /// Gets each row of a benchmark's table as a map of its columns, with the name of the table's format.
+  std::function<void(std::string_view format, const Value& row)> on_row;
 };
 
 /// Reads the files of one job in a single pass and in bounded memory. Throws InputError for a file that

@@ -71,8 +71,8 @@ struct Figures {
 
 /// A LogReport is what the logs of one job say.
 struct LogReport {
-  /// "megatron", "nemo", "torchtitan", "nccl-tests", "osu", "serving", "mllog", "performance" or "custom".
-  /// With no figures it is "failure" when a cause was found, and otherwise "unknown".
+  /// "megatron", "nemo", "torchtitan", "nccl-tests", "osu", "ucc", "fio", "serving", "mllog", "performance"
+  /// or "custom". With no figures it is "failure" when a cause was found, and otherwise "unknown".
   std::string format;
   /// Every format that gave figures, the main one first.
   std::vector<std::string> formats;

@@ -403,5 +403,52 @@ metrics:
   EXPECT_EQ(remark_of(report, "unmatched"), "No line gave a number for absent.");
 }
 
+TEST(Ucc, RowsNeedTheirHeadingAndMayLackBandwidths) {
+  const std::string heading =
+      "Collective:             Gather\nMemory type:            cuda\n\n"
+      "       Count        Size                Time, us                           Bandwidth, GB/s\n"
+      "                                 avg         min         max         avg         max         min\n";
+  const std::string rows =
+      "0:        16384       65536        9.50        8.80       10.84       20.62       22.33       18.15\n"
+      "[1700000000.1] [n1:7:0] UCC  WARN 1 2 3\n"
+      "0:        32768      131072       14.96       14.38       16.42         N/A         N/A       23.95\n"
+      "0:        65536      262144        1.60        1.50       27.57       30.72       31.77       28.5";
+  const LogReport report = read_text(heading + rows);
+  EXPECT_EQ(report.format, "ucc");
+  EXPECT_EQ(report.metrics, (Metrics{{"min_latency_us", 9.5}, {"peak_bandwidth_gbps", 23.95}}));
+  EXPECT_EQ(report.parts.at(0)["name"], "Gather");
+  EXPECT_EQ(report.remarks.at(0).kind, "cut");
+  EXPECT_EQ(read_text(rows).format, "unknown");
+  EXPECT_EQ(read_text("Count Size Time, us\navg min max\nN/A N/A 3.25 3.00 4.00\n").metrics,
+            (Metrics{{"min_latency_us", 3.25}}));
+}
+
+TEST(Fio, JobsOfAGroupAddUpAndGroupsDoNot) {
+  const auto job = [](const std::string& group, const std::string& summary, const std::string& latency) {
+    return "a: (groupid=" + group + ", jobs=1): err= 0: pid=1\n  " + summary +
+           "\n    slat (usec): min=1, max=9, avg= 7.00, stdev= 1.00\n    clat (usec): min=1, max=9, avg= "
+           "5.00, stdev= 1.00\n     lat " +
+           latency + ", stdev= 1.00\n  lat (usec)   : 10=0.05%\n";
+  };
+  const std::string first =
+      job("0", "read: IOPS=3.0k, BW=1.5GiB/s (1611MB/s)", "(usec): min=1, max=20, avg=10.00") +
+      job("0", "read: IOPS=1000, BW=512KiB/s (524kB/s)", "(msec): min=1, max=20, avg= 0.05");
+  const LogReport report = read_text(first);
+  EXPECT_EQ(report.format, "fio");
+  EXPECT_EQ(report.metrics,
+            (Metrics{{"read_iops", 4000}, {"read_mib_per_s", 1536.5}, {"read_latency_us", 20}}));
+  EXPECT_TRUE(report.remarks.empty());
+  EXPECT_EQ(direction_of("read_iops"), Direction::kHigherIsBetter);
+  EXPECT_EQ(unit_of("read_mib_per_s"), "MiB/s");
+  for (const std::string& next :
+       {job("1", "read: IOPS=7, BW=7MiB/s", "(nsec): min=1, max=9000, avg=2000.00"),
+        "Run status group 0 (all jobs):\n" +
+            job("0", "read: IOPS=7, BW=7MiB/s", "(usec): min=1, max=9, avg=2.00")}) {
+    const LogReport later = read_text(first + next);
+    EXPECT_EQ(later.metrics, (Metrics{{"read_iops", 7}, {"read_mib_per_s", 7}, {"read_latency_us", 2}}));
+    EXPECT_EQ(later.remarks.at(0).kind, "results");
+  }
+}
+
 }  // namespace
 }  // namespace paceline::logs

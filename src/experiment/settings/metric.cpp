@@ -24,6 +24,7 @@ constexpr Ending kEndings[] = {
     {"failures_per_s", "failures/s", kLower},
     {"per_s_per_gpu", "*/s/GPU", kHigher},
     {"per_gpu_per_s", "*/s/GPU", kHigher},
+    {"mib_per_s", "MiB/s", kHigher},
     {"per_s", "*/s", kHigher},
     {"s_per_step", "s", kLower},
     {"s_per_iteration", "s", kLower},
@@ -36,6 +37,7 @@ constexpr Ending kEndings[] = {
     // As in nccl-tests and OSU, these count bytes.
     {"gbps", "GB/s", kHigher},
     {"mbps", "MB/s", kHigher},
+    {"iops", "IO/s", kHigher},
     {"qps", "queries/s", kHigher},
     {"fps", "frames/s", kHigher},
     {"mfu_percent", "%", kHigher},

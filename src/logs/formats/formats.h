@@ -16,6 +16,8 @@ std::unique_ptr<LineReader> nemo_reader(ScanContext& scan);
 std::unique_ptr<LineReader> torchtitan_reader(ScanContext& scan);
 std::unique_ptr<LineReader> nccl_tests_reader(ScanContext& scan);
 std::unique_ptr<LineReader> osu_reader(ScanContext& scan);
+std::unique_ptr<LineReader> ucc_reader(ScanContext& scan);
+std::unique_ptr<LineReader> fio_reader(ScanContext& scan);
 std::unique_ptr<LineReader> serving_reader(ScanContext& scan);
 /// Checkpoint times and peak memory, which trainers print apart from their steps.
 std::unique_ptr<LineReader> training_events_reader(ScanContext& scan);
@@ -23,10 +25,9 @@ std::unique_ptr<LineReader> performance_reader(ScanContext& scan);
 std::unique_ptr<LineReader> custom_reader(ScanContext& scan);
 
 /// The first reader in this list that finds figures names the log's format.
-inline constexpr std::array kFormats = {mllog_reader,      megatron_reader,        nemo_reader,
-                                        torchtitan_reader, nccl_tests_reader,      osu_reader,
-                                        serving_reader,    training_events_reader, performance_reader,
-                                        custom_reader};
+inline constexpr std::array kFormats = {
+    mllog_reader, megatron_reader, nemo_reader,    torchtitan_reader,      nccl_tests_reader,  osu_reader,
+    ucc_reader,   fio_reader,      serving_reader, training_events_reader, performance_reader, custom_reader};
 
 /// A TableReader is the base of the readers for benchmarks that print tables. A `Table` has a `name` and a
 /// count of `rows`.

@@ -47,6 +47,26 @@ bool is_consistent(const NcclRow& row) {
   return std::abs(expected - *result.algbw_gbps) <= 0.01 + 0.05 * expected;
 }
 
+/// The columns that hold no measurement are copied as printed, some only from a row of the usual width.
+Value columns_of(const NcclRow& row, std::vector<std::string> printed) {
+  constexpr std::size_t kUsualColumns = 13;
+  const bool is_usual = printed.size() == kUsualColumns;
+  printed.resize(kUsualColumns);
+  const bool has_redop = !printed[3].empty() && is_letter(printed[3][0]);
+  Value columns = Value::map({{"size_bytes", row.size_bytes},
+                              {"count", printed[1]},
+                              {"type", printed[2]},
+                              {"redop", has_redop ? printed[3] : ""},
+                              {"root", is_usual ? printed[has_redop ? 4 : 3] : ""}});
+  for (std::size_t place = 0; const std::string prefix : {"", "in_place_"}) {
+    const NcclRow::Result& result = row.results[place++];
+    columns.set(prefix + "time_us", result.time_us).set(prefix + "algbw_gbps", result.algbw_gbps);
+    columns.set(prefix + "busbw_gbps", result.busbw_gbps)
+        .set(prefix + "wrong", is_usual ? printed[4 + 4 * place] : "N/A");
+  }
+  return columns;
+}
+
 class NcclTestsReader : public TableReader<NcclTable> {
  public:
   explicit NcclTestsReader(ScanContext& scan) : scan_(scan) {}
@@ -128,6 +148,8 @@ class NcclTestsReader : public TableReader<NcclTable> {
     const std::string_view message = split_prefixes(line.text).message;
     if (message.starts_with('#')) return;
     split_words(message, words_);
+    if (scan_.options().on_row && words_.size() >= 3 && whole_number(words_[0]) && whole_number(words_[1]))
+      printed_.assign(words_.begin(), words_.end());
     NcclRowReader::Words words = words_;
     if (!table_) {
       if (words.empty() || !is_digit(words.front().front())) return;
@@ -144,6 +166,8 @@ class NcclTestsReader : public TableReader<NcclTable> {
   void add_row(const NcclRow& row, const Line& line) {
     table_->add(row);
     total_.add(row);
+    if (scan_.options().on_row)
+      scan_.options().on_row("nccl-tests", columns_of(row, std::exchange(printed_, {})));
     if (row.wrong > 0) scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
     for (const auto& [metric, value] : {std::pair{"time_us", row.results[0].time_us},
                                         {"algbw_gbps", row.results[0].algbw_gbps},
@@ -158,6 +182,8 @@ class NcclTestsReader : public TableReader<NcclTable> {
 
   ScanContext& scan_;
   std::vector<std::string_view> words_;
+  /// The words of the line on which the current row began, kept only for `on_row`.
+  std::vector<std::string> printed_;
   std::string next_name_;
   std::optional<NcclRowReader> rows_;
 };

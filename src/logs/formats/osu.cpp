@@ -144,6 +144,12 @@ class OsuReader : public TableReader<OsuTable> {
                   .metric = kMeasures[measure].sample,
                   .value = value});
     }
+    if (scan_.options().on_row) {
+      Value row = Value::map({{"table", count_}, {"size_bytes", layout_.sized ? size : std::nullopt}});
+      for (std::size_t i = 0; i < wanted; ++i)
+        row.set(kMeasures[layout_.measures[i]].sample, finite_number(cells[i]));
+      scan_.options().on_row("osu", row);
+    }
     if (std::ranges::count(cells, "Fail") > 0) {
       scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
     }

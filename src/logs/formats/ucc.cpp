@@ -1,0 +1,96 @@
+// This reads the table of ucc_perftest: a row for each size, with times, and after -F also bandwidths.
+#include <algorithm>
+#include <array>
+
+#include "logs/formats/formats.h"
+#include "logs/scan/numbers.h"
+#include "logs/scan/prefixes.h"
+
+namespace paceline::logs {
+namespace {
+
+constexpr std::array kUccColumns = {
+    "count",          "size_bytes",         "time_us",           "min_time_us", "max_time_us",
+    "bandwidth_gbps", "max_bandwidth_gbps", "min_bandwidth_gbps"};
+
+struct UccTable {
+  std::string name;
+  std::int64_t rows = 0;
+  std::optional<double> min_latency, peak_bandwidth;
+
+  void add(double time, std::optional<double> bandwidth) {
+    ++rows;
+    min_latency = std::min(min_latency.value_or(time), time);
+    peak_bandwidth = std::max(peak_bandwidth, bandwidth);
+  }
+};
+
+class UccReader : public TableReader<UccTable> {
+ public:
+  explicit UccReader(ScanContext& scan) : scan_(scan) {}
+
+  std::vector<CueText> cues() const override { return {{"Collective: "}, {"Time, us"}}; }
+
+  void read(const Line& line, std::span<const Cue> cues) override {
+    split_words(split_prefixes(line.text).message, words_);
+    if (cues.empty()) {
+      read_row(line);
+    } else if (words_.size() == 2 && words_[0] == "Collective:") {
+      next_name_ = excerpt(words_[1], 0);
+    } else if (words_.size() >= 4 && words_[0] == "Count" && words_[1] == "Size") {
+      open_table(std::exchange(next_name_, {}));
+      columns_ = words_.size() > 4 ? kUccColumns.size() : 5;
+    }
+  }
+
+  void finish(LogReport& report) override {
+    if (!report_counts("ucc", report)) return;
+    add_headline(report, "min_latency_us", total_.min_latency);
+    add_headline(report, "peak_bandwidth_gbps", total_.peak_bandwidth);
+    for (const UccTable& table : tables_) {
+      report.parts.push_back(part_of(table)
+                                 .set("min_latency_us", table.min_latency)
+                                 .set("peak_bandwidth_gbps", table.peak_bandwidth));
+    }
+  }
+
+ private:
+  void read_row(const Line& line) {
+    const auto is_cell = [](std::string_view word) { return word == "N/A" || finite_number(word); };
+    if (words_.size() != columns_ || !std::ranges::all_of(words_, is_cell)) return;
+    const std::optional<double> time = finite_number(words_[2]);
+    // Results have two decimals, which shows whether the last one in a file is whole.
+    const std::string_view last = words_.back();
+    if (!time || (last != "N/A" && (last.size() < 3 || last[last.size() - 3] != '.'))) {
+      scan_.skip(line);
+      return;
+    }
+    // A gather or scatter has only the bandwidth of its slowest rank, in the last column.
+    const auto bandwidth =
+        columns_ == 5 ? std::nullopt : finite_number(words_[5] == "N/A" ? last : words_[5]);
+    table_->add(*time, bandwidth);
+    total_.add(*time, bandwidth);
+    for (const auto& [metric, value] : {std::pair{"time_us", time},
+                                        {"max_time_us", finite_number(words_[4])},
+                                        {"bandwidth_gbps", bandwidth}}) {
+      if (value)
+        scan_.emit(
+            {.part = count_, .size_bytes = whole_number(words_[1]), .metric = metric, .value = *value});
+    }
+    if (!scan_.options().on_row) return;
+    Value row;
+    for (std::size_t i = 0; i < columns_; ++i) row.set(kUccColumns.at(i), words_[i]);
+    scan_.options().on_row("ucc", row);
+  }
+
+  ScanContext& scan_;
+  std::vector<std::string_view> words_;
+  std::string next_name_;
+  std::size_t columns_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<LineReader> ucc_reader(ScanContext& scan) { return std::make_unique<UccReader>(scan); }
+
+}  // namespace paceline::logs
