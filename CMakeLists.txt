@@ -16,8 +16,8 @@ find_package(fmt REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 
 # A folder uses only the folders before it.
-set(PACELINE_ROOMS base stats job experiment logs recorder trace telemetry rendezvous race agent launch engine report
-  driver doors selftest cli)
+set(PACELINE_ROOMS base stats job experiment logs recorder trace telemetry rendezvous race agent workloads launch engine
+  report driver doors selftest cli)
 foreach(room IN LISTS PACELINE_ROOMS)
   add_subdirectory(src/${room})
 endforeach()

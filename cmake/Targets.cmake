@@ -59,3 +59,18 @@ function(paceline_embed target file)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
 endfunction()
+
+# Makes every data/FOLDER/*.yaml available to TARGET as a list of {"NAME.yaml", "text"} pairs:
+#   #include "data/FOLDER.inc"
+function(paceline_embed_folder target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/${folder}/*.yaml)
+  set(pairs "")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME file)
+    file(READ ${source} content)
+    string(APPEND pairs "{\"${file}\", R\"embedded(${content})embedded\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/data/${folder}.inc CONTENT "@pairs@" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()

@@ -30,6 +30,7 @@ Command resume_command();
 Command run_command();
 Command selftest_command();
 Command trace_command();
+Command workloads_command();
 
 Command program() {
   return {.name = "paceline",
@@ -43,7 +44,8 @@ Command program() {
                           export_command(),       history_command(),  madengine_command(),
                           manual_command(),       metrics_command(),  driver::mitigations_command(),
                           race_command(),         report_command(),   resume_command(),
-                          run_command(),          selftest_command(), trace_command()}};
+                          run_command(),          selftest_command(), trace_command(),
+                          workloads_command()}};
 }
 
 namespace {

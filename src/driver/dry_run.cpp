@@ -16,10 +16,10 @@ namespace paceline::driver {
 namespace {
 
 std::string program_text(const JobSpec& spec) {
-  if (spec.workload.empty()) {
+  if (!spec.command.empty() && spec.config.entries().empty()) {
     std::vector<Text> command = spec.command;
     for (Text& word : command) word.text = launch::with_params(word.text, spec.params);
-    return typed_form(command);
+    return (spec.workload.empty() ? "" : spec.workload + ": ") + typed_form(command);
   }
   return spec.config.entries().empty() ? spec.workload : spec.workload + " " + to_json(spec.config);
 }

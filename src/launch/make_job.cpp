@@ -12,6 +12,7 @@
 #include "launch/wrappers/profilers.h"
 #include "launch/wrappers/tracer.h"
 #include "race/settings/config.h"
+#include "workloads/catalogue.h"
 
 namespace paceline::launch {
 namespace {
@@ -141,11 +142,12 @@ std::optional<std::string> unknown_workload(const JobSpec& spec) {
       "training", "inference",        "llm_determinism",  "gpu_smoke",      "hrx",
       "hrx_perf", "tokenspeed_serve", "tiny_transformer", "monarch_trainer"};
   const std::string name = printable(spec.workload);
-  return (of_aorta.contains(name)
-              ? "aorta's workload \"" + name + "\" is not built into Paceline"
-              : "unknown workload \"" + name + "\"" + did_you_mean(name, {kRaceWorkload})) +
-         "; only race is built in. Register a command under that name in the `workloads` section of a "
-         "--mitigations-file";
+  std::vector<std::string> others = workloads::catalogue_names();
+  std::erase(others, name);
+  return (of_aorta.contains(name) ? "aorta's workload \"" + name + "\" is not built into Paceline"
+                                  : "unknown workload \"" + name + "\"" + did_you_mean(name, others)) +
+         "; `paceline workloads` lists those that an experiment.yaml can name. For an aorta recipe, register "
+         "a command under that name in the `workloads` section of a --mitigations-file";
 }
 
 std::optional<int> fewest_ranks(const JobSpec& spec, const std::string& file) {

@@ -13,6 +13,7 @@
 #include "experiment/space.h"
 #include "launch/images/manifest.h"
 #include "launch/make_job.h"
+#include "workloads/catalogue.h"
 
 namespace paceline::cli {
 namespace {
@@ -53,8 +54,8 @@ int build(const Arguments& arguments) {
     throw InputError("--out must name a file for the manifest, and not the experiment's own");
 
   const Value document = read_document(file);
-  Experiment experiment = read_experiment(launch::experiment_in(Field(document, file)),
-                                          load_registry(driver::mitigations_files(arguments)));
+  Experiment experiment = workloads::read_experiment(launch::experiment_in(Field(document, file)),
+                                                     load_registry(driver::mitigations_files(arguments)));
   for (const Case& each : cases_to_check(experiment)) launch::check_case(each, experiment);
   const auto has_image = [](const Case& each) { return each.job.dockerfile || !each.job.image.empty(); };
   if (std::ranges::none_of(experiment.cases, has_image))

@@ -17,6 +17,7 @@
 #include "launch/images/manifest.h"
 #include "launch/make_job.h"
 #include "report/junit.h"
+#include "workloads/catalogue.h"
 
 namespace paceline::cli {
 namespace {
@@ -36,7 +37,8 @@ Loaded from_file(const std::string& file, const std::vector<std::string>& comman
     // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
     document = parse_document(text, file, RepeatedKeys::kRefuse);
     const Field root = launch::experiment_in(Field(document, file));
-    return {read_experiment(root, registry, {command.begin(), command.end()}), false, read_triage_keys(root)};
+    return {workloads::read_experiment(root, registry, {command.begin(), command.end()}), false,
+            read_triage_keys(root)};
   }
   aorta::Recipe recipe = aorta::read_recipe(std::move(document), file, registry);
   Loaded loaded{aorta::to_experiment(recipe, registry, command), recipe.is_probe && command.empty()};

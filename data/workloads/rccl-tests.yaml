@@ -1,0 +1,2 @@
+description: AMD's benchmark of RCCL's collectives, with one rank for each GPU
+like: nccl-tests

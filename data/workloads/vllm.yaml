@@ -1,0 +1,36 @@
+description: A vLLM server on one node, measured by its own benchmark with random prompts
+params:
+  model: {about: A name on Hugging Face or a folder}
+  tp: {default: 1, about: Tensor parallelism}
+  input_tokens: {default: 1024, about: In each request}
+  output_tokens: {default: 128, about: In each answer}
+  concurrency: {default: 16, about: Requests in flight}
+  requests: 200
+  port: {default: 8300, about: The server's port on loopback}
+  server_args: {default: [], about: More arguments for the server}
+  args: {default: [], about: More arguments for the benchmark}
+before:
+  - name: server
+    command: [vllm, serve, "{model}", --host, 127.0.0.1, --port, "{port}", --tensor-parallel-size, "{tp}",
+              "{server_args}"]
+    background: true
+    ready:
+      timeout: 30m
+      command:
+        - python3
+        - -c
+        - |
+          import http.client, sys
+          server = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+          server.request("GET", "/health")
+          sys.exit(server.getresponse().status != 200)
+        - "{port}"
+command: [vllm, bench, serve, --model, "{model}", --base-url, "http://127.0.0.1:{port}", --dataset-name, random,
+          --random-input-len, "{input_tokens}", --random-output-len, "{output_tokens}",
+          --max-concurrency, "{concurrency}", --num-prompts, "{requests}", "{args}"]
+pass:
+  # A server that drops requests answers the rest sooner.
+  forbid:
+    - {condition: failed_requests > 0, message: some requests failed}
+  require:
+    - {condition: successful_requests > 0, message: the benchmark completed no request}

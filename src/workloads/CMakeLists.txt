@@ -1,0 +1,2 @@
+paceline_library(paceline_workloads PUBLIC paceline_experiment)
+paceline_embed_folder(paceline_workloads workloads)

@@ -1,0 +1,158 @@
+#include <gtest/gtest.h>
+
+#include "agent/node/ports.h"
+#include "base/json.h"
+#include "support/expectations.h"
+#include "support/places.h"
+#include "support/programs.h"
+#include "workloads/catalogue.h"
+
+namespace paceline::testing {
+namespace {
+
+class Workloads : public ::testing::Test {
+ protected:
+  Workloads() {
+    const fs::path stand_ins = source_dir() / "tests/stand_ins";
+    variables_["PATH"] = (stand_ins / "serving").string() + ":" + (stand_ins / "programs").string() + ":" +
+                         environment_variable("PATH").value();
+    variables_["PYTHONPATH"] = stand_ins / "serving";
+    variables_["PYTHONDONTWRITEBYTECODE"] = "1";
+  }
+
+  Ran paceline(std::vector<std::string> words) {
+    return run_paceline(std::move(words), variables_, dir_.path());
+  }
+
+  Ran run_file(const std::string& text, std::vector<std::string> words = {}) {
+    words.insert(words.begin(), {"run", dir_.write("e.yaml", text), "--out", std::to_string(++runs_)});
+    return paceline(std::move(words));
+  }
+
+  Value result() const { return read_json(dir_ / std::to_string(runs_) / "result.json"); }
+  double metric(const char* name) const { return result()["cases"][0]["metrics"][name]["median"].number(); }
+  std::string evidence() const { return result()["cases"][0]["causes"][0]["evidence"].text(); }
+
+  TempDir dir_;
+  Environment variables_ = open_mpi_environment();
+  int runs_ = 0;
+};
+
+TEST_F(Workloads, EveryEntryIsListedAndPlannedOnEveryTarget) {
+  const Value listed = parse_json(paceline({"workloads", "--json"}).out, "out")["workloads"];
+  ASSERT_EQ(listed.items().size(), workloads::catalogue().size());
+  for (const Value& entry : listed.items()) {
+    const std::string name = entry["name"].text();
+    EXPECT_TRUE(has_text(paceline({"workloads"}).out, entry["description"].text()));
+    const std::string text =
+        "workload: " + name + (entry["params"][0]["required"].boolean() ? "\nparams: {model: m}" : "");
+    for (const std::string target : {"local", "{ssh: {hosts: [127.0.0.1]}}", "slurm", "kubernetes"}) {
+      const Ran ran =
+          run_file(text + (target == "kubernetes" ? "\nimage: i" : ""), {"--dry-run", "--target", target});
+      EXPECT_EQ(ran.status, 0) << name << " on " << target << ": " << ran.err;
+      EXPECT_EQ(ran.err, "") << name << " on " << target;
+    }
+  }
+  EXPECT_TRUE(has_text(paceline({"workloads", "fio"}).out, "One of read, write, randread"));
+  EXPECT_TRUE(has_text(paceline({"workloads", "nccl"}).err, "there is no workload \"nccl\""));
+  EXPECT_TRUE(has_text(run_file("workload: nccl-test").err, "did you mean \"nccl-tests\""));
+}
+
+TEST_F(Workloads, RealFioIsSummedOverRanksAndLeavesNoFile) {
+  make_directories(dir_ / "my data");
+  const Ran ran = run_file(
+      "workload: fio\nranks: 2\nparams: {folder: my data, rw: write, size: 1m, block_size: 4k, direct: 0, "
+      "engine: psync,\n"
+      "  runtime: 2s, args: [--rate_iops=100]}");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_NEAR(metric("write_iops"), 200, 40);
+  EXPECT_NEAR(metric("write_mib_per_s") * 256 / metric("write_iops"), 1, 0.05);
+  EXPECT_GT(metric("write_latency_us"), 0);
+  EXPECT_TRUE(fs::is_empty(dir_ / "my data"));
+}
+
+TEST_F(Workloads, NcclTestsPassesOnlyWithOneWholeTable) {
+  const std::string text = "workload: nccl-tests\nranks: 2\n";
+  ASSERT_EQ(run_file(text, {"--trace"}).status, 0);
+  EXPECT_EQ(metric("peak_busbw_gbps"), 70);
+  EXPECT_EQ(run_file(text + "env: {FAULT: no-mpi}").status, 1);
+  EXPECT_TRUE(has_text(evidence(), "built without MPI"));
+  EXPECT_EQ(run_file(text + "pass: {require: [{condition: peak_busbw_gbps > 80}]}").status, 1);
+  EXPECT_EQ(run_file(text + "env: {FAULT: early}").status, 1);
+  EXPECT_EQ(evidence(), "the output ends before \"Avg bus bandwidth\"");
+  EXPECT_EQ(paceline({"run", std::to_string(runs_) + "/experiment.yaml", "--out", "again"}).status, 1);
+}
+
+TEST_F(Workloads, TriageCuresAFailureThatExitsWithZero) {
+  const Ran ran = run_file("workload: nccl-tests\nenv: {FAULT: early}\ntry: [nccl_p2p_disable]");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(result()["best"], "nccl_p2p_disable");
+}
+
+TEST_F(Workloads, ASearchFindsTheBestValueOfAParameter) {
+  const Ran ran = run_file(
+      "workload: rccl-tests\nsweep: {iterations: [10, 40, 90]}\ngoal: peak_busbw_gbps\nsearch: {reruns: 0}");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(result()["best"], "iterations=40");
+}
+
+TEST_F(Workloads, AServedModelIsMeasuredOnceItIsHealthy) {
+  for (const std::string name : {"vllm", "sglang"}) {
+    const int port = launch::reserve_port().number;
+    const std::string text =
+        "workload: " + name + "\nparams:\n  model: m\n  requests: 3\n  port: " + std::to_string(port);
+    const Ran ran = run_file(text);
+    ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+    EXPECT_EQ(metric("output_tokens_per_s"), 3 * 128);
+    EXPECT_FALSE(launch::accepts_connections_on_loopback(port));
+    EXPECT_EQ(run_file(text + "\n  server_args: [--refuse]").status, 1);
+    EXPECT_EQ(evidence(), "the benchmark completed no request");
+  }
+}
+
+TEST_F(Workloads, AUsersOwnFileIsNotNeededToRunAgain) {
+  dir_.write(
+      "mine/count.yaml",
+      "\xEF\xBB\xBF"
+      "description: Counts\r\nparams: {to: 3, word: a}\r\ncommand: [printf, '%s %s\\n', '{word}', '{to}']\r\n"
+      "metrics: {count: {pattern: ' (\\d+)$', better: higher}}\r\npass: {require: [{condition: count > "
+      "2}]}\r\n");
+  dir_.write("mine/more.yml", "like: count\nparams: {to: 9}");
+  variables_["PACELINE_WORKLOADS"] = dir_ / "mine";
+  EXPECT_TRUE(has_text(paceline({"workloads"}).out, "mine/count.yaml"));
+  ASSERT_EQ(run_file("workload: more\nparams: {word: '$(exit 1); \"'}").status, 0);
+  EXPECT_EQ(metric("count"), 9);
+  EXPECT_EQ(read_file(dir_ / "1/trials/baseline/1/rank-0.out"), "$(exit 1); \" 9\n");
+  EXPECT_EQ(run_file("workload: count\nparams: {to: 2}").status, 1);
+  variables_.erase("PACELINE_WORKLOADS");
+  EXPECT_EQ(paceline({"run", "1/experiment.yaml", "--out", "a"}).status, 0);
+  EXPECT_EQ(paceline({"run", "2/experiment.yaml", "--out", "b"}).status, 1);
+}
+
+TEST_F(Workloads, ABadFileIsNamedAndStopsOnlyWhatNeedsTheCatalogue) {
+  const std::string start = "description: d\ncommand: [a]\n";
+  variables_["PACELINE_WORKLOADS"] = "w.yaml";
+  EXPECT_TRUE(has_text(paceline({"workloads"}).err, "w.yaml"));
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "w.yaml"},
+           {"description: d", "a workload needs a command"},
+           {"command: [a]", "description"},
+           {start + "parms: {}", "w.yaml:3: parms: unknown key (did you mean \"params\"?)"},
+           {start + "format: 2", "format"},
+           {start + "like: fioo", "did you mean \"fio\""},
+           {start + "params: {n: {type: integer, default: x}}", "params.n.default: expected a whole number"},
+           {start + "params: {n: {type: table}}", "a parameter is text, an integer"},
+           {start + "params: {n: }", "give a default"},
+           {start + "pass: {require: [{line: '('}]}", "w.yaml:3: pass.require[0].line"},
+           {"description: d\nparams: {args: []}\ncommand: a {args}", "{args} is a list"}}) {
+    dir_.write("w.yaml", text);
+    const Ran ran = paceline({"workloads"});
+    EXPECT_EQ(ran.status, 2) << text;
+    EXPECT_TRUE(has_text(ran.err, message));
+  }
+  EXPECT_EQ(run_file("workload: fio").status, 2);
+  EXPECT_EQ(run_file("command: [echo]").status, 0);
+}
+
+}  // namespace
+}  // namespace paceline::testing
