@@ -9,6 +9,4 @@ configure_file(aorta/aorta.py ${PACELINE_BIN_DIR}/aorta COPYONLY)
 foreach(file cloudai_node_facts.sh cloudai_mpi_pods.sh madengine/list_models.py madengine/node.sh madengine/tools.yaml)
   paceline_embed(paceline_doors ${file})
 endforeach()
-
-file(GLOB workloads cloudai/workloads/*.cpp)
-set_source_files_properties(${workloads} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+paceline_embed_folder(paceline_doors cloudai)

@@ -38,7 +38,33 @@ Installable image_to_install(const System& system, const std::string& url) {
   return {.name = "the image " + url, .path = file, .commands = {command}};
 }
 
+void check_scripts(const Field& file, Value& /*definition*/) {
+  const auto scripts = file.find("scripts");
+  for (const Field& script : scripts ? scripts->items() : std::vector<Field>{}) {
+    const std::string name = fs::path(read_table(script, {required("src")})["src"].text()).filename();
+    if (name.find_first_not_of('.') == std::string::npos)
+      script.at("src").fail("expected the path of a file");
+  }
+}
+
+std::vector<Installable> scripts_to_copy(const TestRun& run) {
+  std::vector<Installable> copies;
+  for (const Value& script : run.test["scripts"].items()) {
+    const fs::path source = fs::absolute(script["src"].text()).lexically_normal();
+    const fs::path copy = run.system->install / source.filename();
+    std::error_code absent;
+    if (fs::equivalent(source, copy, absent)) continue;
+    copies.push_back({.name = "the script " + source.filename().string(),
+                      .path = copy,
+                      .commands = {{"cp", source, copy}},
+                      .is_copy = true});
+  }
+  return copies;
+}
+
 }  // namespace
+
+Logic scripts_logic() { return {.check = check_scripts, .needs = scripts_to_copy}; }
 
 std::string cached_image_name(std::string url) {
   if (const auto scheme = url.find("://"); scheme != std::string::npos) url.erase(0, scheme + 3);
@@ -99,7 +125,7 @@ std::vector<Installable> installables(const Plan& plan) {
     if (is_cached(*plan.system, image)) add(image_to_install(*plan.system, image));
     for (const Value& repository : run.test["git_repos"].items())
       add(repository_to_install(*plan.system, repository));
-    if (run.workload().needs != nullptr) std::ranges::for_each(run.workload().needs(run), add);
+    if (const auto needs = run.workload().logic.needs) std::ranges::for_each(needs(run), add);
   };
   for (const CasePlan& each : plan.cases) std::ranges::for_each(each.runs, add_needs);
   for (const auto* hook : {&plan.scenario->before, &plan.scenario->after})

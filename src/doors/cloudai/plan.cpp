@@ -56,10 +56,6 @@ void choose(const SweptKey& axis, const Value& value, TestRun& run) {
   }
 }
 
-std::string objection_to(const TestRun& run) {
-  return run.workload().objection == nullptr ? "" : run.workload().objection(run);
-}
-
 void add_points(const TestRun& base, std::size_t room, CasePlan& plan) {
   std::size_t points = 1;
   for (const SweptKey& axis : plan.axes) points = std::min(points * axis.values.size(), room + 1);
@@ -79,7 +75,7 @@ void add_points(const TestRun& base, std::size_t room, CasePlan& plan) {
       stride /= axis.values.size();
       choose(axis, axis.values[point / stride % axis.values.size()], run);
     }
-    if (std::string why = objection_to(run); !why.empty()) {
+    if (std::string why = run.workload().objection(run); !why.empty()) {
       objection = std::move(why);
       ++plan.rejected;
     } else if (const auto [first, is_new] = first_steps.emplace(python_literal(run.action), run.step);
@@ -209,7 +205,7 @@ Plan make_plan(const System& system, const Scenario& scenario, const NodeStates&
       if (std::cmp_greater(each.iterations, room))
         throw InputError(
             fmt::format("{}: the scenario has more runs than the limit of {}", each.place, kMaxCases));
-      if (const std::string why = objection_to(base); !why.empty())
+      if (const std::string why = base.workload().objection(base); !why.empty())
         plan.warnings.push_back(each.place + ": " + why);
       for (; base.iteration < each.iterations; ++base.iteration) {
         base.out = fs::path(each.id) / std::to_string(base.iteration);

@@ -2,27 +2,56 @@
 
 #include <algorithm>
 
+#include "base/documents/yaml.h"
 #include "base/text.h"
-#include "doors/cloudai/workloads/workloads.h"
+#include "doors/cloudai/results/reward.h"
+#include "doors/cloudai/workloads/templates.h"
 
 namespace paceline::cloudai {
+namespace {
 
-const std::vector<const Workload*>& all_workloads() {
-  static const std::vector<Workload> workloads = {
-      megatron_run(), megatron_bridge(), nccl_test(), ucc_test(), osu_bench(),     vllm(),
-      sglang(),       slurm_container(), bash_cmd(),  fio(),      sleep_workload()};
-  static const std::vector<const Workload*> pointers = [] {
-    std::vector<const Workload*> all;
-    all.reserve(workloads.size());
-    for (const Workload& each : workloads) all.push_back(&each);
-    return all;
+Workload read_workload(const Field& file) {
+  const std::map<std::string, Logic> logics = {{"", {}},
+                                               {"scripts", scripts_logic()},
+                                               {"nccl", nccl_logic()},
+                                               {"megatron", megatron_logic()},
+                                               {"bridge", bridge_logic()},
+                                               {"serving", serving_logic()}};
+  const Value& data = file.value();
+  const auto own_keys = file.find("own_keys");
+  return {.name = data["name"].text(),
+          .data = data,
+          .logic = logics.at(data["logic"].text()),
+          .arguments = workloads::read_parameters(file.at("arguments")),
+          .own_keys = own_keys ? workloads::read_parameters(*own_keys) : std::vector<Key>{},
+          .log = data["log"].is_null() ? "stdout.txt" : data["log"].text(),
+          .page = data["page"].text(),
+          .comparison = data["comparison"].text(),
+          .compared_by = texts_of(data["compared_by"])};
+}
+
+}  // namespace
+
+const std::vector<Workload>& all_workloads() {
+  static const std::vector<Workload> all = [] {
+    const std::map<std::string, std::string> files = {
+#include "data/cloudai.inc"
+    };
+    std::vector<Workload> read;
+    for (const auto& [file, text] : files) {
+      Value data = parse_yaml(text, file);
+      if (const std::string like = data["like"].text() + ".yaml"; files.contains(like))
+        data = merged(parse_yaml(files.at(like), like), data);
+      if (!data["name"].is_null()) read.push_back(read_workload(Field(data, file)));
+    }
+    return read;
   }();
-  return pointers;
+  return all;
 }
 
 const Workload* find_workload(const Field& name) {
   std::vector<std::string> names;
-  for (const Workload* each : all_workloads()) names.push_back(each->name);
+  for (const Workload& each : all_workloads()) names.push_back(each.name);
   for (const std::string_view other : split(
            "NeMoLauncher NeMoRun AIDynamo DeepEP Aiconfigurator MoEBenchmark DynamoMocker DDLBTest NIXLBench "
            "NIXLKVBench NixlEP NixlPerftest JaxToolboxGPT JaxToolboxGrok JaxToolboxNemotron ChakraReplay "
@@ -30,19 +59,77 @@ const Workload* find_workload(const Field& name) {
            ' '))
     names.emplace_back(other);
   const std::size_t index = name.choice(names);
-  return index < all_workloads().size() ? all_workloads()[index] : nullptr;
+  return index < all_workloads().size() ? &all_workloads()[index] : nullptr;
 }
 
-Value read_repository(const Field& item) {
-  Value repository = read_table(
-      item,
-      {required("url"), required("commit"), {"mount_as"}, {"init_submodules", Key::Type::kBoolean, false}});
-  if (read_line(item.at("url")).empty()) item.at("url").fail("it is empty");
-  // It becomes part of a path that `uninstall` removes.
-  const std::string commit = read_line(item.at("commit"));
-  if (commit.empty() || commit.starts_with('-') || commit.find("..") != std::string::npos)
-    item.at("commit").fail("expected a commit, branch or tag");
-  return repository;
+Value values_of(const TestRun& run) {
+  const Workload& workload = run.workload();
+  Value::Map entries;
+  for (const Key& key : workload.arguments) entries.push_back({key.name, run.argument(key.name)});
+  Value facts = Value::map({{"out", run.out.string()}, {"log", (run.out / workload.log).string()}});
+  // A test file is also checked by itself, with no system.
+  if (run.system != nullptr)
+    facts.set("system", run.system->keys).set("hf_home", run.system->hf_home.string());
+  Value values = Value::map(std::move(entries));
+  values.set("test", run.test).set("run", std::move(facts));
+  for (const auto& [name, pattern] : workload.data["values"].entries())
+    values.set(name, filled(pattern, values));
+  return values;
+}
+
+Program Workload::program(const TestRun& run) const {
+  Value values = values_of(run);
+  const Value keys = filled(data["program"], values);
+  const auto start = Field(keys, name).find("start");
+  const auto tasks = parse_integer(keys["tasks_per_node"].text());
+  Program program{
+      .start = static_cast<Program::Start>(
+          start ? start->choice({"tasks", "in-batch-shell", "own-steps", "on-submit-host"}) : 0),
+      .image = keys["image"].text(),
+      .mounts = texts_of(keys["mounts"]),
+      .tasks_per_node =
+          tasks ? std::optional<int>(std::clamp<std::int64_t>(*tasks, 1, kMaxRanksPerNode)) : std::nullopt,
+      .mpi = keys["mpi"].is_null() ? std::nullopt : std::optional(keys["mpi"].text()),
+      .is_one_task = keys["is_one_task"].boolean(),
+      .needs_mpi = keys["needs_mpi"].boolean(),
+      .needs_gpus = keys["needs_gpus"] != Value(false),
+      .srun_args = keys["srun_args"].text(),
+      .setup = keys["setup"].text()};
+  program.command = logic.command != nullptr ? logic.command(run, program, std::move(values))
+                                             : shell_text(data["command"], values);
+  return program;
+}
+
+std::string Workload::objection(const TestRun& run) const {
+  if (logic.objection != nullptr) return logic.objection(run);
+  return data["objections"].is_null() ? "" : filled(data["objections"], values_of(run))[0].text();
+}
+
+std::string Workload::hook_check(const TestRun& run, const std::string& output) const {
+  return shell_text(data["hook_check"], values_of(run).set("output", output));
+}
+
+std::vector<WorkloadMetric> Workload::metrics(const TestRun& run) const {
+  const Value values = values_of(run);
+  std::vector<WorkloadMetric> named;
+  for (const auto& [metric, ways] : data["metrics"].entries()) {
+    const Value better = filled((ways.is_list() ? ways[0] : ways)["better"], values);
+    if (!better.is_null())
+      named.push_back(
+          {metric, better.text() == "higher" ? Direction::kHigherIsBetter : Direction::kLowerIsBetter});
+  }
+  return named;
+}
+
+void set_rules(const TestRun& run, JobSpec& job) {
+  const Workload& workload = run.workload();
+  Value values = values_of(run);
+  if (workload.logic.add_values != nullptr) workload.logic.add_values(run, values);
+  Value keys = Value::map({{"pass", filled(workload.data["pass"], values)}});
+  Value metrics;
+  for (const auto& [name, ways] : workload.data["metrics"].entries())
+    metrics.set(engine_metric(name), filled(ways, values));
+  read_job_keys(Field(keys.set("metrics", std::move(metrics)), workload.name), {}, job);
 }
 
 }  // namespace paceline::cloudai

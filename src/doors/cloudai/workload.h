@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,34 +7,35 @@
 
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/test_run.h"
-#include "experiment/settings/metric.h"
+#include "experiment/job_spec.h"
 
+// CloudAI's workloads are the files of data/cloudai/. This header says what the door can ask of one.
 namespace paceline::cloudai {
 
-/// What a workload runs.
+/// A Program is the command of one run, and the way in which it must be started.
 struct Program {
   enum class Start {
-    /// Once for each task.
+    /// The command runs once for each task.
     kTasks,
-    /// Once, outside any container.
+    /// The command runs once, outside any container.
     kInBatchShell,
     /// The command is a part of the batch script, and starts steps of its own.
     kOwnSteps,
-    /// It submits a job of its own.
+    /// The command submits a job of its own.
     kOnSubmitHost,
   };
 
-  /// For bash.
+  /// Text for bash.
   std::string command;
   Start start = Start::kTasks;
-  /// As the test spells it; empty for none.
+  /// The image as the test spells it; empty for none.
   std::string image;
   std::vector<std::string> mounts;
-  /// In place of the system's.
+  /// These two replace the system's settings.
   std::optional<int> tasks_per_node;
   std::optional<std::string> mpi;
   bool is_one_task = false;
-  /// Its tasks find each other through MPI alone.
+  /// The tasks find each other through MPI alone.
   bool needs_mpi = false;
   bool needs_gpus = true;
   std::string srun_args;
@@ -43,34 +43,31 @@ struct Program {
   std::string setup;
 };
 
+/// A Sheet is a table of text, for a CSV file or a page.
 struct Sheet {
   std::vector<std::string> headings;
   std::vector<std::vector<std::string>> rows;
 };
 
+/// CloudAI scores a training run by this many of its last steps.
 inline constexpr std::size_t kLastSteps = 10;
 
-/// What a run's output says.
+/// A Reading is what CloudAI's reports show of one run's output.
 struct Reading {
-  /// Why the workload's own check fails; empty when it holds.
-  std::string problem;
-  /// By CloudAI's names.
-  std::map<std::string, double> metrics;
   /// The workload's report files, by name.
   std::map<std::string, std::string> files;
   Sheet figures;
   /// One line for the table of cases.
   std::string summary;
-  /// For training: how many of the last steps the metrics come from, up to `kLastSteps`.
-  std::optional<std::size_t> steps;
 };
 
+/// A WorkloadMetric is a number that `agent_metrics` may name.
 struct WorkloadMetric {
   std::string name;
   Direction direction = Direction::kLowerIsBetter;
 };
 
-/// Something that a test needs under the system's install_path.
+/// An Installable is something that a test needs under the system's install_path.
 struct Installable {
   std::string name;
   fs::path path;
@@ -81,41 +78,64 @@ struct Installable {
   bool is_shared_cache = false;
 };
 
-/// To add one, write its file under workloads/ and list it in workload.cpp.
-struct Workload {
-  std::string name;
-  /// The keys of [cmd_args], in the order in which they come out.
-  std::vector<Key> arguments;
-  bool allows_unknown_arguments = true;
-  bool passes_unknown_arguments = false;
-  /// More keys at the top of its test files.
-  std::vector<Key> own_keys;
+/// A Logic holds the parts of a workload that data cannot express. Each may be null.
+struct Logic {
   /// Refuses what the keys' types cannot, and may add to `definition`.
   void (*check)(const Field& file, Value& definition) = nullptr;
-  /// Why a point of a sweep cannot work; empty when it may.
   std::string (*objection)(const TestRun& run) = nullptr;
-  Program (*program)(const TestRun& run) = nullptr;
   std::vector<Installable> (*needs)(const TestRun& run) = nullptr;
-  /// A command that succeeds when a hook's output is good. `output` is its file, as a word for bash.
-  std::string (*hook_check)(const TestRun& run, const std::string& output) = nullptr;
+  /// Adds to the values that the pass rule and the metrics can name.
+  void (*add_values)(const TestRun& run, Value& values) = nullptr;
+  /// Builds the command, in place of the file's own template.
+  std::string (*command)(const TestRun& run, const Program& program, Value values) = nullptr;
+  /// Reads what the file's `table` cannot, into `reading` or into the values that the table can name.
+  void (*read)(const TestRun& run, Value& values, Reading& reading) = nullptr;
+};
 
-  Reading (*read)(const TestRun& run) = nullptr;
-  /// The first is `default`.
-  std::vector<WorkloadMetric> (*metrics)(const Value& arguments) = nullptr;
-  /// Training is often run until the clock stops it.
-  bool may_reach_time_limit = false;
+Logic scripts_logic();
+Logic nccl_logic();
+Logic megatron_logic();
+Logic bridge_logic();
+Logic serving_logic();
+
+/// A Workload is one of CloudAI's test templates, as its file under data/cloudai/ describes it.
+struct Workload {
+  std::string name;
+  /// The whole file.
+  Value data;
+  Logic logic;
+  /// The keys of [cmd_args], in the order in which they come out.
+  std::vector<Key> arguments;
+  /// More keys at the top of its test files.
+  std::vector<Key> own_keys;
   /// The log to chart, and the names of the page for one run and of the report that compares runs.
-  std::string log = "stdout.txt";
+  std::string log;
   std::string page;
   std::string comparison;
   std::vector<std::string> compared_by;
+
+  Program program(const TestRun& run) const;
+  /// Says why a point of a sweep cannot work; empty when it may.
+  std::string objection(const TestRun& run) const;
+  /// Gives a command that succeeds when a hook's output is good, or nothing. `output` is a word for bash.
+  std::string hook_check(const TestRun& run, const std::string& output) const;
+  /// The first of these metrics is the one that `default` stands for.
+  std::vector<WorkloadMetric> metrics(const TestRun& run) const;
+  /// Says whether the workload looks at its output at all.
+  bool has_check() const { return !data["pass"].is_null(); }
 };
 
-const std::vector<const Workload*>& all_workloads();
-/// Null for one of CloudAI's that Paceline does not run. Throws InputError for an unknown name.
+const std::vector<Workload>& all_workloads();
+/// Gives null for one of CloudAI's that Paceline does not run. Throws InputError for an unknown name.
 const Workload* find_workload(const Field& name);
 
-/// One [[git_repos]] entry, checked.
-Value read_repository(const Field& item);
+/// Gives all that the workload's templates can name: the arguments, `test`, `run` and the file's `values`.
+Value values_of(const TestRun& run);
+
+/// Gives a job the pass rule and the metrics of the run's workload.
+void set_rules(const TestRun& run, JobSpec& job);
+
+/// Reads the run's folder for CloudAI's reports. `metrics` are the trial's, by the engine's names.
+Reading read_figures(const TestRun& run, const std::map<std::string, double>& metrics);
 
 }  // namespace paceline::cloudai

@@ -4,20 +4,13 @@
 #include <vector>
 
 #include "base/field.h"
+#include "workloads/catalogue.h"
 
 // The rules that all three kinds of file share. A number or a boolean may be in quotes; a string must be.
 namespace paceline::cloudai {
 
-struct Key {
-  enum class Type { kString, kInteger, kNumber, kBoolean, kScalar, kStrings, kTable, kTables, kAny };
-
-  std::string name;
-  Type type = Type::kString;
-  /// Null for none.
-  Value fallback;
-  bool required = false;
-  std::vector<std::string> choices;
-};
+/// A Key declares one key of a table, in the way that a workload declares a parameter.
+using Key = workloads::Parameter;
 
 Key required(std::string name, Key::Type type = Key::Type::kString);
 
@@ -36,5 +29,7 @@ bool read_boolean(const Field& field);
 std::string read_line(const Field& field);
 
 std::vector<std::string> texts_of(const Value& list);
+/// Splits at commas, and drops blanks and empty items.
+std::vector<std::string> comma_list(const std::string& text);
 
 }  // namespace paceline::cloudai

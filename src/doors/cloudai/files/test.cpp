@@ -147,6 +147,17 @@ const std::vector<std::string>& agent_names() {
   return names;
 }
 
+Value read_repository(const Field& item) {
+  Value repository = read_table(
+      item, {required("url"), required("commit"), {"mount_as"}, {"init_submodules", kBoolean, false}});
+  if (read_line(item.at("url")).empty()) item.at("url").fail("it is empty");
+  // The commit becomes part of a path that `uninstall` removes.
+  const std::string commit = read_line(item.at("commit"));
+  if (commit.empty() || commit.starts_with('-') || commit.find("..") != std::string::npos)
+    item.at("commit").fail("expected a commit, branch or tag");
+  return repository;
+}
+
 Test read_test(const Field& root) {
   Test test{.workload = find_workload(root.at("test_template_name")), .place = root.place()};
   std::vector<Key> keys = common_keys();
@@ -157,9 +168,10 @@ Test read_test(const Field& root) {
   read_line(root.at("name"));
   read_tables(root, test);
   if (const Workload* workload = test.workload) {
-    test.definition.set("cmd_args", read_table(root.at("cmd_args"), workload->arguments,
-                                               {workload->allows_unknown_arguments, true}));
-    if (workload->check != nullptr) workload->check(root, test.definition);
+    test.definition.set("cmd_args",
+                        read_table(root.at("cmd_args"), workload->arguments,
+                                   {workload->data["unknown_arguments"].text() != "refused", true}));
+    if (workload->logic.check != nullptr) workload->logic.check(root, test.definition);
   }
   check_search(root, test);
   hide_secret_arguments(test);
@@ -179,7 +191,7 @@ Value without_secrets(Value definition) {
 std::optional<std::string> unsupported_part(const Test& test) {
   if (test.workload == nullptr) {
     std::vector<std::string> names;
-    for (const Workload* each : all_workloads()) names.push_back(each->name);
+    for (const Workload& each : all_workloads()) names.push_back(each.name);
     return test.place + ": the workload " + test.definition["test_template_name"].text() +
            " is unsupported; Paceline runs " + join(names, ", ");
   }
@@ -205,7 +217,7 @@ std::vector<std::string> unused_settings(const Test& test) {
     if (std::ranges::count(paths, path) == 0)
       warn("dse_excluded_args: there is no " + path + did_you_mean(path, paths) + ", so this entry");
   }
-  if (test.workload->passes_unknown_arguments) return warnings;
+  if (test.workload->data["unknown_arguments"].text() == "passed") return warnings;
   for (const Value::Entry& entry : arguments.entries()) {
     if (std::ranges::count(test.workload->arguments, entry.key, &Key::name) == 0)
       warn("cmd_args." + entry.key + " is not known to " + test.workload->name + ", and");

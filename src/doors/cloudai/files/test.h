@@ -22,6 +22,8 @@ struct Test {
 };
 
 Test read_test(const Field& root);
+/// Checks one [[git_repos]] entry.
+Value read_repository(const Field& item);
 
 /// For a definition that CloudAI stored, which has its tokens.
 Value without_secrets(Value definition);

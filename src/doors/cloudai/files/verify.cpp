@@ -93,7 +93,7 @@ class Verifier {
       warn_about(alone.test);
       refuse_twins(root);
       // Only the metrics' names: a scenario may still give the budget, or a metric to a workload with none.
-      if (const auto point = first_point(alone); point && point->workload().metrics != nullptr)
+      if (const auto point = first_point(alone); point && !point->workload().metrics(*point).empty())
         objective_of(*point);
     } else {
       root.fail("this is no system, scenario or test: it has no scheduler, [[Tests]] or test_template_name");

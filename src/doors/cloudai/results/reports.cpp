@@ -118,9 +118,9 @@ std::vector<std::string> write_reports(const Plan& plan, const Verdicts& verdict
     attempt("", [&] { write_trajectory(each, verdicts); });
     attempt("dse", [&] { write_best_config(each, verdicts); });
   }
-  for (const Workload* workload : all_workloads()) {
-    if (!workload->comparison.empty())
-      attempt(workload->comparison, [&] { write_comparison_page(plan, verdicts, *workload); });
+  for (const Workload& workload : all_workloads()) {
+    if (!workload.comparison.empty())
+      attempt(workload.comparison, [&] { write_comparison_page(plan, verdicts, workload); });
   }
   attempt("status", [&] { write_status_page(plan, verdicts); });
   if (std::ranges::any_of(plan.cases, &CasePlan::is_swept))

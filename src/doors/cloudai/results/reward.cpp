@@ -67,8 +67,7 @@ Objective objective_of(const TestRun& run) {
   const Value& failure = run.test["agent_config"]["rewards"]["metric_failure"];
   if (failure.is_number()) objective.failure = failure.number();
   const Workload& workload = run.workload();
-  const auto known =
-      workload.metrics == nullptr ? std::vector<WorkloadMetric>{} : workload.metrics(run.arguments());
+  const std::vector<WorkloadMetric> known = workload.metrics(run);
   for (const std::string& name : texts_of(run.test["agent_metrics"])) {
     const auto found =
         name == "default" ? known.begin() : std::ranges::find(known, name, &WorkloadMetric::name);

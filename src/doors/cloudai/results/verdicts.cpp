@@ -11,6 +11,7 @@
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/workloads/output.h"
+#include "engine/apply_workload.h"
 #include "job/node_record.h"
 
 namespace paceline::cloudai {
@@ -49,32 +50,43 @@ std::string why_no_score(const TestRun& run, const Objective& objective) {
 
 void score(const TestRun& run, Verdict& verdict) {
   const Objective objective = objective_of(run);
-  std::map<std::string, double>& metrics = verdict.reading.metrics;
-  const auto printed = run.workload().metrics == nullptr && !objective.metrics.empty()
+  std::map<std::string, double>& metrics = verdict.metrics;
+  const auto printed = run.workload().metrics(run).empty() && !objective.metrics.empty()
                            ? read_log(run.out / run.workload().log).metrics
                            : std::map<std::string, double>{};
   for (const WorkloadMetric& metric : objective.metrics) {
-    if (printed.contains(metric.name)) metrics[metric.name] = printed.at(metric.name);
-    verdict.observed.push_back(metrics.contains(metric.name) ? std::optional(metrics[metric.name])
-                                                             : std::nullopt);
+    const std::string name = engine_metric(metric.name);
+    if (printed.contains(metric.name)) metrics[name] = printed.at(metric.name);
+    verdict.observed.push_back(metrics.contains(name) ? std::optional(metrics[name]) : std::nullopt);
   }
   verdict.reward = objective.reward(verdict.observed);
-  if (verdict.reward && !objective.is_simple()) metrics["reward"] = *verdict.reward;
+  if (verdict.reward && !objective.is_simple()) metrics[engine_metric("reward")] = *verdict.reward;
   if (!verdict.reward && !objective.metrics.empty()) verdict.details = why_no_score(run, objective);
 }
 
 Verdict judge(const TestRun& run, const Ending& ending) {
   Verdict verdict{.status = Status::kFailed};
   try {
-    if (run.workload().read != nullptr) verdict.reading = run.workload().read(run);
+    JobSpec rules;
+    set_rules(run, rules);
+    const engine::TrialOutput output{run.out, {{.log = {run.out / run.workload().log}, .stream = "stdout"}}};
+    Outcome checked{.metrics = read_log(run.out / run.workload().log).metrics};
+    engine::apply_workload(rules, output, checked);
+    std::erase_if(checked.metrics,
+                  [](const auto& each) { return !each.first.starts_with(engine_metric("")); });
+    verdict.metrics = checked.metrics;
+    verdict.reading = read_figures(run, checked.metrics);
+    std::size_t steps = rules.metrics.empty() || !rules.metrics[0].last ? kLastSteps : 0;
+    for (const DerivedMetric& metric : rules.metrics) {
+      if (steps == 0) steps = engine::samples_of(metric, engine::files_of(output, "stdout")).size();
+    }
     if (ending.was_cancelled) {
       verdict.status = Status::kCancelled;
       verdict.details = ending.failure;
       return verdict;
     }
-    const bool is_excused =
-        ending.was_stopped || (ending.ran_out_of_time && run.workload().may_reach_time_limit);
-    const std::string problem = ending.was_stopped ? "" : verdict.reading.problem;
+    const bool is_excused = ending.was_stopped || (ending.ran_out_of_time && !rules.pass.tolerate.empty());
+    const std::string problem = ending.was_stopped ? "" : checked.evidence;
     if (!problem.empty() || (!ending.failure.empty() && !is_excused)) {
       verdict.details = ending.failure.empty() ? problem : ending.failure;
       return verdict;
@@ -84,13 +96,12 @@ Verdict judge(const TestRun& run, const Ending& ending) {
     if (!verdict.cut_short.empty())
       verdict.details += (verdict.details.empty() ? "" : "; ") + verdict.cut_short;
     // The first steps of a run that then hung say nothing about its pace.
-    const std::size_t steps = verdict.reading.steps.value_or(kLastSteps);
     if (run.step > 0 && !verdict.cut_short.empty() && steps < kLastSteps) {
       verdict.details = fmt::format("no score from {} of {} steps: {}", steps, kLastSteps, verdict.cut_short);
       verdict.status = ending.was_stopped     ? Status::kPassed
                        : ending.is_unrecorded ? Status::kUnknown
                                               : Status::kFailed;
-      verdict.reading.metrics.clear();
+      verdict.metrics.clear();
       return verdict;
     }
     if (run.step > 0) score(run, verdict);
@@ -188,7 +199,7 @@ void Verdicts::add_trial(const TestRun& run, const fs::path& trial_folder, Outco
     outcome.cause = passed ? Cause::kUnknown : Cause::kNone;
     outcome.evidence = passed ? verdict.details : "";
   }
-  for (const auto& [name, value] : verdict.reading.metrics) outcome.metrics[engine_metric(name)] = value;
+  for (const auto& [name, value] : verdict.metrics) outcome.metrics[name] = value;
   keep(run, std::move(verdict));
 }
 
@@ -201,7 +212,7 @@ void Verdicts::add_folders() {
         if (!job.is_null() || fs::exists(run.out / run.workload().log)) {
           keep(run, judge(run, stored_ending(run, job)));
         } else if (!each.is_swept()) {
-          keep(run, {.status = run.workload().read == nullptr ? Status::kUnknown : Status::kFailed,
+          keep(run, {.status = !run.workload().has_check() ? Status::kUnknown : Status::kFailed,
                      .details = "the folder has no output and no exit status"});
         }
       } catch (const InputError& error) {

@@ -18,6 +18,8 @@ struct Verdict {
   Status status = Status::kNotRun;
   std::string details;
   Reading reading;
+  /// The workload's metrics, by the engine's names.
+  std::map<std::string, double> metrics;
   /// For a point of a sweep that passed: a value for each of its objective's metrics.
   std::vector<std::optional<double>> observed;
   std::optional<double> reward;

@@ -114,8 +114,8 @@ std::string hook_command(const TestRun& hook, const TestRun& parent) {
                 hook, program,
                 CommandLine(outputs(output, errors)).shell(has_job ? "" : own_job_options(hook)).text())
           : main_lines(hook) + " >" + word_for(output) + " 2>" + word_for(errors);
-  const auto check = hook.workload().hook_check;
-  return check == nullptr ? command : command + " &&\n  " + check(hook, word_for(output));
+  const std::string check = hook.workload().hook_check(hook, word_for(output));
+  return check.empty() ? command : command + " &&\n  " + check;
 }
 
 std::string hook_lines(const std::vector<TestCase>& cases, const TestRun& parent, const fs::path& folder,

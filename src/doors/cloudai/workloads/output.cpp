@@ -1,48 +1,76 @@
 #include "doors/cloudai/workloads/output.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
-#include <cmath>
-#include <deque>
-
-#include "base/documents/toml.h"
 #include "base/text.h"
+#include "doors/cloudai/workloads/templates.h"
 #include "logs/scan/pattern.h"
 #include "logs/scan/text_blocks.h"
 
 namespace paceline::cloudai {
 namespace {
 
-class Window {
- public:
-  void add(const logs::Sample& sample) {
-    ++count_;
-    last_.emplace_back(sample.value, sample.warmup);
-    if (last_.size() > kLastSteps) last_.pop_front();
+/// Takes rows from a reader of logs/formats/, or from the named groups of a pattern.
+/// A reader's own figures are added to `values`.
+void find_rows(const fs::path& log, const Value& source, Value& values,
+               const std::function<void(const Value&)>& take) {
+  if (source["pattern"].is_null()) {
+    const auto on_row = [&](std::string_view format, const Value& row) {
+      if (format == source["format"].text()) take(row);
+    };
+    for (const auto& [name, number] : read_log(log, {.on_row = on_row}).metrics) values.set(name, number);
+    return;
   }
+  const logs::Pattern pattern(source["pattern"].text());
+  for_each_line(log, [&](std::string_view line) {
+    const auto match = pattern.find(line);
+    if (!match) return;
+    Value row;
+    for (const auto& [name, text] : match->groups)
+      row.set(name, parse_number(text) ? Value(parse_number(text)) : text);
+    take(row);
+  });
+}
 
-  std::vector<double> values() const {
-    const bool keeps_all = count_ > 2 * kLastSteps || (!last_.empty() && last_.back().second);
-    std::vector<double> kept;
-    for (const auto& [value, is_warmup] : last_) {
-      if (keeps_all || !is_warmup) kept.push_back(value);
+Sheet read_sheet(const fs::path& log, const Value& table, Value& values) {
+  Sheet sheet;
+  const auto add_row = [&] {
+    const Value cells = filled(table["columns"], values);
+    if (sheet.rows.empty()) {
+      for (const Value::Entry& column :
+           (table["omits_empty_columns"].boolean() ? cells : table["columns"]).entries())
+        sheet.headings.push_back(column.key);
     }
-    return kept;
+    auto& row = sheet.rows.emplace_back();
+    for (const std::string& heading : sheet.headings) row.push_back(cells[heading].text());
+  };
+  for (const Value& source : table["rows"].items()) {
+    find_rows(log, source, values, [&](const Value& row) {
+      if (holds(source["if"], values.set("row", row))) add_row();
+    });
   }
+  // A table with no source of rows has one, of the trial's metrics.
+  if (table["rows"].is_null() && !filled(table["columns"], values).entries().empty()) add_row();
+  return sheet;
+}
 
- private:
-  std::deque<std::pair<double, bool>> last_;
-  std::size_t count_ = 0;
-};
-
-std::string pace_text(std::optional<double> milliseconds, std::optional<double> tflops) {
-  std::vector<std::string> parts;
-  if (milliseconds) parts.push_back(fmt::format("{:.1f} ms", *milliseconds));
-  if (tflops) parts.push_back(fmt::format("{:.1f} TFLOP/s/GPU", *tflops));
-  return join(parts, ", ");
+void read_devices(const TestRun& run, Value& values, Reading& /*reading*/) {
+  static const logs::Pattern device(
+      R"(Rank\s+\d+.*\sdevice\s+(?P<index>\d{1,4})\s+(?:\[\S+\]\s*)?(?:NVIDIA\s+)?(?P<name>.*))");
+  values.set("gpu", "Unknown").set("devices", 0).set("ranks", 0);
+  for_each_line(run.out / run.workload().log, [&](std::string_view line) {
+    auto match = line.find("Rank") == std::string_view::npos ? std::nullopt : device.find(line);
+    if (!match) return;
+    values.set("ranks", values["ranks"].integer() + 1);
+    values.set("devices",
+               std::max(values["devices"].integer(), parse_integer(match->groups["index"]).value() + 1));
+    if (!match->groups["name"].empty()) values.set("gpu", match->groups["name"]);
+  });
 }
 
 }  // namespace
+
+Logic nccl_logic() { return {.read = read_devices}; }
 
 void for_each_line(const fs::path& path, const std::function<void(std::string_view)>& take) {
   if (!fs::is_regular_file(path)) return;
@@ -58,9 +86,8 @@ void for_each_line(const fs::path& path, const std::function<void(std::string_vi
   }
 }
 
-logs::LogReport read_log(const fs::path& path, std::function<void(const logs::Sample&)> on_sample) {
-  if (!fs::is_regular_file(path)) return {};
-  return logs::read_logs({{path}}, {.on_sample = std::move(on_sample)});
+logs::LogReport read_log(const fs::path& path, const logs::ReadOptions& options) {
+  return fs::is_regular_file(path) ? logs::read_logs({{path}}, options) : logs::LogReport{};
 }
 
 std::string csv_text(const Sheet& sheet, LineEnd end) {
@@ -69,34 +96,20 @@ std::string csv_text(const Sheet& sheet, LineEnd end) {
   return text;
 }
 
-LastSteps last_steps(const fs::path& log) {
-  Window times;
-  Window tflops;
-  const logs::LogReport report = read_log(log, [&](const logs::Sample& sample) {
-    if (sample.step && sample.metric == "step_time_ms") times.add(sample);
-    if (sample.step && sample.metric == "tflops_per_gpu") tflops.add(sample);
-  });
-  LastSteps last{times.values(), tflops.values()};
-  if (last.times_ms.empty()) return last;
-  const auto steady = [&](const char* name) {
-    const auto found = report.metrics.find(name);
-    return found == report.metrics.end() ? std::nullopt : std::optional(found->second);
-  };
-  last.summary =
-      fmt::format("last {}: {}; steady state: {}", count_of(std::ssize(last.times_ms), "step"),
-                  pace_text(mean_of(last.times_ms),
-                            last.tflops.empty() ? std::nullopt : std::optional(mean_of(last.tflops))),
-                  pace_text(steady("step_time_ms"), steady("tflops_per_gpu")));
-  return last;
+Reading read_figures(const TestRun& run, const std::map<std::string, double>& metrics) {
+  const Workload& workload = run.workload();
+  const Value& table = workload.data["table"];
+  Value values = values_of(run);
+  for (const auto& [name, number] : metrics) values.set(name, number);
+  Reading reading;
+  if (workload.logic.read != nullptr) workload.logic.read(run, values, reading);
+  Sheet sheet = read_sheet(run.out / workload.log, table, values);
+  if (reading.summary.empty()) reading.summary = filled(workload.data["summary"], values).text();
+  if (!sheet.rows.empty() && !table["file"].is_null())
+    reading.files[table["file"].text()] =
+        csv_text(sheet, table["crlf"].boolean() ? LineEnd::kCrLf : LineEnd::kLf);
+  if (reading.figures.headings.empty()) reading.figures = std::move(sheet);
+  return reading;
 }
-
-std::vector<std::string> five_figures(const std::vector<double>& values) {
-  const stats::Summary summary = stats::summarize(values);
-  const auto count = static_cast<double>(summary.count);
-  return {real_text(summary.mean), real_text(summary.median), real_text(summary.min), real_text(summary.max),
-          real_text(summary.deviation.value_or(0) * std::sqrt((count - 1) / count))};
-}
-
-double mean_of(const std::vector<double>& values) { return stats::summarize(values).mean; }
 
 }  // namespace paceline::cloudai
