@@ -1,4 +1,3 @@
-name: BashCmd
 arguments:
   cmd: {required: true}
   docker_image_url: {}

@@ -1,4 +1,3 @@
-name: Fio
 arguments:
   fio_binary: fio
   job_file: {}

@@ -1,5 +1,4 @@
 # Its launcher runs on the login node, submits a job of its own, and follows that job's log.
-name: MegatronBridge
 logic: bridge
 arguments:
   gpu_type: {}

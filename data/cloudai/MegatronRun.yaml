@@ -1,4 +1,3 @@
-name: MegatronRun
 logic: megatron
 unknown_arguments: passed
 arguments:

@@ -1,4 +1,3 @@
-name: NcclTest
 logic: nccl
 unknown_arguments: passed
 arguments:

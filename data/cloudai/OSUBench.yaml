@@ -1,4 +1,3 @@
-name: OSUBench
 unknown_arguments: passed
 arguments:
   docker_image_url: {required: true}

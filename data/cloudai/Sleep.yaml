@@ -1,4 +1,3 @@
-name: Sleep
 arguments:
   docker_image_url: ubuntu:22.04
   seconds: 5

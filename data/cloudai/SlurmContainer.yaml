@@ -1,4 +1,3 @@
-name: SlurmContainer
 logic: scripts
 arguments:
   docker_image_url: {required: true}

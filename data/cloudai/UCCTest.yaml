@@ -1,4 +1,3 @@
-name: UCCTest
 arguments:
   docker_image_url: {required: true}
   collective:

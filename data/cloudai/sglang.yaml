@@ -1,4 +1,3 @@
-name: sglang
 like: serving
 arguments:
   model: Qwen/Qwen3-8B

@@ -1,4 +1,3 @@
-name: vllm
 like: serving
 arguments:
   model: Qwen/Qwen3-0.6B

@@ -3,6 +3,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "experiment/experiment_file.h"
 
 namespace paceline {
@@ -54,8 +55,8 @@ Value to_value(const std::vector<Dependency>& dependencies) {
   return map;
 }
 
-void check_dependencies(const Experiment& experiment) {
-  const std::vector<Case>& cases = experiment.cases;
+std::vector<std::size_t> start_order(const std::vector<Case>& cases, const char* lead, const char* link) {
+  std::vector<std::size_t> order;
   const auto before = predecessors(cases);
   enum class Mark { kNew, kOnPath, kClear };
   std::vector<Mark> marks(cases.size());
@@ -64,6 +65,7 @@ void check_dependencies(const Experiment& experiment) {
     for (std::vector path = {root}; !path.empty();) {
       const std::size_t at = path.back();
       const bool is_done = next[at] == before[at].size();
+      if (is_done && marks[at] != Mark::kClear) order.push_back(at);
       marks[at] = is_done ? Mark::kClear : Mark::kOnPath;
       if (is_done) {
         path.pop_back();
@@ -74,12 +76,16 @@ void check_dependencies(const Experiment& experiment) {
       if (marks[other] != Mark::kOnPath) continue;
       std::vector<std::string> cycle;
       for (auto step = std::ranges::find(path, other); step != path.end(); ++step)
-        cycle.push_back(cases[*step].name);
-      cycle.push_back(cases[other].name);
-      throw InputError(cases[other].place +
-                       ": a dependency cycle, in which no case can start: " + join(cycle, " waits for "));
+        cycle.push_back(printable(cases[*step].name));
+      cycle.push_back(printable(cases[other].name));
+      throw InputError(cases[other].place + ": " + lead + join(cycle, link));
     }
   }
+  return order;
+}
+
+void check_dependencies(const Experiment& experiment) {
+  start_order(experiment.cases, "a dependency cycle, in which no case can start: ", " waits for ");
 }
 
 int trials_at_once(const Experiment& experiment) {

@@ -34,5 +34,8 @@ Value to_value(const std::vector<Dependency>& dependencies);
 
 /// Throws InputError for an unknown case, or for cases that would wait for each other for ever.
 void check_dependencies(const Experiment& experiment);
+/// Makes the same checks, and gives the cases' indexes with each after those that it waits for. The message
+/// about a cycle starts with `lead`, and has `link` between the names.
+std::vector<std::size_t> start_order(const std::vector<Case>& cases, const char* lead, const char* link);
 
 }  // namespace paceline

@@ -41,7 +41,7 @@ Installable image_to_install(const System& system, const std::string& url) {
 void check_scripts(const Field& file, Value& /*definition*/) {
   const auto scripts = file.find("scripts");
   for (const Field& script : scripts ? scripts->items() : std::vector<Field>{}) {
-    const std::string name = fs::path(read_table(script, {required("src")})["src"].text()).filename();
+    const std::string name = fs::path(read_table(script, keys_of("script"))["src"].text()).filename();
     if (name.find_first_not_of('.') == std::string::npos)
       script.at("src").fail("expected the path of a file");
   }

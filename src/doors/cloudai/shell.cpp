@@ -12,7 +12,7 @@ namespace {
 
 bool is_name_character(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 
-/// How much of the start of `text` is one expansion.
+/// Gives the length of the expansion with which `text` starts, or 0.
 std::size_t expansion_length(std::string_view text) {
   if (text.size() < 2 || text[0] != '$') return 0;
   const char open = text[1];
@@ -21,7 +21,7 @@ std::size_t expansion_length(std::string_view text) {
     const auto length = std::ranges::find_if_not(text.substr(1), is_name_character) - text.begin();
     return length > 1 ? static_cast<std::size_t>(length) : 0;
   }
-  // Bounded, so that a value of unclosed brackets takes linear time.
+  // The search is bounded, so that a value of unclosed brackets takes linear time.
   constexpr std::size_t kLongest = 4096;
   int depth = 0;
   char quote = 0;
@@ -60,7 +60,7 @@ bool has_expansion(std::string_view text) {
 }
 
 std::string expanding_word(std::string_view text) {
-  // These two matter only in a command's first word, which is never one of these, and at a word's start.
+  // No quotes are needed for "=", since this is never a command's first word, or for "#" inside a word.
   std::string likeness(text);
   std::ranges::replace_if(likeness, [](char c) { return c == '=' || c == '#'; }, '-');
   if (!text.starts_with('#') && shell_quote(likeness) == likeness) return std::string(text);

@@ -9,15 +9,15 @@
 // CloudAI's users rely on $NAME, ${...} and $(...) in their values. All else in a value stays text.
 namespace paceline::cloudai {
 
-/// One word for bash, in which only those three forms expand.
+/// Makes one word for bash, in which only those three forms expand.
 std::string expanding_word(std::string_view text);
 bool has_expansion(std::string_view text);
 
-/// The same for a command's argument, which users of CloudAI may already have put in single quotes, or
+/// Does the same for a command's argument, which users of CloudAI may already have put in single quotes, or
 /// whose dollar signs they have escaped for its outer shell.
 std::string argument_word(std::string_view text);
 
-/// A `cmd` as its author meant it. CloudAI pastes it between double quotes, so one that works there has
+/// Gives a `cmd` as its author meant it. CloudAI pastes it between double quotes, so one that works there has
 /// no bare double quote, and loses a level of backslashes.
 std::string script_text(std::string_view command);
 
@@ -27,22 +27,22 @@ std::vector<std::string> split_options(std::string_view text);
 /// Replaces $NAME and ${NAME} with this process's variables, and leaves unknown ones as they are.
 std::string with_own_variables(std::string_view text);
 
-/// A line of bash, built word by word.
+/// A CommandLine is a line of bash that is built word by word.
 class CommandLine {
  public:
   CommandLine() = default;
   explicit CommandLine(std::string shell_text) : text_(std::move(shell_text)) {}
 
-  /// Shell text, as it is. Nothing is added for an empty one.
+  /// Adds shell text as it is. Nothing is added for an empty one.
   CommandLine& shell(std::string_view text);
   CommandLine& literal(std::string_view word);
-  /// A user's value. A list gives a word for each item.
+  /// Adds a user's value. A list gives a word for each item.
   CommandLine& value(const Value& value);
-  /// FLAG VALUE, or nothing for null.
+  /// Adds FLAG VALUE, or nothing for null.
   CommandLine& option(std::string_view flag, const Value& given);
-  /// The same, but true or "" gives the bare flag, and false gives nothing.
+  /// Adds an option too, but true or "" gives the bare flag, and false gives nothing.
   CommandLine& option_or_switch(std::string_view flag, const Value& given);
-  /// [extra_cmd_args], as KEY=VALUE or KEY VALUE.
+  /// Adds [extra_cmd_args], as KEY=VALUE or KEY VALUE.
   CommandLine& extras(const Value& table, char separator = '=');
 
   const std::string& text() const { return text_; }
@@ -51,7 +51,7 @@ class CommandLine {
   std::string text_;
 };
 
-/// micro_batch_size gives --micro-batch-size.
+/// Turns a key such as micro_batch_size into --micro-batch-size.
 std::string dashed_flag(std::string key);
 
 }  // namespace paceline::cloudai

@@ -9,7 +9,7 @@
 
 namespace paceline::cloudai {
 
-/// One folder of the results: an iteration of a case, a point of a sweep, or a hook of either.
+/// A TestRun is one folder of the results: an iteration of a case, a point of a sweep, or a hook of either.
 struct TestRun {
   const System* system = nullptr;
   const TestCase* of = nullptr;
@@ -20,22 +20,22 @@ struct TestRun {
   /// The swept values, by the axes' names.
   Value action = Value::map();
   int nodes = 1;
-  /// Empty when Slurm chooses them.
+  /// The list of hosts is empty when Slurm chooses them.
   std::vector<std::string> hosts;
-  /// With --single-sbatch.
+  /// The run shares one job with the others, as --single-sbatch asks.
   bool shares_job = false;
-  /// In seconds, with the hooks' limits.
+  /// The limit is in seconds, and includes the hooks' limits.
   std::optional<int> time_limit;
   int iteration = 0;
-  /// From 1 in a sweep, and otherwise 0.
+  /// The point's number in a sweep, from 1; otherwise 0.
   int step = 0;
-  /// Absolute.
+  /// The run's folder, as an absolute path.
   fs::path out;
 
   const Workload& workload() const { return *of->test.workload; }
   const Value& arguments() const { return test["cmd_args"]; }
   const Value& argument(std::string_view key) const { return arguments()[key]; }
-  /// The system's, and then the test's.
+  /// Gives the system's variables, and then the test's.
   Value variables() const;
 };
 

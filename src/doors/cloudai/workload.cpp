@@ -10,7 +10,7 @@
 namespace paceline::cloudai {
 namespace {
 
-Workload read_workload(const Field& file) {
+Workload read_workload(const std::string& name, const Field& file) {
   const std::map<std::string, Logic> logics = {{"", {}},
                                                {"scripts", scripts_logic()},
                                                {"nccl", nccl_logic()},
@@ -19,7 +19,7 @@ Workload read_workload(const Field& file) {
                                                {"serving", serving_logic()}};
   const Value& data = file.value();
   const auto own_keys = file.find("own_keys");
-  return {.name = data["name"].text(),
+  return {.name = name,
           .data = data,
           .logic = logics.at(data["logic"].text()),
           .arguments = workloads::read_parameters(file.at("arguments")),
@@ -38,11 +38,13 @@ const std::vector<Workload>& all_workloads() {
 #include "data/cloudai.inc"
     };
     std::vector<Workload> read;
-    for (const auto& [file, text] : files) {
-      Value data = parse_yaml(text, file);
+    for (const std::string& name : key_of("test", "test_template_name").choices) {
+      const std::string file = name + ".yaml";
+      if (!files.contains(file)) continue;
+      Value data = parse_yaml(files.at(file), file);
       if (const std::string like = data["like"].text() + ".yaml"; files.contains(like))
         data = merged(parse_yaml(files.at(like), like), data);
-      if (!data["name"].is_null()) read.push_back(read_workload(Field(data, file)));
+      read.push_back(read_workload(name, Field(data, file)));
     }
     return read;
   }();
@@ -50,16 +52,9 @@ const std::vector<Workload>& all_workloads() {
 }
 
 const Workload* find_workload(const Field& name) {
-  std::vector<std::string> names;
-  for (const Workload& each : all_workloads()) names.push_back(each.name);
-  for (const std::string_view other : split(
-           "NeMoLauncher NeMoRun AIDynamo DeepEP Aiconfigurator MoEBenchmark DynamoMocker DDLBTest NIXLBench "
-           "NIXLKVBench NixlEP NixlPerftest JaxToolboxGPT JaxToolboxGrok JaxToolboxNemotron ChakraReplay "
-           "TritonInference",
-           ' '))
-    names.emplace_back(other);
-  const std::size_t index = name.choice(names);
-  return index < all_workloads().size() ? &all_workloads()[index] : nullptr;
+  name.choice(key_of("test", "test_template_name").choices);
+  const auto found = std::ranges::find(all_workloads(), name.text(), &Workload::name);
+  return found == all_workloads().end() ? nullptr : &*found;
 }
 
 Value values_of(const TestRun& run) {

@@ -12,6 +12,7 @@ namespace paceline {
 
 inline constexpr const char* kRaceWorkload = "race";
 
+/// A Mitigation is a named set of variables that may cure a failure.
 struct Mitigation {
   std::string name;
   Variables variables;
@@ -19,7 +20,8 @@ struct Mitigation {
   bool operator==(const Mitigation&) const = default;
 };
 
-/// The named things that experiments refer to: the built-in ones, and those of the user's files.
+/// The Registry holds the names that experiments and recipes refer to: the built-in ones, and those of the
+/// user's files.
 struct Registry {
   struct Entry {
     /// "aorta", "paceline" or "sidecar:FILE".
@@ -27,12 +29,13 @@ struct Registry {
     Variables variables;
   };
   struct Place : Entry {
-    /// `docker`, `venv` and the like.
+    /// The environment's settings, such as `docker` and `venv`.
     std::map<std::string, std::string> fields;
   };
   struct Workload {
     std::vector<Text> command;
-    /// It runs once for each rank, and needs at least this many; otherwise it is a single process.
+    /// With this, the command runs once for each rank, and needs at least this many; otherwise it is a single
+    /// process.
     std::optional<int> min_ranks;
   };
 
@@ -44,10 +47,11 @@ struct Registry {
   Mitigation mitigation(const std::string& name, const std::string& place) const;
 };
 
-/// The built-in entries, then those of the files in $PACELINE_REGISTRY (separated by colons), then `files`.
+/// Loads the built-in entries, then those of the files in $PACELINE_REGISTRY (separated by colons), then
+/// `files`.
 Registry load_registry(const std::vector<fs::path>& files);
 
-/// "amd" or "nvidia" when only that vendor's software reads the variable.
+/// Gives "amd" or "nvidia" when only that vendor's software reads the variable.
 std::optional<std::string> vendor_of_variable(const std::string& name);
 /// Whether setting the variable so is the same as leaving it unset.
 bool restates_default(const Variable& variable);

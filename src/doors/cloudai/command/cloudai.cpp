@@ -6,6 +6,7 @@
 #include "doors/cloudai/command/flows.h"
 #include "doors/cloudai/command/inputs.h"
 #include "doors/cloudai/command/install.h"
+#include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/files/verify.h"
 
 namespace paceline::cli {
@@ -86,7 +87,9 @@ int list(const Arguments& arguments) {
       {"tarball", "the results as a .tgz, when a run has failed"}};
   const std::string kind = arguments.value("KIND").value();
   if (kind != "reports" && kind != "agents") throw InputError("list takes reports or agents");
-  for (const std::string& name : kind == "agents" ? cloudai::agent_names() : cloudai::report_names()) {
+  for (const std::string& name : kind == "agents"
+                                     ? cloudai::key_of("test", "agent").choices
+                                     : cloudai::names_of(cloudai::key_of("scenario", "reports").keys)) {
     const auto meaning = meanings.find(name);
     if (meaning == meanings.end()) {
       fmt::print("{} (unsupported)\n", name);

@@ -13,32 +13,13 @@
 #include "base/unicode.h"
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/files/system.h"
+#include "experiment/experiment_file.h"
 #include "logs/scan/pattern.h"
 
 namespace paceline::cloudai {
 namespace {
 
-using enum Key::Type;
-
 constexpr int kDay = 86'400;
-
-const std::vector<std::string>& overriding_keys() {
-  static const std::vector<std::string> keys = {"name",
-                                                "description",
-                                                "test_template_name",
-                                                "cmd_args",
-                                                "extra_env_vars",
-                                                "extra_container_mounts",
-                                                "git_repos",
-                                                "nsys",
-                                                "dse_excluded_args",
-                                                "agent",
-                                                "agent_steps",
-                                                "agent_metrics",
-                                                "agent_reward_function",
-                                                "agent_config"};
-  return keys;
-}
 
 int read_time_limit(const Field& field) {
   static const logs::Pattern with_unit(R"(^(?P<count>\d{1,9})(?P<unit>[smhdw])$)");
@@ -80,8 +61,8 @@ std::vector<std::string> read_nodes(const Field& list, bool allows_groups) {
 Test read_case_test(const Field& item, const FindTest& find_test) {
   Value own = Value::map();
   own.set_line(item.value().line());
-  for (const std::string& key : overriding_keys()) {
-    if (const auto field = item.find(key)) own.set(key, field->value());
+  for (const Key& key : keys_of("overrides")) {
+    if (const auto field = item.find(key.name)) own.set(key.name, field->value());
   }
   const auto name = item.find("test_name");
   if (name && item.find("test_template_name")) name->fail("give test_name or test_template_name, not both");
@@ -97,7 +78,7 @@ Test read_case_test(const Field& item, const FindTest& find_test) {
 
 std::string read_id(const Field& field) {
   constexpr std::size_t kLongest = 200;
-  std::string id = read_line(field);
+  std::string id = field.text();
   if (id.empty() || id == "." || id == ".." || id.find('/') != std::string::npos || id.size() > kLongest)
     field.fail("an id is the name of a folder: 1 to 200 characters, and no slash");
   if (id == "trials" || id == "searches" || id == "journal.jsonl" || id == "cloudai-run.json")
@@ -106,12 +87,14 @@ std::string read_id(const Field& field) {
 }
 
 TestCase read_case(const Field& item, const FindTest& find_test) {
-  std::vector<std::string> keys = {
-      "id",         "test_name",       "num_nodes",    "nodes", "exclude_nodes", "iterations",
-      "time_limit", "extra_srun_args", "dependencies", "sol",   "weight",        "ideal_perf"};
-  keys.insert(keys.end(), overriding_keys().begin(), overriding_keys().end());
-  item.allow_only(keys);
-  TestCase each{.id = read_id(item.at("id")), .place = item.place(), .test = read_case_test(item, find_test)};
+  std::vector<Key> declared = keys_of("case");
+  std::ranges::copy(keys_of("overrides"), std::back_inserter(declared));
+  const Value keys = read_table(item, declared);
+  TestCase each{.id = read_id(item.at("id")),
+                .place = item.place(),
+                .test = read_case_test(item, find_test),
+                .iterations = static_cast<int>(keys["iterations"].integer()),
+                .extra_srun_args = keys["extra_srun_args"].text()};
   if (const auto count = item.find("num_nodes")) {
     const auto read = [](const Field& field) { return read_count(field, 1, static_cast<int>(kMaxHosts)); };
     each.num_nodes = count->value().is_list() ? Value::list() : read(*count);
@@ -124,13 +107,7 @@ TestCase read_case(const Field& item, const FindTest& find_test) {
   if (const auto list = item.find("nodes")) each.nodes = read_nodes(*list, true);
   if (!each.nodes.empty()) each.num_nodes = 1;
   if (const auto list = item.find("exclude_nodes")) each.exclude = read_nodes(*list, false);
-  if (const auto count = item.find("iterations"))
-    each.iterations = read_count(*count, 1, static_cast<int>(kMaxCases));
   if (const auto limit = item.find("time_limit")) each.time_limit = read_time_limit(*limit);
-  if (const auto words = item.find("extra_srun_args")) each.extra_srun_args = read_line(*words);
-  for (const char* key : {"sol", "weight", "ideal_perf"}) {
-    if (const auto number = item.find(key)) number->number();
-  }
   return each;
 }
 
@@ -192,20 +169,14 @@ bool TestCase::has_dependency(Dependency::Kind kind) const {
 }
 
 Scenario read_scenario(const Field& root, const FindTest& find_test) {
-  const Value keys = read_table(root, {required("name"),
-                                       required("Tests", kTables),
-                                       {"job_status_check", kBoolean, true},
-                                       {"pre_test"},
-                                       {"post_test"},
-                                       {"reports", kTable},
-                                       {"sol_path"}});
-  Scenario scenario{.name = read_line(root.at("name")),
+  const Value keys = read_table(root, keys_of("scenario"));
+  Scenario scenario{.name = keys["name"].text(),
                     .file = root.file(),
                     .stops_on_failure = keys["job_status_check"].boolean(),
                     .pre_test = keys["pre_test"].text(),
                     .post_test = keys["post_test"].text()};
   std::ranges::replace(scenario.name, '/', '_');
-  if (const auto reports = root.find("reports")) scenario.reports = read_reports(*reports);
+  if (root.find("reports")) scenario.reports = keys["reports"];
   const std::vector<Field> items = root.at("Tests").items();
   if (items.empty() || items.size() > kMaxCases)
     root.at("Tests").fail("expected 1 to " + std::to_string(kMaxCases) + " cases");
@@ -223,42 +194,11 @@ Scenario read_scenario(const Field& root, const FindTest& find_test) {
 }
 
 std::vector<std::size_t> dependency_order(const Scenario& scenario) {
-  const std::vector<TestCase>& cases = scenario.cases;
-  std::map<std::string, std::size_t> index;
-  for (const TestCase& each : cases) index.emplace(each.id, index.size());
-  std::vector<std::size_t> order;
-  enum class Mark { kNew, kOnPath, kPlaced };
-  std::vector<Mark> marks(cases.size(), Mark::kNew);
-  // Each case on the path, with the number of its dependencies that have been followed.
-  std::vector<std::pair<std::size_t, std::size_t>> path;
-  const auto visit = [&](std::size_t next) {
-    if (marks[next] == Mark::kPlaced) return;
-    if (std::exchange(marks[next], Mark::kOnPath) == Mark::kNew) {
-      path.emplace_back(next, 0);
-      return;
-    }
-    std::string cycle;
-    for (const auto& step : path) {
-      if (step.first == next || !cycle.empty()) cycle += printable(cases[step.first].id) + " -> ";
-    }
-    throw InputError(cases[next].place + ": the dependencies form a cycle: " + cycle +
-                     printable(cases[next].id));
-  };
-  for (std::size_t start = 0; start < cases.size(); ++start) {
-    for (visit(start); !path.empty();) {
-      const auto [at, followed] = path.back();
-      if (followed < cases[at].depends.size()) {
-        ++path.back().second;
-        const auto& [kind, on] = cases[at].depends[followed];
-        if (kind != Dependency::Kind::kStopAfterEnd) visit(index.at(on));
-      } else {
-        marks[at] = Mark::kPlaced;
-        order.push_back(at);
-        path.pop_back();
-      }
-    }
-  }
-  return order;
+  std::vector<Case> cases;
+  cases.reserve(scenario.cases.size());
+  for (const TestCase& each : scenario.cases)
+    cases.push_back({.name = each.id, .place = each.place, .depends = each.depends});
+  return start_order(cases, "the dependencies form a cycle: ", " -> ");
 }
 
 std::vector<fs::path> toml_files_in(const fs::path& folder) {

@@ -11,10 +11,10 @@
 
 namespace paceline::cloudai {
 
-/// By `Dependency::Kind`.
+/// Gives CloudAI's name for each `Dependency::Kind`, in order.
 const std::vector<std::string>& dependency_names();
 
-/// One [[Tests]] entry.
+/// A TestCase is one [[Tests]] entry of a scenario.
 struct TestCase {
   std::string id;
   std::string place;
@@ -25,7 +25,7 @@ struct TestCase {
   std::vector<std::string> nodes;
   std::vector<std::string> exclude;
   int iterations = 1;
-  /// In seconds.
+  /// The time limit is in seconds.
   std::optional<int> time_limit;
   std::string extra_srun_args;
   std::vector<Dependency> depends;
@@ -33,6 +33,7 @@ struct TestCase {
   bool has_dependency(Dependency::Kind kind) const;
 };
 
+/// A Scenario is a scenario file, with the tests that its cases name.
 struct Scenario {
   std::string name;
   std::string file;
@@ -46,24 +47,24 @@ struct Scenario {
   Value reports = Value::map();
 };
 
-/// The test file that a `test_name` names. Throws InputError.
+/// A FindTest reads the test file that a `test_name` names. Throws InputError.
 using FindTest = std::function<Test(const Field& name)>;
 
 Scenario read_scenario(const Field& root, const FindTest& find_test);
 
-/// Indexes of the cases in the file's order, but with each after those that it waits for. Throws
+/// Gives the indexes of the cases in the file's order, but with each after those that it waits for. Throws
 /// InputError for a cycle.
 std::vector<std::size_t> dependency_order(const Scenario& scenario);
 
-/// FOLDER/*.toml, by name.
+/// Lists FOLDER/*.toml, sorted by name.
 std::vector<fs::path> toml_files_in(const fs::path& folder);
 
-/// The tests of FOLDER/*.toml. Only those that are asked for are checked in full.
+/// Finds tests among FOLDER/*.toml. Only those that are asked for are checked in full.
 FindTest tests_in(const std::optional<fs::path>& folder);
 
 void add_hooks(Scenario& scenario, const fs::path& hook_folder);
 
-/// HH:MM:SS, or D-HH:MM:SS from one day up.
+/// Gives HH:MM:SS, or D-HH:MM:SS from one day up.
 std::string time_limit_text(int seconds);
 
 }  // namespace paceline::cloudai

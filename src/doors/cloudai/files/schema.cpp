@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "base/documents/yaml.h"
 #include "base/text.h"
 
 namespace paceline::cloudai {
@@ -19,13 +21,19 @@ std::int64_t read_integer(const Field& field) {
   return is_whole ? static_cast<std::int64_t>(value.number()) : field.integer();
 }
 
+bool read_boolean(const Field& field) {
+  const std::string text = lowercase(field.text());
+  if (is_among(text, "true 1 yes on")) return true;
+  return !is_among(text, "false 0 no off") && field.boolean();
+}
+
 Value converted(const Field& field, const Key& key) {
   switch (key.type) {
     case Key::Type::kString:
       if (!key.choices.empty()) field.choice(key.choices);
-      return field.string();
+      return key.is_one_line ? read_line(field) : field.string();
     case Key::Type::kInteger:
-      return read_integer(field);
+      return key.range ? read_count(field, key.range->first, key.range->second) : read_integer(field);
     case Key::Type::kNumber:
       return field.number();
     case Key::Type::kBoolean:
@@ -34,14 +42,17 @@ Value converted(const Field& field, const Key& key) {
       field.text();
       break;
     case Key::Type::kStrings:
-      for (const Field& item : field.items()) item.string();
+      for (const Field& item : field.items()) converted(item, {.is_one_line = key.is_one_line});
       break;
     case Key::Type::kTable:
       field.entries();
-      break;
-    case Key::Type::kTables:
-      for (const Field& item : field.items()) item.entries();
-      break;
+      return key.keys.empty() ? field.value() : read_table(field, key.keys);
+    case Key::Type::kTables: {
+      Value tables = Value::list();
+      for (const Field& item : field.items())
+        tables.push(converted(item, {.type = Key::Type::kTable, .keys = key.keys}));
+      return tables;
+    }
     case Key::Type::kAny:
       break;
   }
@@ -58,19 +69,33 @@ Value read_key(const Field& field, const Key& key, bool allows_sweeps) {
 
 }  // namespace
 
-Key required(std::string name, Key::Type type) {
-  return {.name = std::move(name), .type = type, .required = true};
+const std::vector<Key>& keys_of(const std::string& table) {
+  static const auto tables = [] {
+    const Value data = parse_yaml(
+#include "data/cloudai_keys.yaml.inc"
+        , "cloudai_keys.yaml");
+    std::map<std::string, std::vector<Key>> read;
+    for (const Field& each : Field(data, "cloudai_keys.yaml").entries())
+      read[each.key()] = workloads::read_parameters(each);
+    return read;
+  }();
+  return tables.at(table);
+}
+
+const Key& key_of(const std::string& table, const std::string& name) {
+  return *std::ranges::find(keys_of(table), name, &Key::name);
+}
+
+std::vector<std::string> names_of(const std::vector<Key>& keys) {
+  std::vector<std::string> names;
+  std::ranges::transform(keys, std::back_inserter(names), &Key::name);
+  return names;
 }
 
 Value read_table(const Field& table, const std::vector<Key>& keys, TableRules rules) {
   if (table.entries().size() > kMostKeys)
     table.fail("more keys than the limit of " + std::to_string(kMostKeys));
-  if (!rules.allows_unknown_keys) {
-    std::vector<std::string> names;
-    names.reserve(keys.size());
-    for (const Key& key : keys) names.push_back(key.name);
-    table.allow_only(names);
-  }
+  if (!rules.allows_unknown_keys) table.allow_only(names_of(keys));
   Value result = Value::map();
   for (const Key& key : keys) {
     const auto field = key.required ? table.at(key.name) : table.find(key.name);
@@ -91,12 +116,6 @@ int read_count(const Field& field, int least, int most) {
     field.fail("expected " + std::to_string(least) + " to " + std::to_string(most) + ", found " +
                field.text());
   return static_cast<int>(count);
-}
-
-bool read_boolean(const Field& field) {
-  const std::string text = lowercase(field.text());
-  if (is_among(text, "true 1 yes on")) return true;
-  return !is_among(text, "false 0 no off") && field.boolean();
 }
 
 std::string read_line(const Field& field) {

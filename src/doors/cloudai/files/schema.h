@@ -6,26 +6,30 @@
 #include "base/field.h"
 #include "workloads/catalogue.h"
 
-// The rules that all three kinds of file share. A number or a boolean may be in quotes; a string must be.
+// System, scenario and test files are all read by these rules. A number or a boolean may be in quotes; a
+// string must be.
 namespace paceline::cloudai {
 
 /// A Key declares one key of a table, in the way that a workload declares a parameter.
 using Key = workloads::Parameter;
 
-Key required(std::string name, Key::Type type = Key::Type::kString);
+/// Gives the keys that data/cloudai_keys.yaml declares for a table, such as "test".
+const std::vector<Key>& keys_of(const std::string& table);
+const Key& key_of(const std::string& table, const std::string& name);
+std::vector<std::string> names_of(const std::vector<Key>& keys);
 
+/// TableRules say how lenient the reading of one table is.
 struct TableRules {
   bool allows_unknown_keys = false;
   /// A list may stand for any scalar.
   bool allows_sweeps = false;
 };
 
-/// The declared keys in their order, converted and with their defaults, and then the others.
+/// Gives the declared keys in their order, converted and with their defaults, and then the others.
 Value read_table(const Field& table, const std::vector<Key>& keys, TableRules rules = {});
 
 int read_count(const Field& field, int least, int most);
-bool read_boolean(const Field& field);
-/// For what goes into a #SBATCH line, a comment or a file's name.
+/// Refuses a line break, for text that goes into a #SBATCH line, a comment or a file's name.
 std::string read_line(const Field& field);
 
 std::vector<std::string> texts_of(const Value& list);

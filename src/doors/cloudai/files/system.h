@@ -11,28 +11,29 @@
 
 namespace paceline::cloudai {
 
+/// A System is a system file: a cluster or a machine, and where its results and installed files go.
 struct System {
   enum class Scheduler { kSlurm, kStandalone, kKubernetes, kLsf, kRunAi };
 
   std::string file;
   Scheduler scheduler = Scheduler::kStandalone;
-  /// The file, with its defaults.
+  /// The file's keys, with their defaults.
   Value keys;
-  /// These three are absolute.
+  /// These three paths are absolute.
   fs::path install;
   fs::path output;
   fs::path hf_home;
-  /// A map of texts, in which a secret's value is $NAME.
+  /// The global_env_vars as texts, in which a secret's value is $NAME.
   Value variables = Value::map();
   Environment secrets;
-  /// By "partition:group".
+  /// The hosts of each group, by "partition:group".
   std::map<std::string, std::vector<std::string>> groups;
   std::optional<int> gpus_per_node;
   std::optional<int> tasks_per_node;
 
   // What the cluster or the command line says:
   bool slurm_counts_gpus = true;
-  /// Nothing when images are left out, and commands run on the nodes themselves.
+  /// There is no runtime when images are left out, and commands run on the nodes themselves.
   std::optional<Container::Runtime> runtime = Container::Runtime::kPyxis;
 
   bool is_slurm() const { return scheduler == Scheduler::kSlurm; }
@@ -41,19 +42,15 @@ struct System {
 
 System read_system(const Field& root);
 
-/// Nothing for a scheduler that Paceline runs.
+/// Says why Paceline cannot run on the scheduler, if so.
 std::optional<std::string> unsupported_scheduler(const System& system);
-
-const std::vector<std::string>& report_names();
-/// Checks a [reports] table.
-Value read_reports(const Field& table);
 
 /// Moves a literal value of `table[key]` into `secrets[variable]`, and leaves $VARIABLE in its place.
 void hide_secret(Value& table, const std::string& key, const std::string& variable, Environment& secrets);
 /// Checks the names of a table of variables, and hides those that are named like secrets.
 void take_variables(const Field& table, Value& variables, Environment& secrets);
 
-/// "node-[001-025]". Errors name the field.
+/// Expands a range such as "node-[001-025]". Errors name the field.
 std::vector<std::string> read_hosts(const Field& field);
 
 }  // namespace paceline::cloudai

@@ -6,63 +6,10 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "doors/cloudai/files/system.h"
-#include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/workload.h"
 
 namespace paceline::cloudai {
 namespace {
-
-using enum Key::Type;
-
-std::vector<Key> common_keys() {
-  return {required("name"),
-          required("description"),
-          required("test_template_name"),
-          required("cmd_args", kTable),
-          {"extra_env_vars", kTable, Value::map()},
-          {"extra_cmd_args", kTable, Value::map()},
-          {"extra_container_mounts", kStrings, Value::list()},
-          {"git_repos", kTables, Value::list()},
-          {"nsys", kTable},
-          {"predictor", kTable},
-          {"training_report", kTable},
-          {.name = "agent", .fallback = "grid_search", .choices = agent_names()},
-          {"agent_steps", kInteger, 1},
-          {"agent_metrics", kStrings, std::vector<std::string>{"default"}},
-          {.name = "agent_reward_function", .fallback = "inverse", .choices = reward_function_names()},
-          {"agent_config", kTable},
-          {"dse_excluded_args", kStrings},
-          {"env_params", kTable}};
-}
-
-Value read_nsys(const Field& table) {
-  return read_table(table, {{"enable", kBoolean, true},
-                            {"nsys_binary", kString, "nsys"},
-                            {"task", kString, "profile"},
-                            {"sample"},
-                            {"output"},
-                            {"trace"},
-                            {"force_overwrite", kBoolean},
-                            {"capture_range"},
-                            {"capture_range_end"},
-                            {"cuda_graph_trace"},
-                            {"gpu_metrics_devices"},
-                            {"extra_args", kStrings}});
-}
-
-Value read_agent_config(const Field& table) {
-  Value config =
-      read_table(table, {{"random_seed", kInteger, 42},
-                         {.name = "start_action", .fallback = "random", .choices = {"random", "first"}},
-                         {"reruns", kInteger},
-                         {"rewards", kTable}});
-  if (const auto reruns = table.find("reruns")) read_count(*reruns, 0, 100);
-  if (const auto rewards = table.find("rewards")) {
-    config.set("rewards", read_table(*rewards, {{"constraint_failure", kNumber, -1.0},
-                                                {"metric_failure", kNumber, -1.0}}));
-  }
-  return config;
-}
 
 void refuse_empty_lists(const Field& field, const std::string& path,
                         const std::vector<std::string>& excluded) {
@@ -79,7 +26,6 @@ void check_search(const Field& root, const Test& test) {
       if (!item.text().starts_with("cmd_args.")) item.fail("it must start with \"cmd_args.\"");
     }
   }
-  if (const auto steps = root.find("agent_steps")) read_count(*steps, 1, 1'000'000);
   if (const auto metrics = root.find("agent_metrics"); metrics && metrics->items().empty())
     metrics->fail("name at least one metric");
   if (!test.definition["env_params"].entries().empty() && test.definition["agent"].text() == "grid_search")
@@ -92,27 +38,19 @@ void check_search(const Field& root, const Test& test) {
 }
 
 void read_tables(const Field& root, Test& test) {
-  Value& definition = test.definition;
   if (const auto table = root.find("extra_env_vars")) {
     for (const Field& entry : table->entries()) {
       for (const Field& item : entry.value().is_list() ? entry.items() : std::vector{entry}) item.string();
     }
     Value variables = table->value();
     take_variables(*table, variables, test.secrets);
-    definition.set("extra_env_vars", std::move(variables));
+    test.definition.set("extra_env_vars", std::move(variables));
   }
   if (const auto table = root.find("extra_cmd_args")) {
     for (const Field& entry : table->entries()) entry.string();
   }
-  if (const auto list = root.find("git_repos")) {
-    Value repositories = Value::list();
-    for (const Field& item : list->items()) repositories.push(read_repository(item));
-    definition.set("git_repos", std::move(repositories));
-  }
-  if (const auto table = root.find("nsys")) definition.set("nsys", read_nsys(*table));
-  if (const auto table = root.find("agent_config")) definition.set("agent_config", read_agent_config(*table));
-  if (const auto table = root.find("training_report"))
-    read_table(*table, {{"exclude_start_steps", kInteger}, {"exclude_post_profiling_steps", kInteger}});
+  if (const auto list = root.find("git_repos")) std::ranges::for_each(list->items(), read_repository);
+  if (const auto table = root.find("training_report")) read_table(*table, keys_of("training_report"));
 }
 
 void hide_secret_arguments(Test& test) {
@@ -142,17 +80,11 @@ void add_paths(const std::string& path, const Value& table, std::vector<std::str
 
 }  // namespace
 
-const std::vector<std::string>& agent_names() {
-  static const std::vector<std::string> names = {"grid_search", "random", "adaptive"};
-  return names;
-}
-
 Value read_repository(const Field& item) {
-  Value repository = read_table(
-      item, {required("url"), required("commit"), {"mount_as"}, {"init_submodules", kBoolean, false}});
-  if (read_line(item.at("url")).empty()) item.at("url").fail("it is empty");
+  Value repository = read_table(item, keys_of("repository"));
+  if (repository["url"].text().empty()) item.at("url").fail("it is empty");
   // The commit becomes part of a path that `uninstall` removes.
-  const std::string commit = read_line(item.at("commit"));
+  const std::string commit = repository["commit"].text();
   if (commit.empty() || commit.starts_with('-') || commit.find("..") != std::string::npos)
     item.at("commit").fail("expected a commit, branch or tag");
   return repository;
@@ -160,12 +92,11 @@ Value read_repository(const Field& item) {
 
 Test read_test(const Field& root) {
   Test test{.workload = find_workload(root.at("test_template_name")), .place = root.place()};
-  std::vector<Key> keys = common_keys();
+  std::vector<Key> keys = keys_of("test");
   if (test.workload != nullptr)
     keys.insert(keys.end(), test.workload->own_keys.begin(), test.workload->own_keys.end());
   // The other workloads have keys of their own, which only they could check.
   test.definition = read_table(root, keys, {.allows_unknown_keys = test.workload == nullptr});
-  read_line(root.at("name"));
   read_tables(root, test);
   if (const Workload* workload = test.workload) {
     test.definition.set("cmd_args",

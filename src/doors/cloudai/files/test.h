@@ -11,11 +11,11 @@ namespace paceline::cloudai {
 
 struct Workload;
 
-/// A test file, or a scenario's case merged over one.
+/// A Test is a test file, or a scenario's case merged over one.
 struct Test {
-  /// With its defaults, and with $NAME for each secret. It is itself a valid test file.
+  /// The definition has its defaults, and $NAME for each secret. It is itself a valid test file.
   Value definition;
-  /// Null for one of CloudAI's that Paceline does not run.
+  /// This is null for a workload of CloudAI's that Paceline does not run.
   const Workload* workload = nullptr;
   Environment secrets;
   std::string place;
@@ -25,14 +25,12 @@ Test read_test(const Field& root);
 /// Checks one [[git_repos]] entry.
 Value read_repository(const Field& item);
 
-/// For a definition that CloudAI stored, which has its tokens.
+/// Hides the tokens in a definition that CloudAI itself stored.
 Value without_secrets(Value definition);
 
-/// Why Paceline cannot run it, if so.
+/// Says why Paceline cannot run the test, if so.
 std::optional<std::string> unsupported_part(const Test& test);
-/// Settings that Paceline accepts and does not act on.
+/// Warns of each setting that Paceline accepts and does not act on.
 std::vector<std::string> unused_settings(const Test& test);
-
-const std::vector<std::string>& agent_names();
 
 }  // namespace paceline::cloudai

@@ -8,12 +8,13 @@
 
 namespace paceline::cloudai {
 
+/// A Verification is what `verify-configs` found: how many files of each kind, and what is wrong with them.
 struct Verification {
   int systems = 0;
   int tests = 0;
   int scenarios = 0;
   std::vector<std::string> errors;
-  /// Of valid files: what Paceline cannot run, or ignores.
+  /// The warnings name what Paceline cannot run, or ignores, in valid files.
   std::vector<std::string> warnings;
 };
 

@@ -36,16 +36,6 @@ WorkloadMetric printed_metric(const TestRun& run, const std::string& name, const
 
 }  // namespace
 
-const std::vector<std::string>& reward_function_names() {
-  static const std::vector<std::string> names = {"inverse",
-                                                 "negative",
-                                                 "identity",
-                                                 "ai_dynamo_weighted_normalized",
-                                                 "ai_dynamo_ratio_normalized",
-                                                 "ai_dynamo_log_scale"};
-  return names;
-}
-
 std::optional<double> Objective::reward(const std::vector<std::optional<double>>& observed) const {
   if (observed.empty() || !observed[0]) return std::nullopt;
   const double value = *observed[0];

@@ -8,8 +8,6 @@
 
 namespace paceline::cloudai {
 
-const std::vector<std::string>& reward_function_names();
-
 /// What a sweep looks for.
 struct Objective {
   /// Those of agent_metrics; none for a workload that measures nothing.

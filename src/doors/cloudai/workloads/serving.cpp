@@ -99,7 +99,7 @@ void check_serving(const Field& file, Value& definition) {
   const Value& defaults = std::ranges::find(workload.own_keys, "bench_cmd_args", &Key::name)->fallback;
   definition.set("bench_cmd_args", merged(defaults, definition["bench_cmd_args"]));
   if (const auto table = file.find("semantic_eval_cmd_args"))
-    read_table(*table, {required("entrypoint"), {"cli"}});
+    read_table(*table, keys_of("semantic_eval_cmd_args"));
   const auto custom = file.find("custom_bash");
   if (!custom) return;
   for (const Field& entry : custom->value().is_map() ? custom->entries() : std::vector{*custom}) {
