@@ -10,4 +10,5 @@ foreach(file cloudai_node_facts.sh cloudai_mpi_pods.sh madengine/list_models.py 
   paceline_embed(paceline_doors ${file})
 endforeach()
 paceline_embed(paceline_doors cloudai_keys.yaml)
+paceline_embed(paceline_doors cloudai_start_script.sh)
 paceline_embed_folder(paceline_doors cloudai)

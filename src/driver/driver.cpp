@@ -45,10 +45,6 @@ class Display : public engine::Observer {
     for (const std::size_t trial : trials) print_new_output(state, trial);
   }
 
-  void review(const engine::RunState& state, std::size_t trial, Outcome& outcome) override {
-    if (options_.observer != nullptr) options_.observer->review(state, trial, outcome);
-  }
-
   void ended(const engine::RunState& state, std::size_t trial) override {
     if (options_.observer != nullptr) options_.observer->ended(state, trial);
     if (options_.live_output) print_new_output(state, trial);

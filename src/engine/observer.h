@@ -14,8 +14,6 @@ class Observer {
   virtual ~Observer() = default;
   /// Called several times a second, with the trials that are running.
   virtual void running(const RunState& /*state*/, const std::vector<std::size_t>& /*trials*/) {}
-  /// Before a trial's outcome goes into the journal. A door adds here what only its own workloads know.
-  virtual void review(const RunState& /*state*/, std::size_t /*trial*/, Outcome& /*outcome*/) {}
   /// Called once the trial's outcome is in the journal, and before its folder is pruned.
   virtual void ended(const RunState& /*state*/, std::size_t /*trial*/) {}
   virtual void say(const std::string& /*message*/) {}

@@ -221,7 +221,6 @@ class Loop {
   }
 
   void record(std::size_t trial, Outcome outcome) {
-    observer_.review(state_, trial, outcome);
     const Retention level = state_.experiment().retain[static_cast<std::size_t>(outcome.status)];
     journal_.end(trial, std::move(outcome));
     changed_ = stops_are_due_ = true;

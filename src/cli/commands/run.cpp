@@ -8,7 +8,6 @@
 #include "base/unicode.h"
 #include "cli/options.h"
 #include "doors/aorta/recipe.h"
-#include "doors/cloudai/results/record.h"
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
@@ -120,7 +119,6 @@ int run_experiment(const Arguments& arguments) {
   const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 
-  cloudai::refuse_plain_run(experiment);
   const auto outer = driver::OuterRanks::find(false);
   driver::prepare(experiment, outer);
   for (const Case& each : experiment.cases) {

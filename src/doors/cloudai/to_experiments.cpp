@@ -183,6 +183,21 @@ std::vector<Part> to_experiments(const Plan& plan) {
   return parts;
 }
 
+void add_missing_rules(const Experiment& fresh, Experiment& stored) {
+  // check_same_plan has made sure that both have the same cases.
+  for (std::size_t index = 0; index < std::min(fresh.cases.size(), stored.cases.size()); ++index) {
+    const JobSpec& now = fresh.cases[index].job;
+    JobSpec& job = stored.cases[index].job;
+    if (job.pass != PassRule{} || !job.metrics.empty()) continue;
+    job.pass = now.pass;
+    job.metrics = now.metrics;
+    // Only today's way of starting the script brings the files that those read into the trial's folder.
+    if (now.files.empty()) continue;
+    job.files = now.files;
+    job.command = now.command;
+  }
+}
+
 std::vector<fs::path> run_folders(const Plan& plan) {
   std::vector<fs::path> folders = {plan.root};
   for (const CasePlan& each : plan.cases) folders.push_back(plan.root / kSearchesFolder / each.of->id);

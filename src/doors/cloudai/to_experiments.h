@@ -21,6 +21,9 @@ struct Part {
 /// Throws InputError for what the system cannot run.
 std::vector<Part> to_experiments(const Plan& plan);
 
+/// Release 0.1.0 stored no pass rules or metrics, so its runs take them from `fresh` when they resume.
+void add_missing_rules(const Experiment& fresh, Experiment& stored);
+
 /// The folders in the plan's root that hold a journal.
 std::vector<fs::path> run_folders(const Plan& plan);
 

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/cloudai/installables.h"
+#include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/slurm/script.h"
@@ -40,30 +42,50 @@ std::string batch_environment(const TestRun& run, const Program& program) {
   return text;
 }
 
+/// Lists the files of the run's folder that its rules read.
+std::set<std::string> judged_files(const JobSpec& rules) {
+  std::set<std::string> names;
+  for (const DerivedMetric& metric : rules.metrics) names.insert(metric.file);
+  for (const auto* checks : {&rules.pass.forbid, &rules.pass.require}) {
+    for (const Check& check : *checks) {
+      for (const Sign& sign : check.any) names.insert(sign.file);
+    }
+  }
+  std::erase_if(names, names_output);
+  return names;
+}
+
+/// Makes the job that runs cloudai_sbatch_script.sh. The trials of a plain case take its iterations in turn.
 JobSpec script_job(const Plan& plan, const TestRun& run, const Program& program) {
-  const fs::path base = plan.single_sbatch ? run.out.lexically_relative(plan.root) : run.out;
-  const std::string folder = run.step > 0
-                                 ? shell_quote(base.string())
-                                 : shell_quote(base.parent_path().string()) + "/$((PACELINE_TRIAL - 1))";
-  const std::string call = plan.single_sbatch
-                               ? "exec bash " + shell_quote((plan.root / kScriptFile).string()) + " " + folder
-                               : "exec bash " + folder + "/" + kScriptFile;
+  const fs::path folder = run.out.lexically_relative(plan.root);
+  std::string call = fmt::format(
+      R"(exec bash "$PACELINE_TRIAL_DIR/cloudai-start.sh" {} {} {})", shell_quote(plan.root.string()),
+      run.step > 0 ? shell_quote(folder.string())
+                   : shell_quote(folder.parent_path().string()) + "/$((PACELINE_TRIAL - 1))",
+      plan.single_sbatch ? "shared" : "own");
+  for (const std::string& name : judged_files(with_rules(run))) call += " " + shell_quote(name);
+  JobSpec job;
+  job.files["cloudai-start.sh"] =
+#include "data/cloudai_start_script.sh.inc"
+      ;
   if (program.start == Start::kOnSubmitHost) {
     if (plan.single_sbatch)
       throw InputError(run.of->place + ": " + run.workload().name +
                        " submits its own job, so it cannot run with --single-sbatch");
     constexpr double kTimeToCancel = 30;
-    return {.command =
-                by_bash("unset RANK LOCAL_RANK WORLD_SIZE MASTER_ADDR MASTER_PORT NNODES NODE_RANK\n" + call),
-            .stop_grace = kTimeToCancel};
+    job.command =
+        by_bash("unset RANK LOCAL_RANK WORLD_SIZE MASTER_ADDR MASTER_PORT NNODES NODE_RANK\n" + call);
+    job.stop_grace = kTimeToCancel;
+    return job;
   }
   // srun needs a moment to end its tasks.
   constexpr double kTimeToEndSteps = 10;
-  return {.command = by_bash(batch_environment(run, program) + call),
-          .launcher = {.kind = LauncherSettings::Kind::kSrun, .script = true},
-          .nodes = run.nodes,
-          .timeout = run.time_limit,
-          .stop_grace = kTimeToEndSteps};
+  job.command = by_bash(batch_environment(run, program) + call);
+  job.launcher = {.kind = LauncherSettings::Kind::kSrun, .script = true};
+  job.nodes = run.nodes;
+  job.timeout = run.time_limit;
+  job.stop_grace = kTimeToEndSteps;
+  return job;
 }
 
 Variables variables_of(const TestRun& run) {
@@ -186,7 +208,7 @@ JobSpec to_job(const Plan& plan, const TestRun& run) {
   for (const auto& [name, value] : secrets_of(plan, run)) {
     if (find_variable(job.env, name) == nullptr) job.env.insert(job.env.begin(), {name, value});
   }
-  return job;
+  return with_rules(run, std::move(job));
 }
 
 }  // namespace paceline::cloudai

@@ -124,6 +124,36 @@ TEST(CloudaiOnSlurm, AServerRunsBesideItsClientAndALauncherOnTheLoginNode) {
   EXPECT_TRUE(has_text(log, "in job none"));
 }
 
+TEST(CloudaiOnSlurm, ATimeLimitIsRememberedAndARepeatLeavesTheFirstRunAlone) {
+  const Bed bed("Slurm");
+  const CloudProject project(slurm_system(), with_stand_ins(bed));
+  project.write("train.py", R"(import os, sys, time
+open(sys.argv[sys.argv.index("--tensorboard-dir") + 1], "a").write("ran\n")
+for step in range(int(sys.argv[-1])):
+    print(f" iteration {step}/ 99 | consumed samples: 1 | elapsed time per iteration (ms): 5.0 |", flush=True)
+time.sleep(200)
+)");
+  const std::string cases =
+      inline_case("m", "MegatronRun", "docker_image_url = '', run_script = 'train.py', steps = [3, 30]",
+                  "time_limit = '10s'");
+  const Ran ran = project.run("run", cases);
+  for (const Ran& each : {ran, project.run("generate-report", cases, {"--result-dir", project.root()})}) {
+    EXPECT_TRUE(has_text(row_of(each, "m step=1"), "FAILED  no score from 3 of 10 steps"));
+    EXPECT_TRUE(has_text(each.out, "with iteration-time 5. It was stopped at its time limit."));
+  }
+  EXPECT_EQ(read_toml(project.root() / "m/0/2/slurm-job.toml")["state"].text(), "TIMEOUT");
+
+  const auto state_of_first_run = [&] { return run({"find", project.root(), "-printf", "%p %s %T@\n"}).out; };
+  const std::string before = state_of_first_run();
+  const Ran again = run_paceline({"run", project.root() / "best.yaml", "--out", "again"}, with_stand_ins(bed),
+                                 project / "");
+  EXPECT_EQ(again.status, 0) << again.out << again.err;
+  EXPECT_EQ(state_of_first_run(), before);
+  const fs::path copy = fs::directory_iterator(project / "again/trials")->path() / "1/cloudai/m/0/2";
+  EXPECT_EQ(read_file(copy / "tensorboard"), "ran\n");
+  EXPECT_TRUE(fs::exists(copy / "mapping-stdout.txt"));
+}
+
 TEST(CloudaiOnKubernetes, RunsCasesInPods) {
   const Bed bed("Kubernetes");
   const CloudProject project("scheduler = 'kubernetes'\ndefault_namespace = 'default'\nkube_config_path = '" +

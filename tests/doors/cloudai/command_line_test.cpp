@@ -251,9 +251,8 @@ TEST(CloudaiRun, ASweepGoesOnOnlyByItsOwnCommandAndFiles) {
   }
   const std::string command =
       "paceline cloudai run --system-config system.toml --tests-dir test --test-scenario scenario.toml";
-  const Ran plain = paceline({"run", root / "experiment.yaml"});
-  EXPECT_EQ(plain.status, 2);
-  EXPECT_TRUE(has_text(plain.err, command));
+  EXPECT_TRUE(has_text(paceline({"run", root / "experiment.yaml"}).out,
+                       "is a.step-2, with a cloudai_tokens_per_second of 200"));
   EXPECT_TRUE(has_text(project.read("report.md"), command + " --resume"));
   EXPECT_EQ(project.read("journal.jsonl"), journal);
 

@@ -27,44 +27,41 @@ using cloudai::CasePlan;
 using cloudai::Plan;
 using cloudai::TestRun;
 using Purpose = CloudaiInputs::Purpose;
-using Status = cloudai::Verdict::Status;
+using Status = cloudai::RunResult::Status;
 
-/// Carries the engine's trials over into CloudAI's folders and verdicts.
+/// Carries the engine's trials over into CloudAI's folders and results.
 class Results {
  public:
-  explicit Results(const Plan& plan) : plan_(plan), index_(plan), verdicts_(plan) {}
+  explicit Results(const Plan& plan) : plan_(plan), index_(plan), runs_(plan) {}
 
   const Plan& plan() const { return plan_; }
-  cloudai::Verdicts& verdicts() { return verdicts_; }
+  cloudai::ScenarioResults& runs() { return runs_; }
 
   void note_start(const engine::RunState& state, std::size_t trial, const fs::path& folder) const {
     if (const TestRun* run = run_of(state, trial))
       cloudai::link_output(*run, folder / engine::trial_folder(state, trial));
   }
 
-  void take(const engine::RunState& state, std::size_t trial, const fs::path& folder, Outcome& outcome,
-            bool is_new) {
+  void take(const engine::RunState& state, std::size_t trial, const fs::path& folder, bool is_new) {
+    const engine::Trial& ended = state.trials()[trial];
     const TestRun* run = run_of(state, trial);
-    if (run == nullptr || (!is_new && !fs::exists(run->out))) return;
-    const fs::path source = folder / engine::trial_folder(state, trial);
+    if (run == nullptr || !ended.outcome || (!is_new && !fs::exists(run->out))) return;
     if (is_new || !cloudai::is_collected(*run)) {
-      cloudai::collect_output(plan_, *run, state.trials()[trial], outcome, source);
+      cloudai::collect_output(plan_, *run, ended, folder / engine::trial_folder(state, trial));
       Environment secrets = cloudai::secrets_of(plan_, *run);
       if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
       cloudai::mask_secrets(*run, secrets);
     }
-    verdicts_.add_trial(*run, source, outcome);
+    runs_.add_trial(*run, state.case_at(ended.case_index).job, *ended.outcome);
     if (is_new && run->step > 0)
-      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), verdicts_);
+      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), runs_);
   }
 
   void take_earlier_trials(const engine::RunState& state, const fs::path& folder) {
-    for (std::size_t trial = 0; trial < state.trials().size(); ++trial) {
-      if (auto outcome = state.trials()[trial].outcome) take(state, trial, folder, *outcome, false);
-    }
+    for (std::size_t trial = 0; trial < state.trials().size(); ++trial) take(state, trial, folder, false);
   }
 
-  void take_best(const engine::Result& result) { verdicts_.take_ranking(result, index_); }
+  void take_best(const engine::Result& result) { runs_.take_ranking(result, index_); }
 
  private:
   const TestRun* run_of(const engine::RunState& state, std::size_t trial) const {
@@ -74,7 +71,7 @@ class Results {
 
   const Plan& plan_;
   cloudai::RunIndex index_;
-  cloudai::Verdicts verdicts_;
+  cloudai::ScenarioResults runs_;
 };
 
 class Follower : public engine::Observer {
@@ -87,8 +84,8 @@ class Follower : public engine::Observer {
     }
   }
 
-  void review(const engine::RunState& state, std::size_t trial, Outcome& outcome) override {
-    results_.take(state, trial, folder_, outcome, true);
+  void ended(const engine::RunState& state, std::size_t trial) override {
+    results_.take(state, trial, folder_, true);
   }
 
  private:
@@ -105,9 +102,11 @@ int run_part(cloudai::Part part, Results& results, bool live_output) {
                                 .secrets = part.experiment.secrets,
                                 .observer = &follower,
                                 .resume_command = cloudai::resume_command(part.folder)};
-  driver::Run run = engine::holds_a_run(part.folder)
-                        ? driver::Run::reopen(part.folder)
-                        : driver::Run::create(part.folder, std::move(part.experiment), {"cloudai"});
+  driver::Run run =
+      engine::holds_a_run(part.folder)
+          ? driver::Run::reopen(
+                part.folder, [&](Experiment& stored) { cloudai::add_missing_rules(part.experiment, stored); })
+          : driver::Run::create(part.folder, std::move(part.experiment), {"cloudai"});
   results.take_earlier_trials(run.state(), part.folder);
   const driver::Finished finished = run.finish(options);
   results.take_best(finished.result);
@@ -138,26 +137,27 @@ void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
     log.warn({"Without Pyxis, the pre_test hook runs before each case."});
 }
 
-void write_reports_and_table(const Plan& plan, const cloudai::Verdicts& verdicts, const CloudaiLog& log) {
-  const std::vector<std::string> problems = cloudai::write_reports(plan, verdicts);
-  const cloudai::Sheet sheet = cloudai::status_sheet(plan, verdicts);
+void write_reports_and_table(const Plan& plan, const cloudai::ScenarioResults& outcomes,
+                             const CloudaiLog& log) {
+  const std::vector<std::string> problems = cloudai::write_reports(plan, outcomes);
+  const cloudai::Sheet sheet = cloudai::status_sheet(plan, outcomes);
   Table table(sheet.headings);
   for (const auto& row : sheet.rows) table.add_row(row);
   if (cloudai::is_enabled(plan, "status")) log.info(table.to_text());
   for (const CasePlan& each : plan.cases) {
-    if (each.is_swept()) log.info(cloudai::best_text(each, verdicts));
+    if (each.is_swept()) log.info(cloudai::best_text(each, outcomes));
   }
-  if (verdicts.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
+  if (outcomes.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
   log.info("Results are in " + plan.root.string());
   if (!problems.empty()) throw RunError("some reports could not be written:\n" + join(problems, "\n"));
 }
 
 /// A sweep has done its work if some point has a score; a case that ran beside another may never start.
-bool went_well(const CasePlan& each, const cloudai::Verdicts& verdicts) {
-  const std::vector<const TestRun*> runs = verdicts.ended(each);
-  if (each.is_swept() && verdicts.best(each) != nullptr) return true;
+bool went_well(const CasePlan& each, const cloudai::ScenarioResults& outcomes) {
+  const std::vector<const TestRun*> runs = outcomes.ended(each);
+  if (each.is_swept() && outcomes.best(each) != nullptr) return true;
   const auto passed = [&](const TestRun* run) {
-    return verdicts.of(*run).status == Status::kPassed && verdicts.of(*run).observed.empty();
+    return outcomes.of(*run).status == Status::kPassed && outcomes.of(*run).observed.empty();
   };
   return std::ranges::all_of(runs, passed) &&
          (runs.size() == each.runs.size() || each.of->has_dependency(Dependency::Kind::kStopAfterEnd));
@@ -224,19 +224,19 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
     throw;
   }
   fs::remove(plan.root / "dse_failure.txt");
-  const cloudai::Verdicts& verdicts = results.verdicts();
+  const cloudai::ScenarioResults& outcomes = results.runs();
   for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) {
-      if (signal == 0 && verdicts.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
+      if (signal == 0 && outcomes.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
         cloudai::remove_folder(run);
     }
   }
-  write_reports_and_table(plan, verdicts, log);
+  write_reports_and_table(plan, outcomes, log);
   if (signal != 0) {
     log.warn({"Interrupted. To go on, repeat the command with --resume " + shell_quote(plan.root.string())});
     return 128 + signal;
   }
-  return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, verdicts); })
+  return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, outcomes); })
              ? kExitGood
              : kExitBadNews;
 }
@@ -274,14 +274,14 @@ int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
     results.take_best(engine::make_result(stored.state, folder));
   }
   if (folders.empty()) {
-    results.verdicts().add_folders();
+    results.runs().add_folders();
     for (const CasePlan& each : plan.cases) {
       const fs::path theirs = plan.root / each.of->id / "0" / "trajectory.csv";
       if (fs::exists(theirs))
         fs::copy_file(theirs, theirs.string() + ".orig", fs::copy_options::skip_existing);
     }
   }
-  write_reports_and_table(plan, results.verdicts(), log);
+  write_reports_and_table(plan, results.runs(), log);
   return kExitGood;
 }
 

@@ -113,8 +113,9 @@ void gather_hooks(const std::vector<TestCase>& cases, const TestRun& run, const 
 }
 
 /// From the agents' records, since not every cluster has sacct.
-Value slurm_job(const TestRun& run, const engine::Trial& trial, const Outcome& outcome,
-                const std::vector<ProcessRecord>& processes) {
+Value slurm_job(const TestRun& run, const engine::Trial& trial, const std::vector<ProcessRecord>& processes) {
+  const Outcome& outcome = *trial.outcome;
+  const bool timed_out = outcome.cause == Cause::kTimeLimit || outcome.cut_short == kStoppedAtTimeLimit;
   double started = processes.empty() ? unix_seconds() : HUGE_VAL;
   double ended = processes.empty() ? started : 0;
   ExitStatus status = outcome.exit.value_or(ExitStatus{.code = processes.empty() ? 1 : 0});
@@ -126,7 +127,7 @@ Value slurm_job(const TestRun& run, const engine::Trial& trial, const Outcome& o
   }
   constexpr int kTerminated = 15;
   if (was_stopped && !outcome.exit) status = {.signal = kTerminated};
-  const char* state = outcome.cause == Cause::kTimeLimit     ? "TIMEOUT"
+  const char* state = timed_out                              ? "TIMEOUT"
                       : outcome.cause == Cause::kNodeFailure ? "NODE_FAIL"
                       : status.ok()                          ? "COMPLETED"
                       : was_stopped && !outcome.exit         ? "CANCELLED"
@@ -214,7 +215,7 @@ void link_output(const TestRun& run, const fs::path& trial_folder) {
   }
 }
 
-void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial, const Outcome& outcome,
+void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial,
                     const fs::path& trial_folder) {
   make_directories(run.out);
   const std::vector<ProcessRecord> processes = main_processes(read_node_records(trial_folder));
@@ -229,7 +230,7 @@ void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& t
   gather_hooks(plan.scenario->before, run, "pre_test", trial_folder);
   gather_hooks(plan.scenario->after, run, "post_test", trial_folder);
   if (!run.system->is_slurm()) return;
-  Value job = slurm_job(run, trial, outcome, processes);
+  Value job = slurm_job(run, trial, processes);
   if (plan.single_sbatch && job["job_id"] == 0) job.set("job_id", latest_single_job(plan.root));
   Value step = job;
   step.set("step_id", "batch").set("submit_line", full_command(run));

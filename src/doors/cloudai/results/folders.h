@@ -26,7 +26,7 @@ void remove_folder(const TestRun& run);
 /// Lets stdout.txt and stderr.txt show a running trial's output.
 void link_output(const TestRun& run, const fs::path& trial_folder);
 /// Makes them files, and writes slurm-job.toml.
-void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial, const Outcome& outcome,
+void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial,
                     const fs::path& trial_folder);
 bool is_collected(const TestRun& run);
 

@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/to_experiments.h"
 
@@ -127,16 +126,6 @@ std::optional<RecordedCommand> find_record(const fs::path& folder) {
 std::string resume_command(const fs::path& folder) {
   const auto record = find_record(folder);
   return record ? run_command(*record) + " --resume " + shell_quote(record->root.string()) : "";
-}
-
-void refuse_plain_run(const Experiment& experiment) {
-  if (!experiment.goal() || !experiment.goal()->metric.starts_with(engine_metric(""))) return;
-  const auto record = find_record(fs::absolute(experiment.file).parent_path());
-  if (!record) return;
-  throw InputError(fmt::format(
-      "{}: goal: only `paceline cloudai` measures {}. Choose a metric that the job prints, or repeat the "
-      "scenario: {}",
-      experiment.file, experiment.goal()->metric, run_command(*record)));
 }
 
 }  // namespace paceline::cloudai

@@ -19,9 +19,6 @@ void check_same_plan(const Plan& plan);
 /// For a shell. Empty unless `folder` is one that `cloudai run` wrote, or a further sweep in one.
 std::string resume_command(const fs::path& folder);
 
-/// Throws InputError for a goal that only `cloudai run` measures.
-void refuse_plain_run(const Experiment& experiment);
-
 /// RecordedCommand is the command that started a scenario, as its record has it.
 struct RecordedCommand {
   /// The scenario's results folder.

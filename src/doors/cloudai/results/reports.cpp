@@ -19,24 +19,24 @@ namespace {
 fs::path sweep_folder(const CasePlan& each) { return each.runs.front().out.parent_path(); }
 
 void write_rows(const CasePlan& each, const std::vector<const TestRun*>& runs,
-                const std::function<const Verdict&(const TestRun&)>& verdict_of) {
+                const std::function<const RunResult&(const TestRun&)>& result_for) {
   const Objective objective = objective_of(each.runs.front());
   // Scripts take the row with the highest reward, which must never be one that failed.
   const auto beats_failure = [&](const TestRun* run) {
-    return verdict_of(*run).reward.value_or(HUGE_VAL) > objective.failure;
+    return result_for(*run).reward.value_or(HUGE_VAL) > objective.failure;
   };
   const double no_reward = std::ranges::all_of(runs, beats_failure) ? objective.failure : -HUGE_VAL;
   std::multimap<int, int> repeats;
   for (const auto& [step, first] : each.repeats) repeats.emplace(first, step);
   std::vector<std::pair<int, std::string>> rows;
   for (const TestRun* run : runs) {
-    const Verdict& verdict = verdict_of(*run);
+    const RunResult& result = result_for(*run);
     std::vector<double> observed(std::max<std::size_t>(objective.metrics.size(), 1), objective.failure);
-    for (std::size_t i = 0; i < verdict.observed.size(); ++i)
-      observed[i] = verdict.observed[i].value_or(objective.failure);
+    for (std::size_t i = 0; i < result.observed.size(); ++i)
+      observed[i] = result.observed[i].value_or(objective.failure);
     const std::string cells =
         fmt::format("{},{},{}", csv_cell(python_literal(run->action)),
-                    real_text(verdict.reward.value_or(no_reward)), csv_cell(python_literal(observed)));
+                    real_text(result.reward.value_or(no_reward)), csv_cell(python_literal(observed)));
     rows.emplace_back(run->step, cells);
     for (auto [repeat, end] = repeats.equal_range(run->step); repeat != end; ++repeat)
       rows.emplace_back(repeat->second, cells);
@@ -50,8 +50,8 @@ void write_rows(const CasePlan& each, const std::vector<const TestRun*>& runs,
 
 fs::path best_config_path(const CasePlan& each) { return sweep_folder(each) / (each.of->id + ".toml"); }
 
-void write_best_config(const CasePlan& each, const Verdicts& verdicts) {
-  const TestRun* best = verdicts.best(each);
+void write_best_config(const CasePlan& each, const ScenarioResults& results) {
+  const TestRun* best = results.best(each);
   if (best != nullptr) {
     write_file_atomically(
         best_config_path(each),
@@ -60,14 +60,14 @@ void write_best_config(const CasePlan& each, const Verdicts& verdicts) {
   }
 }
 
-std::string tie_text(const CasePlan& each, const Verdicts& verdicts) {
-  if (const auto ties = verdicts.ties(each))
+std::string tie_text(const CasePlan& each, const ScenarioResults& results) {
+  if (const auto ties = results.ties(each))
     return ties->empty() ? "" : " These runs cannot tell it from step " + range_list(*ties) + ".";
-  const TestRun* best = verdicts.best(each);
-  const double highest = *verdicts.of(*best).reward;
+  const TestRun* best = results.best(each);
+  const double highest = *results.of(*best).reward;
   std::vector<int> close;
-  for (const TestRun* run : verdicts.ended(each)) {
-    if (run != best && verdicts.of(*run).reward >= highest - Goal{}.tolerance * std::abs(highest))
+  for (const TestRun* run : results.ended(each)) {
+    if (run != best && results.of(*run).reward >= highest - Goal{}.tolerance * std::abs(highest))
       close.push_back(run->step);
   }
   if (close.empty()) return "";
@@ -83,21 +83,21 @@ bool is_enabled(const Plan& plan, const std::string& report) {
   return settings.is_null() || settings["enable"].boolean();
 }
 
-void write_trajectory(const CasePlan& each, const Verdicts& verdicts) {
-  const std::vector<const TestRun*> runs = verdicts.ended(each);
+void write_trajectory(const CasePlan& each, const ScenarioResults& results) {
+  const std::vector<const TestRun*> runs = results.ended(each);
   if (!runs.empty())
-    write_rows(each, runs, [&](const TestRun& run) -> const Verdict& { return verdicts.of(run); });
+    write_rows(each, runs, [&](const TestRun& run) -> const RunResult& { return results.of(run); });
 }
 
 void write_empty_trajectory(const CasePlan& each) {
   std::vector<const TestRun*> runs;
   runs.reserve(each.runs.size());
   for (const TestRun& run : each.runs) runs.push_back(&run);
-  const Verdict none;
-  write_rows(each, runs, [&](const TestRun&) -> const Verdict& { return none; });
+  const RunResult none;
+  write_rows(each, runs, [&](const TestRun&) -> const RunResult& { return none; });
 }
 
-std::vector<std::string> write_reports(const Plan& plan, const Verdicts& verdicts) {
+std::vector<std::string> write_reports(const Plan& plan, const ScenarioResults& results) {
   std::vector<std::string> problems;
   const auto attempt = [&](const std::string& report, const std::function<void()>& write) {
     try {
@@ -107,38 +107,37 @@ std::vector<std::string> write_reports(const Plan& plan, const Verdicts& verdict
     }
   };
   for (const CasePlan& each : plan.cases) {
-    for (const TestRun* run : verdicts.ended(each)) {
+    for (const TestRun* run : results.ended(each)) {
       attempt("per_test", [&] {
-        for (const auto& [name, text] : verdicts.of(*run).reading.files)
+        for (const auto& [name, text] : results.of(*run).reading.files)
           write_file_atomically(run->out / name, text);
-        write_run_page(*run, verdicts.of(*run));
+        write_run_page(*run, results.of(*run));
       });
     }
     if (!each.is_swept()) continue;
-    attempt("", [&] { write_trajectory(each, verdicts); });
-    attempt("dse", [&] { write_best_config(each, verdicts); });
+    attempt("", [&] { write_trajectory(each, results); });
+    attempt("dse", [&] { write_best_config(each, results); });
   }
   for (const Workload& workload : all_workloads()) {
     if (!workload.comparison.empty())
-      attempt(workload.comparison, [&] { write_comparison_page(plan, verdicts, workload); });
+      attempt(workload.comparison, [&] { write_comparison_page(plan, results, workload); });
   }
-  attempt("status", [&] { write_status_page(plan, verdicts); });
+  attempt("status", [&] { write_status_page(plan, results); });
   if (std::ranges::any_of(plan.cases, &CasePlan::is_swept))
-    attempt("dse", [&] { write_sweep_page(plan, verdicts); });
+    attempt("dse", [&] { write_sweep_page(plan, results); });
   return problems;
 }
 
-Sheet status_sheet(const Plan& plan, const Verdicts& verdicts) {
+Sheet status_sheet(const Plan& plan, const ScenarioResults& results) {
   Sheet sheet{{"Case", "Status", "Details"}};
   for (const CasePlan& each : plan.cases) {
-    const std::vector<const TestRun*> runs = verdicts.ended(each);
-    if (runs.empty()) sheet.rows.push_back({each.of->id, name_of(Verdict::Status::kNotRun), ""});
+    const std::vector<const TestRun*> runs = results.ended(each);
+    if (runs.empty()) sheet.rows.push_back({each.of->id, name_of(RunResult::Status::kNotRun), ""});
     for (const TestRun* run : runs) {
       const std::string which = each.is_swept()        ? fmt::format(" step={}", run->step)
                                 : each.runs.size() > 1 ? fmt::format(" iter={}", run->iteration)
                                                        : "";
-      sheet.rows.push_back(
-          {each.of->id + which, name_of(verdicts.of(*run).status), verdicts.of(*run).details});
+      sheet.rows.push_back({each.of->id + which, name_of(results.of(*run).status), results.of(*run).details});
     }
   }
   return sheet;
@@ -155,22 +154,22 @@ std::string size_text(const CasePlan& each) {
   return text;
 }
 
-std::string best_text(const CasePlan& each, const Verdicts& verdicts) {
-  const TestRun* best = verdicts.best(each);
+std::string best_text(const CasePlan& each, const ScenarioResults& results) {
+  const TestRun* best = results.best(each);
   if (best == nullptr) return each.of->id + ": no point has a score, so none is best.";
   const Objective objective = objective_of(*best);
-  const Verdict& verdict = verdicts.of(*best);
-  const std::size_t tried = verdicts.ended(each).size();
+  const RunResult& result = results.of(*best);
+  const std::size_t tried = results.ended(each).size();
   std::string text = fmt::format(
       "{}: the best {} is step {}, {}, with {} {:g}{}.", each.of->id,
       tried < each.runs.size() ? fmt::format("of {} tried, out of {},", tried, each.runs.size()) : "point",
       best->step, python_literal(best->action),
       objective.is_simple() ? objective.metrics[0].name : "the reward",
-      objective.is_simple() ? *verdict.observed[0] : *verdict.reward,
-      verdict.visits > 1 && verdicts.ties(each) ? fmt::format(" over {} runs", verdict.visits) : "");
-  if (!verdict.cut_short.empty()) text += " It was " + verdict.cut_short + ".";
-  text += tie_text(each, verdicts);
-  if (verdict.visits > 1 || tried == 1) return text;
+      objective.is_simple() ? *result.observed[0] : *result.reward,
+      result.visits > 1 && results.ties(each) ? fmt::format(" over {} runs", result.visits) : "");
+  if (!result.cut_short.empty()) text += " It was " + result.cut_short + ".";
+  text += tie_text(each, results);
+  if (result.visits > 1 || tried == 1) return text;
   const Value& reruns = best->test["agent_config"]["reruns"];
   const bool spent_budget = best->test["agent"].text() != "grid_search" && reruns != 0;
   return text + " It ran once, so it may have been lucky; agent_config.reruns runs the leaders again" +

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -12,14 +12,14 @@
 namespace paceline::cloudai {
 namespace {
 
-constexpr std::size_t kServingValues = 3;
+constexpr std::array kServingValues = {"_first", "_between", "_rate"};
 
-/// From the time to the first token, the time between tokens, and the throughput.
-double serving_reward(const std::string& function, double first, double between, double throughput) {
+/// Gives a serving reward's formula, over the time to the first token and between tokens, and the throughput.
+std::string serving_formula(const std::string& function) {
   if (function == "ai_dynamo_weighted_normalized")
-    return 0.45 * (0.3 / first) + 0.1 * (0.02 / between) + 0.45 * (throughput / 50);
-  if (function == "ai_dynamo_ratio_normalized") return (throughput / 1000) / (first * (between / 0.03));
-  return std::log(throughput + 1) - 0.7 * std::log(first + 1) - 0.1 * std::log(between + 1);
+    return "0.45 * (0.3 / _first) + 0.1 * (0.02 / _between) + 0.45 * (_rate / 50)";
+  if (function == "ai_dynamo_ratio_normalized") return "(_rate / 1000) / (_first * (_between / 0.03))";
+  return "math.log(_rate + 1) - 0.7 * math.log(_first + 1) - 0.1 * math.log(_between + 1)";
 }
 
 /// A workload with no metrics of its own can print any that Paceline reads.
@@ -36,15 +36,9 @@ WorkloadMetric printed_metric(const TestRun& run, const std::string& name, const
 
 }  // namespace
 
-std::optional<double> Objective::reward(const std::vector<std::optional<double>>& observed) const {
-  if (observed.empty() || !observed[0]) return std::nullopt;
-  const double value = *observed[0];
-  if (is_simple()) {
-    if (metrics[0].direction == Direction::kHigherIsBetter) return value;
-    return function != "inverse" ? -value : value == 0 ? 0 : 1 / value;
-  }
-  if (value <= 0 || observed[1] <= 0 || observed[2] <= 0) return std::nullopt;
-  return serving_reward(function, value, *observed[1], *observed[2]);
+double Objective::reward(double score) const {
+  if (goal().direction == Direction::kHigherIsBetter) return score;
+  return function != "inverse" ? -score : score == 0 ? 0 : 1 / score;
 }
 
 Goal Objective::goal() const {
@@ -74,7 +68,7 @@ Objective objective_of(const TestRun& run) {
       objective.metrics.push_back(printed_metric(run, name, objective.function));
     }
   }
-  if (!objective.is_simple() && objective.metrics.size() < kServingValues) {
+  if (!objective.is_simple() && objective.metrics.size() < kServingValues.size()) {
     throw InputError(
         run.of->place + ": " + objective.function +
         " needs three agent_metrics: the time to the first token, between tokens, and the throughput");
@@ -100,6 +94,31 @@ std::vector<std::string> check_objective(const TestRun& run) {
   return {fmt::format("{}: {} {} is better, so the reward is {} and not CloudAI's {}", run.of->place,
                       wants_more ? "higher" : "lower", objective.metrics[0].name,
                       wants_more ? "the value itself" : "its negative", objective.function)};
+}
+
+JobSpec with_rules(const TestRun& run, JobSpec job) {
+  set_rules(run, job);
+  if (run.step == 0) return job;
+  job.pass.min_steps = kLastSteps;
+  const Objective objective = objective_of(run);
+  if (run.workload().metrics(run).empty()) {
+    for (const auto& [name, direction] : objective.metrics)
+      job.metrics.push_back({.name = engine_metric(name), .of = name, .file = "stdout", .better = direction});
+  }
+  if (objective.is_simple()) return job;
+  // A formula cannot spell every metric's name, so the three are derived again under plain ones.
+  const std::vector<DerivedMetric> own = job.metrics;
+  for (std::size_t i = 0; i < kServingValues.size(); ++i) {
+    for (const DerivedMetric& metric : own) {
+      if (metric.name == engine_metric(objective.metrics[i].name))
+        job.metrics.emplace_back(metric).name = kServingValues.at(i);
+    }
+  }
+  job.metrics.push_back({.name = objective.goal().metric,
+                         .formula = serving_formula(objective.function) +
+                                    " if _first > 0 and _between > 0 and _rate > 0 else None",
+                         .better = Direction::kHigherIsBetter});
+  return job;
 }
 
 std::string engine_metric(std::string name) {

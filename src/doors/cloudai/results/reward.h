@@ -8,26 +8,29 @@
 
 namespace paceline::cloudai {
 
-/// What a sweep looks for.
+/// An Objective is what a sweep looks for: its agent_metrics and its agent_reward_function.
 struct Objective {
-  /// Those of agent_metrics; none for a workload that measures nothing.
+  /// This is empty for a workload that measures nothing.
   std::vector<WorkloadMetric> metrics;
   std::string function;
-  /// Stands for a value that is missing.
+  /// trajectory.csv shows this in place of a value that is missing.
   double failure = -1;
 
-  /// Higher is better, whichever way the first metric points. Nothing when a value that it needs is missing.
-  std::optional<double> reward(const std::vector<std::optional<double>>& observed) const;
-  /// Whether the reward depends on the first metric alone.
+  /// Says whether the reward depends on the first metric alone.
   bool is_simple() const { return !function.starts_with("ai_dynamo"); }
-  /// The same aim, for the engine. Its metric is one that `engine_metric` names.
+  /// States the objective for the engine, with a metric that `with_rules` derives.
   Goal goal() const;
+  /// Turns the engine's score, which is the goal's metric, into CloudAI's reward, of which more is better.
+  double reward(double score) const;
 };
 
 /// Throws InputError for a metric that the workload lacks.
 Objective objective_of(const TestRun& run);
-/// The same checks, and that of the agent's budget. Returns warnings.
+/// Checks a sweep's objective and its agent's budget. Throws InputError, and returns warnings.
 std::vector<std::string> check_objective(const TestRun& run);
+
+/// Gives a job its workload's pass rule and metrics, and for a point of a sweep the metrics of its objective.
+JobSpec with_rules(const TestRun& run, JobSpec job = {});
 
 /// How result.json names one of CloudAI's metrics, beside Paceline's own.
 std::string engine_metric(std::string name);
