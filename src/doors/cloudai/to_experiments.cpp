@@ -7,7 +7,6 @@
 #include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/slurm/script.h"
-#include "doors/cloudai/to_job.h"
 #include "engine/journal.h"
 
 namespace paceline::cloudai {
@@ -59,7 +58,7 @@ std::optional<Target> own_target(const Plan& plan, const TestRun& run) {
   return target_from("slurm", slurm_settings(system, request_of(run)), system);
 }
 
-/// Its points, or the one case whose trials are its iterations.
+/// A sweep becomes one case for each point, and a plain case one whose trials are its iterations.
 std::vector<Case> cases_of(const Plan& plan, const CasePlan& each) {
   std::vector<Case> cases;
   for (const TestRun& run : each.runs) {
@@ -107,7 +106,7 @@ bool is_search(const Plan& plan, const CasePlan& each) {
          each.runs.front().test["agent"].text() != "grid_search";
 }
 
-/// By id, the cases that are no search.
+/// Gives the cases that are no search, by id.
 std::map<std::string, const CasePlan*> listed_cases(const Plan& plan) {
   std::map<std::string, const CasePlan*> listed;
   for (const CasePlan& each : plan.cases) {

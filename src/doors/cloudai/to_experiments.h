@@ -7,27 +7,34 @@
 #include "doors/cloudai/plan.h"
 #include "engine/run_state.h"
 
+// Translates a scenario into the engine's experiments, cases and jobs.
 namespace paceline::cloudai {
 
 inline constexpr const char* kSearchesFolder = "searches";
 
-/// A scenario is one experiment, except that each search is one of its own. They run one after another.
+/// A Part is one experiment of a scenario. Each search is a part, and the other cases are one together.
 struct Part {
   Experiment experiment;
-  /// The plan's root for the first, and ROOT/searches/ID for the others.
+  /// The folder is the plan's root for the first part, and ROOT/searches/ID for the others.
   fs::path folder;
 };
 
-/// Throws InputError for what the system cannot run.
+/// Gives the job of a point, or of every iteration of a plain case. Throws InputError if it cannot run here.
+JobSpec to_job(const Plan& plan, const TestRun& run);
+
+/// Gives the secret values that $NAME stands for in the settings of a run and of its hooks.
+Environment secrets_of(const Plan& plan, const TestRun& run);
+
+/// Gives the parts in the order in which they run. Throws InputError for what the system cannot run.
 std::vector<Part> to_experiments(const Plan& plan);
 
 /// Release 0.1.0 stored no pass rules or metrics, so its runs take them from `fresh` when they resume.
 void add_missing_rules(const Experiment& fresh, Experiment& stored);
 
-/// The folders in the plan's root that hold a journal.
+/// Lists the folders in the plan's root that hold a journal.
 std::vector<fs::path> run_folders(const Plan& plan);
 
-/// Finds the run that a trial of those experiments stands for.
+/// A RunIndex finds the run that a trial of the scenario's experiments stands for.
 class RunIndex {
  public:
   explicit RunIndex(const Plan& plan);

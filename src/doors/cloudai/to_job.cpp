@@ -1,5 +1,3 @@
-#include "doors/cloudai/to_job.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/slurm/script.h"
+#include "doors/cloudai/to_experiments.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -162,7 +161,7 @@ void start_mpi_over_ssh(const std::string& command, JobSpec& job) {
   job.env.push_back({"PODS_SECRET", secret});
 }
 
-/// Paceline starts each task itself.
+/// Makes the job for a system without the batch script, where Paceline starts each task itself.
 JobSpec direct_job(const Plan& plan, const TestRun& run, const Program& program) {
   const System& system = *run.system;
   const auto refuse = [&](const std::string& what) {
@@ -204,7 +203,8 @@ Environment secrets_of(const Plan& plan, const TestRun& run) {
 JobSpec to_job(const Plan& plan, const TestRun& run) {
   const Program program = run.workload().program(run);
   JobSpec job = runs_by_script(*run.system) ? script_job(plan, run, program) : direct_job(plan, run, program);
-  // First, since other variables may use them. The engine keeps values with such names out of its files.
+  // Secrets come first, since other variables may use them. The engine keeps values with such names out of
+  // its files.
   for (const auto& [name, value] : secrets_of(plan, run)) {
     if (find_variable(job.env, name) == nullptr) job.env.insert(job.env.begin(), {name, value});
   }

@@ -10,13 +10,11 @@
 #include "base/text.h"
 #include "doors/cloudai/command/inputs.h"
 #include "doors/cloudai/command/install.h"
-#include "doors/cloudai/results/archive.h"
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/results/record.h"
 #include "doors/cloudai/results/reports.h"
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/to_experiments.h"
-#include "doors/cloudai/to_job.h"
 #include "driver/driver.h"
 #include "engine/run_folder.h"
 

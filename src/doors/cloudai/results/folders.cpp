@@ -21,7 +21,7 @@ namespace {
 constexpr std::array<std::pair<const char*, const char*>, 2> kStreams = {
     {{"stdout.txt", ".out"}, {"stderr.txt", ".err"}}};
 
-/// Nothing reads these before the run starts, and a sweep has thousands.
+/// Writes in place, and not atomically: nothing reads these files yet, and a sweep has thousands.
 void write_new_file(const fs::path& path, std::string_view content) {
   write_all(open_to_write(path).get(), content, path.string());
 }
@@ -112,7 +112,7 @@ void gather_hooks(const std::vector<TestCase>& cases, const TestRun& run, const 
   }
 }
 
-/// From the agents' records, since not every cluster has sacct.
+/// Makes slurm-job.toml from the agents' records, since not every cluster has sacct.
 Value slurm_job(const TestRun& run, const engine::Trial& trial, const std::vector<ProcessRecord>& processes) {
   const Outcome& outcome = *trial.outcome;
   const bool timed_out = outcome.cause == Cause::kTimeLimit || outcome.cut_short == kStoppedAtTimeLimit;
@@ -207,7 +207,7 @@ void remove_folder(const TestRun& run) {
 
 void link_output(const TestRun& run, const fs::path& trial_folder) {
   for (const auto& [name, extension] : kStreams) {
-    // It is only a convenience, and some file systems have no links.
+    // The link is only a convenience, and some file systems have no links.
     std::error_code ignored;
     fs::remove(run.out / name, ignored);
     fs::create_symlink(trial_folder.lexically_relative(run.out) / (first_output_name(run) + extension),

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/to_experiments.h"
 
@@ -43,7 +44,8 @@ void add_cases(const std::string& group, const std::vector<TestCase>& cases, Set
   add(group, ids, settings);
 }
 
-/// All that decides what runs in which folder, and how it is scored. The definitions hold no secret.
+/// Lists every setting that decides what runs in which folder, and how it is scored. The definitions hold no
+/// secret.
 Settings settings_of(const Plan& plan) {
   Settings settings;
   add_cases("Tests", plan.scenario->cases, settings);
@@ -69,12 +71,6 @@ Value read_record(const fs::path& root) {
   if (record["format"] != kFormat)
     throw InputError(file.string() + ": this Paceline reads only format " + std::to_string(kFormat));
   return record;
-}
-
-std::string run_command(const RecordedCommand& record) {
-  return (record.directory == fs::current_path() ? ""
-                                                 : "cd " + shell_quote(record.directory.string()) + " && ") +
-         shell_command(record.words);
 }
 
 }  // namespace
@@ -125,7 +121,10 @@ std::optional<RecordedCommand> find_record(const fs::path& folder) {
 
 std::string resume_command(const fs::path& folder) {
   const auto record = find_record(folder);
-  return record ? run_command(*record) + " --resume " + shell_quote(record->root.string()) : "";
+  if (!record) return "";
+  const bool is_here = record->directory == fs::current_path();
+  return (is_here ? "" : "cd " + shell_quote(record->directory.string()) + " && ") +
+         shell_command(record->words) + " --resume " + shell_quote(record->root.string());
 }
 
 }  // namespace paceline::cloudai

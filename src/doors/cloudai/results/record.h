@@ -5,7 +5,7 @@
 
 #include "doors/cloudai/plan.h"
 
-// What a results folder remembers of the files and the command that started it.
+// Keeps cloudai-run.json, in which a results folder remembers the settings and command that started it.
 namespace paceline::cloudai {
 
 inline constexpr const char* kRecordFile = "cloudai-run.json";
@@ -16,7 +16,7 @@ void write_record(const Plan& plan, const std::vector<std::string>& command);
 /// Throws InputError, naming what differs, unless the plan's root was started from the same settings.
 void check_same_plan(const Plan& plan);
 
-/// For a shell. Empty unless `folder` is one that `cloudai run` wrote, or a further sweep in one.
+/// Spells the command that resumes a scenario, for a shell. Empty unless `find_record` finds its record.
 std::string resume_command(const fs::path& folder);
 
 /// RecordedCommand is the command that started a scenario, as its record has it.

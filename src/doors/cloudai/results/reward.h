@@ -6,6 +6,7 @@
 
 #include "doors/cloudai/workload.h"
 
+// Turns a sweep's agent_metrics and agent_reward_function into the engine's goal and metrics.
 namespace paceline::cloudai {
 
 /// An Objective is what a sweep looks for: its agent_metrics and its agent_reward_function.
@@ -32,7 +33,7 @@ std::vector<std::string> check_objective(const TestRun& run);
 /// Gives a job its workload's pass rule and metrics, and for a point of a sweep the metrics of its objective.
 JobSpec with_rules(const TestRun& run, JobSpec job = {});
 
-/// How result.json names one of CloudAI's metrics, beside Paceline's own.
+/// Gives the name in result.json of one of CloudAI's metrics, beside Paceline's own.
 std::string engine_metric(std::string name);
 
 }  // namespace paceline::cloudai

@@ -13,6 +13,7 @@
 namespace paceline::cloudai {
 namespace {
 
+/// A SlurmOption is one option of sbatch or srun, with the words that spelt it.
 struct SlurmOption {
   std::string name;
   std::string value;

@@ -39,7 +39,7 @@ std::string outputs(const fs::path& output, const fs::path& errors, std::string_
       {"--output=" + slurm_file_pattern(output).append(pattern), "--error=" + slurm_file_pattern(errors)});
 }
 
-/// The nodes and tasks of a step that runs the workload's command.
+/// Gives the options for the nodes and tasks of a step that runs the workload's command.
 std::string task_shape(const TestRun& run, const Program& program) {
   CommandLine shape;
   const int nodes = program.is_one_task ? 1 : run.nodes;
@@ -52,21 +52,23 @@ std::string task_shape(const TestRun& run, const Program& program) {
                                               : site_options(*run.system).tasks_per_node;
   if (!tasks) return shape.text();
   shape.shell("--ntasks-per-node=" + std::to_string(*tasks));
-  // Without a total, a step on fewer nodes would take the job's. With one, users could not change the above.
+  // Without --ntasks, a step on fewer nodes would inherit the job's total. But it would also defeat a user's
+  // own --ntasks-per-node, so it is left out then.
   const std::string own = run.system->text("extra_srun_args") + run.of->extra_srun_args + program.srun_args;
   if (program.is_one_task || own.find("--ntasks") == std::string::npos)
     shape.shell("--ntasks=" + std::to_string(nodes * *tasks));
   return shape.text();
 }
 
-/// Otherwise the other tasks of one that has crashed wait until the time limit.
+/// Makes the srun line of a workload. Without --kill-on-bad-exit, a crashed task's peers would wait until the
+/// time limit.
 std::string task_lines(const TestRun& run, const Program& program, const std::string& more) {
   const std::string shape =
       CommandLine(task_shape(run, program)).shell("--kill-on-bad-exit=1").shell(more).text();
   return srun_line(run, program, shape) + " " + in_task_shell(run, profiled(run, program.command));
 }
 
-/// Their failure does not touch the run.
+/// Makes the steps that record the ranks' places and the nodes' facts. Their failure does not fail the run.
 std::string survey_lines(const Plan& plan, const TestRun& run, const fs::path& folder) {
   Program program = run.workload().program(run);
   program.is_one_task = false;
@@ -88,7 +90,7 @@ std::string survey_lines(const Plan& plan, const TestRun& run, const fs::path& f
          " bash -c \"$(cat " + word_for(plan.root / kNodeFactsFile) + ")\"\n";
 }
 
-/// For a hook beside a workload that has no job yet.
+/// Gives the options with which a hook asks for a job of its own, when its workload has none yet.
 std::string own_job_options(const TestRun& hook) {
   const System& system = *hook.system;
   std::vector<std::string> words = gpu_options(system);
@@ -98,7 +100,7 @@ std::string own_job_options(const TestRun& hook) {
   return shell_command(words);
 }
 
-/// One command, which succeeds when the hook has passed.
+/// Makes one command that runs a hook, and succeeds when the hook has passed.
 std::string hook_command(const TestRun& hook, const TestRun& parent) {
   const bool has_job = parent.workload().program(parent).start != Start::kOnSubmitHost;
   if (has_job && hook.nodes > parent.nodes) {
