@@ -27,74 +27,55 @@ using cloudai::TestRun;
 using Purpose = CloudaiInputs::Purpose;
 using Status = cloudai::RunResult::Status;
 
-/// Carries the engine's trials over into CloudAI's folders and results.
-class Results {
+/// A Follower carries the trials of one of a scenario's experiments over into CloudAI's folders and results.
+class Follower : public engine::Observer {
  public:
-  explicit Results(const Plan& plan) : plan_(plan), index_(plan), runs_(plan) {}
+  Follower(const Plan& plan, cloudai::ScenarioResults& results, fs::path folder)
+      : plan_(plan), results_(results), folder_(std::move(folder)) {}
 
-  const Plan& plan() const { return plan_; }
-  cloudai::ScenarioResults& runs() { return runs_; }
-
-  void note_start(const engine::RunState& state, std::size_t trial, const fs::path& folder) const {
-    if (const TestRun* run = run_of(state, trial))
-      cloudai::link_output(*run, folder / engine::trial_folder(state, trial));
-  }
-
-  void take(const engine::RunState& state, std::size_t trial, const fs::path& folder, bool is_new) {
-    const engine::Trial& ended = state.trials()[trial];
-    const TestRun* run = run_of(state, trial);
-    if (run == nullptr || !ended.outcome || (!is_new && !fs::exists(run->out))) return;
-    if (is_new || !cloudai::is_collected(*run)) {
-      cloudai::collect_output(plan_, *run, ended, folder / engine::trial_folder(state, trial));
-      Environment secrets = cloudai::secrets_of(plan_, *run);
-      if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
-      cloudai::mask_secrets(*run, secrets);
+  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
+    for (const std::size_t trial : trials) {
+      const TestRun* run = seen_.insert(trial).second ? run_of(state, trial) : nullptr;
+      if (run != nullptr) cloudai::link_output(*run, folder_ / engine::trial_folder(state, trial));
     }
-    runs_.add_trial(*run, state.case_at(ended.case_index).job, *ended.outcome);
-    if (is_new && run->step > 0)
-      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), runs_);
   }
 
-  void take_earlier_trials(const engine::RunState& state, const fs::path& folder) {
-    for (std::size_t trial = 0; trial < state.trials().size(); ++trial) take(state, trial, folder, false);
-  }
+  void ended(const engine::RunState& state, std::size_t trial) override { take(state, trial, true); }
 
-  void take_best(const engine::Result& result) { runs_.take_ranking(result, index_); }
+  void take_earlier_trials(const engine::RunState& state) {
+    for (std::size_t trial = 0; trial < state.trials().size(); ++trial) take(state, trial, false);
+  }
 
  private:
   const TestRun* run_of(const engine::RunState& state, std::size_t trial) const {
     const engine::Trial& each = state.trials()[trial];
-    return index_.find(state.case_at(each.case_index).name, each.number);
+    return results_.index().find(state.case_at(each.case_index).name, each.number);
+  }
+
+  void take(const engine::RunState& state, std::size_t trial, bool is_new) {
+    const engine::Trial& each = state.trials()[trial];
+    const TestRun* run = run_of(state, trial);
+    if (run == nullptr || !each.outcome || (!is_new && !fs::exists(run->out))) return;
+    if (is_new || !cloudai::is_collected(*run)) {
+      cloudai::collect_output(plan_, *run, each, folder_ / engine::trial_folder(state, trial));
+      Environment secrets = cloudai::secrets_of(plan_, *run);
+      if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
+      cloudai::mask_secrets(*run, secrets);
+    }
+    results_.add_trial(*run, state.case_at(each.case_index).job, *each.outcome);
+    if (is_new && run->step > 0)
+      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), results_);
   }
 
   const Plan& plan_;
-  cloudai::RunIndex index_;
-  cloudai::ScenarioResults runs_;
-};
-
-class Follower : public engine::Observer {
- public:
-  Follower(Results& results, fs::path folder) : results_(results), folder_(std::move(folder)) {}
-
-  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
-    for (const std::size_t trial : trials) {
-      if (seen_.insert(trial).second) results_.note_start(state, trial, folder_);
-    }
-  }
-
-  void ended(const engine::RunState& state, std::size_t trial) override {
-    results_.take(state, trial, folder_, true);
-  }
-
- private:
-  Results& results_;
+  cloudai::ScenarioResults& results_;
   fs::path folder_;
   std::set<std::size_t> seen_;
 };
 
-/// Returns the signal that interrupted it, or 0.
-int run_part(cloudai::Part part, Results& results, bool live_output) {
-  Follower follower(results, part.folder);
+/// Runs or resumes one experiment of a scenario. Returns the signal that interrupted it, or 0.
+int run_part(const Plan& plan, cloudai::Part part, cloudai::ScenarioResults& results, bool live_output) {
+  Follower follower(plan, results, part.folder);
   const driver::Options options{.display = driver::Options::Display::kProgress,
                                 .live_output = live_output,
                                 .secrets = part.experiment.secrets,
@@ -105,9 +86,9 @@ int run_part(cloudai::Part part, Results& results, bool live_output) {
           ? driver::Run::reopen(
                 part.folder, [&](Experiment& stored) { cloudai::add_missing_rules(part.experiment, stored); })
           : driver::Run::create(part.folder, std::move(part.experiment), {"cloudai"});
-  results.take_earlier_trials(run.state(), part.folder);
+  follower.take_earlier_trials(run.state());
   const driver::Finished finished = run.finish(options);
-  results.take_best(finished.result);
+  results.take_ranking(finished.result);
   return finished.signal;
 }
 
@@ -135,27 +116,27 @@ void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
     log.warn({"Without Pyxis, the pre_test hook runs before each case."});
 }
 
-void write_reports_and_table(const Plan& plan, const cloudai::ScenarioResults& outcomes,
+void write_reports_and_table(const Plan& plan, const cloudai::ScenarioResults& results,
                              const CloudaiLog& log) {
-  const std::vector<std::string> problems = cloudai::write_reports(plan, outcomes);
-  const cloudai::Sheet sheet = cloudai::status_sheet(plan, outcomes);
+  const std::vector<std::string> problems = cloudai::write_reports(plan, results);
+  const cloudai::Sheet sheet = cloudai::status_sheet(plan, results);
   Table table(sheet.headings);
   for (const auto& row : sheet.rows) table.add_row(row);
   if (cloudai::is_enabled(plan, "status")) log.info(table.to_text());
   for (const CasePlan& each : plan.cases) {
-    if (each.is_swept()) log.info(cloudai::best_text(each, outcomes));
+    if (each.is_swept()) log.info(cloudai::best_text(each, results));
   }
-  if (outcomes.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
+  if (results.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
   log.info("Results are in " + plan.root.string());
   if (!problems.empty()) throw RunError("some reports could not be written:\n" + join(problems, "\n"));
 }
 
 /// A sweep has done its work if some point has a score; a case that ran beside another may never start.
-bool went_well(const CasePlan& each, const cloudai::ScenarioResults& outcomes) {
-  const std::vector<const TestRun*> runs = outcomes.ended(each);
-  if (each.is_swept() && outcomes.best(each) != nullptr) return true;
+bool went_well(const CasePlan& each, const cloudai::ScenarioResults& results) {
+  const std::vector<const TestRun*> runs = results.ended(each);
+  if (each.is_swept() && results.best(each) != nullptr) return true;
   const auto passed = [&](const TestRun* run) {
-    return outcomes.of(*run).status == Status::kPassed && outcomes.of(*run).observed.empty();
+    return results.of(*run).status == Status::kPassed && results.of(*run).observed.empty();
   };
   return std::ranges::all_of(runs, passed) &&
          (runs.size() == each.runs.size() || each.of->has_dependency(Dependency::Kind::kStopAfterEnd));
@@ -210,31 +191,29 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   }
   log.info("Running " + inputs.scenario.name + " in " + plan.root.string());
 
-  Results results(plan);
-
+  cloudai::ScenarioResults results(plan);
   int signal = 0;
   try {
     for (auto part = parts.begin(); part != parts.end() && signal == 0; ++part)
-      signal = run_part(std::move(*part), results, arguments.has("--live-output"));
+      signal = run_part(plan, std::move(*part), results, arguments.has("--live-output"));
   } catch (const RunError& error) {
     if (std::ranges::any_of(plan.cases, &CasePlan::is_swept))
       write_file_atomically(plan.root / "dse_failure.txt", std::string(error.what()) + "\n");
     throw;
   }
   fs::remove(plan.root / "dse_failure.txt");
-  const cloudai::ScenarioResults& outcomes = results.runs();
   for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) {
-      if (signal == 0 && outcomes.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
+      if (signal == 0 && results.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
         cloudai::remove_folder(run);
     }
   }
-  write_reports_and_table(plan, outcomes, log);
+  write_reports_and_table(plan, results, log);
   if (signal != 0) {
     log.warn({"Interrupted. To go on, repeat the command with --resume " + shell_quote(plan.root.string())});
     return 128 + signal;
   }
-  return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, outcomes); })
+  return std::ranges::all_of(plan.cases, [&](const CasePlan& each) { return went_well(each, results); })
              ? kExitGood
              : kExitBadNews;
 }
@@ -264,22 +243,22 @@ int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
     throw InputError("--result-dir: " + plan.root.string() + " has no folder for any case of " +
                      inputs.scenario.file);
   cloudai::take_stored_points(plan);
-  Results results(plan);
+  cloudai::ScenarioResults results(plan);
   const std::vector<fs::path> folders = cloudai::run_folders(plan);
   for (const fs::path& folder : folders) {
     const engine::StoredRun stored = engine::read_run(folder);
-    results.take_earlier_trials(stored.state, folder);
-    results.take_best(engine::make_result(stored.state, folder));
+    Follower(plan, results, folder).take_earlier_trials(stored.state);
+    results.take_ranking(engine::make_result(stored.state, folder));
   }
   if (folders.empty()) {
-    results.runs().add_folders();
+    results.add_folders();
     for (const CasePlan& each : plan.cases) {
       const fs::path theirs = plan.root / each.of->id / "0" / "trajectory.csv";
       if (fs::exists(theirs))
         fs::copy_file(theirs, theirs.string() + ".orig", fs::copy_options::skip_existing);
     }
   }
-  write_reports_and_table(plan, results.runs(), log);
+  write_reports_and_table(plan, results, log);
   return kExitGood;
 }
 

@@ -175,9 +175,9 @@ void ScenarioResults::add_folders() {
   }
 }
 
-void ScenarioResults::take_ranking(const engine::Result& result, const RunIndex& index) {
+void ScenarioResults::take_ranking(const engine::Result& result) {
   const TestRun* best =
-      result.search() && result.best ? index.find(result.cases[*result.best].name) : nullptr;
+      result.search() && result.best ? index_.find(result.cases[*result.best].name) : nullptr;
   if (best == nullptr) return;
   // A report may ask for another metric than the search did.
   const Objective objective = objective_of(*best);
@@ -191,14 +191,14 @@ void ScenarioResults::take_ranking(const engine::Result& result, const RunIndex&
     best_[best->of] = best;
   if (!ran_again) return;
   for (const engine::CaseResult& each : result.cases) {
-    const auto found = results_.find(index.find(each.name));
+    const auto found = results_.find(index_.find(each.name));
     if (!each.score || found == results_.end() || found->second.observed.empty()) continue;
     if (objective.is_simple()) found->second.observed[0] = each.score;
     found->second.reward = objective.reward(*each.score);
   }
   std::vector<int>& steps = ties_[best];
   for (const std::size_t tie : result.search()->ties) {
-    if (const TestRun* run = index.find(result.cases[tie].name)) steps.push_back(run->step);
+    if (const TestRun* run = index_.find(result.cases[tie].name)) steps.push_back(run->step);
   }
 }
 

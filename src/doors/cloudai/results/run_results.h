@@ -35,14 +35,16 @@ std::string name_of(RunResult::Status status);
 /// ScenarioResults holds the result of each run of a scenario that has ended so far.
 class ScenarioResults {
  public:
-  explicit ScenarioResults(const Plan& plan) : plan_(plan) {}
+  explicit ScenarioResults(const Plan& plan) : plan_(plan), index_(plan) {}
+
+  const RunIndex& index() const { return index_; }
 
   /// Takes the journal's outcome of a trial that ran `job`, once its output is in the run's folder.
   void add_trial(const TestRun& run, const JobSpec& job, Outcome outcome);
   /// Has the engine judge the logs in folders that CloudAI itself wrote, for which there is no journal.
   void add_folders();
   /// Takes a search's best point from the engine. If points ran again, their scores and ties come along.
-  void take_ranking(const engine::Result& result, const RunIndex& index);
+  void take_ranking(const engine::Result& result);
 
   const RunResult& of(const TestRun& run) const;
   /// Lists the case's runs that have a result, in the order in which they got it.
@@ -58,6 +60,7 @@ class ScenarioResults {
   void keep(const TestRun& run, RunResult result);
 
   const Plan& plan_;
+  RunIndex index_;
   std::map<const TestRun*, RunResult> results_;
   std::map<const TestCase*, std::vector<const TestRun*>> order_;
   std::map<const TestCase*, const TestRun*> best_;
