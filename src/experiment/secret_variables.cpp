@@ -143,8 +143,8 @@ bool stores_url_password(const Experiment& experiment) {
 }
 
 void fetch_secrets(Experiment& experiment) {
-  for_each_variable(experiment, [&](const Variable& variable) {
-    for (const std::string& name : secrets_named_in(variable.value)) {
+  const auto fetch = [&](const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
       if (experiment.secrets.contains(name)) continue;
       const auto value = environment_variable(name.c_str());
       if (!value)
@@ -152,7 +152,10 @@ void fetch_secrets(Experiment& experiment) {
                          ", which is never stored; export it first");
       experiment.secrets[name] = *value;
     }
-  });
+  };
+  for_each_variable(experiment, [&](const Variable& variable) { fetch(secrets_named_in(variable.value)); });
+  for (const Case& each : experiment.cases)
+    fetch((each.target ? *each.target : experiment.target).secret_names());
 }
 
 }  // namespace paceline

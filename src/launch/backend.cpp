@@ -79,7 +79,7 @@ std::unique_ptr<Backend> shared_backend(const Experiment& experiment) {
   if (const auto* target = settings_of<SlurmTarget>(experiment.target))
     return slurm::make_backend(side_by_side(*target, experiment), most_nodes(experiment));
   if (const auto* target = settings_of<KubernetesTarget>(experiment.target))
-    return kubernetes::make_backend(side_by_side(*target, experiment));
+    return kubernetes::make_backend(side_by_side(*target, experiment), experiment.secrets);
   const auto* target = settings_of<SshTarget>(experiment.target);
   return target != nullptr ? make_ssh_backend(*target) : make_local_backend(trials_at_once(experiment));
 }

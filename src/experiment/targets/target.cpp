@@ -7,6 +7,7 @@
 #include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/text.h"
 
 namespace paceline {
 namespace {
@@ -183,6 +184,17 @@ void read_volume(const Field& item, KubernetesTarget& target) {
   target.volume_mounts.push(std::move(mount));
 }
 
+RegistryLogin read_registry_login(const Field& item) {
+  item.allow_only({"registry", "username", "password"});
+  const Field password = item.at("password");
+  // Only the key is looked at first, so that no error message quotes a password.
+  if (password.value().find("secret") == nullptr)
+    password.fail("a password is never stored; export it as a variable, and write {secret: NAME}");
+  RegistryLogin login{.username = one_line(item.at("username")), .password_secret = read_text(password).text};
+  if (const auto registry = item.find("registry")) login.registry = one_line(*registry);
+  return login;
+}
+
 KubernetesTarget read_kubernetes(Settings& settings) {
   KubernetesTarget target;
   settings.read("context", target.context);
@@ -205,6 +217,9 @@ KubernetesTarget read_kubernetes(Settings& settings) {
   settings.read_duration("keep", target.keep);
   if (const auto list = settings.find("tolerations")) {
     for (const Field& item : list->items()) target.tolerations.push(item.value());
+  }
+  if (const auto list = settings.find("registry_logins")) {
+    for (const Field& item : list->items()) target.registry_logins.push_back(read_registry_login(item));
   }
   if (const auto list = settings.find("volumes")) {
     for (const Field& item : list->items()) read_volume(item, target);
@@ -284,10 +299,15 @@ Target read_target(const Field& field) {
 }
 
 int Target::parallel() const {
-  if (const auto* local = std::get_if<LocalTarget>(&settings)) return local->parallel;
-  if (const auto* slurm = std::get_if<SlurmTarget>(&settings)) return slurm->parallel;
-  const auto* kubernetes = std::get_if<KubernetesTarget>(&settings);
-  return kubernetes != nullptr ? kubernetes->parallel : 1;
+  return std::visit([](const auto& kind) { return kind.parallel; }, settings);
+}
+
+std::vector<std::string> Target::secret_names() const {
+  std::vector<std::string> names;
+  if (const auto* kubernetes = std::get_if<KubernetesTarget>(&settings)) {
+    for (const RegistryLogin& login : kubernetes->registry_logins) names.push_back(login.password_secret);
+  }
+  return names;
 }
 
 Value to_value(const Target& target) { return target.written.is_null() ? Value("local") : target.written; }

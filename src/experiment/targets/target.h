@@ -37,6 +37,14 @@ struct SlurmTarget {
   bool preflight = false;
 };
 
+/// A RegistryLogin is an account with which pods pull their images.
+struct RegistryLogin {
+  std::string registry = "docker.io";
+  std::string username;
+  /// The name of the secret that holds the password.
+  std::string password_secret;
+};
+
 struct KubernetesTarget {
   std::string context;
   std::string name_space;
@@ -46,6 +54,7 @@ struct KubernetesTarget {
   std::string shared_memory;
   std::vector<std::string> secrets;
   std::vector<std::string> image_pull_secrets;
+  std::vector<RegistryLogin> registry_logins;
   std::string helper_image;
   /// Maps of texts.
   Value resources = Value::map();
@@ -68,6 +77,7 @@ struct SshTarget {
   std::vector<Host> hosts;
   std::vector<std::string> args;
   std::string scratch;
+  static constexpr int parallel = 1;
 };
 
 struct Target {
@@ -78,6 +88,8 @@ struct Target {
   bool is_local() const { return std::holds_alternative<LocalTarget>(settings); }
   /// How many trials may run at once.
   int parallel() const;
+  /// The names of the secrets that its backend needs.
+  std::vector<std::string> secret_names() const;
 };
 
 /// From a name alone, or a map from one name to its settings. Files are looked for beside `field`'s own.

@@ -1,5 +1,8 @@
 #include "launch/backends/client.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/errors.h"
@@ -25,6 +28,13 @@ void require_programs(const std::vector<std::string>& programs, const std::strin
 }
 
 Captured ask(SpawnRequest request) { return run_captured(std::move(request), kCallSeconds); }
+
+Captured ask_with_input(std::vector<std::string> command, std::string_view input) {
+  const Descriptor memory(memfd_create("input", MFD_CLOEXEC));
+  write_all(memory.get(), input, "the input of " + command[0]);
+  lseek(memory.get(), 0, SEEK_SET);
+  return ask({.arguments = std::move(command), .input = memory.get()});
+}
 
 std::string last_words(std::string_view text) {
   constexpr std::size_t kLines = 3;

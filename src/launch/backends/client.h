@@ -17,6 +17,8 @@ void require_programs(const std::vector<std::string>& programs, const std::strin
 
 /// Runs a client for at most two minutes.
 Captured ask(SpawnRequest request);
+/// Runs a client that reads `input`, which may hold a secret, since it never reaches a disk.
+Captured ask_with_input(std::vector<std::string> command, std::string_view input);
 
 /// The last few lines of a program's errors, on one line that is safe to print.
 std::string last_words(std::string_view text);

@@ -9,14 +9,13 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launch/images/image_client.h"
+#include "launch/images/image_store.h"
 #include "launch/make_job.h"
 
 namespace paceline::launch {
 namespace {
 
 using Runtime = Container::Runtime;
-using Words = std::vector<std::string>;
 
 /// Lower-case letters and digits, with single dashes between, as every registry accepts.
 std::string repository_name(const std::string& name) {
@@ -51,7 +50,7 @@ class Pinner {
  private:
   struct Known {
     std::size_t index = 0;
-    Runtime engine = Runtime::kAuto;
+    Runtime runtime = Runtime::kAuto;
     std::string workdir;
   };
 
@@ -89,59 +88,58 @@ class Pinner {
   }
 
   /// Returns the image's id.
-  std::string build(const ImageClient& engine, const ImageBuild& recipe) const {
+  std::string build(const ImageStore& store, const ImageBuild& given) const {
     const ScratchFolder scratch(fs::temp_directory_path() / "paceline-build-");
-    // From its own folder, because Podman splits this path at commas.
-    const fs::path path = recipe.path;
-    Words words = {
-        "build", "--force-rm", "--iidfile", scratch.path() / "id", "--file", "./" + path.filename().string()};
-    Environment variables;
-    if (!options_.use_cache) words.emplace_back("--no-cache");
-    if (!recipe.stage.empty()) words.push_back("--target=" + recipe.stage);
-    for (const auto& [name, value] : recipe.args) {
+    // The builder runs in the Dockerfile's folder, because Podman splits that file's path at commas.
+    const fs::path path = given.path;
+    ImageRecipe recipe{.dockerfile = "./" + path.filename().string(),
+                       .context = given.context,
+                       .options = {"--force-rm", "--iidfile", scratch.path() / "id"},
+                       .use_cache = options_.use_cache,
+                       .directory = path.parent_path()};
+    if (!given.stage.empty()) recipe.options.push_back("--target=" + given.stage);
+    for (const auto& [name, value] : given.args) {
       if (value.kind == Text::Kind::kSecret) {
         const std::string carrier = std::string(kSecretPrefix) + name;
-        variables.insert({{carrier, secret_named(value.text)}, {"DOCKER_BUILDKIT", "1"}});
-        words.push_back(join({"--secret=id=", name, ",env=", carrier}, ""));
+        recipe.secrets.insert({{carrier, secret_named(value.text)}, {"DOCKER_BUILDKIT", "1"}});
+        recipe.options.push_back(join({"--secret=id=", name, ",env=", carrier}, ""));
       } else {
-        words.push_back("--build-arg=" + name + "=" + resolve(value, current_environment(), {}, {}));
+        recipe.arguments[name] = resolve(value, current_environment(), {}, {});
       }
     }
-    words.push_back(recipe.context);
-    engine.run(words, "build " + recipe.path, variables, path.parent_path());
+    build_image(store, recipe);
     return std::string(trim(read_file(scratch.path() / "id")));
   }
 
   Known make(const JobSpec& spec, const std::string& image, Runtime wanted) {
-    const ImageClient engine(wanted);
-    const std::string local = spec.dockerfile ? build(engine, *spec.dockerfile) : image;
-    if (!spec.dockerfile &&
-        (spec.container.pull == Container::Pull::kAlways ||
-         (spec.container.pull == Container::Pull::kMissing && engine.inspect(image).is_null()))) {
-      engine.run({"pull", image}, "pull " + image);
-    }
-    const Value description = engine.inspect(local);
+    const ImageStore store{wanted};
+    const std::string local = spec.dockerfile ? build(store, *spec.dockerfile) : image;
+    if (!spec.dockerfile && spec.container.pull == Container::Pull::kAlways) pull_image(store, image);
+    if (!spec.dockerfile && spec.container.pull == Container::Pull::kMissing)
+      provide_image(store, image, {}, [&] { pull_image(store, image); });
+    const Value description = inspect_image(store, local);
     const std::string id = description["Id"].text();
     if (id.empty()) throw RunError("this machine does not have the image " + local);
     const std::string hex = id.substr(id.find(':') + 1);
     PinnedImage pinned{.source = spec.dockerfile ? spec.dockerfile->path : image, .id = "sha256:" + hex};
 
     std::string repository = without_tag(image);
-    if (!spec.dockerfile) pinned.digest = engine.digest_in(repository, description);
+    if (!spec.dockerfile) pinned.digest = digest_in(store, repository, image);
     if (image.find('@') != std::string::npos) pinned.digest = image.substr(image.find('@') + 1);
     const std::string name =
         repository_name(spec.dockerfile ? experiment_.name : fs::path(repository).filename().string());
     const std::string tag = ":" + hex.substr(0, 12);
     if (pinned.digest.empty() && !options_.registry.empty()) {
       repository = options_.registry + "/" + name;
-      pinned.digest = engine.push(pinned.id, repository + tag);
+      pinned.digest = push_image(store, pinned.id, repository + tag);
+      if (pinned.digest.empty()) throw RunError(repository + tag + " was pushed, but has no digest");
     } else if (spec.dockerfile) {
-      // Or the next `prune` would take it.
-      engine.run({"tag", pinned.id, "localhost/" + name + tag}, "name the image");
+      // The next `prune` would delete an image that has no name.
+      tag_image(store, pinned.id, "localhost/" + name + tag);
     }
     pinned.reference = pinned.digest.empty() ? pinned.id : repository + "@" + pinned.digest;
     images_.push_back(std::move(pinned));
-    return {images_.size() - 1, engine.kind(),
+    return {images_.size() - 1, client_of(store).kind,
             spec.dockerfile ? description["Config"]["WorkingDir"].text() : ""};
   }
 
@@ -160,7 +158,7 @@ class Pinner {
     // An image built for the job has the job's files.
     if (spec.container.workdir.empty() && known.workdir.size() > 1) spec.container.workdir = known.workdir;
     if (!pinned.digest.empty()) return;
-    spec.container.runtime = known.engine;
+    spec.container.runtime = known.runtime;
     spec.container.pull = Container::Pull::kNever;
   }
 

@@ -57,6 +57,27 @@ TEST_F(Kubernetes, APodThatCannotStartIsReportedWithTheReason) {
   }
 }
 
+TEST_F(Kubernetes, ARegistrysPasswordIsInASecretForAsLongAsTheJobAndInNoFile) {
+  ClusterRun run(*bed, ClusterRun::waiting_job(),
+                 "registry_logins: [{registry: r.example, username: me, password: {secret: PULL}}], ",
+                 {{"PULL", "open-sesame"}});
+  ASSERT_TRUE(run.started()) << run.said();
+  const std::string name =
+      bed->sh("kubectl get pods -o 'jsonpath={.items[0].spec.imagePullSecrets[0].name}'");
+  const std::string field = "kubectl get secret " + name + " -o jsonpath=";
+  EXPECT_EQ(bed->sh(field + R"('{.data.\.dockerconfigjson}' | base64 -d)"),
+            R"({"auths":{"r.example":{"username":"me","password":"open-sesame"}}})");
+  EXPECT_EQ(bed->sh(field + "'{.metadata.ownerReferences[0].name}'"), name);
+  run.signal(SIGKILL);
+  run.finish();
+  run.release();
+  run.resume();
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_EQ(bed->sh("kubectl get secrets -o name"), "");
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(run.folder()))
+    EXPECT_EQ(read_file_end(entry, kMebibyte).find("open-sesame"), std::string::npos) << entry;
+}
+
 TEST_F(Kubernetes, ADeletedPodIsTriedAgainButADeletedJobIsNot) {
   ClusterRun run(*bed, ClusterRun::waiting_job());
   ASSERT_TRUE(run.started()) << run.said();

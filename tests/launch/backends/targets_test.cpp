@@ -61,6 +61,7 @@ TEST(Target, MistakesAreNamed) {
       {"kubernetes: {volumes: [{path: /a}]}", "one source"},
       {"kubernetes: {volumes: [{path: /a, clam: b}]}", "did you mean \"claim\""},
       {"kubernetes: {pod: {containers: []}}", "sets this field itself"},
+      {"kubernetes: {registry_logins: [{username: a, password: b}]}", "write {secret: NAME}"},
       {"ssh", "name the hosts"},
       {"ssh: {hosts: []}", "no host"},
       {"ssh: {hosts: [a], hostfile: b}", "give one of"},

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "doors/cloudai/command/flows.h"
 #include "doors/cloudai/command/inputs.h"
-#include "doors/cloudai/command/install.h"
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/files/verify.h"
 

@@ -9,7 +9,6 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "doors/cloudai/command/inputs.h"
-#include "doors/cloudai/command/install.h"
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/results/record.h"
 #include "doors/cloudai/results/reports.h"

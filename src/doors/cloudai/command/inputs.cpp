@@ -6,45 +6,29 @@
 #include "base/documents/toml.h"
 #include "base/errors.h"
 #include "base/text.h"
+#include "doors/cloudai/installables.h"
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/workload.h"
 #include "driver/options.h"
+#include "launch/install.h"
+#include "launch/slurm_site.h"
 
 namespace paceline::cli {
 namespace {
 
 using Purpose = CloudaiInputs::Purpose;
 
-/// Nothing when the program is missing or fails.
-std::optional<std::string> ask(std::vector<std::string> words, Purpose purpose) {
-  constexpr double kPatienceSeconds = 60;
-  constexpr double kDryRunSeconds = 5;
-  if (purpose == Purpose::kOffline || !find_program(words[0], environment_variable("PATH").value_or("")))
-    return std::nullopt;
-  const Captured answer = run_captured({.arguments = std::move(words)},
-                                       purpose == Purpose::kDryRun ? kDryRunSeconds : kPatienceSeconds);
-  return answer.status.ok() ? std::optional(answer.out) : std::nullopt;
-}
+/// How many seconds to wait for an answer from Slurm.
+double patience_for(Purpose purpose) { return purpose == Purpose::kDryRun ? 5 : 60; }
 
 cloudai::NodeStates node_states(Purpose purpose, const CloudaiLog& log) {
-  const auto nodes = ask({"sinfo", "--noheader", "-o", "%P|%t|%u|%N"}, purpose);
-  if (nodes) {
-    return cloudai::read_node_states(
-        *nodes,
-        ask({"squeue", "--states=running,pending", "--noheader", "-o", "%P|%T|%N|%u"}, purpose).value_or(""));
-  }
+  if (purpose == Purpose::kOffline) return {};
+  if (const auto nodes = launch::list_slurm_nodes(patience_for(purpose)))
+    return cloudai::read_node_states(*nodes, launch::list_slurm_jobs(patience_for(purpose)));
   if (purpose == Purpose::kRun)
     throw RunError("sinfo does not answer, so nodes cannot be chosen from a group");
-  if (purpose == Purpose::kDryRun)
-    log.warn({"sinfo does not answer, so all nodes of a group count as idle."});
+  log.warn({"sinfo does not answer, so all nodes of a group count as idle."});
   return {};
-}
-
-bool slurm_counts_gpus(Purpose purpose) {
-  const auto config = ask({"scontrol", "show", "config"}, purpose);
-  return !config || std::ranges::any_of(split(*config, '\n'), [](std::string_view line) {
-    return line.find("GresTypes") != std::string_view::npos && line.find("gpu") != std::string_view::npos;
-  });
 }
 
 bool uses_images(const cloudai::Plan& plan) {
@@ -54,14 +38,6 @@ bool uses_images(const cloudai::Plan& plan) {
   };
   return std::ranges::any_of(
       plan.cases, [&](const cloudai::CasePlan& each) { return std::ranges::any_of(each.runs, has_image); });
-}
-
-bool lacks_pyxis() {
-  if (!find_program("srun", environment_variable("PATH").value_or(""))) return false;
-  constexpr double kPatienceSeconds = 60;
-  const Captured answer =
-      run_captured({.arguments = {"srun", "--container-image=none", "--version"}}, kPatienceSeconds);
-  return answer.err.find("unrecognized option") != std::string::npos;
 }
 
 std::string file_option(const Arguments& arguments, const std::string& name, const char* variable = nullptr) {
@@ -111,17 +87,48 @@ CloudaiInputs::CloudaiInputs(const Arguments& arguments, Purpose purpose, const 
   if (!system.is_slurm()) return;
   // As in CloudAI, cases are jobs of their own even when this is started inside an allocation.
   unsetenv("SLURM_JOB_ID");
-  if (system.gpus_per_node) system.slurm_counts_gpus = slurm_counts_gpus(purpose);
+  if (system.gpus_per_node)
+    system.slurm_counts_gpus =
+        purpose == Purpose::kOffline || launch::slurm_counts_gpus(patience_for(purpose));
   for (const std::string& option : cloudai::site_options(system).dropped)
     log.warn({system.file + ": extra_sbatch_args: Paceline sets " + option +
               " itself or needs it unset, so it has no effect"});
   const bool touches_cluster = purpose == Purpose::kRun || purpose == Purpose::kInstall;
-  if (touches_cluster && !arguments.has("--runtime") && uses_images(plan) && lacks_pyxis()) {
+  if (touches_cluster && !arguments.has("--runtime") && uses_images(plan) &&
+      launch::slurm_lacks_pyxis(patience_for(purpose))) {
     system.runtime = Container::Runtime::kAuto;
     log.warn(
         {"This Slurm has no Pyxis, so images run in the nodes' Docker, Podman or Apptainer. To run on the "
-         "nodes "
-         "themselves, give --runtime none."});
+         "nodes themselves, give --runtime none."});
+  }
+}
+
+void install_missing(const cloudai::Plan& plan, const CloudaiLog& log) {
+  const Descriptor lock = launch::lock_install_folder(plan.system->install);
+  for (const cloudai::Installable& item : cloudai::installables(plan)) {
+    const std::string& program = item.commands[0][0];
+    if (!item.is_copy && launch::is_installed(item.path)) {
+      log.write(CloudaiLog::Level::kDebug, "Already installed: " + item.name);
+    } else if (item.is_shared_cache && !find_program(program, environment_variable("PATH").value_or(""))) {
+      log.warn({"There is no " + program + " here, so the job must download " + item.name + " itself."});
+    } else {
+      log.info("Installing " + item.name);
+      try {
+        launch::install(item.path, item.commands, item.is_shared_cache);
+      } catch (const RunError& error) {
+        throw RunError("cannot install " + item.name + ": " + error.what());
+      }
+    }
+  }
+}
+
+void uninstall(const cloudai::Plan& plan, const CloudaiLog& log) {
+  const Descriptor lock = launch::lock_install_folder(plan.system->install);
+  for (const cloudai::Installable& item : cloudai::installables(plan)) {
+    if (!fs::exists(item.path)) continue;
+    // Other projects may use what is in Hugging Face's cache.
+    log.info((item.is_shared_cache ? "Keeping " : "Removing ") + item.name);
+    if (!item.is_shared_cache) launch::uninstall(item.path);
   }
 }
 

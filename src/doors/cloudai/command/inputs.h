@@ -5,7 +5,8 @@
 
 namespace paceline::cli {
 
-/// The three files, with what the cluster says, as a plan that has no folder yet.
+/// CloudaiInputs holds the system, the scenario and its tests, and the plan that follows from them and from
+/// the state of the cluster. The plan has no results folder yet.
 class CloudaiInputs {
  public:
   enum class Purpose { kRun, kDryRun, kInstall, kOffline };
@@ -22,5 +23,9 @@ class CloudaiInputs {
 /// Throws InputError when it is given and is no folder.
 std::optional<fs::path> folder_option(const Arguments& arguments, const std::string& name);
 fs::path hook_folder(const Arguments& arguments);
+
+/// Throws RunError at the first thing that cannot be installed, and leaves no part of it behind.
+void install_missing(const cloudai::Plan& plan, const CloudaiLog& log);
+void uninstall(const cloudai::Plan& plan, const CloudaiLog& log);
 
 }  // namespace paceline::cli

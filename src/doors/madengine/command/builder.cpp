@@ -163,25 +163,22 @@ void MadBuilder::build(const Value& card, const std::string& dockerfile, const s
   const std::string stem =
       file_label(card) + "_" + dockerfile_stem(dockerfile) + (architecture.empty() ? "" : "_" + architecture);
   const std::string usual_name = as_image_name("ci-" + stem);
-  MadImage image{.name = unused_key(usual_name),
-                 .dockerfile = dockerfile,
-                 .folder = build_folder(card),
-                 .use_cache = flags_.use_cache,
-                 .is_live = flags_.is_live};
-  image.log = stem + image.name.substr(usual_name.size()) + ".build.live.log";
-  set_build_arguments(card, context_, credentials_, image);
-  if (!architecture.empty()) image.arguments[kArchitecture] = architecture;
+  const std::string name = unused_key(usual_name);
+  MadImage image{recipe_for(name, dockerfile, card, context_, credentials_),
+                 stem + name.substr(usual_name.size()) + ".build.live.log", flags_.is_live};
+  image.recipe.use_cache = flags_.use_cache;
+  if (!architecture.empty()) image.recipe.arguments[kArchitecture] = architecture;
   if (pushed_as.empty() && !registry.empty())
     pushed_as =
-        flags_.on_compute ? name_on_compute(card, registry) : pushed_name(image.name, registry, credentials_);
+        flags_.on_compute ? name_on_compute(card, registry) : pushed_name(name, registry, credentials_);
   // Several images of one model must not overwrite each other.
   const auto has_the_name = [&](const Build& other) { return other.image["registry_image"] == pushed_as; };
   if (std::ranges::any_of(builds_, has_the_name))
     pushed_as += "_" + (architecture.empty() ? std::to_string(builds_.size() + 1) : architecture);
 
-  if (!flags_.is_dry) fmt::print(stderr, "Building {} from {}\n", image.name, printable(dockerfile));
+  if (!flags_.is_dry) fmt::print(stderr, "Building {} from {}\n", name, printable(dockerfile));
   Build made{
-      image.name,
+      name,
       merged(Value::map({{"model", card["name"]}}),
              flags_.is_dry       ? image_record(image)
              : flags_.on_compute ? build_on_slurm(image, pushed_as, registry, credentials_, context_["slurm"])

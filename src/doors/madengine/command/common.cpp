@@ -65,14 +65,6 @@ void write_json(const fs::path& path, const Value& document) {
   write_file_atomically(path, to_pretty_json(document));
 }
 
-void log_in_to(const std::string& registry, const Value& credentials, const launch::ImageClient& client) {
-  static std::set<std::string> done;
-  const auto [host, credential] = madengine::registry_named(registry, credentials);
-  if (credential["password"].text().empty() || done.contains(host)) return;
-  client.log_in(host, credential["username"].text(), credential["password"].text());
-  done.insert(host);
-}
-
 LoneTrial run_lone_trial(Experiment experiment, bool shows_output) {
   driver::prepare(experiment);
   const fs::path folder = engine::new_run_folder(experiment.name);

@@ -6,7 +6,6 @@
 #include "base/command.h"
 #include "doors/madengine/values.h"
 #include "engine/run_state.h"
-#include "launch/images/image_client.h"
 
 // What madengine's discover, build and run share.
 namespace paceline::cli {
@@ -33,9 +32,6 @@ void warn_once(madengine::Warnings& warnings);
 Value mad_context(const Arguments& arguments);
 
 void write_json(const fs::path& path, const Value& document);
-
-/// Logs in when there is a credential for the registry.
-void log_in_to(const std::string& registry, const Value& credentials, const launch::ImageClient& client);
 
 /// The only trial of an experiment.
 struct LoneTrial {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 
 #include "base/errors.h"
@@ -11,172 +12,243 @@
 #include "base/units.h"
 #include "doors/madengine/command/common.h"
 #include "doors/madengine/job/cluster_targets.h"
+#include "doors/madengine/outcome/outcome.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/repository/dockerfiles.h"
+#include "doors/madengine/repository/manifest.h"
 #include "doors/madengine/repository/secret_values.h"
 
 namespace paceline::cli {
 namespace {
 
-using Words = std::vector<std::string>;
+using madengine::first_of;
+using madengine::is_on;
+using madengine::Request;
 
-Words build_words(const MadImage& image, bool pulls) {
-  Words words = {"build"};
-  if (!image.use_cache) words.emplace_back("--no-cache");
-  words.emplace_back("--network=host");
-  // Only BuildKit knows this option.
-  if (fs::is_directory("docker/common") &&
-      madengine::read_dockerfile(image.dockerfile, {}).uses_tools_context)
-    words.insert(words.end(), {"--build-context", "tools=docker/common"});
-  words.insert(words.end(), {"-t", image.name});
-  if (pulls) words.emplace_back("--pull");
-  words.insert(words.end(), {"-f", image.dockerfile});
-  for (const auto& [name, value] : image.arguments)
-    words.insert(words.end(),
-                 {"--build-arg", image.secrets.contains(name) ? name : join({name, value}, "=")});
-  words.push_back(image.folder);
-  return words;
+void warn_about_image(std::string warning) {
+  madengine::Warnings warnings = {std::move(warning)};
+  warn_once(warnings);
+}
+
+launch::RegistryAccount account_for(const std::string& registry, const Value& credentials) {
+  const auto [host, credential] = madengine::registry_named(registry, credentials);
+  return {host, credential["username"].text(), credential["password"].text()};
 }
 
 /// A user's name stays off the command line, but is too often a common word to be masked.
 std::string masked_for(std::string_view text, const MadImage& image) {
-  Environment secrets = image.secrets;
+  Environment secrets = image.recipe.secrets;
   std::erase_if(secrets, [](const auto& each) {
     return each.first.ends_with("_USERNAME") && each.first.find("MAD_SECRETS") == std::string::npos;
   });
   return masked(text, masks_of(secrets));
 }
 
-launch::ImageClient logging_client(const MadImage& image, std::ofstream& log) {
-  return launch::ImageClient(Container::Runtime::kAuto, [&](std::string_view line) {
+/// Calls `use` with a store whose output goes to the image's log. Secrets are masked there and in errors.
+template <typename Use>
+void with_logged_store(const MadImage& image, std::ios::openmode mode, Use use) {
+  std::ofstream log(image.log, mode);
+  const auto note = [&](std::string_view line) {
     const std::string text = masked_for(line, image);
     log << text << std::endl;
     if (!image.is_live) return;
     fmt::print("{}\n", text);
     std::fflush(stdout);
-  });
-}
-
-void run_masked(const launch::ImageClient& client, const Words& words, const std::string& what,
-                const MadImage& image) {
+  };
   try {
-    client.run(words, what, image.secrets);
+    use(launch::ImageStore{.output = note});
   } catch (const RunError& error) {
     throw RunError(masked_for(error.what(), image) + "; see " + image.log.string());
   }
 }
 
-std::string first_digest(const std::string& text) {
-  const std::size_t start = text.find("sha256:");
-  return start == std::string::npos ? "" : text.substr(start, text.find('"', start) - start);
+/// The file in which $MAD_DOCKER_BUILDS keeps a `local_image`, or an empty path.
+fs::path archive_of(const madengine::Build& build) {
+  const auto folder = environment_variable("MAD_DOCKER_BUILDS");
+  if (!folder || !is_on(build.image["local_image"], false)) return {};
+  return fs::absolute(*folder) / (replaced(replaced(image_of(build), "/", "_"), ":", "_") + ".tar");
+}
+
+/// Takes the image from its archive, else from its Dockerfile, else from a registry.
+void provide_local_image(const Request& request, const launch::ImageStore& store, bool is_live) {
+  const madengine::Build& build = request.build;
+  const std::string image = image_of(build);
+  const std::string dockerfile = build.image["dockerfile"].text();
+  launch::provide_image(store, image, archive_of(build), [&] {
+    if (fs::is_regular_file(dockerfile) && is_on(build.image["local_image"], false)) {
+      build_here({recipe_for(image, dockerfile, build.card, request.context, request.credentials),
+                  log_stem(build) + ".build.live.log", is_live});
+    } else {
+      const std::string registry = image.find('/') == std::string::npos ? "dockerhub" : image;
+      launch::pull_image(store, image, account_for(registry, request.credentials));
+    }
+  });
+}
+
+void provide_image_here(const Request& request, std::string& image, const std::string& registry,
+                        bool is_live) {
+  const launch::ImageStore store{.output = [&](std::string_view line) {
+    if (is_live) fmt::print("{}\n", line);
+  }};
+  const auto is_here = [&](const std::string& name) { return !launch::inspect_image(store, name).is_null(); };
+  const Value& record = request.build.image;
+  const std::string own = first_of({record["docker_image"], request.build.key}).text();
+  const bool is_listed = image == record["registry_image"].text();
+  if (!is_listed && (registry.empty() || is_on(record["local_image"], false) || is_here(own)))
+    return provide_local_image(request, store, is_live);
+  if (!is_listed) image = madengine::pushed_name(own, registry, request.credentials);
+  try {
+    const std::string source = first_of({record["registry"], registry, image}).text();
+    launch::pull_image(store, image, account_for(source, request.credentials));
+  } catch (const RunError& error) {
+    if (!is_here(image)) image = own;
+    if (!is_here(image)) throw;
+    warn_about_image(std::string(error.what()) + "; this machine's " + image + " is used");
+  }
+}
+
+void name_image_for_cluster(const Request& request, std::string& image, const std::string& registry) {
+  const Value& record = request.build.image;
+  if (!record["push_error"].is_null())
+    throw RunError("its image was not pushed: " + record["push_error"].text());
+  if (is_on(record["local_image"], false) || !record["registry_image"].text().empty()) return;
+  if (!registry.empty() && !image.empty()) {
+    image = madengine::pushed_name(image, registry, request.credentials);
+  } else {
+    warn_about_image(image_of(request.build) +
+                     " is in no registry, so each node must have it already; build with --registry");
+  }
+}
+
+void share_image_with_slurm(const Request& request, Container& container, bool is_live) {
+  const fs::path archive = archive_of(request.build);
+  const std::string path = environment_variable("PATH").value_or("");
+  if (find_program("docker", path) || find_program("podman", path)) {
+    // Nodes that share the home folder share the login.
+    if (const std::string registry = request.build.image["registry"].text(); !registry.empty())
+      launch::log_in({}, account_for(registry, request.credentials));
+    if (!archive.empty() && !fs::exists(archive)) provide_local_image(request, {}, is_live);
+  }
+  if (fs::exists(archive)) container.archive = archive;
+}
+
+void choose_kubeconfig(const Value& k8s) {
+  const std::string path = k8s["kubeconfig"].text();
+  // The client falls back on the usual file by itself, and $KUBECONFIG should beat a preset.
+  if (path.empty() || path == "~/.kube/config") return;
+  const std::string home = environment_variable("HOME").value_or("");
+  setenv("KUBECONFIG", (path.starts_with("~/") ? home + path.substr(1) : path).c_str(), 1);
 }
 
 }  // namespace
 
-void set_build_arguments(const Value& card, const Value& context, const Value& credentials, MadImage& image) {
-  image.arguments = image.secrets = madengine::host_secrets();
+launch::ImageRecipe recipe_for(const std::string& name, const std::string& dockerfile, const Value& card,
+                               const Value& context, const Value& credentials) {
+  launch::ImageRecipe recipe{.name = name,
+                             .dockerfile = dockerfile,
+                             .context = madengine::build_folder(card),
+                             .options = {"--network=host"},
+                             .pulls_bases = true};
+  // Only BuildKit knows this option.
+  if (fs::is_directory("docker/common") && madengine::read_dockerfile(dockerfile, {}).uses_tools_context)
+    recipe.options.insert(recipe.options.end(), {"--build-context", "tools=docker/common"});
+  recipe.arguments = recipe.secrets = madengine::host_secrets();
   madengine::Warnings warnings;
   const Environment known = current_environment();
   const Value given = merged(card["docker_build_arg"], context["docker_build_arg"]);
-  for (const auto& [name, value] : given.entries()) {
-    const auto filled = madengine::fill_in_secrets(name, python_text(value), known, warnings);
+  for (const auto& [key, value] : given.entries()) {
+    const auto filled = madengine::fill_in_secrets(key, python_text(value), known, warnings);
     if (!filled.text) continue;
-    image.arguments[name] = *filled.text;
-    if (filled.names_a_secret || madengine::is_secret(name, *filled.text)) image.secrets[name] = *filled.text;
+    recipe.arguments[key] = *filled.text;
+    if (filled.names_a_secret || madengine::is_secret(key, *filled.text)) recipe.secrets[key] = *filled.text;
   }
   warn_once(warnings);
-  for (const auto& [name, value] : madengine::credential_variables(card, credentials))
-    image.arguments[name] = image.secrets[name] = value;
+  for (const auto& [key, value] : madengine::credential_variables(card, credentials))
+    recipe.arguments[key] = recipe.secrets[key] = value;
+  return recipe;
 }
 
 Value image_record(const MadImage& image) {
-  const madengine::DockerfileFacts facts = madengine::read_dockerfile(image.dockerfile, image.arguments);
-  Value record = Value::map({{"docker_image", image.name},
-                             {"dockerfile", image.dockerfile},
+  const launch::ImageRecipe& recipe = image.recipe;
+  const madengine::DockerfileFacts facts = madengine::read_dockerfile(recipe.dockerfile, recipe.arguments);
+  Value record = Value::map({{"docker_image", recipe.name},
+                             {"dockerfile", recipe.dockerfile},
                              {"base_docker", facts.base_docker},
                              {"docker_sha", ""},
                              {"build_duration", 0},
-                             {"build_command", "docker " + shell_command(build_words(image, true))},
+                             {"build_command", "docker " + shell_command(build_arguments(recipe))},
                              {"log_file", image.log.string()},
-                             {"gpu_vendor", madengine::first_of({facts.gpu_vendor})}});
+                             {"gpu_vendor", first_of({facts.gpu_vendor})}});
   if (!facts.gpu_architecture.empty()) record.set("gpu_architecture", facts.gpu_architecture);
   return record;
 }
 
-Value build_here(const MadImage& image) {
-  constexpr double kPullSeconds = 7200;
-  constexpr double kAnswerSeconds = 30;
-  std::ofstream log(image.log);
-  const launch::ImageClient client = logging_client(image, log);
-  const madengine::DockerfileFacts facts = madengine::read_dockerfile(image.dockerfile, image.arguments);
-  const auto is_only_here = [&](const std::string& base) {
-    return !client.inspect(base).is_null() &&
-           !client.ask({"pull", "--quiet", base}, kPullSeconds).status.ok();
-  };
-  const auto only_here = std::ranges::find_if(facts.bases, is_only_here);
-  const bool pulls = only_here == facts.bases.end();
-  if (!pulls) {
-    madengine::Warnings warnings = {*only_here + " cannot be pulled, so this machine's copy is used"};
-    warn_once(warnings);
+Value build_here(MadImage image) {
+  launch::ImageRecipe& recipe = image.recipe;
+  const std::string program = launch::client_of({}).program;
+  const madengine::DockerfileFacts facts = madengine::read_dockerfile(recipe.dockerfile, recipe.arguments);
+  for (const std::string& base : facts.bases) {
+    if (!recipe.pulls_bases || !launch::is_only_here({}, base)) continue;
+    recipe.pulls_bases = false;
+    warn_about_image(base + " cannot be pulled, so this machine's copy is used");
   }
-  const Words words = build_words(image, pulls);
   const double started = monotonic_seconds();
-  run_masked(client, words, "build " + image.dockerfile, image);
+  with_logged_store(image, std::ios::trunc, [&](const auto& store) { launch::build_image(store, recipe); });
   Value record = image_record(image);
   record.set("build_duration", monotonic_seconds() - started);
-  record.set("build_command", client.program() + " " + shell_command(words));
-  if (pulls && !facts.base_docker.empty())
-    record.set("docker_sha",
-               first_digest(client.ask({"manifest", "inspect", facts.base_docker}, kAnswerSeconds).out));
+  record.set("build_command", program + " " + shell_command(build_arguments(recipe)));
+  if (recipe.pulls_bases && !facts.base_docker.empty())
+    record.set("docker_sha", launch::manifest_digest({}, facts.base_docker));
   return record;
-}
-
-void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                    const Value& credentials) {
-  std::ofstream log(image.log, std::ios::app);
-  const launch::ImageClient client = logging_client(image, log);
-  log_in_to(registry, credentials, client);
-  run_masked(client, {"tag", image.name, pushed_as}, "name the image " + pushed_as, image);
-  run_masked(client, {"push", pushed_as}, "push " + pushed_as, image);
 }
 
 Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
                      const Value& credentials, const Value& slurm) {
-  constexpr const char* kScript = "madengine_build_job.sh";
-  constexpr const char* kPassword = "PACELINE_REGISTRY_PASSWORD";
   madengine::Warnings warnings;
   const Value settings = merged(slurm, Value::map({{"enable_node_check", false}}));
-  Experiment experiment{.name = "build-" + image.name,
-                        .cases = {{.name = "build", .place = image.dockerfile}},
-                        .target = madengine::slurm_target(settings, std::nullopt, warnings),
-                        .secrets = image.secrets};
+  Experiment experiment = launch::remote_build(image.recipe, pushed_as, account_for(registry, credentials),
+                                               madengine::slurm_target(settings, std::nullopt, warnings));
   warn_once(warnings);
-  std::string script = "#!/bin/bash\nset -e\nexec 2>&1\n";
-  if (const auto [host, credential] = madengine::registry_named(registry, credentials);
-      !credential["password"].is_null()) {
-    experiment.secrets[kPassword] = credential["password"].text();
-    script += fmt::format("printenv {} | docker login {} --username {} --password-stdin\n", kPassword,
-                          host.empty() ? "" : shell_quote(host), shell_quote(credential["username"].text()));
-  }
-  for (const Words& words :
-       {build_words(image, true), Words{"tag", image.name, pushed_as}, Words{"push", pushed_as}})
-    script += "docker " + shell_command(words) + "\n";
-  // The job has a copy of its own, since another build may replace this one while it waits.
-  write_file_atomically(kScript, script);
-  JobSpec& job = experiment.cases.front().job;
-  job.command = {"bash", "-c", script};
-  for (const auto& secret : experiment.secrets)
-    job.env.push_back({secret.first, {Text::Kind::kSecret, secret.first}});
+  // The job has its own copy of the script, since another build may replace this file while the job waits.
+  write_file_atomically("madengine_build_job.sh", experiment.cases.front().job.command.back().text);
 
   const LoneTrial trial = run_lone_trial(std::move(experiment), image.is_live);
   write_file_atomically(image.log, read_file_end(trial.folder / "rank-0.out", 64 * kMebibyte));
   if (!trial.outcome) throw std::runtime_error("interrupted");
   if (trial.outcome->status != TrialStatus::kPassed)
-    throw RunError("cannot build " + image.dockerfile + " on Slurm: " + trial.outcome->evidence + "; see " +
-                   image.log.string());
+    throw RunError("cannot build " + image.recipe.dockerfile + " on Slurm: " + trial.outcome->evidence +
+                   "; see " + image.log.string());
   return image_record(image)
       .set("build_duration", trial.outcome->metric(kWallTimeMetric))
       .set("built_on_compute", true);
+}
+
+void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
+                    const Value& credentials) {
+  launch::log_in({}, account_for(registry, credentials));
+  with_logged_store(image, std::ios::app,
+                    [&](const auto& store) { launch::push_image(store, image.recipe.name, pushed_as); });
+}
+
+void provide_image(const Request& request, madengine::Plan& plan, const std::string& registry, bool is_live) {
+  if (plan.deployment.is_local()) return provide_image_here(request, plan.job().image, registry, is_live);
+  name_image_for_cluster(request, plan.job().image, registry);
+  if (plan.deployment.kind == madengine::Deployment::Kind::kSlurm)
+    return share_image_with_slurm(request, plan.job().container, is_live);
+  choose_kubeconfig(plan.deployment.settings);
+  if (const std::string password = request.credentials["dockerhub"]["password"].text(); !password.empty())
+    plan.experiment.secrets[madengine::kDockerHubPassword] = password;
+}
+
+void keep_a_container(Job job, const fs::path& trial_folder) {
+  job.container->workdir = madengine::kWorkspace;
+  const std::string name = "container_" + replaced(replaced(job.container->image, "/", "_"), ":", "_");
+  try {
+    launch::start_idle_container({.output = [](std::string_view) {}}, job, fs::absolute(trial_folder), name);
+    fmt::print("The container {} has the model's image and folders; remove it when you are done.\n", name);
+  } catch (const RunError& error) {
+    warn_about_image(error.what());
+  }
 }
 
 }  // namespace paceline::cli

@@ -2,36 +2,41 @@
 
 #include <string>
 
-#include "base/process.h"
-#include "base/value.h"
+#include "doors/madengine/job/plan.h"
+#include "launch/images/image_store.h"
 
+// These functions turn madengine's cards, manifests and credentials into requests to the image store, and
+// describe the results as madengine does. They throw RunError when the runtime fails.
 namespace paceline::cli {
 
-/// One `docker build`, and perhaps a push.
+/// A MadImage is one image to build, with the file that takes the build's output.
 struct MadImage {
-  std::string name;
-  std::string dockerfile;
-  std::string folder;
-  /// Those among `secrets` are on no command line and in no log.
-  Environment arguments;
-  Environment secrets;
+  launch::ImageRecipe recipe;
   fs::path log;
-  bool use_cache = true;
   bool is_live = false;
 };
 
-/// Secrets, the card's and the context's `docker_build_arg`, and the card's credential.
-void set_build_arguments(const Value& card, const Value& context, const Value& credentials, MadImage& image);
+/// The recipe's arguments are the secrets, the card's and the context's `docker_build_arg`, and the card's
+/// credential.
+launch::ImageRecipe recipe_for(const std::string& name, const std::string& dockerfile, const Value& card,
+                               const Value& context, const Value& credentials);
 
-/// The image's record for the manifest, but for `model`. These three throw RunError.
-Value build_here(const MadImage& image);
-void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                    const Value& credentials);
-/// Builds and pushes in a job of the `slurm` block.
+/// These three return the image's record for the manifest, less `model`. The first builds nothing.
+Value image_record(const MadImage& image);
+Value build_here(MadImage image);
+/// Builds and pushes in a job that the `slurm` block describes.
 Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
                      const Value& credentials, const Value& slurm);
 
-/// The record as it is known before the build.
-Value image_record(const MadImage& image);
+void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
+                    const Value& credentials);
+
+/// Sees that the model's job can get its image, on this machine or on the cluster. `registry` serves a
+/// manifest that names none.
+void provide_image(const madengine::Request& request, madengine::Plan& plan, const std::string& registry,
+                   bool is_live);
+
+/// Leaves an idle container like the job's, for --keep-alive. A failure is only a warning.
+void keep_a_container(Job job, const fs::path& trial_folder);
 
 }  // namespace paceline::cli

@@ -1,7 +1,5 @@
 #include "doors/madengine/job/cluster_targets.h"
 
-#include <unistd.h>
-
 #include <cctype>
 
 #include "base/errors.h"
@@ -110,8 +108,12 @@ Target kubernetes_target(const Request& request, const Deployment& deployment, W
   if (const std::string name = k8s["secrets"]["runtime_secret_name"].text(); !name.empty())
     volumes.push(
         Value::map({{"path", "/.paceline-secrets"}, {"secret", Value::map({{"secretName", name}})}}));
-  std::vector<std::string> pull_secrets = listed(k8s["secrets"]["image_pull_secret_names"]);
-  if (const std::string own = own_pull_secret(request); !own.empty()) pull_secrets.push_back(own);
+  Value logins;
+  const Value& account = request.credentials["dockerhub"];
+  if (!is_among(strategy, "existing omit") && !account["password"].text().empty()) {
+    logins.push(Value::map({{"username", account["username"].text()},
+                            {"password", Value::map({{"secret", kDockerHubPassword}})}}));
+  }
 
   Value container = Value::map({{"resources", resources(k8s, !deployment.launcher_name.empty())}});
   if (is_on(k8s["allow_privileged_profiling"], !request.context["tools"].items().empty())) {
@@ -132,7 +134,8 @@ Target kubernetes_target(const Request& request, const Deployment& deployment, W
                                  {"tolerations", k8s["tolerations"]},
                                  {"labels", labels},
                                  {"volumes", volumes},
-                                 {"image_pull_secrets", pull_secrets},
+                                 {"image_pull_secrets", listed(k8s["secrets"]["image_pull_secret_names"])},
+                                 {"registry_logins", logins},
                                  {"start_timeout", k8s["start_timeout"]},
                                  {"pod", shares_ipc ? Value::map({{"hostIPC", true}}) : Value()},
                                  {"container", container}}),
@@ -149,13 +152,6 @@ std::string kubernetes_name(const Value& card) {
   }
   name.resize(std::min(name.size(), kLongest));
   return name.substr(0, name.find_last_not_of("-.") + 1);
-}
-
-std::string own_pull_secret(const Request& request) {
-  const Value strategy = first_of({request.context["k8s"]["secrets"]["strategy"], "from_local_credentials"});
-  if (strategy != "from_local_credentials" || request.credentials["dockerhub"]["password"].text().empty())
-    return "";
-  return "madengine-registry-pull-" + std::to_string(getpid());
 }
 
 }  // namespace paceline::madengine

@@ -6,14 +6,13 @@
 namespace paceline::madengine {
 
 inline constexpr const char* kDataVolume = "/data";
+/// The secret under which a Kubernetes target finds the password of the `dockerhub` credential.
+inline constexpr const char* kDockerHubPassword = "MAD_DOCKERHUB_PASSWORD";
 
 Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warnings);
 Target kubernetes_target(const Request& request, const Deployment& deployment, Warnings& warnings);
 
 /// As madengine names a model's Job: lower-case letters, digits, dots and dashes.
 std::string kubernetes_name(const Value& card);
-
-/// The name of the Secret that holds the `dockerhub` credential while a model runs; empty for none.
-std::string own_pull_secret(const Request& request);
 
 }  // namespace paceline::madengine

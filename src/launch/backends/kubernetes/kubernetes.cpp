@@ -15,7 +15,8 @@ constexpr double kLongestPause = 10;
 
 class KubernetesBackend : public Backend {
  public:
-  explicit KubernetesBackend(KubernetesTarget target) : target_(std::move(target)) {}
+  KubernetesBackend(KubernetesTarget target, Environment secrets)
+      : target_(std::move(target)), secrets_(std::move(secrets)) {}
 
   std::size_t capacity() const override { return target_.parallel; }
 
@@ -29,7 +30,12 @@ class KubernetesBackend : public Backend {
   bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
     if (!objects_) look();
     const bool has_ended = ran_to_its_end(job, folder);
-    if (!has_ended && (*objects_)[job.id].job_uid.empty()) return false;
+    if (!has_ended && (*objects_)[job.id].job_uid.empty()) {
+      // The earlier Paceline may have died after it made the pull Secret and before it made the Job.
+      if (!settings_for(job).registry_logins.empty())
+        ask({kubectl(target_, {"delete", "secrets", object_name(job.id), "--ignore-not-found"})});
+      return false;
+    }
     add(job, folder).adopt(has_ended);
     return true;
   }
@@ -63,12 +69,13 @@ class KubernetesBackend : public Backend {
   }
 
  private:
-  Trial& add(const Job& job, const fs::path& folder) {
+  KubernetesTarget settings_for(const Job& job) const {
     const auto own = own_target(job);
-    return trials_
-        .try_emplace(job.id, own ? std::get<KubernetesTarget>(own->settings) : target_, run_, job, folder,
-                     news_)
-        .first->second;
+    return own ? std::get<KubernetesTarget>(own->settings) : target_;
+  }
+
+  Trial& add(const Job& job, const fs::path& folder) {
+    return trials_.try_emplace(job.id, settings_for(job), run_, secrets_, job, folder, news_).first->second;
   }
 
   void advance(Trial& trial, const Objects& objects) {
@@ -95,6 +102,7 @@ class KubernetesBackend : public Backend {
   }
 
   KubernetesTarget target_;
+  Environment secrets_;
   Pace pace_{"Kubernetes", kLongestPause};
   std::optional<std::map<std::string, Objects>> objects_;
   std::map<std::string, Trial> trials_;
@@ -103,9 +111,9 @@ class KubernetesBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const KubernetesTarget& target) {
+std::unique_ptr<Backend> make_backend(const KubernetesTarget& target, const Environment& secrets) {
   require_programs({"kubectl"}, "kubernetes");
-  return std::make_unique<KubernetesBackend>(target);
+  return std::make_unique<KubernetesBackend>(target, secrets);
 }
 
 }  // namespace paceline::launch::kubernetes

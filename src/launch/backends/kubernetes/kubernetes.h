@@ -10,7 +10,7 @@
 // manifests hold none of them, and a pod goes on when that stream breaks or the engine dies.
 namespace paceline::launch::kubernetes {
 
-std::unique_ptr<Backend> make_backend(const KubernetesTarget& target);
+std::unique_ptr<Backend> make_backend(const KubernetesTarget& target, const Environment& secrets);
 
 std::string describe(const KubernetesTarget& target, const RunPlace& run, const Job& job);
 

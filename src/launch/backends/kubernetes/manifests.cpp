@@ -132,7 +132,9 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
   set_unless_empty(spec, "serviceAccountName", target.service_account);
   set_unless_empty(spec, "nodeSelector", target.node_selector);
   set_unless_empty(spec, "tolerations", target.tolerations);
-  set_unless_empty(spec, "imagePullSecrets", named(target.image_pull_secrets));
+  std::vector<std::string> pull_secrets = target.image_pull_secrets;
+  if (!target.registry_logins.empty()) pull_secrets.push_back(object_name(job.id));
+  set_unless_empty(spec, "imagePullSecrets", named(pull_secrets));
   return merged(std::move(spec), target.pod, Nulls::kReplace);
 }
 
@@ -154,13 +156,26 @@ Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Jo
 
 Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
                        const std::string& owner_uid) {
+  return merged(object("v1", "Service", target, run, job), owned_by_job(job, owner_uid))
+      .set("spec", Value::map({{"clusterIP", "None"},
+                               {"publishNotReadyAddresses", true},
+                               {"selector", Value::map({{kJobLabel, job.id}})}}));
+}
+
+Value pull_secret_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                           const Environment& secrets) {
+  Value logins = Value::map();
+  for (const auto& [registry, username, secret] : target.registry_logins)
+    logins.set(registry, Value::map({{"username", username}, {"password", secrets.at(secret)}}));
+  return object("v1", "Secret", target, run, job)
+      .set("type", "kubernetes.io/dockerconfigjson")
+      .set("stringData", Value::map({{".dockerconfigjson", to_json(Value::map({{"auths", logins}}))}}));
+}
+
+Value owned_by_job(const Job& job, const std::string& job_uid) {
   const Value owner = Value::map(
-      {{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", object_name(job.id)}, {"uid", owner_uid}});
-  return merged(object("v1", "Service", target, run, job),
-                Value::map({{"metadata", Value::map({{"ownerReferences", Value::List{owner}}})},
-                            {"spec", Value::map({{"clusterIP", "None"},
-                                                 {"publishNotReadyAddresses", true},
-                                                 {"selector", Value::map({{kJobLabel, job.id}})}})}}));
+      {{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", object_name(job.id)}, {"uid", job_uid}});
+  return Value::map({{"metadata", Value::map({{"ownerReferences", Value::List{owner}}})}});
 }
 
 std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vector<std::string>& arguments) {
@@ -177,7 +192,8 @@ std::vector<std::string> create_command(const KubernetesTarget& target) {
 
 std::string describe(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
   const std::string command = "$ " + shell_command(create_command(target)) + "\n";
-  return command + to_pretty_json(job_manifest(target, run, job)) + command +
+  const std::string secret = target.registry_logins.empty() ? "" : command + "(the pull Secret, not shown)\n";
+  return secret + command + to_pretty_json(job_manifest(target, run, job)) + command +
          to_pretty_json(service_manifest(target, run, job, "UID"));
 }
 

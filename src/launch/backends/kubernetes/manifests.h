@@ -18,13 +18,18 @@ inline constexpr const char* kKitMark = "ready";
 inline constexpr const char* kJobManifest = "kubernetes-job.json";
 inline constexpr const char* kServiceManifest = "kubernetes-service.json";
 
-/// Of both the Job and the Service.
+/// The name that a trial's Job, Service and pull Secret share.
 std::string object_name(const std::string& job_id);
 
 Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job);
-/// The Job owns it, so that it goes when the Job does.
 Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
                        const std::string& owner_uid);
+/// The Secret with which the pods log in to the target's registries. It holds passwords, so it is never
+/// stored.
+Value pull_secret_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                           const Environment& secrets);
+/// The fields by which an object belongs to the trial's Job, so that it goes when the Job does.
+Value owned_by_job(const Job& job, const std::string& job_uid);
 
 /// `kubectl` with the target's context and namespace, and then `arguments`.
 std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vector<std::string>& arguments);

@@ -34,10 +34,11 @@ bool is_refusal(const Captured& answer) {
 
 }  // namespace
 
-Trial::Trial(KubernetesTarget target, const RunPlace& run, Job job, fs::path folder,
-             std::vector<std::string>& news)
+Trial::Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job,
+             fs::path folder, std::vector<std::string>& news)
     : target_(std::move(target)),
       run_(run),
+      secrets_(secrets),
       job_(std::move(job)),
       folder_(std::move(folder)),
       news_(news),
@@ -66,19 +67,27 @@ std::optional<JobEnd> Trial::advance(const Objects& objects, bool may_queue) {
 }
 
 void Trial::create(const Objects& objects) {
-  const auto create_from = [&](const char* file, const Value& manifest) -> std::optional<std::string> {
-    write_file_atomically(folder_ / file, to_pretty_json(manifest));
-    const Descriptor input = open_to_read(folder_ / file);
-    const Captured answer = ask({.arguments = create_command(target_), .input = input.get()});
+  // Returns the new object's uid, and keeps a copy of the manifest in `file` if one is named.
+  const auto create_from = [&](const Value& manifest, const char* file) -> std::optional<std::string> {
+    const std::string text = to_pretty_json(manifest);
+    if (file != nullptr) write_file_atomically(folder_ / file, text);
+    const Captured answer = ask_with_input(create_command(target_), text);
     if (answer.status.ok() || answer.err.find("(AlreadyExists)") != std::string::npos) return answer.out;
     if (is_refusal(answer) || ++failed_calls_ >= kMostFailedCalls)
       fault_ = {.error = "Kubernetes refused the job: " + last_words(answer)};
     return std::nullopt;
   };
+  // The Secret comes first, since a registry that refuses a pod's first pull ends the trial.
+  const bool logs_in = !target_.registry_logins.empty();
+  if (logs_in && !create_from(pull_secret_manifest(target_, run_, job_, secrets_), nullptr)) return;
   const std::string uid = !objects.job_uid.empty()
                               ? objects.job_uid
-                              : create_from(kJobManifest, job_manifest(target_, run_, job_)).value_or("");
-  created_ = !uid.empty() && create_from(kServiceManifest, service_manifest(target_, run_, job_, uid));
+                              : create_from(job_manifest(target_, run_, job_), kJobManifest).value_or("");
+  created_ = !uid.empty() && create_from(service_manifest(target_, run_, job_, uid), kServiceManifest);
+  // This may be forbidden. It matters only if Paceline never comes back to delete the Secret.
+  if (created_ && logs_in)
+    ask({kubectl(target_,
+                 {"patch", "secret", object_name(job_.id), "--patch=" + to_json(owned_by_job(job_, uid))})});
 }
 
 void Trial::look_for_fault(const Objects& objects) {
@@ -242,8 +251,9 @@ void Trial::conclude() {
 
 std::optional<JobEnd> Trial::remove(const Objects& objects) {
   if (!deleted_at_) {
+    const char* kinds = target_.registry_logins.empty() ? "jobs,services" : "jobs,services,secrets";
     const Captured answer =
-        ask({kubectl(target_, {"delete", "jobs,services", object_name(job_.id), "--ignore-not-found",
+        ask({kubectl(target_, {"delete", kinds, object_name(job_.id), "--ignore-not-found",
                                "--cascade=background", "--wait=false"})});
     if (!answer.status.ok() && !is_refusal(answer) && ++failed_calls_ < kMostFailedCalls) return std::nullopt;
     if (!answer.status.ok() && created_)

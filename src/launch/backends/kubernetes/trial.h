@@ -14,7 +14,7 @@ namespace paceline::launch::kubernetes {
 /// One attempt at a trial, from the making of its objects until they are gone.
 class Trial {
  public:
-  Trial(KubernetesTarget target, const RunPlace& run, Job job, fs::path folder,
+  Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job, fs::path folder,
         std::vector<std::string>& news);
 
   /// Acts on a fresh view of its objects, and returns its end when they are gone. With `may_queue`, some
@@ -49,6 +49,7 @@ class Trial {
 
   KubernetesTarget target_;
   const RunPlace& run_;
+  const Environment& secrets_;
   Job job_;
   fs::path folder_;
   std::vector<std::string>& news_;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+// These functions ask Slurm about its cluster before any job is planned. None needs Slurm to be installed,
+// and each that takes `seconds` waits so long for an answer.
+namespace paceline::launch {
+
+/// The fewest GPUs on any node of these partitions that has some, or nothing when Slurm does not say. An
+/// empty list stands for the default partition.
+std::optional<int> slurm_gpus_per_node(const std::vector<std::string>& partitions);
+
+/// Lines of PARTITION|STATE|USER|NODES, or nothing when `sinfo` does not answer.
+std::optional<std::string> list_slurm_nodes(double seconds);
+/// Lines of PARTITION|STATE|NODES|USER for the jobs that run or wait.
+std::string list_slurm_jobs(double seconds);
+
+/// False only when Slurm's configuration is known to have no GPUs among its generic resources.
+bool slurm_counts_gpus(double seconds);
+/// True only when `srun` is there and refuses Pyxis' options.
+bool slurm_lacks_pyxis(double seconds);
+
+}  // namespace paceline::launch
