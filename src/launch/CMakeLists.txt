@@ -1,2 +1,3 @@
 paceline_library(paceline_launch PUBLIC paceline_agent paceline_trace paceline_workloads PRIVATE paceline_rendezvous paceline_race_settings)
 add_dependencies(paceline_launch paceline-agent)
+paceline_embed(paceline_launch mpi_pods.sh)

@@ -93,7 +93,7 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
     case Ranks::Rule::kPerGpu:
       break;
     case Ranks::Rule::kUnstated:
-      if (!fewest && spec.launcher.kind == LauncherSettings::Kind::kDirect) job.ranks_per_node = 1;
+      if (!fewest && spec.launcher.is_direct()) job.ranks_per_node = 1;
       if (!is_race(spec)) break;
       if (const auto preferred = race::preferred_ranks(race_config(spec, file))) {
         job.ranks_per_node = std::max(*preferred, job.fewest_ranks_per_node);
@@ -160,7 +160,8 @@ void check_case(const Case& each, const Experiment& experiment) {
   if (spec.command.empty() && spec.workload.empty()) fail("nothing to run: give a command or a workload");
   if (spec.workload.empty() && !spec.config.entries().empty())
     fail("config is for a workload; a command takes params");
-  if (const auto problem = launcher_problem(spec)) fail(*problem);
+  if (const auto problem = launcher_problem(spec, each.target ? *each.target : experiment.target))
+    fail(*problem);
   if (spec.hang_timeout && !spec.trace) fail("hang_timeout watches the trace, so it needs trace: true");
   check_shape(each, experiment.file);
 

@@ -22,7 +22,7 @@ void check_needs_here(const Case& each) {
   };
   const Tool launcher{.command = launcher_command(spec.launcher, spec.nodes)};
   if (!spec.launcher.script && usable_command(launcher, path) == nullptr)
-    fail("the launcher " + name_of(spec.launcher.kind) + " needs " + launcher.command[0].text);
+    fail("the launcher " + spec.launcher.name + " needs " + launcher.command[0].text);
   for (const Tool& tool : spec.tools) {
     if (find_variable(tool.env, "PATH") != nullptr) return;
     if (usable_command(tool, path) == nullptr) fail(missing_tool_message(tool));

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "experiment/settings/launcher_settings.h"
 #include "telemetry/libraries.h"
 
 namespace paceline::launch {
@@ -126,12 +127,28 @@ Offer perf_offer() {
   return offer;
 }
 
+/// Adds one line for each program in the table of launchers.
+void add_launchers(std::vector<Offer>& offers) {
+  for (const Launcher& first : launchers()) {
+    const std::string program = first.program();
+    Words users;
+    for (const Launcher& launcher : launchers()) {
+      if (launcher.program() == program) users.push_back(launcher.name);
+    }
+    if (program.empty() || users.front() != first.name) continue;
+    const std::string use = users.size() == 1
+                                ? "`launcher: " + first.name + "`"
+                                : join({users.begin(), users.end() - 1}, ", ") + " and " + users.back();
+    offers.push_back(program_offer("launchers", program.c_str(), {program}, use));
+  }
+}
+
 }  // namespace
 
 std::vector<Offer> survey_machine(bool offline) {
   using enum race::Hardware;
   using enum race::Library;
-  return {
+  std::vector<Offer> offers = {
       kit_offer(),
       gpu_offer(),
       rdma_offer(),
@@ -143,22 +160,19 @@ std::vector<Offer> survey_machine(bool offline) {
       program_offer("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
       program_offer("targets", "slurm", {"sbatch"}, "`target: slurm`"),
       program_offer("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
-      program_offer("targets", "ssh", {"ssh"}, "`target: ssh`"),
-      program_offer("launchers", "torchrun", {"torchrun"}, "torchrun, megatron-lm and torchtitan"),
-      program_offer("launchers", "mpirun", {"mpirun"}, "`launcher: mpirun`"),
-      program_offer("launchers", "srun", {"srun"}, "`launcher: srun`"),
-      program_offer("launchers", "deepspeed", {"deepspeed"}, "`launcher: deepspeed`"),
-      program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
-      program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"),
-      perf_offer(),
-      gpu_library_offer("cuda", kNvidia, kRuntime),
-      gpu_library_offer("nccl", kNvidia, kCollectives),
-      gpu_library_offer("hip", kAmd, kRuntime),
-      gpu_library_offer("rccl", kAmd, kCollectives),
-      library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
-      library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
-      library_offer("amd-smi", trace::telemetry::amd_smi_names(), "power and memory of AMD GPUs"),
-      library_offer("rocm-smi", trace::telemetry::rocm_smi_names(), "the same, where amd-smi is missing")};
+      program_offer("targets", "ssh", {"ssh"}, "`target: ssh`")};
+  add_launchers(offers);
+  offers.insert(
+      offers.end(),
+      {program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
+       program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"), perf_offer(),
+       gpu_library_offer("cuda", kNvidia, kRuntime), gpu_library_offer("nccl", kNvidia, kCollectives),
+       gpu_library_offer("hip", kAmd, kRuntime), gpu_library_offer("rccl", kAmd, kCollectives),
+       library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
+       library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
+       library_offer("amd-smi", trace::telemetry::amd_smi_names(), "power and memory of AMD GPUs"),
+       library_offer("rocm-smi", trace::telemetry::rocm_smi_names(), "the same, where amd-smi is missing")});
+  return offers;
 }
 
 }  // namespace paceline::launch

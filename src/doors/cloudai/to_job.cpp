@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 #include <set>
 
 #include "base/errors.h"
@@ -80,7 +79,7 @@ JobSpec script_job(const Plan& plan, const TestRun& run, const Program& program)
   // srun needs a moment to end its tasks.
   constexpr double kTimeToEndSteps = 10;
   job.command = by_bash(batch_environment(run, program) + call);
-  job.launcher = {.kind = LauncherSettings::Kind::kSrun, .script = true};
+  job.launcher = {.name = "srun", .script = true};
   job.nodes = run.nodes;
   job.timeout = run.time_limit;
   job.stop_grace = kTimeToEndSteps;
@@ -143,24 +142,6 @@ std::vector<Step> hook_steps(const std::vector<TestCase>& cases, const TestRun& 
   return steps;
 }
 
-/// As Kubeflow's MPIJob does, which CloudAI uses, but with no operator to install.
-void start_mpi_over_ssh(const std::string& command, JobSpec& job) {
-  static const std::string secret = [] {
-    std::random_device source;
-    // The leading zero keeps it below the order of the key's curve.
-    std::string digits;
-    for (int word = 0; word < 8; ++word) digits += fmt::format("{:08x}", source());
-    return digits.replace(0, 1, "0");
-  }();
-  job.command = by_bash(
-#include "data/cloudai_mpi_pods.sh.inc"
-  );
-  job.command.insert(job.command.end(), {"mpi-pods", command});
-  // With this launcher a script runs once on each node, and is told the hosts.
-  job.launcher = {.kind = LauncherSettings::Kind::kTorchrun, .script = true};
-  job.env.push_back({"PODS_SECRET", secret});
-}
-
 /// Makes the job for a system without the batch script, where Paceline starts each task itself.
 JobSpec direct_job(const Plan& plan, const TestRun& run, const Program& program) {
   const System& system = *run.system;
@@ -184,8 +165,7 @@ JobSpec direct_job(const Plan& plan, const TestRun& run, const Program& program)
   job.ranks = {Ranks::Rule::kPerNode, program.tasks_per_node.value_or(usual.value_or(1))};
   if (!program.needs_mpi) return job;
   if (run.nodes > 1 && system.is_slurm()) refuse(" on several nodes");
-  job.launcher.kind = LauncherSettings::Kind::kMpirun;
-  if (run.nodes > 1) start_mpi_over_ssh(task_command(run, program), job);
+  job.launcher.name = "mpirun";
   return job;
 }
 

@@ -4,11 +4,13 @@
 #include <string>
 
 #include "experiment/job_spec.h"
+#include "experiment/targets/target.h"
 
+// These functions apply a row of the table of launchers to a job.
 namespace paceline::launch {
 
-/// Why the job's launcher could never start it, or nothing.
-std::optional<std::string> launcher_problem(const JobSpec& spec);
+/// Why the job's launcher could never start it on the target, or nothing.
+std::optional<std::string> launcher_problem(const JobSpec& spec, const Target& target);
 
 /// Has the launcher start the main step's ranks, and gives them the variables that its framework reads.
 Job with_launcher(Job job, const LauncherSettings& settings);

@@ -213,7 +213,7 @@ TEST_F(Planning, MasksSecretsInRows) {
 
 TEST_F(Planning, GivesEachLauncherItsRunner) {
   job("{'distributed': {'launcher': 'megatron'}}", "{'slurm': {'nodes': 2}}");
-  EXPECT_EQ(plan_.job().launcher.kind, LauncherSettings::Kind::kMegatron);
+  EXPECT_EQ(plan_.job().launcher.name, "megatron-lm");
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("torchrun --nnodes="));
   job("{}", "{'slurm': {}, 'distributed': {'launcher': 'deepspeed'}}");
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("deepspeed --num_gpus="));

@@ -78,6 +78,29 @@ TEST_F(Kubernetes, ARegistrysPasswordIsInASecretForAsLongAsTheJobAndInNoFile) {
     EXPECT_EQ(read_file_end(entry, kMebibyte).find("open-sesame"), std::string::npos) << entry;
 }
 
+TEST_F(Kubernetes, MpirunStartsRanksInEachPodAndTheOneThatDiesIsNamed) {
+  // This machine's own programs make the small image into one with Open MPI and OpenSSH.
+  const std::string job = R"(
+launcher: mpirun
+nodes: 2
+ranks_per_node: 2
+container: {mounts: ['/usr:ro', '/bin:ro', '/lib:ro', '/lib64:ro', '/etc/alternatives:ro', '/etc/openmpi:ro',
+                     '/etc/passwd:ro']}
+env:
+  PATH: /usr/bin
+  T: {secret: MY_TOKEN}
+)";
+  const Environment secret = {{"MY_TOKEN", "hunter2-hunter2"}};
+  ClusterRun run(*bed, job + "command: 'echo $OMPI_COMM_WORLD_RANK $RANK ${#T} $HOSTNAME'", "", secret);
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_THAT(read_file(run.trial() / "rank-1.out"), ::testing::MatchesRegex("1 1 15 paceline-.*-0\n"));
+  EXPECT_THAT(read_file(run.trial() / "rank-3.out"), ::testing::MatchesRegex("3 3 15 paceline-.*-1\n"));
+  ClusterRun crash(*bed, job + "command: '[ $RANK != 2 ] || { sleep 2; kill -SEGV $$; }; sleep 100'", "",
+                   secret);
+  EXPECT_EQ(crash.finish(), 1) << crash.said();
+  EXPECT_THAT(crash.said(), HasSubstr("rank 2 was killed by SIGSEGV"));
+}
+
 TEST_F(Kubernetes, ADeletedPodIsTriedAgainButADeletedJobIsNot) {
   ClusterRun run(*bed, ClusterRun::waiting_job());
   ASSERT_TRUE(run.started()) << run.said();

@@ -93,6 +93,8 @@ TEST(JobKeys, AreRefusedWithTheirCause) {
       {"launcher: {name: sglang-disagg, prefill_nodes: 2, decode_nodes: 2}\nnodes: 4",
        "add up to the 4 nodes"},
       {"launcher: srun\nimage: a", "containers of other nodes"},
+      {"launcher: mpirun\nimage: a\nnodes: 2\ntarget: slurm", "containers of other nodes"},
+      {"launcher: mpirun\nimage: a\nnodes: 2\ntarget: kubernetes", "accepted"},
       {"launcher: {name: torchrun, script: true, args: [a b]}", "plain words"},
       {"cases: [{name: a, launcher: torchrun, command: [torchrun, x.py]}]", "leave torchrun out"},
       {"cases: [{name: a, launcher: vllm, workload: race}]", "once on each node"},

@@ -98,21 +98,19 @@ void shape_on_cluster(const Request& request, Deployment& deployment, Warnings& 
 }
 
 void choose_launcher(Deployment& deployment, Warnings& warnings) {
-  using Launcher = LauncherSettings::Kind;
   std::string& name = deployment.launcher_name;
   if (name.empty() && deployment.kind == Kind::kKubernetes && (deployment.gpus > 1 || deployment.nodes > 1))
     name = "torchrun";
-  deployment.launcher = {.kind = Launcher::kTorchrun, .script = true};
+  deployment.launcher = {.name = "torchrun", .script = true};
   if (deployment.runs_on_host()) {
-    deployment.launcher.kind = deployment.is_local() ? Launcher::kDirect : Launcher::kSrun;
+    deployment.launcher.name = deployment.is_local() ? "direct" : "srun";
     return;
   }
   const std::string usual = name == "megatron" ? "megatron-lm" : name;
   constexpr std::string_view kKnown =
       "torchrun deepspeed megatron-lm torchtitan primus vllm sglang sglang-disagg";
   if (is_among(usual, kKnown)) {
-    const Value named = usual;
-    deployment.launcher.kind = read_launcher_settings(Field(named, "launcher")).kind;
+    deployment.launcher.name = usual;
   } else if (!name.empty() && !is_among(name, "docker native")) {
     warnings.push_back("the launcher \"" + printable(name) +
                        "\" is unknown, so scripts get torchrun's command; " + "the launchers are " +
@@ -124,7 +122,7 @@ void choose_launcher(Deployment& deployment, Warnings& warnings) {
     deployment.launcher.decode_nodes = whole_number(deployment.distributed["sglang_disagg"]["decode_nodes"]);
   }
   // The frameworks' variables are for clusters.
-  if (deployment.is_local()) deployment.launcher = {.kind = Launcher::kTorchrun, .script = true};
+  if (deployment.is_local()) deployment.launcher = {.name = "torchrun", .script = true};
 }
 
 /// madengine's presets, less those that choose a network.

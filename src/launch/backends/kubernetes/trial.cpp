@@ -1,6 +1,9 @@
 #include "launch/backends/kubernetes/trial.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <random>
 
 #include "base/errors.h"
 #include "base/json.h"
@@ -30,6 +33,25 @@ bool is_refusal(const Captured& answer) {
   return std::ranges::any_of(
       std::vector{"(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "denied the request"},
       [&](const char* words) { return answer.err.find(words) != std::string::npos; });
+}
+
+/// Lets an mpirun in the first pod reach the others, as Kubeflow's MPIJob does, but with no operator to
+/// install.
+void add_ssh_between_pods(Job& job) {
+  constexpr const char* kKey = "PODS_SECRET";
+  Step& step = job.launcher ? job.launcher->step : job.main;
+  if (step.scope != Scope::kOnce || job.nodes == 1) return;
+  std::random_device source;
+  std::string digits;
+  for (int word = 0; word < 8; ++word) digits += fmt::format("{:08x}", source());
+  // The leading zero keeps the key below the order of its curve.
+  job.secrets[kKey] = digits.replace(0, 1, "0");
+  step.env.push_back({kKey, {Text::Kind::kSecret, kKey}});
+  step.scope = Scope::kEachNode;
+  const char* script =
+#include "data/mpi_pods.sh.inc"
+      ;
+  step.command.insert(step.command.begin(), {"bash", "-c", script, "mpi-pods"});
 }
 
 }  // namespace
@@ -210,6 +232,7 @@ bool Trial::listen() {
 
 void Trial::assign() {
   Assignment assignment{.job = job_};
+  add_ssh_between_pods(assignment.job);
   // The image's own working directory stands in for one that only the submitting machine has.
   if (job_.directory == run_.directory) assignment.job.directory.clear();
   // Addresses, because a pod's name reaches the cluster's DNS some time after the pod has started.

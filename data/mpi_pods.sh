@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs once in each pod of a job. The first starts "$1" for every rank with Open MPI, and reaches the others
-# over ssh. One key, made from the run's secret, identifies the pods and is the only way in.
+# Runs once in each pod of a job. The first pod runs the arguments, which start Open MPI, and the others let it in
+# over ssh. One key, made from the trial's secret, identifies the pods and is the only way in.
 set -eu
 
 if [[ ! -x /usr/sbin/sshd ]]; then
@@ -23,11 +23,15 @@ chmod 600 "$work/key"
 ssh-keygen -y -f "$work/key" >"$work/allowed"
 
 if ((NODE_RANK > 0)); then
-  export -p >"$work/variables"
+  # ssh drops the pod's variables. They may hold secrets, so they are read from this process and not from a file.
+  cat >"$work/enter" <<END
+while IFS= read -rd '' variable; do export "\$variable"; done </proc/$$/environ 2>/dev/null
+eval "\$SSH_ORIGINAL_COMMAND"
+END
   mkdir -p /run/sshd
   /usr/sbin/sshd -D -e -f /dev/null -p "$port" -h "$work/key" -o "AuthorizedKeysFile=$work/allowed" \
     -o AuthenticationMethods=publickey -o StrictModes=no -o LogLevel=ERROR -o PidFile=none \
-    -o "ForceCommand=bash -c 'source $work/variables; eval \"\$SSH_ORIGINAL_COMMAND\"'" &
+    -o "ForceCommand=bash $work/enter" &
   until [[ -e $ended ]]; do
     kill -0 $!
     sleep 0.2
@@ -44,6 +48,5 @@ for host in "${hosts[@]:1}"; do
     sleep 1
   done
 done
-mpirun --allow-run-as-root --oversubscribe --bind-to none -n "$PACELINE_RANKS" -host "$PACELINE_SLOTS" \
-  --mca plm_rsh_args "${options[*]}" --mca plm_rsh_no_tree_spawn 1 --mca orte_keep_fqdn_hostnames 1 bash -c "$1"
+OMPI_MCA_plm_rsh_args=${options[*]} OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_keep_fqdn_hostnames=1 "$@"
 for host in "${hosts[@]:1}"; do ssh -n "${options[@]}" "$host" touch "$ended" || true; done
