@@ -59,7 +59,6 @@ Value to_value(const Assignment& assignment) {
                      {"secrets", secrets},
                      {"node", placement.node},
                      {"master_address", placement.master_address},
-                     {"master_port", placement.master_port},
                      {"hosts", placement.hosts},
                      {"inherits_ranks", placement.inherits_ranks},
                      {"directory_is_optional", assignment.directory_is_optional},
@@ -75,7 +74,6 @@ Assignment take_assignment(const std::string& line, const fs::path& folder) {
                     .master_address = message.at("master_address").text(),
                     .inherits_ranks = message.at("inherits_ranks").boolean()}};
   taken.placement.hosts = message.at("hosts").texts();
-  if (const auto port = message.find("master_port")) taken.placement.master_port = port->small_integer();
   for (const Field& secret : message.at("secrets").entries()) taken.job.secrets[secret.key()] = secret.text();
   std::error_code absent;
   if (message.at("directory_is_optional").boolean() && !fs::is_directory(taken.job.directory, absent))

@@ -25,11 +25,6 @@
 namespace paceline::launch {
 namespace {
 
-/// Below the range from which Linux picks ports for outgoing connections.
-int port_from_id(const std::string& id) {
-  return 20000 + static_cast<int>(std::hash<std::string>{}(id) % 12000);
-}
-
 class NodeRun {
  public:
   NodeRun(const Job& job, const Placement& placement, int control)
@@ -104,10 +99,19 @@ class NodeRun {
     if (job_.launcher || job_.main.scope != Scope::kEachRank) describe_hosts();
   }
 
+  int master_port() {
+    if (job_.nodes == 1) {
+      reserved_port_ = reserve_port();
+      return reserved_port_.number;
+    }
+    const int port = rendezvous_port(job_.id);
+    if (placement_.node != 0 || is_port_free(port)) return port;
+    record_.worth_retrying = true;
+    throw RunError("the rendezvous port " + std::to_string(port) + " is in use on " + record_.host);
+  }
+
   void describe_node(int gpus) {
-    if (!placement_.master_port && job_.nodes == 1) reserved_port_ = reserve_port();
-    const int port =
-        placement_.master_port.value_or(job_.nodes == 1 ? reserved_port_.number : port_from_id(job_.id));
+    const int port = master_port();
     Environment variables = {{kJobIdVariable, job_.id},
                              {kTrialDirVariable, placement_.folder},
                              {kHelpersVariable, fs::read_symlink("/proc/self/exe").parent_path()},

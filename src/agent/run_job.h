@@ -16,8 +16,6 @@ struct Placement {
   int node = 0;
   /// How the other nodes reach node 0.
   std::string master_address = "127.0.0.1";
-  /// Without one, a single node takes a free port, and several take one that follows from the job's id.
-  std::optional<int> master_port;
   /// An outer launcher has started one agent for each rank, and its rank variables stand.
   bool inherits_ranks = false;
   /// How to reach each node, in order, for launchers that want a list. When empty, all are this machine.

@@ -187,7 +187,7 @@ class Loop {
     changed_ = true;
   }
 
-  void finish(const launch::JobEnd& end) {
+  void finish(launch::JobEnd end) {
     const Active active = std::move(active_.extract(end.job_id).mapped());
     if (const std::string fault = find_storage_error(active.folder); !fault.empty()) {
       // The next trial would fare no better, unless the user has made room since.
@@ -198,12 +198,14 @@ class Loop {
       run_again(active.trial);
       return;
     }
-    if (active.stopped_as && !launch::ran_to_its_end(active.job, active.folder)) {
+    if (active.stopped_as && !ran_to_its_end(active.job.nodes, active.folder)) {
       record(active.trial,
              judge_stopped_trial(case_of(active.trial).job, active.job, active.folder, *active.stopped_as));
       return;
     }
-    if (interruption != 0 && !launch::ran_to_its_end(active.job, active.folder)) return;
+    if (interruption != 0 && !ran_to_its_end(active.job.nodes, active.folder)) return;
+    if (std::string error = find_transient_error(active.folder); !error.empty() && end.error.empty())
+      end = {.job_id = end.job_id, .error = std::move(error), .worth_retrying = true};
     if (end.worth_retrying && (end.retry_is_free || retries_[active.trial]++ < kMostRetries)) {
       observer_.say(active.job.name + ": " + end.error + "; trying again");
       run_again(active.trial);

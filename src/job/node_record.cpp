@@ -62,6 +62,7 @@ Value to_value(const NodeRecord& record) {
                      {"world_size", record.world_size},
                      {"stopped", record.stopped ? Value(name_of(*record.stopped)) : Value()},
                      {"error", record.error.empty() ? Value() : Value(record.error)},
+                     {"worth_retrying", record.worth_retrying},
                      {"storage_error", record.storage_error.empty() ? Value() : Value(record.storage_error)},
                      {"processes", processes},
                      {"went_idle", record.went_idle},
@@ -75,6 +76,7 @@ NodeRecord read_node_record(const Field& root) {
   root.check_format(kRecordFormat);
   NodeRecord record{.host = root.at("host").text(),
                     .error = root.value()["error"].text(),
+                    .worth_retrying = root.value()["worth_retrying"].boolean(),
                     .storage_error = root.value()["storage_error"].text(),
                     .went_idle = root.value()["went_idle"].boolean(),
                     .environment = root.value()["environment"]};
@@ -103,15 +105,32 @@ std::vector<NodeRecord> read_node_records(const fs::path& trial_folder) {
   return records;
 }
 
-std::string find_storage_error(const fs::path& trial_folder) {
+std::vector<NodeRecord> readable_node_records(const fs::path& trial_folder) {
   try {
-    for (const NodeRecord& record : read_node_records(trial_folder)) {
-      if (!record.storage_error.empty()) return "on " + record.host + ", " + record.storage_error;
-    }
-    return "";
+    return read_node_records(trial_folder);
   } catch (const InputError&) {
-    return "";
+    return {};
   }
+}
+
+std::string find_storage_error(const fs::path& trial_folder) {
+  for (const NodeRecord& record : readable_node_records(trial_folder)) {
+    if (!record.storage_error.empty()) return "on " + record.host + ", " + record.storage_error;
+  }
+  return "";
+}
+
+std::string find_transient_error(const fs::path& trial_folder) {
+  for (const NodeRecord& record : readable_node_records(trial_folder)) {
+    if (record.worth_retrying) return record.error;
+  }
+  return "";
+}
+
+bool ran_to_its_end(int nodes, const fs::path& trial_folder) {
+  const std::vector<NodeRecord> records = readable_node_records(trial_folder);
+  return std::ssize(records) >= nodes &&
+         std::ranges::count(records, StopReason::kCancelled, &NodeRecord::stopped) == 0;
 }
 
 }  // namespace paceline

@@ -39,6 +39,8 @@ struct NodeRecord {
   std::optional<StopReason> stopped;
   /// Why the job could not be started here; empty when it was.
   std::string error;
+  /// Another attempt will probably not meet that error.
+  bool worth_retrying = false;
   /// Why the trial's files may be incomplete, as on a full disk. Such a trial is never judged, but run again.
   std::string storage_error;
   /// In the order in which they ended.
@@ -60,7 +62,13 @@ NodeRecord read_node_record(const Field& root);
 
 /// The records in a trial's folder, by node. A node that died left none.
 std::vector<NodeRecord> read_node_records(const fs::path& trial_folder);
-/// The first `storage_error` in them, with its host; empty when there is none, or they are unreadable.
+/// The same records, or none when one of them cannot be read.
+std::vector<NodeRecord> readable_node_records(const fs::path& trial_folder);
+/// The first `storage_error` in the records, with its host, or an empty text.
 std::string find_storage_error(const fs::path& trial_folder);
+/// The first `error` in the records that is worth retrying, or an empty text.
+std::string find_transient_error(const fs::path& trial_folder);
+/// Whether all `nodes` left a record and none was cancelled, so that the trial can be judged.
+bool ran_to_its_end(int nodes, const fs::path& trial_folder);
 
 }  // namespace paceline

@@ -122,14 +122,4 @@ std::unique_ptr<Backend> make_backend(const Experiment& experiment) {
   return is_mixed ? with_local_jobs(shared_backend(experiment)) : shared_backend(experiment);
 }
 
-bool ran_to_its_end(const Job& job, const fs::path& folder) {
-  try {
-    const std::vector<NodeRecord> records = read_node_records(folder);
-    return std::ssize(records) >= job.nodes &&
-           std::ranges::count(records, StopReason::kCancelled, &NodeRecord::stopped) == 0;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 }  // namespace paceline::launch

@@ -93,7 +93,4 @@ std::string describe_submission(const Experiment& experiment, const RunPlace& ru
 /// The backend for the experiment's target.
 std::unique_ptr<Backend> make_backend(const Experiment& experiment);
 
-/// Whether every node left a record and none was cancelled, so that the trial can be judged.
-bool ran_to_its_end(const Job& job, const fs::path& folder);
-
 }  // namespace paceline::launch

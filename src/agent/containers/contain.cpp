@@ -93,7 +93,6 @@ std::string handover(const Job& job, const Placement& placement, const Environme
                              {"variables", map_of(variables)},
                              {"node", placement.node},
                              {"master_address", placement.master_address},
-                             {"master_port", placement.master_port},
                              {"inherits_ranks", placement.inherits_ranks},
                              {"hosts", placement.hosts}})) +
          "\n";
@@ -271,7 +270,6 @@ void serve_inside(int input) {
                       .inherits_ranks = message.at("inherits_ranks").boolean(),
                       .hosts = message.at("hosts").texts(),
                       .in_container = true};
-  if (const auto port = message.find("master_port")) placement.master_port = port->small_integer();
   write_all(STDOUT_FILENO, "started\n", kStream);
   run_job(job, placement, input);
   give_files_back(placement.folder);

@@ -31,6 +31,20 @@ ReservedPort reserve_port() {
   return port;
 }
 
+int rendezvous_port(const std::string& job_id) {
+  // These ports are below the range from which Linux picks ports for outgoing connections.
+  return 20000 + static_cast<int>(std::hash<std::string>{}(job_id) % 12000);
+}
+
+bool is_port_free(int port) {
+  const Descriptor probe = tcp_socket();
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+  const int yes = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+         errno != EADDRINUSE;
+}
+
 bool accepts_connections_on_loopback(int port) {
   const sockaddr_in address = loopback(port);
   return connect(tcp_socket().get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/files.h"
 
 namespace paceline::launch {
@@ -11,6 +13,12 @@ struct ReservedPort {
   int number = 0;
 };
 ReservedPort reserve_port();
+
+/// The port at which the ranks of a job on several nodes meet. It follows from the job's id, so that the
+/// nodes agree without talking, and another attempt gets another port.
+int rendezvous_port(const std::string& job_id);
+/// Whether a server could listen on the port.
+bool is_port_free(int port);
 
 bool accepts_connections_on_loopback(int port);
 

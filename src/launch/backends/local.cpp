@@ -110,7 +110,7 @@ class LocalBackend : public Backend {
   bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
     await_earlier_agents(job, folder);
     kill_strays(job.id);
-    if (!ran_to_its_end(job, folder)) return false;
+    if (!ran_to_its_end(job.nodes, folder)) return false;
     jobs_[job.id] = {{.job_id = job.id}, folder};
     return true;
   }

@@ -46,9 +46,7 @@ class StreamBackend : public Backend {
   }
 
   bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
-    Job shaped = job;
-    shaped.nodes = options_.outer_ranks.value_or(job.nodes);
-    const bool has_ended = ran_to_its_end(shaped, folder);
+    const bool has_ended = ran_to_its_end(options_.outer_ranks.value_or(job.nodes), folder);
     if (has_ended) {
       adopted_.push_back({.job_id = job.id});
     } else {

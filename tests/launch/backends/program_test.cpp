@@ -4,6 +4,7 @@
 
 #include "agent/node/ports.h"
 #include "base/json.h"
+#include "rendezvous/sockets.h"
 #include "support/places.h"
 #include "support/programs.h"
 
@@ -54,6 +55,34 @@ TEST(Targets, WhatCouldNeverRunIsRefusedBeforeARunIsMade) {
     EXPECT_THAT(ran.err, HasSubstr(expected));
     EXPECT_FALSE(fs::exists(dir / "paceline-runs"));
   }
+}
+
+TEST(RendezvousPort, OneThatIsInUseCostsAnAttemptAndIsNoFailure) {
+  const TempDir dir;
+  // Like PyTorch's store, rank 0 fails if another server has its port.
+  const fs::path experiment = dir.write("e.yaml", R"(
+nodes: 2
+trials: 2
+command: |
+  [ $RANK = 0 ] || exit 0
+  echo $PACELINE_JOB_ID >id.new && mv id.new id
+  until [ -e go ] || ((SECONDS > 30)); do sleep 0.02; done
+  ! (: </dev/tcp/127.0.0.1/$MASTER_PORT)
+)");
+  auto run = std::async(std::launch::async, [&] {
+    return run_paceline({"run", experiment, "--out", dir / "run"}, {}, dir.path());
+  });
+  while (!fs::exists(dir / "id"))
+    ASSERT_EQ(run.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  // An id is RUN-TRIAL-ATTEMPT.
+  const std::string first = read_file(dir / "id");
+  const int port = launch::rendezvous_port(first.substr(0, first.find('-')) + "-1-1");
+  const Descriptor squatter = race::listen_on("127.0.0.1", port);
+  dir.write("go", "");
+  const Ran ran = run.get();
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_THAT(ran.err, HasSubstr("port " + std::to_string(port) + " is in use"));
+  EXPECT_TRUE(fs::exists(dir / "run/trials/baseline/2/attempt-1"));
 }
 
 TEST(OuterLauncher, AHangIsStoppedAndBlamedOnItsRank) {

@@ -29,7 +29,7 @@ class KubernetesBackend : public Backend {
 
   bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
     if (!objects_) look();
-    const bool has_ended = ran_to_its_end(job, folder);
+    const bool has_ended = ran_to_its_end(job.nodes, folder);
     if (!has_ended && (*objects_)[job.id].job_uid.empty()) {
       // The earlier Paceline may have died after it made the pull Secret and before it made the Job.
       if (!settings_for(job).registry_logins.empty())

@@ -145,7 +145,7 @@ class AllocationBackend : public Trials {
     if (step.killed) return JobEnd{};
     if (!step.over_at_poll && is_script_running(trial.folder)) return std::nullopt;
     if (trial.stop == StopReason::kCancelled ||
-        (!trial.was_interrupted() && ran_to_its_end(trial.job, trial.folder)))
+        (!trial.was_interrupted() && ran_to_its_end(trial.job.nodes, trial.folder)))
       return JobEnd{};
 
     // Something broke it off, and the allocation's fate may say what.

@@ -16,14 +16,6 @@ namespace {
 
 constexpr double kRoundSeconds = 0.2;
 
-std::vector<NodeRecord> readable_records(const fs::path& folder) {
-  try {
-    return read_node_records(folder);
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
 std::string script_said(const fs::path& folder) {
   constexpr std::size_t kTail = 4096;
   const std::string words = last_words(read_file_end(folder / kOutputFile, kTail));
@@ -48,7 +40,7 @@ std::string Trials::submit(const Job& job, const fs::path& folder) {
 bool Trials::adopt(const Job& job, const fs::path& folder, const std::string& handle) {
   Trial trial{job, folder};
   if (trial.mailbox.is_gone()) {
-    const bool has_ended = ran_to_its_end(job, folder);
+    const bool has_ended = ran_to_its_end(job.nodes, folder);
     if (has_ended) adopted_.push_back({.job_id = job.id});
     return has_ended;
   }
@@ -143,7 +135,7 @@ std::optional<JobEnd> Trials::exclude_unfit_nodes(const Trial& trial) {
 }
 
 JobEnd Trials::conclude(const Trial& trial, JobEnd said) {
-  const std::vector<NodeRecord> records = readable_records(trial.folder);
+  const std::vector<NodeRecord> records = readable_node_records(trial.folder);
   const bool all_reported = std::ssize(records) >= trial.job.nodes;
   if (!all_reported) mask_outputs(trial.job, trial.folder);
   const bool interrupted = trial.was_interrupted();
@@ -151,7 +143,7 @@ JobEnd Trials::conclude(const Trial& trial, JobEnd said) {
   if (all_reported && std::ranges::all_of(records, ran_through)) return {};
   if (auto unfit = exclude_unfit_nodes(trial)) return std::move(*unfit);
   if (trial.stop == StopReason::kCancelled) {
-    if (!interrupted && ran_to_its_end(trial.job, trial.folder)) return {};
+    if (!interrupted && ran_to_its_end(trial.job.nodes, trial.folder)) return {};
     return {.error = "the job was interrupted", .worth_retrying = true, .retry_is_free = true};
   }
   // Slurm's word comes before the records': where it ends a job, ranks die that have done nothing wrong.
