@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "agent/process_tree.h"
 #include "base/errors.h"
@@ -53,10 +54,9 @@ void send_message(int output, const Value& message) { write_all(output, to_json(
 
 Value to_value(const Assignment& assignment) {
   const Placement& placement = assignment.placement;
-  Value secrets = Value::map();
-  for (const auto& [name, value] : assignment.job.secrets) secrets.set(name, value);
   return Value::map({{"job", to_value(assignment.job)},
-                     {"secrets", secrets},
+                     {"secrets", files_value(assignment.job.secrets)},
+                     {"variables", files_value(assignment.variables)},
                      {"node", placement.node},
                      {"master_address", placement.master_address},
                      {"hosts", placement.hosts},
@@ -75,6 +75,8 @@ Assignment take_assignment(const std::string& line, const fs::path& folder) {
                     .inherits_ranks = message.at("inherits_ranks").boolean()}};
   taken.placement.hosts = message.at("hosts").texts();
   for (const Field& secret : message.at("secrets").entries()) taken.job.secrets[secret.key()] = secret.text();
+  for (const Field& variable : message.at("variables").entries())
+    setenv(variable.key().c_str(), variable.text().c_str(), 1);
   std::error_code absent;
   if (message.at("directory_is_optional").boolean() && !fs::is_directory(taken.job.directory, absent))
     taken.job.directory.clear();

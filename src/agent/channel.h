@@ -34,6 +34,8 @@ struct Assignment {
   Job job;
   /// Its folder is not sent: the agent chooses one.
   Placement placement;
+  /// Variables of the node that also hold in its container.
+  Environment variables;
   /// The job runs where the agent does if the node lacks its directory.
   bool directory_is_optional = false;
   /// Jobs whose connection was lost, and whose processes must not run beside this one.

@@ -25,22 +25,22 @@ namespace {
 /// The launcher needs the job's variables too, but each rank must expand them afresh, from what they were.
 constexpr std::string_view kEarlierPrefix = "PACELINE_EARLIER_";
 
-fs::path meeting_place(const fs::path& folder) { return folder / kLauncherStep; }
+fs::path launcher_folder(const fs::path& folder) { return folder / kLauncherStep; }
 
 fs::path rank_file(const fs::path& folder, int rank) {
-  return meeting_place(folder) / ("rank-" + std::to_string(rank) + ".json");
+  return launcher_folder(folder) / ("rank-" + std::to_string(rank) + ".json");
 }
 
 void restore_earlier_variables(const Job& job) {
   for (const auto& [name, value] : job.env) {
     if (value.kind == Text::Kind::kLiteral) continue;
-    const std::string keeper = std::string(kEarlierPrefix) + name;
-    if (const char* earlier = std::getenv(keeper.c_str())) {
+    const std::string holder = std::string(kEarlierPrefix) + name;
+    if (const char* earlier = std::getenv(holder.c_str())) {
       setenv(name.c_str(), earlier, 1);
     } else {
       unsetenv(name.c_str());
     }
-    unsetenv(keeper.c_str());
+    unsetenv(holder.c_str());
   }
 }
 
@@ -118,13 +118,6 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
   return note.processes[0].status;
 }
 
-std::optional<NodeRecord> read_note(const fs::path& folder, int rank) {
-  const fs::path path = rank_file(folder, rank);
-  if (!fs::exists(path)) return std::nullopt;
-  const Value document = parse_json(read_file(path), path);
-  return read_node_record(Field(document, path));
-}
-
 bool failed_by_itself(const ProcessRecord& process) {
   return !process.status.ok() && !process.stopped_by_agent;
 }
@@ -148,8 +141,8 @@ std::string why_not_started(const Job& job, const fs::path& folder, const Proces
 SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables) {
   Job for_ranks = job;
   for_ranks.files.clear();
-  make_directories(meeting_place(folder));
-  write_file_atomically(meeting_place(folder) / kJobFile, to_json(to_value(for_ranks)));
+  make_directories(launcher_folder(folder));
+  write_file_atomically(launcher_folder(folder) / kJobFile, to_json(to_value(for_ranks)));
 
   const Step& step = job.launcher->step;
   SpawnRequest request = request_for(job, step.command, step, variables);
@@ -164,10 +157,7 @@ SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Envi
 }
 
 int run_launched_rank(const fs::path& folder) {
-  const fs::path path = meeting_place(folder) / kJobFile;
-  const Value document = parse_json(read_file(path), path);
-  Job job = read_job(Field(document, path));
-  job.secrets = take_secrets();
+  const Job job = take_stored_job(launcher_folder(folder));
   restore_earlier_variables(job);
   const ExitStatus status = run_rank(job, folder, number_from(job.launcher.value().rank_variables));
   if (status.signal != 0) {
@@ -189,12 +179,13 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
   for (int rank = 0; rank < ranks_per_node * job.nodes; ++rank) {
     const bool is_own = rank / ranks_per_node == record.node;
     if (!is_own && !sees_all) continue;
-    const auto note = read_note(folder, rank);
-    any_missing |= !note;
-    if (!note) continue;
-    if (record.error.empty()) record.error = note->error;
-    if (record.storage_error.empty()) record.storage_error = note->storage_error;
-    for (ProcessRecord process : note->processes) {
+    const bool has_started = fs::exists(rank_file(folder, rank));
+    any_missing |= !has_started;
+    if (!has_started) continue;
+    const NodeRecord note = read_node_record_file(rank_file(folder, rank));
+    if (record.error.empty()) record.error = note.error;
+    if (record.storage_error.empty()) record.storage_error = note.storage_error;
+    for (ProcessRecord process : note.processes) {
       if (process.ended == 0) process.ended = ran_launcher && is_own ? launcher->ended : unix_seconds();
       any_failed |= failed_by_itself(process);
       if (is_own) own.push_back(std::move(process));
@@ -212,10 +203,10 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
 }
 
 fs::path ready_mark(const fs::path& folder, int node) {
-  return meeting_place(folder) / ("ready-" + std::to_string(node));
+  return launcher_folder(folder) / ("ready-" + std::to_string(node));
 }
 
-fs::path launcher_ended_mark(const fs::path& folder) { return meeting_place(folder) / "ended"; }
+fs::path launcher_ended_mark(const fs::path& folder) { return launcher_folder(folder) / "ended"; }
 
 void leave_mark(const fs::path& mark) {
   make_directories(mark.parent_path());

@@ -291,14 +291,16 @@ NodeRecord run_job(const Job& job, const Placement& placement, int control) {
   return NodeRun(inside, placement, control).run();
 }
 
-Environment take_secrets() {
-  Environment secrets;
+Job take_stored_job(const fs::path& folder) {
+  const fs::path path = folder / kJobFile;
+  const Value document = parse_json(read_file(path), path);
+  Job job = read_job(Field(document, path));
   for (const auto& [name, value] : current_environment()) {
     if (!name.starts_with(kSecretPrefix)) continue;
-    secrets[name.substr(kSecretPrefix.size())] = value;
+    job.secrets[name.substr(kSecretPrefix.size())] = value;
     unsetenv(name.c_str());
   }
-  return secrets;
+  return job;
 }
 
 }  // namespace paceline::launch

@@ -28,7 +28,8 @@ struct Placement {
 /// into the folder. `control` is a stream for `stop_request`s, or -1.
 NodeRecord run_job(const Job& job, const Placement& placement, int control);
 
-/// Moves the secrets that a backend handed over out of this process's variables.
-Environment take_secrets();
+/// Reads the job in `folder`, and moves the secrets that a backend handed over from this process's variables
+/// into it.
+Job take_stored_job(const fs::path& folder);
 
 }  // namespace paceline::launch

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #include <csignal>
 
 #include "agent/channel.h"
+#include "agent/containers/container_command.h"
+#include "agent/signal_watch.h"
 #include "agent/worker.h"
 #include "base/errors.h"
 #include "base/json.h"
@@ -44,13 +47,14 @@ void send_results(Worker& worker, bool interrupted, int output) {
 }
 
 /// False when the stream has closed.
-bool serve_job(const std::string& line, const fs::path& scratch, EndSignals& signals, int input, int output) {
+bool serve_job(const std::string& line, const fs::path& scratch, SignalWatch& signals, int input,
+               int output) {
   const ScratchFolder folder(fs::absolute(scratch) / "paceline-trial-");
   const Assignment assignment = take_assignment(line, folder.path());
   Worker worker(assignment.job, assignment.placement);
   while (!worker.has_ended()) {
-    const auto [signalled, asked, heard] = await<3>({signals.events(), input, worker.events()});
-    if (signalled && signals.came()) worker.stop(StopReason::kCancelled);
+    const auto [signalled, asked, heard] = await<3>({signals.descriptor(), input, worker.events()});
+    if (signalled && signals.was_asked_to_end()) worker.stop(StopReason::kCancelled);
     if (asked) {
       const auto request = read_line(input);
       if (!request) return false;
@@ -59,7 +63,7 @@ bool serve_job(const std::string& line, const fs::path& scratch, EndSignals& sig
     if (const auto reason = heard ? worker.listen() : std::nullopt) send_message(output, stopping(*reason));
     if (!asked && !heard) send_message(output, Value::map());
   }
-  send_results(worker, signals.came(), output);
+  send_results(worker, signals.was_asked_to_end(), output);
   return true;
 }
 
@@ -84,8 +88,8 @@ class Pod {
   void run(double keep) {
     for (double last_needed = monotonic_seconds();;) {
       const bool is_running = worker_ && !worker_->has_ended();
-      const bool is_needed = is_running || (engine_.is_open() && (worker_ || !signals_.came()));
-      if (!is_needed && (signals_.came() || monotonic_seconds() - last_needed > keep)) return;
+      const bool is_needed = is_running || (engine_.is_open() && (worker_ || !signals_.was_asked_to_end()));
+      if (!is_needed && (signals_.was_asked_to_end() || monotonic_seconds() - last_needed > keep)) return;
       try {
         handle_events();
       } catch (const RunError&) {
@@ -98,8 +102,8 @@ class Pod {
  private:
   void handle_events() {
     const auto [signalled, asked, heard, called] =
-        await<4>({signals_.events(), engine_.get(), worker_ ? worker_->events() : -1, listener_.get()});
-    if (signalled && signals_.came() && worker_ && !worker_->has_ended()) {
+        await<4>({signals_.descriptor(), engine_.get(), worker_ ? worker_->events() : -1, listener_.get()});
+    if (signalled && signals_.was_asked_to_end() && worker_ && !worker_->has_ended()) {
       interrupted_ = true;
       worker_->stop(StopReason::kCancelled);
     }
@@ -160,7 +164,7 @@ class Pod {
   }
 
   fs::path folder_;
-  EndSignals signals_;
+  SignalWatch signals_;
   Descriptor listener_;
   Descriptor engine_;
   std::optional<Worker> worker_;
@@ -169,16 +173,36 @@ class Pod {
   pid_t sender_ = 0;
 };
 
+/// Hands the files that root wrote in a container to the folder's owner, who could not delete them otherwise.
+void give_files_back(const fs::path& folder) {
+  struct stat owner{};
+  if (geteuid() != 0 || stat(folder.c_str(), &owner) != 0 || owner.st_uid == 0) return;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (lchown(entry.path().c_str(), owner.st_uid, owner.st_gid) != 0) continue;
+  }
+}
+
 }  // namespace
 
 void serve(const fs::path& scratch, int input, int output) {
-  EndSignals signals;
-  while (!signals.came()) {
-    if (!await<2>({input, signals.events()})[0]) continue;
+  SignalWatch signals;
+  while (!signals.was_asked_to_end()) {
+    if (!await<2>({input, signals.descriptor()})[0]) continue;
     const auto line = read_line(input);
     // Anything but JSON is a request that crossed with the end of its job.
     if (!line || (line->starts_with('{') && !serve_job(*line, scratch, signals, input, output))) return;
   }
+}
+
+void serve_inside(int input, int output) {
+  const auto line = read_line(input);
+  if (!line) return;
+  Assignment assignment = take_assignment(*line, kTrialInside);
+  assignment.placement.in_container = true;
+  write_all(output, "started\n", "the stream out of the container");
+  run_job(assignment.job, assignment.placement, input);
+  give_files_back(kTrialInside);
 }
 
 void serve_pod(const fs::path& folder, double keep) { Pod(folder).run(keep); }

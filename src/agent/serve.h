@@ -9,6 +9,10 @@ namespace paceline::launch {
 /// its job and returns.
 void serve(const fs::path& scratch, int input, int output);
 
+/// Runs the job that the agent outside a container sends on `input`, and says on `output` that it has
+/// started.
+void serve_inside(int input, int output);
+
 /// A pod's first process. It runs one job, which goes on while the engine is away, and then keeps the files
 /// for the engine. It returns after a signal, or after `keep` seconds with neither a job nor an engine.
 void serve_pod(const fs::path& folder, double keep);

@@ -18,10 +18,13 @@ class SignalWatch {
   int descriptor() const { return descriptor_.get(); }
   /// Takes all signals that have come. Returns one that asks this process to end, or 0.
   int take_request_to_end();
+  /// Takes all signals that have come, and says whether any so far has asked this process to end.
+  bool was_asked_to_end() { return was_asked_ |= take_request_to_end() != 0; }
 
  private:
   sigset_t before_{};
   Descriptor descriptor_;
+  bool was_asked_ = false;
 };
 
 }  // namespace paceline::launch

@@ -11,10 +11,10 @@
 
 #include "agent/mailbox.h"
 #include "agent/preflight.h"
+#include "agent/signal_watch.h"
 #include "agent/worker.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recorder/layout.h"
@@ -65,6 +65,8 @@ class Task {
     flush_traces(placement_.folder);
     mailbox_.post_for_node(Mailbox::kProgress, placement_.node,
                            Value::map({{"progress", worker.progress()}}));
+    // A signal that came since the job ended must not make this task fail.
+    signals_.take_request_to_end();
     if (!worker.left_a_record()) throw RunError("the job left no record on " + host_name());
   }
 
@@ -73,19 +75,19 @@ class Task {
   /// are longer in a large job, to spare the file server.
   bool await_turn(int events) {
     const double period = 0.25 * std::ceil(job_.nodes / 128.0);
-    std::array<pollfd, 2> sources = {{{events, POLLIN, 0}, {signals_.events(), POLLIN, 0}}};
+    std::array<pollfd, 2> sources = {{{events, POLLIN, 0}, {signals_.descriptor(), POLLIN, 0}}};
     poll(sources.data(), sources.size(),
          static_cast<int>((period - std::fmod(unix_seconds(), period)) * 1000) + 1);
     return sources[0].revents != 0;
   }
 
   void note_interruption() {
-    if (signals_.came() && !std::exchange(noted_interruption_, true))
+    if (signals_.was_asked_to_end() && !std::exchange(noted_interruption_, true))
       mailbox_.post(Mailbox::kInterrupted, true);
   }
 
   std::optional<StopReason> wanted_stop() {
-    if (signals_.came() || mailbox_.is_gone()) return StopReason::kCancelled;
+    if (signals_.was_asked_to_end() || mailbox_.is_gone()) return StopReason::kCancelled;
     const auto by_engine = stop_reason_named(mailbox_.read(Mailbox::kStop).text());
     return by_engine ? by_engine : stop_reason_named(mailbox_.read(Mailbox::kStopping).text());
   }
@@ -119,7 +121,7 @@ class Task {
   Job job_;
   Placement placement_;
   Mailbox mailbox_;
-  EndSignals signals_;
+  SignalWatch signals_;
   std::optional<StopReason> passed_on_;
   bool noted_interruption_ = false;
   Value answered_look_;
@@ -135,13 +137,9 @@ void run_slurm_task(const fs::path& folder, const std::string& job_id) {
   const Value earlier = mailbox.read(Mailbox::kStarted);
   if (!earlier.is_null() && earlier != restarts) throw RunError("Slurm requeued a job that had already run");
   if (earlier.is_null()) mailbox.post(Mailbox::kStarted, restarts);
-  const fs::path path = folder / kJobFile;
-  const Value document = parse_json(read_file(path), path);
-  Job job = read_job(Field(document, path));
-  job.secrets = take_secrets();
   // Our own step's --mpi=none would otherwise pass to an srun that the job starts.
   if (environment_variable("SLURM_MPI_TYPE") == "none") unsetenv("SLURM_MPI_TYPE");
-  Task(std::move(job), folder).run();
+  Task(take_stored_job(folder), folder).run();
 }
 
 }  // namespace paceline::launch

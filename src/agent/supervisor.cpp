@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,23 +28,6 @@ constexpr double kFreezeSeconds = 1;
 constexpr double kUnkillableSeconds = 60;
 constexpr double kDiskLookSeconds = 1;
 
-sigset_t watched_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT}) sigaddset(&signals, number);
-  return signals;
-}
-
-Descriptor take_over_signals() {
-  const sigset_t signals = watched_signals();
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  signal(SIGCHLD, SIG_DFL);
-  signal(SIGPIPE, SIG_IGN);
-  Descriptor descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
-  if (!descriptor.is_open()) throw RunError(with_errno("cannot watch for signals"));
-  return descriptor;
-}
-
 }  // namespace
 
 std::string stop_request(StopReason reason) { return std::string(name_of(reason)) + "\n"; }
@@ -53,7 +35,6 @@ std::string stop_request(StopReason reason) { return std::string(name_of(reason)
 Supervisor::Supervisor(const Job& job, fs::path folder, int control)
     : folder_(std::move(folder)),
       control_(control),
-      signals_(take_over_signals()),
       started_(monotonic_seconds()),
       timeout_(job.timeout),
       stop_grace_(job.stop_grace),
@@ -62,11 +43,6 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       output_(secret_masks(job)),
       disk_(folder_) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-}
-
-Supervisor::~Supervisor() {
-  const sigset_t signals = watched_signals();
-  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
 pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
@@ -114,12 +90,11 @@ bool Supervisor::wait_until(const std::function<bool()>& done, std::optional<dou
 
 void Supervisor::wait_for_event(double seconds) {
   std::array<pollfd, 3> sources = {
-      {{signals_.get(), POLLIN, 0}, {control_, POLLIN, 0}, {output_.events(), POLLIN, 0}}};
+      {{signals_.descriptor(), POLLIN, 0}, {control_, POLLIN, 0}, {output_.events(), POLLIN, 0}}};
   poll(sources.data(), sources.size(),
        static_cast<int>(std::ceil(std::clamp(seconds, 0.0, kDiskLookSeconds) * 1000)));
   // Before reaping: a scheduler that cancels a job signals the ranks too, and they have not failed.
-  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
-    if (info.ssi_signo == SIGCHLD) continue;
+  if (signals_.take_request_to_end() != 0) {
     stopped_from_outside_ = true;
     request_stop(StopReason::kCancelled);
   }

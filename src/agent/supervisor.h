@@ -10,6 +10,7 @@
 #include "agent/node/disk_watch.h"
 #include "agent/node/idle_watch.h"
 #include "agent/output_copier.h"
+#include "agent/signal_watch.h"
 #include "base/process.h"
 #include "job/node_record.h"
 
@@ -25,9 +26,6 @@ class Supervisor {
  public:
   /// `control` may be -1.
   Supervisor(const Job& job, fs::path folder, int control);
-  Supervisor(const Supervisor&) = delete;
-  Supervisor& operator=(const Supervisor&) = delete;
-  ~Supervisor();
 
   /// `record` has the step, rank and output name. Throws RunError.
   pid_t start(SpawnRequest request, ProcessRecord record, const Step& step);
@@ -67,7 +65,7 @@ class Supervisor {
   fs::path folder_;
   int control_;
   std::string control_line_;
-  Descriptor signals_;
+  SignalWatch signals_;
   double started_;
   std::optional<double> timeout_;
   double stop_grace_;

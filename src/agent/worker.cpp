@@ -1,10 +1,8 @@
 #include "agent/worker.h"
 
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 
 #include "agent/channel.h"
@@ -27,22 +25,6 @@ namespace {
 }
 
 }  // namespace
-
-EndSignals::EndSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT}) sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  signal(SIGPIPE, SIG_IGN);
-  signal(SIGCHLD, SIG_DFL);
-  events_ = Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
-  if (!events_.is_open()) throw RunError(with_errno("cannot watch for signals"));
-}
-
-bool EndSignals::came() {
-  for (signalfd_siginfo info{}; read(events_.get(), &info, sizeof info) > 0;) came_ = true;
-  return came_;
-}
 
 Worker::Worker(const Job& job, Placement placement) : job_id_(job.id), placement_(std::move(placement)) {
   auto [ours, theirs] = make_socket_pair();

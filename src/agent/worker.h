@@ -8,21 +8,6 @@
 
 namespace paceline::launch {
 
-/// Holds back the signals by which a scheduler or a person ends a program, and makes them readable instead.
-class EndSignals {
- public:
-  EndSignals();
-
-  /// Readable when one has come.
-  int events() const { return events_.get(); }
-  /// Whether any has come so far.
-  bool came();
-
- private:
-  Descriptor events_;
-  bool came_ = false;
-};
-
 /// Runs this node's part of a job in a child process, so that this one stays free to talk to the engine and
 /// to the other nodes.
 class Worker {

@@ -72,7 +72,9 @@ Value to_value(const NodeRecord& record) {
                      {"environment", record.environment}});
 }
 
-NodeRecord read_node_record(const Field& root) {
+NodeRecord read_node_record_file(const fs::path& path) {
+  const Value document = parse_json(read_file(path), path);
+  const Field root(document, path);
   root.check_format(kRecordFormat);
   NodeRecord record{.host = root.at("host").text(),
                     .error = root.value()["error"].text(),
@@ -98,8 +100,7 @@ std::vector<NodeRecord> read_node_records(const fs::path& trial_folder) {
     const std::string name = entry.path().filename();
     if (!name.starts_with("node-") || !name.ends_with(".json")) continue;
     if (name.find_first_not_of("0123456789", name.find('-') + 1) != name.find('.')) continue;
-    const Value document = parse_json(read_file(entry.path()), entry.path());
-    records.push_back(read_node_record(Field(document, entry.path())));
+    records.push_back(read_node_record_file(entry.path()));
   }
   std::ranges::sort(records, {}, &NodeRecord::node);
   return records;

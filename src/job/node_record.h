@@ -58,7 +58,7 @@ struct NodeRecord {
 
 std::string node_record_name(int node);
 Value to_value(const NodeRecord& record);
-NodeRecord read_node_record(const Field& root);
+NodeRecord read_node_record_file(const fs::path& path);
 
 /// The records in a trial's folder, by node. A node that died left none.
 std::vector<NodeRecord> read_node_records(const fs::path& trial_folder);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,8 +23,6 @@
 
 namespace paceline::launch {
 namespace {
-
-constexpr const char* kStream = "the stream into the container";
 
 void remove_container(const std::string& runtime, const std::string& name) {
   constexpr double kPatienceSeconds = 60;
@@ -81,22 +78,6 @@ class Sweeper {
   pid_t pid_ = 0;
   Descriptor lifeline_;
 };
-
-std::string handover(const Job& job, const Placement& placement, const Environment& variables) {
-  const auto map_of = [](const Environment& entries) {
-    Value map = Value::map();
-    for (const auto& [name, value] : entries) map.set(name, value);
-    return map;
-  };
-  return to_json(Value::map({{"job", to_value(job)},
-                             {"secrets", map_of(job.secrets)},
-                             {"variables", map_of(variables)},
-                             {"node", placement.node},
-                             {"master_address", placement.master_address},
-                             {"inherits_ranks", placement.inherits_ranks},
-                             {"hosts", placement.hosts}})) +
-         "\n";
-}
 
 /// Runs the container's client, and passes requests and signals on to the agent inside.
 class Client {
@@ -200,32 +181,23 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
   }
 
   const fs::path log = placement.folder / ("container.node-" + std::to_string(placement.node) + ".err");
+  const std::string message = to_json(to_value(Assignment{job, placement, command.variables})) + "\n";
   Client client(job, control);
-  const ExitStatus status = client.run(command.arguments, handover(job, placement, command.variables), log);
+  const ExitStatus status = client.run(command.arguments, message, log);
   if (sweeper && status.ok()) sweeper->dismiss();
   if (fs::file_size(log) == 0) fs::remove(log);
 
   const fs::path path = draft_record_path(placement);
   if (fs::exists(path)) {
-    const Value document = parse_json(read_file(path), path);
+    NodeRecord record = read_node_record_file(path);
     fs::remove(path);
-    return read_node_record(Field(document, path));
+    return record;
   }
   if (client.stop_reason() && !client.started())
     return {.node = placement.node, .stopped = client.stop_reason()};
   const std::string how = host.runtime.program + " " + status.describe() + last_words(log);
   throw RunError(client.started() ? "the container ended before its job did; " + how
                                   : "cannot start the image " + job.container->image + "; " + how);
-}
-
-/// Or the user could not delete what root has written.
-void give_files_back(const fs::path& folder) {
-  struct stat owner{};
-  if (geteuid() != 0 || stat(folder.c_str(), &owner) != 0 || owner.st_uid == 0) return;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
-    if (lchown(entry.path().c_str(), owner.st_uid, owner.st_gid) != 0) continue;
-  }
 }
 
 }  // namespace
@@ -253,26 +225,6 @@ NodeRecord run_in_container(const Job& job, const Placement& placement, int cont
 
 fs::path draft_record_path(const Placement& placement) {
   return placement.folder / ("inside." + node_record_name(placement.node));
-}
-
-void serve_inside(int input) {
-  const auto line = read_line(input);
-  if (!line) return;
-  const Value document = parse_json(*line, kStream);
-  const Field message(document, kStream);
-  Job job = read_job(message.at("job"));
-  for (const Field& secret : message.at("secrets").entries()) job.secrets[secret.key()] = secret.text();
-  for (const Field& variable : message.at("variables").entries())
-    setenv(variable.key().c_str(), variable.text().c_str(), 1);
-  Placement placement{.folder = kTrialInside,
-                      .node = message.at("node").small_integer(),
-                      .master_address = message.at("master_address").text(),
-                      .inherits_ranks = message.at("inherits_ranks").boolean(),
-                      .hosts = message.at("hosts").texts(),
-                      .in_container = true};
-  write_all(STDOUT_FILENO, "started\n", kStream);
-  run_job(job, placement, input);
-  give_files_back(placement.folder);
 }
 
 void sweep_container(int input, const std::string& runtime, const std::string& name) {

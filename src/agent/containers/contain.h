@@ -16,9 +16,6 @@ NodeRecord run_in_container(const Job& job, const Placement& placement, int cont
 /// has lost its first agent sees its ranks killed as strays, which is no failure of theirs.
 fs::path draft_record_path(const Placement& placement);
 
-/// The second agent.
-void serve_inside(int input);
-
 /// A process that outlives a killed first agent: when `input` closes, it removes the container.
 void sweep_container(int input, const std::string& runtime, const std::string& name);
 

@@ -33,8 +33,7 @@ Agent start_agent(const Job& job, const fs::path& folder, int node) {
   Pipe messages = make_pipe();
   Environment variables = secrets_for_agent(job);
   variables[kJobIdVariable] = job.id;
-  const pid_t pid = spawn({.arguments = {installed_file(kAgentProgram), "run", folder, "--node",
-                                         std::to_string(node), "--control"},
+  const pid_t pid = spawn({.arguments = {installed_file(kAgentProgram), "run", folder, std::to_string(node)},
                            .environment = std::move(variables),
                            .input = control.read.get(),
                            .output = messages.write.get(),
