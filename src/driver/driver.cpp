@@ -19,8 +19,8 @@
 #include "launch/backends/outer.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
-#include "launch/needs.h"
 #include "launch/params.h"
+#include "launch/targets.h"
 #include "race/settings/config_spelling.h"
 #include "report/history/database.h"
 #include "report/progress.h"
@@ -159,7 +159,7 @@ void prepare(Experiment& experiment, const OuterRanks& outer) {
   for (Case& each : experiment.cases) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
   }
-  launch::check_needs(experiment);
+  launch::preflight(experiment);
   launch::build_images(experiment, {});
   // Making a backend finds a missing sbatch or kubectl, and now there is no run's folder to leave behind.
   if (!outer) launch::make_backend(experiment);

@@ -11,6 +11,7 @@
 #include "engine/verdicts/notes.h"
 #include "experiment/space.h"
 #include "launch/make_job.h"
+#include "launch/targets.h"
 
 namespace paceline::driver {
 namespace {

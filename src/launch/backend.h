@@ -1,18 +1,15 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "experiment/experiment.h"
 #include "job/job.h"
 #include "job/node_record.h"
-#include "trace/capture.h"
+#include "trace/live/live.h"
 
 namespace paceline::launch {
-
-inline constexpr const char* kAgentProgram = "paceline-agent";
 
 /// A job has ended, and all that its nodes left is in its trial's folder.
 struct JobEnd {
@@ -79,18 +76,5 @@ class Backend {
   RunPlace run_;
   std::vector<std::string> news_;
 };
-
-/// That of the job's case, if it has its own.
-std::optional<Target> own_target(const Job& job);
-
-/// Throws InputError for a case that the experiment's target could never run.
-void check_target(const Experiment& experiment);
-
-/// The scripts, manifests or commands that `submit` would use. It touches nothing, and is empty for `local`.
-std::string describe_submission(const Experiment& experiment, const RunPlace& run, const Job& job,
-                                const fs::path& folder);
-
-/// The backend for the experiment's target.
-std::unique_ptr<Backend> make_backend(const Experiment& experiment);
 
 }  // namespace paceline::launch

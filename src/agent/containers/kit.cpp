@@ -14,7 +14,6 @@
 namespace paceline::launch {
 namespace {
 
-constexpr const char* kAgent = "paceline-agent";
 constexpr const char* kRecorder = "libpaceline-recorder.so";
 constexpr std::array kPrograms = {"paceline-race", "paceline-telemetry"};
 constexpr const char* kLoader = "lib/c/ld.so";
@@ -60,7 +59,8 @@ void add_libraries(const fs::path& program, Contents& contents) {
 }
 
 Contents list_contents() {
-  Contents contents = {{kAgent, installed_file(kAgent)}, {kRecorder, installed_file(kRecorder)}};
+  Contents contents = {{kAgentProgram, installed_file(kAgentProgram)},
+                       {kRecorder, installed_file(kRecorder)}};
   for (const char* name : kPrograms) {
     contents[std::string("programs/") + name] = installed_file(name);
     add_libraries(installed_file(name), contents);
@@ -109,8 +109,8 @@ void assemble(const Contents& contents, const fs::path& kit) {
   }
   for (const char* name : kPrograms) {
     std::error_code no_links;
-    fs::create_hard_link(draft.path() / kAgent, draft.path() / name, no_links);
-    if (no_links) fs::copy_file(draft.path() / kAgent, draft.path() / name);
+    fs::create_hard_link(draft.path() / kAgentProgram, draft.path() / name, no_links);
+    if (no_links) fs::copy_file(draft.path() / kAgentProgram, draft.path() / name);
   }
   fs::permissions(draft.path(), kForAll);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft.path()))

@@ -17,6 +17,8 @@
 // against those, and uses the kit's where they are missing or too old.
 namespace paceline::launch {
 
+inline constexpr const char* kAgentProgram = "paceline-agent";
+
 /// Makes the kit below $XDG_CACHE_HOME/paceline unless it is there. It holds only plain files and folders,
 /// and its own name is a digest of them. An agent that runs from a kit gets that one. Throws RunError.
 fs::path kit_folder();

@@ -15,6 +15,7 @@
 #include "launch/backend.h"
 #include "launch/images/manifest.h"
 #include "launch/make_job.h"
+#include "launch/targets.h"
 #include "report/junit.h"
 #include "workloads/catalogue.h"
 

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "agent/channel.h"
+#include "agent/containers/kit.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"

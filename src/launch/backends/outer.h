@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "experiment/experiment.h"
 #include "launch/backend.h"
 
 // When torchrun or srun has started Paceline once for each rank, rank 0 runs the engine and each rank

@@ -1,8 +1,8 @@
-#include "launch/backends/ssh.h"
-
 #include <algorithm>
 
+#include "agent/containers/kit.h"
 #include "base/text.h"
+#include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/streams.h"
 #include "rendezvous/sockets.h"
@@ -39,7 +39,7 @@ std::string address_of(const Host& host, std::string_view ssh_connection) {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_ssh_backend(const SshTarget& target) {
+std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& /*experiment*/) {
   require_programs({"ssh"}, "ssh");
   const auto found = std::make_shared<std::vector<std::string>>(target.hosts.size());
   const auto connect = [target, found](int node) {
@@ -59,9 +59,9 @@ std::unique_ptr<Backend> make_ssh_backend(const SshTarget& target) {
   return make_stream_backend({connect, addresses});
 }
 
-std::string describe_ssh(const SshTarget& target, const Job& job) {
+std::string submission_text(const SshTarget& target, const Submission& submission) {
   std::string text;
-  for (int node = 0; node < job.nodes; ++node)
+  for (int node = 0; node < submission.job.nodes; ++node)
     text += shell_command(ssh_command(target, target.hosts.at(node), "SIZE")) + "\n";
   return text;
 }

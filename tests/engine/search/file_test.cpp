@@ -5,6 +5,7 @@
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/backend.h"
+#include "launch/targets.h"
 #include "support/expectations.h"
 
 namespace paceline::testing {

@@ -3,8 +3,7 @@
 #include "base/documents/yaml.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launch/backends/kubernetes/manifests.h"
-#include "launch/backends/kubernetes/pods.h"
+#include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/states.h"
 

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/profilers.h"
+#include "launch/backends/slurm/scripts.h"
 #include "launch/make_job.h"
-#include "launch/wrappers/pyxis.h"
 #include "support/places.h"
 
 namespace paceline::launch {
@@ -287,18 +287,18 @@ TEST(Pyxis, GetsEnrootsNamesAndTheMounts) {
   Job job = job_from(
       "image: nvcr.io/nvidia/pytorch:24.01-py3\ncontainer: {runtime: pyxis, mounts: ['/my data:/d:ro']}");
   EXPECT_TRUE(uses_pyxis(job));
-  EXPECT_EQ(join(pyxis_arguments(job, "/run", "/kit"), " "),
+  EXPECT_EQ(join(slurm::pyxis_arguments(job, "/run", "/kit"), " "),
             "--container-image=nvcr.io#nvidia/pytorch:24.01-py3 "
             "--container-mounts=/my\\040data:/d:ro,/kit:/kit:ro,/run:/run --no-container-mount-home "
             "--no-container-entrypoint --no-container-remap-root");
   job.directory = "/no/such";
   job.container->image = "images/a.sqsh";
-  EXPECT_EQ(pyxis_arguments(job, "/run", "/kit")[0], "--container-image=/no/such/images/a.sqsh");
+  EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=/no/such/images/a.sqsh");
   job.container->image = "rocm/pytorch";
-  EXPECT_EQ(pyxis_arguments(job, "/run", "/kit")[0], "--container-image=rocm/pytorch");
+  EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=rocm/pytorch");
   job.container->image = "host:5000/a:1@sha256:ff";
-  EXPECT_EQ(pyxis_arguments(job, "/run", "/kit")[0], "--container-image=host:5000#a:sha256:ff");
-  EXPECT_THROW(pyxis_arguments(job, "/a,b", "/kit"), InputError);
+  EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=host:5000#a:sha256:ff");
+  EXPECT_THROW(slurm::pyxis_arguments(job, "/a,b", "/kit"), InputError);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "doors/cloudai/to_experiments.h"
 #include "driver/driver.h"
 #include "engine/run_folder.h"
+#include "launch/targets.h"
 
 namespace paceline::cli {
 namespace {

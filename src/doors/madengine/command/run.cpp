@@ -19,6 +19,7 @@
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "launch/make_job.h"
+#include "launch/targets.h"
 
 namespace paceline::cli {
 namespace {

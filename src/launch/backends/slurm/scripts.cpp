@@ -6,14 +6,19 @@
 #include <cmath>
 #include <set>
 
+#include "agent/containers/container_command.h"
+#include "agent/containers/kit.h"
 #include "agent/mailbox.h"
+#include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/experiment_file.h"
+#include "experiment/space.h"
+#include "launch/backends/backends.h"
 #include "launch/backends/client.h"
-#include "launch/backends/slurm/slurm.h"
-#include "launch/wrappers/pyxis.h"
 
-namespace paceline::launch::slurm {
+namespace paceline::launch {
+namespace slurm {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -95,7 +100,7 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
       add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
     add(words, "--exclude", join(target.exclude, ","));
   }
-  if (uses_pyxis(job)) {
+  if (job.container && job.container->runtime == Container::Runtime::kPyxis) {
     const Words container = pyxis_arguments(job, folder, kit);
     words.insert(words.end(), container.begin(), container.end());
   }
@@ -114,6 +119,31 @@ std::string module_lines(const Words& modules) {
   return text;
 }
 
+/// Enroot wants REGISTRY#NAME where Docker has REGISTRY/NAME, and takes a digest in the place of the tag.
+std::string enroot_image(const Job& job) {
+  std::string image = job.container->image;
+  if (image.find("://") != std::string::npos) return image;
+  if (is_image_file(image)) return (fs::path(job.directory) / image).lexically_normal();
+  if (image.find('#') != std::string::npos) return image;
+  if (const auto at = image.find('@'); at != std::string::npos)
+    image = without_tag(image) + ":" + image.substr(at + 1);
+  const auto slash = image.find('/');
+  if (slash == std::string::npos) return image;
+  const std::string first = image.substr(0, slash);
+  if (first == "localhost" || first.find_first_of(".:") != std::string::npos) image[slash] = '#';
+  return image;
+}
+
+/// Pyxis passes it on as a field of fstab.
+std::string mount_path(const std::string& path) {
+  if (path.find_first_of(",:\n") != std::string::npos)
+    throw InputError("Pyxis cannot mount " + shell_quote(path) + ", which has a comma, colon or line end");
+  std::string escaped;
+  for (const char c : path)
+    escaped += c == ' ' ? "\\040" : c == '\t' ? "\\011" : c == '\\' ? "\\134" : std::string(1, c);
+  return escaped;
+}
+
 }  // namespace
 
 std::string job_name(const std::string& job_id) { return "paceline-" + job_id; }
@@ -122,6 +152,22 @@ fs::path allocation_script_path(const RunPlace& run) { return run.folder / "slur
 
 std::ptrdiff_t listed_nodes(const SlurmTarget& target) {
   return target.nodelist.empty() ? -1 : std::ssize(usable_nodes(target));
+}
+
+int most_nodes(const SlurmTarget& shared, const Experiment& experiment) {
+  int most = 1;
+  for (const Case& each : experiment.cases) {
+    if (each.target && each.target->is_local()) continue;
+    most = std::max(most, each.job.nodes);
+    // A case with its own list may ask for any of the listed nodes.
+    if (each.target && std::get<SlurmTarget>(each.target->settings).nodelist != shared.nodelist)
+      most = std::max(most, static_cast<int>(listed_nodes(shared)));
+  }
+  for (const Axis& axis : experiment.axes()) {
+    if (axis.kind == Axis::Kind::kNodes)
+      most = std::max(most, static_cast<int>(std::ranges::max(axis.values, {}, &Value::integer).integer()));
+  }
+  return most;
 }
 
 SlurmTarget settings_for(const Job& job, const SlurmTarget& shared) {
@@ -139,6 +185,22 @@ SlurmTarget settings_for(const Job& job, const SlurmTarget& shared) {
   return own;
 }
 
+std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& kit) {
+  std::vector<Mount> mounts = job_mounts(job);
+  mounts.push_back({kit, kit, true});
+  mounts.push_back({folder, folder});
+  std::vector<std::string> items;
+  items.reserve(mounts.size());
+  for (const auto& [source, target, read_only] : mounts)
+    items.push_back(mount_path(source) + ":" + mount_path(target) + (read_only ? ":ro" : ""));
+  std::vector<std::string> arguments = {
+      "--container-image=" + enroot_image(job), "--container-mounts=" + join(items, ","),
+      "--no-container-mount-home", "--no-container-entrypoint",
+      job.container->as_root ? "--container-remap-root" : "--no-container-remap-root"};
+  arguments.insert(arguments.end(), job.container->options.begin(), job.container->options.end());
+  return arguments;
+}
+
 Words choose_nodes(const SlurmTarget& target, int count, const Words& busy) {
   Words nodes = usable_nodes(target);
   const std::multiset<std::string> uses(busy.begin(), busy.end());
@@ -153,11 +215,11 @@ Words job_command(const SlurmTarget& target, const Job& job, const fs::path& fol
       {job_name(job.id), job.nodes, job.ranks_per_node, time_limit(target, job), folder / kScriptFile}, busy);
 }
 
-Words allocation_command(const SlurmTarget& target, int most_nodes, const RunPlace& run) {
+Words allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run) {
   const bool trials_share_nodes = std::ranges::count(target.srun_args, "--overlap") > 0;
   const std::ptrdiff_t wanted = trials_share_nodes
-                                    ? std::max<std::ptrdiff_t>(most_nodes, listed_nodes(target))
-                                    : std::ptrdiff_t{most_nodes} * target.parallel;
+                                    ? std::max<std::ptrdiff_t>(trial_nodes, listed_nodes(target))
+                                    : std::ptrdiff_t{trial_nodes} * target.parallel;
   const std::ptrdiff_t nodes = target.nodelist.empty() ? wanted : std::min(wanted, listed_nodes(target));
   return sbatch_command(
       target,
@@ -193,26 +255,31 @@ std::string allocation_script(const RunPlace& run) {
       shell_quote(allocation_script_path(run).string()));
 }
 
-std::string describe(const SlurmTarget& target, int most_nodes, const RunPlace& run, const Job& job,
-                     const fs::path& folder) {
+}  // namespace slurm
+
+std::string submission_text(const SlurmTarget& /*target*/, const Submission& submission) {
+  using namespace slurm;
+  const Job& job = submission.job;
+  // `settings_for` starts from the experiment's own settings, and adds those of the case.
+  SlurmTarget shared = std::get<SlurmTarget>(submission.experiment.target.settings);
+  const auto existing = environment_variable("SLURM_JOB_ID");
+  shared.parallel = trials_at_once(submission.experiment);
+  shared.one_allocation &= !existing;
+  const SlurmTarget own = settings_for(job, shared);
   const auto section = [](const Words& command, const std::string& script) {
     return "$ " + shell_command(command) + "\n" + script;
   };
-  const auto step = [&](const SlurmTarget& settings, const std::string& allocation) {
-    return section({"bash", folder / kScriptFile},
-                   job_script(settings_for(job, settings), job, folder, kKitInDryRun, allocation));
+  const auto step = [&](const std::string& allocation) {
+    return section({"bash", submission.folder / kScriptFile},
+                   job_script(own, job, submission.folder, kKitInDryRun, allocation));
   };
-  if (const auto existing = environment_variable("SLURM_JOB_ID")) {
-    SlurmTarget borrowed = target;
-    borrowed.one_allocation = false;
-    return step(borrowed, *existing);
-  }
-  if (!target.one_allocation) {
-    const SlurmTarget own = settings_for(job, target);
-    return section(job_command(own, job, folder), job_script(own, job, folder, kKitInDryRun));
-  }
-  return section(allocation_command(target, most_nodes, run), allocation_script(run)) +
-         step(target, "ALLOCATION");
+  if (existing) return step(*existing);
+  if (!shared.one_allocation)
+    return section(job_command(own, job, submission.folder),
+                   job_script(own, job, submission.folder, kKitInDryRun));
+  return section(allocation_command(shared, most_nodes(shared, submission.experiment), submission.run),
+                 allocation_script(submission.run)) +
+         step("ALLOCATION");
 }
 
-}  // namespace paceline::launch::slurm
+}  // namespace paceline::launch

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "experiment/experiment.h"
 #include "launch/backend.h"
 
 // Every command and script that goes to Slurm. Options are arguments and not #SBATCH lines, so that they
@@ -18,6 +19,11 @@ std::string allocation_name(const RunPlace& run);
 /// Also its lease: the allocation ends by itself when nobody has touched this file for five minutes.
 fs::path allocation_script_path(const RunPlace& run);
 
+/// How many nodes of `nodelist` are not excluded; -1 when there is no list.
+std::ptrdiff_t listed_nodes(const SlurmTarget& target);
+/// The most nodes that one trial of the experiment may need.
+int most_nodes(const SlurmTarget& shared, const Experiment& experiment);
+
 /// The job's own settings if it has any, with `shared`'s `parallel` and `one_allocation`.
 SlurmTarget settings_for(const Job& job, const SlurmTarget& shared);
 
@@ -28,7 +34,11 @@ std::vector<std::string> choose_nodes(const SlurmTarget& target, int count,
 
 std::vector<std::string> job_command(const SlurmTarget& target, const Job& job, const fs::path& folder,
                                      const std::vector<std::string>& busy = {});
-std::vector<std::string> allocation_command(const SlurmTarget& target, int most_nodes, const RunPlace& run);
+std::vector<std::string> allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run);
+
+/// srun's arguments for a job in a Pyxis container, in which `folder` and `kit` keep their paths. Throws
+/// InputError for a path that Pyxis cannot be given.
+std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& kit);
 
 /// For sbatch; or, given an allocation's id, to be run by bash where Paceline is.
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,

@@ -1,4 +1,4 @@
-#include "launch/backends/kubernetes/manifests.h"
+#include "launch/backends/kubernetes/objects.h"
 
 #include <fmt/core.h>
 
@@ -7,11 +7,14 @@
 #include <cctype>
 #include <cmath>
 
+#include "agent/containers/kit.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launch/backends/kubernetes/kubernetes.h"
+#include "launch/backends/backends.h"
+#include "launch/backends/client.h"
 
-namespace paceline::launch::kubernetes {
+namespace paceline::launch {
+namespace kubernetes {
 namespace {
 
 /// Only for a Job whose Paceline never came back. Otherwise Paceline deletes it at once.
@@ -138,6 +141,80 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
   return merged(std::move(spec), target.pod, Nulls::kReplace);
 }
 
+std::string reason_and_message(const Value& status) {
+  const std::string message = last_words(status["message"].text());
+  return status["reason"].text() + (message.empty() ? "" : ": " + message);
+}
+
+const Value& item_with(const Value& list, const char* key, std::string_view wanted) {
+  static const Value nothing;
+  const auto found =
+      std::ranges::find(list.items(), wanted, [&](const Value& item) { return item[key].text(); });
+  return found == list.items().end() ? nothing : *found;
+}
+
+void read_waiting(const Value& waiting, Pod& pod) {
+  const std::string reason = waiting["reason"].text();
+  const std::string message = lowercase(waiting["message"].text());
+  const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
+  // A registry that is slow or busy gets more time than one that has said no.
+  const bool is_refused =
+      says("not found") || says("denied") || says("unauthorized") || says("manifest unknown");
+  if (reason == "ErrImageNeverPull" || reason == "InvalidImageName" || is_refused) {
+    pod.fault = {.error = "pod " + pod.name + " cannot start: " + reason_and_message(waiting)};
+  } else if (!reason.empty() && reason != "ContainerCreating" && reason != "PodInitializing") {
+    pod.obstacle = reason_and_message(waiting);
+  }
+}
+
+void read_end(const Value& status, const Value& setup, const Value& main, Pod& pod) {
+  const Value& ended = main.is_null() ? setup : main;
+  const Value& disruption = item_with(status["conditions"], "type", "DisruptionTarget");
+  const std::string name = "pod " + pod.name;
+  if (ended["reason"].text() == "OOMKilled") {
+    pod.fault = {.out_of_memory = true};
+  } else if (!status["reason"].text().empty() || disruption["status"].text() == "True") {
+    pod.fault = {
+        .error = name + " was ended: " + reason_and_message(status["reason"].is_null() ? disruption : status),
+        .worth_retrying = true};
+  } else if (ended["reason"].text() == "StartError" || ended["reason"].text() == "ContainerCannotRun") {
+    pod.fault = {.error = name + " cannot start: " + reason_and_message(ended) +
+                          (main.is_null() ? "; an image with no sh needs the target's helper_image" : "")};
+  } else if (pod.stage == Pod::Stage::kLeaving) {
+    pod.fault = {.error = name + " was deleted", .worth_retrying = true};
+  } else {
+    pod.fault = {.error = name + " ended before its files were fetched (" + reason_and_message(ended) + ")",
+                 .worth_retrying = true};
+  }
+}
+
+Pod read_pod(const Value& object) {
+  const Value& status = object["status"];
+  const Value& index = object["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"];
+  Pod pod{.name = object["metadata"]["name"].text(),
+          .index = static_cast<int>(parse_integer(index.text()).value_or(-1)),
+          .address = status["podIP"].text(),
+          .has_node = !object["spec"]["nodeName"].text().empty()};
+  const Value& setup = item_with(status["initContainerStatuses"], "name", kSetupContainer)["state"];
+  const Value& main = item_with(status["containerStatuses"], "name", kMainContainer)["state"];
+  const std::string phase = status["phase"].text();
+  const bool is_leaving = !object["metadata"]["deletionTimestamp"].is_null();
+  if (is_leaving || phase == "Failed" || phase == "Succeeded" || !main["terminated"].is_null()) {
+    pod.stage = is_leaving ? Pod::Stage::kLeaving : Pod::Stage::kEnded;
+    read_end(status, setup["terminated"], main["terminated"], pod);
+  } else if (!main["running"].is_null() && !pod.address.empty()) {
+    pod.stage = Pod::Stage::kRunning;
+  } else if (!setup["running"].is_null()) {
+    pod.stage = Pod::Stage::kWantsKit;
+  } else {
+    const Value& scheduling = item_with(status["conditions"], "type", "PodScheduled");
+    // A pod behind a scheduling gate is in a queue, and may wait.
+    if (scheduling["reason"].text() == "Unschedulable") pod.obstacle = reason_and_message(scheduling);
+    read_waiting(setup["waiting"].is_null() ? main["waiting"] : setup["waiting"], pod);
+  }
+  return pod;
+}
+
 }  // namespace
 
 std::string object_name(const std::string& job_id) { return "paceline-" + job_id; }
@@ -190,11 +267,45 @@ std::vector<std::string> create_command(const KubernetesTarget& target) {
   return kubectl(target, {"create", "--filename=-", "--output=jsonpath={.metadata.uid}"});
 }
 
-std::string describe(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
-  const std::string command = "$ " + shell_command(create_command(target)) + "\n";
-  const std::string secret = target.registry_logins.empty() ? "" : command + "(the pull Secret, not shown)\n";
-  return secret + command + to_pretty_json(job_manifest(target, run, job)) + command +
-         to_pretty_json(service_manifest(target, run, job, "UID"));
+std::map<std::string, Objects> read_objects(const Value& list) {
+  std::map<std::string, Objects> all;
+  for (const Value& object : list["items"].items()) {
+    const Value& metadata = object["metadata"];
+    Objects& objects = all[metadata["labels"][kJobLabel].text()];
+    if (object["kind"].text() == "Pod") {
+      objects.pods.push_back(read_pod(object));
+    } else if (metadata["deletionTimestamp"].is_null()) {
+      objects.job_uid = metadata["uid"].text();
+      objects.suspended = object["spec"]["suspend"].boolean();
+      objects.failure = reason_and_message(item_with(object["status"]["conditions"], "type", "Failed"));
+    }
+  }
+  return all;
 }
 
-}  // namespace paceline::launch::kubernetes
+std::string latest_warning(const Value& events) {
+  const Value* latest = nullptr;
+  // Times are in whole seconds. An event's name ends in its first time, in nanoseconds.
+  const auto order = [](const Value& event) {
+    return (event["lastTimestamp"].is_null() ? event["eventTime"] : event["lastTimestamp"])
+               .text()
+               .substr(0, 19) +
+           event["metadata"]["name"].text();
+  };
+  for (const Value& event : events["items"].items()) {
+    if (latest == nullptr || order(event) > order(*latest)) latest = &event;
+  }
+  return latest != nullptr && (*latest)["type"].text() == "Warning" ? reason_and_message(*latest) : "";
+}
+
+}  // namespace kubernetes
+
+std::string submission_text(const KubernetesTarget& target, const Submission& submission) {
+  using namespace kubernetes;
+  const std::string command = "$ " + shell_command(create_command(target)) + "\n";
+  const std::string secret = target.registry_logins.empty() ? "" : command + "(the pull Secret, not shown)\n";
+  return secret + command + to_pretty_json(job_manifest(target, submission.run, submission.job)) + command +
+         to_pretty_json(service_manifest(target, submission.run, submission.job, "UID"));
+}
+
+}  // namespace paceline::launch

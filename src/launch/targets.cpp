@@ -1,0 +1,124 @@
+#include "launch/targets.h"
+
+#include <algorithm>
+
+#include "agent/containers/container_command.h"
+#include "agent/requests.h"
+#include "base/errors.h"
+#include "base/text.h"
+#include "experiment/experiment_file.h"
+#include "experiment/space.h"
+#include "launch/backends/backends.h"
+#include "launch/backends/slurm/scripts.h"
+#include "launch/wrappers/launcher.h"
+
+namespace paceline::launch {
+namespace {
+
+[[noreturn]] void refuse(const Case& each, const std::string& message) {
+  throw InputError(each.place + ": " + message);
+}
+
+bool has_image(const Case& each) { return !each.job.image.empty() || each.job.dockerfile; }
+
+/// `listed` is negative when the target does not list its nodes.
+void check_listed_nodes(const Case& each, std::ptrdiff_t listed) {
+  if (listed >= 0 && listed < each.job.nodes)
+    refuse(each,
+           "needs " + count_of(each.job.nodes, "node") + ", but the target lists " + std::to_string(listed));
+}
+
+void check_fit(const Case& each, const LocalTarget& /*target*/) {
+  if (has_image(each) && each.job.container.runtime == Container::Runtime::kPyxis)
+    refuse(each, "Pyxis is a part of Slurm; give target: slurm, or another container runtime");
+}
+
+void check_fit(const Case& each, const SshTarget& target) {
+  check_listed_nodes(each, std::ssize(target.hosts));
+  check_fit(each, LocalTarget{});
+}
+
+void check_fit(const Case& each, const SlurmTarget& target) {
+  check_listed_nodes(each, slurm::listed_nodes(target));
+}
+
+void check_fit(const Case& each, const KubernetesTarget& /*target*/) {
+  if (!has_image(each)) refuse(each, "a pod needs an image; name one with image:");
+}
+
+void check_own_target(const Case& each, const Target& shared) {
+  if (!each.target || each.target->is_local()) return;
+  if (each.target->settings.index() != shared.settings.index() ||
+      std::holds_alternative<SshTarget>(shared.settings))
+    refuse(each, "a case's own target is local, or other settings for the experiment's Slurm or Kubernetes");
+  const auto* own = std::get_if<KubernetesTarget>(&each.target->settings);
+  const auto* usual = std::get_if<KubernetesTarget>(&shared.settings);
+  if (own != nullptr && (own->context != usual->context || own->name_space != usual->name_space))
+    refuse(each, "a case's own target needs the experiment's context and namespace");
+}
+
+void check_programs_here(const Case& each) {
+  const JobSpec& spec = each.job;
+  if (has_image(each)) {
+    find_runtime(spec.container.runtime);
+    return;
+  }
+  const Text* own_path = find_variable(spec.env, "PATH");
+  if (!spec.before.empty() || (own_path != nullptr && own_path->kind != Text::Kind::kLiteral)) return;
+  const std::string path = own_path != nullptr ? own_path->text : environment_variable("PATH").value_or("");
+  const auto fail = [&](const std::string& need) {
+    throw RunError(each.place + ": " + need + ", which is not on the PATH");
+  };
+  const Tool launcher{.command = launcher_command(spec.launcher, spec.nodes)};
+  if (!spec.launcher.script && usable_command(launcher, path) == nullptr)
+    fail("the launcher " + spec.launcher.name + " needs " + launcher.command[0].text);
+  for (const Tool& tool : spec.tools) {
+    if (find_variable(tool.env, "PATH") != nullptr) return;
+    if (usable_command(tool, path) == nullptr) fail(missing_tool_message(tool));
+  }
+}
+
+}  // namespace
+
+std::optional<Target> own_target(const Job& job) {
+  return job.target.is_null() ? std::nullopt : std::optional(read_target(Field(job.target, kJobFile)));
+}
+
+void check_target(const Experiment& experiment) {
+  check_dependencies(experiment);
+  if (std::holds_alternative<SshTarget>(experiment.target.settings) && trials_at_once(experiment) > 1)
+    throw InputError(experiment.file +
+                     ": these dependencies need trials side by side, and ssh runs one at a time");
+  for (const Case& each : cases_to_check(experiment)) {
+    check_own_target(each, experiment.target);
+    const Target& target = each.target ? *each.target : experiment.target;
+    if (each.job.dockerfile && !target.is_local())
+      refuse(each,
+             "other machines cannot use an image built here; push it with `paceline build`, and run its "
+             "manifest");
+    std::visit([&](const auto& settings) { check_fit(each, settings); }, target.settings);
+  }
+}
+
+std::string describe_submission(const Experiment& experiment, const RunPlace& run, const Job& job,
+                                const fs::path& folder) {
+  const Submission submission{experiment, run, job, folder};
+  return std::visit([&](const auto& settings) { return submission_text(settings, submission); },
+                    own_target(job).value_or(experiment.target).settings);
+}
+
+std::unique_ptr<Backend> make_backend(const Experiment& experiment) {
+  const auto stays_here = [](const Case& each) { return each.target && each.target->is_local(); };
+  const bool is_mixed = !experiment.target.is_local() && std::ranges::any_of(experiment.cases, stays_here);
+  auto shared = std::visit([&](const auto& settings) { return backend_for(settings, experiment); },
+                           experiment.target.settings);
+  return is_mixed ? with_local_jobs(std::move(shared)) : std::move(shared);
+}
+
+void preflight(const Experiment& experiment) {
+  for (const Case& each : experiment.cases) {
+    if (each.target.value_or(experiment.target).is_local()) check_programs_here(each);
+  }
+}
+
+}  // namespace paceline::launch
