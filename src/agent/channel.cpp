@@ -9,7 +9,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"

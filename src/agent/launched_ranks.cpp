@@ -10,9 +10,8 @@
 
 #include "agent/masking.h"
 #include "agent/output_copier.h"
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 #include "agent/requests.h"
-#include "agent/signal_watch.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"

@@ -18,12 +18,11 @@
 #include <string>
 #include <vector>
 
-#include "agent/containers/contain.h"
+#include "agent/containers/container_run.h"
 #include "agent/containers/kit.h"
 #include "agent/launched_ranks.h"
 #include "agent/run_job.h"
 #include "agent/serve.h"
-#include "agent/slurm_task.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "job/workload_report.h"

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <csignal>
-#include <vector>
 
 #include "base/errors.h"
 #include "base/units.h"

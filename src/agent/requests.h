@@ -3,10 +3,19 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "job/job.h"
+#include "job/text.h"
 
-// From a step to the process that is started for it. Each function throws RunError.
+// These functions turn a step into the process that is started for it. Each throws RunError.
 namespace paceline::launch {
+
+/// The final text, on the node, for a process that has `variables`. Throws RunError.
+std::string resolve(const Text& text, const Environment& variables, const Environment& secrets,
+                    const fs::path& directory);
+
+/// `text` as a kExpand text that stands for itself.
+std::string escape_for_expansion(std::string_view text);
 
 /// Those that torchrun would give this rank.
 Environment rank_variables(int rank, int ranks_per_node, int nodes);

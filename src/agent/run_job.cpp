@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "agent/containers/contain.h"
 #include "agent/containers/container_command.h"
+#include "agent/containers/container_run.h"
 #include "agent/launched_ranks.h"
 #include "agent/masking.h"
-#include "agent/node/gpus.h"
-#include "agent/node/kernel_log.h"
+#include "agent/node/hardware.h"
 #include "agent/node/ports.h"
-#include "agent/node/snapshot.h"
+#include "agent/node/watches.h"
 #include "agent/requests.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"

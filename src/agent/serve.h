@@ -1,8 +1,11 @@
 #pragma once
 
+#include <string>
+
 #include "base/files.h"
 
-// The agent's side of the conversation in channel.h.
+// These functions are the ways in which an agent serves the engine from another node. Those with streams
+// speak as channel.h says.
 namespace paceline::launch {
 
 /// Runs the jobs that come on `input`, each in a new folder below `scratch`. When the stream closes, it ends
@@ -22,5 +25,10 @@ void attach_to_pod(const fs::path& folder, int input, int output);
 
 /// Sends a line when it is ready, stores the files that come, and answers with the message that follows them.
 void unpack(const fs::path& folder, int input, int output);
+
+/// One task of a Slurm step that has a task on each node. It runs the job in `folder` and talks through the
+/// job's `Mailbox`. Throws when it can leave no record, which is the only case in which Slurm should end the
+/// other tasks.
+void run_slurm_task(const fs::path& folder, const std::string& job_id);
 
 }  // namespace paceline::launch

@@ -12,8 +12,7 @@
 #include <csignal>
 
 #include "agent/masking.h"
-#include "agent/node/gpus.h"
-#include "agent/process_tree.h"
+#include "agent/node/hardware.h"
 #include "base/errors.h"
 #include "base/units.h"
 

@@ -7,10 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/node/disk_watch.h"
-#include "agent/node/idle_watch.h"
+#include "agent/node/watches.h"
 #include "agent/output_copier.h"
-#include "agent/signal_watch.h"
+#include "agent/processes.h"
 #include "base/process.h"
 #include "job/node_record.h"
 

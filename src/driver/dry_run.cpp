@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "agent/node/gpus.h"
+#include "agent/node/hardware.h"
 #include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/node/kernel_log.h"
+#include "agent/node/watches.h"
 
 namespace paceline::engine {
 namespace {

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <ranges>
 
-#include "agent/node/kernel_log.h"
+#include "agent/node/watches.h"
 #include "base/errors.h"
 #include "base/files.h"
 #include "base/text.h"

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "experiment/settings/detectors.h"
-#include "experiment/settings/image_build.h"
 #include "experiment/settings/launcher_settings.h"
 #include "experiment/settings/log_settings.h"
 #include "experiment/settings/registry.h"
 #include "experiment/settings/trace_settings.h"
 #include "experiment/workload.h"
+#include "job/container.h"
 #include "job/job.h"
 
 namespace paceline {

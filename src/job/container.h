@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "base/field.h"
+#include "job/text.h"
 
+// This header holds the `container:` and `dockerfile:` keys of a job.
 namespace paceline {
 
 /// A file or folder of the node, shown inside a container.
@@ -58,5 +60,23 @@ std::string read_image_name(const Field& field);
 void read_container_keys(const Field& map, Container& container);
 /// The keys that differ from their defaults, without the image.
 Value container_keys_value(const Container& container);
+
+/// The `dockerfile:` key of an experiment.
+struct ImageBuild {
+  std::string path;
+  /// The Dockerfile's folder when empty.
+  std::string context;
+  /// A literal is a build argument. A secret is offered to `RUN --mount=type=secret,id=NAME`, since an
+  /// image's history shows its build arguments.
+  Variables args;
+  /// The last one when empty.
+  std::string stage;
+
+  bool operator==(const ImageBuild&) const = default;
+};
+
+/// From a path, or a map of `path`, `context`, `args` and `stage`.
+ImageBuild read_image_build(const Field& field);
+Value to_value(const ImageBuild& build);
 
 }  // namespace paceline

@@ -8,10 +8,11 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "job/secrets.h"
+#include "job/workload_report.h"
 #include "launch/wrappers/launcher.h"
 #include "launch/wrappers/profilers.h"
-#include "launch/wrappers/tracer.h"
 #include "race/settings/config.h"
+#include "trace/capture.h"
 #include "workloads/catalogue.h"
 
 namespace paceline::launch {
@@ -110,6 +111,28 @@ void take_secrets(const Variables& variables, const Experiment& experiment, Job&
   }
 }
 
+/// The path of one of Paceline's helper programs or libraries, wherever the node has them.
+Text helper_on_node(const std::string& name) {
+  return {Text::Kind::kExpand, std::string("${") + kHelpersVariable + "}/" + name};
+}
+
+/// Loads the recorder into the main step's processes, and samples telemetry beside them.
+Job with_tracer(Job job, const TraceSettings& settings) {
+  const std::string folder = std::string("${") + kTrialDirVariable + "}/" + kTraceFolder;
+  const trace::CaptureVariables capture =
+      trace::capture_variables(settings, folder, helper_on_node(trace::kRecorderLibrary).text);
+  for (const auto& [name, value] : capture.variables)
+    set_variable(job.main.env, name, {Text::Kind::kExpand, value});
+  set_variable(job.main.env, "LD_PRELOAD", {Text::Kind::kExpand, capture.preload + ":${LD_PRELOAD}"});
+  if (settings.telemetry) {
+    job.before.push_back({.name = "telemetry",
+                          .command = {helper_on_node("paceline-telemetry"), {Text::Kind::kExpand, folder}},
+                          .background = true,
+                          .optional = true});
+  }
+  return job;
+}
+
 void check_shape(const Case& each, const std::string& file) {
   const JobSpec& spec = each.job;
   const auto fail = [&](const std::string& message) { throw InputError(each.place + ": " + message); };
@@ -131,10 +154,6 @@ void check_shape(const Case& each, const std::string& file) {
 }
 
 }  // namespace
-
-Text helper_on_node(const std::string& name) {
-  return {Text::Kind::kExpand, std::string("${") + kHelpersVariable + "}/" + name};
-}
 
 std::optional<std::string> unknown_workload(const JobSpec& spec) {
   if (!spec.command.empty() || is_race(spec)) return std::nullopt;

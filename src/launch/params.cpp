@@ -1,5 +1,3 @@
-#include "launch/params.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <functional>
 
-#include "agent/signal_watch.h"
+#include "agent/processes.h"
 #include "base/process.h"
 
 namespace paceline::selftest {

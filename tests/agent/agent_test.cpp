@@ -2,11 +2,9 @@
 #include <unistd.h>
 
 #include "agent/channel.h"
-#include "agent/expansion.h"
-#include "agent/node/gpus.h"
-#include "agent/node/idle_watch.h"
-#include "agent/node/kernel_log.h"
-#include "agent/node/snapshot.h"
+#include "agent/node/hardware.h"
+#include "agent/node/watches.h"
+#include "agent/requests.h"
 #include "base/json.h"
 #include "support/expectations.h"
 #include "support/places.h"

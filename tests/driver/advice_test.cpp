@@ -1,4 +1,4 @@
-#include "agent/expansion.h"
+#include "agent/requests.h"
 #include "base/json.h"
 #include "base/unicode.h"
 #include "driver/runs.h"

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "agent/containers/kit.h"
-#include "agent/node/gpus.h"
+#include "agent/node/hardware.h"
 #include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/text.h"

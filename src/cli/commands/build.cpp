@@ -11,7 +11,7 @@
 #include "driver/options.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
-#include "launch/images/manifest.h"
+#include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "workloads/catalogue.h"
 

@@ -8,7 +8,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "experiment/settings/profilers.h"
-#include "launch/offers.h"
+#include "launch/survey.h"
 
 namespace paceline::cli {
 namespace {

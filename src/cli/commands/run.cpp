@@ -13,7 +13,7 @@
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
 #include "launch/backend.h"
-#include "launch/images/manifest.h"
+#include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"
 #include "report/junit.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "agent/expansion.h"
+#include "agent/requests.h"
 #include "base/errors.h"
 #include "base/secrets.h"
 #include "base/text.h"

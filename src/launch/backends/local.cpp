@@ -9,14 +9,13 @@
 #include <set>
 
 #include "agent/containers/kit.h"
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "experiment/experiment_file.h"
+#include "job/job.h"
 #include "launch/backends/backends.h"
-#include "launch/wrappers/tracer.h"
 
 namespace paceline::launch {
 namespace {

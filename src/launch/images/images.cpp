@@ -5,10 +5,12 @@
 #include <map>
 
 #include "agent/containers/container_command.h"
-#include "agent/expansion.h"
+#include "agent/requests.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "experiment/experiment_file.h"
 #include "launch/images/image_store.h"
 #include "launch/make_job.h"
 
@@ -168,6 +170,9 @@ class Pinner {
   std::vector<PinnedImage> images_;
 };
 
+constexpr int kManifestFormat = 1;
+constexpr const char* kManifestKind = "manifest";
+
 }  // namespace
 
 std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options) {
@@ -176,6 +181,28 @@ std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions
 
 std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options) {
   return Pinner(experiment, options).run(true);
+}
+
+Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage>& images) {
+  Value list = Value::list();
+  for (const PinnedImage& image : images) {
+    list.push(Value::map({{"source", image.source},
+                          {"reference", image.reference},
+                          {"id", image.id},
+                          {"digest", image.digest.empty() ? Value() : Value(image.digest)},
+                          {"cases", image.cases}}));
+  }
+  return Value::map({{"paceline", kManifestKind},
+                     {"format", kManifestFormat},
+                     {"built", format_utc(unix_seconds())},
+                     {"images", list},
+                     {"experiment", to_value(experiment)}});
+}
+
+Field experiment_in(const Field& root) {
+  if (root.value()["paceline"] != Value(kManifestKind)) return root;
+  root.check_format(kManifestFormat);
+  return root.at("experiment");
 }
 
 }  // namespace paceline::launch

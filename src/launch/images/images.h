@@ -5,8 +5,9 @@
 
 #include "experiment/experiment.h"
 
-// From Dockerfiles and tags to images that cannot change under an experiment. The runtime's output goes to
-// standard error. These functions throw InputError for a missing file and RunError for a failed command.
+// These functions lead from Dockerfiles and tags to images that cannot change under an experiment. The
+// runtime's output goes to standard error. They throw InputError for a missing file and RunError for a failed
+// command.
 namespace paceline::launch {
 
 struct BuildOptions {
@@ -33,5 +34,10 @@ std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions
 
 /// The same, and also puts digests in the place of tags.
 std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options);
+
+Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage>& images);
+
+/// The experiment within a manifest, or `root` itself when that is not one.
+Field experiment_in(const Field& root);
 
 }  // namespace paceline::launch

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/expansion.h"
+#include "agent/requests.h"
 #include "base/text.h"
 
 namespace paceline::launch {

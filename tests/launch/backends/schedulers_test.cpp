@@ -4,8 +4,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/kubernetes/objects.h"
+#include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
-#include "launch/backends/slurm/states.h"
 
 namespace paceline::launch {
 namespace {

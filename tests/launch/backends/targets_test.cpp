@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "agent/preflight.h"
+#include "agent/node/hardware.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"

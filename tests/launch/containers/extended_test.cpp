@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "project.h"

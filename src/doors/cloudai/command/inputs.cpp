@@ -11,7 +11,7 @@
 #include "doors/cloudai/workload.h"
 #include "driver/options.h"
 #include "launch/install.h"
-#include "launch/slurm_site.h"
+#include "launch/survey.h"
 
 namespace paceline::cli {
 namespace {

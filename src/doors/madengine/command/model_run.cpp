@@ -8,7 +8,7 @@
 #include "doors/madengine/command/common.h"
 #include "doors/madengine/command/image_build.h"
 #include "doors/madengine/results/result_files.h"
-#include "launch/slurm_site.h"
+#include "launch/survey.h"
 
 namespace paceline::cli {
 namespace {

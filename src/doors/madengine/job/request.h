@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/node/gpus.h"
+#include "agent/node/hardware.h"
 #include "doors/madengine/repository/manifest.h"
 
 namespace paceline::madengine {

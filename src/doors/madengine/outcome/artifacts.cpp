@@ -15,9 +15,9 @@
 #include "base/units.h"
 #include "doors/madengine/job/cluster_targets.h"
 #include "doors/madengine/repository/cards.h"
+#include "job/job.h"
 #include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/slurm/scripts.h"
-#include "launch/wrappers/tracer.h"
 #include "trace/readers/telemetry/file_format.h"
 
 namespace paceline::madengine {

@@ -10,11 +10,10 @@
 #include "base/json.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "experiment/experiment_file.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/kubernetes/objects.h"
-#include "launch/backends/remote_job.h"
+#include "launch/backends/streams.h"
 
 namespace paceline::launch {
 namespace kubernetes {

@@ -4,12 +4,37 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "launch/backend.h"
 #include "launch/backends/client.h"
-#include "launch/backends/slurm/states.h"
 
+// This header follows Paceline's jobs in Slurm's queue, and says what Slurm's states mean for a trial.
 namespace paceline::launch::slurm {
+
+struct Listed {
+  std::string id;
+  std::string state;
+  std::string reason;
+  std::string name;
+
+  bool operator==(const Listed&) const = default;
+};
+
+/// The name comes last, since other jobs' names may hold anything.
+inline constexpr const char* kListingFormat = "--format=%i|%T|%r|%j";
+std::vector<Listed> parse_listing(std::string_view text);
+
+/// Nothing while the job may still run. An end with no error leaves the outcome to the nodes' records.
+std::optional<JobEnd> end_in_state(const Listed& job);
+
+/// Whether a waiting job's reason is more than the everyday ones.
+bool is_worth_telling(std::string_view reason);
+
+/// Whether `sbatch` may succeed later: too many jobs are queued, or the controller did not answer. In that
+/// case it may have taken the job all the same.
+bool is_passing_refusal(std::string_view sbatch_errors);
 
 /// Our jobs in Slurm's queue, by name. All talk with the controller goes through here: one `squeue` covers
 /// every job, and what could not be said while the controller was away is said when it is back.

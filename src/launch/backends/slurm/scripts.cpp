@@ -12,7 +12,6 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"

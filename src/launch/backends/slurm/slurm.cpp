@@ -14,7 +14,6 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "experiment/experiment_file.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"

@@ -5,9 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "base/process.h"
+#include "base/value.h"
 
-// What the kernel's own files say about GPUs, so that a node needs no vendor tool. `root` is for tests.
+// These functions read what the kernel's own files say about a node's GPUs and network cards, so that a node
+// needs no vendor tool. Tests pass another `root`.
 namespace paceline::launch {
 
 struct Gpus {
@@ -29,5 +32,13 @@ bool is_withheld(const fs::path& device);
 /// Only AMD's driver tells these without a library.
 std::optional<std::int64_t> vram_used_mib(const fs::path& root = "/");
 std::optional<std::int64_t> busiest_gpu_percent(const fs::path& root = "/");
+
+/// What a vendor would ask about this node: system, GPUs, drivers, network cards, and those of `variables`
+/// that tune GPU software. Holds no secret. What cannot be found out is null.
+Value environment_snapshot(const Environment& variables, const fs::path& root = "/");
+
+/// Why this node is unfit for a job, or nothing. With `must_be_idle`, the job has the node to itself, so any
+/// process on a GPU is left over from another. `root` is for tests.
+std::string find_node_fault(int gpus_wanted, bool must_be_idle, const fs::path& root = "/");
 
 }  // namespace paceline::launch

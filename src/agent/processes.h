@@ -1,10 +1,25 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <csignal>
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "base/files.h"
 
+// This header finds the processes that belong to a job, and watches for signals.
 namespace paceline::launch {
+
+/// Every living process below `root`, whatever group or session it has moved to.
+std::vector<pid_t> descendants(pid_t root);
+
+/// Bytes that these processes have read and written so far.
+std::uint64_t transferred_bytes(const std::vector<pid_t>& processes);
+
+/// Kills this user's processes that belong to the job, for when its agent died before it could.
+void kill_strays(const std::string& job_id);
 
 /// While it lives, a child's end and the signals that ask a process to end make a descriptor readable, and do
 /// nothing else.

@@ -1,11 +1,12 @@
-#include "agent/process_tree.h"
+#include "agent/processes.h"
 
+#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <map>
 
 #include "agent/node/system_files.h"
+#include "base/errors.h"
 #include "base/text.h"
 #include "job/job.h"
 
@@ -66,6 +67,27 @@ void kill_strays(const std::string& job_id) {
     if (!found) return;
     usleep(10'000);
   }
+}
+
+SignalWatch::SignalWatch() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, &before_);
+  signal(SIGCHLD, SIG_DFL);
+  signal(SIGPIPE, SIG_IGN);
+  descriptor_ = Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!descriptor_.is_open()) throw RunError(with_errno("cannot watch for signals"));
+}
+
+SignalWatch::~SignalWatch() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+int SignalWatch::take_request_to_end() {
+  int request = 0;
+  for (signalfd_siginfo info{}; read(descriptor_.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo != SIGCHLD) request = static_cast<int>(info.ssi_signo);
+  }
+  return request;
 }
 
 }  // namespace paceline::launch

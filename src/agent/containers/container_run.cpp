@@ -1,4 +1,4 @@
-#include "agent/containers/contain.h"
+#include "agent/containers/container_run.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,9 +11,8 @@
 
 #include "agent/channel.h"
 #include "agent/containers/container_command.h"
-#include "agent/node/disk_watch.h"
-#include "agent/node/kernel_log.h"
-#include "agent/signal_watch.h"
+#include "agent/node/watches.h"
+#include "agent/processes.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"

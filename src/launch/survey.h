@@ -4,9 +4,23 @@
 #include <string>
 #include <vector>
 
-// These functions ask Slurm about its cluster before any job is planned. None needs Slurm to be installed,
+// These functions find out what this machine and its Slurm cluster have. None needs Slurm to be installed,
 // and each that takes `seconds` waits so long for an answer.
 namespace paceline::launch {
+
+/// Something that a machine has or lacks.
+struct Offer {
+  /// "paceline", "hardware", "containers", "targets", "launchers", "profilers" or "libraries".
+  std::string group;
+  std::string name;
+  bool available = false;
+  /// What was found, or what its absence means.
+  std::string detail;
+};
+
+/// Looks at this machine, and contacts no cluster. Unless `offline`, it asks the container runtimes whether
+/// they work, and their daemons may be elsewhere.
+std::vector<Offer> survey_machine(bool offline);
 
 /// The fewest GPUs on any node of these partitions that has some, or nothing when Slurm does not say. An
 /// empty list stands for the default partition.
