@@ -15,7 +15,7 @@
 #include "base/unicode.h"
 #include "trace/live/live.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 constexpr const char* kStream = "the stream between Paceline and a node";
@@ -123,4 +123,4 @@ std::int64_t copy_bytes(int from, int to, std::int64_t size) {
   return copied;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -20,7 +20,7 @@
 //                            {"done": true, "progress", "interrupted": whether a signal told the agent to
 //                            end}
 //                            {}                              when it has been silent for a while
-namespace paceline::launch {
+namespace paceline::agent {
 
 inline constexpr std::string_view kLookRequest = "look\n";
 
@@ -53,4 +53,4 @@ bool receive_file(const Value& header, int input, const fs::path& folder);
 /// Copies from one descriptor to another, and returns how many of the bytes `from` had.
 std::int64_t copy_bytes(int from, int to, std::int64_t size);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -18,7 +18,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 /// The launcher needs the job's variables too, but each rank must expand them afresh, from what they were.
@@ -212,4 +212,4 @@ void leave_mark(const fs::path& mark) {
   write_file_atomically(mark, "");
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

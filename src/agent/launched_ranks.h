@@ -7,7 +7,7 @@
 // Under a launcher such as torchrun, each rank begins as `paceline-agent rank`. That gives the rank its own
 // variables, tools and output files, and notes how it ended, so that a trial leaves the same record as when
 // the agent starts the ranks. The agents and these processes meet in the trial's folder, below launcher/.
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// For the launcher's own process. `variables` are the node's. Throws RunError.
 SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables);
@@ -23,4 +23,4 @@ fs::path ready_mark(const fs::path& folder, int node);
 fs::path launcher_ended_mark(const fs::path& folder);
 void leave_mark(const fs::path& mark);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/process.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 Value read_note(const fs::path& path) {
@@ -71,4 +71,4 @@ std::vector<Value> Mailbox::read_for_nodes(std::string_view name) const {
   return notes;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/value.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// How the engine and the agents of one job talk when they share storage and nothing else. It outlives the
 /// engine, so that another can take over. Once it is gone, the job is not wanted.
@@ -51,4 +51,4 @@ class Mailbox {
   fs::path folder_;
 };
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "agent/containers/container_run.h"
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/launched_ranks.h"
 #include "agent/run_job.h"
 #include "agent/serve.h"
@@ -27,7 +27,7 @@
 #include "base/text.h"
 #include "job/workload_report.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 int run(const fs::path& folder, int node) {
@@ -39,7 +39,7 @@ int run(const fs::path& folder, int node) {
 }
 
 int dispatch(const std::string& own_name, const std::vector<std::string>& words) {
-  if (is_kit_program(own_name)) start_kit_program(own_name, words);
+  if (is_payload_program(own_name)) start_payload_program(own_name, words);
   const std::string verb = words.empty() ? "" : words[0];
   if (verb == "run" && words.size() == 3) return run(fs::absolute(words[1]), std::stoi(words[2]));
   if (verb == "rank") return run_launched_rank(environment_variable(kTrialDirVariable).value_or(""));
@@ -64,12 +64,12 @@ int dispatch(const std::string& own_name, const std::vector<std::string>& words)
 }
 
 }  // namespace
-}  // namespace paceline::launch
+}  // namespace paceline::agent
 
 int main(int argc, char** argv) {
   using namespace paceline;
   try {
-    return launch::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc});
+    return agent::dispatch(fs::path(argv[0]).filename(), {argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "paceline-agent: %s\n", error.what());
     return kExitCouldNotRun;

@@ -3,7 +3,7 @@
 #include "agent/node/system_files.h"
 #include "job/secrets.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 Masks secret_masks(const Job& job) { return masks_for(job, current_environment()); }
 
@@ -15,4 +15,4 @@ void mask_outputs(const Job& job, const fs::path& folder) {
   }
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -3,7 +3,7 @@
 #include "base/secrets.h"
 #include "job/job.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// The job's secrets, and those among this process's variables.
 Masks secret_masks(const Job& job);
@@ -12,4 +12,4 @@ Masks secret_masks(const Job& job);
 /// through it, but a scheduler writes some output itself, and 0.1.0's agent masked only as it ended.
 void mask_outputs(const Job& job, const fs::path& folder);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

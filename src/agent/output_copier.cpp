@@ -13,7 +13,7 @@
 #include "base/errors.h"
 #include "base/units.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 /// Ranks inherit the limit, so it is raised only for the hundreds of them that need it.
@@ -117,4 +117,4 @@ void OutputCopier::finish(double seconds) {
   while (!streams_.empty()) close_stream(streams_.begin()->first);
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -7,7 +7,7 @@
 #include "base/process.h"
 #include "base/secrets.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// Carries the output of processes to their files. If they wrote there themselves, a full disk would go
 /// unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is room again.
@@ -52,4 +52,4 @@ class OutputCopier {
   std::string loss_;
 };
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

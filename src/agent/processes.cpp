@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "job/job.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 std::vector<pid_t> all_processes() {
@@ -90,4 +90,4 @@ int SignalWatch::take_request_to_end() {
   return request;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -10,7 +10,7 @@
 #include "base/files.h"
 
 // This header finds the processes that belong to a job, and watches for signals.
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// Every living process below `root`, whatever group or session it has moved to.
 std::vector<pid_t> descendants(pid_t root);
@@ -42,4 +42,4 @@ class SignalWatch {
   bool was_asked_ = false;
 };
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -5,7 +5,7 @@
 #include "job/secrets.h"
 #include "job/workload_report.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 std::string expand_names(std::string_view text, const Environment& variables) {
@@ -153,4 +153,4 @@ std::string missing_tool_message(const Tool& tool) {
          (tool.fallback.empty() ? "" : " or " + tool.fallback[0].text);
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -8,7 +8,7 @@
 #include "job/text.h"
 
 // These functions turn a step into the process that is started for it. Each throws RunError.
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// The final text, on the node, for a process that has `variables`. Throws RunError.
 std::string resolve(const Text& text, const Environment& variables, const Environment& secrets,
@@ -32,4 +32,4 @@ const std::vector<Text>* usable_command(const Tool& tool, const std::string& sea
 /// "the tool X needs A or B"
 std::string missing_tool_message(const Tool& tool);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

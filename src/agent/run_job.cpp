@@ -21,7 +21,7 @@
 #include "base/units.h"
 #include "job/workload_report.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 class NodeRun {
@@ -302,4 +302,4 @@ Job take_stored_job(const fs::path& folder) {
   return job;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

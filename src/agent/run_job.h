@@ -7,7 +7,7 @@
 #include "job/job.h"
 #include "job/node_record.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// Where one agent stands in its job.
 struct Placement {
@@ -32,4 +32,4 @@ NodeRecord run_job(const Job& job, const Placement& placement, int control);
 /// into it.
 Job take_stored_job(const fs::path& folder);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -30,7 +30,7 @@
 #include "recorder/layout.h"
 #include "trace/live/live.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 /// Runs this node's part of a job in a child process, so that this one stays free to talk to the engine and
@@ -425,7 +425,7 @@ void attach_to_pod(const fs::path& folder, int input, int output) {
 void unpack(const fs::path& folder, int input, int output) {
   send_message(output, Value::map());
   while (const auto line = read_line(input)) {
-    const Value message = parse_json(*line, "the kit");
+    const Value message = parse_json(*line, "the payload");
     if (message.find("file") == nullptr) return send_message(output, message);
     if (!receive_file(message, input, folder)) break;
   }
@@ -445,4 +445,4 @@ void run_slurm_task(const fs::path& folder, const std::string& job_id) {
   Task(take_stored_job(folder), folder).run();
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

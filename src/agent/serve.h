@@ -6,7 +6,7 @@
 
 // These functions are the ways in which an agent serves the engine from another node. Those with streams
 // speak as channel.h says.
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// Runs the jobs that come on `input`, each in a new folder below `scratch`. When the stream closes, it ends
 /// its job and returns.
@@ -31,4 +31,4 @@ void unpack(const fs::path& folder, int input, int output);
 /// other tasks.
 void run_slurm_task(const fs::path& folder, const std::string& job_id);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -16,7 +16,7 @@
 #include "base/errors.h"
 #include "base/units.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 /// Time for the peers of a failed rank to print their own errors, and for a `tee` to drain.
@@ -219,4 +219,4 @@ Activity Supervisor::activity() const {
   return activity;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -13,7 +13,7 @@
 #include "base/process.h"
 #include "job/node_record.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// What a backend writes to an agent's control stream to end its job. Closing the stream cancels the job.
 /// When the stream is a socket, the agent answers in the same words as soon as it begins to stop.
@@ -82,4 +82,4 @@ class Supervisor {
   bool must_stop_ = false;
 };
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -19,7 +19,6 @@
 #include "launch/backends/outer.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
-#include "launch/params.h"
 #include "launch/targets.h"
 #include "race/settings/config_spelling.h"
 #include "report/history/database.h"

@@ -37,7 +37,7 @@ std::string shape_text(const JobSpec& spec) {
 /// What a trial on this machine would report about it.
 Outcome seen_here(const JobSpec& spec) {
   const Environment variables = current_environment();
-  Outcome seen{.gpu_vendor = launch::find_gpus(variables).vendor};
+  Outcome seen{.gpu_vendor = agent::find_gpus(variables).vendor};
   for (const auto& [name, value] : spec.env) {
     const auto own = variables.find(name);
     if (own != variables.end() && value == Text(own->second)) seen.redundant_variables.push_back(name);

@@ -100,7 +100,7 @@ class Detector {
   void check_kernel() {
     std::vector<logs::LogFile> files;
     for (const NodeRecord& node : seen_.nodes) {
-      const fs::path path = seen_.folder / launch::kernel_log_name(node.node);
+      const fs::path path = seen_.folder / agent::kernel_log_name(node.node);
       if (fs::exists(path)) files.push_back({path});
       if (node.vram_before_mib && node.vram_after_mib &&
           *node.vram_after_mib - *node.vram_before_mib >= kVramGrowthMib) {

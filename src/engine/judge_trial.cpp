@@ -12,8 +12,8 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/detect.h"
+#include "job/job.h"
 #include "job/workload_report.h"
-#include "launch/wrappers/tracer.h"
 #include "stats/ratios.h"
 #include "trace/analysis/diagnose.h"
 #include "trace/capture.h"
@@ -266,7 +266,7 @@ class TrialJudge {
       }
       add("agent.node-" + std::to_string(node.node) + ".err");
       // The kernel speaks of the whole machine, so it may explain a failure but cannot cause one.
-      if (node.stopped) add(launch::kernel_log_name(node.node));
+      if (node.stopped) add(agent::kernel_log_name(node.node));
     }
     seen_.output = logs::read_logs(
         files, {.settings = spec_.logs,

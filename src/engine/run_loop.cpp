@@ -117,7 +117,7 @@ class Loop {
           active_.emplace(std::string(active.job.id), std::move(active));
           continue;
         }
-        launch::mask_outputs(active.job, folder_of(trial));
+        agent::mask_outputs(active.job, folder_of(trial));
       }
       waiting_.push_back(trial);
     }

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
 #include "agent/node/system_files.h"
 #include "base/errors.h"
@@ -29,7 +29,8 @@ std::optional<fs::path> on_path(const std::string& program) {
 }
 
 /// Available when one of `programs` is.
-Offer program_offer(const char* group, const char* name, const Words& programs, const std::string& use) {
+Capability program_capability(const char* group, const char* name, const Words& programs,
+                              const std::string& use) {
   for (const std::string& program : programs) {
     if (const auto path = on_path(program)) return {group, name, true, *path};
   }
@@ -37,21 +38,21 @@ Offer program_offer(const char* group, const char* name, const Words& programs, 
 }
 
 /// A client is no use without its daemon, or the right to talk to that.
-Offer runtime_offer(const char* name, const char* version_field, bool offline) {
+Capability runtime_capability(const char* name, const char* version_field, bool offline) {
   constexpr double kPatienceSeconds = 20;
-  Offer offer = program_offer("containers", name, {name}, "`image:` and `paceline build`");
-  if (!offer.available || offline) return offer;
+  Capability item = program_capability("containers", name, {name}, "`image:` and `paceline build`");
+  if (!item.available || offline) return item;
   const Captured answer =
-      run_captured({.arguments = {offer.detail, "info", "--format", version_field}}, kPatienceSeconds);
-  offer.available = answer.status.ok() && !trim(answer.out).empty();
-  const std::string said(trim(split(trim(offer.available ? answer.out : answer.err), '\n').front()));
-  offer.detail = offer.available
-                     ? "version " + said
-                     : "installed, but it fails: " + (answer.timed_out ? "no answer" : shortened(said, 160));
-  return offer;
+      run_captured({.arguments = {item.detail, "info", "--format", version_field}}, kPatienceSeconds);
+  item.available = answer.status.ok() && !trim(answer.out).empty();
+  const std::string said(trim(split(trim(item.available ? answer.out : answer.err), '\n').front()));
+  item.detail = item.available
+                    ? "version " + said
+                    : "installed, but it fails: " + (answer.timed_out ? "no answer" : shortened(said, 160));
+  return item;
 }
 
-Offer library_offer(const char* name, const Words& files, const char* use) {
+Capability library_capability(const char* name, const Words& files, const char* use) {
   try {
     return {"libraries", name, true, SharedLibrary(files).name()};
   } catch (const RunError&) {
@@ -59,7 +60,7 @@ Offer library_offer(const char* name, const Words& files, const char* use) {
   }
 }
 
-Offer gpu_library_offer(const char* name, race::Hardware hardware, race::Library library) {
+Capability gpu_library_capability(const char* name, race::Hardware hardware, race::Library library) {
   try {
     return {"libraries", name, true, race::load_library(hardware, library).name()};
   } catch (const RunError&) {
@@ -69,16 +70,16 @@ Offer gpu_library_offer(const char* name, race::Hardware hardware, race::Library
   }
 }
 
-Offer kit_offer() {
+Capability payload_capability() {
   try {
-    return {"paceline", "kit", true, kit_folder()};
+    return {"paceline", "kit", true, agent::payload_folder()};
   } catch (const std::exception& error) {
     return {"paceline", "kit", false, error.what()};
   }
 }
 
-Offer gpu_offer() {
-  const Gpus gpus = find_gpus(current_environment());
+Capability gpu_capability() {
+  const agent::Gpus gpus = agent::find_gpus(current_environment());
   if (gpus.vendor.empty())
     return {"hardware", "gpus", false, "no AMD or NVIDIA device; race runs on the CPU"};
   const std::set<std::string> models(gpus.models.begin(), gpus.models.end());
@@ -89,11 +90,11 @@ Offer gpu_offer() {
   return {"hardware", "gpus", gpus.count > 0, std::to_string(gpus.count) + " usable: " + found};
 }
 
-Offer rdma_offer() {
+Capability rdma_capability() {
   Words active;
-  const std::vector<fs::path> cards = folder_entries("/sys/class/infiniband");
+  const std::vector<fs::path> cards = agent::folder_entries("/sys/class/infiniband");
   for (const fs::path& card : cards) {
-    if (read_system_file(card / "ports/1/state").find("ACTIVE") != std::string::npos)
+    if (agent::read_system_file(card / "ports/1/state").find("ACTIVE") != std::string::npos)
       active.push_back(card.filename());
   }
   if (!active.empty()) return {"hardware", "rdma", true, join(active, ", ")};
@@ -101,7 +102,7 @@ Offer rdma_offer() {
           cards.empty() ? "no InfiniBand or RoCE device" : "no device has an active port"};
 }
 
-Offer locked_memory_offer() {
+Capability locked_memory_capability() {
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
   if (limit.rlim_cur == RLIM_INFINITY) return {"hardware", "locked memory", true, "unlimited"};
@@ -110,7 +111,7 @@ Offer locked_memory_offer() {
               "; RDMA needs `ulimit -l unlimited`"};
 }
 
-Offer shared_memory_offer() {
+Capability shared_memory_capability() {
   constexpr std::uintmax_t kEnough = 1024 * kMebibyte;
   std::error_code absent;
   const std::uintmax_t free = fs::space("/dev/shm", absent).available;
@@ -120,16 +121,16 @@ Offer shared_memory_offer() {
               (free >= kEnough ? "" : "; NCCL and data loaders may need more")};
 }
 
-Offer perf_offer() {
-  Offer offer = program_offer("profilers", "perf", {"perf"}, "`tools: [perf]`");
-  const auto level = parse_integer(trim(read_system_file("/proc/sys/kernel/perf_event_paranoid")));
-  if (offer.available && geteuid() != 0 && level > 2)
-    return {offer.group, offer.name, false, "installed, but kernel.perf_event_paranoid is above 2"};
-  return offer;
+Capability perf_capability() {
+  Capability item = program_capability("profilers", "perf", {"perf"}, "`tools: [perf]`");
+  const auto level = parse_integer(trim(agent::read_system_file("/proc/sys/kernel/perf_event_paranoid")));
+  if (item.available && geteuid() != 0 && level > 2)
+    return {item.group, item.name, false, "installed, but kernel.perf_event_paranoid is above 2"};
+  return item;
 }
 
 /// Adds one line for each program in the table of launchers.
-void add_launchers(std::vector<Offer>& offers) {
+void add_launchers(std::vector<Capability>& found) {
   for (const Launcher& first : launchers()) {
     const std::string program = first.program();
     Words users;
@@ -140,7 +141,7 @@ void add_launchers(std::vector<Offer>& offers) {
     const std::string use = users.size() == 1
                                 ? "`launcher: " + first.name + "`"
                                 : join({users.begin(), users.end() - 1}, ", ") + " and " + users.back();
-    offers.push_back(program_offer("launchers", program.c_str(), {program}, use));
+    found.push_back(program_capability("launchers", program.c_str(), {program}, use));
   }
 }
 
@@ -152,34 +153,36 @@ Captured ask_slurm(std::vector<std::string> words, double seconds) {
 
 }  // namespace
 
-std::vector<Offer> survey_machine(bool offline) {
+std::vector<Capability> survey_machine(bool offline) {
   using enum race::Hardware;
   using enum race::Library;
-  std::vector<Offer> offers = {
-      kit_offer(),
-      gpu_offer(),
-      rdma_offer(),
-      locked_memory_offer(),
-      shared_memory_offer(),
-      runtime_offer("docker", "{{.ServerVersion}}", offline),
-      runtime_offer("podman", "{{.Version.Version}}", offline),
-      program_offer("containers", "apptainer", {"apptainer", "singularity"}, "`runtime: apptainer`"),
-      program_offer("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
-      program_offer("targets", "slurm", {"sbatch"}, "`target: slurm`"),
-      program_offer("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
-      program_offer("targets", "ssh", {"ssh"}, "`target: ssh`")};
-  add_launchers(offers);
-  offers.insert(
-      offers.end(),
-      {program_offer("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
-       program_offer("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"), perf_offer(),
-       gpu_library_offer("cuda", kNvidia, kRuntime), gpu_library_offer("nccl", kNvidia, kCollectives),
-       gpu_library_offer("hip", kAmd, kRuntime), gpu_library_offer("rccl", kAmd, kCollectives),
-       library_offer("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
-       library_offer("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
-       library_offer("amd-smi", trace::telemetry::amd_smi_names(), "power and memory of AMD GPUs"),
-       library_offer("rocm-smi", trace::telemetry::rocm_smi_names(), "the same, where amd-smi is missing")});
-  return offers;
+  std::vector<Capability> found = {
+      payload_capability(),
+      gpu_capability(),
+      rdma_capability(),
+      locked_memory_capability(),
+      shared_memory_capability(),
+      runtime_capability("docker", "{{.ServerVersion}}", offline),
+      runtime_capability("podman", "{{.Version.Version}}", offline),
+      program_capability("containers", "apptainer", {"apptainer", "singularity"}, "`runtime: apptainer`"),
+      program_capability("containers", "pyxis", {"enroot"}, "`runtime: pyxis`, on the nodes"),
+      program_capability("targets", "slurm", {"sbatch"}, "`target: slurm`"),
+      program_capability("targets", "kubernetes", {"kubectl"}, "`target: kubernetes`"),
+      program_capability("targets", "ssh", {"ssh"}, "`target: ssh`")};
+  add_launchers(found);
+  found.insert(
+      found.end(),
+      {program_capability("profilers", "rocprofv3", {"rocprofv3", "rocprof"}, "the rocprofv3 presets"),
+       program_capability("profilers", "nsys", {"nsys"}, "`tools: [nsys]`"), perf_capability(),
+       gpu_library_capability("cuda", kNvidia, kRuntime),
+       gpu_library_capability("nccl", kNvidia, kCollectives), gpu_library_capability("hip", kAmd, kRuntime),
+       gpu_library_capability("rccl", kAmd, kCollectives),
+       library_capability("mpi", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}, "race over MPI"),
+       library_capability("nvml", {"libnvidia-ml.so.1"}, "power and memory of NVIDIA GPUs"),
+       library_capability("amd-smi", trace::telemetry::amd_smi_names(), "power and memory of AMD GPUs"),
+       library_capability("rocm-smi", trace::telemetry::rocm_smi_names(),
+                          "the same, where amd-smi is missing")});
+  return found;
 }
 
 std::optional<int> slurm_gpus_per_node(const std::vector<std::string>& partitions) {

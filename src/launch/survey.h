@@ -9,7 +9,7 @@
 namespace paceline::launch {
 
 /// Something that a machine has or lacks.
-struct Offer {
+struct Capability {
   /// "paceline", "hardware", "containers", "targets", "launchers", "profilers" or "libraries".
   std::string group;
   std::string name;
@@ -20,7 +20,7 @@ struct Offer {
 
 /// Looks at this machine, and contacts no cluster. Unless `offline`, it asks the container runtimes whether
 /// they work, and their daemons may be elsewhere.
-std::vector<Offer> survey_machine(bool offline);
+std::vector<Capability> survey_machine(bool offline);
 
 /// The fewest GPUs on any node of these partitions that has some, or nothing when Slurm does not say. An
 /// empty list stands for the default partition.

@@ -60,7 +60,7 @@ void check_own_target(const Case& each, const Target& shared) {
 void check_programs_here(const Case& each) {
   const JobSpec& spec = each.job;
   if (has_image(each)) {
-    find_runtime(spec.container.runtime);
+    agent::find_runtime(spec.container.runtime);
     return;
   }
   const Text* own_path = find_variable(spec.env, "PATH");
@@ -70,11 +70,11 @@ void check_programs_here(const Case& each) {
     throw RunError(each.place + ": " + need + ", which is not on the PATH");
   };
   const Tool launcher{.command = launcher_command(spec.launcher, spec.nodes)};
-  if (!spec.launcher.script && usable_command(launcher, path) == nullptr)
+  if (!spec.launcher.script && agent::usable_command(launcher, path) == nullptr)
     fail("the launcher " + spec.launcher.name + " needs " + launcher.command[0].text);
   for (const Tool& tool : spec.tools) {
     if (find_variable(tool.env, "PATH") != nullptr) return;
-    if (usable_command(tool, path) == nullptr) fail(missing_tool_message(tool));
+    if (agent::usable_command(tool, path) == nullptr) fail(agent::missing_tool_message(tool));
   }
 }
 

@@ -57,7 +57,7 @@ class Programs {
   bool collect_statuses();
   std::vector<pid_t> own_descendants() const;
 
-  launch::SignalWatch signals_;
+  agent::SignalWatch signals_;
   /// Children that this process was born with, such as the `tee` of a shell's redirection.
   std::vector<pid_t> inherited_;
   std::deque<Program> programs_;

@@ -22,7 +22,7 @@ extern "C" int access(const char* name, int type) noexcept {
   return -1;
 }
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 TEST(Gpus, CountsTheAmdDevicesThatAreReallyThere) {
@@ -118,4 +118,4 @@ TEST(Channel, ANodeCannotWriteOutsideItsTrialsFolder) {
 }
 
 }  // namespace
-}  // namespace paceline::launch
+}  // namespace paceline::agent

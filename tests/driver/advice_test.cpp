@@ -59,7 +59,7 @@ TEST_F(Advice, AnExportOfAnyKindOfTextAgreesWithWhatAJobGets) {
     const std::string command = engine::export_command("V", text);
     EXPECT_EQ(printable(command), command);
     const std::string value =
-        launch::resolve(text, {{"OTHER", "o t"}, {"PATH", "/usr/bin:/bin"}}, {}, dir_.path());
+        agent::resolve(text, {{"OTHER", "o t"}, {"PATH", "/usr/bin:/bin"}}, {}, dir_.path());
     for (const char* shell : {"sh", "bash"}) EXPECT_EQ(pasted(shell, command), value + '\0') << command;
   }
 }

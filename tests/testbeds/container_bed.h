@@ -21,7 +21,7 @@ class ContainerBed {
                      .own_session = true});
     const Ran up =
         run({"bash", "-c", R"(made=$("$0" up "$1") && eval "$made" && env)", script, folder_.path()},
-            {{"REGISTRY_PORT", std::to_string(launch::reserve_port().number)}});
+            {{"REGISTRY_PORT", std::to_string(agent::reserve_port().number)}});
     if (up.status != 0) throw std::runtime_error("the test bed did not start: " + up.err);
     for (const std::string_view line : split(up.out, '\n')) {
       if (line.starts_with("DOCKER_") || line.starts_with("CONTAINERS_") || line.starts_with("TESTBED_"))

@@ -98,13 +98,13 @@ TEST_F(Workloads, ASearchFindsTheBestValueOfAParameter) {
 
 TEST_F(Workloads, AServedModelIsMeasuredOnceItIsHealthy) {
   for (const std::string name : {"vllm", "sglang"}) {
-    const int port = launch::reserve_port().number;
+    const int port = agent::reserve_port().number;
     const std::string text =
         "workload: " + name + "\nparams:\n  model: m\n  requests: 3\n  port: " + std::to_string(port);
     const Ran ran = run_file(text);
     ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
     EXPECT_EQ(metric("output_tokens_per_s"), 3 * 128);
-    EXPECT_FALSE(launch::accepts_connections_on_loopback(port));
+    EXPECT_FALSE(agent::accepts_connections_on_loopback(port));
     EXPECT_EQ(run_file(text + "\n  server_args: [--refuse]").status, 1);
     EXPECT_EQ(evidence(), "the benchmark completed no request");
   }

@@ -8,13 +8,13 @@
 #include <array>
 #include <set>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
 #include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/text.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 using Runtime = Container::Runtime;
@@ -37,7 +37,7 @@ std::string csv_field(const std::string& text) {
 
 void add_mounts(const Job& job, const Placement& placement, const ContainerHost& host, Words& words) {
   std::vector<Mount> mounts = job_mounts(job);
-  mounts.push_back({host.kit, kKitInside, true});
+  mounts.push_back({host.payload, kPayloadInside, true});
   mounts.push_back({placement.folder, kTrialInside});
   for (const auto& [source, target, read_only] : mounts) {
     add(words, {"--mount", "type=bind," + csv_field("source=" + source) + "," +
@@ -163,7 +163,7 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
                  "--user=" + (runs_as_root(container, host)
                                   ? "0:0"
                                   : std::to_string(host.user) + ":" + std::to_string(host.group)),
-                 "--entrypoint=" + std::string(kKitInside) + "/paceline-agent"};
+                 "--entrypoint=" + std::string(kPayloadInside) + "/paceline-agent"};
   if (!has_option("--net")) words.push_back("--network=" + container.network);
   if (!has_option("--ipc") && !has_option("--shm-size"))
     words.push_back("--shm-size=" + (container.shm_size.empty() ? half_of_memory() : container.shm_size));
@@ -265,7 +265,7 @@ ContainerHost this_host(Runtime wanted) {
   runtime.rootless = is_rootless(runtime);
   return {.runtime = runtime,
           .variables = current_environment(),
-          .kit = kit_folder(),
+          .payload = payload_folder(),
           .user = geteuid(),
           .group = getegid(),
           .may_lock_all_memory = locked.rlim_max == RLIM_INFINITY};
@@ -284,7 +284,7 @@ ContainerCommand container_command(const Job& job, const Placement& placement, c
       is_apptainer ? apptainer_options(container, gpus) : docker_options(job, placement.node, host, gpus));
   add_mounts(job, placement, host, words);
   add(words, container.options);
-  add(words, is_apptainer ? Words{apptainer_image(job), std::string(kKitInside) + "/paceline-agent"}
+  add(words, is_apptainer ? Words{apptainer_image(job), std::string(kPayloadInside) + "/paceline-agent"}
                           : Words{container.image});
   words.emplace_back("inside");
   if (is_apptainer || !runs_as_root(container, host)) {
@@ -321,4 +321,4 @@ std::string directory_inside(const Job& job) {
   return fs::is_directory(job.directory, absent) && !is_system_folder(job.directory) ? job.directory : "";
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

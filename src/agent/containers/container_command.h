@@ -7,10 +7,10 @@
 #include "agent/run_job.h"
 
 // The command line that starts a job's container on a node.
-namespace paceline::launch {
+namespace paceline::agent {
 
-/// Where the second agent finds the kit and the trial's folder.
-inline constexpr const char* kKitInside = "/.paceline/kit";
+/// Where the second agent finds the payload and the trial's folder.
+inline constexpr const char* kPayloadInside = "/.paceline/kit";
 inline constexpr const char* kTrialInside = "/.paceline/trial";
 
 struct ContainerRuntime {
@@ -32,7 +32,7 @@ std::string without_tag(const std::string& image);
 struct ContainerHost {
   ContainerRuntime runtime;
   Environment variables;
-  fs::path kit;
+  fs::path payload;
   fs::path root = "/";
   unsigned user = 0;
   unsigned group = 0;
@@ -55,4 +55,4 @@ std::vector<Mount> job_mounts(const Job& job);
 /// Where the steps run once inside; empty for the image's own choice.
 std::string directory_inside(const Job& job);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -20,7 +20,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 void remove_container(const std::string& runtime, const std::string& name) {
@@ -232,4 +232,4 @@ void sweep_container(int input, const std::string& runtime, const std::string& n
   remove_container(runtime, name);
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

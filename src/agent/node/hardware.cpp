@@ -12,7 +12,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 /// 90402 is gfx942 and 90010 is gfx90a: the last two pairs of digits become one hex digit each.
@@ -219,4 +219,4 @@ std::string find_node_fault(int gpus_wanted, bool must_be_idle, const fs::path& 
   return users.empty() ? "" : "has leftover processes on its GPUs (" + join(users, ", ") + ")";
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -11,7 +11,7 @@
 
 // These functions read what the kernel's own files say about a node's GPUs and network cards, so that a node
 // needs no vendor tool. Tests pass another `root`.
-namespace paceline::launch {
+namespace paceline::agent {
 
 struct Gpus {
   /// "amd", "nvidia", or empty when the node has no GPU driver.
@@ -41,4 +41,4 @@ Value environment_snapshot(const Environment& variables, const fs::path& root = 
 /// process on a GPU is left over from another. `root` is for tests.
 std::string find_node_fault(int gpus_wanted, bool must_be_idle, const fs::path& root = "/");
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 Descriptor tcp_socket() { return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
@@ -50,4 +50,4 @@ bool accepts_connections_on_loopback(int port) {
   return connect(tcp_socket().get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

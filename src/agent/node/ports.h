@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// A free TCP port. While this lives the kernel gives it to nobody else, but a server that sets
 /// SO_REUSEADDR, as PyTorch's store does, can listen on it.
@@ -22,4 +22,4 @@ bool is_port_free(int port);
 
 bool accepts_connections_on_loopback(int port);
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

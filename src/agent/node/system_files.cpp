@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 
 std::string read_system_file(const fs::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -40,4 +40,4 @@ std::string_view labelled_value(std::string_view text, std::string_view label) {
   return {};
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

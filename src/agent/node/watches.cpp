@@ -12,7 +12,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 constexpr off_t kRoomForRecord = 65536;
@@ -90,4 +90,4 @@ std::string KernelLog::take_messages() {
   return messages;
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

@@ -8,7 +8,7 @@
 #include "job/job.h"
 
 // These classes watch a node while a job runs: its disk, the job's activity and the kernel's log.
-namespace paceline::launch {
+namespace paceline::agent {
 
 /// Notices when the disk of a trial's folder fills up, since the workload's own files there may then be cut.
 /// Meanwhile it keeps back enough room for the node's record to say so.
@@ -73,4 +73,4 @@ class KernelLog {
   Descriptor device_;
 };
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent

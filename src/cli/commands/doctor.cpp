@@ -13,12 +13,12 @@
 namespace paceline::cli {
 namespace {
 
-using launch::Offer;
+using launch::Capability;
 
 constexpr int kFormat = 1;
 
-Offer tool_offer(const Tool& tool) {
-  const std::vector<Text>* usable = launch::usable_command(tool, environment_variable("PATH").value_or(""));
+Capability tool_capability(const Tool& tool) {
+  const std::vector<Text>* usable = agent::usable_command(tool, environment_variable("PATH").value_or(""));
   std::vector<std::string> words;
   for (const auto& [name, value] : tool.env) words.push_back(name + "=" + typed_form(value));
   words.push_back(typed_form(usable != nullptr ? *usable : tool.command));
@@ -27,18 +27,18 @@ Offer tool_offer(const Tool& tool) {
           is_tracer(tool) ? "Paceline's tracer" : std::string(trim(join(words, " ")))};
 }
 
-void print_json(const std::vector<Offer>& offers) {
+void print_json(const std::vector<Capability>& found) {
   Value checks = Value::list();
-  for (const auto& [group, name, available, detail] : offers)
+  for (const auto& [group, name, available, detail] : found)
     checks.push(Value::map({{"group", group}, {"name", name}, {"available", available}, {"detail", detail}}));
   fmt::print("{}",
              to_pretty_json(Value::map({{"format", kFormat}, {"host", host_name()}, {"checks", checks}})));
 }
 
-void print_table(const std::vector<Offer>& offers) {
+void print_table(const std::vector<Capability>& found) {
   Table table({"Group", "Name", "Here", "Detail"});
   std::string last_group;
-  for (const auto& [group, name, available, detail] : offers) {
+  for (const auto& [group, name, available, detail] : found) {
     table.add_row({group == last_group ? "" : group, name, available ? "yes" : "no", detail});
     last_group = group;
   }
@@ -46,14 +46,14 @@ void print_table(const std::vector<Offer>& offers) {
 }
 
 int doctor(const Arguments& arguments) {
-  std::vector<Offer> offers;
+  std::vector<Capability> found;
   if (arguments.has("--tools")) {
-    for (const auto& preset : profiler_presets()) offers.push_back(tool_offer(preset.second));
+    for (const auto& preset : profiler_presets()) found.push_back(tool_capability(preset.second));
   } else {
-    offers = launch::survey_machine(arguments.has("--offline"));
+    found = launch::survey_machine(arguments.has("--offline"));
   }
-  (arguments.has("--json") ? print_json : print_table)(offers);
-  const bool is_broken = offers.front().group == "paceline" && !offers.front().available;
+  (arguments.has("--json") ? print_json : print_table)(found);
+  const bool is_broken = found.front().group == "paceline" && !found.front().available;
   return is_broken ? kExitCouldNotRun : kExitGood;
 }
 

@@ -39,7 +39,7 @@ void set_environment(const Cell& cell, JobSpec& job) {
                             .command = {"/bin/ls", "-d", "--", value + "/bin"}});
       set_variable(job.env, "VIRTUAL_ENV", value);
       set_variable(job.env, "PATH",
-                   {Text::Kind::kExpand, launch::escape_for_expansion(value) + "/bin:${PATH}"});
+                   {Text::Kind::kExpand, agent::escape_for_expansion(value) + "/bin:${PATH}"});
     } else if (job.workload == kRaceWorkload) {
       throw InputError(cell.place + ": race cannot run in an environment with " + field);
     } else {

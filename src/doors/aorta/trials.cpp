@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/node/snapshot.h"
+#include "agent/node/hardware.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "base/units.h"
@@ -264,7 +264,7 @@ Value snapshot_value(const Value& node) {
   return snapshot;
 }
 
-Value local_snapshot() { return snapshot_value(launch::environment_snapshot(current_environment())); }
+Value local_snapshot() { return snapshot_value(agent::environment_snapshot(current_environment())); }
 
 Value environment_value(const Cell& cell) {
   Value descriptor = Value::map({{"name", cell.environment_name},

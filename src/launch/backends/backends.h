@@ -19,7 +19,7 @@ std::unique_ptr<Backend> backend_for(const SlurmTarget& target, const Experiment
 /// through `kubectl exec`, so the manifests hold none of them. A pod goes on when that stream breaks or the
 /// engine dies.
 std::unique_ptr<Backend> backend_for(const KubernetesTarget& target, const Experiment& experiment);
-/// Keeps one connection to each host that a job needs, which carries the kit, the jobs and their files.
+/// Keeps one connection to each host that a job needs, which carries the payload, the jobs and their files.
 std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& experiment);
 
 /// A Submission is a job that a dry run describes, with the places that it would have.

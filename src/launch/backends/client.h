@@ -9,8 +9,8 @@
 // What the backends share that drive a cluster through its command-line clients.
 namespace paceline::launch {
 
-/// Stands for the kit's folder in a dry run, which does not make one.
-inline constexpr const char* kKitInDryRun = "KIT";
+/// Stands for the payload's folder in a dry run, which does not make one.
+inline constexpr const char* kPayloadInDryRun = "KIT";
 
 /// Throws RunError, naming the target, when one of the programs is not on PATH.
 void require_programs(const std::vector<std::string>& programs, const std::string& target);

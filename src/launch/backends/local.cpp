@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/processes.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
@@ -34,12 +34,13 @@ Agent start_agent(const Job& job, const fs::path& folder, int node) {
   Pipe messages = make_pipe();
   Environment variables = secrets_for_agent(job);
   variables[kJobIdVariable] = job.id;
-  const pid_t pid = spawn({.arguments = {installed_file(kAgentProgram), "run", folder, std::to_string(node)},
-                           .environment = std::move(variables),
-                           .input = control.read.get(),
-                           .output = messages.write.get(),
-                           .errors = messages.write.get(),
-                           .own_session = true});
+  const pid_t pid =
+      spawn({.arguments = {installed_file(agent::kAgentProgram), "run", folder, std::to_string(node)},
+             .environment = std::move(variables),
+             .input = control.read.get(),
+             .output = messages.write.get(),
+             .errors = messages.write.get(),
+             .own_session = true});
   return {pid, std::move(control.write), std::move(messages.read)};
 }
 
@@ -59,7 +60,7 @@ struct Running {
   std::vector<Agent> agents;
 
   void ask_to_stop(StopReason reason) {
-    const std::string request = stop_request(reason);
+    const std::string request = agent::stop_request(reason);
     for (Agent& agent : agents) {
       if (write(agent.control.get(), request.data(), request.size()) < 0) agent.control.close();
     }
@@ -68,7 +69,7 @@ struct Running {
   void listen_to(Agent& agent) {
     std::array<char, 4096> buffer;
     if (const std::size_t count =
-            read_some(agent.messages.get(), buffer.data(), buffer.size(), kAgentProgram)) {
+            read_some(agent.messages.get(), buffer.data(), buffer.size(), agent::kAgentProgram)) {
       agent.said.append(buffer.data(), count);
       return;
     }
@@ -81,7 +82,7 @@ struct Running {
       // It could not even write its record, so the next trial would fare no better.
       throw RunError(std::string(trim(agent.said)));
     }
-    if (status.signal != 0) kill_strays(end.job_id);
+    if (status.signal != 0) agent::kill_strays(end.job_id);
     if (!status.ok()) ask_to_stop(StopReason::kProcessFailed);
   }
 };
@@ -109,7 +110,7 @@ class LocalBackend : public Backend {
 
   bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
     await_earlier_agents(job, folder);
-    kill_strays(job.id);
+    agent::kill_strays(job.id);
     if (!ran_to_its_end(job.nodes, folder)) return false;
     jobs_[job.id] = {{.job_id = job.id}, folder};
     return true;

@@ -9,7 +9,7 @@
 #include <random>
 
 #include "agent/channel.h"
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -38,7 +38,7 @@ std::optional<std::string> listening_address(const race::Placement& placement) {
 std::string invitation_key(const race::Placement& placement) { return placement.key_prefix + "/engine"; }
 
 SpawnRequest agent_request(const race::Placement& placement) {
-  SpawnRequest request{.arguments = {installed_file(kAgentProgram), "serve"},
+  SpawnRequest request{.arguments = {installed_file(agent::kAgentProgram), "serve"},
                        .environment = {{"LOCAL_RANK", std::to_string(placement.local_rank)}},
                        .own_session = true};
   if (placement.local_ranks) request.environment["LOCAL_WORLD_SIZE"] = std::to_string(*placement.local_ranks);
@@ -58,7 +58,7 @@ std::map<int, Channel> await_followers(const Descriptor& listener, const std::st
     Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket.is_open()) continue;
     race::tune_socket(socket.get(), kGreetingSeconds);
-    const std::string greeting = read_line(socket.get()).value_or("");
+    const std::string greeting = agent::read_line(socket.get()).value_or("");
     const auto words = split(greeting, ' ');
     const int rank = static_cast<int>(parse_integer(words.front()).value_or(0));
     if (words.back() != token || rank < 1 || rank >= ranks) continue;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "base/text.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
@@ -25,7 +25,7 @@ std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
   const std::string script =
       "d=$(mktemp -d \"${1:-${TMPDIR:-/tmp}}/paceline-XXXXXX\") || exit; "
       "leave() { rm -rf \"$d\"; }; trap leave EXIT; trap exit HUP INT PIPE TERM; " +
-      kit_receiver(agent_bytes) + " && \"$d/" + kAgentProgram + "\" serve \"$d\"";
+      payload_receiver(agent_bytes) + " && \"$d/" + agent::kAgentProgram + "\" serve \"$d\"";
   words.insert(words.end(),
                {"-T", "--", host.name, shell_command({"sh", "-c", script, "sh", target.scratch})});
   return words;
@@ -45,8 +45,8 @@ std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& 
   const auto connect = [target, found](int node) {
     const Host& host = target.hosts.at(node);
     Channel channel =
-        open_channel("host " + host.name, {.arguments = ssh_command(target, host, kit_agent_bytes())});
-    (*found)[node] = address_of(host, send_kit(channel));
+        open_channel("host " + host.name, {.arguments = ssh_command(target, host, payload_agent_bytes())});
+    (*found)[node] = address_of(host, send_payload(channel));
     return channel;
   };
   const auto addresses = [found](int nodes) {

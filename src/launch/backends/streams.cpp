@@ -11,7 +11,7 @@
 #include <map>
 #include <set>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"
@@ -25,7 +25,7 @@ constexpr std::string_view kGreeting = "paceline-wants-kit";
 constexpr timeval kLongestStall = {.tv_sec = 180};
 
 std::string expect_line(const Channel& channel) {
-  auto line = read_line(channel.socket.get());
+  auto line = agent::read_line(channel.socket.get());
   if (!line) throw RunError("the stream ended");
   return std::move(*line);
 }
@@ -57,10 +57,10 @@ class StreamBackend : public Backend {
   }
 
   std::string submit(const Job& job, const fs::path& folder) override {
-    Assignment assignment{.job = job,
-                          .placement = {.inherits_ranks = options_.outer_ranks.has_value()},
-                          .directory_is_optional = job.directory == run_.directory,
-                          .abandoned = abandoned_};
+    agent::Assignment assignment{.job = job,
+                                 .placement = {.inherits_ranks = options_.outer_ranks.has_value()},
+                                 .directory_is_optional = job.directory == run_.directory,
+                                 .abandoned = abandoned_};
     if (options_.outer_ranks) {
       assignment.job.nodes = *options_.outer_ranks;
       assignment.job.ranks_per_node = 1;
@@ -145,7 +145,7 @@ class StreamBackend : public Backend {
 }  // namespace
 
 Channel open_channel(std::string name, SpawnRequest command) {
-  auto [ours, theirs] = make_socket_pair();
+  auto [ours, theirs] = agent::make_socket_pair();
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     setsockopt(ours.get(), SOL_SOCKET, option, &kLongestStall, sizeof kLongestStall);
   Descriptor errors(memfd_create("errors", MFD_CLOEXEC));
@@ -171,26 +171,28 @@ std::string hang_up(Channel& channel, double patience) {
   return said.empty() ? "" : ": " + said;
 }
 
-std::string kit_receiver(const std::string& agent_bytes) {
-  const std::string agent = std::string("\"$d/") + kAgentProgram + "\"";
+std::string payload_receiver(const std::string& agent_bytes) {
+  const std::string agent = std::string("\"$d/") + agent::kAgentProgram + "\"";
   return "echo " + std::string(kGreeting) + " $SSH_CONNECTION && head -c " + agent_bytes + " >" + agent +
          " && chmod 755 " + agent + " && " + agent + " unpack \"$d\"";
 }
 
-std::string kit_agent_bytes() { return std::to_string(fs::file_size(kit_folder() / kAgentProgram)); }
+std::string payload_agent_bytes() {
+  return std::to_string(fs::file_size(agent::payload_folder() / agent::kAgentProgram));
+}
 
-std::string send_kit(Channel& channel) {
-  const fs::path kit = kit_folder();
+std::string send_payload(Channel& channel) {
+  const fs::path payload = agent::payload_folder();
   std::string problem = "cannot reach ";
   try {
     // A login script may print anything first.
     std::string greeting;
     while (greeting.find(kGreeting) == std::string::npos) greeting = expect_line(channel);
     problem = "cannot start Paceline's agent on ";
-    write_all(channel.socket.get(), read_file(kit / kAgentProgram), channel.name);
+    write_all(channel.socket.get(), read_file(payload / agent::kAgentProgram), channel.name);
     // `head` may read ahead, so nothing follows until the agent has spoken.
     expect_line(channel);
-    send_folder(kit, channel.socket.get(), Value::map(), kAgentProgram);
+    agent::send_folder(payload, channel.socket.get(), Value::map(), agent::kAgentProgram);
     expect_line(channel);
     return greeting.substr(greeting.find(kGreeting) + kGreeting.size());
   } catch (const RunError&) {
@@ -226,13 +228,14 @@ void RemoteJob::tell(Node& node, std::string_view message) {
   }
 }
 
-void RemoteJob::assign(Assignment assignment) {
+void RemoteJob::assign(agent::Assignment assignment) {
   for (int index = 0; index < std::ssize(nodes_); ++index) {
     Node& node = nodes_[index];
     if (node.stage == Stage::kRunning || !is_listening(node)) continue;
     assignment.placement.node = index;
     node.stage = Stage::kRunning;
-    tell(node, to_json(to_value(assignment)) + "\n" + (stop_reason_ ? stop_request(*stop_reason_) : ""));
+    tell(node,
+         to_json(to_value(assignment)) + "\n" + (stop_reason_ ? agent::stop_request(*stop_reason_) : ""));
   }
 }
 
@@ -240,7 +243,7 @@ void RemoteJob::stop(StopReason reason) {
   if (stop_reason_ && (reason != StopReason::kCancelled || stop_reason_ == reason)) return;
   stop_reason_ = reason;
   for (Node& node : nodes_) {
-    if (node.stage == Stage::kRunning) tell(node, stop_request(reason));
+    if (node.stage == Stage::kRunning) tell(node, agent::stop_request(reason));
   }
 }
 
@@ -255,7 +258,7 @@ std::optional<trace::LiveProgress> RemoteJob::progress() {
     // A node that is done keeps its last answer, which the agent sends with its files.
     if (node.stage != Stage::kRunning) continue;
     if (is_whole) node.progress.reset();
-    if (!node.progress && !std::exchange(node.owes_progress, true)) tell(node, kLookRequest);
+    if (!node.progress && !std::exchange(node.owes_progress, true)) tell(node, agent::kLookRequest);
   }
   return is_whole ? std::optional(sum.whole()) : std::nullopt;
 }
@@ -277,19 +280,20 @@ void RemoteJob::listen() {
 /// False when the stream has ended, or is garbled.
 bool RemoteJob::hear(int node) {
   Node& from = nodes_[node];
-  const auto line = read_line(from.channel.socket.get());
+  const auto line = agent::read_line(from.channel.socket.get());
   Value message;
   try {
     message = parse_json(line.value_or(""), from.channel.name);
   } catch (const InputError&) {
     return false;
   }
-  if (message.find("file") != nullptr && !receive_file(message, from.channel.socket.get(), inbox(node)))
+  if (message.find("file") != nullptr &&
+      !agent::receive_file(message, from.channel.socket.get(), inbox(node)))
     return false;
   from.last_heard = monotonic_seconds();
   if (message.find("hello") != nullptr) {
     from.stage = message["has_job"].boolean() ? Stage::kRunning : Stage::kReady;
-    if (from.stage == Stage::kRunning && stop_reason_) tell(from, stop_request(*stop_reason_));
+    if (from.stage == Stage::kRunning && stop_reason_) tell(from, agent::stop_request(*stop_reason_));
   }
   if (message.find("progress") != nullptr) {
     from.progress = trace::partial_progress_from(message["progress"]);

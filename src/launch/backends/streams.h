@@ -34,14 +34,14 @@ Channel open_channel(std::string name, SpawnRequest command);
 /// Closes the stream, gives its carrier `patience` seconds to end, and returns its last words after a colon.
 std::string hang_up(Channel& channel, double patience);
 
-/// Shell text that takes the kit from its input and stores it in the folder $d. It needs only `head` and
+/// Shell text that takes the payload from its input and stores it in the folder $d. It needs only `head` and
 /// `chmod`, and is one line with no single quote, so that any login shell can pass it on.
-std::string kit_receiver(const std::string& agent_bytes);
-/// What `kit_receiver` needs to know of the real kit.
-std::string kit_agent_bytes();
+std::string payload_receiver(const std::string& agent_bytes);
+/// What `payload_receiver` needs to know of the real payload.
+std::string payload_agent_bytes();
 
-/// The other side of `kit_receiver`. Returns $SSH_CONNECTION as the node has it. Throws RunError.
-std::string send_kit(Channel& channel);
+/// The other side of `payload_receiver`. Returns $SSH_CONNECTION as the node has it. Throws RunError.
+std::string send_payload(Channel& channel);
 
 /// The engine's side of one job whose agents share no storage with it.
 class RemoteJob {
@@ -81,7 +81,7 @@ class RemoteJob {
   void connect(int node, Channel channel);
   void disconnect(int node);
   /// Starts the job on each node that does not have it yet.
-  void assign(Assignment assignment);
+  void assign(agent::Assignment assignment);
   void stop(StopReason reason);
   /// As `Backend::progress`.
   std::optional<trace::LiveProgress> progress();

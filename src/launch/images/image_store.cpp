@@ -75,9 +75,9 @@ Words login_command(const std::string& program, const RegistryAccount& account) 
 
 }  // namespace
 
-ContainerRuntime client_of(const ImageStore& store) {
+agent::ContainerRuntime client_of(const ImageStore& store) {
   const bool is_named = store.runtime == Runtime::kDocker || store.runtime == Runtime::kPodman;
-  ContainerRuntime client = find_runtime(is_named ? store.runtime : Runtime::kAuto);
+  agent::ContainerRuntime client = agent::find_runtime(is_named ? store.runtime : Runtime::kAuto);
   if (client.kind == Runtime::kApptainer) throw RunError("building an image needs docker or podman");
   return client;
 }
@@ -139,7 +139,7 @@ std::string digest_in(const ImageStore& store, const std::string& repository, co
   const Value description = inspect_image(store, image);
   for (const Value& item : description["RepoDigests"].items()) {
     const std::string reference = item.text();
-    const std::string name = without_tag(reference);
+    const std::string name = agent::without_tag(reference);
     // The runtimes spell Docker Hub's names in short or in full.
     const bool matches =
         name.ends_with("/" + repository) || repository.ends_with("/" + name) || name == repository;
@@ -187,7 +187,7 @@ std::string push_image(const ImageStore& store, const std::string& image, const 
   run_client(store, is_podman ? Words{"push", "--digestfile", noted, pushed_as} : Words{"push", pushed_as},
              "push " + pushed_as);
   return is_podman ? std::string(trim(read_file(noted)))
-                   : digest_in(store, without_tag(pushed_as), pushed_as);
+                   : digest_in(store, agent::without_tag(pushed_as), pushed_as);
 }
 
 void provide_image(const ImageStore& store, const std::string& image, const fs::path& archive,
@@ -207,7 +207,8 @@ void provide_image(const ImageStore& store, const std::string& image, const fs::
 void start_idle_container(const ImageStore& store, const Job& job, const fs::path& trial_folder,
                           const std::string& name) {
   const Words usual =
-      container_command(job, {.folder = trial_folder}, this_host(client_of(store).kind)).arguments;
+      agent::container_command(job, {.folder = trial_folder}, agent::this_host(client_of(store).kind))
+          .arguments;
   Words words = {"run", "--detach", "--tty", "--name=" + name, "--entrypoint=cat"};
   if (!job.container->workdir.empty()) words.push_back("--workdir=" + job.container->workdir);
   for (const auto& [variable, value] : job.env) {

@@ -45,7 +45,7 @@ struct ImageRecipe {
 };
 
 /// The program that serves the store, which is Docker or Podman.
-ContainerRuntime client_of(const ImageStore& store);
+agent::ContainerRuntime client_of(const ImageStore& store);
 
 /// What follows `docker` in the recipe's command.
 std::vector<std::string> build_arguments(const ImageRecipe& recipe);

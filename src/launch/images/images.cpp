@@ -58,7 +58,7 @@ class Pinner {
 
   /// Not a file or an address for Apptainer or Enroot.
   static bool is_tag(const std::string& image) {
-    return !image.empty() && !is_image_file(image) && image.find('#') == std::string::npos &&
+    return !image.empty() && !agent::is_image_file(image) && image.find('#') == std::string::npos &&
            image.find("://") == std::string::npos;
   }
 
@@ -106,7 +106,7 @@ class Pinner {
         recipe.secrets.insert({{carrier, secret_named(value.text)}, {"DOCKER_BUILDKIT", "1"}});
         recipe.options.push_back(join({"--secret=id=", name, ",env=", carrier}, ""));
       } else {
-        recipe.arguments[name] = resolve(value, current_environment(), {}, {});
+        recipe.arguments[name] = agent::resolve(value, current_environment(), {}, {});
       }
     }
     build_image(store, recipe);
@@ -125,7 +125,7 @@ class Pinner {
     const std::string hex = id.substr(id.find(':') + 1);
     PinnedImage pinned{.source = spec.dockerfile ? spec.dockerfile->path : image, .id = "sha256:" + hex};
 
-    std::string repository = without_tag(image);
+    std::string repository = agent::without_tag(image);
     if (!spec.dockerfile) pinned.digest = digest_in(store, repository, image);
     if (image.find('@') != std::string::npos) pinned.digest = image.substr(image.find('@') + 1);
     const std::string name =

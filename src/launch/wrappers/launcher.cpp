@@ -35,7 +35,7 @@ Text as_one_text(const Words& words) {
   std::vector<std::string> parts;
   parts.reserve(words.size());
   for (const Text& word : words)
-    parts.push_back(word.kind == Text::Kind::kLiteral ? escape_for_expansion(word.text) : word.text);
+    parts.push_back(word.kind == Text::Kind::kLiteral ? agent::escape_for_expansion(word.text) : word.text);
   return {Text::Kind::kExpand, join(parts, " ")};
 }
 

@@ -22,9 +22,9 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/journal.h"
+#include "job/job.h"
 #include "job/node_record.h"
 #include "job/secrets.h"
-#include "launch/wrappers/tracer.h"
 #include "report/html/page.h"
 
 namespace paceline::report {

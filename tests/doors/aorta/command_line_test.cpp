@@ -195,7 +195,7 @@ TEST_F(Aorta, ABareDistributedRunIsRefusedWithCommandsThatWork) {
 
 TEST_F(Aorta, RanksStartedBySrunsVariablesStayInStepAndOnlyRankZeroWrites) {
   dir_.write("r.yaml", kRaceRecipe);
-  const launch::ReservedPort port = launch::reserve_port();
+  const agent::ReservedPort port = agent::reserve_port();
   const auto rank = [&](const std::string& number) {
     return aorta({"triage", "run", "--recipe", "r.yaml", "--output-dir", "from" + number},
                  {{"SLURM_PROCID", number},

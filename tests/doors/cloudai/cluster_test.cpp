@@ -109,7 +109,7 @@ TEST(CloudaiOnSlurm, AServerRunsBesideItsClientAndALauncherOnTheLoginNode) {
                 "#!/bin/bash\necho \"$* in job ${SLURM_JOB_ID:-none}\"\necho 'Step Time : 2.50s GPU "
                 "utilization: 400.0TFLOP/s/GPU'\n");
   fs::permissions(project / "install/Run__main-venv/bin/python", fs::perms::owner_all);
-  const std::string port = std::to_string(launch::reserve_port().number);
+  const std::string port = std::to_string(agent::reserve_port().number);
   const Ran ran = project.run(
       "run",
       inline_case("v", "vllm", "docker_image_url = 'i', model = 'm', healthcheck = '/', port = " + port) +

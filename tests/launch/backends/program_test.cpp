@@ -76,7 +76,7 @@ command: |
     ASSERT_EQ(run.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
   // An id is RUN-TRIAL-ATTEMPT.
   const std::string first = read_file(dir / "id");
-  const int port = launch::rendezvous_port(first.substr(0, first.find('-')) + "-1-1");
+  const int port = agent::rendezvous_port(first.substr(0, first.find('-')) + "-1-1");
   const Descriptor squatter = race::listen_on("127.0.0.1", port);
   dir.write("go", "");
   const Ran ran = run.get();
@@ -93,7 +93,7 @@ trace: true
 hang_timeout: 3s
 config: {iterations: 9, simulate_compute: false, inject: {kind: hang, rank: 1, iteration: 2}}
 )");
-  const launch::ReservedPort port = launch::reserve_port();
+  const agent::ReservedPort port = agent::reserve_port();
   const auto run_rank = [&](const std::string& rank) {
     return run_paceline({"run", experiment, "--out", dir / "run"},
                         {{"RANK", rank},

@@ -142,11 +142,11 @@ TEST(Progress, ACollectiveThatAnotherNodeHasNotIssuedCountsAsWaiting) {
 
 TEST(Preflight, FindsMissingGpusAndProcessesThatHoldGpuMemory) {
   const TempDir root;
-  EXPECT_EQ(launch::find_node_fault(8, false, root.path()), "has 0 of 8 GPUs");
+  EXPECT_EQ(agent::find_node_fault(8, false, root.path()), "has 0 of 8 GPUs");
   root.write("sys/class/kfd/kfd/proc/11/vram_1234", "0\n");
   root.write("sys/class/kfd/kfd/proc/22/vram_1234", "4096\n");
-  EXPECT_EQ(launch::find_node_fault(0, false, root.path()), "");
-  EXPECT_THAT(launch::find_node_fault(0, true, root.path()), HasSubstr("leftover processes on its GPUs (22"));
+  EXPECT_EQ(agent::find_node_fault(0, false, root.path()), "");
+  EXPECT_THAT(agent::find_node_fault(0, true, root.path()), HasSubstr("leftover processes on its GPUs (22"));
 }
 
 }  // namespace

@@ -183,8 +183,8 @@ class ContainerCommands : public ::testing::Test {
   std::string command(Runtime kind, const std::string& yaml = "") {
     host_.runtime.kind = kind;
     host_.runtime.program = name_of(kind);
-    const ContainerCommand made = container_command(job_from("image: rocm/pytorch\n" + yaml),
-                                                    {.folder = "/runs/a,b", .node = 1}, host_);
+    const agent::ContainerCommand made = agent::container_command(job_from("image: rocm/pytorch\n" + yaml),
+                                                                  {.folder = "/runs/a,b", .node = 1}, host_);
     passed_ = made.variables;
     return join(made.arguments, " ");
   }
@@ -194,7 +194,7 @@ class ContainerCommands : public ::testing::Test {
   }
 
   testing::TempDir root_;
-  ContainerHost host_{.kit = "/kit", .root = root_.path(), .user = 1000, .group = 100};
+  agent::ContainerHost host_{.payload = "/kit", .root = root_.path(), .user = 1000, .group = 100};
   Environment passed_;
 };
 
@@ -263,7 +263,7 @@ TEST_F(ContainerCommands, PassOnlyTheChosenGpus) {
   const auto chosen = [&](const std::string& gpus) {
     host_.runtime.program = "docker";
     const Job job = job_from("image: a\ncontainer: {gpus: " + gpus + "}");
-    return join(container_command(job, {}, host_).arguments, " ");
+    return join(agent::container_command(job, {}, host_).arguments, " ");
   };
   EXPECT_THAT(chosen("[0]"), HasSubstr("--device /dev/kfd --device /dev/dri/renderD130 --mount"));
   host_.variables = {{"ROCR_VISIBLE_DEVICES", "1,2"}};
@@ -278,8 +278,8 @@ TEST(Mounts, NeverHideTheImagesSystem) {
   Job job = job_from("image: a");
   for (const char* folder : {"/", "/usr/", "/etc"}) {
     job.directory = folder;
-    EXPECT_TRUE(job_mounts(job).empty()) << folder;
-    EXPECT_EQ(directory_inside(job), "") << folder;
+    EXPECT_TRUE(agent::job_mounts(job).empty()) << folder;
+    EXPECT_EQ(agent::directory_inside(job), "") << folder;
   }
 }
 

@@ -31,7 +31,7 @@ fs::file_time_type files_now() {
 }  // namespace
 
 Site probe_site() {
-  return {.gpus = launch::find_gpus(current_environment()),
+  return {.gpus = agent::find_gpus(current_environment()),
           .slurm_gpus =
               [](const std::string& partition) { return launch::slurm_gpus_per_node(listed(partition)); },
           .answers = accepts_connections};

@@ -24,7 +24,7 @@ struct RunFlags {
 
 /// What must be asked of the world. Tests and dry runs answer for it.
 struct Site {
-  launch::Gpus gpus;
+  agent::Gpus gpus;
   /// Whether the repository's folder is ours alone to work in.
   bool is_alone = true;
   /// How many GPUs each node of a Slurm partition has; nothing when that is not known.

@@ -30,7 +30,7 @@ using Samples = std::map<std::int64_t, std::map<std::int64_t, double>>;
 
 Samples read_samples(const fs::path& folder, const std::string& host, const Sampler& sampler) {
   Samples samples;
-  for (const fs::path& file : launch::folder_entries(folder)) {
+  for (const fs::path& file : agent::folder_entries(folder)) {
     if (file.extension() != trace::telemetry::kFileExtension) continue;
     std::ifstream stream(file);
     // A sampler that was killed may leave a cut line.
@@ -73,7 +73,7 @@ std::string samples_table(const Samples& samples, const Sampler& sampler, std::o
 void copy_over(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (fs::is_directory(fs::symlink_status(from, error))) {
-    for (const fs::path& entry : launch::folder_entries(from)) copy_over(entry, to / entry.filename());
+    for (const fs::path& entry : agent::folder_entries(from)) copy_over(entry, to / entry.filename());
   } else if (fs::is_regular_file(from, error)) {
     make_directories(fs::absolute(to).parent_path());
     fs::remove(to, error);
@@ -114,7 +114,7 @@ void copy_node_files(const Request& request, const Plan& plan, const fs::path& t
     if (is_rocprof) give_fixed_names(profiles, own / "files/rocprof_output");
     copy_over(profiles, to / (is_rocprof ? "rocprof_output" : tool + "_output"));
   }
-  for (const fs::path& entry : launch::folder_entries(own / "files")) {
+  for (const fs::path& entry : agent::folder_entries(own / "files")) {
     if (!is_history(to / entry.filename(), request.flags)) copy_over(entry, to / entry.filename());
   }
   const fs::path results = to / fs::path(plan.results_file).filename();

@@ -22,7 +22,7 @@ void mask_tables(const Plan& plan, const fs::path& trial_folder) {
   for (int node = 0; node < plan.deployment.nodes; ++node) {
     const fs::path own = trial_folder / node_folder_name(node);
     for (const fs::path& folder : {own, own / "files"}) {
-      for (const fs::path& file : launch::folder_entries(folder)) {
+      for (const fs::path& file : agent::folder_entries(folder)) {
         if (file.extension() == ".csv") mask_in_file(file, secrets);
       }
     }

@@ -241,7 +241,7 @@ class Reader {
   bool take_scripts_own_file() {
     std::vector<fs::path> files;
     const auto add_all = [&](const fs::path& folder, const std::string& part) {
-      for (const fs::path& file : launch::folder_entries(folder)) {
+      for (const fs::path& file : agent::folder_entries(folder)) {
         if (file.extension() == ".csv" && file.filename().string().find(part) != std::string::npos)
           files.push_back(file);
       }

@@ -90,8 +90,7 @@ std::vector<std::string> matching_dockerfiles(const Value& card, const Value& co
   std::vector<std::string> matching;
   std::vector<std::string> reasons;
   Warnings unmarked;
-  for (const fs::path& entry :
-       launch::folder_entries(prefix.has_parent_path() ? prefix.parent_path() : ".")) {
+  for (const fs::path& entry : agent::folder_entries(prefix.has_parent_path() ? prefix.parent_path() : ".")) {
     const std::string name = entry.filename();
     if (!name.starts_with(prefix.filename().string() + ".") || name.ends_with(".dockerignore") ||
         !fs::is_regular_file(entry)) {

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"
@@ -69,7 +69,7 @@ class Trial {
   bool cancelled_ = false;
   /// By node. A name is empty until its pod has been seen.
   std::vector<Pod> pods_;
-  std::set<std::string> given_kit_;
+  std::set<std::string> given_payload_;
   int failed_calls_ = 0;
   /// By node.
   std::map<int, double> unreachable_since_;
@@ -213,16 +213,17 @@ void Trial::reach(const Pod& pod) {
     words.insert(words.end(), command.begin(), command.end());
     return open_channel("pod " + pod.name, {.arguments = kubectl(target_, words)});
   };
-  if (pod.stage == Pod::Stage::kWantsKit && !given_kit_.contains(pod.name)) {
-    const std::string script = std::string("d=") + kPodFolder + "; " + kit_receiver(kit_agent_bytes()) +
-                               " && : >\"$d/" + kKitMark + "\" && echo";
+  if (pod.stage == Pod::Stage::kWantsPayload && !given_payload_.contains(pod.name)) {
+    const std::string script = std::string("d=") + kPodFolder + "; " +
+                               payload_receiver(payload_agent_bytes()) + " && : >\"$d/" + kPayloadMark +
+                               "\" && echo";
     Channel channel = exec(kSetupContainer, {"sh", "-c", script});
     try {
-      send_kit(channel);
+      send_payload(channel);
       // The container may end before that line gets out.
-      read_line(channel.socket.get());
+      agent::read_line(channel.socket.get());
       hang_up(channel, 0);
-      given_kit_.insert(pod.name);
+      given_payload_.insert(pod.name);
     } catch (const RunError& error) {
       if (++failed_calls_ >= kMostFailedCalls) fault_ = {.error = error.what()};
     }
@@ -237,7 +238,7 @@ void Trial::reach(const Pod& pod) {
     if (fault_) return;
   }
   remote_->connect(pod.index,
-                   exec(kMainContainer, {fs::path(kPodFolder) / kAgentProgram, "attach", kPodFolder}));
+                   exec(kMainContainer, {fs::path(kPodFolder) / agent::kAgentProgram, "attach", kPodFolder}));
 }
 
 std::string Trial::warning_about(const std::string& object) const {
@@ -297,7 +298,7 @@ bool Trial::listen() {
 }
 
 void Trial::assign() {
-  Assignment assignment{.job = job_};
+  agent::Assignment assignment{.job = job_};
   add_ssh_between_pods(assignment.job);
   // The image's own working directory stands in for one that only the submitting machine has.
   if (job_.directory == run_.directory) assignment.job.directory.clear();

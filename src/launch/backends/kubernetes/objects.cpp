@@ -7,7 +7,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/backends.h"
@@ -114,15 +114,15 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
   const Storage storage = storage_of(target, job);
   const std::string keep = std::to_string(std::llround(std::ceil(target.keep)));
   // Some `sleep`s take only whole seconds.
-  const std::string await_kit = fmt::format(
+  const std::string await_payload = fmt::format(
       "trap 'exit 1' TERM; n=0; until [ -e {}/{} ]; do [ $n -lt {}0 ] || exit 1; "
       "if sleep 0.1; then n=$((n + 1)); else sleep 1; n=$((n + 10)); fi; done",
-      kPodFolder, kKitMark, keep);
+      kPodFolder, kPayloadMark, keep);
   const std::string& image = job.container->image;
   const Value setup = container(kSetupContainer, target.helper_image.empty() ? image : target.helper_image,
-                                {"sh", "-c", await_kit}, target, job, storage.mounts);
+                                {"sh", "-c", await_payload}, target, job, storage.mounts);
   const Value main =
-      container(kMainContainer, image, {fs::path(kPodFolder) / kAgentProgram, "pod", kPodFolder, keep},
+      container(kMainContainer, image, {fs::path(kPodFolder) / agent::kAgentProgram, "pod", kPodFolder, keep},
                 target, job, storage.mounts);
   Value spec =
       Value::map({{"restartPolicy", "Never"},
@@ -205,7 +205,7 @@ Pod read_pod(const Value& object) {
   } else if (!main["running"].is_null() && !pod.address.empty()) {
     pod.stage = Pod::Stage::kRunning;
   } else if (!setup["running"].is_null()) {
-    pod.stage = Pod::Stage::kWantsKit;
+    pod.stage = Pod::Stage::kWantsPayload;
   } else {
     const Value& scheduling = item_with(status["conditions"], "type", "PodScheduled");
     // A pod behind a scheduling gate is in a queue, and may wait.

@@ -16,9 +16,9 @@ inline constexpr const char* kRunLabel = "paceline/run";
 inline constexpr const char* kJobLabel = "paceline/job";
 inline constexpr const char* kSetupContainer = "paceline-setup";
 inline constexpr const char* kMainContainer = "main";
-/// In both containers. The setup container ends when it finds `kKitMark` there.
+/// In both containers. The setup container ends when it finds `kPayloadMark` there.
 inline constexpr const char* kPodFolder = "/paceline";
-inline constexpr const char* kKitMark = "ready";
+inline constexpr const char* kPayloadMark = "ready";
 /// In the trial's folder.
 inline constexpr const char* kJobManifest = "kubernetes-job.json";
 inline constexpr const char* kServiceManifest = "kubernetes-service.json";
@@ -42,7 +42,7 @@ std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vect
 std::vector<std::string> create_command(const KubernetesTarget& target);
 
 struct Pod {
-  enum class Stage { kWaiting, kWantsKit, kRunning, kLeaving, kEnded };
+  enum class Stage { kWaiting, kWantsPayload, kRunning, kLeaving, kEnded };
 
   std::string name;
   int index = 0;

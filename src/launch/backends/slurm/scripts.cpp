@@ -7,7 +7,7 @@
 #include <set>
 
 #include "agent/containers/container_command.h"
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/mailbox.h"
 #include "base/errors.h"
 #include "base/text.h"
@@ -83,7 +83,7 @@ Words sbatch_command(const SlurmTarget& target, const Request& request, const Wo
   return words;
 }
 
-Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
+Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& payload,
                    const std::string& allocation) {
   Words words = {"srun", "--job-name=" + job_name(job.id)};
   add(words, "--jobid", allocation);
@@ -100,11 +100,11 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
     add(words, "--exclude", join(target.exclude, ","));
   }
   if (job.container && job.container->runtime == Container::Runtime::kPyxis) {
-    const Words container = pyxis_arguments(job, folder, kit);
+    const Words container = pyxis_arguments(job, folder, payload);
     words.insert(words.end(), container.begin(), container.end());
   }
   words.insert(words.end(), target.srun_args.begin(), target.srun_args.end());
-  words.insert(words.end(), {kit / kAgentProgram, "slurm", folder, job.id});
+  words.insert(words.end(), {payload / agent::kAgentProgram, "slurm", folder, job.id});
   return words;
 }
 
@@ -122,10 +122,10 @@ std::string module_lines(const Words& modules) {
 std::string enroot_image(const Job& job) {
   std::string image = job.container->image;
   if (image.find("://") != std::string::npos) return image;
-  if (is_image_file(image)) return (fs::path(job.directory) / image).lexically_normal();
+  if (agent::is_image_file(image)) return (fs::path(job.directory) / image).lexically_normal();
   if (image.find('#') != std::string::npos) return image;
   if (const auto at = image.find('@'); at != std::string::npos)
-    image = without_tag(image) + ":" + image.substr(at + 1);
+    image = agent::without_tag(image) + ":" + image.substr(at + 1);
   const auto slash = image.find('/');
   if (slash == std::string::npos) return image;
   const std::string first = image.substr(0, slash);
@@ -184,9 +184,9 @@ SlurmTarget settings_for(const Job& job, const SlurmTarget& shared) {
   return own;
 }
 
-std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& kit) {
-  std::vector<Mount> mounts = job_mounts(job);
-  mounts.push_back({kit, kit, true});
+std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& payload) {
+  std::vector<Mount> mounts = agent::job_mounts(job);
+  mounts.push_back({payload, payload, true});
   mounts.push_back({folder, folder});
   std::vector<std::string> items;
   items.reserve(mounts.size());
@@ -226,8 +226,8 @@ Words allocation_command(const SlurmTarget& target, int trial_nodes, const RunPl
       {});
 }
 
-std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
-                       const std::string& allocation) {
+std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                       const fs::path& payload, const std::string& allocation) {
   std::string text = fmt::format(
       "#!/bin/bash\n"
       "# {}\n"
@@ -235,12 +235,12 @@ std::string job_script(const SlurmTarget& target, const Job& job, const fs::path
       "note_end() {{ echo $? >{}; }}\n"
       "trap note_end EXIT\n",
       printable(job.name), shell_quote((folder / kOutputFile).string()),
-      shell_quote((Mailbox(folder, job.id).folder() / Mailbox::kEnded).string()));
+      shell_quote((agent::Mailbox(folder, job.id).folder() / agent::Mailbox::kEnded).string()));
   if (!allocation.empty()) {
     text += "unset SLURM_{{CPUS,GPUS,TRES}_PER_TASK,{GPU,TRES}_BIND,NTASKS_PER_GPU} SRUN_CPUS_PER_TASK\n";
   }
   return text + module_lines(target.modules) +
-         shell_command(srun_command(target, job, folder, kit, allocation)) + "\n";
+         shell_command(srun_command(target, job, folder, payload, allocation)) + "\n";
 }
 
 std::string allocation_script(const RunPlace& run) {
@@ -270,12 +270,12 @@ std::string submission_text(const SlurmTarget& /*target*/, const Submission& sub
   };
   const auto step = [&](const std::string& allocation) {
     return section({"bash", submission.folder / kScriptFile},
-                   job_script(own, job, submission.folder, kKitInDryRun, allocation));
+                   job_script(own, job, submission.folder, kPayloadInDryRun, allocation));
   };
   if (existing) return step(*existing);
   if (!shared.one_allocation)
     return section(job_command(own, job, submission.folder),
-                   job_script(own, job, submission.folder, kKitInDryRun));
+                   job_script(own, job, submission.folder, kPayloadInDryRun));
   return section(allocation_command(shared, most_nodes(shared, submission.experiment), submission.run),
                  allocation_script(submission.run)) +
          step("ALLOCATION");

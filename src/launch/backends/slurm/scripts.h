@@ -36,13 +36,13 @@ std::vector<std::string> job_command(const SlurmTarget& target, const Job& job, 
                                      const std::vector<std::string>& busy = {});
 std::vector<std::string> allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run);
 
-/// srun's arguments for a job in a Pyxis container, in which `folder` and `kit` keep their paths. Throws
+/// srun's arguments for a job in a Pyxis container, in which `folder` and `payload` keep their paths. Throws
 /// InputError for a path that Pyxis cannot be given.
-std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& kit);
+std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& payload);
 
 /// For sbatch; or, given an allocation's id, to be run by bash where Paceline is.
-std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& kit,
-                       const std::string& allocation = "");
+std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                       const fs::path& payload, const std::string& allocation = "");
 std::string allocation_script(const RunPlace& run);
 
 }  // namespace paceline::launch::slurm

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <map>
 
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 #include "agent/mailbox.h"
 #include "agent/masking.h"
 #include "base/errors.h"
@@ -38,15 +38,15 @@ class Trials : public Backend {
   struct Trial {
     Job job;
     fs::path folder;
-    Mailbox mailbox{folder, job.id};
+    agent::Mailbox mailbox{folder, job.id};
     /// What we have asked of it, and when to stop asking nicely.
     std::optional<StopReason> stop;
     std::optional<double> kill_at;
     bool script_ended = false;
     std::int64_t look = 0;
 
-    bool has_started() const { return !mailbox.read(Mailbox::kStarted).is_null(); }
-    bool was_interrupted() const { return !mailbox.read(Mailbox::kInterrupted).is_null(); }
+    bool has_started() const { return !mailbox.read(agent::Mailbox::kStarted).is_null(); }
+    bool was_interrupted() const { return !mailbox.read(agent::Mailbox::kInterrupted).is_null(); }
   };
 
   explicit Trials(SlurmTarget target) : target_(std::move(target)), queue_(news_) {}
@@ -87,7 +87,7 @@ std::string Trials::submit(const Job& job, const fs::path& folder) {
   const Trial& trial = trials_.emplace(job.id, Trial{job, folder}).first->second;
   trial.mailbox.create();
   if (settings.preflight) {
-    trial.mailbox.post(Mailbox::kPreflight,
+    trial.mailbox.post(agent::Mailbox::kPreflight,
                        Value::map({{"gpus", settings.gpus_per_node}, {"idle", settings.exclusive}}));
   }
   return launch(trial);
@@ -104,8 +104,8 @@ bool Trials::adopt(const Job& job, const fs::path& folder, const std::string& ha
     trial.mailbox.remove();
     return false;
   }
-  trial.look = trial.mailbox.read(Mailbox::kLook).integer();
-  const auto stop = stop_reason_named(trial.mailbox.read(Mailbox::kStop).text());
+  trial.look = trial.mailbox.read(agent::Mailbox::kLook).integer();
+  const auto stop = stop_reason_named(trial.mailbox.read(agent::Mailbox::kStop).text());
   trials_.emplace(job.id, std::move(trial));
   if (stop) cancel(job.id, *stop);
   return true;
@@ -116,7 +116,7 @@ std::vector<JobEnd> Trials::wait(double seconds) {
   if (ends.empty()) poll(nullptr, 0, static_cast<int>(seconds * 1000));
   if (monotonic_seconds() < next_round_) return ends;
   for (auto& [id, trial] : trials_) {
-    if (!trial.script_ended && !trial.mailbox.read(Mailbox::kEnded).is_null()) {
+    if (!trial.script_ended && !trial.mailbox.read(agent::Mailbox::kEnded).is_null()) {
       trial.script_ended = true;
       queue_.hurry();
     }
@@ -147,7 +147,7 @@ void Trials::cancel(const std::string& job_id, StopReason reason) {
   if (found == trials_.end()) return;
   Trial& trial = found->second;
   trial.stop = reason;
-  trial.mailbox.post(Mailbox::kStop, name_of(reason));
+  trial.mailbox.post(agent::Mailbox::kStop, name_of(reason));
   // After any other request the clean-up steps still run, for as long as they need.
   if (reason != StopReason::kCancelled) return;
   // Agents that end by themselves write their records.
@@ -161,21 +161,21 @@ std::optional<trace::LiveProgress> Trials::progress(const std::string& job_id) {
   Trial& trial = found->second;
   trace::PartialProgress sum;
   int answers = 0;
-  for (const Value& note : trial.mailbox.read_for_nodes(Mailbox::kProgress)) {
+  for (const Value& note : trial.mailbox.read_for_nodes(agent::Mailbox::kProgress)) {
     // A node's last answer has no number, and stands for good.
     if (!note["look"].is_null() && note["look"].integer() != trial.look) continue;
     sum.add(trace::partial_progress_from(note["progress"]));
     ++answers;
   }
   const bool is_whole = answers == trial.job.nodes;
-  if (is_whole || trial.look == 0) trial.mailbox.post(Mailbox::kLook, ++trial.look);
+  if (is_whole || trial.look == 0) trial.mailbox.post(agent::Mailbox::kLook, ++trial.look);
   return is_whole ? std::optional(sum.whole()) : std::nullopt;
 }
 
 std::optional<JobEnd> Trials::exclude_unfit_nodes(const Trial& trial) {
   std::vector<std::string> faults;
   bool is_news = false;
-  for (const Value& check : trial.mailbox.read_for_nodes(Mailbox::kChecked)) {
+  for (const Value& check : trial.mailbox.read_for_nodes(agent::Mailbox::kChecked)) {
     const std::string host = check["host"].text();
     if (check["fault"].text().empty()) continue;
     faults.push_back(host + " " + check["fault"].text());
@@ -193,7 +193,7 @@ std::optional<JobEnd> Trials::exclude_unfit_nodes(const Trial& trial) {
 JobEnd Trials::conclude(const Trial& trial, JobEnd said) {
   const std::vector<NodeRecord> records = readable_node_records(trial.folder);
   const bool all_reported = std::ssize(records) >= trial.job.nodes;
-  if (!all_reported) mask_outputs(trial.job, trial.folder);
+  if (!all_reported) agent::mask_outputs(trial.job, trial.folder);
   const bool interrupted = trial.was_interrupted();
   const auto ran_through = [](const NodeRecord& record) { return !record.stopped && record.error.empty(); };
   if (all_reported && std::ranges::all_of(records, ran_through)) return {};
@@ -226,7 +226,7 @@ class BatchBackend : public Trials {
     const std::string name = job_name(trial.job.id);
     const SlurmTarget settings = settings_for(trial.job, target_);
     write_file_atomically(trial.folder / kScriptFile,
-                          job_script(settings, trial.job, trial.folder, kit_folder()));
+                          job_script(settings, trial.job, trial.folder, agent::payload_folder()));
     std::vector<std::string> busy;
     for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
     nodes_taken_[name] = choose_nodes(settings, trial.job.nodes, busy);
@@ -377,7 +377,7 @@ class AllocationBackend : public Trials {
   void start(const Trial& trial, Step& step, const std::string& allocation_id) {
     const fs::path path = trial.folder / kScriptFile;
     write_file_atomically(path, job_script(settings_for(trial.job, target_), trial.job, trial.folder,
-                                           kit_folder(), allocation_id));
+                                           agent::payload_folder(), allocation_id));
     const Descriptor lock = open_to_read(path);
     flock(lock.get(), LOCK_SH);
     const Descriptor nowhere = open_to_write("/dev/null");

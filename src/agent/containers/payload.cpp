@@ -1,4 +1,4 @@
-#include "agent/containers/kit.h"
+#include "agent/containers/payload.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 
-namespace paceline::launch {
+namespace paceline::agent {
 namespace {
 
 constexpr const char* kRecorder = "libpaceline-recorder.so";
@@ -23,7 +23,7 @@ constexpr double kListingSeconds = 60;
 constexpr std::array kPartsOfLibc = {"libc.so.6",  "libm.so.6",      "libdl.so.2",  "libpthread.so.0",
                                      "librt.so.1", "libresolv.so.2", "libutil.so.1"};
 
-/// For each file of the kit, the one that it copies.
+/// For each file of the payload, the one that it copies.
 using Contents = std::map<std::string, fs::path>;
 
 fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
@@ -79,7 +79,7 @@ std::string digest_of(const Contents& contents) {
   return std::to_string(hash(summary));
 }
 
-/// In a folder that others can write to, somebody else could lay a kit ready.
+/// In a folder that others can write to, somebody else could lay a payload ready.
 bool is_ours_to_write(const fs::path& folder) {
   std::error_code failure;
   fs::create_directories(folder, failure);
@@ -97,12 +97,12 @@ fs::path cache_folder() {
   }
   fs::path temporary = fs::temp_directory_path() / ("paceline-cache-" + std::to_string(geteuid()));
   if (is_ours_to_write(temporary)) return temporary;
-  throw RunError("there is nowhere to keep Paceline's kit; set XDG_CACHE_HOME to a folder of yours");
+  throw RunError("there is nowhere to keep Paceline's payload; set XDG_CACHE_HOME to a folder of yours");
 }
 
-void assemble(const Contents& contents, const fs::path& kit) {
+void assemble(const Contents& contents, const fs::path& payload) {
   constexpr auto kForAll = static_cast<fs::perms>(0755);
-  const ScratchFolder draft(kit.parent_path() / "draft-");
+  const ScratchFolder draft(payload.parent_path() / "draft-");
   for (const auto& [name, source] : contents) {
     make_directories((draft.path() / name).parent_path());
     fs::copy_file(source, draft.path() / name);
@@ -116,35 +116,35 @@ void assemble(const Contents& contents, const fs::path& kit) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft.path()))
     fs::permissions(entry, kForAll);
   // Another process may have been quicker.
-  if (rename(draft.path().c_str(), kit.c_str()) != 0 && !fs::exists(kit / kLoader))
-    throw RunError(with_errno("cannot make " + kit.string()));
+  if (rename(draft.path().c_str(), payload.c_str()) != 0 && !fs::exists(payload / kLoader))
+    throw RunError(with_errno("cannot make " + payload.string()));
 }
 
-fs::path find_or_make_kit() {
+fs::path find_or_make_payload() {
   if (fs::exists(own_folder() / kLoader)) return own_folder();
   try {
     const Contents contents = list_contents();
-    fs::path kit = cache_folder() / ("kit-" + digest_of(contents));
-    const auto is_there = [&](const auto& entry) { return fs::exists(kit / entry.first); };
-    if (std::ranges::all_of(contents, is_there)) return kit;
+    fs::path payload = cache_folder() / ("kit-" + digest_of(contents));
+    const auto is_there = [&](const auto& entry) { return fs::exists(payload / entry.first); };
+    if (std::ranges::all_of(contents, is_there)) return payload;
     // What is left of one that a cleaner of old files has visited.
-    if (fs::exists(kit) && !std::ranges::all_of(contents, is_there)) fs::remove_all(kit);
-    assemble(contents, kit);
-    return kit;
+    if (fs::exists(payload) && !std::ranges::all_of(contents, is_there)) fs::remove_all(payload);
+    assemble(contents, payload);
+    return payload;
   } catch (const fs::filesystem_error& error) {
-    throw RunError(std::string("cannot make Paceline's kit: ") + error.what());
+    throw RunError(std::string("cannot make Paceline's payload: ") + error.what());
   }
 }
 
-SpawnRequest way_to_start(const fs::path& kit, const std::string& name,
+SpawnRequest way_to_start(const fs::path& payload, const std::string& name,
                           const std::vector<std::string>& groups) {
-  std::vector<std::string> folders = {kit / "lib/own"};
-  for (const std::string& group : groups) folders.push_back(kit / "lib" / group);
+  std::vector<std::string> folders = {payload / "lib/own"};
+  for (const std::string& group : groups) folders.push_back(payload / "lib" / group);
   if (const auto usual = environment_variable("LD_LIBRARY_PATH")) folders.push_back(*usual);
-  const std::string program = kit / "programs" / name;
+  const std::string program = payload / "programs" / name;
   if (std::ranges::count(groups, "c") == 0)
     return {.arguments = {program}, .environment = {{"LD_LIBRARY_PATH", join(folders, ":")}}};
-  return {.arguments = {kit / kLoader, "--library-path", join(folders, ":"), program}};
+  return {.arguments = {payload / kLoader, "--library-path", join(folders, ":"), program}};
 }
 
 bool would_load(const SpawnRequest& request) {
@@ -161,14 +161,14 @@ bool would_load(const SpawnRequest& request) {
 
 }  // namespace
 
-fs::path kit_folder() {
-  static const fs::path kit = find_or_make_kit();
-  return kit;
+fs::path payload_folder() {
+  static const fs::path payload = find_or_make_payload();
+  return payload;
 }
 
-bool is_kit_program(const std::string& name) { return std::ranges::count(kPrograms, name) > 0; }
+bool is_payload_program(const std::string& name) { return std::ranges::count(kPrograms, name) > 0; }
 
-void start_kit_program(const std::string& name, const std::vector<std::string>& arguments) {
+void start_payload_program(const std::string& name, const std::vector<std::string>& arguments) {
   const std::vector<std::vector<std::string>> borrowings = {
       {}, {"rdma"}, {"c++"}, {"c++", "rdma"}, {"c"}, {"c", "rdma"}, {"c", "c++"}, {"c", "c++", "rdma"}};
   SpawnRequest request;
@@ -184,4 +184,4 @@ void start_kit_program(const std::string& name, const std::vector<std::string>& 
   throw RunError(with_errno("cannot start " + request.arguments[0]));
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline::agent
