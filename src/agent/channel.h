@@ -26,10 +26,11 @@ inline constexpr std::string_view kLookRequest = "look\n";
 
 std::pair<Descriptor, Descriptor> make_socket_pair();
 
-/// Nothing at the end of the stream. It never reads past the line.
+/// Returns the next line, or nothing at the end of the stream. It never reads past the line.
 std::optional<std::string> read_line(int fd);
 void send_message(int output, const Value& message);
 
+/// An Assignment is the message that gives an agent its part of a job.
 struct Assignment {
   Job job;
   /// Its folder is not sent: the agent chooses one.
@@ -42,7 +43,7 @@ struct Assignment {
   std::vector<std::string> abandoned;
 };
 Value to_value(const Assignment& assignment);
-/// Reads it, and readies this node for it.
+/// Reads an assignment, sets its variables in this process and kills the processes of its abandoned jobs.
 Assignment take_assignment(const std::string& line, const fs::path& folder);
 
 /// Sends each file below the folder except `but`, and then `last`.

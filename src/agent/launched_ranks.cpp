@@ -90,7 +90,7 @@ void see_to_its_end(SignalWatch& signals, OutputCopier& output, ProcessRecord& p
 ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
   NodeRecord note{.host = host_name()};
   const auto save = [&] { write_file_atomically(rank_file(folder, rank), to_json(to_value(note))); };
-  // How it stays if this process is killed.
+  // The rank's record keeps these values if this process is killed.
   ProcessRecord process{.step = kMainStep,
                         .rank = rank,
                         .output = output_name(job.main, 0, rank),
@@ -109,7 +109,7 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
   note.processes = {process};
   save();
   see_to_its_end(signals, output, note.processes[0]);
-  // For a `tee` that the rank left behind.
+  // A `tee` that the rank left behind needs a moment to finish.
   constexpr double kDrainSeconds = 0.2;
   output.finish(kDrainSeconds);
   note.storage_error = output.loss();
@@ -193,7 +193,7 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
   if (ran_launcher && !launcher->stopped_by_agent) {
     if (any_missing && !any_failed && record.error.empty())
       record.error = why_not_started(job, folder, *launcher);
-    // Its status only repeats the rank's.
+    // When a rank has failed, the launcher's status only repeats that.
     launcher->stopped_by_agent = any_failed;
   }
   if (any_failed && !record.stopped) record.stopped = StopReason::kProcessFailed;

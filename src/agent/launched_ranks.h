@@ -9,16 +9,16 @@
 // the agent starts the ranks. The agents and these processes meet in the trial's folder, below launcher/.
 namespace paceline::agent {
 
-/// For the launcher's own process. `variables` are the node's. Throws RunError.
+/// The request for the launcher's own process. `variables` are the node's. Throws RunError.
 SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables);
 
-/// `paceline-agent rank`. Returns the rank's exit status, or dies of its signal.
+/// Runs as `paceline-agent rank`. Returns the rank's exit status, or dies of the rank's signal.
 int run_launched_rank(const fs::path& folder);
 
 /// Adds this node's ranks to its record, and says there why any did not start.
 void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per_node, NodeRecord& record);
 
-/// A launcher that runs once waits for each node's first mark, and the other nodes wait for its second.
+/// A launcher that runs once waits for each node's ready mark, and the other nodes wait for its ended mark.
 fs::path ready_mark(const fs::path& folder, int node);
 fs::path launcher_ended_mark(const fs::path& folder);
 void leave_mark(const fs::path& mark);

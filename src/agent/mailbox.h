@@ -9,8 +9,8 @@
 
 namespace paceline::agent {
 
-/// How the engine and the agents of one job talk when they share storage and nothing else. It outlives the
-/// engine, so that another can take over. Once it is gone, the job is not wanted.
+/// A Mailbox is how the engine and the agents of one job talk when they share storage and nothing else. It
+/// outlives the engine, so that another can take over. Once it is gone, the job is not wanted.
 ///
 /// It is a hidden folder in the trial's, with a small JSON file for each note.
 class Mailbox {
@@ -36,7 +36,7 @@ class Mailbox {
   const fs::path& folder() const { return folder_; }
   void create() const;
   void remove() const;
-  /// Only when the storage says so, and not when it merely fails.
+  /// True only when the storage says that the folder is gone, and not when it merely fails.
   bool is_gone() const;
 
   /// A note that cannot be written is dropped: the job's records, not its notes, decide the outcome.

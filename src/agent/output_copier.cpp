@@ -16,7 +16,7 @@
 namespace paceline::agent {
 namespace {
 
-/// Ranks inherit the limit, so it is raised only for the hundreds of them that need it.
+/// Raises the limit on open files. Ranks inherit it, so that is done only when hundreds of them need it.
 void allow_descriptors(std::size_t count) {
   constexpr rlim_t kForOtherUses = 64;
   rlimit limit{};
@@ -72,7 +72,7 @@ void OutputCopier::write(Stream& stream, std::string_view text) {
 }
 
 bool OutputCopier::copy(Stream& stream) {
-  // No more than is there now, or a writer that never pauses would keep the agent from its time limit.
+  // It copies only what is there now, or a writer that never pauses would keep the agent from its time limit.
   int waiting = 0;
   ioctl(stream.pipe.get(), FIONREAD, &waiting);
   std::array<char, 65536> buffer;

@@ -9,8 +9,9 @@
 
 namespace paceline::agent {
 
-/// Carries the output of processes to their files. If they wrote there themselves, a full disk would go
-/// unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is room again.
+/// An OutputCopier carries the output of processes to their files. If they wrote there themselves, a full
+/// disk would go unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is
+/// room.
 class OutputCopier {
  public:
   /// `secrets` are masked on the way, so they never reach the disk. So is the password of any URL
@@ -40,14 +41,14 @@ class OutputCopier {
   };
 
   Descriptor open_stream(const std::string& name, const Masks& masks);
-  /// False at the stream's end.
+  /// Returns false at the stream's end.
   bool copy(Stream& stream);
   void write(Stream& stream, std::string_view text);
   void close_stream(int pipe);
 
   Masks secrets_;
   Descriptor events_;
-  /// By the pipe's descriptor.
+  /// The open streams, by their pipe's descriptor.
   std::map<int, Stream> streams_;
   std::string loss_;
 };

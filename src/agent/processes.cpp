@@ -56,7 +56,7 @@ std::uint64_t transferred_bytes(const std::vector<pid_t>& processes) {
 
 void kill_strays(const std::string& job_id) {
   const std::string mark = std::string(1, '\0') + kJobIdVariable + "=" + job_id + '\0';
-  // Again and again, since a stray may fork between the look and the signal.
+  // It looks several times, since a stray may fork between the look and the signal.
   for (int pass = 0; pass < 100; ++pass) {
     bool found = false;
     for (const pid_t pid : all_processes()) {

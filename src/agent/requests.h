@@ -17,19 +17,20 @@ std::string resolve(const Text& text, const Environment& variables, const Enviro
 /// `text` as a kExpand text that stands for itself.
 std::string escape_for_expansion(std::string_view text);
 
-/// Those that torchrun would give this rank.
+/// The variables that torchrun would give this rank.
 Environment rank_variables(int rank, int ranks_per_node, int nodes);
 
 /// `variables` are the node's and the rank's. The job's and the step's are resolved over them.
 SpawnRequest request_for(const Job& job, const std::vector<Text>& command, const Step& step,
                          Environment variables);
 
-/// For one process of the main step, with the job's tools round it. `owner` names their folders: "rank-3".
+/// The request for one process of the main step, with the job's tools around it. `owner` names the tools'
+/// folders, as in "rank-3".
 SpawnRequest main_request(const Job& job, Environment variables, const std::string& owner);
 
 /// The tool's command or else its fallback, whichever has its program in `search_path`; nullptr if neither.
 const std::vector<Text>* usable_command(const Tool& tool, const std::string& search_path);
-/// "the tool X needs A or B"
+/// Says "the tool X needs A or B".
 std::string missing_tool_message(const Tool& tool);
 
 }  // namespace paceline::agent

@@ -24,6 +24,7 @@
 namespace paceline::agent {
 namespace {
 
+/// A NodeRun takes one node through the steps of a job.
 class NodeRun {
  public:
   NodeRun(const Job& job, const Placement& placement, int control)
@@ -56,7 +57,7 @@ class NodeRun {
     if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
       write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
     }
-    // A job may also write such files itself. In a shared folder one agent is enough for them.
+    // A job may write unmasked output files itself. In a shared folder one agent is enough to mask them.
     if (placement_.node == 0 || !fs::exists(placement_.folder / kJobFile))
       mask_outputs(job_, placement_.folder);
     write_file_atomically(placement_.folder == kTrialInside
@@ -129,7 +130,7 @@ class NodeRun {
     node_variables_ = std::move(variables);
   }
 
-  /// For launchers, which want to know where the ranks go.
+  /// Sets the variables that tell a launcher where the ranks go.
   void describe_hosts() {
     std::vector<std::string> hosts = placement_.hosts;
     if (hosts.empty() || job_.nodes == 1) hosts.assign(static_cast<std::size_t>(job_.nodes), "localhost");
@@ -198,7 +199,7 @@ class NodeRun {
     return true;
   }
 
-  /// False when the job must stop.
+  /// Returns false when the job must stop.
   bool run_step(const Step& step) {
     if (!supervisor_.wait_until([] { return true; })) return false;
     std::vector<pid_t> processes;

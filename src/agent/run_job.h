@@ -7,9 +7,10 @@
 #include "job/job.h"
 #include "job/node_record.h"
 
+// This header runs one node's part of a job: its steps in order, and then its record.
 namespace paceline::agent {
 
-/// Where one agent stands in its job.
+/// A Placement says where one agent stands in its job.
 struct Placement {
   /// The trial's folder as this node sees it.
   fs::path folder;

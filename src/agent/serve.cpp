@@ -33,8 +33,8 @@
 namespace paceline::agent {
 namespace {
 
-/// Runs this node's part of a job in a child process, so that this one stays free to talk to the engine and
-/// to the other nodes.
+/// A Worker runs this node's part of a job in a child process, so that this one stays free to talk to the
+/// engine and to the other nodes.
 class Worker {
  public:
   Worker(const Job& job, Placement placement);
@@ -143,7 +143,7 @@ void send_results(Worker& worker, bool interrupted, int output) {
               Value::map({{"done", true}, {"interrupted", interrupted}, {"progress", worker.progress()}}));
 }
 
-/// False when the stream has closed.
+/// Runs one job. Returns false when the stream has closed.
 bool serve_job(const std::string& line, const fs::path& scratch, SignalWatch& signals, int input,
                int output) {
   const ScratchFolder folder(fs::absolute(scratch) / "paceline-trial-");
@@ -175,6 +175,7 @@ Descriptor pod_socket(const fs::path& folder, Call call) {
   return end;
 }
 
+/// A Pod serves one job to whichever engine connects to its socket.
 class Pod {
  public:
   explicit Pod(const fs::path& folder) : folder_(folder / "trial"), listener_(pod_socket(folder, bind)) {
@@ -238,7 +239,7 @@ class Pod {
     if (engine_.is_open() && sender_ == 0) send_message(engine_.get(), message);
   }
 
-  /// In a process of its own, which a dead connection can hold up without harm.
+  /// Sends the files from a process of its own, which a dead connection can hold up without harm.
   void start_sending() {
     sender_ = fork();
     if (sender_ != 0) return;
@@ -282,8 +283,7 @@ void give_files_back(const fs::path& folder) {
 
 Placement placement_in_step(const Job& job, const fs::path& folder) {
   const int nodes = job.nodes;
-  Placement placement{.folder = folder,
-                      .in_container = job.container && job.container->runtime == Container::Runtime::kPyxis};
+  Placement placement{.folder = folder, .in_container = uses_pyxis(job)};
   placement.hosts = expand_hosts(environment_variable("SLURM_STEP_NODELIST").value_or(""));
   if (std::ssize(placement.hosts) != nodes) {
     throw RunError("the job needs " + count_of(nodes, "node") + ", but its step has " +
@@ -303,6 +303,7 @@ void flush_traces(const fs::path& folder) {
   }
 }
 
+/// A Task runs one node of a Slurm job, and passes notes between its worker and the job's mailbox.
 class Task {
  public:
   Task(Job job, const fs::path& folder)

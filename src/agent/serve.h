@@ -16,7 +16,7 @@ void serve(const fs::path& scratch, int input, int output);
 /// started.
 void serve_inside(int input, int output);
 
-/// A pod's first process. It runs one job, which goes on while the engine is away, and then keeps the files
+/// Runs as a pod's first process. Its one job goes on while the engine is away, and it then keeps the files
 /// for the engine. It returns after a signal, or after `keep` seconds with neither a job nor an engine.
 void serve_pod(const fs::path& folder, double keep);
 
@@ -26,9 +26,9 @@ void attach_to_pod(const fs::path& folder, int input, int output);
 /// Sends a line when it is ready, stores the files that come, and answers with the message that follows them.
 void unpack(const fs::path& folder, int input, int output);
 
-/// One task of a Slurm step that has a task on each node. It runs the job in `folder` and talks through the
-/// job's `Mailbox`. Throws when it can leave no record, which is the only case in which Slurm should end the
-/// other tasks.
+/// Runs as one task of a Slurm step that has a task on each node. It runs the job in `folder` and talks
+/// through the job's `Mailbox`. It throws only when it can leave no record, so that Slurm ends the other
+/// tasks.
 void run_slurm_task(const fs::path& folder, const std::string& job_id);
 
 }  // namespace paceline::agent

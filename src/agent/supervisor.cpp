@@ -92,7 +92,8 @@ void Supervisor::wait_for_event(double seconds) {
       {{signals_.descriptor(), POLLIN, 0}, {control_, POLLIN, 0}, {output_.events(), POLLIN, 0}}};
   poll(sources.data(), sources.size(),
        static_cast<int>(std::ceil(std::clamp(seconds, 0.0, kDiskLookSeconds) * 1000)));
-  // Before reaping: a scheduler that cancels a job signals the ranks too, and they have not failed.
+  // Signals come before reaping: a scheduler that cancels a job signals the ranks too, and they have not
+  // failed.
   if (signals_.take_request_to_end() != 0) {
     stopped_from_outside_ = true;
     request_stop(StopReason::kCancelled);
@@ -103,7 +104,7 @@ void Supervisor::wait_for_event(double seconds) {
   keep_output(running_.size() < running_before);
 }
 
-/// After reaping, so that the next step finds all that the last one printed.
+/// Copies the output. It is called after reaping, so that the next step finds all that the last one printed.
 void Supervisor::keep_output(bool a_process_ended) {
   output_.copy();
   if (const double now = monotonic_seconds(); a_process_ended || now >= next_disk_look_) {
@@ -115,7 +116,7 @@ void Supervisor::keep_output(bool a_process_ended) {
 }
 
 void Supervisor::read_control() {
-  // A byte at a time, since what follows the request on a shared stream is not ours.
+  // It reads a byte at a time, since what follows the request on a shared stream is not ours.
   char c = 0;
   const bool closed = read(control_, &c, 1) <= 0;
   if (!closed && c != '\n') {
@@ -151,7 +152,7 @@ void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
                            const std::function<bool()>& gone) {
   const auto wait = [&](double seconds) {
     const double deadline = monotonic_seconds() + seconds;
-    // In slices, because the end of a grandchild sends us no signal.
+    // It waits in slices, because the end of a grandchild sends us no signal.
     while (!gone() && monotonic_seconds() < deadline)
       wait_for_event(std::min(0.02, deadline - monotonic_seconds()));
   };

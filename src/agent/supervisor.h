@@ -19,8 +19,8 @@ namespace paceline::agent {
 /// When the stream is a socket, the agent answers in the same words as soon as it begins to stop.
 std::string stop_request(StopReason reason);
 
-/// Watches over all processes below this one. It takes over signal handling, and adopts orphans so that
-/// none can leave the tree; so only the agent has one, and one at a time.
+/// A Supervisor watches over all processes below this one. It takes over signal handling, and adopts orphans
+/// so that none can leave the tree; so only the agent has one, and one at a time.
 class Supervisor {
  public:
   /// `control` may be -1.
@@ -44,7 +44,7 @@ class Supervisor {
   bool went_idle() const { return idle_.went_idle(); }
   /// Why the trial's files may be incomplete, as on a full disk; empty when they are whole.
   const std::string& storage_error() const { return output_.loss().empty() ? disk_.fault() : output_.loss(); }
-  /// In the order in which they ended.
+  /// The processes that have ended, in that order.
   const std::vector<ProcessRecord>& ended() const { return ended_; }
 
  private:

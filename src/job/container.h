@@ -9,7 +9,7 @@
 // This header holds the `container:` and `dockerfile:` keys of a job.
 namespace paceline {
 
-/// A file or folder of the node, shown inside a container.
+/// A Mount is a file or folder of the node, shown inside a container.
 struct Mount {
   /// A relative one starts at the job's directory.
   std::string source;
@@ -19,7 +19,7 @@ struct Mount {
   bool operator==(const Mount&) const = default;
 };
 
-/// The container in which all of a job's steps run, one on each node.
+/// A Container describes where all of a job's steps run; each node has one.
 struct Container {
   /// kAuto is the first of Docker, Podman and Apptainer that the node has. Slurm starts kPyxis.
   enum class Runtime { kAuto, kDocker, kPodman, kApptainer, kPyxis };
@@ -31,7 +31,7 @@ struct Container {
   std::vector<Mount> mounts;
   /// When empty, the steps run in the job's directory, which is mounted where the node has it.
   std::string workdir;
-  /// Otherwise the steps run as the user who started the job.
+  /// Without `as_root`, the steps run as the user who started the job.
   bool as_root = false;
   std::string network = "host";
   /// Such as "16g". When empty, half of the node's memory, as outside a container.
@@ -48,7 +48,7 @@ struct Container {
   bool operator==(const Container&) const = default;
 };
 
-/// By `Container::Runtime` and by `Container::Pull`.
+/// The names of the values of `Container::Runtime` and of `Container::Pull`, in order.
 const std::vector<std::string>& runtime_names();
 const std::vector<std::string>& pull_names();
 const std::string& name_of(Container::Runtime runtime);
@@ -61,7 +61,7 @@ void read_container_keys(const Field& map, Container& container);
 /// The keys that differ from their defaults, without the image.
 Value container_keys_value(const Container& container);
 
-/// The `dockerfile:` key of an experiment.
+/// An ImageBuild says how to build the job's image.
 struct ImageBuild {
   std::string path;
   /// The Dockerfile's folder when empty.
@@ -69,7 +69,7 @@ struct ImageBuild {
   /// A literal is a build argument. A secret is offered to `RUN --mount=type=secret,id=NAME`, since an
   /// image's history shows its build arguments.
   Variables args;
-  /// The last one when empty.
+  /// The stage to build; the Dockerfile's last when empty.
   std::string stage;
 
   bool operator==(const ImageBuild&) const = default;

@@ -9,11 +9,12 @@
 
 namespace paceline {
 
+/// A FindingKind is the sort of fault that a finding reports.
 enum class FindingKind { kCorruption, kHang, kMismatch, kCrash, kStraggler };
 
 std::string_view name_of(FindingKind kind);
 
-/// Something wrong with a job, and who is to blame.
+/// A Finding says what is wrong with a job, and who is to blame.
 struct Finding {
   FindingKind kind = FindingKind::kCorruption;
   /// The culprits, not the victims, ascending. Empty when the evidence singles out no rank.

@@ -10,6 +10,7 @@
 #include "job/step.h"
 #include "job/tool.h"
 
+// This header describes a job, which the engine writes and the agents run.
 namespace paceline {
 
 /// The recorder writes to this folder below the trial's.
@@ -26,7 +27,7 @@ inline constexpr const char* kHelpersVariable = "PACELINE_HELPERS";
 /// A backend hands `Job::secrets` to the agent in variables with this prefix.
 inline constexpr std::string_view kSecretPrefix = "PACELINE_SECRET_";
 
-/// When the agent calls a job idle: after `grace` seconds, `window` seconds without activity.
+/// An IdleWatch says when a job counts as idle: after `grace` seconds, `window` seconds without activity.
 struct IdleWatch {
   double grace = 60;
   double window = 30;
@@ -34,15 +35,16 @@ struct IdleWatch {
   bool operator==(const IdleWatch&) const = default;
 };
 
-/// A program such as torchrun or mpirun that starts the main step's ranks in the agent's place.
+/// A RankLauncher is a program such as torchrun that starts the main step's ranks in the agent's place.
 struct RankLauncher {
-  /// For each node or once. The agent adds to its command the program that becomes one rank.
+  /// It runs on each node, or once. The agent adds to its command the program that becomes one rank.
   Step step;
   /// The first of these that is set tells a process its rank.
   std::vector<std::string> rank_variables;
 };
 
-/// What one trial runs, as the node agent reads it. Each node goes through the steps at its own pace.
+/// A Job is what one trial runs, as the node agent reads it. Each node goes through the steps at its own
+/// pace.
 struct Job {
   /// Differs between any two attempts anywhere; lower-case letters, digits and dashes. After the last
   /// dash comes the number of the attempt.
@@ -64,7 +66,7 @@ struct Job {
   std::vector<Step> after;
   /// Without one, the agent starts the ranks.
   std::optional<RankLauncher> launcher;
-  /// Round each process of the main step; the first is outermost.
+  /// These go around each process of the main step; the first is outermost.
   std::vector<Tool> tools;
   /// What each node finds in $PACELINE_ROLE. May be empty.
   std::vector<std::string> roles;
@@ -85,6 +87,10 @@ struct Job {
   /// The values of the `{secret: NAME}` texts. Not part of the stored form.
   Environment secrets;
 };
+
+inline bool uses_pyxis(const Job& job) {
+  return job.container && job.container->runtime == Container::Runtime::kPyxis;
+}
 
 /// "rank-3" for the main step's ranks, else "STEP.rank-3" or "STEP.node-0".
 std::string output_name(const Step& step, int node, std::optional<int> rank);

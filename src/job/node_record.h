@@ -8,14 +8,16 @@
 #include "base/field.h"
 #include "base/process.h"
 
+// This header describes what an agent writes down about a trial, and reads it back.
 namespace paceline {
 
-/// Why a node agent ended a job's processes.
+/// A StopReason says why a node agent ended a job's processes.
 enum class StopReason { kTimeLimit, kHang, kCancelled, kProcessFailed };
 
 std::string_view name_of(StopReason reason);
 std::optional<StopReason> stop_reason_named(std::string_view name);
 
+/// A ProcessRecord says how one process of a step ran and ended.
 struct ProcessRecord {
   std::string step;
   /// Nothing for a step that does not run for each rank.
@@ -31,7 +33,7 @@ struct ProcessRecord {
   bool stopped_by_agent = false;
 };
 
-/// What the node agent saw of one trial on one node: node-K.json in the trial's folder.
+/// A NodeRecord is what the agent saw of one trial on one node: node-K.json in the trial's folder.
 struct NodeRecord {
   int node = 0;
   std::string host;

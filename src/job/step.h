@@ -6,12 +6,14 @@
 
 #include "job/text.h"
 
+// This header describes the steps of a job, and their stored form.
 namespace paceline {
 
+/// A Scope says how many processes a step has.
 enum class Scope { kEachRank, kEachNode, kOnce };
 
-/// When a background step is ready for the steps after it: the port takes connections, or the command
-/// succeeds.
+/// Readiness says when a background step is ready for the steps after it: the port takes connections, or the
+/// command succeeds.
 struct Readiness {
   std::optional<int> port;
   std::vector<Text> command;
@@ -20,6 +22,7 @@ struct Readiness {
   bool operator==(const Readiness&) const = default;
 };
 
+/// A Step is one command of a job, with the way in which it runs.
 struct Step {
   /// Part of its output files' names.
   std::string name;

@@ -5,9 +5,10 @@
 
 #include "base/field.h"
 
+// This header describes the words of commands and the values of variables, and their stored form.
 namespace paceline {
 
-/// An argument, or a variable's value. Only a literal is final before the job reaches its node.
+/// A Text is an argument, or a variable's value. Only a literal is final before the job reaches its node.
 struct Text {
   enum class Kind {
     kLiteral,
@@ -30,6 +31,7 @@ struct Text {
   bool operator==(const Text&) const = default;
 };
 
+/// A Variable is an environment variable that a job sets.
 struct Variable {
   std::string name;
   Text value;
@@ -37,7 +39,7 @@ struct Variable {
   bool operator==(const Variable&) const = default;
 };
 
-/// Set in order, so a value can use those before it.
+/// Variables are set in order, so a value can use those before it.
 using Variables = std::vector<Variable>;
 
 const Text* find_variable(const Variables& variables, std::string_view name);

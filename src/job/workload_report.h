@@ -18,7 +18,7 @@ inline constexpr const char* kTrialSeedVariable = "PACELINE_TRIAL_SEED";
 /// Rank 0 writes this into the trial's folder before any rank exits, since one failing rank ends the rest.
 inline constexpr const char* kWorkloadReportFile = "workload.json";
 
-/// What a workload knows about its own trial that a log would say less exactly.
+/// A WorkloadReport is what a workload knows about its own trial that a log would say less exactly.
 struct WorkloadReport {
   int ranks = 0;
   std::vector<Finding> findings;

@@ -11,7 +11,7 @@
 
 namespace paceline::launch {
 
-/// A job has ended, and all that its nodes left is in its trial's folder.
+/// A JobEnd says that a job has ended, and that all that its nodes left is in its trial's folder.
 struct JobEnd {
   std::string job_id;
   /// What the machinery did wrong, such as a lost node or a refused image. It makes the trial an error.
@@ -22,11 +22,11 @@ struct JobEnd {
   bool timed_out = false;
   /// The scheduler ended the job, or a part of it, at its memory limit.
   bool out_of_memory = false;
-  /// The next attempt is not counted as a retry. Only for a cause that cannot come again.
+  /// The next attempt does not count as a retry, because the cause cannot come again.
   bool retry_is_free = false;
 };
 
-/// The run to which the jobs belong.
+/// A RunPlace identifies the run to which the jobs belong.
 struct RunPlace {
   /// Lower-case letters and digits.
   std::string id;
@@ -35,7 +35,7 @@ struct RunPlace {
   fs::path directory;
 };
 
-/// Gets node agents to run jobs. It knows nothing of what the jobs mean.
+/// A Backend gets node agents to run jobs. It knows nothing of what the jobs mean.
 ///
 /// When a backend is destroyed or Paceline dies, its jobs either end or can be adopted later.
 class Backend {
@@ -62,7 +62,7 @@ class Backend {
   /// Whether the job has reached its nodes.
   virtual bool has_begun(const std::string& /*job_id*/) { return true; }
 
-  /// The job's end still comes through `wait`.
+  /// Asks the job to stop. Its end still comes through `wait`.
   virtual void cancel(const std::string& job_id, StopReason reason) = 0;
 
   /// What the tracer shows of a running job, over all its nodes, as seen at some time since the last answer.

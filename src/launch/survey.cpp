@@ -28,7 +28,7 @@ std::optional<fs::path> on_path(const std::string& program) {
   return find_program(program, environment_variable("PATH").value_or("/usr/bin:/bin"));
 }
 
-/// Available when one of `programs` is.
+/// The capability is available when one of `programs` is on the PATH.
 Capability program_capability(const char* group, const char* name, const Words& programs,
                               const std::string& use) {
   for (const std::string& program : programs) {

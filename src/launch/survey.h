@@ -8,7 +8,7 @@
 // and each that takes `seconds` waits so long for an answer.
 namespace paceline::launch {
 
-/// Something that a machine has or lacks.
+/// A Capability is something that a machine has or lacks: one line of `paceline doctor`.
 struct Capability {
   /// "paceline", "hardware", "containers", "targets", "launchers", "profilers" or "libraries".
   std::string group;

@@ -88,7 +88,7 @@ void add_nvidia_gpus(const ContainerHost& host, const Gpus& gpus, const std::vec
     add(words, {"--device", "nvidia.com/gpu=" + std::string(trim(id))});
 }
 
-/// Only those that a scheduler's control group lets this job open.
+/// The AMD devices that a scheduler's control group lets this job open.
 std::vector<fs::path> amd_devices(const fs::path& root) {
   std::vector<fs::path> devices = {root / "dev/kfd"};
   for (const fs::path& device : folder_entries(root / "dev/dri")) {
@@ -97,7 +97,7 @@ std::vector<fs::path> amd_devices(const fs::path& root) {
   return devices;
 }
 
-/// HIP's list counts within ROCR's.
+/// The devices at `places`. HIP_VISIBLE_DEVICES counts among the GPUs of ROCR_VISIBLE_DEVICES.
 std::vector<fs::path> chosen_amd_devices(const ContainerHost& host, const Gpus& gpus,
                                          std::vector<int> places) {
   const Words all = numbers_below(std::ssize(gpus.render_devices));
@@ -121,7 +121,7 @@ void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<
     devices = places.empty() ? amd_devices(host.root) : chosen_amd_devices(host, gpus, places);
   const std::size_t before_rdma = devices.size();
   for (const fs::path& device : folder_entries(host.root / "dev/infiniband")) {
-    // The others are for managing the fabric.
+    // The other devices are for managing the fabric.
     const std::string name = device.filename();
     if (name.starts_with("uverbs") || name == "rdma_cm") devices.push_back(device);
   }
@@ -171,7 +171,7 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
   // Under SELinux the other way to read a mount is to relabel the user's files.
   if (host.runtime.kind == Runtime::kPodman) words.emplace_back("--security-opt=label=disable");
   for (const std::string& capability : container.capabilities) words.push_back("--cap-add=" + capability);
-  // Without it Docker filters out the NUMA calls that NCCL's host buffers need. Podman lets them through.
+  // Without SYS_NICE, Docker filters out the NUMA calls that NCCL's host buffers need. Podman does not.
   if (host.runtime.kind == Runtime::kDocker && gpus.vendor == "nvidia" && gpus.count > 0 &&
       !has_option("--cap-drop") && std::ranges::count(container.capabilities, "SYS_NICE") == 0)
     words.emplace_back("--cap-add=SYS_NICE");
@@ -207,7 +207,7 @@ Environment passed_variables(const Placement& placement, const ContainerHost& ho
   return passed;
 }
 
-/// Mounting one of these would hide the image's own.
+/// Whether mounting the folder would hide a folder that the image's own system needs.
 bool is_system_folder(const fs::path& folder) {
   constexpr std::array kFolders = {"",    "bin",  "dev",     "etc",     "lib",      "lib64",
                                    "opt", "proc", "run",     "sys",     "usr",      "sbin",

@@ -6,13 +6,14 @@
 
 #include "agent/run_job.h"
 
-// The command line that starts a job's container on a node.
+// These functions make the command line that starts a job's container on a node.
 namespace paceline::agent {
 
-/// Where the second agent finds the payload and the trial's folder.
+/// Where the agent inside a container finds the payload and the trial's folder.
 inline constexpr const char* kPayloadInside = "/.paceline/kit";
 inline constexpr const char* kTrialInside = "/.paceline/trial";
 
+/// A ContainerRuntime is the Docker, Podman or Apptainer that a machine has.
 struct ContainerRuntime {
   Container::Runtime kind = Container::Runtime::kDocker;
   std::string program;
@@ -23,12 +24,12 @@ struct ContainerRuntime {
 /// Looks only at the PATH, and so leaves `rootless` false. Throws RunError when this machine lacks it.
 ContainerRuntime find_runtime(Container::Runtime wanted);
 
-/// Whether it is the path of an image for Apptainer or Enroot.
+/// Whether the image's name is the path of a file for Apptainer or Enroot.
 bool is_image_file(const std::string& image);
 /// "host:5000/a/b" from "host:5000/a/b:tag" or "host:5000/a/b@DIGEST".
 std::string without_tag(const std::string& image);
 
-/// What of a node decides the command. Tests describe other nodes with it.
+/// A ContainerHost holds the facts about a node that decide the command. Tests describe other nodes with it.
 struct ContainerHost {
   ContainerRuntime runtime;
   Environment variables;
@@ -40,6 +41,7 @@ struct ContainerHost {
 };
 ContainerHost this_host(Container::Runtime wanted);
 
+/// A ContainerCommand starts one job's container.
 struct ContainerCommand {
   std::vector<std::string> arguments;
   /// The node's variables that hold inside too. They travel with the job, not on the command line.
@@ -49,7 +51,7 @@ ContainerCommand container_command(const Job& job, const Placement& placement, c
 
 std::string container_name(const std::string& job_id, int node);
 
-/// The user's mounts with absolute sources, after the job's directory where that is mounted.
+/// The job's mounts with absolute sources: its own directory where that is mounted, and then the user's.
 std::vector<Mount> job_mounts(const Job& job);
 
 /// Where the steps run once inside; empty for the image's own choice.

@@ -30,7 +30,7 @@ void remove_container(const std::string& runtime, const std::string& name) {
   run_captured({.arguments = {runtime, "rm", "--force", "--volumes", name}}, kPatienceSeconds);
 }
 
-/// For when its sweeper was killed too.
+/// Removes the container of the job's previous attempt, whose sweeper may have been killed too.
 void remove_earlier_attempt(const std::string& runtime, const std::string& job_id, int node) {
   const std::size_t start = job_id.rfind('-') + 1;
   const std::int64_t attempt = parse_integer(job_id.substr(start)).value_or(1);
@@ -50,12 +50,13 @@ void load_if_missing(const std::string& runtime, const Container& container) {
                    printable(trim(load.err)));
 }
 
+/// A Sweeper is a process that removes the container when this one dies or drops the Sweeper.
 class Sweeper {
  public:
   Sweeper(const std::string& runtime, const std::string& name) {
     Pipe pipe = make_pipe();
     const Descriptor nowhere = open_to_write("/dev/null");
-    // Without the job's mark, so that it is not killed as one of the job's strays.
+    // The sweeper lacks the job's id, so that it is not killed as one of the job's strays.
     pid_ = spawn({.arguments = {fs::read_symlink("/proc/self/exe"), "sweep", runtime, name},
                   .environment = {{kJobIdVariable, ""}},
                   .input = pipe.read.get(),
@@ -78,7 +79,7 @@ class Sweeper {
   Descriptor lifeline_;
 };
 
-/// Runs the container's client, and passes requests and signals on to the agent inside.
+/// A Client runs the runtime's program, and passes requests and signals on to the agent inside.
 class Client {
  public:
   Client(const Job& job, int control) : control_(control), stop_grace_(job.stop_grace) {}
@@ -129,7 +130,7 @@ class Client {
       const ssize_t count = write(to_inside_.get(), unsent_.data(), unsent_.size());
       if (count >= 0 || errno != EAGAIN) unsent_.erase(0, static_cast<std::size_t>(count));
     }
-    // Before the start there is only a download to lose.
+    // Until the inner agent has started, killing the runtime loses only a download.
     if ((stop_reason_ && !started_) || monotonic_seconds() > deadline_) kill(-pid_, SIGKILL);
   }
 
@@ -154,7 +155,7 @@ class Client {
   double deadline_ = HUGE_VAL;
 };
 
-/// Without the advice to read --help, which Docker adds to every error.
+/// The runtime's last line of errors, less the advice to read --help that Docker adds to each.
 std::string last_words(const fs::path& log) {
   const std::string tail = read_file_end(log, 4096);
   std::string_view last;
@@ -202,7 +203,7 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
 }  // namespace
 
 NodeRecord run_in_container(const Job& job, const Placement& placement, int control) {
-  // Only outside can it be read.
+  // The kernel's log can be read only outside the container.
   KernelLog kernel_log;
   DiskWatch disk(placement.folder);
   NodeRecord record{.node = placement.node};

@@ -19,11 +19,11 @@ constexpr std::array kPrograms = {"paceline-race", "paceline-telemetry"};
 constexpr const char* kLoader = "lib/c/ld.so";
 constexpr double kListingSeconds = 60;
 
-/// Vendors' libraries may need these too, and they work only with the C library that they came with.
+/// Vendors' libraries may need these parts of glibc, which work only with the libc that they came with.
 constexpr std::array kPartsOfLibc = {"libc.so.6",  "libm.so.6",      "libdl.so.2",  "libpthread.so.0",
                                      "librt.so.1", "libresolv.so.2", "libutil.so.1"};
 
-/// For each file of the payload, the one that it copies.
+/// Contents maps each file of the payload to the file that it copies.
 using Contents = std::map<std::string, fs::path>;
 
 fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
@@ -127,7 +127,7 @@ fs::path find_or_make_payload() {
     fs::path payload = cache_folder() / ("kit-" + digest_of(contents));
     const auto is_there = [&](const auto& entry) { return fs::exists(payload / entry.first); };
     if (std::ranges::all_of(contents, is_there)) return payload;
-    // What is left of one that a cleaner of old files has visited.
+    // A cleaner of old files may have deleted a part of the payload.
     if (fs::exists(payload) && !std::ranges::all_of(contents, is_there)) fs::remove_all(payload);
     assemble(contents, payload);
     return payload;

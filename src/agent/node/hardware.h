@@ -13,10 +13,11 @@
 // needs no vendor tool. Tests pass another `root`.
 namespace paceline::agent {
 
+/// Gpus describes the GPUs of one node.
 struct Gpus {
   /// "amd", "nvidia", or empty when the node has no GPU driver.
   std::string vendor;
-  /// Those that a process with the given variables may use.
+  /// How many of them a process with the given variables may use.
   int count = 0;
   /// One for each device present, such as "gfx942" or "NVIDIA H100".
   std::vector<std::string> models;
@@ -29,7 +30,7 @@ Gpus find_gpus(const Environment& variables, const fs::path& root = "/");
 /// Whether a control group, such as Slurm's, keeps this process from the device.
 bool is_withheld(const fs::path& device);
 
-/// Only AMD's driver tells these without a library.
+/// Only AMD's driver tells the used memory and the load without a library.
 std::optional<std::int64_t> vram_used_mib(const fs::path& root = "/");
 std::optional<std::int64_t> busiest_gpu_percent(const fs::path& root = "/");
 

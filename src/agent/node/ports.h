@@ -4,10 +4,11 @@
 
 #include "base/files.h"
 
+// These functions find and check the TCP ports of a job on this node.
 namespace paceline::agent {
 
-/// A free TCP port. While this lives the kernel gives it to nobody else, but a server that sets
-/// SO_REUSEADDR, as PyTorch's store does, can listen on it.
+/// A ReservedPort is a free TCP port. While it lives the kernel gives the port to nobody else, but a server
+/// that sets SO_REUSEADDR, as PyTorch's store does, can listen on it.
 struct ReservedPort {
   Descriptor socket;
   int number = 0;

@@ -10,7 +10,7 @@
 namespace paceline::agent {
 
 std::string read_system_file(const fs::path& path);
-/// Sorted.
+/// The paths in a folder, sorted.
 std::vector<fs::path> folder_entries(const fs::path& folder);
 /// The rest of the first line that starts with `label`, trimmed.
 std::string_view labelled_value(std::string_view text, std::string_view label);

@@ -10,8 +10,8 @@
 // These classes watch a node while a job runs: its disk, the job's activity and the kernel's log.
 namespace paceline::agent {
 
-/// Notices when the disk of a trial's folder fills up, since the workload's own files there may then be cut.
-/// Meanwhile it keeps back enough room for the node's record to say so.
+/// A DiskWatch notices when the disk of a trial's folder fills up, since the workload's own files there may
+/// then be cut. Meanwhile it keeps back enough room for the node's record to say so.
 class DiskWatch {
  public:
   explicit DiskWatch(fs::path folder);
@@ -29,14 +29,15 @@ class DiskWatch {
   std::string fault_;
 };
 
+/// Activity is one reading of the signs that a job is alive.
 struct Activity {
   std::uint64_t output_bytes = 0;
   std::uint64_t transferred_bytes = 0;
   std::optional<std::int64_t> busiest_gpu_percent;
 };
 
-/// Calls a job idle when two of three signs hold: no output for the window, no reads or writes for the
-/// window, and no GPU in use.
+/// An IdleWatcher calls a job idle when two of three signs hold: no output for the window, no reads or writes
+/// for the window, and no GPU in use.
 class IdleWatcher {
  public:
   explicit IdleWatcher(IdleWatch settings) : settings_(settings) {}
@@ -62,7 +63,8 @@ std::string kernel_log_name(int node);
 /// Whether a kernel message is about a GPU or its links, and so may explain a trial's failure.
 bool concerns_gpus(std::string_view message);
 
-/// Follows the kernel's log from the moment it is made. Where that is forbidden, it sees nothing.
+/// A KernelLog follows the kernel's messages from the moment it is made. Where that is forbidden, it sees
+/// none.
 class KernelLog {
  public:
   KernelLog();

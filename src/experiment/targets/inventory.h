@@ -7,10 +7,10 @@
 #include "base/field.h"
 #include "base/files.h"
 
-// The ways to list machines for `ssh`. All throw InputError.
+// These functions read the lists of machines for `ssh`. All throw InputError.
 namespace paceline {
 
-/// What is empty is left to the user's own ssh configuration.
+/// A Host is a machine that ssh reaches. What is empty is left to the user's own ssh configuration.
 struct Host {
   std::string name;
   std::string user;

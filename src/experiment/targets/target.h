@@ -8,13 +8,15 @@
 #include "base/field.h"
 #include "experiment/targets/inventory.h"
 
-// The `target:` key of an experiment: where its jobs run. docs/clusters.md explains each setting.
+// This header holds the `target:` key of an experiment. docs/clusters.md explains each setting.
 namespace paceline {
 
+/// A LocalTarget runs jobs on this machine.
 struct LocalTarget {
   int parallel = 1;
 };
 
+/// A SlurmTarget runs jobs on the Slurm cluster to which this machine submits.
 struct SlurmTarget {
   std::string partition;
   std::string account;
@@ -45,6 +47,7 @@ struct RegistryLogin {
   std::string password_secret;
 };
 
+/// A KubernetesTarget runs jobs in pods.
 struct KubernetesTarget {
   std::string context;
   std::string name_space;
@@ -61,7 +64,7 @@ struct KubernetesTarget {
   Value node_selector = Value::map();
   Value labels = Value::map();
   Value annotations = Value::map();
-  /// As Kubernetes has them, for its server to check.
+  /// These lists are in Kubernetes' own form, for its server to check.
   Value tolerations = Value::list();
   Value volumes = Value::list();
   Value volume_mounts = Value::list();
@@ -73,6 +76,7 @@ struct KubernetesTarget {
   double keep = 3600;
 };
 
+/// An SshTarget runs jobs on listed machines, one trial at a time.
 struct SshTarget {
   std::vector<Host> hosts;
   std::vector<std::string> args;
@@ -80,6 +84,7 @@ struct SshTarget {
   static constexpr int parallel = 1;
 };
 
+/// A Target says where an experiment's or a case's jobs run.
 struct Target {
   std::variant<LocalTarget, SlurmTarget, KubernetesTarget, SshTarget> settings;
   /// For experiment.yaml: as it was given, but with each ssh host spelt out.

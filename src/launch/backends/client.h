@@ -6,7 +6,7 @@
 
 #include "base/process.h"
 
-// What the backends share that drive a cluster through its command-line clients.
+// The backends that drive a cluster through its command-line clients share these helpers.
 namespace paceline::launch {
 
 /// Stands for the payload's folder in a dry run, which does not make one.
@@ -24,7 +24,8 @@ Captured ask_with_input(std::vector<std::string> command, std::string_view input
 std::string last_words(std::string_view text);
 std::string last_words(const Captured& failed);
 
-/// When to ask a cluster next: soon after something has happened, and ever more seldom while nothing does.
+/// A Pace says when to ask a cluster next: soon after something has happened, and less often while nothing
+/// does.
 class Pace {
  public:
   /// `who` is for messages: "Slurm's controller".
@@ -34,7 +35,7 @@ class Pace {
   void hurry();
 
   void answered(std::vector<std::string>& news);
-  /// Throws RunError when it has been away for ten minutes, or has never answered.
+  /// Throws RunError when the cluster has been away for ten minutes, or has never answered.
   void failed(const std::string& why, std::vector<std::string>& news);
 
  private:

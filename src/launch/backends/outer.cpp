@@ -34,7 +34,7 @@ std::optional<std::string> listening_address(const race::Placement& placement) {
   return race::is_loopback(placement.store_host) ? std::optional(placement.store_host) : std::nullopt;
 }
 
-/// Under it rank 0 publishes "PORT TOKEN". Each rank then connects and says "RANK TOKEN".
+/// The store's key under which rank 0 publishes "PORT TOKEN". Each rank then connects and says "RANK TOKEN".
 std::string invitation_key(const race::Placement& placement) { return placement.key_prefix + "/engine"; }
 
 SpawnRequest agent_request(const race::Placement& placement) {

@@ -21,7 +21,7 @@ namespace paceline::launch {
 namespace {
 
 constexpr std::string_view kGreeting = "paceline-wants-kit";
-/// For the rest of a message once it has begun, and for a login.
+/// How long to wait for the rest of a message once it has begun, and for a login.
 constexpr timeval kLongestStall = {.tv_sec = 180};
 
 std::string expect_line(const Channel& channel) {
@@ -44,7 +44,7 @@ bool same_content(const fs::path& one, const fs::path& other) {
   return std::equal(Bytes(left), Bytes(), Bytes(right));
 }
 
-/// For an agent to end its ranks and remove its files.
+/// How long an agent may take to end its ranks and remove its files.
 constexpr double kFarewellSeconds = 30;
 
 class StreamBackend : public Backend {
@@ -277,7 +277,7 @@ void RemoteJob::listen() {
   }
 }
 
-/// False when the stream has ended, or is garbled.
+/// Takes one message from the node. Returns false when the stream has ended, or is garbled.
 bool RemoteJob::hear(int node) {
   Node& from = nodes_[node];
   const auto line = agent::read_line(from.channel.socket.get());
@@ -315,7 +315,7 @@ void RemoteJob::gather() {
     for (const fs::path& file : trace::files_in(inbox(node))) {
       fs::path place = folder_ / file.lexically_relative(inbox(node));
       if (place == folder_ / node_record_name(node)) {
-        // With it, the trial would be judged on a part of its files.
+        // With the record of a node that is not done, the trial would be judged on a part of its files.
         if (nodes_[node].stage == Stage::kDone) records.emplace_back(file, place);
         continue;
       }

@@ -18,7 +18,7 @@
 // storage: those behind ssh, in pods, and under an outer launcher.
 namespace paceline::launch {
 
-/// A stream to an agent, which speaks as agent/channel.h says.
+/// A Channel is a stream to an agent, which speaks as agent/channel.h says.
 struct Channel {
   /// For messages: "rank 3", "host a".
   std::string name;
@@ -37,13 +37,13 @@ std::string hang_up(Channel& channel, double patience);
 /// Shell text that takes the payload from its input and stores it in the folder $d. It needs only `head` and
 /// `chmod`, and is one line with no single quote, so that any login shell can pass it on.
 std::string payload_receiver(const std::string& agent_bytes);
-/// What `payload_receiver` needs to know of the real payload.
+/// The size of the payload's agent in bytes, for `payload_receiver`.
 std::string payload_agent_bytes();
 
-/// The other side of `payload_receiver`. Returns $SSH_CONNECTION as the node has it. Throws RunError.
+/// Sends the payload to a `payload_receiver`. Returns $SSH_CONNECTION as the node has it. Throws RunError.
 std::string send_payload(Channel& channel);
 
-/// The engine's side of one job whose agents share no storage with it.
+/// A RemoteJob is the engine's side of one job whose agents share no storage with it.
 class RemoteJob {
  public:
   enum class Stage {
@@ -83,7 +83,7 @@ class RemoteJob {
   /// Starts the job on each node that does not have it yet.
   void assign(agent::Assignment assignment);
   void stop(StopReason reason);
-  /// As `Backend::progress`.
+  /// Answers as `Backend::progress` does.
   std::optional<trace::LiveProgress> progress();
 
   /// Adds what to wait on before `listen`.
@@ -105,12 +105,13 @@ class RemoteJob {
   std::optional<StopReason> stop_reason_;
 };
 
-/// How a job's nodes reach each other. The list may be empty.
+/// Addresses says how a job's nodes reach each other. The list of hosts may be empty.
 struct Addresses {
   std::string master;
   std::vector<std::string> hosts;
 };
 
+/// StreamOptions tells a stream backend how to reach its agents.
 struct StreamOptions {
   /// Called when a node is first needed, and again after its stream was lost. Throws RunError.
   std::function<Channel(int node)> connect;

@@ -34,12 +34,13 @@ std::string repository_name(const std::string& name) {
   return plain.empty() ? "image" : plain;
 }
 
+/// A Pinner gives each case of an experiment a pinned image, and makes each image once.
 class Pinner {
  public:
   Pinner(Experiment& experiment, const BuildOptions& options) : experiment_(experiment), options_(options) {}
 
   std::vector<PinnedImage> run(bool tags_too) {
-    // All paths first, since one build may take an hour.
+    // All paths are checked first, since one build may take an hour.
     for (Case& each : experiment_.cases) {
       if (each.job.dockerfile) each.job.dockerfile = settled_build(each);
     }
@@ -56,7 +57,7 @@ class Pinner {
     std::string workdir;
   };
 
-  /// Not a file or an address for Apptainer or Enroot.
+  /// Whether the image is a registry's, and not a file or an address for Apptainer or Enroot.
   static bool is_tag(const std::string& image) {
     return !image.empty() && !agent::is_image_file(image) && image.find('#') == std::string::npos &&
            image.find("://") == std::string::npos;

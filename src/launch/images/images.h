@@ -10,6 +10,7 @@
 // command.
 namespace paceline::launch {
 
+/// BuildOptions holds the flags of `paceline build`.
 struct BuildOptions {
   /// HOST[/PATH], below which images are pushed. Nothing is pushed when it is empty.
   std::string registry;
@@ -18,6 +19,7 @@ struct BuildOptions {
   bool use_cache = true;
 };
 
+/// A PinnedImage is an image under a name that always means the same content.
 struct PinnedImage {
   /// The Dockerfile's path, or the image as the experiment named it.
   std::string source;
@@ -32,9 +34,10 @@ struct PinnedImage {
 /// Builds each case's Dockerfile, once for all that share it, and puts the image in its place.
 std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options);
 
-/// The same, and also puts digests in the place of tags.
+/// Builds as `build_images` does, and also puts digests in the place of tags.
 std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options);
 
+/// The manifest that `paceline build` writes: the experiment with pinned images, and where those came from.
 Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage>& images);
 
 /// The experiment within a manifest, or `root` itself when that is not one.

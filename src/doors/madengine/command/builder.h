@@ -7,6 +7,7 @@
 
 namespace paceline::cli {
 
+/// MadBuildFlags holds the flags of `build` and `run` that decide which images are made.
 struct MadBuildFlags {
   std::string registry;
   std::vector<std::string> architectures;
@@ -19,11 +20,11 @@ struct MadBuildFlags {
   bool is_dry = false;
 };
 
-/// From the repository in the current folder.
+/// The cards that the tags select from the repository in the current folder.
 std::vector<Value> select_cards(const std::vector<std::string>& tags);
 void write_manifest(const madengine::Manifest& manifest, const fs::path& file);
 
-/// Makes a manifest, a card at a time. A build that fails is reported and noted in its summary.
+/// A MadBuilder makes a manifest, a card at a time. A build that fails is reported and noted in its summary.
 class MadBuilder {
  public:
   MadBuilder(Value context, MadBuildFlags flags);

@@ -19,7 +19,7 @@ namespace paceline::launch {
 namespace kubernetes {
 namespace {
 
-/// One attempt at a trial, from the making of its objects until they are gone.
+/// A Trial is one attempt at a trial, from the making of its objects until they are gone.
 class Trial {
  public:
   Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job, fs::path folder,
@@ -73,7 +73,7 @@ class Trial {
   int failed_calls_ = 0;
   /// By node.
   std::map<int, double> unreachable_since_;
-  /// While these last, the cluster is asked often. There are more whenever a pod gets further.
+  /// How many more times the cluster is asked without a pause. It is refilled whenever a pod gets further.
   int quick_looks_ = 0;
   double next_event_look_ = 0;
   std::string warning_;
@@ -286,7 +286,7 @@ bool Trial::listen() {
     ++index;
   }
   assigned_ |= remote_->count(Stage::kRunning) + remote_->count(Stage::kDone) > 0;
-  // Only when all pods are up, so that no rank waits for one that is still being pulled.
+  // The job starts only when all pods are up, so that no rank waits for one that is still being pulled.
   const bool all_are_up = remote_->count(Stage::kApart) + remote_->count(Stage::kConnected) == 0;
   if (all_are_up && remote_->count(Stage::kReady) > 0 && !fault_ && !cancelled_) assign();
   const bool has_changed = remote_->count(Stage::kApart) + remote_->count(Stage::kDone) != settled;
@@ -302,7 +302,7 @@ void Trial::assign() {
   add_ssh_between_pods(assignment.job);
   // The image's own working directory stands in for one that only the submitting machine has.
   if (job_.directory == run_.directory) assignment.job.directory.clear();
-  // Addresses, because a pod's name reaches the cluster's DNS some time after the pod has started.
+  // The pods get addresses, because a pod's name reaches the cluster's DNS some time after it has started.
   for (const Pod& pod : pods_) assignment.placement.hosts.push_back(pod.address);
   if (job_.nodes > 1) assignment.placement.master_address = pods_.front().address;
   remote_->assign(std::move(assignment));
@@ -351,7 +351,7 @@ std::optional<JobEnd> Trial::remove(const Objects& objects) {
     deleted_at_ = monotonic_seconds();
     if (!answer.status.ok()) return end_;
   }
-  // The next trial needs their GPUs.
+  // The end waits until the pods are gone, since the next trial needs their GPUs.
   const bool is_clear = objects.pods.empty() && objects.job_uid.empty();
   return is_clear || monotonic_seconds() - *deleted_at_ > kLongestDeletion ? end_ : std::nullopt;
 }
@@ -427,12 +427,12 @@ class KubernetesBackend : public Backend {
     const auto any = [&](auto holds) {
       return std::ranges::any_of(trials_, [&](const auto& each) { return (each.second.*holds)(); });
     };
-    // One at a time, or two trials could each get half of their pods and wait for each other.
+    // Trials are created one at a time, or two could each get half of their pods and wait for each other.
     if (!trial.is_created() && objects.job_uid.empty() && any(&Trial::seeks_room)) return;
     if (auto end = trial.advance(objects, any(&Trial::holds_room))) ended_.push_back(std::move(*end));
   }
 
-  /// One call for all trials. False when the server is away.
+  /// Fetches the objects of all trials in one call. Returns false when the server is away.
   bool look() {
     const Captured answer =
         ask({kubectl(target_, {"get", "jobs,pods", std::string("--selector=") + kRunLabel + "=" + run_.id,

@@ -17,7 +17,7 @@ namespace paceline::launch {
 namespace kubernetes {
 namespace {
 
-/// Only for a Job whose Paceline never came back. Otherwise Paceline deletes it at once.
+/// How long Kubernetes keeps a finished Job whose Paceline never came back to delete it.
 constexpr int kSecondsAfterFinished = 600;
 
 void set_unless_empty(Value& map, const char* key, const Value& value) {

@@ -16,10 +16,10 @@ inline constexpr const char* kRunLabel = "paceline/run";
 inline constexpr const char* kJobLabel = "paceline/job";
 inline constexpr const char* kSetupContainer = "paceline-setup";
 inline constexpr const char* kMainContainer = "main";
-/// In both containers. The setup container ends when it finds `kPayloadMark` there.
+/// Both containers mount this folder. The setup container ends when it finds `kPayloadMark` there.
 inline constexpr const char* kPodFolder = "/paceline";
 inline constexpr const char* kPayloadMark = "ready";
-/// In the trial's folder.
+/// These files are in the trial's folder.
 inline constexpr const char* kJobManifest = "kubernetes-job.json";
 inline constexpr const char* kServiceManifest = "kubernetes-service.json";
 
@@ -38,9 +38,10 @@ Value owned_by_job(const Job& job, const std::string& job_uid);
 
 /// `kubectl` with the target's context and namespace, and then `arguments`.
 std::vector<std::string> kubectl(const KubernetesTarget& target, const std::vector<std::string>& arguments);
-/// It reads the manifest from its input, and prints the new object's uid.
+/// The command that reads a manifest from its input, and prints the new object's uid.
 std::vector<std::string> create_command(const KubernetesTarget& target);
 
+/// A Pod is what Kubernetes says of one node of a trial.
 struct Pod {
   enum class Stage { kWaiting, kWantsPayload, kRunning, kLeaving, kEnded };
 
@@ -55,6 +56,7 @@ struct Pod {
   std::optional<JobEnd> fault;
 };
 
+/// Objects is what Kubernetes says of one trial's Job and its pods.
 struct Objects {
   /// Empty when there is no Job, or it is being deleted.
   std::string job_uid;
@@ -64,10 +66,10 @@ struct Objects {
   std::vector<Pod> pods;
 };
 
-/// From `kubectl get jobs,pods --output=json`, by the id of Paceline's job.
+/// Reads the output of `kubectl get jobs,pods --output=json`. The keys are the ids of Paceline's jobs.
 std::map<std::string, Objects> read_objects(const Value& list);
 
-/// From `kubectl get events --output=json`: the newest one's message, if it is a warning.
+/// The newest message in the output of `kubectl get events --output=json`, if it is a warning.
 std::string latest_warning(const Value& events);
 
 }  // namespace paceline::launch::kubernetes

@@ -12,8 +12,8 @@
 namespace paceline::launch::slurm {
 namespace {
 
-/// Limits on one job, which waiting does not lift. PartitionNodeLimit is not one: it also means that nodes
-/// are down.
+/// Whether the reason is a limit on one job, which waiting does not lift. PartitionNodeLimit is not one: it
+/// also means that nodes are down.
 bool can_never_start(std::string_view reason) {
   const bool limits_one_job =
       (reason.starts_with("QOSMax") || reason.starts_with("AssocMax")) &&
@@ -29,7 +29,8 @@ constexpr double kLongestPause = 30;
 /// A job stays COMPLETING, and hides how it ended, for as long as a dead node is not given up.
 constexpr double kLongestCompleting = 900;
 
-/// For a job that `squeue` has forgotten. Many sites keep no accounts, or only a file of completed jobs.
+/// The state of a job that `squeue` has forgotten. Many sites keep no accounts, or only a file of completed
+/// jobs.
 std::string state_in_accounts(const std::string& id) {
   if (id.empty() || !find_program("sacct", environment_variable("PATH").value_or(""))) return "";
   for (const char* source : {"--allocations", "--completion"}) {
@@ -42,7 +43,7 @@ std::string state_in_accounts(const std::string& id) {
   return "";
 }
 
-/// Clients may print a site's notices too.
+/// The job's id, from among a site's notices that `sbatch` may also print.
 std::string id_in(std::string_view sbatch_output) {
   for (const std::string_view line : split(sbatch_output, '\n')) {
     const std::string_view id = trim(split(line, ';').front());
@@ -100,7 +101,7 @@ bool is_passing_refusal(std::string_view sbatch_errors) {
 }
 
 Queue::Queue(std::vector<std::string>& news) : news_(news), pace_("Slurm's controller", kLongestPause) {
-  // They would hide our jobs from us, or make `scancel` ask questions.
+  // These variables would hide our jobs from us, or make `scancel` ask questions.
   for (const auto& variable : current_environment()) {
     const std::string& name = variable.first;
     if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_") || name == "SBATCH_WAIT" ||
@@ -182,7 +183,7 @@ void Queue::update(Entry& entry) {
   if (found->state == "COMPLETING" && !entry.completing_since) entry.completing_since = monotonic_seconds();
   if (found->state == "COMPLETING" && monotonic_seconds() - *entry.completing_since > kLongestCompleting)
     entry.end = JobEnd{};
-  // These would stay in the queue.
+  // A job in one of these states would stay in the queue unless it is cancelled.
   entry.unwanted |= entry.end && (found->state == "PENDING" || found->state.ends_with("_HOLD") ||
                                   found->state == "SPECIAL_EXIT");
 }

@@ -13,6 +13,7 @@
 // This header follows Paceline's jobs in Slurm's queue, and says what Slurm's states mean for a trial.
 namespace paceline::launch::slurm {
 
+/// A Listed is one job as `squeue` lists it.
 struct Listed {
   std::string id;
   std::string state;
@@ -26,7 +27,8 @@ struct Listed {
 inline constexpr const char* kListingFormat = "--format=%i|%T|%r|%j";
 std::vector<Listed> parse_listing(std::string_view text);
 
-/// Nothing while the job may still run. An end with no error leaves the outcome to the nodes' records.
+/// How the job ended, or nothing while it may still run. An end with no error leaves the outcome to the
+/// nodes' records.
 std::optional<JobEnd> end_in_state(const Listed& job);
 
 /// Whether a waiting job's reason is more than the everyday ones.
@@ -36,8 +38,9 @@ bool is_worth_telling(std::string_view reason);
 /// case it may have taken the job all the same.
 bool is_passing_refusal(std::string_view sbatch_errors);
 
-/// Our jobs in Slurm's queue, by name. All talk with the controller goes through here: one `squeue` covers
-/// every job, and what could not be said while the controller was away is said when it is back.
+/// A Queue holds Paceline's jobs in Slurm, by name. All talk with the controller goes through it: one
+/// `squeue` covers every job, and what could not be said while the controller was away is said when it is
+/// back.
 class Queue {
  public:
   struct Entry {

@@ -99,7 +99,7 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
       add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
     add(words, "--exclude", join(target.exclude, ","));
   }
-  if (job.container && job.container->runtime == Container::Runtime::kPyxis) {
+  if (uses_pyxis(job)) {
     const Words container = pyxis_arguments(job, folder, payload);
     words.insert(words.end(), container.begin(), container.end());
   }
@@ -133,7 +133,7 @@ std::string enroot_image(const Job& job) {
   return image;
 }
 
-/// Pyxis passes it on as a field of fstab.
+/// Escapes a path, which Pyxis passes on as a field of fstab.
 std::string mount_path(const std::string& path) {
   if (path.find_first_of(",:\n") != std::string::npos)
     throw InputError("Pyxis cannot mount " + shell_quote(path) + ", which has a comma, colon or line end");

@@ -6,17 +6,18 @@
 #include "experiment/experiment.h"
 #include "launch/backend.h"
 
-// Every command and script that goes to Slurm. Options are arguments and not #SBATCH lines, so that they
-// need no second kind of quoting and beat the user's SBATCH_ variables.
+// These functions write every command and script that goes to Slurm. Options are arguments and not #SBATCH
+// lines, so that they need no second kind of quoting and beat the user's SBATCH_ variables.
 namespace paceline::launch::slurm {
 
-/// In the trial's folder.
+/// These files are in the trial's folder.
 inline constexpr const char* kScriptFile = "slurm.sh";
 inline constexpr const char* kOutputFile = "slurm.out";
 
 std::string job_name(const std::string& job_id);
 std::string allocation_name(const RunPlace& run);
-/// Also its lease: the allocation ends by itself when nobody has touched this file for five minutes.
+/// The script is also the allocation's lease: the allocation ends when nobody has touched it for five
+/// minutes.
 fs::path allocation_script_path(const RunPlace& run);
 
 /// How many nodes of `nodelist` are not excluded; -1 when there is no list.
@@ -27,8 +28,8 @@ int most_nodes(const SlurmTarget& shared, const Experiment& experiment);
 /// The job's own settings if it has any, with `shared`'s `parallel` and `one_allocation`.
 SlurmTarget settings_for(const Job& job, const SlurmTarget& shared);
 
-/// The least used of `nodelist`; `busy` has a name for each use by our other jobs. Older versions of Slurm
-/// take a list to mean all of its nodes, so the choice cannot be left to it.
+/// The `count` least used nodes of `nodelist`; `busy` has a name for each use by our other jobs. Older
+/// versions of Slurm take a list to mean all of its nodes, so the choice cannot be left to it.
 std::vector<std::string> choose_nodes(const SlurmTarget& target, int count,
                                       const std::vector<std::string>& busy);
 
@@ -40,7 +41,7 @@ std::vector<std::string> allocation_command(const SlurmTarget& target, int trial
 /// InputError for a path that Pyxis cannot be given.
 std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& payload);
 
-/// For sbatch; or, given an allocation's id, to be run by bash where Paceline is.
+/// The script for sbatch or, given an allocation's id, for bash on this machine.
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
                        const fs::path& payload, const std::string& allocation = "");
 std::string allocation_script(const RunPlace& run);

@@ -22,8 +22,8 @@ namespace paceline::launch {
 namespace slurm {
 namespace {
 
-/// What is the same whether a trial is a job of its own or a step in an allocation: the talk with its agents,
-/// and the reading of what they left.
+/// Trials is the part of a Slurm backend that is the same whether a trial is a job of its own or a step in an
+/// allocation: it talks with the agents, and reads what they left.
 class Trials : public Backend {
  public:
   std::size_t capacity() const override { return target_.parallel; }
@@ -39,7 +39,7 @@ class Trials : public Backend {
     Job job;
     fs::path folder;
     agent::Mailbox mailbox{folder, job.id};
-    /// What we have asked of it, and when to stop asking nicely.
+    /// Why we have asked the job to stop, and when to kill it if it has not.
     std::optional<StopReason> stop;
     std::optional<double> kill_at;
     bool script_ended = false;
@@ -53,7 +53,7 @@ class Trials : public Backend {
 
   /// Returns Slurm's id for it, if there is one yet.
   virtual std::string launch(const Trial& trial) = 0;
-  /// False when nothing of it ever reached a node, or will.
+  /// Picks up an earlier Paceline's trial. Returns false when nothing of it ever reached a node, or will.
   virtual bool rejoin(const Trial& trial, const std::string& handle) = 0;
   /// What Slurm has to say once the trial is over. Not called again after that.
   virtual std::optional<JobEnd> take_end(const Trial& trial) = 0;
@@ -281,7 +281,7 @@ class AllocationBackend : public Trials {
     target_.one_allocation = existing_.empty();
   }
 
-  /// With trials still running it is left for `resume`, or for its lease to run out.
+  /// An allocation in which trials still run is left for `resume`, or for its lease to run out.
   ~AllocationBackend() override {
     if (!existing_.empty() || any_step_runs()) return;
     try {
@@ -330,7 +330,7 @@ class AllocationBackend : public Trials {
     return std::ranges::any_of(steps_, [](const auto& each) { return each.second.launched; });
   }
 
-  /// The first time, this looks for one that an earlier Paceline left.
+  /// The run's allocation. The first call looks for one that an earlier Paceline left.
   const Queue::Entry& allocation() {
     const std::string name = allocation_name(run_);
     if (queue_.find(name) == nullptr) {
