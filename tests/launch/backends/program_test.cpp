@@ -26,6 +26,7 @@ TEST(DryRun, PrintsWhatEachTargetWouldBeGivenAndWritesNothing) {
        "--partition=gpu --exclusive --mem=0 RUN/trials/b/1/slurm.sh\n#!/bin/bash\n"},
       {"{slurm: {one_allocation: true}}", "--jobid=ALLOCATION"},
       {"kubernetes", "\"completionMode\": \"Indexed\""},
+      {"{kubernetes: {registry_logins: [{username: a, password: {secret: HF_TOKEN}}]}}", "imagePullSecrets"},
       {"{ssh: {hosts: [one, me@two]}}", "\nssh -l me "}};
   for (const auto& [target, expected] : targets) {
     const TempDir dir;
@@ -46,6 +47,8 @@ TEST(Targets, WhatCouldNeverRunIsRefusedBeforeARunIsMade) {
       {"nodes: 2\ntarget: {slurm: {nodelist: 'n[1-2]', exclude: n1}}", 2, "the target lists 1"},
       {"image: i\ncontainer: {runtime: pyxis}", 2, "Pyxis is a part of Slurm"},
       {"dockerfile: e.yaml\ntarget: slurm", 2, "paceline build"},
+      {"image: i\ntarget: {kubernetes: {registry_logins: [{username: a, password: {secret: UNSET}}]}}", 2,
+       "needs the secret UNSET"},
       {"launcher: torchrun\ntarget: slurm", 3, "needs the program sbatch"},
       {"image: i\ntarget: kubernetes", 3, "needs the program kubectl"}};
   for (const auto& [lines, status, expected] : table) {
