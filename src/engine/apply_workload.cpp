@@ -217,6 +217,7 @@ void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& out
   } else if (!timed_out) {
     outcome.status = TrialStatus::kFailed;
     outcome.cause = Cause::kUnknown;
+    outcome.detectors.failures = {kPassRuleDetector};
   }
 }
 

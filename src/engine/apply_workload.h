@@ -13,6 +13,9 @@ namespace paceline::engine {
 /// This starts the note on a fault that a trial's output shows, and that did not fail it.
 inline constexpr const char* kPassedDespite = "A trial passed although its output shows: ";
 
+/// A trial that ended well but broke its pass rule has this as its failure detector.
+inline constexpr const char* kPassRuleDetector = "meta:pass_rule";
+
 /// An OutputFile holds one stream of one process of a trial.
 struct OutputFile {
   logs::LogFile log;

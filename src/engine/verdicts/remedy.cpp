@@ -5,6 +5,7 @@
 #include <initializer_list>
 
 #include "base/text.h"
+#include "engine/apply_workload.h"
 #include "engine/verdicts/advice.h"
 #include "trace/analysis/diagnosis/wording.h"
 
@@ -168,6 +169,8 @@ Remedy for_symptom(const Outcome& outcome, const Finding* finding, bool is_trace
   if (outcome.exit && outcome.exit->signal != 0)
     return {Kind::kMend,
             "A signal ended the job. Find its sender, or the line of code in the output or core file."};
+  if (std::ranges::count(outcome.detectors.failures, kPassRuleDetector) > 0)
+    return {Kind::kUnknown, "The job ended well but broke its pass rule, so read the trial's output first."};
   return {Kind::kUnknown, "Nothing says why it fails, so read the trial's output first."};
 }
 

@@ -58,6 +58,8 @@ TEST_F(CloudaiJudge, TheDoorTheJournalAndANativeRunAgree) {
     EXPECT_TRUE(has_text(row_of(door, "a"), first["evidence"].text()));
 
     EXPECT_EQ(run_again(project).status, door.status);
+    const std::string report = read_file(project / "again/report.md");
+    EXPECT_EQ(report.find("broke its pass rule") == std::string::npos, passes) << report;
     const Value second = outcomes_in(project / "again").at(0);
     EXPECT_EQ(second["status"], first["status"]);
     EXPECT_EQ(second["evidence"].text(), first["evidence"].text());
@@ -117,6 +119,32 @@ if [[ $T == 5 && ! -e again ]]; then touch again; kill -INT "$(cut -d' ' -f4 /pr
     EXPECT_TRUE(has_text(ran.out, "step 2, {'extra_env_vars.T': '5'}, with latency-in-place 5."));
   }
   EXPECT_EQ(read_json(project.root() / "result.json")["best"].text(), "a.step-2");
+}
+
+TEST(CloudaiScripts, ATrialOfAnotherRunWorksOnACopy) {
+  const TempDir dir;
+  const fs::path root = dir / "first";
+  dir.write("first/a/0/env_vars.sh", "OUT=" + (root / "a/0").string());
+  dir.write("first/cloudai_sbatch_script.sh",
+            "source " + root.string() + "/$1/env_vars.sh; echo ran >$OUT/r.json; exit 7");
+  const auto start = [&](const fs::path& trial, const char* folder) {
+    make_directories(dir / trial);
+    return run(
+        {"bash", source_dir() / "data/cloudai_start_script.sh", root, folder, "shared", "r.json", "absent"},
+        {{"PACELINE_TRIAL_DIR", dir / trial}});
+  };
+  EXPECT_EQ(start("second/trials/a/2", "a/1").status, 7);
+  EXPECT_EQ(read_file(dir / "second/trials/a/2/r.json"), "ran\n");
+  const Ran refused = start("third run/trials/a/1", "a/0");
+  EXPECT_EQ(refused.status, 126);
+  EXPECT_TRUE(has_text(refused.err, "need no quotes"));
+  EXPECT_FALSE(fs::exists(root / "a/0/r.json"));
+
+  for (const char* own : {"first/trials/a/1", "first/searches/b/trials/b/1"}) {
+    EXPECT_EQ(start(own, "a/0").status, 7);
+    EXPECT_EQ(read_file(dir / own / "r.json"), "ran\n");
+    EXPECT_TRUE(fs::remove(root / "a/0/r.json"));
+  }
 }
 
 }  // namespace
