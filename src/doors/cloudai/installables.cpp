@@ -114,7 +114,7 @@ std::vector<std::string> container_mounts(const TestRun& run, const Program& pro
   return mounts;
 }
 
-std::vector<Installable> installables(const Plan& plan) {
+std::vector<Installable> installables(const ScenarioPlan& plan) {
   std::vector<Installable> items;
   std::set<fs::path> paths;
   const auto add = [&](Installable item) {

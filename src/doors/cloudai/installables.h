@@ -21,6 +21,6 @@ Installable repository_to_install(const System& system, const Value& repository)
 std::vector<std::string> container_mounts(const TestRun& run, const Program& program);
 
 /// Lists all that the plan's runs and hooks need, once each, in the order in which to install them.
-std::vector<Installable> installables(const Plan& plan);
+std::vector<Installable> installables(const ScenarioPlan& plan);
 
 }  // namespace paceline::cloudai

@@ -1,5 +1,4 @@
-#include "doors/cloudai/nodes.h"
-
+// Chooses the hosts of cases that name nodes or groups of nodes.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "doors/cloudai/plan.h"
 
 namespace paceline::cloudai {
 namespace {

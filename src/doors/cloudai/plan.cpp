@@ -98,7 +98,7 @@ TestRun base_run(const System& system, const TestCase& each) {
           .out = fs::path(each.id) / "0"};
 }
 
-void check_support(Plan& plan) {
+void check_support(ScenarioPlan& plan) {
   std::vector<std::string> problems;
   if (const auto problem = unsupported_scheduler(*plan.system)) problems.push_back(*problem);
   const Scenario& scenario = *plan.scenario;
@@ -118,7 +118,7 @@ void check_support(Plan& plan) {
   if (!problems.empty()) throw InputError(join(problems, "\n"));
 }
 
-void check_mix(const Plan& plan) {
+void check_mix(const ScenarioPlan& plan) {
   const bool sweeps = std::ranges::any_of(plan.cases, &CasePlan::is_swept);
   for (const CasePlan& each : plan.cases) {
     const auto fail = [&](const std::string& message) { throw InputError(each.of->place + ": " + message); };
@@ -180,9 +180,9 @@ void name_what_varied(std::vector<TestRun>& runs) {
 
 Value TestRun::variables() const { return merged(system->variables, test["extra_env_vars"]); }
 
-Plan make_plan(const System& system, const Scenario& scenario, const NodeStates& states, bool single_sbatch,
-               bool has_run) {
-  Plan plan{.system = &system, .scenario = &scenario, .single_sbatch = single_sbatch};
+ScenarioPlan make_plan(const System& system, const Scenario& scenario, const NodeStates& states,
+                       bool single_sbatch, bool has_run) {
+  ScenarioPlan plan{.system = &system, .scenario = &scenario, .single_sbatch = single_sbatch};
   check_support(plan);
   const auto hosts = choose_hosts(system, scenario, states, single_sbatch);
   std::size_t room = kMaxCases;
@@ -218,7 +218,7 @@ Plan make_plan(const System& system, const Scenario& scenario, const NodeStates&
   return plan;
 }
 
-void place_plan(Plan& plan, const fs::path& root) {
+void place_plan(ScenarioPlan& plan, const fs::path& root) {
   plan.root = fs::absolute(root).lexically_normal();
   if (!plan.root.has_filename()) plan.root = plan.root.parent_path();
   for (CasePlan& each : plan.cases) {
@@ -236,7 +236,7 @@ std::optional<TestRun> first_point(const TestCase& each) {
   return run;
 }
 
-void take_stored_points(Plan& plan) {
+void take_stored_points(ScenarioPlan& plan) {
   for (CasePlan& each : plan.cases) {
     if (!each.is_swept()) continue;
     std::map<int, TestRun> points;

@@ -1,14 +1,31 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "doors/cloudai/nodes.h"
 #include "doors/cloudai/test_run.h"
 
-// Expands a scenario's cases into runs: iterations, and the points of sweeps.
+// Expands a scenario's cases into runs: iterations and the points of sweeps, each with its hosts.
 namespace paceline::cloudai {
+
+/// A NodeState says how free a node is. Nodes are taken from a group in this order.
+enum class NodeState { kIdle, kCompleting, kAllocated, kReserved, kUnusable };
+
+/// NodeStates holds each host's state. It is empty when Slurm was not asked, and then all count as idle.
+using NodeStates = std::map<std::string, NodeState>;
+
+/// Reads the output of `sinfo -o '%P|%t|%u|%N'` and of `squeue -o '%P|%T|%N|%u'`.
+NodeStates read_node_states(std::string_view sinfo, std::string_view squeue);
+
+bool uses_groups(const Scenario& scenario);
+
+/// Gives the hosts that each case's `nodes` stand for. Cases that may run at once get different nodes of a
+/// group while it has enough. Throws InputError.
+std::vector<std::vector<std::string>> choose_hosts(const System& system, const Scenario& scenario,
+                                                   const NodeStates& states, bool one_at_a_time);
 
 /// A SweptKey is a setting of a case that holds a list, and so is an axis of its sweep.
 struct SweptKey {
@@ -33,8 +50,8 @@ struct CasePlan {
   bool is_swept() const { return !axes.empty(); }
 };
 
-/// A Plan is a scenario laid out as folders. It points into the system and the scenario.
-struct Plan {
+/// A ScenarioPlan is a scenario laid out as folders. It points into the system and the scenario.
+struct ScenarioPlan {
   const System* system = nullptr;
   const Scenario* scenario = nullptr;
   fs::path root;
@@ -45,15 +62,15 @@ struct Plan {
 
 /// Throws InputError for what cannot run, or when it `has_run`, for what cannot be reported on. The runs'
 /// folders are relative until `place_plan`.
-Plan make_plan(const System& system, const Scenario& scenario, const NodeStates& states, bool single_sbatch,
-               bool has_run = false);
-void place_plan(Plan& plan, const fs::path& root);
+ScenarioPlan make_plan(const System& system, const Scenario& scenario, const NodeStates& states,
+                       bool single_sbatch, bool has_run = false);
+void place_plan(ScenarioPlan& plan, const fs::path& root);
 
 /// Gives one point of a case's sweep, for checks that need no system. A plain case has none.
 std::optional<TestRun> first_point(const TestCase& each);
 
 /// Replaces each sweep's points with the steps that the folder holds, as their test-run.toml describes them.
-void take_stored_points(Plan& plan);
+void take_stored_points(ScenarioPlan& plan);
 
 /// Gives the runs of the hook's cases inside `parent`'s job, with their folders below `folder`.
 std::vector<TestRun> hook_runs(const std::vector<TestCase>& hook, const TestRun& parent,

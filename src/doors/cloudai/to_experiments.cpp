@@ -33,7 +33,7 @@ Value kubernetes_settings(const System& system, bool needs_gpus) {
   return settings;
 }
 
-Target shared_target(const Plan& plan, std::size_t at_once) {
+Target shared_target(const ScenarioPlan& plan, std::size_t at_once) {
   const System& system = *plan.system;
   const Value parallel = std::min(at_once, kMostAtOnce);
   if (system.scheduler == System::Scheduler::kStandalone)
@@ -48,7 +48,7 @@ Target shared_target(const Plan& plan, std::size_t at_once) {
   return target_from("slurm", settings.set("srun_args", Value::List{"--overlap"}), system);
 }
 
-std::optional<Target> own_target(const Plan& plan, const TestRun& run) {
+std::optional<Target> own_target(const ScenarioPlan& plan, const TestRun& run) {
   const System& system = *plan.system;
   const Program program = run.workload().program(run);
   if (system.scheduler == System::Scheduler::kKubernetes)
@@ -59,7 +59,7 @@ std::optional<Target> own_target(const Plan& plan, const TestRun& run) {
 }
 
 /// A sweep becomes one case for each point, and a plain case one whose trials are its iterations.
-std::vector<Case> cases_of(const Plan& plan, const CasePlan& each) {
+std::vector<Case> cases_of(const ScenarioPlan& plan, const CasePlan& each) {
   std::vector<Case> cases;
   for (const TestRun& run : each.runs) {
     Case& added = cases.emplace_back(Case{.name = case_name(run),
@@ -80,7 +80,7 @@ std::vector<Case> cases_of(const Plan& plan, const CasePlan& each) {
   return cases;
 }
 
-Experiment search_experiment(const Plan& plan, const CasePlan& each) {
+Experiment search_experiment(const ScenarioPlan& plan, const CasePlan& each) {
   const Value& test = each.runs.front().test;
   const Value& config = test["agent_config"];
   Search search{.reruns = 0};
@@ -100,14 +100,14 @@ Experiment search_experiment(const Plan& plan, const CasePlan& each) {
           .design = search};
 }
 
-bool is_search(const Plan& plan, const CasePlan& each) {
+bool is_search(const ScenarioPlan& plan, const CasePlan& each) {
   if (!each.is_swept() || objective_of(each.runs.front()).metrics.empty()) return false;
   return !plan.single_sbatch || plan.cases.size() == 1 ||
          each.runs.front().test["agent"].text() != "grid_search";
 }
 
 /// Gives the cases that are no search, by id.
-std::map<std::string, const CasePlan*> listed_cases(const Plan& plan) {
+std::map<std::string, const CasePlan*> listed_cases(const ScenarioPlan& plan) {
   std::map<std::string, const CasePlan*> listed;
   for (const CasePlan& each : plan.cases) {
     if (!is_search(plan, each)) listed[each.of->id] = &each;
@@ -133,7 +133,7 @@ std::set<std::string> awaited_ids(const Scenario& scenario) {
 
 /// Points, and with --single-sbatch all cases, take turns; only a case that a dependency puts beside another
 /// runs beside it.
-Experiment listed_experiment(const Plan& plan) {
+Experiment listed_experiment(const ScenarioPlan& plan) {
   const bool sweeps = std::ranges::any_of(plan.cases, &CasePlan::is_swept);
   const bool takes_turns = sweeps || plan.single_sbatch;
   Experiment experiment{.name = plan.scenario->name,
@@ -170,7 +170,7 @@ Experiment listed_experiment(const Plan& plan) {
 
 }  // namespace
 
-std::vector<Part> to_experiments(const Plan& plan) {
+std::vector<Part> to_experiments(const ScenarioPlan& plan) {
   std::vector<Part> parts;
   if (Experiment listed = listed_experiment(plan); !listed.cases.empty())
     parts.push_back({std::move(listed), plan.root});
@@ -197,14 +197,14 @@ void add_missing_rules(const Experiment& fresh, Experiment& stored) {
   }
 }
 
-std::vector<fs::path> run_folders(const Plan& plan) {
+std::vector<fs::path> run_folders(const ScenarioPlan& plan) {
   std::vector<fs::path> folders = {plan.root};
   for (const CasePlan& each : plan.cases) folders.push_back(plan.root / kSearchesFolder / each.of->id);
   std::erase_if(folders, [](const fs::path& folder) { return !engine::holds_a_run(folder); });
   return folders;
 }
 
-RunIndex::RunIndex(const Plan& plan) {
+RunIndex::RunIndex(const ScenarioPlan& plan) {
   for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) {
       std::vector<const TestRun*>& runs = runs_[case_name(run)];

@@ -20,24 +20,24 @@ struct Part {
 };
 
 /// Gives the job of a point, or of every iteration of a plain case. Throws InputError if it cannot run here.
-JobSpec to_job(const Plan& plan, const TestRun& run);
+JobSpec to_job(const ScenarioPlan& plan, const TestRun& run);
 
 /// Gives the secret values that $NAME stands for in the settings of a run and of its hooks.
-Environment secrets_of(const Plan& plan, const TestRun& run);
+Environment secrets_of(const ScenarioPlan& plan, const TestRun& run);
 
 /// Gives the parts in the order in which they run. Throws InputError for what the system cannot run.
-std::vector<Part> to_experiments(const Plan& plan);
+std::vector<Part> to_experiments(const ScenarioPlan& plan);
 
 /// Release 0.1.0 stored no pass rules or metrics, so its runs take them from `fresh` when they resume.
 void add_missing_rules(const Experiment& fresh, Experiment& stored);
 
 /// Lists the folders in the plan's root that hold a journal.
-std::vector<fs::path> run_folders(const Plan& plan);
+std::vector<fs::path> run_folders(const ScenarioPlan& plan);
 
 /// A RunIndex finds the run that a trial of the scenario's experiments stands for.
 class RunIndex {
  public:
-  explicit RunIndex(const Plan& plan);
+  explicit RunIndex(const ScenarioPlan& plan);
   /// Null for a case that the plan does not have.
   const TestRun* find(const std::string& case_name, int trial_number = 1) const;
 

@@ -54,7 +54,7 @@ std::set<std::string> judged_files(const JobSpec& rules) {
 }
 
 /// Makes the job that runs cloudai_sbatch_script.sh. The trials of a plain case take its iterations in turn.
-JobSpec script_job(const Plan& plan, const TestRun& run, const Program& program) {
+JobSpec script_job(const ScenarioPlan& plan, const TestRun& run, const Program& program) {
   const fs::path folder = run.out.lexically_relative(plan.root);
   std::string call = fmt::format(
       R"(exec bash "$PACELINE_TRIAL_DIR/cloudai-start.sh" {} {} {})", shell_quote(plan.root.string()),
@@ -143,7 +143,7 @@ std::vector<Step> hook_steps(const std::vector<TestCase>& cases, const TestRun& 
 }
 
 /// Makes the job for a system without the batch script, where Paceline starts each task itself.
-JobSpec direct_job(const Plan& plan, const TestRun& run, const Program& program) {
+JobSpec direct_job(const ScenarioPlan& plan, const TestRun& run, const Program& program) {
   const System& system = *run.system;
   const auto refuse = [&](const std::string& what) {
     throw InputError(run.of->place + ": " + run.workload().name + what +
@@ -171,7 +171,7 @@ JobSpec direct_job(const Plan& plan, const TestRun& run, const Program& program)
 
 }  // namespace
 
-Environment secrets_of(const Plan& plan, const TestRun& run) {
+Environment secrets_of(const ScenarioPlan& plan, const TestRun& run) {
   Environment secrets = run.of->test.secrets;
   secrets.insert(run.system->secrets.begin(), run.system->secrets.end());
   for (const auto* hook : {&plan.scenario->before, &plan.scenario->after}) {
@@ -180,7 +180,7 @@ Environment secrets_of(const Plan& plan, const TestRun& run) {
   return secrets;
 }
 
-JobSpec to_job(const Plan& plan, const TestRun& run) {
+JobSpec to_job(const ScenarioPlan& plan, const TestRun& run) {
   const Program program = run.workload().program(run);
   JobSpec job = runs_by_script(*run.system) ? script_job(plan, run, program) : direct_job(plan, run, program);
   // Secrets come first, since other variables may use them. The engine keeps values with such names out of

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const Value keys = parse_toml({reinterpret_cast<const char*>(data), size}, "f");
     const cloudai::Scenario scenario =
         cloudai::read_scenario(Field(keys, "f"), cloudai::tests_in(std::nullopt));
-    const cloudai::Plan plan = cloudai::make_plan(system, scenario, {}, false);
+    const cloudai::ScenarioPlan plan = cloudai::make_plan(system, scenario, {}, false);
     if (cloudai::job_script(plan, plan.cases.front().runs.front()).empty()) std::abort();
   } catch (const InputError&) {
     return 0;

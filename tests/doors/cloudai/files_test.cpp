@@ -53,7 +53,7 @@ struct Files {
 
   System system;
   Scenario scenario;
-  Plan plan;
+  ScenarioPlan plan;
 };
 
 std::string entry(const std::string& more = "", const std::string& id = "a") {

@@ -22,7 +22,7 @@ namespace paceline::cli {
 namespace {
 
 using cloudai::CasePlan;
-using cloudai::Plan;
+using cloudai::ScenarioPlan;
 using cloudai::TestRun;
 using Purpose = CloudaiInputs::Purpose;
 using Status = cloudai::RunResult::Status;
@@ -30,7 +30,7 @@ using Status = cloudai::RunResult::Status;
 /// A Follower carries the trials of one of a scenario's experiments over into CloudAI's folders and results.
 class Follower : public engine::Observer {
  public:
-  Follower(const Plan& plan, cloudai::ScenarioResults& results, fs::path folder)
+  Follower(const ScenarioPlan& plan, cloudai::ScenarioResults& results, fs::path folder)
       : plan_(plan), results_(results), folder_(std::move(folder)) {}
 
   void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
@@ -67,14 +67,15 @@ class Follower : public engine::Observer {
       cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), results_);
   }
 
-  const Plan& plan_;
+  const ScenarioPlan& plan_;
   cloudai::ScenarioResults& results_;
   fs::path folder_;
   std::set<std::size_t> seen_;
 };
 
 /// Runs or resumes one experiment of a scenario. Returns the signal that interrupted it, or 0.
-int run_part(const Plan& plan, cloudai::Part part, cloudai::ScenarioResults& results, bool live_output) {
+int run_part(const ScenarioPlan& plan, cloudai::Part part, cloudai::ScenarioResults& results,
+             bool live_output) {
   Follower follower(plan, results, part.folder);
   const driver::Options options{.display = driver::Options::Display::kProgress,
                                 .live_output = live_output,
@@ -93,7 +94,7 @@ int run_part(const Plan& plan, cloudai::Part part, cloudai::ScenarioResults& res
 }
 
 /// Whatever can be wrong with the files is found here, before there is a folder.
-void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
+void check_runnable(const ScenarioPlan& plan, bool is_dry, const CloudaiLog& log) {
   const cloudai::RunIndex unique_names(plan);
   for (const cloudai::Part& part : cloudai::to_experiments(plan)) driver::check(part.experiment);
   for (const CasePlan& each : plan.cases) {
@@ -116,7 +117,7 @@ void check_runnable(const Plan& plan, bool is_dry, const CloudaiLog& log) {
     log.warn({"Without Pyxis, the pre_test hook runs before each case."});
 }
 
-void write_reports_and_table(const Plan& plan, const cloudai::ScenarioResults& results,
+void write_reports_and_table(const ScenarioPlan& plan, const cloudai::ScenarioResults& results,
                              const CloudaiLog& log) {
   const std::vector<std::string> problems = cloudai::write_reports(plan, results);
   const cloudai::Sheet sheet = cloudai::status_sheet(plan, results);
@@ -142,7 +143,7 @@ bool went_well(const CasePlan& each, const cloudai::ScenarioResults& results) {
          (runs.size() == each.runs.size() || each.of->has_dependency(Dependency::Kind::kStopAfterEnd));
 }
 
-void write_submissions(const Plan& plan) {
+void write_submissions(const ScenarioPlan& plan) {
   const cloudai::RunIndex index(plan);
   for (cloudai::Part& part : cloudai::to_experiments(plan)) {
     hide_literal_secrets(part.experiment);
@@ -153,7 +154,7 @@ void write_submissions(const Plan& plan) {
   }
 }
 
-std::vector<std::string> repeated_command(const Arguments& arguments, const Plan& plan) {
+std::vector<std::string> repeated_command(const Arguments& arguments, const ScenarioPlan& plan) {
   std::vector<std::string> words = {"paceline", "cloudai", "run", "--system-config", plan.system->file};
   for (const char* option : {"--tests-dir", "--test-scenario", "--hook-dir", "--runtime"}) {
     if (const auto value = arguments.value(option)) words.insert(words.end(), {option, *value});
@@ -168,7 +169,7 @@ std::vector<std::string> repeated_command(const Arguments& arguments, const Plan
 
 int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   CloudaiInputs inputs(arguments, Purpose::kRun, log);
-  Plan& plan = inputs.plan;
+  ScenarioPlan& plan = inputs.plan;
   check_runnable(plan, false, log);
   const auto earlier = folder_option(arguments, "--resume");
   if (earlier && !engine::holds_a_run(*earlier))
@@ -220,7 +221,7 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
 
 int dry_run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   CloudaiInputs inputs(arguments, Purpose::kDryRun, log);
-  Plan& plan = inputs.plan;
+  ScenarioPlan& plan = inputs.plan;
   check_runnable(plan, true, log);
   make_directories(inputs.system.install);
   cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
@@ -236,7 +237,7 @@ int dry_run_scenario(const Arguments& arguments, const CloudaiLog& log) {
 
 int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
   CloudaiInputs inputs(arguments, Purpose::kOffline, log);
-  Plan& plan = inputs.plan;
+  ScenarioPlan& plan = inputs.plan;
   cloudai::place_plan(plan, folder_option(arguments, "--result-dir").value());
   if (std::ranges::none_of(plan.cases,
                            [&](const CasePlan& each) { return fs::is_directory(plan.root / each.of->id); }))

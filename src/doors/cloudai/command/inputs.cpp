@@ -31,7 +31,7 @@ cloudai::NodeStates node_states(Purpose purpose, const CloudaiLog& log) {
   return {};
 }
 
-bool uses_images(const cloudai::Plan& plan) {
+bool uses_images(const cloudai::ScenarioPlan& plan) {
   const auto has_image = [](const cloudai::TestRun& run) {
     const cloudai::Program program = run.workload().program(run);
     return !program.image.empty() && program.start != cloudai::Program::Start::kOnSubmitHost;
@@ -103,7 +103,7 @@ CloudaiInputs::CloudaiInputs(const Arguments& arguments, Purpose purpose, const 
   }
 }
 
-void install_missing(const cloudai::Plan& plan, const CloudaiLog& log) {
+void install_missing(const cloudai::ScenarioPlan& plan, const CloudaiLog& log) {
   const Descriptor lock = launch::lock_install_folder(plan.system->install);
   for (const cloudai::Installable& item : cloudai::installables(plan)) {
     const std::string& program = item.commands[0][0];
@@ -122,7 +122,7 @@ void install_missing(const cloudai::Plan& plan, const CloudaiLog& log) {
   }
 }
 
-void uninstall(const cloudai::Plan& plan, const CloudaiLog& log) {
+void uninstall(const cloudai::ScenarioPlan& plan, const CloudaiLog& log) {
   const Descriptor lock = launch::lock_install_folder(plan.system->install);
   for (const cloudai::Installable& item : cloudai::installables(plan)) {
     if (!fs::exists(item.path)) continue;

@@ -17,7 +17,7 @@ class CloudaiInputs {
 
   cloudai::System system;
   cloudai::Scenario scenario;
-  cloudai::Plan plan;
+  cloudai::ScenarioPlan plan;
 };
 
 /// Throws InputError when it is given and is no folder.
@@ -25,7 +25,7 @@ std::optional<fs::path> folder_option(const Arguments& arguments, const std::str
 fs::path hook_folder(const Arguments& arguments);
 
 /// Throws RunError at the first thing that cannot be installed, and leaves no part of it behind.
-void install_missing(const cloudai::Plan& plan, const CloudaiLog& log);
-void uninstall(const cloudai::Plan& plan, const CloudaiLog& log);
+void install_missing(const cloudai::ScenarioPlan& plan, const CloudaiLog& log);
+void uninstall(const cloudai::ScenarioPlan& plan, const CloudaiLog& log);
 
 }  // namespace paceline::cli

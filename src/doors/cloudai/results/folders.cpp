@@ -42,7 +42,7 @@ void write_hooks(const std::vector<TestCase>& cases, const TestRun& parent, cons
   }
 }
 
-void write_folder(const Plan& plan, const TestRun& run) {
+void write_folder(const ScenarioPlan& plan, const TestRun& run) {
   make_directories(run.out);
   write_new_file(run.out / "test-run.toml",
                  to_toml(Value::map({{"name", run.of->id},
@@ -187,7 +187,7 @@ fs::path new_results_folder(const fs::path& output, const Scenario& scenario) {
   return engine::new_folder(output / (scenario.name + local_time("_%Y-%m-%d_%H-%M-%S")));
 }
 
-void write_folders(const Plan& plan) {
+void write_folders(const ScenarioPlan& plan) {
   for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) write_folder(plan, run);
   }
@@ -215,7 +215,7 @@ void link_output(const TestRun& run, const fs::path& trial_folder) {
   }
 }
 
-void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial,
+void collect_output(const ScenarioPlan& plan, const TestRun& run, const engine::Trial& trial,
                     const fs::path& trial_folder) {
   make_directories(run.out);
   const std::vector<ProcessRecord> processes = main_processes(read_node_records(trial_folder));

@@ -20,14 +20,14 @@ std::string slurm_file_pattern(const fs::path& path);
 fs::path new_results_folder(const fs::path& output, const Scenario& scenario);
 
 /// Writes each run's folder, with all that its job needs.
-void write_folders(const Plan& plan);
+void write_folders(const ScenarioPlan& plan);
 /// Removes the folder of a run that never started.
 void remove_folder(const TestRun& run);
 
 /// Lets stdout.txt and stderr.txt show a running trial's output.
 void link_output(const TestRun& run, const fs::path& trial_folder);
 /// Turns stdout.txt and stderr.txt into files once the trial has ended, and writes slurm-job.toml.
-void collect_output(const Plan& plan, const TestRun& run, const engine::Trial& trial,
+void collect_output(const ScenarioPlan& plan, const TestRun& run, const engine::Trial& trial,
                     const fs::path& trial_folder);
 bool is_collected(const TestRun& run);
 

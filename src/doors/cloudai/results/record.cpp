@@ -46,7 +46,7 @@ void add_cases(const std::string& group, const std::vector<TestCase>& cases, Set
 
 /// Lists every setting that decides what runs in which folder, and how it is scored. The definitions hold no
 /// secret.
-Settings settings_of(const Plan& plan) {
+Settings settings_of(const ScenarioPlan& plan) {
   Settings settings;
   add_cases("Tests", plan.scenario->cases, settings);
   add_cases("pre_test", plan.scenario->before, settings);
@@ -75,7 +75,7 @@ Value read_record(const fs::path& root) {
 
 }  // namespace
 
-void write_record(const Plan& plan, const std::vector<std::string>& command) {
+void write_record(const ScenarioPlan& plan, const std::vector<std::string>& command) {
   Value::Map settings;
   for (const auto& [name, text] : settings_of(plan)) settings.push_back({name, text});
   write_file_atomically(plan.root / kRecordFile,
@@ -85,7 +85,7 @@ void write_record(const Plan& plan, const std::vector<std::string>& command) {
                                                    {"settings", Value::map(std::move(settings))}})));
 }
 
-void check_same_plan(const Plan& plan) {
+void check_same_plan(const ScenarioPlan& plan) {
   const Value record = read_record(plan.root);
   if (record.is_null()) {
     throw InputError(fmt::format("--resume: {} has no {}, so `cloudai run` did not start it",

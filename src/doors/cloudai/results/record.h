@@ -11,10 +11,10 @@ namespace paceline::cloudai {
 inline constexpr const char* kRecordFile = "cloudai-run.json";
 
 /// `command` repeats the run from the working folder, and lacks --resume.
-void write_record(const Plan& plan, const std::vector<std::string>& command);
+void write_record(const ScenarioPlan& plan, const std::vector<std::string>& command);
 
 /// Throws InputError, naming what differs, unless the plan's root was started from the same settings.
-void check_same_plan(const Plan& plan);
+void check_same_plan(const ScenarioPlan& plan);
 
 /// Spells the command that resumes a scenario, for a shell. Empty unless `find_record` finds its record.
 std::string resume_command(const fs::path& folder);

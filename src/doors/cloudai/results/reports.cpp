@@ -101,7 +101,7 @@ html::Page page_for(const std::vector<html::JobInput>& logs, const fs::path& fil
   return page;
 }
 
-std::string group_of(const Plan& plan, const TestRun& run) {
+std::string group_of(const ScenarioPlan& plan, const TestRun& run) {
   const Workload& workload = run.workload();
   const Value& own = plan.scenario->reports[workload.comparison]["group_by"];
   const Value& given = own.is_null() ? plan.system->keys["reports"][workload.comparison]["group_by"] : own;
@@ -123,7 +123,8 @@ void write_run_page(const TestRun& run, const RunResult& result) {
   html::write_page(std::move(page), run.out / workload.page);
 }
 
-void write_comparison_page(const Plan& plan, const ScenarioResults& results, const Workload& workload) {
+void write_comparison_page(const ScenarioPlan& plan, const ScenarioResults& results,
+                           const Workload& workload) {
   std::vector<html::JobInput> logs;
   std::map<std::string, Value::List> groups;
   for (const CasePlan& each : plan.cases) {
@@ -145,7 +146,7 @@ void write_comparison_page(const Plan& plan, const ScenarioResults& results, con
   html::write_page(std::move(page), file);
 }
 
-void write_status_page(const Plan& plan, const ScenarioResults& results) {
+void write_status_page(const ScenarioPlan& plan, const ScenarioResults& results) {
   html::Page page{.title = plan.scenario->name, .facts = {plan.system->text("name")}};
   page.answer = results.any_failed() ? "Some runs failed." : "No run failed.";
   page.tone = results.any_failed() ? html::Tone::kBad : html::Tone::kGood;
@@ -164,7 +165,7 @@ void write_status_page(const Plan& plan, const ScenarioResults& results) {
   html::write_page(std::move(page), plan.root / (plan.scenario->name + ".html"));
 }
 
-void write_sweep_page(const Plan& plan, const ScenarioResults& results) {
+void write_sweep_page(const ScenarioPlan& plan, const ScenarioResults& results) {
   html::Page page{.title = plan.scenario->name + ": sweeps"};
   for (const CasePlan& each : plan.cases) {
     if (!each.is_swept()) continue;
@@ -210,7 +211,7 @@ bool is_bundle(const fs::path& path) {
 
 }  // namespace
 
-void write_archive(const Plan& plan) {
+void write_archive(const ScenarioPlan& plan) {
   const std::string path = plan.root.string() + ".tgz";
   const ScratchFolder scratch(plan.root.parent_path() / ".paceline-archive-");
   const fs::path fresh = scratch.path() / "new.tgz";
@@ -223,7 +224,7 @@ void write_archive(const Plan& plan) {
   fs::rename(fresh, path);
 }
 
-bool is_enabled(const Plan& plan, const std::string& report) {
+bool is_enabled(const ScenarioPlan& plan, const std::string& report) {
   const Value& own = plan.scenario->reports[report];
   const Value& settings = own.is_null() ? plan.system->keys["reports"][report] : own;
   return settings.is_null() || settings["enable"].boolean();
@@ -243,7 +244,7 @@ void write_empty_trajectory(const CasePlan& each) {
   write_rows(each, runs, [&](const TestRun&) -> const RunResult& { return none; });
 }
 
-std::vector<std::string> write_reports(const Plan& plan, const ScenarioResults& results) {
+std::vector<std::string> write_reports(const ScenarioPlan& plan, const ScenarioResults& results) {
   std::vector<std::string> problems;
   const auto attempt = [&](const std::string& report, const std::function<void()>& write) {
     try {
@@ -274,7 +275,7 @@ std::vector<std::string> write_reports(const Plan& plan, const ScenarioResults& 
   return problems;
 }
 
-Sheet status_sheet(const Plan& plan, const ScenarioResults& results) {
+Sheet status_sheet(const ScenarioPlan& plan, const ScenarioResults& results) {
   Sheet sheet{{"Case", "Status", "Details"}};
   for (const CasePlan& each : plan.cases) {
     const std::vector<const TestRun*> runs = results.ended(each);

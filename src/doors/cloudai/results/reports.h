@@ -8,7 +8,7 @@
 // Writes CloudAI's reports on a scenario: tables, trajectories, best configurations, pages and the archive.
 namespace paceline::cloudai {
 
-bool is_enabled(const Plan& plan, const std::string& report);
+bool is_enabled(const ScenarioPlan& plan, const std::string& report);
 
 /// Writes ID/0/trajectory.csv, for the points that have ended.
 void write_trajectory(const CasePlan& each, const ScenarioResults& results);
@@ -17,13 +17,13 @@ void write_empty_trajectory(const CasePlan& each);
 
 /// Writes each workload's files, the best configurations and the pages. One that cannot be written does not
 /// stop the others, and its error is returned.
-std::vector<std::string> write_reports(const Plan& plan, const ScenarioResults& results);
+std::vector<std::string> write_reports(const ScenarioPlan& plan, const ScenarioResults& results);
 
 /// Writes ROOT.tgz. It replaces an earlier one of Paceline's, and any other is kept as ROOT.tgz.orig.
-void write_archive(const Plan& plan);
+void write_archive(const ScenarioPlan& plan);
 
 /// Makes the table of cases: Case, Status and Details, for each run.
-Sheet status_sheet(const Plan& plan, const ScenarioResults& results);
+Sheet status_sheet(const ScenarioPlan& plan, const ScenarioResults& results);
 /// Says how large a case is, as in "a: 9 points", and how many points its agent may try.
 std::string size_text(const CasePlan& each);
 /// Gives a sentence on the best point of a sweep.

@@ -61,7 +61,7 @@ RunResult result_of(const TestRun& run, const Outcome& outcome) {
 }
 
 /// Reads Slurm's record of a run. With --single-sbatch it is the step that names the run's output file.
-Value stored_job(const Plan& plan, const TestRun& run) {
+Value stored_job(const ScenarioPlan& plan, const TestRun& run) {
   if (fs::exists(run.out / kSlurmJobFile)) return read_toml(run.out / kSlurmJobFile);
   const fs::path shared = plan.root / kSlurmJobFile;
   if (!fs::exists(shared) || fs::file_size(shared) > kMaxTomlBytes) return {};

@@ -35,7 +35,7 @@ std::string name_of(RunResult::Status status);
 /// ScenarioResults holds the result of each run of a scenario that has ended so far.
 class ScenarioResults {
  public:
-  explicit ScenarioResults(const Plan& plan) : plan_(plan), index_(plan) {}
+  explicit ScenarioResults(const ScenarioPlan& plan) : plan_(plan), index_(plan) {}
 
   const RunIndex& index() const { return index_; }
 
@@ -59,7 +59,7 @@ class ScenarioResults {
  private:
   void keep(const TestRun& run, RunResult result);
 
-  const Plan& plan_;
+  const ScenarioPlan& plan_;
   RunIndex index_;
   std::map<const TestRun*, RunResult> results_;
   std::map<const TestCase*, std::vector<const TestRun*>> order_;

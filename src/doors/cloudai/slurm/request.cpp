@@ -94,7 +94,7 @@ Request request_of(const TestRun& run) {
                                      run.workload().program(run).tasks_per_node.value_or(1))};
 }
 
-Request request_of(const Plan& plan) {
+Request request_of(const ScenarioPlan& plan) {
   constexpr std::int64_t kYear = std::int64_t{365} * 86'400;
   Request all{.name = "cloudai-single-sbatch"};
   std::set<std::string> hosts;

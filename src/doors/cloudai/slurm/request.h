@@ -22,7 +22,7 @@ struct Request {
 
 Request request_of(const TestRun& run);
 /// Gives the one request of --single-sbatch. Throws InputError when the listed nodes are too few for a case.
-Request request_of(const Plan& plan);
+Request request_of(const ScenarioPlan& plan);
 
 /// SiteOptions are the system's extra_sbatch_args, less those that Paceline must set itself.
 struct SiteOptions {

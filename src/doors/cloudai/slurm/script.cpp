@@ -69,7 +69,7 @@ std::string task_lines(const TestRun& run, const Program& program, const std::st
 }
 
 /// Makes the steps that record the ranks' places and the nodes' facts. Their failure does not fail the run.
-std::string survey_lines(const Plan& plan, const TestRun& run, const fs::path& folder) {
+std::string survey_lines(const ScenarioPlan& plan, const TestRun& run, const fs::path& folder) {
   Program program = run.workload().program(run);
   program.is_one_task = false;
   program.mpi = "none";
@@ -132,14 +132,14 @@ std::string hook_lines(const std::vector<TestCase>& cases, const TestRun& parent
   return text;
 }
 
-std::string workload_lines(const Plan& plan, const TestRun& run) {
+std::string workload_lines(const ScenarioPlan& plan, const TestRun& run) {
   std::string text = "\n" + main_lines(run) + "\n";
   if (plan.scenario->after.empty()) return text;
   return text + "status=$?\n" + hook_lines(plan.scenario->after, run, run.out / "post_test", false) +
          "exit $status\n";
 }
 
-std::string relative_name(const Plan& plan, const TestRun& run) {
+std::string relative_name(const ScenarioPlan& plan, const TestRun& run) {
   return word_for(run.out.lexically_relative(plan.root));
 }
 
@@ -213,7 +213,7 @@ std::string node_facts_script() {
       ;
 }
 
-std::string job_script(const Plan& plan, const TestRun& run) {
+std::string job_script(const ScenarioPlan& plan, const TestRun& run) {
   const std::string hooks = hook_lines(plan.scenario->before, run, run.out / "pre_test", true);
   if (run.workload().program(run).start == Start::kOnSubmitHost)
     return "#!/bin/bash\n# For bash, on the login node: the launcher submits the job.\n" + hooks +
@@ -224,7 +224,7 @@ std::string job_script(const Plan& plan, const TestRun& run) {
          workload_lines(plan, run);
 }
 
-std::string single_script(const Plan& plan) {
+std::string single_script(const ScenarioPlan& plan) {
   const Request request = request_of(plan);
   TestRun whole = plan.cases.front().runs.front();
   whole.nodes = request.nodes;

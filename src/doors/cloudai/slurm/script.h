@@ -30,9 +30,9 @@ std::string main_lines(const TestRun& run);
 
 std::string variables_script(const TestRun& run);
 std::string node_facts_script();
-std::string job_script(const Plan& plan, const TestRun& run);
+std::string job_script(const ScenarioPlan& plan, const TestRun& run);
 
 /// The script of --single-sbatch runs all cases, or only the one whose folder below the root it is given.
-std::string single_script(const Plan& plan);
+std::string single_script(const ScenarioPlan& plan);
 
 }  // namespace paceline::cloudai
