@@ -61,6 +61,7 @@ TEST_F(WorkloadRules, AForbiddenLineFailsATrialUnlessItIsExempt) {
   const Outcome outcome = judge(rule, {"a harmless Error\n", "a real Error\n"});
   EXPECT_EQ(outcome.status, TrialStatus::kFailed);
   EXPECT_EQ(outcome.cause, Cause::kUnknown);
+  EXPECT_EQ(outcome.detectors.failures, std::vector<std::string>{"meta:pass_rule"});
   EXPECT_EQ(outcome.evidence, "it said: a real Error");
 }
 

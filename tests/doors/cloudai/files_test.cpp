@@ -8,6 +8,7 @@
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/to_experiments.h"
+#include "engine/apply_workload.h"
 #include "experiment/experiment_file.h"
 #include "stats/random.h"
 #include "support/expectations.h"
@@ -184,7 +185,25 @@ TEST(CloudaiSweep, ARejectedPointKeepsItsStep) {
 TEST(CloudaiSweep, Rewards) {
   const auto reward = [](const char* function, Direction direction,
                          const std::vector<std::optional<double>>& values) {
-    return Objective{{{"m", direction}}, function}.reward(values);
+    // The job prints the values, and the engine derives the score from them.
+    std::vector<std::string> names;
+    std::string printed;
+    for (const std::optional<double>& value : values) {
+      names.push_back("m" + std::to_string(names.size()) +
+                      (direction == Direction::kLowerIsBetter ? "_ms" : "_per_s"));
+      if (value) printed += "performance: " + number_text(*value) + " " + names.back() + "\n";
+    }
+    const Files files(entry(),
+                      "name = 't'\ndescription = ''\ntest_template_name = 'BashCmd'\ncmd_args.cmd = ['a']\n"
+                      "agent_metrics = ['" +
+                          join(names, "', '") + "']\nagent_reward_function = '" + function + "'");
+    const testing::TempDir dir;
+    Outcome outcome;
+    engine::derive_metrics(with_rules(files.run()),
+                           {dir.path(), {{{dir.write("out", printed)}, 0, "stdout"}}}, outcome);
+    const Objective objective = objective_of(files.run());
+    const std::optional<double> score = outcome.metric(objective.goal().metric);
+    return score ? std::optional(objective.reward(*score)) : std::nullopt;
   };
   const auto less = Direction::kLowerIsBetter;
   EXPECT_EQ(reward("inverse", less, {4}), 0.25);

@@ -58,8 +58,6 @@ TEST_F(CloudaiJudge, TheDoorTheJournalAndANativeRunAgree) {
     EXPECT_TRUE(has_text(row_of(door, "a"), first["evidence"].text()));
 
     EXPECT_EQ(run_again(project).status, door.status);
-    const std::string report = read_file(project / "again/report.md");
-    EXPECT_EQ(report.find("broke its pass rule") == std::string::npos, passes) << report;
     const Value second = outcomes_in(project / "again").at(0);
     EXPECT_EQ(second["status"], first["status"]);
     EXPECT_EQ(second["evidence"].text(), first["evidence"].text());
