@@ -1,7 +1,6 @@
 #include "trace/table.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -19,12 +18,6 @@ Id intern(const Item& item, std::vector<Item>& items, std::map<Item, Id>& ids) {
 }
 
 }  // namespace
-
-std::string_view name_of(Source source) {
-  static constexpr std::array<std::string_view, 4> kNames = {"paceline", "flight-recorder", "npkit",
-                                                             "pytorch-profiler"};
-  return kNames[static_cast<std::size_t>(source)];
-}
 
 Rank& EventTable::rank(int number) {
   if (number < 0) throw InputError("a rank cannot be " + std::to_string(number));

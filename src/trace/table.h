@@ -17,6 +17,12 @@ namespace paceline::trace {
 
 inline constexpr int kMaxRanks = 1 << 20;
 
+/// A number from a file as a rank, or nothing when it cannot be one.
+inline std::optional<int> as_rank(std::optional<std::int64_t> number) {
+  return number && *number >= 0 && *number < kMaxRanks ? std::optional(static_cast<int>(*number))
+                                                       : std::nullopt;
+}
+
 enum class Fate : std::uint8_t {
   /// The source does not say.
   kUnknown,
@@ -105,16 +111,45 @@ struct Rank {
   std::vector<StackSample> stack_samples;
 };
 
-enum class Source : std::uint8_t { kNative, kFlightRecorder, kNpkit, kKineto };
+/// SourceTraits says what one kind of trace can show. Each reader declares its own, and the analyses ask
+/// these questions, never which reader filled the table.
+struct SourceTraits {
+  /// The `source` of the JSON output: "pytorch-profiler".
+  std::string_view name;
+  /// The subject of a sentence on what the source cannot show: "A profile".
+  std::string_view noun;
+  /// It times the work between operations, so clocks can be aligned and stragglers found.
+  bool has_times = false;
+  /// It shows where each rank stood when the job ended or hung. A profiler stops in the middle of things.
+  bool sees_the_end = false;
+  /// It is each rank's state at one moment, and does not say how long a wait has lasted.
+  bool is_snapshot = false;
+  /// It logs each call as it is made, until the process ends, even where it cannot see the work finish.
+  bool logs_calls = false;
+  /// It lists each send and receive of a batch, with its size.
+  bool lists_messages = false;
+  /// It can hold an operation twice: as the host's call, and as the device's work.
+  bool has_calls_and_kernels = false;
+  /// It sees compute kernels, so a GPU with no span is idle.
+  bool sees_compute = false;
+  /// Scripts expect its Chrome JSON to have absolute times, and an event for each begin and each end.
+  bool exports_begins_and_ends = false;
+};
 
-/// "paceline", "flight-recorder", "npkit", "pytorch-profiler"
-std::string_view name_of(Source source);
+/// The traits of Paceline's own recorder, which are also those of a table that is built in memory.
+inline constexpr SourceTraits kRecorderTraits{.name = "paceline",
+                                              .noun = "Paceline's trace",
+                                              .has_times = true,
+                                              .sees_the_end = true,
+                                              .logs_calls = true,
+                                              .lists_messages = true,
+                                              .has_calls_and_kernels = true};
 
 /// One job's events, whatever recorded them. References to a rank, track, counter or communicator stay valid
 /// as others are added.
 class EventTable {
  public:
-  Source source = Source::kNative;
+  SourceTraits source = kRecorderTraits;
   /// At least the highest rank plus one. A rank below it that is not in `ranks` left no file.
   int world_size = 0;
   std::map<int, Rank> ranks;

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "base/files.h"
-#include "trace/readers/native/reader.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::testing {
 
@@ -229,7 +229,7 @@ trace::EventTable read_checked(const std::vector<std::string>& contents) {
     paths.emplace_back("/proc/self/fd/" + std::to_string(fd));
   }
   trace::EventTable table;
-  trace::read_native(paths, {}, table);
+  trace::kNativeReader.read(paths, {}, table);
   check(table);
   return table;
 }

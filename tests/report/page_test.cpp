@@ -10,6 +10,7 @@
 #include "support/expectations.h"
 #include "support/places.h"
 #include "trace/analysis/waiting.h"
+#include "trace/readers/reader.h"
 #include "trace/simulation/simulated_job.h"
 
 namespace paceline::testing {
@@ -132,7 +133,7 @@ TEST(Waiting, TheTimeOfADumpsFileIsNotTakenForTheEndOfItsWait) {
                                       .timing = trace::Timing::kEnqueue,
                                       .fault = FindingKind::kHang,
                                       .culprits = {1}});
-  table.source = trace::Source::kFlightRecorder;
+  table.source = trace::kFlightRecorderReader.source;
   for (auto& rank : table.ranks)
     rank.second.ending = {.last_alive = SimulatedJob::kStart + 1'000'000 * trace::kSecond};
   const trace::WaitingMap map = trace::map_waiting(table, {0, 1}, 20);

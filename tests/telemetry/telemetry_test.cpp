@@ -8,7 +8,7 @@
 #include "stand_ins/gpu_monitors/devices.h"
 #include "support/places.h"
 #include "support/programs.h"
-#include "trace/readers/telemetry/reader.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {

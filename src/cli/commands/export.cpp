@@ -50,9 +50,6 @@ int run_export(const Arguments& arguments) {
   const trace::ReadOptions options{.internal_frames = arguments.has("--internal-frames"),
                                    .npkit_header = arguments.value("--npkit-header").value_or("")};
   trace::EventTable table = trace::load(*arguments.value("PATH"), options);
-  if (!options.npkit_header.empty() && table.source != trace::Source::kNpkit) {
-    table.warn("--npkit-header was ignored, as this is no NPKit dump");
-  }
   for (const std::string& warning : table.warnings()) say("warning", warning);
   for (const std::string& note : table.notes) say("note", note);
   describe(trace::align_clocks(table));

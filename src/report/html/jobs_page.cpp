@@ -81,7 +81,7 @@ class JobsPage {
           proofs_.push_back(proof({prefix(job) + headline(finding), finding.evidence}));
       }
       if (count_ == 1)
-        page_.facts = {fmt::format("{} trace", name_of(diagnosis.source)), count_of(diagnosis.ranks, "rank")};
+        page_.facts = {fmt::format("{} trace", diagnosis.source), count_of(diagnosis.ranks, "rank")};
       if (traces_drawn_++ < kMostTracesDrawn) {
         add_trace_sections(traces_, table, diagnosis, count_ == 1 ? "" : " in " + job.name);
       } else {

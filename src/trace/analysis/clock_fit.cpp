@@ -4,6 +4,8 @@
 #include <cmath>
 #include <span>
 
+#include "stats/summary.h"
+
 namespace paceline::trace {
 namespace {
 
@@ -18,13 +20,6 @@ Nanoseconds bounded(Nanoseconds offset) { return std::clamp(offset, -kLargestOff
 
 Nanoseconds scaled(Nanoseconds time, double factor) {
   return static_cast<Nanoseconds>(static_cast<double>(time) * factor);
-}
-
-template <typename Number>
-Number median(std::vector<Number> values) {
-  const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
-  std::ranges::nth_element(values, middle);
-  return *middle;
 }
 
 /// The middle of the densest half of the densest half, and so on.
@@ -54,7 +49,7 @@ double slope_of(const std::vector<ClockComparison>& comparisons) {
     slopes.push_back(static_cast<double>(late.ahead - early.ahead) /
                      static_cast<double>(late.time - early.time));
   }
-  const double slope = slopes.empty() ? 0 : median(std::move(slopes));
+  const double slope = slopes.empty() ? 0 : stats::median(std::move(slopes), stats::Middle::kUpper);
   return std::abs(slope) <= kSteepestDrift ? slope : 0;
 }
 
@@ -64,7 +59,7 @@ Nanoseconds scatter_about(const ClockLine& line, const std::vector<ClockComparis
   for (const ClockComparison& each : comparisons) {
     distances.push_back(std::abs(each.ahead - line.ahead_at(each.time)));
   }
-  return median(std::move(distances));
+  return stats::median(std::move(distances), stats::Middle::kUpper);
 }
 
 struct Candidate {

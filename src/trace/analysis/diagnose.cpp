@@ -129,23 +129,19 @@ DiagnoseOptions options_in(const fs::path& path, EventTable& table) {
 }
 
 Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
-  Diagnosis diagnosis{.source = table.source, .notes = table.notes, .warnings = table.warnings()};
-  // A flight recorder times the host's calls alone, and a profiler stops in the middle of things.
-  const bool has_times = table.source != Source::kFlightRecorder;
-  const bool sees_the_end = table.source == Source::kNative || table.source == Source::kFlightRecorder;
-
+  Diagnosis diagnosis{.source = table.source.name, .notes = table.notes, .warnings = table.warnings()};
   if (!options.endings.empty()) table.expect_ranks(options.endings.rbegin()->first + 1);
   diagnosis.ranks = table.world_size;
   diagnosis.missing_ranks = ranks_without_file(table);
   if (!diagnosis.missing_ranks.empty()) {
     diagnosis.notes.push_back(fmt::format("There is no file from {}.", ranks_text(diagnosis.missing_ranks)));
   }
-  if (sees_the_end) add_seen_endings(table, options);
+  if (table.source.sees_the_end) add_seen_endings(table, options);
   diagnosis.hosts = count_hosts(table);
 
   const Matching matching(table);
-  if (has_times) diagnosis.alignment = align_clocks(table, matching);
-  if (sees_the_end) {
+  if (table.source.has_times) diagnosis.alignment = align_clocks(table, matching);
+  if (table.source.sees_the_end) {
     find_failures(table, matching, options, diagnosis);
   } else {
     for (Mismatch& mismatch : find_mismatches(table, matching)) {
@@ -154,7 +150,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   }
   // After a mismatch, equal numbers no longer mean the same point in the program.
   const auto is_mismatch = [](const Finding& finding) { return finding.kind == FindingKind::kMismatch; };
-  if (has_times && std::ranges::none_of(diagnosis.findings, is_mismatch)) {
+  if (table.source.has_times && std::ranges::none_of(diagnosis.findings, is_mismatch)) {
     StragglerSearch search = find_stragglers(table, matching);
     if (!search.why_unmeasured.empty())
       diagnosis.unmeasured.push_back({FindingKind::kStraggler, search.why_unmeasured});
@@ -162,7 +158,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     if (diagnosis.findings.empty())
       diagnosis.notes.insert(diagnosis.notes.end(), search.notes.begin(), search.notes.end());
     if (search.straggler) diagnosis.findings.push_back(*search.straggler);
-  } else if (has_times) {
+  } else if (table.source.has_times) {
     diagnosis.unmeasured.push_back(
         {FindingKind::kStraggler, "After a mismatch, the ranks' steps cannot be compared."});
   }

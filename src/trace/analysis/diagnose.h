@@ -45,7 +45,8 @@ struct Unmeasured {
 };
 
 struct Diagnosis {
-  Source source = Source::kNative;
+  /// The name of the kind of trace that was read.
+  std::string_view source;
   int ranks = 0;
   /// Those that the trace or the node agents name.
   int hosts = 0;

@@ -96,7 +96,7 @@ Value to_value(const Diagnosis& diagnosis) {
   Value unmeasured = Value::list();
   for (const Unmeasured& each : diagnosis.unmeasured) unmeasured.push(name_of(each.kind));
   return Value::map({{"format", 1},
-                     {"source", name_of(diagnosis.source)},
+                     {"source", diagnosis.source},
                      {"ranks", diagnosis.ranks},
                      {"missing_ranks", diagnosis.missing_ranks},
                      {"findings", paceline::to_value(diagnosis.findings)},

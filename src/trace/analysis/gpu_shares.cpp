@@ -105,7 +105,7 @@ std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
 std::vector<GpuShares> gpu_shares(const EventTable& table) {
   const std::vector<Work> works = work_by_span_type(table);
   std::vector<GpuShares> all;
-  if (table.source != Source::kKineto) return all;
+  if (!table.source.sees_compute) return all;
   for (const auto& [number, rank] : table.ranks) {
     const std::vector<Nanoseconds> recordings = later_recordings(rank, table);
     for (auto& [device, edges] : edges_by_device(rank, works)) {

@@ -27,7 +27,7 @@ Stretch working_time(const EventTable& table, const Rank& rank) {
 
 /// Without the tracer's heartbeats, a dump's only word on this is its file's time, which a copy changes.
 Nanoseconds last_seen(const EventTable& table, const Rank& rank) {
-  if (table.source == Source::kFlightRecorder && rank.ending.heartbeat == 0) return kNoTime;
+  if (table.source.is_snapshot && rank.ending.heartbeat == 0) return kNoTime;
   return std::max(rank.ending.time, rank.ending.last_alive);
 }
 
@@ -81,7 +81,7 @@ void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch j
     if (last_seen(table, rank) == kNoTime) known.second = job.second;
     stuck = {{stuck_since(rank, *row.unfinished), known.second}};
   }
-  const bool is_visible = shows_waiting(rank) && table.source != Source::kFlightRecorder;
+  const bool is_visible = shows_waiting(rank) && table.source.has_times;
   std::vector<Stretch> held = is_visible ? blocked_stretches(table, rank) : std::vector<Stretch>{};
   if (!stuck.empty()) held.insert(std::ranges::upper_bound(held, stuck.front()), stuck.front());
 
@@ -105,16 +105,15 @@ void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch j
 
 WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, std::size_t slices) {
   const std::vector<Standing> standings = find_standings(table);
-  // A profiler stops in the middle of things.
-  const bool sees_the_end = table.source == Source::kNative || table.source == Source::kFlightRecorder;
   const auto unfinished = [&](int rank) -> const Operation* {
     const auto at = static_cast<std::size_t>(rank);
-    if (!sees_the_end || at >= standings.size() || standings[at].stuck_in.empty()) return nullptr;
+    if (!table.source.sees_the_end || at >= standings.size() || standings[at].stuck_in.empty())
+      return nullptr;
     return standings[at].stuck_in.front();
   };
 
   Stretch job{kLatestTime, 0};
-  bool is_open_ended = table.source == Source::kFlightRecorder;
+  bool is_open_ended = table.source.is_snapshot;
   for (const auto& [number, rank] : table.ranks) {
     const Stretch working = working_time(table, rank);
     job = {std::min(job.first, working.first), std::max(job.second, working.second)};

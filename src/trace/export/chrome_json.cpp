@@ -54,7 +54,7 @@ class ChromeJsonWriter : public Writer {
   ChromeJsonWriter(const EventTable& table, Output& output)
       : table_(table),
         output_(output),
-        separate_ends_(table.source == Source::kNpkit),
+        separate_ends_(table.source.exports_begins_and_ends),
         origin_(separate_ends_ ? 0 : origin_of(table)),
         quoted_(table.names.size()) {
     output_.buffer() += fmt::format(

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/process.h"
+#include "stats/summary.h"
 #include "trace/analysis/traffic.h"
 
 namespace paceline::trace::exporting {
@@ -75,9 +76,8 @@ void add_byte_counters(int number, Rank& rank, const EventTable& table) {
   std::vector<CounterSample> sent;
   std::vector<CounterSample> received;
   Nanoseconds start = kLatestTime;
-  // The tracer has each NCCL operation twice, as a call and as the GPU's work.
   const auto is_call = [](const Operation& operation) { return operation.timing == Timing::kEnqueue; };
-  const bool has_both = table.source == Source::kNative && std::ranges::any_of(rank.operations, is_call);
+  const bool has_both = table.source.has_calls_and_kernels && std::ranges::any_of(rank.operations, is_call);
   for (const Operation& operation : rank.operations) {
     if (operation.state == State::kUnfinished || operation.state == State::kFailed) continue;
     if (has_both && operation.timing == Timing::kDevice) continue;
@@ -119,9 +119,7 @@ class FlameChart {
     for (std::size_t next = 1; next < samples.size(); ++next)
       gaps.push_back(samples[next].time - samples[next - 1].time);
     if (gaps.empty()) return kMillisecond;
-    const auto middle = gaps.begin() + (std::ssize(gaps) - 1) / 2;
-    std::nth_element(gaps.begin(), middle, gaps.end());
-    return std::clamp<Nanoseconds>(*middle, 1, kSecond);
+    return std::clamp<Nanoseconds>(stats::median(std::move(gaps), stats::Middle::kLower), 1, kSecond);
   }
 
   void show(std::uint32_t innermost, Nanoseconds begin, Nanoseconds end) {

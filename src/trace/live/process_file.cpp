@@ -200,11 +200,8 @@ std::optional<Unwritten> as_unwritten(const fs::path& path) {
   const std::vector<std::string_view> parts = split(name, '.');
   if (parts.size() < 3) return std::nullopt;
   const auto error = parse_integer(parts.back());
-  const auto rank = parse_integer(parts[parts.size() - 2]);
   if (!error || *error < 0 || *error > 4095) return std::nullopt;
-  const bool has_rank = rank && *rank >= 0 && *rank < kMaxRanks;
-  return Unwritten{has_rank ? std::optional(static_cast<int>(*rank)) : std::nullopt,
-                   static_cast<int>(*error)};
+  return Unwritten{as_rank(parse_integer(parts[parts.size() - 2])), static_cast<int>(*error)};
 }
 
 }  // namespace paceline::trace::native

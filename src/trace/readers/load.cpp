@@ -3,16 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <map>
 
 #include "base/documents/byte_source.h"
 #include "base/text.h"
-#include "recorder/variables.h"
-#include "trace/readers/flight_recorder/reader.h"
-#include "trace/readers/kineto/reader.h"
-#include "trace/readers/native/reader.h"
-#include "trace/readers/npkit/reader.h"
-#include "trace/readers/telemetry/reader.h"
+#include "trace/readers/flight_recorder/document.h"
 
 namespace paceline::trace {
 namespace {
@@ -20,23 +15,13 @@ namespace {
 constexpr std::size_t kHeadSize = 4096;
 /// Room for a folder for each host inside a profiler's own folders, without walking a whole file system.
 constexpr int kDeepestFolder = 4;
+constexpr const char* kUtf16Advice =
+    "it is UTF-16, as after an editor has saved it; use the original, or convert it with `iconv -f UTF-16 -t "
+    "UTF-8`";
 
-struct Format {
-  Source source;
-  bool (*recognises)(const Candidate&);
-  void (*read)(const std::vector<fs::path>&, const ReadOptions&, EventTable&);
-};
-
-/// Of several in one folder the first is read, as it says most about a fault.
-constexpr std::array kFormats = {
-    Format{Source::kNative, is_native_file, read_native},
-    Format{Source::kFlightRecorder, is_flight_recorder_file, read_flight_recorder},
-    Format{Source::kKineto, is_kineto_file, read_kineto},
-    Format{Source::kNpkit, is_npkit_file, read_npkit},
-};
-
+/// Found holds the files below a path, sorted by what they are.
 struct Found {
-  std::array<std::vector<fs::path>, kFormats.size()> files;
+  std::map<const Reader*, std::vector<fs::path>> files;
   std::vector<fs::path> telemetry;
   std::vector<std::string> unreadable;
   std::optional<fs::path> other_pickle;
@@ -61,18 +46,20 @@ std::vector<fs::path> files_under(const fs::path& path) {
   return files;
 }
 
-std::string head_of(const fs::path& file) {
-  // A bare "-" would mean standard input.
-  ByteSource source(file == "-" ? "./-" : file);
-  std::string head(kHeadSize, '\0');
-  std::size_t size = 0;
-  while (size < head.size()) {
-    const std::size_t more = source.read(head.data() + size, head.size() - size);
-    if (more == 0) break;
-    size += more;
-  }
-  head.resize(size);
-  return head;
+bool is_utf16(std::string_view text) { return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"); }
+
+const Reader* reader_of(const Candidate& file) {
+  const auto* found =
+      std::ranges::find_if(kReaders, [&](const Reader* each) { return each->recognises(file); });
+  return found == kReaders.end() ? nullptr : *found;
+}
+
+/// Whether the file would be a trace, had an editor not saved it as UTF-16.
+bool is_resaved_trace(const Candidate& file) {
+  if (!is_utf16(file.head)) return false;
+  std::string ascii(file.head.substr(2));
+  std::erase(ascii, '\0');
+  return reader_of({file.path, ascii}) != nullptr;
 }
 
 Found find_traces(const fs::path& path) {
@@ -80,16 +67,20 @@ Found find_traces(const fs::path& path) {
   for (const fs::path& file : files_under(path)) {
     std::string head;
     try {
-      head = head_of(file);
+      // A bare "-" would mean standard input.
+      head = ByteSource(file == "-" ? "./-" : file).read_start(kHeadSize);
     } catch (const InputError& error) {
-      found.unreadable.emplace_back(error.what());
-      continue;
+      // An NPKit record can look like the start of an lzma stream. Those files are known by name.
+      if (!kNpkitReader.recognises({file, {}})) {
+        found.unreadable.emplace_back(error.what());
+        continue;
+      }
     }
-    const Candidate candidate{file, head};
-    const auto* format =
-        std::ranges::find_if(kFormats, [&](const Format& each) { return each.recognises(candidate); });
-    if (format != kFormats.end()) {
-      found.files[static_cast<std::size_t>(format - kFormats.begin())].push_back(file);
+    const Candidate candidate{file, is_utf16(head) ? std::string_view(head) : without_byte_order_mark(head)};
+    if (const Reader* reader = reader_of(candidate)) {
+      found.files[reader].push_back(file);
+    } else if (is_resaved_trace(candidate)) {
+      found.unreadable.push_back(file.string() + ": " + kUtf16Advice);
     } else if (is_telemetry_file(candidate)) {
       found.telemetry.push_back(file);
     } else if (is_pickle(head)) {
@@ -108,24 +99,6 @@ Found find_traces(const fs::path& path) {
         fmt::format("; {} is a pickle of something else, and was not loaded", found.other_pickle->string());
   }
   throw NoTrace(message);
-}
-
-/// Where the tracer cannot see Gloo's calls, it records each rank's life, and leaves the operations to the
-/// flight recorder.
-bool holds_only_lives(const EventTable& table) {
-  return table.source == Source::kNative &&
-         std::ranges::all_of(table.ranks, [](const auto& each) { return each.second.operations.empty(); });
-}
-
-/// Takes from the dumps what the tracer's own record lacks, and returns those that are left.
-std::vector<fs::path> add_to_calls(std::vector<fs::path> dumps, EventTable& table) {
-  // The tracer's dumps of Gloo only repeat the calls that it recorded.
-  const auto is_gloo = [&](const Call& call) { return table.names[call.name].starts_with("gloo:"); };
-  const auto others = std::ranges::stable_partition(
-      dumps, [](const fs::path& file) { return is_kept_by_tracer(file, recorder::kGlooDumpFolder); });
-  std::vector<fs::path> left = read_backlogs({others.begin(), others.end()}, table);
-  if (std::ranges::none_of(table.calls(), is_gloo)) left.insert(left.end(), dumps.begin(), others.begin());
-  return left;
 }
 
 std::vector<fs::path> folders_in(const fs::path& path) {
@@ -151,33 +124,30 @@ EventTable load(const fs::path& path, const ReadOptions& options) {
   }
   const Found found = find_traces(path);
   EventTable table;
-  bool is_read = false;
-  for (std::size_t at = 0; at < kFormats.size(); ++at) {
-    std::vector<fs::path> files = found.files[at];
-    const bool are_dumps = kFormats[at].source == Source::kFlightRecorder;
-    const bool completes_it = are_dumps && holds_only_lives(table);
-    if (are_dumps && !completes_it) files = add_to_calls(std::move(files), table);
-    if (are_dumps && is_read && completes_it)
-      std::erase_if(files,
-                    [](const fs::path& file) { return is_kept_by_tracer(file, recorder::kNcclDumpFolder); });
-    if (files.empty()) continue;
-    if (is_read && !completes_it) {
-      table.notes.push_back(
-          fmt::format("Left aside {} of another kind ({}), such as {}. Give their own path to read them.",
-                      count_of(static_cast<std::int64_t>(files.size()), "file"), name_of(kFormats[at].source),
-                      files.front().string()));
+  const Reader* first = nullptr;
+  for (const Reader* reader : kReaders) {
+    if (!found.files.contains(reader)) continue;
+    std::vector<fs::path> files = found.files.at(reader);
+    if (first == nullptr) {
+      first = reader;
+      table.source = reader->source;
+      reader->read(files, options, table);
       continue;
     }
-    table.source = kFormats[at].source;
-    kFormats[at].read(files, options, table);
-    is_read = true;
+    if (reader->supplement != nullptr) files = reader->supplement(std::move(files), table);
+    if (files.empty()) continue;
+    table.notes.push_back(
+        fmt::format("Left aside {} of another kind ({}), such as {}. Give their own path to read them.",
+                    count_of(std::ssize(files), "file"), reader->source.name, files.front().string()));
   }
-  if (!is_read) fail_for_lack_of_traces(path, found);
+  if (first == nullptr) fail_for_lack_of_traces(path, found);
   read_telemetry(found.telemetry, options, table);
   for (Communicator& communicator : table.communicators) {
     if (communicator.name.empty()) communicator.name = communicator.identity;
   }
   for (const std::string& message : found.unreadable) table.warn(message);
+  if (!options.npkit_header.empty() && first != &kNpkitReader)
+    table.warn("--npkit-header was ignored, as this is no NPKit dump");
   return table;
 }
 
@@ -190,6 +160,11 @@ std::vector<TrialFolder> trials_in(const fs::path& path) {
     }
   }
   return trials;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  if (is_utf16(text)) throw InputError(kUtf16Advice);
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
 }  // namespace paceline::trace

@@ -1,27 +1,24 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
 #include "base/files.h"
 #include "trace/table.h"
 
-// Each format has a folder with a `reader.h`, which declares two functions for the list in load.cpp:
-//
-//     bool is_FORMAT_file(const Candidate& file);
-//     void read_FORMAT(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table);
-//
-// FORMAT is native, flight_recorder, npkit, kineto or telemetry. The second gets every file that the first
-// accepted, sorted by path. It reads what it can and calls `table.warn` for the rest, and throws InputError
-// only when nothing can be read. Telemetry is read last, on top of whichever other format was found.
+// This header lists the readers, each of which turns one kind of trace into the event table. A new one is a
+// source file that defines a `Reader`, and a declaration and a row below.
 namespace paceline::trace {
 
+/// A Candidate is a file that may be a trace.
 struct Candidate {
   const fs::path& path;
-  /// Up to the first 4 KiB, after undoing gzip.
+  /// Up to the first 4 KiB, decompressed, and without UTF-8's byte order mark.
   std::string_view head;
 };
 
+/// ReadOptions says how much of a trace is wanted, and how to name its events.
 struct ReadOptions {
   /// False when only a diagnosis is wanted: a reader then leaves out the spans, counters and stacks that
   /// neither it nor the GPU time shares need.
@@ -31,5 +28,35 @@ struct ReadOptions {
   /// The user's `npkit_event.h`, or empty.
   fs::path npkit_header;
 };
+
+/// A Reader recognises and reads one kind of trace, and declares what that kind can show.
+struct Reader {
+  SourceTraits source;
+  bool (*recognises)(const Candidate& file);
+  /// Gets every file that `recognises` accepted, sorted by path. It reads what it can, calls `table.warn`
+  /// for the rest, and throws InputError only when nothing can be read.
+  void (*read)(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table);
+  /// If set, it adds to a table that an earlier reader has filled, and returns the files that it left aside.
+  std::vector<fs::path> (*supplement)(std::vector<fs::path> files, EventTable& table) = nullptr;
+};
+
+extern const Reader kNativeReader;
+extern const Reader kFlightRecorderReader;
+extern const Reader kKinetoReader;
+extern const Reader kNpkitReader;
+
+/// Of several kinds of trace in one folder the first is read, so those that say most about a fault come
+/// first.
+inline constexpr std::array kReaders = {&kNativeReader, &kFlightRecorderReader, &kKinetoReader,
+                                        &kNpkitReader};
+
+/// Telemetry is no trace by itself, and is read on top of one. Each GPU's samples go to its host's counters,
+/// and each process's to its rank's. The samplers' warnings become the table's.
+bool is_telemetry_file(const Candidate& file);
+void read_telemetry(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table);
+
+/// Programs on Linux write all traces, so the readers decode no text. This skips the byte order mark that an
+/// editor may have put before UTF-8, and throws InputError, with the remedy, for UTF-16.
+std::string_view without_byte_order_mark(std::string_view text);
 
 }  // namespace paceline::trace

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "support/places.h"
 #include "trace/jobs.h"
-#include "trace/readers/flight_recorder/reader.h"
+#include "trace/readers/flight_recorder/dump.h"
 
 namespace paceline::trace {
 namespace {

@@ -2,6 +2,7 @@
 #include <span>
 
 #include "trace/analysis/diagnose.h"
+#include "trace/readers/reader.h"
 
 // Whatever table a reader makes of a damaged file, the diagnosis must stay in bounds and come to an end.
 namespace {
@@ -59,7 +60,7 @@ void add_operation(EventTable& table, Choices& choose) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   Choices choose({data, size});
   EventTable table;
-  table.source = static_cast<Source>(choose.below(4));
+  table.source = kReaders[choose.below(kReaders.size())]->source;
   table.expect_ranks(kRanks);
   for (int id = 0; id < kCommunicators; ++id) {
     Communicator& communicator = table.communicators[table.communicator_id(std::to_string(id))];

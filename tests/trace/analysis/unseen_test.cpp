@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "trace/jobs.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {
@@ -112,7 +113,7 @@ TEST(LostRecords, NameARankOnlyWhereNoOtherCouldBeTheCulprit) {
 }
 
 TEST(Unmeasured, IsEmptyForAWholeTraceAndListsWhatEachOtherSourceLacks) {
-  const auto from = [](Source source, Fate fate) {
+  const auto from = [](const SourceTraits& source, Fate fate) {
     SimulatedJob job({});
     run_steps(job, 100, 10 * kMillisecond);
     EventTable table = job.finish(fate);
@@ -120,11 +121,11 @@ TEST(Unmeasured, IsEmptyForAWholeTraceAndListsWhatEachOtherSourceLacks) {
     return of(std::move(table));
   };
   using Kinds = std::vector<std::string>;
-  EXPECT_EQ(unmeasured_in(from(Source::kNative, Fate::kExited)), Kinds());
-  EXPECT_EQ(findings_text(from(Source::kNative, Fate::kExited)), "No finding in 4 ranks.\n");
-  EXPECT_EQ(unmeasured_in(from(Source::kFlightRecorder, Fate::kUnknown)), (Kinds{"crash", "straggler"}));
-  EXPECT_EQ(unmeasured_in(from(Source::kKineto, Fate::kUnknown)), (Kinds{"hang", "crash"}));
-  EXPECT_THAT(findings_text(from(Source::kKineto, Fate::kUnknown)),
+  EXPECT_EQ(unmeasured_in(from(kRecorderTraits, Fate::kExited)), Kinds());
+  EXPECT_EQ(findings_text(from(kRecorderTraits, Fate::kExited)), "No finding in 4 ranks.\n");
+  EXPECT_EQ(unmeasured_in(from(kFlightRecorderReader.source, Fate::kUnknown)), (Kinds{"crash", "straggler"}));
+  EXPECT_EQ(unmeasured_in(from(kKinetoReader.source, Fate::kUnknown)), (Kinds{"hang", "crash"}));
+  EXPECT_THAT(findings_text(from(kKinetoReader.source, Fate::kUnknown)),
               HasSubstr("cannot tell whether there was a hang or a crash.\nnote: A profile"));
 }
 

@@ -175,7 +175,7 @@ TEST_P(Export, CountersShowBytesAndTelemetry) {
 }
 
 TEST_P(Export, ACallAndItsWorkOnTheGpuCountOnce) {
-  table_.source = Source::kNative;
+  table_.source = kRecorderTraits;
   add_operation(0, OperationKind::kAllReduce, 0, 0).timing = Timing::kEnqueue;
   add_operation(0, OperationKind::kAllReduce, 0, 20).timing = Timing::kDevice;
   EXPECT_EQ(exported().counters.at("rank 0/bytes sent").samples.back().second, 5e9);

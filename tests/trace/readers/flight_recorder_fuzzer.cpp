@@ -4,13 +4,14 @@
 #include "base/errors.h"
 #include "trace/analysis/diagnose.h"
 #include "trace/readers/flight_recorder/dump.h"
+#include "trace/readers/reader.h"
 
 // The input is the dumps of ranks 0, 1 and so on, in either form, with "<rank>" between them.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace paceline::trace;
   constexpr std::string_view kSeparator = "<rank>";
   EventTable table;
-  table.source = Source::kFlightRecorder;
+  table.source = kFlightRecorderReader.source;
   DumpReader reader(table);
   std::string_view rest(reinterpret_cast<const char*>(data), size);
   for (int rank = 0; !rest.empty(); ++rank) {

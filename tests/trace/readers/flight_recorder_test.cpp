@@ -11,6 +11,7 @@
 #include "trace/readers/flight_recorder/document.h"
 #include "trace/readers/flight_recorder/dump.h"
 #include "trace/readers/load.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {
@@ -173,6 +174,32 @@ TEST(FlightRecorder, ReadsJsonAsItIsSavedAndTakesTheRankFromTheName) {
   EXPECT_EQ(diagnosis.summary.at(0).least_bytes, 16);
 }
 
+TEST(FlightRecorder, TakesNoNodesOrLocalRankForTheRank) {
+  for (const char* name : {"node_rank0_rank{}.json", "rank{}_local_rank0.json", "rank={}_1700000000.json"}) {
+    const TempDir folder;
+    for (const int rank : {0, 1, 2})
+      folder.write(fmt::format(fmt::runtime(name), rank),
+                   to_json((rank == 1 ? finished() : waiting()).value()));
+    const Diagnosis diagnosis = diagnose_path(folder.path());
+    EXPECT_EQ(verdict(diagnosis), "hang by rank 1") << name;
+    EXPECT_THAT(diagnosis.missing_ranks, ElementsAre()) << name;
+  }
+}
+
+TEST(FlightRecorder, NamesADumpThatAnEditorSavedAsUtf16) {
+  const auto as_utf16 = [](std::string_view ascii) {
+    std::string bytes = "\xFF\xFE";
+    for (const char letter : ascii) bytes += {letter, '\0'};
+    return bytes;
+  };
+  const TempDir folder;
+  const fs::path saved = folder.write("rank_0.json", as_utf16(to_json(waiting().value())));
+  EXPECT_THAT([&] { load(saved); }, ThrowsMessage<InputError>(HasSubstr("rank_0.json: it is UTF-16")));
+  folder.write("rank_1.json", to_json(finished().value()));
+  folder.write("notes.txt", as_utf16("no trace"));
+  EXPECT_THAT(load(folder.path()).warnings(), ElementsAre(HasSubstr("rank_0.json: it is UTF-16")));
+}
+
 TEST(FlightRecorder, ARankWithNoFileIsBlamedOnlyWhenTheOthersWaitForIt) {
   EXPECT_EQ(verdict(diagnose_dumps({waiting(), waiting()})), "hang by rank 2");
   const Diagnosis healthy = diagnose_dumps({finished(), finished()});
@@ -239,7 +266,7 @@ TEST(FlightRecorder, ADamagedDumpIsDiagnosedOrRefused) {
     std::string bytes = kForms[random.below(2)];
     bytes[random.below(bytes.size())] = static_cast<char>(random.next());
     EventTable table;
-    table.source = Source::kFlightRecorder;
+    table.source = kFlightRecorderReader.source;
     DumpReader reader(table);
     try {
       reader.add(0, bytes, 0);

@@ -11,9 +11,9 @@
 #include "trace/analysis/matching.h"
 #include "trace/readers/kineto/call_facts.h"
 #include "trace/readers/kineto/pairing.h"
-#include "trace/readers/kineto/reader.h"
 #include "trace/readers/kineto/splitter.h"
 #include "trace/readers/load.h"
+#include "trace/readers/reader.h"
 #include "trace/support/fuzzing.h"
 #include "trace/support/kineto_traces.h"
 #include "trace/support/timelines.h"
@@ -143,6 +143,19 @@ class Kineto : public ::testing::Test {
   std::string messages_;
 };
 
+TEST_F(Kineto, ANodesRankInTheNameIsNotTheFilesRank) {
+  for (const int rank : {0, 1, 2, 3}) {
+    folder_.write(fmt::format("node_rank{}_rank{}.json", rank / 2, rank),
+                  fmt::format(R"({{"traceEvents": [{{"ph": "X", "cat": "cpu_op", "name": "step", "pid": {},
+                                  "tid": 1, "ts": 10, "dur": 5}}]}})",
+                              100 + rank));
+  }
+  const EventTable table = load(folder_.path());
+  EXPECT_THAT(table.warnings(), IsEmpty());
+  ASSERT_EQ(table.ranks.size(), 4);
+  for (const auto& [number, rank] : table.ranks) EXPECT_EQ(rank.pid, 100 + number);
+}
+
 TEST_F(Kineto, EventsKeepTheirTracksArgumentsAndExactTimes) {
   EventTable table = load(folder_.write("rank-5.json",
                                         "\xEF\xBB\xBF"
@@ -233,8 +246,8 @@ TEST_F(Kineto, RandomDamageNeverCrashes) {
     for (int change = 0; change < 4; ++change)
       damaged[random.below(damaged.size())] = "{}[]\",:\\-9"[random.below(10)];
     const std::size_t middle = text.find('|');
-    EXPECT_NO_THROW(read_and_use(read_kineto, {folder_.write("0", damaged.substr(0, middle)),
-                                               folder_.write("1", damaged.substr(middle + 1))}));
+    EXPECT_NO_THROW(read_and_use(kKinetoReader, {folder_.write("0", damaged.substr(0, middle)),
+                                                 folder_.write("1", damaged.substr(middle + 1))}));
   }
 }
 

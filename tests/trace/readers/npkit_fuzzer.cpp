@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "support/places.h"
-#include "trace/readers/npkit/reader.h"
+#include "trace/readers/reader.h"
 #include "trace/support/fuzzing.h"
 
 /// The input is the files below, with '|' between them. An empty header is none.
@@ -23,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   files.reserve(kNames.size());
   for (std::size_t place = 0; place < kNames.size(); ++place)
     files.push_back(kFolder.write(kNames[place], contents[place]));
-  testing::read_and_use(trace::read_npkit, files,
+  testing::read_and_use(trace::kNpkitReader, files,
                         {.npkit_header = contents.front().empty() ? fs::path() : files.front()});
   return 0;
 }

@@ -135,6 +135,19 @@ TEST_F(Npkit, CpuTicksFollowTheirPeriod) {
   EXPECT_THAT(spans(), ElementsAre("NET_SEND 1000-3000"));
 }
 
+TEST_F(Npkit, NamesAClockFileThatAnEditorSavedAsUtf16) {
+  folder_.write("cpu_clock_period_den_rank_0", std::string{'\xFF', '\xFE', '1', '\0'});
+  cpu(NpkitRecords().span(kNetSend, kSomeTime + 1, kSomeTime + 3));
+  EXPECT_THAT(messages_of(load(folder_.path())), HasSubstr("cpu_clock_period_den_rank_0: it is UTF-16"));
+}
+
+TEST_F(Npkit, AFirstRecordThatLooksLikeAnLzmaHeaderIsRead) {
+  constexpr std::uint32_t kSize = 512 * 1024;
+  cpu(NpkitRecords().add(kNetSend, kSomeTime + 1, kSize).add(kNetSend + 1, kSomeTime + 3, kSize));
+  EXPECT_THAT(spans(), ElementsAre("NET_SEND 1-3"));
+  EXPECT_THAT(table_.warnings(), IsEmpty());
+}
+
 TEST_F(Npkit, AnOuterSpansBandwidthIsOverItsOwnTime) {
   gpu(synced().add(kSend, 1000, 7).span(kWaitPeer, 1100, 1900).add(kSend + 1, 2000, 4'000'000'000, 55));
   EXPECT_THAT(spans(), ElementsAre("SEND 0-1000", "PRIM_SIMPLE_WAIT_PEER 100-900"));

@@ -1,5 +1,5 @@
 #include "support/places.h"
-#include "trace/readers/telemetry/reader.h"
+#include "trace/readers/reader.h"
 #include "trace/support/fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -8,6 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   trace::EventTable table;
   for (const int rank : {0, 1}) table.rank(rank) = {.host = "a", .pid = 7};
   const fs::path file = kFolder.write("a.telemetry", {reinterpret_cast<const char*>(data), size});
-  testing::read_and_use(trace::read_telemetry, {file}, {}, std::move(table));
+  testing::read_and_use({trace::kRecorderTraits, trace::is_telemetry_file, trace::read_telemetry}, {file}, {},
+                        std::move(table));
   return 0;
 }

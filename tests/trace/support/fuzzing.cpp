@@ -8,10 +8,11 @@
 
 namespace paceline::testing {
 
-void read_and_use(TraceReader* read, const std::vector<fs::path>& files, const trace::ReadOptions& options,
-                  trace::EventTable table) {
+void read_and_use(const trace::Reader& reader, const std::vector<fs::path>& files,
+                  const trace::ReadOptions& options, trace::EventTable table) {
+  table.source = reader.source;
   try {
-    read(files, options, table);
+    reader.read(files, options, table);
   } catch (const InputError&) {
     return;
   }

@@ -6,10 +6,8 @@
 
 namespace paceline::testing {
 
-using TraceReader = void(const std::vector<fs::path>&, const trace::ReadOptions&, trace::EventTable&);
-
 /// Reads the files, and does with the table all that the commands do. Only an InputError is forgiven.
-void read_and_use(TraceReader* read, const std::vector<fs::path>& files,
+void read_and_use(const trace::Reader& reader, const std::vector<fs::path>& files,
                   const trace::ReadOptions& options = {}, trace::EventTable table = {});
 
 }  // namespace paceline::testing

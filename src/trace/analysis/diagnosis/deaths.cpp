@@ -28,7 +28,7 @@ bool uses_mpi(const EventTable& table) {
 bool was_waiting(const EventTable& table, const WaitGraph& graph, const Death& death) {
   if (!graph.is_stuck(death.rank)) return false;
   const Operation& operation = *graph.standing(death.rank).stuck_in.front();
-  return table.source != Source::kNative || !is_gloo(table, operation) || operation.state == State::kFailed ||
+  return !table.source.logs_calls || !is_gloo(table, operation) || operation.state == State::kFailed ||
          operation.timing == Timing::kBlocking ||
          (death.latest - operation.begin >= kLeastTimeout && !graph.goes_on(death.rank));
 }
@@ -38,8 +38,7 @@ bool was_waiting(const EventTable& table, const WaitGraph& graph, const Death& d
 bool may_have_timed_out(const EventTable& table, const Rank& rank, const Death& death, bool is_awaited) {
   const bool has_aborted = is_signal(rank.ending, {SIGABRT});
   if (!has_aborted && (rank.ending.fate != Fate::kExited || rank.ending.code == 0)) return false;
-  if (rank.operations.empty())
-    return table.source == Source::kFlightRecorder && !rank.cut_short && !is_awaited;
+  if (rank.operations.empty()) return table.source.is_snapshot && !rank.cut_short && !is_awaited;
   const Operation& last = rank.operations.back();
   return death.earliest - last.begin >= kLeastTimeout &&
          (rank.hides_messages || (has_aborted && !is_awaited && last.state == State::kIssued));

@@ -85,7 +85,7 @@ class HangFinder {
 
  private:
   /// Dumps alone do not tell how long a wait lasted. Beside the tracer's heartbeats they do.
-  bool is_dump() const { return table_.source == Source::kFlightRecorder && last_heartbeat_ == kNoTime; }
+  bool is_dump() const { return table_.source.is_snapshot && last_heartbeat_ == kNoTime; }
   bool is_running(int rank) const { return table_.ranks.at(rank).ending.fate == Fate::kRunning; }
 
   /// Dumps are written because of a hang, unless they were taken with nothing amiss but work under way.
@@ -127,7 +127,7 @@ class HangFinder {
     // Its record stopped while it went on, so there is no telling.
     if (!standing.is_known) {
       // The tracer keeps no dump of a rank that is on the move.
-      const bool was_moving = table_.source == Source::kFlightRecorder &&
+      const bool was_moving = table_.source.is_snapshot &&
                               record->second.ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
       return options_.stopped != StopReason::kHang && (was_moving || !record->second.operations.empty());
     }

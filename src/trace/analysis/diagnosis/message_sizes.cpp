@@ -36,8 +36,7 @@ std::optional<Message> first_unequal(const EventTable& table, const Matching& ma
 }  // namespace
 
 std::optional<Mismatch> find_unequal_messages(const EventTable& table, const Matching& matching) {
-  // A flight recorder does not list the messages of a batch one by one.
-  if (table.source != Source::kNative) return std::nullopt;
+  if (!table.source.lists_messages) return std::nullopt;
   std::vector<Message> unequal;
   std::map<int, std::set<int>> disagrees_with;
   for (const Series& series : matching.series()) {

@@ -11,7 +11,7 @@ class StuckQueues {
       : table_(table), standings_(standings), queues_(standings.size()) {
     for (const auto& [number, rank] : table.ranks) {
       // What a rank leaves behind as it exits was never waited for.
-      const bool has_left = rank.ending.is_clean_exit() && table.source == Source::kNative;
+      const bool has_left = rank.ending.is_clean_exit() && table.source.logs_calls;
       if (standing(number).is_known && !has_left) read_queue(number, rank);
     }
     while (!to_follow_.empty()) follow(to_follow_.extract(to_follow_.begin()).value());

@@ -48,7 +48,7 @@ void count_operations(const EventTable& table, const Rank& rank, Standing& stand
     count.last_issued = std::max(count.last_issued, number);
     if (operation.state == State::kUnfinished) count.unfinished.insert(number);
     if (operation.state == State::kIssued || operation.state == State::kFailed) {
-      const bool lost_earlier = rank.dropped > 0 && table.source == Source::kNative;
+      const bool lost_earlier = rank.dropped > 0 && table.source.logs_calls;
       count.first_unseen = std::min(count.first_unseen, lost_earlier ? 0 : number);
     }
   }
@@ -56,7 +56,7 @@ void count_operations(const EventTable& table, const Rank& rank, Standing& stand
     if (progress.last_issued == kNoSequence) continue;
     const auto [count, is_new] = standing.counts.try_emplace({progress.communicator, -1, kNoRank});
     count->second.last_issued = std::max(count->second.last_issued, progress.last_issued);
-    if (is_new && table.source == Source::kNative) count->second.first_unseen = 0;
+    if (is_new && table.source.logs_calls) count->second.first_unseen = 0;
   }
 }
 

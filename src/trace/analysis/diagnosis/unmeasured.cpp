@@ -31,16 +31,18 @@ std::vector<BlindSpot> blind_spots(const EventTable& table, const Diagnosis& dia
   std::vector<BlindSpot> spots;
   const auto knows_no_fate = [](const Rank& rank) { return rank.ending.fate == Fate::kUnknown; };
   const auto has_operations = [](const Rank& rank) { return !rank.operations.empty(); };
-  if (table.source == Source::kKineto || table.source == Source::kNpkit) {
-    spots.push_back(
-        {{kHang, kCrash}, "A profile covers only a part of a job, and so shows neither a hang nor a crash."});
+  if (!table.source.sees_the_end) {
+    spots.push_back({{kHang, kCrash},
+                     fmt::format("{} covers only a part of a job, and so shows neither a hang nor a crash.",
+                                 table.source.noun)});
   } else if (!ranks_where(table, knows_no_fate).empty()) {
     spots.push_back({{kCrash}, "The record does not say how the ranks ended."});
   }
-  if (table.source == Source::kFlightRecorder)
+  if (!table.source.has_times)
     spots.push_back(
         {{kStraggler},
-         "A flight recorder does not time the work between operations, which is where a straggler shows."});
+         fmt::format("{} does not time the work between operations, which is where a straggler shows.",
+                     table.source.noun)});
   if (ranks_where(table, has_operations).empty())
     spots.push_back({{kHang, kMismatch, kStraggler}, "No operation between ranks was recorded."});
   if (std::ranges::count(table.communicators, Numbering::kByPosition, &Communicator::numbering) > 0)

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "stats/summary.h"
 #include "trace/analysis/matching.h"
 #include "trace/analysis/straggler/own_time.h"
 
@@ -103,7 +104,7 @@ Number order_statistic(std::vector<Number>& values, double fraction) {
 
 template <typename Number>
 Number lower_median(std::vector<Number> values) {
-  return order_statistic(values, 0.5);
+  return stats::median(std::move(values), stats::Middle::kLower);
 }
 
 /// For each of two or more members, the lower median of the other members' values.

@@ -65,6 +65,9 @@ class Item {
   Document::NodeId id_;
 };
 
+/// Whether the bytes begin as a pickle of protocol 2 to 5 does.
+bool is_pickle(std::string_view head);
+
 /// Reads None, booleans, numbers, strings, lists, tuples and dictionaries. Throws InputError for any opcode
 /// that would import, call or build an object, and for damage. `bytes` must outlive the document.
 Document parse_pickle(std::string_view bytes);

@@ -10,7 +10,7 @@
 #include "stats/random.h"
 #include "trace/readers/flight_recorder/backlog.h"
 #include "trace/readers/flight_recorder/entry.h"
-#include "trace/readers/flight_recorder/reader.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {
@@ -29,7 +29,7 @@ std::vector<int> ranks_in(const Item& ranks) {
   for (std::size_t at = 0; at < ranks.size(); ++at) numbers.push_back(ranks.at(at).integer());
   std::vector<int> members;
   for (const auto& number : numbers) {
-    if (!number || *number < 0 || *number >= kMaxRanks) return {};
+    if (!as_rank(number)) return {};
     members.push_back(static_cast<int>(*number));
   }
   return members;
@@ -174,11 +174,8 @@ class DumpReader::OneDump {
 
 void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit) {
   std::string texts;
-  std::string unmarked;
-  if (bytes.starts_with("\xEF\xBB\xBF") || bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = unmarked = normalize_text(bytes);
-  }
-  const Document document = is_pickle(bytes) ? parse_pickle(bytes) : parse_json_document(bytes, texts);
+  const Document document =
+      is_pickle(bytes) ? parse_pickle(bytes) : parse_json_document(without_byte_order_mark(bytes), texts);
   const Item root(document);
   if (!root["entries"].is_list() && !root["pg_config"].is_map()) {
     throw InputError("it has neither a list of `entries` nor a `pg_config`");

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "trace/readers/flight_recorder/document.h"
 #include "trace/table.h"
 
@@ -43,5 +44,8 @@ class DumpReader {
   /// Members in all, which a damaged list must not be able to multiply without end.
   std::size_t members_kept_ = 0;
 };
+
+/// Adds to the tracer's own record what NCCL's dumps say of each GPU. Returns the files that added nothing.
+std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTable& table);
 
 }  // namespace paceline::trace

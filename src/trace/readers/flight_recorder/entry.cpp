@@ -53,8 +53,8 @@ std::uint64_t bytes_of(const Item& shapes, const Item& types) {
 /// From "nccl:send 0->3" or "nccl:recv 0<-3".
 int peer_in(std::string_view name) {
   const auto arrow = name.find_last_of(">-");
-  const auto peer = arrow == name.npos ? std::nullopt : parse_integer(trim(name.substr(arrow + 1)));
-  return peer && *peer >= 0 && *peer < kMaxRanks ? static_cast<int>(*peer) : kNoRank;
+  return arrow == name.npos ? kNoRank
+                            : as_rank(parse_integer(trim(name.substr(arrow + 1)))).value_or(kNoRank);
 }
 
 OperationKind kind_of_entry(std::string_view name) {

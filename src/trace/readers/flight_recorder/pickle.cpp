@@ -265,4 +265,8 @@ class Unpickler {
 
 Document parse_pickle(std::string_view bytes) { return Unpickler(bytes).parse(); }
 
+bool is_pickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+}
+
 }  // namespace paceline::trace

@@ -1,4 +1,5 @@
-#include "trace/readers/flight_recorder/reader.h"
+
+#include "trace/readers/reader.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -8,7 +9,6 @@
 #include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "recorder/variables.h"
 #include "trace/readers/flight_recorder/backlog.h"
 #include "trace/readers/flight_recorder/dump.h"
@@ -19,20 +19,14 @@ namespace {
 constexpr std::size_t kLargestDump = 256 * kMebibyte;
 constexpr std::string_view kDigits = "0123456789";
 
-/// The number after "rank" in the file's name, or else its last.
+/// Only a dump's name tells its rank: the number after "rank", or else the last number.
 std::optional<int> rank_of(const fs::path& file) {
-  const std::string name = lowercase(file.filename().string());
-  std::size_t first = name.npos;
-  if (const auto word = name.rfind("rank"); word != name.npos) {
-    first = name.find_first_not_of("_-.= ", word + 4);
-  }
-  if (first == name.npos || kDigits.find(name[first]) == kDigits.npos) {
-    const auto last = name.find_last_of(kDigits);
-    if (last == name.npos) return std::nullopt;
-    first = name.find_last_not_of(kDigits, last) + 1;
-  }
-  const auto number = parse_integer(name.substr(first, name.find_first_not_of(kDigits, first) - first));
-  return number && *number < kMaxRanks ? std::optional(static_cast<int>(*number)) : std::nullopt;
+  const std::string name = file.filename().string();
+  if (const std::optional<int> rank = rank_in_name(name)) return as_rank(*rank);
+  const std::size_t last = name.find_last_of(kDigits);
+  if (last == name.npos) return std::nullopt;
+  const std::size_t first = name.find_last_not_of(kDigits, last) + 1;
+  return as_rank(parse_integer(name.substr(first, last + 1 - first)));
 }
 
 Nanoseconds time_written(const fs::path& file) {
@@ -52,65 +46,24 @@ Nanoseconds age_of_kept_dump(const Rank& rank, Nanoseconds written, Nanoseconds 
   return last_alive - since;
 }
 
-}  // namespace
-
-bool is_pickle(std::string_view head) {
-  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
-}
-
 bool is_flight_recorder_file(const Candidate& file) {
   const bool pickle = is_pickle(file.head);
-  const std::string head = pickle ? std::string(file.head) : normalize_text(file.head);
-  if (!pickle && !trim(head).starts_with('{')) return false;
+  if (!pickle && !trim(file.head).starts_with('{')) return false;
   const auto has = [&](std::string_view key) {
-    return head.find(pickle ? std::string(key) : fmt::format("\"{}\"", key)) != head.npos;
+    return file.head.find(pickle ? std::string(key) : fmt::format("\"{}\"", key)) != file.head.npos;
   };
   // The profiler's traces list the process groups too.
   return has("pg_status") || has("profiling_name") || has("collective_seq_id") ||
          (has("pg_config") && !has("distributedInfo"));
 }
 
+/// `folder` is one of the two that the tracer keeps dumps in.
 bool is_kept_by_tracer(const fs::path& file, std::string_view folder) {
   return file.parent_path().filename() == folder && file.filename().string().starts_with("rank_") &&
          file.extension() == ".json";
 }
 
-std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTable& table) {
-  std::vector<fs::path> unused;
-  for (const fs::path& file : files) {
-    const auto found = table.ranks.find(rank_of(file).value_or(kNoRank));
-    if (found == table.ranks.end()) {
-      unused.push_back(file);
-      continue;
-    }
-    Rank& rank = found->second;
-    const Nanoseconds written = time_written(file);
-    Nanoseconds last_call = 0;
-    for (const Operation& operation : rank.operations) {
-      if (operation.state == State::kIssued) last_call = std::max(last_call, operation.begin);
-    }
-    std::optional<Backlog> backlog;
-    try {
-      visit_dump(ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
-        backlog = backlog_in(dump, written);
-        if (backlog && !dump[recorder::kStageKey].text().empty())
-          backlog->lasted = age_of_kept_dump(rank, written, last_call);
-      });
-    } catch (const InputError& error) {
-      // A running job removes its dump as soon as it moves.
-      if (fs::exists(file)) table.warn(file.string() + ": " + error.what());
-      continue;
-    }
-    // What a rank has queued since a dump was written shows that the dump is out of date.
-    if (!backlog || last_call == 0 || last_call > written + kSecond || rank.ending.is_clean_exit()) {
-      if (!is_kept_by_tracer(file, recorder::kNcclDumpFolder)) unused.push_back(file);
-    } else if (!rank.backlog || backlog->lasted > rank.backlog->lasted) {
-      rank.backlog = backlog;
-    }
-  }
-  return unused;
-}
-
+/// `table` may already hold how each rank began and ended, from the tracer.
 void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions& /*options*/,
                           EventTable& table) {
   DumpReader reader(table);
@@ -156,5 +109,73 @@ void read_flight_recorder(const std::vector<fs::path>& files, const ReadOptions&
       "The dumps hold no operations: either none was unfinished, or TORCH_FR_BUFFER_SIZE "
       "(earlier TORCH_NCCL_TRACE_BUFFER_SIZE) was 0.");
 }
+
+/// Adds what the dumps show and the tracer's own record lacks, and returns the dumps that added nothing.
+std::vector<fs::path> add_dumps_to_trace(std::vector<fs::path> dumps, EventTable& table) {
+  const auto kept_in = [](std::string_view folder) {
+    return [folder](const fs::path& file) { return is_kept_by_tracer(file, folder); };
+  };
+  // Where the tracer cannot see Gloo's calls, it records only each rank's life, and leaves the operations to
+  // the flight recorder.
+  if (std::ranges::all_of(table.ranks, [](const auto& each) { return each.second.operations.empty(); })) {
+    std::erase_if(dumps, kept_in(recorder::kNcclDumpFolder));
+    if (dumps.empty()) return {};
+    table.source = kFlightRecorderReader.source;
+    read_flight_recorder(dumps, {}, table);
+    return {};
+  }
+  // The tracer's dumps of Gloo only repeat the calls that it recorded.
+  const auto is_gloo = [&](const Call& call) { return table.names[call.name].starts_with("gloo:"); };
+  const auto others = std::ranges::stable_partition(dumps, kept_in(recorder::kGlooDumpFolder));
+  std::vector<fs::path> left = read_backlogs({others.begin(), others.end()}, table);
+  if (std::ranges::none_of(table.calls(), is_gloo)) left.insert(left.end(), dumps.begin(), others.begin());
+  return left;
+}
+
+}  // namespace
+
+std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTable& table) {
+  std::vector<fs::path> unused;
+  for (const fs::path& file : files) {
+    const auto found = table.ranks.find(rank_of(file).value_or(kNoRank));
+    if (found == table.ranks.end()) {
+      unused.push_back(file);
+      continue;
+    }
+    Rank& rank = found->second;
+    const Nanoseconds written = time_written(file);
+    Nanoseconds last_call = 0;
+    for (const Operation& operation : rank.operations) {
+      if (operation.state == State::kIssued) last_call = std::max(last_call, operation.begin);
+    }
+    std::optional<Backlog> backlog;
+    try {
+      visit_dump(ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
+        backlog = backlog_in(dump, written);
+        if (backlog && !dump[recorder::kStageKey].text().empty())
+          backlog->lasted = age_of_kept_dump(rank, written, last_call);
+      });
+    } catch (const InputError& error) {
+      // A running job removes its dump as soon as it moves.
+      if (fs::exists(file)) table.warn(file.string() + ": " + error.what());
+      continue;
+    }
+    // What a rank has queued since a dump was written shows that the dump is out of date.
+    if (!backlog || last_call == 0 || last_call > written + kSecond || rank.ending.is_clean_exit()) {
+      if (!is_kept_by_tracer(file, recorder::kNcclDumpFolder)) unused.push_back(file);
+    } else if (!rank.backlog || backlog->lasted > rank.backlog->lasted) {
+      rank.backlog = backlog;
+    }
+  }
+  return unused;
+}
+
+const Reader kFlightRecorderReader{.source = {.name = "flight-recorder",
+                                              .noun = "A flight recorder",
+                                              .sees_the_end = true,
+                                              .is_snapshot = true},
+                                   .recognises = is_flight_recorder_file,
+                                   .read = read_flight_recorder,
+                                   .supplement = add_dumps_to_trace};
 
 }  // namespace paceline::trace

@@ -72,11 +72,6 @@ std::optional<std::int64_t> plausible_count(std::optional<std::int64_t> count) {
   return count && *count > 0 && *count <= kMostElements ? count : std::nullopt;
 }
 
-std::optional<int> plausible_rank(std::optional<std::int64_t> number) {
-  if (!number || *number < 0 || *number >= kMaxRanks) return std::nullopt;
-  return static_cast<int>(*number);
-}
-
 std::optional<std::int64_t> elements_in_shape(const Value& shape) {
   if (!shape.is_list()) return std::nullopt;
   std::int64_t product = 1;
@@ -141,8 +136,8 @@ std::optional<OperationKind> kind_from_kernel_name(std::string_view name) {
 }
 
 CallFacts facts_from_parameters(const Event& event) {
-  const auto source = plausible_rank(event.integer("Src Rank"));
-  const auto destination = plausible_rank(event.integer("Dst Rank"));
+  const auto source = as_rank(event.integer("Src Rank"));
+  const auto destination = as_rank(event.integer("Dst Rank"));
   CallFacts facts{.kind = kind_from_name(event.text("Collective name")),
                   .data_type = data_type_name(event.text("dtype")),
                   .elements_in = plausible_count(event.integer("In msg nelems")),
@@ -150,10 +145,10 @@ CallFacts facts_from_parameters(const Event& event) {
                   .sequence = event.integer("Seq"),
                   .group = {.name = std::string(event.text("Process Group Name")),
                             .description = std::string(event.text("Process Group Description")),
-                            .size = plausible_rank(event.integer("Group size")).value_or(0),
+                            .size = as_rank(event.integer("Group size")).value_or(0),
                             .members = ranks_in(parsed(event.text("Process Group Ranks"))),
-                            .first = plausible_rank(event.integer("Global rank start")),
-                            .stride = plausible_rank(event.integer("Global rank stride"))}};
+                            .first = as_rank(event.integer("Global rank start")),
+                            .stride = as_rank(event.integer("Global rank stride"))}};
   if (facts.sequence < 0) facts.sequence.reset();
   if (facts.kind == OperationKind::kSend) facts.peer = destination;
   if (facts.kind == OperationKind::kReceive) facts.peer = source;
@@ -183,14 +178,14 @@ std::optional<CallFacts> facts_from_operator(const Event& event) {
                   .elements_out = elements_in_shape(shapes[0])};
   if (!facts.elements_in || !facts.elements_out) return std::nullopt;
   const auto [share, whole] = std::minmax(*facts.elements_in, *facts.elements_out);
-  if (whole % share == 0) facts.group.size = plausible_rank(whole / share).value_or(0);
+  if (whole % share == 0) facts.group.size = as_rank(whole / share).value_or(0);
   return facts;
 }
 
 std::vector<int> ranks_in(const Value& list) {
   std::vector<int> ranks;
   for (const Value& item : list.items()) {
-    if (item.kind() != Value::Kind::kInteger || !plausible_rank(item.integer())) return {};
+    if (item.kind() != Value::Kind::kInteger || !as_rank(item.integer())) return {};
     ranks.push_back(static_cast<int>(item.integer()));
   }
   return ranks;

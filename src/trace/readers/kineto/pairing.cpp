@@ -6,6 +6,8 @@
 #include <map>
 #include <optional>
 
+#include "stats/summary.h"
+
 namespace paceline::trace::kineto {
 namespace {
 
@@ -22,13 +24,6 @@ constexpr double kOtherSignature = -2;
 constexpr double kClearlyBetter = 1.5;
 constexpr double kShareThatConvinces = 0.8;
 
-double median(std::vector<double> numbers) {
-  if (numbers.empty()) return 0;
-  const auto middle = numbers.begin() + std::ssize(numbers) / 2;
-  std::nth_element(numbers.begin(), middle, numbers.end());
-  return *middle;
-}
-
 double distance(Nanoseconds from, Nanoseconds to) { return static_cast<double>(to - from); }
 
 class Pairer {
@@ -39,7 +34,7 @@ class Pairer {
     for (std::size_t next = 1; next < reference.size(); ++next) {
       gaps.push_back(std::abs(distance(reference[next - 1].end, reference[next].end)));
     }
-    spacing_ = std::max(median(std::move(gaps)), kJitter);
+    spacing_ = std::max(gaps.empty() ? 0 : stats::median(gaps, stats::Middle::kUpper), kJitter);
   }
 
   Pairing run() const {
@@ -95,7 +90,7 @@ class Pairer {
     for (const auto& [left, right] : pairs) {
       if (alike(left, right)) offsets.push_back(end_offset(left, right));
     }
-    return median(std::move(offsets));
+    return offsets.empty() ? 0 : stats::median(offsets, stats::Middle::kUpper);
   }
 
   /// Roughly the logarithm of how much likelier the ends are if the pairs are true than if they are chance.

@@ -9,7 +9,6 @@
 #include "base/field.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "trace/analysis/gpu_shares.h"
 #include "trace/readers/kineto/splitter.h"
 
@@ -47,8 +46,7 @@ std::optional<int> final_number(std::string_view text) {
 /// Kineto spreads lists over indented lines.
 std::string on_one_line(std::string_view json) {
   std::string line;
-  const std::string text = normalize_text(json);
-  for (const std::string_view part : split(text, '\n')) line += trim(part);
+  for (const std::string_view part : split(json, '\n')) line += trim(part);
   return line;
 }
 

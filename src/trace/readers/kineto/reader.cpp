@@ -1,4 +1,5 @@
-#include "trace/readers/kineto/reader.h"
+
+#include "trace/readers/reader.h"
 
 #include <fmt/core.h>
 
@@ -12,22 +13,14 @@
 #include "trace/readers/kineto/matching.h"
 #include "trace/readers/kineto/profile.h"
 
-namespace paceline::trace {
-namespace kineto {
+namespace paceline::trace::kineto {
 namespace {
 
 /// The 3 of "rank3.json", "trace_rank-3.json" or "worker3_step_12.json".
-std::optional<int> rank_in_name(const std::string& file) {
-  const std::string name = lowercase(fs::path(file).filename().string());
-  for (const std::string_view word : {"rank", "worker"}) {
-    const std::size_t at = name.find(word);
-    if (at == std::string::npos) continue;
-    std::string_view digits = std::string_view(name).substr(at + word.size());
-    if (digits.starts_with('-') || digits.starts_with('_')) digits.remove_prefix(1);
-    const auto rank = parse_integer(digits.substr(0, digits.find_first_not_of("0123456789")));
-    if (rank && *rank < kMaxRanks) return static_cast<int>(*rank);
-  }
-  return std::nullopt;
+std::optional<int> rank_of_file(const fs::path& file) {
+  const std::string name = file.filename().string();
+  const std::optional<int> rank = as_rank(rank_in_name(name));
+  return rank ? rank : as_rank(rank_in_name(name, "worker"));
 }
 
 [[noreturn]] void refuse_as_two_jobs(const Profile& one, const Profile& other, const std::string& reason) {
@@ -63,7 +56,7 @@ void settle_ranks(std::vector<Profile>& profiles, EventTable& table) {
   const Profile* sized = nullptr;
   std::set<int> taken;
   for (Profile& profile : profiles) {
-    if (!profile.rank) profile.rank = rank_in_name(profile.file);
+    if (!profile.rank) profile.rank = rank_of_file(profile.file);
     if (profile.rank) taken.insert(*profile.rank);
     if (profile.world_size == 0) continue;
     if (sized != nullptr && sized->world_size != profile.world_size) {
@@ -126,21 +119,18 @@ std::map<int, Participant> add_ranks(std::vector<Profile>& profiles, EventTable&
   return participants;
 }
 
-}  // namespace
-}  // namespace kineto
-
 bool is_kineto_file(const Candidate& file) {
   const auto has = [&](std::string_view text) { return file.head.find(text) != std::string_view::npos; };
-  const std::string_view start = trim(file.head.substr(file.head.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  const std::string_view start = trim(file.head);
   if (!(start.starts_with('{') || start.starts_with('[')) || has(kExporterMark)) return false;
   return has("\"distributedInfo\"") || has("\"deviceProperties\"") || has("\"cpu_op\"") ||
          (has("\"traceEvents\"") &&
           (has("\"schemaVersion\"") || has("\"kernel\"") || has("\"External id\"")));
 }
 
+/// A rank may have several files, one for each stretch of profiling. Throws InputError when the files cannot
+/// be of one job.
 void read_kineto(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table) {
-  using namespace kineto;
-  table.source = Source::kKineto;
   std::vector<Profile> profiles;
   profiles.reserve(files.size());
   for (const fs::path& file : files) {
@@ -162,4 +152,10 @@ void read_kineto(const std::vector<fs::path>& files, const ReadOptions& options,
   match_collectives(add_ranks(profiles, table), table);
 }
 
-}  // namespace paceline::trace
+}  // namespace
+}  // namespace paceline::trace::kineto
+
+const paceline::trace::Reader paceline::trace::kKinetoReader{
+    .source = {.name = "pytorch-profiler", .noun = "A profile", .has_times = true, .sees_compute = true},
+    .recognises = kineto::is_kineto_file,
+    .read = kineto::read_kineto};

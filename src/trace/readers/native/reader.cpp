@@ -1,4 +1,7 @@
-#include "trace/readers/native/reader.h"
+// This reader takes the files of Paceline's own recorder, also while the job runs. recorder/layout.h has
+// their layout.
+
+#include "trace/readers/reader.h"
 
 #include <fmt/format.h>
 
@@ -146,9 +149,10 @@ void put_in_order(Rank& rank) {
   }
 }
 
-class Reader {
+class JobReader {
  public:
-  Reader(const ReadOptions& options, EventTable& table) : options_(options), table_(table), symbols_(table) {}
+  JobReader(const ReadOptions& options, EventTable& table)
+      : options_(options), table_(table), symbols_(table) {}
 
   void read(const std::vector<fs::path>& paths) {
     open_fronts(paths);
@@ -287,15 +291,17 @@ class Reader {
   std::vector<int> wrapped_ranks_;
 };
 
-}  // namespace
-
 bool is_native_file(const Candidate& file) {
   return file.head.starts_with(std::string_view(recorder::kMagic, sizeof(recorder::kMagic))) ||
          file.path.extension() == recorder::kFileExtension || as_unwritten(file.path).has_value();
 }
 
 void read_native(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table) {
-  Reader(options, table).read(files);
+  JobReader(options, table).read(files);
 }
+
+}  // namespace
+
+const Reader kNativeReader{kRecorderTraits, is_native_file, read_native};
 
 }  // namespace paceline::trace

@@ -10,7 +10,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "base/unicode.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace::npkit {
 namespace {
@@ -41,12 +41,6 @@ struct FileName {
 };
 using Files = std::map<FileName, fs::path>;
 
-std::optional<int> small_number(std::string_view text) {
-  const auto number = parse_integer(text);
-  if (!number || *number < 0 || *number >= kMaxRanks) return std::nullopt;
-  return static_cast<int>(*number);
-}
-
 std::optional<FileName> parse_name(std::string_view name) {
   for (std::size_t content = 0; content < kPatterns.size(); ++content) {
     const auto& [before_rank, before_index] = kPatterns[content];
@@ -54,8 +48,9 @@ std::optional<FileName> parse_name(std::string_view name) {
     name.remove_prefix(before_rank.size());
     const std::size_t rank_end = before_index.empty() ? name.size() : name.find(before_index);
     if (rank_end == std::string_view::npos) return std::nullopt;
-    const auto rank = small_number(name.substr(0, rank_end));
-    const auto index = before_index.empty() ? 0 : small_number(name.substr(rank_end + before_index.size()));
+    const auto rank = as_rank(parse_integer(name.substr(0, rank_end)));
+    const auto index =
+        before_index.empty() ? 0 : as_rank(parse_integer(name.substr(rank_end + before_index.size())));
     if (!rank || !index) return std::nullopt;
     return FileName{static_cast<Content>(content), *rank, *index};
   }
@@ -63,25 +58,28 @@ std::optional<FileName> parse_name(std::string_view name) {
 }
 
 /// The text of a clock file that holds a number from 1 to 10^18.
-std::optional<std::string> clock_text(const Files& files, Content content, int rank) {
+std::optional<std::string> clock_text(const Files& files, Content content, int rank, EventTable& table) {
   constexpr std::size_t kLongest = 256;
   const auto file = files.find({content, rank, 0});
   if (file == files.end()) return std::nullopt;
   try {
-    std::string text(trim(normalize_text(read_file(file->second, kLongest))));
+    const std::string bytes = read_file(file->second, kLongest);
+    std::string text(trim(without_byte_order_mark(bytes)));
     const double number = parse_number(text).value_or(0);
     if (number >= 1 && number <= 1e18) return text;
-    return std::nullopt;
-  } catch (const std::runtime_error&) {
-    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    const std::string name = file->second.string();
+    const std::string problem = error.what();
+    table.warn(problem.find(name) != std::string::npos ? problem : name + ": " + problem);
   }
+  return std::nullopt;
 }
 
 void read_cpu_clocks(const Files& files, Dump& dump, EventTable& table) {
   std::vector<int> lacking;
   for (auto& [rank, own] : dump) {
-    const auto numerator = clock_text(files, Content::kCpuNumerator, rank);
-    const auto denominator = clock_text(files, Content::kCpuDenominator, rank);
+    const auto numerator = clock_text(files, Content::kCpuNumerator, rank, table);
+    const auto denominator = clock_text(files, Content::kCpuDenominator, rank, table);
     if (numerator && denominator) {
       own.clocks.cpu_numerator = static_cast<std::uint64_t>(*parse_number(*numerator));
       own.clocks.cpu_denominator = static_cast<std::uint64_t>(*parse_number(*denominator));
@@ -100,7 +98,7 @@ void read_gpu_clocks(const Files& files, Dump& dump, EventTable& table) {
   std::vector<int> lacking;
   std::set<double> rates;
   for (auto& [rank, own] : dump) {
-    if (const auto rate = clock_text(files, Content::kGpuRate, rank)) {
+    if (const auto rate = clock_text(files, Content::kGpuRate, rank, table)) {
       own.clocks.gpu_kilohertz = parse_number(*rate);
       own.clocks.gpu_rate_has_decimals = rate->find('.') != std::string::npos;
       rates.insert(*own.clocks.gpu_kilohertz);

@@ -1,4 +1,5 @@
-#include "trace/readers/npkit/reader.h"
+
+#include "trace/readers/reader.h"
 
 #include <fmt/core.h>
 
@@ -10,8 +11,7 @@
 #include "trace/readers/npkit/spans.h"
 #include "trace/readers/npkit/survey.h"
 
-namespace paceline::trace {
-namespace npkit {
+namespace paceline::trace::npkit {
 namespace {
 
 [[noreturn]] void explain_empty_dump(const fs::path& folder, const EventTable& table) {
@@ -135,14 +135,11 @@ void warn_of(const Faults& faults, EventTable& table) {
           "the start of the trace; compile in TIME_SYNC_CPU and TIME_SYNC_GPU");
 }
 
-}  // namespace
-}  // namespace npkit
+bool is_npkit_file(const Candidate& file) { return has_dump_name(file.path); }
 
-bool is_npkit_file(const Candidate& file) { return npkit::has_dump_name(file.path); }
-
+/// Names events from `options.npkit_header`, else from a header that lies among the dump's files, else from
+/// the built-in flavour that fits best.
 void read_npkit(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table) {
-  using namespace npkit;
-  table.source = Source::kNpkit;
   const fs::path folder = files.front().has_parent_path() ? files.front().parent_path() : ".";
   const Dump dump = open_dump(files.size() == 1 ? whole_dump_in(folder) : files, table);
   const Survey survey = survey_dump(dump, table);
@@ -167,4 +164,10 @@ void read_npkit(const std::vector<fs::path>& files, const ReadOptions& options, 
   describe_communicator(table);
 }
 
-}  // namespace paceline::trace
+}  // namespace
+}  // namespace paceline::trace::npkit
+
+const paceline::trace::Reader paceline::trace::kNpkitReader{
+    .source = {.name = "npkit", .noun = "A profile", .has_times = true, .exports_begins_and_ends = true},
+    .recognises = npkit::is_npkit_file,
+    .read = npkit::read_npkit};

@@ -1,4 +1,5 @@
-#include "trace/readers/telemetry/reader.h"
+
+#include "trace/readers/reader.h"
 
 #include <fmt/core.h>
 
