@@ -1,17 +1,39 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
-#include "trace/names.h"
 #include "trace/nanoseconds.h"
 
 // The part of the event table that ties ranks together. Alignment and diagnosis read nothing else.
 namespace paceline::trace {
+
+/// 0 is the empty text.
+using NameId = std::uint32_t;
+
+/// Stores each text once. Ids count up from 0.
+class Names {
+ public:
+  Names() { intern(""); }
+  Names(const Names&) = delete;
+  Names& operator=(const Names&) = delete;
+  Names(Names&&) noexcept = default;
+  Names& operator=(Names&&) noexcept = default;
+
+  NameId intern(std::string_view text);
+  const std::string& operator[](NameId id) const { return texts_[id]; }
+  std::size_t size() const { return texts_.size(); }
+
+ private:
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, NameId> ids_;
+};
 
 enum class OperationKind : std::uint8_t {
   kAllReduce,
@@ -48,6 +70,12 @@ constexpr bool has_root(OperationKind kind) {
 std::string_view name_of(OperationKind kind);
 /// From any library's spelling: "AllReduce", "nccl:_all_gather_base", "MPI_Ibcast", "alltoall_base".
 std::optional<OperationKind> kind_from_name(std::string_view name);
+
+/// The name that PyTorch's dumps give an element type ("Float", "BFloat16"), from that or from the C++ name
+/// that its profiler may give. Empty for what is no type of element, such as "TensorList".
+std::string torch_type_name(std::string_view spelling);
+/// The bytes in one element of a type that is named as in PyTorch's dumps.
+std::optional<std::uint64_t> element_size(std::string_view torch_type);
 
 /// What many operations share.
 struct Call {
@@ -176,8 +204,7 @@ struct Total {
   std::uint64_t least_bytes = 0;
   std::uint64_t most_bytes = 0;
   std::uint64_t calls = 0;
-  /// Sums over the calls.
-  std::uint64_t bytes = 0;
+  /// These three are sums over the calls.
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
   Nanoseconds time = 0;

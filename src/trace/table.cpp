@@ -25,6 +25,19 @@ Rank& EventTable::rank(int number) {
   return ranks[number];
 }
 
+const Rank* EventTable::find_rank(int number) const {
+  const auto found = ranks.find(number);
+  return found != ranks.end() ? &found->second : nullptr;
+}
+
+std::vector<int> EventTable::missing_ranks() const {
+  std::vector<int> missing;
+  for (int number = 0; number < world_size; ++number) {
+    if (!ranks.contains(number)) missing.push_back(number);
+  }
+  return missing;
+}
+
 void EventTable::expect_ranks(std::int64_t count) {
   if (count > kMaxRanks) {
     throw InputError("a job of " + std::to_string(count) + " ranks is beyond the limit of " +

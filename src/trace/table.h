@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/names.h"
 #include "trace/nanoseconds.h"
 #include "trace/operation.h"
 #include "trace/timeline.h"
@@ -162,6 +161,10 @@ class EventTable {
 
   /// Adds it if it is new. Throws InputError outside [0, kMaxRanks).
   Rank& rank(int number);
+  /// Null for a rank that left no file.
+  const Rank* find_rank(int number) const;
+  /// The ranks below `world_size` that left no file.
+  std::vector<int> missing_ranks() const;
   /// Raises `world_size`. Throws InputError beyond kMaxRanks.
   void expect_ranks(std::int64_t count);
 

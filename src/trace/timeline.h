@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "trace/names.h"
 #include "trace/nanoseconds.h"
+#include "trace/operation.h"
 
 // The part of the event table that a viewer shows: spans on tracks, counters and sampled stacks.
 namespace paceline::trace {

@@ -3,20 +3,97 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
+#include <utility>
 
-#include "trace/analysis/diagnosis/backlogs.h"
-#include "trace/analysis/diagnosis/crash.h"
-#include "trace/analysis/diagnosis/hang.h"
-#include "trace/analysis/diagnosis/hidden_messages.h"
-#include "trace/analysis/diagnosis/mismatch.h"
-#include "trace/analysis/diagnosis/unmeasured.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "base/units.h"
+#include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/straggler.h"
 #include "trace/readers/load.h"
 
 namespace paceline::trace {
 namespace {
+
+/// A reason, and the kinds of fault that it hides.
+struct BlindSpot {
+  std::vector<FindingKind> kinds;
+  std::string why;
+};
+
+template <typename Test>
+std::vector<int> ranks_where(const EventTable& table, Test test) {
+  std::vector<int> ranks;
+  for (const auto& [number, rank] : table.ranks) {
+    if (test(rank)) ranks.push_back(number);
+  }
+  return ranks;
+}
+
+std::vector<BlindSpot> blind_spots(const EventTable& table, const Diagnosis& diagnosis) {
+  using enum FindingKind;
+  std::vector<BlindSpot> spots;
+  const auto knows_no_fate = [](const Rank& rank) { return rank.ending.fate == Fate::kUnknown; };
+  const auto has_operations = [](const Rank& rank) { return !rank.operations.empty(); };
+  if (!table.source.sees_the_end) {
+    spots.push_back({{kHang, kCrash},
+                     fmt::format("{} covers only a part of a job, and so shows neither a hang nor a crash.",
+                                 table.source.noun)});
+  } else if (!ranks_where(table, knows_no_fate).empty()) {
+    spots.push_back({{kCrash}, "The record does not say how the ranks ended."});
+  }
+  if (!table.source.has_times)
+    spots.push_back(
+        {{kStraggler},
+         fmt::format("{} does not time the work between operations, which is where a straggler shows.",
+                     table.source.noun)});
+  if (ranks_where(table, has_operations).empty())
+    spots.push_back({{kHang, kMismatch, kStraggler}, "No operation between ranks was recorded."});
+  if (std::ranges::count(table.communicators, Numbering::kByPosition, &Communicator::numbering) > 0)
+    spots.push_back({{kMismatch}, "Collectives that carry no number cannot be compared across ranks."});
+  if (const auto ranks = ranks_where(table, std::mem_fn(&Rank::has_unseen_work)); !ranks.empty()) {
+    spots.push_back(
+        {{kHang},
+         fmt::format(
+             "Completion on the GPU was not recorded for {}, so a stuck GPU would not show. "
+             "PyTorch's flight recorder can show one, and with TORCH_NCCL_ENABLE_TIMING=1 whose it is.",
+             ranks_text(ranks))});
+  }
+  std::vector<int> unrecorded = ranks_where(table, std::mem_fn(&Rank::cut_short));
+  unrecorded.insert(unrecorded.end(), diagnosis.missing_ranks.begin(), diagnosis.missing_ranks.end());
+  if (!unrecorded.empty()) {
+    spots.push_back(
+        {{kHang, kMismatch, kCrash, kStraggler},
+         fmt::format("Without a whole record of {}, a fault there may not show.", ranks_text(unrecorded))});
+  }
+  return spots;
+}
+
+/// Completes the list of what the table could not have shown, once the findings and the searches' own reasons
+/// are in. Without a finding, the reasons become notes.
+void add_unmeasured(const EventTable& table, Diagnosis& diagnosis) {
+  using enum FindingKind;
+  std::vector<Unmeasured>& all = diagnosis.unmeasured;
+  for (const BlindSpot& spot : blind_spots(table, diagnosis)) {
+    for (const FindingKind kind : spot.kinds) all.push_back({kind, spot.why});
+  }
+  for (const Unmeasured& each : all) {
+    if (diagnosis.findings.empty() && std::ranges::count(diagnosis.notes, each.why) == 0)
+      diagnosis.notes.push_back(each.why);
+  }
+  std::erase_if(all, [&](const Unmeasured& each) {
+    const auto has = [&](FindingKind kind) {
+      return std::ranges::count(diagnosis.findings, kind, &Finding::kind) > 0;
+    };
+    // A hang after a mismatch or a crash would only be its consequence.
+    return has(each.kind) || (each.kind == kHang && (has(kMismatch) || has(kCrash)));
+  });
+  std::ranges::stable_sort(all, {}, &Unmeasured::kind);
+  all.erase(std::ranges::unique(all, {}, &Unmeasured::kind).begin(), all.end());
+}
 
 /// The trace's own word on an ending is more exact than the agent's, who may only have seen a wrapper.
 void add_seen_endings(EventTable& table, const DiagnoseOptions& options) {
@@ -32,14 +109,6 @@ void add_seen_endings(EventTable& table, const DiagnoseOptions& options) {
     ending.code = seen.status.signal != 0 ? seen.status.signal : seen.status.code;
     if (ending.time == kNoTime) ending.time = seen.time;
   }
-}
-
-std::vector<int> ranks_without_file(const EventTable& table) {
-  std::vector<int> missing;
-  for (int rank = 0; rank < table.world_size; ++rank) {
-    if (!table.ranks.contains(rank)) missing.push_back(rank);
-  }
-  return missing;
 }
 
 int count_hosts(const EventTable& table) {
@@ -76,7 +145,6 @@ void find_failures(const EventTable& table, const Matching& matching, const Diag
   std::vector<std::string> on_endings;
   std::optional<Crash> crash = find_crash(table, graph, options, on_endings);
   HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
-  if (search.hang) search.hang = without_unseen_waiters(table, graph, *search.hang);
   weigh_backlogs(table, graph, options, search, crash);
   if (!crash && !search.hang && mismatches.empty()) {
     diagnosis.notes.insert(diagnosis.notes.end(), on_endings.begin(), on_endings.end());
@@ -93,6 +161,55 @@ void find_failures(const EventTable& table, const Matching& matching, const Diag
       diagnosis.findings.push_back(std::move(finding));
     }
   }
+}
+
+constexpr std::size_t kLineWidth = 100;
+
+std::string indented_paragraph(std::string_view paragraph) {
+  std::string text;
+  std::string line = " ";
+  const std::string safe = printable(paragraph);
+  for (const std::string_view word : split(safe, ' ')) {
+    if (line.size() > 1 && line.size() + word.size() >= kLineWidth) text += std::exchange(line, " ") + "\n";
+    line += " " + std::string(word);
+  }
+  return text + line + "\n";
+}
+
+std::string alignment_text(const Alignment& alignment) {
+  if (!alignment.remaining_error) return "";
+  std::string text = fmt::format("The {} clocks needed no correction", alignment.clocks);
+  if (alignment.corrected > 0) {
+    text = fmt::format("Corrected {} of {} clocks, by up to {} and {} ppm", alignment.corrected,
+                       alignment.clocks, time_text(alignment.largest_offset),
+                       format_number(alignment.largest_drift_ppm));
+  }
+  text += fmt::format("; collectives end within {} of each other.", time_text(*alignment.remaining_error));
+  if (alignment.unlinked > 0) {
+    text += fmt::format(" {} could not be compared with the rest.", count_of(alignment.unlinked, "clock"));
+  }
+  return text + "\n";
+}
+
+Value to_value(const Alignment& alignment) {
+  return Value::map({{"count", alignment.clocks},
+                     {"corrected", alignment.corrected},
+                     {"unlinked", alignment.unlinked},
+                     {"largest_offset_ns", alignment.largest_offset},
+                     {"largest_drift_ppm", alignment.largest_drift_ppm},
+                     {"remaining_error_ns", alignment.remaining_error}});
+}
+
+/// Empty when the evidence can tell of every kind of fault.
+std::string unmeasured_text(const Diagnosis& diagnosis) {
+  std::string kinds;
+  for (const Unmeasured& each : diagnosis.unmeasured) {
+    if (!kinds.empty()) kinds += &each == &diagnosis.unmeasured.back() ? " or " : ", ";
+    kinds += fmt::format("a {}", name_of(each.kind));
+  }
+  if (kinds.empty()) return "";
+  return fmt::format("This evidence cannot tell whether there was {}{}.",
+                     diagnosis.findings.empty() ? "" : "also ", kinds);
 }
 
 }  // namespace
@@ -132,7 +249,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   Diagnosis diagnosis{.source = table.source.name, .notes = table.notes, .warnings = table.warnings()};
   if (!options.endings.empty()) table.expect_ranks(options.endings.rbegin()->first + 1);
   diagnosis.ranks = table.world_size;
-  diagnosis.missing_ranks = ranks_without_file(table);
+  diagnosis.missing_ranks = table.missing_ranks();
   if (!diagnosis.missing_ranks.empty()) {
     diagnosis.notes.push_back(fmt::format("There is no file from {}.", ranks_text(diagnosis.missing_ranks)));
   }
@@ -173,6 +290,52 @@ Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_af
   DiagnoseOptions options = options_in(path, table);
   options.hang_after = hang_after;
   return diagnose(table, options);
+}
+
+std::string no_finding_text(const Diagnosis& diagnosis) {
+  const std::string unmeasured = unmeasured_text(diagnosis);
+  return fmt::format("No finding in {}.{}{}", count_of(diagnosis.ranks, "rank"),
+                     unmeasured.empty() ? "" : " ", unmeasured);
+}
+
+std::string findings_text(const Diagnosis& diagnosis) {
+  std::string text;
+  for (const Finding& finding : diagnosis.findings) {
+    const std::string hosts = finding.hosts.empty() ? "" : " on " + printable(some_of(finding.hosts));
+    text += headline(finding) + hosts + "\n" + indented_paragraph(finding.evidence);
+  }
+  if (diagnosis.findings.empty()) {
+    text = no_finding_text(diagnosis) + "\n";
+  } else if (const std::string unmeasured = unmeasured_text(diagnosis); !unmeasured.empty()) {
+    text += "note: " + unmeasured + "\n";
+  }
+  for (const std::string& note : diagnosis.notes) text += "note: " + printable(note) + "\n";
+  return text;
+}
+
+std::string tables_text(const Diagnosis& diagnosis) {
+  std::string text;
+  for (const std::string& part : {summary_text(diagnosis.summary), gpu_shares_text(diagnosis.gpus),
+                                  alignment_text(diagnosis.alignment)}) {
+    if (!part.empty()) text += "\n" + part;
+  }
+  return text;
+}
+
+Value to_value(const Diagnosis& diagnosis) {
+  Value unmeasured = Value::list();
+  for (const Unmeasured& each : diagnosis.unmeasured) unmeasured.push(name_of(each.kind));
+  return Value::map({{"format", 1},
+                     {"source", diagnosis.source},
+                     {"ranks", diagnosis.ranks},
+                     {"missing_ranks", diagnosis.missing_ranks},
+                     {"findings", paceline::to_value(diagnosis.findings)},
+                     {"unmeasured", unmeasured},
+                     {"notes", diagnosis.notes},
+                     {"warnings", diagnosis.warnings},
+                     {"clocks", to_value(diagnosis.alignment)},
+                     {"operations", to_value(diagnosis.summary)},
+                     {"gpus", to_value(diagnosis.gpus)}});
 }
 
 }  // namespace paceline::trace

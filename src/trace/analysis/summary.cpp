@@ -1,11 +1,16 @@
 #include "trace/analysis/summary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <unordered_map>
 
+#include "base/table.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "stats/random.h"
-#include "trace/analysis/traffic.h"
 
 namespace paceline::trace {
 namespace {
@@ -64,9 +69,9 @@ struct KeyHash {
   }
 };
 
-class Tally {
+class SumsBySize {
  public:
-  explicit Tally(const EventTable& table) : table_(table) {}
+  explicit SumsBySize(const EventTable& table) : table_(table) {}
 
   Sums& of(const Operation& operation) {
     const auto members = static_cast<int>(table_.communicators[operation.communicator].members.size());
@@ -107,9 +112,9 @@ double bus_factor(OperationKind kind, int members) {
   return counts_one_share(kind) ? others : 1;
 }
 
-void count_calls(const EventTable& table, int number, const Rank& rank, Tally& tally) {
+void count_calls(const EventTable& table, int number, const Rank& rank, SumsBySize& all_sums) {
   for (const Total& total : rank.totals) {
-    Sums& sums = tally.of(total.call, total.timing, total.members, total.least_bytes, total.most_bytes);
+    Sums& sums = all_sums.of(total.call, total.timing, total.members, total.least_bytes, total.most_bytes);
     sums.calls += total.calls;
     sums.sent += total.sent;
     sums.received += total.received;
@@ -119,7 +124,7 @@ void count_calls(const EventTable& table, int number, const Rank& rank, Tally& t
   }
   if (!rank.totals.empty()) return;
   for (const Operation& operation : rank.operations) {
-    Sums& sums = tally.of(operation);
+    Sums& sums = all_sums.of(operation);
     ++sums.calls;
     if (const Traffic traffic = traffic_of(table, number, operation); traffic.sent && traffic.received) {
       sums.sent += *traffic.sent;
@@ -133,7 +138,7 @@ void count_calls(const EventTable& table, int number, const Rank& rank, Tally& t
   }
 }
 
-void time_exchange(const EventTable& table, Exchange exchange, Tally& tally) {
+void time_exchange(const EventTable& table, Exchange exchange, SumsBySize& all_sums) {
   Nanoseconds last_begin = 0;
   Nanoseconds last_end = 0;
   Nanoseconds shortest = kLatestTime;
@@ -155,7 +160,7 @@ void time_exchange(const EventTable& table, Exchange exchange, Tally& tally) {
     const Operation& operation = *part.operation;
     if (previous == nullptr || operation.call != previous->call || operation.bytes != previous->bytes ||
         operation.timing != previous->timing) {
-      sums = &tally.of(operation);
+      sums = &all_sums.of(operation);
       sums->moved_bytes += static_cast<double>(operation.bytes);
       sums->moving_time += static_cast<double>(transfer);
     }
@@ -199,24 +204,54 @@ SummaryRow row_of(const EventTable& table, const Key& key, const Sums& sums) {
   return row;
 }
 
+constexpr std::size_t kMostRowsShown = 25;
+
+std::string_view name_of(Timing timing) {
+  static constexpr std::array<std::string_view, 4> kNames = {"blocking", "request", "enqueue", "device"};
+  return kNames[static_cast<std::size_t>(timing)];
+}
+
+template <typename Number>
+std::string shown(const std::optional<Number>& number, std::string (*format)(double)) {
+  return number ? format(static_cast<double>(*number)) : "";
+}
+
+std::string size_text(const SummaryRow& row) {
+  const std::string least = shown(row.least_bytes, format_bytes);
+  const std::string most = shown(row.most_bytes, format_bytes);
+  return least == most ? least : least + " - " + most;
+}
+
+/// In their own order.
+std::vector<const SummaryRow*> longest_rows(const std::vector<SummaryRow>& rows) {
+  std::vector<const SummaryRow*> chosen;
+  chosen.reserve(rows.size());
+  for (const SummaryRow& row : rows) chosen.push_back(&row);
+  std::ranges::stable_sort(chosen, std::greater(),
+                           [](const SummaryRow* row) { return std::pair(row->seconds, row->calls); });
+  chosen.resize(std::min(chosen.size(), kMostRowsShown));
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
 }  // namespace
 
 std::vector<SummaryRow> summarize(const EventTable& table, const Matching& matching) {
-  Tally tally(table);
-  for (const auto& [number, rank] : table.ranks) count_calls(table, number, rank, tally);
+  SumsBySize all_sums(table);
+  for (const auto& [number, rank] : table.ranks) count_calls(table, number, rank, all_sums);
   for (const Series& series : matching.series()) {
     matching.for_each(series, [&](Exchange exchange) {
       // A send may return long before its data has moved, so a host's call says nothing without the other's.
       const bool lone_call = exchange.size() == 1 && exchange.front().operation->timing != Timing::kDevice &&
                              !is_synchronising(table.kind_of(*exchange.front().operation));
       if (exchange.size() == series.width && !lone_call && is_timed(exchange)) {
-        time_exchange(table, exchange, tally);
+        time_exchange(table, exchange, all_sums);
       }
     });
   }
 
   std::vector<SummaryRow> rows;
-  for (const auto& [key, sizes] : tally.sizes()) {
+  for (const auto& [key, sizes] : all_sums.sizes()) {
     for (const Sums& sums : sizes) {
       if (sums.calls > 0) rows.push_back(row_of(table, key, sums));
     }
@@ -228,5 +263,96 @@ std::vector<SummaryRow> summarize(const EventTable& table, const Matching& match
 }
 
 std::vector<SummaryRow> summarize(const EventTable& table) { return summarize(table, Matching(table)); }
+
+std::string summary_text(const std::vector<SummaryRow>& rows) {
+  if (rows.empty()) return "";
+  Table table({"operation", ">ranks", ">size", ">calls", ">sent", ">received", ">time", ">waiting",
+               ">transfer", ">enqueue", ">algbw GB/s", ">busbw GB/s"});
+  bool some_are_enqueued = false;
+  for (const SummaryRow* row : longest_rows(rows)) {
+    const bool enqueued = row->timing == Timing::kEnqueue;
+    const std::string time = shown(row->seconds, format_duration);
+    some_are_enqueued = some_are_enqueued || (enqueued && row->seconds);
+    table.add_row({row->operation, row->members ? std::to_string(*row->members) : "", size_text(*row),
+                   std::to_string(row->calls), shown(row->sent, format_bytes),
+                   shown(row->received, format_bytes), enqueued ? "" : time,
+                   shown(row->waiting_seconds, format_duration),
+                   shown(row->transfer_seconds, format_duration), enqueued ? time : "",
+                   shown(row->algorithm_bandwidth, format_number), shown(row->bus_bandwidth, format_number)});
+  }
+  table.drop_empty_columns();
+  std::string text = table.to_text();
+  if (rows.size() > kMostRowsShown) {
+    text += fmt::format("{} that took less time: see `paceline diagnose --json`\n",
+                        count_of(static_cast<std::int64_t>(rows.size() - kMostRowsShown), "more row"));
+  }
+  if (some_are_enqueued)
+    text +=
+        "Enqueue time is the cost of queueing work, connecting left out, and says nothing of the transfer.\n";
+  return text;
+}
+
+Value to_value(const std::vector<SummaryRow>& rows) {
+  Value list = Value::list();
+  for (const SummaryRow& row : rows) {
+    list.push(Value::map({{"operation", row.operation},
+                          {"timing", name_of(row.timing)},
+                          {"ranks", row.members},
+                          {"least_bytes", row.least_bytes},
+                          {"most_bytes", row.most_bytes},
+                          {"calls", row.calls},
+                          {"sent_bytes", row.sent},
+                          {"received_bytes", row.received},
+                          {"seconds", row.seconds},
+                          {"waiting_seconds", row.waiting_seconds},
+                          {"transfer_seconds", row.transfer_seconds},
+                          {"algbw_gbps", row.algorithm_bandwidth},
+                          {"busbw_gbps", row.bus_bandwidth}}));
+  }
+  return list;
+}
+
+Traffic traffic_of(const EventTable& table, int rank, const Operation& operation) {
+  using enum OperationKind;
+  const Call& call = table.call_of(operation);
+  if (call.kind == kBarrier || call.kind == kSetup || call.kind == kFinalize || call.kind == kProbe)
+    return {0, 0};
+  if (operation.bytes == kUnknownBytes) return {};
+  const std::uint64_t one = operation.bytes;
+  if (call.uneven) return {.sent = one};
+
+  const Communicator& communicator = table.communicators[operation.communicator];
+  std::optional<std::uint64_t> all;
+  if (!communicator.members.empty()) all = one * communicator.members.size();
+  const int root = communicator.rank_at(operation.peer);
+  const auto by_role = [&](std::optional<std::uint64_t> at_root, std::uint64_t elsewhere) {
+    return root == kNoRank ? std::nullopt : root == rank ? at_root : elsewhere;
+  };
+  switch (call.kind) {
+    case kAllReduce:
+    case kScan:
+      return {one, one};
+    case kAllGather:
+      return {one, all};
+    case kReduceScatter:
+      return {all, one};
+    case kAllToAll:
+      return {all, all};
+    case kBroadcast:
+      return {by_role(one, 0), by_role(0, one)};
+    case kReduce:
+      return {one, by_role(one, 0)};
+    case kGather:
+      return {one, by_role(all, 0)};
+    case kScatter:
+      return {by_role(all, 0), one};
+    case kSend:
+      return {one, 0};
+    case kReceive:
+      return {0, one};
+    default:
+      return {};
+  }
+}
 
 }  // namespace paceline::trace

@@ -42,4 +42,12 @@ std::vector<SummaryRow> summarize(const EventTable& table, const Matching& match
 std::string summary_text(const std::vector<SummaryRow>& rows);
 Value to_value(const std::vector<SummaryRow>& rows);
 
+/// The bytes of a rank's input and output buffers that an operation uses, where they follow from it.
+struct Traffic {
+  std::optional<std::uint64_t> sent;
+  std::optional<std::uint64_t> received;
+};
+
+Traffic traffic_of(const EventTable& table, int rank, const Operation& operation);
+
 }  // namespace paceline::trace

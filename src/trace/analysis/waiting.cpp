@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/analysis/diagnosis/standing.h"
+#include "trace/analysis/diagnosis/final_state.h"
 #include "trace/analysis/straggler/own_time.h"
 
 namespace paceline::trace {
@@ -104,12 +104,11 @@ void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch j
 }  // namespace
 
 WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, std::size_t slices) {
-  const std::vector<Standing> standings = find_standings(table);
+  const std::vector<FinalState> states = final_states(table);
   const auto unfinished = [&](int rank) -> const Operation* {
     const auto at = static_cast<std::size_t>(rank);
-    if (!table.source.sees_the_end || at >= standings.size() || standings[at].stuck_in.empty())
-      return nullptr;
-    return standings[at].stuck_in.front();
+    if (!table.source.sees_the_end || at >= states.size() || states[at].stuck_in.empty()) return nullptr;
+    return states[at].stuck_in.front();
   };
 
   Stretch job{kLatestTime, 0};
@@ -131,9 +130,8 @@ WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, s
   for (const int number : ranks) {
     RankWaiting& row = map.ranks.emplace_back(RankWaiting{
         .rank = number, .slices = std::vector<WaitingSlice>(slices), .unfinished = unfinished(number)});
-    const auto rank = table.ranks.find(number);
-    if (rank != table.ranks.end() && !rank->second.operations.empty())
-      fill(row, table, rank->second, job, slicer);
+    const Rank* rank = table.find_rank(number);
+    if (rank != nullptr && !rank->operations.empty()) fill(row, table, *rank, job, slicer);
   }
   const auto shows_something = [](const RankWaiting& row) { return row.share || row.unfinished != nullptr; };
   return std::ranges::any_of(map.ranks, shows_something) ? map : WaitingMap{};

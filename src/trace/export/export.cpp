@@ -1,20 +1,78 @@
 #include "trace/export/export.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
+#include <map>
 #include <queue>
 #include <set>
+#include <tuple>
+#include <vector>
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "trace/export/views.h"
+#include "trace/analysis/matching.h"
 #include "trace/export/writer.h"
+#include "trace/table.h"
 
 namespace paceline::trace {
 namespace exporting {
 namespace {
+
+struct Flows {
+  std::uint32_t count = 0;
+  /// By rank, then as the rank's `operations`.
+  std::map<int, std::vector<FlowStep>> steps;
+};
+
+/// When the span that stands for each operation begins, or kNoTime where none does.
+std::vector<Nanoseconds> span_begins(const Rank& rank) {
+  std::vector<Nanoseconds> begins(rank.operations.size(), kNoTime);
+  for (const Track& track : rank.tracks) {
+    for (const Span& span : track.spans) {
+      if (span.operation < begins.size()) begins[span.operation] = span.begin;
+    }
+  }
+  return begins;
+}
+
+/// Joins the spans of each collective, and each send with its receive.
+Flows find_flows(const EventTable& table) {
+  Flows flows;
+  std::map<int, std::vector<Nanoseconds>> begins;
+  for (const auto& [number, rank] : table.ranks) {
+    flows.steps[number].resize(rank.operations.size());
+    begins[number] = span_begins(rank);
+  }
+  std::vector<std::tuple<Nanoseconds, int, std::uint32_t>> stops;
+  const auto join = [&](Exchange exchange) {
+    // Messages with different tags may overtake each other.
+    const auto [one, other] = std::pair(exchange.front().operation->tag, exchange.back().operation->tag);
+    if (one != other && one != kNoTag && other != kNoTag) return;
+    stops.clear();
+    for (const Part& part : exchange) {
+      const Nanoseconds begin = begins[part.rank][part.index];
+      if (begin != kNoTime) stops.emplace_back(begin, part.rank, part.index);
+    }
+    if (stops.size() < 2) return;
+    std::ranges::sort(stops);
+    ++flows.count;
+    for (std::size_t place = 0; place < stops.size(); ++place) {
+      using enum FlowStep::Place;
+      const auto [begin, rank, index] = stops[place];
+      flows.steps[rank][index] = {flows.count, place == 0                  ? kFirst
+                                               : place + 1 == stops.size() ? kLast
+                                                                           : kBetween};
+    }
+  };
+  const Matching matching(table);
+  for (const Series& series : matching.series()) matching.for_each(series, join);
+  return flows;
+}
 
 /// Perfetto drops what is nested much deeper.
 constexpr std::size_t kDeepestNesting = 240;
@@ -130,6 +188,35 @@ class Exporter {
 };
 
 }  // namespace
+
+Output::Output(fs::path path) : path_(std::move(path)) {
+  std::error_code ignored;
+  if (fs::is_directory(path_, ignored)) throw InputError(path_.string() + " is a folder, not a file");
+  if (!fs::is_other(path_, ignored)) draft_ = path_.string() + ".draft-" + std::to_string(getpid());
+  file_ = Descriptor(
+      open((draft_.empty() ? path_ : draft_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file_.is_open()) throw RunError(with_errno("cannot write " + path_.string()));
+}
+
+Output::~Output() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void Output::flush() {
+  write_all(file_.get(), buffer_, path_.string());
+  written_ += buffer_.size();
+  buffer_.clear();
+}
+
+std::uint64_t Output::finish() {
+  flush();
+  if (!draft_.empty() && rename(draft_.c_str(), path_.c_str()) != 0) {
+    throw RunError(with_errno("cannot write " + path_.string()));
+  }
+  draft_.clear();
+  return written_;
+}
+
 }  // namespace exporting
 
 ExportFormat export_format_of(const fs::path& output) {

@@ -1,11 +1,11 @@
-#include "trace/export/views.h"
 
 #include <algorithm>
 #include <array>
 
 #include "base/process.h"
 #include "stats/summary.h"
-#include "trace/analysis/traffic.h"
+#include "trace/analysis/summary.h"
+#include "trace/export/writer.h"
 
 namespace paceline::trace::exporting {
 namespace {

@@ -4,11 +4,40 @@
 #include <memory>
 #include <string>
 
-#include "trace/export/flows.h"
-#include "trace/export/output.h"
+#include "base/files.h"
 #include "trace/table.h"
 
 namespace paceline::trace::exporting {
+
+/// A file that is written piece by piece under another name, and takes its own only when it is finished.
+class Output {
+ public:
+  explicit Output(fs::path path);
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  ~Output();
+
+  /// Append the next piece here. Earlier pieces may be written out at each call.
+  std::string& buffer() {
+    if (buffer_.size() >= kFlushBytes) flush();
+    return buffer_;
+  }
+
+  /// Returns the file's size.
+  std::uint64_t finish();
+
+ private:
+  static constexpr std::size_t kFlushBytes = std::size_t{256} * 1024;
+
+  void flush();
+
+  fs::path path_;
+  /// Empty once it is renamed, and for a pipe or device, which is written directly.
+  fs::path draft_;
+  Descriptor file_;
+  std::string buffer_;
+  std::uint64_t written_ = 0;
+};
 
 /// A row of the viewer, on which spans must nest.
 struct Lane {
@@ -18,6 +47,15 @@ struct Lane {
   std::int64_t thread = 0;
   /// Unique within the file, and from 1.
   std::uint64_t serial = 0;
+};
+
+/// One span's place on an arrow that runs through the ranks in the order in which they began.
+struct FlowStep {
+  enum class Place : std::uint8_t { kFirst, kBetween, kLast };
+
+  /// From 1; 0 for a span that is on no flow.
+  std::uint32_t flow = 0;
+  Place place = Place::kFirst;
 };
 
 /// One file format. Spans come lane by lane in the order of time, each `begin` with its `end` unless the span
@@ -38,5 +76,9 @@ class Writer {
 
 std::unique_ptr<Writer> perfetto_writer(EventTable& table, Output& output);
 std::unique_ptr<Writer> chrome_json_writer(const EventTable& table, Output& output);
+
+/// Adds to each rank, as spans and counters, what the table holds in other forms: its operations where it has
+/// no timeline, its running totals of bytes, its sampled stacks and how it ended.
+void add_views(EventTable& table);
 
 }  // namespace paceline::trace::exporting

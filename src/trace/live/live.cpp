@@ -5,7 +5,6 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/live/life.h"
 #include "trace/live/process_file.h"
 
 namespace paceline::trace {
@@ -94,6 +93,14 @@ PartialProgress probe(const fs::path& folder, std::string_view boot_id, std::set
 }
 
 }  // namespace
+
+std::vector<fs::path> entries_in(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+    entries.push_back(entry->path());
+  return entries;
+}
 
 std::vector<fs::path> files_in(const fs::path& folder) {
   std::vector<fs::path> files;

@@ -4,10 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <map>
+#include <string>
+#include <tuple>
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "trace/table.h"
 
 namespace paceline::trace::native {
@@ -24,6 +30,67 @@ constexpr std::uint64_t kLastPosition = std::uint64_t{1} << 56;
 bool is_sound(const CommunicatorEntry& entry) {
   return entry.library <= Library::kGloo && entry.size >= 0 && entry.size <= kMaxRanks && entry.rank >= -1 &&
          entry.rank < (entry.size > 0 ? entry.size : kMaxRanks);
+}
+
+using recorder::End;
+
+/// A network file system may hold back a heartbeat for half a minute.
+constexpr double kLongestSilence = 60e9;
+/// How long a handler may take to end the process, and a dead process to be gone.
+constexpr Nanoseconds kLastGasp = 2 * kSecond;
+
+std::string proc_text(const std::string& name) {
+  try {
+    return std::string(trim(read_file("/proc/" + name)));
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// Nothing when it ran on another host, or in a container with process ids of its own.
+std::optional<bool> is_running_here(const recorder::Header& header) {
+  static const std::string boot_id = proc_text("sys/kernel/random/boot_id");
+  std::error_code error;
+  if (boot_id.empty() || text_of(header.boot_id) != boot_id ||
+      fs::read_symlink("/proc/self/ns/pid", error) != "pid:[" + std::to_string(header.pid_namespace) + "]") {
+    return std::nullopt;
+  }
+  const std::string status = proc_text(std::to_string(header.pid) + "/stat");
+  const std::size_t name_end = status.rfind(") ");
+  if (name_end == std::string::npos) return false;
+  const std::vector<std::string_view> fields = split(std::string_view(status).substr(name_end + 2), ' ');
+  constexpr std::size_t kStartTime = 19;
+  return fields.size() > kStartTime && fields[kStartTime] == std::to_string(header.start_time);
+}
+
+bool kernel_saw_it_die(const recorder::Header& header) {
+  return (header.keeper & recorder::kKeeperDied) != 0;
+}
+
+double silence(const recorder::Header& header, double until) {
+  return until - static_cast<double>(last_heartbeat(header).realtime);
+}
+
+Nanoseconds witnessed_end(const recorder::Header& header, Nanoseconds last_beat) {
+  if (header.witnessed_end <= 0 || last_beat == kNoTime || last_heartbeat(header).realtime < 0)
+    return kNoTime;
+  const Nanoseconds later = header.witnessed_end - last_heartbeat(header).realtime;
+  // A large process takes long to be gone, and its heartbeat then says more.
+  return later >= 0 && later < kLastGasp / 2 ? std::min(last_beat + later, kLatestTime) : kNoTime;
+}
+
+using recorder::Anchor;
+
+constexpr double kLongest = 1e18;
+
+double difference(std::uint64_t later, std::uint64_t earlier) {
+  return static_cast<double>(static_cast<std::int64_t>(later - earlier));
+}
+
+Nanoseconds shifted(Nanoseconds time, double by) {
+  if (time < 0 || time > kLatestTime || !(std::abs(by) < kLongest)) return kNoTime;
+  const Nanoseconds sum = time + std::llround(by);
+  return sum < 0 || sum > kLatestTime ? kNoTime : sum;
 }
 
 }  // namespace
@@ -202,6 +269,129 @@ std::optional<Unwritten> as_unwritten(const fs::path& path) {
   const auto error = parse_integer(parts.back());
   if (!error || *error < 0 || *error > 4095) return std::nullopt;
   return Unwritten{as_rank(parse_integer(parts[parts.size() - 2])), static_cast<int>(*error)};
+}
+
+BesideWork beside_work(const recorder::Header& header) {
+  if (header.is_in_no_wait == 0) return BesideWork::kWaits;
+  // One look in the last eight may have caught a waiting thread as it woke.
+  return std::popcount(header.away_looks & 0xff) > 1 ? BesideWork::kGoesOn : BesideWork::kMayWait;
+}
+
+bool is_alive(const recorder::Header& header) {
+  if (kernel_saw_it_die(header) || header.witnessed_end != 0 || header.end.kind == End::kExec) return false;
+  return is_running_here(header).value_or(header.end.kind == End::kNone &&
+                                          silence(header, unix_seconds() * 1e9) < kLongestSilence);
+}
+
+Ending ending_of(const recorder::Header& header, const Clock& clock, std::int64_t newest_heartbeat) {
+  Ending ending = {.last_alive = clock.time(last_heartbeat(header).ticks),
+                   .heartbeat = recorder::kHeartbeatNanoseconds,
+                   .on_a_message = (header.flags & recorder::kRefusedMessage) != 0};
+  const recorder::Event& end = header.end;
+  const Nanoseconds caught = header.caught.kind == End::kSignal ? clock.time(header.caught.ticks) : kNoTime;
+  const bool was_just_caught = caught != kNoTime && caught + kLastGasp > ending.last_alive;
+  const auto ended = [&](Fate fate, int code, Nanoseconds time) {
+    ending.fate = fate;
+    ending.code = code;
+    ending.time = time;
+    ending.last_alive = std::max(ending.last_alive, time);
+    return ending;
+  };
+
+  if (end.kind == End::kAbort) return ended(Fate::kAborted, end.code, clock.time(end.ticks));
+  if (is_alive(header)) return ended(Fate::kRunning, 0, kNoTime);
+  if (end.kind == End::kExit) return ended(Fate::kExited, end.code, clock.time(end.ticks));
+  if (end.kind == End::kSignal) {
+    // A handler may print a stack trace first, and let other ranks end meanwhile.
+    const bool is_repeat = was_just_caught && header.caught.code == end.code;
+    return ended(Fate::kSignalled, end.code, is_repeat ? caught : clock.time(end.ticks));
+  }
+  if (end.kind == End::kExec) return ending;
+
+  const bool is_gone = kernel_saw_it_die(header) || header.witnessed_end != 0 ||
+                       silence(header, static_cast<double>(newest_heartbeat)) > kLongestSilence ||
+                       (header.keeper == 0 && is_running_here(header).has_value());
+  // What is left is a copy that was made while the process lived.
+  if (!is_gone) return ending;
+  if (was_just_caught) return ended(Fate::kSignalled, header.caught.code, caught);
+  return ended(Fate::kVanished, 0, witnessed_end(header, ending.last_alive));
+}
+
+Clock::Clock(const Anchor& first, const Anchor& last, bool counter_ticks) : first_(first) {
+  const double rate = difference(last.monotonic, first.monotonic) / difference(last.ticks, first.ticks);
+  if (counter_ticks && rate > 1e-3 && rate < 1e4) rate_ = rate;
+}
+
+Nanoseconds Clock::time(std::uint64_t ticks) const {
+  return ticks == 0 ? kNoTime : shifted(first_.realtime, difference(ticks, first_.ticks) * rate_);
+}
+
+Nanoseconds Clock::duration(std::uint64_t ticks) const {
+  return std::max<Nanoseconds>(0, shifted(0, difference(ticks, 0) * rate_));
+}
+
+std::vector<Clock> make_clocks(std::span<const recorder::Header> headers) {
+  const auto counts = [](const recorder::Header& header) {
+    return (header.flags & recorder::kCounterTicks) != 0;
+  };
+  const auto machine = [&](const recorder::Header& header) {
+    return std::tuple(text_of(header.host), text_of(header.boot_id), counts(header));
+  };
+  std::map<std::tuple<std::string, std::string, bool>, std::pair<Anchor, Anchor>> spans;
+  for (const recorder::Header& header : headers) {
+    auto& [first, last] = spans.try_emplace(machine(header), header.first, header.first).first->second;
+    if (header.first.ticks < first.ticks) first = header.first;
+    if (last_heartbeat(header).ticks > last.ticks) last = last_heartbeat(header);
+  }
+  std::vector<Clock> clocks;
+  for (const recorder::Header& header : headers) {
+    const auto& [first, last] = spans.at(machine(header));
+    const Clock shared(first, last, counts(header));
+    // Copies of one virtual machine can share a name without sharing a counter.
+    const auto fits = [&](const Anchor& anchor) {
+      const double error = difference(anchor.ticks, first.ticks) * shared.nanoseconds_per_tick() -
+                           difference(anchor.monotonic, first.monotonic);
+      return std::abs(error) < kSecond && shared.time(anchor.ticks) != kNoTime;
+    };
+    const bool is_shared = fits(header.first) && fits(last_heartbeat(header));
+    clocks.push_back(is_shared ? shared : Clock(header.first, last_heartbeat(header), counts(header)));
+  }
+  return clocks;
+}
+
+std::optional<double> nanoseconds_per_device_tick(const recorder::CommunicatorEntry& entry,
+                                                  const Clock& clock) {
+  // Only a count of nanoseconds since 1970 is this large.
+  if (entry.device_first.device > 1'000'000'000'000'000'000U) return 1;
+  const double host =
+      difference(entry.device_latest.ticks, entry.device_first.ticks) * clock.nanoseconds_per_tick();
+  const double measured = host / difference(entry.device_latest.device, entry.device_first.device);
+  if (host < 10 * kMillisecond || measured < 0.01 || measured > 1e4) return std::nullopt;
+  // The host hears of each end a little late, so a known rate is better than the one that was measured.
+  for (const double known : {1.0, 10.0, 40.0}) {
+    if (std::abs(measured / known - 1) < (host < kSecond ? 0.4 : 0.1)) return known;
+  }
+  return host < kSecond ? std::nullopt : std::optional(measured);
+}
+
+void place_on_host_clock(std::span<DeviceSpan*> spans, double nanoseconds_per_tick) {
+  constexpr double kGreatestDrift = 1e-4;
+  std::ranges::sort(spans, {}, &DeviceSpan::end);
+  // How much earlier than it was heard of each span must have ended, going by its neighbours.
+  std::vector<double> delays(spans.size());
+  const auto tighten = [&](std::size_t at, std::size_t neighbour) {
+    const double apart = difference(spans[at]->end, spans[neighbour]->end) * nanoseconds_per_tick;
+    const double heard_apart = static_cast<double>(spans[at]->heard - spans[neighbour]->heard);
+    delays[at] =
+        std::max(delays[at], delays[neighbour] + heard_apart - apart - kGreatestDrift * std::abs(apart));
+  };
+  for (std::size_t at = 1; at < spans.size(); ++at) tighten(at, at - 1);
+  for (std::size_t at = spans.size(); at-- > 1;) tighten(at - 1, at);
+  for (std::size_t at = 0; at < spans.size(); ++at) {
+    DeviceSpan& span = *spans[at];
+    span.host_end = shifted(span.heard, -delays[at]);
+    span.host_start = shifted(span.host_end, -difference(span.end, span.start) * nanoseconds_per_tick);
+  }
 }
 
 }  // namespace paceline::trace::native

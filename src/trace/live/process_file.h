@@ -4,12 +4,15 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/files.h"
 #include "recorder/layout.h"
+#include "trace/nanoseconds.h"
+#include "trace/table.h"
 
 namespace paceline::trace::native {
 
@@ -95,5 +98,51 @@ struct Unwritten {
   int error = 0;
 };
 std::optional<Unwritten> as_unwritten(const fs::path& path);
+
+/// Turns a process's ticks into time since 1970.
+class Clock {
+ public:
+  /// The rate comes from the monotonic clock, so that setting the date during a job bends nothing.
+  Clock(const recorder::Anchor& first, const recorder::Anchor& last, bool counter_ticks);
+
+  /// kNoTime for ticks that make no sense.
+  Nanoseconds time(std::uint64_t ticks) const;
+  Nanoseconds duration(std::uint64_t ticks) const;
+  double nanoseconds_per_tick() const { return rate_; }
+
+ private:
+  recorder::Anchor first_;
+  double rate_ = 1;
+};
+
+/// One for each header. Processes that read the same counter get the very same clock.
+std::vector<Clock> make_clocks(std::span<const recorder::Header> headers);
+
+/// NVIDIA's GPUs count nanoseconds, and AMD's count at a rate of their own. Nothing when too little has been
+/// seen to tell.
+std::optional<double> nanoseconds_per_device_tick(const recorder::CommunicatorEntry& entry,
+                                                  const Clock& clock);
+
+/// A kernel's span on the GPU's clock, and when the host heard of its end.
+struct DeviceSpan {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  Nanoseconds heard = 0;
+  /// The result, on the host's clock.
+  Nanoseconds host_start = kNoTime;
+  Nanoseconds host_end = kNoTime;
+};
+
+/// Keeps the GPU's own durations, and puts each span as late as it can be: the host never hears of an end
+/// before it has happened, and the two clocks drift only slowly.
+void place_on_host_clock(std::span<DeviceSpan*> spans, double nanoseconds_per_tick);
+
+/// As far as can be told from here and now. A stopped process is alive.
+bool is_alive(const recorder::Header& header);
+
+/// `newest_heartbeat` is that of the whole job, on the realtime clock.
+Ending ending_of(const recorder::Header& header, const Clock& clock, std::int64_t newest_heartbeat);
+
+BesideWork beside_work(const recorder::Header& header);
 
 }  // namespace paceline::trace::native

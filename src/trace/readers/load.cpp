@@ -7,7 +7,8 @@
 
 #include "base/documents/byte_source.h"
 #include "base/text.h"
-#include "trace/readers/flight_recorder/document.h"
+#include "trace/live/live.h"
+#include "trace/readers/flight_recorder/dump.h"
 
 namespace paceline::trace {
 namespace {
@@ -102,13 +103,9 @@ Found find_traces(const fs::path& path) {
 }
 
 std::vector<fs::path> folders_in(const fs::path& path) {
-  std::vector<fs::path> folders;
-  std::error_code error;
-  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::error_code vanished;
-    if (entry->is_directory(vanished)) folders.push_back(entry->path());
-  }
+  std::vector<fs::path> folders = entries_in(path);
+  std::error_code vanished;
+  std::erase_if(folders, [&](const fs::path& entry) { return !fs::is_directory(entry, vanished); });
   std::ranges::sort(folders, {}, [](const fs::path& folder) {
     return std::pair(parse_integer(folder.filename().string()), folder);
   });

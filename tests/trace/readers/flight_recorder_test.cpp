@@ -8,7 +8,6 @@
 #include "stats/random.h"
 #include "support/places.h"
 #include "trace/analysis/diagnose.h"
-#include "trace/readers/flight_recorder/document.h"
 #include "trace/readers/flight_recorder/dump.h"
 #include "trace/readers/load.h"
 #include "trace/readers/reader.h"

@@ -10,7 +10,7 @@
 #include "recorder/made_file.h"
 #include "recorder/traced.h"
 #include "trace/capture.h"
-#include "trace/live/clocks.h"
+#include "trace/live/process_file.h"
 #include "trace/readers/load.h"
 
 namespace paceline::testing {

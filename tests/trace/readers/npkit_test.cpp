@@ -6,7 +6,7 @@
 #include "support/places.h"
 #include "trace/analysis/align.h"
 #include "trace/readers/load.h"
-#include "trace/readers/npkit/events.h"
+#include "trace/readers/npkit/dump.h"
 #include "trace/support/npkit_dumps.h"
 #include "trace/support/timelines.h"
 

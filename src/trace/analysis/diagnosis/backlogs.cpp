@@ -1,11 +1,10 @@
-#include "trace/analysis/diagnosis/backlogs.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "trace/analysis/diagnosis/patience.h"
+#include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
 
 namespace paceline::trace {
@@ -46,8 +45,7 @@ struct Backlogs {
 std::vector<int> suspects_in(const EventTable& table) {
   std::vector<int> suspects;
   for (int number = 0; number < table.world_size; ++number) {
-    const auto found = table.ranks.find(number);
-    const Rank* rank = found != table.ranks.end() ? &found->second : nullptr;
+    const Rank* rank = table.find_rank(number);
     const bool has_started = rank != nullptr && rank->backlog && rank->backlog->stage == kStarted;
     if (rank == nullptr || (!has_started && !rank->ending.is_clean_exit())) suspects.push_back(number);
   }
@@ -87,17 +85,17 @@ Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
 bool names_only_waiters(const EventTable& table, const WaitGraph& graph, const Finding& hang) {
   return !hang.ranks.empty() && !hang.details["deadlock"].boolean() &&
          std::ranges::all_of(hang.ranks, [&](int number) {
-           const auto rank = table.ranks.find(number);
-           return rank != table.ranks.end() && rank->second.backlog && rank->second.has_unseen_work &&
-                  !rank->second.not_begun && !graph.standing(number).is_silent;
+           const Rank* rank = table.find_rank(number);
+           return rank != nullptr && rank->backlog && rank->has_unseen_work && !rank->not_begun &&
+                  !graph.final_state(number).is_silent;
          });
 }
 
 /// PyTorch's watchdog aborts a rank whose work times out, or makes it raise an error.
 bool has_timed_out(const EventTable& table, int number) {
-  const auto rank = table.ranks.find(number);
-  if (rank == table.ranks.end() || !rank->second.backlog) return false;
-  const Ending& ending = rank->second.ending;
+  const Rank* rank = table.find_rank(number);
+  if (rank == nullptr || !rank->backlog) return false;
+  const Ending& ending = rank->ending;
   return ending.fate == Fate::kExited || (ending.fate == Fate::kSignalled && ending.code == SIGABRT);
 }
 

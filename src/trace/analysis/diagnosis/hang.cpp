@@ -1,4 +1,3 @@
-#include "trace/analysis/diagnosis/hang.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +5,8 @@
 #include <set>
 
 #include "base/text.h"
-#include "trace/analysis/diagnosis/deadlock.h"
-#include "trace/analysis/diagnosis/patience.h"
-#include "trace/analysis/diagnosis/unseen_waits.h"
+#include "trace/analysis/diagnosis/failures.h"
+#include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/diagnosis/wording.h"
 
 namespace paceline::trace {
@@ -98,7 +96,7 @@ class HangFinder {
 
   Nanoseconds quiet_time(int rank) const {
     const Ending& ending = table_.ranks.at(rank).ending;
-    const Nanoseconds last_active = graph_.standing(rank).last_active;
+    const Nanoseconds last_active = graph_.final_state(rank).last_active;
     return std::max(std::min(std::max(ending.time, ending.last_alive), until_), last_active) - last_active;
   }
 
@@ -121,17 +119,17 @@ class HangFinder {
   }
 
   bool is_at_work(int rank, Nanoseconds patience) const {
-    const Standing& standing = graph_.standing(rank);
-    const auto record = table_.ranks.find(rank);
-    if (record == table_.ranks.end() || standing.is_silent) return false;
+    const FinalState& state = graph_.final_state(rank);
+    const Rank* record = table_.find_rank(rank);
+    if (record == nullptr || state.is_silent) return false;
     // Its record stopped while it went on, so there is no telling.
-    if (!standing.is_known) {
+    if (!state.is_known) {
       // The tracer keeps no dump of a rank that is on the move.
-      const bool was_moving = table_.source.is_snapshot &&
-                              record->second.ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
-      return options_.stopped != StopReason::kHang && (was_moving || !record->second.operations.empty());
+      const bool was_moving =
+          table_.source.is_snapshot && record->ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
+      return options_.stopped != StopReason::kHang && (was_moving || !record->operations.empty());
     }
-    return !record->second.ending.is_clean_exit() && quiet_time(rank) < patience / 2;
+    return !record->ending.is_clean_exit() && quiet_time(rank) < patience / 2;
   }
 
   Nanoseconds longest_wait(const std::vector<int>& ranks) const {
@@ -160,21 +158,28 @@ class HangFinder {
 
   /// The rank is in no operation, since its GPU is still at earlier work.
   bool is_gpu_stuck(int rank) const {
-    const Standing& standing = graph_.standing(rank);
-    const auto found = table_.ranks.find(rank);
-    return found != table_.ranks.end() && standing.is_known && standing.stuck_in.empty() &&
-           !standing.is_silent && found->second.not_begun && !found->second.ending.is_clean_exit();
+    const FinalState& state = graph_.final_state(rank);
+    const Rank* found = table_.find_rank(rank);
+    return found != nullptr && state.is_known && state.stuck_in.empty() && !state.is_silent &&
+           found->not_begun && !found->ending.is_clean_exit();
+  }
+
+  /// The rank may only look idle, because the source leaves out its sends and receives.
+  bool may_wait_in_hidden_message(int rank) const {
+    const Rank* record = table_.find_rank(rank);
+    return record != nullptr && record->hides_messages && !graph_.is_stuck(rank) &&
+           !graph_.final_state(rank).is_silent && !record->ending.is_clean_exit();
   }
 
   std::string state_of(int rank) const {
-    const Standing& standing = graph_.standing(rank);
-    const auto found = table_.ranks.find(rank);
-    if (found == table_.ranks.end()) return "left no file";
-    if (!standing.is_known) return "left no whole record";
-    const Rank& record = found->second;
-    if (!standing.stuck_in.empty()) {
-      const std::string operation = operation_text(table_, *standing.stuck_in.front());
-      if (standing.is_silent) return "stopped showing signs of life in " + operation;
+    const FinalState& state = graph_.final_state(rank);
+    const Rank* found = table_.find_rank(rank);
+    if (found == nullptr) return "left no file";
+    if (!state.is_known) return "left no whole record";
+    const Rank& record = *found;
+    if (!state.stuck_in.empty()) {
+      const std::string operation = operation_text(table_, *state.stuck_in.front());
+      if (state.is_silent) return "stopped showing signs of life in " + operation;
       if (graph_.goes_on(rank))
         return fmt::format("has issued {}, and gone on without waiting for it", operation);
       if (patience_.is_connecting(rank)) return "is still connecting to its peers inside " + operation;
@@ -188,7 +193,7 @@ class HangFinder {
     std::string text = "is in no operation";
     if (record.ending.is_clean_exit()) {
       text = "has exited";
-    } else if (standing.is_silent) {
+    } else if (state.is_silent) {
       text = "stopped showing signs of life outside any operation";
     }
     if (record.operations.empty()) return text;
@@ -223,10 +228,10 @@ class HangFinder {
   Finding blame(const std::vector<DeadEnd>& ends, const std::vector<int>& stalled) const {
     // A rank with no record may be waiting like the rest, so it is named only when no other rank explains the
     // hang.
-    const auto is_known = [&](const DeadEnd& end) { return graph_.standing(end.ranks.front()).is_known; };
+    const auto is_known = [&](const DeadEnd& end) { return graph_.final_state(end.ranks.front()).is_known; };
     const auto is_lost = [&](const DeadEnd& end) {
-      const auto found = table_.ranks.find(end.ranks.front());
-      return found != table_.ranks.end() && found->second.record_is_lost;
+      const Rank* found = table_.find_rank(end.ranks.front());
+      return found != nullptr && found->record_is_lost;
     };
     const bool spares_the_unknown =
         std::ranges::any_of(ends, is_known) || (ends.size() > 1 && std::ranges::any_of(ends, is_lost));
@@ -282,8 +287,8 @@ class HangFinder {
                                      ranks_text(unknown)));
     }
     const auto rests_on_calls = [&](int rank) {
-      const auto found = table_.ranks.find(rank);
-      return found != table_.ranks.end() && found->second.has_unseen_work && !found->second.not_begun;
+      const Rank* found = table_.find_rank(rank);
+      return found != nullptr && found->has_unseen_work && !found->not_begun;
     };
     if (std::ranges::any_of(culprits, rests_on_calls))
       evidence.emplace_back(
@@ -294,6 +299,17 @@ class HangFinder {
       evidence.emplace_back("The job still runs, and a long first checkpoint would look the same.");
     std::vector<int> gpu_stuck = culprits;
     std::erase_if(gpu_stuck, [&](int rank) { return !is_gpu_stuck(rank); });
+    const auto is_in_doubt = [&](int rank) { return may_wait_in_hidden_message(rank); };
+    std::vector<int> hidden;
+    std::ranges::copy_if(culprits, std::back_inserter(hidden), is_in_doubt);
+    if (!hidden.empty()) {
+      std::erase_if(culprits, is_in_doubt);
+      suspects.insert(suspects.end(), hidden.begin(), hidden.end());
+      evidence.push_back(fmt::format(
+          "The flight recorder leaves out Gloo's sends and receives, and {} may be waiting in one, so this "
+          "evidence cannot tell culprit from victim there. `paceline trace` records them.",
+          ranks_text(hidden)));
+    }
     return make_hang(table_, culprits, join(evidence, " "),
                      {.waiting = waiting,
                       .cycle = in_cycles,
@@ -350,7 +366,7 @@ class HangFinder {
   }
 
   std::string note_on(const std::vector<int>& waiting, const std::vector<int>& awaited) const {
-    const std::string place = operation_text(table_, *graph_.standing(waiting.front()).stuck_in.front());
+    const std::string place = operation_text(table_, *graph_.final_state(waiting.front()).stuck_in.front());
     std::string deed = "waiting for " + ranks_text(awaited);
     if (std::ranges::includes(waiting, awaited))
       deed = (patience_.is_connecting(waiting.front()) ? "connecting inside " : "waiting in ") + place;

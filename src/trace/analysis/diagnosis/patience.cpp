@@ -1,7 +1,7 @@
-#include "trace/analysis/diagnosis/patience.h"
 
 #include <algorithm>
 
+#include "trace/analysis/diagnosis/failures.h"
 #include "trace/live/live.h"
 
 namespace paceline::trace {
@@ -51,8 +51,8 @@ Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
 }
 
 bool is_running(const EventTable& table, int rank) {
-  const auto found = table.ranks.find(rank);
-  return found != table.ranks.end() && found->second.ending.fate == Fate::kRunning;
+  const Rank* found = table.find_rank(rank);
+  return found != nullptr && found->ending.fate == Fate::kRunning;
 }
 
 }  // namespace
@@ -79,15 +79,15 @@ Nanoseconds Patience::with(const std::vector<int>& awaited) const {
 }
 
 bool Patience::is_connecting(int rank) const {
-  return !graph_.standing(rank).is_silent &&
-         std::ranges::any_of(graph_.standing(rank).stuck_in, [](const Operation* each) {
+  return !graph_.final_state(rank).is_silent &&
+         std::ranges::any_of(graph_.final_state(rank).stuck_in, [](const Operation* each) {
            return each->connects && each->state == State::kUnfinished;
          });
 }
 
 bool Patience::is_elsewhere(int rank) const {
   return is_running(table_, rank) && (!graph_.is_stuck(rank) || graph_.goes_on(rank)) &&
-         !graph_.standing(rank).is_silent;
+         !graph_.final_state(rank).is_silent;
 }
 
 }  // namespace paceline::trace

@@ -1,8 +1,14 @@
 #include "trace/analysis/diagnosis/wait_graph.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 
+#include "base/text.h"
+#include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/matching.h"
 
 namespace paceline::trace {
@@ -48,18 +54,105 @@ std::vector<std::size_t> components_of(const Edges& edges, const std::vector<std
 }
 
 bool has_left(const EventTable& table, int rank) {
-  const auto found = table.ranks.find(rank);
-  return found != table.ranks.end() && found->second.ending.is_clean_exit();
+  const Rank* found = table.find_rank(rank);
+  return found != nullptr && found->ending.is_clean_exit();
+}
+
+/// A rank that has lagged at so many collectives in a row lags by habit.
+constexpr std::size_t kLeastHabit = 4;
+
+bool is_unseen(const Operation& operation) {
+  return operation.timing == Timing::kEnqueue && operation.state == State::kIssued && !operation.watched;
+}
+
+/// The others that take part in the last batch of unseen work that the rank's GPU can have reached.
+std::set<int> partners_in_last_batch(const EventTable& table, int number) {
+  const Rank& rank = table.ranks.at(number);
+  std::set<int> partners;
+  for (const Operation& operation : std::views::reverse(rank.operations)) {
+    if (operation.timing != Timing::kEnqueue || (rank.not_begun && operation.begin > rank.not_begun->begin))
+      continue;
+    if (is_unseen(operation)) {
+      const Communicator& communicator = table.communicators[operation.communicator];
+      if (is_point_to_point(table.kind_of(operation))) {
+        partners.insert(communicator.rank_at(operation.peer));
+      } else {
+        partners.insert(communicator.members.begin(), communicator.members.end());
+      }
+      std::erase_if(partners, [&](int each) { return each == number || !table.ranks.contains(each); });
+    }
+    if (!partners.empty() && !operation.with_previous) break;
+  }
+  return partners;
+}
+
+/// When the rank queued each of the communicator's collectives that the record still holds.
+std::map<std::uint64_t, Nanoseconds> times_of_calls(const EventTable& table, int rank,
+                                                    CommunicatorId communicator) {
+  std::map<std::uint64_t, Nanoseconds> times;
+  for (const Operation& operation : table.ranks.at(rank).operations) {
+    if (operation.communicator == communicator && is_unseen(operation) &&
+        !is_point_to_point(table.kind_of(operation)))
+      times.emplace_hint(times.end(), operation.sequence, operation.begin);
+  }
+  return times;
+}
+
+/// A host that waits for its GPU, as one does to print the loss, is always behind a host that does not. That
+/// it has stopped earlier then says nothing of whose GPU is stuck.
+bool lags_by_habit(const EventTable& table, int rank, const WaitGraph::Hold& hold) {
+  const auto own = times_of_calls(table, rank, hold.operation->communicator);
+  const auto theirs = times_of_calls(table, hold.waiters.front(), hold.operation->communicator);
+  const std::size_t recent = own.size() / 2;
+  return recent >= kLeastHabit &&
+         std::ranges::all_of(std::views::reverse(own) | std::views::take(recent), [&](const auto& call) {
+           const auto next = theirs.find(call.first + 1);
+           return next != theirs.end() && next->second < call.second;
+         });
+}
+
+constexpr std::size_t kMostHoldsDescribed = 4;
+
+/// Has the rank ever before gone from its previous operation to the one that it is stuck in?
+bool follows_its_habit(const EventTable& table, const WaitGraph& graph, int rank) {
+  const std::vector<Operation>& operations = table.ranks.at(rank).operations;
+  const Operation* stuck = std::ranges::min(graph.final_state(rank).stuck_in);
+  const auto at = static_cast<std::size_t>(stuck - operations.data());
+  const auto alike = [](const Operation& one, const Operation& other) {
+    return one.call == other.call && one.communicator == other.communicator && one.peer == other.peer;
+  };
+  for (std::size_t earlier = 1; earlier < at; ++earlier) {
+    if (alike(operations[earlier], operations[at]) && alike(operations[earlier - 1], operations[at - 1]))
+      return true;
+  }
+  return false;
+}
+
+/// The members that a collective lacks, where they are outnumbered and fewer than any other in the cycle
+/// lacks.
+std::vector<int> outnumbered_ranks(const EventTable& table,
+                                   const std::vector<const WaitGraph::Hold*>& holds) {
+  std::vector<int> fewest;
+  bool is_clear = false;
+  for (const WaitGraph::Hold* hold : holds) {
+    if (is_point_to_point(table.kind_of(*hold->operation))) continue;
+    if (fewest.empty() || hold->awaited.size() < fewest.size()) {
+      fewest = hold->awaited;
+      is_clear = hold->waiters.size() > fewest.size();
+    } else if (hold->awaited.size() == fewest.size() && hold->awaited != fewest) {
+      is_clear = false;
+    }
+  }
+  return is_clear ? fewest : std::vector<int>();
 }
 
 }  // namespace
 
-WaitGraph::WaitGraph(const EventTable& table)
-    : standings_(find_standings(table)), holds_of_(standings_.size()) {
+WaitGraph::WaitGraph(const EventTable& table) : states_(final_states(table)), holds_of_(states_.size()) {
   // A collective's waiters share a hold. A message's has one of its own.
   std::map<std::pair<CountKey, std::uint64_t>, std::size_t> hold_ids;
-  for (std::size_t rank = 0; rank < standings_.size(); ++rank) {
-    for (const Operation* operation : standings_[rank].stuck_in) {
+  for (std::size_t rank = 0; rank < states_.size(); ++rank) {
+    for (const Operation* operation : states_[rank].stuck_in) {
       const bool is_message = is_point_to_point(table.kind_of(*operation));
       const std::pair key(key_of(table, *operation), is_message ? rank : operation->sequence);
       const std::size_t id = hold_ids.try_emplace(key, holds_.size()).first->second;
@@ -86,15 +179,15 @@ void WaitGraph::add_collective(const EventTable& table, Hold& hold) const {
   bool finished_by_some = false;
   for (const int member : table.communicators[operation.communicator].members) {
     if (member < 0 || member >= table.world_size) continue;
-    const Stage stage = standing(member).stage_of(table, operation);
+    const Stage stage = final_state(member).stage_of(table, operation);
     if (stage == Stage::kNeverIssued) absent.push_back(member);
     if (stage == Stage::kQueued) queued.push_back(member);
-    if (stage == Stage::kInside && standing(member).is_silent) hold.awaited.push_back(member);
+    if (stage == Stage::kInside && final_state(member).is_silent) hold.awaited.push_back(member);
     finished_by_some = finished_by_some || stage == Stage::kFinished;
     hold.passed_by_some = hold.passed_by_some || stage == Stage::kFinished || stage == Stage::kIssued;
   }
   // With no record of the absent members, a later operation may still prove that the waiter got through.
-  const auto is_known = [&](int rank) { return standing(rank).is_known; };
+  const auto is_known = [&](int rank) { return final_state(rank).is_known; };
   if (hold.waiters.size() == 1 && !absent.empty() && queued.empty() &&
       std::ranges::none_of(absent, is_known) && has_stale_record(table, hold.waiters.front())) {
     finished_by_some = hold.passed_by_some = true;
@@ -120,7 +213,7 @@ bool WaitGraph::has_stale_record(const EventTable& table, int rank) const {
       return false;
     return std::ranges::any_of(table.communicators[operation.communicator].members, [&](int member) {
       return member >= 0 && member < table.world_size &&
-             standing(member).stage_of(table, operation) == Stage::kFinished;
+             final_state(member).stage_of(table, operation) == Stage::kFinished;
     });
   });
 }
@@ -137,7 +230,7 @@ void WaitGraph::add_unnamed_members(const EventTable& table, Hold& hold) const {
   for (int rank = 0; rank < table.world_size; ++rank) {
     if (is_stuck(rank) || std::ranges::binary_search(members, rank)) continue;
     idle.push_back(rank);
-    if (!standing(rank).is_known) without_file.push_back(rank);
+    if (!final_state(rank).is_known) without_file.push_back(rank);
   }
   if (idle.size() == unnamed) {
     hold.awaited = idle;
@@ -156,9 +249,9 @@ void WaitGraph::add_message(const EventTable& table, Hold& hold) const {
     // To connect, a rank needs only that its peer has made the matching call.
     if (is_in_job(peer) && hold.operation->connects && hold.operation->state == State::kUnfinished) {
       const auto count =
-          standing(peer).counts.find(other_end(hold.waiters.front(), key_of(table, *hold.operation)));
+          final_state(peer).counts.find(other_end(hold.waiters.front(), key_of(table, *hold.operation)));
       hold.lacks_a_call =
-          count == standing(peer).counts.end() || count->second.last_issued < hold.operation->sequence;
+          count == final_state(peer).counts.end() || count->second.last_issued < hold.operation->sequence;
     }
     if (is_in_job(peer) && hold.lacks_a_call) hold.awaited = {peer};
     return;
@@ -181,13 +274,13 @@ std::vector<int> WaitGraph::stuck_ranks() const {
 
 std::vector<DeadEnd> WaitGraph::dead_ends_from(const std::vector<int>& waiters) const {
   // The ranks are the first nodes, and the holds follow.
-  const std::size_t ranks = standings_.size();
+  const std::size_t ranks = states_.size();
   Edges edges(ranks + holds_.size());
   for (std::size_t id = 0; id < holds_.size(); ++id) {
     if (holds_[id].awaited.empty()) continue;
     edges[ranks + id].assign(holds_[id].awaited.begin(), holds_[id].awaited.end());
     for (const int waiter : holds_[id].waiters) {
-      if (!standing(waiter).is_silent) edges[static_cast<std::size_t>(waiter)].push_back(ranks + id);
+      if (!final_state(waiter).is_silent) edges[static_cast<std::size_t>(waiter)].push_back(ranks + id);
     }
   }
   std::vector<std::size_t> roots;
@@ -231,11 +324,11 @@ std::vector<DeadEnd> WaitGraph::without_false_cycles(const std::vector<DeadEnd>&
 
 std::vector<int> WaitGraph::held_up_by(const std::vector<int>& ranks) const {
   if (holds_.empty()) return {};
-  Edges awaiting(standings_.size());
+  Edges awaiting(states_.size());
   for (std::size_t id = 0; id < holds_.size(); ++id) {
     for (const int rank : holds_[id].awaited) awaiting[static_cast<std::size_t>(rank)].push_back(id);
   }
-  std::vector<bool> reached(standings_.size());
+  std::vector<bool> reached(states_.size());
   for (const int rank : ranks) reached[static_cast<std::size_t>(rank)] = true;
   std::vector<bool> followed(holds_.size());
   std::vector<int> queue = ranks;
@@ -252,6 +345,103 @@ std::vector<int> WaitGraph::held_up_by(const std::vector<int>& ranks) const {
   queue.erase(queue.begin(), queue.begin() + std::ssize(ranks));
   std::ranges::sort(queue);
   return queue;
+}
+
+std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& graph, int rank) {
+  const FinalState& state = graph.final_state(rank);
+  if (!state.is_known || state.is_silent || graph.is_stuck(rank)) return {};
+  const Rank& record = table.ranks.at(rank);
+  if (!record.has_unseen_work || record.ending.is_clean_exit()) return {};
+
+  const std::set<int> partners = partners_in_last_batch(table, rank);
+  const auto lags_in = [&](const WaitGraph::Hold& hold) {
+    return std::ranges::binary_search(hold.awaited, rank) && lags_by_habit(table, rank, hold);
+  };
+  // Where PyTorch's watchdog has seen unfinished work on other ranks, it would have seen this rank's.
+  const bool has_no_backlog = !record.backlog && std::ranges::any_of(table.ranks, [](const auto& each) {
+    return each.second.backlog.has_value();
+  });
+  if (!record.not_begun && !has_no_backlog &&
+      (record.is_host_busy || std::ranges::any_of(graph.holds(), lags_in)))
+    return {partners.begin(), partners.end()};
+
+  // A partner that has gone on to wait in later work is taken to have got through this, and so has the rank.
+  std::vector<int> left_behind;
+  std::ranges::copy_if(partners, std::back_inserter(left_behind), [&](int partner) {
+    return !graph.is_stuck(partner) && !table.ranks.at(partner).ending.is_clean_exit();
+  });
+  return 2 * left_behind.size() < partners.size() ? std::vector<int>() : left_behind;
+}
+
+bool is_one_exchange(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle) {
+  using Message = std::tuple<CommunicatorId, int, int, std::uint64_t>;
+  std::set<Message> sends;
+  std::set<Message> receives;
+  for (const int rank : cycle) {
+    for (const std::size_t id : graph.holds_of(rank)) {
+      const WaitGraph::Hold& hold = graph.holds()[id];
+      const Operation& operation = *hold.operation;
+      if (hold.awaited.empty()) continue;
+      if (!is_point_to_point(table.kind_of(operation)) || !is_queued_work(operation)) return false;
+      if (table.kind_of(operation) == OperationKind::kSend) {
+        sends.emplace(operation.communicator, rank, hold.awaited.front(), operation.sequence);
+      } else {
+        receives.emplace(operation.communicator, hold.awaited.front(), rank, operation.sequence);
+      }
+    }
+  }
+  return sends == receives;
+}
+
+Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle) {
+  std::set<std::size_t> ids;
+  std::vector<int> unusual;
+  for (const int rank : cycle) {
+    ids.insert(graph.holds_of(rank).begin(), graph.holds_of(rank).end());
+    if (!follows_its_habit(table, graph, rank)) unusual.push_back(rank);
+  }
+  std::vector<const WaitGraph::Hold*> holds;
+  std::vector<std::string> waits;
+  bool has_messages = false;
+  for (const std::size_t id : ids) {
+    const WaitGraph::Hold& hold = graph.holds()[id];
+    if (hold.awaited.empty()) continue;
+    holds.push_back(&hold);
+    const bool is_message = is_point_to_point(table.kind_of(*hold.operation));
+    has_messages = has_messages || is_message;
+    if (waits.size() == kMostHoldsDescribed) continue;
+    waits.push_back(fmt::format(
+        "{} {} in {}{}", ranks_text(hold.waiters), hold.waiters.size() == 1 ? "waits" : "wait",
+        operation_text(table, *hold.operation), is_message ? "" : " for " + ranks_text(hold.awaited)));
+  }
+  if (holds.size() > waits.size()) waits.push_back(fmt::format("and {} more", holds.size() - waits.size()));
+  const std::string evidence = "A deadlock: " + join(waits, "; ") + ".";
+
+  // Outnumbered in a collective, a rank may still only be waiting for a message that was never sent.
+  const std::vector<int> outnumbered = outnumbered_ranks(table, holds);
+  if (!outnumbered.empty() && (!has_messages || std::ranges::includes(unusual, outnumbered))) {
+    return {outnumbered,
+            evidence + " " + sentence(ranks_text(outnumbered) + " went another way than the majority")};
+  }
+  if (!unusual.empty() && 2 * unusual.size() <= cycle.size()) {
+    return {unusual,
+            evidence + fmt::format(" Only {} left the order of earlier rounds.", ranks_text(unusual))};
+  }
+  return {cycle, evidence + " Nothing singles out one rank in the cycle, so all are named."};
+}
+
+std::optional<std::string> doubt_about_cycle(const EventTable& table, const WaitGraph& graph,
+                                             const DeadEnd& end, const Blame& blame) {
+  std::vector<int> unsure = end.ranks;
+  std::erase_if(unsure,
+                [&](int rank) { return graph.final_state(rank).beside_work != BesideWork::kMayWait; });
+  // Several ranks in the same state are waiting, as DDP's do.
+  if (!end.is_cycle || unsure.size() != 1 || blame.ranks == unsure) return std::nullopt;
+  return sentence(
+      fmt::format("{} wait for each other, unless rank {} is blocked on something other than the {} that it "
+                  "issued. This evidence cannot tell a deadlock from a stall there",
+                  ranks_text(end.ranks), unsure.front(),
+                  operation_text(table, *graph.final_state(unsure.front()).stuck_in.front())));
 }
 
 }  // namespace paceline::trace

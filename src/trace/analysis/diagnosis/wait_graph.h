@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "trace/analysis/diagnosis/standing.h"
+#include "trace/analysis/diagnosis/final_state.h"
 #include "trace/table.h"
 
 namespace paceline::trace {
@@ -34,10 +36,12 @@ class WaitGraph {
 
   const std::vector<Hold>& holds() const { return holds_; }
   /// Only when there are holds.
-  const Standing& standing(int rank) const { return standings_[static_cast<std::size_t>(rank)]; }
-  bool is_stuck(int rank) const { return !standings_.empty() && !standing(rank).stuck_in.empty(); }
+  const FinalState& final_state(int rank) const { return states_[static_cast<std::size_t>(rank)]; }
+  bool is_stuck(int rank) const { return !states_.empty() && !final_state(rank).stuck_in.empty(); }
   /// It is stuck only in work that runs in the background, and was seen doing something else.
-  bool goes_on(int rank) const { return is_stuck(rank) && standing(rank).beside_work == BesideWork::kGoesOn; }
+  bool goes_on(int rank) const {
+    return is_stuck(rank) && final_state(rank).beside_work == BesideWork::kGoesOn;
+  }
   /// Into `holds`.
   const std::vector<std::size_t>& holds_of(int rank) const {
     return holds_of_[static_cast<std::size_t>(rank)];
@@ -56,9 +60,28 @@ class WaitGraph {
   void add_unnamed_members(const EventTable& table, Hold& hold) const;
   std::vector<DeadEnd> without_false_cycles(const std::vector<DeadEnd>& ends) const;
 
-  std::vector<Standing> standings_;
+  std::vector<FinalState> states_;
   std::vector<Hold> holds_;
   std::vector<std::vector<std::size_t>> holds_of_;
 };
+
+/// For a rank that others wait for and that seems to wait for nobody: the ranks that may be holding it up all
+/// the same, in work whose end was not recorded. Empty when the record speaks against that.
+std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& graph, int rank);
+
+struct Blame {
+  std::vector<int> ranks;
+  std::string evidence;
+};
+
+/// Names the ranks that stepped out of line where the cycle shows them, and otherwise all that are in it.
+Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle);
+
+/// Whether the cycle is only one batch of sends and receives on GPUs, each of whose ends has been issued.
+bool is_one_exchange(const EventTable& table, const WaitGraph& graph, const std::vector<int>& cycle);
+
+/// Why `blame` may be wrong, when one rank of a cycle may be stalled elsewhere instead of waiting.
+std::optional<std::string> doubt_about_cycle(const EventTable& table, const WaitGraph& graph,
+                                             const DeadEnd& end, const Blame& blame);
 
 }  // namespace paceline::trace

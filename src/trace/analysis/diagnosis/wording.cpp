@@ -26,9 +26,9 @@ std::string ranks_text(const std::vector<int>& ranks) {
 }
 
 std::string rank_text(const EventTable& table, int rank) {
-  const auto found = table.ranks.find(rank);
-  const bool placed = found != table.ranks.end() && !found->second.host.empty();
-  return fmt::format("rank {}{}", rank, placed ? " on " + found->second.host : "");
+  const Rank* found = table.find_rank(rank);
+  const bool placed = found != nullptr && !found->host.empty();
+  return fmt::format("rank {}{}", rank, placed ? " on " + found->host : "");
 }
 
 std::string some_of(const std::vector<std::string>& items) {
@@ -90,8 +90,8 @@ Finding make_finding(const EventTable& table, FindingKind kind, std::vector<int>
   for (const int number : ranks) {
     Value culprit =
         Value::map({{"rank", number}, {"host", nullptr}, {"pid", nullptr}, {"last_operation", nullptr}});
-    if (const auto found = table.ranks.find(number); found != table.ranks.end()) {
-      const Rank& rank = found->second;
+    if (const Rank* found = table.find_rank(number); found != nullptr) {
+      const Rank& rank = *found;
       if (!rank.host.empty()) culprit.set("host", *hosts.insert(rank.host).first);
       if (rank.pid != 0) culprit.set("pid", rank.pid);
       if (!rank.operations.empty())

@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/lateness.h"
-#include "trace/analysis/straggler/pause_notes.h"
+#include "trace/analysis/straggler/pauses.h"
 
 namespace paceline::trace {
 namespace {

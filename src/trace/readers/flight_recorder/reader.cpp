@@ -10,7 +10,6 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "recorder/variables.h"
-#include "trace/readers/flight_recorder/backlog.h"
 #include "trace/readers/flight_recorder/dump.h"
 
 namespace paceline::trace {

@@ -1,6 +1,12 @@
 #include "trace/readers/kineto/collectives.h"
 
 #include <algorithm>
+#include <array>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "trace/table.h"
 
 namespace paceline::trace::kineto {
 namespace {
@@ -10,6 +16,38 @@ constexpr int kCallsToLookBack = 8;
 
 const Span& span_at(SpanPlace place, const std::deque<Track>& tracks) {
   return tracks[place.track].spans[place.span];
+}
+
+/// Far beyond any tensor, and small enough that no product with a size overflows.
+constexpr std::int64_t kMostElements = std::int64_t{1} << 48;
+
+/// Null when it is not JSON, as a shortened list is not.
+Value parsed(std::string_view text) {
+  if (text.empty()) return {};
+  try {
+    return parse_json(text, "");
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+std::optional<std::int64_t> plausible_count(std::optional<std::int64_t> count) {
+  return count && *count > 0 && *count <= kMostElements ? count : std::nullopt;
+}
+
+std::optional<std::int64_t> elements_in_shape(const Value& shape) {
+  if (!shape.is_list()) return std::nullopt;
+  std::int64_t product = 1;
+  for (const Value& extent : shape.items()) {
+    if (extent.kind() != Value::Kind::kInteger || !plausible_count(extent.integer())) return std::nullopt;
+    if (extent.integer() > kMostElements / product) return std::nullopt;
+    product *= extent.integer();
+  }
+  return product;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
 }
 
 }  // namespace
@@ -117,6 +155,108 @@ RankCollectives CollectiveFinder::finish(const std::deque<Track>& tracks, EventT
   }
   std::ranges::stable_sort(found_.collectives, {}, [](const Collective& one) { return one.operation.begin; });
   return std::move(found_);
+}
+
+void CallFacts::fill_gaps_from(const CallFacts& other) {
+  if (!kind) kind = other.kind;
+  if (data_type.empty()) data_type = other.data_type;
+  if (!elements_in) elements_in = other.elements_in;
+  if (!elements_out) elements_out = other.elements_out;
+  if (!sequence) sequence = other.sequence;
+  if (!peer) peer = other.peer;
+  if (group.name.empty() && (!other.group.name.empty() || group.size == 0)) group = other.group;
+}
+
+bool CallFacts::uneven() const {
+  using enum OperationKind;
+  // Old traces do not give the splits of an all-to-all, and in new ones a rank may leave equal splits out.
+  if (kind == kAllToAll) return true;
+  if (!elements_in || !elements_out || group.size == 0) return false;
+  const auto is_share = [&](std::int64_t part, std::int64_t whole) {
+    return part == whole || (whole % group.size == 0 && whole / group.size == part);
+  };
+  if (kind == kAllGather) return !is_share(*elements_in, *elements_out);
+  return kind == kReduceScatter && !is_share(*elements_out, *elements_in);
+}
+
+std::uint64_t CallFacts::bytes() const {
+  using enum OperationKind;
+  if (kind == kBarrier) return 0;
+  const bool share_is_output = (kind == kReduceScatter && !uneven()) || kind == kScatter;
+  std::optional<std::int64_t> elements = share_is_output ? elements_out : elements_in;
+  if (!elements && kind == kReceive) elements = elements_out;
+  const std::optional<std::uint64_t> size = element_size(data_type);
+  return elements && size ? static_cast<std::uint64_t>(*elements) * *size : kUnknownBytes;
+}
+
+bool is_communication_kernel(std::string_view name) {
+  static constexpr std::array<std::string_view, 7> kWords{
+      "ncclKernel",  "ncclDevKernel",      "ncclSym", "rccl_main_kernel", "rcclGenericKernel",
+      "mscclKernel", "cross_device_reduce"};
+  return name.starts_with("nccl") ||
+         std::ranges::any_of(kWords, [&](std::string_view word) { return contains(name, word); });
+}
+
+std::optional<OperationKind> kind_from_kernel_name(std::string_view name) {
+  if (contains(name, "cross_device_reduce")) return OperationKind::kAllReduce;
+  if (contains(name, "SendRecv") || contains(name, "mscclKernel")) return std::nullopt;
+  return kind_from_name(name.substr(0, name.find_first_of("(<")));
+}
+
+CallFacts facts_from_parameters(const Event& event) {
+  const auto source = as_rank(event.integer("Src Rank"));
+  const auto destination = as_rank(event.integer("Dst Rank"));
+  CallFacts facts{.kind = kind_from_name(event.text("Collective name")),
+                  .data_type = torch_type_name(event.text("dtype")),
+                  .elements_in = plausible_count(event.integer("In msg nelems")),
+                  .elements_out = plausible_count(event.integer("Out msg nelems")),
+                  .sequence = event.integer("Seq"),
+                  .group = {.name = std::string(event.text("Process Group Name")),
+                            .description = std::string(event.text("Process Group Description")),
+                            .size = as_rank(event.integer("Group size")).value_or(0),
+                            .members = ranks_in(parsed(event.text("Process Group Ranks"))),
+                            .first = as_rank(event.integer("Global rank start")),
+                            .stride = as_rank(event.integer("Global rank stride"))}};
+  if (facts.sequence < 0) facts.sequence.reset();
+  if (facts.kind == OperationKind::kSend) facts.peer = destination;
+  if (facts.kind == OperationKind::kReceive) facts.peer = source;
+  if (std::ssize(facts.group.members) != facts.group.size) facts.group.members.clear();
+  return facts;
+}
+
+CallFacts facts_from_annotation(const Event& event) {
+  const Value types = parsed(event.text("Input type"));
+  CallFacts facts{.kind = kind_from_name(event.name),
+                  .data_type = types[0].is_string() ? torch_type_name(types[0].text()) : ""};
+  const Value shapes = parsed(event.text("Input Dims"));
+  for (const Value& shape : shapes.items()) {
+    const auto elements = elements_in_shape(shape);
+    facts.elements_in = elements ? plausible_count(facts.elements_in.value_or(0) + *elements) : std::nullopt;
+    if (!facts.elements_in) break;
+  }
+  return facts;
+}
+
+std::optional<CallFacts> facts_from_operator(const Event& event) {
+  if (event.name != "c10d::_allgather_base_" && event.name != "c10d::_reduce_scatter_base_")
+    return std::nullopt;
+  const Value shapes = parsed(event.text("Input Dims"));
+  CallFacts facts{.kind = kind_from_name(event.name),
+                  .elements_in = elements_in_shape(shapes[1]),
+                  .elements_out = elements_in_shape(shapes[0])};
+  if (!facts.elements_in || !facts.elements_out) return std::nullopt;
+  const auto [share, whole] = std::minmax(*facts.elements_in, *facts.elements_out);
+  if (whole % share == 0) facts.group.size = as_rank(whole / share).value_or(0);
+  return facts;
+}
+
+std::vector<int> ranks_in(const Value& list) {
+  std::vector<int> ranks;
+  for (const Value& item : list.items()) {
+    if (item.kind() != Value::Kind::kInteger || !as_rank(item.integer())) return {};
+    ranks.push_back(static_cast<int>(item.integer()));
+  }
+  return ranks;
 }
 
 }  // namespace paceline::trace::kineto

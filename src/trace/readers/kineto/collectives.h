@@ -1,15 +1,69 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
-#include "trace/readers/kineto/call_facts.h"
+#include "base/value.h"
+#include "trace/nanoseconds.h"
+#include "trace/operation.h"
+#include "trace/readers/kineto/event.h"
 #include "trace/table.h"
 
 namespace paceline::trace::kineto {
+
+/// A process group, as far as a trace describes it.
+struct Group {
+  /// Empty when the trace does not say which group it was.
+  std::string name;
+  std::string description;
+  /// 0 when unknown.
+  int size = 0;
+  /// Empty when unknown. Long lists are shortened in the trace, which then gives `first` and `stride`.
+  std::vector<int> members;
+  std::optional<int> first;
+  std::optional<int> stride;
+
+  bool operator==(const Group&) const = default;
+};
+
+/// What one event says about the collective that it belongs to. A collective shows as up to four events,
+/// and which of them says what depends on PyTorch's version.
+struct CallFacts {
+  std::optional<OperationKind> kind;
+  std::string data_type;
+  std::optional<std::int64_t> elements_in;
+  std::optional<std::int64_t> elements_out;
+  std::optional<std::int64_t> sequence;
+  std::optional<int> peer;
+  Group group;
+
+  void fill_gaps_from(const CallFacts& other);
+  /// As `Operation::bytes` and `Call::uneven` define them.
+  std::uint64_t bytes() const;
+  bool uneven() const;
+};
+
+bool is_communication_kernel(std::string_view name);
+/// Nothing for the kernels that serve any operation.
+std::optional<OperationKind> kind_from_kernel_name(std::string_view name);
+
+/// From `record_param_comms`, or a kernel to which its arguments were copied.
+CallFacts facts_from_parameters(const Event& event);
+/// From `nccl:all_reduce`, `gloo:broadcast` and the like.
+CallFacts facts_from_annotation(const Event& event);
+/// From the two `c10d::` operators whose shapes give away the group's size; nothing from others.
+std::optional<CallFacts> facts_from_operator(const Event& event);
+
+/// Empty unless every item is a possible rank.
+std::vector<int> ranks_in(const Value& list);
 
 /// Where a span lies among a rank's tracks.
 struct SpanPlace {
@@ -86,5 +140,45 @@ class CollectiveFinder {
   std::map<std::pair<std::string, int>, std::size_t> group_places_;
   RankCollectives found_;
 };
+
+/// A collective, reduced to what says whether another rank's is the same one.
+struct Mark {
+  Nanoseconds begin = 0;
+  Nanoseconds end = 0;
+  /// Equal for the parts of one sound collective.
+  std::size_t signature = 0;
+  /// All its parts are under way at some one moment.
+  bool synchronising = false;
+};
+
+struct PairingRules {
+  /// Both ranks ran on one host.
+  bool same_clock = false;
+  /// Worker threads may begin collectives in another order than they were issued.
+  bool may_reorder = false;
+};
+
+struct Pairing {
+  /// Places in the reference's list and in the other's.
+  std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  /// The pairs' times bear out that the two ranks worked together.
+  bool convincing = false;
+};
+
+/// Finds which collectives of two ranks are the same, where no number says so. Counting is not enough: each
+/// rank's trace may begin at another point, and events get lost. Nor are times, since clocks differ. So both
+/// are tried, and the pairing wins under which the ends keep the steadiest distance. Two that differ in
+/// signature are paired only if their times leave no doubt. Both lists are in order of `begin`.
+Pairing pair_up(const std::vector<Mark>& reference, const std::vector<Mark>& other, PairingRules rules);
+
+/// All that one rank's files say of communication. Its spans are on the tracks of the table's rank.
+struct Participant {
+  RankCollectives found;
+  std::vector<Group> configured_groups;
+};
+
+/// Turns the ranks' collectives into the table's operations, giving the parts of one collective the same
+/// communicator and sequence number. What cannot be matched with confidence gets no sequence number.
+void match_collectives(std::map<int, Participant> participants, EventTable& table);
 
 }  // namespace paceline::trace::kineto

@@ -1,16 +1,128 @@
-#include "trace/readers/kineto/matching.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
 #include <tuple>
+#include <vector>
 
 #include "base/text.h"
-#include "trace/readers/kineto/groups.h"
-#include "trace/readers/kineto/pairing.h"
+#include "trace/readers/kineto/collectives.h"
 
 namespace paceline::trace::kineto {
 namespace {
+
+/// A few bytes of a file can claim a group of a million ranks, many times over.
+constexpr std::int64_t kMostMembers = std::int64_t{16} * kMaxRanks;
+
+Group completed(Group group, const std::vector<Group>& configured) {
+  const auto config = std::ranges::find(configured, group.name, &Group::name);
+  if (config == configured.end() || (group.size != 0 && group.size != config->size)) return group;
+  group.size = config->size;
+  if (group.members.empty()) group.members = config->members;
+  if (group.description.empty()) group.description = config->description;
+  return group;
+}
+
+/// Works out the members of process groups, and adds them to the table as communicators.
+class Groups {
+ public:
+  Groups(const std::map<int, Participant>& participants, EventTable& table)
+      : participants_(participants), table_(table) {
+    std::set<std::pair<std::string, int>> seen;
+    std::vector<int> everyone;
+    everyone.reserve(participants.size());
+    for (const auto& participant : participants) everyone.push_back(participant.first);
+    for (const auto& [rank, participant] : participants) {
+      only_one_group_ &= participant.configured_groups.size() == 1;
+      for (const Group& group : participant.configured_groups) {
+        if (!seen.emplace(group.name, group.members.empty() ? kNoRank : group.members.front()).second)
+          continue;
+        std::vector<int> present = group.size == table.world_size ? everyone : group.members;
+        std::erase_if(present, [&](int member) { return !participants.contains(member); });
+        std::ranges::sort(present);
+        const auto [place, added] = by_present_members_.try_emplace(std::move(present), &group);
+        if (!added && place->second != nullptr && place->second->size != group.size) place->second = nullptr;
+      }
+    }
+  }
+
+  /// The group that an event of `rank` names, or the only one that the job has. Nothing when neither holds.
+  std::optional<CommunicatorId> named(int rank, const Group& mention) {
+    const std::vector<Group>& configured = participants_.at(rank).configured_groups;
+    if (mention.name.empty() && !only_one_group_) return std::nullopt;
+    const Group group = mention.name.empty() ? configured.front() : completed(mention, configured);
+    // Groups that were split off together may share a name.
+    const int first = group.size == table_.world_size ? 0
+                      : group.members.empty()         ? group.first.value_or(kNoRank)
+                                                      : group.members.front();
+    const std::string identity = fmt::format("group {} from rank {}", group.name, first);
+    const std::size_t known = table_.communicators.size();
+    const CommunicatorId id = table_.communicator_id(identity);
+    if (id < known) return id;
+    const bool described = !group.description.empty() && group.description != "undefined";
+    return add(identity, "group " + group.name + (described ? " (" + group.description + ")" : ""),
+               afford(group.size) ? members_of(group) : std::vector<int>());
+  }
+
+  /// An unnamed group, from the ranks that were seen to work together, in order. `size` is 0 when unknown.
+  /// Nothing when the files list their groups and none has these ranks.
+  std::optional<CommunicatorId> inferred(const std::string& label, const std::vector<int>& ranks, int size) {
+    Group group{.size = size};
+    if (!by_present_members_.empty()) {
+      const auto configured = by_present_members_.find(ranks);
+      if (configured == by_present_members_.end()) return std::nullopt;
+      if (configured->second != nullptr) group = *configured->second;
+    } else if (std::ssize(participants_) == table_.world_size && ranks.size() > 1 && size == 0) {
+      group.size = static_cast<int>(ranks.size());
+    }
+    if (group.size == std::ssize(ranks) && group.members.empty()) group.members = ranks;
+    std::vector<int> members = afford(group.size) ? members_of(group) : std::vector<int>();
+    if (members.size() >= ranks.size() && members.front() == kNoRank)
+      std::ranges::copy(ranks, members.begin());
+    const std::string name =
+        fmt::format("{} on rank{} {}", label, ranks.size() > 1 ? "s" : "", range_list(ranks));
+    return add(name, name, std::move(members));
+  }
+
+  /// For what belongs to no known group.
+  CommunicatorId unknown() { return table_.communicator_id("an unknown group"); }
+
+ private:
+  std::vector<int> members_of(const Group& group) const {
+    const auto in_world = [&](std::int64_t rank) { return rank < table_.world_size; };
+    if (!group.members.empty() && std::ranges::all_of(group.members, in_world)) return group.members;
+    const bool is_world = group.size == table_.world_size;
+    const int first = is_world ? 0 : group.first.value_or(0);
+    const int stride = is_world ? 1 : group.first ? group.stride.value_or(0) : 0;
+    const bool regular = stride > 0 && in_world(first + std::int64_t{stride} * (group.size - 1));
+    std::vector<int> members;
+    members.reserve(static_cast<std::size_t>(group.size));
+    for (int place = 0; place < group.size; ++place)
+      members.push_back(regular ? first + place * stride : kNoRank);
+    return members;
+  }
+
+  /// Whether a list of so many members may still be made.
+  bool afford(int size) { return (members_made_ += size) <= kMostMembers; }
+
+  CommunicatorId add(const std::string& identity, const std::string& name, std::vector<int> members) {
+    const CommunicatorId id = table_.communicator_id(identity);
+    table_.communicators[id] = {identity, name, std::move(members)};
+    return id;
+  }
+
+  const std::map<int, Participant>& participants_;
+  EventTable& table_;
+  /// The configured groups' members, by those of them that left a file. Null where two groups differ only in
+  /// ranks that left none.
+  std::map<std::vector<int>, const Group*> by_present_members_;
+  bool only_one_group_ = true;
+  std::int64_t members_made_ = 0;
+};
 
 /// One rank's collectives in what may be one group, by the time at which they began.
 struct Series {
@@ -19,19 +131,19 @@ struct Series {
 };
 
 /// The parts of one collective, by rank.
-using Meeting = std::map<int, Collective*>;
+using Parts = std::map<int, Collective*>;
 
 /// Ranks whose series were paired with the longest among them.
 struct Cluster {
   int reference_rank;
   std::vector<Mark> marks;
-  std::vector<Meeting> meetings;
+  std::vector<Parts> matched;
   std::vector<int> ranks;
 };
 
-void number(const std::vector<Meeting>& meetings, CommunicatorId communicator) {
-  for (std::size_t sequence = 0; sequence < meetings.size(); ++sequence) {
-    for (const auto& [rank, part] : meetings[sequence]) {
+void number(const std::vector<Parts>& matched, CommunicatorId communicator) {
+  for (std::size_t sequence = 0; sequence < matched.size(); ++sequence) {
+    for (const auto& [rank, part] : matched[sequence]) {
       part->operation.communicator = communicator;
       part->operation.sequence = sequence;
     }
@@ -126,21 +238,21 @@ class Matcher {
         const Pairing pairing = pair_up(other.marks, marks, {same_clock, may_reorder});
         if (!one_group && !pairing.convincing) return false;
         for (const auto& [left, right] : pairing.pairs)
-          other.meetings[left][series.rank] = series.collectives[right];
+          other.matched[left][series.rank] = series.collectives[right];
         other.ranks.insert(std::ranges::upper_bound(other.ranks, series.rank), series.rank);
         return true;
       };
       // Neighbouring ranks share groups most often.
       if (std::any_of(clusters.rbegin(), clusters.rend(), joins)) continue;
       Cluster& own = clusters.emplace_back(Cluster{series.rank, std::move(marks), {}, {series.rank}});
-      for (Collective* collective : series.collectives) own.meetings.push_back({{series.rank, collective}});
+      for (Collective* collective : series.collectives) own.matched.push_back({{series.rank, collective}});
     }
     return clusters;
   }
 
   void match_named(CommunicatorId communicator, std::vector<Series>& all) {
     if (!std::ranges::all_of(all, has_own_numbers))
-      return number(cluster(all, true).front().meetings, communicator);
+      return number(cluster(all, true).front().matched, communicator);
 
     for (const Series& series : all) {
       for (Collective* collective : series.collectives) {
@@ -152,45 +264,45 @@ class Matcher {
   void match_stream(std::int64_t stream, std::vector<Series>& all) {
     for (const Cluster& found : cluster(all, false)) {
       int size = 0;
-      for (const Meeting& meeting : found.meetings) {
-        const Collective* own = meeting.at(found.reference_rank);
+      for (const Parts& parts : found.matched) {
+        const Collective* own = parts.at(found.reference_rank);
         size = std::max(size, participants_.at(found.reference_rank).found.groups[own->group].size);
       }
       const auto communicator =
           groups_.inferred(fmt::format("the group of stream {}", stream), found.ranks, size);
-      if (communicator) number(found.meetings, *communicator);
+      if (communicator) number(found.matched, *communicator);
     }
   }
 
   void match_by_signature() {
-    std::map<std::vector<int>, std::vector<Meeting>> by_ranks;
+    std::map<std::vector<int>, std::vector<Parts>> by_ranks;
     for (auto& [signature, all] : by_signature_) {
       for (Cluster& found : cluster(all, false)) {
-        for (Meeting& meeting : found.meetings) {
+        for (Parts& parts : found.matched) {
           std::vector<int> ranks;
-          for (const auto& part : meeting) ranks.push_back(part.first);
-          by_ranks[ranks].push_back(std::move(meeting));
+          for (const auto& part : parts) ranks.push_back(part.first);
+          by_ranks[ranks].push_back(std::move(parts));
         }
       }
     }
-    for (auto& [ranks, meetings] : by_ranks) {
-      std::ranges::stable_sort(
-          meetings, {}, [](const Meeting& meeting) { return meeting.begin()->second->operation.begin; });
+    for (auto& [ranks, matched] : by_ranks) {
+      std::ranges::stable_sort(matched, {},
+                               [](const Parts& parts) { return parts.begin()->second->operation.begin; });
       if (const auto communicator = groups_.inferred("the Gloo group", ranks, 0))
-        number(meetings, *communicator);
+        number(matched, *communicator);
     }
   }
 
   /// Traces seldom give an all-to-all's splits, so one in which all ranks send as much is taken to be even.
   void find_even_all_to_alls() {
-    std::map<std::pair<CommunicatorId, std::uint64_t>, std::vector<Operation*>> meetings;
+    std::map<std::pair<CommunicatorId, std::uint64_t>, std::vector<Operation*>> matched;
     for (auto& [rank, participant] : participants_) {
       for (Collective& collective : participant.found.collectives) {
         Operation& part = collective.operation;
-        if (part.sequence != kNoSequence) meetings[{part.communicator, part.sequence}].push_back(&part);
+        if (part.sequence != kNoSequence) matched[{part.communicator, part.sequence}].push_back(&part);
       }
     }
-    for (const auto& [key, parts] : meetings) {
+    for (const auto& [key, parts] : matched) {
       const std::size_t members = table_.communicators[key.first].members.size();
       const Operation first = *parts.front();
       const auto differs = [&](const Operation* part) {

@@ -1,4 +1,3 @@
-#include "trace/readers/kineto/pairing.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include <optional>
 
 #include "stats/summary.h"
+#include "trace/readers/kineto/collectives.h"
 
 namespace paceline::trace::kineto {
 namespace {

@@ -1,9 +1,10 @@
-#include "trace/readers/native/calls.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
+
+#include "trace/readers/native/records.h"
 
 namespace paceline::trace::native {
 
@@ -161,7 +162,7 @@ void CallReader::add(const Record& record) {
   }
   if (record.kind == RecordKind::kPolls) {
     spans_.add(tracks_[process_.placement.rank], spans_.text(info_of(record.function).name), "polling", begin,
-               end_of(record), Arguments().set(Key::kCalls, record.count));
+               end_of(record), Arguments().set("calls", record.count));
   }
 }
 

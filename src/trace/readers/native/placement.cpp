@@ -1,4 +1,3 @@
-#include "trace/readers/native/placement.h"
 
 #include <fmt/format.h>
 
@@ -7,6 +6,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "trace/readers/native/process.h"
 
 namespace paceline::trace::native {
 namespace {
@@ -56,27 +56,27 @@ std::vector<std::size_t> in_order_of_start(std::span<const ProcessFile> files) {
 
 /// Of equally large ones, that which most processes made first.
 std::optional<std::pair<Identity, int>> largest_communicator(std::span<const ProcessFile> files) {
-  struct Standing {
+  struct Score {
     int size = 0;
     int members = 0;
     std::int64_t earliness = 0;
   };
-  std::map<Identity, Standing> standings;
+  std::map<Identity, Score> scores;
   for (const ProcessFile& file : files) {
     std::int64_t number = 0;
     for (const CommunicatorEntry& entry : file.communicators()) {
       ++number;
       if (!is_shared_nccl(entry)) continue;
-      Standing& standing = standings[{entry.library, entry.identity}];
-      standing.size = std::max({standing.size, entry.size, entry.rank + 1});
-      standing.members += 1;
-      standing.earliness -= number;
+      Score& score = scores[{entry.library, entry.identity}];
+      score.size = std::max({score.size, entry.size, entry.rank + 1});
+      score.members += 1;
+      score.earliness -= number;
     }
   }
-  const auto best = std::ranges::max_element(standings, {}, [](const auto& each) {
+  const auto best = std::ranges::max_element(scores, {}, [](const auto& each) {
     return std::tuple(each.second.size, each.second.members, each.second.earliness);
   });
-  return best == standings.end() ? std::nullopt : std::optional(std::pair(best->first, best->second.size));
+  return best == scores.end() ? std::nullopt : std::optional(std::pair(best->first, best->second.size));
 }
 
 class Placer {

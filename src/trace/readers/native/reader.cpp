@@ -11,12 +11,9 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "trace/live/life.h"
-#include "trace/readers/native/calls.h"
-#include "trace/readers/native/coverage.h"
-#include "trace/readers/native/device.h"
-#include "trace/readers/native/stacks.h"
-#include "trace/readers/native/totals.h"
+#include "trace/live/process_file.h"
+#include "trace/readers/native/process.h"
+#include "trace/readers/native/records.h"
 
 namespace paceline::trace {
 namespace {
@@ -46,18 +43,8 @@ constexpr Loss kLosses[] = {
     {recorder::kLostDeviceEvents, false, "some of NCCL's device events came too late to be matched"},
 };
 
-/// Says each thing once, with the ranks that it holds for.
-class Complaints {
- public:
-  void add(int rank, std::string text) { ranks_[std::move(text)].push_back(rank); }
-
-  void report(EventTable& table) const {
-    for (const auto& [text, ranks] : ranks_) table.warn(fmt::format("rank {}: {}", range_list(ranks), text));
-  }
-
- private:
-  std::map<std::string, std::vector<int>> ranks_;
-};
+/// Complaints holds the ranks that each warning is about, so that it is given once for all of them.
+using Complaints = std::map<std::string, std::vector<int>>;
 
 std::vector<int> ranks_of(const Placement& placement) {
   std::vector<int> ranks = {placement.rank};
@@ -67,18 +54,18 @@ std::vector<int> ranks_of(const Placement& placement) {
   return ranks;
 }
 
-struct Tally {
+struct LaneFacts {
   std::uint64_t dropped = 0;
   std::uint64_t damaged = 0;
   std::vector<Nanoseconds> watched_calls;
 };
 
-Tally read_lanes(Process& process, Symbols& symbols) {
+LaneFacts read_lanes(Process& process, Symbols& symbols) {
   SpanWriter spans(process);
   CallReader calls(process, spans);
   DeviceReader device(process, spans);
   StackReader stacks(process, symbols);
-  Tally tally;
+  LaneFacts facts;
   for (std::size_t lane = 0; lane < process.file.lanes().size(); ++lane) {
     bool has_only_samples = true;
     calls.begin_lane(lane);
@@ -88,7 +75,7 @@ Tally read_lanes(Process& process, Symbols& symbols) {
                              static_cast<std::size_t>(record.function) < recorder::kFunctionCount &&
                              process.clock.time(record.begin) != kNoTime);
       if (!is_sound) {
-        ++tally.damaged;
+        ++facts.damaged;
       } else if (record.kind == RecordKind::kSample || record.kind == RecordKind::kFrames) {
         if (process.options.timeline) stacks.add(record);
       } else {
@@ -98,26 +85,28 @@ Tally read_lanes(Process& process, Symbols& symbols) {
     });
     calls.end_lane();
     if (!has_only_samples || text_of(process.file.lanes()[lane].thread_name) != "paceline")
-      tally.dropped += dropped;
+      facts.dropped += dropped;
   }
   calls.finish();
-  tally.watched_calls = device.finish();
+  facts.watched_calls = device.finish();
   stacks.finish();
-  return tally;
+  return facts;
 }
 
 /// Returns whether the rank's record stops early.
-bool complain(const ProcessFile& file, const Tally& tally, int rank, Complaints& complaints) {
-  bool cut_short = file.is_cut() || tally.damaged > 0;
-  if (file.is_cut()) complaints.add(rank, "its file is cut short or damaged; what could be read is used");
-  if (tally.damaged > 0) complaints.add(rank, "some records are damaged, and are left out");
+bool complain(const ProcessFile& file, const LaneFacts& facts, int rank, Complaints& complaints) {
+  bool cut_short = file.is_cut() || facts.damaged > 0;
+  if (file.is_cut())
+    complaints["its file is cut short or damaged; what could be read is used"].push_back(rank);
+  if (facts.damaged > 0) complaints["some records are damaged, and are left out"].push_back(rank);
   if (file.has(recorder::kOutOfRoom)) {
-    complaints.add(rank, with_errno("its file could not grow", file.header().write_error) +
-                             "; the newest events were kept");
+    complaints[with_errno("its file could not grow", file.header().write_error) +
+               "; the newest events were kept"]
+        .push_back(rank);
   }
   for (const Loss& loss : kLosses) {
     if (!file.has(loss.flag)) continue;
-    complaints.add(rank, std::string(loss.text));
+    complaints[std::string(loss.text)].push_back(rank);
     cut_short = cut_short || loss.cuts_short;
   }
   return cut_short;
@@ -175,7 +164,8 @@ class JobReader {
     coverage_.finish();
     for (auto& [number, rank] : table_.ranks) put_in_order(rank);
     mark_lost_records();
-    complaints_.report(table_);
+    for (const auto& [text, ranks] : complaints_)
+      table_.warn(fmt::format("rank {}: {}", range_list(ranks), text));
     add_notes();
   }
 
@@ -225,17 +215,17 @@ class JobReader {
     const recorder::Header& header = process.file.header();
     std::map<int, std::size_t> operations_before;
     for (const int rank : ranks_of(placement)) operations_before[rank] = table_.rank(rank).operations.size();
-    const Tally tally = read_lanes(process, symbols_);
+    const LaneFacts facts = read_lanes(process, symbols_);
     add_totals(process);
-    coverage_.add(process, operations_before, tally.watched_calls);
-    const bool cut_short = complain(process.file, tally, placement.rank, complaints_);
+    coverage_.add(process, operations_before, facts.watched_calls);
+    const bool cut_short = complain(process.file, facts, placement.rank, complaints_);
     const Ending ending = ending_of(header, process.clock, newest_heartbeat_);
-    if (tally.dropped > 0 && !cut_short && !process.file.has(recorder::kKeepsEverything))
+    if (facts.dropped > 0 && !cut_short && !process.file.has(recorder::kKeepsEverything))
       wrapped_ranks_.push_back(placement.rank);
 
     for (const auto& [number, first_operation] : operations_before) {
       Rank& rank = table_.rank(number);
-      if (!placement.is_helper) rank.dropped += tally.dropped;
+      if (!placement.is_helper) rank.dropped += facts.dropped;
       if (placement.is_superseded && ending.fate != Fate::kRunning) {
         // What an earlier life left open holds nobody up now.
         for (Operation& operation : std::span(rank.operations).subspan(first_operation)) {
@@ -254,10 +244,9 @@ class JobReader {
 
   /// A file that cannot be read may be that of any rank that has none.
   void mark_lost_records() {
-    std::vector<int> lost = unwritten_ranks_;
-    for (int rank = 0; problems_.size() > unwritten_ranks_.size() && rank < table_.world_size; ++rank) {
-      if (!table_.ranks.contains(rank)) lost.push_back(rank);
-    }
+    std::vector<int> lost =
+        problems_.size() > unwritten_ranks_.size() ? table_.missing_ranks() : std::vector<int>();
+    lost.insert(lost.end(), unwritten_ranks_.begin(), unwritten_ranks_.end());
     for (const int rank : lost) table_.rank(rank).cut_short = table_.rank(rank).record_is_lost = true;
   }
 
@@ -268,10 +257,7 @@ class JobReader {
                       "same. --full keeps every event.",
                       range_list(wrapped_ranks_)));
     }
-    std::vector<int> missing;
-    for (int rank = 0; rank < table_.world_size; ++rank) {
-      if (!table_.ranks.contains(rank)) missing.push_back(rank);
-    }
+    const std::vector<int> missing = table_.missing_ranks();
     if (missing.empty()) return;
     table_.warn(
         fmt::format("rank {}: no file. It made no traced call, could not write to this folder, or did not "

@@ -1,52 +1,13 @@
-#include "trace/readers/native/spans.h"
 
 #include <fmt/format.h>
+
+#include "trace/readers/native/records.h"
 
 namespace paceline::trace::native {
 
 using namespace recorder;
 
 namespace {
-
-struct KeyInfo {
-  std::string_view name;
-  ArgumentType type = ArgumentType::kInteger;
-};
-
-/// Arguments have the names that NCCL's header gives them.
-constexpr std::array<KeyInfo, kKeyCount> kKeys = {{
-    {"sendbuff", ArgumentType::kPointer},
-    {"recvbuff", ArgumentType::kPointer},
-    {"count", ArgumentType::kUnsigned},
-    {"datatype", ArgumentType::kText},
-    {"op", ArgumentType::kText},
-    {"root"},
-    {"peer"},
-    {"tag"},
-    {"color"},
-    {"key"},
-    {"rank"},
-    {"nranks"},
-    {"comm", ArgumentType::kText},
-    {"newcomm", ArgumentType::kText},
-    {"stream", ArgumentType::kPointer},
-    {"sequence", ArgumentType::kUnsigned},
-    {"bytes", ArgumentType::kUnsigned},
-    {"bytes_sent", ArgumentType::kUnsigned},
-    {"bytes_received", ArgumentType::kUnsigned},
-    {"graph_captured", ArgumentType::kBoolean},
-    {"calls", ArgumentType::kUnsigned},
-    {"algorithm", ArgumentType::kText},
-    {"protocol", ArgumentType::kText},
-    {"channel"},
-    {"channels"},
-    {"step"},
-    {"steps"},
-    {"chunk_bytes", ArgumentType::kUnsigned},
-    {"timed_by", ArgumentType::kText},
-    {"value"},
-    {"result", ArgumentType::kText},
-}};
 
 std::string result_text(Library library, std::uint8_t result) {
   constexpr std::array<std::string_view, 9> kNcclResults = {
@@ -75,9 +36,9 @@ Span& SpanWriter::add(Track& track, NameId name, std::string_view category, Nano
                       Nanoseconds end, const Arguments& arguments) {
   const auto [type, is_new] = types_.try_emplace({name, category.data(), arguments.given_});
   SpanType described;
-  std::array<std::int64_t, kKeyCount> values;
+  std::array<std::int64_t, kKeys.size()> values;
   std::size_t count = 0;
-  for (std::size_t key = 0; key < kKeyCount; ++key) {
+  for (std::size_t key = 0; key < kKeys.size(); ++key) {
     if ((arguments.given_ >> key & 1) == 0) continue;
     values[count++] = arguments.values_[key];
     if (is_new) described.keys.push_back({text(kKeys[key].name), kKeys[key].type});
@@ -91,31 +52,31 @@ Arguments SpanWriter::operation_arguments(const Record& record) {
   const Role role = info.role == Role::kSend && (record.flags & kReceives) != 0 ? Role::kReceive : info.role;
   const Membership* member = process_.membership(record.communicator);
   Arguments arguments;
-  if (member != nullptr) arguments.set(Key::kCommunicator, member->name);
-  if (record.sequence != kUnnumbered) arguments.set(Key::kSequence, record.sequence);
+  if (member != nullptr) arguments.set("comm", member->name);
+  if (record.sequence != kUnnumbered) arguments.set("sequence", record.sequence);
   const bool is_message = role == Role::kSend || role == Role::kReceive || role == Role::kProbe;
   if (record.peer >= 0 && (is_message || moves_data(role)))
-    arguments.set(is_message ? Key::kPeer : Key::kRoot, record.peer);
+    arguments.set(is_message ? Key("peer") : Key("root"), record.peer);
   if (record.tag >= 0 && is_message && (info.library == Library::kMpi || info.library == Library::kGloo))
-    arguments.set(Key::kTag, record.tag);
+    arguments.set("tag", record.tag);
   if (!moves_data(role)) return arguments;
 
   const bool is_uneven = (record.flags & kUneven) != 0;
-  if (!is_uneven) arguments.set(Key::kCount, record.count);
+  if (!is_uneven) arguments.set("count", record.count);
   if (const auto type = type_name(info.library, record.type); !type.empty() || !is_uneven)
-    arguments.set(Key::kType, text(type.empty() ? "other" : type));
+    arguments.set("datatype", text(type.empty() ? "other" : type));
   const bool reduces = role == Role::kReduce || role == Role::kAllReduce || role == Role::kReduceScatter ||
                        role == Role::kScan;
   if (const auto reduction = reduction_name(info.library, record.reduction);
       reduces && info.library != Library::kNcclDevice && info.library != Library::kGloo)
-    arguments.set(Key::kReduction, text(reduction.empty() ? "user-defined" : reduction));
+    arguments.set("op", text(reduction.empty() ? "user-defined" : reduction));
   if ((record.flags & (kUnknownSize | kVoid)) != 0 || member == nullptr) return arguments;
   const std::size_t members = process_.table.communicators[member->id].members.size();
-  if (!is_uneven && member->entry->size == 0) return arguments.set(Key::kBytes, record.bytes);
+  if (!is_uneven && member->entry->size == 0) return arguments.set("bytes", record.bytes);
   const recorder::Traffic traffic =
       is_uneven ? recorder::Traffic{record.bytes, record.count}
                 : even_traffic(role, record.bytes, members, record.peer == member->entry->rank);
-  return arguments.set(Key::kBytesSent, traffic.sent).set(Key::kBytesReceived, traffic.received);
+  return arguments.set("bytes_sent", traffic.sent).set("bytes_received", traffic.received);
 }
 
 void SpanWriter::add_special_arguments(const Record& record, Arguments& arguments) {
@@ -125,16 +86,15 @@ void SpanWriter::add_special_arguments(const Record& record, Arguments& argument
     return function >= first && function <= last;
   };
   if (function == k_MPI_Comm_split || function == k_ncclCommSplit)
-    arguments.set(Key::kColour, record.peer).set(Key::kSplitKey, record.tag);
-  if (is_between(k_ncclCommInitRank, k_ncclCommInitAll)) arguments.set(Key::kRanks, record.count);
-  if (is_between(k_ncclCommInitRank, k_ncclCommInitRankScalable)) arguments.set(Key::kRank, record.peer);
-  if (is_between(k_MPI_Wait, k_MPI_Testsome)) arguments.set(Key::kCount, record.count);
+    arguments.set("color", record.peer).set("key", record.tag);
+  if (is_between(k_ncclCommInitRank, k_ncclCommInitAll)) arguments.set("nranks", record.count);
+  if (is_between(k_ncclCommInitRank, k_ncclCommInitRankScalable)) arguments.set("rank", record.peer);
+  if (is_between(k_MPI_Wait, k_MPI_Testsome)) arguments.set("count", record.count);
   if (function == k_MPI_Abort ||
       (is_between(k_ncclCommGetAsyncError, k_ncclCommCuDevice) && record.result == 0))
-    arguments.set(Key::kValue, record.tag);
+    arguments.set("value", record.tag);
   if (is_between(k_MPI_Comm_dup, k_MPI_Intercomm_merge) || is_between(k_ncclCommSplit, k_ncclCommGrow)) {
-    if (const Membership* made = process_.membership(record.count))
-      arguments.set(Key::kNewCommunicator, made->name);
+    if (const Membership* made = process_.membership(record.count)) arguments.set("newcomm", made->name);
   }
 }
 
@@ -145,12 +105,12 @@ Span& SpanWriter::add_call(Track& track, const Record& record, Nanoseconds begin
   if (moves_data(info.role) && info.library != Library::kDeclared && info.library != Library::kGloo) {
     const bool is_message = info.role == Role::kSend || info.role == Role::kReceive;
     const bool receives = (record.flags & kReceives) != 0;
-    if (!is_message || !receives) arguments.set(Key::kSendBuffer, record.send_buffer);
-    if (!is_message || receives) arguments.set(Key::kReceiveBuffer, record.receive_buffer);
-    if (info.library == Library::kNccl) arguments.set(Key::kStream, record.link);
+    if (!is_message || !receives) arguments.set("sendbuff", record.send_buffer);
+    if (!is_message || receives) arguments.set("recvbuff", record.receive_buffer);
+    if (info.library == Library::kNccl) arguments.set("stream", record.link);
   }
-  if ((record.flags & kCaptured) != 0) arguments.set(Key::kCaptured, 1);
-  if (end != kNoTime) arguments.set(Key::kResult, text(result_text(info.library, record.result)));
+  if ((record.flags & kCaptured) != 0) arguments.set("graph_captured", 1);
+  if (end != kNoTime) arguments.set("result", text(result_text(info.library, record.result)));
   const NameId name = info.library == Library::kGloo ? text(function_name(info)) : text(info.name);
   return add(track, name, category_of(info), begin, end, arguments);
 }

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/files.h"
+#include "trace/operation.h"
 #include "trace/table.h"
 
 // The files of an NPKit dump, and the clocks and records in them.
@@ -59,5 +64,93 @@ Dump open_dump(const std::vector<fs::path>& files, EventTable& table);
 /// Hands over the file's whole records, a batch at a time. Warns when it is cut or cannot be read.
 void read_records(const fs::path& path, EventTable& table,
                   const std::function<void(std::span<const Record>)>& take);
+
+enum class Role : std::uint8_t { kUnknown, kEntry, kExit, kSyncCpu, kSyncGpu, kInstant };
+
+struct Event {
+  Role role = Role::kUnknown;
+  /// The whole macro name, such as NPKIT_EVENT_SEND_ENTRY.
+  std::string name;
+  /// Of an exit: the id of its entry.
+  std::uint8_t entry = 0;
+  /// Recorded by the proxy thread, and so never found in a GPU file.
+  bool on_cpu = false;
+  /// Of an entry whose span covers a whole collective.
+  std::optional<OperationKind> collective;
+};
+
+inline constexpr std::size_t kEventIds = 256;
+
+/// What each id means in one build of NPKit.
+using Events = std::array<Event, kEventIds>;
+
+struct Flavour {
+  /// "rccl"
+  std::string name;
+  /// "RCCL of late 2024"
+  std::string library;
+  Events events;
+};
+
+/// From data/npkit_events.yaml.
+const std::vector<Flavour>& built_in_flavours();
+
+/// From the text of an npkit_event.h, or of a table with a name and an id on each line. Throws InputError,
+/// naming `file`, when it defines no event, gives one a value that is no id, or gives two the same.
+Events parse_event_header(std::string_view text, const std::string& file);
+
+/// What was wrong with the records, over a whole dump.
+struct Faults {
+  std::set<int> unknown_ids;
+  std::int64_t unknown_records = 0;
+  std::int64_t open_spans = 0;
+  std::int64_t exits_without_entry = 0;
+  std::int64_t impossible_times = 0;
+  std::int64_t files_without_sync = 0;
+  std::int64_t full_buffers = 0;
+};
+
+/// One block's part in a collective, whose span is on one of the rank's tracks.
+struct CollectivePart {
+  Track* track;
+  std::size_t span;
+  std::uint8_t event;
+  std::uint32_t bytes;
+};
+
+/// Pairs the entries and exits of a dump's files into spans, on tracks that are numbered as NPKit's own
+/// converter numbers its threads.
+class SpanReader {
+ public:
+  /// GPU files that are not tied to the host's clock are placed at `start`.
+  SpanReader(const Events& events, Nanoseconds start, EventTable& table)
+      : events_(events), start_(start), table_(table) {}
+
+  /// Returns the parts of collectives, in the order in which they ended.
+  std::vector<CollectivePart> read_gpu_file(const fs::path& path, int buffer, const Clocks& clocks,
+                                            Rank& rank);
+  void read_cpu_file(const fs::path& path, int channel, const Clocks& clocks, Rank& rank);
+
+  const Faults& faults() const { return faults_; }
+
+ private:
+  enum class Side : std::uint8_t { kGpu, kCpu };
+  /// A span that has not ended has fewer arguments, and one whose size changed on the way has more.
+  enum class Shape : std::uint8_t { kOpen, kClosed, kResized };
+
+  SpanTypeId type_of(Side side, std::uint8_t id, Shape shape);
+  /// Returns the span's place in the track.
+  std::size_t open(Side side, const Record& record, Nanoseconds time, std::int64_t sequence, Track& track);
+  /// False when the exit is dated before the entry, which leaves the span open.
+  bool close(Side side, const Record& record, Nanoseconds time, Track& track, std::size_t place);
+  void add_instant(Side side, const Record& record, Nanoseconds time, std::int64_t sequence, Track& track);
+
+  const Events& events_;
+  Nanoseconds start_;
+  EventTable& table_;
+  Faults faults_;
+  /// By side, id and shape.
+  std::array<std::array<std::array<std::optional<SpanTypeId>, 3>, kEventIds>, 2> types_;
+};
 
 }  // namespace paceline::trace::npkit

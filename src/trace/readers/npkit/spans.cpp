@@ -1,4 +1,3 @@
-#include "trace/readers/npkit/spans.h"
 
 #include <fmt/core.h>
 
@@ -6,6 +5,8 @@
 #include <bit>
 #include <cmath>
 #include <queue>
+
+#include "trace/readers/npkit/dump.h"
 
 namespace paceline::trace::npkit {
 namespace {
@@ -101,9 +102,6 @@ std::size_t records_in(const fs::path& path) {
 }
 
 }  // namespace
-
-SpanReader::SpanReader(const Events& events, Nanoseconds start, EventTable& table)
-    : events_(events), start_(start), table_(table) {}
 
 SpanTypeId SpanReader::type_of(Side side, std::uint8_t id, Shape shape) {
   std::optional<SpanTypeId>& known =

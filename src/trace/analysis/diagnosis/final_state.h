@@ -36,7 +36,7 @@ inline bool is_queued_work(const Operation& operation) {
 bool is_gloo(const EventTable& table, const Operation& operation);
 
 /// Where one rank stood when its record ended.
-struct Standing {
+struct FinalState {
   /// How far it got with one counter's operations.
   struct Count {
     std::uint64_t last_issued = 0;
@@ -61,6 +61,6 @@ struct Standing {
 };
 
 /// By rank, and empty when no rank is stuck in anything.
-std::vector<Standing> find_standings(const EventTable& table);
+std::vector<FinalState> final_states(const EventTable& table);
 
 }  // namespace paceline::trace

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/finding.h"
+#include "trace/analysis/diagnose.h"
+#include "trace/analysis/diagnosis/wait_graph.h"
+#include "trace/analysis/matching.h"
+
+namespace paceline::trace {
+
+/// A job that has ended gave someone a reason to end it. One that still runs gets the benefit of the doubt.
+inline constexpr Nanoseconds kLeastStallOfEndedJob = kSecond;
+/// A wait of this length is a hang, however long the job has paused before.
+inline constexpr Nanoseconds kSureStall = 300 * kSecond;
+
+/// Decides how long a wait must have lasted to be a hang.
+class Patience {
+ public:
+  Patience(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options);
+
+  /// For a rank that waits, going by its own history.
+  Nanoseconds of_waiter(int rank) const;
+  /// For waits that end at these ranks, where a healthy job can give the same picture for long; else 0.
+  Nanoseconds with(const std::vector<int>& awaited) const;
+
+  /// The rank is inside the first call of its kind, in which NCCL connects to its peers.
+  bool is_connecting(int rank) const;
+  /// The rank lives and is in no operation, as while it writes a checkpoint.
+  bool is_elsewhere(int rank) const;
+
+ private:
+  const EventTable& table_;
+  const WaitGraph& graph_;
+  /// What the user has set, or 0 for a job that was stopped as hung.
+  std::optional<Nanoseconds> given_;
+};
+
+/// What a hang's finding tells beside its culprits. docs/diagnosis.md explains each under its name.
+struct HangDetails {
+  std::vector<int> waiting;
+  std::vector<int> cycle;
+  std::vector<int> unrecorded;
+  std::vector<int> suspects;
+  std::vector<int> gpu_stuck;
+  bool connecting = false;
+  std::optional<Nanoseconds> lasted;
+};
+
+Finding make_hang(const EventTable& table, std::vector<int> culprits, std::string evidence,
+                  const HangDetails& details);
+
+struct HangSearch {
+  std::optional<Finding> hang;
+  /// Who was waiting for whom, when that falls short of a hang.
+  std::string note;
+  std::optional<Nanoseconds> undecided_for;
+};
+
+/// Waiting counts only up to `until`, when a rank died and waiting became the natural thing to do.
+HangSearch find_hang(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
+                     Nanoseconds until);
+
+struct Crash {
+  Finding finding;
+  Nanoseconds time = 0;
+  /// The first to die was waiting, and ended itself as a time-out would have it.
+  bool gave_up_waiting = false;
+};
+
+/// The rank that died first, and of its own accord. A job that was stopped gets a note on who stopped it.
+std::optional<Crash> find_crash(const EventTable& table, const WaitGraph& graph,
+                                const DiagnoseOptions& options, std::vector<std::string>& notes);
+
+struct Mismatch {
+  Finding finding;
+  CommunicatorId communicator = 0;
+  /// The ranks went on in step, so it explains no later hang or crash.
+  bool survived = false;
+  /// The trace sees only its queueing, and so cannot follow who came to wait for it.
+  bool is_unseen = false;
+};
+
+/// Each communicator's first collective on whose kind, size, type, root or reduction the members disagree,
+/// earliest first. Of several with the same culprits only the first is kept. Failing those, NCCL's messages
+/// of unequal size.
+std::vector<Mismatch> find_mismatches(const EventTable& table, const Matching& matching);
+
+/// Corrects the searches by what PyTorch saw of each GPU, where the operations do not show that. Work that
+/// stayed unfinished is a hang, and a rank that has some is neither idle nor, when it aborts, a crash of its
+/// own.
+void weigh_backlogs(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
+                    HangSearch& search, std::optional<Crash>& crash);
+
+}  // namespace paceline::trace
