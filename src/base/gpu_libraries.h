@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "base/shared_library.h"
-#include "race/plan.h"
+#include "race/schedule.h"
 
 namespace paceline::race {
 

@@ -20,7 +20,7 @@
 #include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"
-#include "race/settings/config_spelling.h"
+#include "race/settings/config.h"
 #include "report/history/database.h"
 #include "report/progress.h"
 #include "report/views.h"

@@ -1,9 +1,10 @@
-#include "race/blame.h"
 
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
+
+#include "race/report.h"
 
 namespace paceline::race {
 namespace {
@@ -26,23 +27,23 @@ std::vector<int> ranks_of(const Sightings& sightings) {
   return {ranks.begin(), ranks.end()};
 }
 
-std::vector<int> all_ranks(const Plan& plan) {
-  std::vector<int> ranks(static_cast<std::size_t>(plan.ranks));
+std::vector<int> all_ranks(const Schedule& schedule) {
+  std::vector<int> ranks(static_cast<std::size_t>(schedule.ranks));
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
 }
 
-Verdict blame(const Sightings& sightings, int culprit, std::string reason) {
+Ruling blame(const Sightings& sightings, int culprit, std::string reason) {
   return {*sightings.front(), ranks_of(sightings), {culprit}, {}, std::move(reason)};
 }
 
-Verdict presume(const Sightings& sightings, int culprit, std::string reason) {
-  Verdict verdict = blame(sightings, culprit, std::move(reason));
-  verdict.presumed = true;
-  return verdict;
+Ruling presume(const Sightings& sightings, int culprit, std::string reason) {
+  Ruling ruling = blame(sightings, culprit, std::move(reason));
+  ruling.presumed = true;
+  return ruling;
 }
 
-Verdict doubt(const Sightings& sightings, std::vector<int> suspects, std::string reason) {
+Ruling doubt(const Sightings& sightings, std::vector<int> suspects, std::string reason) {
   return {*sightings.front(), ranks_of(sightings), {}, std::move(suspects), std::move(reason)};
 }
 
@@ -66,12 +67,12 @@ Convictions busiest_ends(const std::set<Path>& paths) {
 }
 
 /// Only all-to-alls count here: in other collectives a third rank may have passed the data on.
-Convictions convict_by_paths(const Plan& plan, const std::vector<Damage>& seen) {
+Convictions convict_by_paths(const Schedule& schedule, const std::vector<Damage>& seen) {
   Convictions convicted;
   std::set<Path> paths;
   for (const Damage& damage : seen) {
     const Place& place = damage.place;
-    if (plan.task(place.task).operation != Operation::kAllToAll) continue;
+    if (schedule.task(place.task).operation != Operation::kAllToAll) continue;
     if (place.part == Part::kInput) {
       convicted[place.rank] = "data was wrong in its own send buffer";
     } else if (place.chunk == place.rank) {
@@ -89,33 +90,34 @@ Convictions convict_by_paths(const Plan& plan, const std::vector<Damage>& seen) 
   }
 }
 
-Verdict judge_gathered_chunk(const Plan& plan, int source, const Sightings& sightings) {
+Ruling judge_gathered_chunk(const Schedule& schedule, int source, const Sightings& sightings) {
   const std::vector<int> observers = ranks_of(sightings);
   const int others = static_cast<int>(observers.size() - std::ranges::count(observers, source));
   const bool alike = std::ranges::all_of(
       sightings, [&](const Damage* damage) { return damage->digest == sightings.front()->digest; });
   if (others == 0) return blame(sightings, source, "only its own copy of its own chunk is wrong");
-  if (others == plan.ranks - 1 && observers.size() >= 2 && alike) {
+  if (others == schedule.ranks - 1 && observers.size() >= 2 && alike) {
     const bool own_copy_too = others < static_cast<int>(observers.size());
     return (own_copy_too ? blame : presume)(sightings, source,
                                             "every receiver sees the same damage in its chunk");
   }
   if (observers.size() > 1) {
-    return doubt(sightings, all_ranks(plan),
+    return doubt(sightings, all_ranks(schedule),
                  "the receivers disagree, and any rank may have passed the chunk on");
   }
-  if (plan.ranks > 2) {
+  if (schedule.ranks > 2) {
     return presume(sightings, observers.front(), "the other ranks received the same chunk intact");
   }
   return doubt(sightings, {std::min(source, observers.front()), std::max(source, observers.front())},
                "the send buffer was intact, so the damage arose between the two");
 }
 
-Verdict judge_sum(const Plan& plan, Operation operation, const Sightings& sightings) {
-  if (operation == Operation::kAllReduce && sightings.size() == 1 && plan.ranks > 2) {
+Ruling judge_sum(const Schedule& schedule, Operation operation, const Sightings& sightings) {
+  if (operation == Operation::kAllReduce && sightings.size() == 1 && schedule.ranks > 2) {
     return presume(sightings, sightings.front()->place.rank, "the other ranks received the same sum intact");
   }
-  return doubt(sightings, all_ranks(plan), "every rank's term was intact, and all ranks share in the sum");
+  return doubt(sightings, all_ranks(schedule),
+               "every rank's term was intact, and all ranks share in the sum");
 }
 
 struct TaskEvidence {
@@ -125,31 +127,31 @@ struct TaskEvidence {
   std::map<int, Sightings> outputs;
 };
 
-void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evidence,
-                std::vector<Verdict>& verdicts) {
+void judge_task(const Schedule& schedule, Operation operation, const TaskEvidence& evidence,
+                std::vector<Ruling>& rulings) {
   for (const auto& [rank, inputs] : evidence.inputs) {
     Sightings sightings = inputs;
     if (const auto spread = evidence.outputs.find(is_sum(operation) ? 0 : rank);
         spread != evidence.outputs.end()) {
       sightings.insert(sightings.end(), spread->second.begin(), spread->second.end());
     }
-    verdicts.push_back(blame(sightings, rank, "the data was already wrong in its own send buffer"));
+    rulings.push_back(blame(sightings, rank, "the data was already wrong in its own send buffer"));
   }
   for (const auto& [source, sightings] : evidence.outputs) {
     if (is_sum(operation)) {
-      if (evidence.inputs.empty()) verdicts.push_back(judge_sum(plan, operation, sightings));
+      if (evidence.inputs.empty()) rulings.push_back(judge_sum(schedule, operation, sightings));
     } else if (evidence.inputs.contains(source)) {
       continue;
     } else if (operation == Operation::kAllGather) {
-      verdicts.push_back(judge_gathered_chunk(plan, source, sightings));
+      rulings.push_back(judge_gathered_chunk(schedule, source, sightings));
     } else {
       for (const Damage* damage : sightings) {
         const int observer = damage->place.rank;
         if (operation != Operation::kAllToAll || observer == source) {
-          verdicts.push_back(blame({damage}, observer, "no other rank touched this data"));
+          rulings.push_back(blame({damage}, observer, "no other rank touched this data"));
         } else {
-          verdicts.push_back(doubt({damage}, {std::min(source, observer), std::max(source, observer)},
-                                   "the send buffer was intact, and the chunk has only one receiver"));
+          rulings.push_back(doubt({damage}, {std::min(source, observer), std::max(source, observer)},
+                                  "the send buffer was intact, and the chunk has only one receiver"));
         }
       }
     }
@@ -158,33 +160,33 @@ void judge_task(const Plan& plan, Operation operation, const TaskEvidence& evide
 
 /// On a ring, one faulty rank's damage shows on all ranks, on some or on one, by where the chunk started. So
 /// a presumption falls when other evidence points elsewhere.
-void test_presumptions(const Plan& plan, const Convictions& convicted, std::vector<Verdict>& verdicts) {
+void test_presumptions(const Schedule& schedule, const Convictions& convicted, std::vector<Ruling>& rulings) {
   std::set<int> presumed;
   bool passed_on = false;
-  for (const Verdict& verdict : verdicts) {
-    if (verdict.presumed) presumed.insert(verdict.culprits.front());
-    const bool gathered = plan.task(verdict.damage.place.task).operation == Operation::kAllGather;
-    passed_on = passed_on || (gathered && verdict.culprits.empty());
+  for (const Ruling& ruling : rulings) {
+    if (ruling.presumed) presumed.insert(ruling.culprits.front());
+    const bool gathered = schedule.task(ruling.damage.place.task).operation == Operation::kAllGather;
+    passed_on = passed_on || (gathered && ruling.culprits.empty());
   }
   if (convicted.empty() && presumed.size() == 1 && !passed_on) return;
-  for (Verdict& verdict : verdicts) {
-    if (!verdict.presumed || convicted.contains(verdict.culprits.front())) continue;
-    verdict = {verdict.damage,
-               verdict.observers,
-               {},
-               all_ranks(plan),
-               "other damage in this iteration points elsewhere, and any rank may have passed the data on"};
+  for (Ruling& ruling : rulings) {
+    if (!ruling.presumed || convicted.contains(ruling.culprits.front())) continue;
+    ruling = {ruling.damage,
+              ruling.observers,
+              {},
+              all_ranks(schedule),
+              "other damage in this iteration points elsewhere, and any rank may have passed the data on"};
   }
 }
 
 }  // namespace
 
-std::vector<Verdict> judge(const Plan& plan, const std::vector<Damage>& seen) {
+std::vector<Ruling> judge(const Schedule& schedule, const std::vector<Damage>& seen) {
   std::map<int, TaskEvidence> tasks;
   bool recurred = false;
   for (const Damage& damage : seen) {
     const Place& place = damage.place;
-    if (place.task >= plan.first_follow_up) {
+    if (place.task >= schedule.first_follow_up) {
       recurred = true;
     } else if (place.part == Part::kInput) {
       tasks[place.task].inputs[place.rank].push_back(&damage);
@@ -193,26 +195,26 @@ std::vector<Verdict> judge(const Plan& plan, const std::vector<Damage>& seen) {
     }
   }
 
-  std::vector<Verdict> verdicts;
+  std::vector<Ruling> rulings;
   for (const auto& [task, evidence] : tasks) {
-    judge_task(plan, plan.task(task).operation, evidence, verdicts);
+    judge_task(schedule, schedule.task(task).operation, evidence, rulings);
   }
 
-  const Convictions convicted = convict_by_paths(plan, seen);
-  test_presumptions(plan, convicted, verdicts);
-  for (Verdict& verdict : verdicts) {
-    if (verdict.suspects.empty()) continue;
+  const Convictions convicted = convict_by_paths(schedule, seen);
+  test_presumptions(schedule, convicted, rulings);
+  for (Ruling& ruling : rulings) {
+    if (ruling.suspects.empty()) continue;
     std::string reason;
     for (const auto& [rank, why] : convicted) {
-      if (!std::ranges::binary_search(verdict.suspects, rank)) continue;
-      verdict.culprits.push_back(rank);
+      if (!std::ranges::binary_search(ruling.suspects, rank)) continue;
+      ruling.culprits.push_back(rank);
       reason += (reason.empty() ? "" : "; ") + (convicted.size() > 1 ? rank_name(rank) + ": " : "") + why;
     }
-    if (verdict.culprits.empty()) continue;
-    verdict.suspects.clear();
-    verdict.reason = (recurred ? "in a follow-up exchange between all pairs of ranks, " : "") + reason;
+    if (ruling.culprits.empty()) continue;
+    ruling.suspects.clear();
+    ruling.reason = (recurred ? "in a follow-up exchange between all pairs of ranks, " : "") + reason;
   }
-  return verdicts;
+  return rulings;
 }
 
 }  // namespace paceline::race

@@ -16,31 +16,31 @@ constexpr int kGpuThreads = 4;
 std::size_t aligned(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 /// Room for a whole iteration, where that is within the budget.
-std::size_t ring_bytes(const Plan& plan) {
+std::size_t ring_bytes(const Schedule& schedule) {
   std::size_t iteration = 0;
   std::size_t largest = 0;
-  for (int task = 0; task < static_cast<int>(plan.tasks.size()); ++task) {
+  for (int task = 0; task < static_cast<int>(schedule.tasks.size()); ++task) {
     for (const Part part : {Part::kInput, Part::kOutput}) {
-      largest = std::max(largest, aligned(plan.bytes(task, part)));
-      if (task < plan.first_follow_up) iteration += aligned(plan.bytes(task, part));
+      largest = std::max(largest, aligned(schedule.bytes(task, part)));
+      if (task < schedule.first_follow_up) iteration += aligned(schedule.bytes(task, part));
     }
   }
-  const std::size_t budget = plan.hardware == Hardware::kCpu ? kCpuRingBytes : kGpuRingBytes;
+  const std::size_t budget = schedule.hardware == Hardware::kCpu ? kCpuRingBytes : kGpuRingBytes;
   return std::max(largest, std::min(iteration, std::max(budget, 3 * largest)));
 }
 
 }  // namespace
 
-Checker::Checker(const Plan& plan, const Payloads& payloads, Device& device, Pulse& pulse)
-    : plan_(plan),
+Checker::Checker(const Schedule& schedule, const Payloads& payloads, Device& device, Pulse& pulse)
+    : schedule_(schedule),
       payloads_(payloads),
       device_(device),
       pulse_(pulse),
-      capacity_(ring_bytes(plan)),
+      capacity_(ring_bytes(schedule)),
       device_ring_(device.allocate(capacity_, Memory::kDevice)),
-      host_ring_(plan.hardware == Hardware::kCpu ? device_ring_
-                                                 : device.allocate(capacity_, Memory::kPinned)) {
-  threads_.resize(plan.hardware == Hardware::kCpu ? 1 : kGpuThreads);
+      host_ring_(schedule.hardware == Hardware::kCpu ? device_ring_
+                                                     : device.allocate(capacity_, Memory::kPinned)) {
+  threads_.resize(schedule.hardware == Hardware::kCpu ? 1 : kGpuThreads);
   for (std::thread& thread : threads_) thread = std::thread([this] { serve(); });
 }
 
@@ -70,7 +70,7 @@ void Checker::await(std::unique_lock<std::mutex>& lock, const std::function<bool
 }
 
 void Checker::check(const Place& place, const std::byte* buffer) {
-  const std::size_t bytes = plan_.bytes(place.task, place.part);
+  const std::size_t bytes = schedule_.bytes(place.task, place.part);
   std::unique_lock lock(mutex_);
   await(lock, [&] { return free_offset(bytes).has_value(); });
   const std::size_t offset = *free_offset(bytes);
@@ -102,10 +102,10 @@ std::vector<Damage> Checker::collect() {
 std::vector<Damage> Checker::compare(const Snapshot& snapshot) const {
   device_.synchronize(snapshot.arrived);
   std::vector<Damage> found;
-  const std::size_t size = plan_.chunk_bytes(snapshot.place.task);
+  const std::size_t size = schedule_.chunk_bytes(snapshot.place.task);
   Place place = snapshot.place;
   for (std::size_t at = 0; at < snapshot.bytes; at += size, ++place.chunk) {
-    if (auto damage = inspect(plan_, payloads_, place, {host_ring_ + snapshot.offset + at, size})) {
+    if (auto damage = inspect(schedule_, payloads_, place, {host_ring_ + snapshot.offset + at, size})) {
       found.push_back(*std::move(damage));
     }
   }

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <thread>
 
-#include "race/damage.h"
 #include "race/device/device.h"
-#include "race/pulse.h"
+#include "race/payloads.h"
+#include "race/watchdog.h"
 
 namespace paceline::race {
 
@@ -19,7 +19,7 @@ namespace paceline::race {
 /// Work is held back only when the ring is full.
 class Checker {
  public:
-  Checker(const Plan& plan, const Payloads& payloads, Device& device, Pulse& pulse);
+  Checker(const Schedule& schedule, const Payloads& payloads, Device& device, Pulse& pulse);
   ~Checker();
 
   /// Checks every chunk of the buffer as it is at this point of the main stream.
@@ -43,7 +43,7 @@ class Checker {
   std::vector<Damage> compare(const Snapshot& snapshot) const;
   void serve();
 
-  const Plan& plan_;
+  const Schedule& schedule_;
   const Payloads& payloads_;
   Device& device_;
   Pulse& pulse_;

@@ -52,9 +52,9 @@ std::vector<Fault> present_faults(const Config& config, std::uint64_t seed, cons
   return present;
 }
 
-Injector::Injector(const Plan& plan, const Payloads& payloads, Device& device,
+Injector::Injector(const Schedule& schedule, const Payloads& payloads, Device& device,
                    const std::vector<Fault>& faults, int rank)
-    : plan_(plan), payloads_(payloads), device_(device) {
+    : schedule_(schedule), payloads_(payloads), device_(device) {
   for (const Fault& fault : faults) {
     if (fault.rank == rank) planted_.push_back({fault});
   }
@@ -67,7 +67,7 @@ bool Injector::is_due(const Planted& planted, std::int64_t iteration, Operation 
   if (fault.kind == FaultKind::kSlow) {
     return iteration >= fault.iteration.value_or(0) && planted.last_iteration != iteration;
   }
-  return iteration == fault.iteration.value_or(std::min<std::int64_t>(plan_.iterations / 2, 5));
+  return iteration == fault.iteration.value_or(std::min<std::int64_t>(schedule_.iterations / 2, 5));
 }
 
 void Injector::disturb(std::int64_t iteration, Operation operation) {
@@ -88,14 +88,14 @@ void Injector::disturb(std::int64_t iteration, Operation operation) {
 
 std::vector<std::byte> Injector::damaged(FaultKind kind, const Place& place) const {
   const Bytes right = payloads_.at(place);
-  const std::size_t width = width_of(plan_.config.dtype);
+  const std::size_t width = width_of(schedule_.config.dtype);
   const std::size_t middle = right.size() / width / 2 * width;
   Place other = place;
   if (kind == FaultKind::kStale) --other.iteration;
   if (kind == FaultKind::kMisroute) {
-    const int chunks = plan_.chunks(place.task, place.part);
+    const int chunks = schedule_.chunks(place.task, place.part);
     other.chunk = (place.chunk + 1) % chunks;
-    if (chunks == 1) other.rank = (place.rank + 1) % plan_.ranks;
+    if (chunks == 1) other.rank = (place.rank + 1) % schedule_.ranks;
   }
   const Bytes source = payloads_.at(other);
   std::vector<std::byte> bytes(source.begin(), source.end());
@@ -130,11 +130,11 @@ void Injector::damage(Side side, const Place& place, Operation operation, std::b
     }
     // A faulty rank has no favourite peer.
     Place target = place;
-    target.chunk = (place.rank + ++planted.strikes) % plan_.chunks(place.task, place.part);
-    write(buffer + plan_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
+    target.chunk = (place.rank + ++planted.strikes) % schedule_.chunks(place.task, place.part);
+    write(buffer + schedule_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
           damaged(fault.kind, target));
     struck_.insert({place.iteration, place.task});
-    if (side == Side::kLink && plan_.task(place.task).operation != Operation::kAllReduce) {
+    if (side == Side::kLink && schedule_.task(place.task).operation != Operation::kAllReduce) {
       to_mend_.push_back(target);
     }
   }
@@ -144,7 +144,7 @@ void Injector::mend(const Place& place, std::byte* buffer) {
   const auto is_here = [&](const Place& target) { return target.task == place.task; };
   for (const Place& target : to_mend_) {
     if (!is_here(target)) continue;
-    write(buffer + plan_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
+    write(buffer + schedule_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
           payloads_.at(target));
   }
   std::erase_if(to_mend_, is_here);

@@ -14,8 +14,8 @@ std::vector<Fault> present_faults(const Config& config, std::uint64_t seed, cons
 /// Plants one rank's faults. Nothing that it knows reaches the checker or the judge.
 class Injector {
  public:
-  Injector(const Plan& plan, const Payloads& payloads, Device& device, const std::vector<Fault>& faults,
-           int rank);
+  Injector(const Schedule& schedule, const Payloads& payloads, Device& device,
+           const std::vector<Fault>& faults, int rank);
 
   /// Hangs, crashes or sleeps, if that is due before this task.
   void disturb(std::int64_t iteration, Operation operation);
@@ -39,7 +39,7 @@ class Injector {
   std::vector<std::byte> damaged(FaultKind kind, const Place& place) const;
   void write(std::byte* to, Bytes bytes);
 
-  const Plan& plan_;
+  const Schedule& schedule_;
   const Payloads& payloads_;
   Device& device_;
   std::vector<Planted> planted_;

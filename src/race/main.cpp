@@ -8,8 +8,8 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"
+#include "race/report.h"
 #include "race/session.h"
-#include "race/tally.h"
 
 namespace paceline::race {
 namespace {

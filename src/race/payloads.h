@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "race/plan.h"
+#include "race/schedule.h"
 
 namespace paceline::race {
 
@@ -37,7 +39,7 @@ class Payloads {
   };
 
   /// Holds the terms of sums for `rank` alone.
-  Payloads(const Plan& plan, int rank, std::uint64_t seed);
+  Payloads(const Schedule& schedule, int rank, std::uint64_t seed);
 
   /// A layer's result is not derived but measured, once, before the run.
   void set_computed(Bytes result) { pools_[kComputed].assign(result.begin(), result.end()); }
@@ -48,9 +50,33 @@ class Payloads {
   Bytes at(const Place& place) const;
 
  private:
-  const Plan& plan_;
+  const Schedule& schedule_;
   std::uint64_t positions_;
   std::array<std::vector<std::byte>, kPools> pools_;
 };
+
+/// What one rank saw to be wrong in one chunk.
+struct Damage {
+  Place place;
+  /// bit_flip, dropped_write, stale, misroute, zeroed or wrong_value.
+  std::string kind;
+  /// Whose data it is, when it is stale or misrouted.
+  std::string origin;
+  /// Of the first wrong element, within the chunk.
+  std::int64_t offset = 0;
+  std::int64_t wrong_elements = 0;
+  /// That element's bits.
+  std::uint32_t expected = 0;
+  std::uint32_t actual = 0;
+  /// Equal for two ranks only when they hold the same wrong values in the same places.
+  std::uint64_t digest = 0;
+};
+
+/// Nothing when `actual` is exactly what belongs at `place`.
+std::optional<Damage> inspect(const Schedule& schedule, const Payloads& payloads, const Place& place,
+                              Bytes actual);
+
+Value to_value(const Damage& damage);
+Damage damage_from(const Value& value);
 
 }  // namespace paceline::race

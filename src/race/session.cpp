@@ -1,79 +1,102 @@
 #include "race/session.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <random>
 
 #include "base/json.h"
 #include "base/text.h"
-#include "race/iterations.h"
-#include "race/transport/mpi.h"
+#include "race/report.h"
+#include "race/stepper.h"
+#include "race/transport/transport.h"
 #include "race/watchdog.h"
 #include "stats/random.h"
 
 namespace paceline::race {
 namespace {
 
+/// Bounds what a rank that sees nothing but damage sends to rank 0.
+constexpr std::size_t kMaxSightings = 1024;
+
+/// What all ranks saw. Only rank 0 has it.
+struct Testimony {
+  std::vector<Damage> seen;
+  /// Tasks and ranks, for marking findings as planted.
+  std::set<std::pair<int, int>> struck;
+};
+
+/// One letter an operation.
+std::string operations_in_doubt(const Schedule& schedule, const std::vector<Ruling>& rulings) {
+  std::set<char> operations;
+  for (const Ruling& ruling : rulings) {
+    const Operation operation = schedule.task(ruling.damage.place.task).operation;
+    if (ruling.culprits.empty() || ruling.presumed)
+      operations.insert(static_cast<char>('a' + static_cast<int>(operation)));
+  }
+  return {operations.begin(), operations.end()};
+}
+
+bool is_planted(const Ruling& ruling, const Testimony& testimony) {
+  const auto has_struck = [&](const std::vector<int>& ranks) {
+    return std::ranges::any_of(
+        ranks, [&](int rank) { return testimony.struck.contains({ruling.damage.place.task, rank}); });
+  };
+  return has_struck(ruling.culprits) || has_struck(ruling.suspects) || has_struck({ruling.damage.place.rank});
+}
+
 /// Ranks may start far apart, and loading GPU libraries takes long.
 constexpr double kExtraSetUpSeconds = 60;
 
 /// What a rank has prepared by itself, before it relies on any other.
-struct Workshop {
+struct Setup {
   TransportKind transport = TransportKind::kGloo;
   std::vector<std::string> notes;
   std::unique_ptr<Device> device;
   std::unique_ptr<Nccl> nccl;
-  Plan plan;
+  Schedule schedule;
   std::unique_ptr<Stepper> stepper;
 };
 
-void open_device(const Config& config, const Placement& placement, Workshop& workshop) {
+void open_device(const Config& config, const rendezvous::Placement& placement, Setup& setup) {
   const bool automatic = config.transport == TransportKind::kAuto;
   if (config.transport == TransportKind::kNccl || (automatic && has_gpu_driver())) {
     if (config.gpu_max_hw_queues) {
       setenv("GPU_MAX_HW_QUEUES", std::to_string(*config.gpu_max_hw_queues).c_str(), /*replace=*/0);
     }
-    workshop.device = open_gpu(placement.local_rank, config.simulate_compute);
-    if (workshop.device) {
-      workshop.transport = TransportKind::kNccl;
-      workshop.nccl = load_nccl(workshop.device->hardware());
+    setup.device = open_gpu(placement.local_rank, config.simulate_compute);
+    if (setup.device) {
+      setup.transport = TransportKind::kNccl;
+      setup.nccl = load_nccl(setup.device->hardware());
       return;
     }
     if (!automatic) throw RunError("transport nccl needs a GPU, and this process can see none");
-    workshop.notes.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
+    setup.notes.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
   }
-  if (!automatic) workshop.transport = config.transport;
-  if (workshop.transport == TransportKind::kGloo) {
-    // Gloo's event thread spins while another holds a lock. Where ranks share cores, threads that do not
-    // preempt each other on waking are several times faster.
-    const sched_param priority{};
-    sched_setscheduler(0, SCHED_BATCH, &priority);
-  }
-  workshop.device = open_cpu(placement.local_ranks.value_or(1));
+  if (!automatic) setup.transport = config.transport;
+  if (setup.transport == TransportKind::kGloo) schedule_for_gloo();
+  setup.device = open_cpu(placement.local_ranks.value_or(1));
 }
 
 /// Ranks that differ in this would send each other buffers of the wrong size or contents.
-std::string fingerprint(const Workshop& workshop) {
-  const Plan& plan = workshop.plan;
-  auto hash = static_cast<std::uint64_t>(plan.config.dtype);
-  for (const Task& task : plan.tasks) {
+std::string fingerprint(const Setup& setup) {
+  const Schedule& schedule = setup.schedule;
+  auto hash = static_cast<std::uint64_t>(schedule.config.dtype);
+  for (const Task& task : schedule.tasks) {
     hash = stats::mix(stats::mix(hash, task.elements), name_of(task.operation));
   }
-  hash = stats::mix(hash, plan.config.stop_on_first_corruption ? 1 : 0);
-  if (plan.config.deterministic)
-    hash = stats::mix(hash, static_cast<std::uint64_t>(plan.config.deterministic_seed));
-  return "mode " + name_of(plan.config.mode) + " over " + name_of(workshop.transport) + ", " +
-         count_of(plan.ranks, "rank") + ", " + count_of(plan.iterations, "iteration") + ", buffer layout " +
-         std::to_string(hash % 1'000'000'000);
+  hash = stats::mix(hash, schedule.config.stop_on_first_corruption ? 1 : 0);
+  if (schedule.config.deterministic)
+    hash = stats::mix(hash, static_cast<std::uint64_t>(schedule.config.deterministic_seed));
+  return "mode " + name_of(schedule.config.mode) + " over " + name_of(setup.transport) + ", " +
+         count_of(schedule.ranks, "rank") + ", " + count_of(schedule.iterations, "iteration") +
+         ", buffer layout " + std::to_string(hash % 1'000'000'000);
 }
 
 /// Rank 0's answer to the ranks' greetings.
 Value conclude(const std::vector<std::string>& greetings) {
   Value conclusion = Value::map({{"status", kExitGood}});
   Value hosts = Value::list();
-  std::string plan;
+  std::string schedule;
   for (std::size_t rank = 0; rank < greetings.size(); ++rank) {
     const std::string name = "rank " + std::to_string(rank);
     const Value greeting = parse_json(greetings[rank], "the greeting of " + name);
@@ -81,21 +104,21 @@ Value conclude(const std::vector<std::string>& greetings) {
       const std::string who = status == kExitBadInput ? "" : name + " on " + greeting["host"].text() + ": ";
       return Value::map({{"status", status}, {"error", who + greeting["error"].text()}});
     }
-    if (rank == 0) plan = greeting["plan"].text();
-    if (greeting["plan"].text() != plan) {
-      std::string error = "the ranks have different settings: rank 0 has " + plan;
+    if (rank == 0) schedule = greeting["plan"].text();
+    if (greeting["plan"].text() != schedule) {
+      std::string error = "the ranks have different settings: rank 0 has " + schedule;
       error += "; " + name + " has " + greeting["plan"].text();
       return Value::map({{"status", kExitBadInput}, {"error", error}});
     }
     hosts.push(greeting["host"]);
-    if (!is_loopback(greeting["store"].text())) conclusion.set("store", greeting["store"]);
+    if (!rendezvous::is_loopback(greeting["store"].text())) conclusion.set("store", greeting["store"]);
   }
   conclusion.set("hosts", hosts);
   return conclusion;
 }
 
-void note_topology(const Config& config, const Placement& placement, const std::vector<std::string>& hosts,
-                   std::vector<std::string>& notes) {
+void note_topology(const Config& config, const rendezvous::Placement& placement,
+                   const std::vector<std::string>& hosts, std::vector<std::string>& notes) {
   const std::int64_t local = placement.local_ranks.value_or(std::ranges::count(hosts, hosts.front()));
   if (!config.expected_local_world_size || local == *config.expected_local_world_size) return;
   notes.push_back("expected_local_world_size is " + std::to_string(*config.expected_local_world_size) +
@@ -109,7 +132,7 @@ class Session {
         environment_(environment),
         outlets_(outlets),
         patience_(config.timeout_seconds + kExtraSetUpSeconds),
-        placement_(find_placement(environment)),
+        placement_(rendezvous::find_placement(environment)),
         store_(open_store()),
         team_(store_, placement_.key_prefix, placement_.rank, placement_.ranks, patience_) {}
 
@@ -122,7 +145,7 @@ class Session {
                         {store_, !placement_.agent_store, config_.timeout_seconds, patience_,
                          [this](Finding finding) { report_breakdown(std::move(finding)); }});
       try {
-        agreed = agree_on_plan();
+        agreed = agree_on_schedule();
         if (server_) server_->stop_listening();
         if (agreed["status"].integer() == kExitGood) intact = run_workload(agreed);
         const Waiting waiting(pulse_);
@@ -139,16 +162,17 @@ class Session {
   }
 
  private:
-  Endpoint open_store() {
-    Endpoint store{placement_.store_host, placement_.store_port};
+  rendezvous::Endpoint open_store() {
+    rendezvous::Endpoint store{placement_.store_host, placement_.store_port};
     const bool by_mpi = store.address.empty();
     if (by_mpi || config_.transport == TransportKind::kMpi) mpi_.emplace(placement_);
     if (by_mpi) store = {placement_.on_one_node() ? "127.0.0.1" : host_name(), 0};
     if (placement_.rank == 0 && !placement_.agent_store) {
-      const bool is_local = is_loopback(store.address) || placement_.on_one_node();
-      store.port =
-          server_.emplace(listen_on(is_local ? std::optional(store.address) : std::nullopt, store.port))
-              .port();
+      const bool is_local = rendezvous::is_loopback(store.address) || placement_.on_one_node();
+      store.port = server_
+                       .emplace(rendezvous::listen_on(is_local ? std::optional(store.address) : std::nullopt,
+                                                      store.port))
+                       .port();
     }
     return by_mpi ? mpi_->broadcast(store) : store;
   }
@@ -161,20 +185,21 @@ class Session {
   }
 
   void prepare() {
-    open_device(config_, placement_, workshop_);
-    workshop_.plan = make_plan(config_, workshop_.device->hardware(), placement_.ranks);
+    open_device(config_, placement_, setup_);
+    setup_.schedule = make_schedule(config_, setup_.device->hardware(), placement_.ranks);
     const std::uint64_t seed =
         config_.deterministic ? static_cast<std::uint64_t>(config_.deterministic_seed) : seed_;
-    workshop_.stepper =
-        std::make_unique<Stepper>(workshop_.plan, placement_.rank, seed, faults_, *workshop_.device, pulse_);
+    setup_.stepper =
+        std::make_unique<Stepper>(setup_.schedule, placement_.rank, seed, faults_, *setup_.device, pulse_);
   }
 
-  Value agree_on_plan() {
-    Value greeting = Value::map(
-        {{"status", kExitGood}, {"host", host_name()}, {"store", far_end(team_.store().socket()).address}});
+  Value agree_on_schedule() {
+    Value greeting = Value::map({{"status", kExitGood},
+                                 {"host", host_name()},
+                                 {"store", rendezvous::far_end(team_.store().socket()).address}});
     try {
       prepare();
-      greeting.set("plan", fingerprint(workshop_));
+      greeting.set("plan", fingerprint(setup_));
     } catch (const std::exception& error) {
       greeting.set("status",
                    dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitCouldNotRun);
@@ -185,36 +210,113 @@ class Session {
   }
 
   Transport& connect(const Value& agreed) {
-    if (workshop_.transport == TransportKind::kMpi) return *mpi_;
-    if (workshop_.nccl) {
-      workshop_.nccl->connect(team_);
-      return *workshop_.nccl;
+    if (setup_.transport == TransportKind::kMpi) return *mpi_;
+    if (setup_.nccl) {
+      setup_.nccl->connect(team_);
+      return *setup_.nccl;
     }
     // The way to the store is a way to the other ranks. On the store's own machine it may be loopback, and
     // then the address that ranks elsewhere used is the one.
-    std::string address = own_end(team_.store().socket()).address;
-    if (is_loopback(address) && !agreed["store"].is_null()) address = agreed["store"].text();
+    std::string address = rendezvous::own_end(team_.store().socket()).address;
+    if (rendezvous::is_loopback(address) && !agreed["store"].is_null()) address = agreed["store"].text();
     gloo_ = connect_gloo(team_, address, patience_);
     return *gloo_;
   }
 
-  bool run_workload(const Value& agreed) {
-    const auto say = [this](const std::string& text) {
-      if (placement_.rank == 0) outlets_.say(text);
+  /// Progress is for a person, so only rank 0 gives any.
+  void say(const std::string& text) const {
+    if (placement_.rank == 0) outlets_.say(text);
+  }
+
+  void hear_all(std::int64_t iteration, std::vector<Damage> own, Testimony& testimony) {
+    // The judge takes silence for health, so a task is reported by all who saw it damaged or by none.
+    int cut = static_cast<int>(setup_.schedule.tasks.size());
+    if (own.size() > kMaxSightings) cut = own[kMaxSightings].place.task + 1;
+    Value list = Value::list();
+    for (const Damage& damage : own) {
+      if (damage.place.task < cut) list.push(to_value(damage));
+    }
+    const Value message =
+        Value::map({{"seen", list}, {"cut", cut}, {"struck", setup_.stepper->injector().struck(iteration)}});
+
+    std::vector<Damage> seen;
+    int from = 0;
+    for (const std::string& text : team_.gather(to_json(message))) {
+      const Value heard = parse_json(text, "the report of rank " + std::to_string(from));
+      for (const Value& item : heard["seen"].items()) seen.push_back(damage_from(item));
+      for (const Value& task : heard["struck"].items()) testimony.struck.emplace(task.integer(), from);
+      cut = std::min(cut, static_cast<int>(heard["cut"].integer()));
+      ++from;
+      ++pulse_.beats;
+    }
+    std::ranges::copy_if(seen, std::back_inserter(testimony.seen),
+                         [&](const Damage& damage) { return damage.place.task < cut; });
+  }
+
+  void investigate(std::int64_t iteration, std::vector<Damage> own, Transport& transport) {
+    Testimony testimony;
+    std::string doubts;
+    {
+      const Waiting waiting(pulse_);
+      hear_all(iteration, std::move(own), testimony);
+      doubts = team_.broadcast(operations_in_doubt(setup_.schedule, judge(setup_.schedule, testimony.seen)));
+    }
+    for (const char letter : doubts) {
+      setup_.stepper->follow_up(iteration, static_cast<Operation>(letter - 'a'), transport);
+      std::vector<Damage> found = setup_.stepper->checker().collect();
+      const Waiting waiting(pulse_);
+      hear_all(iteration, std::move(found), testimony);
+    }
+    for (const Ruling& ruling : judge(setup_.schedule, testimony.seen)) {
+      const std::optional<Finding> news = report_.add(ruling, is_planted(ruling, testimony));
+      if (news && !config_.stop_on_first_corruption) {
+        say("iteration " + std::to_string(iteration) + ": " + headline(*news));
+      }
+    }
+  }
+
+  /// Runs and checks each iteration. After a damaged one, rank 0 judges what all ranks saw, and all stop
+  /// together if the settings say so. Returns, on every rank, whether all was intact.
+  bool run_iterations(Transport& transport) {
+    const auto any = [&](bool yes) {
+      const Waiting waiting(pulse_);
+      return team_.any(yes);
     };
+    any(false);
+    pulse_.running = true;
+
+    std::int64_t damaged = 0;
+    for (std::int64_t iteration = 0; iteration < setup_.schedule.iterations; ++iteration) {
+      pulse_.iteration = iteration;
+      const double seconds = setup_.stepper->step(iteration, transport);
+      std::vector<Damage> own = setup_.stepper->checker().collect();
+      report_.count_iteration(seconds, setup_.stepper->checker().bytes_checked());
+      if (any(!own.empty())) {
+        ++damaged;
+        investigate(iteration, std::move(own), transport);
+        if (config_.stop_on_first_corruption) break;
+      }
+      if (config_.log_interval > 0 && (iteration + 1) % config_.log_interval == 0) {
+        say(std::to_string(iteration + 1) + " of " + count_of(setup_.schedule.iterations, "iteration") +
+            " checked, " + std::to_string(damaged) + " with corruption");
+      }
+    }
+    return damaged == 0;
+  }
+
+  bool run_workload(const Value& agreed) {
     const std::vector<std::string> hosts = Field(agreed["hosts"], "rank 0's answer").texts();
-    std::vector<std::string> notes = notes_on(workshop_.plan);
-    notes.insert(notes.begin(), workshop_.notes.begin(), workshop_.notes.end());
+    std::vector<std::string> notes = notes_on(setup_.schedule);
+    notes.insert(notes.begin(), setup_.notes.begin(), setup_.notes.end());
     note_topology(config_, placement_, hosts, notes);
     say("mode " + name_of(config_.mode) + " on " + count_of(placement_.ranks, "rank") + " over " +
-        name_of(workshop_.transport) + (workshop_.nccl ? " (GPU)" : " (CPU)"));
+        name_of(setup_.transport) + (setup_.nccl ? " (GPU)" : " (CPU)"));
     for (const std::string& note : notes) say("note: " + note);
-    tally_.begin(workshop_.plan, hosts, notes);
+    report_.begin(setup_.schedule, hosts, notes);
 
-    const bool intact =
-        run_iterations({workshop_.plan, team_, *workshop_.stepper, connect(agreed), pulse_, tally_, say});
+    const bool intact = run_iterations(connect(agreed));
     try {
-      if (placement_.rank == 0) outlets_.publish(tally_.report());
+      if (placement_.rank == 0) outlets_.publish(report_.build());
     } catch (const RunError&) {
       // A full disk is not a crash of the workload.
       unpublished_ = std::current_exception();
@@ -228,24 +330,24 @@ class Session {
     finding.planted = std::ranges::any_of(faults_, [&](const Fault& fault) {
       return fault.kind == kind && finding.ranks == std::vector{fault.rank};
     });
-    outlets_.publish(tally_.report(finding));
+    outlets_.publish(report_.build(finding));
   }
 
   const Config& config_;
   const Environment& environment_;
   const Outlets& outlets_;
   double patience_;
-  Placement placement_;
+  rendezvous::Placement placement_;
   std::optional<Mpi> mpi_;
-  std::optional<StoreServer> server_;
-  Endpoint store_;
-  Team team_;
+  std::optional<rendezvous::StoreServer> server_;
+  rendezvous::Endpoint store_;
+  rendezvous::Team team_;
   std::uint64_t seed_ = 0;
   std::vector<Fault> faults_;
   Pulse pulse_;
-  Tally tally_;
+  ReportBuilder report_;
   std::unique_ptr<Transport> gloo_;
-  Workshop workshop_;
+  Setup setup_;
   std::exception_ptr unpublished_;
 };
 

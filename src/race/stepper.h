@@ -3,18 +3,45 @@
 #include <map>
 
 #include "race/checker.h"
+#include "race/device/device.h"
 #include "race/injector.h"
-#include "race/load.h"
 #include "race/transport/transport.h"
 
 namespace paceline::race {
 
-/// Carries out a plan on one rank: queues each iteration's work on the streams, and has it checked.
+/// The compute that keeps the device busy while data moves: a model's matrix products, on the main stream.
+class Load {
+ public:
+  Load(const Schedule& schedule, Device& device);
+
+  std::size_t result_bytes() const { return result_bytes_; }
+  /// Writes the results of the layer's products one after another, to a scratch buffer if none is given.
+  /// Returns where they start.
+  const std::byte* forward(int layer, std::byte* results = nullptr);
+  void backward(int layer);
+  void optimize(int layer);
+
+ private:
+  std::byte* random_matrices(std::size_t bytes);
+  std::byte* weights(int layer) const;
+
+  const Schedule& schedule_;
+  Device& device_;
+  std::size_t weight_bytes_ = 0;
+  std::size_t result_bytes_ = 0;
+  std::byte* tile_ = nullptr;
+  std::byte* activations_ = nullptr;
+  std::byte* weights_ = nullptr;
+  std::byte* scratch_ = nullptr;
+  std::byte* optimizer_state_ = nullptr;
+};
+
+/// Carries out a schedule on one rank: queues each iteration's work on the streams, and has it checked.
 class Stepper {
  public:
   /// Allocates all that the run needs. Throws RunError.
-  Stepper(const Plan& plan, int rank, std::uint64_t seed, const std::vector<Fault>& faults, Device& device,
-          Pulse& pulse);
+  Stepper(const Schedule& schedule, int rank, std::uint64_t seed, const std::vector<Fault>& faults,
+          Device& device, Pulse& pulse);
 
   /// Returns the seconds until the main stream was done. Checks may still be under way.
   double step(std::int64_t iteration, Transport& transport);
@@ -33,13 +60,13 @@ class Stepper {
   };
 
   Buffers& buffers_of(std::int64_t iteration, int task);
-  static std::map<int, Buffers> allocate_buffers(const Plan& plan, Device& device);
+  static std::map<int, Buffers> allocate_buffers(const Schedule& schedule, Device& device);
   void start_batch(std::int64_t iteration);
   void start(std::int64_t iteration, int task, Operation operation, Transport& transport);
   void finish(std::int64_t iteration, int task, Operation operation);
   void drain();
 
-  const Plan& plan_;
+  const Schedule& schedule_;
   int rank_;
   Device& device_;
   Pulse& pulse_;

@@ -19,29 +19,29 @@ using namespace std::chrono_literals;
 constexpr auto kLookInterval = 200ms;
 constexpr double kRollCallSeconds = 3;
 
-struct Standing {
+struct RollCall {
   std::vector<int> silent;
   std::vector<int> busy;
   std::vector<int> failed;
   std::int64_t iteration = INT64_MAX;
 };
 
-Standing standing_of(const std::vector<std::optional<Answer>>& answers) {
-  Standing standing;
+RollCall roll_call_of(const std::vector<std::optional<Answer>>& answers) {
+  RollCall roll;
   for (int rank = 0; rank < static_cast<int>(answers.size()); ++rank) {
     const std::optional<Answer>& answer = answers[static_cast<std::size_t>(rank)];
     if (!answer) {
-      standing.silent.push_back(rank);
+      roll.silent.push_back(rank);
       continue;
     }
-    standing.iteration = std::min(standing.iteration, answer->iteration);
+    roll.iteration = std::min(roll.iteration, answer->iteration);
     if (!answer->error.empty()) {
-      standing.failed.push_back(rank);
+      roll.failed.push_back(rank);
     } else if (!answer->waiting) {
-      standing.busy.push_back(rank);
+      roll.busy.push_back(rank);
     }
   }
-  return standing;
+  return roll;
 }
 
 bool is_behind_all(const std::vector<std::optional<Answer>>& answers, const Answer& own) {
@@ -53,7 +53,7 @@ bool is_behind_all(const std::vector<std::optional<Answer>>& answers, const Answ
 }  // namespace
 
 Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, double timeout_seconds) {
-  const auto [silent, busy, failed, iteration] = standing_of(answers);
+  const auto [silent, busy, failed, iteration] = roll_call_of(answers);
   const auto answer_of = [&](int rank) { return *answers[static_cast<std::size_t>(rank)]; };
   Finding finding{.kind = failed.empty() ? FindingKind::kHang : FindingKind::kCrash};
   finding.evidence = failed.empty() ? "no progress for " + format_duration(timeout_seconds)
@@ -78,7 +78,7 @@ Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, doubl
   return finding;
 }
 
-Watchdog::Watchdog(const Team& team, Pulse& pulse, Settings settings)
+Watchdog::Watchdog(const rendezvous::Team& team, Pulse& pulse, Settings settings)
     : team_(team),
       pulse_(pulse),
       settings_(std::move(settings)),

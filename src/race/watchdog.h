@@ -1,14 +1,42 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 
 #include "job/finding.h"
-#include "race/pulse.h"
-#include "rendezvous/team.h"
+#include "rendezvous/store.h"
 
 namespace paceline::race {
+
+/// How a rank is getting on, for its watchdog to read.
+struct Pulse {
+  /// Grows with every bit of progress.
+  std::atomic<std::int64_t> beats = 0;
+  std::atomic<std::int64_t> collectives_issued = 0;
+  std::atomic<std::int64_t> iteration = 0;
+  /// Set-up is over.
+  std::atomic<bool> running = false;
+  /// The rank is held up by its streams or by other ranks, and not by itself.
+  std::atomic<bool> waiting = false;
+};
+
+/// Sets `Pulse::waiting` for a scope.
+class Waiting {
+ public:
+  explicit Waiting(Pulse& pulse) : pulse_(pulse) { pulse_.waiting = true; }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() {
+    pulse_.waiting = false;
+    ++pulse_.beats;
+  }
+
+ private:
+  Pulse& pulse_;
+};
 
 /// One rank's state when the run broke down.
 struct Answer {
@@ -30,7 +58,7 @@ Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, doubl
 class Watchdog {
  public:
   struct Settings {
-    Endpoint store;
+    rendezvous::Endpoint store;
     bool rank_0_serves_store;
     double timeout_seconds;
     /// The limit during set-up.
@@ -39,7 +67,7 @@ class Watchdog {
     std::function<void(Finding)> report;
   };
 
-  Watchdog(const Team& team, Pulse& pulse, Settings settings);
+  Watchdog(const rendezvous::Team& team, Pulse& pulse, Settings settings);
   ~Watchdog();
 
   /// Tells the other ranks of this one's error, and waits for the end.
@@ -53,10 +81,10 @@ class Watchdog {
   std::vector<std::optional<Answer>> collect_answers();
   void watch();
 
-  const Team& team_;
+  const rendezvous::Team& team_;
   Pulse& pulse_;
   Settings settings_;
-  Store store_;
+  rendezvous::Store store_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string error_;

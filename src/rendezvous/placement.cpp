@@ -4,11 +4,12 @@
 #include <array>
 
 #include "base/errors.h"
+#include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "job/workload_report.h"
 
-namespace paceline::race {
+namespace paceline::rendezvous {
 namespace {
 
 constexpr int kMaxRanks = 1 << 20;
@@ -57,20 +58,6 @@ class Variables {
   const Environment& environment_;
 };
 
-/// "gpu08-ib" from "gpu[08-11,20]-ib,other"
-std::string first_host(std::string_view list) {
-  std::string host;
-  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
-    if (list[at] != '[') {
-      host += list[at];
-      continue;
-    }
-    host += list.substr(at + 1, list.find_first_of(",-]", at) - at - 1);
-    at = std::min(list.find(']', at), list.size());
-  }
-  return host;
-}
-
 void find_store(const Variables& variables, Placement& placement) {
   placement.store_host = variables.text("MASTER_ADDR");
   placement.store_port = kTorchDefaultPort;
@@ -80,8 +67,8 @@ void find_store(const Variables& variables, Placement& placement) {
     const std::int64_t job = parse_integer(variables.text("SLURM_JOB_ID")).value_or(0) % 10'000;
     const std::int64_t step = parse_integer(variables.text("SLURM_STEP_ID")).value_or(0) % 10'000;
     placement.store_port = 20'000 + static_cast<int>(std::abs(job * 97 + step) % 9'000);
-    if (placement.store_host.empty() && !placement.on_one_node()) {
-      placement.store_host = first_host(variables.text("SLURM_STEP_NODELIST"));
+    if (placement.store_host.empty() && !placement.on_one_node() && variables.has("SLURM_STEP_NODELIST")) {
+      placement.store_host = expand_hosts(variables.text("SLURM_STEP_NODELIST")).at(0);
     }
   }
   placement.store_port = variables.number("MASTER_PORT", 1, 65535).value_or(placement.store_port);
@@ -127,4 +114,4 @@ Placement find_placement(const Environment& environment) {
   return placement;
 }
 
-}  // namespace paceline::race
+}  // namespace paceline::rendezvous

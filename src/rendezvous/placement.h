@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 
-namespace paceline::race {
+namespace paceline::rendezvous {
 
 enum class Launcher { kTorch, kOpenMpi, kHydra, kSlurm };
 
@@ -31,4 +31,4 @@ struct Placement {
 /// Throws InputError when no launcher started this process, or its variables make no sense.
 Placement find_placement(const Environment& environment);
 
-}  // namespace paceline::race
+}  // namespace paceline::rendezvous

@@ -11,7 +11,7 @@
 
 #include "base/errors.h"
 
-namespace paceline::race {
+namespace paceline::rendezvous {
 namespace {
 
 using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
@@ -119,4 +119,4 @@ bool send_all(int socket, std::string_view bytes) {
   return true;
 }
 
-}  // namespace paceline::race
+}  // namespace paceline::rendezvous

@@ -7,7 +7,7 @@
 #include "base/files.h"
 
 // TCP, over IPv4 or IPv6.
-namespace paceline::race {
+namespace paceline::rendezvous {
 
 /// Tries each of the host's addresses once. On failure the result is closed, and `reason` says why.
 Descriptor try_to_connect(const std::string& host, int port, double limit_seconds, std::string& reason);
@@ -33,4 +33,4 @@ void tune_socket(int socket, double limit_seconds);
 /// False when the connection is lost.
 bool send_all(int socket, std::string_view bytes);
 
-}  // namespace paceline::race
+}  // namespace paceline::rendezvous

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "base/errors.h"
 #include "rendezvous/sockets.h"
@@ -11,7 +12,7 @@
 // A key-value store that speaks the protocol of PyTorch's TCPStore, so that one client serves both when
 // torchrun has a store and when rank 0 must provide one. A request is a query byte and its fields, in host
 // byte order. A string is a 64-bit length and the bytes. There are no error replies.
-namespace paceline::race {
+namespace paceline::rendezvous {
 
 /// As PyTorch numbers them from 2.2 on.
 enum class Query : std::uint8_t {
@@ -88,4 +89,34 @@ class StoreServer {
   std::thread thread_;
 };
 
-}  // namespace paceline::race
+/// How the ranks talk about the run. It goes through the store, since the transport is what is under
+/// suspicion. All ranks must make the same calls in the same order.
+class Team {
+ public:
+  Team(const Endpoint& server, const std::string& key_prefix, int rank, int size, double patience);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  Store& store() { return store_; }
+  /// A key that belongs to this run alone.
+  std::string key(const std::string& name) const { return prefix_ + name; }
+
+  /// Rank 0 gets every rank's text, and the others get nothing.
+  std::vector<std::string> gather(const std::string& text);
+  /// Everyone gets rank 0's text.
+  std::string broadcast(const std::string& text);
+  /// Waits for all ranks, and tells whether any of them said yes.
+  bool any(bool yes);
+
+ private:
+  std::string next_key() { return key(std::to_string(calls_++) + "/"); }
+
+  Store store_;
+  int rank_;
+  int size_;
+  std::string prefix_;
+  std::int64_t calls_ = 0;
+  std::string last_vote_;
+};
+
+}  // namespace paceline::rendezvous

@@ -1,4 +1,3 @@
-#include "selftest/methods.h"
 
 #include <fmt/format.h>
 
@@ -12,6 +11,7 @@
 #include "base/units.h"
 #include "job/node_record.h"
 #include "selftest/job/protocol.h"
+#include "selftest/selftest.h"
 #include "trace/live/live.h"
 #include "trace/readers/telemetry/file_format.h"
 

@@ -41,14 +41,12 @@ Programs::~Programs() {
   prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
-const Program& Programs::start(std::vector<std::string> arguments, const fs::path& stem,
-                               Environment environment) {
+const Program& Programs::start(std::vector<std::string> arguments, const fs::path& stem) {
   make_directories(stem.parent_path());
   const Descriptor input = open_to_read("/dev/null");
   const Descriptor output = open_to_write(stem.string() + ".out");
   const Descriptor errors = open_to_write(stem.string() + ".err");
   const pid_t pid = spawn({.arguments = std::move(arguments),
-                           .environment = std::move(environment),
                            .directory = stem.parent_path(),
                            .input = input.get(),
                            .output = output.get(),
@@ -58,9 +56,8 @@ const Program& Programs::start(std::vector<std::string> arguments, const fs::pat
   return programs_.emplace_back(Program{pid, stem});
 }
 
-const Program& Programs::run(std::vector<std::string> arguments, const fs::path& stem,
-                             Environment environment) {
-  const Program& program = start(std::move(arguments), stem, std::move(environment));
+const Program& Programs::run(std::vector<std::string> arguments, const fs::path& stem) {
+  const Program& program = start(std::move(arguments), stem);
   wait_until([&] { return program.status.has_value(); });
   return program;
 }

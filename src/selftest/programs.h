@@ -40,10 +40,9 @@ class Programs {
   void set_deadline(double deadline) { deadline_ = deadline; }
 
   /// Runs it in the folder of `stem`. The result lives until `stop_all`.
-  const Program& start(std::vector<std::string> arguments, const fs::path& stem,
-                       Environment environment = {});
+  const Program& start(std::vector<std::string> arguments, const fs::path& stem);
   /// Starts it, and waits for its end.
-  const Program& run(std::vector<std::string> arguments, const fs::path& stem, Environment environment = {});
+  const Program& run(std::vector<std::string> arguments, const fs::path& stem);
   /// Keeps each program's `status` fresh meanwhile.
   void wait_until(const std::function<bool()>& condition);
   void pause(double seconds);

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "selftest/methods.h"
 
 namespace paceline::selftest {
 namespace {

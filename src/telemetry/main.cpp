@@ -14,8 +14,7 @@
 #include "base/json.h"
 #include "base/process.h"
 #include "base/units.h"
-#include "telemetry/gpu_sampler.h"
-#include "telemetry/rank_sampler.h"
+#include "telemetry/samplers.h"
 
 namespace paceline::trace::telemetry {
 namespace {

@@ -9,7 +9,6 @@
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <cstring>
 
 #include "base/errors.h"
 #include "base/unicode.h"
@@ -27,13 +26,8 @@ constexpr std::int64_t kNanosecondsBetweenStamps = 100'000;
 bool stamp(const fs::path& path, std::int64_t time) {
   if (path.extension() != recorder::kFileExtension) return false;
   // Closing a file that was open for writing is itself an event, so look before doing that.
-  recorder::Header header;
-  const Descriptor reading(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (pread(reading.get(), &header, sizeof(header), 0) != sizeof(header) || header.witnessed_end != 0 ||
-      std::memcmp(header.magic, recorder::kMagic, sizeof(header.magic)) != 0 ||
-      (header.keeper & recorder::kKeeperDied) == 0) {
-    return false;
-  }
+  const std::optional<recorder::Header> header = native::peek_header(path);
+  if (!header || header->witnessed_end != 0 || (header->keeper & recorder::kKeeperDied) == 0) return false;
   const Descriptor writing(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   return pwrite(writing.get(), &time, sizeof(time), offsetof(recorder::Header, witnessed_end)) > 0;
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "race/blame.h"
+#include "race/report.h"
 #include "race/watchdog.h"
 #include "ranks.h"
 #include "stats/random.h"
@@ -16,16 +16,17 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using Ranks = std::vector<int>;
 
-Plan small_plan(const std::string& mode, int ranks, const std::string& dtype = "bf16") {
-  return make_plan(
+Schedule small_plan(const std::string& mode, int ranks, const std::string& dtype = "bf16") {
+  return make_schedule(
       config_from("{simulate_compute: false, gemm_layers: 2, h2d_tensor_size: 256, "
                   "alltoall_tensor_size: 256, allreduce_tensor_size: 256, fsdp_shard_size: 256, mode: " +
                   mode + ", dtype: " + dtype + "}"),
       Hardware::kCpu, ranks);
 }
 
-int task_of(const Plan& plan, Operation operation) {
-  return static_cast<int>(std::ranges::find(plan.tasks, operation, &Task::operation) - plan.tasks.begin());
+int task_of(const Schedule& schedule, Operation operation) {
+  return static_cast<int>(std::ranges::find(schedule.tasks, operation, &Task::operation) -
+                          schedule.tasks.begin());
 }
 
 std::vector<std::byte> copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
@@ -59,14 +60,14 @@ TEST(RacePayloads, SumsAreExactInAnyOrderAtAnyWorldSize) {
                                                            {"bf16", 23}, {"fp16", 3}, {"fp16", 17},
                                                            {"fp32", 5},  {"fp32", 19}};
   for (const auto& [dtype, ranks] : worlds) {
-    const Plan plan = small_plan("default", ranks, dtype);
-    const int task = task_of(plan, Operation::kAllReduce);
+    const Schedule schedule = small_plan("default", ranks, dtype);
+    const int task = task_of(schedule, Operation::kAllReduce);
     std::vector<std::vector<std::byte>> terms;
     terms.reserve(static_cast<std::size_t>(ranks));
     for (int rank = 0; rank < ranks; ++rank) {
-      terms.push_back(copy_of(Payloads(plan, rank, 9).at({3, task, Part::kInput, rank})));
+      terms.push_back(copy_of(Payloads(schedule, rank, 9).at({3, task, Part::kInput, rank})));
     }
-    const std::vector<std::byte> expected = copy_of(Payloads(plan, 0, 9).at({3, task, Part::kOutput}));
+    const std::vector<std::byte> expected = copy_of(Payloads(schedule, 0, 9).at({3, task, Part::kOutput}));
     for (const auto& term : terms)
       EXPECT_NE(term, std::vector<std::byte>(term.size())) << "every rank must count";
     stats::Random random(1);
@@ -74,7 +75,7 @@ TEST(RacePayloads, SumsAreExactInAnyOrderAtAnyWorldSize) {
       auto partial = terms;
       for (; partial.size() > 1; partial.pop_back()) {
         random.shuffle(partial);
-        add(plan.config.dtype, partial[0].data(), partial[0].data(), partial.back().data(), 256);
+        add(schedule.config.dtype, partial[0].data(), partial[0].data(), partial.back().data(), 256);
       }
       ASSERT_EQ(partial[0], expected) << dtype << " on " << ranks;
     }
@@ -83,15 +84,15 @@ TEST(RacePayloads, SumsAreExactInAnyOrderAtAnyWorldSize) {
 
 TEST(RacePayloads, DifferByRankDestinationIterationAndLayer) {
   for (const char* mode : {"default", "fsdp"}) {
-    const Plan plan = small_plan(mode, 5);
+    const Schedule schedule = small_plan(mode, 5);
     std::set<std::vector<std::byte>> distinct;
     std::size_t count = 0;
-    for (int rank = 0; rank < plan.ranks; ++rank) {
-      const Payloads payloads(plan, rank, 1);
+    for (int rank = 0; rank < schedule.ranks; ++rank) {
+      const Payloads payloads(schedule, rank, 1);
       for (int iteration = 0; iteration < 4; ++iteration) {
-        for (int task = 0; task < plan.first_follow_up; ++task) {
-          const Part part = task == Plan::kBatchTask ? Part::kOutput : Part::kInput;
-          for (int chunk = 0; chunk < plan.chunks(task, part); ++chunk, ++count) {
+        for (int task = 0; task < schedule.first_follow_up; ++task) {
+          const Part part = task == Schedule::kBatchTask ? Part::kOutput : Part::kInput;
+          for (int chunk = 0; chunk < schedule.chunks(task, part); ++chunk, ++count) {
             distinct.insert(copy_of(payloads.at({iteration, task, part, rank, chunk})));
           }
         }
@@ -103,25 +104,25 @@ TEST(RacePayloads, DifferByRankDestinationIterationAndLayer) {
 
 TEST(RacePayloads, HoldNothingThatLooksLikePoison) {
   for (const char* dtype : {"bf16", "fp16", "fp32"}) {
-    const Plan plan = small_plan("default", 2, dtype);
-    const Payloads payloads(plan, 0, 1);
+    const Schedule schedule = small_plan("default", 2, dtype);
+    const Payloads payloads(schedule, 0, 1);
     for (const auto pool : {Payloads::kCopies, Payloads::kTerms, Payloads::kSums}) {
-      std::vector<float> numbers(payloads.pool(pool).size() / width_of(plan.config.dtype));
-      to_floats(plan.config.dtype, payloads.pool(pool).data(), numbers.data(), numbers.size());
+      std::vector<float> numbers(payloads.pool(pool).size() / width_of(schedule.config.dtype));
+      to_floats(schedule.config.dtype, payloads.pool(pool).data(), numbers.data(), numbers.size());
       EXPECT_TRUE(std::ranges::all_of(numbers, [](float number) { return std::isfinite(number); })) << dtype;
     }
   }
 }
 
 TEST(RaceDamage, SeesEverySingleBit) {
-  const Plan plan = small_plan("default", 3);
-  const Payloads payloads(plan, 1, 1);
-  const Place place{7, task_of(plan, Operation::kAllToAll), Part::kOutput, 1, 2};
+  const Schedule schedule = small_plan("default", 3);
+  const Payloads payloads(schedule, 1, 1);
+  const Place place{7, task_of(schedule, Operation::kAllToAll), Part::kOutput, 1, 2};
   std::vector<std::byte> actual = copy_of(payloads.at(place));
-  EXPECT_FALSE(inspect(plan, payloads, place, actual));
+  EXPECT_FALSE(inspect(schedule, payloads, place, actual));
   for (std::size_t bit = 0; bit < 8 * actual.size(); ++bit) {
     actual[bit / 8] ^= std::byte{1} << (bit % 8);
-    const Damage damage = damage_from(to_value(inspect(plan, payloads, place, actual).value()));
+    const Damage damage = damage_from(to_value(inspect(schedule, payloads, place, actual).value()));
     ASSERT_EQ(damage.kind, "bit_flip");
     ASSERT_EQ(damage.offset, bit / 16);
     ASSERT_EQ(damage.expected ^ damage.actual, 1U << (bit % 16));
@@ -130,14 +131,14 @@ TEST(RaceDamage, SeesEverySingleBit) {
 }
 
 TEST(RaceDamage, TracesOneWrongCacheLineToItsOrigin) {
-  const Plan plan = small_plan("fsdp", 3);
-  const Payloads payloads(plan, 1, 1);
-  const int task = task_of(plan, Operation::kAllGather);
+  const Schedule schedule = small_plan("fsdp", 3);
+  const Payloads payloads(schedule, 1, 1);
+  const int task = task_of(schedule, Operation::kAllGather);
   const Place place{7, task + 1, Part::kOutput, 1, 2};
   const auto describe = [&](Bytes source) {
     std::vector<std::byte> actual = copy_of(payloads.at(place));
     std::copy_n(&source[128], 64, &actual[128]);
-    const Damage damage = inspect(plan, payloads, place, actual).value();
+    const Damage damage = inspect(schedule, payloads, place, actual).value();
     EXPECT_EQ(damage.offset, 64);
     EXPECT_EQ(damage.wrong_elements, 32);
     return damage.kind + ": " + damage.origin;
@@ -156,10 +157,10 @@ TEST(RaceDamage, TracesOneWrongCacheLineToItsOrigin) {
 class Scene {
  public:
   Scene(Operation operation, int ranks)
-      : plan_(small_plan(
+      : schedule_(small_plan(
             operation == Operation::kAllGather || operation == Operation::kReduceScatter ? "fsdp" : "default",
             ranks)),
-        task_(task_of(plan_, operation)) {}
+        task_(task_of(schedule_, operation)) {}
 
   Scene& output(int chunk, const Ranks& observers, std::uint64_t digest = 1, int later = 0) {
     for (const int rank : observers)
@@ -171,22 +172,22 @@ class Scene {
     return *this;
   }
   Scene& follow_up(int source, const Ranks& observers) {
-    return output(source, observers, 1, plan_.first_follow_up - task_);
+    return output(source, observers, 1, schedule_.first_follow_up - task_);
   }
 
-  std::vector<Verdict> verdicts() const { return judge(plan_, seen_); }
+  std::vector<Ruling> rulings() const { return judge(schedule_, seen_); }
   Ranks culprits() const {
     std::set<int> all;
-    EXPECT_FALSE(verdicts().empty());
-    for (const Verdict& verdict : verdicts()) {
-      EXPECT_NE(verdict.culprits.empty(), verdict.suspects.empty());
-      all.insert(verdict.culprits.begin(), verdict.culprits.end());
+    EXPECT_FALSE(rulings().empty());
+    for (const Ruling& ruling : rulings()) {
+      EXPECT_NE(ruling.culprits.empty(), ruling.suspects.empty());
+      all.insert(ruling.culprits.begin(), ruling.culprits.end());
     }
     return {all.begin(), all.end()};
   }
 
  private:
-  Plan plan_;
+  Schedule schedule_;
   int task_;
   std::vector<Damage> seen_;
 };
@@ -203,7 +204,7 @@ TEST(RaceBlame, GatherNamesTheSenderOrTheLoneReceiver) {
 TEST(RaceBlame, GatherNamesNobodyWhenTheEvidenceFitsSeveral) {
   const auto gather = [](int ranks) { return Scene(Operation::kAllGather, ranks); };
   EXPECT_THAT(gather(2).output(1, {0}).culprits(), IsEmpty());
-  EXPECT_EQ(gather(2).output(1, {0}).verdicts().at(0).suspects, (Ranks{0, 1}));
+  EXPECT_EQ(gather(2).output(1, {0}).rulings().at(0).suspects, (Ranks{0, 1}));
   // A rank in the middle of a ring.
   EXPECT_THAT(gather(5).output(0, {3, 4}).culprits(), IsEmpty());
   EXPECT_THAT(gather(3).output(0, {1}, 7).output(0, {2}, 8).culprits(), IsEmpty());
@@ -214,7 +215,7 @@ TEST(RaceBlame, GatherNamesNobodyWhenTheEvidenceFitsSeveral) {
 TEST(RaceBlame, AFaultyRankOnARingDoesNotFrameItsNeighbour) {
   // Rank 2 damages what it receives, and passes it on.
   Scene first_hop = Scene(Operation::kAllGather, 4).output(1, {2, 3, 0});
-  EXPECT_TRUE(first_hop.verdicts().at(0).presumed);
+  EXPECT_TRUE(first_hop.rulings().at(0).presumed);
   EXPECT_THAT(Scene(first_hop).output(0, {2, 3}).culprits(), IsEmpty());
   EXPECT_THAT(Scene(first_hop).output(3, {2}).culprits(), IsEmpty());
   EXPECT_EQ(first_hop.follow_up(0, {2}).follow_up(1, {2}).culprits(), Ranks{2});

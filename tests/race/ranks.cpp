@@ -31,7 +31,7 @@ ReservedPort::ReservedPort() : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXE
   const int yes = 1;
   for (const int name : {SO_REUSEADDR, SO_REUSEPORT})
     setsockopt(socket_.get(), SOL_SOCKET, name, &yes, sizeof yes);
-  number_ = own_end(socket_.get()).port;
+  number_ = rendezvous::own_end(socket_.get()).port;
 }
 
 Environment ReservedPort::variables(int rank, int ranks) const {

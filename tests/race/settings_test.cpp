@@ -3,7 +3,7 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "race/injector.h"
-#include "race/plan.h"
+#include "race/schedule.h"
 #include "ranks.h"
 #include "rendezvous/placement.h"
 
@@ -24,8 +24,8 @@ std::string refusal(const std::function<void()>& attempt) {
   return "accepted";
 }
 
-Plan plan_from(const std::string& yaml, Hardware hardware = Hardware::kCpu, int ranks = 4) {
-  return make_plan(config_from(yaml), hardware, ranks);
+Schedule plan_from(const std::string& yaml, Hardware hardware = Hardware::kCpu, int ranks = 4) {
+  return make_schedule(config_from(yaml), hardware, ranks);
 }
 
 TEST(RaceConfig, AcceptsEveryKeyOfAorta) {
@@ -84,8 +84,8 @@ TEST(RaceConfig, TakesTheCorpusWithoutComplaint) {
        {"example-fsdp-smoke", "ainic-smoke", "ainic-gdr-flush-sdc", "ainic-sdc-stress-reproducer"}) {
     const Value recipe = read_document(testing::corpus_dir() / "aorta" / (std::string(name) + ".yaml"));
     const Value& settings = recipe["workload_config"];
-    const Plan plan = make_plan(read_config(Field(settings, name)), Hardware::kAmd, 16);
-    EXPECT_EQ(plan.iterations,
+    const Schedule schedule = make_schedule(read_config(Field(settings, name)), Hardware::kAmd, 16);
+    EXPECT_EQ(schedule.iterations,
               settings["warmup_iterations"].integer() + settings["verify_iterations"].integer());
   }
 }
@@ -105,24 +105,24 @@ TEST(RaceFaults, AllTheNamedVariablesMakeTheCure) {
 }
 
 TEST(RacePlan, LengthAndLoadDependOnTheHardware) {
-  const Plan gpu = plan_from("", Hardware::kNvidia);
+  const Schedule gpu = plan_from("", Hardware::kNvidia);
   EXPECT_EQ(gpu.iterations, 10'100);
   EXPECT_EQ(gpu.warmup, 100);
-  EXPECT_EQ(gpu.task(Plan::kBatchTask).elements, 5120 * 5120);
+  EXPECT_EQ(gpu.task(Schedule::kBatchTask).elements, 5120 * 5120);
   EXPECT_EQ(plan_from("").iterations, 50);
   EXPECT_EQ(plan_from("").model.dimension, 64);
 
-  const Plan total = plan_from("{iterations: 3, warmup_iterations: 100, verify_iterations: 100}");
+  const Schedule total = plan_from("{iterations: 3, warmup_iterations: 100, verify_iterations: 100}");
   EXPECT_EQ(total.iterations, 3);
   EXPECT_EQ(total.warmup, 2);
 }
 
 TEST(RacePlan, CutsTheSizesOfALongRunOnlyWhenItFallsBackToTheCpu) {
   const std::string large = "mode: fsdp\nfsdp_shard_size: 1000000\n";
-  const Plan cut = plan_from(large + "iterations: 200");
+  const Schedule cut = plan_from(large + "iterations: 200");
   EXPECT_EQ(cut.task(1).elements, 100'000);
   EXPECT_THAT(notes_on(cut), Contains(HasSubstr("cuts fsdp_shard_size to 100000")));
-  for (const Plan& whole :
+  for (const Schedule& whole :
        {plan_from(large + "iterations: 2"), plan_from(large + "iterations: 200\ntransport: gloo"),
         plan_from(large + "iterations: 200", Hardware::kAmd)}) {
     EXPECT_EQ(whole.task(1).elements, 1'000'000);
@@ -134,17 +134,17 @@ TEST(RacePlan, CutsTheSizesOfALongRunOnlyWhenItFallsBackToTheCpu) {
 TEST(RacePlan, FinishesEachTaskBeforeItsBuffersAreUsedAgain) {
   for (const char* yaml : {"mode: default", "mode: ddp", "{mode: ddp, ddp_bucketed: true}", "mode: fsdp",
                            "{mode: fsdp, gemm_layers: 1}", "{mode: fsdp, shared_layer_weights: true}"}) {
-    const Plan plan = plan_from(yaml);
-    std::set<int> busy = {plan.task(Plan::kBatchTask).buffers};
+    const Schedule schedule = plan_from(yaml);
+    std::set<int> busy = {schedule.task(Schedule::kBatchTask).buffers};
     int finished = 0;
-    for (const auto& [kind, index] : plan.actions) {
+    for (const auto& [kind, index] : schedule.actions) {
       if (kind == Action::Kind::kStart) {
-        EXPECT_TRUE(busy.insert(plan.task(index).buffers).second) << yaml;
+        EXPECT_TRUE(busy.insert(schedule.task(index).buffers).second) << yaml;
       } else if (kind == Action::Kind::kFinish) {
-        finished += static_cast<int>(busy.erase(plan.task(index).buffers));
+        finished += static_cast<int>(busy.erase(schedule.task(index).buffers));
       }
     }
-    EXPECT_EQ(finished, plan.first_follow_up) << yaml;
+    EXPECT_EQ(finished, schedule.first_follow_up) << yaml;
   }
   EXPECT_EQ(plan_from("{mode: fsdp, simulate_compute: false}").first_follow_up, 1 + 3 * 26);
 }
@@ -170,31 +170,31 @@ TEST(RacePlacement, TheInnermostLauncherCounts) {
                            {"SLURM_JOB_ID", "123456789"},
                            {"PMI_RANK", "3"},
                            {"PMI_SIZE", "8"}};
-  const Placement slurm = find_placement(variables);
-  EXPECT_EQ(slurm.launcher, Launcher::kSlurm);
+  const rendezvous::Placement slurm = rendezvous::find_placement(variables);
+  EXPECT_EQ(slurm.launcher, rendezvous::Launcher::kSlurm);
   EXPECT_EQ(slurm.local_rank, 1);
   EXPECT_EQ(slurm.store_host, "gpu08-ib");
   variables["SLURM_STEP_ID"] = "1";
-  EXPECT_NE(find_placement(variables).store_port, slurm.store_port);
+  EXPECT_NE(rendezvous::find_placement(variables).store_port, slurm.store_port);
 
   variables.insert({{"OMPI_COMM_WORLD_RANK", "5"}, {"OMPI_COMM_WORLD_SIZE", "16"}});
-  EXPECT_EQ(find_placement(variables).rank, 5);
-  EXPECT_EQ(find_placement(variables).store_host, "");
+  EXPECT_EQ(rendezvous::find_placement(variables).rank, 5);
+  EXPECT_EQ(rendezvous::find_placement(variables).store_host, "");
 
   variables.insert({{"RANK", "20"}, {"WORLD_SIZE", "32"}, {"MASTER_ADDR", "head"}, {"MASTER_PORT", "1234"}});
-  const Placement torch = find_placement(variables);
+  const rendezvous::Placement torch = rendezvous::find_placement(variables);
   EXPECT_EQ(torch.ranks, 32);
   EXPECT_EQ(torch.store_port, 1234);
   for (const char* name : {"TORCHELASTIC_RESTART_COUNT", "PACELINE_TRIAL_SEED"}) {
     Environment changed = variables;
     changed[name] = "1";
-    EXPECT_NE(find_placement(changed).key_prefix, torch.key_prefix) << name;
+    EXPECT_NE(rendezvous::find_placement(changed).key_prefix, torch.key_prefix) << name;
   }
 }
 
 TEST(RacePlacement, RefusesWhatCannotWork) {
   const auto refusal_of = [](const Environment& variables) {
-    return refusal([&] { find_placement(variables); });
+    return refusal([&] { rendezvous::find_placement(variables); });
   };
   EXPECT_THAT(refusal_of({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}),
               HasSubstr("srun -n 4 paceline race"));

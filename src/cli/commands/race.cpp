@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "race/settings/config.h"
-#include "race/settings/config_spelling.h"
 
 namespace paceline::cli {
 namespace {

@@ -23,21 +23,23 @@ namespace {
 constexpr double kPatienceSeconds = 300;
 constexpr double kGreetingSeconds = 10;
 
-race::Placement own_placement() {
-  race::Placement placement = race::find_placement(current_environment());
+rendezvous::Placement own_placement() {
+  rendezvous::Placement placement = rendezvous::find_placement(current_environment());
   if (placement.store_host.empty())
     throw InputError("the ranks need MASTER_ADDR and MASTER_PORT to find each other");
   return placement;
 }
 
-std::optional<std::string> listening_address(const race::Placement& placement) {
-  return race::is_loopback(placement.store_host) ? std::optional(placement.store_host) : std::nullopt;
+std::optional<std::string> listening_address(const rendezvous::Placement& placement) {
+  return rendezvous::is_loopback(placement.store_host) ? std::optional(placement.store_host) : std::nullopt;
 }
 
 /// The store's key under which rank 0 publishes "PORT TOKEN". Each rank then connects and says "RANK TOKEN".
-std::string invitation_key(const race::Placement& placement) { return placement.key_prefix + "/engine"; }
+std::string invitation_key(const rendezvous::Placement& placement) {
+  return placement.key_prefix + "/engine";
+}
 
-SpawnRequest agent_request(const race::Placement& placement) {
+SpawnRequest agent_request(const rendezvous::Placement& placement) {
   SpawnRequest request{.arguments = {installed_file(agent::kAgentProgram), "serve"},
                        .environment = {{"LOCAL_RANK", std::to_string(placement.local_rank)}},
                        .own_session = true};
@@ -57,12 +59,12 @@ std::map<int, Channel> await_followers(const Descriptor& listener, const std::st
     if (poll(&waiting, 1, 1000) <= 0) continue;
     Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!socket.is_open()) continue;
-    race::tune_socket(socket.get(), kGreetingSeconds);
+    rendezvous::tune_socket(socket.get(), kGreetingSeconds);
     const std::string greeting = agent::read_line(socket.get()).value_or("");
     const auto words = split(greeting, ' ');
     const int rank = static_cast<int>(parse_integer(words.front()).value_or(0));
     if (words.back() != token || rank < 1 || rank >= ranks) continue;
-    race::tune_socket(socket.get(), kPatienceSeconds);
+    rendezvous::tune_socket(socket.get(), kPatienceSeconds);
     channels[rank] = {"rank " + std::to_string(rank), std::move(socket)};
   }
   return channels;
@@ -80,7 +82,7 @@ std::optional<OuterLaunch> find_outer_launch(bool trust_variables) {
       number("WORLD_SIZE") > 1 && (trust_variables || environment_variable("TORCHELASTIC_RUN_ID"));
   const bool by_srun = !environment_variable("TORCHELASTIC_RUN_ID") && number("SLURM_STEP_NUM_TASKS") > 1;
   if (!by_torchrun && !by_srun) return std::nullopt;
-  const race::Placement placement = own_placement();
+  const rendezvous::Placement placement = own_placement();
   const int local = placement.local_ranks.value_or(1);
   return OuterLaunch{placement.rank, placement.ranks,
                      placement.ranks % local == 0 ? placement.ranks / local : 1};
@@ -94,15 +96,15 @@ void adopt_shape(const OuterLaunch& launch, Experiment& experiment) {
 }
 
 std::unique_ptr<Backend> lead_outer_ranks() {
-  const race::Placement placement = own_placement();
-  std::optional<race::StoreServer> server;
+  const rendezvous::Placement placement = own_placement();
+  std::optional<rendezvous::StoreServer> server;
   if (!placement.agent_store)
-    server.emplace(race::listen_on(listening_address(placement), placement.store_port));
-  const Descriptor listener = race::listen_on(listening_address(placement), 0);
+    server.emplace(rendezvous::listen_on(listening_address(placement), placement.store_port));
+  const Descriptor listener = rendezvous::listen_on(listening_address(placement), 0);
   std::random_device entropy;
   const std::string token = fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
-  race::Store store({placement.store_host, placement.store_port}, kPatienceSeconds);
-  store.set(invitation_key(placement), fmt::format("{} {}", race::own_end(listener.get()).port, token));
+  rendezvous::Store store({placement.store_host, placement.store_port}, kPatienceSeconds);
+  store.set(invitation_key(placement), fmt::format("{} {}", rendezvous::own_end(listener.get()).port, token));
 
   auto channels = std::make_shared<std::map<int, Channel>>(await_followers(listener, token, placement.ranks));
   const auto connect = [channels, placement](int rank) {
@@ -117,17 +119,18 @@ std::unique_ptr<Backend> lead_outer_ranks() {
 }
 
 int follow_rank_zero() {
-  const race::Placement placement = own_placement();
-  const std::string invitation = race::Store({placement.store_host, placement.store_port}, kPatienceSeconds)
-                                     .get(invitation_key(placement));
+  const rendezvous::Placement placement = own_placement();
+  const std::string invitation =
+      rendezvous::Store({placement.store_host, placement.store_port}, kPatienceSeconds)
+          .get(invitation_key(placement));
   const auto words = split(invitation, ' ');
   std::string reason;
   const int port = static_cast<int>(parse_integer(words.front()).value_or(0));
-  Descriptor socket = race::try_to_connect(placement.store_host, port, kPatienceSeconds, reason);
+  Descriptor socket = rendezvous::try_to_connect(placement.store_host, port, kPatienceSeconds, reason);
   if (!socket.is_open())
     throw RunError(fmt::format("cannot reach rank 0 at {}:{}: {}", placement.store_host, port, reason));
   // No time limit: a trial may take hours.
-  race::tune_socket(socket.get(), HUGE_VAL);
+  rendezvous::tune_socket(socket.get(), HUGE_VAL);
   write_all(socket.get(), fmt::format("{} {}\n", placement.rank, words.back()), "the connection to rank 0");
   SpawnRequest request = agent_request(placement);
   request.input = request.output = socket.get();

@@ -52,8 +52,8 @@ std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& 
   const auto addresses = [found](int nodes) {
     std::vector<std::string> hosts(found->begin(), found->begin() + nodes);
     // Among other machines, "localhost" is this one.
-    if (!std::ranges::all_of(hosts, race::is_loopback))
-      std::ranges::replace_if(hosts, race::is_loopback, host_name());
+    if (!std::ranges::all_of(hosts, rendezvous::is_loopback))
+      std::ranges::replace_if(hosts, rendezvous::is_loopback, host_name());
     return Addresses{nodes == 1 ? "127.0.0.1" : hosts.front(), hosts};
   };
   return make_stream_backend({connect, addresses});

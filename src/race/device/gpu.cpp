@@ -1,16 +1,85 @@
+
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <array>
+#include <memory>
 
 #include "base/errors.h"
+#include "base/gpu_libraries.h"
 #include "base/text.h"
-#include "race/device/blas.h"
 #include "race/device/device.h"
-#include "race/device/runtime.h"
+#include "race/schedule.h"
 
 namespace paceline::race {
 namespace {
+
+/// A Blas queues matrix products on one stream of the current GPU. The same operands always give the same
+/// bits.
+using Blas = std::function<void(Dtype, const Product&)>;
+
+constexpr float kZero = 0;
+
+void check(int status, const char* call) {
+  if (status != 0) throw RunError(std::string(call) + " failed with status " + std::to_string(status));
+}
+
+Blas open_cublas(void* stream) {
+  void* created = nullptr;
+  const SharedLibrary library =
+      load_library(Hardware::kNvidia, Library::kBlas, [&](const SharedLibrary& each) {
+        check(each.require<int(void**)>("cublasCreate_v2")(&created), "cublasCreate");
+      });
+  auto* gemm =
+      library.require<int(void*, int, int, int, int, int, const void*, const void*, int, int, const void*,
+                          int, int, const void*, void*, int, int, int, int)>("cublasGemmEx");
+  const std::shared_ptr<void> handle(created, library.require<int(void*)>("cublasDestroy_v2"));
+  check(library.require<int(void*, void*)>("cublasSetStream_v2")(created, stream), "cublasSetStream");
+  return [gemm, handle](Dtype dtype, const Product& p) {
+    constexpr std::array kTypes = {14, 2, 0};  // CUDA_R_16BF, CUDA_R_16F, CUDA_R_32F
+    constexpr int kNotTransposed = 0;
+    constexpr int kCompute32F = 68;
+    constexpr int kDefaultAlgorithm = -1;
+    const int type = kTypes[static_cast<std::size_t>(dtype)];
+    check(gemm(handle.get(), kNotTransposed, kNotTransposed, p.m, p.n, p.k, &p.scale, p.left, type, p.m,
+               p.right, type, p.k, &kZero, p.result, type, p.m, kCompute32F, kDefaultAlgorithm),
+          "cublasGemmEx");
+  };
+}
+
+Blas open_rocblas(void* stream) {
+  const SharedLibrary library = load_library(Hardware::kAmd, Library::kBlas);
+  auto* gemm = library.require<int(void*, int, int, int, int, int, const void*, const void*, int, int,
+                                   const void*, int, int, const void*, const void*, int, int, void*, int, int,
+                                   int, int, int, unsigned)>("rocblas_gemm_ex");
+  void* created = nullptr;
+  check(library.require<int(void**)>("rocblas_create_handle")(&created), "rocblas_create_handle");
+  const std::shared_ptr<void> handle(created, library.require<int(void*)>("rocblas_destroy_handle"));
+  check(library.require<int(void*, void*)>("rocblas_set_stream")(created, stream), "rocblas_set_stream");
+  // Atomic additions come in any order, and would make a healthy GPU's results differ from run to run.
+  constexpr int kNotAllowed = 0;
+  check(library.require<int(void*, int)>("rocblas_set_atomics_mode")(created, kNotAllowed),
+        "rocblas_set_atomics_mode");
+  return [gemm, handle](Dtype dtype, const Product& p) {
+    constexpr int kFloat32 = 151;
+    constexpr std::array kTypes = {168, 150, kFloat32};  // rocblas_datatype_bf16_r, f16_r, f32_r
+    constexpr int kNotTransposed = 111;
+    const int type = kTypes[static_cast<std::size_t>(dtype)];
+    check(gemm(handle.get(), kNotTransposed, kNotTransposed, p.m, p.n, p.k, &p.scale, p.left, type, p.m,
+               p.right, type, p.k, &kZero, p.result, type, p.m, p.result, type, p.m, kFloat32, 0, 0, 0),
+          "rocblas_gemm_ex");
+  };
+}
+
+/// Loads cuBLAS or rocBLAS. Throws RunError.
+Blas open_blas(Hardware hardware, void* stream) {
+  try {
+    return hardware == Hardware::kAmd ? open_rocblas(stream) : open_cublas(stream);
+  } catch (const RunError& error) {
+    throw RunError(std::string("the compute load needs BLAS (simulate_compute: false runs without it): ") +
+                   error.what());
+  }
+}
 
 constexpr int kInferDirection = 4;
 constexpr unsigned kNonBlockingStream = 1;
@@ -27,7 +96,7 @@ class Gpu : public Device {
 
   ~Gpu() override {
     drain_.unchecked();
-    blas_.reset();
+    blas_ = nullptr;
     for (void* stream : streams_) destroy_stream_.unchecked(stream);
     for (const auto& [block, free] : blocks_) free(block);
   }
@@ -51,7 +120,7 @@ class Gpu : public Device {
     fill_(to, static_cast<int>(value), bytes, handle(stream));
   }
 
-  void multiply(Dtype dtype, const Product& product) override { blas_->multiply(dtype, product); }
+  void multiply(Dtype dtype, const Product& product) override { blas_(dtype, product); }
 
   void launch(Stream stream, std::function<void(void*)> call) override { call(handle(stream)); }
 
@@ -96,8 +165,35 @@ class Gpu : public Device {
   std::array<void*, kStreams> streams_{};
   std::vector<std::pair<void*, int (*)(void*)>> blocks_;
   std::vector<std::vector<std::byte>> pageable_;
-  std::unique_ptr<Blas> blas_;
+  Blas blas_;
 };
+
+struct Vendor {
+  Hardware hardware;
+  const char* name;
+  const char* prefix;
+};
+
+constexpr std::array kVendors = {Vendor{Hardware::kNvidia, "CUDA", "cuda"},
+                                 Vendor{Hardware::kAmd, "HIP", "hip"}};
+constexpr int kNoDevice = 100;
+
+/// CUDA's own message calls a missing driver too old, which sends the reader after the wrong thing.
+bool lacks_driver(const Runtime& runtime) {
+  const auto get_version = runtime.library.find<int(int*)>("cudaDriverGetVersion");
+  int version = -1;
+  return get_version != nullptr && get_version(&version) == 0 && version == 0;
+}
+
+int count_gpus(const Runtime& runtime) {
+  const Call<int*> get_count(runtime, "GetDeviceCount");
+  int count = 0;
+  const int status = get_count.unchecked(&count);
+  if (status == kNoDevice) return 0;
+  if (status != 0 && lacks_driver(runtime)) throw RunError("this machine has no NVIDIA driver");
+  get_count.check(status);
+  return count;
+}
 
 }  // namespace
 
@@ -121,6 +217,25 @@ std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas) {
                    std::to_string(local_rank));
   }
   return std::make_unique<Gpu>(std::move(*runtime), count == 1 ? 0 : local_rank, with_blas);
+}
+
+std::optional<Runtime> find_runtime() {
+  std::vector<std::string> reasons;
+  for (const Vendor& vendor : kVendors) {
+    try {
+      std::optional<Runtime> runtime;
+      load_library(vendor.hardware, Library::kRuntime, [&](const SharedLibrary& library) {
+        runtime = Runtime{vendor.hardware, library, vendor.prefix};
+        runtime->gpus = count_gpus(*runtime);
+      });
+      if (runtime->gpus > 0) return runtime;
+    } catch (const RunError& error) {
+      reasons.push_back(std::string(vendor.name) + ": " + error.what());
+    }
+  }
+  if (reasons.size() < kVendors.size()) return std::nullopt;
+  // One line, since a trial's evidence is the last line that its process printed.
+  throw RunError("no GPU can be used (the transports gloo and mpi run on the CPU). " + join(reasons, ". "));
 }
 
 }  // namespace paceline::race

@@ -16,35 +16,14 @@ constexpr std::int64_t kMaxIterations = 1'000'000'000;
 
 using Names = std::vector<std::string>;
 
-template <typename Enum>
-const Names& names();
-
-template <>
-const Names& names<Mode>() {
-  static const Names all = {"default", "ddp", "fsdp"};
-  return all;
-}
-
-template <>
-const Names& names<TransportKind>() {
-  static const Names all = {"auto", "gloo", "mpi", "nccl"};
-  return all;
-}
-
-template <>
-const Names& names<Operation>() {
-  static const Names all = {"h2d", "all_to_all", "all_reduce", "all_gather", "reduce_scatter", "compute"};
-  return all;
-}
-
-template <>
-const Names& names<FaultKind>() {
-  static const Names all = {"bit_flip", "stale", "dropped_write", "misroute", "hang", "crash", "slow"};
-  return all;
-}
+/// Each list is in the order of its enum.
+const Names kModes = {"default", "ddp", "fsdp"};
+const Names kTransports = {"auto", "gloo", "mpi", "nccl"};
+const Names kOperations = {"h2d", "all_to_all", "all_reduce", "all_gather", "reduce_scatter", "compute"};
+const Names kFaultKinds = {"bit_flip", "stale", "dropped_write", "misroute", "hang", "crash", "slow"};
 
 template <typename Enum>
-Enum read_choice(const Field& field, const Names& choices = names<Enum>()) {
+Enum read_choice(const Field& field, const Names& choices) {
   return static_cast<Enum>(field.choice(choices));
 }
 
@@ -117,7 +96,7 @@ std::vector<Operation> operations_of(const Config& config) {
 }
 
 Operation read_operation(const Field& field, const Config& config) {
-  const auto operation = read_choice<Operation>(field);
+  const auto operation = read_choice<Operation>(field, kOperations);
   Names present;
   for (const Operation each : operations_of(config)) {
     if (each == operation) return operation;
@@ -130,7 +109,7 @@ Operation read_operation(const Field& field, const Config& config) {
 Fault read_fault(const Field& field, const Config& config) {
   field.allow_only(
       {"kind", "rank", "side", "operation", "iteration", "once", "probability", "unless_env", "delay"});
-  Fault fault{.kind = read_choice<FaultKind>(field.at("kind")),
+  Fault fault{.kind = read_choice<FaultKind>(field.at("kind"), kFaultKinds),
               .rank = field.at("rank").small_integer(0, kMaxRank)};
   if (const auto side = field.find("side")) {
     if (!damages_data(fault.kind)) side->fail("only a fault that damages data has a side");
@@ -167,10 +146,10 @@ Fault read_fault(const Field& field, const Config& config) {
 
 void read_choices(const Field& root, Config& config) {
   if (const auto transport = root.find("transport")) {
-    config.transport =
-        transport->text() == "rccl" ? TransportKind::kNccl : read_choice<TransportKind>(*transport);
+    config.transport = transport->text() == "rccl" ? TransportKind::kNccl
+                                                   : read_choice<TransportKind>(*transport, kTransports);
   }
-  if (const auto mode = root.find("mode")) config.mode = read_choice<Mode>(*mode);
+  if (const auto mode = root.find("mode")) config.mode = read_choice<Mode>(*mode, kModes);
   if (const auto dtype = root.find("dtype")) {
     const std::size_t spelling = dtype->choice({"bfloat16", "bf16", "float16", "fp16", "float32", "fp32"});
     config.dtype = static_cast<Dtype>(spelling / 2);
@@ -183,19 +162,23 @@ void read_choices(const Field& root, Config& config) {
   }
 }
 
+Value respelt(const Value& value, bool is_variables) {
+  if (!value.is_map() && !value.is_list()) return is_variables ? Value(value.text()) : value;
+  Value copy = value.is_map() ? Value::map() : Value::list();
+  for (const auto& [key, entry] : value.entries())
+    copy.set(key, respelt(entry, is_variables || key == "unless_env"));
+  for (const Value& item : value.items()) copy.push(respelt(item, false));
+  return copy;
+}
+
 }  // namespace
 
-const std::string& name_of(Mode mode) { return names<Mode>()[static_cast<std::size_t>(mode)]; }
-
+const std::string& name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
 const std::string& name_of(TransportKind transport) {
-  return names<TransportKind>()[static_cast<std::size_t>(transport)];
+  return kTransports[static_cast<std::size_t>(transport)];
 }
-
-const std::string& name_of(Operation operation) {
-  return names<Operation>()[static_cast<std::size_t>(operation)];
-}
-
-const std::string& name_of(FaultKind kind) { return names<FaultKind>()[static_cast<std::size_t>(kind)]; }
+const std::string& name_of(Operation operation) { return kOperations[static_cast<std::size_t>(operation)]; }
+const std::string& name_of(FaultKind kind) { return kFaultKinds[static_cast<std::size_t>(kind)]; }
 
 std::vector<std::string> config_keys() {
   Names keys = {"transport",     "mode",           "dtype",
@@ -247,5 +230,7 @@ int minimum_ranks(const Config& config) {
 std::optional<int> preferred_ranks(const Config& config) { return config.expected_local_world_size; }
 
 bool checks_compute(const Config& config) { return config.simulate_compute && config.shared_layer_weights; }
+
+Value with_variables_as_text(const Value& settings) { return respelt(settings, false); }
 
 }  // namespace paceline::race

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/field.h"
+#include "base/value.h"
 
 namespace paceline::race {
 
@@ -105,5 +106,9 @@ std::optional<int> preferred_ranks(const Config& config);
 
 /// Whether each layer's result is compared with a known good one.
 bool checks_compute(const Config& config);
+
+/// The settings with every value under `unless_env` as a string. JSON would turn `1.10` or `on` into another
+/// spelling, which no longer equals the variable's.
+Value with_variables_as_text(const Value& settings);
 
 }  // namespace paceline::race

@@ -3,6 +3,7 @@
 #include <gloo/alltoall.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <algorithm>
 
@@ -16,7 +17,7 @@ namespace {
 
 class GlooStore : public gloo::rendezvous::Store {
  public:
-  explicit GlooStore(Team& team) : team_(team) {}
+  explicit GlooStore(rendezvous::Team& team) : team_(team) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
     team_.store().set(team_.key("gloo/" + key), {data.data(), data.size()});
@@ -33,7 +34,7 @@ class GlooStore : public gloo::rendezvous::Store {
   }
 
  private:
-  Team& team_;
+  rendezvous::Team& team_;
 };
 
 paceline_operation traced(Operation operation) {
@@ -49,7 +50,7 @@ paceline_type traced(Dtype dtype) {
 
 class Gloo : public Transport {
  public:
-  Gloo(Team& team, const std::string& address, double patience)
+  Gloo(rendezvous::Team& team, const std::string& address, double patience)
       : context_(std::make_shared<gloo::rendezvous::Context>(team.rank(), team.size())),
         communicator_(paceline_declare_communicator("gloo", team.rank(), team.size(), nullptr)) {
     gloo::transport::tcp::attr where;
@@ -130,8 +131,13 @@ class Gloo : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> connect_gloo(Team& team, const std::string& address, double patience) {
+std::unique_ptr<Transport> connect_gloo(rendezvous::Team& team, const std::string& address, double patience) {
   return std::make_unique<Gloo>(team, address, patience);
+}
+
+void schedule_for_gloo() {
+  const sched_param priority{};
+  sched_setscheduler(0, SCHED_BATCH, &priority);
 }
 
 }  // namespace paceline::race

@@ -1,6 +1,5 @@
-#include "race/transport/mpi.h"
 
-#include "race/transport/symbols.h"
+#include "race/transport/transport.h"
 
 namespace paceline::race {
 namespace {
@@ -34,7 +33,7 @@ void add_terms(void* terms, void* sums, const int* count, void* /*type*/) {
 
 SharedLibrary load_mpi() { return SharedLibrary(library_names(), SharedLibrary::Scope::kGlobal); }
 
-Mpi::Mpi(const Placement& placement) {
+Mpi::Mpi(const rendezvous::Placement& placement) {
   const SharedLibrary library = load_mpi();
   const bool open_mpi = library.find<char>("ompi_mpi_comm_world") != nullptr;
   const auto constant = [&](const char* open_mpi_name, Handle mpich_value) {
@@ -71,7 +70,7 @@ Mpi::Mpi(const Placement& placement) {
 
 void Mpi::finalize() { call("MPI_Finalize"); }
 
-Endpoint Mpi::broadcast(const Endpoint& endpoint) const {
+rendezvous::Endpoint Mpi::broadcast(const rendezvous::Endpoint& endpoint) const {
   struct {
     std::array<char, 256> address{};
     int port = 0;

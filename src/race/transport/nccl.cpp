@@ -1,7 +1,6 @@
 #include <array>
 
 #include "base/gpu_libraries.h"
-#include "race/transport/symbols.h"
 #include "race/transport/transport.h"
 
 namespace paceline::race {
@@ -22,7 +21,7 @@ class LoadedNccl : public Nccl {
     if (communicator_ != nullptr) destroy_(communicator_);
   }
 
-  void connect(Team& team) override {
+  void connect(rendezvous::Team& team) override {
     UniqueId id{};
     if (team.rank() == 0) check(global_symbol<int(UniqueId*)>("ncclGetUniqueId")(&id), "ncclGetUniqueId");
     team.broadcast({id.bytes.data(), id.bytes.size()}).copy(id.bytes.data(), id.bytes.size());

@@ -1,9 +1,17 @@
 #pragma once
 
-#include <memory>
+#include <dlfcn.h>
 
-#include "race/plan.h"
-#include "rendezvous/team.h"
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/errors.h"
+#include "base/shared_library.h"
+#include "race/schedule.h"
+#include "rendezvous/placement.h"
+#include "rendezvous/store.h"
 
 namespace paceline::race {
 
@@ -24,18 +32,59 @@ class Transport {
   virtual void run(const Collective& collective, void* stream) = 0;
 };
 
+/// Keeps the threads that start from now on from preempting each other as they wake. Gloo's event thread
+/// spins while another holds a lock, so this is several times faster where ranks share cores.
+void schedule_for_gloo();
+
 /// Listens on `address` unless GLOO_SOCKET_IFNAME names an interface.
-std::unique_ptr<Transport> connect_gloo(Team& team, const std::string& address, double patience);
+std::unique_ptr<Transport> connect_gloo(rendezvous::Team& team, const std::string& address, double patience);
 
 /// NCCL or RCCL, on the current GPU. Loading comes apart from connecting, which blocks until all ranks do it.
 class Nccl : public Transport {
  public:
-  virtual void connect(Team& team) = 0;
+  virtual void connect(rendezvous::Team& team) = 0;
   /// The library's handle, for calls that are no `Collective`.
   virtual void* communicator() const = 0;
   /// Throws RunError, in the library's words, unless `status` is success.
   virtual void check(int status, const char* call) const = 0;
 };
 std::unique_ptr<Nccl> load_nccl(Hardware hardware);
+
+/// The library of the launcher that started this process, or any. Throws RunError.
+SharedLibrary load_mpi();
+
+/// MPI, from its initialisation to its end, with Open MPI's binary interface or MPICH's.
+class Mpi : public Transport {
+ public:
+  /// Throws RunError when the library does not belong to the launcher.
+  explicit Mpi(const rendezvous::Placement& placement);
+
+  /// Everyone gets rank 0's endpoint.
+  rendezvous::Endpoint broadcast(const rendezvous::Endpoint& endpoint) const;
+  void run(const Collective& collective, void* stream) override;
+  /// Waits for all ranks, so it is no destructor: after one rank's error the others would never come.
+  void finalize();
+
+ private:
+  /// A pointer in Open MPI and an int in MPICH. On the 64-bit little-endian machines that have GPUs, both
+  /// are passed in the same way.
+  using Handle = std::uintptr_t;
+
+  Handle world_ = 0;
+  Handle byte_ = 0;
+  Handle short_ = 0;
+  Handle float_ = 0;
+  Handle in_place_ = 0;
+  /// By `Dtype`.
+  std::array<Handle, 3> sums_{};
+};
+
+/// Looks in the global scope and not in one library, so that a preloaded tracer or profiler sees the calls.
+template <typename Type>
+Type* global_symbol(const char* name) {
+  void* found = dlsym(RTLD_DEFAULT, name);
+  if (found == nullptr) throw RunError(std::string("the communication library has no ") + name);
+  return reinterpret_cast<Type*>(found);
+}
 
 }  // namespace paceline::race

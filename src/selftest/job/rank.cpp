@@ -1,13 +1,12 @@
 #include "selftest/job/rank.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/units.h"
-#include "race/transport/symbols.h"
+#include "race/transport/transport.h"
 
 namespace paceline::selftest {
 namespace {
@@ -39,19 +38,17 @@ void block_for_ever(void* /*data*/) {
 }  // namespace
 
 Rank::Rank(const std::string& transport)
-    : transport_name_(transport), placement_(race::find_placement(current_environment())) {
+    : transport_name_(transport), placement_(rendezvous::find_placement(current_environment())) {
   if (transport != "nccl") device_ = race::open_cpu(placement_.ranks);
   if (transport == "mpi") {
     transport_.reset(mpi_ = new race::Mpi(placement_));
     return;
   }
-  const race::Endpoint store{"127.0.0.1", placement_.store_port};
-  if (number() == 0) server_.emplace(race::listen_on(store.address, store.port));
+  const rendezvous::Endpoint store{"127.0.0.1", placement_.store_port};
+  if (number() == 0) server_.emplace(rendezvous::listen_on(store.address, store.port));
   team_.emplace(store, placement_.key_prefix, number(), placement_.ranks, kPatienceSeconds);
   if (transport == "gloo") {
-    // Gloo's event thread spins, and is several times faster on shared cores when it preempts nobody.
-    const sched_param priority{};
-    sched_setscheduler(0, SCHED_BATCH, &priority);
+    race::schedule_for_gloo();
     transport_ = race::connect_gloo(*team_, store.address, kPatienceSeconds);
     return;
   }

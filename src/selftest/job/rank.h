@@ -5,8 +5,7 @@
 
 #include "base/value.h"
 #include "race/device/device.h"
-#include "race/device/runtime.h"
-#include "race/transport/mpi.h"
+#include "race/transport/transport.h"
 
 namespace paceline::selftest {
 
@@ -56,9 +55,9 @@ class Rank {
   void call_nccl(const char* name, Arguments... arguments);
 
   std::string transport_name_;
-  race::Placement placement_;
-  std::optional<race::StoreServer> server_;
-  std::optional<race::Team> team_;
+  rendezvous::Placement placement_;
+  std::optional<rendezvous::StoreServer> server_;
+  std::optional<rendezvous::Team> team_;
   std::optional<race::Runtime> runtime_;
   std::unique_ptr<race::Device> device_;
   std::unique_ptr<race::Transport> transport_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "trace/live/process_file.h"
 
@@ -158,8 +157,7 @@ LiveProgress probe_progress(const fs::path& folder) {
 }
 
 PartialProgress probe_this_machine(const fs::path& folder, std::set<fs::path>& foreign) {
-  const fs::path boot_id = "/proc/sys/kernel/random/boot_id";
-  return probe(folder, trim(fs::exists(boot_id) ? read_file(boot_id) : ""), foreign);
+  return probe(folder, native::own_boot_id(), foreign);
 }
 
 Value to_value(const PartialProgress& progress) {

@@ -1,5 +1,6 @@
 #include "trace/live/process_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,28 +40,16 @@ constexpr double kLongestSilence = 60e9;
 /// How long a handler may take to end the process, and a dead process to be gone.
 constexpr Nanoseconds kLastGasp = 2 * kSecond;
 
-std::string proc_text(const std::string& name) {
-  try {
-    return std::string(trim(read_file("/proc/" + name)));
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
 /// Nothing when it ran on another host, or in a container with process ids of its own.
 std::optional<bool> is_running_here(const recorder::Header& header) {
-  static const std::string boot_id = proc_text("sys/kernel/random/boot_id");
+  const std::string& boot_id = own_boot_id();
   std::error_code error;
   if (boot_id.empty() || text_of(header.boot_id) != boot_id ||
       fs::read_symlink("/proc/self/ns/pid", error) != "pid:[" + std::to_string(header.pid_namespace) + "]") {
     return std::nullopt;
   }
-  const std::string status = proc_text(std::to_string(header.pid) + "/stat");
-  const std::size_t name_end = status.rfind(") ");
-  if (name_end == std::string::npos) return false;
-  const std::vector<std::string_view> fields = split(std::string_view(status).substr(name_end + 2), ' ');
-  constexpr std::size_t kStartTime = 19;
-  return fields.size() > kStartTime && fields[kStartTime] == std::to_string(header.start_time);
+  const std::optional<ProcessUsage> usage = usage_of(header.pid);
+  return usage && usage->start_time == header.start_time;
 }
 
 bool kernel_saw_it_die(const recorder::Header& header) {
@@ -392,6 +381,40 @@ void place_on_host_clock(std::span<DeviceSpan*> spans, double nanoseconds_per_ti
     span.host_end = shifted(span.heard, -delays[at]);
     span.host_start = shifted(span.host_end, -difference(span.end, span.start) * nanoseconds_per_tick);
   }
+}
+
+std::string proc_text(const std::string& name) {
+  try {
+    return std::string(trim(read_file("/proc/" + name, kMebibyte)));
+  } catch (const std::runtime_error&) {
+    return "";
+  }
+}
+
+const std::string& own_boot_id() {
+  static const std::string boot_id = proc_text("sys/kernel/random/boot_id");
+  return boot_id;
+}
+
+std::optional<ProcessUsage> usage_of(int pid) {
+  // The fields are numbered as in proc(5). The second is the program's name, which may hold anything.
+  constexpr std::size_t kState = 3, kUserTime = 14, kSystemTime = 15, kStartTime = 22, kResident = 24;
+  const std::string stat = proc_text(std::to_string(pid) + "/stat");
+  const std::size_t name_end = stat.rfind(") ");
+  if (name_end == std::string::npos) return std::nullopt;
+  const std::vector<std::string_view> fields = split(std::string_view(stat).substr(name_end + 2), ' ');
+  if (fields.size() <= kResident - kState) return std::nullopt;
+  const auto number = [&](std::size_t field) { return parse_integer(fields[field - kState]).value_or(0); };
+  return ProcessUsage{fields.front() == "Z", number(kUserTime) + number(kSystemTime),
+                      static_cast<std::uint64_t>(number(kStartTime)), number(kResident)};
+}
+
+std::optional<Header> peek_header(const fs::path& path) {
+  Header header{};
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const bool is_whole = read(file.get(), &header, sizeof header) == sizeof header;
+  return is_whole && std::memcmp(header.magic, kMagic, sizeof kMagic) == 0 ? std::optional(header)
+                                                                           : std::nullopt;
 }
 
 }  // namespace paceline::trace::native

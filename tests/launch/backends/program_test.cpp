@@ -80,7 +80,7 @@ command: |
   // An id is RUN-TRIAL-ATTEMPT.
   const std::string first = read_file(dir / "id");
   const int port = agent::rendezvous_port(first.substr(0, first.find('-')) + "-1-1");
-  const Descriptor squatter = race::listen_on("127.0.0.1", port);
+  const Descriptor squatter = rendezvous::listen_on("127.0.0.1", port);
   dir.write("go", "");
   const Ran ran = run.get();
   EXPECT_EQ(ran.status, 0) << ran.out << ran.err;

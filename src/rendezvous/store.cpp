@@ -1,17 +1,26 @@
+#include "rendezvous/store.h"
+
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <map>
 #include <vector>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "rendezvous/store.h"
 
-namespace paceline::race {
+namespace paceline::rendezvous {
 namespace {
+
+std::string one_key(const std::string& key) { return wire<std::uint64_t>(1) + wire_string(key); }
+
+std::string described(const Endpoint& server) {
+  return "the ranks' store at " + server.address + ":" + std::to_string(server.port);
+}
 
 constexpr double kLingerSeconds = 5;
 constexpr double kSendLimitSeconds = 10;
@@ -172,6 +181,96 @@ class Service {
 
 }  // namespace
 
+Store::Store(Endpoint server, double patience) : server_(std::move(server)) {
+  connect(patience);
+  try {
+    send(Query::kValidate, wire(kStoreMagic));
+    has("/paceline-race");
+  } catch (const StoreTimeout&) {
+    throw;
+  } catch (const RunError&) {
+    // PyTorch 2.0 and 2.1 hang up on the greeting.
+    old_numbering_ = true;
+    connect(std::min(patience, 1.0));
+    tune_socket(socket_.get(), patience);
+    has("/paceline-race");
+  }
+}
+
+void Store::connect(double patience) {
+  const double began = monotonic_seconds();
+  for (std::string reason;;) {
+    socket_ = try_to_connect(server_.address, server_.port, std::min(patience, 10.0), reason);
+    if (socket_.is_open()) return tune_socket(socket_.get(), patience);
+    const double waited = monotonic_seconds() - began;
+    if (waited > patience) {
+      throw RunError("cannot reach " + described(server_) + " after " + format_duration(waited) + ": " +
+                     reason);
+    }
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(waited / 10, 0.0005, 0.25)));
+  }
+}
+
+void Store::send(Query query, const std::string& fields) {
+  // The old numbering lacks the greeting.
+  const int shift = old_numbering_ ? 1 : 0;
+  if (!send_all(socket_.get(), static_cast<char>(static_cast<int>(query) - shift) + fields)) {
+    throw RunError(with_errno("lost " + described(server_)));
+  }
+}
+
+std::string Store::receive(std::size_t bytes) {
+  if (bytes > kMaxStoreString)
+    throw RunError("another kind of server answers in place of " + described(server_));
+  std::string text(bytes, '\0');
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t got = recv(socket_.get(), &text[done], bytes - done, 0);
+    if (got > 0) {
+      done += static_cast<std::size_t>(got);
+    } else if (got < 0 && errno == EAGAIN) {
+      throw StoreTimeout("no answer from " + described(server_));
+    } else if (got == 0 || errno != EINTR) {
+      throw RunError("lost " + described(server_));
+    }
+  }
+  return text;
+}
+
+template <typename Number>
+Number Store::receive_number() {
+  Number number{};
+  std::memcpy(&number, receive(sizeof number).data(), sizeof number);
+  return number;
+}
+
+void Store::set(const std::string& key, std::string_view value) {
+  send(Query::kSet, wire_string(key) + wire_string(value));
+}
+
+std::string Store::get(const std::string& key) {
+  send(Query::kWait, one_key(key));
+  receive(1);
+  send(Query::kGet, wire_string(key));
+  return receive(receive_number<std::uint64_t>());
+}
+
+std::int64_t Store::add(const std::string& key, std::int64_t amount) {
+  send(Query::kAdd, wire_string(key) + wire(amount));
+  return receive_number<std::int64_t>();
+}
+
+bool Store::has(const std::string& key) {
+  send(Query::kCheck, one_key(key));
+  return receive_number<std::uint8_t>() == 0;
+}
+
+void Store::erase(const std::string& key) {
+  // PyTorch 2.0 and 2.1 number this query differently, and cannot be told apart.
+  if (old_numbering_) return;
+  send(Query::kDelete, wire_string(key));
+  receive_number<std::int64_t>();
+}
+
 StoreServer::StoreServer(Descriptor listener)
     : listener_(std::move(listener)),
       port_(own_end(listener_.get()).port),
@@ -184,4 +283,51 @@ StoreServer::~StoreServer() {
 
 void StoreServer::stop_listening() { shutdown(listener_.get(), SHUT_RDWR); }
 
-}  // namespace paceline::race
+Team::Team(const Endpoint& server, const std::string& key_prefix, int rank, int size, double patience)
+    : store_(server, patience), rank_(rank), size_(size) {
+  // torchrun's store outlives a run, and the same script may start another.
+  const std::int64_t run = store_.add(key_prefix + "runs/" + std::to_string(rank), 1);
+  prefix_ = key_prefix + std::to_string(run) + "/";
+}
+
+std::vector<std::string> Team::gather(const std::string& text) {
+  const std::string folder = next_key();
+  if (rank_ != 0) {
+    store_.set(folder + std::to_string(rank_), text);
+    return {};
+  }
+  std::vector<std::string> texts = {text};
+  for (int rank = 1; rank < size_; ++rank) {
+    try {
+      texts.push_back(store_.get(folder + std::to_string(rank)));
+    } catch (const StoreTimeout&) {
+      throw RunError("rank " + std::to_string(rank) + " of " + std::to_string(size_) +
+                     " did not report in time");
+    }
+    store_.erase(folder + std::to_string(rank));
+  }
+  return texts;
+}
+
+std::string Team::broadcast(const std::string& text) {
+  const std::string name = next_key();
+  if (rank_ != 0) return store_.get(name);
+  store_.set(name, text);
+  return text;
+}
+
+bool Team::any(bool yes) {
+  constexpr std::int64_t kYes = std::int64_t{1} << 32;
+  const std::string vote = next_key();
+  const std::string before = std::exchange(last_vote_, vote);
+  const std::int64_t total = store_.add(vote + "count", yes ? kYes + 1 : 1);
+  if (total % kYes < size_) return store_.get(vote + "result") == "yes";
+
+  // All have read the last result, or they would not be here. A long run must not fill the store.
+  store_.erase(vote + "count");
+  if (!before.empty()) store_.erase(before + "result");
+  store_.set(vote + "result", total >= kYes ? "yes" : "no");
+  return total >= kYes;
+}
+
+}  // namespace paceline::rendezvous

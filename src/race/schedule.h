@@ -59,7 +59,7 @@ struct Model {
 };
 
 /// What every rank does in each iteration. It is the same on all ranks.
-struct Plan {
+struct Schedule {
   /// The host-to-device copy.
   static constexpr int kBatchTask = 0;
 
@@ -84,9 +84,9 @@ struct Plan {
 };
 
 /// Throws InputError when the settings cannot work on this many ranks.
-Plan make_plan(const Config& config, Hardware hardware, int ranks);
+Schedule make_schedule(const Config& config, Hardware hardware, int ranks);
 
-/// Which of the user's settings have no effect in this plan, or were scaled.
-std::vector<std::string> notes_on(const Plan& plan);
+/// Which of the user's settings have no effect in this schedule, or were scaled.
+std::vector<std::string> notes_on(const Schedule& schedule);
 
 }  // namespace paceline::race

@@ -1,4 +1,5 @@
-#include "race/tally.h"
+
+#include "race/report.h"
 
 #include <fmt/format.h>
 
@@ -23,21 +24,21 @@ std::string ranks_text(const std::vector<int>& ranks) {
 }
 
 /// The rank whose data a chunk of an output is, where it is one rank's.
-std::optional<int> source_of(const Plan& plan, const Place& place) {
+std::optional<int> source_of(const Schedule& schedule, const Place& place) {
   if (place.part == Part::kInput) return place.rank;
-  if (plan.chunks(place.task, place.part) > 1) return place.chunk;
+  if (schedule.chunks(place.task, place.part) > 1) return place.chunk;
   return std::nullopt;
 }
 
-Finding finding_from(const Plan& plan, const Verdict& verdict, bool planted) {
-  const Damage& damage = verdict.damage;
+Finding finding_from(const Schedule& schedule, const Ruling& ruling, bool planted) {
+  const Damage& damage = ruling.damage;
   const Place& place = damage.place;
-  const Task& task = plan.task(place.task);
+  const Task& task = schedule.task(place.task);
   const bool input = place.part == Part::kInput;
-  const std::optional<int> source = source_of(plan, place);
+  const std::optional<int> source = source_of(schedule, place);
   const std::int64_t offset = place.chunk * static_cast<std::int64_t>(task.elements) + damage.offset;
   const auto bits = [&](std::uint32_t value) {
-    return fmt::format("0x{:0{}x}", value, 2 * width_of(plan.config.dtype));
+    return fmt::format("0x{:0{}x}", value, 2 * width_of(schedule.config.dtype));
   };
   const char* phase = task.backward ? "backward" : "forward";
 
@@ -49,16 +50,16 @@ Finding finding_from(const Plan& plan, const Verdict& verdict, bool planted) {
   evidence += fmt::format(" ({} wrong, the first is {} and not {}{}{})",
                           count_of(damage.wrong_elements, "element"), bits(damage.actual),
                           bits(damage.expected), damage.origin.empty() ? "" : "; it is ", damage.origin);
-  if (verdict.observers.size() > 1) evidence += ", with damage on " + ranks_text(verdict.observers);
-  if (verdict.culprits.empty()) {
+  if (ruling.observers.size() > 1) evidence += ", with damage on " + ranks_text(ruling.observers);
+  if (ruling.culprits.empty()) {
     evidence += fmt::format(". The evidence singles out none of {}: {}. A follow-up did not settle it.",
-                            ranks_text(verdict.suspects), verdict.reason);
+                            ranks_text(ruling.suspects), ruling.reason);
   } else {
-    evidence += fmt::format(". It points to {}: {}.", ranks_text(verdict.culprits), verdict.reason);
+    evidence += fmt::format(". It points to {}: {}.", ranks_text(ruling.culprits), ruling.reason);
   }
 
   return {.kind = FindingKind::kCorruption,
-          .ranks = verdict.culprits,
+          .ranks = ruling.culprits,
           .evidence = evidence,
           .planted = planted,
           .details = Value::map({{"iteration", place.iteration},
@@ -73,54 +74,55 @@ Finding finding_from(const Plan& plan, const Verdict& verdict, bool planted) {
                                  {"wrong_elements", damage.wrong_elements},
                                  {"expected", bits(damage.expected)},
                                  {"actual", bits(damage.actual)},
-                                 {"observers", verdict.observers},
-                                 {"suspects", verdict.suspects}})};
+                                 {"observers", ruling.observers},
+                                 {"suspects", ruling.suspects}})};
 }
 
-std::map<std::string, double> fixed_metrics(const Plan& plan) {
-  const Config& config = plan.config;
+std::map<std::string, double> fixed_metrics(const Schedule& schedule) {
+  const Config& config = schedule.config;
   std::map<std::string, double> metrics = {
       {"declared_h2d_tensor_size", static_cast<double>(config.h2d_tensor_size)},
-      {"effective_h2d_tensor_size", static_cast<double>(plan.task(Plan::kBatchTask).elements)}};
+      {"effective_h2d_tensor_size", static_cast<double>(schedule.task(Schedule::kBatchTask).elements)}};
   if (config.simulate_compute && config.compute_type == ComputeType::kTransformer) {
-    metrics.insert({{"eff_num_heads", plan.model.heads},
-                    {"eff_ffn_size", plan.model.ffn_size},
-                    {"eff_seq_len", plan.model.seq_len},
-                    {"eff_batch_size", plan.model.batch_size}});
+    metrics.insert({{"eff_num_heads", schedule.model.heads},
+                    {"eff_ffn_size", schedule.model.ffn_size},
+                    {"eff_seq_len", schedule.model.seq_len},
+                    {"eff_batch_size", schedule.model.batch_size}});
   }
   return metrics;
 }
 
 }  // namespace
 
-void Tally::begin(const Plan& plan, std::vector<std::string> hosts, std::vector<std::string> notes) {
+void ReportBuilder::begin(const Schedule& schedule, std::vector<std::string> hosts,
+                          std::vector<std::string> notes) {
   const std::lock_guard lock(mutex_);
-  plan_ = plan;
+  schedule_ = schedule;
   hosts_ = std::move(hosts);
-  report_ = {.ranks = plan.ranks,
-             .metrics = fixed_metrics(plan),
+  report_ = {.ranks = schedule.ranks,
+             .metrics = fixed_metrics(schedule),
              .notes = std::move(notes),
-             .iterations_planned = plan.iterations};
+             .iterations_planned = schedule.iterations};
 }
 
-void Tally::count_iteration(double seconds, std::int64_t bytes_checked) {
+void ReportBuilder::count_iteration(double seconds, std::int64_t bytes_checked) {
   const std::lock_guard lock(mutex_);
-  if (report_.iterations_done++ >= plan_->warmup && report_.step_times_ms.size() < kMaxStepTimes) {
+  if (report_.iterations_done++ >= schedule_->warmup && report_.step_times_ms.size() < kMaxStepTimes) {
     report_.step_times_ms.push_back(std::round(seconds * 1e7) / 1e4);
   }
   report_.metrics["bytes_checked_per_rank"] = static_cast<double>(bytes_checked);
 }
 
-std::optional<Finding> Tally::add(const Verdict& verdict, bool planted) {
+std::optional<Finding> ReportBuilder::add(const Ruling& ruling, bool planted) {
   const std::lock_guard lock(mutex_);
-  const std::int64_t iteration = verdict.damage.place.iteration;
+  const std::int64_t iteration = ruling.damage.place.iteration;
   if (std::exchange(last_failed_, iteration) != iteration) ++report_.iterations_failed;
   if (!report_.first_failed_iteration) report_.first_failed_iteration = iteration;
-  const Operation operation = plan_->task(verdict.damage.place.task).operation;
+  const Operation operation = schedule_->task(ruling.damage.place.task).operation;
   if (operation == Operation::kCompute) ++compute_mismatches_;
 
   auto merged = std::ranges::find_if(merged_, [&](const Merged& each) {
-    return each.first.ranks == verdict.culprits && each.suspects == verdict.suspects &&
+    return each.first.ranks == ruling.culprits && each.suspects == ruling.suspects &&
            each.first.planted == planted;
   });
   const bool is_new = merged == merged_.end();
@@ -129,14 +131,14 @@ std::optional<Finding> Tally::add(const Verdict& verdict, bool planted) {
     return std::nullopt;
   }
   if (is_new) {
-    merged = merged_.insert(merged, {with_hosts(finding_from(*plan_, verdict, planted)), verdict.suspects});
+    merged = merged_.insert(merged, {with_hosts(finding_from(*schedule_, ruling, planted)), ruling.suspects});
   }
   ++merged->by_operation[name_of(operation)];
   if (std::exchange(merged->last_iteration, iteration) != iteration) ++merged->iterations;
   return is_new ? std::optional(merged->first) : std::nullopt;
 }
 
-Finding Tally::with_hosts(Finding finding) const {
+Finding ReportBuilder::with_hosts(Finding finding) const {
   for (const int rank : finding.ranks) {
     const std::string& host = hosts_.at(static_cast<std::size_t>(rank));
     if (std::ranges::count(finding.hosts, host) == 0) finding.hosts.push_back(host);
@@ -144,7 +146,7 @@ Finding Tally::with_hosts(Finding finding) const {
   return finding;
 }
 
-WorkloadReport Tally::report(const std::optional<Finding>& ending) const {
+WorkloadReport ReportBuilder::build(const std::optional<Finding>& ending) const {
   const std::lock_guard lock(mutex_);
   WorkloadReport report = report_;
   for (const Merged& merged : merged_) {
@@ -172,21 +174,19 @@ WorkloadReport Tally::report(const std::optional<Finding>& ending) const {
     report.metrics["avg_step_time_ms"] =
         std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
   }
-  if (checks_compute(plan_->config)) {
-    report.metrics["layers_verified"] = static_cast<double>(report.iterations_done * plan_->model.layers);
+  if (checks_compute(schedule_->config)) {
+    report.metrics["layers_verified"] = static_cast<double>(report.iterations_done * schedule_->model.layers);
     report.metrics["layer_checksum_mismatches"] = static_cast<double>(compute_mismatches_);
   }
   return report;
 }
 
-std::string to_text(const Finding& finding) {
-  const std::string hosts = finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ");
-  return printable(headline(finding) + hosts) + "\n  " + printable(finding.evidence) + "\n";
-}
-
 std::string to_text(const WorkloadReport& report) {
   std::string text;
-  for (const Finding& finding : report.findings) text += to_text(finding);
+  for (const Finding& finding : report.findings) {
+    const std::string hosts = finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ");
+    text += printable(headline(finding) + hosts) + "\n  " + printable(finding.evidence) + "\n";
+  }
   text += fmt::format("{}: {} of {} checked on {}", report.findings.empty() ? "PASSED" : "FAILED",
                       report.iterations_done, count_of(report.iterations_planned, "iteration"),
                       count_of(report.ranks, "rank"));

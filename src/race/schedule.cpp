@@ -1,9 +1,11 @@
-#include "race/plan.h"
+
+#include "race/schedule.h"
 
 #include <algorithm>
 #include <climits>
 
 #include "base/errors.h"
+#include "base/text.h"
 
 namespace paceline::race {
 namespace {
@@ -22,16 +24,16 @@ std::size_t area(int rows, int columns) {
   return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
 }
 
-void set_length(Plan& plan) {
-  const Config& config = plan.config;
-  const bool cpu = plan.hardware == Hardware::kCpu;
-  plan.warmup = config.warmup_iterations.value_or(cpu ? 5 : 100);
+void set_length(Schedule& schedule) {
+  const Config& config = schedule.config;
+  const bool cpu = schedule.hardware == Hardware::kCpu;
+  schedule.warmup = config.warmup_iterations.value_or(cpu ? 5 : 100);
   if (config.iterations) {
-    plan.iterations = *config.iterations;
-    if (!config.warmup_iterations) plan.warmup = std::min(plan.warmup, plan.iterations / 5);
-    plan.warmup = std::min(plan.warmup, plan.iterations - 1);
+    schedule.iterations = *config.iterations;
+    if (!config.warmup_iterations) schedule.warmup = std::min(schedule.warmup, schedule.iterations / 5);
+    schedule.warmup = std::min(schedule.warmup, schedule.iterations - 1);
   } else {
-    plan.iterations = plan.warmup + config.verify_iterations.value_or(cpu ? 45 : 10'000);
+    schedule.iterations = schedule.warmup + config.verify_iterations.value_or(cpu ? 45 : 10'000);
   }
 }
 
@@ -69,14 +71,15 @@ Model make_model(const Config& config, Hardware hardware) {
 
 class Scheduler {
  public:
-  Scheduler(Plan& plan, const Config& config) : plan_(plan), config_(config), layers_(plan.model.layers) {}
+  Scheduler(Schedule& schedule, const Config& config)
+      : schedule_(schedule), config_(config), layers_(schedule.model.layers) {}
 
-  void schedule() {
-    plan_.tasks.clear();
-    plan_.actions.clear();
+  void fill() {
+    schedule_.tasks.clear();
+    schedule_.actions.clear();
     // The batch is started apart from the actions, since a prefetch starts it an iteration early.
-    plan_.tasks.push_back({Operation::kH2d, std::max(size(config_.h2d_tensor_size), weight_elements())});
-    act(Kind::kFinish, Plan::kBatchTask);
+    schedule_.tasks.push_back({Operation::kH2d, std::max(size(config_.h2d_tensor_size), weight_elements())});
+    act(Kind::kFinish, Schedule::kBatchTask);
     if (config_.mode == Mode::kDefault) recommender();
     if (config_.mode == Mode::kDdp) data_parallel();
     if (config_.mode == Mode::kFsdp) sharded();
@@ -92,14 +95,14 @@ class Scheduler {
   static std::size_t size(std::int64_t elements) { return static_cast<std::size_t>(elements); }
 
   std::size_t weight_elements() const {
-    return config_.simulate_compute ? area(plan_.model.dimension, plan_.model.dimension) : 0;
+    return config_.simulate_compute ? area(schedule_.model.dimension, schedule_.model.dimension) : 0;
   }
 
-  void act(Kind kind, int index = 0) { plan_.actions.push_back({kind, index}); }
+  void act(Kind kind, int index = 0) { schedule_.actions.push_back({kind, index}); }
 
   int start(const Task& task) {
-    const int index = static_cast<int>(plan_.tasks.size());
-    plan_.tasks.push_back(task);
+    const int index = static_cast<int>(schedule_.tasks.size());
+    schedule_.tasks.push_back(task);
     act(Kind::kStart, index);
     return index;
   }
@@ -107,7 +110,7 @@ class Scheduler {
   void forward(int layer) {
     if (checks_compute(config_)) {
       std::size_t elements = 0;
-      for (const Shape& shape : plan_.model.products) elements += area(shape.m, shape.n);
+      for (const Shape& shape : schedule_.model.products) elements += area(shape.m, shape.n);
       act(Kind::kFinish, start({Operation::kCompute, elements, kComputeBuffers, layer}));
     } else if (config_.simulate_compute) {
       act(Kind::kForward, layer);
@@ -170,7 +173,7 @@ class Scheduler {
     int gather = start_gather(0);
     std::optional<int> scatter;
     for (int turn = 0; turn < 2 * layers_; ++turn) {
-      const int layer = *plan_.task(gather).layer;
+      const int layer = *schedule_.task(gather).layer;
       act(Kind::kFinish, gather);
       if (turn + 1 < 2 * layers_) gather = start_gather(turn + 1);
       if (turn < layers_) {
@@ -187,26 +190,27 @@ class Scheduler {
 
   void follow_ups() {
     std::size_t largest = 0;
-    for (const Task& task : plan_.tasks) {
+    for (const Task& task : schedule_.tasks) {
       if (is_collective(task.operation)) largest = std::max(largest, task.elements);
     }
-    const std::size_t elements = std::clamp<std::size_t>(kFollowUpElements / size(plan_.ranks), 1, largest);
-    plan_.first_follow_up = static_cast<int>(plan_.tasks.size());
-    plan_.tasks.insert(plan_.tasks.end(), kFollowUpRounds,
-                       {Operation::kAllToAll, elements, kFollowUpBuffers});
+    const std::size_t elements =
+        std::clamp<std::size_t>(kFollowUpElements / size(schedule_.ranks), 1, largest);
+    schedule_.first_follow_up = static_cast<int>(schedule_.tasks.size());
+    schedule_.tasks.insert(schedule_.tasks.end(), kFollowUpRounds,
+                           {Operation::kAllToAll, elements, kFollowUpBuffers});
   }
 
-  Plan& plan_;
+  Schedule& schedule_;
   const Config& config_;
   int layers_;
 };
 
-double run_bytes(const Plan& plan) {
+double run_bytes(const Schedule& schedule) {
   std::size_t bytes = 0;
-  for (int task = 0; task < plan.first_follow_up; ++task) {
-    bytes += plan.bytes(task, Part::kInput) + plan.bytes(task, Part::kOutput);
+  for (int task = 0; task < schedule.first_follow_up; ++task) {
+    bytes += schedule.bytes(task, Part::kInput) + schedule.bytes(task, Part::kOutput);
   }
-  return static_cast<double>(bytes) * static_cast<double>(plan.iterations);
+  return static_cast<double>(bytes) * static_cast<double>(schedule.iterations);
 }
 
 Config with_default_sizes_at_most(Config config) {
@@ -218,43 +222,138 @@ Config with_default_sizes_at_most(Config config) {
   return config;
 }
 
-void check_faults(const Plan& plan) {
-  for (const Fault& fault : plan.config.inject) {
-    if (fault.rank >= plan.ranks) {
+void check_faults(const Schedule& schedule) {
+  for (const Fault& fault : schedule.config.inject) {
+    if (fault.rank >= schedule.ranks) {
       throw InputError("inject: a fault is planted on rank " + std::to_string(fault.rank) +
-                       ", but the last rank is " + std::to_string(plan.ranks - 1));
+                       ", but the last rank is " + std::to_string(schedule.ranks - 1));
     }
-    if (fault.iteration.value_or(0) >= plan.iterations) {
+    if (fault.iteration.value_or(0) >= schedule.iterations) {
       throw InputError("inject: a fault is planted in iteration " + std::to_string(*fault.iteration) +
-                       ", but the last iteration is " + std::to_string(plan.iterations - 1));
+                       ", but the last iteration is " + std::to_string(schedule.iterations - 1));
     }
   }
 }
 
+struct Rule {
+  bool applies;
+  std::string where;
+  std::vector<std::string> keys;
+};
+
+/// A key is reported under the first rule that covers it.
+std::vector<Rule> rules_for(const Schedule& schedule) {
+  const Config& config = schedule.config;
+  const bool cpu = schedule.hardware == Hardware::kCpu;
+  const bool transformer = config.compute_type == ComputeType::kTransformer;
+  const std::string in_mode = "in mode " + name_of(config.mode);
+  const std::vector<std::string> block = {"model_dim", "num_heads", "ffn_size", "seq_len", "batch_size"};
+  return {
+      {true,
+       "here, as the load trains no weights",
+       {"optimizer_lr", "optimizer_weight_decay", "optimizer_betas", "optimizer_eps"}},
+      {!config.reuse_buffers, "here, as buffers are always reused", {"reuse_buffers"}},
+      {config.iterations.has_value(), "when iterations gives the total", {"verify_iterations"}},
+      {!config.deterministic, "without deterministic", {"deterministic_seed"}},
+      {cpu, "on a CPU transport", {"pin_memory", "gpu_max_hw_queues"}},
+      {schedule.hardware == Hardware::kNvidia, "on NVIDIA GPUs", {"gpu_max_hw_queues"}},
+      {config.mode != Mode::kDefault, in_mode, {"alltoall_tensor_size"}},
+      {config.mode != Mode::kDdp, in_mode, {"ddp_bucketed"}},
+      {config.mode != Mode::kFsdp, in_mode, {"fsdp_shard_size"}},
+      {config.mode == Mode::kFsdp, in_mode, {"allreduce_tensor_size", "optimizer"}},
+      {!config.simulate_compute, "without simulate_compute", block},
+      {!config.simulate_compute,
+       "without simulate_compute",
+       {"gemm_size", "include_backward_compute", "shared_layer_weights", "real_backward", "optimizer"}},
+      {!config.simulate_compute && config.mode == Mode::kDefault,
+       "without simulate_compute",
+       {"compute_type", "gemm_layers", "num_layers"}},
+      {!config.include_backward_compute, "without include_backward_compute", {"real_backward"}},
+      {transformer, "with compute_type transformer", {"gemm_size", "gemm_layers"}},
+      {!transformer, "with compute_type gemm", block},
+      {!transformer, "with compute_type gemm", {"num_layers"}},
+  };
+}
+
+std::vector<std::string> reduced_sizes(const Schedule& schedule) {
+  const Config& config = schedule.config;
+  const std::map<Operation, std::pair<std::string, std::int64_t>> sizes = {
+      {Operation::kH2d, {"h2d_tensor_size", config.h2d_tensor_size}},
+      {Operation::kAllToAll, {"alltoall_tensor_size", config.alltoall_tensor_size}},
+      {Operation::kAllReduce, {"allreduce_tensor_size", config.allreduce_tensor_size}},
+      {Operation::kAllGather, {"fsdp_shard_size", config.fsdp_shard_size}}};
+  std::set<std::string> reduced;
+  for (int index = 0; index < schedule.first_follow_up; ++index) {
+    const Task& task = schedule.task(index);
+    if (!sizes.contains(task.operation)) continue;
+    const auto& [key, asked] = sizes.at(task.operation);
+    if (config.given.contains(key) && task.elements < static_cast<std::size_t>(asked)) {
+      reduced.insert(key + " to " + std::to_string(task.elements));
+    }
+  }
+  return {reduced.begin(), reduced.end()};
+}
+
 }  // namespace
 
-int Plan::chunks(int index, Part part) const {
+int Schedule::chunks(int index, Part part) const {
   const Operation operation = task(index).operation;
   if (!is_collective(operation)) return part == Part::kInput ? 0 : 1;
   const Operation spread = part == Part::kInput ? Operation::kReduceScatter : Operation::kAllGather;
   return operation == Operation::kAllToAll || operation == spread ? ranks : 1;
 }
 
-Plan make_plan(const Config& config, Hardware hardware, int ranks) {
+Schedule make_schedule(const Config& config, Hardware hardware, int ranks) {
   if (ranks < 2) {
     throw InputError("race needs at least 2 ranks to exchange data, and was started with " +
                      std::to_string(ranks));
   }
-  Plan plan{.config = config, .hardware = hardware, .ranks = ranks, .model = make_model(config, hardware)};
-  set_length(plan);
-  check_faults(plan);
-  Scheduler(plan, config).schedule();
+  Schedule schedule{
+      .config = config, .hardware = hardware, .ranks = ranks, .model = make_model(config, hardware)};
+  set_length(schedule);
+  check_faults(schedule);
+  Scheduler(schedule, config).fill();
   // Settings that were written for GPUs, and did not ask for a CPU, should not take hours on one.
   if (hardware == Hardware::kCpu && config.transport == TransportKind::kAuto &&
-      run_bytes(plan) > kCpuRunBytes) {
-    Scheduler(plan, with_default_sizes_at_most(config)).schedule();
+      run_bytes(schedule) > kCpuRunBytes) {
+    Scheduler(schedule, with_default_sizes_at_most(config)).fill();
   }
-  return plan;
+  return schedule;
+}
+
+std::vector<std::string> notes_on(const Schedule& schedule) {
+  const Config& config = schedule.config;
+  std::set<std::string> unreported = config.given;
+  std::map<std::string, std::vector<std::string>> idle;
+  for (const Rule& rule : rules_for(schedule)) {
+    for (const std::string& key : rule.keys) {
+      if (rule.applies && unreported.erase(key) > 0) idle[rule.where].push_back(key);
+    }
+  }
+  std::vector<std::string> notes;
+  notes.reserve(idle.size());
+  for (const auto& [where, keys] : idle) {
+    notes.push_back(join(keys, ", ") + (keys.size() == 1 ? " has" : " have") + " no effect " + where);
+  }
+
+  if (schedule.hardware != Hardware::kCpu) return notes;
+  if (config.simulate_compute) {
+    const Model& model = schedule.model;
+    std::string note =
+        "on a CPU transport the compute load is held to dimension " + std::to_string(model.dimension);
+    if (config.compute_type == ComputeType::kTransformer) {
+      note += " and one sequence of " + count_of(model.seq_len, "token");
+    }
+    notes.push_back(note);
+  }
+  if (const auto reduced = reduced_sizes(schedule); !reduced.empty()) {
+    notes.push_back("with no GPU, this long run cuts " + join(reduced, " and ") +
+                    "; transport: gloo runs it at full size");
+  }
+  if (!config.iterations && !config.verify_iterations) {
+    notes.push_back("on a CPU transport the default length is " + count_of(schedule.iterations, "iteration"));
+  }
+  return notes;
 }
 
 }  // namespace paceline::race
