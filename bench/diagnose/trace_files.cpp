@@ -96,7 +96,7 @@ std::string file_of(const trace::EventTable& table, int number, const trace::Ran
                 .world_size = table.world_size,
                 .first = anchor_at(rank.operations.front().begin),
                 .heartbeat = {last, last},
-                .keeper = kKeeperDied,
+                .heartbeat_thread = kHeartbeatThreadDied,
                 .lanes = 1,
                 .communicators = static_cast<std::uint32_t>(numbers.size()),
                 .end = {last.ticks, 0, End::kExit},

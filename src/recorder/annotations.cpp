@@ -5,9 +5,7 @@
 
 #include "recorder/core/call.h"
 #include "recorder/core/communicators.h"
-#include "recorder/core/even_operation.h"
 #include "recorder/core/file.h"
-#include "recorder/core/names.h"
 #include "recorder/core/recording.h"
 #include "recorder/include/paceline.h"
 
@@ -106,7 +104,7 @@ void operation_begin(paceline_communicator number, int operation, std::uint64_t 
 
   const auto function = static_cast<Function>(static_cast<int>(Function::k_barrier) + operation);
   state->record = call_record(function, communicator->number);
-  state->traffic = describe_even(state->record, *communicator, count, type, reduction, root_or_peer);
+  state->traffic = describe_operation(state->record, *communicator, count, type, reduction, root_or_peer);
   state->members = communicator->size;
   state->slot = open_call(*state->lane, state->record);
 }

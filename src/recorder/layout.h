@@ -46,8 +46,8 @@ struct Event {
   End kind;
 };
 
-/// Linux sets this bit of `Header::keeper` when the process is gone, however it went.
-inline constexpr std::uint32_t kKeeperDied = 0x40000000;
+/// Linux sets this bit of `Header::heartbeat_thread` when the process is gone, however it went.
+inline constexpr std::uint32_t kHeartbeatThreadDied = 0x40000000;
 
 /// Bits of `Header::flags`. Most say what was lost.
 enum HeaderFlag : std::uint32_t {
@@ -99,8 +99,8 @@ struct Header {
   /// The last sign of life is `heartbeat[heartbeats % 2]`.
   Anchor heartbeat[2];
   std::uint64_t heartbeats;
-  /// The id of the thread that beats, with kKeeperDied; 0 when there is none.
-  std::uint32_t keeper;
+  /// The id of the thread that beats, with kHeartbeatThreadDied; 0 when there is none.
+  std::uint32_t heartbeat_thread;
   std::uint32_t lanes;
   /// Communicators are numbered from 1 to this.
   std::uint32_t communicators;

@@ -27,7 +27,9 @@ bool stamp(const fs::path& path, std::int64_t time) {
   if (path.extension() != recorder::kFileExtension) return false;
   // Closing a file that was open for writing is itself an event, so look before doing that.
   const std::optional<recorder::Header> header = native::peek_header(path);
-  if (!header || header->witnessed_end != 0 || (header->keeper & recorder::kKeeperDied) == 0) return false;
+  if (!header || header->witnessed_end != 0 ||
+      (header->heartbeat_thread & recorder::kHeartbeatThreadDied) == 0)
+    return false;
   const Descriptor writing(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   return pwrite(writing.get(), &time, sizeof(time), offsetof(recorder::Header, witnessed_end)) > 0;
 }

@@ -84,7 +84,7 @@ MadeFile::MadeFile(int rank, int size) {
   std::memcpy(header.magic, kMagic, sizeof(kMagic));
   header.first = {ticks_at(0), 5000, kStart};
   header.heartbeat[0] = {ticks_at(trace::kSecond), 5000 + trace::kSecond, kStart + trace::kSecond};
-  header.keeper = kKeeperDied;
+  header.heartbeat_thread = kHeartbeatThreadDied;
   header.end = {ticks_at(trace::kSecond), 0, End::kExit};
   lane = {.thread = 100 + rank, .thread_name = "main"};
   communicators.push_back({.identity = 1, .rank = rank, .size = size, .device = -1, .flags = kWholeJob});

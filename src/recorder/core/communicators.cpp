@@ -2,7 +2,7 @@
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
-#include "recorder/core/guard.h"
+#include "recorder/core/signals.h"
 
 namespace paceline::recorder {
 namespace {

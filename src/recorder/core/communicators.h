@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 #include <span>
 #include <string_view>
 
@@ -60,5 +61,33 @@ std::uint64_t set_members(const Communicator& communicator, std::span<const int>
 
 /// What a library says overrides the launcher's variables, unless it knows of no other process.
 void set_world(int rank, int size);
+
+/// Fills in the record of an operation that has one count and one of NCCL's types on every rank, numbers it,
+/// and returns the bytes that it moves. `record.function` must be set already.
+inline Traffic describe_operation(Record& record, const Communicator& communicator, std::uint64_t count,
+                                  int type, int reduction, int root_or_peer) {
+  const Role role = info_of(record.function).role;
+  const bool is_message = role == Role::kSend || role == Role::kReceive;
+  const bool has_root =
+      role == Role::kBroadcast || role == Role::kReduce || role == Role::kGather || role == Role::kScatter;
+  const bool reduces = role == Role::kAllReduce || role == Role::kReduce || role == Role::kReduceScatter;
+  if (role != Role::kBarrier) {
+    record.count = count;
+    if (type >= 0 && type < std::ssize(kNcclTypes)) {
+      record.type = static_cast<std::uint8_t>(type + 1);
+      record.bytes = count * kNcclTypes[type].bytes;
+    } else {
+      record.flags |= kUnknownSize;
+    }
+  }
+  // Higher values are handles, which differ between ranks.
+  if (reduces && reduction >= 0 && reduction < std::ssize(kNcclReductions))
+    record.reduction = static_cast<std::uint8_t>(reduction + 1);
+  if (is_message || has_root) record.peer = root_or_peer;
+  if (role == Role::kReceive) record.flags |= kReceives;
+  record.sequence = is_message ? communicator.next_message(root_or_peer, role == Role::kReceive)
+                               : communicator.next_collective();
+  return even_traffic(role, record.bytes, communicator.size, root_or_peer == communicator.rank);
+}
 
 }  // namespace paceline::recorder

@@ -13,9 +13,10 @@
 #include <ranges>
 
 #include "recorder/core/clock.h"
-#include "recorder/core/guard.h"
+#include "recorder/core/handle_map.h"
 #include "recorder/core/hooks.h"
-#include "recorder/core/identity.h"
+#include "recorder/core/recording.h"
+#include "recorder/core/signals.h"
 #include "recorder/core/system.h"
 
 namespace paceline::recorder {
@@ -176,6 +177,16 @@ void leave_unwritten(Text stem, int rank, int error) {
   std::rename(file.path, stem.c_str());
 }
 
+constexpr std::uint32_t kMaxNames = 4096;
+constexpr std::size_t kLongestName = 255;
+
+struct Names {
+  pthread_mutex_t mutex;
+  std::uint32_t count;
+  HandleMap<std::uint32_t, 14> by_hash;
+} names;
+ResetOnFork reset_names(names);
+
 }  // namespace
 
 bool create_file(const char* folder) {
@@ -297,6 +308,25 @@ void note_earlier_image(const char* folder) {
     }
     close_descriptor(fd);
   }
+}
+
+std::uint32_t name_number(const char* text) {
+  if (text == nullptr) return 0;
+  const std::string_view name(text, strnlen(text, kLongestName));
+  const std::uint64_t hash = hash_of(name) | 1;
+  if (const std::uint32_t known = names.by_hash.find(hash)) return known;
+  if (load(names.count) < kMaxNames) {
+    const Locked locked(names.mutex);
+    if (const std::uint32_t known = names.by_hash.find(hash)) return known;
+    if (names.count < kMaxNames) {
+      store(names.count, names.count + 1);
+      add_note(NoteKind::kName, names.count, name);
+      names.by_hash.set(hash, names.count);
+      return names.count;
+    }
+  }
+  raise_flag(kLostNotes);
+  return 0;
 }
 
 }  // namespace paceline::recorder

@@ -44,4 +44,7 @@ bool survive_fault(const void* address);
 /// When this process wrote a file before it called exec, says so in that file.
 void note_earlier_image(const char* folder);
 
+/// The number of a text, which is written down the first time. 0 for none, or when there are too many.
+std::uint32_t name_number(const char* text);
+
 }  // namespace paceline::recorder

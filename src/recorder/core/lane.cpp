@@ -119,7 +119,7 @@ void release_lane(void*) {
 Record* Lane::turn_block() {
   if (!grows) return block_start;
   BlockHeader* next = __atomic_exchange_n(&spare, nullptr, __ATOMIC_ACQ_REL);
-  // Only when calls come faster than the keeper wakes.
+  // Only when calls come faster than the heartbeat thread wakes.
   if (next == nullptr) next = add_records(index, next_block_size(*this));
   if (next == nullptr) {
     // The newest events are those that explain a failure.

@@ -47,14 +47,15 @@ struct alignas(64) Lane {
   Record* block_start;
   std::size_t block_size;
   bool grows;
-  /// These are shared with the keeper, which makes `spare` once the position has passed `spare_due`.
+  /// These are shared with the heartbeat thread, which makes `spare` once the position has passed
+  /// `spare_due`.
   std::uint64_t spare_due;
   BlockHeader* spare;
   char* retired;
   std::size_t retired_size;
 
   bool queues_gpu_work;
-  /// The keeper alone uses this.
+  /// The heartbeat thread alone uses this.
   std::uint64_t progress_at_last_look;
 
   void* scratch;
@@ -95,7 +96,8 @@ inline Lane* current_lane() { return this_lane != nullptr ? this_lane : attach_t
 void watch_thread_ends();
 void forget_thread();
 
-/// For the keeper: makes blocks before they are needed, and takes full ones out of memory. True when it did.
+/// For the heartbeat thread: makes blocks before they are needed, and takes full ones out of memory. True
+/// when it did.
 bool tend_lanes();
 std::span<Lane> all_lanes();
 

@@ -1,3 +1,4 @@
+
 #include "recorder/core/signals.h"
 
 #include <sys/syscall.h>
@@ -6,11 +7,10 @@
 #include <csignal>
 
 #include "recorder/core/clock.h"
-#include "recorder/core/ending.h"
 #include "recorder/core/file.h"
-#include "recorder/core/guard.h"
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
+#include "recorder/core/system.h"
 #include "recorder/sampling/sampler.h"
 
 namespace paceline::recorder {
@@ -157,6 +157,50 @@ sighandler_t set_handler(SetHandler*& next, int number, sighandler_t handler, un
   return before;
 }
 
+using SetMask = int(int, const sigset_t*, sigset_t*);
+using State = Guard::State;
+
+SetMask* next_sigprocmask = nullptr;
+SetMask* next_pthread_sigmask = nullptr;
+
+/// The search is done at load time, since the wrappers may be called from signal handlers.
+[[gnu::constructor]] void find_next_mask_functions() {
+  if (next_sigprocmask != nullptr) return;
+  next_pthread_sigmask = reinterpret_cast<SetMask*>(next_symbol("pthread_sigmask"));
+  next_sigprocmask = reinterpret_cast<SetMask*>(next_symbol("sigprocmask"));
+}
+
+bool has_bus(const sigset_t& set) { return sigismember(&set, SIGBUS) == 1; }
+
+/// Returns whether SIGBUS was blocked before.
+bool change_bus(int how) {
+  sigset_t only = {};
+  sigset_t before = {};
+  sigaddset(&only, SIGBUS);
+  change_mask(how, &only, &before);
+  return has_bus(before);
+}
+
+int set_mask(SetMask*& next, int how, const sigset_t* set, sigset_t* before) {
+  find_next_mask_functions();
+  if (this_guard.state != State::kOn) {
+    const int result = next(how, set, before);
+    if (this_guard.state == State::kPaused) start_guard();
+    return result;
+  }
+  const bool blocked = this_guard.program_blocks;
+  sigset_t allowed;
+  if (set != nullptr) {
+    allowed = *set;
+    if (how == SIG_SETMASK || (has_bus(allowed) && (how == SIG_BLOCK || how == SIG_UNBLOCK)))
+      this_guard.program_blocks = has_bus(allowed) && how != SIG_UNBLOCK;
+    if (how != SIG_UNBLOCK) sigdelset(&allowed, SIGBUS);
+  }
+  const int result = next(how, set == nullptr ? nullptr : &allowed, before);
+  if (result == 0 && before != nullptr && blocked) sigaddset(before, SIGBUS);
+  return result;
+}
+
 }  // namespace
 
 bool is_recording_process() { return recording_process != 0 && recording_process == getpid(); }
@@ -202,6 +246,57 @@ PACELINE_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noe
 
 PACELINE_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
   return set_handler(next_sigset, number, handler, 0);
+}
+
+void change_mask(int how, const sigset_t* set, sigset_t* before) {
+  constexpr std::size_t kKernelsSetSize = 8;
+  syscall(SYS_rt_sigprocmask, how, set, before, kKernelsSetSize);
+}
+
+void start_guard() {
+  // The mask is read first, because a pending signal arrives as soon as it is unblocked.
+  sigset_t now = {};
+  change_mask(SIG_BLOCK, nullptr, &now);
+  this_guard = {State::kOn, has_bus(now)};
+  if (has_bus(now)) change_bus(SIG_UNBLOCK);
+}
+
+void guard_thread(ucontext_t& context) {
+  if (this_guard.state == State::kOn) return;
+  this_guard = {State::kOn, has_bus(context.uc_sigmask)};
+  sigdelset(&context.uc_sigmask, SIGBUS);
+}
+
+void end_guard() {
+  if (this_guard.program_blocks) change_bus(SIG_BLOCK);
+  this_guard = {};
+}
+
+bool hold_sent_signal(const siginfo_t& info, ucontext_t& context) {
+  if (!this_guard.program_blocks) return false;
+  change_bus(SIG_BLOCK);
+  sigaddset(&context.uc_sigmask, SIGBUS);
+  this_guard.state = State::kPaused;
+  if (info.si_code == SI_TKILL) {
+    raise(SIGBUS);
+  } else {
+    kill(getpid(), SIGBUS);
+  }
+  return true;
+}
+
+BusUnblocked::BusUnblocked() : was_blocked_(change_bus(SIG_UNBLOCK)) {}
+
+BusUnblocked::~BusUnblocked() {
+  if (was_blocked_) change_bus(SIG_BLOCK);
+}
+
+PACELINE_EXPORT int sigprocmask(int how, const sigset_t* set, sigset_t* before) noexcept {
+  return set_mask(next_sigprocmask, how, set, before);
+}
+
+PACELINE_EXPORT int pthread_sigmask(int how, const sigset_t* set, sigset_t* before) noexcept {
+  return set_mask(next_pthread_sigmask, how, set, before);
 }
 
 }  // namespace paceline::recorder

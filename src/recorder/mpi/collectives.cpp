@@ -7,7 +7,6 @@
 
 #include "recorder/core/call.h"
 #include "recorder/mpi/library.h"
-#include "recorder/mpi/requests.h"
 
 namespace paceline::recorder::mpi {
 namespace {

@@ -5,11 +5,9 @@
 #include <numeric>
 
 #include "recorder/core/call.h"
-#include "recorder/core/ending.h"
 #include "recorder/core/file.h"
-#include "recorder/core/identity.h"
+#include "recorder/core/recording.h"
 #include "recorder/mpi/library.h"
-#include "recorder/mpi/requests.h"
 
 namespace paceline::recorder::mpi {
 namespace {

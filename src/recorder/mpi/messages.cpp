@@ -1,6 +1,6 @@
 // Point-to-point calls.
 
-#include "recorder/mpi/requests.h"
+#include "recorder/mpi/library.h"
 
 namespace paceline::recorder::mpi {
 namespace {

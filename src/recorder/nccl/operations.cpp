@@ -4,11 +4,9 @@
 #include <numeric>
 #include <utility>
 
-#include "recorder/core/even_operation.h"
+#include "recorder/core/communicators.h"
 #include "recorder/core/file.h"
-#include "recorder/nccl/handles.h"
 #include "recorder/nccl/library.h"
-#include "recorder/nccl/trust.h"
 
 namespace paceline::recorder::nccl {
 namespace {
@@ -79,7 +77,7 @@ bool is_being_captured(const Real& real, const void* stream) {
 
 Traffic describe(Record& record, const Communicator& communicator, const Arguments& given) {
   Traffic traffic =
-      describe_even(record, communicator, given.count, given.type, given.reduction, given.root_or_peer);
+      describe_operation(record, communicator, given.count, given.type, given.reduction, given.root_or_peer);
   record.send_buffer = address_of(given.send);
   record.receive_buffer = address_of(given.receive);
   record.link = address_of(given.stream);

@@ -10,11 +10,9 @@
 #include <iterator>
 
 #include "recorder/core/file.h"
-#include "recorder/core/names.h"
 #include "recorder/core/recording.h"
 #include "recorder/nccl/library.h"
 #include "recorder/nccl/profiler_interface.h"
-#include "recorder/nccl/trust.h"
 
 namespace paceline::recorder::nccl {
 namespace {

@@ -1,4 +1,3 @@
-#include "recorder/nccl/trust.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -6,6 +5,7 @@
 #include "recorder/core/file.h"
 #include "recorder/core/hooks.h"
 #include "recorder/core/recording.h"
+#include "recorder/nccl/library.h"
 #include "recorder/nccl/profiler_interface.h"
 #include "recorder/variables.h"
 

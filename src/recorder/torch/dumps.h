@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "recorder/core/lane.h"
-#include "recorder/torch/exceptions.h"
 #include "recorder/torch/library.h"
 
 // What keeping Gloo's flight recorder and keeping NCCL's have in common. A dump is either up to date or

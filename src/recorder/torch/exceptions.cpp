@@ -1,12 +1,11 @@
 // The one file that is compiled with exceptions.
 
-#include "recorder/torch/exceptions.h"
-
 #include <cstdint>
 #include <initializer_list>
 #include <utility>
 
 #include "recorder/core/hooks.h"
+#include "recorder/torch/library.h"
 
 namespace paceline::recorder::torch {
 namespace {

@@ -41,9 +41,26 @@ template <auto kWrapper>
   return reinterpret_cast<decltype(kWrapper)>(load(found));
 }
 
-/// How many of `names` the library at `address` calls through the loader. Its other calls were bound or
-/// inlined when it was built, and reach no wrapper.
-std::size_t count_interposable(const void* address, std::span<const std::string_view> names);
+// PyTorch reports errors by throwing. The recorder links no C++ runtime, so it borrows PyTorch's to see them.
+
+/// From the library at `address`. The functions below may be used only once this has returned true.
+bool borrow_cxx_runtime(const void* address);
+
+/// A reference to a lambda.
+class Callback {
+ public:
+  template <typename Lambda>
+  Callback(const Lambda& lambda)  // NOLINT(google-explicit-constructor)
+      : run([](const void* each) { (*static_cast<const Lambda*>(each))(); }), context(&lambda) {}
+
+  void (*run)(const void*);
+  const void* context;
+};
+
+/// Drops what `call` throws, which on one of the recorder's own threads would end the process.
+void ignoring_exceptions(Callback call);
+/// Runs `on_throw` when an exception leaves `call`, and lets the exception go on.
+void noting_exceptions(Callback call, Callback on_throw);
 
 }  // namespace paceline::recorder::torch
 

@@ -10,7 +10,7 @@
 #include "recorder/core/clock.h"
 #include "recorder/core/communicators.h"
 #include "recorder/core/file.h"
-#include "recorder/core/keeper.h"
+#include "recorder/core/heartbeat.h"
 #include "recorder/core/lane.h"
 #include "recorder/torch/dumps.h"
 #include "recorder/variables.h"

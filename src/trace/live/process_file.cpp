@@ -53,7 +53,7 @@ std::optional<bool> is_running_here(const recorder::Header& header) {
 }
 
 bool kernel_saw_it_die(const recorder::Header& header) {
-  return (header.keeper & recorder::kKeeperDied) != 0;
+  return (header.heartbeat_thread & recorder::kHeartbeatThreadDied) != 0;
 }
 
 double silence(const recorder::Header& header, double until) {
@@ -299,7 +299,7 @@ Ending ending_of(const recorder::Header& header, const Clock& clock, std::int64_
 
   const bool is_gone = kernel_saw_it_die(header) || header.witnessed_end != 0 ||
                        silence(header, static_cast<double>(newest_heartbeat)) > kLongestSilence ||
-                       (header.keeper == 0 && is_running_here(header).has_value());
+                       (header.heartbeat_thread == 0 && is_running_here(header).has_value());
   // What is left is a copy that was made while the process lived.
   if (!is_gone) return ending;
   if (was_just_caught) return ended(Fate::kSignalled, header.caught.code, caught);

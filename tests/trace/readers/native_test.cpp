@@ -150,9 +150,9 @@ TEST(NativeReader, TellsHowARankOnAnotherHostEnded) {
   EXPECT_EQ(ending([](auto& own, auto&) { own.witnessed_end = kStart + kSecond + 77; }).time,
             kStart + kSecond + 77);
   // A copy that was made while it ran, and then a host that went silent while others went on.
-  EXPECT_EQ(ending([](auto& own, auto&) { own.keeper = 5; }).fate, Fate::kUnknown);
+  EXPECT_EQ(ending([](auto& own, auto&) { own.heartbeat_thread = 5; }).fate, Fate::kUnknown);
   EXPECT_EQ(ending([](auto& own, auto& other) {
-              own.keeper = 5;
+              own.heartbeat_thread = 5;
               other.heartbeat[0] = {MadeFile::ticks_at(100 * kSecond), 5000 + 100 * kSecond,
                                     kStart + 100 * kSecond};
             }).fate,
@@ -229,7 +229,7 @@ TEST(Probe, SeesConnectingOnAnyNodeButOnlyInTheOpenCallOfALivingProcess) {
     MadeFile file(0, 2);
     file.header.boot_id[0] = 0;
     if (alive) {
-      file.header.keeper = 5;
+      file.header.heartbeat_thread = 5;
       file.header.end = {};
       file.header.heartbeat[0].realtime = time(nullptr) * kSecond;
     }
@@ -256,7 +256,7 @@ TEST(Probe, SeesUnmatchedSendsOnlyWhenItSeesAllMembers) {
     file.communicators[0].library = recorder::Library::kNccl;
     file.communicators[0].sends = sends;
     if (alive) {
-      file.header.keeper = 5;
+      file.header.heartbeat_thread = 5;
       file.header.end = {};
       file.header.heartbeat[0].realtime = time(nullptr) * kSecond;
     }

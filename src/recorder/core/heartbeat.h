@@ -1,5 +1,7 @@
 #pragma once
 
+#include "recorder/core/lane.h"
+
 namespace paceline::recorder {
 
 /// A detached thread that takes none of the program's signals. False when it could not be started.
@@ -7,6 +9,12 @@ bool start_thread(void* (*run)(void*));
 
 /// Starts the thread that writes the heartbeat and does what needs system calls, so that the
 /// program's threads need not.
-void start_keeper();
+void start_heartbeat();
+
+/// Work that a library's own threads do, while the program may wait for it or go on.
+void begin_background_work(const Lane& issuer);
+void end_background_work();
+/// `change` is 1 as a thread begins to wait for such work, and -1 as it ends.
+void count_waiter(int change);
 
 }  // namespace paceline::recorder
