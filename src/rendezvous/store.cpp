@@ -8,7 +8,6 @@
 #include <array>
 #include <chrono>
 #include <map>
-#include <vector>
 
 #include "base/text.h"
 #include "base/units.h"

@@ -5,9 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-
-#include "agent/processes.h"
 #include "base/text.h"
 #include "base/units.h"
 

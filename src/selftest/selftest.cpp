@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/errors.h"
-#include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 

@@ -18,7 +18,6 @@
 #include "recorder/layout.h"
 #include "trace/live/live.h"
 #include "trace/live/process_file.h"
-#include "trace/readers/telemetry/file_format.h"
 
 namespace paceline::trace::telemetry {
 namespace {

@@ -12,7 +12,6 @@
 
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
-#include "recorder/core/lane.h"
 #include "recorder/core/recording.h"
 #include "recorder/core/signals.h"
 #include "recorder/core/system.h"

@@ -2,8 +2,6 @@
 
 #include <link.h>
 
-#include <cstring>
-
 // The linker marks the bounds of the section that PACELINE_HOOK fills.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("hidden")]] paceline::recorder::Hook* __start_paceline_hooks[];

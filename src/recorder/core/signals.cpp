@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "recorder/core/clock.h"
 #include "recorder/core/file.h"
 #include "recorder/core/hooks.h"

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/units.h"
-#include "race/transport/transport.h"
 
 namespace paceline::selftest {
 namespace {

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
 #include <limits>
 #include <map>
 #include <queue>
@@ -17,7 +16,6 @@
 #include "base/text.h"
 #include "trace/analysis/matching.h"
 #include "trace/export/writer.h"
-#include "trace/table.h"
 
 namespace paceline::trace {
 namespace exporting {

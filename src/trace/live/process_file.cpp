@@ -8,14 +8,11 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <map>
-#include <string>
 #include <tuple>
 
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "trace/table.h"
 
 namespace paceline::trace::native {
 

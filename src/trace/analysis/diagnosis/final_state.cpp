@@ -2,7 +2,6 @@
 #include "trace/analysis/diagnosis/final_state.h"
 
 #include <algorithm>
-#include <vector>
 
 namespace paceline::trace {
 namespace {

@@ -3,10 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <optional>
-#include <string_view>
-#include <vector>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -14,7 +10,6 @@
 #include "recorder/variables.h"
 #include "stats/random.h"
 #include "trace/readers/reader.h"
-#include "trace/table.h"
 
 namespace paceline::trace {
 namespace {

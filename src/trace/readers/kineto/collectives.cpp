@@ -5,8 +5,6 @@
 
 #include "base/errors.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "trace/table.h"
 
 namespace paceline::trace::kineto {
 namespace {

@@ -3,12 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <map>
-#include <set>
 
 #include "base/documents/yaml.h"
 #include "base/errors.h"
