@@ -13,6 +13,7 @@ using Sightings = std::vector<const Damage*>;
 /// The ranks that are shown to be at fault, with the reason.
 using Convictions = std::map<int, std::string>;
 
+/// Path is the way from one rank to another in an all-to-all.
 struct Path {
   int from;
   int to;
@@ -120,6 +121,7 @@ Ruling judge_sum(const Schedule& schedule, Operation operation, const Sightings&
                "every rank's term was intact, and all ranks share in the sum");
 }
 
+/// TaskEvidence is the damage that was seen in one task's buffers.
 struct TaskEvidence {
   /// By the rank that holds them.
   std::map<int, Sightings> inputs;

@@ -12,7 +12,7 @@
 
 namespace paceline::race {
 
-/// Compares buffers with their payloads, off the path that is being tested.
+/// Checker compares buffers with their payloads, off the path that is being tested.
 ///
 /// The main stream only copies a buffer into a ring on the device, at the moment when a model would read it,
 /// and may reuse the buffer at once. Another stream brings the copy to the host, where threads compare it.

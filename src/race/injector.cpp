@@ -128,7 +128,7 @@ void Injector::damage(Side side, const Place& place, Operation operation, std::b
     if (!damages_data(fault.kind) || struck_side != side || !is_due(planted, place.iteration, operation)) {
       continue;
     }
-    // A faulty rank has no favourite peer.
+    // Each strike hits another peer's chunk, as a real fault would.
     Place target = place;
     target.chunk = (place.rank + ++planted.strikes) % schedule_.chunks(place.task, place.part);
     write(buffer + schedule_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),

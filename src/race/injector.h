@@ -11,7 +11,7 @@ namespace paceline::race {
 /// The faults that this trial has. The answer is the same on all ranks that have the same variables.
 std::vector<Fault> present_faults(const Config& config, std::uint64_t seed, const Environment& environment);
 
-/// Plants one rank's faults. Nothing that it knows reaches the checker or the judge.
+/// Injector plants one rank's faults. Nothing that it knows reaches the checker or the judge.
 class Injector {
  public:
   Injector(const Schedule& schedule, const Payloads& payloads, Device& device,

@@ -21,7 +21,7 @@ void from_floats(Dtype dtype, const float* from, void* to, std::size_t count);
 /// `sum` may be one of the terms.
 void add(Dtype dtype, void* sum, const void* left, const void* right, std::size_t count);
 
-/// `result` (m x n) = `scale` * `left` (m x k) * `right` (k x n), in column-major order as BLAS has it.
+/// Product is `result` (m x n) = `scale` * `left` (m x k) * `right` (k x n), in BLAS's column-major order.
 struct Product {
   int m = 0;
   int n = 0;

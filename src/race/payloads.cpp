@@ -88,7 +88,7 @@ std::uint32_t element(Bytes bytes, std::size_t index, std::size_t width) {
   return bits;
 }
 
-/// Looks for the payload that a sample of wrong data was taken from.
+/// Tracer looks for the payload that a sample of wrong data was taken from.
 class Tracer {
  public:
   Tracer(const Schedule& schedule, const Payloads& payloads, const Place& place, Bytes sample, std::size_t at)

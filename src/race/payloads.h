@@ -8,6 +8,7 @@
 
 #include "race/schedule.h"
 
+// This header says what every buffer should hold, and what is wrong with one that does not.
 namespace paceline::race {
 
 using Bytes = std::span<const std::byte>;
@@ -15,7 +16,7 @@ using Bytes = std::span<const std::byte>;
 /// Outputs are filled with this byte first. It makes a NaN in every type, and no payload holds one.
 inline constexpr std::byte kPoison{0xFF};
 
-/// One chunk of one rank's buffer, at one moment of the run.
+/// Place is one chunk of one rank's buffer, at one moment of the run.
 struct Place {
   std::int64_t iteration = 0;
   int task = 0;
@@ -24,7 +25,7 @@ struct Place {
   int chunk = 0;
 };
 
-/// The right contents of every buffer.
+/// Payloads holds the right contents of every buffer.
 ///
 /// Each is a window on a pool of random numbers that all ranks derive from the seed; where the window lies
 /// depends on the iteration, the task, the source and the destination. So filling is one copy and checking
@@ -55,7 +56,7 @@ class Payloads {
   std::array<std::vector<std::byte>, kPools> pools_;
 };
 
-/// What one rank saw to be wrong in one chunk.
+/// Damage is what one rank saw to be wrong in one chunk.
 struct Damage {
   Place place;
   /// bit_flip, dropped_write, stale, misroute, zeroed or wrong_value.

@@ -7,9 +7,10 @@
 #include "job/workload_report.h"
 #include "race/payloads.h"
 
+// This header decides which rank caused the damage that was seen, and builds the run's report.
 namespace paceline::race {
 
-/// The judgement on one piece of damage, however many ranks saw it.
+/// Ruling is the judgement on one piece of damage, however many ranks saw it.
 struct Ruling {
   /// The sighting that lies closest to the cause.
   Damage damage;
@@ -27,7 +28,7 @@ struct Ruling {
 /// have found that task's buffers intact.
 std::vector<Ruling> judge(const Schedule& schedule, const std::vector<Damage>& seen);
 
-/// Builds the report of a run. The watchdog may ask for it at any moment.
+/// ReportBuilder builds the report of a run. The watchdog may ask for it at any moment.
 class ReportBuilder {
  public:
   /// `hosts` has each rank's.

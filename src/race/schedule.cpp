@@ -69,6 +69,7 @@ Model make_model(const Config& config, Hardware hardware) {
   return model;
 }
 
+/// Scheduler fills in a schedule's tasks and actions for the chosen mode.
 class Scheduler {
  public:
   Scheduler(Schedule& schedule, const Config& config)
@@ -235,6 +236,7 @@ void check_faults(const Schedule& schedule) {
   }
 }
 
+/// Rule lists the settings that have no effect when it `applies`.
 struct Rule {
   bool applies;
   std::string where;

@@ -7,11 +7,13 @@
 #include "race/numbers.h"
 #include "race/settings/config.h"
 
+// This header turns race's settings into the work of one iteration.
 namespace paceline::race {
 
+/// Hardware says what the ranks compute on.
 enum class Hardware { kCpu, kNvidia, kAmd };
 
-/// The two buffers of a task.
+/// Part names the two buffers of a task.
 enum class Part { kInput, kOutput };
 
 constexpr bool is_collective(Operation operation) {
@@ -22,10 +24,11 @@ constexpr bool is_sum(Operation operation) {
   return operation == Operation::kAllReduce || operation == Operation::kReduceScatter;
 }
 
-/// One checked operation of an iteration. Its buffers are made of equal chunks, one in all or one a rank.
+/// Task is one checked operation of an iteration. Its buffers are made of equal chunks, one in all or one a
+/// rank.
 struct Task {
   Operation operation = Operation::kH2d;
-  /// In one chunk.
+  /// The elements in one chunk.
   std::size_t elements = 0;
   /// Tasks with the same number take turns with one pair of buffers, as a real model's layers do.
   int buffers = 0;
@@ -33,6 +36,7 @@ struct Task {
   bool backward = false;
 };
 
+/// Action is one thing that a rank queues in an iteration.
 struct Action {
   enum class Kind { kStart, kFinish, kPrefetch, kForward, kBackward, kOptimize };
   Kind kind;
@@ -40,13 +44,14 @@ struct Action {
   int index = 0;
 };
 
+/// Shape is the size of a matrix product: (m x k) times (k x n).
 struct Shape {
   int m;
   int n;
   int k;
 };
 
-/// The size of the compute load, after scaling.
+/// Model is the size of the compute load, after scaling.
 struct Model {
   int dimension = 0;
   int layers = 0;
@@ -58,7 +63,7 @@ struct Model {
   std::vector<Shape> products;
 };
 
-/// What every rank does in each iteration. It is the same on all ranks.
+/// Schedule is what every rank does in each iteration. It is the same on all ranks.
 struct Schedule {
   /// The host-to-device copy.
   static constexpr int kBatchTask = 0;

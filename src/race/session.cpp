@@ -18,14 +18,14 @@ namespace {
 /// Bounds what a rank that sees nothing but damage sends to rank 0.
 constexpr std::size_t kMaxSightings = 1024;
 
-/// What all ranks saw. Only rank 0 has it.
+/// Testimony holds what all ranks saw. Only rank 0 has it.
 struct Testimony {
   std::vector<Damage> seen;
   /// Tasks and ranks, for marking findings as planted.
   std::set<std::pair<int, int>> struck;
 };
 
-/// One letter an operation.
+/// The operations whose culprit is not yet sure, as one letter each, so that rank 0 can broadcast them.
 std::string operations_in_doubt(const Schedule& schedule, const std::vector<Ruling>& rulings) {
   std::set<char> operations;
   for (const Ruling& ruling : rulings) {
@@ -47,7 +47,7 @@ bool is_planted(const Ruling& ruling, const Testimony& testimony) {
 /// Ranks may start far apart, and loading GPU libraries takes long.
 constexpr double kExtraSetUpSeconds = 60;
 
-/// What a rank has prepared by itself, before it relies on any other.
+/// Setup holds what a rank has prepared by itself, before it relies on any other.
 struct Setup {
   TransportKind transport = TransportKind::kGloo;
   std::vector<std::string> notes;
@@ -125,6 +125,7 @@ void note_topology(const Config& config, const rendezvous::Placement& placement,
                   ", but rank 0's node has " + count_of(local, "rank"));
 }
 
+/// Session is one rank's run, from the rendezvous to its exit status.
 class Session {
  public:
   Session(const Config& config, const Environment& environment, const Outlets& outlets)

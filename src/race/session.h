@@ -8,6 +8,7 @@
 
 namespace paceline::race {
 
+/// Outlets says where a rank's report and progress go.
 struct Outlets {
   /// Gets the report, on one rank, before any rank returns.
   std::function<void(const WorkloadReport&)> publish;

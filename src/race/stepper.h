@@ -7,9 +7,11 @@
 #include "race/injector.h"
 #include "race/transport/transport.h"
 
+// This header queues one rank's work on its device.
 namespace paceline::race {
 
-/// The compute that keeps the device busy while data moves: a model's matrix products, on the main stream.
+/// Load is the compute that keeps the device busy while data moves: a model's matrix products, on the main
+/// stream.
 class Load {
  public:
   Load(const Schedule& schedule, Device& device);
@@ -36,7 +38,8 @@ class Load {
   std::byte* optimizer_state_ = nullptr;
 };
 
-/// Carries out a schedule on one rank: queues each iteration's work on the streams, and has it checked.
+/// Stepper carries out a schedule on one rank: queues each iteration's work on the streams, and has it
+/// checked.
 class Stepper {
  public:
   /// Allocates all that the run needs. Throws RunError.

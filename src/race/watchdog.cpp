@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr auto kLookInterval = 200ms;
 constexpr double kRollCallSeconds = 3;
 
+/// RollCall sorts the ranks by how they answered the alarm.
 struct RollCall {
   std::vector<int> silent;
   std::vector<int> busy;

@@ -9,9 +9,10 @@
 #include "job/finding.h"
 #include "rendezvous/store.h"
 
+// This header finds out who stopped a run, and ends it.
 namespace paceline::race {
 
-/// How a rank is getting on, for its watchdog to read.
+/// Pulse says how a rank is getting on, for its watchdog to read.
 struct Pulse {
   /// Grows with every bit of progress.
   std::atomic<std::int64_t> beats = 0;
@@ -23,7 +24,7 @@ struct Pulse {
   std::atomic<bool> waiting = false;
 };
 
-/// Sets `Pulse::waiting` for a scope.
+/// Waiting sets `Pulse::waiting` for a scope.
 class Waiting {
  public:
   explicit Waiting(Pulse& pulse) : pulse_(pulse) { pulse_.waiting = true; }
@@ -38,7 +39,7 @@ class Waiting {
   Pulse& pulse_;
 };
 
-/// One rank's state when the run broke down.
+/// Answer is one rank's state when the run broke down.
 struct Answer {
   std::int64_t iteration = 0;
   std::int64_t collectives_issued = 0;
@@ -50,7 +51,7 @@ struct Answer {
 /// Who stopped the run, from each rank's answer or the lack of one.
 Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, double timeout_seconds);
 
-/// Ends all ranks together when one fails, dies or makes no progress.
+/// Watchdog ends all ranks together when one fails, dies or makes no progress.
 ///
 /// A rank that is stuck in a library cannot be woken, so this has a thread and a store connection of its own,
 /// and ends the process. The first rank to see trouble raises an alarm, and every rank that still lives

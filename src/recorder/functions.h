@@ -7,6 +7,7 @@
 // only ever grows at its end.
 namespace paceline::recorder {
 
+/// Library says whose function a call is.
 enum class Library : std::uint8_t {
   kMpi,
   kNccl,
@@ -19,6 +20,7 @@ enum class Library : std::uint8_t {
   kGloo,
 };
 
+/// Role says what a function does, whichever library it is in.
 enum class Role : std::uint8_t {
   kBarrier,
   kBroadcast,
@@ -115,12 +117,14 @@ enum class Role : std::uint8_t {
   X(Gloo, gloo_send, Send) X(Gloo, gloo_recv, Receive)
 // clang-format on
 
+/// Function numbers every function that is recorded.
 enum class Function : std::uint8_t {
 #define PACELINE_ENUMERATOR(library, name, role) k_##name,
   PACELINE_FUNCTIONS(PACELINE_ENUMERATOR)
 #undef PACELINE_ENUMERATOR
 };
 
+/// FunctionInfo is one row of the table of functions.
 struct FunctionInfo {
   const char* name;
   Library library;
@@ -138,7 +142,7 @@ constexpr const FunctionInfo& info_of(Function function) {
   return kFunctions[static_cast<std::size_t>(function)];
 }
 
-/// Bytes that leave and enter one rank's buffers.
+/// Traffic holds the bytes that leave and enter one rank's buffers.
 struct Traffic {
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
@@ -177,6 +181,7 @@ constexpr Traffic even_traffic(Role role, std::uint64_t bytes, std::uint64_t mem
 // A record holds a data type or a reduction as its position in one of these lists plus one. 0 is none, or one
 // that the program defined.
 
+/// NcclType is one of NCCL's element types.
 struct NcclType {
   const char* name;
   std::uint8_t bytes;
@@ -186,6 +191,7 @@ inline constexpr NcclType kNcclTypes[] = {
     {"float16", 2}, {"float32", 4}, {"float64", 8}, {"bfloat16", 2}, {"float8e4m3", 1}, {"float8e5m2", 1}};
 inline constexpr const char* kNcclReductions[] = {"sum", "prod", "max", "min", "avg"};
 
+/// MpiConstant is a predefined MPI type or reduction, as each family of MPI spells it.
 struct MpiConstant {
   const char* name;
   /// Open MPI's handle is this symbol's address.

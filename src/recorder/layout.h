@@ -30,15 +30,17 @@ inline constexpr std::size_t kBlockUnit = std::size_t{64} * 1024;
 inline constexpr std::size_t kMaxLanes = 128;
 inline constexpr std::int64_t kHeartbeatNanoseconds = 100'000'000;
 
-/// One instant on three clocks; the last two in nanoseconds.
+/// Anchor is one instant on three clocks, the last two in nanoseconds.
 struct Anchor {
   std::uint64_t ticks;
   std::int64_t monotonic;
   std::int64_t realtime;
 };
 
+/// End says how a process ended.
 enum class End : std::uint32_t { kNone, kExit, kSignal, kAbort, kExec };
 
+/// Event is an exit, signal, abort or exec, with its time.
 struct Event {
   std::uint64_t ticks;
   /// The exit status, signal or abort code.
@@ -49,7 +51,7 @@ struct Event {
 /// Linux sets this bit of `Header::heartbeat_thread` when the process is gone, however it went.
 inline constexpr std::uint32_t kHeartbeatThreadDied = 0x40000000;
 
-/// Bits of `Header::flags`. Most say what was lost.
+/// HeaderFlag names the bits of `Header::flags`. Most say what was lost.
 enum HeaderFlag : std::uint32_t {
   kKeepsEverything = 1 << 0,
   kShowTracerFrames = 1 << 1,
@@ -74,6 +76,7 @@ enum HeaderFlag : std::uint32_t {
   kRefusedMessage = 1 << 21,
 };
 
+/// Header says which process wrote the file, whether it lives, and how it ended.
 struct Header {
   char magic[8];
   std::uint32_t version;
@@ -121,6 +124,7 @@ struct Header {
 };
 static_assert(sizeof(Header) == 1024);
 
+/// LaneHeader says how far one thread has written, and whether it is inside a call.
 struct LaneHeader {
   /// How many records have been written.
   std::uint64_t position;
@@ -143,11 +147,13 @@ struct LaneHeader {
 };
 static_assert(sizeof(LaneHeader) == 128);
 
+/// FileStart is the fixed part of the file, before the blocks.
 struct FileStart {
   Header header;
   LaneHeader lanes[kMaxLanes];
 };
 
+/// BlockKind says what a block holds.
 enum class BlockKind : std::uint32_t {
   /// `CommunicatorEntry`s, numbered from `first`.
   kCommunicators = 1,
@@ -160,6 +166,7 @@ enum class BlockKind : std::uint32_t {
   kRecords,
 };
 
+/// BlockHeader begins each block.
 struct BlockHeader {
   BlockKind kind;
   std::uint32_t lane;
@@ -172,6 +179,7 @@ struct BlockHeader {
 static_assert(sizeof(BlockHeader) == 64);
 inline constexpr std::uint64_t kUnusedBlock = ~std::uint64_t{0};
 
+/// CommunicatorFlag names the bits of `CommunicatorEntry::flags`.
 enum CommunicatorFlag : std::uint8_t {
   kFreed = 1 << 0,
   /// Its making was not seen, so `identity` means nothing in other processes.
@@ -185,15 +193,17 @@ enum CommunicatorFlag : std::uint8_t {
   kHasGraphs = 1 << 7,
 };
 
-/// One instant on a GPU's clock, and the ticks at which the host heard of it.
+/// DeviceAnchor is one instant on a GPU's clock, and the ticks at which the host heard of it.
 struct DeviceAnchor {
   std::uint64_t device;
   std::uint64_t ticks;
 };
 
-/// Why NCCL's reports of a communicator's kernels no longer belong to the operations that they name.
+/// Distrust says why NCCL's reports of a communicator's kernels no longer belong to the operations that they
+/// name.
 enum class Distrust : std::uint32_t { kNone, kSendToSelf, kGraphsBesideCalls, kBroadcast, kGraph };
 
+/// CommunicatorEntry is one communicator as this process sees it, with its running counts.
 struct CommunicatorEntry {
   /// Equal on all members.
   std::uint64_t identity;
@@ -225,6 +235,7 @@ struct CommunicatorEntry {
 static_assert(sizeof(CommunicatorEntry) == 128);
 inline constexpr std::size_t kMaxCommunicators = 65535;
 
+/// NoteKind says what a note's bytes are.
 enum class NoteKind : std::uint32_t {
   kNone,
   /// The text of name number `subject`.
@@ -236,21 +247,21 @@ enum class NoteKind : std::uint32_t {
   kModule,
 };
 
-/// `size` bytes follow, padded to a multiple of 8.
+/// Note heads `size` bytes of text or data, which are padded to a multiple of 8.
 struct Note {
   NoteKind kind;
   std::uint32_t size;
   std::uint64_t subject;
 };
 
-/// The world ranks first, first + stride, and so on. A negative one is outside the job.
+/// MemberRun is the world ranks first, first + stride, and so on. A negative one is outside the job.
 struct MemberRun {
   std::int32_t first;
   std::int32_t stride;
   std::int32_t count;
 };
 
-/// A program or library that sampled addresses may lie in.
+/// Module is a program or library that sampled addresses may lie in.
 struct Module {
   std::uint64_t loaded;
   std::uint64_t start;
@@ -261,7 +272,8 @@ struct Module {
   std::uint8_t build_id[36];
 };
 
-/// Each kind uses a `Record`'s fields as their comments say, except where stated here.
+/// RecordKind says what a record is. Each kind uses the fields as their comments say, except where stated
+/// here.
 enum class RecordKind : std::uint8_t {
   kNone,
   kCall,
@@ -294,6 +306,7 @@ enum class RecordKind : std::uint8_t {
   kProxyStep,
 };
 
+/// RecordFlag names the bits of `Record::flags`.
 enum RecordFlag : std::uint8_t {
   /// `bytes` is all that was sent, and `count` is the bytes received.
   kUneven = 1 << 0,
@@ -319,6 +332,7 @@ inline constexpr std::uint64_t kUnnumbered = ~std::uint64_t{0};
 /// The result of a call that an exception or a longjmp left.
 inline constexpr std::uint8_t kAbandoned = 255;
 
+/// Record is one event in a lane, most often a call.
 struct Record {
   RecordKind kind;
   Function function;
@@ -350,12 +364,14 @@ struct Record {
 static_assert(sizeof(Record) == 80);
 
 inline constexpr std::size_t kFramesInRecord = 9;
+/// Frames takes a record's place, and holds addresses of the sampled stack before it.
 struct Frames {
   RecordKind kind;
   std::uint64_t addresses[kFramesInRecord];
 };
 static_assert(sizeof(Frames) == sizeof(Record));
 
+/// TotalFlag names the bits of `TotalKey::flags`.
 enum TotalFlag : std::uint8_t {
   kTotalUsed = 1 << 3,
   /// `size` is a number of bits: the row has the sizes that need just so many.
@@ -366,6 +382,7 @@ enum TotalFlag : std::uint8_t {
   kTotalDeviceClock = 1 << 6,
 };
 
+/// TotalKey says which calls a row of totals counts.
 struct TotalKey {
   Function function;
   /// TotalFlags, and the record's kUneven, kRequest and kReceives.
@@ -375,7 +392,7 @@ struct TotalKey {
   std::uint32_t members;
 };
 
-/// Sums modulo 2^64. One lane may take back what another added.
+/// TotalRow holds sums modulo 2^64, since one lane may take back what another added.
 struct TotalRow {
   TotalKey key;
   std::uint64_t size;
@@ -393,6 +410,7 @@ inline constexpr std::size_t kHashedTotals = 2048;
 inline constexpr std::size_t kRestTotals = 512;
 inline constexpr std::size_t kMaxAwaited = 400;
 
+/// LaneState holds a lane's running totals, and the requests that its open wait is for.
 struct LaneState {
   TotalRow totals[kHashedTotals + kRestTotals];
   /// Copies of the kCall records that started the requests.

@@ -3,14 +3,14 @@
 // How settings reach the recorder. Numbers are decimal.
 namespace paceline::recorder {
 
-/// Absolute. Without it the recorder only passes calls on.
+/// This path is absolute. Without it the recorder only passes calls on.
 inline constexpr const char* kFolderVariable = "PACELINE_TRACE_DIR";
-/// 1 keeps every event.
+/// A value of 1 keeps every event.
 inline constexpr const char* kFullVariable = "PACELINE_TRACE_FULL";
 inline constexpr const char* kRingBytesVariable = "PACELINE_TRACE_RING_BYTES";
 inline constexpr const char* kSampleHzVariable = "PACELINE_TRACE_SAMPLE_HZ";
 inline constexpr const char* kTracerFramesVariable = "PACELINE_TRACE_TRACER_FRAMES";
-/// A sum of the three below.
+/// Its value is a sum of kKernelEvents, kProxyEvents and kStepEvents.
 inline constexpr const char* kNcclEventsVariable = "PACELINE_TRACE_NCCL_EVENTS";
 
 /// Where in the trace's folder the recorder keeps PyTorch's flight recorders.

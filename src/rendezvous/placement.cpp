@@ -15,6 +15,7 @@ namespace {
 constexpr int kMaxRanks = 1 << 20;
 constexpr int kTorchDefaultPort = 29500;
 
+/// Dialect names one launcher's variables.
 struct Dialect {
   Launcher launcher;
   const char* rank;
@@ -32,6 +33,7 @@ constexpr std::array kDialects = {
     Dialect{Launcher::kHydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
     Dialect{Launcher::kSlurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""}};
 
+/// Variables reads a launcher's variables, and refuses numbers that make no sense.
 class Variables {
  public:
   explicit Variables(const Environment& environment) : environment_(environment) {}

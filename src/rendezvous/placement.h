@@ -5,11 +5,13 @@
 
 #include "base/process.h"
 
+// This header finds a process's rank, and the address of the rendezvous, in its launcher's variables.
 namespace paceline::rendezvous {
 
+/// Launcher says whose variables gave the rank.
 enum class Launcher { kTorch, kOpenMpi, kHydra, kSlurm };
 
-/// What the launcher's variables say about this rank and where the ranks meet.
+/// Placement is what the launcher's variables say about this rank and where the ranks meet.
 struct Placement {
   Launcher launcher = Launcher::kTorch;
   int rank = 0;

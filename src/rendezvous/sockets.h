@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 
-// TCP, over IPv4 or IPv6.
+// These are the TCP sockets, over IPv4 or IPv6, on which ranks find each other.
 namespace paceline::rendezvous {
 
 /// Tries each of the host's addresses once. On failure the result is closed, and `reason` says why.
@@ -16,6 +16,7 @@ Descriptor try_to_connect(const std::string& host, int port, double limit_second
 /// by a socket that is bound but does not listen, which is how launchers reserve one. Throws RunError.
 Descriptor listen_on(const std::optional<std::string>& host, int port);
 
+/// Endpoint is one end of a TCP connection.
 struct Endpoint {
   std::string address;
   int port = 0;

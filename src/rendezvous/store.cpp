@@ -24,7 +24,8 @@ std::string described(const Endpoint& server) {
 constexpr double kLingerSeconds = 5;
 constexpr double kSendLimitSeconds = 10;
 
-/// Reads fields from the bytes that have come so far. Past their end it gives zeros and empty strings.
+/// Request reads fields from the bytes that have come so far. Past their end it gives zeros and empty
+/// strings.
 struct Request {
   std::string_view rest;
   bool complete = true;
@@ -49,6 +50,7 @@ struct Request {
   std::string_view string() { return take(number<std::uint64_t>()); }
 };
 
+/// Service answers the store's clients from one thread.
 class Service {
  public:
   Service(int listener, int closing) : listener_(listener), closing_(closing) {

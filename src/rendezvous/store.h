@@ -14,7 +14,7 @@
 // byte order. A string is a 64-bit length and the bytes. There are no error replies.
 namespace paceline::rendezvous {
 
-/// As PyTorch numbers them from 2.2 on.
+/// Query names the requests, as PyTorch numbers them from 2.2 on.
 enum class Query : std::uint8_t {
   kValidate = 0,
   kSet = 1,
@@ -37,12 +37,13 @@ inline std::string wire_string(std::string_view text) {
   return wire<std::uint64_t>(text.size()).append(text);
 }
 
+/// StoreTimeout is thrown when the server does not answer in time.
 class StoreTimeout : public RunError {
  public:
   using RunError::RunError;
 };
 
-/// One connection, for one thread. After an error it is of no more use.
+/// Store is one thread's connection to the server. After an error it is of no more use.
 class Store {
  public:
   /// Waits for the server to come up. No call blocks for longer than `patience` seconds.
@@ -71,7 +72,7 @@ class Store {
   bool old_numbering_ = false;
 };
 
-/// Serves from a thread of its own.
+/// StoreServer serves the store from a thread of its own.
 class StoreServer {
  public:
   explicit StoreServer(Descriptor listener);
@@ -89,7 +90,7 @@ class StoreServer {
   std::thread thread_;
 };
 
-/// How the ranks talk about the run. It goes through the store, since the transport is what is under
+/// Team is how the ranks talk about the run. It goes through the store, since the transport is what is under
 /// suspicion. All ranks must make the same calls in the same order.
 class Team {
  public:

@@ -45,7 +45,7 @@ bool is_close(double said, double truth) {
   return said <= truth * kMostTimeFactor && truth <= said * kMostTimeFactor;
 }
 
-/// One series of all-reduces, by the ranks' own clocks.
+/// Series is one series of all-reduces, by the ranks' own clocks.
 struct Series {
   double mean_seconds = 0;
   /// The last rank to arrive waits for nobody, so the transfer is the shortest of the ranks' times.

@@ -9,9 +9,10 @@
 // job/protocol.h describes them, and `diagnosis` is the output of `paceline diagnose --json`.
 namespace paceline::selftest {
 
-/// From best to worst.
+/// Grade says how a check went, from best to worst.
 enum class Grade { kPassed, kCannotTell, kSkipped, kNotRun, kWrong };
 
+/// Answer is the outcome of one check.
 struct Answer {
   Grade grade;
   /// What came. A wrong answer also says what was expected.

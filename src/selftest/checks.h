@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+// This header lists the self-test's checks.
 namespace paceline::selftest {
 
 /// Three are the fewest among which one can be outvoted.
@@ -10,7 +11,7 @@ inline constexpr int kRanks = 3;
 /// It is not rank 0, which a careless diagnosis would name by luck.
 inline constexpr int kCulprit = 1;
 
-/// What a check's job runs on. These are bits, so that a check can list several.
+/// Platform says what a check's job runs on. These are bits, so that a check can list several.
 enum Platform : unsigned {
   kMachine = 1U << 0U,
   kNccl = 1U << 1U,
@@ -23,7 +24,7 @@ enum Platform : unsigned {
 /// "machine", "nccl", "pytorch-nccl"
 std::string name_of(Platform platform);
 
-/// How a check gets its answer from Paceline.
+/// Method says how a check gets its answer from Paceline.
 enum class Method {
   kDoctor,
   /// The job runs under `paceline trace`, and is held against its untraced run.
@@ -40,6 +41,7 @@ enum class Method {
   kRace,
 };
 
+/// Check is one job with a known truth, and the way to ask Paceline about it.
 struct Check {
   std::string name;
   Method method;
@@ -54,6 +56,7 @@ struct Check {
   std::vector<std::string> trace_options;
 };
 
+/// PlannedCheck is a check on one platform.
 struct PlannedCheck {
   Platform platform;
   const Check* check;

@@ -6,9 +6,10 @@
 #include "selftest/checks.h"
 #include "selftest/programs.h"
 
+// This header finds out what the machine can run, and writes the experiments that run it.
 namespace paceline::selftest {
 
-/// The programs under test, and the jobs that test them.
+/// Installation names the program under test, and the jobs that test it.
 struct Installation {
   fs::path paceline;
   fs::path native_job;
@@ -19,8 +20,8 @@ struct Installation {
 /// and hosts, and keeps their runs out of the user's history.
 void isolate_environment();
 
-/// What this machine can run, and how. It asks the jobs themselves, once and only when needed, since a driver
-/// can hang and PyTorch takes seconds to load.
+/// Machine is what this machine can run, and how. It asks the jobs themselves, once and only when needed,
+/// since a driver can hang and PyTorch takes seconds to load.
 class Machine {
  public:
   /// The answers are kept in `folder`.

@@ -31,7 +31,7 @@ constexpr double kLastChanceSeconds = 12;
 constexpr double kShortestHangTimeout = 3;
 constexpr double kLongestHangTimeout = 30;
 
-/// Thrown to end a check with a wrong answer.
+/// Miss is thrown to end a check with a wrong answer.
 struct Miss {
   Answer answer;
 };
@@ -41,7 +41,7 @@ std::string how_it_ended(const Program& program) {
   return program.status->describe() + (words.empty() ? "" : ": " + words);
 }
 
-/// The steps that the methods are made of.
+/// Session runs one job and Paceline's commands on it, in a check's folder.
 class Session {
  public:
   explicit Session(const Workplace& workplace) : place_(workplace), programs_(workplace.programs) {}
@@ -137,6 +137,7 @@ class Session {
   const Program* job_ = nullptr;
 };
 
+/// Attempt carries out one check by its method.
 class Attempt {
  public:
   Attempt(const Check& check, const Workplace& workplace, const Untraced& untraced)

@@ -6,16 +6,18 @@
 #include "agent/processes.h"
 #include "base/process.h"
 
+// This header starts and stops the self-test's processes.
 namespace paceline::selftest {
 
-/// Thrown when the user asks this process to end.
+/// Interrupted is thrown when the user asks this process to end.
 struct Interrupted {
   int signal;
 };
 
-/// Thrown when the deadline passes.
+/// OutOfTime is thrown when the deadline passes.
 struct OutOfTime {};
 
+/// Program is one process that the self-test has started.
 struct Program {
   pid_t pid = 0;
   /// Its output is in this path with .out and .err added.
@@ -27,8 +29,8 @@ struct Program {
   std::string last_words() const;
 };
 
-/// Starts the self-test's programs, and answers for them and all that they start. Every wait ends at the
-/// deadline, and on Ctrl-C.
+/// Programs starts the self-test's programs, and answers for them and all that they start. Every wait ends at
+/// the deadline, and on Ctrl-C.
 class Programs {
  public:
   Programs();

@@ -18,6 +18,7 @@ constexpr std::size_t kLongestText = 600;
 /// By `Grade`.
 constexpr std::array kLabels = {"ok", "cannot tell", "skipped", "NOT RUN", "WRONG"};
 
+/// Selftest runs the planned checks in turn, within their time limits.
 class Selftest {
  public:
   Selftest(const Settings& settings, const std::function<void(const std::string&)>& print)

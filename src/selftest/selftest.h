@@ -5,15 +5,16 @@
 #include "selftest/answers.h"
 #include "selftest/machine.h"
 
+// This header runs the self-test: one check, or all of them.
 namespace paceline::selftest {
 
-/// How a platform's healthy job went without the tracer.
+/// Untraced says how a platform's healthy job went without the tracer.
 struct Untraced {
   std::vector<Value> accounts;
   double seconds = 0;
 };
 
-/// What a check works with. All that it writes goes into `folder`.
+/// Workplace is what a check works with. All that it writes goes into `folder`.
 struct Workplace {
   const Installation& installation;
   Programs& programs;
@@ -32,6 +33,7 @@ bool needs_untraced(const Check& check);
 /// when the check could not be carried out, and passes on what `Programs` throws.
 Answer carry_out(const Check& check, const Workplace& workplace, const Untraced& untraced);
 
+/// Settings says which checks to run, where, and for how long.
 struct Settings {
   Installation installation;
   /// Where the traces stay, as the user named it.

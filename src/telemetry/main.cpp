@@ -28,6 +28,7 @@ constexpr double kWatchSeconds = 0.25;
 /// NVML takes several seconds to start on a node whose GPUs sleep.
 constexpr double kPatienceSeconds = 30;
 
+/// Settings is the command line.
 struct Settings {
   fs::path folder;
   std::optional<double> interval;
@@ -48,6 +49,7 @@ Settings parse_arguments(const std::vector<std::string>& words) {
   return {words[0], interval};
 }
 
+/// TelemetryFile is this sampler's file, to which both of its threads append.
 class TelemetryFile {
  public:
   explicit TelemetryFile(const fs::path& folder) {
@@ -82,6 +84,7 @@ int silence_libraries() {
   return errors;
 }
 
+/// Sampler samples the ranks and the GPUs until it is stopped or its parent is gone.
 class Sampler {
  public:
   explicit Sampler(const Settings& settings) : settings_(settings), file_(settings.folder) {}

@@ -14,9 +14,10 @@
 #include "base/value.h"
 #include "trace/readers/telemetry/file_format.h"
 
+// This header samples GPUs through their vendors' libraries, and ranks through /proc.
 namespace paceline::trace::telemetry {
 
-/// The lines that one round of sampling adds to the file.
+/// Round holds the lines that one round of sampling adds to the file.
 class Round {
  public:
   /// Stamps the sample with the present time.
@@ -29,6 +30,7 @@ class Round {
   std::string lines_;
 };
 
+/// Reading is a library's answer for one metric of one GPU.
 struct Reading {
   enum class Status { kRead, kUnsupported, kFailed };
   Status status = Status::kUnsupported;
@@ -63,9 +65,9 @@ std::unique_ptr<GpuLibrary> start_nvml();
 std::unique_ptr<GpuLibrary> start_amd_smi();
 std::unique_ptr<GpuLibrary> start_rocm_smi();
 
-/// Samples the devices of one library. A metric that a device does not support is turned off for that
-/// device. One that fails leaves a gap and is tried again, less often the longer it fails. Each gives one
-/// warning.
+/// GpuSampler samples the devices of one library. A metric that a device does not support is turned off for
+/// that device. One that fails leaves a gap and is tried again, less often the longer it fails. Each gives
+/// one warning.
 class GpuSampler {
  public:
   GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library);
@@ -98,7 +100,8 @@ class GpuSampler {
 /// One for each vendor whose library starts and finds a device. A library that is absent is no news.
 std::vector<GpuSampler> start_gpu_samplers(Round& round);
 
-/// Samples the CPU and memory use of the processes on this machine that write trace files into a folder.
+/// RankSampler samples the CPU and memory use of the processes on this machine that write trace files into a
+/// folder.
 class RankSampler {
  public:
   explicit RankSampler(fs::path folder) : folder_(std::move(folder)) {}

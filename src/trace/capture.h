@@ -15,6 +15,7 @@ namespace paceline::trace {
 /// The recorder's name, for `installed_file`.
 inline constexpr const char* kRecorderLibrary = "libpaceline-recorder.so";
 
+/// CaptureVariables is the environment that makes a job load the recorder.
 struct CaptureVariables {
   Environment variables;
   /// Goes before whatever LD_PRELOAD holds where the job runs, with a colon between.
@@ -30,7 +31,7 @@ CaptureVariables capture_variables(const TraceSettings& settings, const fs::path
 /// Says that a run recorded nothing, and gives the likely reasons. Several lines, with no final line end.
 std::string nothing_recorded_message(const fs::path& folder);
 
-/// While it lives, notes in each process's file the moment at which that process was gone.
+/// EndWitness notes in each process's file the moment at which that process was gone.
 ///
 /// A process that gets SIGKILL cannot say when, and some launchers kill the other ranks within a millisecond,
 /// far less than a heartbeat. Only a witness on the same host can then tell which was first. The folder must

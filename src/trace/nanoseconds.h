@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+// This header has the unit of all times in a trace.
 namespace paceline::trace {
 
 /// A time is since 1970 on the recording host's clock, until `align_clocks` has run.

@@ -8,6 +8,7 @@
 namespace paceline::trace {
 namespace {
 
+/// TorchType is one of PyTorch's element types.
 struct TorchType {
   std::string_view name;
   std::uint64_t bytes;

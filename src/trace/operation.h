@@ -17,7 +17,7 @@ namespace paceline::trace {
 /// 0 is the empty text.
 using NameId = std::uint32_t;
 
-/// Stores each text once. Ids count up from 0.
+/// Names stores each text once. Ids count up from 0.
 class Names {
  public:
   Names() { intern(""); }
@@ -35,6 +35,7 @@ class Names {
   std::unordered_map<std::string_view, NameId> ids_;
 };
 
+/// OperationKind says what an operation does, whichever library it is from.
 enum class OperationKind : std::uint8_t {
   kAllReduce,
   kAllGather,
@@ -77,7 +78,7 @@ std::string torch_type_name(std::string_view spelling);
 /// The bytes in one element of a type that is named as in PyTorch's dumps.
 std::optional<std::uint64_t> element_size(std::string_view torch_type);
 
-/// What many operations share.
+/// Call is what many operations share: the function, its element type and its reduction.
 struct Call {
   OperationKind kind = OperationKind::kOtherCollective;
   /// As users know it: "MPI_Allreduce", "ncclSend", "nccl:all_to_all".
@@ -93,7 +94,7 @@ struct Call {
 };
 using CallId = std::uint16_t;
 
-/// What an operation's `begin` and `end` mean.
+/// Timing says what an operation's `begin` and `end` mean.
 enum class Timing : std::uint8_t {
   /// A call that returns when the operation is done.
   kBlocking,
@@ -105,6 +106,7 @@ enum class Timing : std::uint8_t {
   kDevice,
 };
 
+/// State says whether an operation finished.
 enum class State : std::uint8_t {
   kCompleted,
   /// Known to be unfinished: an open call, a request not yet seen done, work that the device has not ended.
@@ -123,9 +125,9 @@ inline constexpr int kNoRank = -1;
 /// Also "any tag".
 inline constexpr int kNoTag = -1;
 
-/// One rank's part in a collective, or one send or receive. MPI_Sendrecv is two.
+/// Operation is one rank's part in a collective, or one send or receive. MPI_Sendrecv is two.
 struct Operation {
-  /// Always known. With kEnqueue, the time of the call.
+  /// The beginning is always known. With kEnqueue it is the time of the call.
   Nanoseconds begin = 0;
   Nanoseconds end = kNoTime;
   /// Count times element size, as nccl-tests counts it: one rank's share for all-gather, reduce-scatter,
@@ -145,25 +147,26 @@ struct Operation {
   bool with_previous : 1 = false;
   /// Recorded into a GPU graph, whose replays make no calls.
   bool captured : 1 = false;
-  /// Of a kEnqueue call: kDevice operations tell what became of its work, so nothing need be inferred.
+  /// This kEnqueue call has kDevice operations that tell what became of its work.
   bool watched : 1 = false;
-  /// Of a kEnqueue call: the first of its kind, inside which the library may connect to the peers.
+  /// This kEnqueue call is the first of its kind, inside which the library may connect to the peers.
   bool connects : 1 = false;
 };
 static_assert(sizeof(Operation) == 48, "ten million of these must fit in half a gigabyte");
 
-/// A rank blocked for a kRequest operation. MPI_Waitall gives one for each request; MPI_Test gives none.
+/// Wait is a time in which a rank blocked for a kRequest operation. MPI_Waitall gives one for each request;
+/// MPI_Test gives none.
 struct Wait {
   Nanoseconds begin = 0;
   /// kNoTime while the rank is still in it.
   Nanoseconds end = kNoTime;
-  /// Into the rank's `operations`.
+  /// An index into the rank's `operations`.
   std::uint32_t operation = 0;
   /// Any one of the requests would end it.
   bool any = false;
 };
 
-/// How far `sequence` can be trusted to mean one collective on all members.
+/// Numbering says how far `sequence` can be trusted to mean one collective on all members.
 enum class Numbering : std::uint8_t {
   kCounted,
   /// Counted apart for each kind of collective, as NCCL's profiler plugin does.
@@ -172,6 +175,7 @@ enum class Numbering : std::uint8_t {
   kByPosition,
 };
 
+/// Communicator is a group of ranks that issue collectives together.
 struct Communicator {
   /// The same on all its ranks, and unique.
   std::string identity;
@@ -187,20 +191,21 @@ struct Communicator {
   }
 };
 
-/// How far a rank got among a communicator's collectives, for sources that keep only recent operations.
+/// Progress says how far a rank got among a communicator's collectives, for sources that keep only recent
+/// operations.
 struct Progress {
   CommunicatorId communicator = 0;
   /// Sequence numbers; kNoSequence for none.
   std::uint64_t last_issued = kNoSequence;
 };
 
-/// Exact sums over a rank's whole life, also over the events that a ring has dropped.
+/// Total holds exact sums over a rank's whole life, also over the events that a ring has dropped.
 struct Total {
   CallId call = 0;
   Timing timing = Timing::kBlocking;
-  /// Of the communicator; 0 when unknown or mixed.
+  /// The communicator's size; 0 when unknown or mixed.
   int members = 0;
-  /// Of `Operation::bytes`. They differ when the row stands for a range of sizes.
+  /// These bound `Operation::bytes`, and differ when the row stands for a range of sizes.
   std::uint64_t least_bytes = 0;
   std::uint64_t most_bytes = 0;
   std::uint64_t calls = 0;

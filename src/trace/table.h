@@ -12,6 +12,7 @@
 #include "trace/operation.h"
 #include "trace/timeline.h"
 
+// This header has the event table, which every reader fills and every analysis reads.
 namespace paceline::trace {
 
 inline constexpr int kMaxRanks = 1 << 20;
@@ -22,6 +23,7 @@ inline std::optional<int> as_rank(std::optional<std::int64_t> number) {
                                                        : std::nullopt;
 }
 
+/// Fate says whether and how a rank ended.
 enum class Fate : std::uint8_t {
   /// The source does not say.
   kUnknown,
@@ -31,15 +33,16 @@ enum class Fate : std::uint8_t {
   kSignalled,
   /// Called MPI_Abort or the like.
   kAborted,
-  /// Gone without a word, as after SIGKILL or the loss of its host.
+  /// Gone with no record of an exit or a signal, as after SIGKILL or the loss of its host.
   kVanished,
 };
 
+/// Ending says how and when a rank ended, or was last seen alive.
 struct Ending {
   Fate fate = Fate::kUnknown;
   /// The exit code, the signal or the abort code.
   int code = 0;
-  /// Of an exit, a signal or an abort, or when a witness saw it gone.
+  /// When the rank exited, got its signal or aborted, or when `EndWitness` saw it gone.
   Nanoseconds time = kNoTime;
   /// The last sign of life, such as a heartbeat.
   Nanoseconds last_alive = kNoTime;
@@ -51,7 +54,7 @@ struct Ending {
   bool is_clean_exit() const { return fate == Fate::kExited && code == 0; }
 };
 
-/// The work that PyTorch had queued for a rank's GPU and last saw unfinished.
+/// Backlog is the work that PyTorch had queued for a rank's GPU and last saw unfinished.
 struct Backlog {
   enum class Stage : std::uint8_t {
     /// PyTorch did not record when work starts.
@@ -64,7 +67,7 @@ struct Backlog {
   Nanoseconds lasted = 0;
 };
 
-/// What a program did while Gloo's threads were at its last collectives.
+/// BesideWork says what a program did while Gloo's threads were at its last collectives.
 enum class BesideWork : std::uint8_t {
   kWaits,
   /// It was blocked, either on the collective's future or on something else.
@@ -72,6 +75,7 @@ enum class BesideWork : std::uint8_t {
   kGoesOn,
 };
 
+/// Rank holds all that is known of one rank.
 struct Rank {
   /// Empty when unknown. Ranks of one host share a clock.
   std::string host;
@@ -82,9 +86,9 @@ struct Rank {
   /// In the order of issue within each thread, and so within each communicator.
   std::vector<Operation> operations;
   std::vector<Wait> waits;
-  /// Optional: it adds to what `operations` show.
+  /// A source that keeps only recent operations says here how far the rank got.
   std::vector<Progress> progress;
-  /// Optional: the summary then takes its counts from here.
+  /// Where a source has totals, the summary takes its counts from them.
   std::vector<Total> totals;
   /// Events that the source had and lost, as the oldest of a ring.
   std::uint64_t dropped = 0;
@@ -102,7 +106,7 @@ struct Rank {
   std::optional<Operation> not_begun;
   /// It sends or receives messages that the source leaves out, so it may be waiting where it looks idle.
   bool hides_messages = false;
-  /// Optional: from a second source, for when `operations` do not show what became of queued work.
+  /// A flight recorder adds this, for when `operations` do not show what became of queued work.
   std::optional<Backlog> backlog;
 
   std::deque<Track> tracks;
@@ -144,8 +148,8 @@ inline constexpr SourceTraits kRecorderTraits{.name = "paceline",
                                               .lists_messages = true,
                                               .has_calls_and_kernels = true};
 
-/// One job's events, whatever recorded them. References to a rank, track, counter or communicator stay valid
-/// as others are added.
+/// EventTable holds one job's events, whatever recorded them. References to a rank, track, counter or
+/// communicator stay valid as others are added.
 class EventTable {
  public:
   SourceTraits source = kRecorderTraits;
@@ -159,7 +163,7 @@ class EventTable {
   /// Facts about the reading that are no cause for worry, such as the flavour that was assumed.
   std::vector<std::string> notes;
 
-  /// Adds it if it is new. Throws InputError outside [0, kMaxRanks).
+  /// Adds the rank if it is new. Throws InputError outside [0, kMaxRanks).
   Rank& rank(int number);
   /// Null for a rank that left no file.
   const Rank* find_rank(int number) const;

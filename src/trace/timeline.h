@@ -13,9 +13,11 @@
 // The part of the event table that a viewer shows: spans on tracks, counters and sampled stacks.
 namespace paceline::trace {
 
-/// How to read an argument's 64 bits. kReal goes through std::bit_cast, and kText is a NameId.
+/// ArgumentType says how to read an argument's 64 bits. kReal goes through std::bit_cast, and kText is a
+/// NameId.
 enum class ArgumentType : std::uint8_t { kInteger, kUnsigned, kPointer, kReal, kText, kBoolean };
 
+/// ArgumentKey is the name and type of one of a span's arguments.
 struct ArgumentKey {
   NameId name = 0;
   ArgumentType type = ArgumentType::kInteger;
@@ -23,8 +25,8 @@ struct ArgumentKey {
   auto operator<=>(const ArgumentKey&) const = default;
 };
 
-/// What many spans share, so that a span holds only its times and its arguments' values. A call's result is
-/// the argument "result".
+/// SpanType is what many spans share, so that a span holds only its times and its arguments' values. A call's
+/// result is the argument "result".
 struct SpanType {
   NameId name = 0;
   NameId category = 0;
@@ -36,19 +38,22 @@ using SpanTypeId = std::uint32_t;
 
 inline constexpr std::uint32_t kNoOperation = std::numeric_limits<std::uint32_t>::max();
 
+/// Span is one bar of the timeline.
 struct Span {
   Nanoseconds begin = 0;
   /// kNoTime when it is still open; `begin` for an instant.
   Nanoseconds end = kNoTime;
   SpanTypeId type = 0;
-  /// Into the track's `values`: one for each key of the type.
+  /// An index into the track's `values`: one for each key of the type.
   std::uint32_t first_value = 0;
-  /// Into the rank's `operations`, on the one span that a flow across ranks should join.
+  /// An index into the rank's `operations`, on the one span that a flow across ranks should join.
   std::uint32_t operation = kNoOperation;
 };
 
+/// TrackKind says what a track's spans ran on.
 enum class TrackKind : std::uint8_t { kThread, kStream, kChannel, kProxyLane };
 
+/// Track is one row of the timeline: a thread, a stream or a channel.
 struct Track {
   TrackKind kind = TrackKind::kThread;
   /// The source's own number for it: a thread id, a stream, NPKit's `tid`.
@@ -72,11 +77,13 @@ struct Track {
   }
 };
 
+/// CounterSample is a counter's value at one time.
 struct CounterSample {
   Nanoseconds time = 0;
   double value = 0;
 };
 
+/// Counter is a quantity that is drawn as a curve.
 struct Counter {
   std::string name;
   /// "bytes", "%", "W", or empty.
@@ -84,7 +91,7 @@ struct Counter {
   std::vector<CounterSample> samples;
 };
 
-/// Stacks form a tree, so that a sample is one index.
+/// StackFrame is a node in the tree of all sampled stacks, so that a sample is one index.
 struct StackFrame {
   static constexpr std::uint32_t kNoCaller = std::numeric_limits<std::uint32_t>::max();
 
@@ -95,11 +102,12 @@ struct StackFrame {
   auto operator<=>(const StackFrame&) const = default;
 };
 
+/// StackSample is where one thread was at one time.
 struct StackSample {
   Nanoseconds time = 0;
   /// The innermost frame, in the table's `frames`.
   std::uint32_t frame = 0;
-  /// Into the rank's `tracks`.
+  /// An index into the rank's `tracks`.
   std::uint32_t track = 0;
 };
 

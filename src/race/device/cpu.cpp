@@ -14,12 +14,14 @@
 namespace paceline::race {
 namespace {
 
+/// Marker is the CPU's event.
 struct Marker {
   std::promise<void> promise;
   std::shared_future<void> reached = promise.get_future().share();
 };
 
-/// After a failure it skips all work, and passes the failure to whoever waits for one of its markers.
+/// Worker is one stream. After a failure it skips all work, and passes the failure to whoever waits for one
+/// of its markers.
 class Worker {
  public:
   struct Item {
@@ -70,6 +72,7 @@ class Worker {
   std::thread thread_;
 };
 
+/// Cpu is a device whose streams are threads.
 class Cpu : public Device {
  public:
   explicit Cpu(int sharers)

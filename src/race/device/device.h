@@ -9,19 +9,22 @@
 #include "base/shared_library.h"
 #include "race/schedule.h"
 
+// This header has the devices that race's work runs on, and the GPU runtimes behind them.
 namespace paceline::race {
 
+/// Stream names a device's queues: for compute, host-to-device copies, collectives and checks.
 enum class Stream { kMain, kCopy, kExchange, kCheck };
 inline constexpr std::size_t kStreams = 4;
 
+/// Memory says where a buffer lies: on the device, or on the host with or without pinning.
 enum class Memory { kDevice, kPinned, kPageable };
 
 /// A point in a stream's work.
 using Event = std::shared_ptr<void>;
 
-/// A GPU, or threads that act as one. Work on a stream runs in order, some time after the call, and streams
-/// are ordered only by events. One thread queues the work; any thread may `synchronize`. Failures are thrown,
-/// at the latest by `synchronize`.
+/// Device is a GPU, or threads that act as one. Work on a stream runs in order, some time after the call, and
+/// streams are ordered only by events. One thread queues the work; any thread may `synchronize`. Failures are
+/// thrown, at the latest by `synchronize`.
 class Device {
  public:
   virtual ~Device() = default;
@@ -51,7 +54,7 @@ bool has_gpu_driver();
 /// Null when the driver works but shows no GPU. Throws RunError, with each vendor's reason.
 std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas);
 
-/// CUDA's runtime or HIP's, which mirrors it, constants included, under another prefix.
+/// Runtime is CUDA's runtime or HIP's, which mirrors it, constants included, under another prefix.
 struct Runtime {
   Hardware hardware;
   SharedLibrary library;
@@ -63,7 +66,7 @@ struct Runtime {
 /// vendor's reason.
 std::optional<Runtime> find_runtime();
 
-/// A function of the runtime that throws when it fails.
+/// Call is a function of the runtime that throws when it fails.
 template <typename... Arguments>
 class Call {
  public:

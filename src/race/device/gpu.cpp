@@ -85,6 +85,7 @@ constexpr int kInferDirection = 4;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kUntimedEvent = 2;
 
+/// Gpu is a device behind CUDA's runtime or HIP's.
 class Gpu : public Device {
  public:
   Gpu(Runtime runtime, int index, bool with_blas) : runtime_(std::move(runtime)), index_(index) {
@@ -168,6 +169,7 @@ class Gpu : public Device {
   Blas blas_;
 };
 
+/// Vendor names a GPU runtime, and the prefix of its functions.
 struct Vendor {
   Hardware hardware;
   const char* name;

@@ -10,6 +10,7 @@
 #include "base/field.h"
 #include "base/value.h"
 
+// This header has race's settings. Each enum lists the choices for the key of its name.
 namespace paceline::race {
 
 enum class Mode { kDefault, kDdp, kFsdp };
@@ -19,7 +20,8 @@ enum class ComputeType { kGemm, kTransformer };
 enum class Optimizer { kNone, kAdamw, kSgd, kShampoo };
 enum class Operation { kH2d, kAllToAll, kAllReduce, kAllGather, kReduceScatter, kCompute };
 enum class FaultKind { kBitFlip, kStale, kDroppedWrite, kMisroute, kHang, kCrash, kSlow };
-/// Where data is damaged: in the buffer that is sent, on its way out, or in the buffer that receives it.
+/// Side says where data is damaged: in the buffer that is sent, on its way out, or in the buffer that
+/// receives it.
 enum class Side { kSender, kLink, kReceiver };
 
 const std::string& name_of(Mode mode);
@@ -29,7 +31,7 @@ const std::string& name_of(FaultKind kind);
 
 constexpr bool damages_data(FaultKind kind) { return kind < FaultKind::kHang; }
 
-/// A fault that the user asks for, to prove the detector.
+/// Fault describes a fault that the user asks for, to prove the detector.
 struct Fault {
   FaultKind kind = FaultKind::kBitFlip;
   int rank = 0;
@@ -46,7 +48,7 @@ struct Fault {
   double delay_seconds = 0.05;
 };
 
-/// The settings as the user gave them. Sizes count elements.
+/// Config holds the settings as the user gave them. Sizes count elements.
 struct Config {
   TransportKind transport = TransportKind::kAuto;
   Mode mode = Mode::kDefault;

@@ -15,6 +15,7 @@
 namespace paceline::race {
 namespace {
 
+/// GlooStore lets Gloo do its rendezvous through the ranks' store.
 class GlooStore : public gloo::rendezvous::Store {
  public:
   explicit GlooStore(rendezvous::Team& team) : team_(team) {}
@@ -48,6 +49,7 @@ paceline_type traced(Dtype dtype) {
   return dtype == Dtype::kFloat16 ? PACELINE_FLOAT16 : PACELINE_BFLOAT16;
 }
 
+/// Gloo is the CPU transport that needs no MPI.
 class Gloo : public Transport {
  public:
   Gloo(rendezvous::Team& team, const std::string& address, double patience)

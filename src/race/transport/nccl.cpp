@@ -13,6 +13,7 @@ struct UniqueId {
 constexpr int kSum = 0;
 constexpr std::array kTypes = {9, 6, 7};  // ncclBfloat16, ncclFloat16, ncclFloat32
 
+/// LoadedNccl calls an NCCL or RCCL that was loaded at run time.
 class LoadedNccl : public Nccl {
  public:
   explicit LoadedNccl(Hardware hardware) : library_(load_library(hardware, Library::kCollectives)) {}

@@ -13,18 +13,21 @@
 #include "rendezvous/placement.h"
 #include "rendezvous/store.h"
 
+// This header has the libraries that carry race's collectives.
 namespace paceline::race {
 
+/// Collective is one exchange among all ranks, with its buffers.
 struct Collective {
   Operation operation;
   Dtype dtype;
   /// The same buffer for an all-reduce.
   void* input;
   void* output;
-  /// In one chunk.
+  /// The elements in one chunk.
   std::size_t elements;
 };
 
+/// Transport runs collectives over one library.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -39,7 +42,8 @@ void schedule_for_gloo();
 /// Listens on `address` unless GLOO_SOCKET_IFNAME names an interface.
 std::unique_ptr<Transport> connect_gloo(rendezvous::Team& team, const std::string& address, double patience);
 
-/// NCCL or RCCL, on the current GPU. Loading comes apart from connecting, which blocks until all ranks do it.
+/// Nccl is NCCL or RCCL on the current GPU. It is loaded apart from connecting, which blocks until all ranks
+/// connect.
 class Nccl : public Transport {
  public:
   virtual void connect(rendezvous::Team& team) = 0;
@@ -53,7 +57,7 @@ std::unique_ptr<Nccl> load_nccl(Hardware hardware);
 /// The library of the launcher that started this process, or any. Throws RunError.
 SharedLibrary load_mpi();
 
-/// MPI, from its initialisation to its end, with Open MPI's binary interface or MPICH's.
+/// Mpi is MPI from its initialisation to its end, with Open MPI's binary interface or MPICH's.
 class Mpi : public Transport {
  public:
   /// Throws RunError when the library does not belong to the launcher.

@@ -110,7 +110,7 @@ inline void append_returned(Lane& lane, Record& record, std::uint8_t result) {
 /// Notes a test or probe that found nothing. Many in a row take one record, and none counts as progress.
 void note_poll(Lane& lane, Function function, std::uint64_t begin);
 
-/// The stay of a thread in one wrapper.
+/// Visit lasts while a thread is inside one wrapper, and records the call.
 class Visit {
  public:
   [[gnu::always_inline]] explicit Visit(bool wanted = true)

@@ -5,6 +5,7 @@
 
 #include "recorder/layout.h"
 
+// The recorder times calls in ticks, and anchors tie the ticks to the system's clocks.
 namespace paceline::recorder {
 
 /// Whether `ticks` reads the processor's counter, which costs a third of what the system's clock does.

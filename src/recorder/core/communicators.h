@@ -10,7 +10,8 @@
 
 namespace paceline::recorder {
 
-/// What this process knows of a communicator. It is never freed, since requests and events may outlive it.
+/// Communicator is what this process knows of a communicator. It is never freed, since requests and events
+/// may outlive it.
 struct Communicator {
   CommunicatorEntry* entry;
   std::uint16_t number;

@@ -7,8 +7,8 @@
 
 namespace paceline::recorder {
 
-/// A fixed table from non-zero keys to small non-zero values. Reading takes no lock; writers must exclude
-/// each other. It starts as zero bytes.
+/// HandleMap is a fixed table from non-zero keys to small non-zero values. Reading takes no lock; writers
+/// must exclude each other. It starts as zero bytes.
 template <typename Value, int kBits>
 class HandleMap {
  public:

@@ -51,6 +51,7 @@ bool is_last_thread() {
   return status.state == 'Z' && status.threads <= 2;
 }
 
+/// Background counts the work on a library's own threads, and the program's threads that wait for it.
 struct Background {
   int unfinished;
   int waiters;
@@ -95,7 +96,7 @@ void look_beside_background_work() {
     header().away_looks = header().is_in_no_wait = 0;
     return;
   }
-  // The last look stands when the work ends, since what a program does after a time-out says nothing.
+  // The last sample stays when the work ends, since what a program does after a time-out says nothing.
   if (load(background.unfinished) <= 0) return;
   header().is_in_no_wait = load(background.waiters) == 0 ? 1 : 0;
   const std::int64_t call = header().is_in_no_wait != 0 ? system_call_of(load(background.thread)) : kUnknown;

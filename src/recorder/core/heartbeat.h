@@ -2,6 +2,7 @@
 
 #include "recorder/core/lane.h"
 
+// The heartbeat thread shows that the process lives, and samples what its other threads are doing.
 namespace paceline::recorder {
 
 /// A detached thread that takes none of the program's signals. False when it could not be started.
@@ -11,7 +12,7 @@ bool start_thread(void* (*run)(void*));
 /// program's threads need not.
 void start_heartbeat();
 
-/// Work that a library's own threads do, while the program may wait for it or go on.
+/// These bracket work that a library's own threads do, while the program may wait for it or go on.
 void begin_background_work(const Lane& issuer);
 void end_background_work();
 /// `change` is 1 as a thread begins to wait for such work, and -1 as it ends.

@@ -8,12 +8,14 @@
 // How a wrapper comes to be called, and how it finds the function that it stands for.
 namespace paceline::recorder {
 
+/// Family says which library a wrapped function belongs to.
 enum class Family { kMpi, kNccl };
 
 /// Copy 0 of a library is the one that linked calls reach. A process can open more copies of NCCL by handle,
 /// and each gets wrappers of its own, so that a call never lands in another copy than the program chose.
 inline constexpr int kMaxCopies = 4;
 
+/// Hook joins a function's wrappers to the real function, for each copy of the library.
 struct Hook {
   const char* name;
   Family family;
@@ -39,8 +41,9 @@ void* real_function(const char* name, void* wrapper, const void* caller);
 /// that reports an error.
 void* find_real(Hook& hook, int copy, const void* caller);
 
-/// One argument of any integer or pointer type. Each takes a whole register or stack slot, so a wrapper that
-/// takes words serves Open MPI, whose handles are pointers, and MPICH, whose handles are integers.
+/// Word is one argument of any integer or pointer type. Each takes a whole register or stack slot, so a
+/// wrapper that takes words serves Open MPI, whose handles are pointers, and MPICH, whose handles are
+/// integers.
 struct Word {
   std::uintptr_t bits;
 
@@ -54,7 +57,7 @@ struct Word {
   }
 };
 
-/// The function that a wrapper stands for.
+/// Real is the function that a wrapper stands for.
 struct Real {
   void* address;
   int copy;

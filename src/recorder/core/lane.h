@@ -30,7 +30,7 @@ namespace paceline::recorder {
   to.link = from.link;
 }
 
-/// Where one thread writes.
+/// Lane is the part of the trace file that one thread writes, with no lock.
 struct alignas(64) Lane {
   Record* cursor;
   Record* limit;
@@ -96,7 +96,7 @@ inline Lane* current_lane() { return this_lane != nullptr ? this_lane : attach_t
 void watch_thread_ends();
 void forget_thread();
 
-/// For the heartbeat thread: makes blocks before they are needed, and takes full ones out of memory. True
+/// On the heartbeat thread, this makes blocks before they are needed, and takes full ones out of memory. True
 /// when it did.
 bool tend_lanes();
 std::span<Lane> all_lanes();

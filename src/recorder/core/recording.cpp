@@ -31,7 +31,7 @@ struct Recording {
 } recording;
 ResetOnFork reset_recording(recording);
 
-/// What the variables said when the library was loaded, since a program may clear them.
+/// Request holds what the variables said when the library was loaded, since a program may clear them.
 struct Request {
   bool was_read;
   char folder[4096];

@@ -4,8 +4,10 @@
 
 #include "recorder/layout.h"
 
+// This header starts a process's recording, says which process it is, and records how it ends.
 namespace paceline::recorder {
 
+/// Settings is what the PACELINE_TRACE variables asked for.
 struct Settings {
   bool full;
   std::size_t ring_bytes;
@@ -18,7 +20,7 @@ struct Settings {
 /// child starts afresh.
 bool ensure_recording();
 
-/// Valid once recording has begun.
+/// These two are valid once recording has begun.
 const Settings& settings();
 const char* trace_folder();
 
@@ -33,7 +35,7 @@ void name_process(Header& header);
 /// Chooses the clock, and returns all that a header says at the start, but for its magic.
 Header describe_process();
 
-/// A process's place in its job, by a launcher's variables.
+/// Announced is a process's place in its job, by a launcher's variables.
 struct Announced {
   std::int32_t rank = -1;
   std::int32_t size = 0;

@@ -7,6 +7,7 @@
 // guarded: SIGBUS stays unblocked in it, and the program is shown the mask that it asked for.
 namespace paceline::recorder {
 
+/// Guard says whether SIGBUS is kept unblocked in this thread, and what the program asked for.
 struct Guard {
   enum class State { kOff, kOn, kPaused } state;
   bool program_blocks;
@@ -32,7 +33,7 @@ bool hold_sent_signal(const siginfo_t& info, ucontext_t& context);
 /// Changes the real mask, unseen by the guard.
 void change_mask(int how, const sigset_t* set, sigset_t* before);
 
-/// Unblocks SIGBUS for a while, in code that may run under a signal handler's mask.
+/// BusUnblocked unblocks SIGBUS for a while, in code that may run under a signal handler's mask.
 class BusUnblocked {
  public:
   BusUnblocked();

@@ -33,6 +33,7 @@ bool replace(T& place, std::type_identity_t<T> expected, std::type_identity_t<T>
   return __atomic_compare_exchange(&place, &expected, &value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
 }
 
+/// Locked holds a mutex for a scope.
 class Locked {
  public:
   explicit Locked(pthread_mutex_t& mutex) : mutex_(mutex) { pthread_mutex_lock(&mutex_); }
@@ -43,6 +44,7 @@ class Locked {
   pthread_mutex_t& mutex_;
 };
 
+/// KeepErrno puts errno back at the end of a scope, so that the program never sees the recorder's errors.
 class KeepErrno {
  public:
   ~KeepErrno() { errno = saved_; }
@@ -51,7 +53,7 @@ class KeepErrno {
   int saved_ = errno;
 };
 
-/// A forked child finds `object` all zero bytes, which is how it must begin. For static objects only.
+/// ResetOnFork zeroes a static object in a forked child, which is how the child must find it.
 class ResetOnFork {
  public:
   template <typename T>
@@ -86,6 +88,7 @@ void sleep_nanoseconds(std::int64_t nanoseconds);
 std::int64_t leading_number(std::string_view text, std::int64_t otherwise);
 std::int64_t number_variable(const char* name, std::int64_t otherwise);
 
+/// ProcessStatus is what /proc/self/stat says of this process.
 struct ProcessStatus {
   char state = 0;
   std::int64_t threads = 0;
@@ -93,7 +96,7 @@ struct ProcessStatus {
 };
 ProcessStatus own_status();
 
-/// Builds text in place, and cuts what does not fit.
+/// Text builds text in place, and cuts what does not fit.
 class Text {
  public:
   Text& operator<<(std::string_view piece);

@@ -60,7 +60,8 @@ std::uint64_t bytes_at(const Count* counts, const void* types, int index) {
   return counts == nullptr || types == nullptr ? 0 : piece_of(counts[index], handle_at(types, index)).bytes;
 }
 
-/// Who a rank exchanges with in a topology. The edges of a grid have places for neighbours that do not exist.
+/// Neighbours lists the ranks that one exchanges with in a topology. The edges of a grid have places for
+/// neighbours that do not exist.
 struct Neighbours {
   int sources = 0;
   int destinations = 0;

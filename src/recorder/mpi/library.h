@@ -14,6 +14,7 @@ namespace paceline::recorder::mpi {
 
 using Handle = std::uintptr_t;
 
+/// Mpi holds the loaded MPI library's constants and functions, and what is known of its handles.
 struct Mpi {
   /// Between MPI_Init and MPI_Finalize.
   bool ready;
@@ -65,7 +66,7 @@ inline std::uint8_t error_class(int result) {
   return static_cast<std::uint8_t>(code > 0 && code < 254 ? code : 254);
 }
 
-/// So many elements of one type.
+/// Piece is a number of elements of one type.
 struct Piece {
   std::uint64_t count = 0;
   std::uint64_t bytes = 0;
@@ -84,6 +85,7 @@ std::uint64_t derived_type_size(Handle type);
   return {elements, elements * (known != 0 ? known >> 8 : derived_type_size(type)), code};
 }
 
+/// Status is what an MPI_Status of either family says.
 struct Status {
   int source;
   int tag;
@@ -92,7 +94,7 @@ struct Status {
 };
 Status read_status(const void* status);
 
-/// Room for the status of either family.
+/// StatusSpace has room for the MPI_Status of either family.
 struct StatusSpace {
   std::uint64_t words[4];
 };
@@ -112,11 +114,13 @@ Communicator* adopt_communicator(Handle handle);
 
 // What MPI's request and message handles stand for, from the call that makes one to the call that ends it.
 
+/// Pending is an operation that has started, kept until a wait or test sees it done.
 struct Pending {
   Record record;
   Communicator* communicator;
 };
 
+/// PendingKind says what kind of handle a pending operation is kept under.
 enum class PendingKind : std::uint64_t {
   kRequest = 1,
   /// What a persistent request does each time that it is started.

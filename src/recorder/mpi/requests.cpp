@@ -32,8 +32,8 @@ bool moves_data(const Record& record) { return info_of(record.function).role < R
 
 using enum Function;
 
-/// The requests of one wait or test. Their handles are copied first, since MPI clears those that it
-/// completes.
+/// Batch holds the requests of one wait or test. Their handles are copied first, since MPI clears those that
+/// it completes.
 class Batch {
  public:
   Batch(Lane& lane, int count, const void* requests, int status_count, void* statuses)
@@ -85,7 +85,7 @@ class Batch {
   char* statuses_ = nullptr;
 };
 
-/// Which requests a call reports as done.
+/// Outcome says which requests a call reports as done.
 struct Outcome {
   /// Tests have one. With neither `indices` nor `number`, it covers all requests.
   const int* flag = nullptr;

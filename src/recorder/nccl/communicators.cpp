@@ -12,7 +12,7 @@ namespace {
 
 using enum Function;
 
-/// Passed by value, so its wrappers cannot be made of words.
+/// UniqueId is passed by value, so the wrappers that take one cannot be made of words.
 struct UniqueId {
   char bytes[128];
 };
@@ -194,8 +194,8 @@ int without_communicator(Real real, Word answer) {
   return visit ? run_plain(visit, kFunction, nullptr, [&] { return real(answer); }) : real(answer);
 }
 
-/// A communicator that may not be asked anything yet: it is being made inside a group, or without blocking.
-/// Even its handle may be written only later, to `place`.
+/// Unsettled is a communicator that may not be asked anything yet: it is being made inside a group, or
+/// without blocking. Even its handle may be written only later, to `place`.
 struct Unsettled {
   Communicator* communicator;
   void* const* place;

@@ -18,7 +18,7 @@ inline std::uint8_t result_code(int result) {
   return static_cast<std::uint8_t>(result >= 0 && result < 254 ? result : 254);
 }
 
-/// This thread's open group.
+/// Group is this thread's open group.
 struct Group {
   int depth;
   bool has_operation;
@@ -43,10 +43,10 @@ int run_plain(Visit& visit, Function function, const Communicator* communicator,
 // Which communicator an ncclComm_t stands for. One that is being made inside a group, or without blocking,
 // must not be asked for its rank and size until it is ready, and is "unsettled" till then.
 
-/// After the call that began to make `communicator`, whose handle goes to `place`.
+/// This is called after the call that began to make `communicator`, whose handle goes to `place`.
 void began(Communicator* communicator, const Real& real, void* const* place, int result);
 
-/// At the end of this thread's outermost group.
+/// Asks the unsettled communicators for their rank and size, at the end of this thread's outermost group.
 void settle_communicators();
 bool is_settled(const void* handle);
 

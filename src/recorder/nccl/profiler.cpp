@@ -22,7 +22,7 @@ constexpr std::size_t kRingSize = 16384;
 /// Version 3 does not say how many ranks there are.
 constexpr int kAssumedRanks = 65536;
 
-/// Serial number, communicator and ring.
+/// Handle packs an event's serial number, communicator and ring.
 struct Handle {
   std::uint64_t bits;
 

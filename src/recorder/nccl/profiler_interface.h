@@ -6,6 +6,7 @@
 // NCCL's profiler interface, versions 3 (NCCL 2.26) to 5 (2.28). No package ships its header.
 namespace paceline::recorder::nccl {
 
+/// EventType names the kinds of event, which are also the bits of NCCL's mask.
 enum EventType : int {
   kGroupEvent = 1,
   kCollectiveEvent = 2,
@@ -19,6 +20,7 @@ enum EventType : int {
   kMessageCallEvent = 1024,
 };
 
+/// EventState names the changes of state that the recorder follows.
 enum EventState : int {
   kSendOnNetwork = 9,
   kReceiveOnNetwork = 10,
@@ -27,6 +29,7 @@ enum EventState : int {
   kKernelChannelStop = 22,
 };
 
+/// CollectiveFields is what NCCL says of a collective.
 struct CollectiveFields {
   std::uint64_t sequence;
   const char* function;
@@ -41,6 +44,7 @@ struct CollectiveFields {
   const char* protocol;
 };
 
+/// MessageFields is what NCCL says of a send or receive.
 struct MessageFields {
   const char* function;
   const void* buffer;
@@ -59,6 +63,7 @@ struct WithCommunicator {
   Fields fields;
 };
 
+/// Descriptor is what NCCL passes as an event starts.
 struct Descriptor {
   /// Only the first byte up to version 4.
   std::uint64_t type;
@@ -104,6 +109,7 @@ struct Descriptor {
 };
 static_assert(offsetof(Descriptor, collective) == 24 && sizeof(Descriptor) == 120);
 
+/// Profiler is the table of functions that NCCL looks up in its plugin.
 template <typename Init>
 struct Profiler {
   const char* name;

@@ -10,7 +10,7 @@
 // the program is cut short.
 namespace paceline::recorder {
 
-/// For the heartbeat thread: finds new threads and libraries, and writes the samples.
+/// On the heartbeat thread, this finds new threads and libraries, and writes the samples.
 void tend_sampler();
 
 /// For the handler of SIGPROF. False when the signal is the program's own.
@@ -19,7 +19,7 @@ bool take_sample(const siginfo_t& info, const void* context);
 /// Moves the samples that have been taken into the calling thread's lane.
 void write_samples();
 
-/// Where a loaded program or library keeps its unwinding tables.
+/// UnwindTables says where a loaded program or library keeps its unwinding tables.
 struct UnwindTables {
   /// Its .eh_frame_hdr.
   std::uintptr_t index = 0;
@@ -28,7 +28,7 @@ struct UnwindTables {
   std::uintptr_t end = 0;
 };
 
-/// For the heartbeat thread: writes down the libraries that have been loaded since the last call.
+/// On the heartbeat thread, this writes down the libraries that have been loaded since the last call.
 void follow_modules();
 
 /// All zero when no library that is still loaded holds `address`. Safe in a signal handler, unlike asking the

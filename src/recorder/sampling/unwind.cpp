@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kRegisterCount = 32;
 
-/// How to get from one instruction of a function to its caller.
+/// FrameRules says how to get from one instruction of a function to its caller.
 struct FrameRules {
   static constexpr std::int32_t kUnchanged = 0;
   static constexpr std::int32_t kLost = std::numeric_limits<std::int32_t>::max();
@@ -27,7 +27,7 @@ struct FrameRules {
   std::int32_t saved_at[kRegisterCount] = {};
 };
 
-/// Reads within bounds. Past them it gives zeros, and is `done`.
+/// Cursor reads within bounds. Past them it gives zeros, and is `done`.
 class Cursor {
  public:
   Cursor(const UnwindTables& tables, std::uintptr_t at)
@@ -116,7 +116,7 @@ std::optional<Function> search(const UnwindTables& tables, std::uintptr_t addres
   return found;
 }
 
-/// What a group of functions has in common.
+/// Common holds what a group of functions has in common.
 struct Common {
   std::int64_t code_unit = 0;
   std::int64_t data_unit = 0;
@@ -178,6 +178,7 @@ enum Instruction : std::uint8_t {
   kRestore = 0xc0,
 };
 
+/// Interpreter runs DWARF's call frame instructions.
 class Interpreter {
  public:
   explicit Interpreter(const Common& common) : common_(common) {}

@@ -14,7 +14,7 @@ namespace paceline::recorder::torch {
 
 inline constexpr std::int64_t kSecond = 1'000'000'000;
 
-/// One of PyTorch's flight recorders, and its file in the trace. It starts as zero bytes.
+/// FlightRecorder is one of PyTorch's flight recorders, and its file in the trace. It starts as zero bytes.
 class FlightRecorder {
  public:
   /// `function` is PyTorch's, in the library at `address`. True once in a process, if all that it takes is
@@ -46,7 +46,8 @@ class FlightRecorder {
   char path_[4096];
 };
 
-/// How long a rank must stand still to be worth a dump. After the first few, only an unusual pause is.
+/// Patience says how long a rank must stand still to be worth a dump. After the first few, only an unusual
+/// pause is.
 class Patience {
  public:
   bool has_run_out(std::int64_t pause) const { return pause >= limit_; }

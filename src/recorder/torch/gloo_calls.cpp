@@ -49,7 +49,7 @@ struct OptionalTensors {
   bool has_value;
 };
 
-/// A c10::intrusive_ptr, with a copy constructor so that it is returned as the real one is.
+/// WorkPointer is a c10::intrusive_ptr, with a copy constructor so that it is returned as the real one is.
 struct WorkPointer {
   void* work = nullptr;
 

@@ -12,8 +12,8 @@ namespace paceline::recorder::torch {
 
 #define PACELINE_MANGLED_STRING "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 
-/// Laid out as libstdc++'s string, whose code this library must not link. It frees nothing, and has a copy
-/// constructor only so that it is returned as the real one is.
+/// String is laid out as libstdc++'s string, whose code this library must not link. It frees nothing, and has
+/// a copy constructor only so that it is returned as the real one is.
 struct String {
   char* bytes;
   std::size_t size;
@@ -23,7 +23,7 @@ struct String {
   std::string_view text() const { return {bytes, size}; }
 };
 
-/// Laid out as libstdc++'s vector.
+/// Vector is laid out as libstdc++'s vector.
 template <typename T>
 struct Vector {
   const T* first;
@@ -46,7 +46,7 @@ template <auto kWrapper>
 /// From the library at `address`. The functions below may be used only once this has returned true.
 bool borrow_cxx_runtime(const void* address);
 
-/// A reference to a lambda.
+/// Callback is a reference to a lambda.
 class Callback {
  public:
   template <typename Lambda>

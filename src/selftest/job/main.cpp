@@ -24,6 +24,7 @@ constexpr int kRounds = 3;
 constexpr int kTimedCalls = 10;
 constexpr int kLaggingSteps = 24;
 
+/// Job does the steps that the command line names, on one rank.
 class Job {
  public:
   Job(const std::string& transport, int culprit) : rank_(transport), is_culprit_(rank_.number() == culprit) {}

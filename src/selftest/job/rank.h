@@ -9,8 +9,8 @@
 
 namespace paceline::selftest {
 
-/// One rank of the self-test's job, on race's devices and transports. It queues all its work on one stream,
-/// and keeps its own count of its calls, to be held against the trace's.
+/// Rank is one rank of the self-test's job, on race's devices and transports. It queues all its work on one
+/// stream, and keeps its own count of its calls, to be held against the trace's.
 class Rank {
  public:
   using Work = std::function<void()>;

@@ -12,8 +12,8 @@
 namespace paceline::trace {
 namespace {
 
-/// How far a clock is ahead of a base clock: by `offset` when the base shows `origin`, and more by `drift`
-/// for each nanosecond after.
+/// ClockLine says how far a clock is ahead of a base clock: by `offset` when the base shows `origin`, and
+/// more by `drift` for each nanosecond after.
 struct ClockLine {
   Nanoseconds origin = 0;
   Nanoseconds offset = 0;
@@ -28,17 +28,18 @@ struct ClockLine {
   ClockLine then(const ClockLine& next) const;
 };
 
-/// What one synchronising collective says about two clocks.
+/// ClockComparison is what one synchronising collective says about two clocks.
 struct ClockComparison {
-  /// Its end on the base clock.
+  /// The collective's end on the base clock.
   Nanoseconds time = 0;
-  /// The other clock's end, less `time`.
+  /// The collective's end on the other clock, minus `time`.
   Nanoseconds ahead = 0;
   /// Sure bounds on the offset, since no rank can end before every rank has begun.
   Nanoseconds least = 0;
   Nanoseconds most = 0;
 };
 
+/// ClockFit is the line that fits two clocks' comparisons, and how well it fits.
 struct ClockFit {
   /// Zero unless the comparisons show that the clocks differ.
   ClockLine line;
@@ -61,7 +62,7 @@ Nanoseconds scaled(Nanoseconds time, double factor) {
   return static_cast<Nanoseconds>(static_cast<double>(time) * factor);
 }
 
-/// The middle of the densest half of the densest half, and so on.
+/// The half-sample mode: the middle of the densest half of the densest half, and so on.
 Nanoseconds mode(std::vector<Nanoseconds> values) {
   std::ranges::sort(values);
   std::span<const Nanoseconds> rest = values;
@@ -147,7 +148,7 @@ ClockLine ClockLine::then(const ClockLine& next) const {
   return {base_time, bounded(ahead_at(base_time) + next.offset), combined};
 }
 
-/// Takes at least one comparison, and shrugs off the many that a busy host delays. An offset below
+/// Takes at least one comparison, and is robust against the many that a busy host delays. An offset below
 /// `least_offset` is left alone unless the bounds prove it.
 ClockFit fit_clock(std::vector<ClockComparison> comparisons, Nanoseconds least_offset) {
   std::ranges::sort(comparisons, {}, &ClockComparison::time);
@@ -177,6 +178,7 @@ constexpr std::size_t kComparisonsKept = std::size_t{1} << 18;
 /// Ranks of unknown hosts may well share a clock, and a collective does not end on all at the same instant.
 constexpr Nanoseconds kLeastOffsetBetweenUnknownHosts = 20 * kMicrosecond;
 
+/// Clocks numbers the job's clocks: one for each host, or for each rank whose host is unknown.
 struct Clocks {
   std::vector<std::size_t> of_rank;
   std::map<std::string, std::size_t> of_host;
@@ -194,7 +196,7 @@ struct Clocks {
   std::size_t size() const { return host_is_known.size(); }
 };
 
-/// An even sample of the comparisons between two clocks.
+/// Link is an even sample of the comparisons between two clocks.
 struct Link {
   std::vector<ClockComparison> comparisons;
   std::size_t seen = 0;
@@ -211,7 +213,8 @@ struct Link {
 };
 using Links = std::map<std::pair<std::size_t, std::size_t>, Link>;
 
-/// One collective as one clock saw it. A busy host only ever makes a rank end later, so the earliest counts.
+/// Sighting is one collective as one clock saw it. A busy host only ever makes a rank end later, so the
+/// earliest counts.
 struct Sighting {
   std::size_t clock;
   Nanoseconds last_begin;

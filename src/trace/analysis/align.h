@@ -7,12 +7,13 @@
 
 namespace paceline::trace {
 
+/// Alignment says how far apart the ranks' clocks were, and how well they agree now.
 struct Alignment {
-  /// One for each host, and one for each rank whose host is unknown.
+  /// The job has a clock for each host, and one for each rank whose host is unknown.
   int clocks = 0;
-  /// Those that were off by more than the measurement's own error, and were put right.
+  /// The clocks that were off by more than the measurement's own error, and were corrected.
   int corrected = 0;
-  /// Those that share no synchronising collective with the rest, and were left alone.
+  /// The clocks that share no synchronising collective with the rest, and were left alone.
   int unlinked = 0;
   Nanoseconds largest_offset = 0;
   double largest_drift_ppm = 0;

@@ -18,7 +18,7 @@
 namespace paceline::trace {
 namespace {
 
-/// A reason, and the kinds of fault that it hides.
+/// BlindSpot is a reason, and the kinds of fault that it hides.
 struct BlindSpot {
   std::vector<FindingKind> kinds;
   std::string why;

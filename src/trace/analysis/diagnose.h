@@ -14,9 +14,10 @@
 #include "trace/analysis/summary.h"
 #include "trace/table.h"
 
+// This header is the way into the analyses: from an event table to findings, as text or JSON.
 namespace paceline::trace {
 
-/// How a node agent saw a rank end.
+/// SeenEnding says how a node agent saw a rank end.
 struct SeenEnding {
   std::string host;
   ExitStatus status;
@@ -25,6 +26,7 @@ struct SeenEnding {
   bool stopped = false;
 };
 
+/// DiagnoseOptions is what is known of a job from outside its trace.
 struct DiagnoseOptions {
   std::map<int, SeenEnding> endings;
   /// Why Paceline ended the job, if it did.
@@ -37,24 +39,25 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records);
 /// From the records in `path`, when that is a trial folder. Damaged ones become a warning in `table`.
 DiagnoseOptions options_in(const fs::path& path, EventTable& table);
 
-/// A kind of fault that the evidence could not have shown.
+/// Unmeasured is a kind of fault that the evidence could not have shown.
 struct Unmeasured {
   FindingKind kind;
   /// A sentence, which several kinds may share.
   std::string why;
 };
 
+/// Diagnosis is all that one job's trace shows.
 struct Diagnosis {
   /// The name of the kind of trace that was read.
   std::string_view source;
   int ranks = 0;
-  /// Those that the trace or the node agents name.
+  /// The hosts that the trace or the node agents name.
   int hosts = 0;
-  /// Those with no file.
+  /// The ranks that left no file.
   std::vector<int> missing_ranks;
   /// The likeliest root cause first. A healthy job has none.
   std::vector<Finding> findings;
-  /// Each kind once, and none of which there is a finding.
+  /// Each kind of fault is listed once, and not at all if there is a finding of it.
   std::vector<Unmeasured> unmeasured;
   /// Sentences on what falls short of a finding, and on what could not be judged.
   std::vector<std::string> notes;
@@ -66,7 +69,7 @@ struct Diagnosis {
   std::optional<Nanoseconds> undecided_for;
 };
 
-/// Aligns the table's clocks on the way.
+/// Runs every analysis that the table's source can support, and aligns the table's clocks on the way.
 Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options = {});
 
 /// Loads one job's trace and diagnoses it, with the node agents' records when `path` is a trial folder.

@@ -16,7 +16,8 @@ inline constexpr std::string_view kCopyCategory = "copy";
 /// A span for each stretch in which the profiler was on.
 inline constexpr std::string_view kRecordingCategory = "recording";
 
-/// How one GPU spent the time from its first work to its last. The five parts add up to the total.
+/// GpuShares says how one GPU spent the time from its first work to its last. The five parts add up to the
+/// total.
 struct GpuShares {
   int rank = 0;
   int device = 0;

@@ -28,7 +28,7 @@ struct SeriesHash {
   }
 };
 
-/// Maps a series' sequence numbers to consecutive slots.
+/// Slots maps a series' sequence numbers to consecutive slots.
 struct Slots {
   std::uint64_t least = kNoSequence;
   std::uint64_t most = 0;

@@ -6,19 +6,21 @@
 
 #include "trace/table.h"
 
+// This header finds which operations of different ranks are one collective or one message.
 namespace paceline::trace {
 
-/// One rank's part in an exchange.
+/// Part is one rank's part in an exchange.
 struct Part {
   int rank;
-  /// Into the rank's `operations`.
+  /// An index into the rank's `operations`.
   std::uint32_t index;
   const Operation* operation;
 };
 /// One collective or one message: the parts that were recorded, by rank. Never empty.
 using Exchange = std::span<const Part>;
 
-/// The exchanges that one counter numbers: a communicator's collectives, or one rank's messages to another.
+/// Series is the exchanges that one counter numbers: a communicator's collectives, or one rank's messages to
+/// another.
 struct Series {
   CommunicatorId communicator = 0;
   bool point_to_point = false;
@@ -28,15 +30,15 @@ struct Series {
   std::size_t count = 0;
 };
 
-/// Joins the ranks' operations into exchanges by their sequence numbers, in linear time and 8 bytes a part.
-/// The table must outlive it, and keep its operations.
+/// Matching joins the ranks' operations into exchanges by their sequence numbers, in linear time and 8 bytes
+/// a part. The table must outlive it, and keep its operations.
 class Matching {
  public:
   explicit Matching(const EventTable& table);
 
   const std::vector<Series>& series() const { return series_; }
 
-  /// In the order of their numbers.
+  /// Visits the series' exchanges in the order of their numbers.
   template <typename Visit>
   void for_each(const Series& series, Visit visit) const {
     std::vector<Part> parts;
@@ -62,9 +64,10 @@ class Matching {
   std::vector<const Operation*> operations_;
 };
 
-/// Every part ran to its end under a clock that saw the transfer.
+/// Whether every part finished, with times that cover the transfer and not only its queueing.
 bool is_timed(Exchange exchange);
-/// No part can have ended before the last began. A library may skip a collective that carries nothing.
+/// Whether no part can have ended before the last began. A library may skip a collective that carries
+/// nothing.
 bool synchronises(const EventTable& table, const Operation& operation);
 
 }  // namespace paceline::trace

@@ -18,6 +18,7 @@ namespace {
 /// A power of two that holds more sizes than this gets one row for all of them.
 constexpr std::size_t kMostSizesApart = 4;
 
+/// Sums holds the totals behind one row.
 struct Sums {
   std::uint64_t least_bytes = 0;
   std::uint64_t most_bytes = 0;
@@ -69,6 +70,7 @@ struct KeyHash {
   }
 };
 
+/// SumsBySize keeps each operation's sums by message size, and merges sizes where there are many.
 class SumsBySize {
  public:
   explicit SumsBySize(const EventTable& table) : table_(table) {}
@@ -222,7 +224,7 @@ std::string size_text(const SummaryRow& row) {
   return least == most ? least : least + " - " + most;
 }
 
-/// In their own order.
+/// The rows that took longest, in their original order.
 std::vector<const SummaryRow*> longest_rows(const std::vector<SummaryRow>& rows) {
   std::vector<const SummaryRow*> chosen;
   chosen.reserve(rows.size());

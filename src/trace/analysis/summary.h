@@ -9,13 +9,14 @@
 #include "trace/analysis/matching.h"
 #include "trace/table.h"
 
+// This header sums a job's operations, with their bytes and bandwidths.
 namespace paceline::trace {
 
-/// One operation at one size, summed over all ranks.
+/// SummaryRow is one operation at one size, summed over all ranks.
 struct SummaryRow {
   std::string operation;
   Timing timing = Timing::kBlocking;
-  /// Of the communicator.
+  /// The communicator's size.
   std::optional<int> members;
   /// The message size as nccl-tests defines it. They differ when the row stands for a range of sizes.
   std::optional<std::uint64_t> least_bytes;
@@ -23,7 +24,7 @@ struct SummaryRow {
   std::uint64_t calls = 0;
   std::optional<std::uint64_t> sent;
   std::optional<std::uint64_t> received;
-  /// Within the calls, or on the device. With kEnqueue it is only the cost of queueing.
+  /// The time within the calls, or on the device. With kEnqueue it is only the cost of queueing.
   std::optional<double> seconds;
   /// The parts of `seconds` spent before and after the last rank arrived.
   std::optional<double> waiting_seconds;
@@ -42,7 +43,8 @@ std::vector<SummaryRow> summarize(const EventTable& table, const Matching& match
 std::string summary_text(const std::vector<SummaryRow>& rows);
 Value to_value(const std::vector<SummaryRow>& rows);
 
-/// The bytes of a rank's input and output buffers that an operation uses, where they follow from it.
+/// Traffic holds the bytes of a rank's input and output buffers that an operation uses, where they follow
+/// from it.
 struct Traffic {
   std::optional<std::uint64_t> sent;
   std::optional<std::uint64_t> received;

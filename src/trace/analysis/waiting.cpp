@@ -37,6 +37,7 @@ Nanoseconds stuck_since(const Rank& rank, const Operation& operation) {
   return operation.timing == Timing::kRequest && open != rank.waits.end() ? open->begin : operation.begin;
 }
 
+/// Slicer cuts the job's time into equal slices.
 class Slicer {
  public:
   Slicer(Stretch job, std::size_t count)

@@ -21,6 +21,7 @@ namespace paceline::trace {
 namespace exporting {
 namespace {
 
+/// Flows holds the arrows that join the ranks' spans.
 struct Flows {
   std::uint32_t count = 0;
   /// By rank, then as the rank's `operations`.
@@ -90,6 +91,7 @@ std::vector<const Span*> in_nesting_order(const Track& track) {
   return order;
 }
 
+/// Exporter lays the table's spans out on lanes, and hands them to a writer.
 class Exporter {
  public:
   Exporter(const EventTable& table, Writer& writer)

@@ -6,8 +6,10 @@
 #include "base/files.h"
 #include "trace/table.h"
 
+// This header writes an event table as a timeline for a viewer.
 namespace paceline::trace {
 
+/// ExportFormat names the file formats.
 enum class ExportFormat : std::uint8_t { kPerfetto, kChromeJson };
 
 /// Near the start of exported JSON, so that it is not taken for a PyTorch trace when it is saved beside some.
@@ -16,6 +18,7 @@ inline constexpr std::string_view kExporterMark = R"("exporter":"paceline")";
 /// From the extension. Throws InputError for one that names no format.
 ExportFormat export_format_of(const fs::path& output);
 
+/// Exported counts what was written.
 struct Exported {
   std::uint64_t spans = 0;
   std::uint64_t open_spans = 0;

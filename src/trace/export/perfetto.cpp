@@ -49,8 +49,8 @@ std::uint64_t uuid_of_process(int process) { return 2 * static_cast<std::uint64_
 std::uint64_t uuid_of(const Lane& lane) { return 2 * lane.serial; }
 std::uint64_t iid_of(NameId name) { return std::uint64_t{name} + 1; }
 
-/// Encodes into room that is known to be enough. Events are nearly all of a file, and pbf_writer, which
-/// checks its room at each byte and moves each nested message, takes three times as long over them.
+/// Cursor encodes into room that is known to be enough. Events are nearly all of a file, and pbf_writer,
+/// which checks its room at each byte and moves each nested message, takes three times as long over them.
 class Cursor {
  public:
   explicit Cursor(char* room) : at_(room) {}
@@ -115,6 +115,7 @@ void add_annotation(const ArgumentKey& key, std::int64_t value, Cursor& cursor) 
   });
 }
 
+/// PerfettoWriter writes Perfetto's protocol buffers.
 class PerfettoWriter : public Writer {
  public:
   PerfettoWriter(EventTable& table, Output& output)

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kStateNames{"completed", "unfinished", "issued", "failed"};
 
-/// A span under construction, whose type follows from the arguments that it gets.
+/// SpanDraft is a span under construction, whose type follows from the arguments that it gets.
 class SpanDraft {
  public:
   SpanDraft(NameId name, std::string_view category, EventTable& table)
@@ -91,7 +91,8 @@ void add_byte_counters(int number, Rank& rank, const EventTable& table) {
   add_running_total("bytes received", std::move(received), start, rank);
 }
 
-/// Turns one thread's samples into a flame chart, in which a frame lasts for as long as samples show it.
+/// FlameChart turns one thread's samples into a flame chart, in which a frame lasts for as long as samples
+/// show it.
 class FlameChart {
  public:
   FlameChart(Track& track, EventTable& table) : track_(track), table_(table) {}

@@ -7,9 +7,11 @@
 #include "base/files.h"
 #include "trace/table.h"
 
+// This header is what the exporter and its two file formats share.
 namespace paceline::trace::exporting {
 
-/// A file that is written piece by piece under another name, and takes its own only when it is finished.
+/// Output is a file that is written piece by piece under another name, and takes its own only when it is
+/// finished.
 class Output {
  public:
   explicit Output(fs::path path);
@@ -39,7 +41,7 @@ class Output {
   std::uint64_t written_ = 0;
 };
 
-/// A row of the viewer, on which spans must nest.
+/// Lane is a row of the viewer, on which spans must nest.
 struct Lane {
   /// The rank, or for a host a number past the last rank.
   int process = 0;
@@ -49,7 +51,7 @@ struct Lane {
   std::uint64_t serial = 0;
 };
 
-/// One span's place on an arrow that runs through the ranks in the order in which they began.
+/// FlowStep is one span's place on an arrow that runs through the ranks in the order in which they began.
 struct FlowStep {
   enum class Place : std::uint8_t { kFirst, kBetween, kLast };
 
@@ -58,8 +60,8 @@ struct FlowStep {
   Place place = Place::kFirst;
 };
 
-/// One file format. Spans come lane by lane in the order of time, each `begin` with its `end` unless the span
-/// is open or an instant.
+/// Writer writes one file format. Spans come lane by lane in the order of time, each `begin` with its `end`
+/// unless the span is open or an instant.
 class Writer {
  public:
   virtual ~Writer() = default;

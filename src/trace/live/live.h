@@ -12,6 +12,7 @@
 // Whether a running job is getting anywhere. The static node agent links this too.
 namespace paceline::trace {
 
+/// LiveProgress says whether a running job is moving or waiting.
 struct LiveProgress {
   /// The processes that have made a traced call. After a run, 0 means that nothing was recorded.
   int processes = 0;
@@ -33,12 +34,12 @@ inline constexpr Nanoseconds kLeastStallOfLongTask = 60 * kSecond;
 /// damaged folder. A hang is `waiting` with an unchanged `count`.
 LiveProgress probe_progress(const fs::path& folder);
 
-/// What some members of one NCCL communicator have issued.
+/// Issued is what some members of one NCCL communicator have issued.
 struct Issued {
   int size = 0;
   int members_seen = 0;
   std::uint64_t fewest_collectives = ~std::uint64_t{0};
-  /// These two are of members that are still using it.
+  /// These two count only the members that are still using the communicator.
   std::uint64_t most_collectives = 0;
   bool is_in_use = false;
   /// Its upper half also holds the `message_balance`, since in a ring or an all-to-all each rank sends as
@@ -49,7 +50,8 @@ struct Issued {
   bool is_unmatched() const;
 };
 
-/// The progress of some of a job's processes. Whether a collective is unmatched shows only in the sum of all.
+/// PartialProgress is the progress of some of a job's processes. Whether a collective is unmatched shows only
+/// in the sum of all.
 struct PartialProgress {
   LiveProgress own;
   /// By the communicator's identity.
@@ -59,7 +61,7 @@ struct PartialProgress {
   LiveProgress whole() const;
 };
 
-/// Only the processes of this machine, since a network file system shows others' mapped files late or never.
+/// Probes this machine's processes alone, since a network file system shows others' mapped files late.
 /// `foreign` remembers which files to leave unopened next time.
 PartialProgress probe_this_machine(const fs::path& folder, std::set<fs::path>& foreign);
 

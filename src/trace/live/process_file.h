@@ -14,15 +14,17 @@
 #include "trace/nanoseconds.h"
 #include "trace/table.h"
 
+// This header reads one process's trace file, its clock and whether the process lives.
 namespace paceline::trace::native {
 
+/// LoadedModule is a program or library that a traced process had loaded.
 struct LoadedModule {
   recorder::Module facts;
   std::string path;
   bool is_recorder = false;
 };
 
-/// One process's file, but for its records. It may be cut, damaged or still being written.
+/// ProcessFile is one process's file, but for its records. It may be cut, damaged or still being written.
 class ProcessFile {
  public:
   enum class Depth {
@@ -38,7 +40,7 @@ class ProcessFile {
   const recorder::Header& header() const { return header_; }
   bool has(recorder::HeaderFlag flag) const { return (header_.flags & flag) != 0; }
   const std::vector<recorder::LaneHeader>& lanes() const { return lanes_; }
-  /// Number n is at n - 1.
+  /// Communicator number n is at index n - 1.
   const std::vector<recorder::CommunicatorEntry>& communicators() const { return communicators_; }
   const std::vector<LoadedModule>& modules() const { return modules_; }
 
@@ -92,14 +94,14 @@ inline const recorder::Anchor& last_heartbeat(const recorder::Header& header) {
   return header.heartbeat[header.heartbeats % 2];
 }
 
-/// The empty file of a process that found no room.
+/// Unwritten is the empty file of a process that found no room.
 struct Unwritten {
   std::optional<int> rank;
   int error = 0;
 };
 std::optional<Unwritten> as_unwritten(const fs::path& path);
 
-/// Turns a process's ticks into time since 1970.
+/// Clock turns a process's ticks into time since 1970.
 class Clock {
  public:
   /// The rate comes from the monotonic clock, so that setting the date during a job bends nothing.
@@ -115,7 +117,7 @@ class Clock {
   double rate_ = 1;
 };
 
-/// One for each header. Processes that read the same counter get the very same clock.
+/// Makes a clock for each header. Processes that read the same counter get the very same clock.
 std::vector<Clock> make_clocks(std::span<const recorder::Header> headers);
 
 /// NVIDIA's GPUs count nanoseconds, and AMD's count at a rate of their own. Nothing when too little has been
@@ -123,7 +125,7 @@ std::vector<Clock> make_clocks(std::span<const recorder::Header> headers);
 std::optional<double> nanoseconds_per_device_tick(const recorder::CommunicatorEntry& entry,
                                                   const Clock& clock);
 
-/// A kernel's span on the GPU's clock, and when the host heard of its end.
+/// DeviceSpan is a kernel's span on the GPU's clock, and when the host heard of its end.
 struct DeviceSpan {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
@@ -137,7 +139,7 @@ struct DeviceSpan {
 /// before it has happened, and the two clocks drift only slowly.
 void place_on_host_clock(std::span<DeviceSpan*> spans, double nanoseconds_per_tick);
 
-/// As far as can be told from here and now. A stopped process is alive.
+/// Whether the process lives, as far as this machine can tell. A stopped process is alive.
 bool is_alive(const recorder::Header& header);
 
 /// `newest_heartbeat` is that of the whole job, on the realtime clock.

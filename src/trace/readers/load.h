@@ -8,9 +8,10 @@
 #include "trace/readers/reader.h"
 #include "trace/table.h"
 
+// This header finds the trace at a path, and has the right reader read it.
 namespace paceline::trace {
 
-/// The path exists, and holds no trace of any known kind.
+/// NoTrace is thrown for a path that exists, and holds no trace of any known kind.
 class NoTrace : public InputError {
  public:
   using InputError::InputError;
@@ -20,6 +21,7 @@ class NoTrace : public InputError {
 /// or when the folder holds several jobs' traces. Clocks are left as recorded.
 EventTable load(const fs::path& path, const ReadOptions& options = {});
 
+/// TrialFolder is one trial of a run folder.
 struct TrialFolder {
   /// "CASE/N"
   std::string name;

@@ -12,7 +12,7 @@ namespace {
 
 using enum Backlog::Stage;
 
-/// The ranks with unfinished work, by how far it had got.
+/// Backlogs holds the ranks with unfinished work, by how far it had got.
 struct Backlogs {
   std::vector<int> all;
   std::vector<int> started;

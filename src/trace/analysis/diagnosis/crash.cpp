@@ -16,9 +16,10 @@ namespace {
 
 // How and when each rank died, before any is blamed.
 
-/// Longer than Paceline takes to stop a job.
+/// Paceline stops a job in less time than this.
 constexpr Nanoseconds kStopping = 30 * kSecond;
 
+/// Manner says what ended a rank.
 enum class Manner : std::uint8_t {
   /// A fault, an abort, or an exit in the middle of the job.
   kOwn,
@@ -29,11 +30,12 @@ enum class Manner : std::uint8_t {
   kStoppedByPaceline,
 };
 
+/// Death says how and when one rank died, before any is blamed.
 struct Death {
   int rank;
   Manner manner;
   const Ending* ending;
-  /// They differ when only heartbeats tell.
+  /// These bound the time of death, and differ when only heartbeats tell it.
   Nanoseconds earliest;
   Nanoseconds latest;
   /// It ended itself while waiting for others, as a rank does that loses a peer.
@@ -48,6 +50,7 @@ struct Death {
   }
 };
 
+/// Deaths lists the ranks that died.
 struct Deaths {
   /// By time.
   std::vector<Death> all;
@@ -55,7 +58,7 @@ struct Deaths {
   std::vector<int> failed_at_the_end;
 };
 
-/// No time-out is shorter.
+/// No library's time-out is shorter than this.
 constexpr Nanoseconds kLeastTimeout = kSecond;
 
 bool is_signal(const Ending& ending, std::initializer_list<int> signals) {
@@ -183,6 +186,7 @@ std::string stop_text(std::optional<StopReason> reason) {
   }
 }
 
+/// CrashFinder tells the rank that died first from those that followed it.
 class CrashFinder {
  public:
   CrashFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,

@@ -9,6 +9,7 @@
 #include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/matching.h"
 
+// This header has the searches for a hang, a crash and a mismatch.
 namespace paceline::trace {
 
 /// A job that has ended gave someone a reason to end it. One that still runs gets the benefit of the doubt.
@@ -16,14 +17,14 @@ inline constexpr Nanoseconds kLeastStallOfEndedJob = kSecond;
 /// A wait of this length is a hang, however long the job has paused before.
 inline constexpr Nanoseconds kSureStall = 300 * kSecond;
 
-/// Decides how long a wait must have lasted to be a hang.
+/// Patience decides how long a wait must have lasted to be a hang.
 class Patience {
  public:
   Patience(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options);
 
-  /// For a rank that waits, going by its own history.
+  /// How long this rank must have waited, going by the longest pause that it has had before.
   Nanoseconds of_waiter(int rank) const;
-  /// For waits that end at these ranks, where a healthy job can give the same picture for long; else 0.
+  /// How long a wait for these ranks must last if they may be connecting or writing a checkpoint; else 0.
   Nanoseconds with(const std::vector<int>& awaited) const;
 
   /// The rank is inside the first call of its kind, in which NCCL connects to its peers.
@@ -38,7 +39,8 @@ class Patience {
   std::optional<Nanoseconds> given_;
 };
 
-/// What a hang's finding tells beside its culprits. docs/diagnosis.md explains each under its name.
+/// HangDetails holds what a hang's finding tells beside its culprits. docs/diagnosis.md explains each under
+/// its name.
 struct HangDetails {
   std::vector<int> waiting;
   std::vector<int> cycle;
@@ -52,6 +54,7 @@ struct HangDetails {
 Finding make_hang(const EventTable& table, std::vector<int> culprits, std::string evidence,
                   const HangDetails& details);
 
+/// HangSearch is a hang, or the reason why a wait is not yet one.
 struct HangSearch {
   std::optional<Finding> hang;
   /// Who was waiting for whom, when that falls short of a hang.
@@ -63,6 +66,7 @@ struct HangSearch {
 HangSearch find_hang(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
                      Nanoseconds until);
 
+/// Crash is a crash's finding, and when the first rank died.
 struct Crash {
   Finding finding;
   Nanoseconds time = 0;
@@ -74,6 +78,7 @@ struct Crash {
 std::optional<Crash> find_crash(const EventTable& table, const WaitGraph& graph,
                                 const DiagnoseOptions& options, std::vector<std::string>& notes);
 
+/// Mismatch is a collective or message on which the ranks disagree.
 struct Mismatch {
   Finding finding;
   CommunicatorId communicator = 0;

@@ -165,7 +165,7 @@ class StuckQueues {
   std::map<CountKey, std::uint64_t> first_told_;
 };
 
-/// Ten heartbeats, which even a busy machine manages.
+/// A rank is silent after it has missed ten heartbeats, which a busy machine alone does not cause.
 constexpr Nanoseconds kSilence = kSecond;
 
 /// A collective without a number, such as MPI_Finalize, happens once.

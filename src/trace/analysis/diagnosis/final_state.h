@@ -8,9 +8,10 @@
 
 #include "trace/table.h"
 
+// This header works out what each rank was stuck in when its record ended.
 namespace paceline::trace {
 
-/// What a rank has done about one collective.
+/// Stage says what a rank has done about one collective.
 enum class Stage : std::uint8_t {
   kNeverIssued,
   /// Issued, and waiting behind an operation that the rank is stuck in.
@@ -35,7 +36,7 @@ inline bool is_queued_work(const Operation& operation) {
 /// Gloo reports a lost peer or a time-out by failing the operation, and has no other errors that are common.
 bool is_gloo(const EventTable& table, const Operation& operation);
 
-/// Where one rank stood when its record ended.
+/// FinalState says where one rank stood when its record ended.
 struct FinalState {
   /// How far it got with one counter's operations.
   struct Count {
@@ -45,13 +46,13 @@ struct FinalState {
     std::set<std::uint64_t> unfinished;
   };
 
-  /// It has a whole record. Of any other rank nothing below is known.
+  /// The rank has a whole record. Of any other rank nothing below is known.
   bool is_known = false;
   /// The operations that it cannot get past. Later ones only queue behind these.
   std::vector<const Operation*> stuck_in;
   /// When it last began or finished an operation.
   Nanoseconds last_active = 0;
-  /// Its heartbeat stopped about then, while the job's went on.
+  /// Its heartbeat stopped at about `last_active`, while the job's went on.
   bool is_silent = false;
   /// A rank that is stuck only in Gloo's collectives need not be waiting for them.
   BesideWork beside_work = BesideWork::kWaits;
@@ -60,7 +61,7 @@ struct FinalState {
   Stage stage_of(const EventTable& table, const Operation& collective) const;
 };
 
-/// By rank, and empty when no rank is stuck in anything.
+/// Each rank's state, or an empty list when no rank is stuck in anything.
 std::vector<FinalState> final_states(const EventTable& table);
 
 }  // namespace paceline::trace

@@ -37,6 +37,7 @@ std::string note_on_idle_gpus(const EventTable& table, const WaitGraph& graph) {
                      ranks_text(ranks), operation_text(table, *table.ranks.at(ranks.front()).not_begun));
 }
 
+/// HangFinder decides whether the waits have lasted long enough to be a hang, and whom they lead to.
 class HangFinder {
  public:
   HangFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
@@ -319,7 +320,7 @@ class HangFinder {
                       .lasted = duration_of(stalled)});
   }
 
-  /// For when no wait leads to any rank. Messages are then all in one exchange.
+  /// An operation that all its members have entered. A batch of messages counts as one such operation.
   const Hold* hold_that_lacks_nobody(const std::vector<int>& stalled) const {
     const auto found = std::ranges::find_if(graph_.holds(), [&](const Hold& hold) {
       const bool is_message = is_point_to_point(table_.kind_of(*hold.operation));

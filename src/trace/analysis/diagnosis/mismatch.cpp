@@ -12,6 +12,7 @@
 namespace paceline::trace {
 namespace {
 
+/// Message is a send with its receive.
 struct Message {
   Part send;
   Part receive;
@@ -81,7 +82,7 @@ constexpr int kAgreementsToSurvive = 3;
 constexpr std::size_t kMostMismatches = 20;
 constexpr std::size_t kMostCampsDescribed = 4;
 
-/// What must be equal on all members. A part that some member does not know is blank on all.
+/// Signature holds what must be equal on all members. A part that some member does not know is blank on all.
 struct Signature {
   OperationKind kind;
   bool is_request;
@@ -121,7 +122,7 @@ std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
   std::map<Signature, Camp> by_signature;
   for (const Part& part : exchange) {
     Signature own = signature_of(table, *part.operation);
-    // It may be any collective.
+    // A collective of unknown kind may agree with any other.
     if (own.kind == OperationKind::kOtherCollective) continue;
     const Signature& known = common.at(own.kind);
     if (known.bytes == kUnknownBytes) own.bytes = kUnknownBytes;
@@ -145,6 +146,7 @@ bool plainly_agrees(Exchange exchange) {
   });
 }
 
+/// Dispute is a communicator's first collective on which its members disagree.
 struct Dispute {
   const Series* series = nullptr;
   std::vector<Camp> camps;

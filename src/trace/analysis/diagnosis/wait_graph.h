@@ -8,17 +8,18 @@
 #include "trace/analysis/diagnosis/final_state.h"
 #include "trace/table.h"
 
+// This header follows who waits for whom, to a rank that waits for nobody or to a deadlock.
 namespace paceline::trace {
 
-/// Where following the waits ends: one rank that waits for nobody, or a cycle with no way out.
+/// DeadEnd says where following the waits ends: one rank that waits for nobody, or a cycle with no way out.
 struct DeadEnd {
   /// Ascending.
   std::vector<int> ranks;
   bool is_cycle = false;
 };
 
-/// Who waits for whom at the end of the record. A collective is a node between its waiters and the members
-/// that they lack, so that the graph grows with the ranks and not with their square.
+/// WaitGraph says who waits for whom at the end of the record. A collective is a node between its waiters and
+/// the members that they lack, so that the graph grows with the ranks and not with their square.
 class WaitGraph {
  public:
   /// One operation that ranks are stuck in.
@@ -35,19 +36,19 @@ class WaitGraph {
   explicit WaitGraph(const EventTable& table);
 
   const std::vector<Hold>& holds() const { return holds_; }
-  /// Only when there are holds.
+  /// This may be called only when `holds` is not empty.
   const FinalState& final_state(int rank) const { return states_[static_cast<std::size_t>(rank)]; }
   bool is_stuck(int rank) const { return !states_.empty() && !final_state(rank).stuck_in.empty(); }
-  /// It is stuck only in work that runs in the background, and was seen doing something else.
+  /// Whether the rank is stuck only in work that runs in the background, and was seen doing something else.
   bool goes_on(int rank) const {
     return is_stuck(rank) && final_state(rank).beside_work == BesideWork::kGoesOn;
   }
-  /// Into `holds`.
+  /// The indices into `holds` of the operations that the rank is stuck in.
   const std::vector<std::size_t>& holds_of(int rank) const {
     return holds_of_[static_cast<std::size_t>(rank)];
   }
 
-  /// Those that the waits of `waiters` lead to, by lowest rank.
+  /// The dead ends that the waits of `waiters` lead to, by lowest rank.
   std::vector<DeadEnd> dead_ends_from(const std::vector<int>& waiters) const;
   /// The other ranks whose waits lead to any of `ranks`, ascending.
   std::vector<int> held_up_by(const std::vector<int>& ranks) const;
@@ -69,6 +70,7 @@ class WaitGraph {
 /// the same, in work whose end was not recorded. Empty when the record speaks against that.
 std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& graph, int rank);
 
+/// Blame names the culprits of a deadlock, with the evidence.
 struct Blame {
   std::vector<int> ranks;
   std::string evidence;

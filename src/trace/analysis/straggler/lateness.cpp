@@ -25,8 +25,9 @@ constexpr double kLeastIndependentRounds = 19;
 constexpr float kWideSpread = 0.12F;
 constexpr double kCautionInWideWork = 10;
 
-/// How far an excess must stand out, as a multiple of the peers' own time or else of the noise. Sharing cores
-/// stretches equal work unevenly, by up to a half among several ranks. Of two, one may have a core to itself.
+/// NoiseMargins says how far an excess must stand out, as a multiple of the peers' own time or else of the
+/// noise. Sharing cores stretches equal work unevenly, by up to a half among several ranks. Of two, one may
+/// have a core to itself.
 struct NoiseMargins {
   double over_peers;
   double over_noise;
@@ -106,6 +107,7 @@ double tests_over_all_rounds(const SeriesPace& pace, std::size_t points) {
          (pace.rounds.size() < kManyRounds ? 2 : 1);
 }
 
+/// LatenessMeter counts each member's late rounds in one series, and tests the counts against chance.
 class LatenessMeter {
  public:
   LatenessMeter(const SeriesPace& pace, const RoundTimes& own, const std::vector<Pause>& excused,

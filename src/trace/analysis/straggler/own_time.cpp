@@ -9,8 +9,8 @@
 namespace paceline::trace {
 namespace {
 
-/// The work that a rank queued for its device, and whose times the trace lacks. A rank that waits in such
-/// work looks busy, so a victim would be taken for the straggler.
+/// Untimed is the work that a rank queued for its device, and whose times the trace lacks. A rank that waits
+/// in such work looks busy, so a victim would be taken for the straggler.
 struct Untimed {
   /// When such work may have run. They are in no order, and may overlap.
   std::vector<Stretch> stretches;
@@ -28,8 +28,9 @@ constexpr Nanoseconds kLeastTimeToConnect = 50 * kMillisecond;
 constexpr std::size_t kLeastForHabit = 4;
 constexpr std::size_t kRarestHabit = 10;
 
-/// Pairs a rank's calls with its device's operations. The two number their communicators apart, and either
-/// may have lost its oldest events, so they are paired by their members, their kind and their order in time.
+/// CallPairing pairs a rank's calls with its device's operations. The two number their communicators apart,
+/// and either may have lost its oldest events, so they are paired by their members, their kind and their
+/// order in time.
 class CallPairing {
  public:
   CallPairing(const EventTable& table, int number)
@@ -51,7 +52,7 @@ class CallPairing {
       untimed_.may_replay_unseen |= graph.is_mixed_with_calls || graph.last_run == kNoTime;
     }
     for (const Operation* operation : in_order) {
-      // The end of such an operation was lost.
+      // A device's operation that stays kIssued has lost the record of its end.
       if (operation->timing == Timing::kDevice && operation->state == State::kIssued)
         untimed_.stretches.emplace_back(operation->begin, next_timed(operation->begin));
     }

@@ -11,13 +11,13 @@ namespace paceline::trace {
 
 using Stretch = std::pair<Nanoseconds, Nanoseconds>;
 
-/// Where calls only queue work, a rank waits for its peers unseen, in some later call to its device.
+/// Whether the rank's waits for its peers are in the trace. They are not where calls only queue work.
 bool shows_waiting(const Rank& rank);
 
 /// When the rank was held in communication that came to an end. In order of beginning; they may overlap.
 std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank);
 
-/// How one rank spent its time.
+/// OwnTime says how one rank spent its time.
 struct OwnTime {
   /// For each operation, the rank's own time before it began.
   std::vector<Nanoseconds> so_far;

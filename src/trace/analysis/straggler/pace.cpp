@@ -20,7 +20,7 @@ constexpr float kLeastShareOfWork = 0.1F;
 using Signature = std::uint64_t;
 constexpr Signature kAnySignature = 0;
 
-/// The time from one exchange to the next.
+/// Gap is the time from one exchange to the next.
 struct Gap {
   std::uint32_t position;
   Signature opening;
@@ -73,6 +73,7 @@ void mark_long_rounds(SeriesPace& pace) {
     pace.rounds[at].is_long = quick[at] > 2 * usual[pace.rounds[at].place] + pace.least_excess;
 }
 
+/// PaceMeter takes a series' exchanges in order, and cuts the time between them into rounds.
 class PaceMeter {
  public:
   PaceMeter(const EventTable& table, const Series& series, const OwnTimes& own_times)

@@ -10,6 +10,7 @@
 #include "trace/analysis/matching.h"
 #include "trace/analysis/straggler/own_time.h"
 
+// This header measures how long each member of a series works between its exchanges.
 namespace paceline::trace {
 
 /// Nothing that happens fewer times than this is a pattern.
@@ -18,7 +19,7 @@ inline constexpr std::size_t kLeastRepeats = 4;
 /// A round is the time from one exchange to the next that has work before it. Exchanges that follow each
 /// other at once are thus in one round.
 struct Round {
-  /// The number of exchanges before its last.
+  /// How many of the series' exchanges came before the one that ends this round.
   std::uint32_t position = 0;
   /// Rounds between the same two calls have the same place, and places are numbered from 0.
   std::uint32_t place = 0;
@@ -29,7 +30,7 @@ struct Round {
   std::uint32_t point() const { return 2 * place + (is_long ? 1 : 0); }
 };
 
-/// Each member's own time in each round, in nanoseconds.
+/// RoundTimes holds each member's own time in each round, in nanoseconds.
 class RoundTimes {
  public:
   RoundTimes() = default;
@@ -51,6 +52,7 @@ class RoundTimes {
   std::vector<float> times_;
 };
 
+/// MemberPace says how much one member kept the others waiting.
 struct MemberPace {
   int rank = 0;
   /// How often it was the last to begin a collective, and by how much in all.
@@ -58,8 +60,8 @@ struct MemberPace {
   Nanoseconds last_by = 0;
 };
 
-/// How far apart synchronising collectives ended. On a busy machine ranks lose the processor inside calls
-/// just as they do outside, so this measures what the machine does to them.
+/// Noise says how far apart synchronising collectives ended. On a busy machine ranks lose the processor
+/// inside calls just as they do outside, so this measures what the machine does to them.
 struct Noise {
   static constexpr double kSeveralTimeSlices = 25 * kMillisecond;
 
@@ -72,6 +74,7 @@ inline double longest_scheduling_delay(const std::optional<Noise>& noise) {
   return noise ? std::min(3 * noise->mean, Noise::kSeveralTimeSlices) : Noise::kSeveralTimeSlices;
 }
 
+/// SeriesPace is one series cut into rounds, with each member's own time in each.
 struct SeriesPace {
   const Series* series = nullptr;
   std::vector<MemberPace> members;
@@ -85,7 +88,7 @@ struct SeriesPace {
   Nanoseconds most_blocked = 0;
   /// A rank that is late by less than this is only printing a line or taking an interrupt.
   float least_excess = 0;
-  /// Nothing when the series has no synchronising collective.
+  /// The noise is unknown when the series has no synchronising collective.
   std::optional<Noise> noise;
 };
 

@@ -27,7 +27,8 @@ constexpr std::size_t kLeastForRhythm = 3;
 constexpr std::size_t kSureRhythm = 6;
 constexpr int kMostRhythms = 4;
 
-/// Both come from the quicker half of the rounds, which holds no pauses even if every other round has one.
+/// Usual is a member's usual time and its spread. Both come from the quicker half of the rounds, which holds
+/// no pauses even if every other round has one.
 struct Usual {
   float time = 0;
   float spread = 0;
@@ -78,6 +79,7 @@ double length_of(const Selection& pauses) {
   return length;
 }
 
+/// RhythmFinder marks the pauses that recur at even distances.
 class RhythmFinder {
  public:
   explicit RhythmFinder(const SeriesPace& pace) : pace_(pace), rounds_at_(2 * std::size_t{pace.places}) {
@@ -204,7 +206,7 @@ constexpr double kLeastShareOfLonePause = 0.1;
 /// Much shorter pauses have another cause, and would blur the count.
 constexpr float kLeastShareOfUsual = 0.25F;
 
-/// Some of the pauses of one series.
+/// PauseGroup holds some of the pauses of one series.
 struct PauseGroup {
   const PausedSeries* series = nullptr;
   std::vector<Pause> pauses;

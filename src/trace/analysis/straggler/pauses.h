@@ -7,11 +7,12 @@
 
 #include "trace/analysis/straggler/pace.h"
 
+// This header tells checkpoints and garbage collection from a rank's slowness.
 namespace paceline::trace {
 
-/// A round that took a member far longer than its other rounds at the same place.
+/// Pause is a round that took a member far longer than its other rounds at the same place.
 struct Pause {
-  /// Stands for most members at once.
+  /// This `member` stands for a pause of most members at once.
   static constexpr std::uint32_t kEveryone = ~std::uint32_t{0};
 
   enum class Rhythm : std::uint8_t {
@@ -29,16 +30,16 @@ struct Pause {
   Rhythm rhythm = Rhythm::kIrregular;
 };
 
-/// In order of member, and then of round.
+/// The series' pauses, in order of member and then of round.
 std::vector<Pause> find_pauses(const SeriesPace& pace);
 
-/// The members' own times, had these pauses not been.
+/// The members' own times, with these pauses taken out.
 RoundTimes without(const std::vector<Pause>& pauses, RoundTimes own);
 
 /// What the pauses cost the job, in which those of one round overlap.
 Nanoseconds time_lost_to(const std::vector<Pause>& pauses);
 
-/// One series, with its pauses and the length of the job as its members saw it.
+/// PausedSeries is one series, with its pauses and the length of the job as its members saw it.
 struct PausedSeries {
   SeriesPace pace;
   std::vector<Pause> pauses;

@@ -28,7 +28,7 @@ constexpr double kLeastComparedShare = 0.5;
 constexpr std::size_t kRanksOfOneHost = 8;
 constexpr std::size_t kMostCulpritsDescribed = 3;
 
-/// A rank that is slow among the members of one series.
+/// Slowness is a rank that is slow among the members of one series.
 struct Slowness {
   int rank;
   const SeriesPace* pace;
@@ -38,6 +38,7 @@ struct Slowness {
   bool is_beyond_chance;
 };
 
+/// StragglerFinder judges every series, and names the ranks that are slow beyond chance.
 class StragglerFinder {
  public:
   StragglerFinder(const EventTable& table, const Matching& matching)

@@ -9,6 +9,7 @@
 
 namespace paceline::trace {
 
+/// StragglerSearch is a straggler, or the reason why none could have been seen.
 struct StragglerSearch {
   std::optional<Finding> straggler;
   /// Sentences on what slows the job and is no rank's fault, such as checkpoints.

@@ -59,7 +59,8 @@ Document::NodeId add_json(simdjson::dom::element element, Document& document, st
 
 using NodeId = Document::NodeId;
 
-/// Named as in Python's pickletools. PyTorch writes protocol 2; Python, saving a dump again, adds a few more.
+/// Opcode names are those of Python's pickletools. PyTorch writes protocol 2; Python, saving a dump again,
+/// adds a few more.
 enum class Opcode : std::uint8_t {
   kProto = 0x80,
   kFrame = 0x95,
@@ -97,6 +98,7 @@ enum class Opcode : std::uint8_t {
 constexpr std::uint64_t kMostGrowth = 256;
 constexpr NodeId kUnset = std::numeric_limits<NodeId>::max();
 
+/// Unpickler reads a pickle's plain data, and runs nothing.
 class Unpickler {
  public:
   explicit Unpickler(std::string_view bytes) : bytes_(bytes) {}

@@ -14,7 +14,7 @@
 namespace paceline::trace {
 namespace {
 
-/// One of a dump's entries, on its way to being an operation.
+/// Entry is one of a dump's entries, on its way to being an operation.
 struct Entry {
   /// Without its communicator.
   Operation operation;

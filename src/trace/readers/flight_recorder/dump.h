@@ -11,10 +11,11 @@
 #include "base/files.h"
 #include "trace/table.h"
 
+// This header parses PyTorch's flight-recorder dumps, from a pickle or from JSON, and puts them in the table.
 namespace paceline::trace {
 
-/// The plain data of a dump, from a pickle or from JSON. Unlike a `Value` it shares what a pickle shares, as
-/// each entry's stack frames, and copies no text.
+/// Document is the plain data of a dump, from a pickle or from JSON. Unlike a `Value` it shares what a pickle
+/// shares, as each entry's stack frames, and copies no text.
 struct Document {
   using NodeId = std::uint32_t;
   enum class Kind : std::uint8_t { kNull, kInteger, kReal, kText, kList, kMap };
@@ -23,7 +24,7 @@ struct Document {
     Kind kind = Kind::kNull;
     /// Also a boolean, or a real number's bits.
     std::int64_t integer = 0;
-    /// Into the bytes that were parsed.
+    /// A view into the bytes that were parsed.
     std::string_view text;
     /// A map's keys and values take turns.
     std::vector<NodeId> children;
@@ -43,7 +44,7 @@ struct Document {
   NodeId add(Node node);
 };
 
-/// A place in a document. What is absent or of another type reads as empty.
+/// Item is a place in a document. What is absent or of another type reads as empty.
 class Item {
  public:
   explicit Item(const Document& document) : Item(document, document.root) {}
@@ -83,7 +84,7 @@ Document parse_json_document(std::string_view bytes, std::string& texts);
 /// Parses a dump of either form. Throws InputError for one that cannot be read.
 void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit);
 
-/// Builds a job's table from its ranks' dumps.
+/// DumpReader builds a job's table from its ranks' dumps.
 class DumpReader {
  public:
   explicit DumpReader(EventTable& table) : table_(table) {}

@@ -17,9 +17,10 @@
 #include "trace/readers/kineto/event.h"
 #include "trace/table.h"
 
+// This header finds the collectives among a profile's events, and matches them across ranks.
 namespace paceline::trace::kineto {
 
-/// A process group, as far as a trace describes it.
+/// Group describes a process group, as far as a trace describes it.
 struct Group {
   /// Empty when the trace does not say which group it was.
   std::string name;
@@ -34,8 +35,8 @@ struct Group {
   bool operator==(const Group&) const = default;
 };
 
-/// What one event says about the collective that it belongs to. A collective shows as up to four events,
-/// and which of them says what depends on PyTorch's version.
+/// CallFacts holds what one event says about the collective that it belongs to. A collective shows as up to
+/// four events, and which of them says what depends on PyTorch's version.
 struct CallFacts {
   std::optional<OperationKind> kind;
   std::string data_type;
@@ -65,31 +66,33 @@ std::optional<CallFacts> facts_from_operator(const Event& event);
 /// Empty unless every item is a possible rank.
 std::vector<int> ranks_in(const Value& list);
 
-/// Where a span lies among a rank's tracks.
+/// SpanPlace says where a span lies among a rank's tracks.
 struct SpanPlace {
   std::size_t track = 0;
   std::size_t span = 0;
 };
 
-/// One rank's part in a collective, or a send or receive, before it is matched with the other ranks'.
+/// Collective is one rank's part in a collective, or a send or receive, before it is matched with the other
+/// ranks'.
 struct Collective {
-  /// It lacks its communicator and its sequence number.
+  /// The operation still lacks its communicator and its sequence number.
   Operation operation;
   SpanPlace place;
-  /// Into the rank's groups.
+  /// An index into the rank's groups.
   std::size_t group = 0;
   /// PyTorch's own count, which only recent versions write.
   std::optional<std::int64_t> sequence;
 };
 
+/// RankCollectives is all the communication that was found for one rank.
 struct RankCollectives {
   /// By the time at which they began.
   std::vector<Collective> collectives;
   std::vector<Group> groups;
 };
 
-/// Gathers the events of one file that tell of communication, in whatever order they come, and joins each
-/// kernel to the calls that launched it.
+/// CollectiveFinder gathers the events of one file that tell of communication, in whatever order they come,
+/// and joins each kernel to the calls that launched it.
 class CollectiveFinder {
  public:
   /// False for an event that will never stand for an operation, and so needs no span.
@@ -103,7 +106,7 @@ class CollectiveFinder {
   RankCollectives finish(const std::deque<Track>& tracks, EventTable& table);
 
  private:
-  /// The more trustworthy comes first.
+  /// An Origin is the kind of event that gave a call's facts, the most trustworthy first.
   enum class Origin : std::uint8_t { kParameters, kAnnotation, kOperator };
 
   struct HostCall {
@@ -141,7 +144,7 @@ class CollectiveFinder {
   RankCollectives found_;
 };
 
-/// A collective, reduced to what says whether another rank's is the same one.
+/// Mark is a collective, reduced to what says whether another rank's is the same one.
 struct Mark {
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
@@ -151,6 +154,7 @@ struct Mark {
   bool synchronising = false;
 };
 
+/// PairingRules is what may be assumed about the two ranks.
 struct PairingRules {
   /// Both ranks ran on one host.
   bool same_clock = false;
@@ -158,6 +162,7 @@ struct PairingRules {
   bool may_reorder = false;
 };
 
+/// Pairing says which collectives of two ranks are the same.
 struct Pairing {
   /// Places in the reference's list and in the other's.
   std::vector<std::pair<std::size_t, std::size_t>> pairs;
@@ -171,7 +176,8 @@ struct Pairing {
 /// signature are paired only if their times leave no doubt. Both lists are in order of `begin`.
 Pairing pair_up(const std::vector<Mark>& reference, const std::vector<Mark>& other, PairingRules rules);
 
-/// All that one rank's files say of communication. Its spans are on the tracks of the table's rank.
+/// Participant is all that one rank's files say of communication. Its spans are on the tracks of the table's
+/// rank.
 struct Participant {
   RankCollectives found;
   std::vector<Group> configured_groups;

@@ -77,6 +77,7 @@ void read_event(json::object object, Event& event) {
 constexpr std::size_t kChunk = std::size_t{256} * 1024;
 constexpr std::size_t kNoPiece = std::string::npos;
 
+/// Splitter finds where each event of a streamed trace begins and ends, by its brackets alone.
 class Splitter {
  public:
   explicit Splitter(const Receiver& receiver) : receiver_(receiver) {}

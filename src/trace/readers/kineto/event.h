@@ -11,8 +11,10 @@
 #include "base/documents/byte_source.h"
 #include "trace/timeline.h"
 
+// This header cuts a profiler trace into events, and parses each by itself.
 namespace paceline::trace::kineto {
 
+/// Argument is one member of an event's `args`.
 struct Argument {
   std::string_view key;
   ArgumentType type = ArgumentType::kText;
@@ -22,7 +24,7 @@ struct Argument {
   std::int64_t bits = 0;
 };
 
-/// One object of `traceEvents`. Its texts last until the next is parsed.
+/// Event is one object of `traceEvents`. Its texts last until the next is parsed.
 struct Event {
   std::string_view phase;
   std::string_view category;
@@ -39,6 +41,7 @@ struct Event {
   std::string_view text(std::string_view key) const;
 };
 
+/// EventParser parses one event at a time, and reuses its memory.
 class EventParser {
  public:
   EventParser();
@@ -60,6 +63,7 @@ inline constexpr std::size_t kLongestPiece = 64 * kMebibyte;
 /// This many bytes after each piece may be read, as the JSON parser needs.
 inline constexpr std::size_t kPadding = 64;
 
+/// Receiver takes the pieces of a trace as they are cut.
 struct Receiver {
   /// One object of `traceEvents`, not yet checked.
   std::function<void(std::string_view)> event;
@@ -67,6 +71,7 @@ struct Receiver {
   std::function<void(std::string_view)> member;
 };
 
+/// SplitResult says what was wrong with a trace's brackets.
 struct SplitResult {
   /// Events whose braces did not match.
   std::int64_t broken_events = 0;

@@ -26,7 +26,7 @@ Group completed(Group group, const std::vector<Group>& configured) {
   return group;
 }
 
-/// Works out the members of process groups, and adds them to the table as communicators.
+/// Groups works out the members of process groups, and adds them to the table as communicators.
 class Groups {
  public:
   Groups(const std::map<int, Participant>& participants, EventTable& table)
@@ -123,7 +123,7 @@ class Groups {
   std::int64_t members_made_ = 0;
 };
 
-/// One rank's collectives in what may be one group, by the time at which they began.
+/// Series is one rank's collectives in what may be one group, by the time at which they began.
 struct Series {
   int rank;
   std::vector<Collective*> collectives;
@@ -132,7 +132,7 @@ struct Series {
 /// The parts of one collective, by rank.
 using Parts = std::map<int, Collective*>;
 
-/// Ranks whose series were paired with the longest among them.
+/// Cluster is a set of ranks whose series were paired with the longest among them.
 struct Cluster {
   int reference_rank;
   std::vector<Mark> marks;
@@ -156,6 +156,7 @@ bool has_own_numbers(const Series& series) {
   });
 }
 
+/// Matcher gives the parts of each collective one communicator and one sequence number.
 class Matcher {
  public:
   Matcher(std::map<int, Participant>& participants, EventTable& table)

@@ -26,6 +26,7 @@ constexpr double kShareThatConvinces = 0.8;
 
 double distance(Nanoseconds from, Nanoseconds to) { return static_cast<double>(to - from); }
 
+/// Pairer scores ways to pair two ranks' collectives, and keeps the best.
 class Pairer {
  public:
   Pairer(const std::vector<Mark>& reference, const std::vector<Mark>& other, PairingRules rules)

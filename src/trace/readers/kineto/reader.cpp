@@ -25,7 +25,7 @@
 namespace paceline::trace::kineto {
 namespace {
 
-/// What one file holds. Its times count from `base_time`.
+/// Profile is what one file holds. Its times count from `base_time`.
 struct Profile {
   std::string file;
   std::optional<int> rank;
@@ -45,7 +45,7 @@ struct Profile {
   RankCollectives found;
 };
 
-/// Where an event ran, and the category of its span.
+/// Placement says where an event ran, and the category of its span.
 struct Placement {
   bool on_gpu = false;
   /// It keeps its stream busy, as an annotation does not.

@@ -54,7 +54,7 @@ std::vector<std::size_t> in_order_of_start(std::span<const ProcessFile> files) {
   return order;
 }
 
-/// Of equally large ones, that which most processes made first.
+/// The largest NCCL communicator and its size. A tie goes to the one that most processes made first.
 std::optional<std::pair<Identity, int>> largest_communicator(std::span<const ProcessFile> files) {
   struct Score {
     int size = 0;
@@ -79,6 +79,7 @@ std::optional<std::pair<Identity, int>> largest_communicator(std::span<const Pro
   return best == scores.end() ? std::nullopt : std::optional(std::pair(best->first, best->second.size));
 }
 
+/// Placer gives each process's file its rank.
 class Placer {
  public:
   Placer(std::span<const ProcessFile> files, EventTable& table)

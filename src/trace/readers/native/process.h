@@ -13,11 +13,12 @@
 #include "trace/readers/reader.h"
 #include "trace/table.h"
 
+// This header places one process's file in the job: its rank, its communicators and its calls.
 namespace paceline::trace::native {
 
-/// Which of the job's ranks a process is.
+/// Placement says which of the job's ranks a process is.
 struct Placement {
-  /// Also where everything goes that belongs to no communicator.
+  /// Events that belong to no communicator go to this rank too.
   int rank = 0;
   /// For a process that drives several GPUs as ranks of their own.
   std::map<int, int> rank_of_device;
@@ -31,6 +32,7 @@ struct Placement {
   int rank_in(const recorder::CommunicatorEntry& entry) const;
 };
 
+/// Placements says which rank each of a job's processes is.
 struct Placements {
   /// One for each file.
   std::vector<Placement> processes;
@@ -43,7 +45,7 @@ struct Placements {
 /// communicator.
 Placements place_processes(std::span<const ProcessFile> files, EventTable& table);
 
-/// One of a file's communicators, as the table knows it.
+/// Membership is one of a file's communicators, as the table knows it.
 struct Membership {
   const recorder::CommunicatorEntry* entry;
   CommunicatorId id;
@@ -56,7 +58,7 @@ struct Membership {
   bool has_false_times = false;
 };
 
-/// What the parts of the reader share while they put one file into the table.
+/// Process is what the parts of the reader share while they put one file into the table.
 class Process {
  public:
   /// Adds the file's communicators to the table.
@@ -79,7 +81,7 @@ class Process {
   /// Nanoseconds for each tick of a communicator's GPU. Nothing when that cannot be told.
   std::optional<double> device_rate(std::uint64_t number) const;
 
-  /// Its place among the rank's tracks. It is added if it is new.
+  /// A track's index among the rank's tracks. The track is added if it is new.
   std::uint32_t track(int rank, TrackKind kind, std::int64_t id, const std::string& name, int device = -1);
 
   /// Nothing for a function that is no operation.
@@ -94,7 +96,7 @@ class Process {
   void name_calls_as_kernels();
 
   std::vector<Membership> memberships_;
-  /// From any communicator, for those that have been used too briefly to tell.
+  /// Any communicator's GPU rate, which stands in for those that were used too briefly to measure.
   std::optional<double> usual_device_rate_;
   std::map<std::tuple<int, TrackKind, std::int64_t>, std::uint32_t> tracks_;
   std::unordered_map<std::uint64_t, std::optional<CallId>> call_ids_;

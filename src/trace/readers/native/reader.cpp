@@ -21,6 +21,7 @@ namespace {
 using namespace native;
 using recorder::RecordKind;
 
+/// Loss is something that the recorder says it missed, with the warning for it.
 struct Loss {
   recorder::HeaderFlag flag;
   /// The rank's last record is then not its last call.
@@ -54,6 +55,7 @@ std::vector<int> ranks_of(const Placement& placement) {
   return ranks;
 }
 
+/// LaneFacts is what reading a process's lanes shows beside its events.
 struct LaneFacts {
   std::uint64_t dropped = 0;
   std::uint64_t damaged = 0;
@@ -138,6 +140,7 @@ void put_in_order(Rank& rank) {
   }
 }
 
+/// JobReader puts all of a job's files into the table.
 class JobReader {
  public:
   JobReader(const ReadOptions& options, EventTable& table)

@@ -16,6 +16,7 @@
 #include "trace/readers/native/process.h"
 #include "trace/table.h"
 
+// This header has a reader for each family of records: calls, the GPU's work and sampled stacks.
 namespace paceline::trace::native {
 
 /// KeyInfo names one argument of a span, and says how to read its value.
@@ -67,6 +68,7 @@ struct Key {
   std::size_t place = 0;
 };
 
+/// Arguments holds the values that one span shows.
 class Arguments {
  public:
   template <typename Number>
@@ -82,7 +84,7 @@ class Arguments {
   std::array<std::int64_t, kKeys.size()> values_{};
 };
 
-/// Adds spans with named arguments to the table.
+/// SpanWriter adds spans with named arguments to the table.
 class SpanWriter {
  public:
   explicit SpanWriter(Process& process) : process_(process) {}
@@ -106,7 +108,7 @@ class SpanWriter {
   std::map<std::tuple<NameId, const char*, std::uint64_t>, SpanTypeId> types_;
 };
 
-/// Turns a process's calls, requests, regions and counters into operations, waits and spans.
+/// CallReader turns a process's calls, requests, regions and counters into operations, waits and spans.
 class CallReader {
  public:
   CallReader(Process& process, SpanWriter& spans) : process_(process), spans_(spans) {}
@@ -162,8 +164,8 @@ class CallReader {
   std::vector<Place> group_;
 };
 
-/// Turns what NCCL's profiler plugin reported into operations with device timing, and spans for each channel
-/// and network transfer.
+/// DeviceReader turns what NCCL's profiler plugin reported into operations with device timing, and spans for
+/// each channel and network transfer.
 ///
 /// They are on communicators of their own, apart from those of the calls, because the two do not pair up: a
 /// graph's replay has no call, a static NCCL shows none, and one all-to-all becomes many sends.
@@ -201,7 +203,8 @@ class DeviceReader {
   std::map<std::tuple<std::uint64_t, int, int, std::uint64_t>, recorder::Record> transfers_;
 };
 
-/// Works out which NCCL calls the GPU's own account covers, and so which ranks may be waiting unseen.
+/// Coverage works out which NCCL calls the GPU's own account covers, and so which ranks may be waiting
+/// unseen.
 class Coverage {
  public:
   explicit Coverage(EventTable& table) : table_(table) {}
@@ -230,7 +233,7 @@ class Coverage {
   std::set<int> with_unreported_calls_;
 };
 
-/// Names addresses from the programs and libraries on this machine, each read once for all ranks.
+/// Symbols names addresses from the programs and libraries on this machine, each read once for all ranks.
 class Symbols {
  public:
   explicit Symbols(EventTable& table);
@@ -248,7 +251,7 @@ class Symbols {
   std::map<std::pair<std::string, std::string>, std::unique_ptr<File>> files_;
 };
 
-/// Turns a process's sampled addresses into named stacks.
+/// StackReader turns a process's sampled addresses into named stacks.
 class StackReader {
  public:
   StackReader(Process& process, Symbols& symbols) : process_(process), symbols_(symbols) {}

@@ -15,9 +15,11 @@
 #include "trace/operation.h"
 #include "trace/table.h"
 
-// The files of an NPKit dump, and the clocks and records in them.
+// This header has an NPKit dump's files, what the ids in their records mean, and the pairing of those into
+// spans.
 namespace paceline::trace::npkit {
 
+/// Record is one event as NPKit writes it.
 struct Record {
   /// From the lowest byte: the event's id, four bytes of size, and three that NPKit calls `rsvd`.
   std::uint64_t bits;
@@ -33,6 +35,7 @@ struct Record {
 inline constexpr std::size_t kGpuBufferRecords = 1 << 16;
 inline constexpr std::size_t kCpuBufferRecords = 1 << 21;
 
+/// Clocks holds the rates of one rank's CPU and GPU clocks.
 struct Clocks {
   /// A CPU tick is `cpu_numerator / cpu_denominator` seconds.
   std::uint64_t cpu_numerator = 1;
@@ -45,6 +48,7 @@ struct Clocks {
   Nanoseconds cpu_time(std::uint64_t ticks) const;
 };
 
+/// RankFiles is one rank's part of a dump.
 struct RankFiles {
   /// By buffer, and by channel.
   std::map<int, fs::path> gpu;
@@ -65,8 +69,10 @@ Dump open_dump(const std::vector<fs::path>& files, EventTable& table);
 void read_records(const fs::path& path, EventTable& table,
                   const std::function<void(std::span<const Record>)>& take);
 
+/// Role says what a record does to the timeline.
 enum class Role : std::uint8_t { kUnknown, kEntry, kExit, kSyncCpu, kSyncGpu, kInstant };
 
+/// Event is the meaning of one id.
 struct Event {
   Role role = Role::kUnknown;
   /// The whole macro name, such as NPKIT_EVENT_SEND_ENTRY.
@@ -84,6 +90,7 @@ inline constexpr std::size_t kEventIds = 256;
 /// What each id means in one build of NPKit.
 using Events = std::array<Event, kEventIds>;
 
+/// Flavour is one library's numbering of the events.
 struct Flavour {
   /// "rccl"
   std::string name;
@@ -99,7 +106,7 @@ const std::vector<Flavour>& built_in_flavours();
 /// naming `file`, when it defines no event, gives one a value that is no id, or gives two the same.
 Events parse_event_header(std::string_view text, const std::string& file);
 
-/// What was wrong with the records, over a whole dump.
+/// Faults holds what was wrong with the records, over a whole dump.
 struct Faults {
   std::set<int> unknown_ids;
   std::int64_t unknown_records = 0;
@@ -110,7 +117,7 @@ struct Faults {
   std::int64_t full_buffers = 0;
 };
 
-/// One block's part in a collective, whose span is on one of the rank's tracks.
+/// CollectivePart is one block's part in a collective, whose span is on one of the rank's tracks.
 struct CollectivePart {
   Track* track;
   std::size_t span;
@@ -118,8 +125,8 @@ struct CollectivePart {
   std::uint32_t bytes;
 };
 
-/// Pairs the entries and exits of a dump's files into spans, on tracks that are numbered as NPKit's own
-/// converter numbers its threads.
+/// SpanReader pairs the entries and exits of a dump's files into spans, on tracks that are numbered as
+/// NPKit's own converter numbers its threads.
 class SpanReader {
  public:
   /// GPU files that are not tied to the host's clock are placed at `start`.

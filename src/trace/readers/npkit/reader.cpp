@@ -17,7 +17,7 @@
 namespace paceline::trace::npkit {
 namespace {
 
-/// What can be learnt of a dump before knowing what its ids mean.
+/// Survey holds what can be learnt of a dump before knowing what its ids mean.
 struct Survey {
   using Counts = std::array<std::int64_t, kEventIds>;
 

@@ -11,12 +11,13 @@
 namespace paceline::trace::npkit {
 namespace {
 
-/// Where each argument lies among a span's values.
+/// Argument says where each argument lies among a span's values.
 enum Argument : std::uint8_t { kSequence, kSize, kRsvd, kBandwidth, kArgumentCount };
 
 constexpr std::size_t kLanesInChannel = 1000;
 
-/// Ties a GPU's ticks to the host's clock, through the pair of records that each kernel writes first.
+/// GpuClock ties a GPU's ticks to the host's clock, through the pair of records that each kernel writes
+/// first.
 class GpuClock {
  public:
   GpuClock(const Clocks& clocks, Nanoseconds start)
@@ -60,7 +61,7 @@ class GpuClock {
   bool guessed_ = false;
 };
 
-/// The tracks of one channel. A transfer takes the lowest lane that is free.
+/// Lanes holds the tracks of one channel. A transfer takes the lowest lane that is free.
 class Lanes {
  public:
   Lanes(int channel, Rank& rank) : channel_(channel), rank_(rank) {}

@@ -19,12 +19,14 @@ inline constexpr int kFormat = 1;
 inline constexpr std::string_view kFileStart = R"({"paceline":"telemetry",)";
 inline constexpr std::string_view kFileExtension = ".telemetry";
 
+/// Metric is one measured quantity: its key in the file, and its counter's name and unit.
 struct Metric {
   std::string_view key;
   std::string_view name;
   std::string_view unit;
 };
 
+/// GpuMetric names what is asked of each GPU.
 enum class GpuMetric { kBusy, kPower, kTemperature, kMemory };
 
 /// In the order of GpuMetric.

@@ -35,6 +35,7 @@ void for_each_whole_line(const fs::path& path, const std::function<void(std::str
   }
 }
 
+/// TelemetryReader adds the samplers' files to the table's counters.
 class TelemetryReader {
  public:
   TelemetryReader(const ReadOptions& options, EventTable& table) : options_(options), table_(table) {
