@@ -38,27 +38,6 @@ struct Cue {
   std::size_t position = 0;
 };
 
-/// A LineReader is one concern of the pass over a job's logs: a format, the failure signatures or the
-/// watches. One scan finds the cues of all readers, so a reader costs nothing on lines that are not its own.
-class LineReader {
- public:
-  LineReader() = default;
-  LineReader(const LineReader&) = delete;
-  LineReader& operator=(const LineReader&) = delete;
-  virtual ~LineReader() = default;
-
-  virtual std::vector<CueText> cues() const = 0;
-  virtual void read(const Line& line, std::span<const Cue> cues) = 0;
-  virtual void end_file() {}
-  virtual void finish(LogReport& report) = 0;
-
-  /// While this holds, as inside a table, `read` also gets lines with no cue.
-  bool wants_every_line() const { return wants_every_line_; }
-
- protected:
-  bool wants_every_line_ = false;
-};
-
 /// A ScanContext is what the readers of one job's logs share: the options, the present file, the causes and
 /// the remarks.
 class ScanContext {
@@ -108,6 +87,28 @@ void add_metric(Figures& figures, std::string_view name, const stats::Summarizer
 void add_total(LogReport& report, std::string_view name, const Value& value);
 /// Adds a total that is the same with and without warm-up, and is also one of the trial's metrics.
 void add_headline(LogReport& report, std::string_view name, std::optional<double> value);
+
+/// A LineReader is one concern of the pass over a job's logs: a format, the failure signatures or the
+/// watches. One scan finds the cues of all readers, so a reader costs nothing on lines that are not its own.
+class LineReader {
+ public:
+  explicit LineReader(ScanContext& scan) : scan_(scan) {}
+  LineReader(const LineReader&) = delete;
+  LineReader& operator=(const LineReader&) = delete;
+  virtual ~LineReader() = default;
+
+  virtual std::vector<CueText> cues() const = 0;
+  virtual void read(const Line& line, std::span<const Cue> cues) = 0;
+  virtual void end_file() {}
+  virtual void finish(LogReport& report) = 0;
+
+  /// While this holds, as inside a table, `read` also gets lines with no cue.
+  bool wants_every_line() const { return wants_every_line_; }
+
+ protected:
+  ScanContext& scan_;
+  bool wants_every_line_ = false;
+};
 
 /// A PatternList holds the patterns of one reader, tagged by their place in the list. The patterns must
 /// outlive it.

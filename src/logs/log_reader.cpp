@@ -21,9 +21,10 @@ namespace {
 
 constexpr std::size_t kLongestGroup = 4096;
 
+/// A WatchReader keeps the first lines that match each of the options' watches.
 class WatchReader : public LineReader {
  public:
-  explicit WatchReader(ScanContext& scan) : scan_(scan) {
+  explicit WatchReader(ScanContext& scan) : LineReader(scan) {
     for (const Watch& watch : scan.options().watches) {
       patterns_.add(owned_.emplace_back(watch.pattern));
       owned_.back().check();
@@ -58,15 +59,12 @@ class WatchReader : public LineReader {
   }
 
  private:
-  ScanContext& scan_;
   std::deque<Pattern> owned_;
   std::deque<Pattern> exceptions_;
   PatternList patterns_;
   std::vector<std::vector<WatchMatch>> matches_;
   std::string storage_;
 };
-
-std::unique_ptr<LineReader> watch_reader(ScanContext& scan) { return std::make_unique<WatchReader>(scan); }
 
 using Readers = std::vector<std::unique_ptr<LineReader>>;
 
@@ -120,12 +118,13 @@ std::optional<int> rank_of_log(const fs::path& path) {
 
 }  // namespace
 
+/// A Pass scans each block of text once for the cues of all readers, and hands each reader its lines.
 class LogReader::Pass {
  public:
   explicit Pass(const ReadOptions& options) : scan_(options) {
     for (const auto make : kFormats) readers_.push_back(make(scan_));
     readers_.push_back(signature_reader(scan_));
-    readers_.push_back(watch_reader(scan_));
+    readers_.push_back(std::make_unique<WatchReader>(scan_));
     index_ = cue_index_for(readers_, options);
     cues_.resize(readers_.size());
   }

@@ -33,7 +33,7 @@ void apply_groups(const Pattern::Match& match, Origin& origin) {
 
 class SignatureReader : public LineReader {
  public:
-  explicit SignatureReader(ScanContext& scan) : scan_(scan) {
+  explicit SignatureReader(ScanContext& scan) : LineReader(scan) {
     for (const Signature& signature : scan.options().settings.signatures) add(users_.emplace_back(signature));
     for (const SignaturePatterns& built_in : built_in_signatures()) add(built_in);
     wants_every_line_ = patterns_.needs_every_line();
@@ -120,7 +120,6 @@ class SignatureReader : public LineReader {
     file_.root_cause_until = 0;
   }
 
-  ScanContext& scan_;
   std::deque<SignaturePatterns> users_;
   std::vector<const SignaturePatterns*> signatures_;
   PatternList patterns_;

@@ -16,7 +16,7 @@ namespace {
 class CustomReader : public LineReader {
  public:
   explicit CustomReader(ScanContext& scan)
-      : scan_(scan), settings_(scan.options().settings.metrics), steps_(scan, "custom") {
+      : LineReader(scan), settings_(scan.options().settings.metrics), steps_(scan, "custom") {
     for (const MetricPattern& metric : settings_) {
       patterns_.add(owned_.emplace_back(metric.pattern));
       values_.emplace_back(metric.name, metric.reduce, scan.options().settings);
@@ -105,7 +105,6 @@ class CustomReader : public LineReader {
     if (step.has(kStepTimeMs)) steps_.add(step, line);
   }
 
-  ScanContext& scan_;
   const std::vector<MetricPattern>& settings_;
   std::deque<Pattern> owned_;
   PatternList patterns_;

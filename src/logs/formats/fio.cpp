@@ -26,7 +26,7 @@ struct FioTotal {
 
 class FioReader : public LineReader {
  public:
-  explicit FioReader(ScanContext& scan) : scan_(scan) {}
+  using LineReader::LineReader;
 
   std::vector<CueText> cues() const override {
     return {{": IOPS="}, {"lat (nsec)"}, {"lat (usec)"}, {"lat (msec)"}, {"(groupid="}, {"Run status group"}};
@@ -107,7 +107,6 @@ class FioReader : public LineReader {
     }
   }
 
-  ScanContext& scan_;
   std::string storage_;
   std::string group_;
   /// The summary that is being read, whose latency may still follow.

@@ -34,6 +34,8 @@ inline constexpr std::array kFormats = {
 template <typename Table>
 class TableReader : public LineReader {
  public:
+  using LineReader::LineReader;
+
   void end_file() override { end_table(); }
 
  protected:

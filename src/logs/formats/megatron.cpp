@@ -154,7 +154,7 @@ float counter(double value) { return value > 0 && value < 1e9 ? static_cast<floa
 
 class MegatronReader : public LineReader {
  public:
-  explicit MegatronReader(ScanContext& scan) : scan_(scan), steps_(scan, "megatron") {}
+  explicit MegatronReader(ScanContext& scan) : LineReader(scan), steps_(scan, "megatron") {}
 
   std::vector<CueText> cues() const override {
     return {{"elapsed time per iter", kStepLine},
@@ -279,7 +279,6 @@ class MegatronReader : public LineReader {
     }
   }
 
-  ScanContext& scan_;
   StepSeries steps_;
   KeyMemory keys_;
   double world_size_ = 0;

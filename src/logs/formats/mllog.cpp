@@ -32,7 +32,7 @@ constexpr std::pair<std::string_view, std::string_view> kKept[] = {
 
 class MllogReader : public LineReader {
  public:
-  explicit MllogReader(ScanContext& scan) : scan_(scan) {}
+  using LineReader::LineReader;
 
   std::vector<CueText> cues() const override { return {{std::string(kMark)}}; }
 
@@ -98,7 +98,6 @@ class MllogReader : public LineReader {
     }
   }
 
-  ScanContext& scan_;
   std::int64_t events_ = 0;
   std::optional<double> start_ms_;
   std::optional<double> seconds_;

@@ -239,7 +239,7 @@ Value columns_of(const NcclRow& row, std::vector<std::string> printed) {
 
 class NcclTestsReader : public TableReader<NcclTable> {
  public:
-  explicit NcclTestsReader(ScanContext& scan) : scan_(scan) {}
+  using TableReader::TableReader;
 
   std::vector<CueText> cues() const override {
     return {{" busbw ", kHeader},
@@ -350,7 +350,6 @@ class NcclTestsReader : public TableReader<NcclTable> {
     }
   }
 
-  ScanContext& scan_;
   std::vector<std::string_view> words_;
   /// The words of the line on which the current row began, kept only for `on_row`.
   std::vector<std::string> printed_;

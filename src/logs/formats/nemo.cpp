@@ -45,7 +45,7 @@ std::optional<Step> read_step(std::string_view record) {
 
 class NemoReader : public LineReader {
  public:
-  explicit NemoReader(ScanContext& scan) : scan_(scan), records_{{scan, "nemo"}} {}
+  explicit NemoReader(ScanContext& scan) : LineReader(scan), records_{{scan, "nemo"}} {}
 
   std::vector<CueText> cues() const override { return {{"train_step_timing"}, {"reduced_train_loss"}}; }
 
@@ -98,7 +98,6 @@ class NemoReader : public LineReader {
     bar_->add(*step, line);
   }
 
-  ScanContext& scan_;
   Steps records_;
   std::unique_ptr<Steps> bar_;
 };

@@ -58,7 +58,7 @@ Layout layout_of(std::string_view header) {
 
 class OsuReader : public TableReader<OsuTable> {
  public:
-  explicit OsuReader(ScanContext& scan) : scan_(scan) {}
+  using TableReader::TableReader;
 
   std::vector<CueText> cues() const override {
     return {{" Test v", kTitle},
@@ -155,7 +155,6 @@ class OsuReader : public TableReader<OsuTable> {
     }
   }
 
-  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::string title_;
   Layout layout_;

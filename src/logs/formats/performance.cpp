@@ -20,7 +20,7 @@ bool in_name(char c) {
 
 class PerformanceReader : public LineReader {
  public:
-  explicit PerformanceReader(ScanContext& scan) : scan_(scan) {}
+  using LineReader::LineReader;
 
   std::vector<CueText> cues() const override { return {{std::string(kPerformanceMark)}}; }
 
@@ -79,7 +79,6 @@ class PerformanceReader : public LineReader {
     return true;
   }
 
-  ScanContext& scan_;
   std::vector<NamedValues> metrics_;
 };
 

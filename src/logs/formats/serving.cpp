@@ -56,7 +56,7 @@ struct Row {
 
 class ServingReader : public LineReader {
  public:
-  explicit ServingReader(ScanContext& scan) : scan_(scan) {}
+  using LineReader::LineReader;
 
   std::vector<CueText> cues() const override { return {{"Serving Benchmark Result"}}; }
 
@@ -136,7 +136,6 @@ class ServingReader : public LineReader {
     for (const Row& row : last_) part.set(row.name, row.value);
   }
 
-  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::vector<Row> rows_;
   int other_lines_ = 0;

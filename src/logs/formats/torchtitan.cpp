@@ -21,7 +21,7 @@ void read_memory(std::string_view record, Step& step) {
 
 class TorchTitanReader : public LineReader {
  public:
-  explicit TorchTitanReader(ScanContext& scan) : scan_(scan), steps_(scan, "torchtitan") {}
+  explicit TorchTitanReader(ScanContext& scan) : LineReader(scan), steps_(scan, "torchtitan") {}
 
   std::vector<CueText> cues() const override { return {{"memory: "}, {"  tps: "}, {"  wps: "}}; }
 
@@ -60,7 +60,6 @@ class TorchTitanReader : public LineReader {
     steps_.add(step, line);
   }
 
-  ScanContext& scan_;
   StepSeries steps_;
 };
 

@@ -57,7 +57,7 @@ std::optional<double> value_of(const Event& event, std::string_view text) {
 
 class TrainingEventsReader : public LineReader {
  public:
-  explicit TrainingEventsReader(ScanContext& scan) : scan_(scan) {}
+  using LineReader::LineReader;
 
   std::vector<CueText> cues() const override {
     std::vector<CueText> cues = {{"successfully loaded checkpoint", kLoaded}};
@@ -103,7 +103,6 @@ class TrainingEventsReader : public LineReader {
     scan_.emit({.metric = kNames[metric], .value = value});
   }
 
-  ScanContext& scan_;
   std::array<stats::Summarizer, kMetrics> summaries_;
   bool loaded_ = false;
   std::optional<double> load_timer_;

@@ -27,7 +27,7 @@ struct UccTable {
 
 class UccReader : public TableReader<UccTable> {
  public:
-  explicit UccReader(ScanContext& scan) : scan_(scan) {}
+  using TableReader::TableReader;
 
   std::vector<CueText> cues() const override { return {{"Collective: "}, {"Time, us"}}; }
 
@@ -83,7 +83,6 @@ class UccReader : public TableReader<UccTable> {
     scan_.options().on_row("ucc", row);
   }
 
-  ScanContext& scan_;
   std::vector<std::string_view> words_;
   std::string next_name_;
   std::size_t columns_ = 0;
