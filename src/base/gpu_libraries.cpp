@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/shared_library.h"
 
-namespace paceline::race {
+namespace paceline {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -89,4 +89,4 @@ SharedLibrary load_library(Hardware hardware, Library library,
   return load_first(candidates_for(hardware, library, with_wheels), scope, try_out);
 }
 
-}  // namespace paceline::race
+}  // namespace paceline

@@ -3,10 +3,13 @@
 #include <functional>
 
 #include "base/shared_library.h"
-#include "race/schedule.h"
 
-namespace paceline::race {
+namespace paceline {
 
+/// Hardware says what the ranks compute on.
+enum class Hardware { kCpu, kNvidia, kAmd };
+
+/// Library names the kinds of library that each GPU vendor has.
 enum class Library { kRuntime, kCollectives, kBlas };
 
 /// Loads one of a GPU vendor's libraries, from the system or else from a pip wheel. `try_out` may refuse one
@@ -15,4 +18,4 @@ enum class Library { kRuntime, kCollectives, kBlas };
 SharedLibrary load_library(Hardware hardware, Library library,
                            const std::function<void(const SharedLibrary&)>& try_out = {});
 
-}  // namespace paceline::race
+}  // namespace paceline

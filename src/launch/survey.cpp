@@ -60,13 +60,13 @@ Capability library_capability(const char* name, const Words& files, const char* 
   }
 }
 
-Capability gpu_library_capability(const char* name, race::Hardware hardware, race::Library library) {
+Capability gpu_library_capability(const char* name, Hardware hardware, Library library) {
   try {
-    return {"libraries", name, true, race::load_library(hardware, library).name()};
+    return {"libraries", name, true, load_library(hardware, library).name()};
   } catch (const RunError&) {
     return {"libraries", name, false,
             std::string("not on the library path or in a wheel of python3; for race on ") +
-                (hardware == race::Hardware::kAmd ? "AMD" : "NVIDIA") + " GPUs"};
+                (hardware == Hardware::kAmd ? "AMD" : "NVIDIA") + " GPUs"};
   }
 }
 
@@ -154,8 +154,8 @@ Captured ask_slurm(std::vector<std::string> words, double seconds) {
 }  // namespace
 
 std::vector<Capability> survey_machine(bool offline) {
-  using enum race::Hardware;
-  using enum race::Library;
+  using enum Hardware;
+  using enum Library;
   std::vector<Capability> found = {
       payload_capability(),
       gpu_capability(),

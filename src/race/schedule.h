@@ -8,10 +8,9 @@
 #include "race/settings/config.h"
 
 // This header turns race's settings into the work of one iteration.
-namespace paceline::race {
+#include "base/gpu_libraries.h"
 
-/// Hardware says what the ranks compute on.
-enum class Hardware { kCpu, kNvidia, kAmd };
+namespace paceline::race {
 
 /// Part names the two buffers of a task.
 enum class Part { kInput, kOutput };

@@ -199,11 +199,11 @@ Value probe() {
   found.set("no_mpi", failure_of([] { race::load_mpi(); }));
   if (!runtime) return found;
 
-  const race::Hardware hardware = runtime->hardware;
-  found.set("gpus", runtime->gpus).set("library", hardware == race::Hardware::kAmd ? "rccl" : "nccl");
+  const Hardware hardware = runtime->hardware;
+  found.set("gpus", runtime->gpus).set("library", hardware == Hardware::kAmd ? "rccl" : "nccl");
   found.set("no_blas", failure_of([&] { race::open_gpu(0, /*with_blas=*/true); }));
   found.set("no_library", failure_of([&] {
-              const SharedLibrary library = race::load_library(hardware, race::Library::kCollectives);
+              const SharedLibrary library = load_library(hardware, Library::kCollectives);
               const auto get_version = library.find<int(int*)>("ncclGetVersion");
               if (int version = 0; get_version != nullptr && get_version(&version) == 0)
                 found.set("version", version);
