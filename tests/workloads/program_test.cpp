@@ -83,6 +83,30 @@ TEST_F(Workloads, NcclTestsPassesOnlyWithOneWholeTable) {
   EXPECT_EQ(paceline({"run", std::to_string(runs_) + "/experiment.yaml", "--out", "again"}).status, 1);
 }
 
+TEST_F(Workloads, TheOthersPassOnlyWhenTheyPrintResults) {
+  struct Sample {
+    std::string keys, output, metric;
+  };
+  const std::vector<Sample> samples = {
+      {"workload: osu\nparams: {program: ./bench}", "# Size  Avg Latency(us)\n4  2.50\n", "min_latency_us"},
+      {"workload: ucc\nparams: {program: ./bench}", "Count Size Time, us\n1 4 2.50 2.00 3.00\n",
+       "min_latency_us"},
+      {"workload: megatron\nparams: {script: bench}",
+       " iteration 1/ 50 | consumed samples: 64 | elapsed time per iteration (ms): 2.5 | lm loss: 1.3E+01 "
+       "|\n",
+       "step_time_ms"}};
+  fs::permissions(dir_.write("bench", "#!/usr/bin/env python3\nprint(open('output').read())\n"),
+                  fs::perms::owner_all);
+  for (const Sample& sample : samples) {
+    dir_.write("output", sample.output);
+    ASSERT_EQ(run_file(sample.keys).status, 0) << sample.keys;
+    EXPECT_EQ(metric(sample.metric.c_str()), 2.5);
+    dir_.write("output", "Usage: bench [options]");
+    EXPECT_EQ(run_file(sample.keys).status, 1) << sample.keys;
+    EXPECT_TRUE(has_text(evidence(), "the output has no "));
+  }
+}
+
 TEST_F(Workloads, TriageCuresAFailureThatExitsWithZero) {
   const Ran ran = run_file("workload: nccl-tests\nenv: {FAULT: early}\ntry: [nccl_p2p_disable]");
   EXPECT_EQ(ran.status, 0) << ran.out << ran.err;

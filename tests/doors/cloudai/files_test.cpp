@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "base/documents/toml.h"
 #include "base/text.h"
 #include "doors/cloudai/installables.h"
@@ -170,6 +172,65 @@ TEST(CloudaiFault, AnyDeclaredKeyCanBeSwept) {
   EXPECT_EQ(sweep.repeats.at(8), 6);
   EXPECT_TRUE(has_text(files.command(), "--tensor-model-parallel-size 4 "));
   EXPECT_TRUE(files.command().ends_with("--mbs 1 --ranks 0 7"));
+}
+
+std::string test_of(const std::string& workload, const std::string& arguments) {
+  return "name = 't'\ndescription = ''\ngit_repos = [{url = 'Megatron-Bridge', commit = "
+         "'c'}]\ntest_template_name = '" +
+         workload + "'\ncmd_args = {" + arguments + "}";
+}
+
+TEST(CloudaiWorkloads, EachStyleOfFlagsAndEachOptionalWord) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"NcclTest", "subtest_name = 'alltoallv_perf_mpi', x = true",
+       "/opt/nccl-tests/build/alltoallv_perf -b 32M -e 32M -g 1 -w 5 -n 20 --nthreads 1 --stepbytes 1M --op "
+       "sum "
+       "--datatype float --root 0 --agg_iters 1 --average 1 --parallel_init 0 --check 1 --blocking 0 "
+       "--cudagraph 0 -x 1"},
+      {"OSUBench", "benchmarks_dir = '/a b/', benchmark = 'osu_bw', on_gpu = true, off = false",
+       "\"/a b/osu_bw\" --on-gpu"},
+      {"Fio", "args = {a_b = {x = 1, y = 'c d'}, thread = true, off = false}",
+       "fio --a_b=1 \"--a_b=c d\" --thread"},
+      {"UCCTest", "b = '1K'", "/opt/hpcx/ucc/bin/ucc_perftest -c alltoall -b 1K -e 8M -m cuda -F"},
+      {"BashCmd", "cmd = 'echo {cmd} ${cmd}'", "echo {cmd} ${cmd}"}};
+  for (const auto& [workload, arguments, command] : cases)
+    EXPECT_EQ(Files(entry(), test_of(workload, "docker_image_url = 'i', " + arguments)).command(), command);
+}
+
+TEST(CloudaiWorkloads, MegatronBridgeRefusesWhatCannotRun) {
+  const std::string engine = "cuda_graph_impl = 'transformer_engine', cuda_graph_scope = ";
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"tp = 2, pp = 4, vp = 2, mb = 1, gb = 4, " + engine + "'[attn, moe_router]'", "(it was accepted)"},
+      {"tp = 3", "num_gpus is not a multiple of tp * pp * cp"},
+      {"tp = 2, mb = 2, gb = 12", "gb is not a multiple of mb * dp"},
+      {"ep = 3", "et * ep * pp"},
+      {"num_distributed_optimizer_instances = 2", "need FSDP"},
+      {"use_megatron_fsdp = true, cp = 2", "FSDP needs"},
+      {"use_megatron_fsdp = true, " + engine + "'attn'", "FSDP needs"},
+      {"activation_offload_layers = 1, pp = 4", "offloading excludes"},
+      {"moe_a2a_overlap = true, " + engine + "'attn'", "exclude moe_a2a_overlap"},
+      {"pp = 2", "DeepSeek v3 has no layout"},
+      {"cuda_graph_impl = 'other'", "cuda_graph_impl is none"},
+      {"cuda_graph_impl = 'local', cuda_graph_scope = 'attn'", "only the scope full_iteration"},
+      {engine + "'attn,full_iteration'", "only parts of a layer"},
+      {engine + "'moe,moe_router'", "exclude each other"},
+      {engine + "'moe_preprocess'", "needs moe_router"},
+      {engine + "'moe', recompute_modules = 'moe_act'", "the scope moe cannot hold"},
+      {engine + "'attn,mlp,moe', recompute_modules = 'layernorm'", "excludes recomputing layernorm"}};
+  for (const auto& each : cases) {
+    const std::string test =
+        test_of("MegatronBridge",
+                "model_family_name = 'DeepSeek', model_recipe_name = 'v3', lr = [1], " + each.first);
+    EXPECT_TRUE(has_text(refusal([&] { const Files files(entry(), test); }), each.second)) << each.first;
+  }
+}
+
+TEST(CloudaiFiles, SystemsKeysHaveTheirRangesAndTables) {
+  for (const auto& each : {std::pair{"ntasks_per_node = 0", "ntasks_per_node: expected 1 to 1024"},
+                           {"extra_sbatch_args = [\"-a\\nb\"]", "extra_sbatch_args[0]: expected one line"},
+                           {"reports.status.enabled = true", "reports.status.enabled: unknown key"},
+                           {"data_repository.verify_certs = true", "endpoint"}})
+    EXPECT_TRUE(has_text(refusal([&] { const Files files(entry(), kMegatron, each.first); }), each.second));
 }
 
 TEST(CloudaiSweep, ARejectedPointKeepsItsStep) {
