@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "doors/cloudai/test_run.h"
+#include "doors/cloudai/workload.h"
 
 // Expands a scenario's cases into runs: iterations and the points of sweeps, each with its hosts.
 namespace paceline::cloudai {

@@ -1,16 +1,51 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/documents/csv.h"
+#include "doors/cloudai/files/scenario.h"
 #include "doors/cloudai/files/schema.h"
-#include "doors/cloudai/test_run.h"
+#include "doors/cloudai/files/system.h"
 #include "experiment/job_spec.h"
+#include "logs/log_reader.h"
 
-// CloudAI's workloads are the files of data/cloudai/. This header says what the door can ask of one.
+// CloudAI's workloads are the files of data/cloudai/. This header says what the door can ask of one run.
 namespace paceline::cloudai {
+
+/// A TestRun is one folder of the results: an iteration of a case, a point of a sweep, or a hook of either.
+struct TestRun {
+  const System* system = nullptr;
+  const TestCase* of = nullptr;
+  /// The case's definition, with one value of each swept list.
+  Value test;
+  /// In a report, the definition that its folder holds, since the files may have changed. Otherwise null.
+  Value as_run;
+  /// The swept values, by the axes' names.
+  Value action = Value::map();
+  int nodes = 1;
+  /// The list of hosts is empty when Slurm chooses them.
+  std::vector<std::string> hosts;
+  /// The run shares one job with the others, as --single-sbatch asks.
+  bool shares_job = false;
+  /// The limit is in seconds, and includes the hooks' limits.
+  std::optional<int> time_limit;
+  int iteration = 0;
+  /// The point's number in a sweep, from 1; otherwise 0.
+  int step = 0;
+  /// The run's folder, as an absolute path.
+  fs::path out;
+
+  const Workload& workload() const { return *of->test.workload; }
+  const Value& arguments() const { return test["cmd_args"]; }
+  const Value& argument(std::string_view key) const { return arguments()[key]; }
+  /// Gives the system's variables, and then the test's.
+  Value variables() const;
+};
 
 /// A Program is the command of one run, and the way in which it must be started.
 struct Program {
@@ -137,5 +172,12 @@ void set_rules(const TestRun& run, JobSpec& job);
 
 /// Reads the run's folder for CloudAI's reports. `metrics` are the trial's, by the engine's names.
 Reading read_figures(const TestRun& run, const std::map<std::string, double>& metrics);
+
+/// Gives each line of a log as valid UTF-8, without colours. Here and below, a missing log is an empty one.
+void for_each_line(const fs::path& path, const std::function<void(std::string_view)>& take);
+
+logs::LogReport read_log(const fs::path& path, const logs::ReadOptions& options = {});
+
+std::string csv_text(const Sheet& sheet, LineEnd end = LineEnd::kLf);
 
 }  // namespace paceline::cloudai

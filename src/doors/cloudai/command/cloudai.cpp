@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "doors/cloudai/command/flows.h"
 #include "doors/cloudai/command/inputs.h"
+#include "doors/cloudai/files/scenario.h"
 #include "doors/cloudai/files/schema.h"
-#include "doors/cloudai/files/verify.h"
 
 namespace paceline::cli {
 namespace {

@@ -131,12 +131,4 @@ std::vector<std::string> texts_of(const Value& list) {
   return texts;
 }
 
-std::vector<std::string> comma_list(const std::string& text) {
-  std::vector<std::string> items;
-  for (const std::string_view item : split(text, ',')) {
-    if (!trim(item).empty()) items.emplace_back(trim(item));
-  }
-  return items;
-}
-
 }  // namespace paceline::cloudai

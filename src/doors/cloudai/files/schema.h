@@ -33,7 +33,5 @@ int read_count(const Field& field, int least, int most);
 std::string read_line(const Field& field);
 
 std::vector<std::string> texts_of(const Value& list);
-/// Splits at commas, and drops blanks and empty items.
-std::vector<std::string> comma_list(const std::string& text);
 
 }  // namespace paceline::cloudai

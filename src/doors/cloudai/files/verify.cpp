@@ -1,5 +1,4 @@
-#include "doors/cloudai/files/verify.h"
-
+// This is `verify-configs`, which checks a folder of CloudAI's files without running anything.
 #include <algorithm>
 #include <map>
 #include <set>

@@ -12,7 +12,7 @@
 #include "base/unicode.h"
 #include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/shell.h"
-#include "doors/cloudai/workloads/output.h"
+#include "doors/cloudai/workload.h"
 #include "report/bundle/bundle.h"
 #include "report/html/pages.h"
 

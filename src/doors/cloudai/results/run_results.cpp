@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/results/reward.h"
-#include "doors/cloudai/workloads/output.h"
+#include "doors/cloudai/workload.h"
 #include "engine/apply_workload.h"
 
 namespace paceline::cloudai {

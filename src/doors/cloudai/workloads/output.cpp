@@ -1,8 +1,8 @@
-#include "doors/cloudai/workloads/output.h"
-
+// This reads a run's log into the tables and files of CloudAI's reports.
 #include <algorithm>
 
 #include "base/text.h"
+#include "doors/cloudai/workload.h"
 #include "doors/cloudai/workloads/templates.h"
 #include "logs/scan/pattern.h"
 #include "logs/scan/text_blocks.h"

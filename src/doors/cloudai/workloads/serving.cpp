@@ -10,6 +10,7 @@
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/workloads/templates.h"
+#include "driver/options.h"
 #include "logs/scan/pattern.h"
 
 namespace paceline::cloudai {
@@ -40,9 +41,9 @@ Role role_named(const TestRun& run, const std::string& name, int port_offset) {
     if (key != "gpu_ids" && key != "num_nodes" && !value.is_map()) role.flags.set(key, value);
   }
   const Value& ids = role.settings["gpu_ids"];
-  role.gpus =
-      comma_list(ids.is_list() ? join(texts_of(ids), ",")
-                               : (ids.is_null() ? run.variables()["CUDA_VISIBLE_DEVICES"] : ids).text());
+  role.gpus = driver::comma_items(
+      ids.is_list() ? texts_of(ids)
+                    : std::vector{(ids.is_null() ? run.variables()["CUDA_VISIBLE_DEVICES"] : ids).text()});
   if (role.gpus.empty()) {
     for (int gpu = 0; gpu < run.system->gpus_per_node.value_or(1); ++gpu)
       role.gpus.push_back(std::to_string(gpu));
