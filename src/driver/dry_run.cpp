@@ -30,7 +30,7 @@ std::string shape_text(const JobSpec& spec) {
   const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
   if (ranks.count > 0)
     return std::to_string(ranks.count * (ranks.rule == Ranks::Rule::kTotal ? 1 : spec.nodes)) + nodes;
-  const bool is_distributed = spec.workload == kRaceWorkload || spec.min_ranks || !spec.launcher.is_direct();
+  const bool is_distributed = launch::fewest_ranks(spec, "") || !spec.launcher.is_direct();
   return (ranks.rule == Ranks::Rule::kPerGpu || is_distributed ? "auto" : std::to_string(spec.nodes)) + nodes;
 }
 
