@@ -14,6 +14,7 @@ before:
     command: [python3, -m, sglang.launch_server, --model-path, "{model}", --host, 127.0.0.1, --port, "{port}",
               --tp-size, "{tp}", "{server_args}"]
     background: true
+    traced: true
     ready:
       timeout: 30m
       command:

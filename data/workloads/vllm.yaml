@@ -14,6 +14,7 @@ before:
     command: [vllm, serve, "{model}", --host, 127.0.0.1, --port, "{port}", --tensor-parallel-size, "{tp}",
               "{server_args}"]
     background: true
+    traced: true
     ready:
       timeout: 30m
       command:

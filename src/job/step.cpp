@@ -29,7 +29,7 @@ Value readiness_value(const Readiness& ready) {
 
 Step read_step(const Field& field, const std::string& default_name) {
   if (!field.value().is_map()) return {.name = default_name, .command = read_command(field)};
-  field.allow_only({"name", "command", "scope", "env", "background", "ready", "optional"});
+  field.allow_only({"name", "command", "scope", "env", "background", "ready", "optional", "traced"});
   Step step{.name = default_name, .command = read_command(field.at("command"))};
   if (const auto name = field.find("name")) {
     step.name = name->text();
@@ -41,6 +41,7 @@ Step read_step(const Field& field, const std::string& default_name) {
   if (const auto env = field.find("env")) read_variables(*env, step.env);
   if (const auto background = field.find("background")) step.background = background->boolean();
   if (const auto optional = field.find("optional")) step.optional = optional->boolean();
+  if (const auto traced = field.find("traced")) step.traced = traced->boolean();
   if (const auto ready = field.find("ready")) {
     if (!step.background) ready->fail("only a step with background: true is waited for in this way");
     step.ready = read_readiness(*ready);
@@ -63,6 +64,7 @@ Value to_value(const Step& step) {
   if (step.background) value.set("background", true);
   if (step.ready) value.set("ready", readiness_value(*step.ready));
   if (step.optional) value.set("optional", true);
+  if (step.traced) value.set("traced", true);
   return value;
 }
 

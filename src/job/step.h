@@ -34,6 +34,8 @@ struct Step {
   std::optional<Readiness> ready;
   /// Its failure does not touch the trial.
   bool optional = false;
+  /// `trace` records it as well as the main step, as it must a server that does the job's work.
+  bool traced = false;
 
   bool operator==(const Step&) const = default;
 };

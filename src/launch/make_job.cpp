@@ -121,9 +121,17 @@ Job with_tracer(Job job, const TraceSettings& settings) {
   const std::string folder = std::string("${") + kTrialDirVariable + "}/" + kTraceFolder;
   const trace::CaptureVariables capture =
       trace::capture_variables(settings, folder, helper_on_node(trace::kRecorderLibrary).text);
-  for (const auto& [name, value] : capture.variables)
-    set_variable(job.main.env, name, {Text::Kind::kExpand, value});
-  set_variable(job.main.env, "LD_PRELOAD", {Text::Kind::kExpand, capture.preload + ":${LD_PRELOAD}"});
+  const auto record = [&](Step& step) {
+    for (const auto& [name, value] : capture.variables)
+      set_variable(step.env, name, {Text::Kind::kExpand, value});
+    set_variable(step.env, "LD_PRELOAD", {Text::Kind::kExpand, capture.preload + ":${LD_PRELOAD}"});
+  };
+  record(job.main);
+  for (std::vector<Step>* steps : {&job.before, &job.after}) {
+    for (Step& step : *steps) {
+      if (step.traced) record(step);
+    }
+  }
   if (settings.telemetry) {
     job.before.push_back({.name = "telemetry",
                           .command = {helper_on_node("paceline-telemetry"), {Text::Kind::kExpand, folder}},

@@ -1,1 +1,1 @@
-paceline_test(driver_test program SOURCES *_test.cpp LINK paceline_simulation NEEDS ${all_programs})
+paceline_test(driver_test program SOURCES *_test.cpp LINK paceline_simulation NEEDS ${all_programs} faulty_job)

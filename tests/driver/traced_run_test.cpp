@@ -13,6 +13,19 @@ class TracedRuns : public Runs {
         fault + "}");
   }
 
+  /// A real MPI job runs until it is stopped, beside a client that ends with `status` once the job is under
+  /// way.
+  Ran run_server(const std::string& fault, int status) const {
+    const std::string server = to_json((build_dir() / "test-bin/faulty_job").string());
+    return run_file(
+        "trace: true\nbefore: [{name: server, background: true, traced: true, command: [mpirun, -n, '3', " +
+            server + ", " + fault + ", '1', world, '1000000']}]\n" +
+            "command: [sh, -c, 'until grep -qs way \"$PACELINE_TRIAL_DIR\"/server.*.out; do sleep 0.1; done; "
+            "sleep 2; exit " +
+            std::to_string(status) + "']\ntimeout: 200s",
+        open_mpi_environment());
+  }
+
   std::string blame() const {
     std::string text;
     const Value findings = first_case()["findings"];
@@ -38,6 +51,17 @@ TEST_F(TracedRuns, AHangIsStoppedBeforeTheTimeLimitAndItsRankNamed) {
 TEST_F(TracedRuns, ACrashIsBlamedOnTheFirstToDie) {
   EXPECT_EQ(run_race(", inject: {kind: crash, rank: 2, iteration: 2}").status, 1);
   EXPECT_EQ(blame(), "crash[2]");
+}
+
+TEST_F(TracedRuns, AServersStragglerIsNamed) {
+  EXPECT_EQ(run_server("slow", 0).status, 0);
+  EXPECT_EQ(blame(), "straggler[1]");
+}
+
+TEST_F(TracedRuns, AServerThatIsStoppedAfterItsClientFailedIsNotBlamed) {
+  const Ran ran = run_server("slow", 1);
+  EXPECT_EQ(ran.status, 1);
+  EXPECT_FALSE(has_text(blame(), "crash") || has_text(blame(), "hang")) << ran.out;
 }
 
 TEST_F(TracedRuns, ARankThatMakesNoCallsIsNoHang) {

@@ -54,6 +54,7 @@ TEST(Catalogue, StepsAndChecksAddUpAndNullRemovesThem) {
   ASSERT_EQ(job.before.size(), 2U);
   EXPECT_EQ(job.before[0].command[0], "fetch");
   EXPECT_EQ(job.before[1].name, "server");
+  EXPECT_TRUE(job.before[1].traced);
   EXPECT_EQ(job.pass.require.size(), 2U);
   const JobSpec bare =
       job_of("workload: vllm\nparams: {model: m}\nbefore: null\npass: null\ncases: [{name: a}]");
