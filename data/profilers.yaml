@@ -127,9 +127,53 @@ tools:
       instruction_mix.txt: >
         pmc: SQ_INSTS_VALU SQ_INSTS_SALU SQ_INSTS_VMEM_RD SQ_INSTS_VMEM_WR SQ_WAIT_INST_ANY
 
-  # These make a library log its calls into the rank's output.
-  rocblas_trace: {env: {ROCBLAS_LAYER: "6"}}
-  miopen_trace: {env: {MIOPEN_ENABLE_LOGGING_CMD: "1"}}
-  tensile_trace: {env: {TENSILE_DB: "0x8000"}}
-  hipblaslt_trace: {env: {HIPBLASLT_LOG_MASK: "32"}}
+  # rocmProfileData's tracer is built where it is missing, as madengine does. Its script does not quote the file's name.
+  rpd:
+    cmd: [runTracer.sh, -o, {expand: "${PACELINE_PROFILE_DIR}/trace.rpd"}]
+    before:
+      - name: install
+        command: |
+          case $PACELINE_TRIAL_DIR in *[[:space:]]*) echo "rpd cannot write to a path with spaces" >&2; exit 127 ;; esac
+          command -v runTracer.sh >/dev/null || {
+            git clone https://github.com/ROCm/rocmProfileData /tmp/rocmProfileData &&
+            make -C /tmp/rocmProfileData && make -C /tmp/rocmProfileData install; }
+    after:
+      - name: to_json
+        scope: each-rank
+        optional: true
+        command: |
+          converter=/tmp/rocmProfileData/tools/rpd2tracing.py
+          cd "$PACELINE_PROFILE_DIR" && if [ -f $converter ]; then python3 $converter trace.rpd trace.json; fi
+  rocm_trace_lite:
+    cmd: [rtl, trace, --mode, lite, -o, &database {expand: "${PACELINE_PROFILE_DIR}/trace.db"}]
+  rocm_trace_lite_default:
+    cmd: [rtl, trace, --mode, default, -o, *database]
+  therock_check:
+    before:
+      - >-
+        if command -v rocm-sdk >/dev/null || [ -d "${ROCM_PATH:-/opt/rocm}/share/therock" ];
+        then echo "ROCm is a TheRock installation."; else echo "ROCm is no TheRock installation."; fi
+
+  # These make a library log its calls into the rank's output. A step then counts the lines that match $CALL.
+  rocblas_trace:
+    env: {ROCBLAS_LAYER: "6"}
+    after:
+      - &count_calls
+        name: count
+        scope: each-rank
+        optional: true
+        env: {CALL: './rocblas-bench .*|.*rocblas_function: .*'}
+        command: |
+          cd "$PACELINE_TRIAL_DIR" && own=${PACELINE_PROFILE_DIR##*/} &&
+            grep -ahoEs "$CALL" $own.out $own.err main.$own.out main.$own.err |
+            sort | uniq -c | sort -rn >"$PACELINE_PROFILE_DIR/calls.txt"
+  miopen_trace:
+    env: {MIOPEN_ENABLE_LOGGING_CMD: "1"}
+    after: [{<<: *count_calls, env: {CALL: './bin/MIOpenDriver .*'}}]
+  tensile_trace:
+    env: {TENSILE_DB: "0x8000"}
+    after: [{<<: *count_calls, env: {CALL: '^Running kernel: .*'}}]
+  hipblaslt_trace:
+    env: {HIPBLASLT_LOG_MASK: "32"}
+    after: [{<<: *count_calls, env: {CALL: 'hipblaslt-bench .*'}}]
   rccl_trace: {env: {NCCL_DEBUG: INFO, NCCL_DEBUG_SUBSYS: "INIT,COLL", RCCL_KERNEL_COLL_TRACE_ENABLE: "1"}}

@@ -1,4 +1,5 @@
-# madengine's tools that data/profilers.yaml lacks, and the files to which users' own commands refer.
+# These tools of madengine replace the presets of data/profilers.yaml, since their output belongs in the model's
+# folder, where post-scripts look for it. Below them are the files to which users' own commands refer.
 # `before` and `after` are shell text, run in the model's folder.
 tools:
   rpd:

@@ -18,7 +18,11 @@ void for_each_run_variable(Experiment& experiment, Visit visit) {
     for (Mitigation& mitigation : each.job.mitigations) std::ranges::for_each(mitigation.variables, visit);
     for (Step& step : each.job.before) std::ranges::for_each(step.env, visit);
     for (Step& step : each.job.after) std::ranges::for_each(step.env, visit);
-    for (Tool& tool : each.job.tools) std::ranges::for_each(tool.env, visit);
+    for (Tool& tool : each.job.tools) {
+      std::ranges::for_each(tool.env, visit);
+      for (Step& step : tool.before) std::ranges::for_each(step.env, visit);
+      for (Step& step : tool.after) std::ranges::for_each(step.env, visit);
+    }
   }
 }
 

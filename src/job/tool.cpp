@@ -23,6 +23,8 @@ void read_tool_keys(const Field& map, Tool& tool) {
   if (const auto fallback = map.find("fallback")) tool.fallback = read_prefix(*fallback);
   if (const auto env = map.find("env")) read_variables(*env, tool.env);
   if (const auto service = map.find("service")) tool.service = read_command(*service);
+  if (const auto steps = map.find("before")) tool.before = read_steps(*steps, "before");
+  if (const auto steps = map.find("after")) tool.after = read_steps(*steps, "after");
   if (const auto files = map.find("files")) {
     for (const auto& [name, content] : read_files(*files)) tool.files[name] = content;
   }
@@ -34,6 +36,8 @@ Value to_value(const Tool& tool) {
   if (!tool.fallback.empty()) value.set("fallback", words_value(tool.fallback));
   if (!tool.env.empty()) value.set("env", to_value(tool.env));
   if (!tool.service.empty()) value.set("service", command_value(tool.service));
+  if (!tool.before.empty()) value.set("before", to_value(tool.before));
+  if (!tool.after.empty()) value.set("after", to_value(tool.after));
   if (!tool.files.empty()) value.set("files", files_value(tool.files));
   if (!tool.capabilities.empty()) value.set("capabilities", tool.capabilities);
   return value;

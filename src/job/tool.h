@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "job/text.h"
+#include "job/step.h"
 
 namespace paceline {
 
-/// In a tool's command and variables: a folder for the output of this tool and this rank.
+/// This variable gives a tool the folder for its output from one rank.
 inline constexpr const char* kProfileDirVariable = "PACELINE_PROFILE_DIR";
-/// Below the trial's folder: TOOL/rank-N/.
+/// This folder of a trial holds the tools' output, as TOOL/rank-N/.
 inline constexpr const char* kProfilesFolder = "profiles";
 
-/// A profiler, or anything else that goes round each rank's command.
+/// A Tool is a profiler, or anything else that wraps each rank's command.
 struct Tool {
   std::string name;
   /// Goes before the rank's command. May be empty.
@@ -23,6 +23,9 @@ struct Tool {
   Variables env;
   /// Runs once on each node, beside the ranks.
   std::vector<Text> service;
+  /// These steps follow the job's own `before` steps, and precede its own `after` steps.
+  std::vector<Step> before;
+  std::vector<Step> after;
   /// Written into the trial's folder.
   std::map<std::string, std::string> files;
   /// What it needs in a container, such as PERFMON.

@@ -61,6 +61,8 @@ std::vector<Tool> filled_tools(const JobSpec& spec) {
       for (Text& word : *words) fill_in(word, spec.params);
     }
     for (Variable& variable : tool.env) fill_in(variable.value, spec.params);
+    for (Step& step : tool.before) fill_in(step, spec.params);
+    for (Step& step : tool.after) fill_in(step, spec.params);
   }
   return tools;
 }
@@ -193,12 +195,16 @@ void check_case(const Case& each, const Experiment& experiment) {
   check_shape(each, experiment.file);
 
   std::set<std::string> names = {kMainStep, kLauncherStep, "telemetry", "agent", "kernel", "container"};
-  for (const Tool& tool : spec.tools) names.insert(service_step_name(tool));
-  for (const std::vector<Step>* steps : {&spec.before, &spec.after}) {
-    for (const Step& step : *steps) {
-      if (!names.insert(step.name).second) fail("the step name " + step.name + " is taken");
-    }
+  const auto take = [&](const std::string& name) {
+    if (!names.insert(name).second) fail("the step name " + name + " is taken");
+  };
+  for (const Tool& tool : spec.tools) {
+    names.insert(tool_step_name(tool));
+    for (const Step& step : tool.before) take(tool_step_name(tool, step));
+    for (const Step& step : tool.after) take(tool_step_name(tool, step));
   }
+  for (const Step& step : spec.before) take(step.name);
+  for (const Step& step : spec.after) take(step.name);
 }
 
 Job make_job(const Case& of, const Experiment& experiment) {
@@ -232,9 +238,13 @@ Job make_job(const Case& of, const Experiment& experiment) {
   } else if (!spec.workload.empty()) {
     set_variable(job.main.env, "PACELINE_CONFIG", config);
   }
-  for (const Tool& tool : spec.tools) take_secrets(tool.env, experiment, job);
+  for (const Tool& tool : spec.tools) {
+    take_secrets(tool.env, experiment, job);
+    for (const Step& step : tool.before) take_secrets(step.env, experiment, job);
+    for (const Step& step : tool.after) take_secrets(step.env, experiment, job);
+  }
   if (spec.trace) job = with_tracer(std::move(job), *spec.trace);
-  return with_launcher(with_tools(std::move(job), filled_tools(spec)), filled_launcher(spec));
+  return with_tools(with_launcher(std::move(job), filled_launcher(spec)), filled_tools(spec));
 }
 
 }  // namespace paceline::launch

@@ -73,7 +73,7 @@ void check_programs_here(const Case& each) {
   if (!spec.launcher.script && agent::usable_command(launcher, path) == nullptr)
     fail("the launcher " + spec.launcher.name + " needs " + launcher.command[0].text);
   for (const Tool& tool : spec.tools) {
-    if (find_variable(tool.env, "PATH") != nullptr) return;
+    if (!tool.before.empty() || find_variable(tool.env, "PATH") != nullptr) return;
     if (agent::usable_command(tool, path) == nullptr) fail(agent::missing_tool_message(tool));
   }
 }

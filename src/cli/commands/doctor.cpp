@@ -23,6 +23,7 @@ Capability tool_capability(const Tool& tool) {
   for (const auto& [name, value] : tool.env) words.push_back(name + "=" + typed_form(value));
   words.push_back(typed_form(usable != nullptr ? *usable : tool.command));
   words.push_back(typed_form(tool.service));
+  if (!tool.before.empty() || !tool.after.empty()) words.emplace_back("(with steps)");
   return {"tools", tool.name, usable != nullptr,
           is_tracer(tool) ? "Paceline's tracer" : std::string(trim(join(words, " ")))};
 }

@@ -43,11 +43,13 @@ void add_arguments(const Field& list, std::vector<Text>& command) {
 }
 
 void change_tool(const Field& map, Tool& tool) {
-  map.allow_only({"name", "like", "cmd", "args", "fallback", "env", "service", "files", "capabilities"});
+  map.allow_only({"name", "like", "cmd", "args", "fallback", "env", "service", "before", "after", "files",
+                  "capabilities"});
   read_tool_keys(map, tool);
   if (const auto args = map.find("args")) add_arguments(*args, tool.command);
-  if (tool.command.empty() && tool.env.empty() && tool.service.empty())
-    map.fail("a tool needs a cmd, an env or a service");
+  if (tool.command.empty() && tool.env.empty() && tool.service.empty() && tool.before.empty() &&
+      tool.after.empty())
+    map.fail("a tool needs a cmd, an env or a service, or steps");
 }
 
 void add_presets(const Field& root, Presets& presets) {
@@ -67,7 +69,8 @@ Tool read_tool(const Field& item) {
   const auto name = item.find("name");
   const auto like = item.find("like");
   const bool is_preset = name && profiler_presets().contains(name->text());
-  const bool is_whole = item.find("cmd") || (!is_preset && (item.find("env") || item.find("service")));
+  const bool has_part = item.find("env") || item.find("service") || item.find("before") || item.find("after");
+  const bool is_whole = item.find("cmd") || (!is_preset && has_part);
   Tool tool;
   if (like || !is_whole) tool = find_preset(like ? *like : item.at("name"), profiler_presets());
   tool.name = name ? checked_name(*name, name->text()) : like ? tool.name : "custom";

@@ -7,9 +7,11 @@
 
 namespace paceline::launch {
 
-/// Puts the tools round each rank, the first outermost, and their services beside the ranks.
+/// Wraps each rank in the tools, the first outermost, and adds their steps and services. The job must have
+/// its launcher already.
 Job with_tools(Job job, const std::vector<Tool>& tools);
 
-std::string service_step_name(const Tool& tool);
+/// Gives the name that one of a tool's steps has in the job. Its service is the step without a name.
+std::string tool_step_name(const Tool& tool, const Step& step = {});
 
 }  // namespace paceline::launch

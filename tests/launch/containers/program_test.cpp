@@ -111,6 +111,56 @@ TEST(Tools, RocprofStandsInWhereRocprofv3IsMissing) {
   EXPECT_THAT(project.file("rank-0.out"), ::testing::EndsWith(folder + " -- train\n"));
 }
 
+TEST(Tools, HaveStepsBetweenTheJobsOwnAndItsCommand) {
+  Project project;
+  const Ran ran = project.run(R"(
+params: {word: tool}
+before: [echo job >>order]
+after: [echo job >>order]
+command: echo command >>order
+tools:
+  - name: own
+    before: ["echo {word} >>order"]
+    after: [{command: 'echo ${#A_TOKEN} ${PACELINE_PROFILE_DIR##*/} >>order', scope: each-rank, env: {A_TOKEN: hunter2-hunter2}}]
+)");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(read_file(project.folder() / "order"), "job\ntool\ncommand\n15 rank-0\njob\n");
+  EXPECT_THAT(read_file(project.run_folder() / "experiment.yaml"), ::testing::Not(HasSubstr("hunter2")));
+  EXPECT_THAT(project.run("command: a\nbefore: [{name: tool_rpd_install, command: a}]\ntools: [rpd]").err,
+              HasSubstr("the step name tool_rpd_install is taken"));
+}
+
+TEST(Tools, MadenginesProfilersWriteForEachRank) {
+  Project project;
+  project.add_program("runTracer.sh", R"(echo "rpd $RANK" >"$2"; shift 2; exec "$@")");
+  project.add_program("rtl", R"(echo "$3" >"$5"; shift 5; exec "$@")");
+  const std::string experiment = "ranks: 2\ncommand: ['true']\ntools: [rpd, rocm_trace_lite, therock_check]";
+  EXPECT_EQ(project.run(experiment).status, 3);
+  EXPECT_THAT(project.file("tool_rpd_install.node-0.err"), HasSubstr("cannot write to a path with spaces"));
+  const TempDir plain;
+  const Ran ran = project.paceline({"run", project.write("e.yaml", experiment), "--out", plain / "run"});
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  const fs::path trial = plain / "run/trials/baseline/1";
+  EXPECT_EQ(read_file(trial / "profiles/rpd/rank-1/trace.rpd"), "rpd 1\n");
+  EXPECT_EQ(read_file(trial / "profiles/rocm_trace_lite/rank-0/trace.db"), "lite\n");
+  EXPECT_THAT(read_file(trial / "tool_therock_check_before1.node-0.out"), HasSubstr("TheRock installation"));
+}
+
+TEST(Tools, CountALibrarysCallsUnderEachKindOfLauncher) {
+  for (const auto& [keys, owner] : {std::pair{"ranks: 2", "rank-1"},
+                                    {"ranks: 2\nlauncher: mpirun", "rank-1"},
+                                    {"launcher: {name: mpirun, script: true}", "node-0"}}) {
+    Project project;
+    const Ran ran = project.run(std::string(keys) + R"(
+tools: [hipblaslt_trace]
+command: for m in 1 2 2; do echo "x hipblaslt-bench -m $m" >&2; done)");
+    ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+    EXPECT_THAT(project.file(std::string("profiles/hipblaslt_trace/") + owner + "/calls.txt"),
+                ::testing::MatchesRegex(" *2 hipblaslt-bench -m 2\n *1 hipblaslt-bench -m 1\n"))
+        << keys;
+  }
+}
+
 TEST(Tools, PowerLeavesSamples) {
   Project project;
   const Ran ran = project.run(

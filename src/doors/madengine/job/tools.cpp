@@ -127,6 +127,9 @@ Scripts add_tools(const Request& request, Plan& plan, Warnings& warnings) {
     if (is_repeated) tool.name += "_" + std::to_string(plan.tools.size());
     if (is_preset && name.starts_with("gpu_info_") && !is_repeated)
       add_sampler(request, variables, tool, plan);
+    // The door counts a library's calls itself, into madengine's table.
+    if (name.ends_with("_trace"))
+      std::erase_if(tool.after, [](const Step& step) { return step.name == "count"; });
     if (name.ends_with("_trace"))
       plan.library_trace_file =
           first_of({setting(request, variables, "OUTPUT_FILE"), plan.library_trace_file}).text();
