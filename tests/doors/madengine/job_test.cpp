@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 #include "doors/madengine/outcome/artifacts.h"
 #include "doors/madengine/outcome/masking.h"
 #include "doors/madengine/repository/context.h"

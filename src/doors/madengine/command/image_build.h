@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 #include "launch/images/image_store.h"
 
 // These functions turn madengine's cards, manifests and credentials into requests to the image store, and

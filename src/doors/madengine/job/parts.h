@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 
 // The parts of `make_plan`, each of which adds to the plan's job. Later variables beat earlier ones.
 namespace paceline::madengine {

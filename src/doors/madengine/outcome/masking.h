@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 #include "doors/madengine/results/result.h"
 
 // The engine masks a job's secrets in its output; these do so in what a script reports.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 #include "doors/madengine/results/result.h"
 #include "job/node_record.h"
 

@@ -1,4 +1,4 @@
-#include "doors/madengine/job/plan.h"
+#include "doors/madengine/job/model_job.h"
 
 #include <algorithm>
 
