@@ -4,6 +4,7 @@
 #include "base/errors.h"
 #include "cli/program.h"
 #include "doors/aorta/command/aorta.h"
+#include "doors/madengine/command/madengine.h"
 #include "driver/options.h"
 
 namespace paceline::cli {
@@ -20,7 +21,6 @@ Command diagnose_command();
 Command doctor_command();
 Command export_command();
 Command history_command();
-Command madengine_command();
 Command manual_command();
 Command metrics_command();
 
@@ -41,7 +41,7 @@ Command program() {
           .subcommands = {aorta::aorta_command(), build_command(),    bundle_command(),
                           cloudai_command(),      compare_command(),  completion_command(),
                           demo_command(),         diagnose_command(), doctor_command(),
-                          export_command(),       history_command(),  madengine_command(),
+                          export_command(),       history_command(),  madengine::madengine_command(),
                           manual_command(),       metrics_command(),  driver::mitigations_command(),
                           race_command(),         report_command(),   resume_command(),
                           run_command(),          selftest_command(), trace_command(),

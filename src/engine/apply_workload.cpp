@@ -18,15 +18,6 @@ namespace {
 
 using Metrics = std::map<std::string, double>;
 
-std::optional<double> reduced(const std::vector<double>& values, Reduction how) {
-  if (values.empty()) return std::nullopt;
-  const stats::Summary all = stats::summarize(values);
-  const double sum = std::accumulate(values.begin(), values.end(), 0.0);
-  // The choices are in the order of `Reduction`.
-  const std::array choices = {all.median, all.mean, all.min, all.max, sum, values.back(), values.front()};
-  return choices.at(static_cast<std::size_t>(how));
-}
-
 /// A Measurement holds a trial's metrics together with all those that its workload derives.
 class Measurement {
  public:
@@ -146,6 +137,15 @@ void find_files(const fs::path& folder, fs::path::iterator part, const fs::path&
 }
 
 }  // namespace
+
+std::optional<double> reduced(const std::vector<double>& values, Reduction how) {
+  if (values.empty()) return std::nullopt;
+  const stats::Summary all = stats::summarize(values);
+  const double sum = std::accumulate(values.begin(), values.end(), 0.0);
+  // The choices are in the order of `Reduction`.
+  const std::array choices = {all.median, all.mean, all.min, all.max, sum, values.back(), values.front()};
+  return choices.at(static_cast<std::size_t>(how));
+}
 
 std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file) {
   std::vector<OutputFile> found;

@@ -37,6 +37,9 @@ struct TrialOutput {
 std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file);
 std::vector<logs::LogFile> logs_of(const std::vector<OutputFile>& files);
 
+/// Makes one number of several, and nothing of none.
+std::optional<double> reduced(const std::vector<double>& values, Reduction how);
+
 /// Reads the samples that a metric with `of` or `pattern` is reduced from. They are not yet scaled.
 std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
                                const LogSettings& settings = {});

@@ -12,6 +12,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/detect.h"
+#include "engine/performance.h"
 #include "job/job.h"
 #include "job/workload_report.h"
 #include "stats/ratios.h"
@@ -25,7 +26,7 @@ namespace {
 constexpr std::size_t kLongestEvidence = 600;
 constexpr std::size_t kMostNotes = 12;
 
-bool is_among(const std::vector<Step>& steps, const std::string& name, bool only_optional) {
+bool has_step(const std::vector<Step>& steps, const std::string& name, bool only_optional) {
   return std::ranges::any_of(
       steps, [&](const Step& step) { return step.name == name && (step.optional || !only_optional); });
 }
@@ -37,8 +38,8 @@ bool only_prepares(const Job& job, const std::string& name) {
 }
 
 bool failed_by_itself(const ProcessRecord& process, const Job& job) {
-  return !process.status.ok() && !process.stopped_by_agent && !is_among(job.before, process.step, true) &&
-         !is_among(job.after, process.step, true);
+  return !process.status.ok() && !process.stopped_by_agent && !has_step(job.before, process.step, true) &&
+         !has_step(job.after, process.step, true);
 }
 
 std::string who(const ProcessRecord& process, int ranks) {
@@ -145,7 +146,7 @@ class TrialJudge {
   TrialJudge(const JobSpec& spec, const Job& job, const fs::path& folder)
       : spec_(spec), job_(job), seen_{folder} {}
 
-  Outcome run(const launch::JobEnd& end) {
+  Outcome run(const launch::JobEnd& end, const std::string& handle) {
     seen_.nodes = read_node_records(seen_.folder);
     seen_.timed_out = end.timed_out || stopped(StopReason::kTimeLimit);
     seen_.stopped_as_hung = stopped(StopReason::kHang);
@@ -158,7 +159,7 @@ class TrialJudge {
       output_ = list_output(seen_.folder, job_, seen_.nodes);
       read_output();
       read_report();
-      decide();
+      decide(handle);
     }
     outcome_.evidence = shortened(valid_utf8(outcome_.evidence), kLongestEvidence);
     if (outcome_.notes.size() > kMostNotes) outcome_.notes.resize(kMostNotes);
@@ -170,7 +171,7 @@ class TrialJudge {
     return std::ranges::count(seen_.nodes, reason, &NodeRecord::stopped) > 0;
   }
 
-  bool is_clean_up(const ProcessRecord& process) const { return is_among(job_.after, process.step, false); }
+  bool is_clean_up(const ProcessRecord& process) const { return has_step(job_.after, process.step, false); }
   /// What went wrong in the main step counts before anything that followed, on whichever node.
   std::pair<bool, double> precedence(const ProcessRecord& process) const {
     return {is_clean_up(process), process.ended};
@@ -290,7 +291,7 @@ class TrialJudge {
     outcome_.metrics.emplace(kWallTimeMetric, seen_.seconds);
   }
 
-  void decide() {
+  void decide(const std::string& handle) {
     const Detection detection = detect(spec_.detectors, seen_);
     outcome_.detectors = detection.fired;
     const Cause logged = seen_.output.failure.cause;
@@ -306,6 +307,8 @@ class TrialJudge {
       if (outcome_.findings.empty()) blame_first_to_die();
     }
     apply_workload(spec_, output_, outcome_);
+    if (spec_.pass.performance && outcome_.status == TrialStatus::kPassed)
+      check_performance(*spec_.pass.performance, output_, job_, handle, outcome_);
     if (!ended_well || logged == Cause::kNone || logged == Cause::kUnknown) return;
     const bool passed = outcome_.status == TrialStatus::kPassed;
     outcome_.notes.push_back((passed ? kPassedDespite : "A trial that broke its pass rule also shows: ") +
@@ -399,9 +402,10 @@ Outcome could_not_start(const std::string& why) {
   return {.status = TrialStatus::kError, .cause = Cause::kUserError, .evidence = why};
 }
 
-Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end) {
+Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end,
+                    const std::string& handle) {
   try {
-    return TrialJudge(spec, job, folder).run(end);
+    return TrialJudge(spec, job, folder).run(end, handle);
   } catch (const InputError& error) {
     return {.status = TrialStatus::kError,
             .cause = Cause::kUnknown,

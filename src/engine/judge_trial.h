@@ -9,7 +9,9 @@
 namespace paceline::engine {
 
 /// Reads a finished trial's folder: the nodes' records, the output, the workload's report and the trace.
-Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end);
+/// `handle` is the backend's name for the job.
+Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end,
+                    const std::string& handle);
 
 /// A trial that the planner stopped has the planner's `outcome`, and gains only its workload's metrics.
 Outcome judge_stopped_trial(const JobSpec& spec, const Job& job, const fs::path& folder, Outcome outcome);

@@ -213,7 +213,8 @@ class Loop {
     }
     JobSpec spec = case_of(active.trial).job;
     if (active.hang_timeout) spec.hang_timeout = active.hang_timeout;
-    record(active.trial, judge_trial(spec, active.job, active.folder, end));
+    record(active.trial,
+           judge_trial(spec, active.job, active.folder, end, state_.trials()[active.trial].handle));
   }
 
   void run_again(std::size_t trial) {

@@ -91,6 +91,36 @@ DerivedMetric read_derived_metric(const Field& entry, const Field& item) {
   return metric;
 }
 
+const std::vector<std::string> kNodesNames = {"auto", "global", "per-node"};
+
+PerformanceRule read_performance_rule(const Field& map) {
+  map.allow_only({"nodes", "line", "optional", "skipped", "table", "name", "files", "shared", "shared_rows"});
+  PerformanceRule rule;
+  if (const auto key = map.find("nodes"))
+    rule.nodes = static_cast<PerformanceRule::Nodes>(key->choice(kNodesNames));
+  if (const auto key = map.find("line")) rule.line = key->boolean();
+  if (const auto key = map.find("optional")) rule.optional = key->boolean();
+  if (const auto key = map.find("skipped")) rule.skipped = read_trial_file(*key);
+  if (const auto key = map.find("table")) rule.table = read_trial_file(*key);
+  if (const auto key = map.find("name")) rule.name = key->text();
+  if (const auto key = map.find("files")) rule.files = key->texts();
+  if (const auto key = map.find("shared")) rule.shared = key->text();
+  if (const auto key = map.find("shared_rows")) rule.shared_rows = key->small_integer();
+  return rule;
+}
+
+Value performance_value(const PerformanceRule& rule) {
+  return without_empty({{"nodes", kNodesNames[static_cast<std::size_t>(rule.nodes)]},
+                        {"line", rule.line},
+                        {"optional", rule.optional},
+                        {"skipped", rule.skipped},
+                        {"table", rule.table},
+                        {"name", rule.name},
+                        {"files", rule.files},
+                        {"shared", rule.shared},
+                        {"shared_rows", rule.shared_rows > 0 ? Value(rule.shared_rows) : Value()}});
+}
+
 Value checks_value(const std::vector<Check>& checks) {
   Value list;
   for (const Check& check : checks) {
@@ -123,7 +153,7 @@ Expression over_metrics(const std::string& text) {
 }
 
 PassRule read_pass_rule(const Field& field) {
-  field.allow_only({"forbid", "require", "tolerate", "min_steps"});
+  field.allow_only({"forbid", "require", "tolerate", "min_steps", "performance"});
   PassRule rule;
   for (const Field& item : items_at(field, "forbid")) rule.forbid.push_back(read_check(item));
   for (const Field& item : items_at(field, "require")) rule.require.push_back(read_check(item));
@@ -132,6 +162,8 @@ PassRule read_pass_rule(const Field& field) {
     rule.tolerate.push_back(read_cause(item));
   }
   if (const auto steps = field.find("min_steps")) rule.min_steps = steps->small_integer();
+  if (const auto performance = field.find("performance"))
+    rule.performance = read_performance_rule(*performance);
   return rule;
 }
 
@@ -151,7 +183,8 @@ Value to_value(const PassRule& rule) {
   return without_empty({{"forbid", checks_value(rule.forbid)},
                         {"require", checks_value(rule.require)},
                         {"tolerate", causes},
-                        {"min_steps", rule.min_steps > 0 ? Value(rule.min_steps) : Value()}});
+                        {"min_steps", rule.min_steps > 0 ? Value(rule.min_steps) : Value()},
+                        {"performance", rule.performance ? performance_value(*rule.performance) : Value()}});
 }
 
 Value to_value(const std::vector<DerivedMetric>& metrics) {

@@ -37,6 +37,32 @@ struct Check {
   bool operator==(const Check&) const = default;
 };
 
+/// A PerformanceRule asks a trial to report how it performed, in a `performance:` line or in a table of rows.
+struct PerformanceRule {
+  /// The nodes' lines may each give the whole job's figure, or their own node's.
+  enum class Nodes { kAuto, kGlobal, kPerNode };
+
+  Nodes nodes = Nodes::kAuto;
+  /// A line will do where there is no table.
+  bool line = true;
+  bool optional = false;
+  /// A trial that has this file in its folder did no work, and owes no figure.
+  std::string skipped;
+  /// Each node's table is at this path below the trial's folder, in which `{node}` is the node's number.
+  std::string table;
+  /// Messages call the table by this name.
+  std::string name;
+  /// The first of these files that is written during the trial beats `table`. They start at the job's
+  /// directory, their names may be globs, and `{job}` is the scheduler's name for the job.
+  std::vector<std::string> files;
+  /// Other jobs add to this one of `files` too, which had `shared_rows` before the run. Only later rows whose
+  /// `machine_name` is the job count.
+  std::string shared;
+  int shared_rows = 0;
+
+  bool operator==(const PerformanceRule&) const = default;
+};
+
 /// A PassRule is the `pass:` key: what a workload asks of a trial, beyond ending well.
 struct PassRule {
   std::vector<Check> forbid;
@@ -45,6 +71,7 @@ struct PassRule {
   std::vector<Cause> tolerate;
   /// A trial that was cut short needs this many samples in its first metric that has `last`.
   int min_steps = 0;
+  std::optional<PerformanceRule> performance;
 
   bool operator==(const PassRule&) const = default;
 };

@@ -11,6 +11,11 @@
 
 namespace paceline::launch {
 
+/// A cluster's backend leaves what it submitted in these files of the trial's folder.
+inline constexpr const char* kSlurmScriptFile = "slurm.sh";
+inline constexpr const char* kJobManifest = "kubernetes-job.json";
+inline constexpr const char* kServiceManifest = "kubernetes-service.json";
+
 /// A JobEnd says that a job has ended, and that all that its nodes left is in its trial's folder.
 struct JobEnd {
   std::string job_id;

@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "doors/aorta/command/aorta.h"
 #include "doors/cloudai/command/flows.h"
+#include "doors/madengine/command/madengine.h"
 #include "driver/driver.h"
 #include "report/junit.h"
 
@@ -27,6 +28,7 @@ int resume_native_run(const fs::path& folder, const driver::Options& options) {
 constexpr std::array kResumers = {
     Resumer{"aorta", aorta::started_run, aorta::resume_run},
     Resumer{"cloudai", cloudai::started_run, cloudai::resume_run},
+    Resumer{"madengine", madengine::started_run, madengine::resume_run},
     Resumer{"paceline", [](const fs::path&, const engine::StoredRun&) { return true; }, resume_native_run},
 };
 

@@ -1,6 +1,8 @@
+#include <csignal>
 #include <future>
 
 #include "doors/madengine/mongo_server.h"
+#include "engine/journal.h"
 #include "repository.h"
 #include "testbeds/bed.h"
 #include "testbeds/container_bed.h"
@@ -30,6 +32,15 @@ class OnDocker : public ::testing::Test {
     const Ran ran = run({"bash", "-ec", script}, mad_.variables, mad_.path());
     EXPECT_EQ(ran.status, 0) << script << ran.err;
     return ran.out;
+  }
+  Ran native(std::vector<std::string> arguments) const {
+    return run_paceline(std::move(arguments), mad_.variables, mad_.path());
+  }
+  fs::path run_of(const std::string& model) const {
+    return mad_.path() / trim(sh("ls -d paceline-runs/" + model + "-*"));
+  }
+  static Outcome outcome_in(const fs::path& folder) {
+    return engine::read_run(folder).state.trials().at(0).outcome.value();
   }
   std::string registry() const { return mad_.variables.at("TESTBED_REGISTRY"); }
 
@@ -122,6 +133,57 @@ TEST_F(OnDocker, EachWayToFailIsAFailure) {
   EXPECT_THAT(mad_.rows(),
               ElementsAre("exits FAILURE", "silent FAILURE", "logs FAILURE", "slow FAILURE", "stale FAILURE",
                           "gap_a SUCCESS 1", "gap_b FAILURE", "clones FAILURE", "skipped SKIPPED"));
+}
+
+TEST_F(OnDocker, TheDoorTheJournalAndANativeRunGiveOneVerdict) {
+  mad_.add_model("good", "echo performance: 5 x");
+  mad_.add_model("logs", "echo performance: 5 x; echo RuntimeError: no");
+  mad_.add_model("silent", "true");
+  mad_.add_model("gap", R"(printf 'model,performance,metric\na,,x\nb,1,x\n' >g.csv)",
+                 R"({"multiple_results": "g.csv"})");
+  for (const std::string name : {"good", "logs", "silent", "gap"}) {
+    SCOPED_TRACE(name);
+    const bool passes = name == "good";
+    const Ran door = run_models(name, "", {"-o", name + ".csv"});
+    EXPECT_EQ(mad_.rows("status", name + ".csv").at(0), passes ? "SUCCESS" : "FAILURE");
+    const Outcome journal = outcome_in(run_of(name));
+    EXPECT_EQ(journal.status, passes ? TrialStatus::kPassed : TrialStatus::kFailed);
+    EXPECT_FALSE(journal.exit) << "every step exited with 0";
+    EXPECT_TRUE(ends(door, passes ? 0 : 3, journal.evidence));
+    EXPECT_TRUE(
+        ends(native({"run", run_of(name) / "experiment.yaml", "--out", "again-" + name}), passes ? 0 : 1));
+    const Outcome again = outcome_in(mad_.path() / ("again-" + name));
+    EXPECT_EQ(again.status, journal.status);
+    EXPECT_EQ(again.evidence, journal.evidence);
+    EXPECT_EQ(again.metric("x"), journal.metric("x"));
+  }
+  EXPECT_THAT(mad_.file(run_of("good") / "report.html"), HasSubstr("cd "));
+}
+
+TEST_F(OnDocker, ResumeWritesAnInterruptedModelsRowOnce) {
+  mad_.add_model("m", "touch ../began; [ -e ../go ] || sleep 600; echo performance: 5 x", R"({"tags": "t"})");
+  const pid_t door = spawn({.arguments = {paceline_program(), "madengine", "run", "-t", "m", "-o", "own.csv",
+                                          "-c", std::string("{") + kBusybox + "}"},
+                            .environment = mad_.variables,
+                            .directory = mad_.path(),
+                            .dies_with_parent = true});
+  EXPECT_TRUE(eventually([&] { return fs::exists(mad_.path() / "began"); }, 120));
+  kill(door, SIGTERM);
+  EXPECT_EQ(wait_for(door).code, 1);
+  EXPECT_EQ(mad_.file("own.csv"), "");
+  mad_.write("go", "");
+  for (const char* words : {"Added 1 row", ""}) {
+    EXPECT_TRUE(ends(run_paceline({"resume", run_of("m")}, mad_.variables, "/"), 0, words));
+    EXPECT_THAT(mad_.rows("model tags status performance", "own.csv"), ElementsAre("m t SUCCESS 5"));
+  }
+  EXPECT_THAT(mad_.file("m_localhost_busybox.run.live.log"), HasSubstr("performance: 5 x"));
+  // The door's finished run, and a native run of its experiment, add nothing either.
+  mad_.add_model("n", "echo performance: 6 x");
+  ASSERT_TRUE(ends(run_models("n"), 0));
+  ASSERT_TRUE(ends(native({"run", run_of("n") / "experiment.yaml", "--out", "again"}), 0));
+  for (const fs::path& folder : {run_of("n"), fs::path("again")})
+    EXPECT_TRUE(ends(native({"resume", folder}), 0));
+  EXPECT_THAT(mad_.rows(), ElementsAre("n SUCCESS 6"));
 }
 
 TEST_F(OnDocker, AFailedBuildOrPushIsNamedAndStopsNoOther) {

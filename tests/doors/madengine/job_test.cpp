@@ -5,11 +5,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/job/model_job.h"
-#include "doors/madengine/outcome/artifacts.h"
-#include "doors/madengine/outcome/masking.h"
+#include "doors/madengine/outcome/model_report.h"
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/repository/manifest.h"
+#include "engine/judge_trial.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/profilers.h"
 #include "support/expectations.h"
@@ -46,64 +46,6 @@ TEST(Registries, NameImagesAsMadengineDoes) {
   EXPECT_TRUE(registry_named("q.example/x", credentials).credential.is_null());
 }
 
-NodeLog scanned(const std::string& text, const std::string& card = "{}", const std::string& context = "{}") {
-  LogScanner scanner(literal(card), literal(context), {});
-  NodeLog log;
-  for (const std::string_view line : split(text, '\n')) scanner.read(line, log);
-  return log;
-}
-
-std::string combined(const std::vector<std::string>& texts, Reporting reporting = Reporting::kUnknown) {
-  std::vector<NodeLog> nodes;
-  nodes.reserve(texts.size());
-  for (const std::string& text : texts) nodes.push_back(scanned(text));
-  Warnings notes;
-  const auto figure = combined_figure(nodes, reporting, notes);
-  return figure ? figure->text + " " + figure->metric : "none";
-}
-
-TEST(RunLog, TakesTheFirstFigure) {
-  EXPECT_EQ(combined({"\xff performance: 14164/s, samples_per_second\nperformance: 2 b"}),
-            "14164 samples_per_second");
-  EXPECT_EQ(combined({"{'train_samples_per_second': 8.5}"}), "8.5 samples_per_second");
-  EXPECT_EQ(combined({"performance: nan a\nperformance: 1,234 a\nperformance: 1e999 a\nperformance: 5"}),
-            "none");
-}
-
-TEST(RunLog, KeepsTheLastNodesFigureAndCountsAGlobalOneOnce) {
-  EXPECT_EQ(combined({"", "", "performance: 7 qps"}), "7 qps");
-  EXPECT_EQ(combined({"performance: 1000.2 qps", "performance: 999.9 qps"}), "1000.2 qps");
-  EXPECT_EQ(combined({"performance: 100 qps", "performance: 110 qps"}), "210 qps");
-  EXPECT_EQ(combined({"node_id: 0\nperformance: 5 qps", "node_id: 1\nperformance: 5 qps"}), "10 qps");
-  EXPECT_EQ(combined({"node_id: 0\nperformance: 5 qps", "node_id: 0\nperformance: 6 qps"}), "5 qps");
-  EXPECT_EQ(combined({"performance: 10 step_ms", "performance: 20 step_ms"}), "15 step_ms");
-  EXPECT_EQ(combined({"performance: 10 peak_gb", "performance: 20 peak_gb"}), "20 peak_gb");
-  EXPECT_EQ(combined({"performance: 5 qps", "performance: 5 qps"}, Reporting::kPerNode), "10 qps");
-  EXPECT_EQ(combined({"performance: 5 qps", "performance: 9 qps"}, Reporting::kGlobal), "5 qps");
-}
-
-TEST(RunLog, ScansForErrors) {
-  EXPECT_EQ(scanned("fine\n RuntimeError: no\nFAILED").error_line, "RuntimeError: no");
-  EXPECT_EQ(
-      scanned("FutureWarning: FAILED\n+ grep -q FAILED log\nE20250101 tool.cpp:1] FAILED\nfailed").error_line,
-      "");
-  EXPECT_EQ(
-      scanned("FAILED", "{'log_error_pattern_scan': True}", "{'log_error_pattern_scan': 'off'}").error_line,
-      "");
-  EXPECT_EQ(scanned("FAILED\nboom ok\nboom", "{'log_error_benign_patterns': ['ok']}",
-                    "{'log_error_patterns': ['boom']}")
-                .error_line,
-            "boom");
-}
-
-TEST(RunLog, AnErrorIsNoLibraryCall) {
-  LogScanner scanner({}, {}, {"hipblaslt_trace"});
-  NodeLog log;
-  EXPECT_FALSE(scanner.read("hipblaslt-bench -m 1", log));
-  EXPECT_TRUE(scanner.read("RuntimeError: hipblaslt-bench crashed", log));
-  EXPECT_EQ(log.error_line, "RuntimeError: hipblaslt-bench crashed");
-}
-
 class Planning : public ::testing::Test {
  protected:
   Planning() {
@@ -115,14 +57,14 @@ class Planning : public ::testing::Test {
   const JobSpec& job(const std::string& card, const std::string& context = "{}") {
     const Build build{"image", Value::map(),
                       merged(literal("{'name': 'a/b', 'scripts': 'scripts'}"), literal(card))};
-    plan_ = make_plan({build, literal(context), credentials_, flags_, site_}, warnings_);
-    return plan_.job();
+    model_ = make_model_job({build, literal(context), credentials_, flags_, site_}, warnings_);
+    return model_.job();
   }
   std::string variable(const char* name) const {
-    const Text* text = find_variable(plan_.job().env, name);
+    const Text* text = find_variable(model_.job().env, name);
     return text != nullptr ? text->text : "(unset)";
   }
-  std::string stored() const { return to_json(to_value(plan_.experiment)); }
+  std::string stored() const { return to_json(to_value(model_.experiment)); }
 
   fs::path before_ = fs::current_path();
   testing::TempDir folder_;
@@ -130,7 +72,7 @@ class Planning : public ::testing::Test {
   RunFlags flags_;
   Site site_;
   Warnings warnings_;
-  Plan plan_;
+  ModelJob model_;
 };
 
 TEST_F(Planning, ResolvesTheGpusOfThisMachine) {
@@ -161,10 +103,10 @@ TEST_F(Planning, StoresNoSecretAndReadsBack) {
       " 'tools': [{'name': 'rocprof'}, {'name': 'rpd'}, {'name': 'gpu_info_power_profiler'}]}");
   EXPECT_THAT(stored(), AllOf(Not(HasSubstr("very-secret")), HasSubstr("s3 sync s3://b /data_dlm_1")));
   EXPECT_EQ(variable("A") + variable("GIT_USERNAME"), "x yme");
-  EXPECT_THAT(plan_.job().container.options,
+  EXPECT_THAT(model_.job().container.options,
               AllOf(Contains("1g"), Not(Contains("-it")), Not(Contains("--ipc=host"))));
-  const Value document = to_value(plan_.experiment);
-  EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job, plan_.job());
+  const Value document = to_value(model_.experiment);
+  EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job, model_.job());
 }
 
 TEST_F(Planning, EveryToolMakesAnExperimentThatReadsBack) {
@@ -173,8 +115,8 @@ TEST_F(Planning, EveryToolMakesAnExperimentThatReadsBack) {
   const Value given = literal("{'tools': [" + list + "]}");
   job("{}", to_json(checked_context(Field(given, "here"), warnings_)));
   EXPECT_EQ(variable("ROCBLAS_LAYER") + variable("RTL_MODE"), "6default");
-  const Value document = to_value(plan_.experiment);
-  EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job.tools, plan_.job().tools);
+  const Value document = to_value(model_.experiment);
+  EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job.tools, model_.job().tools);
 }
 
 TEST_F(Planning, VariablesExpandAlikeOnEveryTarget) {
@@ -185,7 +127,7 @@ TEST_F(Planning, VariablesExpandAlikeOnEveryTarget) {
     EXPECT_EQ(*find_variable(spec.env, "PATH"), Text(Text::Kind::kExpand, "/x:${PATH}:$$(a)"));
     EXPECT_EQ(*find_variable(spec.env, "B"), Text(Text::Kind::kShell, "${A}"));
     EXPECT_EQ(variable("C") + variable("BATCH_TOKEN"), "$A131072");
-    EXPECT_THAT(hide_literal_secrets(plan_.experiment), ElementsAre());
+    EXPECT_THAT(hide_literal_secrets(model_.experiment), ElementsAre());
   }
 }
 
@@ -194,26 +136,18 @@ TEST_F(Planning, ASecretThatIsOnlyNamedIsFetchedOrMissed) {
   job("{'env_vars': {'A_TOKEN': '${A_TOKEN}', 'B_TOKEN': '$B_TOKEN', 'DB_PASSWORD': '$ecret1'}}",
       "{'docker_env_vars': {'URL': 'u:${A_TOKEN}@h', 'MAD_SECRETS_S': 'abc'}}");
   unsetenv("A_TOKEN");
-  EXPECT_EQ(plan_.experiment.secrets, (Environment{{"A_TOKEN", "very-secret"},
-                                                   {"DB_PASSWORD", "$ecret1"},
-                                                   {"MAD_SECRETS_S", "abc"},
-                                                   {"URL", "u:very-secret@h"}}));
+  EXPECT_EQ(model_.experiment.secrets, (Environment{{"A_TOKEN", "very-secret"},
+                                                    {"DB_PASSWORD", "$ecret1"},
+                                                    {"MAD_SECRETS_S", "abc"},
+                                                    {"URL", "u:very-secret@h"}}));
   EXPECT_EQ(variable("B_TOKEN"), "(unset)");
   EXPECT_THAT(warnings_,
               ElementsAre(HasSubstr("needs the secret B_TOKEN"), HasSubstr("MAD_SECRETS_S has fewer")));
 }
 
-TEST_F(Planning, MasksSecretsInRows) {
-  job("{'env_vars': {'HF_TOKEN': 'secret'}}");
-  std::vector<Result> rows = {
-      {.model = "a_secret", .multi_results = literal("{'cmd': '-t secret', 'n': 1}")}};
-  mask_rows(plan_, rows);
-  EXPECT_EQ(rows[0].model + to_json(rows[0].multi_results), R"(a_******{"cmd":"-t ******","n":1})");
-}
-
 TEST_F(Planning, GivesEachLauncherItsRunner) {
   job("{'distributed': {'launcher': 'megatron'}}", "{'slurm': {'nodes': 2}}");
-  EXPECT_EQ(plan_.job().launcher.name, "megatron-lm");
+  EXPECT_EQ(model_.job().launcher.name, "megatron-lm");
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("torchrun --nnodes="));
   job("{}", "{'slurm': {}, 'distributed': {'launcher': 'deepspeed'}}");
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("deepspeed --num_gpus="));
@@ -230,7 +164,7 @@ TEST_F(Planning, WritesTheSamplersTables) {
 {"time_ns":1500000000,"gpu":0,"power_watts":1,"memory_bytes":100}
 {"time_ns":1500000000,"gpu":1,"power_watts":412.5}
 {"time_ns":16)");
-  write_tool_files(plan_, folder_.path(), {}, nullptr, warnings_);
+  write_sampler_tables(model_.record, folder_.path(), {}, false, warnings_);
   EXPECT_EQ(read_file("mad-node-0/files/gpu_info_power_profiler_output.csv"),
             "time,Power(Watt) GPU1\n1970-01-01 00:00:01.500000,412.50\n");
   EXPECT_EQ(read_file("mad-node-0/files/gpu_info_vram_profiler_output.csv"),
@@ -254,6 +188,119 @@ TEST(MadSecrets, AreLeftOutOfAManifestAndNamedThere) {
   EXPECT_THAT(document["secrets_required"].items(),
               ::testing::IsSupersetOf(Value::List{"DB", "DB_PASSWORD", "HF_TOKEN", "MAD_SECRETS_PIN"}));
   EXPECT_EQ(warnings.size(), 4);
+}
+
+/// Has the engine judge a trial whose one step printed some text and exited with 0, and the door report it.
+/// Both work from the stored forms, as after a resume.
+class Judging : public Planning {
+ protected:
+  ModelReport report(const std::string& printed, const std::string& card = "{}",
+                     const std::string& context = "{}") {
+    job(card, context);
+    const Value document = parse_json(stored(), "stored");
+    const Experiment experiment = read_experiment(Field(document, "stored"), {});
+    EXPECT_EQ(experiment.cases[0].job.pass, model_.job().pass);
+    folder_.write("trial/main.out", printed + "\n");
+    write_json("trial/" + node_record_name(0),
+               to_value(NodeRecord{
+                   .host = "h", .world_size = 1, .processes = {{.step = kMainStep, .output = "main"}}}));
+    const Job ran = engine::trial_job(experiment, experiment.cases[0], 1, folder_.path());
+    trial_.outcome = engine::judge_trial(experiment.cases[0].job, ran, "trial", {}, trial_.handle);
+    const ModelRecord record = read_model_record(parse_json(to_json(to_value(model_.record)), "stored"));
+    const ModelReport made = report_model({record, experiment, trial_, "trial"});
+    EXPECT_EQ(made.status == kFailure, trial_.outcome->status != TrialStatus::kPassed);
+    return made;
+  }
+  std::string error_line(const std::string& printed, const std::string& card = "{}",
+                         const std::string& context = "{}") {
+    return replaced(report(printed + "\nperformance: 1 x", card, context).error,
+                    "its log shows an error: ", "");
+  }
+  static std::vector<std::string> rows(const ModelReport& made) {
+    std::vector<std::string> lines;
+    lines.reserve(made.rows.size());
+    for (const PerfRow& row : made.rows)
+      lines.push_back(row["model"] + " " + row["status"] + " " + row["performance"]);
+    return lines;
+  }
+
+  engine::Trial trial_{.handle = "77"};
+};
+
+TEST_F(Judging, TheJournalAndTheRowHoldTheSameFigure) {
+  EXPECT_THAT(rows(report("performance: 5.50 x\nperformance: 9 x")), ElementsAre("a/b SUCCESS 5.50"));
+  EXPECT_EQ(trial_.outcome->metric("x"), 5.5);
+  EXPECT_THAT(rows(report("silence")), ElementsAre("a/b FAILURE "));
+  EXPECT_THAT(trial_.outcome->evidence, HasSubstr("it printed no line"));
+  EXPECT_EQ(report("performance: 1 x", "{'multiple_results': 'r.csv'}").error, "this run wrote no r.csv");
+}
+
+TEST_F(Judging, ScansForErrors) {
+  EXPECT_EQ(error_line("fine\n RuntimeError: no\nFAILED"), "RuntimeError: no");
+  EXPECT_EQ(error_line("FutureWarning: FAILED\n+ grep -q FAILED log\nE20250101 tool.cpp:1] FAILED\nfailed"),
+            "");
+  EXPECT_EQ(error_line("FAILED", "{'log_error_pattern_scan': True}", "{'log_error_pattern_scan': 'off'}"),
+            "");
+  EXPECT_EQ(error_line("FAILED\nboom ok\nboom", "{'log_error_benign_patterns': ['ok']}",
+                       "{'log_error_patterns': ['boom']}"),
+            "boom");
+  EXPECT_EQ(error_line("aab\n(a.b", "{'log_error_patterns': ['(a.b', '', 'a.b']}"), "(a.b")
+      << "they are plain texts";
+  EXPECT_EQ(error_line("FAILED", "{'log_error_patterns': []}"), "");
+}
+
+TEST_F(Judging, AFaultThatMadengineDoesNotLookForIsOnlyANote) {
+  const ModelReport made = report(
+      " iteration 1/ 9 | consumed samples: 1 | elapsed time per iteration (ms): 1.0 | lm loss: nan "
+      "|\nperformance: 1 x");
+  EXPECT_EQ(made.status, kSuccess);
+  EXPECT_THAT(made.notes, Contains(HasSubstr("although its output shows")));
+}
+
+TEST_F(Judging, AnErrorIsNoLibraryCall) {
+  EXPECT_EQ(error_line("hipblaslt-bench -m 1\nRuntimeError: hipblaslt-bench crashed", "{}",
+                       "{'tools': [{'name': 'hipblaslt_trace'}]}"),
+            "RuntimeError: hipblaslt-bench crashed");
+  EXPECT_EQ(read_file("trial/mad-node-0.log"), "RuntimeError: hipblaslt-bench crashed\nperformance: 1 x\n");
+  EXPECT_THAT(read_file("library_trace.csv"), ::testing::EndsWith(",a/b,hipblaslt,hipblaslt-bench -m 1,1\n"));
+}
+
+TEST_F(Judging, AModelThatOwesNoFigurePasses) {
+  const ModelReport uncollected = report("", "{'env_vars': {'MAD_COLLECT_METRICS': 'False'}}");
+  EXPECT_EQ(uncollected.status, kSuccess);
+  EXPECT_THAT(uncollected.rows, ElementsAre());
+  folder_.write("trial/mad-node-0/skipped", "");
+  EXPECT_THAT(rows(report("")), ElementsAre("a/b SKIPPED "));
+  flags_.skip_model_run = true;
+  EXPECT_EQ(report("FAILED").error, "--skip-model-run");
+  EXPECT_THAT(report("").rows, ElementsAre());
+}
+
+TEST_F(Judging, AFailedRowFailsTheTrial) {
+  folder_.write("trial/mad-node-0/results.csv", "model,performance,metric\na,1,x\nb,,x\n");
+  EXPECT_THAT(rows(report("", "{'multiple_results': 'r.csv'}")),
+              ElementsAre("a/b_a SUCCESS 1", "a/b_b FAILURE "));
+  EXPECT_THAT(trial_.outcome->evidence, HasSubstr("1 row of r.csv had no performance"));
+  EXPECT_THAT(rows(report("FAILED", "{'multiple_results': 'r.csv'}")), ElementsAre("a/b FAILURE "));
+}
+
+TEST_F(Judging, FindsWhatASlurmMultiScriptWroteDuringTheTrial) {
+  const std::string card = "{'distributed': {'launcher': 'slurm_multi'}, 'multiple_results': 'r.csv'}";
+  const auto write_ago = [&](const char* name, const char* text, int minutes) {
+    fs::last_write_time(folder_.write(name, text),
+                        fs::file_time_type::clock::now() - std::chrono::minutes(minutes));
+  };
+  write_ago("trial/job.json", "", 1);
+  write_ago("r.csv", "model,performance,metric\nold,1,x\n", 2);
+  write_ago("perf.csv", "model,performance,metric,machine_name\nothers,2,x,76\n", 0);
+  EXPECT_EQ(report("", card).error, "this run wrote no r.csv");
+  write_ago("perf.csv", "model,performance,metric,machine_name\nothers,,x,76\nown,3,x,77\n", 0);
+  EXPECT_THAT(report("", card).rows, ElementsAre()) << "its row is in the output already";
+  EXPECT_EQ(trial_.outcome->metric("own_x"), 3);
+  write_ago("scripts/slurm_output/perf_csv/a_77.csv", "model,performance,metric\nbyjob,4,x\n", 0);
+  EXPECT_THAT(rows(report("", card)), ElementsAre("byjob SUCCESS 4"));
+  write_ago("r.csv", "model,performance,metric\nnamed,5,x\n", 0);
+  EXPECT_THAT(rows(report("", card)), ElementsAre("a/b_named SUCCESS 5"));
 }
 
 }  // namespace

@@ -5,9 +5,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "doors/madengine/results/model_files.h"
+#include "doors/madengine/results/perf_rows.h"
 #include "doors/madengine/results/result_files.h"
-#include "doors/madengine/results/tables.h"
 #include "doors/madengine/results/upload.h"
 #include "support/expectations.h"
 #include "support/places.h"
@@ -21,15 +20,19 @@ using testing::read_json;
 using testing::refusal;
 using Texts = std::vector<std::string>;
 
-Result result(const std::string& model, const std::string& performance,
-              const std::string& status = kSuccess) {
-  return {.model = model,
-          .n_gpus = "8",
-          .tags = "1,2",
-          .performance = performance,
-          .metric = "tok/s",
-          .status = status,
-          .test_duration = 1.5};
+PerfRow result(const std::string& model, const std::string& performance,
+               const std::string& status = kSuccess) {
+  return {Value::map({{"model", model},
+                      {"n_gpus", "8"},
+                      {"tags", "1,2"},
+                      {"performance", performance},
+                      {"metric", "tok/s"},
+                      {"status", status},
+                      {"test_duration", 1.5}})};
+}
+
+std::vector<PerfRow> read_multiple_results(const PerfRow& common, const std::vector<fs::path>& files) {
+  return perf_rows(common, logs::read_reported_rows(files), common["model"] + "_");
 }
 
 struct MadResults : ::testing::Test {
@@ -44,7 +47,7 @@ struct MadResults : ::testing::Test {
     return cells;
   }
 
-  std::vector<Result> from_nodes(const Texts& contents, const Result& common = result("m", "")) const {
+  std::vector<PerfRow> from_nodes(const Texts& contents, const PerfRow& common = result("m", "")) const {
     std::vector<fs::path> paths = {dir / "absent.csv"};
     for (const std::string& content : contents)
       paths.push_back(dir.write(std::to_string(paths.size()) + ".csv", content));
@@ -60,8 +63,8 @@ struct MadResults : ::testing::Test {
 };
 
 TEST_F(MadResults, WritesTheSixFiles) {
-  Result single = result("one", "14164");
-  single.args = "--batch 8";
+  PerfRow single = result("one", "14164");
+  single.columns.set("args", "--batch 8");
   append_results(files, {single});
   EXPECT_EQ(
       read_file(dir / "perf.csv"),
@@ -89,10 +92,10 @@ TEST_F(MadResults, WritesTheSixFiles) {
 }
 
 TEST_F(MadResults, RelativeChangeIsAgainstTheLastLikeSuccess) {
-  Result other_size = result("a", "999");
-  other_size.n_gpus = "4";
-  for (const Result& row : {result("a", "100"), result("b", "0"), other_size, result("a", "7", kFailure),
-                            result("a", "110"), result("b", "5"), result("a", "55")}) {
+  PerfRow other_size = result("a", "999");
+  other_size.columns.set("n_gpus", "4");
+  for (const PerfRow& row : {result("a", "100"), result("b", "0"), other_size, result("a", "7", kFailure),
+                             result("a", "110"), result("b", "5"), result("a", "55")}) {
     append_results(files, {row});
   }
   EXPECT_EQ(column("relative_change"), (Texts{"", "", "", "", "0.1", "", "-0.5"}));
@@ -103,10 +106,10 @@ TEST_F(MadResults, RelativeChangeIsAgainstTheLastLikeSuccess) {
 }
 
 TEST_F(MadResults, ACountIsAMeasurementWhereBothRunsHaveOneSuchRow) {
-  Result common = result("m", "");
+  PerfRow common = result("m", "");
   for (const char* rows : {"a,100,t,1007,1\nb,1,t,1,1\nb,2,t,2,1\nc,1,t,1,1\n",
                            "a,50,t,507,1\nb,3,t,3,1\nc,2,t,1,2\n", "a,100,t,9,1\n"}) {
-    common.test_duration = common.test_duration.value_or(0) + 1;
+    common.columns.set("test_duration", common.columns["test_duration"].number() + 1);
     append_results(files,
                    from_nodes({std::string("model,performance,metric,total_tokens,tp\n") + rows}, common));
   }
@@ -172,10 +175,10 @@ TEST_F(MadResults, OnlyARowWithAFigureSucceeds) {
   EXPECT_EQ(column("performance"), (Texts{"1", "", "OOM", "85%", "3"}));
   for (const char* row :
        {"1,t,TEST_FAILED", "1,t,KILLED", "1,t,NOT_PASSED", "1,t,False", "1e999,t,", "0 (OOM),t,"})
-    EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\nb," + row})[1].status, kFailure) << row;
-  EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\n"})[0].status, kSuccess);
-  EXPECT_EQ(from_nodes({heading + "a,1,t,SUCCESS\n"}, result("m", "", kFailure))[0].status, kFailure);
-  EXPECT_EQ(read_script_perf_csv(result("m", ""), dir / "1.csv")[0].model, "a");
+    EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\nb," + row})[1]["status"], kFailure) << row;
+  EXPECT_EQ(from_nodes({heading + "a,1e3,t,Passed\n"})[0]["status"], kSuccess);
+  EXPECT_EQ(from_nodes({heading + "a,1,t,SUCCESS\n"}, result("m", "", kFailure))[0]["status"], kFailure);
+  EXPECT_EQ(perf_rows(result("m", ""), logs::read_reported_rows({dir / "1.csv"}), "")[0]["model"], "a");
   EXPECT_TRUE(has_text(refusal([&] { from_nodes({}); }), "did not write absent.csv"));
   EXPECT_TRUE(has_text(refusal([&] { from_nodes({heading + "a,,t\n"}); }), "no row with a performance"));
   EXPECT_TRUE(
@@ -191,10 +194,16 @@ TEST_F(MadResults, EveryNodeIsHeardAndNothingIsMultiplied) {
   EXPECT_EQ(column("node"), (Texts{"", "2", "3", ""}));
 }
 
+TEST_F(MadResults, MasksSecretsInRows) {
+  const fs::path file = dir.write("r.csv", "model,performance,metric,cmd,n\nsecret,1,x,-t secret,1\n");
+  const auto rows = perf_rows({}, logs::read_reported_rows({file}, masks_of({{"HF_TOKEN", "secret"}})), "a_");
+  EXPECT_EQ(rows[0]["model"] + to_json(rows[0].multi_results), R"(a_******{"cmd":"-t ******","n":1})");
+}
+
 TEST_F(MadResults, EachRowGetsItsOwnConfigWithoutSecrets) {
   dir.write("scripts/configs/c.csv", "model,tp\na,1\na,2\nb,2\n");
   dir.write("c.yaml", "env: {HF_TOKEN: hf_abcdefgh, MAX_TOKENS: many}\n");
-  Result common = result("m", "");
+  PerfRow common = result("m", "");
   common.configs = find_configs("-x --config configs/c.csv", dir / "scripts/m", dir.path());
   const auto rows = from_nodes({"model,performance,metric,tp\na,1,t,2\na,1,t,\n"}, common);
   EXPECT_EQ(to_json(rows[0].configs), R"({"model":"a","tp":2})");
@@ -224,14 +233,15 @@ TEST_F(MadResults, CarriesOnFromMadenginesOwnFiles) {
   const fs::path theirs = testing::corpus_dir() / "madengine/generated";
   for (const char* name : {"perf.csv", "perf_super.json"}) dir.write(name, read_file(theirs / name));
   const Value::List before = read_documents(dir / "perf.csv", {});
-  Result common{.model = "multi", .n_gpus = "2", .nnodes = "1", .gpu_architecture = "gfx942"};
+  PerfRow common{
+      Value::map({{"model", "multi"}, {"n_gpus", "2"}, {"nnodes", "1"}, {"gpu_architecture", "gfx942"}})};
   append_results(files, read_multiple_results(common, {theirs / "perf_multi.csv"}));
   EXPECT_TRUE(read_file(dir / "perf.csv").starts_with(read_file(theirs / "perf.csv")));
   EXPECT_EQ(column("relative_change"), (Texts{"", "", "", "", "0", ""}));
   EXPECT_EQ(read_json(dir / "perf_super.json")[5]["multi_results"],
             read_json(dir / "perf_super.json")[2]["multi_results"]);
   EXPECT_EQ(read_csv(dir / "perf_super.csv").columns, read_csv(theirs / "perf_super.csv").columns);
-  EXPECT_EQ(read_csv(theirs / "perf_entry.csv").columns, standard_columns());
+  EXPECT_EQ(read_csv(theirs / "perf_entry.csv").columns, logs::standard_columns());
   EXPECT_EQ(read_documents(theirs / "perf_entry.json", {})[0]["_id"], before.at(3)["_id"]);
 }
 

@@ -5,20 +5,18 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/command/builder.h"
-#include "doors/madengine/command/common.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/repository/cards.h"
 #include "driver/options.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
-using namespace madengine;
-
-Catalogue read_catalogue() {
+CardIndex read_card_index() {
   Warnings warnings;
-  Catalogue catalogue(warnings);
+  CardIndex cards_here(warnings);
   warn_once(warnings);
-  return catalogue;
+  return cards_here;
 }
 
 /// madengine indents by four. A JSON text holds no line end but those of its layout.
@@ -31,13 +29,13 @@ std::string indented_twice(const std::string& json) {
 
 int discover(const Arguments& arguments) {
   copy_model_dir();
-  const Catalogue catalogue = read_catalogue();
+  const CardIndex cards_here = read_card_index();
   const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
   if (!tags.empty()) {
-    fmt::print("{}", indented_twice(to_pretty_json(catalogue.select(tags))));
+    fmt::print("{}", indented_twice(to_pretty_json(cards_here.select(tags))));
     return kExitGood;
   }
-  for (const std::string& name : catalogue.names()) fmt::print("  {}\n", printable(name));
+  for (const std::string& name : cards_here.names()) fmt::print("  {}\n", printable(name));
   return kExitGood;
 }
 
@@ -58,10 +56,10 @@ void add_batch(const fs::path& file, MadBuilder& builder) {
   Warnings warnings;
   const std::vector<BatchEntry> entries = read_batch_manifest(file, warnings);
   warn_once(warnings);
-  const Catalogue catalogue = read_catalogue();
+  const CardIndex cards_here = read_card_index();
   std::vector<std::vector<Value>> cards;
   cards.reserve(entries.size());
-  for (const BatchEntry& entry : entries) cards.push_back(catalogue.select({entry.model}));
+  for (const BatchEntry& entry : entries) cards.push_back(cards_here.select({entry.model}));
   for (std::size_t index = 0; index < entries.size(); ++index) {
     for (const Value& card : cards[index]) builder.add(card, entries[index]);
   }
@@ -100,7 +98,7 @@ int build(const Arguments& arguments) {
 }  // namespace
 
 std::vector<Value> select_cards(const std::vector<std::string>& tags) {
-  return read_catalogue().select(tags);
+  return read_card_index().select(tags);
 }
 
 void write_manifest(const Manifest& manifest, const fs::path& file) {
@@ -109,14 +107,14 @@ void write_manifest(const Manifest& manifest, const fs::path& file) {
   warn_once(warnings);
 }
 
-Command madengine_discover_command() {
+Command discover_command() {
   return {.name = "discover",
           .summary = "List the repository's models, or print the cards that tags select",
           .options = {mad_tags_option(), mad_shared_options().back()},
           .run = discover};
 }
 
-Command madengine_build_command() {
+Command build_command() {
   return {.name = "build",
           .summary = "Build the models' images, and write a manifest",
           .options = with_options(
@@ -129,4 +127,4 @@ Command madengine_build_command() {
           .run = build};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

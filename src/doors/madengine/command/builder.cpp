@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "doors/madengine/command/common.h"
 #include "doors/madengine/command/image_build.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/job/deployment.h"
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
@@ -17,9 +17,7 @@
 #include "doors/madengine/repository/dockerfiles.h"
 #include "driver/options.h"
 
-namespace paceline::cli {
-
-using namespace madengine;
+namespace paceline::madengine {
 
 namespace {
 
@@ -225,4 +223,4 @@ Manifest MadBuilder::manifest() const {
                       {"failed_pushes", failed_pushes_}})};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

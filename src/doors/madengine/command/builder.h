@@ -5,7 +5,7 @@
 
 #include "doors/madengine/repository/manifest.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 
 /// MadBuildFlags holds the flags of `build` and `run` that decide which images are made.
 struct MadBuildFlags {
@@ -22,7 +22,7 @@ struct MadBuildFlags {
 
 /// The cards that the tags select from the repository in the current folder.
 std::vector<Value> select_cards(const std::vector<std::string>& tags);
-void write_manifest(const madengine::Manifest& manifest, const fs::path& file);
+void write_manifest(const Manifest& manifest, const fs::path& file);
 
 /// A MadBuilder makes a manifest, a card at a time. A build that fails is reported and noted in its summary.
 class MadBuilder {
@@ -31,10 +31,10 @@ class MadBuilder {
 
   /// Throws InputError for bad settings, which it looks for before it builds anything.
   void add(const std::vector<Value>& cards);
-  void add(const Value& card, const madengine::BatchEntry& entry);
+  void add(const Value& card, const BatchEntry& entry);
 
   bool has_failures() const { return !failed_builds_.items().empty() || !failed_pushes_.items().empty(); }
-  madengine::Manifest manifest() const;
+  Manifest manifest() const;
 
  private:
   void add_built(const Value& card, const std::string& registry, const std::string& pushed_as);
@@ -49,7 +49,7 @@ class MadBuilder {
   MadBuildFlags flags_;
   Value credentials_;
   double started_;
-  std::vector<madengine::Build> builds_;
+  std::vector<Build> builds_;
   std::vector<Value> seen_;
   Value successful_builds_ = Value::list();
   Value failed_builds_ = Value::list();
@@ -57,4 +57,4 @@ class MadBuilder {
   Value failed_pushes_ = Value::list();
 };
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

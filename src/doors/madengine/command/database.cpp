@@ -1,5 +1,3 @@
-#include "doors/madengine/command/database.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,9 +5,10 @@
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/results/upload.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
 constexpr std::size_t kRefusalsShown = 10;
@@ -36,7 +35,7 @@ std::string uri_from_environment() {
   return fmt::format("mongodb://{}:{}/", host, number_from_environment("MONGO_PORT", 27017, 65535));
 }
 
-madengine::MongoSettings connection_settings(const Arguments& arguments) {
+MongoSettings connection_settings(const Arguments& arguments) {
   return {.uri = arguments.has("--uri") ? *arguments.value("--uri") : uri_from_environment(),
           .user = environment_variable("MONGO_USER"),
           .password = environment_variable("MONGO_PASSWORD"),
@@ -47,8 +46,8 @@ madengine::MongoSettings connection_settings(const Arguments& arguments) {
           .tls_certificate_key_file = arguments.value("--tls-certificate-key-file")};
 }
 
-madengine::Upload upload_settings(const Arguments& arguments) {
-  madengine::Upload upload{
+Upload upload_settings(const Arguments& arguments) {
+  Upload upload{
       .database = *arguments.value("--database"),
       .collection = *arguments.value("--collection"),
       .plain_insert = arguments.has("--no-upsert"),
@@ -67,11 +66,11 @@ madengine::Upload upload_settings(const Arguments& arguments) {
 }
 
 int upload_file(const Arguments& arguments) {
-  const madengine::Upload upload = upload_settings(arguments);
+  const Upload upload = upload_settings(arguments);
   const std::string file = *arguments.value("--file");
-  const Value::List documents = madengine::read_documents(file, upload);
+  const Value::List documents = read_documents(file, upload);
   const std::string place = upload.database + "." + upload.collection;
-  if (const std::size_t repeats = madengine::count_repeated_keys(documents, upload)) {
+  if (const std::size_t repeats = count_repeated_keys(documents, upload)) {
     fmt::print(stderr, "{}: the --unique-key of an earlier row recurs in {}; the later values are kept\n",
                file, count_of(static_cast<std::int64_t>(repeats), "row"));
   }
@@ -79,15 +78,15 @@ int upload_file(const Arguments& arguments) {
     fmt::print("Would upload {} to {}\n", count_of(std::ssize(documents), "document"), place);
     return kExitGood;
   }
-  madengine::MongoClient client(connection_settings(arguments));
-  const madengine::UploadCounts counts = madengine::send_documents(client, documents, upload);
+  MongoClient client(connection_settings(arguments));
+  const UploadCounts counts = send_documents(client, documents, upload);
   fmt::print("{}: {} added, {} updated, {} already there, {} refused\n", place, counts.added, counts.updated,
              counts.already_there, counts.refusals.size());
   for (std::size_t i = 0; i < std::min(counts.refusals.size(), kRefusalsShown); ++i) {
     fmt::print(stderr, "{}, {}\n", file, counts.refusals[i]);
   }
   try {
-    if (upload.make_indexes) madengine::create_indexes(client, documents, upload);
+    if (upload.make_indexes) create_indexes(client, documents, upload);
   } catch (const RunError& error) {
     fmt::print(stderr, "No indexes were made (--no-index skips them): {}\n", error.what());
   }
@@ -96,7 +95,7 @@ int upload_file(const Arguments& arguments) {
 
 }  // namespace
 
-Command madengine_database_command() {
+Command database_command() {
   return {
       .name = "database",
       .summary = "Upload a result file to MongoDB, adding what is not there yet",
@@ -123,4 +122,4 @@ Command madengine_database_command() {
       .run = upload_file};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

@@ -10,28 +10,24 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "doors/madengine/command/common.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/job/cluster_targets.h"
-#include "doors/madengine/outcome/outcome.h"
 #include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/repository/dockerfiles.h"
 #include "doors/madengine/repository/manifest.h"
 #include "doors/madengine/repository/secret_values.h"
+#include "engine/run_folder.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
-using madengine::first_of;
-using madengine::is_on;
-using madengine::Request;
-
 void warn_about_image(std::string warning) {
-  madengine::Warnings warnings = {std::move(warning)};
+  Warnings warnings = {std::move(warning)};
   warn_once(warnings);
 }
 
 launch::RegistryAccount account_for(const std::string& registry, const Value& credentials) {
-  const auto [host, credential] = madengine::registry_named(registry, credentials);
+  const auto [host, credential] = registry_named(registry, credentials);
   return {host, credential["username"].text(), credential["password"].text()};
 }
 
@@ -63,7 +59,7 @@ void with_logged_store(const MadImage& image, std::ios::openmode mode, Use use) 
 }
 
 /// The file in which $MAD_DOCKER_BUILDS keeps a `local_image`, or an empty path.
-fs::path archive_of(const madengine::Build& build) {
+fs::path archive_of(const Build& build) {
   const auto folder = environment_variable("MAD_DOCKER_BUILDS");
   if (!folder || !is_on(build.image["local_image"], false)) return {};
   return fs::absolute(*folder) / (replaced(replaced(image_of(build), "/", "_"), ":", "_") + ".tar");
@@ -71,7 +67,7 @@ fs::path archive_of(const madengine::Build& build) {
 
 /// Takes the image from its archive, else from its Dockerfile, else from a registry.
 void provide_local_image(const Request& request, const launch::ImageStore& store, bool is_live) {
-  const madengine::Build& build = request.build;
+  const Build& build = request.build;
   const std::string image = image_of(build);
   const std::string dockerfile = build.image["dockerfile"].text();
   launch::provide_image(store, image, archive_of(build), [&] {
@@ -96,7 +92,7 @@ void provide_image_here(const Request& request, std::string& image, const std::s
   const bool is_listed = image == record["registry_image"].text();
   if (!is_listed && (registry.empty() || is_on(record["local_image"], false) || is_here(own)))
     return provide_local_image(request, store, is_live);
-  if (!is_listed) image = madengine::pushed_name(own, registry, request.credentials);
+  if (!is_listed) image = pushed_name(own, registry, request.credentials);
   try {
     const std::string source = first_of({record["registry"], registry, image}).text();
     launch::pull_image(store, image, account_for(source, request.credentials));
@@ -113,7 +109,7 @@ void name_image_for_cluster(const Request& request, std::string& image, const st
     throw RunError("its image was not pushed: " + record["push_error"].text());
   if (is_on(record["local_image"], false) || !record["registry_image"].text().empty()) return;
   if (!registry.empty() && !image.empty()) {
-    image = madengine::pushed_name(image, registry, request.credentials);
+    image = pushed_name(image, registry, request.credentials);
   } else {
     warn_about_image(image_of(request.build) +
                      " is in no registry, so each node must have it already; build with --registry");
@@ -132,45 +128,37 @@ void share_image_with_slurm(const Request& request, Container& container, bool i
   if (fs::exists(archive)) container.archive = archive;
 }
 
-void choose_kubeconfig(const Value& k8s) {
-  const std::string path = k8s["kubeconfig"].text();
-  // The client falls back on the usual file by itself, and $KUBECONFIG should beat a preset.
-  if (path.empty() || path == "~/.kube/config") return;
-  const std::string home = environment_variable("HOME").value_or("");
-  setenv("KUBECONFIG", (path.starts_with("~/") ? home + path.substr(1) : path).c_str(), 1);
-}
-
 }  // namespace
 
 launch::ImageRecipe recipe_for(const std::string& name, const std::string& dockerfile, const Value& card,
                                const Value& context, const Value& credentials) {
   launch::ImageRecipe recipe{.name = name,
                              .dockerfile = dockerfile,
-                             .context = madengine::build_folder(card),
+                             .context = build_folder(card),
                              .options = {"--network=host"},
                              .pulls_bases = true};
   // Only BuildKit knows this option.
-  if (fs::is_directory("docker/common") && madengine::read_dockerfile(dockerfile, {}).uses_tools_context)
+  if (fs::is_directory("docker/common") && read_dockerfile(dockerfile, {}).uses_tools_context)
     recipe.options.insert(recipe.options.end(), {"--build-context", "tools=docker/common"});
-  recipe.arguments = recipe.secrets = madengine::host_secrets();
-  madengine::Warnings warnings;
+  recipe.arguments = recipe.secrets = host_secrets();
+  Warnings warnings;
   const Environment known = current_environment();
   const Value given = merged(card["docker_build_arg"], context["docker_build_arg"]);
   for (const auto& [key, value] : given.entries()) {
-    const auto filled = madengine::fill_in_secrets(key, python_text(value), known, warnings);
+    const auto filled = fill_in_secrets(key, python_text(value), known, warnings);
     if (!filled.text) continue;
     recipe.arguments[key] = *filled.text;
-    if (filled.names_a_secret || madengine::is_secret(key, *filled.text)) recipe.secrets[key] = *filled.text;
+    if (filled.names_a_secret || is_secret(key, *filled.text)) recipe.secrets[key] = *filled.text;
   }
   warn_once(warnings);
-  for (const auto& [key, value] : madengine::credential_variables(card, credentials))
+  for (const auto& [key, value] : credential_variables(card, credentials))
     recipe.arguments[key] = recipe.secrets[key] = value;
   return recipe;
 }
 
 Value image_record(const MadImage& image) {
   const launch::ImageRecipe& recipe = image.recipe;
-  const madengine::DockerfileFacts facts = madengine::read_dockerfile(recipe.dockerfile, recipe.arguments);
+  const DockerfileFacts facts = read_dockerfile(recipe.dockerfile, recipe.arguments);
   Value record = Value::map({{"docker_image", recipe.name},
                              {"dockerfile", recipe.dockerfile},
                              {"base_docker", facts.base_docker},
@@ -186,7 +174,7 @@ Value image_record(const MadImage& image) {
 Value build_here(MadImage image) {
   launch::ImageRecipe& recipe = image.recipe;
   const std::string program = launch::client_of({}).program;
-  const madengine::DockerfileFacts facts = madengine::read_dockerfile(recipe.dockerfile, recipe.arguments);
+  const DockerfileFacts facts = read_dockerfile(recipe.dockerfile, recipe.arguments);
   for (const std::string& base : facts.bases) {
     if (!recipe.pulls_bases || !launch::is_only_here({}, base)) continue;
     recipe.pulls_bases = false;
@@ -204,22 +192,28 @@ Value build_here(MadImage image) {
 
 Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
                      const Value& credentials, const Value& slurm) {
-  madengine::Warnings warnings;
+  Warnings warnings;
   const Value settings = merged(slurm, Value::map({{"enable_node_check", false}}));
   Experiment experiment = launch::remote_build(image.recipe, pushed_as, account_for(registry, credentials),
-                                               madengine::slurm_target(settings, std::nullopt, warnings));
+                                               slurm_target(settings, std::nullopt, warnings));
   warn_once(warnings);
   // The job has its own copy of the script, since another build may replace this file while the job waits.
   write_file_atomically("madengine_build_job.sh", experiment.cases.front().job.command.back().text);
 
-  const LoneTrial trial = run_lone_trial(std::move(experiment), image.is_live);
-  write_file_atomically(image.log, read_file_end(trial.folder / "rank-0.out", 64 * kMebibyte));
-  if (!trial.outcome) throw std::runtime_error("interrupted");
-  if (trial.outcome->status != TrialStatus::kPassed)
-    throw RunError("cannot build " + image.recipe.dockerfile + " on Slurm: " + trial.outcome->evidence +
-                   "; see " + image.log.string());
+  driver::prepare(experiment);
+  const fs::path folder = engine::new_run_folder(experiment.name);
+  const fs::path output = folder / engine::trial_folder(experiment.cases.front().name, 1) / "rank-0.out";
+  driver::Run run = driver::Run::create(folder, std::move(experiment));
+  const int signal =
+      run.finish({.display = driver::Options::Display::kNews, .live_output = image.is_live}).signal;
+  write_file_atomically(image.log, read_file_end(output, 64 * kMebibyte));
+  if (signal != 0) throw std::runtime_error("interrupted");
+  const Outcome& outcome = *run.state().trials().at(0).outcome;
+  if (outcome.status != TrialStatus::kPassed)
+    throw RunError("cannot build " + image.recipe.dockerfile + " on Slurm: " + outcome.evidence + "; see " +
+                   image.log.string());
   return image_record(image)
-      .set("build_duration", trial.outcome->metric(kWallTimeMetric))
+      .set("build_duration", outcome.metric(kWallTimeMetric))
       .set("built_on_compute", true);
 }
 
@@ -230,18 +224,30 @@ void push_from_here(const MadImage& image, const std::string& pushed_as, const s
                     [&](const auto& store) { launch::push_image(store, image.recipe.name, pushed_as); });
 }
 
-void provide_image(const Request& request, madengine::Plan& plan, const std::string& registry, bool is_live) {
-  if (plan.deployment.is_local()) return provide_image_here(request, plan.job().image, registry, is_live);
-  name_image_for_cluster(request, plan.job().image, registry);
-  if (plan.deployment.kind == madengine::Deployment::Kind::kSlurm)
-    return share_image_with_slurm(request, plan.job().container, is_live);
-  choose_kubeconfig(plan.deployment.settings);
-  if (const std::string password = request.credentials["dockerhub"]["password"].text(); !password.empty())
-    plan.experiment.secrets[madengine::kDockerHubPassword] = password;
+void provide_image(const Request& request, ModelJob& model) {
+  const RunFlags& flags = request.flags;
+  if (model.deployment.is_local())
+    return provide_image_here(request, model.job().image, flags.registry, flags.is_live);
+  name_image_for_cluster(request, model.job().image, flags.registry);
+  if (model.deployment.kind == Deployment::Kind::kSlurm)
+    return share_image_with_slurm(request, model.job().container, flags.is_live);
+  for (const auto& [name, value] : open_kubernetes(model.record.kubeconfig, request.credentials))
+    model.experiment.secrets[name] = value;
+}
+
+Environment open_kubernetes(const std::string& kubeconfig, const Value& credentials) {
+  // The client falls back on the usual file by itself, and $KUBECONFIG should beat a preset.
+  if (!kubeconfig.empty() && kubeconfig != "~/.kube/config") {
+    const std::string home = environment_variable("HOME").value_or("");
+    setenv("KUBECONFIG", (kubeconfig.starts_with("~/") ? home + kubeconfig.substr(1) : kubeconfig).c_str(),
+           1);
+  }
+  const std::string password = credentials["dockerhub"]["password"].text();
+  return password.empty() ? Environment{} : Environment{{kDockerHubPassword, password}};
 }
 
 void keep_a_container(Job job, const fs::path& trial_folder) {
-  job.container->workdir = madengine::kWorkspace;
+  job.container->workdir = kWorkspace;
   const std::string name = "container_" + replaced(replaced(job.container->image, "/", "_"), ":", "_");
   try {
     launch::start_idle_container({.output = [](std::string_view) {}}, job, fs::absolute(trial_folder), name);
@@ -251,4 +257,4 @@ void keep_a_container(Job job, const fs::path& trial_folder) {
   }
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

@@ -7,7 +7,7 @@
 
 // These functions turn madengine's cards, manifests and credentials into requests to the image store, and
 // describe the results as madengine does. They throw RunError when the runtime fails.
-namespace paceline::cli {
+namespace paceline::madengine {
 
 /// A MadImage is one image to build, with the file that takes the build's output.
 struct MadImage {
@@ -31,12 +31,13 @@ Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const 
 void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
                     const Value& credentials);
 
-/// Sees that the model's job can get its image, on this machine or on the cluster. `registry` serves a
-/// manifest that names none.
-void provide_image(const madengine::Request& request, madengine::Plan& plan, const std::string& registry,
-                   bool is_live);
+/// Sees that the model's job can get its image, on this machine or on the cluster.
+void provide_image(const Request& request, ModelJob& model);
+
+/// Makes Kubernetes' client use the context's `k8s.kubeconfig`, and gives the secret with which pods pull.
+Environment open_kubernetes(const std::string& kubeconfig, const Value& credentials);
 
 /// Leaves an idle container like the job's, for --keep-alive. A failure is only a warning.
 void keep_a_container(Job job, const fs::path& trial_folder);
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

@@ -1,15 +1,19 @@
+#include "doors/madengine/command/madengine.h"
+
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
 #include "base/errors.h"
-#include "doors/madengine/command/common.h"
-#include "doors/madengine/command/database.h"
-#include "doors/madengine/command/report.h"
 #include "doors/madengine/repository/cards.h"
+#include "doors/madengine/repository/context.h"
+#include "doors/madengine/repository/credentials.h"
+#include "doors/madengine/repository/secret_values.h"
+#include "driver/options.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
 int report_failure(const std::exception& error, int status) {
@@ -26,7 +30,7 @@ void use_madengines_exit_codes(Command& command) {
     if (signal(SIGINT, [](int) { _exit(kMadFailure); }) == SIG_IGN) signal(SIGINT, SIG_IGN);
     try {
       return run(arguments);
-    } catch (const madengine::UnknownTag& error) {
+    } catch (const UnknownTag& error) {
       return report_failure(error, for_unknown_tag);
     } catch (const InputError& error) {
       return report_failure(error, kMadBadArguments);
@@ -38,15 +42,61 @@ void use_madengines_exit_codes(Command& command) {
 
 }  // namespace
 
+Option mad_tags_option() {
+  return {.names = "-t,--tags",
+          .value_name = "TAG,...",
+          .help = "Models, by name or tag; NAME:a=1 adds --a 1 to the model's arguments",
+          .repeatable = true,
+          .takes_several = true};
+}
+
+std::vector<Option> mad_shared_options() {
+  return {mad_tags_option(),
+          {"-r,--registry", "NAME", "Where images are pushed"},
+          {"-c,--additional-context", "TEXT", "Settings, as JSON or a Python literal"},
+          {"-f,--additional-context-file", "FILE", "Settings, from a JSON file"},
+          {"--clean-docker-cache", "", "Build without the cache"},
+          {"-s,--summary-output", "FILE", "Write a summary as JSON"},
+          {"-l,--live-output", "", "Print output as it comes"},
+          {"-v,--verbose", "", "Accepted, without effect"}};
+}
+
+std::vector<Option> with_options(std::vector<Option> options, const std::vector<Option>& more) {
+  options.insert(options.end(), more.begin(), more.end());
+  return options;
+}
+
+void warn_once(Warnings& warnings) {
+  static std::set<std::string> said;
+  std::erase_if(warnings, [](const std::string& warning) { return !said.insert(warning).second; });
+  driver::warn(std::exchange(warnings, {}));
+}
+
+Value mad_context(const Arguments& arguments) {
+  Warnings warnings;
+  Value context = read_context(arguments.value("--additional-context-file"),
+                               arguments.value("--additional-context"), warnings);
+  for (const char* key : {"gpu_renderDs", "MAD_ROCM_PATH"}) {
+    if (context.find(key) != nullptr)
+      warnings.push_back(std::string(key) +
+                         " has no effect, since GPUs are found through the kernel's own files");
+  }
+  warn_of_short_secrets(host_secrets(), warnings);
+  if (context.find("vllm") != nullptr)
+    warnings.emplace_back("vllm has no effect; give its settings in env_vars");
+  warn_once(warnings);
+  return context;
+}
+
 Command madengine_command() {
   Command command{
       .name = "madengine",
       .summary = "madengine's command line, for MAD repositories",
       .footer = "Exit status: 0 success, 1 other failure, 2 a build failed, 3 a run failed, 4 bad settings.",
-      .subcommands = {madengine_discover_command(), madengine_build_command(), madengine_run_command(),
-                      madengine_report_command(), madengine_database_command()}};
+      .subcommands = {discover_command(), build_command(), run_command(), report_command(),
+                      database_command()}};
   use_madengines_exit_codes(command);
   return command;
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

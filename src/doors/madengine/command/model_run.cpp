@@ -1,65 +1,145 @@
 #include "doors/madengine/command/model_run.h"
 
 #include <fmt/core.h>
+#include <sys/file.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "base/errors.h"
-#include "doors/madengine/command/common.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "doors/madengine/command/image_build.h"
+#include "doors/madengine/command/madengine.h"
+#include "doors/madengine/repository/credentials.h"
 #include "doors/madengine/results/result_files.h"
-#include "launch/survey.h"
+#include "driver/options.h"
+#include "engine/run_folder.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
-using namespace madengine;
+/// This file in a run's folder says that the model's rows are in the result files.
+constexpr const char* kReportedMark = "madengine-reported";
 
-bool accepts_connections(const std::string& host, const std::string& port) {
-  constexpr double kPatienceSeconds = 10;
-  return run_captured({.arguments = {"bash", "-c", R"(: <>"/dev/tcp/$0/$1")", host, port}}, kPatienceSeconds)
-      .status.ok();
+void join_logs(const std::string& stem) {
+  if (!fs::exists(stem + ".run.live.log")) return;
+  std::ofstream joined(stem + ".live.log");
+  for (const char* part : {".build.live.log", ".run.live.log"}) {
+    if (std::ifstream stream(stem + part); stream.peek() != EOF) joined << stream.rdbuf();
+  }
 }
 
-/// A file's time, since a file server's clock need not be ours.
-fs::file_time_type files_now() {
-  make_directories("paceline-runs");
-  const ScratchFolder mark("paceline-runs/.now-");
-  return fs::last_write_time(mark.path());
+/// Prints the report's messages, and appends its rows to the result files.
+void enter_results(const ModelRecord& record, const ModelReport& report) {
+  const std::string name = printable(record.columns["model"].text());
+  std::fflush(stdout);
+  if (!report.error.empty()) fmt::print(stderr, "{}: {}: {}\n", name, report.status, report.error);
+  for (const std::string& note : report.notes) fmt::print(stderr, "{}: {}\n", name, note);
+  if (record.was_just_built && !report.logs.empty()) join_logs(record.log_stem);
+  if (record.adds_rows) append_results({.perf_csv = record.perf_csv}, report.rows);
+}
+
+/// Writes madengine's files for a run whose trial has ended, and marks the run so.
+ModelReport report_run(const driver::Run& run, const ModelRecord& record, bool prints_logs) {
+  const Experiment& experiment = run.state().experiment();
+  const fs::path trial = fs::proximate(run.folder()) / engine::trial_folder(experiment.cases.front().name, 1);
+  ModelReport report = report_model({record, experiment, run.state().trials().at(0), trial});
+  for (const fs::path& log : report.logs) {
+    std::ifstream stream(log);
+    for (std::string line; prints_logs && std::getline(stream, line);) fmt::print("{}\n", line);
+  }
+  if (report.status == kFailure) report.notes.push_back("its files are in " + trial.string());
+  enter_results(record, report);
+  write_file_atomically(run.folder() / kReportedMark, "");
+  return report;
 }
 
 }  // namespace
 
-Site probe_site() {
-  return {.gpus = agent::find_gpus(current_environment()),
-          .slurm_gpus =
-              [](const std::string& partition) { return launch::slurm_gpus_per_node(listed(partition)); },
-          .answers = accepts_connections};
+Descriptor lock_workspace() {
+  make_directories("paceline-runs");
+  Descriptor lock = open_to_write("paceline-runs/.workspace-lock");
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) lock.close();
+  return lock;
 }
 
-std::optional<ModelOutcome> run_model(const Request& request, Plan plan, const MadRunExtras& extras) {
+std::optional<ModelReport> run_model(const Request& request, ModelJob model) {
+  const RunFlags& flags = request.flags;
+  std::optional<driver::Run> run;
   try {
-    provide_image(request, plan, extras.registry, extras.is_live);
-    const fs::file_time_type started = files_now();
-    const std::size_t rows =
-        plan.deployment.runs_on_host() ? check_result_files({.perf_csv = request.flags.output}) : 0;
-    const LoneTrial trial = run_lone_trial(plan.experiment, extras.is_live);
-    if (!trial.outcome) return std::nullopt;
-    ModelOutcome outcome =
-        read_model_outcome(request, plan, {trial.folder, *trial.outcome, trial.handle, started, rows});
-    for (const fs::path& log : outcome.logs) {
-      if (extras.is_live) break;
-      std::ifstream stream(log);
-      for (std::string line; std::getline(stream, line);) fmt::print("{}\n", line);
+    provide_image(request, model);
+    if (auto& rule = model.job().pass.performance; rule && !rule->shared.empty())
+      rule->shared_rows = static_cast<int>(check_result_files({.perf_csv = flags.output}));
+    driver::prepare(model.experiment);
+    run = driver::Run::create(engine::new_run_folder(model.experiment.name), model.experiment,
+                              {"madengine", to_value(model.record)});
+    if (run->finish({.display = driver::Options::Display::kNews, .live_output = flags.is_live}).signal != 0) {
+      fmt::print(stderr, "madengine: interrupted; finish this model with: paceline resume {}\n",
+                 shell_quote(fs::proximate(run->folder()).string()));
+      return std::nullopt;
     }
-    if (outcome.status == kFailure) outcome.notes.push_back("its files are in " + trial.folder.string());
-    if (extras.keep_alive && plan.deployment.is_local()) keep_a_container(trial.job, trial.folder);
-    return outcome;
   } catch (const RunError& error) {
-    return without_running(request, kFailure, error.what());
+    return report_without_trial(request, kFailure, error.what());
   } catch (const InputError& error) {
-    return without_running(request, kFailure, error.what());
+    return report_without_trial(request, kFailure, error.what());
   }
+  if (const Case& only = model.experiment.cases.front(); flags.keep_alive && model.deployment.is_local())
+    keep_a_container(engine::trial_job(model.experiment, only, 1, fs::current_path()),
+                     run->folder() / engine::trial_folder(only.name, 1));
+  return report_run(*run, model.record, !flags.is_live);
 }
 
-}  // namespace paceline::cli
+ModelReport report_without_trial(const Request& request, const char* status, const std::string& why,
+                                 const std::string& architecture) {
+  const Value& card = request.build.card;
+  const ModelRecord record = record_for(request, {.kind = deployment_kind(card, request.context),
+                                                  .launcher_name = launcher_of(card, request.context)});
+  ModelReport report{.status = status, .error = why, .rows = {{record.columns}}};
+  report.rows[0].columns.set("status", status).set("gpu_architecture", architecture);
+  enter_results(record, report);
+  return report;
+}
+
+bool started_run(const fs::path& /*folder*/, const engine::StoredRun& run) {
+  // Nothing that 0.1.0 stored tells the door's run from a native run of its experiment.yaml.
+  return find_variable(run.state.experiment().cases.front().job.env, "PACELINE_MAD_NODE") != nullptr;
+}
+
+int resume_run(const fs::path& folder, const driver::Options& given) {
+  const fs::path whole = fs::absolute(folder);
+  const engine::StoredRun stored = engine::read_run(whole);
+  const bool has_record = !stored.identity.door.name.empty();
+  const bool has_ended = stored.state.ended_count() > 0;
+  if (fs::exists(whole / kReportedMark) || (has_ended && !has_record)) {
+    if (!fs::exists(whole / kReportedMark))
+      driver::warn({"release 0.1.0 ended this model's trial, and its row is not written again."});
+    return driver::Run::reopen(folder).finish(given).exit_status();
+  }
+  if (!fs::is_directory(stored.identity.directory))
+    throw InputError("this run's MAD repository, " + stored.identity.directory.string() + ", is gone");
+  fs::current_path(stored.identity.directory);
+  const Descriptor lock = lock_workspace();
+  const std::vector<Mount>& mounts = stored.state.experiment().cases.front().job.container.mounts;
+  if (!lock.is_open() && std::ranges::count(mounts, kWorkspace, &Mount::target) > 0)
+    throw RunError("this model works in the repository itself, which another run is using; resume it later");
+
+  ModelRecord record = has_record ? read_model_record(stored.identity.door.notes) : ModelRecord{};
+  Warnings assumed;
+  driver::Run run = driver::Run::reopen(whole, [&](Experiment& experiment) {
+    if (!has_record) record = recover_record(experiment, assumed);
+  });
+  driver::warn(assumed);
+  check_result_files({.perf_csv = record.perf_csv});
+  driver::Options options = given;
+  options.secrets = open_kubernetes(record.kubeconfig, read_credentials());
+  const driver::Finished finished = run.finish(options);
+  if (finished.signal != 0) return finished.exit_status();
+  const std::size_t rows = report_run(run, record, false).rows.size();
+  fmt::print(stderr, "Added {} to {}. Models that were to follow this one have not been run.\n",
+             count_of(record.adds_rows ? static_cast<std::int64_t>(rows) : 0, "row"),
+             fs::absolute(record.perf_csv).string());
+  return finished.exit_status();
+}
+
+}  // namespace paceline::madengine

@@ -2,22 +2,20 @@
 
 #include <optional>
 
-#include "doors/madengine/outcome/outcome.h"
+#include "doors/madengine/job/model_job.h"
+#include "doors/madengine/outcome/model_report.h"
 
-namespace paceline::cli {
+// Takes one model through the driver, and adds its rows to the result files.
+namespace paceline::madengine {
 
-struct MadRunExtras {
-  /// For a manifest that names none.
-  std::string registry;
-  bool keep_alive = false;
-  bool is_live = false;
-};
+/// Takes the lock of the repository's workspace. The descriptor is closed if another run holds it.
+Descriptor lock_workspace();
 
-/// This machine, and what it can find out.
-madengine::Site probe_site();
+/// Gets the model's image, runs its job and reports it. Returns nothing when a signal cut it short.
+std::optional<ModelReport> run_model(const Request& request, ModelJob model);
 
-/// Gets what the plan's job needs, runs it, and reads the outcome. Nothing when a signal cut it short.
-std::optional<madengine::ModelOutcome> run_model(const madengine::Request& request, madengine::Plan plan,
-                                                 const MadRunExtras& extras);
+/// Reports a model that has no trial to show. `status` is FAILURE or SKIPPED.
+ModelReport report_without_trial(const Request& request, const char* status, const std::string& why,
+                                 const std::string& architecture = "");
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

@@ -1,19 +1,18 @@
-#include "doors/madengine/command/report.h"
-
 #include <fmt/core.h>
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/results/html_tables.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
 
 int to_html(const Arguments& arguments) {
   const fs::path csv = *arguments.value("--csv-file-path");
   if (lowercase(csv.extension().string()) != ".csv") throw InputError(csv.string() + " does not end in .csv");
   const fs::path html = fs::path(csv).replace_extension(".html");
-  write_file_atomically(html, madengine::html_table(csv));
+  write_file_atomically(html, html_table(csv));
   fmt::print("Wrote {}\n", html.string());
   return kExitGood;
 }
@@ -25,14 +24,14 @@ int to_email(const Arguments& arguments) {
   if (lowercase(output.extension().string()) == ".csv") {
     throw InputError("--output " + output.string() + " would put HTML in a CSV file; end it in .html");
   }
-  const std::vector<fs::path> files = madengine::csv_files_in(folder);
+  const std::vector<fs::path> files = csv_files_in(folder);
   if (files.empty()) {
     fmt::print("{} has no CSV files, so nothing was written\n", folder.string());
     return kExitGood;
   }
   std::string html;
   std::vector<std::string> faults;
-  for (const fs::path& file : files) html += madengine::html_section(file, faults);
+  for (const fs::path& file : files) html += html_section(file, faults);
   for (const std::string& fault : faults) fmt::print(stderr, "Not shown: {}\n", fault);
   make_directories(fs::absolute(output).parent_path());
   write_file_atomically(output, html);
@@ -43,7 +42,7 @@ int to_email(const Arguments& arguments) {
 
 }  // namespace
 
-Command madengine_report_command() {
+Command report_command() {
   const Option verbose{"-v,--verbose", "", "Accepted; there is no more to say"};
   return {
       .name = "report",
@@ -60,4 +59,4 @@ Command madengine_report_command() {
                        .run = to_email}}};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

@@ -1,8 +1,6 @@
 #include <fmt/core.h>
-#include <sys/file.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/errors.h"
 #include "base/table.h"
@@ -10,7 +8,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "doors/madengine/command/builder.h"
-#include "doors/madengine/command/common.h"
+#include "doors/madengine/command/madengine.h"
 #include "doors/madengine/command/model_run.h"
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
@@ -18,13 +16,12 @@
 #include "doors/madengine/results/result_files.h"
 #include "driver/driver.h"
 #include "driver/options.h"
-#include "launch/make_job.h"
+#include "launch/survey.h"
 #include "launch/targets.h"
+#include "rendezvous/sockets.h"
 
-namespace paceline::cli {
+namespace paceline::madengine {
 namespace {
-
-using namespace madengine;
 
 RunFlags run_flags(const Arguments& arguments) {
   const std::int64_t timeout =
@@ -36,7 +33,32 @@ RunFlags run_flags(const Arguments& arguments) {
           .data_config = arguments.value("--data-config").value_or(RunFlags{}.data_config),
           .tools_config = arguments.value("--tools-config"),
           .mirror = arguments.value("--force-mirror-local").value_or(""),
-          .output = arguments.value("--output").value_or("perf.csv")};
+          .output = arguments.value("--output").value_or("perf.csv"),
+          .registry = arguments.value("--registry").value_or(""),
+          .keep_alive = arguments.has("--keep-alive"),
+          .is_live = arguments.has("--live-output")};
+}
+
+Site probe_site() {
+  constexpr double kPatienceSeconds = 10;
+  return {.gpus = agent::find_gpus(current_environment()),
+          .slurm_gpus =
+              [](const std::string& partition) { return launch::slurm_gpus_per_node(listed(partition)); },
+          .answers =
+              [](const std::string& host, const std::string& port) {
+                std::string why_not;
+                return rendezvous::try_to_connect(host, whole_number(port).value_or(0), kPatienceSeconds,
+                                                  why_not)
+                    .is_open();
+              }};
+}
+
+/// Whether the card's `skip_gpu_arch` names this architecture.
+bool skips_architecture(const Value& card, const std::string& architecture) {
+  constexpr std::string_view kMaker = "NVIDIA ";
+  const std::string model = architecture.starts_with(kMaker) ? architecture.substr(kMaker.size()) : "";
+  const std::string name = model.empty() ? architecture : model.substr(0, model.find_first_of("- "));
+  return std::ranges::count(listed(card["skip_gpu_arch"]), name) > 0;
 }
 
 /// What the context says of this machine, else what was found. Empty without a GPU.
@@ -62,6 +84,7 @@ std::string why_unsuited(const Request& request) {
   return differs ? "its image is for " + wanted + ", and this machine has " + here : "";
 }
 
+/// A Session is one call of `madengine run`, which takes each model of a manifest in turn.
 class Session {
  public:
   explicit Session(const Arguments& arguments)
@@ -116,11 +139,12 @@ class Session {
     for (const Value& card : cards) unbuilt.builds.push_back({"image", Value::map(), card});
     check_models(unbuilt);
 
-    MadBuilder builder(context, {.registry = arguments_.value("--registry").value_or(""),
+    MadBuilder builder(context, {.registry = flags_.registry,
                                  .use_cache = !arguments_.has("--clean-docker-cache"),
-                                 .is_live = arguments_.has("--live-output"),
+                                 .is_live = flags_.is_live,
                                  .is_dry = is_dry_});
     builder.add(cards);
+    flags_.builds_first = true;
     manifest_ = builder.manifest();
     if (!is_dry_)
       write_manifest(manifest_, arguments_.value("--manifest-output").value_or("build_manifest.json"));
@@ -137,9 +161,8 @@ class Session {
       check_card_settings(build.card, warnings_);
       Warnings later;
       try {
-        const Plan plan = make_plan({build, manifest.context, credentials_, flags_, unasked}, later);
-        launch::check_case(plan.experiment.cases.front(), plan.experiment);
-        launch::check_target(plan.experiment);
+        driver::check(
+            make_model_job({build, manifest.context, credentials_, flags_, unasked}, later).experiment);
       } catch (const ModelError&) {
         // It fails alone, when its turn comes.
         continue;
@@ -152,9 +175,9 @@ class Session {
     int status = kExitGood;
     for (const Build& build : manifest_.builds) {
       try {
-        const Plan plan = make_plan(request_for(build, manifest_.context), warnings_);
+        const ModelJob model = make_model_job(request_for(build, manifest_.context), warnings_);
         warn_once(warnings_);
-        fmt::print("{}", driver::describe_plan(plan.experiment));
+        fmt::print("{}", driver::describe_plan(model.experiment));
       } catch (const ModelError& error) {
         fmt::print(stderr, "madengine: {}: {}\n", printable(build.card["name"].text()), error.what());
         status = kMadRunFailed;
@@ -163,35 +186,25 @@ class Session {
     return status;
   }
 
-  std::optional<ModelOutcome> outcome_of(const Request& request, bool is_local) {
+  std::optional<ModelReport> report_on(const Request& request, bool is_local) {
     const std::string architecture = architecture_here(request.context, site_);
-    if (is_local && !flags_.disable_skip_gpu_arch && skips_architecture(request.build.card, architecture)) {
-      ModelOutcome skipped = without_running(request, kSkipped, "its skip_gpu_arch names " + architecture);
-      skipped.rows.front().gpu_architecture = architecture;
-      return skipped;
-    }
+    if (is_local && !flags_.disable_skip_gpu_arch && skips_architecture(request.build.card, architecture))
+      return report_without_trial(request, kSkipped, "its skip_gpu_arch names " + architecture, architecture);
     if (is_local && site_.gpus.count == 0)
       warnings_.emplace_back("this machine has no GPU, so models run on the CPU");
     if (!is_local && (flags_.keep_model_dir || flags_.skip_model_run))
       warnings_.emplace_back(
           "--keep-alive, --keep-model-dir and --skip-model-run have no effect on a cluster");
     // Of two runs in one repository, the second works in a copy.
-    const Descriptor lock = workspace_lock();
-    site_.is_alone = flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    const Descriptor lock = lock_workspace();
+    site_.is_alone = lock.is_open();
     try {
-      Plan plan = make_plan(request, warnings_);
+      ModelJob model = make_model_job(request, warnings_);
       warn_once(warnings_);
-      return run_model(request, std::move(plan),
-                       {arguments_.value("--registry").value_or(""), arguments_.has("--keep-alive"),
-                        arguments_.has("--live-output")});
+      return run_model(request, std::move(model));
     } catch (const ModelError& error) {
-      return without_running(request, kFailure, error.what());
+      return report_without_trial(request, kFailure, error.what());
     }
-  }
-
-  static Descriptor workspace_lock() {
-    make_directories("paceline-runs");
-    return open_to_write("paceline-runs/.workspace-lock");
   }
 
   int run_models() {
@@ -204,12 +217,9 @@ class Session {
         continue;
       }
       fmt::print(stderr, "Running {} in {}\n", name, printable(image_of(build)));
-      const std::optional<ModelOutcome> outcome = outcome_of(request, is_local);
-      if (!outcome) {
-        fmt::print(stderr, "madengine: interrupted\n");
-        return kMadFailure;
-      }
-      record(build, *outcome);
+      const std::optional<ModelReport> report = report_on(request, is_local);
+      if (!report) return kMadFailure;
+      add_to_summary(build, *report);
     }
     if (successful_.items().empty() && failed_.items().empty()) {
       fmt::print(stderr, "madengine: no image of the manifest suits this machine\n");
@@ -219,34 +229,20 @@ class Session {
     return failed_.items().empty() ? kExitGood : kMadRunFailed;
   }
 
-  void record(const Build& build, const ModelOutcome& outcome) {
+  void add_to_summary(const Build& build, const ModelReport& report) {
     const std::string name = printable(build.card["name"].text());
-    std::fflush(stdout);
-    if (!outcome.error.empty()) fmt::print(stderr, "{}: {}: {}\n", name, outcome.status, outcome.error);
-    for (const std::string& note : outcome.notes) fmt::print(stderr, "{}: {}\n", name, note);
     Value entry =
-        Value::map({{"model", build.card["name"]}, {"image", build.key}, {"status", outcome.status}});
-    if (outcome.status == kFailure) {
-      failed_.push(entry.set("error", outcome.error));
+        Value::map({{"model", build.card["name"]}, {"image", build.key}, {"status", report.status}});
+    if (report.status == kFailure) {
+      failed_.push(entry.set("error", report.error));
     } else {
       successful_.push(
-          entry.set("performance", first_of({outcome.performance})).set("duration", outcome.duration));
+          entry.set("performance", first_of({report.performance})).set("duration", report.duration));
     }
-    if (outcome.rows.empty()) table_.add_row({name, outcome.status, "", ""});
-    for (const Result& row : outcome.rows)
-      table_.add_row({row.model, row.status, row.performance, row.metric});
-    if (!manifest_.summary.is_null() && !outcome.logs.empty()) join_logs(log_stem(build));
-    if (outcome.rows.empty() || is_on(manifest_.context["skip_perf_collection"], false)) return;
-    append_results(files_, outcome.rows);
-    rows_added_ += outcome.rows.size();
-  }
-
-  static void join_logs(const std::string& stem) {
-    if (!fs::exists(stem + ".run.live.log")) return;
-    std::ofstream joined(stem + ".live.log");
-    for (const char* part : {".build.live.log", ".run.live.log"}) {
-      if (std::ifstream stream(stem + part); stream.peek() != EOF) joined << stream.rdbuf();
-    }
+    if (report.rows.empty()) table_.add_row({name, report.status, "", ""});
+    for (const PerfRow& row : report.rows)
+      table_.add_row({row["model"], row["status"], row["performance"], row["metric"]});
+    if (!is_on(manifest_.context["skip_perf_collection"], false)) rows_added_ += report.rows.size();
   }
 
   int finish(int status) const {
@@ -280,7 +276,7 @@ class Session {
 
 }  // namespace
 
-Command madengine_run_command() {
+Command run_command() {
   return {.name = "run",
           .summary = "Run a manifest's models, or build and run those that tags select",
           .options = with_options(
@@ -303,4 +299,4 @@ Command madengine_run_command() {
           .run = [](const Arguments& arguments) { return Session(arguments).run(); }};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::madengine

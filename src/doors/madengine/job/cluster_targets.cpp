@@ -123,8 +123,9 @@ Target kubernetes_target(const Request& request, const Deployment& deployment, W
   }
   const char* usual_resource = request.context["gpu_vendor"] == "NVIDIA" ? "nvidia.com/gpu" : "amd.com/gpu";
   const bool shares_ipc = is_on(k8s["host_ipc"], deployment.nodes > 1);
-  const Value labels = Value::map(
-      {{"app", "madengine"}, {"model", kubernetes_name(request.build.card)}, {"madengine-job", "true"}});
+  const Value labels = Value::map({{"app", "madengine"},
+                                   {"model", kubernetes_name(request.build.card["name"].text())},
+                                   {"madengine-job", "true"}});
   return target_from("kubernetes",
                      Value::map({{"namespace", first_of({k8s["namespace"], "default"})},
                                  {"gpus_per_node", deployment.gpus},
@@ -142,10 +143,10 @@ Target kubernetes_target(const Request& request, const Deployment& deployment, W
                      "the context");
 }
 
-std::string kubernetes_name(const Value& card) {
+std::string kubernetes_name(const std::string& model) {
   constexpr std::size_t kLongest = 63;
   std::string name;
-  for (const char c : lowercase(card["name"].text())) {
+  for (const char c : lowercase(model)) {
     const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0;
     if (is_plain || (!name.empty() && name.back() != '-' && name.back() != '.'))
       name += is_plain || c == '.' ? c : '-';

@@ -13,6 +13,6 @@ Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warni
 Target kubernetes_target(const Request& request, const Deployment& deployment, Warnings& warnings);
 
 /// As madengine names a model's Job: lower-case letters, digits, dots and dashes.
-std::string kubernetes_name(const Value& card);
+std::string kubernetes_name(const std::string& model);
 
 }  // namespace paceline::madengine

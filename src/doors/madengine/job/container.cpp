@@ -5,23 +5,10 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/job/parts.h"
+#include "doors/madengine/repository/interpreters.h"
 
 namespace paceline::madengine {
 namespace {
-
-std::vector<std::string> shell_words(const std::string& text, const Request& request) {
-  constexpr double kPatienceSeconds = 60;
-  Environment variables;
-  for (const auto& [name, value] : request.context["env_vars"].entries())
-    variables[name] = python_text(value);
-  const std::string script = "printf '%s\\0' - " + replaced(replaced(text, "\\\n", " "), "\n", " ");
-  const Captured answer =
-      run_captured({.arguments = {"sh", "-c", script}, .environment = variables}, kPatienceSeconds);
-  if (!answer.status.ok())
-    throw InputError("additional_docker_run_options is no valid shell text: " + printable(trim(answer.err)));
-  const std::vector<std::string_view> words = split(answer.out, '\0');
-  return {words.begin() + 1, words.end() - 1};
-}
 
 bool holds_a_secret(const std::string& text) {
   return std::ranges::any_of(current_environment(), [&](const auto& each) {
@@ -30,7 +17,7 @@ bool holds_a_secret(const std::string& text) {
   });
 }
 
-void add_assignment(const std::string& assignment, Plan& plan) {
+void add_assignment(const std::string& assignment, ModelJob& model) {
   const std::size_t equals = assignment.find('=');
   const std::string name = assignment.substr(0, equals);
   if (!is_variable_name(name))
@@ -38,18 +25,18 @@ void add_assignment(const std::string& assignment, Plan& plan) {
   const auto value =
       equals == std::string::npos ? environment_variable(name.c_str()) : assignment.substr(equals + 1);
   if (value && holds_a_secret(*value)) {
-    set_variable(plan.job().env, name, plan.secret(name, *value).value);
+    set_variable(model.job().env, name, model.secret(name, *value).value);
   } else if (value) {
-    plan.set_variable(name, *value);
+    model.set_variable(name, *value);
   }
 }
 
 }  // namespace
 
-void add_run_options(const Request& request, Plan& plan, Warnings& warnings) {
+void add_run_options(const Request& request, ModelJob& model, Warnings& warnings) {
   const std::string text = request.build.card["additional_docker_run_options"].text();
   if (trim(text).empty()) return;
-  const std::vector<std::string> words = shell_words(text, request);
+  const std::vector<std::string> words = expand_run_options(text, request.context["env_vars"]);
   std::vector<std::string> kept;
   std::vector<std::string> dropped;
   for (auto word = words.begin(); word != words.end(); ++word) {
@@ -58,9 +45,9 @@ void add_run_options(const Request& request, Plan& plan, Warnings& warnings) {
     const bool takes_next =
         !has_value && is_among(option, "-e --env --name --entrypoint") && word + 1 != words.end();
     if (is_among(option, "-e --env")) {
-      add_assignment(takes_next ? *++word : word->substr(std::min(option.size() + 1, word->size())), plan);
+      add_assignment(takes_next ? *++word : word->substr(std::min(option.size() + 1, word->size())), model);
     } else if (word->starts_with("-e")) {
-      add_assignment(word->substr(2), plan);
+      add_assignment(word->substr(2), model);
     } else if (is_among(option,
                         "-t -i -d -it -ti -itd -dit --tty --interactive --detach --rm --name --entrypoint")) {
       dropped.push_back(option);
@@ -68,18 +55,18 @@ void add_run_options(const Request& request, Plan& plan, Warnings& warnings) {
     } else if (holds_a_secret(*word)) {
       throw InputError("additional_docker_run_options: a secret can be passed only by -e NAME=VALUE");
     } else {
-      (plan.deployment.kind == Deployment::Kind::kKubernetes ? dropped : kept).push_back(*word);
+      (model.deployment.kind == Deployment::Kind::kKubernetes ? dropped : kept).push_back(*word);
     }
   }
   if (!dropped.empty())
     warnings.push_back("additional_docker_run_options: without effect here: " + join(dropped, " "));
-  std::ranges::copy(kept, std::back_inserter(plan.job().container.options));
+  std::ranges::copy(kept, std::back_inserter(model.job().container.options));
 }
 
-void describe_container(const Request& request, Plan& plan) {
-  JobSpec& job = plan.job();
+void describe_container(const Request& request, ModelJob& model) {
+  JobSpec& job = model.job();
   Container& container = job.container;
-  const bool in_pod = plan.deployment.kind == Deployment::Kind::kKubernetes;
+  const bool in_pod = model.deployment.kind == Deployment::Kind::kKubernetes;
   job.image = image_of(request.build);
   container.workdir = "/";
   std::vector<std::string> options;
@@ -92,18 +79,19 @@ void describe_container(const Request& request, Plan& plan) {
       container.mounts.push_back({path, inside.substr(0, inside.find(':')), inside.ends_with(":ro")});
   }
   if (in_pod) {
-    const Value policy = first_of({plan.deployment.settings["image_pull_policy"], "Always"});
+    const Value policy = first_of({model.deployment.settings["image_pull_policy"], "Always"});
     container.pull = static_cast<Container::Pull>(
         Field(policy, "k8s.image_pull_policy").choice({"IfNotPresent", "Always", "Never"}));
     return;
   }
   container.as_root = true;
-  container.gpus = plan.deployment.chosen_gpus;
+  container.gpus = model.deployment.chosen_gpus;
   container.capabilities = {"SYS_PTRACE", "SYS_ADMIN"};
   if (request.context["gpu_vendor"] == "NVIDIA") container.capabilities.emplace_back("SYS_NICE");
-  container.mounts.insert(container.mounts.begin(), {".", plan.is_in_place ? kWorkspace : kRepositoryInside});
+  container.mounts.insert(container.mounts.begin(),
+                          {".", model.is_in_place ? kWorkspace : kRepositoryInside});
   const Value& image = request.build.image;
-  if (!plan.deployment.is_local() && job.image == image["registry_image"].text() &&
+  if (!model.deployment.is_local() && job.image == image["registry_image"].text() &&
       !is_on(image["prebuilt"], false))
     container.pull = Container::Pull::kAlways;
   options.insert(options.end(), {"--security-opt=seccomp=unconfined", "--security-opt=apparmor=unconfined"});

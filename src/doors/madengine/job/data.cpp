@@ -12,9 +12,10 @@ namespace {
 /// One name of data.json, and what one of its providers would do about it.
 class Provision {
  public:
-  Provision(const Request& request, Plan& plan, std::string name, const Value& settings, std::string home)
+  Provision(const Request& request, ModelJob& model, std::string name, const Value& settings,
+            std::string home)
       : request_(request),
-        plan_(plan),
+        model_(model),
         name_(std::move(name)),
         settings_(settings),
         path_(settings["path"].text()),
@@ -34,18 +35,19 @@ class Provision {
 
  private:
   bool add_step(int seconds, const std::string& line, Variables variables = {}) {
-    std::vector<Step>& steps = plan_.job().before;
-    steps.push_back({.name = "data" + std::to_string(plan_.data_providers.size() + 1),
-                     .command = node_command({"before", "fetch", home_, std::to_string(seconds), line}),
-                     .env = std::move(variables)});
+    std::vector<Step>& steps = model_.job().before;
+    steps.push_back(
+        {.name = "data" + std::to_string(listed(model_.record.columns["data_provider_type"]).size() + 1),
+         .command = node_command({"before", "fetch", home_, std::to_string(seconds), line}),
+         .env = std::move(variables)});
     return true;
   }
 
   bool add_local() {
-    if (!plan_.deployment.settings["data_pvc"].text().empty()) return add_step(0, "");
+    if (!model_.deployment.settings["data_pvc"].text().empty()) return add_step(0, "");
     // Another machine's folders cannot be seen from here, and a pod says so if it lacks this one.
-    if (plan_.deployment.kind != Deployment::Kind::kKubernetes && !fs::exists(path_)) return false;
-    plan_.job().container.mounts.push_back(
+    if (model_.deployment.kind != Deployment::Kind::kKubernetes && !fs::exists(path_)) return false;
+    model_.job().container.mounts.push_back(
         {fs::absolute(path_), home_, !is_on(settings_["readwrite"], false)});
     return add_step(0, "");
   }
@@ -53,11 +55,11 @@ class Provision {
   bool add_mirror() {
     const std::string mirror =
         first_of({request_.flags.mirror, request_.context["shared_data"], settings_["mirrorlocal"]}).text();
-    if (mirror.empty() || plan_.deployment.kind == Deployment::Kind::kKubernetes) return false;
+    if (mirror.empty() || model_.deployment.kind == Deployment::Kind::kKubernetes) return false;
     if (!fs::is_directory(mirror)) throw ModelError("there is no folder " + mirror + " to mirror data in");
     // The runtime makes the folder.
-    plan_.job().container.options.push_back("--volume=" + (fs::absolute(mirror) / name_).string() + ":" +
-                                            home_);
+    model_.job().container.options.push_back("--volume=" + (fs::absolute(mirror) / name_).string() + ":" +
+                                             home_);
     return true;
   }
 
@@ -80,8 +82,8 @@ class Provision {
     if (!endpoint_answers(endpoint)) return false;
     Variables variables = {{"AWS_ENDPOINT_URL_S3", endpoint}};
     if (!account["USERNAME"].text().empty()) {
-      variables.push_back(plan_.secret("AWS_ACCESS_KEY_ID", account["USERNAME"].text()));
-      variables.push_back(plan_.secret("AWS_SECRET_ACCESS_KEY", account["PASSWORD"].text()));
+      variables.push_back(model_.secret("AWS_ACCESS_KEY_ID", account["USERNAME"].text()));
+      variables.push_back(model_.secret("AWS_SECRET_ACCESS_KEY", account["PASSWORD"].text()));
     }
     add_mirror();
     const std::string where = is_minio ? "--endpoint-url " + shell_quote(endpoint) : "--region=us-east-2";
@@ -93,21 +95,21 @@ class Provision {
       const std::string port = first_of({node["PORT"], 22}).text();
       if (!request_.site.answers(node["HOST"].text(), port)) continue;
       // A pod has no FUSE.
-      const bool copies = add_mirror() || plan_.deployment.kind == Deployment::Kind::kKubernetes;
-      if (!copies) plan_.job().container.options.emplace_back("--device=/dev/fuse");
+      const bool copies = add_mirror() || model_.deployment.kind == Deployment::Kind::kKubernetes;
+      if (!copies) model_.job().container.options.emplace_back("--device=/dev/fuse");
       return add_step(
           copies ? 2400 : 120,
           "cd / && " + typed_form(node_command({"nas", copies ? "rsync" : "sshfs", path_, home_})),
           {{"PACELINE_NAS_HOST", node["HOST"].text()},
            {"PACELINE_NAS_PORT", port},
            {"PACELINE_NAS_USER", node["USERNAME"].text()},
-           plan_.secret("PACELINE_NAS_PASSWORD", node["PASSWORD"].text())});
+           model_.secret("PACELINE_NAS_PASSWORD", node["PASSWORD"].text())});
     }
     return false;
   }
 
   const Request& request_;
-  Plan& plan_;
+  ModelJob& model_;
   std::string name_;
   const Value& settings_;
   std::string path_;
@@ -116,15 +118,16 @@ class Provision {
 
 }  // namespace
 
-void add_data(const Request& request, Plan& plan, std::set<fs::path>& shipped, Warnings& warnings) {
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, Warnings& warnings) {
   const std::vector<std::string> providers = {"custom", "local", "minio", "nas", "aws"};
   const std::vector<std::string> names = listed(request.build.card["data"]);
   const std::string& file = request.flags.data_config;
   const bool has_file = fs::exists(file) || file != RunFlags{}.data_config;
   if (names.empty() || (!has_file && request.context.find("data") == nullptr)) return;
   const Value sources = merged(has_file ? read_json_file(file) : Value::map(), request.context["data"]);
-  const bool in_pod = plan.deployment.kind == Deployment::Kind::kKubernetes;
+  const bool in_pod = model.deployment.kind == Deployment::Kind::kKubernetes;
   std::vector<std::string> homes;
+  std::vector<std::string> used;
   int tried = 0;
   for (const std::string& name : names) {
     const auto source = Field(sources, file).find(name);
@@ -141,16 +144,17 @@ void add_data(const Request& request, Plan& plan, std::set<fs::path>& shipped, W
       std::string home =
           first_of({settings->value()["home"], "/data_dlm"}).text() + "_" + std::to_string(tried++);
       if (in_pod) home = kDataVolume + (names.size() == 1 ? "" : "/" + name);
-      if (!Provision(request, plan, name, settings->value(), home).add(provider, shipped)) return false;
+      if (!Provision(request, model, name, settings->value(), home).add(provider, shipped)) return false;
       homes.push_back(home);
-      plan.data_providers.push_back(provider);
+      used.push_back(provider);
+      model.record.columns.set("data_provider_type", join(used, ","));
       return true;
     };
     if (!std::ranges::any_of(providers, provides) && !source->entries().empty())
       warnings.push_back("no provider of the data \"" + printable(name) + "\" is available");
   }
-  plan.set_variable("MAD_DATANAME", join(names, ","));
-  if (!homes.empty()) plan.set_variable("MAD_DATAHOME", join(homes, ","));
+  model.set_variable("MAD_DATANAME", join(names, ","));
+  if (!homes.empty()) model.set_variable("MAD_DATAHOME", join(homes, ","));
 }
 
 }  // namespace paceline::madengine

@@ -45,10 +45,10 @@ std::string model_folder(const Value& card) {
 
 /// Working in the repository removes the model's folder and an earlier result, so neither may be precious.
 /// Empty when nothing speaks against it.
-std::string why_in_a_copy(const Request& request, const Plan& plan, const std::string& folder) {
-  const fs::path results = (fs::current_path() / plan.results_file).lexically_normal();
+std::string why_in_a_copy(const Request& request, const ModelJob& model, const std::string& folder) {
+  const fs::path results = (fs::current_path() / model.record.results_file).lexically_normal();
   const bool is_history = results == fs::absolute(request.flags.output).lexically_normal() ||
-                          is_among(plan.results_file, "perf.csv perf_super.csv");
+                          is_among(model.record.results_file, "perf.csv perf_super.csv");
   const bool is_users =
       folder != kUsualFolder && fs::exists(folder) && !fs::exists(fs::path(folder) / ".paceline");
   if (!request.site.is_alone) return "another run is using the repository";
@@ -56,40 +56,40 @@ std::string why_in_a_copy(const Request& request, const Plan& plan, const std::s
   return is_users ? "the repository has a folder " + printable(folder) + " of its own" : "";
 }
 
-class Planner {
+/// A JobMaker translates one model's card and context into steps, variables and a container.
+class JobMaker {
  public:
-  Planner(const Request& request, Warnings& warnings)
+  JobMaker(const Request& request, Warnings& warnings)
       : request_(request), card_(request.build.card), context_(request.context), warnings_(warnings) {}
 
-  Plan plan() {
+  ModelJob make() {
     const std::string name = card_["name"].text();
-    plan_ = {.build = request_.build, .deployment = read_deployment(request_, warnings_)};
-    plan_.experiment = {.name = file_label(card_),
-                        .file = "models.json",
-                        .cases = {{.name = file_label(card_), .place = "the model " + printable(name)}},
-                        .target = plan_.deployment.target};
-    plan_.args = (context_.find("model_args") != nullptr ? context_["model_args"] : card_["args"]).text();
-    plan_.results_file = card_["multiple_results"].text();
-    for (const std::string_view start : {"../", "./", "/myworkspace/"}) {
-      if (plan_.results_file.starts_with(start)) plan_.results_file.erase(0, start.size());
-    }
+    model_.deployment = read_deployment(request_, warnings_);
+    model_.record = record_for(request_, model_.deployment);
+    model_.experiment = {.name = file_label(card_),
+                         .file = "models.json",
+                         .cases = {{.name = file_label(card_), .place = "the model " + printable(name)}},
+                         .target = model_.deployment.target};
+    args_ = (context_.find("model_args") != nullptr ? context_["model_args"] : card_["args"]).text();
+    model_.record.columns.set("args", args_);
     find_script();
-    JobSpec& job = plan_.job();
-    job.nodes = plan_.deployment.nodes;
-    job.launcher = plan_.deployment.launcher;
-    const auto processes = plan_.deployment.processes;
+    JobSpec& job = model_.job();
+    job.nodes = model_.deployment.nodes;
+    job.launcher = model_.deployment.launcher;
+    const auto processes = model_.deployment.processes;
     job.ranks = processes ? Ranks{Ranks::Rule::kPerNode, *processes} : Ranks{Ranks::Rule::kPerGpu};
     job.timeout = time_limit(request_);
     job.env = {{"PACELINE_MAD_NODE", {Text::Kind::kExpand, "${NODE_RANK}"}}};
-    add_usual_variables(request_, plan_, warnings_);
-    if (plan_.deployment.runs_on_host()) {
-      plan_on_host();
+    add_usual_variables(request_, model_, warnings_);
+    if (model_.deployment.runs_on_host()) {
+      run_on_host();
     } else {
-      plan_in_container();
+      run_in_container();
     }
     move_rank_variables();
-    warn_of_short_secrets(plan_.experiment.secrets, warnings_);
-    return std::move(plan_);
+    job.pass = pass_rule_for(request_, model_.deployment, model_.record, job.env);
+    warn_of_short_secrets(model_.experiment.secrets, warnings_);
+    return std::move(model_);
   }
 
  private:
@@ -97,46 +97,45 @@ class Planner {
     script_ = in_repository(card_["scripts"].text(), "script");
     if (fs::is_directory(script_)) script_ /= "run.sh";
     if (!fs::is_regular_file(script_)) throw ModelError("there is no script " + script_.string());
-    plan_.script_folder = script_.has_parent_path() ? script_.parent_path() : ".";
-    shipped_ = {plan_.script_folder, "scripts/common", "data.json"};
+    model_.record.script_folder = script_.has_parent_path() ? script_.parent_path() : ".";
+    shipped_ = {model_.record.script_folder, "scripts/common", "data.json"};
   }
 
-  void plan_on_host() {
-    JobSpec& job = plan_.job();
+  void run_on_host() {
+    JobSpec& job = model_.job();
     if (!context_["tools"].items().empty() || !context_["pre_scripts"].items().empty() ||
         !context_["post_scripts"].items().empty()) {
       throw InputError(
           "tools, pre_scripts and post_scripts are not supported with slurm_multi, whose script "
           "starts its own containers");
     }
-    add_docker_variables(request_, plan_, warnings_);
-    const Value& split = plan_.deployment.distributed["sglang_disagg"];
+    add_docker_variables(request_, model_, warnings_);
+    const Value& split = model_.deployment.distributed["sglang_disagg"];
     for (const auto& [name, key] : {std::pair{"xP", "prefill_nodes"}, {"yD", "decode_nodes"}}) {
       if (find_variable(job.env, name) == nullptr && !split[key].is_null())
-        plan_.set_variable(name, split[key].text());
+        model_.set_variable(name, split[key].text());
     }
     const std::string image = image_of(request_.build);
-    plan_.set_variable("DOCKER_IMAGE_NAME", image);
+    model_.set_variable("DOCKER_IMAGE_NAME", image);
     // The script's own steps share the nodes with Paceline's agents.
-    plan_.set_variable("SLURM_OVERLAP", "1");
+    model_.set_variable("SLURM_OVERLAP", "1");
     if (!request_.build.image["registry_image"].text().empty() || image.find('/') != std::string::npos)
       job.before = {{.name = "pull", .command = {"docker", "pull", image}, .optional = true}};
-    job.directory = plan_.script_folder;
-    job.command = {"bash", "-c",
-                   "exec 2>&1; bash " + shell_quote(script_.filename().string()) + " " + plan_.args};
+    job.directory = model_.record.script_folder;
+    job.command = {"bash", "-c", "exec 2>&1; bash " + shell_quote(script_.filename().string()) + " " + args_};
   }
 
-  void plan_in_container() {
-    JobSpec& job = plan_.job();
+  void run_in_container() {
+    JobSpec& job = model_.job();
     const std::string folder = model_folder(card_);
-    if (plan_.deployment.nodes == 1 && plan_.deployment.kind != Kind::kKubernetes) {
-      const std::string reason = why_in_a_copy(request_, plan_, folder);
-      plan_.is_in_place = reason.empty();
+    if (model_.deployment.nodes == 1 && model_.deployment.kind != Kind::kKubernetes) {
+      const std::string reason = why_in_a_copy(request_, model_, folder);
+      model_.is_in_place = reason.empty();
       if (!reason.empty())
         warnings_.push_back(printable(card_["name"].text()) + " works in a copy of the repository, since " +
                             reason + "; its new files come back when it ends");
     }
-    Scripts scripts = add_tools(request_, plan_, warnings_);
+    Scripts scripts = add_tools(request_, model_, warnings_);
     std::ranges::copy(scripts_in(context_["pre_scripts"]), std::back_inserter(scripts.before));
     const std::vector<Script> own_after = scripts_in(context_["post_scripts"]);
     scripts.after.insert(scripts.after.begin(), own_after.begin(), own_after.end());
@@ -145,43 +144,43 @@ class Planner {
     add_scripts(scripts.before, "before", "pre", job.before);
     if (is_on(first_of({context_["gen_sys_env_details"], context_["generate_sys_env_details"]}), true))
       add_step("environment", {"before", "environment", first_of({context_["rocenv_mode"], "lite"}).text()});
-    add_step("stage", {"before", "stage", plan_.script_folder});
-    add_data(request_, plan_, shipped_, warnings_);
-    if (!plan_.samplers.empty()) add_step("gpu_memory", {"note_gpu_memory"});
+    add_step("stage", {"before", "stage", model_.record.script_folder});
+    add_data(request_, model_, shipped_, warnings_);
+    if (!model_.record.samplers.items().empty()) add_step("gpu_memory", {"note_gpu_memory"});
     add_model();
     add_scripts(scripts.after, "after", "post", job.after);
     job.after.push_back({.name = "finish", .command = node_command({"finish"})});
 
-    add_docker_variables(request_, plan_, warnings_);
-    add_run_options(request_, plan_, warnings_);
-    describe_container(request_, plan_);
-    if (plan_.deployment.kind == Kind::kKubernetes) ship_files(shipped_, plan_, warnings_);
+    add_docker_variables(request_, model_, warnings_);
+    add_run_options(request_, model_, warnings_);
+    describe_container(request_, model_);
+    if (model_.deployment.kind == Kind::kKubernetes) ship_files(shipped_, model_, warnings_);
     job.files["mad-node.sh"] = kNodeScript;
     job.files["mad-settings.sh"] = settings(folder);
   }
 
   void add_step(const char* name, const std::vector<std::string>& words) {
-    plan_.job().before.push_back({.name = name, .command = node_command(words)});
+    model_.job().before.push_back({.name = name, .command = node_command(words)});
   }
 
   void add_set_up() {
     const std::string url = card_["url"].text();
     if (url.empty()) return add_step("set_up", {"before", "set_up"});
     add_step("set_up", {"before", "set_up", url});
-    Variables& variables = plan_.job().before.back().env;
+    Variables& variables = model_.job().before.back().env;
     const Value& credential = request_.credentials[card_["cred"].text()];
     const std::string user = credential["username"].text();
     if (const std::string key = credential["ssh_key_file"].text(); !key.empty()) {
       // It may be a file of the image.
-      const bool is_here = fs::is_regular_file(key) && plan_.deployment.kind != Kind::kKubernetes;
+      const bool is_here = fs::is_regular_file(key) && model_.deployment.kind != Kind::kKubernetes;
       const std::string inside = is_here ? "/.paceline-ssh-key" : key;
-      if (is_here) plan_.job().container.mounts.push_back({fs::absolute(key), inside, true});
+      if (is_here) model_.job().container.mounts.push_back({fs::absolute(key), inside, true});
       variables = {
           {"GIT_SSH_COMMAND", shell_command({"ssh", "-l", user, "-i", inside, "-o", "IdentitiesOnly=yes",
                                              "-o", "StrictHostKeyChecking=accept-new"})}};
     } else if (!credential["password"].is_null()) {
       variables = {{"PACELINE_GIT_USER", user},
-                   plan_.secret("PACELINE_GIT_PASSWORD", credential["password"].text())};
+                   model_.secret("PACELINE_GIT_PASSWORD", credential["password"].text())};
     }
   }
 
@@ -202,16 +201,16 @@ class Planner {
   }
 
   void add_model() {
-    JobSpec& job = plan_.job();
+    JobSpec& job = model_.job();
     const std::string name = script_.filename();
     const bool is_launched =
-        plan_.deployment.kind == Kind::kKubernetes &&
-        is_among(plan_.deployment.launcher_name, "torchrun torchtitan megatron megatron-lm deepspeed");
+        model_.deployment.kind == Kind::kKubernetes &&
+        is_among(model_.deployment.launcher_name, "torchrun torchtitan megatron megatron-lm deepspeed");
     const std::string line =
         script_.extension() != ".py"
-            ? script_line(name, plan_.args)
-            : (is_launched ? "$MAD_MULTI_NODE_RUNNER " : "python3 ") + shell_quote(name) + " " + plan_.args;
-    if (request_.flags.skip_model_run && plan_.deployment.is_local()) {
+            ? script_line(name, args_)
+            : (is_launched ? "$MAD_MULTI_NODE_RUNNER " : "python3 ") + shell_quote(name) + " " + args_;
+    if (model_.record.skips_model) {
       job.tools.clear();
       job.command = node_command({"model", "true"});
       return;
@@ -223,16 +222,16 @@ class Planner {
   }
 
   std::string settings(const std::string& folder) const {
-    const Deployment& deployment = plan_.deployment;
+    const Deployment& deployment = model_.deployment;
     const bool in_pod = deployment.kind == Kind::kKubernetes;
     const auto is_rocprof = [](const std::string& tool) { return tool.starts_with("rocprof"); };
     const Value values =
-        Value::map({{"mode", in_pod              ? "shipped"
-                             : plan_.is_in_place ? "in-place"
-                                                 : "copy"},
-                    {"repository", in_pod || plan_.is_in_place ? kWorkspace : kRepositoryInside},
+        Value::map({{"mode", in_pod               ? "shipped"
+                             : model_.is_in_place ? "in-place"
+                                                  : "copy"},
+                    {"repository", in_pod || model_.is_in_place ? kWorkspace : kRepositoryInside},
                     {"folder", folder},
-                    {"results", plan_.results_file},
+                    {"results", model_.record.results_file},
                     {"label", file_label(card_)},
                     {"vendor", first_of({context_["gpu_vendor"], "AMD"})},
                     {"skip_architectures",
@@ -240,7 +239,7 @@ class Planner {
                     {"keep_folder", request_.flags.keep_model_dir && deployment.is_local()},
                     {"on_cluster", !deployment.is_local()},
                     {"uses_ray", deployment.has_replicas() || deployment.launcher_name == "sglang-disagg"},
-                    {"gathers_profiles", std::ranges::any_of(plan_.tools, is_rocprof)}});
+                    {"gathers_profiles", std::ranges::any_of(model_.record.tools, is_rocprof)}});
     std::string text;
     for (const auto& [name, value] : values.entries())
       text.append(name).append("=").append(shell_quote(value.text())) += '\n';
@@ -249,9 +248,9 @@ class Planner {
 
   /// An experiment may not set these for its ranks, so they are put before the command.
   void move_rank_variables() {
-    JobSpec& job = plan_.job();
+    JobSpec& job = model_.job();
     Variables ranks;
-    if (!plan_.deployment.is_local())
+    if (!model_.deployment.is_local())
       ranks = {{"RANK", {Text::Kind::kExpand, "${NODE_RANK}"}},
                {"WORLD_SIZE", {Text::Kind::kExpand, "${NNODES}"}}};
     std::erase_if(job.env, [&](const Variable& each) {
@@ -259,7 +258,7 @@ class Planner {
       paceline::set_variable(ranks, each.name, each.value);
       return true;
     });
-    if (plan_.deployment.runs_on_host() || job.tools.empty()) return;
+    if (model_.deployment.runs_on_host() || job.tools.empty()) return;
     job.tools.front().env = ranks;
     for (std::vector<Step>* steps : {&job.before, &job.after}) {
       for (Step& step : *steps) step.env.insert(step.env.end(), ranks.begin(), ranks.end());
@@ -270,20 +269,21 @@ class Planner {
   const Value& card_;
   const Value& context_;
   Warnings& warnings_;
-  Plan plan_;
+  ModelJob model_;
   fs::path script_;
+  std::string args_;
   std::set<fs::path> shipped_;
 };
 
 }  // namespace
 
-Variable Plan::secret(const std::string& name, const std::string& value) {
+Variable ModelJob::secret(const std::string& name, const std::string& value) {
   std::string key = name;
   while (experiment.secrets.emplace(key, value).first->second != value) key += "_";
   return {name, {Text::Kind::kSecret, key}};
 }
 
-void Plan::set_variable(const std::string& name, const std::string& value) {
+void ModelJob::set_variable(const std::string& name, const std::string& value) {
   Text text = value;
   if (has_url_password(value)) {
     text = secret(name, value).value;
@@ -293,8 +293,6 @@ void Plan::set_variable(const std::string& name, const std::string& value) {
   }
   paceline::set_variable(job().env, name, std::move(text));
 }
-
-std::string node_folder_name(int node) { return "mad-node-" + std::to_string(node); }
 
 std::vector<Text> node_command(const std::vector<std::string>& words) {
   std::vector<Text> command = {"sh", {Text::Kind::kExpand, "${PACELINE_TRIAL_DIR}/mad-node.sh"}};
@@ -306,12 +304,8 @@ std::string script_line(const std::string& name, const std::string& args) {
   return "\"$PACELINE_SHELL\" " + shell_quote(name) + " " + args;
 }
 
-Plan make_plan(const Request& request, Warnings& warnings) { return Planner(request, warnings).plan(); }
-
-std::string image_of(const Build& build) {
-  const Value& image = build.image;
-  const bool is_local = is_on(image["local_image"], false);
-  return first_of({is_local ? Value() : image["registry_image"], image["docker_image"], build.key}).text();
+ModelJob make_model_job(const Request& request, Warnings& warnings) {
+  return JobMaker(request, warnings).make();
 }
 
 }  // namespace paceline::madengine

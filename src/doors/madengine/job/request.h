@@ -20,6 +20,12 @@ struct RunFlags {
   std::optional<std::string> tools_config;
   std::string mirror;
   fs::path output = "perf.csv";
+  /// This registry serves a manifest that names none.
+  std::string registry;
+  bool keep_alive = false;
+  bool is_live = false;
+  /// The same command builds the images, and does not read them from a manifest.
+  bool builds_first = false;
 };
 
 /// What must be asked of the world. Tests and dry runs answer for it.

@@ -34,8 +34,8 @@ std::set<fs::path> files_below(const std::set<fs::path>& paths) {
 
 }  // namespace
 
-void ship_files(const std::set<fs::path>& paths, Plan& plan, Warnings& warnings) {
-  std::map<std::string, std::string>& files = plan.job().files;
+void ship_files(const std::set<fs::path>& paths, ModelJob& model, Warnings& warnings) {
+  std::map<std::string, std::string>& files = model.job().files;
   std::string script;
   std::vector<std::string> left_out;
   std::size_t bytes = 0;

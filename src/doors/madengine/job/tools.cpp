@@ -38,7 +38,7 @@ Value definition_of(const std::string& name, const RunFlags& flags) {
 }
 
 /// madengine would have copied these files into the repository. Here they come with the job.
-std::string with_built_in_files(std::string command, Plan& plan) {
+std::string with_built_in_files(std::string command, ModelJob& model) {
   std::map<std::string, std::string> files = read_files(Field(built_in(), "tools").at("files"));
   for (const auto& preset : profiler_presets())
     files.insert(preset.second.files.begin(), preset.second.files.end());
@@ -46,7 +46,7 @@ std::string with_built_in_files(std::string command, Plan& plan) {
     const std::string path =
         std::string("scripts/common/tools/") + (name.ends_with(".sh") ? "" : "counters/") + name;
     if (command.find(path) == std::string::npos || fs::exists(path)) continue;
-    plan.job().files[name] = content;
+    model.job().files[name] = content;
     const std::string own = "\"$PACELINE_TRIAL_DIR\"/" + name;
     command = replaced(command, join({"bash ../", path}, ""), join({"sh", own}, " "));
     for (const char* start : {"../", "/myworkspace/", ""})
@@ -59,7 +59,7 @@ Value setting(const Request& request, const Value& variables, const std::string&
   return first_of({request.context["docker_env_vars"][name], variables[name]});
 }
 
-void add_sampler(const Request& request, const Value& variables, Tool& tool, Plan& plan) {
+void add_sampler(const Request& request, const Value& variables, Tool& tool, ModelJob& model) {
   const bool is_power = tool.name == "gpu_info_power_profiler";
   const std::string prefix = is_power ? "POWER_" : "VRAM_";
   const auto own = [&](const char* key) {
@@ -70,14 +70,15 @@ void add_sampler(const Request& request, const Value& variables, Tool& tool, Pla
   if (parse_number(rate.text()).value_or(0) <= 0)
     throw InputError("tools: " + prefix + "SAMPLING_RATE: expected seconds above 0");
   // Both files come from one sampler.
-  if (plan.samplers.empty()) {
+  if (model.record.samplers.items().empty()) {
     tool.service.insert(tool.service.end(), {"--interval", rate.text()});
   } else {
     tool.service.clear();
   }
-  plan.samplers.push_back({is_power,
-                           own("DEVICE") == "all" ? std::vector<std::string>{} : listed(own("DEVICE")),
-                           first_of({own("OUTPUT_FILE"), tool.name + "_output.csv"}).text()});
+  model.record.samplers.push(
+      Value::map({{"is_power", is_power},
+                  {"devices", listed(own("DEVICE") == "all" ? Value() : own("DEVICE"))},
+                  {"file", first_of({own("OUTPUT_FILE"), tool.name + "_output.csv"}).text()}}));
 }
 
 void add_scripts(const Value& definition, Scripts& scripts) {
@@ -96,52 +97,53 @@ std::vector<Script> scripts_in(const Value& list) {
   return scripts;
 }
 
-Scripts add_tools(const Request& request, Plan& plan, Warnings& warnings) {
+Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {
   Scripts scripts;
-  std::vector<Tool>& tools = plan.job().tools;
+  std::vector<Tool>& tools = model.job().tools;
   for (const Value& entry : request.context["tools"].items()) {
     const std::string name = entry["name"].text();
     const Value definition = definition_of(name, request.flags);
     const bool is_preset = definition.is_null();
-    const bool is_repeated = std::ranges::count(plan.tools, name) > 0;
+    const bool is_repeated = std::ranges::count(model.record.tools, name) > 0;
     Tool tool = is_preset ? profiler_presets().at(name) : Tool{};
     tool.name = is_preset ? name : replaced(as_image_name(name), ".", "_");
     if (is_tracer(tool)) {
-      plan.job().trace = TraceSettings{};
+      model.job().trace = TraceSettings{};
       continue;
     }
     const Value variables = merged(definition["env_vars"], entry["env_vars"]);
     // As in madengine, the scripts round the model see a tool's variables too.
     for (const auto& [variable, value] : tool.env) {
-      if (value.kind == Text::Kind::kLiteral) plan.set_variable(variable, value.text);
+      if (value.kind == Text::Kind::kLiteral) model.set_variable(variable, value.text);
     }
     std::erase_if(tool.env, [](const Variable& each) { return each.value.kind == Text::Kind::kLiteral; });
-    add_variables(request, variables, Dollar::kText, plan, warnings);
+    add_variables(request, variables, Dollar::kText, model, warnings);
 
     if (const std::string command = first_of({entry["cmd"], definition["cmd"]}).text(); !command.empty()) {
-      tool.command = {"bash", "-c", with_built_in_files(std::string(trim(command)), plan) + " \"$@\"", name};
+      tool.command = {"bash", "-c", with_built_in_files(std::string(trim(command)), model) + " \"$@\"", name};
       tool.fallback.clear();
     }
     if (is_repeated && (tool.command.empty() || std::ranges::count(tools, tool.command, &Tool::command) > 0))
       continue;
-    if (is_repeated) tool.name += "_" + std::to_string(plan.tools.size());
+    if (is_repeated) tool.name += "_" + std::to_string(model.record.tools.size());
     if (is_preset && name.starts_with("gpu_info_") && !is_repeated)
-      add_sampler(request, variables, tool, plan);
+      add_sampler(request, variables, tool, model);
     // The door counts a library's calls itself, into madengine's table.
     if (name.ends_with("_trace"))
       std::erase_if(tool.after, [](const Step& step) { return step.name == "count"; });
     if (name.ends_with("_trace"))
-      plan.library_trace_file =
-          first_of({setting(request, variables, "OUTPUT_FILE"), plan.library_trace_file}).text();
+      model.record.library_trace_file =
+          first_of({setting(request, variables, "OUTPUT_FILE"), model.record.library_trace_file}).text();
     if (!tool.command.empty() && std::ranges::count(tools, tool.command, &Tool::command) > 0) {
       warnings.push_back("tools: " + name +
                          " has the same command as an earlier tool, so it is applied once");
       tool.command.clear();
     }
     add_scripts(definition, scripts);
-    plan.tools.push_back(name);
+    model.record.tools.push_back(name);
     // The last tool is the outermost.
-    if (!tool.command.empty() || !tool.service.empty() || !tool.env.empty())
+    if (!tool.command.empty() || !tool.service.empty() || !tool.env.empty() || !tool.before.empty() ||
+        !tool.after.empty())
       tools.insert(tools.begin(), std::move(tool));
   }
   return scripts;

@@ -14,13 +14,13 @@ using Kind = Deployment::Kind;
 
 Text on_node(std::string text) { return {Text::Kind::kExpand, std::move(text)}; }
 
-void set_all(const Value& map, Plan& plan) {
-  for (const auto& [name, value] : map.entries()) plan.set_variable(name, python_text(value));
+void set_all(const Value& map, ModelJob& model) {
+  for (const auto& [name, value] : map.entries()) model.set_variable(name, python_text(value));
 }
 
 /// A job script would have seen the submitter's variables, but the container in which this is expanded does
 /// not. So each of them that `text` names goes along under another name.
-std::string with_submitters_variables(const std::string& text, Plan& plan) {
+std::string with_submitters_variables(const std::string& text, ModelJob& model) {
   std::string result;
   for (std::size_t at = 0; at < text.size();) {
     const std::size_t start = std::min(text.find('$', at), text.size() - 1) + 1;
@@ -33,10 +33,10 @@ std::string with_submitters_variables(const std::string& text, Plan& plan) {
     result += text.substr(at, first - at);
     const auto value = environment_variable(name.c_str());
     const bool is_nodes_own = name.starts_with("SLURM_") || name.ends_with("PATH") ||
-                              find_variable(plan.job().env, name) != nullptr;
+                              find_variable(model.job().env, name) != nullptr;
     if (value && !is_nodes_own) {
       result += "PACELINE_HOST_";
-      plan.set_variable("PACELINE_HOST_" + name, *value);
+      model.set_variable("PACELINE_HOST_" + name, *value);
     }
     result += name;
     at = end;
@@ -45,12 +45,12 @@ std::string with_submitters_variables(const std::string& text, Plan& plan) {
 }
 
 /// In the form of Text::Kind::kExpand, in which all else stays text.
-std::string with_names_expanded(const std::string& text, Plan& plan) {
+std::string with_names_expanded(const std::string& text, ModelJob& model) {
   std::string result;
   std::size_t done = 0;
   for (auto each = next_reference(text, 0); each; each = next_reference(text, done)) {
     result += replaced(text.substr(done, each->start - done), "$", "$$");
-    result += with_submitters_variables("${" + each->name + "}", plan);
+    result += with_submitters_variables("${" + each->name + "}", model);
     done = each->end;
   }
   return result + replaced(text.substr(done), "$", "$$");
@@ -70,10 +70,10 @@ Environment known_secrets(const Request& request) {
   return known;
 }
 
-void copy_from_here(std::string_view names, Plan& plan) {
+void copy_from_here(std::string_view names, ModelJob& model) {
   for (const std::string_view word : split(names, ' ')) {
     const std::string name(word);
-    if (const auto value = environment_variable(name.c_str())) plan.set_variable(name, *value);
+    if (const auto value = environment_variable(name.c_str())) model.set_variable(name, *value);
   }
 }
 
@@ -93,30 +93,31 @@ Text runner(const Deployment& deployment) {
                  meeting);
 }
 
-void add_primus_variables(const Request& request, Plan& plan) {
-  const Value& primus = plan.deployment.distributed["primus"];
+void add_primus_variables(const Request& request, ModelJob& model) {
+  const Value& primus = model.deployment.distributed["primus"];
   Value backend = primus["backend"];
   for (const char* known : {"torchtitan", "megatron", "MaxText"}) {
     if (request.build.card["name"].text().starts_with("primus_pretrain/" + lowercase(known) + "_"))
       backend = first_of({backend, known});
   }
-  const Kind kind = plan.deployment.kind;
+  const Kind kind = model.deployment.kind;
   const Value config = first_of({primus["config_path"], kind == Kind::kSlurm ? "exp_pretrain.yaml" : ""});
   set_all(
       merged({}, Value::map({{"PRIMUS_CONFIG_PATH", config},
                              {"PRIMUS_CLI_EXTRA", primus["cli_extra"]},
                              {"BACKEND", backend},
                              {"PRIMUS_ROOT", kind == Kind::kKubernetes ? "/workspace/Primus" : Value()}})),
-      plan);
+      model);
 }
 
-void add_cluster_variables(Plan& plan) {
-  const Deployment& deployment = plan.deployment;
+void add_cluster_variables(ModelJob& model) {
+  const Deployment& deployment = model.deployment;
   const Value& distributed = deployment.distributed;
-  Variables& variables = plan.job().env;
-  set_all(deployment.presets, plan);
-  plan.set_variable("MASTER_PORT", first_of({distributed["master_port"], distributed["port"], 29500}).text());
-  plan.set_variable("DISTRIBUTED_BACKEND", first_of({distributed["backend"], "nccl"}).text());
+  Variables& variables = model.job().env;
+  set_all(deployment.presets, model);
+  model.set_variable("MASTER_PORT",
+                     first_of({distributed["master_port"], distributed["port"], 29500}).text());
+  model.set_variable("DISTRIBUTED_BACKEND", first_of({distributed["backend"], "nccl"}).text());
   if (deployment.kind == Kind::kKubernetes) {
     variables.insert(variables.end(),
                      {{"MAD_DEPLOYMENT_TYPE", "kubernetes"},
@@ -134,9 +135,9 @@ void add_cluster_variables(Plan& plan) {
                     {"MAD_LAUNCHER_TYPE", first_of({deployment.launcher_name, "torchrun"}).text()}});
 }
 
-void add_mad_variables(const Request& request, Plan& plan) {
-  const Deployment& deployment = plan.deployment;
-  Variables& variables = plan.job().env;
+void add_mad_variables(const Request& request, ModelJob& model) {
+  const Deployment& deployment = model.deployment;
+  Variables& variables = model.job().env;
   const Text system_gpus =
       deployment.is_local() ? std::to_string(request.site.gpus.count) : on_node("${PACELINE_GPUS}");
   const Text own_gpus = deployment.gpus > 0 ? std::to_string(*deployment.gpus) : on_node("${NPROC_PER_NODE}");
@@ -148,13 +149,14 @@ void add_mad_variables(const Request& request, Plan& plan) {
                     {"MAD_RUNTIME_NGPUS", own_gpus}});
   if (!deployment.is_local()) variables.push_back({"GPUS_PER_NODE", own_gpus});
   if (!deployment.runs_on_host()) variables.push_back({"MAD_MULTI_NODE_RUNNER", runner(deployment)});
-  if (!plan.results_file.empty())
-    plan.set_variable("MAD_OUTPUT_CSV", request.build.card["multiple_results"].text());
+  if (!model.record.results_file.empty())
+    model.set_variable("MAD_OUTPUT_CSV", request.build.card["multiple_results"].text());
 }
 
 }  // namespace
 
-void add_variables(const Request& request, const Value& map, Dollar dollar, Plan& plan, Warnings& warnings) {
+void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
+                   Warnings& warnings) {
   const Environment known = known_secrets(request);
   for (const auto& [name, value] : map.entries()) {
     const std::string text = python_text(value);
@@ -167,55 +169,55 @@ void add_variables(const Request& request, const Value& map, Dollar dollar, Plan
     const FilledIn filled = fill_in_secrets(name, text, known, warnings);
     if (!filled.text) continue;
     if (filled.names_a_secret && !(expands && filled.names_others) && !filled.text->empty()) {
-      set_variable(plan.job().env, name, plan.secret(name, *filled.text).value);
+      set_variable(model.job().env, name, model.secret(name, *filled.text).value);
     } else if (expands) {
       const Text expanded = dollar == Dollar::kShell
-                                ? Text(Text::Kind::kShell, with_submitters_variables(text, plan))
-                                : on_node(with_names_expanded(text, plan));
-      std::erase_if(plan.job().env, [own = name](const Variable& each) { return each.name == own; });
-      plan.job().env.push_back({name, expanded});
+                                ? Text(Text::Kind::kShell, with_submitters_variables(text, model))
+                                : on_node(with_names_expanded(text, model));
+      std::erase_if(model.job().env, [own = name](const Variable& each) { return each.name == own; });
+      model.job().env.push_back({name, expanded});
     } else {
-      plan.set_variable(name, *filled.text);
+      model.set_variable(name, *filled.text);
     }
   }
 }
 
-void add_usual_variables(const Request& request, Plan& plan, Warnings& warnings) {
-  const Deployment& deployment = plan.deployment;
-  if (!deployment.is_local()) add_cluster_variables(plan);
-  if (deployment.launcher_name == "primus") add_primus_variables(request, plan);
-  add_mad_variables(request, plan);
+void add_usual_variables(const Request& request, ModelJob& model, Warnings& warnings) {
+  const Deployment& deployment = model.deployment;
+  if (!deployment.is_local()) add_cluster_variables(model);
+  if (deployment.launcher_name == "primus") add_primus_variables(request, model);
+  add_mad_variables(request, model);
   if (deployment.kind != Kind::kKubernetes) {
     copy_from_here(
         "MAD_MULTI_NODE_RUNNER NCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME NCCL_DEBUG NCCL_IB_DISABLE "
         "NCCL_NET_GDR_LEVEL "
         "PRIMUS_CONFIG_PATH PRIMUS_CLI_EXTRA TORCH_ELASTIC_RDZV_TIMEOUT MIOPEN_USER_DB_PATH",
-        plan);
+        model);
   }
   if (deployment.is_local())
     copy_from_here(
-        "MASTER_ADDR MASTER_PORT WORLD_SIZE RANK NODE_RANK NNODES NPROC_PER_NODE MAD_COLLECT_METRICS", plan);
+        "MASTER_ADDR MASTER_PORT WORLD_SIZE RANK NODE_RANK NNODES NPROC_PER_NODE MAD_COLLECT_METRICS", model);
   if (const std::string name = deployment.settings["network_interface"].text(); !name.empty()) {
-    plan.set_variable("NCCL_SOCKET_IFNAME", name);
-    plan.set_variable("GLOO_SOCKET_IFNAME", name);
+    model.set_variable("NCCL_SOCKET_IFNAME", name);
+    model.set_variable("GLOO_SOCKET_IFNAME", name);
   }
   // A slurm_multi script hands them on to containers of its own.
   const bool are_text = deployment.runs_on_host();
-  add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, plan,
+  add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, model,
                 warnings);
-  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, plan,
+  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, model,
                 warnings);
 }
 
-void add_docker_variables(const Request& request, Plan& plan, Warnings& warnings) {
+void add_docker_variables(const Request& request, ModelJob& model, Warnings& warnings) {
   for (const auto& [name, value] : host_secrets()) {
-    if (is_variable_name(name)) plan.set_variable(name, value);
+    if (is_variable_name(name)) model.set_variable(name, value);
   }
-  add_variables(request, request.context["docker_env_vars"], Dollar::kText, plan, warnings);
+  add_variables(request, request.context["docker_env_vars"], Dollar::kText, model, warnings);
   try {
     for (const auto& [name, value] : credential_variables(request.build.card, request.credentials)) {
       const bool is_plain = name.ends_with("_USERNAME") || name.ends_with("_FILE");
-      set_variable(plan.job().env, name, is_plain ? value : plan.secret(name, value).value);
+      set_variable(model.job().env, name, is_plain ? value : model.secret(name, value).value);
     }
   } catch (const InputError& error) {
     throw ModelError(error.what());

@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "doors/madengine/repository/interpreters.h"
 #include "doors/madengine/repository/secret_values.h"
 
 namespace paceline::madengine {
@@ -15,9 +15,6 @@ namespace {
 
 constexpr const char* kCardsFile = "models.json";
 constexpr const char* kPythonFile = "get_models_json.py";
-constexpr const char* kLister =
-#include "data/list_models.py.inc"
-    ;
 
 std::vector<Value> checked_cards(const Value& list, const std::string& file) {
   for (const Field& card : Field(list, file).items()) check_card(card);
@@ -25,15 +22,7 @@ std::vector<Value> checked_cards(const Value& list, const std::string& file) {
 }
 
 std::vector<Value> cards_from_python(const fs::path& file, const std::vector<Value>& selected) {
-  constexpr double kPatienceSeconds = 600;
-  if (!find_program("python3", environment_variable("PATH").value_or("/usr/bin")))
-    throw RunError(file.string() + " needs python3, which is not on the PATH");
-  std::vector<std::string> command = {"python3", "-B", "-c", kLister, file};
-  for (const Value& card : selected) command.push_back(to_json(card));
-  const Captured answer = run_captured({.arguments = command}, kPatienceSeconds);
-  if (!answer.status.ok())
-    throw RunError(file.string() + " " + answer.status.describe() + ":\n" + std::string(trim(answer.err)));
-  return checked_cards(parse_json(answer.out, file), file);
+  return checked_cards(list_python_models(file, selected), file);
 }
 
 Value placed_in(const std::string& folder, Value card) {
@@ -86,7 +75,7 @@ std::string arguments_in(const std::string& tag) {
 
 }  // namespace
 
-Catalogue::Catalogue(Warnings& warnings) {
+CardIndex::CardIndex(Warnings& warnings) {
   const bool has_root = fs::exists(kCardsFile);
   if (has_root) {
     for (Value& card : checked_cards(read_json_file(kCardsFile), kCardsFile))
@@ -106,7 +95,7 @@ Catalogue::Catalogue(Warnings& warnings) {
                      "; run this at the root of a MAD repository, or set MODEL_DIR");
 }
 
-void Catalogue::add_folder(const fs::path& folder) {
+void CardIndex::add_folder(const fs::path& folder) {
   const bool is_python = fs::exists(folder / kPythonFile);
   if (is_python && fs::exists(folder / kCardsFile))
     throw InputError(folder.string() + " has both models.json and get_models_json.py; keep one");
@@ -118,14 +107,14 @@ void Catalogue::add_folder(const fs::path& folder) {
     entries_.push_back({placed_in(name, card), name, is_python ? card : Value()});
 }
 
-std::vector<std::string> Catalogue::names() const {
+std::vector<std::string> CardIndex::names() const {
   std::vector<std::string> names;
   names.reserve(entries_.size());
   for (const Entry& entry : entries_) names.push_back(entry.card["name"].text());
   return names;
 }
 
-std::vector<const Catalogue::Entry*> Catalogue::matches(const std::string& tag) const {
+std::vector<const CardIndex::Entry*> CardIndex::matches(const std::string& tag) const {
   const std::string wanted = tag.substr(0, tag.find(':'));
   const std::size_t scope = wanted.rfind('/') + 1;
   std::vector<const Entry*> found;
@@ -145,7 +134,7 @@ std::vector<const Catalogue::Entry*> Catalogue::matches(const std::string& tag) 
                    did_you_mean(wanted, known));
 }
 
-std::vector<Value> Catalogue::select(const std::vector<std::string>& tags) const {
+std::vector<Value> CardIndex::select(const std::vector<std::string>& tags) const {
   std::map<std::string, std::set<const Entry*>> to_complete;
   for (const std::string& tag : tags) {
     for (const Entry* entry : matches(tag)) {

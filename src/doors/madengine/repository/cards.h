@@ -16,10 +16,10 @@ class UnknownTag : public InputError {
 };
 
 /// The cards of the repository in the current folder.
-class Catalogue {
+class CardIndex {
  public:
   /// Throws InputError for a malformed file, and RunError when a get_models_json.py fails.
-  explicit Catalogue(Warnings& warnings);
+  explicit CardIndex(Warnings& warnings);
 
   std::vector<std::string> names() const;
   /// For each tag in turn, the cards that it selects. Throws UnknownTag.

@@ -8,6 +8,7 @@
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/credentials.h"
+#include "doors/madengine/repository/dockerfiles.h"
 #include "doors/madengine/repository/secret_values.h"
 #include "job/container.h"
 
@@ -157,6 +158,20 @@ Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warni
     take_secrets_from_here(*names, given, manifest.context, warnings);
   manifest.context = context_for_run(manifest, given, warnings);
   return manifest;
+}
+
+std::string image_of(const Build& build) {
+  const Value& image = build.image;
+  const bool is_local = is_on(image["local_image"], false);
+  return first_of({is_local ? Value() : image["registry_image"], image["docker_image"], build.key}).text();
+}
+
+std::string log_stem(const Build& build) {
+  constexpr std::string_view kEnding = ".build.live.log";
+  const std::string log = fs::path(build.image["log_file"].text()).filename();
+  if (log.ends_with(kEnding)) return log.substr(0, log.size() - kEnding.size());
+  const std::string stem = dockerfile_stem(build.image["dockerfile"].text());
+  return file_label(build.card) + "_" + (stem.empty() ? as_image_name(image_of(build)) : stem);
 }
 
 std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings) {

@@ -16,6 +16,12 @@ struct Build {
   Value card;
 };
 
+/// Names the image that the manifest asks for.
+std::string image_of(const Build& build);
+/// Gives "NAME_DOCKERFILE", which starts the names of a build's logs.
+std::string log_stem(const Build& build);
+
+/// A Manifest holds the images that a build made, and the settings with which they are to run.
 struct Manifest {
   /// In the order in which they run.
   std::vector<Build> builds;

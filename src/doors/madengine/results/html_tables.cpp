@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/madengine/results/tables.h"
+#include "doors/madengine/results/perf_rows.h"
 
 namespace paceline::madengine {
 namespace {
@@ -41,7 +41,7 @@ void add_row(std::string& html, const std::string& tag, const std::vector<std::s
 }  // namespace
 
 std::string html_table(const fs::path& csv_file) {
-  const CsvTable table = read_table(csv_file);
+  const CsvTable table = logs::read_perf_table(csv_file);
   if (table.columns.empty()) throw InputError(csv_file.string() + " is empty");
   std::string html = "<table border=\"1\" class=\"dataframe\">\n  <thead>\n";
   add_row(html, "th", table.columns);

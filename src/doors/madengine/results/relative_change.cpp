@@ -8,8 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "doors/madengine/results/result.h"
-#include "doors/madengine/results/tables.h"
+#include "doors/madengine/results/perf_rows.h"
 #include "doors/madengine/values.h"
 
 namespace paceline::madengine {
@@ -37,7 +36,7 @@ Texts identifying_columns(const Value& record, Own own) {
         own == Own::kPlainSettings
             ? value.kind() == Value::Kind::kReal || (value.is_number() && !is_named_like_a_setting(column))
             : own == Own::kNoFractions && value.kind() == Value::Kind::kReal;
-    if (!is_standard_column(column) && !is_measured) columns.push_back(column);
+    if (!logs::is_standard_column(column) && !is_measured) columns.push_back(column);
   }
   return columns;
 }
@@ -45,12 +44,12 @@ Texts identifying_columns(const Value& record, Own own) {
 Texts identity(const Value& record, const Texts& columns) {
   Texts values;
   values.reserve(columns.size());
-  for (const std::string& column : columns) values.push_back(comparable_text(record[column]));
+  for (const std::string& column : columns) values.push_back(logs::comparable_text(record[column]));
   return values;
 }
 
 std::optional<double> successful_figure(std::string_view status, std::string_view performance) {
-  const Value figure = cell_value(performance);
+  const Value figure = logs::cell_value(performance);
   if (lowercase(trim(status)) != lowercase(kSuccess) || !figure.is_number()) return std::nullopt;
   return figure.number();
 }
@@ -77,7 +76,7 @@ std::map<Texts, Latest> latest_figures(const CsvTable& table, const Texts& colum
     if (!figure) continue;
     Texts values;
     values.reserve(places.size());
-    for (const auto& place : places) values.push_back(place ? comparable_text(row.cells[*place]) : "");
+    for (const auto& place : places) values.push_back(place ? logs::comparable_text(row.cells[*place]) : "");
     const std::string run = duration ? row.cells[*duration] : "";
     const auto [before, is_first] = last_run.try_emplace(values, run);
     latest[std::move(values)] = {figure, std::exchange(before->second, run) != run || is_first};

@@ -6,12 +6,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <unordered_map>
 
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "doors/madengine/results/perf_rows.h"
 #include "doors/madengine/results/relative_change.h"
-#include "doors/madengine/results/tables.h"
 
 namespace paceline::madengine {
 namespace {
@@ -75,9 +76,31 @@ fs::path perf_csv_path(const ResultFiles& files) {
 }
 
 CsvTable read_perf_csv(const fs::path& path) {
-  CsvTable table = read_table(path);
+  CsvTable table = logs::read_perf_table(path);
   if (!table.columns.empty()) table.require_column("model");
   return table;
+}
+
+/// Adds a row for each record, and columns as they are needed.
+void add_records(CsvTable& table, const Value::List& records) {
+  std::unordered_map<std::string, std::size_t> places;
+  for (const std::string& name : table.columns) places.emplace(name, places.size());
+  for (const Value& record : records) {
+    std::vector<std::string>& cells = table.rows.emplace_back().cells;
+    for (const auto& [name, value] : record.entries()) {
+      const auto [place, is_new] = places.emplace(name, table.columns.size());
+      if (is_new) table.columns.push_back(name);
+      cells.resize(table.columns.size());
+      cells[place->second] = logs::as_cell(value);
+    }
+  }
+  for (CsvTable::Row& row : table.rows) row.cells.resize(table.columns.size());
+}
+
+std::string to_csv(const CsvTable& table) {
+  std::string text = csv_line(table.columns);
+  for (const CsvTable::Row& row : table.rows) text += csv_line(row.cells);
+  return text;
 }
 
 std::string csv_of(const Value::List& records) {
@@ -86,16 +109,16 @@ std::string csv_of(const Value::List& records) {
   return to_csv(table);
 }
 
-Value super_record(const Value& record, const Result& result) {
+Value super_record(const Value& record, const PerfRow& result) {
   Value super = Value::map();
-  for (const std::string& column : standard_columns()) super.set(column, record[column]);
+  for (const std::string& column : logs::standard_columns()) super.set(column, record[column]);
   super.set("configs", result.configs);
   return super.set("multi_results", result.multi_results.entries().empty() ? Value() : result.multi_results);
 }
 
 Value shared_fields(const Value::List& records) {
   Value shared = Value::map();
-  for (const std::string& column : standard_columns()) shared.set(column, records.front()[column]);
+  for (const std::string& column : logs::standard_columns()) shared.set(column, records.front()[column]);
   for (const char* column : {"model", "performance", "metric", "relative_change", "status"})
     shared.erase(column);
   return shared;
@@ -103,7 +126,7 @@ Value shared_fields(const Value::List& records) {
 
 /// Returns the records for perf_super.json.
 Value::List write_entry_files(const fs::path& folder, Value::List records,
-                              const std::vector<Result>& results) {
+                              const std::vector<PerfRow>& results) {
   write_file_atomically(folder / "perf_entry.csv", csv_of(records));
   if (results.front().multi_results.is_map()) {
     write_file_atomically(folder / "common_info.json", to_pretty_json(shared_fields(records)));
@@ -138,11 +161,11 @@ std::size_t check_result_files(const ResultFiles& files) {
   return fs::exists(perf_csv) ? read_perf_csv(perf_csv).rows.size() : 0;
 }
 
-void append_results(const ResultFiles& files, const std::vector<Result>& results) {
+void append_results(const ResultFiles& files, const std::vector<PerfRow>& results) {
   if (results.empty()) return;
   Value::List records;
   records.reserve(results.size());
-  for (const Result& result : results) records.push_back(to_record(result));
+  for (const PerfRow& result : results) records.push_back(to_record(result));
   const fs::path perf_csv = perf_csv_path(files);
   make_directories(files.folder);
   make_directories(fs::absolute(perf_csv).parent_path());

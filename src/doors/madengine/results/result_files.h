@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "doors/madengine/results/result.h"
+#include "doors/madengine/results/perf_rows.h"
 
 namespace paceline::madengine {
 
@@ -20,7 +20,7 @@ std::size_t check_result_files(const ResultFiles& files);
 /// Adds one model's results to perf.csv and perf_super.*, and makes them the content of perf_entry*. Any
 /// number of processes may do so at once. When one of the two growing files cannot be read it is left alone,
 /// the rest are written, and InputError is thrown.
-void append_results(const ResultFiles& files, const std::vector<Result>& results);
+void append_results(const ResultFiles& files, const std::vector<PerfRow>& results);
 
 /// For `--cleanup-perf`.
 void remove_entry_files(const ResultFiles& files);

@@ -13,7 +13,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "doors/aorta/recipe.h"
-#include "doors/madengine/results/tables.h"
+#include "doors/madengine/results/perf_rows.h"
 
 namespace paceline::madengine {
 namespace {
@@ -26,7 +26,7 @@ Value::List read_records(const fs::path& file) {
   const std::string extension = lowercase(file.extension().string());
   if (extension == ".json") return read_json_records(file);
   const bool is_json = extension != ".csv" && trim(normalize_text(read_file(file))).find_first_of("{[") == 0;
-  return is_json ? read_json_records(file) : to_records(read_table(file));
+  return is_json ? read_json_records(file) : logs::to_records(logs::read_perf_table(file));
 }
 
 /// perf.csv is rewritten as it grows: columns appear, 8 becomes 8.0, and pandas drops a fraction's last
@@ -37,7 +37,7 @@ std::string content_text(const Value& value, bool is_figure) {
     parts.reserve(value.items().size() + value.entries().size());
     for (const Value& item : value.items()) parts.push_back(content_text(item, false));
     for (const auto& [name, member] : value.entries()) {
-      const std::string text = content_text(member, is_figure_column(name));
+      const std::string text = content_text(member, logs::is_figure_column(name));
       if (!text.empty()) parts.push_back(to_json(name) + ":" + text);
     }
     if (value.is_list()) return "[" + join(parts, ",") + "]";
@@ -45,11 +45,11 @@ std::string content_text(const Value& value, bool is_figure) {
     return "{" + join(parts, ",") + "}";
   }
   const std::string text = value.text();
-  const std::string plain = comparable_text(value);
+  const std::string plain = logs::comparable_text(value);
   if (plain.empty()) return "";
   // As text, version 1.10 is not version 1.1.
   if (value.is_string() && !is_figure && text != plain && text != plain + ".0") return to_json(text);
-  const Value number = cell_value(plain);
+  const Value number = logs::cell_value(plain);
   return number.kind() == Value::Kind::kReal ? fmt::format("{:.12g}", number.number()) : to_json(plain);
 }
 
@@ -83,7 +83,9 @@ void check_key(const Value::List& documents, const Upload& upload, const fs::pat
                      did_you_mean(field, known));
   }
   for (const Value& document : documents) {
-    const auto is_blank = [&](const std::string& field) { return comparable_text(document[field]).empty(); };
+    const auto is_blank = [&](const std::string& field) {
+      return logs::comparable_text(document[field]).empty();
+    };
     if (!std::ranges::all_of(upload.key, is_blank)) continue;
     throw InputError(
         fmt::format("{}:{}: no value for --unique-key {}; all such rows would fall into one document",

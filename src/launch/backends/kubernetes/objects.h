@@ -19,9 +19,6 @@ inline constexpr const char* kMainContainer = "main";
 /// Both containers mount this folder. The setup container ends when it finds `kPayloadMark` there.
 inline constexpr const char* kPodFolder = "/paceline";
 inline constexpr const char* kPayloadMark = "ready";
-/// These files are in the trial's folder.
-inline constexpr const char* kJobManifest = "kubernetes-job.json";
-inline constexpr const char* kServiceManifest = "kubernetes-service.json";
 
 /// The name that a trial's Job, Service and pull Secret share.
 std::string object_name(const std::string& job_id);

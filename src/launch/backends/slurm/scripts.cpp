@@ -211,7 +211,8 @@ Words choose_nodes(const SlurmTarget& target, int count, const Words& busy) {
 Words job_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const Words& busy) {
   return sbatch_command(
       target,
-      {job_name(job.id), job.nodes, job.ranks_per_node, time_limit(target, job), folder / kScriptFile}, busy);
+      {job_name(job.id), job.nodes, job.ranks_per_node, time_limit(target, job), folder / kSlurmScriptFile},
+      busy);
 }
 
 Words allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run) {
@@ -269,7 +270,7 @@ std::string submission_text(const SlurmTarget& /*target*/, const Submission& sub
     return "$ " + shell_command(command) + "\n" + script;
   };
   const auto step = [&](const std::string& allocation) {
-    return section({"bash", submission.folder / kScriptFile},
+    return section({"bash", submission.folder / kSlurmScriptFile},
                    job_script(own, job, submission.folder, kPayloadInDryRun, allocation));
   };
   if (existing) return step(*existing);

@@ -10,8 +10,6 @@
 // lines, so that they need no second kind of quoting and beat the user's SBATCH_ variables.
 namespace paceline::launch::slurm {
 
-/// These files are in the trial's folder.
-inline constexpr const char* kScriptFile = "slurm.sh";
 inline constexpr const char* kOutputFile = "slurm.out";
 
 std::string job_name(const std::string& job_id);

@@ -225,7 +225,7 @@ class BatchBackend : public Trials {
   std::string launch(const Trial& trial) override {
     const std::string name = job_name(trial.job.id);
     const SlurmTarget settings = settings_for(trial.job, target_);
-    write_file_atomically(trial.folder / kScriptFile,
+    write_file_atomically(trial.folder / kSlurmScriptFile,
                           job_script(settings, trial.job, trial.folder, agent::payload_folder()));
     std::vector<std::string> busy;
     for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
@@ -268,7 +268,7 @@ constexpr double kLeaseSeconds = 20;
 
 /// A step's script holds a lock on itself, by which a later Paceline can tell that it is still running.
 bool is_script_running(const fs::path& folder) {
-  const Descriptor script(open((folder / kScriptFile).c_str(), O_RDWR | O_CLOEXEC));
+  const Descriptor script(open((folder / kSlurmScriptFile).c_str(), O_RDWR | O_CLOEXEC));
   return flock(script.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
@@ -375,7 +375,7 @@ class AllocationBackend : public Trials {
   }
 
   void start(const Trial& trial, Step& step, const std::string& allocation_id) {
-    const fs::path path = trial.folder / kScriptFile;
+    const fs::path path = trial.folder / kSlurmScriptFile;
     write_file_atomically(path, job_script(settings_for(trial.job, target_), trial.job, trial.folder,
                                            agent::payload_folder(), allocation_id));
     const Descriptor lock = open_to_read(path);
