@@ -14,6 +14,7 @@
 namespace paceline::madengine {
 namespace {
 
+/// A LiteralParser reads one Python literal from the start of a text.
 class LiteralParser {
  public:
   LiteralParser(std::string_view text, const std::string& place) : rest_(text), place_(place) {}

@@ -8,7 +8,7 @@
 #include "base/field.h"
 #include "base/files.h"
 
-// How madengine's files spell things.
+// These functions read values as madengine's files spell them.
 namespace paceline::madengine {
 
 using Warnings = std::vector<std::string>;
@@ -26,20 +26,20 @@ void write_json(const fs::path& path, const Value& document);
 /// The items of a list, or of one text with commas.
 std::vector<std::string> listed(const Value& value);
 
-/// From a number or its text.
+/// Reads a whole number, or the text of one.
 std::optional<int> whole_number(const Value& value);
 
 /// Whether a switch is on. `usual` is for a null.
 bool is_on(const Value& value, bool usual);
 
-/// The first that is neither null nor empty text; else null.
+/// Gives the first value that is neither null nor empty text, or else null.
 Value first_of(const std::vector<Value>& values);
 
 /// Whether a variable's value must not be written down.
 bool is_secret(const std::string& name);
-/// The same, but a number under a name that only speaks of a token is a count.
+/// This form knows that a number under a name such as N_TOKEN is a count, and no secret.
 bool is_secret(const std::string& name, const std::string& value);
-/// The same, but a short value is a switch, unless its name has MAD_SECRETS.
+/// Whether a manifest must leave a variable out. A short value is a switch, unless its name has MAD_SECRETS.
 bool must_not_be_stored(const std::string& name, const std::string& value);
 
 }  // namespace paceline::madengine

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "doors/madengine/mongo_server.h"
-#include "doors/madengine/results/mongo_client.h"
+#include "doors/madengine/results/upload.h"
 #include "support/expectations.h"
 #include "support/programs.h"
 

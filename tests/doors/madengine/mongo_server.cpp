@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "base/errors.h"
-#include "doors/madengine/results/mongo_client.h"
+#include "doors/madengine/results/upload.h"
 #include "support/programs.h"
 
 namespace paceline::testing {

@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/results/perf_rows.h"
-#include "doors/madengine/results/result_files.h"
 #include "doors/madengine/results/upload.h"
 #include "support/expectations.h"
 #include "support/places.h"

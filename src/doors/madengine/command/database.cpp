@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "doors/madengine/command/madengine.h"
 #include "doors/madengine/results/upload.h"
+#include "driver/options.h"
 
 namespace paceline::madengine {
 namespace {
@@ -50,6 +51,7 @@ Upload upload_settings(const Arguments& arguments) {
   Upload upload{
       .database = *arguments.value("--database"),
       .collection = *arguments.value("--collection"),
+      .key = driver::comma_items(arguments.values("--unique-key")),
       .plain_insert = arguments.has("--no-upsert"),
       .make_indexes = !arguments.has("--no-index"),
       .batch_size = static_cast<std::size_t>(arguments.integer("--batch-size", 1, 100'000).value_or(1000))};
@@ -57,11 +59,6 @@ Upload upload_settings(const Arguments& arguments) {
     throw InputError("--database must be a name without spaces or any of / \\ . \" $");
   }
   if (upload.collection.empty()) throw InputError("--collection is empty");
-  for (const std::string& list : arguments.values("--unique-key")) {
-    for (const std::string_view field : split(list, ',')) {
-      if (!trim(field).empty()) upload.key.emplace_back(trim(field));
-    }
-  }
   return upload;
 }
 

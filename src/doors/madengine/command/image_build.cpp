@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
@@ -11,11 +10,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "doors/madengine/command/madengine.h"
-#include "doors/madengine/job/cluster_targets.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/repository/dockerfiles.h"
+#include "doors/madengine/job/deployment.h"
+#include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/manifest.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 #include "engine/run_folder.h"
 
 namespace paceline::madengine {

@@ -9,8 +9,7 @@
 #include "base/errors.h"
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 #include "driver/options.h"
 
 namespace paceline::madengine {
@@ -50,20 +49,16 @@ Option mad_tags_option() {
           .takes_several = true};
 }
 
-std::vector<Option> mad_shared_options() {
-  return {mad_tags_option(),
-          {"-r,--registry", "NAME", "Where images are pushed"},
-          {"-c,--additional-context", "TEXT", "Settings, as JSON or a Python literal"},
-          {"-f,--additional-context-file", "FILE", "Settings, from a JSON file"},
-          {"--clean-docker-cache", "", "Build without the cache"},
-          {"-s,--summary-output", "FILE", "Write a summary as JSON"},
-          {"-l,--live-output", "", "Print output as it comes"},
-          {"-v,--verbose", "", "Accepted, without effect"}};
-}
-
-std::vector<Option> with_options(std::vector<Option> options, const std::vector<Option>& more) {
-  options.insert(options.end(), more.begin(), more.end());
-  return options;
+std::vector<Option> with_shared_options(std::vector<Option> own) {
+  own.insert(own.begin(), {mad_tags_option(),
+                           {"-r,--registry", "NAME", "Where images are pushed"},
+                           {"-c,--additional-context", "TEXT", "Settings, as JSON or a Python literal"},
+                           {"-f,--additional-context-file", "FILE", "Settings, from a JSON file"},
+                           {"--clean-docker-cache", "", "Build without the cache"},
+                           {"-s,--summary-output", "FILE", "Write a summary as JSON"},
+                           {"-l,--live-output", "", "Print output as it comes"},
+                           {"-v,--verbose", "", "Accepted, without effect"}});
+  return own;
 }
 
 void warn_once(Warnings& warnings) {

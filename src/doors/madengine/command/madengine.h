@@ -29,12 +29,10 @@ Command report_command();
 Command database_command();
 
 Option mad_tags_option();
-/// The context, the registry, and what is printed.
-std::vector<Option> mad_shared_options();
-/// `more` after `options`.
-std::vector<Option> with_options(std::vector<Option> options, const std::vector<Option>& more);
+/// Puts the options that `build` and `run` share before those of one of them.
+std::vector<Option> with_shared_options(std::vector<Option> own);
 
-/// Prints those that have not been printed yet, and empties the list.
+/// Prints the warnings that have not been printed yet, and empties the list.
 void warn_once(Warnings& warnings);
 
 /// The context that the flags give, whose warnings are printed.

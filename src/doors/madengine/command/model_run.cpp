@@ -11,8 +11,8 @@
 #include "base/unicode.h"
 #include "doors/madengine/command/image_build.h"
 #include "doors/madengine/command/madengine.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/results/result_files.h"
+#include "doors/madengine/repository/secrets.h"
+#include "doors/madengine/results/perf_rows.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
 

@@ -6,14 +6,13 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "base/units.h"
-#include "doors/madengine/command/builder.h"
+#include "doors/madengine/command/build.h"
 #include "doors/madengine/command/madengine.h"
 #include "doors/madengine/command/model_run.h"
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/results/result_files.h"
+#include "doors/madengine/repository/secrets.h"
+#include "doors/madengine/results/perf_rows.h"
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "launch/survey.h"
@@ -279,8 +278,7 @@ class Session {
 Command run_command() {
   return {.name = "run",
           .summary = "Run a manifest's models, or build and run those that tags select",
-          .options = with_options(
-              mad_shared_options(),
+          .options = with_shared_options(
               {{"-m,--manifest-file", "FILE", "Run this; --tags is used only if it does not exist"},
                {"--timeout", "SECONDS", "0 is none; -1 is the card's, or else 7200"},
                {"-o,--output", "FILE", "Default: perf.csv"},

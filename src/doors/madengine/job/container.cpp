@@ -4,7 +4,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/madengine/job/parts.h"
+#include "doors/madengine/job/model_job.h"
 #include "doors/madengine/repository/interpreters.h"
 
 namespace paceline::madengine {

@@ -1,17 +1,67 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
-#include "doors/madengine/job/request.h"
+#include "agent/node/hardware.h"
+#include "doors/madengine/repository/manifest.h"
 #include "experiment/settings/launcher_settings.h"
 #include "experiment/targets/target.h"
 
+// These types say what is asked of one model, and where and in what shape it will run.
 namespace paceline::madengine {
+
+/// RunFlags holds the flags of `run` that apply to each model.
+struct RunFlags {
+  /// The time limit is in seconds, and 0 is none.
+  std::optional<int> timeout;
+  bool keep_model_dir = false;
+  bool skip_model_run = false;
+  bool disable_skip_gpu_arch = false;
+  std::string data_config = "data.json";
+  std::optional<std::string> tools_config;
+  std::string mirror;
+  fs::path output = "perf.csv";
+  /// This registry serves a manifest that names none.
+  std::string registry;
+  bool keep_alive = false;
+  bool is_live = false;
+  /// The same command builds the images, and does not read them from a manifest.
+  bool builds_first = false;
+};
+
+/// A Site answers questions about this machine and its cluster. Tests and dry runs keep the defaults.
+struct Site {
+  agent::Gpus gpus;
+  /// Whether the repository's folder is ours alone to work in.
+  bool is_alone = true;
+  /// How many GPUs each node of a Slurm partition has; nothing when that is not known.
+  std::function<std::optional<int>(const std::string& partition)> slurm_gpus = [](const std::string&) {
+    return std::nullopt;
+  };
+  std::function<bool(const std::string& host, const std::string& port)> answers =
+      [](const std::string&, const std::string&) { return true; };
+};
+
+/// A Request holds all that decides one model's job. The repository is the current folder.
+struct Request {
+  const Build& build;
+  const Value& context;
+  const Value& credentials;
+  const RunFlags& flags;
+  const Site& site;
+};
+
+/// A ModelError says that one model cannot run here, though the others may.
+class ModelError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 inline constexpr const char* kWorkspace = "/myworkspace";
 
-/// Where a model runs, and in what shape.
+/// A Deployment says where a model runs, and on how many nodes and GPUs.
 struct Deployment {
   enum class Kind { kLocal, kSlurm, kKubernetes };
 
@@ -24,13 +74,13 @@ struct Deployment {
   Value presets = Value::map();
 
   int nodes = 1;
-  /// For each node. Nothing leaves it to what the node has.
+  /// These counts are for each node. Without one, the job uses what the node has.
   std::optional<int> gpus;
   std::optional<int> processes;
   /// For a local run that takes only some of the GPUs.
   std::vector<int> chosen_gpus;
 
-  /// In its usual spelling; empty for none.
+  /// The launcher's name has its usual spelling, and is empty for none.
   std::string launcher_name;
   LauncherSettings launcher;
 
@@ -46,5 +96,15 @@ Deployment::Kind deployment_kind(const Value& card, const Value& context);
 
 /// Throws InputError for bad or unsupported settings, and ModelError when this machine has too few GPUs.
 Deployment read_deployment(const Request& request, Warnings& warnings);
+
+inline constexpr const char* kDataVolume = "/data";
+/// The secret under which a Kubernetes target finds the password of the `dockerhub` credential.
+inline constexpr const char* kDockerHubPassword = "MAD_DOCKERHUB_PASSWORD";
+
+/// Translates madengine's `slurm` block into an experiment's `target:`. Throws InputError.
+Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warnings);
+
+/// Names a model's Job as madengine does, with lower-case letters, digits, dots and dashes.
+std::string kubernetes_name(const std::string& model);
 
 }  // namespace paceline::madengine

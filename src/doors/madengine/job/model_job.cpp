@@ -6,9 +6,8 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/madengine/job/parts.h"
 #include "doors/madengine/repository/cards.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 
 namespace paceline::madengine {
 namespace {

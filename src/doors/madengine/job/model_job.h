@@ -1,10 +1,13 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "doors/madengine/job/record.h"
 
+// `make_model_job` translates a card into an experiment. The other functions are its parts, each of which
+// adds to the job. A variable that is set later beats an earlier one.
 namespace paceline::madengine {
 
 /// A ModelJob is one model's experiment, with the record from which its files are written afterwards.
@@ -18,13 +21,13 @@ struct ModelJob {
   JobSpec& job() { return experiment.cases.front().job; }
   const JobSpec& job() const { return experiment.cases.front().job; }
 
-  /// A variable whose value is not written down.
+  /// Makes a variable whose value is not written down.
   Variable secret(const std::string& name, const std::string& value);
-  /// For all steps. A secret's value is kept out of the job.
+  /// Sets a variable for all steps. A secret's value is kept out of the job.
   void set_variable(const std::string& name, const std::string& value);
 };
 
-/// Calls node.sh.
+/// Makes the command that calls node.sh with these words.
 std::vector<Text> node_command(const std::vector<std::string>& words);
 
 /// Shell text that runs a script of the model's folder by bash, or by sh in an image without bash.
@@ -32,5 +35,46 @@ std::string script_line(const std::string& name, const std::string& args);
 
 /// Throws InputError for bad or unsupported settings, and ModelError.
 ModelJob make_model_job(const Request& request, Warnings& warnings);
+
+/// Where the repository is mounted when the workspace is a copy of it.
+inline constexpr const char* kRepositoryInside = "/.paceline-repository";
+
+/// Dollar says what a `$` means in a variable's value, besides naming a secret.
+enum class Dollar { kText, kName, kShell };
+/// Adds a map of variables that the user wrote.
+void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
+                   Warnings& warnings);
+
+/// Adds the preset variables, those copied from this machine, the MAD_ ones, and `env_vars`.
+void add_usual_variables(const Request& request, ModelJob& model, Warnings& warnings);
+/// Adds `docker_env_vars`, secrets and credentials.
+void add_docker_variables(const Request& request, ModelJob& model, Warnings& warnings);
+/// Adds `additional_docker_run_options`, of which `-e` becomes a variable.
+void add_run_options(const Request& request, ModelJob& model, Warnings& warnings);
+
+/// Sets the image, the mounts and madengine's own options, which go before the card's.
+void describe_container(const Request& request, ModelJob& model);
+
+/// A Script is a pre- or post-script: a file of the repository with its arguments, or with no `path` just
+/// shell text.
+struct Script {
+  std::string path;
+  std::string args;
+};
+/// Scripts holds those that run before the model and those that run after it.
+struct Scripts {
+  std::vector<Script> before;
+  std::vector<Script> after;
+};
+std::vector<Script> scripts_in(const Value& list);
+
+/// Returns the tools' own scripts.
+Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings);
+
+/// `shipped` gets the repository's files that the steps need.
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, Warnings& warnings);
+
+/// Puts these files and folders of the repository into the job, for nodes that share no storage.
+void ship_files(const std::set<fs::path>& paths, ModelJob& model, Warnings& warnings);
 
 }  // namespace paceline::madengine

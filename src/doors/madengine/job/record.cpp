@@ -7,8 +7,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/madengine/repository/cards.h"
-#include "doors/madengine/repository/dockerfiles.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 
 namespace paceline::madengine {
 namespace {

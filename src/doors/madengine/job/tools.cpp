@@ -4,8 +4,8 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/madengine/job/parts.h"
-#include "doors/madengine/repository/dockerfiles.h"
+#include "doors/madengine/job/model_job.h"
+#include "doors/madengine/repository/cards.h"
 #include "experiment/settings/profilers.h"
 
 namespace paceline::madengine {

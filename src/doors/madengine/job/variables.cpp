@@ -3,9 +3,8 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "doors/madengine/job/parts.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/job/model_job.h"
+#include "doors/madengine/repository/secrets.h"
 
 namespace paceline::madengine {
 namespace {

@@ -6,7 +6,7 @@
 #include "agent/node/system_files.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "doors/madengine/job/cluster_targets.h"
+#include "doors/madengine/job/deployment.h"
 #include "doors/madengine/outcome/model_report.h"
 #include "launch/targets.h"
 

@@ -7,13 +7,13 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 #include "job/text.h"
 
 namespace paceline::madengine {
 namespace {
 
-/// The keys of one map, by their types.
+/// A Block lists the keys of one map of the context, by their types.
 struct Block {
   std::string_view texts;
   std::string_view counts;
@@ -35,7 +35,7 @@ struct Block {
 
 #define GPU_COUNTS "gpus_per_node gpu_count n_gpus num_gpus ngpus"
 
-/// By their paths; the top is "".
+/// Gives the blocks by their paths, of which the context's own is "".
 const std::map<std::string, Block>& blocks() {
   static const std::map<std::string, Block> all = {
       {"",

@@ -5,7 +5,7 @@
 
 #include "doors/madengine/values.h"
 
-// The "additional context": one map of settings for building and running.
+// These functions read the "additional context", which is one map of settings for building and running.
 namespace paceline::madengine {
 
 /// The file's keys, replaced by those of `text`. Throws InputError for a known key of the wrong type.

@@ -1,15 +1,12 @@
 #include "doors/madengine/repository/manifest.h"
 
-#include <algorithm>
 #include <set>
 
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
-#include "doors/madengine/repository/credentials.h"
-#include "doors/madengine/repository/dockerfiles.h"
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 #include "job/container.h"
 
 namespace paceline::madengine {

@@ -5,10 +5,10 @@
 
 #include "doors/madengine/values.h"
 
-// build_manifest.json. Its shape is madengine's, so it has no version of ours.
+// These functions read and write build_manifest.json. Its shape is madengine's, so it has no version of ours.
 namespace paceline::madengine {
 
-/// One model in one image.
+/// A Build is one model in one image.
 struct Build {
   std::string key;
   /// Its record in `built_images`.
@@ -27,17 +27,18 @@ struct Manifest {
   std::vector<Build> builds;
   /// Both `context` and `deployment_config`, as one checked context.
   Value context = Value::map();
-  /// Null in one that was read.
+  /// The summary of the build is null in a manifest that was read from a file.
   Value summary;
 };
 
 /// Leaves out the values of secrets, and says so.
 Value to_document(const Manifest& manifest, Warnings& warnings);
 
-/// With its context under the one `given` at run time. Throws InputError. Warns of keys that nothing reads,
-/// and of secrets that the build had and this run lacks.
+/// The context that is `given` at run time overrides the manifest's. Throws InputError. Warns of keys that
+/// nothing reads, and of secrets that the build had and this run lacks.
 Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings);
 
+/// A BatchEntry is one model of a --batch-manifest file.
 struct BatchEntry {
   std::string model;
   bool build_new = false;

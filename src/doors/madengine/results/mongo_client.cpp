@@ -1,5 +1,3 @@
-#include "doors/madengine/results/mongo_client.h"
-
 #include <mongoc/mongoc.h>
 
 #include <atomic>
@@ -9,6 +7,7 @@
 #include "base/json.h"
 #include "base/shared_library.h"
 #include "base/unicode.h"
+#include "doors/madengine/results/upload.h"
 
 namespace paceline::madengine {
 namespace {
@@ -35,7 +34,7 @@ const SharedLibrary& library() {
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-// The attributes of bson_t do not survive as a template argument.
+/// A Bson owns a bson_t, whose attributes would not survive as a smart pointer's template argument.
 struct Bson {
   Bson() { MONGO(bson_init)(&data); }
   Bson(const Bson&) = delete;

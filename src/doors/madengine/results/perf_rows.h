@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "logs/perf_csv.h"
 
-// The rows of madengine's result files, and their forms in CSV and JSON.
+// These types and functions make the rows of madengine's result files, and append them to those files.
 namespace paceline::madengine {
 
 inline constexpr const char* kSuccess = "SUCCESS";
@@ -40,5 +40,24 @@ Value find_configs(std::string_view args, const fs::path& script_folder, const f
 
 /// Reads one object or an array of them. Python's bare NaN and Infinity are null, and an empty file has none.
 Value::List read_json_records(const fs::path& path);
+
+/// ResultFiles says where the result files of all runs are.
+struct ResultFiles {
+  /// Where the perf_entry and perf_super files lie.
+  fs::path folder = ".";
+  /// The value of `--output`; a relative one starts at `folder`.
+  fs::path perf_csv = "perf.csv";
+};
+
+/// The number of rows in perf.csv. Throws what `append_results` would, so call it before anything runs.
+std::size_t check_result_files(const ResultFiles& files);
+
+/// Adds one model's results to perf.csv and perf_super.*, and makes them the content of perf_entry*. Any
+/// number of processes may do so at once. When one of the two growing files cannot be read it is left alone,
+/// the rest are written, and InputError is thrown.
+void append_results(const ResultFiles& files, const std::vector<PerfRow>& results);
+
+/// For `--cleanup-perf`.
+void remove_entry_files(const ResultFiles& files);
 
 }  // namespace paceline::madengine

@@ -1,13 +1,50 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
-#include "doors/madengine/results/mongo_client.h"
+#include "base/value.h"
 
+// These types and functions upload a file of results to MongoDB.
 namespace paceline::madengine {
 
+/// In a command, an integer under this key is milliseconds since 1970, and is sent as a date.
+inline constexpr const char* kUploadedAt = "_meta_uploaded_at";
+
+/// MongoSettings says how to reach the server.
+struct MongoSettings {
+  std::string uri;
+  /// The other settings apply where the URI is silent.
+  std::optional<std::string> user;
+  std::optional<std::string> password;
+  std::optional<std::string> auth_source;
+  int timeout_ms = 5000;
+  bool tls = false;
+  std::optional<std::string> tls_ca_file;
+  std::optional<std::string> tls_certificate_key_file;
+};
+
+/// A MongoClient is a connection through libmongoc, which is loaded only then. No message holds the password.
+class MongoClient {
+ public:
+  /// Does not connect yet. Throws InputError for bad settings, and RunError when the library is missing.
+  explicit MongoClient(const MongoSettings& settings);
+  ~MongoClient();
+
+  /// The server's reply, in relaxed extended JSON. A write has the URI's write concern, and what failed for
+  /// single documents is in the reply's `writeErrors`. Any other failure throws RunError.
+  Value write(const std::string& database, const Value& command);
+  Value read(const std::string& database, const Value& command);
+
+ private:
+  struct Connection;
+  std::unique_ptr<Connection> connection_;
+};
+
+/// An Upload says where documents go, and what becomes of those that are there already.
 struct Upload {
   std::string database;
   std::string collection;
@@ -27,6 +64,7 @@ Value::List read_documents(const fs::path& file, const Upload& upload);
 /// How many documents have the key of an earlier one, and so will overwrite it.
 std::size_t count_repeated_keys(const Value::List& documents, const Upload& upload);
 
+/// UploadCounts tells what the server did with the documents.
 struct UploadCounts {
   std::int64_t added = 0;
   std::int64_t updated = 0;

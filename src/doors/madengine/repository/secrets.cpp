@@ -1,18 +1,40 @@
-#include "doors/madengine/repository/secret_values.h"
+#include "doors/madengine/repository/secrets.h"
 
 #include <algorithm>
 #include <cctype>
 #include <utility>
 
+#include "base/errors.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "doors/madengine/repository/credentials.h"
+#include "base/unicode.h"
 #include "job/text.h"
 
 namespace paceline::madengine {
 namespace {
 
-/// Follows a shell's quotes, a character at a time.
+constexpr const char* kFile = "credential.json";
+constexpr const char* kDockerHub = "dockerhub";
+
+bool is_docker_hub(const std::string& registry) {
+  return is_among(lowercase(registry), "dockerhub docker.io");
+}
+
+/// A parser's message quotes what it read, which here may be a password.
+template <typename Read>
+Value read_quietly(const std::string& place, Read read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    const std::string_view message = error.what();
+    const bool has_line = message.starts_with(place + ":");
+    throw InputError((has_line ? std::string(message.substr(0, message.find(": "))) : place) +
+                     ": this cannot be read as JSON");
+  }
+}
+
+/// Quoting follows a shell's quotes, a character at a time.
 struct Quoting {
   char quote = 0;
   bool is_escaped = false;
@@ -81,6 +103,7 @@ Environment maskable_host_secrets() {
   return secrets;
 }
 
+/// A ShellWord is one word of shell text, less its quotes.
 struct ShellWord {
   std::size_t end = 0;
   std::string text;
@@ -101,6 +124,60 @@ ShellWord shell_word_at(const std::string& text, std::size_t start) {
 }
 
 }  // namespace
+
+Value read_credentials() {
+  Value credentials =
+      fs::exists(kFile) ? read_quietly(kFile, [] { return read_json_file(kFile); }) : Value::map();
+  if (!credentials.is_map()) throw InputError(std::string(kFile) + ": expected a JSON object");
+  const auto user = environment_variable("MAD_DOCKERHUB_USER");
+  const auto password = environment_variable("MAD_DOCKERHUB_PASSWORD");
+  if (user && password) {
+    credentials.set(kDockerHub, Value::map({{"username", user},
+                                            {"password", password},
+                                            {"repository", environment_variable("MAD_DOCKERHUB_REPO")}}));
+  }
+  for (const char* name : {"NAS_NODES", "MAD_AWS_S3", "MAD_MINIO"}) {
+    if (const auto text = environment_variable(name))
+      credentials.set(name, read_quietly(name, [&] { return parse_json(*text, name); }));
+  }
+  return credentials;
+}
+
+Environment credential_variables(const Value& card, const Value& credentials) {
+  const std::string name = card["cred"].text();
+  if (name.empty()) return {};
+  if (!credentials[name].is_map())
+    throw InputError("the card needs the credential \"" + printable(name) +
+                     "\", which credential.json lacks");
+  Environment variables;
+  for (const auto& [field, value] : credentials[name].entries()) {
+    std::string variable = name + "_" + uppercase(field);
+    std::ranges::replace_if(variable, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    variables[variable] = value.text();
+  }
+  return variables;
+}
+
+Environment host_secrets() {
+  Environment secrets = current_environment();
+  std::erase_if(secrets,
+                [](const auto& each) { return each.first.find("MAD_SECRETS") == std::string::npos; });
+  return secrets;
+}
+
+RegistryLogin registry_named(const std::string& registry, const Value& credentials) {
+  const std::string host = registry.substr(0, registry.find('/'));
+  const bool is_hub =
+      is_docker_hub(host) || (host.find_first_of(".:") == std::string::npos && host != "localhost");
+  return {is_hub ? "" : host, first_of({credentials[registry], credentials[is_hub ? kDockerHub : host]})};
+}
+
+std::string pushed_name(const std::string& image, const std::string& registry, const Value& credentials) {
+  const bool is_hub = is_docker_hub(registry);
+  const std::string repository = credentials[is_hub ? kDockerHub : registry]["repository"].text();
+  const std::string prefix = is_hub ? "" : registry + (registry.ends_with('/') ? "" : "/");
+  return prefix + (repository.empty() ? "" : repository + ":") + image;
+}
 
 std::optional<Reference> next_reference(std::string_view text, std::size_t from) {
   for (auto at = text.find('$', from); at != std::string_view::npos; at = text.find('$', at + 1)) {

@@ -8,10 +8,32 @@
 #include "base/process.h"
 #include "doors/madengine/values.h"
 
-// Settings name their secrets, as ${NAME}, and get the values only on the way to a container.
+// These functions read credential.json, and keep secrets out of cards and contexts. A setting names its
+// secret, as ${NAME}, and gets the value only on the way to a container.
 namespace paceline::madengine {
 
-/// A `$NAME` or `${NAME}` in a text.
+/// Reads credential.json, if there is one. Variables such as MAD_DOCKERHUB_USER replace its entries.
+Value read_credentials();
+
+/// `<cred>_<FIELD>` for each field of the card's credential. Throws InputError when there is no such one.
+Environment credential_variables(const Value& card, const Value& credentials);
+
+/// This process's variables whose names contain MAD_SECRETS.
+Environment host_secrets();
+
+/// A RegistryLogin is a registry with its entry of credential.json.
+struct RegistryLogin {
+  /// For `docker login`; empty for Docker Hub.
+  std::string host;
+  /// `username`, `password` and `repository`; or null.
+  Value credential;
+};
+RegistryLogin registry_named(const std::string& registry, const Value& credentials);
+
+/// The name under which `image` is pushed.
+std::string pushed_name(const std::string& image, const std::string& registry, const Value& credentials);
+
+/// A Reference is a `$NAME` or `${NAME}` in a text.
 struct Reference {
   std::size_t start = 0;
   std::size_t end = 0;
@@ -25,6 +47,7 @@ bool only_names_a_secret(const std::string& name, const std::string& text);
 /// A card or a context, with the value of each exported MAD_SECRETS* turned back into its name.
 Value with_secrets_named(Value settings);
 
+/// FilledIn holds a variable's value after the secrets that it names have been put in.
 struct FilledIn {
   /// Nothing when a secret that it names is not among those known, which the warnings then say.
   std::optional<std::string> text;
