@@ -205,6 +205,7 @@ bool is_distinctive(std::string_view password) {
 
 Masks masks_of(const Environment& secrets) {
   Masks masks;
+  masks.reserve(secrets.size());
   for (const auto& secret : secrets) masks.push_back({secret.second});
   return masks;
 }
@@ -282,13 +283,6 @@ void apply_masks(const fs::path& path, const Masks& masks) {
       }
     }
   }
-}
-
-void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets) {
-  Masks masks;
-  masks.reserve(secrets.size());
-  for (const std::string& secret : secrets) masks.push_back({secret});
-  apply_masks(path, masks);
 }
 
 }  // namespace paceline

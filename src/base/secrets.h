@@ -74,7 +74,5 @@ std::string masked(std::string_view text, const Masks& masks);
 
 /// Overwrites each secret in a file with as many asterisks, in place and in little memory.
 void apply_masks(const fs::path& path, const Masks& masks);
-/// For secrets that are masked wherever they stand.
-void mask_in_file(const fs::path& path, const std::vector<std::string>& secrets);
 
 }  // namespace paceline
