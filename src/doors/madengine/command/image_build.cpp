@@ -35,6 +35,16 @@ std::string masked_for(std::string_view text, const MadImage& image) {
   std::erase_if(secrets, [](const auto& each) {
     return each.first.ends_with("_USERNAME") && each.first.find("MAD_SECRETS") == std::string::npos;
   });
+  // An argument that was only made from an exported secret shows all but that secret.
+  for (const auto& exported : current_environment()) {
+    if (exported.second.size() < kShortestSecret || !madengine::is_secret(exported.first, exported.second))
+      continue;
+    std::erase_if(secrets, [&](const auto& each) {
+      return !madengine::is_secret(each.first, each.second) &&
+             each.second.find(exported.second) != std::string::npos;
+    });
+    secrets["$" + exported.first] = exported.second;
+  }
   return masked(text, masks_of(secrets));
 }
 
