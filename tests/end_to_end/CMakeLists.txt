@@ -1,6 +1,7 @@
 add_test(NAME Layers.EachFolderUsesOnlyThoseBeforeIt
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.sh ${PROJECT_SOURCE_DIR}/src ${PACELINE_ROOMS})
-set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt PROPERTIES LABELS program)
+add_test(NAME Layers.PlantedBreachesAreFound COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_layers_test.sh)
+set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt Layers.PlantedBreachesAreFound PROPERTIES LABELS program)
 
 # Each bed gets one process, since Kubernetes is too slow to start for each test.
 paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed NEEDS ${all_programs})
