@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "engine/run_folder.h"
 #include "job/job.h"
@@ -73,33 +74,22 @@ std::vector<Variant> variants_of(const std::string& name, const RunEnvironment& 
     const auto fact = facts.find(name);
     hosts_by_value[fact == facts.end() ? "" : fact->second].push_back(host);
   }
-  std::vector<Variant> variants;
-  variants.reserve(hosts_by_value.size());
-  for (auto& [value, hosts] : hosts_by_value) variants.push_back({value, std::move(hosts)});
+  auto variants = mapped(hosts_by_value, [](const auto& each) { return Variant{each.first, each.second}; });
   std::ranges::stable_sort(variants, std::greater{}, [](const Variant& each) { return each.hosts.size(); });
   return variants;
 }
 
 std::string describe(const std::vector<Variant>& variants) {
   if (variants.size() == 1) return variants.front().value;
-  std::vector<std::string> parts;
-  parts.reserve(variants.size());
-  for (const auto& [value, hosts] : variants)
-    parts.push_back((value.empty() ? "absent" : value) + " on " + some_names(hosts));
-  return join(parts, "; ");
-}
-
-std::set<std::string> values_of(const std::vector<Variant>& variants) {
-  std::set<std::string> values;
-  for (const Variant& variant : variants) values.insert(variant.value);
-  return values;
+  const auto text_of = [](const Variant& each) {
+    return (each.value.empty() ? "absent" : each.value) + " on " + some_names(each.hosts);
+  };
+  return join(mapped(variants, text_of), "; ");
 }
 
 /// Those that `other` lacks come first, so that a shortened list still shows them.
 std::vector<std::string> host_names(const RunEnvironment& run, const RunEnvironment& other) {
-  std::vector<std::string> names;
-  names.reserve(run.hosts.size());
-  for (const auto& host : run.hosts) names.push_back(host.first);
+  std::vector<std::string> names = names_in(run.hosts);
   std::ranges::stable_partition(names, [&](const std::string& name) { return !other.hosts.contains(name); });
   return names;
 }
@@ -116,13 +106,9 @@ RunEnvironment read_environment(const engine::RunState& state, const fs::path& r
   for (const engine::Trial& trial : state.trials()) {
     if (!trial.outcome || std::ranges::all_of(trial.outcome->hosts, is_known)) continue;
     const fs::path folder = engine::trial_folder(state.case_at(trial.case_index).name, trial.number);
-    try {
-      for (const NodeRecord& node : read_node_records(run_folder / folder)) {
-        if (node.environment.is_map()) run.hosts.emplace(node.host, facts_of(node.environment));
-      }
-    } catch (const InputError&) {
-      // A later trial may have a whole record of the same host.
-      continue;
+    // When a record is damaged, a later trial may have a whole one of the same host.
+    for (const NodeRecord& node : readable_node_records(run_folder / folder)) {
+      if (node.environment.is_map()) run.hosts.emplace(node.host, facts_of(node.environment));
     }
   }
   return run;
@@ -144,7 +130,8 @@ std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before
   for (const std::string& name : fact_names({&before, &after})) {
     const std::vector<Variant> earlier = variants_of(name, before);
     const std::vector<Variant> later = variants_of(name, after);
-    if (values_of(earlier) != values_of(later)) changes.push_back({name, describe(earlier), describe(later)});
+    if (!std::ranges::is_permutation(earlier, later, {}, &Variant::value, &Variant::value))
+      changes.push_back({name, describe(earlier), describe(later)});
   }
   const std::vector<std::string> earlier = host_names(before, after);
   const std::vector<std::string> later = host_names(after, before);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -18,15 +19,11 @@ using Status = TestCase::Status;
 
 std::string xml_line(std::string_view text) { return html_text(printable(text)); }
 
-std::string xml_lines(std::string_view text) {
-  std::vector<std::string> lines;
-  for (const std::string_view line : split(text, '\n')) lines.push_back(xml_line(line));
-  return join(lines, "\n");
-}
+std::string xml_lines(std::string_view text) { return join(mapped(split(text, '\n'), xml_line), "\n"); }
 
 std::string test_element(const TestCase& test) {
   std::string text = fmt::format("    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">\n",
-                                 xml_line(test.group), xml_line(test.name), test.seconds.value_or(0));
+                                 xml_line(test.group), xml_line(test.name), test.seconds);
   const bool went_wrong = test.status == Status::kFailure || test.status == Status::kError;
   if (went_wrong) {
     text += fmt::format("      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n",
@@ -78,6 +75,25 @@ bool is_stream_or_link(const fs::path& path) {
   return fs::is_symlink(path, absent) || fs::is_other(path, absent);
 }
 
+std::string to_junit(const TestSuite& suite) {
+  const auto count = [&](Status status) {
+    return std::ranges::count(suite.tests, status, &TestCase::status);
+  };
+  double seconds = 0;
+  std::string tests;
+  for (const TestCase& test : suite.tests) {
+    seconds += test.seconds;
+    tests += test_element(test);
+  }
+  const std::string totals =
+      fmt::format(R"(name="{}" tests="{}" failures="{}" errors="{}" time="{:.3f}")", xml_line(suite.name),
+                  suite.tests.size(), count(Status::kFailure), count(Status::kError), seconds);
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0} skipped=\"{1}\">\n"
+      "{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
+      totals, count(Status::kSkipped), tests, xml_lines(suite.summary));
+}
+
 }  // namespace
 
 TestSuite test_suite(const engine::Result& result, const engine::RunState& state) {
@@ -103,25 +119,6 @@ TestSuite test_suite(const engine::Result& result, const engine::RunState& state
                            .message = result.answer});
   }
   return suite;
-}
-
-std::string to_junit(const TestSuite& suite) {
-  const auto count = [&](Status status) {
-    return std::ranges::count(suite.tests, status, &TestCase::status);
-  };
-  double seconds = 0;
-  std::string tests;
-  for (const TestCase& test : suite.tests) {
-    seconds += test.seconds.value_or(0);
-    tests += test_element(test);
-  }
-  const std::string totals =
-      fmt::format(R"(name="{}" tests="{}" failures="{}" errors="{}" time="{:.3f}")", xml_line(suite.name),
-                  suite.tests.size(), count(Status::kFailure), count(Status::kError), seconds);
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0} skipped=\"{1}\">\n"
-      "{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
-      totals, count(Status::kSkipped), tests, xml_lines(suite.summary));
 }
 
 void check_junit_path(const fs::path& path) {

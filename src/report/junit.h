@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,7 @@ struct TestCase {
   /// One line, on why it did not pass.
   std::string message;
   std::string details;
-  std::optional<double> seconds;
+  double seconds = 0;
 };
 
 /// A TestSuite is a whole JUnit report.
@@ -33,8 +32,6 @@ struct TestSuite {
 
 /// A test for each case, which fails when any of its trials did.
 TestSuite test_suite(const engine::Result& result, const engine::RunState& state);
-
-std::string to_junit(const TestSuite& suite);
 
 /// Call this before hours are spent. Throws InputError when `path` could not be written, or is a file of
 /// another kind.

@@ -125,6 +125,32 @@ Table metric_table(const Result& result) {
   return table;
 }
 
+std::string markdown_view(const Result& result) {
+  std::string text = fmt::format(
+      "# {}\n\n**{}**\n\n{}, seed {}.{}\n\n{}", markdown_text(result.name), markdown_text(result.answer),
+      count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
+      result.compares_cases() && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
+      (result.search() ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
+  if (result.search() && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
+  std::string evidence_text;
+  for (const CaseResult& each : result.cases) {
+    if (each.only_screened) continue;
+    for (const Evidence& evidence : evidence_of(each)) {
+      evidence_text += fmt::format("\n[{}]({})\n\n{}", markdown_text(evidence.heading),
+                                   evidence.folder.string(), markdown_code_block(evidence.text));
+    }
+  }
+  if (!evidence_text.empty()) text += "\n## Evidence\n" + evidence_text;
+  if (std::ranges::any_of(result.cases, [](const CaseResult& each) { return !each.metrics.empty(); })) {
+    text += "\n## Metrics\n\nOver the trials that passed.\n\n" + metric_table(result).to_markdown();
+  }
+  if (!result.notes.empty()) text += "\n## Notes\n\n";
+  for (const std::string& note : result.notes) text += "- " + markdown_text(note) + "\n";
+  if (!result.next.empty()) text += "\n## What to do next\n\n" + markdown_text(result.next) + "\n";
+  if (!result.commands.empty()) text += "\n" + markdown_code_block(join(result.commands, "\n"));
+  return text;
+}
+
 }  // namespace
 
 std::string point_verdict(const Result& result, std::size_t index) {
@@ -229,32 +255,6 @@ std::string terminal_view(const Result& result, const fs::path& folder) {
   text += fmt::format("\n{}\n", printable(result.answer));
   if (!result.next.empty()) text += printable(result.next) + "\n";
   for (const std::string& command : result.commands) text += "  " + printable(command) + "\n";
-  return text;
-}
-
-std::string markdown_view(const Result& result) {
-  std::string text = fmt::format(
-      "# {}\n\n**{}**\n\n{}, seed {}.{}\n\n{}", markdown_text(result.name), markdown_text(result.answer),
-      count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
-      result.compares_cases() && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
-      (result.search() ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
-  if (result.search() && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
-  std::string evidence_text;
-  for (const CaseResult& each : result.cases) {
-    if (each.only_screened) continue;
-    for (const Evidence& evidence : evidence_of(each)) {
-      evidence_text += fmt::format("\n[{}]({})\n\n{}", markdown_text(evidence.heading),
-                                   evidence.folder.string(), markdown_code_block(evidence.text));
-    }
-  }
-  if (!evidence_text.empty()) text += "\n## Evidence\n" + evidence_text;
-  if (std::ranges::any_of(result.cases, [](const CaseResult& each) { return !each.metrics.empty(); })) {
-    text += "\n## Metrics\n\nOver the trials that passed.\n\n" + metric_table(result).to_markdown();
-  }
-  if (!result.notes.empty()) text += "\n## Notes\n\n";
-  for (const std::string& note : result.notes) text += "- " + markdown_text(note) + "\n";
-  if (!result.next.empty()) text += "\n## What to do next\n\n" + markdown_text(result.next) + "\n";
-  if (!result.commands.empty()) text += "\n" + markdown_code_block(join(result.commands, "\n"));
   return text;
 }
 

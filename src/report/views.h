@@ -38,7 +38,6 @@ std::vector<Evidence> evidence_of(const engine::CaseResult& each);
 
 /// What a run prints at its end.
 std::string terminal_view(const engine::Result& result, const fs::path& folder);
-std::string markdown_view(const engine::Result& result);
 
 /// Rebuilds the files at the top of a run's folder. `directory` is where the run was started.
 void write_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder,

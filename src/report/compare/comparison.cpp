@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/settings/metric.h"
@@ -34,10 +35,7 @@ std::string params_text(const CaseSample& sample) {
 }
 
 std::string names_text(const Side& side) {
-  std::vector<std::string> names;
-  names.reserve(side.cases.size());
-  for (const CaseSample& each : side.cases) names.push_back(each.name);
-  return names.empty() ? "no trials" : printable(some_names(names));
+  return side.cases.empty() ? "no trials" : printable(some_names(mapped(side.cases, &CaseSample::name)));
 }
 
 /// A sweep that numbers its points numbers them anew when its lists change. Null where several are alike.
@@ -101,13 +99,11 @@ bool differs_by_sizes(const std::string& metric, const CaseSample& a, const Case
 
 /// A case's message sizes, as in "11 sizes from 1024 to 1048576 bytes".
 std::string sizes_text(const CaseSample& sample) {
-  std::vector<std::string> ranges;
-  ranges.reserve(sample.sizes.size());
-  for (const auto& sizes : sample.sizes) {
-    ranges.push_back(fmt::format("{} from {} to {} bytes", count_of(std::ssize(sizes), "size"),
-                                 *sizes.begin(), *sizes.rbegin()));
-  }
-  return some_names(ranges, " or ");
+  const auto range_of = [](const std::set<std::int64_t>& sizes) {
+    return fmt::format("{} from {} to {} bytes", count_of(std::ssize(sizes), "size"), *sizes.begin(),
+                       *sizes.rbegin());
+  };
+  return some_names(mapped(sample.sizes, range_of), " or ");
 }
 
 /// The others mostly repeat what the leading metric says, and must not use up its share of the bound.
@@ -303,8 +299,7 @@ class Comparer {
   void add_settings(const std::string& name, const Facts& a, const Facts& b) {
     Facts all = a;
     all.insert(b.begin(), b.end());
-    for (const auto& entry : all) {
-      const std::string& key = entry.first;
+    for (const std::string& key : names_in(all)) {
       const std::string before = a.contains(key) ? a.at(key) : "";
       const std::string after = b.contains(key) ? b.at(key) : "";
       if (before == after) continue;

@@ -74,26 +74,27 @@ logs::LogReport read_with_sizes(const fs::path& path, const LogSettings& setting
 
 /// Reads each case's message sizes from its logs, since the journal lacks them. A case's trials run the same
 /// command, so the first that passed stands for all.
-void add_sizes(const engine::RunState& state, const fs::path& folder, Side& side) {
-  std::map<std::string, CaseSample*> samples;
-  for (CaseSample& each : side.cases) samples[each.name] = &each;
-  for (const engine::Trial& trial : state.trials()) {
-    if (!trial.outcome || trial.outcome->status != TrialStatus::kPassed) continue;
-    const Case& each = state.case_at(trial.case_index);
-    const auto sample = samples.extract(each.name);
-    const auto is_from_table = [](const auto& metric) {
-      return metric.first != kWallTimeMetric && may_depend_on_sizes(metric.first);
-    };
-    if (!sample || std::ranges::none_of(trial.outcome->metrics, is_from_table)) continue;
-    std::set<std::int64_t> sizes;
-    try {
-      read_with_sizes(folder / engine::trial_folder(each.name, trial.number), {}, sizes);
-    } catch (const InputError&) {
-      // Its logs were not kept.
-      continue;
-    }
-    if (!sizes.empty()) sample.mapped()->sizes.insert(std::move(sizes));
+void add_sizes(const engine::RunState& state, std::size_t case_index, const fs::path& folder,
+               CaseSample& sample) {
+  const auto passed = [&](std::size_t trial) {
+    const auto& outcome = state.trials()[trial].outcome;
+    return outcome && outcome->status == TrialStatus::kPassed;
+  };
+  const auto is_from_table = [](const auto& metric) {
+    return metric.first != kWallTimeMetric && may_depend_on_sizes(metric.first);
+  };
+  const std::vector<std::size_t>& trials = state.trials_of(case_index);
+  const auto first = std::ranges::find_if(trials, passed);
+  if (first == trials.end() || std::ranges::none_of(state.trials()[*first].outcome->metrics, is_from_table))
+    return;
+  std::set<std::int64_t> sizes;
+  try {
+    read_with_sizes(folder / engine::trial_folder(state, *first), {}, sizes);
+  } catch (const InputError&) {
+    // Its logs were not kept.
+    return;
   }
+  if (!sizes.empty()) sample.sizes.insert(std::move(sizes));
 }
 
 /// The steady figures in a trial's logs, for those metrics whose last value there is the journal's.
@@ -114,23 +115,19 @@ std::map<std::string, double> steady_figures_in(const fs::path& trial_folder, co
 }
 
 /// A journal of version 0.1.0 has only the last value of a series, but the trials' logs may have the rest.
-void add_steady_figures(const engine::RunState& state, const fs::path& folder, Side& side) {
-  std::map<std::string, CaseSample*> samples;
-  for (CaseSample& each : side.cases) samples[each.name] = &each;
-  for (std::size_t index = 0; index < state.case_count(); ++index) {
-    const Case& each = state.case_at(index);
-    int number = 0;
-    for (const Outcome* outcome : state.outcomes(index)) {
-      ++number;
-      const bool has_steady =
-          std::ranges::any_of(outcome->metrics, [](const auto& metric) { return is_steady(metric.first); });
-      if (outcome->status != TrialStatus::kPassed || has_steady) continue;
-      const auto figures =
-          steady_figures_in(folder / engine::trial_folder(each.name, number), each.job.logs, *outcome);
-      // A case's trials run the same command, so one without a series saves reading the others.
-      if (figures.empty()) break;
-      for (const auto& [name, value] : figures) samples.at(each.name)->metrics[name].push_back(value);
-    }
+void add_steady_figures(const engine::RunState& state, std::size_t case_index, const fs::path& folder,
+                        CaseSample& sample) {
+  const Case& each = state.case_at(case_index);
+  for (int number = 0; const Outcome* outcome : state.outcomes(case_index)) {
+    ++number;
+    const bool has_steady =
+        std::ranges::any_of(outcome->metrics, [](const auto& metric) { return is_steady(metric.first); });
+    if (outcome->status != TrialStatus::kPassed || has_steady) continue;
+    const auto figures =
+        steady_figures_in(folder / engine::trial_folder(each.name, number), each.job.logs, *outcome);
+    // A case's trials run the same command, so one without a series saves reading the others.
+    if (figures.empty()) break;
+    for (const auto& [name, value] : figures) sample.metrics[name].push_back(value);
   }
 }
 
@@ -153,12 +150,37 @@ void add_log(const std::string& path, const LogSettings& settings, Side& side) {
                           .metrics = report.metrics});
 }
 
+/// Adds the complete rounds of a run to the cases of the same names.
+void add_run(const engine::RunState& state, const fs::path& folder, Side& side) {
+  const Experiment& experiment = state.experiment();
+  side.baseline = experiment.cases[experiment.baseline].name;
+  if (experiment.goal()) side.goal = experiment.goal()->metric;
+  std::map<std::string, std::size_t> places;
+  for (std::size_t place = 0; place < side.cases.size(); ++place) places[side.cases[place].name] = place;
+  for (std::size_t index = 0; index < state.case_count(); ++index) {
+    // A search leaves most of its cases untried.
+    if (state.trials_of(index).empty()) continue;
+    const Case& each = state.case_at(index);
+    const auto [place, is_new] = places.emplace(each.name, side.cases.size());
+    if (is_new) side.cases.push_back({.name = each.name, .settings = settings_of(each.job)});
+    CaseSample& sample = side.cases[place->second];
+    if (!is_new && sample.settings != settings_of(each.job)) {
+      throw InputError("the case \"" + printable(each.name) +
+                       "\" has different settings in runs on the same side, so they cannot be pooled; "
+                       "compare those runs with each other to see how");
+    }
+    declare_directions(metric_declarations(each.job), sample);
+    if (experiment.goal()) sample.directions[side.goal] = experiment.goal()->direction;
+    for (const Outcome* outcome : state.outcomes(index)) sample.add(*outcome);
+    add_sizes(state, index, folder, sample);
+    add_steady_figures(state, index, folder, sample);
+  }
+}
+
 /// Returns the run's id.
 std::string add_folder(const fs::path& folder, Side& side) {
   const auto run = engine::read_run(folder);
-  add_run(run.state, side);
-  add_sizes(run.state, folder, side);
-  add_steady_figures(run.state, folder, side);
+  add_run(run.state, folder, side);
   if (!run.state.all_ended() || engine::plan_round(run.state)) side.unfinished.push_back(folder);
   RunEnvironment environment = read_environment(run.state, folder);
   side.environment.hosts.merge(environment.hosts);
@@ -187,30 +209,6 @@ void CaseSample::add(const Outcome& outcome) {
     trouble += shortened(outcome.evidence, 200);
   }
   ++(is_failure ? failed : errors);
-}
-
-void add_run(const engine::RunState& state, Side& side) {
-  const Experiment& experiment = state.experiment();
-  side.baseline = experiment.cases[experiment.baseline].name;
-  if (experiment.goal()) side.goal = experiment.goal()->metric;
-  std::map<std::string, std::size_t> places;
-  for (std::size_t place = 0; place < side.cases.size(); ++place) places[side.cases[place].name] = place;
-  for (std::size_t index = 0; index < state.case_count(); ++index) {
-    // A search leaves most of its cases untried.
-    if (state.trials_of(index).empty()) continue;
-    const Case& each = state.case_at(index);
-    const auto [place, is_new] = places.emplace(each.name, side.cases.size());
-    if (is_new) side.cases.push_back({.name = each.name, .settings = settings_of(each.job)});
-    CaseSample& sample = side.cases[place->second];
-    if (!is_new && sample.settings != settings_of(each.job)) {
-      throw InputError("the case \"" + printable(each.name) +
-                       "\" has different settings in runs on the same side, so they cannot be pooled; "
-                       "compare those runs with each other to see how");
-    }
-    declare_directions(metric_declarations(each.job), sample);
-    if (experiment.goal()) sample.directions[side.goal] = experiment.goal()->direction;
-    for (const Outcome* outcome : state.outcomes(index)) sample.add(*outcome);
-  }
 }
 
 Side read_side(const std::vector<std::string>& paths, const LogSettings& settings) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/run_state.h"
+#include "experiment/outcome.h"
 #include "report/environment.h"
 
 namespace paceline::report {
@@ -48,9 +48,6 @@ struct Side {
   /// The paths of runs that have trials left to do.
   std::vector<std::string> unfinished;
 };
-
-/// Adds the complete rounds of a run to the cases of the same names.
-void add_run(const engine::RunState& state, Side& side);
 
 /// Either runs' folders, whose trials are pooled, or logs, each of which is one trial. `settings` are for
 /// logs. Throws InputError.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -186,9 +187,8 @@ std::vector<std::string> cells_of(const EnvironmentChange& change, const std::st
 }
 
 std::string differences_text(const Comparison& comparison) {
-  std::vector<std::vector<std::string>> rows;
-  rows.reserve(comparison.environment.size() + comparison.settings.size());
-  for (const EnvironmentChange& change : comparison.environment) rows.push_back(cells_of(change, ""));
+  auto rows =
+      mapped(comparison.environment, [](const EnvironmentChange& change) { return cells_of(change, ""); });
   for (const auto& [change, cases] : comparison.settings) rows.push_back(cells_of(change, some_names(cases)));
   if (rows.empty()) return "";
   Table table({"What changed", "A", "B", "Cases"});
@@ -230,7 +230,7 @@ TestCase test_of(const Change& change) {
   } else if (change.better == Direction::kUnknown) {
     test.status = TestCase::Status::kSkipped;
     test.message = "it is unknown whether more or less is better";
-  } else if (!change.is_failure_rate && !change.difference.confidence) {
+  } else if (is_single(change)) {
     test.status = TestCase::Status::kSkipped;
     test.message = "one trial a side cannot tell a change from noise";
   }
@@ -304,31 +304,27 @@ std::string terminal_view(const Comparison& comparison) {
 }
 
 Value to_value(const Comparison& comparison) {
-  Value changes = Value::list();
-  for (const Change& change : comparison.changes) changes.push(change_value(change));
-  Value caveats = Value::list();
-  for (const Caveat& caveat : comparison.caveats)
-    caveats.push(Value::map({{"kind", caveat.kind}, {"case", caveat.case_name}, {"text", caveat.text}}));
-  Value environment = Value::list();
-  for (const EnvironmentChange& change : comparison.environment) environment.push(difference_value(change));
-  Value settings = Value::list();
-  for (const auto& [change, cases] : comparison.settings)
-    settings.push(difference_value(change).set("cases", cases));
+  const auto caveat_value = [](const Caveat& each) {
+    return Value::map({{"kind", each.kind}, {"case", each.case_name}, {"text", each.text}});
+  };
+  const auto setting_value = [](const SettingChange& each) {
+    return difference_value(each.change).set("cases", each.cases);
+  };
   return Value::map({{"format", kFormat},
                      {"a", comparison.before},
                      {"b", comparison.after},
                      {"threshold", comparison.threshold},
                      {"answer", comparison.answer},
-                     {"changes", std::move(changes)},
-                     {"caveats", std::move(caveats)},
-                     {"environment", std::move(environment)},
-                     {"settings", std::move(settings)},
+                     {"changes", mapped(comparison.changes, change_value)},
+                     {"caveats", mapped(comparison.caveats, caveat_value)},
+                     {"environment", mapped(comparison.environment, difference_value)},
+                     {"settings", mapped(comparison.settings, setting_value)},
                      {"notes", comparison.notes}});
 }
 
 TestSuite test_suite(const Comparison& comparison) {
-  TestSuite suite{.name = "compare", .summary = comparison.answer};
-  for (const Change& change : comparison.changes) suite.tests.push_back(test_of(change));
+  TestSuite suite{
+      .name = "compare", .summary = comparison.answer, .tests = mapped(comparison.changes, test_of)};
   for (const Caveat& caveat : comparison.caveats) {
     suite.tests.push_back(
         {.group = caveat.case_name,

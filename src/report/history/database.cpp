@@ -45,11 +45,10 @@ bool has_tables(Sqlite& database, const fs::path& file) {
 }
 
 void store(Sqlite& database, const RunRecord& run) {
-  bool is_outdated = false;
-  database.run("SELECT 1 FROM runs WHERE id = ? AND passed + failed + errors > ?",
-               {run.id, run.passed + run.failed + run.errors},
-               [&](const Value::List&) { is_outdated = true; });
-  if (is_outdated) return;
+  const int trials = run.passed + run.failed + run.errors;
+  if (!database.run("SELECT 1 FROM runs WHERE id = ? AND passed + failed + errors > ?", {run.id, trials})
+           .empty())
+    return;
   database.run("DELETE FROM cases WHERE run = ?", {run.id});
   database.run("DELETE FROM metrics WHERE run = ?", {run.id});
   database.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -78,21 +77,21 @@ Direction direction_named(const std::string& name) {
 
 void load_cases(Sqlite& database, const HistoryFilter& filter, RunRecord& run) {
   std::int64_t last_place = 0;
-  database.run(
+  constexpr const char* kQuery =
       "SELECT c.place, c.name, c.passed, c.failed, c.errors, m.name, m.unit, m.better, m.median, m.low, "
       "m.high"
-      " FROM cases c LEFT JOIN metrics m ON m.run = c.run AND m.place = c.place AND (?3 IS NULL OR m.name = "
-      "?3)"
-      " WHERE c.run = ?1 AND (c.name = ?2 OR c.name GLOB ?2) ORDER BY c.place, m.name",
-      {run.id, filter.case_name, filter.metric}, [&](const Value::List& row) {
-        if (std::exchange(last_place, row[0].integer()) != row[0].integer())
-          run.cases.push_back({row[1].text(), count(row[2]), count(row[3]), count(row[4])});
-        if (row[5].is_null()) return;
-        MetricRecord metric{row[5].text(), row[6].text(), direction_named(row[7].text()), {row[8].number()}};
-        if (!row[9].is_null() && !row[10].is_null())
-          metric.median.interval = stats::Interval{row[9].number(), row[10].number()};
-        run.cases.back().metrics.push_back(std::move(metric));
-      });
+      " FROM cases c LEFT JOIN metrics m ON m.run = c.run AND m.place = c.place"
+      " AND (?3 IS NULL OR m.name = ?3)"
+      " WHERE c.run = ?1 AND (c.name = ?2 OR c.name GLOB ?2) ORDER BY c.place, m.name";
+  for (const Value::List& row : database.run(kQuery, {run.id, filter.case_name, filter.metric})) {
+    if (std::exchange(last_place, row[0].integer()) != row[0].integer())
+      run.cases.push_back({row[1].text(), count(row[2]), count(row[3]), count(row[4])});
+    if (row[5].is_null()) continue;
+    MetricRecord metric{row[5].text(), row[6].text(), direction_named(row[7].text()), {row[8].number()}};
+    if (!row[9].is_null() && !row[10].is_null())
+      metric.median.interval = stats::Interval{row[9].number(), row[10].number()};
+    run.cases.back().metrics.push_back(std::move(metric));
+  }
 }
 
 /// Calls `read` in one transaction, unless there is no history yet.
@@ -164,7 +163,7 @@ std::optional<fs::path> set_history_aside(const fs::path& file) {
 std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filter) {
   std::vector<RunRecord> runs;
   read_history(file, [&](Sqlite& database) {
-    database.run(
+    const auto rows = database.run(
         "SELECT id, name, started, folder, finished, exit_status, best, passed, failed, errors FROM runs r"
         " WHERE (name = ?1 OR name GLOB ?1) AND (?3 IS NULL OR started >= ?3) AND (?4 IS NULL OR started < "
         "?4)"
@@ -173,13 +172,13 @@ std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filt
         "  EXISTS (SELECT 1 FROM metrics m WHERE m.run = r.id AND m.place = c.place AND m.name = ?6))))"
         " ORDER BY started DESC, id DESC LIMIT ?7",
         {filter.name, filter.case_name, filter.since, filter.until, filter.failed, filter.metric,
-         filter.limit.value_or(-1)},
-        [&](const Value::List& row) {
-          runs.push_back({row[0].text(), row[1].text(), row[2].number(), row[3].text(), row[4].boolean(),
-                          count(row[5]), row[6].is_null() ? std::nullopt : std::optional(row[6].text()),
-                          count(row[7]), count(row[8]), count(row[9])});
-        });
-    for (RunRecord& run : runs) load_cases(database, filter, run);
+         filter.limit.value_or(-1)});
+    for (const Value::List& row : rows) {
+      runs.push_back({row[0].text(), row[1].text(), row[2].number(), row[3].text(), row[4].boolean(),
+                      count(row[5]), row[6].is_null() ? std::nullopt : std::optional(row[6].text()),
+                      count(row[7]), count(row[8]), count(row[9])});
+      load_cases(database, filter, runs.back());
+    }
   });
   std::ranges::reverse(runs);
   return runs;
@@ -188,8 +187,8 @@ std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filt
 std::vector<std::string> metric_names(const fs::path& file) {
   std::vector<std::string> names;
   read_history(file, [&](Sqlite& database) {
-    database.run("SELECT DISTINCT name FROM metrics ORDER BY name", {},
-                 [&](const Value::List& row) { names.push_back(row[0].text()); });
+    for (const Value::List& row : database.run("SELECT DISTINCT name FROM metrics ORDER BY name"))
+      names.push_back(row[0].text());
   });
   return names;
 }

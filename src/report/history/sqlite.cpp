@@ -72,8 +72,7 @@ void Sqlite::check(int status) const {
   throw RunError(has_cause ? with_errno(message, cause) : message);
 }
 
-void Sqlite::run(const std::string& statement, const Value::List& parameters,
-                 const std::function<void(const Value::List&)>& on_row) {
+std::vector<Value::List> Sqlite::run(const std::string& statement, const Value::List& parameters) {
   auto known = statements_.find(statement);
   if (known == statements_.end()) {
     sqlite3_stmt* fresh = nullptr;
@@ -83,20 +82,15 @@ void Sqlite::run(const std::string& statement, const Value::List& parameters,
   sqlite3_stmt* prepared = known->second.get();
   sqlite3_reset(prepared);
   for (int place = 0; const Value& value : parameters) check(bind(prepared, ++place, value));
-  int status = sqlite3_step(prepared);
-  for (Value::List row; status == SQLITE_ROW; status = sqlite3_step(prepared)) {
-    row.clear();
+  std::vector<Value::List> rows;
+  int status = SQLITE_OK;
+  while ((status = sqlite3_step(prepared)) == SQLITE_ROW) {
+    Value::List& row = rows.emplace_back();
     for (int place = 0; place < sqlite3_column_count(prepared); ++place)
       row.push_back(column(prepared, place));
-    if (on_row) on_row(row);
   }
   check(status);
-}
-
-std::int64_t Sqlite::integer(const std::string& statement) {
-  std::int64_t found = 0;
-  run(statement, {}, [&](const Value::List& row) { found = row.front().integer(); });
-  return found;
+  return rows;
 }
 
 }  // namespace paceline::report

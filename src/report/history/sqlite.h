@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -22,11 +21,10 @@ class Sqlite {
   Sqlite(const Sqlite&) = delete;
   Sqlite& operator=(const Sqlite&) = delete;
 
-  /// One statement, with a scalar for each of its parameters. The row lasts only for the call.
-  void run(const std::string& statement, const Value::List& parameters = {},
-           const std::function<void(const Value::List&)>& on_row = {});
+  /// Runs one statement, with a scalar for each of its parameters, and gives its rows.
+  std::vector<Value::List> run(const std::string& statement, const Value::List& parameters = {});
   /// The one number that a statement gives.
-  std::int64_t integer(const std::string& statement);
+  std::int64_t integer(const std::string& statement) { return run(statement).at(0).at(0).integer(); }
 
  private:
   void check(int status) const;

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -119,6 +120,17 @@ Value case_value(const CaseRecord& each) {
                      {"metrics", Value::map(std::move(metrics))}});
 }
 
+Value run_value(const RunRecord& run) {
+  return identity_value(run)
+      .set("name", run.name)
+      .set("status", status_of(run))
+      .set("best", run.best)
+      .set("passed", run.passed)
+      .set("failed", run.failed)
+      .set("errors", run.errors)
+      .set("cases", mapped(run.cases, case_value));
+}
+
 Value series_value(const Series& series) {
   Value points = Value::list();
   for (const auto& [run, trials, median] : series.points)
@@ -159,9 +171,7 @@ std::vector<Series> series_of(const std::vector<RunRecord>& runs, const std::str
   const auto tested = static_cast<double>(std::ranges::count_if(all, can_step));
   for (Series& series : all) {
     if (!can_step(series)) continue;
-    std::vector<double> values;
-    values.reserve(series.points.size());
-    for (const Series::Point& point : series.points) values.push_back(point.median.value);
+    const auto values = mapped(series.points, [](const Series::Point& point) { return point.median.value; });
     series.steps = stats::find_change_points(values, threshold, stats::kAlpha / tested);
   }
   return all;
@@ -181,33 +191,15 @@ std::string terminal_view(const std::vector<RunRecord>& runs) {
 }
 
 Value to_value(const std::vector<RunRecord>& runs) {
-  Value items = Value::list();
-  for (const RunRecord& run : runs) {
-    Value cases = Value::list();
-    for (const CaseRecord& each : run.cases) cases.push(case_value(each));
-    items.push(identity_value(run)
-                   .set("name", run.name)
-                   .set("status", status_of(run))
-                   .set("best", run.best)
-                   .set("passed", run.passed)
-                   .set("failed", run.failed)
-                   .set("errors", run.errors)
-                   .set("cases", std::move(cases)));
-  }
-  return Value::map({{"format", kJsonFormat}}).set("runs", std::move(items));
+  return Value::map({{"format", kJsonFormat}}).set("runs", mapped(runs, run_value));
 }
 
 std::string terminal_view(const std::vector<Series>& all, std::size_t most_rows) {
-  std::vector<std::string> parts;
-  parts.reserve(all.size());
-  for (const Series& series : all) parts.push_back(series_text(series, most_rows));
-  return join(parts, "\n");
+  return join(mapped(all, [&](const Series& series) { return series_text(series, most_rows); }), "\n");
 }
 
 Value to_value(const std::vector<Series>& all) {
-  Value items = Value::list();
-  for (const Series& series : all) items.push(series_value(series));
-  return Value::map({{"format", kJsonFormat}}).set("series", std::move(items));
+  return Value::map({{"format", kJsonFormat}}).set("series", mapped(all, series_value));
 }
 
 }  // namespace paceline::report

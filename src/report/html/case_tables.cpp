@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -23,19 +24,9 @@ constexpr std::size_t kLongestCell = 200;
 std::string short_text(std::string_view text) { return shortened(valid_utf8(text), kLongestCell); }
 
 Tone verdict_tone(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::kBetter:
-    case Verdict::kFaster:
-      return Tone::kGood;
-    case Verdict::kMasked:
-    case Verdict::kInconclusive:
-      return Tone::kDoubt;
-    case Verdict::kWorse:
-    case Verdict::kSlower:
-      return Tone::kBad;
-    default:
-      return Tone::kPlain;
-  }
+  if (verdict == Verdict::kBetter || verdict == Verdict::kFaster) return Tone::kGood;
+  if (verdict == Verdict::kWorse || verdict == Verdict::kSlower) return Tone::kBad;
+  return verdict == Verdict::kMasked || verdict == Verdict::kInconclusive ? Tone::kDoubt : Tone::kPlain;
 }
 
 /// Drawn as a dot on its interval. `scale` is "share", "ratio" or "value".
@@ -92,10 +83,9 @@ std::string with_unit(const std::string& metric, const Result& result) {
 Value name_cell(const Result& result, std::size_t index) {
   const CaseResult& each = result.cases[index];
   const bool is_best = index == result.best && result.cases.size() > 1 && !result.search();
-  Value cell = Value::map({{"text", short_text(each.name)}});
-  if (is_best) cell = tagged_cell(cell["text"], "best", Tone::kGood);
-  cell.set("detail", settings_text(each, !result.search()));
-  return cell;
+  const std::string name = short_text(each.name);
+  Value cell = is_best ? tagged_cell(name, "best", Tone::kGood) : Value::map({{"text", name}});
+  return cell.set("detail", settings_text(each, !result.search()));
 }
 
 Value verdict_badge(const Result& result, std::size_t index) {
@@ -186,13 +176,10 @@ void add_metrics(Page& page, const Result& result, const std::vector<std::size_t
   const bool cases_fit_across = cases.size() <= kMostColumns;
   const std::vector<std::string> names =
       chief_metrics({all.begin(), all.end()}, cases_fit_across ? kMostRows : kMostColumns);
-  std::vector<std::string> down;
-  std::vector<std::string> across;
-  down.reserve(names.size());
-  across.reserve(cases.size());
-  for (const std::string& name : names) down.push_back(short_text(with_unit(name, result)));
-  for (const std::size_t index : cases)
-    across.push_back(cases.size() == 1 ? "Median" : short_text(result.cases[index].name));
+  auto down = mapped(names, [&](const std::string& name) { return short_text(with_unit(name, result)); });
+  auto across = mapped(cases, [&](std::size_t index) {
+    return cases.size() == 1 ? "Median" : short_text(result.cases[index].name);
+  });
   if (!cases_fit_across) std::swap(down, across);
 
   Value::List rows;

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -66,13 +67,6 @@ Value excerpt(const std::string& title, const std::deque<std::string>& lines, Va
 constexpr std::size_t kExaminedLines = 100;
 
 using logs::LogReport;
-
-std::vector<std::string> names_in(const std::map<std::string, double>& metrics) {
-  std::vector<std::string> names;
-  names.reserve(metrics.size());
-  for (const auto& metric : metrics) names.push_back(metric.first);
-  return names;
-}
 
 std::string failure_sentence(const logs::Failure& failure) {
   const std::string who = logs::describe(failure.origin);
@@ -223,15 +217,17 @@ Tone tone_of(const LogReport& report) {
 }
 
 Value chief_figures(const std::map<std::string, double>& metrics, const LogSettings& settings) {
-  std::vector<Figure> list;
-  for (const std::string& name : chief_metrics(names_in(metrics), kChiefFigures))
-    list.push_back({name, figure_text(metrics.at(name)), unit_of(name, settings)});
-  return figures(list);
+  if (metrics.empty()) return {};
+  const auto figure = [&](const std::string& name) {
+    return Value::map(
+        {{"label", name}, {"value", figure_text(metrics.at(name))}, {"unit", unit_of(name, settings)}});
+  };
+  return Value::map(
+      {{"type", "figures"}, {"items", mapped(chief_metrics(names_in(metrics), kChiefFigures), figure)}});
 }
 
 Value failure_proof(const LogReport& report, const std::string& prefix, const fs::path& page_file) {
   const logs::Failure& failure = report.failure;
-  if (failure.cause == Cause::kNone) return {};
   const std::string who = logs::describe(failure.origin);
   Proof shown{.heading = prefix + std::string(name_of(failure.cause)) + (who.empty() ? "" : ", " + who),
               .text = failure.evidence,

@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -86,23 +87,15 @@ Value table(const std::vector<std::string>& headings, Value::List rows) {
   return block;
 }
 
-Value figures(const std::vector<Figure>& list) {
-  Value::List items;
-  for (const Figure& each : list)
-    items.push_back(Value::map({{"label", each.label}, {"value", each.value}, {"unit", each.unit}}));
-  if (items.empty()) return {};
-  return Value::map({{"type", "figures"}, {"items", items}});
-}
-
 Value proof(const Proof& shown) {
-  Value::List links;
-  for (const Link& link : shown.links)
-    links.push_back(Value::map({{"text", link.text}, {"path", link.path}}));
+  const auto link_value = [](const Link& link) {
+    return Value::map({{"text", link.text}, {"path", link.path}});
+  };
   return Value::map({{"type", "proof"},
                      {"heading", shown.heading},
                      {"text", shortened(valid_utf8(redacted(shown.text)), kLongestProof)},
                      {"tone", name_of(shown.tone)},
-                     {"links", links},
+                     {"links", mapped(shown.links, link_value)},
                      {"excerpt", shown.excerpt}});
 }
 
@@ -110,8 +103,6 @@ Value number_cell(std::optional<double> number, std::string (*format)(double)) {
   if (!number) return "";
   return Value::List{format(*number), rounded(*number)};
 }
-
-Value number_cell(std::optional<double> number) { return number_cell(number, figure_text); }
 
 Value count_cell(std::int64_t count) { return Value::List{std::to_string(count), count}; }
 

@@ -45,14 +45,6 @@ Value commands(const std::vector<std::string>& lines);
 /// Each row is a list of cells. Empty columns are not shown.
 Value table(const std::vector<std::string>& headings, Value::List rows);
 
-/// A Figure is one of the large numbers at the top of a page.
-struct Figure {
-  std::string label;
-  std::string value;
-  std::string unit;
-};
-Value figures(const std::vector<Figure>& list);
-
 /// A Link leads from a page to a file or folder of the run.
 struct Link {
   std::string text;
@@ -71,22 +63,21 @@ struct Proof {
 };
 Value proof(const Proof& shown);
 
+/// Four digits, since a change of one percent matters.
+std::string figure_text(double number);
+/// Six digits, which is all that a picture or an order needs.
+double rounded(double number);
+
 // Cells. A string is one too.
 
 /// Sorts by the number, whatever its text. Empty without one.
-Value number_cell(std::optional<double> number, std::string (*format)(double));
-Value number_cell(std::optional<double> number);
+Value number_cell(std::optional<double> number, std::string (*format)(double) = figure_text);
 Value count_cell(std::int64_t count);
 Value badge_cell(std::string_view text, Tone tone);
 /// With a bar of that length.
 Value share_cell(std::optional<double> share);
 /// `tag` marks the row out, as in "best" or "culprit".
 Value tagged_cell(const Value& cell, std::string_view tag, Tone tone);
-
-/// Four digits, since a change of one percent matters.
-std::string figure_text(double number);
-/// Six digits, which is all that a picture or an order needs.
-double rounded(double number);
 
 Value to_value(Page page);
 

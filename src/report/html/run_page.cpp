@@ -181,8 +181,6 @@ std::vector<std::string> reproduction(const RunSource& run) {
   return lines;
 }
 
-}  // namespace
-
 void add_search(Page& page, const Result& result) {
   if (!result.search() || !result.goal) return;
   const std::string y_label = axis_label(result.goal->metric, unit_of(result.goal->metric, result.logs));
@@ -203,6 +201,8 @@ void add_search(Page& page, const Result& result) {
   blocks.push_back(table({"Parameter", "Share of the spread in scores", "Values tried"}, std::move(rows)));
   page.add("Parameters", std::move(blocks));
 }
+
+}  // namespace
 
 Page run_page(const RunSource& run) {
   const Result& result = run.result;

@@ -23,7 +23,6 @@ std::vector<std::size_t> cases_to_show(const engine::Result& result);
 
 void add_cases(Page& page, const engine::Result& result, const std::vector<std::size_t>& cases);
 void add_metrics(Page& page, const engine::Result& result, const std::vector<std::size_t>& cases);
-void add_search(Page& page, const engine::Result& result);
 void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
 /// Charts from the logs of a few trials.
 void add_trial_logs(Page& page, const RunSource& run, const std::vector<std::size_t>& cases);
@@ -39,9 +38,10 @@ Tone tone_of(const logs::LogReport& report);
 /// The names of the metrics, the most telling first, and `most` at most.
 std::vector<std::string> chief_metrics(std::vector<std::string> names, std::size_t most);
 inline constexpr std::size_t kChiefFigures = 5;
+/// The large numbers at the top of a page.
 Value chief_figures(const std::map<std::string, double>& metrics, const LogSettings& settings);
 
-/// Null when nothing failed.
+/// `report` must have a failure.
 Value failure_proof(const logs::LogReport& report, const std::string& prefix, const fs::path& page_file);
 Value::List figure_tables(const logs::LogReport& report, const LogSettings& settings);
 
@@ -52,7 +52,7 @@ std::string sentence_for(const Finding& finding);
 /// Waiting, operations and GPU time, and the diagnosis's notes. `table` is the one that was diagnosed.
 /// `suffix` follows each heading, to tell one of several traces from the rest.
 void add_trace_sections(Page& page, const trace::EventTable& table, const trace::Diagnosis& diagnosis,
-                        const std::string& suffix, std::size_t most_ranks = 1024);
+                        const std::string& suffix);
 
 /// The lines of a log around `line`, which counts from 1, for a `Proof`, with recognisable secrets masked.
 /// Null when they cannot be read or that line does not show `evidence`, as when a carriage return has

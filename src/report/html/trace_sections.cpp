@@ -21,6 +21,7 @@ using trace::Diagnosis;
 using trace::EventTable;
 using trace::SummaryRow;
 
+constexpr std::size_t kMostRanks = 1024;
 constexpr std::size_t kSlices = 240;
 constexpr std::size_t kMostOperations = 200;
 constexpr std::size_t kLongestTraceCell = 160;
@@ -35,13 +36,13 @@ std::map<int, std::string_view> culprits_of(const Diagnosis& diagnosis) {
 }
 
 /// The culprits, and the rest evenly.
-std::vector<int> ranks_to_show(const Diagnosis& diagnosis, std::size_t most) {
+std::vector<int> ranks_to_show(const Diagnosis& diagnosis) {
   std::set<int> chosen;
   for (const auto& culprit : culprits_of(diagnosis)) {
-    if (chosen.size() < most / 2) chosen.insert(culprit.first);
+    if (chosen.size() < kMostRanks / 2) chosen.insert(culprit.first);
   }
   const auto all = static_cast<std::size_t>(diagnosis.ranks);
-  const std::size_t count = all <= most ? all : most - chosen.size();
+  const std::size_t count = all <= kMostRanks ? all : kMostRanks - chosen.size();
   for (std::size_t at = 0; at < count; ++at) chosen.insert(static_cast<int>(at * all / count));
   return {chosen.begin(), chosen.end()};
 }
@@ -63,8 +64,8 @@ std::string last_seen_text(const EventTable& table, const trace::RankWaiting& ro
   return "after " + trace::operation_text(table, rank.operations.back());
 }
 
-Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis, std::size_t most_ranks) {
-  const trace::WaitingMap map = trace::map_waiting(table, ranks_to_show(diagnosis, most_ranks), kSlices);
+Value::List waiting_blocks(const EventTable& table, const Diagnosis& diagnosis) {
+  const trace::WaitingMap map = trace::map_waiting(table, ranks_to_show(diagnosis), kSlices);
   if (map.ranks.empty()) return {};
   const auto culprits = culprits_of(diagnosis);
   const bool stopped = std::ranges::any_of(
@@ -168,11 +169,11 @@ Value::List operation_blocks(std::vector<SummaryRow> summary) {
   return blocks;
 }
 
-Value gpu_table(const Diagnosis& diagnosis, std::size_t most_ranks) {
-  const std::vector<int> shown = ranks_to_show(diagnosis, most_ranks);
+Value gpu_table(const Diagnosis& diagnosis) {
+  const std::vector<int> shown = ranks_to_show(diagnosis);
   Value::List rows;
   for (const trace::GpuShares& gpu : diagnosis.gpus) {
-    if (gpu.total() <= 0 || rows.size() == most_ranks || !std::ranges::binary_search(shown, gpu.rank))
+    if (gpu.total() <= 0 || rows.size() == kMostRanks || !std::ranges::binary_search(shown, gpu.rank))
       continue;
     Value::List cells{count_cell(gpu.rank), count_cell(gpu.device)};
     for (const auto time : {gpu.compute, gpu.overlap, gpu.exposed_communication, gpu.copy, gpu.idle})
@@ -207,20 +208,16 @@ std::string answer_for(const Diagnosis& diagnosis) {
 }
 
 void add_trace_sections(Page& page, const EventTable& table, const Diagnosis& diagnosis,
-                        const std::string& suffix, std::size_t most_ranks) {
-  page.add("Waiting" + suffix, waiting_blocks(table, diagnosis, most_ranks));
+                        const std::string& suffix) {
+  page.add("Waiting" + suffix, waiting_blocks(table, diagnosis));
   page.add("Operations" + suffix, operation_blocks(diagnosis.summary));
-  page.add("GPU time" + suffix, {gpu_table(diagnosis, most_ranks)});
+  page.add("GPU time" + suffix, {gpu_table(diagnosis)});
+  const std::string prefix = suffix.empty() ? "" : "Trace" + suffix + ": ";
   for (const std::string& note : diagnosis.notes) {
-    if (std::ranges::count(page.caveats, note) > 0) continue;
-    if (suffix.empty()) {
-      page.caveats.push_back(note);
-    } else {
-      page.notes.push_back(fmt::format("Trace{}: {}", suffix, note));
-    }
+    if (std::ranges::count(page.caveats, note) == 0)
+      (suffix.empty() ? page.caveats : page.notes).push_back(prefix + note);
   }
-  for (const std::string& warning : diagnosis.warnings)
-    page.notes.push_back(suffix.empty() ? warning : fmt::format("Trace{}: {}", suffix, warning));
+  for (const std::string& warning : diagnosis.warnings) page.notes.push_back(prefix + warning);
 }
 
 }  // namespace paceline::report::html

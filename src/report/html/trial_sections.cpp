@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/errors.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "job/job.h"
@@ -64,19 +63,15 @@ std::string too_large(const ChosenTrial& trial, const char* what, std::uintmax_t
 std::optional<fs::path> telling_log(const fs::path& folder, const std::vector<int>& culprits) {
   std::optional<std::tuple<bool, bool, bool, double>> least;
   std::string output;
-  try {
-    for (const NodeRecord& node : read_node_records(folder)) {
-      for (const ProcessRecord& process : node.processes) {
-        const std::tuple order(!process.rank || !std::ranges::binary_search(culprits, *process.rank),
-                               process.status.ok() || process.stopped_by_agent, process.step != kMainStep,
-                               process.ended);
-        if (least && *least <= order) continue;
-        least = order;
-        output = process.output;
-      }
+  for (const NodeRecord& node : readable_node_records(folder)) {
+    for (const ProcessRecord& process : node.processes) {
+      const std::tuple order(!process.rank || !std::ranges::binary_search(culprits, *process.rank),
+                             process.status.ok() || process.stopped_by_agent, process.step != kMainStep,
+                             process.ended);
+      if (least && *least <= order) continue;
+      least = order;
+      output = process.output;
     }
-  } catch (const InputError&) {
-    return std::nullopt;
   }
   for (const char* ending : {".err", ".out"}) {
     if (least && size_of(folder / (output + ending)) > 0) return folder / (output + ending);
