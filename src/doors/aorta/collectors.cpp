@@ -5,9 +5,11 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "doors/aorta/recipe.h"
 #include "job/workload_report.h"
 
 namespace paceline::aorta {
@@ -22,35 +24,16 @@ std::vector<std::string> words_of(std::string text) {
   return words;
 }
 
-/// For each option, the words that it may have; none means any text.
-std::map<std::string, std::string> known_options(const std::string& collector) {
-  if (collector == "rocprof") {
-    return {{"trace", "kernel hip hip_runtime memory_copy rccl marker scratch"},
-            {"output_format", "csv json pftrace otf2 rocpd"},
-            {"stats", "1 true yes on 0 false no off"},
-            {"pmc", ""},
-            {"kernel_include_regex", ""},
-            {"summary_units", "sec msec usec nsec"}};
-  }
-  return {{"mode", "cli env"},    {"backend", "auto rocprofiler roctracer instrumentation cupti"},
-          {"backend_mode", ""},   {"context", "shadow python"},
-          {"data", "tree trace"}, {"instrumentation_mode", ""},
-          {"granularity", ""},    {"hook", ""}};
-}
-
 Value read_options(const Field& field) {
   Value options = Value::map();
   if (field.value().is_null()) return options;
-  const bool is_attached = field.key() == "rocprof" || field.key() == "proton";
-  const auto known = known_options(field.key());
-  std::vector<std::string> names;
-  names.reserve(known.size());
-  for (const auto& entry : known) names.push_back(entry.first);
-  if (is_attached) field.allow_only(names);
+  const Field known = vocabulary("collectors").at(field.key());
+  const bool is_attached = !known.entries().empty();
+  if (is_attached) field.allow_only(mapped(known.entries(), &Field::key));
   for (const Field& option : field.entries()) {
     options.set(option.key(), option.text());
     const std::vector<std::string> allowed =
-        is_attached ? words_of(known.at(option.key())) : std::vector<std::string>{};
+        is_attached ? known.at(option.key()).texts() : std::vector<std::string>{};
     for (const std::string& word : words_of(lowercase(option.text()))) {
       if (allowed.empty() || std::ranges::count(allowed, word) > 0) continue;
       option.fail("\"" + printable(word) + "\" is not one of " + join(allowed, ", ") +
@@ -74,8 +57,7 @@ std::vector<Text> rocprof_prefix(const Value& options) {
     std::ranges::replace(kind, '_', '-');
     words.emplace_back("--" + (kind == "scratch" ? "scratch-memory" : kind) + "-trace");
   }
-  if (std::ranges::count(words_of("1 true yes on"), lowercase(option(options, "stats", "1"))) > 0)
-    words.emplace_back("--stats");
+  if (is_among(lowercase(option(options, "stats", "1")), "1 true yes on")) words.emplace_back("--stats");
   for (const auto& [name, flag] :
        {std::pair{"summary_units", "--summary-units"}, {"kernel_include_regex", "--kernel-include-regex"}}) {
     if (options.find(name) != nullptr) words.insert(words.end(), {flag, option(options, name)});
@@ -149,18 +131,17 @@ void add_metrics(const std::string& collector, const Kernels& kernels, Value& me
     total = {total.calls + kernel.calls, total.nanoseconds + kernel.nanoseconds};
   }
   std::ranges::sort(longest, std::greater{});
-  Value names = Value::list();
-  for (std::size_t i = 0; i < std::min(kNamed, longest.size()); ++i) names.push(longest[i].second);
+  longest.resize(std::min(kNamed, longest.size()));
   metrics.set(collector + "_kernel_count", static_cast<std::int64_t>(total.calls));
   metrics.set(collector + "_gpu_time_ms", total.nanoseconds / 1e6);
   metrics.set(collector + "_top_kernel_ms", longest.front().first / 1e6);
-  metrics.set(collector + "_top_kernels", names);
+  metrics.set(collector + "_top_kernels", mapped(longest, &std::pair<double, std::string>::second));
 }
 
 }  // namespace
 
 Value read_collectors(const Field& field) {
-  const std::vector<std::string> known = {"rocprof", "proton", "numerics", "layer_numerics", "amd_log"};
+  const std::vector<std::string> known = mapped(vocabulary("collectors").entries(), &Field::key);
   Value collectors = Value::map();
   if (field.value().is_list()) {
     for (const Field& name : field.items()) collectors.set(known[name.choice(known)], Value::map());

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "doors/aorta/output.h"
@@ -94,8 +95,8 @@ void add_counts(const Trials& trials, Value& cell) {
       count(hints, std::string(name_of(outcome.cause)));
     }
   }
-  Value pairs = Value::list();
-  for (const auto& [hint, times] : hints.entries()) pairs.push(Value::List{hint, times});
+  const Value pairs =
+      mapped(hints.entries(), [](const Value::Entry& hint) { return Value::List{hint.key, hint.value}; });
   cell.set("exit_status_counts", statuses).set("outcome_counts", outcomes).set("failure_hints", pairs);
 }
 
@@ -174,8 +175,7 @@ std::vector<std::string> cell_row(const Value& cell, const std::set<std::string>
   const std::int64_t failed = cell["failed_count"].integer();
   const std::int64_t valid = failed + cell["passed_count"].integer();
   const std::int64_t errors = cell["error_count"].integer();
-  std::vector<std::string> mitigations;
-  for (const Value& name : cell["mitigations"].items()) mitigations.push_back(name.text());
+  const std::vector<std::string> mitigations = mapped(cell["mitigations"].items(), &Value::text);
   const std::string iterations = cell["iters_display"].text();
   return {is_probe ? mitigations.front() : cell["name"].text(),
           is_probe ? mitigations.back() : join(mitigations, ", "),
@@ -203,20 +203,16 @@ std::string heading_lines(const Value& matrix) {
       source["path"].is_null()
           ? "(flag mode)"
           : fmt::format("{} (sha256:{:.10})", source["path"].text(), source["sha256"].text());
-  std::string text;
-  for (const auto& [label, value] :
-       {std::pair<const char*, std::string>{"Ticket",
-                                            matrix["ticket"].is_null() ? "(none)" : matrix["ticket"].text()},
-        {"Workload", matrix["workload"].text()},
-        {"Recipe", recipe},
-        {"Trials per cell",
-         (matrix["stop_after"].is_null() ? "" : "up to ") + matrix["trials_per_cell"].text()},
-        {"Steps per trial", matrix["steps_per_trial"].text()},
-        {"Run timestamp", matrix["run_timestamp"].text()},
-        {"Baseline cell", matrix["baseline_cell"].text()}}) {
-    text += fmt::format("**{}**: {}  \n", label, markdown_text(value));
-  }
-  return text;
+  const auto line = [](const char* label, const std::string& value) {
+    return fmt::format("**{}**: {}  \n", label, markdown_text(value));
+  };
+  return line("Ticket", matrix["ticket"].is_null() ? "(none)" : matrix["ticket"].text()) +
+         line("Workload", matrix["workload"].text()) + line("Recipe", recipe) +
+         line("Trials per cell",
+              (matrix["stop_after"].is_null() ? "" : "up to ") + matrix["trials_per_cell"].text()) +
+         line("Steps per trial", matrix["steps_per_trial"].text()) +
+         line("Run timestamp", matrix["run_timestamp"].text()) +
+         line("Baseline cell", matrix["baseline_cell"].text());
 }
 
 std::string hint_lines(const Value::List& cells) {
@@ -253,11 +249,9 @@ Value cell_value(const Cell& cell, const Recipe& recipe, const Trials& trials,
   const Trials& ran = errored ? none : trials;
   const int errors = errored ? 0 : result.errors;
   const double error_rate = stats::Count{errors, static_cast<int>(ran.size())}.rate();
-  Value mitigations = Value::list();
-  for (const Mitigation& mitigation : cell.mitigations) mitigations.push(mitigation.name);
 
   Value value = Value::map({{"name", cell.name},
-                            {"mitigations", mitigations},
+                            {"mitigations", mapped(cell.mitigations, &Mitigation::name)},
                             {"environment", cell.environment_name},
                             {"extra_env", without_secrets(to_value(cell.extra_env))},
                             {"resolved_env_vars", without_secrets(to_value(cell_variables(cell)))},

@@ -93,12 +93,10 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const driv
   const auto add_cell = [&](std::size_t index, const Value* baseline) {
     const Cell& cell = recipe.cells[index];
     const std::vector<TrialView> trials = view_trials(cell, index, run.state(), folder);
+    const fs::path cell_folder = recipe.is_probe ? folder / cell.name : folder / "cells" / cell.name;
     Value paths = Value::list();
-    for (const TrialView& trial : trials) {
-      paths.push(write_trial_files(trial, cell, recipe, invocation.command,
-                                   recipe.is_probe ? folder / cell.name : folder / "cells" / cell.name)
-                     .string());
-    }
+    for (const TrialView& trial : trials)
+      paths.push(write_trial_files(trial, cell, recipe, invocation.command, cell_folder).string());
     add_snapshots(trials, environments[cell.environment_name]);
     cells[index] = cell_value(cell, recipe, trials, result.cases[index], baseline).set("trial_paths", paths);
   };

@@ -8,8 +8,9 @@
 #include <map>
 #include <set>
 
+#include "base/documents/yaml.h"
 #include "base/json.h"
-#include "base/text.h"
+#include "base/lists.h"
 #include "doors/aorta/collectors.h"
 #include "experiment/experiment_file.h"
 
@@ -17,6 +18,11 @@ namespace paceline::aorta {
 namespace {
 
 bool is_plain(unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; }
+
+bool is_cell_name(std::string_view name) {
+  return !name.empty() && name[0] != '.' && name[0] != '-' && std::ranges::all_of(name, is_plain) &&
+         name != "matrix.md" && name != "matrix.json";
+}
 
 template <std::size_t Size>
 std::string hex(const std::array<unsigned char, Size>& digest) {
@@ -88,24 +94,6 @@ void read_retention(const Field& field, Recipe& recipe) {
   }
 }
 
-const std::vector<std::string>& probe_keys() {
-  static const std::vector<std::string> keys = {"mitigation_axis",
-                                                "diagnostic_axis",
-                                                "timeout_per_trial",
-                                                "env_passthrough_mode",
-                                                "hang_window_sec",
-                                                "hang_grace_period_at_start",
-                                                "tier3_vram_growth",
-                                                "disable_detector_tiers",
-                                                "disable_detectors",
-                                                "custom_patterns",
-                                                "retain",
-                                                "redaction",
-                                                "step_time_regex",
-                                                "collect_paths"};
-  return keys;
-}
-
 /// Each cell starts as a copy of `shared`.
 void read_probe_keys(const Field& root, const Cell& shared, const Registry& registry, Recipe& recipe) {
   recipe.workload = kProbeWorkload;
@@ -127,31 +115,24 @@ void read_probe_keys(const Field& root, const Cell& shared, const Registry& regi
   }
 }
 
-const std::vector<std::string>& workload_keys() {
-  static const std::vector<std::string> keys = {"workload",  "steps",     "cells",          "workload_config",
-                                                "save_logs", "extra_env", "trial_isolation"};
-  return keys;
-}
-
 void check_keys(const Field& root, bool is_probe) {
   if (const auto condition = root.find("condition"))
     condition->fail("this key is reserved, and always refused");
-  for (const std::string& key : is_probe ? workload_keys() : probe_keys()) {
+  for (const std::string& key : vocabulary(is_probe ? "workload_keys" : "probe_keys").texts()) {
     if (const auto field = root.find(key))
       field->fail(is_probe ? "a recipe with mode: probe cannot have this key" : "this key needs mode: probe");
   }
-  std::vector<std::string> keys = is_probe ? probe_keys() : workload_keys();
+  std::vector<std::string> keys = vocabulary(is_probe ? "probe_keys" : "workload_keys").texts();
   keys.insert(keys.end(),
               {"schema_version", "mode", "ticket", "trials", "confound", "stop_after", "collect"});
   root.allow_only(keys);
 }
 
 void read_extra_env(const Field& map, Variables& variables) {
-  static const std::set<std::string> reserved = {
-      "RANK",      "WORLD_SIZE", "LOCAL_RANK",      "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
-      "ROLE_NAME", "ROLE_RANK",  "ROLE_WORLD_SIZE", "MASTER_ADDR",      "MASTER_PORT"};
+  static const std::vector<std::string> reserved = vocabulary("launcher_variables").texts();
   for (const Field& entry : map.entries()) {
-    if (reserved.contains(entry.key())) entry.fail("the launcher sets this variable, so a recipe cannot");
+    if (std::ranges::count(reserved, entry.key()) > 0)
+      entry.fail("the launcher sets this variable, so a recipe cannot");
     // The one map allowed is the form in which recipe.resolved.yaml refers to a secret.
     if (entry.value().find("secret") == nullptr) entry.string();
   }
@@ -178,9 +159,7 @@ void read_environment(const Field& field, const Registry& registry, Cell& cell) 
     cell.is_inline = true;
     return;
   }
-  std::vector<std::string> known;
-  known.reserve(registry.environments.size());
-  for (const auto& entry : registry.environments) known.push_back(entry.first);
+  const std::vector<std::string> known = names_in(registry.environments);
   cell.environment_name = known[field.choice(known)];
   cell.environment = registry.environments.at(cell.environment_name);
 }
@@ -268,11 +247,8 @@ void read_confound(const Field& root, Recipe& recipe) {
     confound->allow_only({"threshold", "baseline_cell"});
     if (const auto threshold = confound->find("threshold")) recipe.threshold = threshold->positive_number();
     if (const auto name = confound->find("baseline_cell")) {
-      std::vector<std::string> names;
-      names.reserve(recipe.cells.size());
-      for (const Cell& cell : recipe.cells) names.push_back(cell.name);
-      recipe.baseline = name->choice(names);
-      recipe.configured_baseline = names[recipe.baseline];
+      recipe.baseline = name->choice(mapped(recipe.cells, &Cell::name));
+      recipe.configured_baseline = recipe.cells[recipe.baseline].name;
       return;
     }
   }
@@ -280,6 +256,13 @@ void read_confound(const Field& root, Recipe& recipe) {
 }
 
 }  // namespace
+
+Field vocabulary(std::string_view entry) {
+  static const Value data = parse_yaml(
+#include "data/aorta.yaml.inc"
+      , "aorta.yaml");
+  return Field(data, "aorta.yaml").at(entry);
+}
 
 std::string slug(std::string_view name) {
   std::string result;
@@ -293,11 +276,6 @@ std::string slug(std::string_view name) {
 std::string cell_name_part(std::string_view name) {
   const std::string part = slug(name);
   return part.starts_with('.') || part.starts_with('-') ? "_" + part : part;
-}
-
-bool is_cell_name(std::string_view name) {
-  return !name.empty() && name[0] != '.' && name[0] != '-' && std::ranges::all_of(name, is_plain) &&
-         name != "matrix.md" && name != "matrix.json";
 }
 
 std::string inline_environment_name(std::string_view identity) {

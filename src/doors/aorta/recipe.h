@@ -59,6 +59,9 @@ struct Recipe {
   std::vector<std::string> warnings;
 };
 
+/// Gives one entry of data/aorta.yaml.
+Field vocabulary(std::string_view entry);
+
 /// Tells a recipe from an experiment.yaml.
 bool is_recipe(const Value& document);
 
@@ -83,7 +86,6 @@ Variables cell_variables(const Cell& cell);
 std::string slug(std::string_view name);
 /// Makes one half of a probe cell's name.
 std::string cell_name_part(std::string_view name);
-bool is_cell_name(std::string_view name);
 
 std::string inline_environment_name(std::string_view identity);
 std::string sha256_hex(std::string_view bytes);

@@ -4,12 +4,14 @@
 
 #include "agent/node/hardware.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/units.h"
 #include "doors/aorta/collectors.h"
 #include "doors/aorta/recipe.h"
 #include "engine/run_folder.h"
 #include "logs/log_reader.h"
+#include "report/environment.h"
 
 namespace paceline::aorta {
 namespace {
@@ -17,16 +19,7 @@ namespace {
 std::vector<double> logged_step_times(const TrialView& trial) {
   const auto median = trial.outcome->metric(kStepTimeMetric);
   if (!median) return {};
-  std::vector<logs::LogFile> files;
-  for (const NodeRecord& node : trial.nodes) {
-    for (const ProcessRecord& process : node.processes) {
-      for (const char* suffix : {".out", ".err"}) {
-        const fs::path path = trial.folder / (process.output + suffix);
-        if (process.step == kMainStep && fs::exists(path)) files.push_back({path, process.rank});
-      }
-    }
-  }
-  std::vector<double> series = logs::read_logs(files).step_times_ms;
+  std::vector<double> series = logs::read_logs(report::main_logs(trial.folder)).step_times_ms;
   return series.empty() ? std::vector{*median} : series;
 }
 
@@ -186,14 +179,12 @@ fs::path write_trial_files(const TrialView& trial, const Cell& cell, const Recip
                            const std::vector<std::string>& command, const fs::path& folder) {
   const std::string suffix = "_d0_m0_t" + std::to_string(trial.index);
   const std::string stem = folder / slug(recipe.workload) / ("trial" + suffix);
-  Value mitigations = Value::list();
-  for (const Mitigation& mitigation : cell.mitigations) mitigations.push(mitigation.name);
   const Value document =
       Value::map({{"schema_version", "0.1"},
                   {"trial_id", recipe.workload + suffix},
                   {"workload", recipe.workload},
                   {"execution_env", environment_value(cell)},
-                  {"mitigations_applied", mitigations},
+                  {"mitigations_applied", mapped(cell.mitigations, &Mitigation::name)},
                   {"config", without_secrets(cell.config).set("steps", cell.steps)},
                   {"env", trial.nodes.empty() ? Value() : snapshot_value(trial.nodes.front().environment)},
                   {"result", result_value(trial)},
@@ -214,8 +205,6 @@ Value snapshot_value(const Value& node) {
   Value counts = Value::map();
   for (const Value& model : node["gpu_models"].items())
     counts.set(model.text(), counts[model.text()].integer() + 1);
-  Value targets = Value::list();
-  for (const Value::Entry& entry : counts.entries()) targets.push(entry.key);
   Value snapshot = Value::map(
       {{"schema_version", "1.7"},
        {"captured_at", format_utc(unix_seconds())},
@@ -226,7 +215,7 @@ Value snapshot_value(const Value& node) {
                             {"version_dev", nullptr},
                             {"kmd_version", node["gpu_vendor"] == "amd" ? node["gpu_driver"] : Value()}})},
        {"gpu_arch", Value::map({{"agent_count", node["gpu_models"].items().size()},
-                                {"gfx_targets", targets},
+                                {"gfx_targets", mapped(counts.entries(), &Value::Entry::key)},
                                 {"agent_arch_counts", counts}})},
        {"runtime_context", Value::map({{"type", node["in_container"].boolean() ? "docker" : "baremetal"},
                                        {"python_env", nullptr},
@@ -239,28 +228,7 @@ Value snapshot_value(const Value& node) {
                             {"system", node["system"]}})},
        {"nics", node["network_cards"]},
        {"env_vars", node["variables"]}});
-  for (const char* unknown : {"system_health",
-                              "hip",
-                              "hipblaslt",
-                              "rocblas",
-                              "composable_kernel",
-                              "tensile",
-                              "triton",
-                              "fbgemm",
-                              "aiter",
-                              "aotriton",
-                              "miopen",
-                              "rccl",
-                              "docker",
-                              "python_version",
-                              "pytorch_version",
-                              "pytorch_build",
-                              "pytorch_sdpa",
-                              "build_system",
-                              "library_introspection",
-                              "library_introspection_alternates"}) {
-    snapshot.set(unknown, nullptr);
-  }
+  for (const std::string& name : vocabulary("unknown_facts").texts()) snapshot.set(name, nullptr);
   return snapshot;
 }
 

@@ -1,5 +1,4 @@
 #include "base/documents/yaml.h"
-#include "base/text.h"
 #include "doors/aorta/command/aorta.h"
 #include "doors/aorta/recipe.h"
 #include "driver/options.h"
