@@ -31,21 +31,23 @@ slurm:
   extra_transient_status_errors: {type: list}
   status_retry_pause_seconds: {default: 10, range: [0, 86400]}
   data_repository: {type: table, keys: {endpoint: {required: true}, verify_certs: {type: boolean}}}
+  # `list reports` shows `about`, and calls a report without one unsupported.
   reports: &reports
     type: table
     keys:
-      per_test: &report {type: table, keys: {enable: true, group_by: {type: list}}}
-      nccl_comparison: *report
-      osu_bench_comparison: *report
+      per_test: {<<: &report {type: table, keys: {enable: true, group_by: {type: list}}},
+                 about: each workload's files in each run's folder}
+      nccl_comparison: {<<: *report, about: nccl_comparison.html}
+      osu_bench_comparison: {<<: *report, about: osu_bench_comparison.html}
       nixl_bench_summary: *report
       nixl_ep_comparison: *report
       ai_dynamo_comparison: *report
-      vllm_comparison: *report
-      sglang_comparison: *report
+      vllm_comparison: {<<: *report, about: vllm_comparison.html}
+      sglang_comparison: {<<: *report, about: sglang_comparison.html}
       moe_benchmark_throughput: *report
-      status: *report
-      dse: *report
-      tarball: *report
+      status: {<<: *report, about: SCENARIO.html and the table of cases}
+      dse: {<<: *report, about: SCENARIO-dse-report.html and the best configurations}
+      tarball: {<<: *report, about: "the results as a .tgz, when a run has failed"}
 kubernetes:
   kube_config_path: {required: true}
   default_namespace: {required: true}
@@ -158,3 +160,15 @@ test:
 training_report: {exclude_start_steps: {type: integer}, exclude_post_profiling_steps: {type: integer}}
 script: {src: {required: true}}
 semantic_eval_cmd_args: {entrypoint: {required: true}, cli: {}}
+
+# What `list agents` says of each choice of a test's `agent`.
+agents:
+  grid_search: {about: "every point, with the last list changing fastest"}
+  random: {about: agent_steps runs of points drawn at random}
+  adaptive: {about: "agent_steps runs, each chosen by a model of the results so far"}
+
+# The formulas of these reward functions, over the time to the first token and between tokens, and the throughput.
+serving_rewards:
+  ai_dynamo_weighted_normalized: 0.45 * (0.3 / _first) + 0.1 * (0.02 / _between) + 0.45 * (_rate / 50)
+  ai_dynamo_ratio_normalized: (_rate / 1000) / (_first * (_between / 0.03))
+  ai_dynamo_log_scale: math.log(_rate + 1) - 0.7 * math.log(_first + 1) - 0.1 * math.log(_between + 1)

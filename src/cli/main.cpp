@@ -4,6 +4,7 @@
 #include "base/errors.h"
 #include "cli/program.h"
 #include "doors/aorta/command/aorta.h"
+#include "doors/cloudai/command/cloudai.h"
 #include "doors/madengine/command/madengine.h"
 #include "driver/options.h"
 
@@ -13,7 +14,7 @@ namespace paceline::cli {
 
 Command build_command();
 Command bundle_command();
-Command cloudai_command();
+using cloudai::cloudai_command;
 Command compare_command();
 Command completion_command();
 Command demo_command();

@@ -5,7 +5,7 @@
 #include "base/unicode.h"
 #include "cli/options.h"
 #include "doors/aorta/command/aorta.h"
-#include "doors/cloudai/command/flows.h"
+#include "doors/cloudai/command/cloudai.h"
 #include "doors/madengine/command/madengine.h"
 #include "driver/driver.h"
 #include "report/junit.h"

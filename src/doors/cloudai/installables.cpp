@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.h"
 #include "doors/cloudai/shell.h"
 
 namespace paceline::cloudai {
@@ -121,7 +120,7 @@ std::vector<Installable> installables(const ScenarioPlan& plan) {
     if (paths.insert(item.path).second) items.push_back(std::move(item));
   };
   const auto add_needs = [&](const TestRun& run) {
-    const std::string image = run.workload().program(run).image;
+    const std::string image = program_of(run).image;
     if (is_cached(*plan.system, image)) add(image_to_install(*plan.system, image));
     for (const Value& repository : run.test["git_repos"].items())
       add(repository_to_install(*plan.system, repository));

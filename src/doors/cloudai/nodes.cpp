@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/host_ranges.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/cloudai/plan.h"
@@ -32,11 +33,8 @@ std::vector<std::string> from_group(const System& system, const TestCase& each, 
   const std::string name = request.substr(0, request.rfind(':'));
   const auto group = system.groups.find(name);
   if (group == system.groups.end()) {
-    std::vector<std::string> known;
-    known.reserve(system.groups.size());
-    for (const auto& entry : system.groups) known.push_back(entry.first);
     throw InputError(fmt::format("{}.nodes: {} has no group {}{}", each.place, system.file, printable(name),
-                                 did_you_mean(name, known)));
+                                 did_you_mean(name, names_in(system.groups))));
   }
   const auto state_of = [&](const std::string& host) {
     const auto found = states.find(host);

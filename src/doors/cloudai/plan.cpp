@@ -9,7 +9,6 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/cloudai/results/reward.h"
-#include "doors/cloudai/shell.h"
 #include "doors/cloudai/workload.h"
 
 namespace paceline::cloudai {
@@ -75,7 +74,7 @@ void add_points(const TestRun& base, std::size_t room, CasePlan& plan) {
       stride /= axis.values.size();
       choose(axis, axis.values[point / stride % axis.values.size()], run);
     }
-    if (std::string why = run.workload().objection(run); !why.empty()) {
+    if (std::string why = objection_to(run); !why.empty()) {
       objection = std::move(why);
       ++plan.rejected;
     } else if (const auto [first, is_new] = first_steps.emplace(python_literal(run.action), run.step);
@@ -205,7 +204,7 @@ ScenarioPlan make_plan(const System& system, const Scenario& scenario, const Nod
       if (std::cmp_greater(each.iterations, room))
         throw InputError(
             fmt::format("{}: the scenario has more runs than the limit of {}", each.place, kMaxCases));
-      if (const std::string why = base.workload().objection(base); !why.empty())
+      if (const std::string why = objection_to(base); !why.empty())
         plan.warnings.push_back(each.place + ": " + why);
       for (; base.iteration < each.iterations; ++base.iteration) {
         base.out = fs::path(each.id) / std::to_string(base.iteration);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/documents/toml.h"
 #include "base/process.h"
 #include "base/text.h"
 

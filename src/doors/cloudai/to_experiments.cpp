@@ -6,7 +6,6 @@
 #include "base/errors.h"
 #include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/slurm/request.h"
-#include "doors/cloudai/slurm/script.h"
 #include "engine/journal.h"
 
 namespace paceline::cloudai {
@@ -50,7 +49,7 @@ Target shared_target(const ScenarioPlan& plan, std::size_t at_once) {
 
 std::optional<Target> own_target(const ScenarioPlan& plan, const TestRun& run) {
   const System& system = *plan.system;
-  const Program program = run.workload().program(run);
+  const Program program = program_of(run);
   if (system.scheduler == System::Scheduler::kKubernetes)
     return target_from("kubernetes", kubernetes_settings(system, program.needs_gpus), system);
   if (!system.is_slurm() || plan.single_sbatch) return std::nullopt;

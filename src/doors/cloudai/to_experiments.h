@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "doors/cloudai/plan.h"
-#include "engine/run_state.h"
+#include "experiment/experiment.h"
 
 // Translates a scenario into the engine's experiments, cases and jobs.
 namespace paceline::cloudai {

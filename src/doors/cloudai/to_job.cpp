@@ -125,7 +125,7 @@ std::vector<Step> hook_steps(const std::vector<TestCase>& cases, const TestRun& 
   const std::string kind = is_gate ? "pre_test" : "post_test";
   for (int number = 0; const TestRun& hook : hook_runs(cases, parent, parent.out / kind)) {
     ++number;
-    const Program program = hook.workload().program(hook);
+    const Program program = program_of(hook);
     const bool fits = (program.start == Start::kTasks || program.start == Start::kInBatchShell) &&
                       (program.image.empty() || program.image == main.image || !parent.system->runtime);
     // CloudAI runs hooks on Slurm alone, so its scenarios for other systems may name any.
@@ -181,7 +181,7 @@ Environment secrets_of(const ScenarioPlan& plan, const TestRun& run) {
 }
 
 JobSpec to_job(const ScenarioPlan& plan, const TestRun& run) {
-  const Program program = run.workload().program(run);
+  const Program program = program_of(run);
   JobSpec job = runs_by_script(*run.system) ? script_job(plan, run, program) : direct_job(plan, run, program);
   // Secrets come first, since other variables may use them. The engine keeps values with such names out of
   // its files.

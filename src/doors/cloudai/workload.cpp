@@ -26,8 +26,7 @@ Workload read_workload(const std::string& name, const Field& file) {
           .own_keys = own_keys ? workloads::read_parameters(*own_keys) : std::vector<Key>{},
           .log = data["log"].is_null() ? "stdout.txt" : data["log"].text(),
           .page = data["page"].text(),
-          .comparison = data["comparison"].text(),
-          .compared_by = texts_of(data["compared_by"])};
+          .comparison = data["comparison"].text()};
 }
 
 }  // namespace
@@ -72,10 +71,11 @@ Value values_of(const TestRun& run) {
   return values;
 }
 
-Program Workload::program(const TestRun& run) const {
+Program program_of(const TestRun& run) {
+  const Workload& workload = run.workload();
   Value values = values_of(run);
-  const Value keys = filled(data["program"], values);
-  const auto start = Field(keys, name).find("start");
+  const Value keys = filled(workload.data["program"], values);
+  const auto start = Field(keys, workload.name).find("start");
   const auto tasks = parse_integer(keys["tasks_per_node"].text());
   Program program{
       .start = static_cast<Program::Start>(
@@ -90,24 +90,26 @@ Program Workload::program(const TestRun& run) const {
       .needs_gpus = keys["needs_gpus"] != Value(false),
       .srun_args = keys["srun_args"].text(),
       .setup = keys["setup"].text()};
-  program.command = logic.command != nullptr ? logic.command(run, program, std::move(values))
-                                             : shell_text(data["command"], values);
+  program.command = workload.logic.command != nullptr
+                        ? workload.logic.command(run, program, std::move(values))
+                        : shell_text(workload.data["command"], values);
   return program;
 }
 
-std::string Workload::objection(const TestRun& run) const {
-  if (logic.objection != nullptr) return logic.objection(run);
-  return data["objections"].is_null() ? "" : filled(data["objections"], values_of(run))[0].text();
+std::string objection_to(const TestRun& run) {
+  if (const auto objection = run.workload().logic.objection) return objection(run);
+  const Value& objections = run.workload().data["objections"];
+  return objections.is_null() ? "" : filled(objections, values_of(run))[0].text();
 }
 
-std::string Workload::hook_check(const TestRun& run, const std::string& output) const {
-  return shell_text(data["hook_check"], values_of(run).set("output", output));
+std::string hook_check(const TestRun& run, const std::string& output) {
+  return shell_text(run.workload().data["hook_check"], values_of(run).set("output", output));
 }
 
-std::vector<WorkloadMetric> Workload::metrics(const TestRun& run) const {
+std::vector<WorkloadMetric> metrics_of(const TestRun& run) {
   const Value values = values_of(run);
   std::vector<WorkloadMetric> named;
-  for (const auto& [metric, ways] : data["metrics"].entries()) {
+  for (const auto& [metric, ways] : run.workload().data["metrics"].entries()) {
     const Value better = filled((ways.is_list() ? ways[0] : ways)["better"], values);
     if (!better.is_null())
       named.push_back(

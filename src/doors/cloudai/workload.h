@@ -147,15 +147,7 @@ struct Workload {
   std::string log;
   std::string page;
   std::string comparison;
-  std::vector<std::string> compared_by;
 
-  Program program(const TestRun& run) const;
-  /// Says why a point of a sweep cannot work; empty when it may.
-  std::string objection(const TestRun& run) const;
-  /// Gives a command that succeeds when a hook's output is good, or nothing. `output` is a word for bash.
-  std::string hook_check(const TestRun& run, const std::string& output) const;
-  /// The first of these metrics is the one that `default` stands for.
-  std::vector<WorkloadMetric> metrics(const TestRun& run) const;
   /// Says whether the workload looks at its output at all.
   bool has_check() const { return !data["pass"].is_null(); }
 };
@@ -166,6 +158,14 @@ const Workload* find_workload(const Field& name);
 
 /// Gives all that the workload's templates can name: the arguments, `test`, `run` and the file's `values`.
 Value values_of(const TestRun& run);
+
+Program program_of(const TestRun& run);
+/// Says why a point of a sweep cannot work; empty when it may.
+std::string objection_to(const TestRun& run);
+/// Gives a command that succeeds when a hook's output is good, or nothing. `output` is a word for bash.
+std::string hook_check(const TestRun& run, const std::string& output);
+/// The first of these metrics is the one that `default` stands for.
+std::vector<WorkloadMetric> metrics_of(const TestRun& run);
 
 /// Gives a job the pass rule and the metrics of the run's workload.
 void set_rules(const TestRun& run, JobSpec& job);

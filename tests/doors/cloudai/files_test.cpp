@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/documents/toml.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "doors/cloudai/installables.h"
 #include "doors/cloudai/results/reward.h"
@@ -52,7 +53,7 @@ struct Files {
   }
 
   const TestRun& run(std::size_t of = 0) const { return plan.cases.at(of).runs.at(0); }
-  std::string command() const { return profiled(run(), run().workload().program(run()).command); }
+  std::string command() const { return profiled(run(), program_of(run()).command); }
 
   System system;
   Scenario scenario;
@@ -135,6 +136,13 @@ TEST(CloudaiFiles, ErrorsNameTheFileLineAndKey) {
       {"reports.statu.enable = false\n" + entry(), "did you mean \"status\""}};
   for (const auto& each : cases)
     EXPECT_TRUE(has_text(refusal([&] { const Files files(each.first); }), each.second));
+}
+
+TEST(CloudaiFiles, EachAgentHasAMeaningAndEachServingRewardAFormula) {
+  EXPECT_EQ(mapped(keys_of("agents"), &Key::name), key_of("test", "agent").choices);
+  std::vector<std::string> functions = key_of("test", "agent_reward_function").choices;
+  std::erase_if(functions, [](const std::string& name) { return Objective{.function = name}.is_simple(); });
+  EXPECT_EQ(mapped(keys_of("serving_rewards"), &Key::name), functions);
 }
 
 TEST(CloudaiFiles, TimeLimits) {

@@ -1,27 +1,26 @@
+#include "doors/cloudai/command/cloudai.h"
+
 #include <fmt/core.h>
 
 #include "base/command.h"
 #include "base/errors.h"
 #include "base/text.h"
-#include "doors/cloudai/command/flows.h"
-#include "doors/cloudai/command/inputs.h"
 #include "doors/cloudai/files/scenario.h"
 #include "doors/cloudai/files/schema.h"
 
-namespace paceline::cli {
+namespace paceline::cloudai {
 namespace {
 
-using Action = int (*)(const Arguments&, const CloudaiLog&);
-using Purpose = CloudaiInputs::Purpose;
+using Action = int (*)(const Arguments&, const Log&);
 
 /// CloudAI exits with 1 for whatever goes wrong once its command line has been read.
 std::function<int(const Arguments&)> with_log(Action action) {
   return [action](const Arguments& arguments) {
-    const CloudaiLog log(arguments);
+    const Log log(arguments);
     try {
       return action(arguments, log);
     } catch (const std::exception& error) {
-      log.write(CloudaiLog::Level::kError, error.what());
+      log.write(Log::Level::kError, error.what());
       return kExitBadNews;
     }
   };
@@ -47,24 +46,18 @@ Command scenario_command(std::string name, std::string summary, Action action,
           .run = with_log(action)};
 }
 
-int install(const Arguments& arguments, const CloudaiLog& log) {
-  const CloudaiInputs inputs(arguments, Purpose::kInstall, log);
+int install(const Arguments& arguments, const Log& log) {
+  const Inputs inputs(arguments, Inputs::Purpose::kInstall, log);
   install_missing(inputs.plan, log);
   log.info("All that the scenario needs is installed in " + inputs.system.install.string());
   return kExitGood;
 }
 
-int remove_installed(const Arguments& arguments, const CloudaiLog& log) {
-  const CloudaiInputs inputs(arguments, Purpose::kOffline, log);
-  uninstall(inputs.plan, log);
-  return kExitGood;
-}
-
-int verify(const Arguments& arguments, const CloudaiLog& log) {
-  const cloudai::Verification found = cloudai::verify_configs(
-      arguments.value("PATH").value(), folder_option(arguments, "--tests-dir"), hook_folder(arguments));
+int verify(const Arguments& arguments, const Log& log) {
+  const Verification found = verify_configs(arguments.value("PATH").value(),
+                                            folder_option(arguments, "--tests-dir"), hook_folder(arguments));
   log.warn(found.warnings);
-  for (const std::string& error : found.errors) log.write(CloudaiLog::Level::kError, error);
+  for (const std::string& error : found.errors) log.write(Log::Level::kError, error);
   log.info(fmt::format("Checked {}, {} and {}: {}", count_of(found.systems, "system"),
                        count_of(found.tests, "test"), count_of(found.scenarios, "scenario"),
                        found.errors.empty() ? "all are valid" : count_of(std::ssize(found.errors), "error")));
@@ -72,29 +65,11 @@ int verify(const Arguments& arguments, const CloudaiLog& log) {
 }
 
 int list(const Arguments& arguments) {
-  const std::map<std::string, std::string> meanings = {
-      {"grid_search", "every point, with the last list changing fastest"},
-      {"random", "agent_steps runs of points drawn at random"},
-      {"adaptive", "agent_steps runs, each chosen by a model of the results so far"},
-      {"per_test", "each workload's files in each run's folder"},
-      {"nccl_comparison", "nccl_comparison.html"},
-      {"osu_bench_comparison", "osu_bench_comparison.html"},
-      {"vllm_comparison", "vllm_comparison.html"},
-      {"sglang_comparison", "sglang_comparison.html"},
-      {"status", "SCENARIO.html and the table of cases"},
-      {"dse", "SCENARIO-dse-report.html and the best configurations"},
-      {"tarball", "the results as a .tgz, when a run has failed"}};
   const std::string kind = arguments.value("KIND").value();
   if (kind != "reports" && kind != "agents") throw InputError("list takes reports or agents");
-  for (const std::string& name : kind == "agents"
-                                     ? cloudai::key_of("test", "agent").choices
-                                     : cloudai::names_of(cloudai::key_of("scenario", "reports").keys)) {
-    const auto meaning = meanings.find(name);
-    if (meaning == meanings.end()) {
-      fmt::print("{} (unsupported)\n", name);
-    } else {
-      fmt::print("{}{}\n", name, arguments.has("--verbose") ? ": " + meaning->second : "");
-    }
+  for (const Key& key : kind == "agents" ? keys_of("agents") : key_of("scenario", "reports").keys) {
+    const std::string meaning = arguments.has("--verbose") ? ": " + key.about : "";
+    fmt::print("{}{}\n", key.name, key.about.empty() ? " (unsupported)" : meaning);
   }
   return kExitGood;
 }
@@ -124,7 +99,7 @@ Command cloudai_command() {
                            {{"--result-dir", "DIR", "The scenario's results folder", true}}),
           scenario_command("install", "Fetch a scenario's images, repositories and models", install,
                            {output, runtime_option()}),
-          scenario_command("uninstall", "Remove what install fetched", remove_installed, {output}),
+          scenario_command("uninstall", "Remove what install fetched", uninstall_scenario, {output}),
           {.name = "verify-configs",
            .summary = "Check configuration files",
            .options = {{"PATH", "", "A file, or a folder to search", true}, tests_option(), hooks_option()},
@@ -135,4 +110,4 @@ Command cloudai_command() {
            .run = list}}};
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::cloudai

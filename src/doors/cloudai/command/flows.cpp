@@ -1,5 +1,3 @@
-#include "doors/cloudai/command/flows.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,7 +6,7 @@
 #include "base/errors.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "doors/cloudai/command/inputs.h"
+#include "doors/cloudai/command/cloudai.h"
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/results/record.h"
 #include "doors/cloudai/results/reports.h"
@@ -16,27 +14,23 @@
 #include "doors/cloudai/to_experiments.h"
 #include "driver/driver.h"
 #include "engine/run_folder.h"
-#include "launch/targets.h"
 
-namespace paceline::cli {
+namespace paceline::cloudai {
 namespace {
 
-using cloudai::CasePlan;
-using cloudai::ScenarioPlan;
-using cloudai::TestRun;
-using Purpose = CloudaiInputs::Purpose;
-using Status = cloudai::RunResult::Status;
+using Purpose = Inputs::Purpose;
+using Status = RunResult::Status;
 
 /// A Follower carries the trials of one of a scenario's experiments over into CloudAI's folders and results.
 class Follower : public engine::Observer {
  public:
-  Follower(const ScenarioPlan& plan, cloudai::ScenarioResults& results, fs::path folder)
+  Follower(const ScenarioPlan& plan, ScenarioResults& results, fs::path folder)
       : plan_(plan), results_(results), folder_(std::move(folder)) {}
 
   void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
     for (const std::size_t trial : trials) {
       const TestRun* run = seen_.insert(trial).second ? run_of(state, trial) : nullptr;
-      if (run != nullptr) cloudai::link_output(*run, folder_ / engine::trial_folder(state, trial));
+      if (run != nullptr) link_output(*run, folder_ / engine::trial_folder(state, trial));
     }
   }
 
@@ -56,36 +50,35 @@ class Follower : public engine::Observer {
     const engine::Trial& each = state.trials()[trial];
     const TestRun* run = run_of(state, trial);
     if (run == nullptr || !each.outcome || (!is_new && !fs::exists(run->out))) return;
-    if (is_new || !cloudai::is_collected(*run)) {
-      cloudai::collect_output(plan_, *run, each, folder_ / engine::trial_folder(state, trial));
-      Environment secrets = cloudai::secrets_of(plan_, *run);
+    if (is_new || !is_collected(*run)) {
+      collect_output(plan_, *run, each, folder_ / engine::trial_folder(state, trial));
+      Environment secrets = secrets_of(plan_, *run);
       if (const auto token = environment_variable("HF_TOKEN")) secrets.emplace("$HF_TOKEN", *token);
-      cloudai::mask_secrets(*run, secrets);
+      mask_secrets(*run, secrets);
     }
     results_.add_trial(*run, state.case_at(each.case_index).job, *each.outcome);
     if (is_new && run->step > 0)
-      cloudai::write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), results_);
+      write_trajectory(*std::ranges::find(plan_.cases, run->of, &CasePlan::of), results_);
   }
 
   const ScenarioPlan& plan_;
-  cloudai::ScenarioResults& results_;
+  ScenarioResults& results_;
   fs::path folder_;
   std::set<std::size_t> seen_;
 };
 
 /// Runs or resumes one experiment of a scenario. Returns the signal that interrupted it, or 0.
-int run_part(const ScenarioPlan& plan, cloudai::Part part, cloudai::ScenarioResults& results,
-             bool live_output) {
+int run_part(const ScenarioPlan& plan, Part part, ScenarioResults& results, bool live_output) {
   Follower follower(plan, results, part.folder);
   const driver::Options options{.display = driver::Options::Display::kProgress,
                                 .live_output = live_output,
                                 .secrets = part.experiment.secrets,
                                 .observer = &follower,
-                                .resume_command = cloudai::resume_command(part.folder)};
+                                .resume_command = resume_command(part.folder)};
   driver::Run run =
       engine::holds_a_run(part.folder)
-          ? driver::Run::reopen(
-                part.folder, [&](Experiment& stored) { cloudai::add_missing_rules(part.experiment, stored); })
+          ? driver::Run::reopen(part.folder,
+                                [&](Experiment& stored) { add_missing_rules(part.experiment, stored); })
           : driver::Run::create(part.folder, std::move(part.experiment), {"cloudai"});
   follower.take_earlier_trials(run.state());
   const driver::Finished finished = run.finish(options);
@@ -94,46 +87,45 @@ int run_part(const ScenarioPlan& plan, cloudai::Part part, cloudai::ScenarioResu
 }
 
 /// Whatever can be wrong with the files is found here, before there is a folder.
-void check_runnable(const ScenarioPlan& plan, bool is_dry, const CloudaiLog& log) {
-  const cloudai::RunIndex unique_names(plan);
-  for (const cloudai::Part& part : cloudai::to_experiments(plan)) driver::check(part.experiment);
+void check_runnable(const ScenarioPlan& plan, bool is_dry, const Log& log) {
+  const RunIndex unique_names(plan);
+  for (const Part& part : to_experiments(plan)) driver::check(part.experiment);
   for (const CasePlan& each : plan.cases) {
     const TestRun& run = each.runs.front();
-    if (cloudai::runs_by_script(*plan.system)) {
-      cloudai::job_script(plan, *std::ranges::min_element(each.runs, {}, &TestRun::nodes));
-    } else if (const JobSpec job = cloudai::to_job(plan, run);
+    if (runs_by_script(*plan.system)) {
+      job_script(plan, *std::ranges::min_element(each.runs, {}, &TestRun::nodes));
+    } else if (const JobSpec job = to_job(plan, run);
                job.before.size() + job.after.size() <
                plan.scenario->before.size() + plan.scenario->after.size()) {
       log.warn({each.of->place + ": hooks with an image of their own run only on Slurm, and are left out"});
     }
-    if (run.argument("hf_token").text() != "$HF_TOKEN" ||
-        cloudai::secrets_of(plan, run).contains("HF_TOKEN") || environment_variable("HF_TOKEN"))
+    if (run.argument("hf_token").text() != "$HF_TOKEN" || secrets_of(plan, run).contains("HF_TOKEN") ||
+        environment_variable("HF_TOKEN"))
       continue;
     const std::string problem = each.of->place + ": it needs a Hugging Face token; export HF_TOKEN";
     if (!is_dry) throw InputError(problem);
     log.warn({problem});
   }
-  if (plan.single_sbatch && !cloudai::runs_by_script(*plan.system) && !plan.scenario->before.empty())
+  if (plan.single_sbatch && !runs_by_script(*plan.system) && !plan.scenario->before.empty())
     log.warn({"Without Pyxis, the pre_test hook runs before each case."});
 }
 
-void write_reports_and_table(const ScenarioPlan& plan, const cloudai::ScenarioResults& results,
-                             const CloudaiLog& log) {
-  const std::vector<std::string> problems = cloudai::write_reports(plan, results);
-  const cloudai::Sheet sheet = cloudai::status_sheet(plan, results);
+void write_reports_and_table(const ScenarioPlan& plan, const ScenarioResults& results, const Log& log) {
+  const std::vector<std::string> problems = write_reports(plan, results);
+  const Sheet sheet = status_sheet(plan, results);
   Table table(sheet.headings);
   for (const auto& row : sheet.rows) table.add_row(row);
-  if (cloudai::is_enabled(plan, "status")) log.info(table.to_text());
+  if (is_enabled(plan, "status")) log.info(table.to_text());
   for (const CasePlan& each : plan.cases) {
-    if (each.is_swept()) log.info(cloudai::best_text(each, results));
+    if (each.is_swept()) log.info(best_text(each, results));
   }
-  if (results.any_failed() && cloudai::is_enabled(plan, "tarball")) cloudai::write_archive(plan);
+  if (results.any_failed() && is_enabled(plan, "tarball")) write_archive(plan);
   log.info("Results are in " + plan.root.string());
   if (!problems.empty()) throw RunError("some reports could not be written:\n" + join(problems, "\n"));
 }
 
 /// A sweep has done its work if some point has a score; a case that ran beside another may never start.
-bool went_well(const CasePlan& each, const cloudai::ScenarioResults& results) {
+bool went_well(const CasePlan& each, const ScenarioResults& results) {
   const std::vector<const TestRun*> runs = results.ended(each);
   if (each.is_swept() && results.best(each) != nullptr) return true;
   const auto passed = [&](const TestRun* run) {
@@ -144,8 +136,8 @@ bool went_well(const CasePlan& each, const cloudai::ScenarioResults& results) {
 }
 
 void write_submissions(const ScenarioPlan& plan) {
-  const cloudai::RunIndex index(plan);
-  for (cloudai::Part& part : cloudai::to_experiments(plan)) {
+  const RunIndex index(plan);
+  for (Part& part : to_experiments(plan)) {
     hide_literal_secrets(part.experiment);
     for (const Case& each : part.experiment.cases) {
       const std::string text = driver::describe_first_job(part.experiment, each, part.folder);
@@ -167,32 +159,32 @@ std::vector<std::string> repeated_command(const Arguments& arguments, const Scen
 
 }  // namespace
 
-int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
-  CloudaiInputs inputs(arguments, Purpose::kRun, log);
+int run_scenario(const Arguments& arguments, const Log& log) {
+  Inputs inputs(arguments, Purpose::kRun, log);
   ScenarioPlan& plan = inputs.plan;
   check_runnable(plan, false, log);
   const auto earlier = folder_option(arguments, "--resume");
   if (earlier && !engine::holds_a_run(*earlier))
     throw InputError("--resume: " + earlier->string() + " holds no run of Paceline's");
   if (earlier) {
-    cloudai::place_plan(plan, *earlier);
-    cloudai::check_same_plan(plan);
+    place_plan(plan, *earlier);
+    check_same_plan(plan);
   }
   make_directories(inputs.system.install);
   if (!arguments.has("--enable-cache-without-check")) install_missing(plan, log);
-  if (!earlier) cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
-  std::vector<cloudai::Part> parts = cloudai::to_experiments(plan);
+  if (!earlier) place_plan(plan, new_results_folder(inputs.system.output, inputs.scenario));
+  std::vector<Part> parts = to_experiments(plan);
   if (!earlier) {
-    cloudai::write_folders(plan);
-    cloudai::write_record(plan, repeated_command(arguments, plan));
+    write_folders(plan);
+    write_record(plan, repeated_command(arguments, plan));
   }
-  for (cloudai::Part& part : parts) {
+  for (Part& part : parts) {
     hide_literal_secrets(part.experiment);
     driver::prepare(part.experiment);
   }
   log.info("Running " + inputs.scenario.name + " in " + plan.root.string());
 
-  cloudai::ScenarioResults results(plan);
+  ScenarioResults results(plan);
   int signal = 0;
   try {
     for (auto part = parts.begin(); part != parts.end() && signal == 0; ++part)
@@ -205,8 +197,7 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
   fs::remove(plan.root / "dse_failure.txt");
   for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) {
-      if (signal == 0 && results.of(run).status == Status::kNotRun && !cloudai::is_collected(run))
-        cloudai::remove_folder(run);
+      if (signal == 0 && results.of(run).status == Status::kNotRun && !is_collected(run)) remove_folder(run);
     }
   }
   write_reports_and_table(plan, results, log);
@@ -219,33 +210,34 @@ int run_scenario(const Arguments& arguments, const CloudaiLog& log) {
              : kExitBadNews;
 }
 
-int dry_run_scenario(const Arguments& arguments, const CloudaiLog& log) {
-  CloudaiInputs inputs(arguments, Purpose::kDryRun, log);
+int dry_run_scenario(const Arguments& arguments, const Log& log) {
+  Inputs inputs(arguments, Purpose::kDryRun, log);
   ScenarioPlan& plan = inputs.plan;
   check_runnable(plan, true, log);
   make_directories(inputs.system.install);
-  cloudai::place_plan(plan, cloudai::new_results_folder(inputs.system.output, inputs.scenario));
-  cloudai::write_folders(plan);
-  if (!cloudai::runs_by_script(inputs.system)) write_submissions(plan);
+  place_plan(plan, new_results_folder(inputs.system.output, inputs.scenario));
+  write_folders(plan);
+  if (!runs_by_script(inputs.system)) write_submissions(plan);
+  const ScenarioResults no_results(plan);
   for (const CasePlan& each : plan.cases) {
-    if (each.is_swept()) cloudai::write_empty_trajectory(each);
-    log.info(cloudai::size_text(each));
+    if (each.is_swept()) write_trajectory(each, no_results, true);
+    log.info(size_text(each));
   }
   log.info("This was a dry run, and nothing was started. The files are in " + plan.root.string());
   return kExitGood;
 }
 
-int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
-  CloudaiInputs inputs(arguments, Purpose::kOffline, log);
+int report_on_scenario(const Arguments& arguments, const Log& log) {
+  Inputs inputs(arguments, Purpose::kOffline, log);
   ScenarioPlan& plan = inputs.plan;
-  cloudai::place_plan(plan, folder_option(arguments, "--result-dir").value());
+  place_plan(plan, folder_option(arguments, "--result-dir").value());
   if (std::ranges::none_of(plan.cases,
                            [&](const CasePlan& each) { return fs::is_directory(plan.root / each.of->id); }))
     throw InputError("--result-dir: " + plan.root.string() + " has no folder for any case of " +
                      inputs.scenario.file);
-  cloudai::take_stored_points(plan);
-  cloudai::ScenarioResults results(plan);
-  const std::vector<fs::path> folders = cloudai::run_folders(plan);
+  take_stored_points(plan);
+  ScenarioResults results(plan);
+  const std::vector<fs::path> folders = run_folders(plan);
   for (const fs::path& folder : folders) {
     const engine::StoredRun stored = engine::read_run(folder);
     Follower(plan, results, folder).take_earlier_trials(stored.state);
@@ -262,10 +254,6 @@ int report_on_scenario(const Arguments& arguments, const CloudaiLog& log) {
   write_reports_and_table(plan, results, log);
   return kExitGood;
 }
-
-}  // namespace paceline::cli
-
-namespace paceline::cloudai {
 
 bool started_run(const fs::path& folder, const engine::StoredRun& /*run*/) {
   return find_record(folder).has_value();
@@ -291,7 +279,7 @@ int resume_run(const fs::path& folder, const driver::Options& options) {
     }
   }
   if (options.live_output) arguments.given["--live-output"];
-  return cli::run_scenario(arguments, cli::CloudaiLog(arguments));
+  return run_scenario(arguments, Log(arguments));
 }
 
 }  // namespace paceline::cloudai

@@ -1,5 +1,3 @@
-#include "doors/cloudai/command/log.h"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -10,16 +8,17 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "doors/cloudai/command/cloudai.h"
 #include "doors/cloudai/results/folders.h"
 
-namespace paceline::cli {
+namespace paceline::cloudai {
 namespace {
 
 constexpr std::array<std::string_view, 5> kLevelNames = {"DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"};
 
 }  // namespace
 
-CloudaiLog::CloudaiLog(const Arguments& arguments) {
+Log::Log(const Arguments& arguments) {
   const std::string wanted = lowercase(arguments.value("--log-level").value_or("INFO"));
   const auto* const found = std::ranges::find(kLevelNames, wanted, lowercase);
   if (found == kLevelNames.end()) throw InputError("--log-level is DEBUG, INFO, WARNING, ERROR or CRITICAL");
@@ -32,7 +31,7 @@ CloudaiLog::CloudaiLog(const Arguments& arguments) {
   }
 }
 
-void CloudaiLog::write(Level level, const std::string& text) const {
+void Log::write(Level level, const std::string& text) const {
   std::string lines;
   for (const std::string_view line : split(text, '\n')) {
     if (!line.empty())
@@ -44,15 +43,15 @@ void CloudaiLog::write(Level level, const std::string& text) const {
     std::fflush(stream);
   }
   // A full disk must not end a run for the sake of this file.
-  const std::string stamped = cloudai::local_time("%Y-%m-%d %H:%M:%S ") + lines;
+  const std::string stamped = local_time("%Y-%m-%d %H:%M:%S ") + lines;
   if (file_.is_open()) std::ignore = ::write(file_.get(), stamped.data(), stamped.size());
 }
 
-void CloudaiLog::warn(const std::vector<std::string>& texts) const {
+void Log::warn(const std::vector<std::string>& texts) const {
   std::set<std::string> said;
   for (const std::string& text : texts) {
     if (said.insert(text).second) write(Level::kWarning, text);
   }
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline::cloudai

@@ -9,6 +9,7 @@
 #include "base/documents/toml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/cloudai/files/schema.h"
@@ -97,12 +98,9 @@ TestCase read_case(const Field& item, const FindTest& find_test) {
                 .extra_srun_args = keys["extra_srun_args"].text()};
   if (const auto count = item.find("num_nodes")) {
     const auto read = [](const Field& field) { return read_count(field, 1, static_cast<int>(kMaxHosts)); };
-    each.num_nodes = count->value().is_list() ? Value::list() : read(*count);
-    if (each.num_nodes.is_list()) {
-      for (const Field& choice : count->items()) each.num_nodes.push(read(choice));
-      if (each.num_nodes.items().empty())
-        count->fail("a list is a sweep, and an empty one has no point to run");
-    }
+    each.num_nodes = count->value().is_list() ? Value(mapped(count->items(), read)) : read(*count);
+    if (each.num_nodes == Value::list())
+      count->fail("a list is a sweep, and an empty one has no point to run");
   }
   if (const auto list = item.find("nodes")) each.nodes = read_nodes(*list, true);
   if (!each.nodes.empty()) each.num_nodes = 1;
@@ -144,11 +142,8 @@ const NamedFile& only_file_named(const std::multimap<std::string, NamedFile>& fi
                                  const std::string& place, const std::string& where) {
   const auto [first, last] = files.equal_range(name);
   if (first == last) {
-    std::vector<std::string> names;
-    names.reserve(files.size());
-    for (const auto& entry : files) names.push_back(entry.first);
     throw InputError(place + ": nothing is named \"" + printable(name) + "\" " + where +
-                     did_you_mean(name, names));
+                     did_you_mean(name, names_in(files)));
   }
   if (std::next(first) != last) {
     throw InputError(fmt::format("{}: the name \"{}\" is duplicated, in {} and {}", place, printable(name),
@@ -194,11 +189,10 @@ Scenario read_scenario(const Field& root, const FindTest& find_test) {
 }
 
 std::vector<std::size_t> dependency_order(const Scenario& scenario) {
-  std::vector<Case> cases;
-  cases.reserve(scenario.cases.size());
-  for (const TestCase& each : scenario.cases)
-    cases.push_back({.name = each.id, .place = each.place, .depends = each.depends});
-  return start_order(cases, "the dependencies form a cycle: ", " -> ");
+  const auto as_case = [](const TestCase& each) {
+    return Case{.name = each.id, .place = each.place, .depends = each.depends};
+  };
+  return start_order(mapped(scenario.cases, as_case), "the dependencies form a cycle: ", " -> ");
 }
 
 std::vector<fs::path> toml_files_in(const fs::path& folder) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/documents/yaml.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline::cloudai {
@@ -47,12 +48,10 @@ Value converted(const Field& field, const Key& key) {
     case Key::Type::kTable:
       field.entries();
       return key.keys.empty() ? field.value() : read_table(field, key.keys);
-    case Key::Type::kTables: {
-      Value tables = Value::list();
-      for (const Field& item : field.items())
-        tables.push(converted(item, {.type = Key::Type::kTable, .keys = key.keys}));
-      return tables;
-    }
+    case Key::Type::kTables:
+      return mapped(field.items(), [&](const Field& item) {
+        return converted(item, {.type = Key::Type::kTable, .keys = key.keys});
+      });
     case Key::Type::kAny:
       break;
   }
@@ -62,9 +61,7 @@ Value converted(const Field& field, const Key& key) {
 Value read_key(const Field& field, const Key& key, bool allows_sweeps) {
   if (!allows_sweeps || !field.value().is_list() || key.type > Key::Type::kScalar)
     return converted(field, key);
-  Value list = Value::list();
-  for (const Field& item : field.items()) list.push(converted(item, key));
-  return list;
+  return mapped(field.items(), [&](const Field& item) { return converted(item, key); });
 }
 
 }  // namespace
@@ -86,16 +83,10 @@ const Key& key_of(const std::string& table, const std::string& name) {
   return *std::ranges::find(keys_of(table), name, &Key::name);
 }
 
-std::vector<std::string> names_of(const std::vector<Key>& keys) {
-  std::vector<std::string> names;
-  std::ranges::transform(keys, std::back_inserter(names), &Key::name);
-  return names;
-}
-
 Value read_table(const Field& table, const std::vector<Key>& keys, TableRules rules) {
   if (table.entries().size() > kMostKeys)
     table.fail("more keys than the limit of " + std::to_string(kMostKeys));
-  if (!rules.allows_unknown_keys) table.allow_only(names_of(keys));
+  if (!rules.allows_unknown_keys) table.allow_only(mapped(keys, &Key::name));
   Value result = Value::map();
   for (const Key& key : keys) {
     const auto field = key.required ? table.at(key.name) : table.find(key.name);
@@ -124,11 +115,6 @@ std::string read_line(const Field& field) {
   return text;
 }
 
-std::vector<std::string> texts_of(const Value& list) {
-  std::vector<std::string> texts;
-  texts.reserve(list.items().size());
-  for (const Value& item : list.items()) texts.push_back(item.text());
-  return texts;
-}
+std::vector<std::string> texts_of(const Value& list) { return mapped(list.items(), &Value::text); }
 
 }  // namespace paceline::cloudai

@@ -16,7 +16,6 @@ using Key = workloads::Parameter;
 /// Gives the keys that data/cloudai_keys.yaml declares for a table, such as "test".
 const std::vector<Key>& keys_of(const std::string& table);
 const Key& key_of(const std::string& table, const std::string& name);
-std::vector<std::string> names_of(const std::vector<Key>& keys);
 
 /// TableRules say how lenient the reading of one table is.
 struct TableRules {

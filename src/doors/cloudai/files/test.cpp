@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "doors/cloudai/files/system.h"
@@ -121,10 +122,8 @@ Value without_secrets(Value definition) {
 
 std::optional<std::string> unsupported_part(const Test& test) {
   if (test.workload == nullptr) {
-    std::vector<std::string> names;
-    for (const Workload& each : all_workloads()) names.push_back(each.name);
     return test.place + ": the workload " + test.definition["test_template_name"].text() +
-           " is unsupported; Paceline runs " + join(names, ", ");
+           " is unsupported; Paceline runs " + join(mapped(all_workloads(), &Workload::name), ", ");
   }
   if (!test.definition["env_params"].entries().empty())
     return test.place + ": env_params is unsupported; sweep those values instead";

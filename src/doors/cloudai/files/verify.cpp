@@ -5,7 +5,6 @@
 
 #include "base/documents/toml.h"
 #include "base/errors.h"
-#include "base/text.h"
 #include "base/unicode.h"
 #include "doors/cloudai/files/scenario.h"
 #include "doors/cloudai/files/system.h"
@@ -92,8 +91,7 @@ class Verifier {
       warn_about(alone.test);
       refuse_twins(root);
       // Only the metrics' names: a scenario may still give the budget, or a metric to a workload with none.
-      if (const auto point = first_point(alone); point && !point->workload().metrics(*point).empty())
-        objective_of(*point);
+      if (const auto point = first_point(alone); point && !metrics_of(*point).empty()) objective_of(*point);
     } else {
       root.fail("this is no system, scenario or test: it has no scheduler, [[Tests]] or test_template_name");
     }

@@ -7,10 +7,10 @@
 
 #include "base/documents/toml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/slurm/script.h"
 #include "engine/run_folder.h"
 #include "job/node_record.h"
@@ -20,6 +20,10 @@ namespace {
 
 constexpr std::array<std::pair<const char*, const char*>, 2> kStreams = {
     {{"stdout.txt", ".out"}, {"stderr.txt", ".err"}}};
+
+constexpr std::string_view kNodeFactsScript =
+#include "data/cloudai_node_facts.sh.inc"
+    ;
 
 /// Writes in place, and not atomically: nothing reads these files yet, and a sweep has thousands.
 void write_new_file(const fs::path& path, std::string_view content) {
@@ -32,7 +36,7 @@ void write_script(const fs::path& path, std::string_view content) {
 }
 
 std::string full_command(const TestRun& run) {
-  return runs_by_script(*run.system) ? main_lines(run) : task_command(run, run.workload().program(run));
+  return runs_by_script(*run.system) ? main_lines(run) : task_command(run, program_of(run));
 }
 
 void write_hooks(const std::vector<TestCase>& cases, const TestRun& parent, const fs::path& folder) {
@@ -44,17 +48,16 @@ void write_hooks(const std::vector<TestCase>& cases, const TestRun& parent, cons
 
 void write_folder(const ScenarioPlan& plan, const TestRun& run) {
   make_directories(run.out);
-  write_new_file(run.out / "test-run.toml",
-                 to_toml(Value::map({{"name", run.of->id},
-                                     {"nnodes", run.nodes},
-                                     {"nodes", run.hosts},
-                                     {"output_path", run.out.string()},
-                                     {"iterations", run.of->iterations},
-                                     {"current_iteration", run.iteration},
-                                     {"step", run.step},
-                                     {"test_cmd", run.workload().program(run).command},
-                                     {"full_cmd", full_command(run)},
-                                     {"test_definition", run.test}})));
+  write_new_file(run.out / "test-run.toml", to_toml(Value::map({{"name", run.of->id},
+                                                                {"nnodes", run.nodes},
+                                                                {"nodes", run.hosts},
+                                                                {"output_path", run.out.string()},
+                                                                {"iterations", run.of->iterations},
+                                                                {"current_iteration", run.iteration},
+                                                                {"step", run.step},
+                                                                {"test_cmd", program_of(run).command},
+                                                                {"full_cmd", full_command(run)},
+                                                                {"test_definition", run.test}})));
   if (!runs_by_script(*run.system)) return;
   write_new_file(run.out / kVariablesFile, variables_script(run));
   write_hooks(plan.scenario->after, run, run.out / "post_test");
@@ -81,7 +84,7 @@ std::vector<ProcessRecord> main_processes(const std::vector<NodeRecord>& records
 
 std::string first_output_name(const TestRun& run) {
   const bool is_one_script =
-      runs_by_script(*run.system) && run.workload().program(run).start != Program::Start::kOnSubmitHost;
+      runs_by_script(*run.system) && program_of(run).start != Program::Start::kOnSubmitHost;
   return output_name({.name = kMainStep}, 0, is_one_script ? std::nullopt : std::optional(0));
 }
 
@@ -100,6 +103,15 @@ void gather(std::vector<fs::path> sources, const fs::path& target) {
   }
 }
 
+/// Makes stdout.txt and stderr.txt in `folder` from those of a trial's outputs.
+void gather_streams(const fs::path& trial_folder, const std::vector<std::string>& outputs,
+                    const fs::path& folder) {
+  for (const auto& stream : kStreams)
+    gather(
+        mapped(outputs, [&](const std::string& output) { return trial_folder / (output + stream.second); }),
+        folder / stream.first);
+}
+
 /// Where there is no batch script, hooks are the steps pre_test_1 and so on.
 void gather_hooks(const std::vector<TestCase>& cases, const TestRun& run, const std::string& kind,
                   const fs::path& trial_folder) {
@@ -107,8 +119,7 @@ void gather_hooks(const std::vector<TestCase>& cases, const TestRun& run, const 
     const std::string output = output_name({.name = kind + "_" + std::to_string(++number)}, 0, std::nullopt);
     if (!fs::exists(trial_folder / (output + ".out"))) continue;
     make_directories(hook.out);
-    for (const auto& [name, extension] : kStreams)
-      gather({trial_folder / (output + extension)}, hook.out / name);
+    gather_streams(trial_folder, {output}, hook.out);
   }
 }
 
@@ -177,11 +188,7 @@ std::string local_time(const char* pattern, std::optional<double> unix_time) {
   return {text.data(), std::strftime(text.data(), text.size(), pattern, &parts)};
 }
 
-std::string slurm_file_pattern(const fs::path& path) {
-  std::string pattern;
-  for (const char c : path.string()) pattern.append(c == '%' ? 2 : 1, c);
-  return pattern;
-}
+std::string slurm_file_pattern(const fs::path& path) { return replaced(path.string(), "%", "%%"); }
 
 fs::path new_results_folder(const fs::path& output, const Scenario& scenario) {
   return engine::new_folder(output / (scenario.name + local_time("_%Y-%m-%d_%H-%M-%S")));
@@ -192,7 +199,7 @@ void write_folders(const ScenarioPlan& plan) {
     for (const TestRun& run : each.runs) write_folder(plan, run);
   }
   if (!runs_by_script(*plan.system)) return;
-  write_new_file(plan.root / kNodeFactsFile, node_facts_script());
+  write_new_file(plan.root / kNodeFactsFile, kNodeFactsScript);
   if (!plan.single_sbatch) return;
   make_directories(plan.root / "metadata");
   write_hooks(plan.scenario->before, plan.cases.front().runs.front(), plan.root / "pre_test");
@@ -219,14 +226,9 @@ void collect_output(const ScenarioPlan& plan, const TestRun& run, const engine::
                     const fs::path& trial_folder) {
   make_directories(run.out);
   const std::vector<ProcessRecord> processes = main_processes(read_node_records(trial_folder));
-  for (const auto& [name, extension] : kStreams) {
-    std::vector<fs::path> sources;
-    sources.reserve(processes.size() + 1);
-    for (const ProcessRecord& process : processes)
-      sources.push_back(trial_folder / (process.output + extension));
-    if (sources.empty()) sources.push_back(trial_folder / (first_output_name(run) + extension));
-    gather(std::move(sources), run.out / name);
-  }
+  std::vector<std::string> outputs = mapped(processes, &ProcessRecord::output);
+  if (outputs.empty()) outputs = {first_output_name(run)};
+  gather_streams(trial_folder, outputs, run.out);
   gather_hooks(plan.scenario->before, run, "pre_test", trial_folder);
   gather_hooks(plan.scenario->after, run, "post_test", trial_folder);
   if (!run.system->is_slurm()) return;
@@ -234,7 +236,7 @@ void collect_output(const ScenarioPlan& plan, const TestRun& run, const engine::
   if (plan.single_sbatch && job["job_id"] == 0) job.set("job_id", latest_single_job(plan.root));
   Value step = job;
   step.set("step_id", "batch").set("submit_line", full_command(run));
-  job.set("srun_cmd", full_command(run)).set("test_cmd", run.workload().program(run).command);
+  job.set("srun_cmd", full_command(run)).set("test_cmd", program_of(run).command);
   job.set("is_single_sbatch", plan.single_sbatch)
       .set("job_root", run.out.string())
       .set("job_steps", Value::List{step});
@@ -248,11 +250,11 @@ bool is_collected(const TestRun& run) {
 
 void mask_secrets(const TestRun& run, const Environment& secrets) {
   if (secrets.empty()) return;
-  const auto text_kinds = split(".txt .log .out .err .sh .json .jsonl .yaml .yml .toml", ' ');
   for (const fs::directory_entry& entry :
        fs::recursive_directory_iterator(run.out, fs::directory_options::skip_permission_denied)) {
-    const bool is_text = entry.path().extension().empty() ||
-                         std::ranges::count(text_kinds, entry.path().extension().string()) > 0;
+    const bool is_text =
+        entry.path().extension().empty() ||
+        is_among(entry.path().extension().string(), ".txt .log .out .err .sh .json .jsonl .yaml .yml .toml");
     if (is_text && entry.is_regular_file() && !entry.is_symlink())
       apply_masks(entry.path(), masks_of(secrets));
   }

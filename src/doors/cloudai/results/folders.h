@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "doors/cloudai/plan.h"
 #include "engine/run_state.h"

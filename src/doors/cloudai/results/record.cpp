@@ -4,17 +4,16 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/cloudai/files/schema.h"
-#include "doors/cloudai/shell.h"
 #include "doors/cloudai/to_experiments.h"
 
 namespace paceline::cloudai {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr std::size_t kLargestRecord = 256 * kMebibyte;
 
 using Settings = std::map<std::string, std::string>;
 
@@ -24,9 +23,7 @@ void add(const std::string& name, const Value& value, Settings& settings) {
 }
 
 void add_cases(const std::string& group, const std::vector<TestCase>& cases, Settings& settings) {
-  Value ids = Value::list();
   for (const TestCase& each : cases) {
-    ids.push(each.id);
     Value depends = Value::list();
     for (const auto& [kind, on] : each.depends)
       depends.push(dependency_names().at(static_cast<std::size_t>(kind)) + " " + on);
@@ -41,7 +38,7 @@ void add_cases(const std::string& group, const std::vector<TestCase>& cases, Set
         .set("dependencies", depends);
     add(group + "." + each.id, keys, settings);
   }
-  add(group, ids, settings);
+  add(group, mapped(cases, &TestCase::id), settings);
 }
 
 /// Lists every setting that decides what runs in which folder, and how it is scored. The definitions hold no
@@ -51,11 +48,8 @@ Settings settings_of(const ScenarioPlan& plan) {
   add_cases("Tests", plan.scenario->cases, settings);
   add_cases("pre_test", plan.scenario->before, settings);
   add_cases("post_test", plan.scenario->after, settings);
-  for (const CasePlan& each : plan.cases) {
-    Value order = Value::list();
-    for (const SweptKey& axis : each.axes) order.push(axis.name);
-    add("the order of the lists of " + each.of->id, order, settings);
-  }
+  for (const CasePlan& each : plan.cases)
+    add("the order of the lists of " + each.of->id, mapped(each.axes, &SweptKey::name), settings);
   add("job_status_check", plan.scenario->stops_on_failure, settings);
   add("--single-sbatch", plan.single_sbatch, settings);
   add("scheduler", plan.system->text("scheduler"), settings);
@@ -67,7 +61,7 @@ Value read_record(const fs::path& root) {
   const fs::path file = root / kRecordFile;
   std::error_code absent;
   if (!fs::is_regular_file(file, absent)) return {};
-  Value record = parse_json(read_file(file, kLargestRecord), file);
+  Value record = parse_json(read_file(file), file);
   if (record["format"] != kFormat)
     throw InputError(file.string() + ": this Paceline reads only format " + std::to_string(kFormat));
   return record;

@@ -8,11 +8,11 @@
 #include "base/documents/byte_source.h"
 #include "base/documents/toml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "doors/cloudai/results/reward.h"
-#include "doors/cloudai/shell.h"
 #include "doors/cloudai/workload.h"
+#include "doors/cloudai/workloads/templates.h"
 #include "report/bundle/bundle.h"
 #include "report/html/pages.h"
 
@@ -21,46 +21,13 @@ namespace {
 
 fs::path sweep_folder(const CasePlan& each) { return each.runs.front().out.parent_path(); }
 
-void write_rows(const CasePlan& each, const std::vector<const TestRun*>& runs,
-                const std::function<const RunResult&(const TestRun&)>& result_for) {
-  const Objective objective = objective_of(each.runs.front());
-  // Scripts take the row with the highest reward, which must never be one that failed.
-  const auto beats_failure = [&](const TestRun* run) {
-    return result_for(*run).reward.value_or(HUGE_VAL) > objective.failure;
-  };
-  const double no_reward = std::ranges::all_of(runs, beats_failure) ? objective.failure : -HUGE_VAL;
-  std::multimap<int, int> repeats;
-  for (const auto& [step, first] : each.repeats) repeats.emplace(first, step);
-  std::vector<std::pair<int, std::string>> rows;
-  for (const TestRun* run : runs) {
-    const RunResult& result = result_for(*run);
-    std::vector<double> observed(std::max<std::size_t>(objective.metrics.size(), 1), objective.failure);
-    for (std::size_t i = 0; i < result.observed.size(); ++i)
-      observed[i] = result.observed[i].value_or(objective.failure);
-    const std::string cells =
-        fmt::format("{},{},{}", csv_cell(python_literal(run->action)),
-                    real_text(result.reward.value_or(no_reward)), csv_cell(python_literal(observed)));
-    rows.emplace_back(run->step, cells);
-    for (auto [repeat, end] = repeats.equal_range(run->step); repeat != end; ++repeat)
-      rows.emplace_back(repeat->second, cells);
-  }
-  if (each.runs.front().test["agent"].text() == "grid_search") std::ranges::sort(rows);
-  std::string text = "step,action,reward,observation\r\n";
-  for (const auto& [step, cells] : rows) text += fmt::format("{},{}\r\n", step, cells);
-  make_directories(sweep_folder(each));
-  write_file_atomically(sweep_folder(each) / "trajectory.csv", text);
-}
-
-fs::path best_config_path(const CasePlan& each) { return sweep_folder(each) / (each.of->id + ".toml"); }
-
 void write_best_config(const CasePlan& each, const ScenarioResults& results) {
   const TestRun* best = results.best(each);
-  if (best != nullptr) {
-    write_file_atomically(
-        best_config_path(each),
-        fmt::format("# Step {} of the sweep. In a scenario, give it num_nodes = {}.\n{}", best->step,
-                    best->nodes, to_toml(best->as_run.is_null() ? best->test : best->as_run)));
-  }
+  if (best == nullptr) return;
+  write_file_atomically(
+      sweep_folder(each) / (each.of->id + ".toml"),
+      fmt::format("# Step {} of the sweep. In a scenario, give it num_nodes = {}.\n{}", best->step,
+                  best->nodes, to_toml(best->as_run.is_null() ? best->test : best->as_run)));
 }
 
 std::string tie_text(const CasePlan& each, const ScenarioResults& results) {
@@ -81,12 +48,7 @@ std::string tie_text(const CasePlan& each, const ScenarioResults& results) {
 namespace html = report::html;
 
 Value table_of(const Sheet& sheet) {
-  Value::List rows;
-  for (const auto& row : sheet.rows) {
-    Value& cells = rows.emplace_back(Value::list());
-    for (const std::string& text : row) cells.push(text);
-  }
-  return html::table(sheet.headings, std::move(rows));
+  return html::table(sheet.headings, {sheet.rows.begin(), sheet.rows.end()});
 }
 
 /// Starts a page about some logs, with charts if their format has any.
@@ -106,10 +68,9 @@ std::string group_of(const ScenarioPlan& plan, const TestRun& run) {
   const Value& own = plan.scenario->reports[workload.comparison]["group_by"];
   const Value& given = own.is_null() ? plan.system->keys["reports"][workload.comparison]["group_by"] : own;
   std::vector<std::string> parts;
-  for (const std::string& key : given.is_null() ? workload.compared_by : texts_of(given)) {
-    const Value* value = key.starts_with("extra_env_vars.") ? &run.test : &run.arguments();
-    for (const std::string_view part : split(key, '.')) value = &(*value)[part];
-    parts.push_back(key + "=" + python_text(*value));
+  for (const std::string& key : texts_of(given.is_null() ? workload.data["compared_by"] : given)) {
+    const Value& table = key.starts_with("extra_env_vars.") ? run.test : run.arguments();
+    parts.push_back(key + "=" + python_text(value_at(table, key)));
   }
   return join(parts, " ");
 }
@@ -230,18 +191,36 @@ bool is_enabled(const ScenarioPlan& plan, const std::string& report) {
   return settings.is_null() || settings["enable"].boolean();
 }
 
-void write_trajectory(const CasePlan& each, const ScenarioResults& results) {
-  const std::vector<const TestRun*> runs = results.ended(each);
-  if (!runs.empty())
-    write_rows(each, runs, [&](const TestRun& run) -> const RunResult& { return results.of(run); });
-}
-
-void write_empty_trajectory(const CasePlan& each) {
-  std::vector<const TestRun*> runs;
-  runs.reserve(each.runs.size());
-  for (const TestRun& run : each.runs) runs.push_back(&run);
-  const RunResult none;
-  write_rows(each, runs, [&](const TestRun&) -> const RunResult& { return none; });
+void write_trajectory(const CasePlan& each, const ScenarioResults& results, bool is_dry) {
+  const std::vector<const TestRun*> runs =
+      is_dry ? mapped(each.runs, [](const TestRun& run) { return &run; }) : results.ended(each);
+  if (runs.empty()) return;
+  const Objective objective = objective_of(each.runs.front());
+  // Scripts take the row with the highest reward, which must never be one that failed.
+  const auto beats_failure = [&](const TestRun* run) {
+    return results.of(*run).reward.value_or(HUGE_VAL) > objective.failure;
+  };
+  const double no_reward = std::ranges::all_of(runs, beats_failure) ? objective.failure : -HUGE_VAL;
+  std::multimap<int, int> repeats;
+  for (const auto& [step, first] : each.repeats) repeats.emplace(first, step);
+  std::vector<std::pair<int, std::string>> rows;
+  for (const TestRun* run : runs) {
+    const RunResult& result = results.of(*run);
+    std::vector<double> observed(std::max<std::size_t>(objective.metrics.size(), 1), objective.failure);
+    for (std::size_t i = 0; i < result.observed.size(); ++i)
+      observed[i] = result.observed[i].value_or(objective.failure);
+    const std::string cells =
+        fmt::format("{},{},{}", csv_cell(python_literal(run->action)),
+                    real_text(result.reward.value_or(no_reward)), csv_cell(python_literal(observed)));
+    rows.emplace_back(run->step, cells);
+    for (auto [repeat, end] = repeats.equal_range(run->step); repeat != end; ++repeat)
+      rows.emplace_back(repeat->second, cells);
+  }
+  if (each.runs.front().test["agent"].text() == "grid_search") std::ranges::sort(rows);
+  std::string text = "step,action,reward,observation\r\n";
+  for (const auto& [step, cells] : rows) text += fmt::format("{},{}\r\n", step, cells);
+  make_directories(sweep_folder(each));
+  write_file_atomically(sweep_folder(each) / "trajectory.csv", text);
 }
 
 std::vector<std::string> write_reports(const ScenarioPlan& plan, const ScenarioResults& results) {

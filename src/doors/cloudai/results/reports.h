@@ -10,10 +10,8 @@ namespace paceline::cloudai {
 
 bool is_enabled(const ScenarioPlan& plan, const std::string& report);
 
-/// Writes ID/0/trajectory.csv, for the points that have ended.
-void write_trajectory(const CasePlan& each, const ScenarioResults& results);
-/// Writes a dry run's trajectory.csv, which has every point and no score.
-void write_empty_trajectory(const CasePlan& each);
+/// Writes ID/0/trajectory.csv, for the points that have ended, or in a dry run for all.
+void write_trajectory(const CasePlan& each, const ScenarioResults& results, bool is_dry = false);
 
 /// Writes each workload's files, the best configurations and the pages. One that cannot be written does not
 /// stop the others, and its error is returned.

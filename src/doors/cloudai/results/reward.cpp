@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -13,14 +14,6 @@ namespace paceline::cloudai {
 namespace {
 
 constexpr std::array kServingValues = {"_first", "_between", "_rate"};
-
-/// Gives a serving reward's formula, over the time to the first token and between tokens, and the throughput.
-std::string serving_formula(const std::string& function) {
-  if (function == "ai_dynamo_weighted_normalized")
-    return "0.45 * (0.3 / _first) + 0.1 * (0.02 / _between) + 0.45 * (_rate / 50)";
-  if (function == "ai_dynamo_ratio_normalized") return "(_rate / 1000) / (_first * (_between / 0.03))";
-  return "math.log(_rate + 1) - 0.7 * math.log(_first + 1) - 0.1 * math.log(_between + 1)";
-}
 
 /// A workload with no metrics of its own can print any that Paceline reads.
 WorkloadMetric printed_metric(const TestRun& run, const std::string& name, const std::string& function) {
@@ -51,16 +44,14 @@ Objective objective_of(const TestRun& run) {
   const Value& failure = run.test["agent_config"]["rewards"]["metric_failure"];
   if (failure.is_number()) objective.failure = failure.number();
   const Workload& workload = run.workload();
-  const std::vector<WorkloadMetric> known = workload.metrics(run);
+  const std::vector<WorkloadMetric> known = metrics_of(run);
   for (const std::string& name : texts_of(run.test["agent_metrics"])) {
     const auto found =
         name == "default" ? known.begin() : std::ranges::find(known, name, &WorkloadMetric::name);
     if (found != known.end()) {
       objective.metrics.push_back(*found);
     } else if (!known.empty()) {
-      std::vector<std::string> names;
-      names.reserve(known.size());
-      for (const WorkloadMetric& metric : known) names.push_back(metric.name);
+      const std::vector<std::string> names = mapped(known, &WorkloadMetric::name);
       throw InputError(fmt::format("{}: agent_metrics: {} has no metric \"{}\", only {}{}", run.of->place,
                                    workload.name, printable(name), join(names, ", "),
                                    did_you_mean(name, names)));
@@ -101,7 +92,7 @@ JobSpec with_rules(const TestRun& run, JobSpec job) {
   if (run.step == 0) return job;
   job.pass.min_steps = kLastSteps;
   const Objective objective = objective_of(run);
-  if (run.workload().metrics(run).empty()) {
+  if (metrics_of(run).empty()) {
     for (const auto& [name, direction] : objective.metrics)
       job.metrics.push_back({.name = engine_metric(name), .of = name, .file = "stdout", .better = direction});
   }
@@ -115,7 +106,7 @@ JobSpec with_rules(const TestRun& run, JobSpec job) {
     }
   }
   job.metrics.push_back({.name = objective.goal().metric,
-                         .formula = serving_formula(objective.function) +
+                         .formula = key_of("serving_rewards", objective.function).fallback.text() +
                                     " if _first > 0 and _between > 0 and _rate > 0 else None",
                          .better = Direction::kHigherIsBetter});
   return job;

@@ -18,8 +18,6 @@ struct SlurmOption {
   std::string name;
   std::string value;
   std::vector<std::string> words;
-
-  bool is_among(std::string_view names) const { return std::ranges::count(split(names, ' '), name) > 0; }
 };
 
 /// Takes --name=VALUE, --name VALUE, -n VALUE and -nVALUE.
@@ -59,17 +57,17 @@ SiteOptions site_options(const System& system) {
   }
   for (const Value& line : system.keys["extra_sbatch_args"].items()) {
     for (const SlurmOption& option : options_in(line.text())) {
-      if (option.is_among("--ntasks-per-node")) {
+      if (option.name == "--ntasks-per-node") {
         site.tasks_per_node = count_in(option, system);
-      } else if (option.is_among("--cpus-per-task -c")) {
+      } else if (is_among(option.name, "--cpus-per-task -c")) {
         site.cpus_per_task = count_in(option, system);
-      } else if (option.is_among("--exclude -x")) {
+      } else if (is_among(option.name, "--exclude -x")) {
         site.exclude = expand_hosts(option.value);
-      } else if (option.is_among("--nodelist -w")) {
+      } else if (is_among(option.name, "--nodelist -w")) {
         site.hosts = expand_hosts(option.value);
-      } else if (option.is_among(
-                     "--job-name -J --nodes -N --ntasks -n --output -o --error -e --array -a --wait -W "
-                     "--wrap --requeue --export --test-only --jobid --clusters -M --chdir -D")) {
+      } else if (is_among(option.name,
+                          "--job-name -J --nodes -N --ntasks -n --output -o --error -e --array -a --wait -W "
+                          "--wrap --requeue --export --test-only --jobid --clusters -M --chdir -D")) {
         site.dropped.push_back(option.name);
       } else if (option.words.size() == 2 && option.name.starts_with("--")) {
         site.passed.push_back(option.name + "=" + option.value);
@@ -91,7 +89,7 @@ Request request_of(const TestRun& run) {
           .exclude = run.hosts.empty() ? run.of->exclude : std::vector<std::string>{},
           .time_limit = run.time_limit,
           .tasks_per_node = std::max(site_options(*run.system).tasks_per_node.value_or(1),
-                                     run.workload().program(run).tasks_per_node.value_or(1))};
+                                     program_of(run).tasks_per_node.value_or(1))};
 }
 
 Request request_of(const ScenarioPlan& plan) {
@@ -155,25 +153,22 @@ std::string sbatch_lines(const System& system, const Request& request, const fs:
 
 Value slurm_settings(const System& system, const Request& request) {
   SiteOptions site = site_options(system);
-  Value settings = Value::map({{"exclusive", false}});
-  const auto set = [&](const char* key, const Value& value) {
-    if (!value.text().empty() || !value.items().empty()) settings.set(key, value);
-  };
-  set("partition", system.text("default_partition"));
-  set("account", system.text("account"));
-  set("reservation", site.reservation);
-  set("nodelist", request.hosts.empty() ? site.hosts : request.hosts);
   site.exclude.insert(site.exclude.end(), request.exclude.begin(), request.exclude.end());
-  set("exclude", site.exclude);
-  if (request.time_limit) set("time", std::to_string(*request.time_limit) + "s");
   // Paceline's job has one task on each node, which must hold the processors of all of the script's.
   const int cpus = request.tasks_per_node * site.cpus_per_task.value_or(1);
   const auto asks_by_gpu = [](const std::string& word) { return word.starts_with("--cpus-per-gpu"); };
-  if (cpus > 1 && std::ranges::none_of(site.passed, asks_by_gpu)) set("cpus_per_node", cpus);
   std::vector<std::string> words = gpu_options(system);
   words.insert(words.end(), site.passed.begin(), site.passed.end());
-  set("sbatch_args", words);
-  return settings;
+  return without_empty(
+      {{"exclusive", false},
+       {"partition", system.text("default_partition")},
+       {"account", system.text("account")},
+       {"reservation", site.reservation},
+       {"nodelist", request.hosts.empty() ? site.hosts : request.hosts},
+       {"exclude", site.exclude},
+       {"time", request.time_limit ? std::to_string(*request.time_limit) + "s" : ""},
+       {"cpus_per_node", cpus > 1 && std::ranges::none_of(site.passed, asks_by_gpu) ? Value(cpus) : Value()},
+       {"sbatch_args", words}});
 }
 
 }  // namespace paceline::cloudai

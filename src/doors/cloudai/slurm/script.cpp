@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/cloudai/installables.h"
@@ -70,7 +68,7 @@ std::string task_lines(const TestRun& run, const Program& program, const std::st
 
 /// Makes the steps that record the ranks' places and the nodes' facts. Their failure does not fail the run.
 std::string survey_lines(const ScenarioPlan& plan, const TestRun& run, const fs::path& folder) {
-  Program program = run.workload().program(run);
+  Program program = program_of(run);
   program.is_one_task = false;
   program.mpi = "none";
   const std::string one_each = fmt::format("-N{0} --ntasks={0} --ntasks-per-node=1 ", run.nodes);
@@ -102,12 +100,12 @@ std::string own_job_options(const TestRun& hook) {
 
 /// Makes one command that runs a hook, and succeeds when the hook has passed.
 std::string hook_command(const TestRun& hook, const TestRun& parent) {
-  const bool has_job = parent.workload().program(parent).start != Start::kOnSubmitHost;
+  const bool has_job = program_of(parent).start != Start::kOnSubmitHost;
   if (has_job && hook.nodes > parent.nodes) {
     throw InputError(fmt::format("{}: the hook needs {}, but runs in the job of {}, which has {}",
                                  hook.of->place, count_of(hook.nodes, "node"), parent.of->id, parent.nodes));
   }
-  const Program program = hook.workload().program(hook);
+  const Program program = program_of(hook);
   const fs::path output = hook.out / "stdout.txt";
   const fs::path errors = hook.out / "stderr.txt";
   const std::string command =
@@ -116,7 +114,7 @@ std::string hook_command(const TestRun& hook, const TestRun& parent) {
                 hook, program,
                 CommandLine(outputs(output, errors)).shell(has_job ? "" : own_job_options(hook)).text())
           : main_lines(hook) + " >" + word_for(output) + " 2>" + word_for(errors);
-  const std::string check = hook.workload().hook_check(hook, word_for(output));
+  const std::string check = hook_check(hook, word_for(output));
   return check.empty() ? command : command + " &&\n  " + check;
 }
 
@@ -190,7 +188,7 @@ std::string task_command(const TestRun& run, const Program& program) {
 }
 
 std::string main_lines(const TestRun& run) {
-  const Program program = run.workload().program(run);
+  const Program program = program_of(run);
   if (program.start == Start::kTasks) return task_lines(run, program, "");
   if (program.start == Start::kInBatchShell) return in_task_shell(run, profiled(run, program.command));
   return "(\n" + program.command + ")";
@@ -203,19 +201,13 @@ std::string variables_script(const TestRun& run) {
     const std::string word = expanding_word(value.text());
     text += fmt::format("export {0}={1}{2}{1}\n", name, word.starts_with('"') ? "" : "\"", word);
   }
-  const std::string setup = run.workload().program(run).setup;
+  const std::string setup = program_of(run).setup;
   return setup.empty() ? text : text + setup + "\n";
-}
-
-std::string node_facts_script() {
-  return
-#include "data/cloudai_node_facts.sh.inc"
-      ;
 }
 
 std::string job_script(const ScenarioPlan& plan, const TestRun& run) {
   const std::string hooks = hook_lines(plan.scenario->before, run, run.out / "pre_test", true);
-  if (run.workload().program(run).start == Start::kOnSubmitHost)
+  if (program_of(run).start == Start::kOnSubmitHost)
     return "#!/bin/bash\n# For bash, on the login node: the launcher submits the job.\n" + hooks +
            workload_lines(plan, run);
   return "#!/bin/bash\n" +

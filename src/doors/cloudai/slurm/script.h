@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "doors/cloudai/plan.h"
 #include "doors/cloudai/workload.h"
@@ -29,7 +28,6 @@ std::string task_command(const TestRun& run, const Program& program);
 std::string main_lines(const TestRun& run);
 
 std::string variables_script(const TestRun& run);
-std::string node_facts_script();
 std::string job_script(const ScenarioPlan& plan, const TestRun& run);
 
 /// The script of --single-sbatch runs all cases, or only the one whose folder below the root it is given.

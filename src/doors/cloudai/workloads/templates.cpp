@@ -15,12 +15,6 @@
 namespace paceline::cloudai {
 namespace {
 
-const Value& value_at(const Value& values, std::string_view path) {
-  const Value* value = &values;
-  for (const std::string_view key : split(path, '.')) value = &(*value)[key];
-  return *value;
-}
-
 std::string size_text(double bytes) {
   std::size_t unit = 0;
   for (; bytes >= 1024 && unit < 5; ++unit) bytes /= 1024;
@@ -84,6 +78,12 @@ void erase_keys(const Value& names, Value& table) {
 }
 
 }  // namespace
+
+const Value& value_at(const Value& values, std::string_view path) {
+  const Value* value = &values;
+  for (const std::string_view key : split(path, '.')) value = &(*value)[key];
+  return *value;
+}
 
 bool holds(const Value& condition, const Value& values) {
   if (condition.is_string()) {

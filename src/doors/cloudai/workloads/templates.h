@@ -8,6 +8,9 @@
 // notation.
 namespace paceline::cloudai {
 
+/// Follows a path such as "decode.tp". Gives null when nothing is there.
+const Value& value_at(const Value& values, std::string_view path);
+
 /// Tests a condition: an expression over numbers, a map from names to regular expressions, or a list of such.
 bool holds(const Value& condition, const Value& values);
 
