@@ -276,6 +276,12 @@ TEST_F(Judging, AModelThatOwesNoFigurePasses) {
   EXPECT_THAT(report("").rows, ElementsAre());
 }
 
+TEST_F(Judging, ATrialWhoseFilesAreUnreadableStillGetsARow) {
+  folder_.write("trial/" + node_record_name(1), "{");
+  EXPECT_THAT(rows(report("performance: 1 x")), ElementsAre("a/b FAILURE "));
+  EXPECT_EQ(trial_.outcome->status, TrialStatus::kError);
+}
+
 TEST_F(Judging, AFailedRowFailsTheTrial) {
   folder_.write("trial/mad-node-0/results.csv", "model,performance,metric\na,1,x\nb,,x\n");
   EXPECT_THAT(rows(report("", "{'multiple_results': 'r.csv'}")),

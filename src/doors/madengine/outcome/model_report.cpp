@@ -99,12 +99,18 @@ void word_outcome(const EndedModel& model, PerfRow row, ModelReport& report) {
 
 ModelReport report_model(const EndedModel& model) {
   ModelReport report;
-  word_outcome(model, common_row(model, report), report);
-  try {
-    publish_files(model, report);
-  } catch (const std::exception& error) {
-    report.notes.push_back(std::string(error.what()) + "; the files are in " + model.folder.string());
-  }
+  // The outcome stands even if the trial's files cannot be read or copied.
+  const auto attempt = [&](const auto& part) {
+    try {
+      part();
+    } catch (const std::exception& error) {
+      report.notes.push_back(std::string(error.what()) + "; the files are in " + model.folder.string());
+    }
+  };
+  PerfRow row{model.record.columns};
+  attempt([&] { row = common_row(model, report); });
+  word_outcome(model, std::move(row), report);
+  attempt([&] { publish_files(model, report); });
   return report;
 }
 
