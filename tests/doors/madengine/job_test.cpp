@@ -145,6 +145,20 @@ TEST_F(Planning, ASecretThatIsOnlyNamedIsFetchedOrMissed) {
               ElementsAre(HasSubstr("needs the secret B_TOKEN"), HasSubstr("MAD_SECRETS_S has fewer")));
 }
 
+TEST_F(Planning, PresetsTheVariablesOfEachKindOfClusterJob) {
+  const auto presets = [&](const char* context) {
+    job("{}", context);
+    return join({variable("OMP_NUM_THREADS"), variable("NCCL_DEBUG"), variable("HSA_ENABLE_SDMA"),
+                 variable("HSA_NO_SCRATCH_RECLAIM"), variable("NCCL_DEBUG_SUBSYS")},
+                " ");
+  };
+  EXPECT_EQ(presets("{'slurm': {}}"), "8 WARN (unset) (unset) (unset)");
+  EXPECT_EQ(presets("{'slurm': {'nodes': 2}}"), "8 WARN 0 (unset) INIT,NET");
+  EXPECT_EQ(presets("{'k8s': {}}"), "8 (unset) (unset) 1 (unset)");
+  EXPECT_EQ(presets("{'k8s': {'gpu_count': 2}}"), "8 WARN 0 1 (unset)");
+  EXPECT_EQ(presets("{'k8s': {}, 'gpu_vendor': 'NVIDIA'}"), "12 INFO (unset) 1 (unset)");
+}
+
 TEST_F(Planning, GivesEachLauncherItsRunner) {
   job("{'distributed': {'launcher': 'megatron'}}", "{'slurm': {'nodes': 2}}");
   EXPECT_EQ(model_.job().launcher.name, "megatron-lm");
