@@ -6,7 +6,8 @@ pkg_check_modules(MONGOC REQUIRED libmongoc-1.0)
 target_include_directories(paceline_doors SYSTEM PRIVATE ${MONGOC_INCLUDE_DIRS})
 
 configure_file(aorta/aorta.py ${PACELINE_BIN_DIR}/aorta COPYONLY)
-foreach(file aorta.yaml cloudai_node_facts.sh madengine/list_models.py madengine/log_errors.yaml madengine/node.sh madengine/tools.yaml)
+foreach(file aorta.yaml cloudai_node_facts.sh madengine/keys.yaml madengine/list_models.py madengine/log_errors.yaml madengine/node.sh
+    madengine/tools.yaml madengine/variables.yaml)
   paceline_embed(paceline_doors ${file})
 endforeach()
 paceline_embed(paceline_doors cloudai_keys.yaml)

@@ -36,6 +36,16 @@ std::string name_on_compute(const Value& card, const std::string& registry) {
   return has_repository ? registry + ":" + model : registry + "/" + model + ":latest";
 }
 
+/// The start of the manifest's record of an image that is not built now.
+Value unbuilt_image(const Value& card, const std::string& image, const std::string& dockerfile) {
+  return Value::map({{"model", card["name"]},
+                     {"docker_image", image},
+                     {"dockerfile", dockerfile},
+                     {"base_docker", ""},
+                     {"docker_sha", ""},
+                     {"build_duration", 0}});
+}
+
 CardIndex read_card_index() {
   Warnings warnings;
   CardIndex cards_here(warnings);
@@ -178,19 +188,10 @@ void MadBuilder::add(const Value& card, const BatchEntry& entry) {
   }
   const std::string name = as_image_name("ci-" + card["name"].text() + "_" + dockerfile_stem(dockerfile));
   const std::string where = registry.empty() ? "dockerhub" : registry;
-  builds_.push_back({unused_key(name),
-                     Value::map({{"model", card["name"]},
-                                 {"docker_image", name},
-                                 {"dockerfile", dockerfile},
-                                 {"base_docker", ""},
-                                 {"docker_sha", ""},
-                                 {"build_duration", 0},
-                                 {"build_command", ""},
-                                 {"log_file", ""},
-                                 {"registry", where},
-                                 {"registry_image",
-                                  first_of({entry.registry_image, pushed_name(name, where, credentials_)})}}),
-                     card});
+  Value image = unbuilt_image(card, name, dockerfile).set("build_command", "").set("log_file", "");
+  image.set("registry", where)
+      .set("registry_image", first_of({entry.registry_image, pushed_name(name, where, credentials_)}));
+  builds_.push_back({unused_key(name), image, card});
 }
 
 void MadBuilder::add_built(const Value& card, const std::string& registry, const std::string& pushed_as) {
@@ -218,16 +219,8 @@ void MadBuilder::add_built(const Value& card, const std::string& registry, const
 void MadBuilder::add_prebuilt(const Value& card, const std::string& image) {
   const Value named = image;
   read_image_name(Field(named, "the image to use"));
-  builds_.push_back({unused_key(card["name"].text()),
-                     Value::map({{"model", card["name"]},
-                                 {"docker_image", image},
-                                 {"dockerfile", ""},
-                                 {"base_docker", ""},
-                                 {"docker_sha", ""},
-                                 {"build_duration", 0},
-                                 {"local_image", true},
-                                 {"prebuilt", true}}),
-                     card});
+  const Value record = unbuilt_image(card, image, "").set("local_image", true).set("prebuilt", true);
+  builds_.push_back({unused_key(card["name"].text()), record, card});
   successful_builds_.push(card["name"]);
   // As in madengine, the first card fills in what the context leaves open.
   if (builds_.size() == 1 && !flags_.image.empty() && card["slurm"].is_map() &&

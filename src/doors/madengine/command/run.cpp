@@ -16,7 +16,6 @@
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "launch/survey.h"
-#include "launch/targets.h"
 #include "rendezvous/sockets.h"
 
 namespace paceline::madengine {

@@ -17,7 +17,6 @@ class Provision {
         model_(model),
         name_(std::move(name)),
         settings_(settings),
-        path_(settings["path"].text()),
         home_(std::move(home)) {}
 
   /// Returns false, and leaves the job unchanged, when the provider is not available.
@@ -111,7 +110,7 @@ class Provision {
   ModelJob& model_;
   std::string name_;
   const Value& settings_;
-  std::string path_;
+  std::string path_ = settings_["path"].text();
   std::string home_;
 };
 

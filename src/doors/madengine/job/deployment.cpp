@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
 #include "base/text.h"
@@ -164,41 +165,35 @@ void choose_launcher(Deployment& deployment, Warnings& warnings) {
   constexpr std::string_view kKnown =
       "torchrun deepspeed megatron-lm torchtitan primus vllm sglang sglang-disagg";
   if (is_among(usual, kKnown)) {
-    deployment.launcher.name = usual;
+    // The frameworks' variables are for clusters.
+    if (!deployment.is_local()) deployment.launcher.name = usual;
   } else if (!name.empty() && !is_among(name, "docker native")) {
     warnings.push_back("the launcher \"" + printable(name) +
                        "\" is unknown, so scripts get torchrun's command; " + "the launchers are " +
                        replaced(kKnown, " ", ", ") + " and slurm_multi");
   }
-  if (name == "sglang-disagg") {
+  if (deployment.launcher.name == "sglang-disagg") {
     deployment.launcher.prefill_nodes =
         whole_number(deployment.distributed["sglang_disagg"]["prefill_nodes"]);
     deployment.launcher.decode_nodes = whole_number(deployment.distributed["sglang_disagg"]["decode_nodes"]);
   }
-  // The frameworks' variables are for clusters.
-  if (deployment.is_local()) deployment.launcher = {.name = "torchrun", .script = true};
 }
 
-/// madengine's presets, less those that choose a network.
 Value preset_variables(const Deployment& deployment, const std::string& vendor) {
-  const std::string miopen = "MIOPEN_FIND_MODE=1 MIOPEN_USER_DB_PATH=/tmp/.miopen ";
-  const std::string collective =
-      "NCCL_DEBUG=WARN TORCH_NCCL_HIGH_PRIORITY=1 GPU_MAX_HW_QUEUES=2 HSA_ENABLE_SDMA=0 "
-      "HSA_FORCE_FINE_GRAIN_PCIE=1 RCCL_ENABLE_HIPGRAPH=0 ";
-  const bool has_peers = deployment.nodes > 1;
-  std::string text = "OMP_NUM_THREADS=8 ";
+  static const Value presets = parse_yaml(
+#include "data/variables.yaml.inc"
+      , "madengine's variables");
+  Value variables = presets["always"];
+  const auto add = [&](const char* group) { variables = merged(variables, presets[group]); };
   if (deployment.kind == Kind::kSlurm) {
-    text += miopen + (has_peers ? collective + "TORCH_ELASTIC_RDZV_TIMEOUT=3600 " : "NCCL_DEBUG=WARN ");
+    add(deployment.nodes > 1 ? "slurm_several_nodes" : "slurm_one_node");
   } else if (vendor == "NVIDIA") {
-    text += "NCCL_DEBUG=INFO NCCL_P2P_DISABLE=0 NCCL_P2P_LEVEL=NVL OMP_NUM_THREADS=12 ";
+    add("kubernetes_nvidia");
   } else if (!deployment.launcher_name.empty()) {
-    text += miopen + collective;
+    add("kubernetes_amd_launcher");
   }
-  if (deployment.kind == Kind::kKubernetes) text += "HSA_NO_SCRATCH_RECLAIM=1 ";
-  if (has_peers) text += "NCCL_DEBUG_SUBSYS=INIT,NET TORCH_NCCL_ASYNC_ERROR_HANDLING=1 NCCL_TIMEOUT=600";
-  Value variables = Value::map();
-  for (const std::string_view item : split(trim(text), ' '))
-    variables.set(item.substr(0, item.find('=')), item.substr(item.find('=') + 1));
+  if (deployment.kind == Kind::kKubernetes) add("kubernetes");
+  if (deployment.nodes > 1) add("several_nodes");
   return variables;
 }
 

@@ -6,7 +6,6 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/text.h"
-#include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/secrets.h"
 
 namespace paceline::madengine {

@@ -128,12 +128,12 @@ Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {
     if (is_repeated) tool.name += "_" + std::to_string(model.record.tools.size());
     if (is_preset && name.starts_with("gpu_info_") && !is_repeated)
       add_sampler(request, variables, tool, model);
-    // The door counts a library's calls itself, into madengine's table.
-    if (name.ends_with("_trace"))
+    if (name.ends_with("_trace")) {
+      // The door counts a library's calls itself, into madengine's table.
       std::erase_if(tool.after, [](const Step& step) { return step.name == "count"; });
-    if (name.ends_with("_trace"))
       model.record.library_trace_file =
           first_of({setting(request, variables, "OUTPUT_FILE"), model.record.library_trace_file}).text();
+    }
     if (!tool.command.empty() && std::ranges::count(tools, tool.command, &Tool::command) > 0) {
       warnings.push_back("tools: " + name +
                          " has the same command as an earlier tool, so it is applied once");

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "doors/madengine/job/deployment.h"
 #include "doors/madengine/outcome/model_report.h"
-#include "launch/targets.h"
+#include "launch/backend.h"
 
 namespace paceline::madengine {
 namespace {

@@ -25,10 +25,6 @@ std::vector<Value> checked_cards(const Value& list, const std::string& file) {
   return list.items();
 }
 
-std::vector<Value> cards_from_python(const fs::path& file, const std::vector<Value>& selected) {
-  return checked_cards(list_python_models(file, selected), file);
-}
-
 Value placed_in(const std::string& folder, Value card) {
   card.set("name", folder + "/" + card["name"].text());
   for (const char* key : {"dockerfile", "scripts"}) {
@@ -170,10 +166,9 @@ void CardIndex::add_folder(const fs::path& folder) {
   if (is_python && fs::exists(folder / kCardsFile))
     throw InputError(folder.string() + " has both models.json and get_models_json.py; keep one");
   const std::string name = folder.lexically_relative("scripts");
-  const std::vector<Value> cards =
-      is_python ? cards_from_python(folder / kPythonFile, {})
-                : checked_cards(read_json_file(folder / kCardsFile), folder / kCardsFile);
-  for (const Value& card : cards)
+  const fs::path file = folder / (is_python ? kPythonFile : kCardsFile);
+  for (const Value& card :
+       checked_cards(is_python ? list_python_models(file, {}) : read_json_file(file), file))
     entries_.push_back({placed_in(name, card), name, is_python ? card : Value()});
 }
 
@@ -215,7 +210,8 @@ std::vector<Value> CardIndex::select(const std::vector<std::string>& tags) const
   for (const auto& [folder, entries] : to_complete) {
     std::vector<Value> cards;
     for (const Entry* entry : entries) cards.push_back(entry->from_python);
-    cards = cards_from_python(fs::path("scripts") / folder / kPythonFile, cards);
+    const fs::path file = fs::path("scripts") / folder / kPythonFile;
+    cards = checked_cards(list_python_models(file, cards), file);
     for (std::size_t index = 0; const Entry* entry : entries)
       completed[entry] = placed_in(folder, cards.at(index++));
   }

@@ -1,8 +1,8 @@
 #include "doors/madengine/repository/context.h"
 
 #include <algorithm>
-#include <map>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -13,88 +13,34 @@
 namespace paceline::madengine {
 namespace {
 
-/// A Block lists the keys of one map of the context, by their types.
-struct Block {
-  std::string_view texts;
-  std::string_view counts;
-  std::string_view switches;
-  std::string_view lists;
-  std::string_view maps;
-  std::string_view variables;
-  std::string_view any;
-
-  std::vector<std::string> keys() const {
-    std::vector<std::string> all;
-    for (const std::string_view words : {texts, counts, switches, lists, maps, variables, any}) {
-      if (words.empty()) continue;
-      for (const std::string_view word : split(words, ' ')) all.emplace_back(word);
-    }
-    return all;
-  }
-};
-
-#define GPU_COUNTS "gpus_per_node gpu_count n_gpus num_gpus ngpus"
-
-/// Gives the blocks by their paths, of which the context's own is "".
-const std::map<std::string, Block>& blocks() {
-  static const std::map<std::string, Block> all = {
-      {"",
-       {.texts =
-            "gpu_vendor guest_os docker_gpus docker_cpus encapsulate_script model_args MAD_CONTAINER_IMAGE "
-            "MAD_ROCM_PATH rocenv_mode shared_data deploy target host_os ctx_test multi_node_results",
-        .counts = GPU_COUNTS,
-        .switches = "gen_sys_env_details generate_sys_env_details debug monitor cleanup_on_failure "
-                    "skip_perf_collection log_error_pattern_scan",
-        .lists = "gpu_renderDs pre_scripts post_scripts tools log_error_patterns log_error_benign_patterns",
-        .maps = "slurm k8s distributed launcher docker_mounts data vllm",
-        .variables = "docker_build_arg docker_env_vars env_vars"}},
-      {"slurm",
-       {.texts = "partition time output_dir constraint qos account reservation network_interface "
-                 "shared_workspace results_dir mem",
-        .counts = "nodes " GPU_COUNTS,
-        .switches = "exclusive enable_node_check auto_cleanup_nodes allow_submit_without_clean_nodes "
-                    "verbose_node_check",
-        .lists = "modules",
-        .any = "nodelist exclude"}},
-      {"k8s",
-       {.texts =
-            "kubeconfig namespace gpu_resource_name memory memory_limit cpu cpu_limit image_pull_policy "
-            "data_pvc results_pvc output_dir storage_class nfs_storage_class data_storage_class "
-            "local_path_storage_class single_node_results_storage_class multi_node_results_storage_class "
-            "results_storage_size data_storage_size start_timeout",
-        .counts = "backoff_limit ttl_seconds_after_finished " GPU_COUNTS,
-        .switches = "recreate_shared_data_pvc allow_privileged_profiling host_ipc",
-        .lists = "tolerations",
-        .maps = "node_selector secrets"}},
-      {"k8s.secrets", {.texts = "strategy runtime_secret_name", .lists = "image_pull_secret_names"}},
-      {"distributed",
-       {.texts = "launcher backend",
-        .counts = "nnodes nproc_per_node port master_port",
-        .switches = "enabled",
-        .maps = "sglang_disagg primus"}},
-      {"distributed.sglang_disagg", {.counts = "prefill_nodes decode_nodes"}},
-      {"distributed.primus", {.texts = "config_path cli_extra backend"}},
-      {"launcher", {.texts = "type", .counts = "nnodes nproc_per_node master_port"}},
-      {"pre_scripts", {.texts = "path args"}},
-      {"post_scripts", {.texts = "path args"}},
-      {"tools", {.texts = "name cmd", .variables = "env_vars"}},
-  };
-  return all;
+const Value& known_keys() {
+  static const Value document = parse_yaml(
+#include "data/keys.yaml.inc"
+      , "madengine's keys");
+  return document;
 }
 
-#undef GPU_COUNTS
+/// Gives the context's maps by their paths. Each lists its keys by their types.
+const Value& blocks() { return known_keys()["context"]; }
 
-std::string advice_for(const Field& entry, const Block& block) {
+std::vector<std::string> keys_of(const Value& block) {
+  std::vector<std::string> keys;
+  for (const Value::Entry& type : block.entries())
+    std::ranges::copy(listed(type.value), std::back_inserter(keys));
+  return keys;
+}
+
+std::string advice_for(const Field& entry, const Value& block) {
   const auto homes_of = [](const std::string& key) {
     std::vector<std::string> homes;
-    for (const auto& [path, other] : blocks()) {
-      if (std::ranges::count(other.keys(), key) > 0)
+    for (const auto& [path, other] : blocks().entries()) {
+      if (std::ranges::count(keys_of(other), key) > 0)
         homes.push_back(path.empty() ? "at the top" : "under " + path);
     }
     return join(homes, " or ");
   };
   if (const std::string homes = homes_of(entry.key()); !homes.empty()) return "; it belongs " + homes;
-  if (std::string guess = did_you_mean(entry.key(), block.keys()); !guess.empty()) return guess;
+  if (std::string guess = did_you_mean(entry.key(), keys_of(block)); !guess.empty()) return guess;
   std::string advice;
   for (const Value::Entry& inner : entry.value().entries()) {
     if (const std::string homes = homes_of(inner.key); !homes.empty())
@@ -115,30 +61,33 @@ void check_variables(const Field& map) {
 
 Value checked_block(const Field& map, const std::string& path, Warnings& warnings);
 
-Value checked_entry(const Field& entry, const std::string& path, const Block& block, Warnings& warnings) {
+Value checked_entry(const Field& entry, const std::string& path, const Value& block, Warnings& warnings) {
   const std::string& key = entry.key();
   const Value& value = entry.value();
   const std::string inner = path.empty() ? key : path + "." + key;
-  if (is_among(key, block.texts)) {
+  const auto is_one_of = [&](const char* type) {
+    return std::ranges::count(block[type].items(), Value(key)) > 0;
+  };
+  if (is_one_of("texts")) {
     entry.text();
-  } else if (is_among(key, block.counts)) {
+  } else if (is_one_of("counts")) {
     if (whole_number(value).value_or(-2) < -1) entry.fail("expected a whole number");
-  } else if (is_among(key, block.switches)) {
+  } else if (is_one_of("switches")) {
     if (is_on(entry.text(), false) && !is_among(lowercase(entry.text()), "true 1 yes on"))
       entry.fail("expected true or false");
-  } else if (is_among(key, block.variables)) {
+  } else if (is_one_of("variables")) {
     check_variables(entry);
-  } else if (is_among(key, block.maps)) {
-    if (blocks().contains(inner)) return checked_block(entry, inner, warnings);
+  } else if (is_one_of("maps")) {
+    if (blocks()[inner].is_map()) return checked_block(entry, inner, warnings);
     Value::Map kept;
     for (const Field& each : entry.entries()) {
       if (!each.key().starts_with('_')) kept.push_back({each.key(), each.value()});
     }
     return Value::map(std::move(kept));
-  } else if (is_among(key, block.lists)) {
+  } else if (is_one_of("lists")) {
     Value list = Value::list();
     for (const Field& item : entry.items()) {
-      if (!blocks().contains(inner)) {
+      if (blocks()[inner].is_null()) {
         list.push(item.value());
         continue;
       }
@@ -149,7 +98,7 @@ Value checked_entry(const Field& entry, const std::string& path, const Block& bl
       if (item.value().is_map()) item.at(main_key);
     }
     return list;
-  } else if (!is_among(key, block.any)) {
+  } else if (!is_one_of("any")) {
     const char* effect = path.empty() ? "only a Dockerfile's CONTEXT line can use it" : "it has no effect";
     warnings.push_back(entry.place() + ": this key is unknown here, so " + effect + advice_for(entry, block));
   }
@@ -170,7 +119,7 @@ Value checked_block(const Field& map, const std::string& path, Warnings& warning
         warnings.push_back(entry.place() + ": this has no effect, since k8s is given too; keep one");
       }
     } else {
-      kept.push_back({entry.key(), checked_entry(entry, path, blocks().at(path), warnings)});
+      kept.push_back({entry.key(), checked_entry(entry, path, blocks()[path], warnings)});
     }
   }
   return Value::map(std::move(kept));
@@ -218,7 +167,7 @@ Value checked_context(const Field& context, Warnings& warnings) {
   return with_secrets_named(std::move(checked));
 }
 
-bool is_context_key(const std::string& key) { return std::ranges::count(blocks().at("").keys(), key) > 0; }
+bool is_context_key(const std::string& key) { return std::ranges::count(keys_of(blocks()[""]), key) > 0; }
 
 std::string target_of(const Value& context) {
   for (const char* key : {"k8s", "slurm"}) {
@@ -259,19 +208,14 @@ Value read_context(const std::optional<std::string>& file, const std::optional<s
 void check_card_settings(const Value& card, Warnings& warnings) {
   const Field root(card, "the card " + printable(card["name"].text()));
   check_url(root);
-  const Block of_card{
-      .any =
-          "name dockerfile dockercontext scripts args tags n_gpus url data cred timeout owner "
-          "multiple_results skip_gpu_arch additional_docker_run_options training_precision "
-          "distributed slurm env_vars docker_build_arg deprecated log_error_pattern_scan "
-          "log_error_patterns log_error_benign_patterns"};
+  const std::vector<std::string> keys = listed(known_keys()["card"]);
   for (const Field& entry : root.entries()) {
     // A card may have keys of its own, so only near misses are named.
-    const std::string guess = did_you_mean(entry.key(), of_card.keys());
-    if (!guess.empty() && !is_among(entry.key(), of_card.any) && !entry.key().starts_with('_'))
+    const std::string guess = did_you_mean(entry.key(), keys);
+    if (!guess.empty() && std::ranges::count(keys, entry.key()) == 0 && !entry.key().starts_with('_'))
       warnings.push_back(entry.place() + ": this key has no effect" + guess);
     if (!entry.value().is_null() && is_among(entry.key(), "slurm distributed env_vars docker_build_arg"))
-      checked_entry(entry, "", blocks().at(""), warnings);
+      checked_entry(entry, "", blocks()[""], warnings);
   }
 }
 

@@ -74,27 +74,6 @@ std::string named_in(const std::string& text, const Environment& secrets, bool i
   return result;
 }
 
-Value named_in(Value settings, const Environment& secrets) {
-  const Value given = settings;
-  for (const auto& [key, value] : given.entries()) {
-    if (is_among(key, "args model_args encapsulate_script cmd additional_docker_run_options")) {
-      if (value.is_string()) settings.set(key, named_in(value.text(), secrets, true));
-    } else if (is_among(key, "env_vars docker_env_vars docker_build_arg")) {
-      Value variables = value;
-      for (const auto& [name, each] : value.entries()) {
-        const std::string text = named_in(each.text(), secrets, false);
-        if (text != each.text()) variables.set(name, text);
-      }
-      settings.set(key, std::move(variables));
-    } else if (is_among(key, "tools pre_scripts post_scripts") && value.is_list()) {
-      Value list = Value::list();
-      for (const Value& item : value.items()) list.push(named_in(item, secrets));
-      settings.set(key, std::move(list));
-    }
-  }
-  return settings;
-}
-
 Environment maskable_host_secrets() {
   Environment secrets = host_secrets();
   std::erase_if(secrets, [](const auto& each) {
@@ -202,7 +181,21 @@ bool only_names_a_secret(const std::string& name, const std::string& text) {
          (is_secret(name) && (text.ends_with('}') || environment_variable(reference->name.c_str())));
 }
 
-Value with_secrets_named(Value settings) { return named_in(std::move(settings), maskable_host_secrets()); }
+Value with_secrets_named(Value settings) {
+  const Environment secrets = maskable_host_secrets();
+  const auto name_in_variable = [&](const std::string& /*name*/, Value& value) {
+    if (std::string text = named_in(value.text(), secrets, false); text != value.text())
+      value = std::move(text);
+    return Walk::kPast;
+  };
+  return settings.walk([&](const std::string& key, Value& value) {
+    if (is_among(key, "args model_args encapsulate_script cmd additional_docker_run_options") &&
+        value.is_string())
+      value = named_in(value.text(), secrets, true);
+    if (is_among(key, "env_vars docker_env_vars docker_build_arg")) value.walk(name_in_variable);
+    return key.empty() || is_among(key, "tools pre_scripts post_scripts") ? Walk::kInto : Walk::kPast;
+  });
+}
 
 FilledIn fill_in_secrets(const std::string& name, const std::string& text, const Environment& known,
                          Warnings& warnings) {

@@ -1,4 +1,3 @@
-
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -16,7 +15,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "doors/madengine/results/perf_rows.h"
-#include "doors/madengine/values.h"
 
 namespace paceline::madengine {
 namespace {
