@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "agent/run_job.h"
 
 // Under a launcher such as torchrun, each rank begins as `paceline-agent rank`. That gives the rank its own

@@ -108,12 +108,6 @@ std::string resolve(const Text& text, const Environment& variables, const Enviro
                                           : expand_by_shell(text.text, known, directory);
 }
 
-std::string escape_for_expansion(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) escaped.append(c == '$' ? 2 : 1, c);
-  return escaped;
-}
-
 Environment rank_variables(int rank, int ranks_per_node, int nodes) {
   const std::string size = std::to_string(ranks_per_node * nodes);
   return {{"RANK", std::to_string(rank)},

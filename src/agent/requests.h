@@ -14,9 +14,6 @@ namespace paceline::agent {
 std::string resolve(const Text& text, const Environment& variables, const Environment& secrets,
                     const fs::path& directory);
 
-/// `text` as a kExpand text that stands for itself.
-std::string escape_for_expansion(std::string_view text);
-
 /// The variables that torchrun would give this rank.
 Environment rank_variables(int rank, int ranks_per_node, int nodes);
 

@@ -54,9 +54,7 @@ class NodeRun {
     if (job_.launcher && main_started_) record_launched_ranks(job_, placement_.folder, local_ranks_, record_);
     record_.went_idle = supervisor_.went_idle();
     record_.vram_after_mib = vram_used_mib();
-    if (const std::string messages = kernel_log.take_messages(); !messages.empty()) {
-      write_file_atomically(placement_.folder / kernel_log_name(placement_.node), messages);
-    }
+    kernel_log.save(placement_.folder, placement_.node);
     // A job may write unmasked output files itself. In a shared folder one agent is enough to mask them.
     if (placement_.node == 0 || !fs::exists(placement_.folder / kJobFile))
       mask_outputs(job_, placement_.folder);

@@ -33,38 +33,6 @@
 namespace paceline::agent {
 namespace {
 
-/// A Worker runs this node's part of a job in a child process, so that this one stays free to talk to the
-/// engine and to the other nodes.
-class Worker {
- public:
-  Worker(const Job& job, Placement placement);
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  /// Cancels the job and waits for its end.
-  ~Worker();
-
-  /// Readable when `listen` has something to do; -1 after the end.
-  int events() const { return control_.get(); }
-  /// Returns, once, why the other nodes should stop too.
-  std::optional<StopReason> listen();
-  bool has_ended() const { return !control_.is_open(); }
-  /// After the end: false when the child died before it could write the node's record.
-  bool left_a_record() const;
-
-  void stop(StopReason reason);
-  /// What the tracer shows of this node, as a `trace::PartialProgress`.
-  Value progress();
-  const fs::path& folder() const { return placement_.folder; }
-
- private:
-  std::string job_id_;
-  Placement placement_;
-  Descriptor control_;
-  pid_t child_ = 0;
-  bool told_others_ = false;
-  std::set<fs::path> foreign_traces_;
-};
-
 [[noreturn]] void work(const Job& job, const Placement& placement, int control) {
   try {
     const NodeRecord record = run_job(job, placement, control);
@@ -75,47 +43,67 @@ class Worker {
   }
 }
 
-Worker::Worker(const Job& job, Placement placement) : job_id_(job.id), placement_(std::move(placement)) {
-  auto [ours, theirs] = make_socket_pair();
-  child_ = fork();
-  if (child_ < 0) throw RunError(with_errno("cannot start a process"));
-  if (child_ == 0) {
-    ours.close();
-    work(job, placement_, theirs.get());
+/// A Worker runs this node's part of a job in a child process, so that this one stays free to talk to the
+/// engine and to the other nodes.
+class Worker {
+ public:
+  Worker(const Job& job, Placement placement) : job_id_(job.id), placement_(std::move(placement)) {
+    auto [ours, theirs] = make_socket_pair();
+    child_ = fork();
+    if (child_ < 0) throw RunError(with_errno("cannot start a process"));
+    if (child_ == 0) {
+      ours.close();
+      work(job, placement_, theirs.get());
+    }
+    control_ = std::move(ours);
   }
-  control_ = std::move(ours);
-}
-
-Worker::~Worker() {
-  stop(StopReason::kCancelled);
-  while (!has_ended()) listen();
-}
-
-std::optional<StopReason> Worker::listen() {
-  std::optional<StopReason> reason;
-  if (const auto line = read_line(control_.get())) {
-    reason = stop_reason_named(*line);
-  } else {
-    control_.close();
-    if (!wait_for(child_).ok()) reason = StopReason::kProcessFailed;
-    if (!left_a_record()) kill_strays(job_id_);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  /// Cancels the job and waits for its end.
+  ~Worker() {
+    stop(StopReason::kCancelled);
+    while (!has_ended()) listen();
   }
-  return reason && !std::exchange(told_others_, true) ? reason : std::nullopt;
-}
 
-bool Worker::left_a_record() const {
-  std::error_code unreadable;
-  return fs::exists(placement_.folder / node_record_name(placement_.node), unreadable);
-}
+  /// Readable when `listen` has something to do; -1 after the end.
+  int events() const { return control_.get(); }
+  /// Returns, once, why the other nodes should stop too.
+  std::optional<StopReason> listen() {
+    std::optional<StopReason> reason;
+    if (const auto line = read_line(control_.get())) {
+      reason = stop_reason_named(*line);
+    } else {
+      control_.close();
+      if (!wait_for(child_).ok()) reason = StopReason::kProcessFailed;
+      if (!left_a_record()) kill_strays(job_id_);
+    }
+    return reason && !std::exchange(told_others_, true) ? reason : std::nullopt;
+  }
+  bool has_ended() const { return !control_.is_open(); }
+  /// After the end: false when the child died before it could write the node's record.
+  bool left_a_record() const {
+    std::error_code unreadable;
+    return fs::exists(placement_.folder / node_record_name(placement_.node), unreadable);
+  }
 
-void Worker::stop(StopReason reason) {
-  const std::string request = stop_request(reason);
-  send(control_.get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-}
+  void stop(StopReason reason) {
+    const std::string request = stop_request(reason);
+    send(control_.get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+  /// What the tracer shows of this node, as a `trace::PartialProgress`.
+  Value progress() {
+    return to_value(trace::probe_this_machine(placement_.folder / kTraceFolder, foreign_traces_));
+  }
+  const fs::path& folder() const { return placement_.folder; }
 
-Value Worker::progress() {
-  return to_value(trace::probe_this_machine(placement_.folder / kTraceFolder, foreign_traces_));
-}
+ private:
+  std::string job_id_;
+  Placement placement_;
+  Descriptor control_;
+  pid_t child_ = 0;
+  bool told_others_ = false;
+  std::set<fs::path> foreign_traces_;
+};
 
 /// A proxy may drop a silent stream, and only a write shows the node that its engine is out of reach.
 constexpr int kHeartbeatMilliseconds = 10'000;

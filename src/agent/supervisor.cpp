@@ -13,7 +13,6 @@
 
 #include "agent/masking.h"
 #include "agent/node/hardware.h"
-#include "base/errors.h"
 #include "base/units.h"
 
 namespace paceline::agent {

@@ -18,22 +18,18 @@
 namespace paceline::launch {
 namespace {
 
-Value config_with_params(const Value& config, const Value& params) {
-  Value result = config;
-  if (config.is_map()) {
-    for (const auto& [key, item] : config.entries()) result.set(key, config_with_params(item, params));
-  } else if (config.is_list()) {
-    result = Value::list();
-    for (const Value& item : config.items()) result.push(config_with_params(item, params));
-  } else if (config.is_string()) {
+Value config_with_params(Value config, const Value& params) {
+  return config.walk([&](const std::string& /*key*/, Value& value) {
+    if (!value.is_string()) return Walk::kInto;
     // A value that is just one parameter takes its type too.
-    const std::string text = config.text();
+    const std::string text = value.text();
     const bool braced = text.starts_with('{') && text.ends_with('}');
     const Value* whole = braced ? params.find(text.substr(1, text.size() - 2)) : nullptr;
-    result = whole != nullptr ? *whole : with_params(text, params);
-  }
-  result.set_line(config.line());
-  return result;
+    const int line = value.line();
+    value = whole != nullptr ? *whole : with_params(text, params);
+    value.set_line(line);
+    return Walk::kPast;
+  });
 }
 
 race::Config race_config(const JobSpec& spec, const std::string& file) {
@@ -43,35 +39,24 @@ race::Config race_config(const JobSpec& spec, const std::string& file) {
 
 bool is_race(const JobSpec& spec) { return spec.workload == kRaceWorkload; }
 
-void fill_in(Text& text, const Value& params) {
-  if (text.kind != Text::Kind::kSecret) text.text = with_params(text.text, params);
-}
+/// A Filler puts a case's parameters into the parts of its job.
+struct Filler {
+  const Value& params;
 
-void fill_in(Step& step, const Value& params) {
-  for (Text& word : step.command) fill_in(word, params);
-  for (Variable& variable : step.env) fill_in(variable.value, params);
-  if (!step.ready) return;
-  for (Text& word : step.ready->command) fill_in(word, params);
-}
-
-std::vector<Tool> filled_tools(const JobSpec& spec) {
-  std::vector<Tool> tools = spec.tools;
-  for (Tool& tool : tools) {
-    for (std::vector<Text>* words : {&tool.command, &tool.fallback, &tool.service}) {
-      for (Text& word : *words) fill_in(word, spec.params);
-    }
-    for (Variable& variable : tool.env) fill_in(variable.value, spec.params);
-    for (Step& step : tool.before) fill_in(step, spec.params);
-    for (Step& step : tool.after) fill_in(step, spec.params);
+  void operator()(Text& text) const {
+    if (text.kind != Text::Kind::kSecret) text.text = with_params(text.text, params);
   }
-  return tools;
-}
+  void operator()(Variable& variable) const { (*this)(variable.value); }
+  void operator()(Step& step) const {
+    fill(step.command, step.env);
+    if (step.ready) fill(step.ready->command);
+  }
+  void operator()(Tool& tool) const {
+    fill(tool.command, tool.fallback, tool.service, tool.env, tool.before, tool.after);
+  }
 
-LauncherSettings filled_launcher(const JobSpec& spec) {
-  LauncherSettings launcher = spec.launcher;
-  for (Text& word : launcher.args) fill_in(word, spec.params);
-  return launcher;
-}
+  void fill(auto&... lists) const { (std::ranges::for_each(lists, *this), ...); }
+};
 
 std::optional<Container> container_of(const JobSpec& spec) {
   if (spec.image.empty() && !spec.dockerfile) return std::nullopt;
@@ -104,8 +89,8 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
   }
 }
 
-void take_secrets(const Variables& variables, const Experiment& experiment, Job& job) {
-  for (const auto& [name, value] : variables) {
+void take_secrets(const Experiment& experiment, Job& job) {
+  for (const auto& [name, value] : all_variables(job)) {
     for (const std::string& needed : secrets_named_in(value)) {
       if (const auto secret = experiment.secrets.find(needed); secret != experiment.secrets.end())
         job.secrets.insert(*secret);
@@ -208,8 +193,9 @@ void check_case(const Case& each, const Experiment& experiment) {
 }
 
 Job make_job(const Case& of, const Experiment& experiment) {
-  const JobSpec& spec = of.job;
+  JobSpec spec = of.job;
   if (const auto problem = unknown_workload(spec)) throw RunError(*problem);
+  Filler{spec.params}.fill(spec.command, spec.env, spec.before, spec.after, spec.tools, spec.launcher.args);
   Job job{.name = of.name,
           .env = spec.env,
           .before = spec.before,
@@ -222,15 +208,6 @@ Job make_job(const Case& of, const Experiment& experiment) {
           .stop_grace = spec.stop_grace,
           .idle = spec.detectors.idle};
   set_shape(spec, experiment.file, job);
-  for (Variable& variable : job.env) fill_in(variable.value, spec.params);
-  take_secrets(job.env, experiment, job);
-  fill_in(job.main, spec.params);
-  for (std::vector<Step>* steps : {&job.before, &job.after}) {
-    for (Step& step : *steps) {
-      fill_in(step, spec.params);
-      take_secrets(step.env, experiment, job);
-    }
-  }
 
   const std::string config = to_json(config_with_params(spec.config, spec.params));
   if (is_race(spec)) {
@@ -238,13 +215,10 @@ Job make_job(const Case& of, const Experiment& experiment) {
   } else if (!spec.workload.empty()) {
     set_variable(job.main.env, "PACELINE_CONFIG", config);
   }
-  for (const Tool& tool : spec.tools) {
-    take_secrets(tool.env, experiment, job);
-    for (const Step& step : tool.before) take_secrets(step.env, experiment, job);
-    for (const Step& step : tool.after) take_secrets(step.env, experiment, job);
-  }
   if (spec.trace) job = with_tracer(std::move(job), *spec.trace);
-  return with_tools(with_launcher(std::move(job), filled_launcher(spec)), filled_tools(spec));
+  job = with_tools(with_launcher(std::move(job), spec.launcher), spec.tools);
+  take_secrets(experiment, job);
+  return job;
 }
 
 }  // namespace paceline::launch

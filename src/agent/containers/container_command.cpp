@@ -30,9 +30,7 @@ std::string value_of(const Environment& variables, const char* name) {
 /// The runtimes read --mount and --gpus as a line of CSV.
 std::string csv_field(const std::string& text) {
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
+  return '"' + replaced(text, "\"", "\"\"") + '"';
 }
 
 void add_mounts(const Job& job, const Placement& placement, const ContainerHost& host, Words& words) {

@@ -216,8 +216,7 @@ NodeRecord run_in_container(const Job& job, const Placement& placement, int cont
   if (record.storage_error.empty()) record.storage_error = disk.fault();
   record.host = host_name();
   if (record.environment.is_map()) record.environment.set("image", job.container->image);
-  if (const std::string messages = kernel_log.take_messages(); !messages.empty())
-    write_file_atomically(placement.folder / kernel_log_name(placement.node), messages);
+  kernel_log.save(placement.folder, placement.node);
   write_file_atomically(placement.folder / node_record_name(placement.node),
                         to_pretty_json(to_value(record)));
   return record;

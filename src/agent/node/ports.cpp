@@ -10,10 +10,6 @@ namespace {
 
 Descriptor tcp_socket() { return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
-sockaddr_in loopback(int port) {
-  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-}
-
 }  // namespace
 
 ReservedPort reserve_port() {
@@ -46,7 +42,8 @@ bool is_port_free(int port) {
 }
 
 bool accepts_connections_on_loopback(int port) {
-  const sockaddr_in address = loopback(port);
+  const sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   return connect(tcp_socket().get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 

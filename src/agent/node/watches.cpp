@@ -73,7 +73,7 @@ KernelLog::KernelLog() : device_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLO
   if (device_.is_open() && lseek(device_.get(), 0, SEEK_END) < 0) device_.close();
 }
 
-std::string KernelLog::take_messages() {
+void KernelLog::save(const fs::path& folder, int node) {
   std::string messages;
   std::array<char, 8192> buffer;
   while (device_.is_open() && messages.size() < kMebibyte) {
@@ -87,7 +87,7 @@ std::string KernelLog::take_messages() {
     record = record.substr(0, record.find('\n'));
     if (concerns_gpus(record)) messages.append(record).append("\n");
   }
-  return messages;
+  if (!messages.empty()) write_file_atomically(folder / kernel_log_name(node), messages);
 }
 
 }  // namespace paceline::agent

@@ -68,8 +68,8 @@ bool concerns_gpus(std::string_view message);
 class KernelLog {
  public:
   KernelLog();
-  /// The new messages that concern GPUs, a line each.
-  std::string take_messages();
+  /// Writes the new messages that concern GPUs, if there are any, to the node's file in a trial's folder.
+  void save(const fs::path& folder, int node);
 
  private:
   Descriptor device_;

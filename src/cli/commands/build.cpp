@@ -46,7 +46,8 @@ int build(const Arguments& arguments) {
   const launch::BuildOptions options{
       .registry = registry_of(arguments),
       .runtime = driver::chosen_runtime(arguments).value_or(Container::Runtime::kAuto),
-      .use_cache = !arguments.has("--no-cache")};
+      .use_cache = !arguments.has("--no-cache"),
+      .pins_tags = true};
   const std::string file = *arguments.value("FILE");
   const fs::path out = arguments.value("--out").value_or("manifest.json");
   std::error_code absent;
@@ -64,7 +65,7 @@ int build(const Arguments& arguments) {
     driver::warn({name + " is taken for a secret and is not stored; export it where a job needs it."});
 
   make_directories(fs::absolute(out).parent_path());
-  const std::vector<launch::PinnedImage> images = launch::build_and_pin_images(experiment, options);
+  const std::vector<launch::PinnedImage> images = launch::build_images(experiment, options);
   write_file_atomically(out, to_pretty_json(launch::manifest_value(experiment, images)));
   show(images, out);
   return kExitGood;

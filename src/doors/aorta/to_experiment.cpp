@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "agent/requests.h"
 #include "base/errors.h"
 #include "base/secrets.h"
 #include "base/text.h"
@@ -38,8 +37,7 @@ void set_environment(const Cell& cell, JobSpec& job) {
                             .scope = Scope::kEachRank,
                             .command = {"/bin/ls", "-d", "--", value + "/bin"}});
       set_variable(job.env, "VIRTUAL_ENV", value);
-      set_variable(job.env, "PATH",
-                   {Text::Kind::kExpand, agent::escape_for_expansion(value) + "/bin:${PATH}"});
+      set_variable(job.env, "PATH", {Text::Kind::kExpand, replaced(value, "$", "$$") + "/bin:${PATH}"});
     } else if (job.workload == kRaceWorkload) {
       throw InputError(cell.place + ": race cannot run in an environment with " + field);
     } else {

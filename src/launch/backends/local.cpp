@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
@@ -78,11 +77,11 @@ struct Running {
     if (status.signal != 0) {
       end.error = "the node agent " + status.describe();
       end.worth_retrying = true;
+      agent::kill_strays(end.job_id);
     } else if (!agent.said.empty()) {
       // It could not even write its record, so the next trial would fare no better.
       throw RunError(std::string(trim(agent.said)));
     }
-    if (status.signal != 0) agent::kill_strays(end.job_id);
     if (!status.ok()) ask_to_stop(StopReason::kProcessFailed);
   }
 };
@@ -151,11 +150,7 @@ class MixedBackend : public Backend {
  public:
   explicit MixedBackend(std::unique_ptr<Backend> cluster) : cluster_(std::move(cluster)) {}
 
-  void begin(const RunPlace& run) override {
-    cluster_->begin(run);
-    local_->begin(run);
-  }
-
+  void begin(const RunPlace& run) override { cluster_->begin(run); }
   std::size_t capacity() const override { return cluster_->capacity(); }
 
   std::string submit(const Job& job, const fs::path& folder) override {

@@ -114,8 +114,8 @@ std::unique_ptr<Backend> lead_outer_ranks() {
       throw RunError(fmt::format("rank {} is gone, and only its launcher can start it again", rank));
     return std::move(channel.mapped());
   };
-  return make_stream_backend(
-      {connect, [placement](int) { return Addresses{placement.store_host}; }, placement.ranks});
+  const agent::Placement shared{.master_address = placement.store_host, .inherits_ranks = true};
+  return make_stream_backend({connect, [shared](int) { return shared; }, placement.ranks});
 }
 
 int follow_rank_zero() {

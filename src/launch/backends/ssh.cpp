@@ -49,14 +49,14 @@ std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& 
     (*found)[node] = address_of(host, send_payload(channel));
     return channel;
   };
-  const auto addresses = [found](int nodes) {
+  const auto placement = [found](int nodes) {
     std::vector<std::string> hosts(found->begin(), found->begin() + nodes);
     // Among other machines, "localhost" is this one.
     if (!std::ranges::all_of(hosts, rendezvous::is_loopback))
       std::ranges::replace_if(hosts, rendezvous::is_loopback, host_name());
-    return Addresses{nodes == 1 ? "127.0.0.1" : hosts.front(), hosts};
+    return agent::Placement{.master_address = nodes == 1 ? "127.0.0.1" : hosts.front(), .hosts = hosts};
   };
-  return make_stream_backend({connect, addresses});
+  return make_stream_backend({connect, placement});
 }
 
 std::string submission_text(const SshTarget& target, const Submission& submission) {

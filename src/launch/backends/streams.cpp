@@ -32,10 +32,6 @@ std::string expect_line(const Channel& channel) {
 
 using Stage = RemoteJob::Stage;
 
-bool is_listening(const RemoteJob::Node& node) {
-  return node.stage != Stage::kApart && node.stage != Stage::kDone;
-}
-
 bool same_content(const fs::path& one, const fs::path& other) {
   using Bytes = std::istreambuf_iterator<char>;
   if (!fs::is_regular_file(other) || fs::file_size(one) != fs::file_size(other)) return false;
@@ -57,10 +53,8 @@ class StreamBackend : public Backend {
   }
 
   std::string submit(const Job& job, const fs::path& folder) override {
-    agent::Assignment assignment{.job = job,
-                                 .placement = {.inherits_ranks = options_.outer_ranks.has_value()},
-                                 .directory_is_optional = job.directory == run_.directory,
-                                 .abandoned = abandoned_};
+    agent::Assignment assignment{
+        .job = job, .directory_is_optional = job.directory == run_.directory, .abandoned = abandoned_};
     if (options_.outer_ranks) {
       assignment.job.nodes = *options_.outer_ranks;
       assignment.job.ranks_per_node = 1;
@@ -69,9 +63,7 @@ class StreamBackend : public Backend {
     for (int node = 0; node < nodes; ++node) {
       if (!idle_[node].socket.is_open()) idle_[node] = options_.connect(node);
     }
-    Addresses addresses = options_.addresses(nodes);
-    assignment.placement.master_address = std::move(addresses.master);
-    assignment.placement.hosts = std::move(addresses.hosts);
+    assignment.placement = options_.placement(nodes);
 
     job_id_ = job.id;
     remote_.emplace(nodes, folder);
@@ -231,7 +223,7 @@ void RemoteJob::tell(Node& node, std::string_view message) {
 void RemoteJob::assign(agent::Assignment assignment) {
   for (int index = 0; index < std::ssize(nodes_); ++index) {
     Node& node = nodes_[index];
-    if (node.stage == Stage::kRunning || !is_listening(node)) continue;
+    if (node.stage == Stage::kRunning || !node.is_listening()) continue;
     assignment.placement.node = index;
     node.stage = Stage::kRunning;
     tell(node,
@@ -265,7 +257,7 @@ std::optional<trace::LiveProgress> RemoteJob::progress() {
 
 void RemoteJob::add_streams(std::vector<pollfd>& streams) const {
   for (const Node& node : nodes_)
-    streams.push_back({is_listening(node) ? node.channel.socket.get() : -1, POLLIN, 0});
+    streams.push_back({node.is_listening() ? node.channel.socket.get() : -1, POLLIN, 0});
 }
 
 void RemoteJob::listen() {

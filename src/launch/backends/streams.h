@@ -68,6 +68,9 @@ class RemoteJob {
     double last_heard = connected_at;
     std::optional<trace::PartialProgress> progress;
     bool owes_progress = false;
+
+    bool is_listening() const { return stage != Stage::kApart && stage != Stage::kDone; }
+    bool has_delivered() const { return stage == Stage::kDone && !interrupted && has_record; }
   };
 
   RemoteJob(int nodes, fs::path folder) : nodes_(nodes), folder_(std::move(folder)) {}
@@ -105,18 +108,12 @@ class RemoteJob {
   std::optional<StopReason> stop_reason_;
 };
 
-/// Addresses says how a job's nodes reach each other. The list of hosts may be empty.
-struct Addresses {
-  std::string master;
-  std::vector<std::string> hosts;
-};
-
 /// StreamOptions tells a stream backend how to reach its agents.
 struct StreamOptions {
   /// Called when a node is first needed, and again after its stream was lost. Throws RunError.
   std::function<Channel(int node)> connect;
-  /// Called when so many nodes are connected.
-  std::function<Addresses(int nodes)> addresses;
+  /// Says how so many nodes reach each other, once they are connected.
+  std::function<agent::Placement(int nodes)> placement;
   /// An outer launcher has started this many agents, one for each rank.
   std::optional<int> outer_ranks;
 };

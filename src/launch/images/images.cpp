@@ -1,6 +1,5 @@
 #include "launch/images/images.h"
 
-#include <algorithm>
 #include <cctype>
 #include <map>
 
@@ -39,13 +38,13 @@ class Pinner {
  public:
   Pinner(Experiment& experiment, const BuildOptions& options) : experiment_(experiment), options_(options) {}
 
-  std::vector<PinnedImage> run(bool tags_too) {
+  std::vector<PinnedImage> run() {
     // All paths are checked first, since one build may take an hour.
     for (Case& each : experiment_.cases) {
       if (each.job.dockerfile) each.job.dockerfile = settled_build(each);
     }
     for (Case& each : experiment_.cases) {
-      if (each.job.dockerfile || (tags_too && is_tag(each.job.image))) pin(each);
+      if (each.job.dockerfile || (options_.pins_tags && is_tag(each.job.image))) pin(each);
     }
     return std::move(images_);
   }
@@ -177,11 +176,7 @@ constexpr const char* kManifestKind = "manifest";
 }  // namespace
 
 std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options) {
-  return Pinner(experiment, options).run(false);
-}
-
-std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options) {
-  return Pinner(experiment, options).run(true);
+  return Pinner(experiment, options).run();
 }
 
 Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage>& images) {
@@ -190,7 +185,7 @@ Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage
     list.push(Value::map({{"source", image.source},
                           {"reference", image.reference},
                           {"id", image.id},
-                          {"digest", image.digest.empty() ? Value() : Value(image.digest)},
+                          {"digest", null_if_empty(image.digest)},
                           {"cases", image.cases}}));
   }
   return Value::map({{"paceline", kManifestKind},

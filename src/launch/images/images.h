@@ -17,6 +17,8 @@ struct BuildOptions {
   /// kAuto leaves it to each case.
   Container::Runtime runtime = Container::Runtime::kAuto;
   bool use_cache = true;
+  /// Also puts digests in the place of tags.
+  bool pins_tags = false;
 };
 
 /// A PinnedImage is an image under a name that always means the same content.
@@ -33,9 +35,6 @@ struct PinnedImage {
 
 /// Builds each case's Dockerfile, once for all that share it, and puts the image in its place.
 std::vector<PinnedImage> build_images(Experiment& experiment, const BuildOptions& options);
-
-/// Builds as `build_images` does, and also puts digests in the place of tags.
-std::vector<PinnedImage> build_and_pin_images(Experiment& experiment, const BuildOptions& options);
 
 /// The manifest that `paceline build` writes: the experiment with pinned images, and where those came from.
 Value manifest_value(const Experiment& experiment, const std::vector<PinnedImage>& images);

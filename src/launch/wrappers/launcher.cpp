@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/requests.h"
 #include "base/text.h"
 
 namespace paceline::launch {
@@ -35,7 +34,7 @@ Text as_one_text(const Words& words) {
   std::vector<std::string> parts;
   parts.reserve(words.size());
   for (const Text& word : words)
-    parts.push_back(word.kind == Text::Kind::kLiteral ? agent::escape_for_expansion(word.text) : word.text);
+    parts.push_back(word.kind == Text::Kind::kLiteral ? replaced(word.text, "$", "$$") : word.text);
   return {Text::Kind::kExpand, join(parts, " ")};
 }
 

@@ -19,11 +19,28 @@ namespace paceline::launch {
 namespace kubernetes {
 namespace {
 
+constexpr int kQuickLooks = 20;
+constexpr int kMostFailedCalls = 5;
+constexpr double kEventSeconds = 5;
+/// An agent sends something every ten seconds.
+constexpr double kLongestSilence = 120;
+/// A connection that breaks sooner does not show that its pod is in reach.
+constexpr double kSteadySeconds = 5;
+/// As long as Kubernetes itself waits, by default, before it gives up the pods of a silent node.
+constexpr double kLongestUnreachable = 300;
+constexpr double kLongestDeletion = 90;
+
 /// A Trial is one attempt at a trial, from the making of its objects until they are gone.
 class Trial {
  public:
   Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job, fs::path folder,
-        std::vector<std::string>& news);
+        std::vector<std::string>& news)
+      : target_(std::move(target)),
+        run_(run),
+        secrets_(secrets),
+        job_(std::move(job)),
+        folder_(std::move(folder)),
+        news_(news) {}
 
   /// Acts on a fresh view of its objects, and returns its end when they are gone. With `may_queue`, some
   /// trial of ours holds room that this one may be waiting for.
@@ -51,7 +68,6 @@ class Trial {
   void mind_obstacles(const Objects& objects, bool may_queue);
   std::string warning_about(const std::string& object) const;
   void assign();
-  bool has_delivered(int node);
   void conclude();
   std::optional<JobEnd> remove(const Objects& objects);
 
@@ -61,21 +77,21 @@ class Trial {
   Job job_;
   fs::path folder_;
   std::vector<std::string>& news_;
-  std::optional<RemoteJob> remote_;
+  std::optional<RemoteJob> remote_{std::in_place, job_.nodes, folder_};
 
   bool created_ = false;
   bool is_placed_ = false;
   bool assigned_ = false;
   bool cancelled_ = false;
   /// By node. A name is empty until its pod has been seen.
-  std::vector<Pod> pods_;
+  std::vector<Pod> pods_ = std::vector<Pod>(job_.nodes);
   std::set<std::string> given_payload_;
   int failed_calls_ = 0;
   /// By node.
   std::map<int, double> unreachable_since_;
   /// How many more times the cluster is asked without a pause. It is refilled whenever a pod gets further.
-  int quick_looks_ = 0;
-  double next_event_look_ = 0;
+  int quick_looks_ = kQuickLooks;
+  double next_event_look_ = monotonic_seconds() + kEventSeconds;
   std::string warning_;
   std::optional<double> obstructed_since_;
   std::optional<JobEnd> fault_;
@@ -84,17 +100,6 @@ class Trial {
 };
 
 using Stage = RemoteJob::Stage;
-
-constexpr int kQuickLooks = 20;
-constexpr int kMostFailedCalls = 5;
-constexpr double kEventSeconds = 5;
-/// An agent sends something every ten seconds.
-constexpr double kLongestSilence = 120;
-/// A connection that breaks sooner does not show that its pod is in reach.
-constexpr double kSteadySeconds = 5;
-/// As long as Kubernetes itself waits, by default, before it gives up the pods of a silent node.
-constexpr double kLongestUnreachable = 300;
-constexpr double kLongestDeletion = 90;
 
 /// Whether the server has said no, as against not having been reached or being busy.
 bool is_refusal(const Captured& answer) {
@@ -121,19 +126,6 @@ void add_ssh_between_pods(Job& job) {
       ;
   step.command.insert(step.command.begin(), {"bash", "-c", script, "mpi-pods"});
 }
-
-Trial::Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job,
-             fs::path folder, std::vector<std::string>& news)
-    : target_(std::move(target)),
-      run_(run),
-      secrets_(secrets),
-      job_(std::move(job)),
-      folder_(std::move(folder)),
-      news_(news),
-      remote_(std::in_place, job_.nodes, folder_),
-      pods_(job_.nodes),
-      quick_looks_(kQuickLooks),
-      next_event_look_(monotonic_seconds() + kEventSeconds) {}
 
 std::optional<JobEnd> Trial::advance(const Objects& objects, bool may_queue) {
   quick_looks_ = std::max(quick_looks_ - 1, 0);
@@ -196,7 +188,8 @@ void Trial::look_for_fault(const Objects& objects) {
   for (const bool was_deleted : {false, true}) {
     for (int node = 0; node < job_.nodes; ++node) {
       const Pod& pod = pods_[node];
-      if (!fault_ && !has_delivered(node) && (pod.stage == Pod::Stage::kLeaving) == was_deleted)
+      if (!fault_ && !remote_->nodes()[node].has_delivered() &&
+          (pod.stage == Pod::Stage::kLeaving) == was_deleted)
         fault_ = pod.fault;
     }
   }
@@ -278,7 +271,7 @@ bool Trial::listen() {
   const std::size_t settled = remote_->count(Stage::kApart) + remote_->count(Stage::kDone);
   remote_->listen();
   for (int index = 0; const RemoteJob::Node& node : remote_->nodes()) {
-    const bool is_open = node.stage != Stage::kApart && node.stage != Stage::kDone;
+    const bool is_open = node.is_listening();
     if (is_open && node.last_heard - node.connected_at > kSteadySeconds) unreachable_since_.erase(index);
     pollfd stream{node.channel.socket.get(), POLLIN, 0};
     if (is_open && monotonic_seconds() - node.last_heard > kLongestSilence && poll(&stream, 1, 0) == 0)
@@ -290,9 +283,7 @@ bool Trial::listen() {
   const bool all_are_up = remote_->count(Stage::kApart) + remote_->count(Stage::kConnected) == 0;
   if (all_are_up && remote_->count(Stage::kReady) > 0 && !fault_ && !cancelled_) assign();
   const bool has_changed = remote_->count(Stage::kApart) + remote_->count(Stage::kDone) != settled;
-  bool all_delivered = true;
-  for (int node = 0; node < job_.nodes; ++node) all_delivered &= has_delivered(node);
-  if (all_delivered) conclude();
+  if (std::ranges::all_of(remote_->nodes(), &RemoteJob::Node::has_delivered)) conclude();
   // A pod that stays out of reach is tried ever more seldom.
   return has_changed && (unreachable_since_.empty() || end_);
 }
@@ -307,11 +298,6 @@ void Trial::assign() {
   if (job_.nodes > 1) assignment.placement.master_address = pods_.front().address;
   remote_->assign(std::move(assignment));
   assigned_ = true;
-}
-
-bool Trial::has_delivered(int node) {
-  const RemoteJob::Node& remote = remote_->nodes()[node];
-  return remote.stage == Stage::kDone && !remote.interrupted && remote.has_record;
 }
 
 void Trial::adopt(bool has_ended) {
@@ -329,7 +315,7 @@ void Trial::conclude() {
   remote_->gather();
   end_ = fault_.value_or(JobEnd{});
   for (int node = 0; node < job_.nodes && !fault_ && !cancelled_; ++node) {
-    if (has_delivered(node)) continue;
+    if (remote_->nodes()[node].has_delivered()) continue;
     end_ = {.error = "the agent in pod " + pods_[node].name +
                      (remote_->nodes()[node].interrupted ? " was told to end" : " died"),
             .worth_retrying = true};

@@ -20,10 +20,6 @@ namespace {
 /// How long Kubernetes keeps a finished Job whose Paceline never came back to delete it.
 constexpr int kSecondsAfterFinished = 600;
 
-void set_unless_empty(Value& map, const char* key, const Value& value) {
-  if (!value.text().empty() || !value.items().empty() || !value.entries().empty()) map.set(key, value);
-}
-
 Value metadata(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
   const Value labels =
       Value::map({{"app.kubernetes.io/managed-by", "paceline"}, {kRunLabel, run.id}, {kJobLabel, job.id}});
@@ -34,8 +30,7 @@ Value metadata(const KubernetesTarget& target, const RunPlace& run, const Job& j
 
 Value object(const char* version, const char* kind, const KubernetesTarget& target, const RunPlace& run,
              const Job& job) {
-  Value own = Value::map({{"name", object_name(job.id)}});
-  set_unless_empty(own, "namespace", target.name_space);
+  const Value own = without_empty({{"name", object_name(job.id)}, {"namespace", target.name_space}});
   return Value::map(
       {{"apiVersion", version}, {"kind", kind}, {"metadata", merged(own, metadata(target, run, job))}});
 }
@@ -68,8 +63,8 @@ Storage storage_of(const KubernetesTarget& target, const Job& job) {
   Storage storage{target.volumes, target.volume_mounts};
   storage.add("paceline", kPodFolder, "emptyDir", Value::map());
   // The 64 MiB that a container gets otherwise are too little for NCCL and for data loaders.
-  Value memory = Value::map({{"medium", "Memory"}});
-  set_unless_empty(memory, "sizeLimit", shared_memory(target, *job.container));
+  const Value memory =
+      without_empty({{"medium", "Memory"}, {"sizeLimit", shared_memory(target, *job.container)}});
   storage.add("shared-memory", "/dev/shm", "emptyDir", memory);
   for (int index = 0; const Mount& mount : job.container->mounts) {
     const fs::path source = (fs::path(job.directory) / mount.source).lexically_normal();
@@ -101,7 +96,7 @@ Value container(const char* name, const std::string& image, const std::vector<st
   Value limits = target.resources;
   if (target.gpus_per_node.value_or(0) > 0) limits.set(target.gpu_resource, *target.gpus_per_node);
   if (!limits.entries().empty()) spec.set("resources", Value::map({{"limits", limits}}));
-  set_unless_empty(spec, "envFrom", named(target.secrets, "secretRef"));
+  if (!target.secrets.empty()) spec.set("envFrom", named(target.secrets, "secretRef"));
   if (!job.container->capabilities.empty()) {
     spec.set("securityContext",
              Value::map({{"capabilities", Value::map({{"add", job.container->capabilities}})}}));
@@ -124,20 +119,20 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
   const Value main =
       container(kMainContainer, image, {fs::path(kPodFolder) / agent::kAgentProgram, "pod", kPodFolder, keep},
                 target, job, storage.mounts);
-  Value spec =
-      Value::map({{"restartPolicy", "Never"},
-                  {"subdomain", object_name(job.id)},
-                  {"enableServiceLinks", false},
-                  {"terminationGracePeriodSeconds", std::llround(job.stop_grace + kSecondsToSendFiles)},
-                  {"initContainers", Value::List{setup}},
-                  {"containers", Value::List{main}},
-                  {"volumes", storage.volumes}});
-  set_unless_empty(spec, "serviceAccountName", target.service_account);
-  set_unless_empty(spec, "nodeSelector", target.node_selector);
-  set_unless_empty(spec, "tolerations", target.tolerations);
   std::vector<std::string> pull_secrets = target.image_pull_secrets;
   if (!target.registry_logins.empty()) pull_secrets.push_back(object_name(job.id));
-  set_unless_empty(spec, "imagePullSecrets", named(pull_secrets));
+  Value spec =
+      without_empty({{"restartPolicy", "Never"},
+                     {"subdomain", object_name(job.id)},
+                     {"enableServiceLinks", false},
+                     {"terminationGracePeriodSeconds", std::llround(job.stop_grace + kSecondsToSendFiles)},
+                     {"initContainers", Value::List{setup}},
+                     {"containers", Value::List{main}},
+                     {"volumes", storage.volumes},
+                     {"serviceAccountName", target.service_account},
+                     {"nodeSelector", target.node_selector},
+                     {"tolerations", target.tolerations},
+                     {"imagePullSecrets", named(pull_secrets)}});
   return merged(std::move(spec), target.pod, Nulls::kReplace);
 }
 

@@ -137,10 +137,7 @@ std::string enroot_image(const Job& job) {
 std::string mount_path(const std::string& path) {
   if (path.find_first_of(",:\n") != std::string::npos)
     throw InputError("Pyxis cannot mount " + shell_quote(path) + ", which has a comma, colon or line end");
-  std::string escaped;
-  for (const char c : path)
-    escaped += c == ' ' ? "\\040" : c == '\t' ? "\\011" : c == '\\' ? "\\134" : std::string(1, c);
-  return escaped;
+  return replaced(replaced(replaced(path, "\\", "\\134"), " ", "\\040"), "\t", "\\011");
 }
 
 }  // namespace
