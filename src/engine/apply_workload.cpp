@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <numeric>
 #include <span>
 
+#include "base/lists.h"
+#include "base/text.h"
 #include "stats/summary.h"
 
 namespace paceline::engine {
@@ -36,10 +37,9 @@ class Measurement {
     for (const Check& check : spec_.pass.forbid) {
       for (const Sign& sign : check.any) {
         const auto seen = find(sign);
-        if (!seen) continue;
-        std::string message = check.message.empty() ? "the pass rule forbids: {line}" : check.message;
-        const std::size_t slot = message.find("{line}");
-        return slot == std::string::npos ? message : message.replace(slot, std::strlen("{line}"), *seen);
+        if (seen)
+          return replaced(check.message.empty() ? "the pass rule forbids: {line}" : check.message, "{line}",
+                          *seen);
       }
     }
     for (const Check& check : spec_.pass.require) {
@@ -72,7 +72,7 @@ class Measurement {
   /// The line that shows the sign, or else a description of it. Nothing when the trial does not show it.
   std::optional<std::string> find(const Sign& sign) const {
     if (!sign.line.empty()) {
-      const auto matches = logs::read_logs(logs_of(files_of(output_, sign.file)),
+      const auto matches = logs::read_logs(mapped(files_of(output_, sign.file), &OutputFile::log),
                                            {.watches = {{.pattern = sign.line, .unless = sign.unless}}})
                                .watched;
       return matches.empty() ? std::nullopt : std::optional(matches.begin()->second.front().text);
@@ -97,7 +97,8 @@ class Measurement {
 
   std::optional<double> value_in(const std::vector<OutputFile>& files, const DerivedMetric& metric) {
     if (metric.pattern.empty() && !metric.last && !metric.reduce) {
-      const Metrics figures = logs::read_logs(logs_of(files), {.settings = spec_.logs}).metrics;
+      const Metrics figures =
+          logs::read_logs(mapped(files, &OutputFile::log), {.settings = spec_.logs}).metrics;
       return figures.contains(metric.of) ? std::optional(figures.at(metric.of)) : std::nullopt;
     }
     const std::vector<double> values = samples_of(metric, files, spec_.logs);
@@ -163,12 +164,6 @@ std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& f
   return found;
 }
 
-std::vector<logs::LogFile> logs_of(const std::vector<OutputFile>& files) {
-  std::vector<logs::LogFile> plain;
-  std::ranges::transform(files, std::back_inserter(plain), &OutputFile::log);
-  return plain;
-}
-
 std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
                                const LogSettings& settings) {
   const std::string wanted = metric.pattern.empty() ? metric.of : "_matched";
@@ -182,15 +177,12 @@ std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<Ou
     if (is_wanted && std::isfinite(sample.value))
       samples.push_back({.warmup = sample.warmup, .value = sample.value});
   };
-  logs::read_logs(logs_of(files), options);
+  logs::read_logs(mapped(files, &OutputFile::log), options);
   const std::size_t count = metric.last ? static_cast<std::size_t>(*metric.last) : samples.size();
   // In a short run the last steps could reach into the warm-up, which is therefore dropped first.
   if (metric.last && samples.size() <= 2 * count && !samples.empty() && !samples.back().warmup)
     std::erase_if(samples, [](const logs::Sample& sample) { return sample.warmup; });
-  std::vector<double> values;
-  for (const logs::Sample& sample : std::span(samples).last(std::min(count, samples.size())))
-    values.push_back(sample.value);
-  return values;
+  return mapped(std::span(samples).last(std::min(count, samples.size())), &logs::Sample::value);
 }
 
 void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {

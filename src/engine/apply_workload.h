@@ -35,7 +35,6 @@ struct TrialOutput {
 
 /// The files that a rule's `file` stands for, less those that are missing.
 std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file);
-std::vector<logs::LogFile> logs_of(const std::vector<OutputFile>& files);
 
 /// Makes one number of several, and nothing of none.
 std::optional<double> reduced(const std::vector<double>& values, Reduction how);

@@ -99,9 +99,7 @@ void apply(const Field& event, RunState& state) {
   }
 }
 
-struct Replay {
-  RunIdentity identity;
-  RunState state;
+struct Replay : StoredRun {
   off_t whole_bytes = 0;
 };
 
@@ -124,9 +122,8 @@ Replay replay(const fs::path& folder, const std::function<void(Experiment&)>& up
         hide_url_passwords(experiment);
         if (upgrade) upgrade(experiment);
         const Door door{event["door"]["name"].text(), event["door"]["notes"]};
-        run.emplace(
-            RunIdentity{root.at("id").text(), root.at("time").number(), root.at("directory").text(), door},
-            RunState(std::move(experiment)));
+        run = Replay{{{root.at("id").text(), root.at("time").number(), root.at("directory").text(), door},
+                      RunState(std::move(experiment))}};
       }
     } catch (const InputError& error) {
       // Each line is parsed alone, so the message starts with ":1".
@@ -142,11 +139,11 @@ Replay replay(const fs::path& folder, const std::function<void(Experiment&)>& up
 
 }  // namespace
 
-Journal::Journal(fs::path folder, Descriptor file, RunIdentity identity, RunState state)
-    : folder_(std::move(folder)),
+Journal::Journal(const fs::path& folder, Descriptor file, StoredRun run)
+    : folder_(fs::absolute(folder).lexically_normal()),
       file_(std::move(file)),
-      identity_(std::move(identity)),
-      state_(std::move(state)) {}
+      identity_(std::move(run.identity)),
+      state_(std::move(run.state)) {}
 
 Journal Journal::create(const fs::path& folder, Experiment experiment, Door door) {
   // Whichever door it came through, the run must be able to read its own record back.
@@ -166,8 +163,7 @@ Journal Journal::create(const fs::path& folder, Experiment experiment, Door door
   if (!experiment.seed) experiment.seed = entropy() % 1'000'000'000;
   RunIdentity identity{fmt::format("{:08x}{:04x}", entropy(), entropy() & 0xFFFF), unix_seconds(),
                        fs::current_path(), std::move(door)};
-  Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), identity,
-                  RunState(std::move(experiment)));
+  Journal journal(folder, std::move(file), {identity, RunState(std::move(experiment))});
   journal.append(
       Value::map({{"event", "opened"},
                   {"format", kFormat},
@@ -185,8 +181,7 @@ Journal Journal::reopen(const fs::path& folder, const std::function<void(Experim
   Descriptor file = lock_journal(folder, 0);
   Replay run = replay(folder, upgrade);
   cut_to(file, run.whole_bytes, folder);
-  Journal journal(fs::absolute(folder).lexically_normal(), std::move(file), std::move(run.identity),
-                  std::move(run.state));
+  Journal journal(folder, std::move(file), std::move(run));
   if (!fs::exists(folder / kExperimentFile)) journal.save_experiment();
   return journal;
 }
@@ -240,8 +235,7 @@ void Journal::end(std::size_t trial, Outcome outcome) {
 
 StoredRun read_run(const fs::path& folder) {
   require_journal(folder);
-  Replay run = replay(folder);
-  return {std::move(run.identity), std::move(run.state)};
+  return replay(folder);
 }
 
 bool holds_a_run(const fs::path& folder) {

@@ -42,6 +42,12 @@ struct RunIdentity {
   Door door;
 };
 
+/// A StoredRun is a run as its journal has it.
+struct StoredRun {
+  RunIdentity identity;
+  RunState state;
+};
+
 /// A Journal holds a run's folder open for writing. No other process can write to it meanwhile.
 class Journal {
  public:
@@ -67,7 +73,7 @@ class Journal {
   void sync();
 
  private:
-  Journal(fs::path folder, Descriptor file, RunIdentity identity, RunState state);
+  Journal(const fs::path& folder, Descriptor file, StoredRun run);
   void append(const Value& event);
   Value trial_event(const char* kind, std::size_t trial) const;
   void save_experiment() const;
@@ -78,11 +84,6 @@ class Journal {
   RunState state_;
 };
 
-/// A StoredRun is a run as its journal had it when it was read.
-struct StoredRun {
-  RunIdentity identity;
-  RunState state;
-};
 /// Writes and locks nothing, so it also reads a run that is going on. Throws InputError.
 StoredRun read_run(const fs::path& folder);
 

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "engine/planners/planner.h"
+#include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/notes.h"
 
@@ -89,9 +90,8 @@ std::optional<std::size_t> best_cure(const std::vector<CaseResult>& cases) {
 }
 
 std::optional<std::size_t> best_for_goal(const Result& result, std::size_t baseline_index) {
-  const double sign = result.goal->direction == Direction::kHigherIsBetter ? 1 : -1;
   const auto merit = [&](std::size_t index) {
-    return sign * result.cases[index].judgement.goal_ratio->value;
+    return sign_of(*result.goal) * result.cases[index].judgement.goal_ratio->value;
   };
   std::optional<std::size_t> best;
   bool unsettled = false;
@@ -171,10 +171,9 @@ Value estimate_value(const char* name, const std::optional<stats::Estimate>& est
 Value metrics_value(const CaseResult& each, const Result& result) {
   Value::Map entries;
   for (const auto& [name, estimate] : each.metrics) {
-    const std::string unit = unit_of(name, result.logs);
     const bool is_goal = result.goal && result.goal->metric == name;
     Value metric = estimate_value("median", estimate);
-    metric.set("unit", unit.empty() ? Value() : Value(unit));
+    metric.set("unit", null_if_empty(unit_of(name, result.logs)));
     metric.set("better", name_of(is_goal ? result.goal->direction : direction_of(name, result.logs)));
     entries.push_back({name, std::move(metric)});
   }

@@ -11,6 +11,7 @@
 #include "agent/masking.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
 #include "engine/planners/planner.h"
@@ -77,8 +78,10 @@ class Loop {
     for (double synced = monotonic_seconds();;) {
       if (interruption == 0) start_what_fits();
       if (active_.empty()) break;
-      if (interruption != 0) cancel_all();
-      show();
+      for (auto& [id, active] : active_) {
+        if (interruption != 0) cancel(active, StopReason::kCancelled);
+      }
+      observer_.running(state_, mapped(active_, [](const auto& entry) { return entry.second.trial; }));
       const std::vector<launch::JobEnd> ends = backend_.wait(kTickSeconds);
       for (const std::string& news : backend_.take_news()) observer_.say(news);
       for (const launch::JobEnd& end : ends) finish(end);
@@ -240,10 +243,6 @@ class Loop {
     if (!std::exchange(active.cancelled, true)) backend_.cancel(active.job.id, reason);
   }
 
-  void cancel_all() {
-    for (auto& entry : active_) cancel(entry.second, StopReason::kCancelled);
-  }
-
   void stop_hung_jobs() {
     const double now = monotonic_seconds();
     for (auto& [id, active] : active_) {
@@ -260,13 +259,6 @@ class Loop {
       if (std::exchange(active.answered_at, now) - active.progressed_at >= *active.hang_timeout)
         cancel(active, StopReason::kHang);
     }
-  }
-
-  void show() {
-    std::vector<std::size_t> trials;
-    trials.reserve(active_.size());
-    for (const auto& entry : active_) trials.push_back(entry.second.trial);
-    observer_.running(state_, trials);
   }
 
   Journal& journal_;

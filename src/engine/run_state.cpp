@@ -129,10 +129,9 @@ Job trial_job(const Experiment& experiment, const Case& of, int number, const fs
   job.directory = job.directory.empty() ? directory : directory / job.directory;
   // 31 bits, because that is all that some programs take as a seed.
   const std::uint64_t seed = stats::mix(stats::mix(experiment.seed.value_or(0), of.name), number) >> 33;
-  const Variables own = {{"PACELINE_CASE", of.name},
+  Variables variables = {{"PACELINE_CASE", of.name},
                          {"PACELINE_TRIAL", std::to_string(number)},
                          {kTrialSeedVariable, std::to_string(seed)}};
-  Variables variables = own;
   for (const auto& [name, value] : job.env) set_variable(variables, name, value);
   job.env = std::move(variables);
   return job;

@@ -2,9 +2,11 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/experiment_file.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -14,18 +16,14 @@ const std::vector<std::string> kKinds = {"start_after_start", "start_after_end",
 /// For each case, those that must at least have started before it can.
 std::vector<std::vector<std::size_t>> predecessors(const std::vector<Case>& cases) {
   std::unordered_map<std::string, std::size_t> indexes;
-  std::vector<std::string> names;
-  for (const Case& each : cases) {
-    indexes.emplace(each.name, names.size());
-    names.push_back(each.name);
-  }
+  for (std::size_t index = 0; index < cases.size(); ++index) indexes.emplace(cases[index].name, index);
   std::vector<std::vector<std::size_t>> before;
   for (const Case& each : cases) {
     before.emplace_back();
     for (const auto& [kind, on] : each.depends) {
       if (!indexes.contains(on))
         throw InputError(each.place + ": it depends on \"" + on + "\", but no case has that name" +
-                         did_you_mean(on, names));
+                         did_you_mean(on, mapped(cases, &Case::name)));
       if (on == each.name) throw InputError(each.place + ": a case cannot depend on itself");
       if (kind != Dependency::Kind::kStopAfterEnd) before.back().push_back(indexes[on]);
     }
@@ -40,8 +38,7 @@ std::vector<Dependency> read_dependencies(const Field& map) {
   std::vector<Dependency> dependencies;
   for (const Field& entry : map.entries()) {
     const auto kind = static_cast<Dependency::Kind>(std::ranges::find(kKinds, entry.key()) - kKinds.begin());
-    for (std::string& name : entry.value().is_list() ? entry.texts() : std::vector{entry.text()})
-      dependencies.push_back({kind, std::move(name)});
+    for (const Field& name : one_or_more(entry)) dependencies.push_back({kind, name.text()});
   }
   return dependencies;
 }

@@ -8,8 +8,6 @@
 
 #include "experiment/design.h"
 #include "experiment/job_spec.h"
-#include "experiment/outcome.h"
-#include "experiment/settings/metric.h"
 #include "experiment/targets/target.h"
 
 namespace paceline {

@@ -5,8 +5,10 @@
 #include <unordered_set>
 
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -51,10 +53,7 @@ void read_cases(const Field& list, const Registry& registry, const JobSpec& shar
 std::size_t read_baseline(const Field& field, const std::vector<Case>& cases) {
   const auto found = std::ranges::find(cases, field.text(), &Case::name);
   if (found != cases.end()) return static_cast<std::size_t>(found - cases.begin());
-  std::vector<std::string> names;
-  names.reserve(cases.size());
-  for (const Case& each : cases) names.push_back(each.name);
-  field.fail("no case has this name" + did_you_mean(field.text(), names));
+  field.fail("no case has this name" + did_you_mean(field.text(), mapped(cases, &Case::name)));
 }
 
 double read_fraction(const Field& field) {
@@ -85,7 +84,6 @@ Goal read_goal(const Field& field) {
 }
 
 void read_design(const Field& root, Experiment& experiment) {
-  const std::vector<std::string> statuses = {"passed", "failed", "error"};
   std::optional<int> count = 1;
   if (const auto trials = root.find("trials")) {
     if (trials->value().is_string() && lowercase(trials->text()) != "auto")
@@ -101,18 +99,17 @@ void read_design(const Field& root, Experiment& experiment) {
     if (!count) stop->fail("trials: auto stops by itself; give one or the other");
     fixed.stop_after = {stop->at("events").small_integer(1)};
     if (const auto status = stop->find("status"))
-      fixed.stop_after->status = static_cast<TrialStatus>(status->choice(statuses));
+      fixed.stop_after->status = static_cast<TrialStatus>(status->choice(kTrialStatuses));
   }
   if (const auto goal = root.find("goal")) fixed.goal = read_goal(*goal);
   experiment.design = with_trials(fixed, count, limits);
   if (const auto threshold = root.find("confound_threshold"))
     experiment.confound_threshold = threshold->positive_number();
   if (const auto retain = root.find("retain")) {
-    retain->allow_only(statuses);
-    for (std::size_t status = 0; status < statuses.size(); ++status) {
-      if (const auto level = retain->find(statuses[status])) {
+    retain->allow_only(kTrialStatuses);
+    for (std::size_t status = 0; status < kTrialStatuses.size(); ++status) {
+      if (const auto level = retain->find(kTrialStatuses[status]))
         experiment.retain[status] = static_cast<Retention>(level->choice(retention_names()));
-      }
     }
   }
 }
@@ -133,8 +130,7 @@ void read_order(const Field& root, Experiment& experiment) {
     if (fixed == nullptr || fixed->stop_after) {
       root.fail(
           "cases that run in their listed order are not compared, so they need a fixed number of trials and "
-          "no "
-          "stop_after");
+          "no stop_after");
     }
     experiment.design = Listed{fixed->trials, stops, fixed->goal};
   }
@@ -289,10 +285,8 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   const auto baseline = root.find("baseline");
   const bool names_a_point = root.find("sweep") && !experiment.goal();
   if (baseline && !names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
-  if (const auto names = root.find("try")) {
-    add_mitigation_cases(names->value().is_list() ? names->texts() : std::vector{names->text()}, registry,
-                         names->place(), experiment);
-  }
+  if (const auto names = root.find("try"))
+    add_mitigation_cases(mapped(one_or_more(*names), &Field::text), registry, names->place(), experiment);
   read_search(root, experiment);
   if (baseline && names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
   read_order(root, experiment);
@@ -300,9 +294,7 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
 }
 
 Value to_value(const Experiment& experiment) {
-  std::vector<Value> jobs;
-  jobs.reserve(experiment.cases.size());
-  for (const Case& each : experiment.cases) jobs.push_back(job_keys_value(each.job));
+  const auto jobs = mapped(experiment.cases, [](const Case& each) { return job_keys_value(each.job); });
   const auto is_shared = [&](std::string_view key) {
     return std::ranges::all_of(jobs, [&](const Value& job) { return job[key] == jobs.front()[key]; });
   };

@@ -1,10 +1,12 @@
 #include "experiment/job_spec.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/errors.h"
 #include "base/text.h"
 #include "experiment/settings/profilers.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -15,7 +17,7 @@ void read_key(const Field& map, std::string_view key, T JobSpec::* member, JobSp
   static const JobSpec defaults;
   if (map.value().find(key) == nullptr) return;
   const auto field = map.find(key);
-  spec.*member = field ? T(read(*field)) : defaults.*member;
+  spec.*member = field ? T(std::invoke(read, *field)) : defaults.*member;
 }
 
 void read_program(const Field& map, const Registry& registry, JobSpec& spec) {
@@ -154,7 +156,6 @@ void apply_mitigations(const std::vector<Mitigation>& mitigations, const std::st
 }
 
 void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
-  const auto duration = [](const Field& field) { return field.duration(); };
   read_program(map, registry, spec);
   if (const auto ranks = map.find("min_ranks")) spec.min_ranks = ranks->small_integer(1, kMaxRanks);
   if (const auto config = map.find("config")) merge_map(*config, spec.config);
@@ -172,10 +173,10 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_key(map, "after", &JobSpec::after, spec,
            [](const Field& field) { return read_steps(field, "after"); });
   read_key(map, "files", &JobSpec::files, spec, read_files);
-  read_key(map, "directory", &JobSpec::directory, spec, [](const Field& field) { return field.text(); });
-  read_key(map, "timeout", &JobSpec::timeout, spec, duration);
-  read_key(map, "hang_timeout", &JobSpec::hang_timeout, spec, duration);
-  read_key(map, "stop_grace", &JobSpec::stop_grace, spec, duration);
+  read_key(map, "directory", &JobSpec::directory, spec, &Field::text);
+  read_key(map, "timeout", &JobSpec::timeout, spec, &Field::duration);
+  read_key(map, "hang_timeout", &JobSpec::hang_timeout, spec, &Field::duration);
+  read_key(map, "stop_grace", &JobSpec::stop_grace, spec, &Field::duration);
   read_profiling(map, spec);
   read_key(map, "logs", &JobSpec::logs, spec, read_log_settings);
   read_key(map, "detectors", &JobSpec::detectors, spec, read_detector_settings);
@@ -188,8 +189,6 @@ Value job_keys_value(const JobSpec& spec) {
   const auto unless_default = [&](auto member, const Value& value) {
     return spec.*member == defaults.*member ? Value() : value;
   };
-  Value tools;
-  for (const Tool& tool : spec.tools) tools.push(to_value(tool));
   return Value::map(
       {{"workload", unless_default(&JobSpec::workload, spec.workload)},
        {"command", unless_default(&JobSpec::command, command_value(spec.command))},
@@ -204,7 +203,7 @@ Value job_keys_value(const JobSpec& spec) {
        {"dockerfile", spec.dockerfile ? to_value(*spec.dockerfile) : Value()},
        {"container", unless_empty(container_keys_value(spec.container))},
        {"launcher", unless_default(&JobSpec::launcher, to_value(spec.launcher))},
-       {"tools", tools},
+       {"tools", unless_empty(list_value(spec.tools))},
        {"before", unless_empty(to_value(spec.before))},
        {"after", unless_empty(to_value(spec.after))},
        {"files", unless_empty(files_value(spec.files))},

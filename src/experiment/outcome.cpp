@@ -2,29 +2,11 @@
 
 #include <algorithm>
 
+#include "job/fields.h"
+
 namespace paceline {
-namespace {
 
-const std::vector<std::string>& status_names() {
-  static const std::vector<std::string> names = {"passed", "failed", "error"};
-  return names;
-}
-
-template <typename Map>
-Value map_value(const Map& map) {
-  Value::Map entries;
-  for (const auto& [name, value] : map) entries.push_back({name, value});
-  return Value::map(std::move(entries));
-}
-
-std::vector<std::string> texts_at(const Field& field, std::string_view key) {
-  const auto list = field.find(key);
-  return list ? list->texts() : std::vector<std::string>{};
-}
-
-}  // namespace
-
-std::string_view name_of(TrialStatus status) { return status_names()[static_cast<std::size_t>(status)]; }
+std::string_view name_of(TrialStatus status) { return kTrialStatuses[static_cast<std::size_t>(status)]; }
 
 std::optional<double> Outcome::metric(const std::string& name) const {
   const auto found = metrics.find(name);
@@ -53,7 +35,7 @@ Value to_value(const Outcome& outcome) {
 }
 
 Outcome read_outcome(const Field& field) {
-  Outcome outcome{.status = static_cast<TrialStatus>(field.at("status").choice(status_names())),
+  Outcome outcome{.status = static_cast<TrialStatus>(field.at("status").choice(kTrialStatuses)),
                   .cause = read_cause(field.at("cause")),
                   .evidence = field.value()["evidence"].text(),
                   .cut_short = field.value()["cut_short"].text(),
@@ -67,9 +49,7 @@ Outcome read_outcome(const Field& field) {
   if (const auto code = field.find("exit_code")) outcome.exit = {.code = code->small_integer()};
   if (const auto signal = field.find("signal")) outcome.exit = {.signal = signal->small_integer()};
   if (const auto findings = field.find("findings")) outcome.findings = read_findings(*findings);
-  if (const auto metrics = field.find("metrics")) {
-    for (const Field& metric : metrics->entries()) outcome.metrics[metric.key()] = metric.number();
-  }
+  for (const Field& metric : entries_at(field, "metrics")) outcome.metrics[metric.key()] = metric.number();
   for (const auto& [name, text] : field.value()["captured"].entries())
     outcome.detectors.captured[name] = text.text();
   // Release 0.1.0 did not store `cut_short`, but its other fields show it.

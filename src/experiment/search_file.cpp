@@ -2,13 +2,14 @@
 #include <algorithm>
 #include <set>
 
-#include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -54,8 +55,7 @@ std::vector<Value> read_values(const Field& field) {
 }
 
 bool is_in_capitals(const std::string& name) {
-  return is_variable_name(name) && name != lowercase(name) &&
-         std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+  return is_variable_name(name) && name != lowercase(name) && name == uppercase(name);
 }
 
 /// A parameter that reaches no job would spend the whole budget on copies of one point.
@@ -158,15 +158,6 @@ void read_method(const Field& field, Search& search) {
     field.fail("give the most trials that it may run: {method: " + name_of(search.method) + ", budget: 40}");
 }
 
-Space checked_space(const Field& root, const Experiment& experiment, const Search& search) {
-  const auto where = root.find("where");
-  try {
-    return {experiment.cases, search};
-  } catch (const InputError& error) {
-    where.value_or(root).fail(error.what());
-  }
-}
-
 }  // namespace
 
 const std::string& name_of(Search::Method method) { return kMethods[static_cast<std::size_t>(method)]; }
@@ -183,9 +174,10 @@ void read_search(const Field& root, Experiment& experiment) {
 
   Search search;
   if (sweep) search.axes = read_axes(*sweep, experiment.cases);
-  if (where) search.where = where->value().is_list() ? where->texts() : std::vector{where->text()};
+  if (where) search.where = mapped(one_or_more(*where), &Field::text);
   if (method) read_method(*method, search);
-  const Space space = checked_space(root, experiment, search);
+  const Space space = parse_at(where.value_or(root), search,
+                               [&](const Search& read) { return Space(experiment.cases, read); });
   if (space.listed() ? space.listed()->empty()
                      : cases_to_check({.cases = experiment.cases, .design = search}).empty())
     where->fail("no point of the sweep was found that meets this");
@@ -207,9 +199,8 @@ void read_search(const Field& root, Experiment& experiment) {
     method->fail("a search needs a goal, such as goal: {maximize: tflops_per_gpu}");
   refuse_swept_passwords(search, named.place());
   check_case_count(named, space.listed()->size(), job_keys_value(experiment.cases[0].job));
-  std::vector<Case> points;
-  for (const Point& point : *space.listed()) points.push_back(space.case_at(point, experiment.cases));
-  experiment.cases = std::move(points);
+  experiment.cases =
+      mapped(*space.listed(), [&](const Point& point) { return space.case_at(point, experiment.cases); });
 }
 
 void write_search(const Search& search, Value& root) {
@@ -219,9 +210,9 @@ void write_search(const Search& search, Value& root) {
               axis.values);
   if (!sweep.is_null()) root.set("sweep", sweep);
   if (!search.where.empty()) root.set("where", search.where);
-  Value settings = Value::map({{"method", name_of(search.method)}, {"reruns", search.reruns}});
-  if (search.budget) settings.set("budget", *search.budget);
-  root.set("search", settings);
+  root.set("search",
+           without_empty(
+               {{"method", name_of(search.method)}, {"reruns", search.reruns}, {"budget", search.budget}}));
 }
 
 }  // namespace paceline

@@ -7,7 +7,6 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "experiment/expression.h"
 
 namespace paceline {
 namespace {
@@ -44,41 +43,27 @@ std::string name_part(const Value& value) {
 
 }  // namespace
 
-/// Goes through the points in depth, and leaves a branch as soon as a condition fails.
-class Space::Walk {
- public:
-  Walk(const Space& space, std::function<std::size_t(std::size_t)> first_level, std::size_t wanted)
-      : space_(space),
-        first_level_(std::move(first_level)),
-        wanted_(wanted),
-        point_(space.dimensions_.size()) {}
-
-  /// False when it gave up, or has found as many as were wanted.
-  bool descend(std::size_t depth = 0) {
-    if (depth == point_.size()) {
-      found.push_back(point_);
-      return found.size() < wanted_;
+bool Space::walk(const std::function<std::size_t(std::size_t)>& first_level, std::size_t wanted,
+                 std::vector<Point>& found) const {
+  Point point(dimensions_.size());
+  Expression::Names names;
+  std::size_t steps = 0;
+  const auto descend = [&](const auto& deeper, std::size_t depth) -> bool {
+    if (depth == point.size()) {
+      found.push_back(point);
+      return found.size() < wanted;
     }
-    const std::size_t levels = space_.dimensions_[depth].values.size();
-    const std::size_t first = first_level_(levels);
+    const std::size_t levels = dimensions_[depth].values.size();
+    const std::size_t first = first_level(levels);
     for (std::size_t i = 0; i < levels; ++i) {
-      point_[depth] = static_cast<int>((first + i) % levels);
-      if (++steps_ > kMostSteps) return false;
-      if (space_.admits(depth, point_[depth], names_) && !descend(depth + 1)) return false;
+      point[depth] = static_cast<int>((first + i) % levels);
+      if (++steps > kMostSteps) return false;
+      if (admits(depth, point[depth], names) && !deeper(deeper, depth + 1)) return false;
     }
     return true;
-  }
-
-  std::vector<Point> found;
-
- private:
-  const Space& space_;
-  std::function<std::size_t(std::size_t)> first_level_;
-  std::size_t wanted_;
-  Point point_;
-  Expression::Names names_;
-  std::size_t steps_ = 0;
-};
+  };
+  return descend(descend, 0);
+}
 
 Space::Space(const std::vector<Case>& cases, const Search& search) {
   if (search.axes.empty()) {
@@ -87,8 +72,8 @@ Space::Space(const std::vector<Case>& cases, const Search& search) {
   }
   take_axes(cases, search);
   read_conditions(search.where);
-  Walk walk(*this, [](std::size_t) { return 0; }, kMostListed + 1);
-  if (walk.descend()) listed_ = std::move(walk.found);
+  std::vector<Point> found;
+  if (walk([](std::size_t) { return 0; }, kMostListed + 1, found)) listed_ = std::move(found);
 }
 
 void Space::take_cases(const std::vector<Case>& cases) {
@@ -172,9 +157,9 @@ std::optional<Point> Space::draw(const std::function<std::size_t(std::size_t)>& 
       point.push_back(static_cast<int>(below(dimension.values.size())));
     if (holds(point)) return point;
   }
-  Walk walk(*this, below, 1);
-  walk.descend();
-  return walk.found.empty() ? std::nullopt : std::optional(walk.found.front());
+  std::vector<Point> found;
+  walk(below, 1, found);
+  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 Case Space::case_at(const Point& point, const std::vector<Case>& cases) const {

@@ -40,8 +40,12 @@ class Space {
     /// The last dimension that it mentions.
     std::size_t depth = 0;
   };
-  class Walk;
 
+  /// Goes through the points in depth, and leaves a branch as soon as a condition fails. Each dimension
+  /// starts at the level that `first_level` gives. False when it gave up, or has found as many as were
+  /// `wanted`.
+  bool walk(const std::function<std::size_t(std::size_t)>& first_level, std::size_t wanted,
+            std::vector<Point>& found) const;
   void take_cases(const std::vector<Case>& cases);
   void take_axes(const std::vector<Case>& cases, const Search& search);
   void read_conditions(const std::vector<std::string>& where);

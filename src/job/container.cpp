@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline {
@@ -73,10 +74,7 @@ void read_container_keys(const Field& map, Container& container) {
     container.runtime = static_cast<Container::Runtime>(runtime->choice(runtime_names()));
   if (const auto pull = map.find("pull"))
     container.pull = static_cast<Container::Pull>(pull->choice(pull_names()));
-  if (const auto mounts = map.find("mounts")) {
-    container.mounts.clear();
-    for (const Field& item : mounts->items()) container.mounts.push_back(read_mount(item));
-  }
+  if (const auto mounts = map.find("mounts")) container.mounts = mapped(mounts->items(), read_mount);
   if (const auto workdir = map.find("workdir"))
     container.workdir = read_path_inside(*workdir, workdir->text());
   if (const auto as_root = map.find("as_root")) container.as_root = as_root->boolean();
@@ -84,10 +82,8 @@ void read_container_keys(const Field& map, Container& container) {
   if (const auto size = map.find("shm_size")) container.shm_size = read_size(*size);
   if (const auto capabilities = map.find("capabilities")) container.capabilities = capabilities->texts();
   if (const auto options = map.find("options")) container.options = options->texts();
-  if (const auto gpus = map.find("gpus")) {
-    container.gpus.clear();
-    for (const Field& item : gpus->items()) container.gpus.push_back(item.small_integer());
-  }
+  if (const auto gpus = map.find("gpus"))
+    container.gpus = mapped(gpus->items(), [](const Field& item) { return item.small_integer(); });
   if (const auto archive = map.find("archive")) container.archive = archive->text();
 }
 
@@ -127,11 +123,10 @@ ImageBuild read_image_build(const Field& field) {
 }
 
 Value to_value(const ImageBuild& build) {
-  Value value = Value::map({{"path", build.path}});
-  if (!build.context.empty()) value.set("context", build.context);
-  if (!build.args.empty()) value.set("args", to_value(build.args));
-  if (!build.stage.empty()) value.set("stage", build.stage);
-  return value;
+  return without_empty({{"path", build.path},
+                        {"context", build.context},
+                        {"args", to_value(build.args)},
+                        {"stage", build.stage}});
 }
 
 }  // namespace paceline

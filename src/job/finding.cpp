@@ -1,18 +1,16 @@
 #include "job/finding.h"
 
 #include "base/text.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
 
-const std::vector<std::string>& kind_names() {
-  static const std::vector<std::string> names = {"corruption", "hang", "mismatch", "crash", "straggler"};
-  return names;
-}
+const std::vector<std::string> kFindingKinds = {"corruption", "hang", "mismatch", "crash", "straggler"};
 
 }  // namespace
 
-std::string_view name_of(FindingKind kind) { return kind_names()[static_cast<std::size_t>(kind)]; }
+std::string_view name_of(FindingKind kind) { return kFindingKinds[static_cast<std::size_t>(kind)]; }
 
 Value to_value(const Finding& finding) {
   Value value = Value::map({{"kind", name_of(finding.kind)},
@@ -24,19 +22,15 @@ Value to_value(const Finding& finding) {
   return value;
 }
 
-Value to_value(const std::vector<Finding>& findings) {
-  Value list = Value::list();
-  for (const Finding& finding : findings) list.push(to_value(finding));
-  return list;
-}
+Value to_value(const std::vector<Finding>& findings) { return list_value(findings); }
 
 std::vector<Finding> read_findings(const Field& list) {
   std::vector<Finding> findings;
   for (const Field& item : list.items()) {
     Finding& finding = findings.emplace_back();
-    finding.kind = static_cast<FindingKind>(item.at("kind").choice(kind_names()));
+    finding.kind = static_cast<FindingKind>(item.at("kind").choice(kFindingKinds));
     for (const Field& rank : item.at("ranks").items()) finding.ranks.push_back(rank.small_integer());
-    if (const auto hosts = item.find("hosts")) finding.hosts = hosts->texts();
+    finding.hosts = texts_at(item, "hosts");
     finding.evidence = item.at("evidence").text();
     if (const auto planted = item.find("planted")) finding.planted = planted->boolean();
     finding.details = item.value()["details"];

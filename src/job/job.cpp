@@ -1,41 +1,10 @@
 #include "job/job.h"
 
+#include "job/fields.h"
+
 namespace paceline {
-namespace {
 
 constexpr int kJobFormat = 1;
-
-void write_wrappers(const Job& job, Value& root) {
-  if (job.launcher) {
-    root.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
-                                     {"rank_variables", job.launcher->rank_variables}}));
-  }
-  Value tools;
-  for (const Tool& tool : job.tools) tools.push(to_value(tool));
-  if (!tools.is_null()) root.set("tools", tools);
-  if (!job.roles.empty()) root.set("roles", job.roles);
-  if (job.container)
-    root.set("image", job.container->image).set("container", container_keys_value(*job.container));
-}
-
-void read_wrappers(const Field& root, Job& job) {
-  if (const auto launcher = root.find("launcher")) {
-    job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};
-  }
-  if (const auto tools = root.find("tools")) {
-    for (const Field& item : tools->items()) {
-      job.tools.push_back({item.at("name").text()});
-      read_tool_keys(item, job.tools.back());
-    }
-  }
-  if (const auto roles = root.find("roles")) job.roles = roles->texts();
-  if (const auto image = root.find("image")) {
-    job.container = Container{read_image_name(*image)};
-    read_container_keys(root.at("container"), *job.container);
-  }
-}
-
-}  // namespace
 
 std::string output_name(const Step& step, int node, std::optional<int> rank) {
   const std::string owner = rank ? "rank-" + std::to_string(*rank) : "node-" + std::to_string(node);
@@ -48,11 +17,7 @@ Environment secrets_for_agent(const Job& job) {
   return variables;
 }
 
-Value files_value(const std::map<std::string, std::string>& files) {
-  Value value = Value::map();
-  for (const auto& [name, content] : files) value.set(name, content);
-  return value;
-}
+Value files_value(const std::map<std::string, std::string>& files) { return map_value(files); }
 
 Value to_value(const Job& job) {
   Value value = Value::map({{"format", kJobFormat},
@@ -62,16 +27,23 @@ Value to_value(const Job& job) {
                             {"ranks_per_node", job.ranks_per_node},
                             {"fewest_ranks_per_node", job.fewest_ranks_per_node},
                             {"env", to_value(job.env)},
-                            {"before", to_value(job.before)},
+                            {"before", list_value(job.before)},
                             {"main", to_value(job.main)},
-                            {"after", to_value(job.after)},
+                            {"after", list_value(job.after)},
                             {"files", files_value(job.files)},
                             {"directory", job.directory},
                             {"timeout", job.timeout},
                             {"stop_grace", job.stop_grace},
                             {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
   if (!job.target.is_null()) value.set("target", job.target);
-  write_wrappers(job, value);
+  if (job.launcher) {
+    value.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
+                                      {"rank_variables", job.launcher->rank_variables}}));
+  }
+  if (!job.tools.empty()) value.set("tools", list_value(job.tools));
+  if (!job.roles.empty()) value.set("roles", job.roles);
+  if (job.container)
+    value.set("image", job.container->image).set("container", container_keys_value(*job.container));
   return value;
 }
 
@@ -96,6 +68,7 @@ Job read_job(const Field& root) {
           .before = read_steps(root.at("before"), "before"),
           .main = read_step(root.at("main"), kMainStep),
           .after = read_steps(root.at("after"), "after"),
+          .roles = texts_at(root, "roles"),
           .files = read_files(root.at("files")),
           .directory = root.at("directory").text(),
           .stop_grace = root.at("stop_grace").number(),
@@ -104,7 +77,16 @@ Job read_job(const Field& root) {
   if (const auto ranks = root.find("ranks_per_node")) job.ranks_per_node = ranks->small_integer(1);
   if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
   job.target = root.value()["target"];
-  read_wrappers(root, job);
+  if (const auto launcher = root.find("launcher"))
+    job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};
+  for (const Field& item : items_at(root, "tools")) {
+    job.tools.push_back({item.at("name").text()});
+    read_tool_keys(item, job.tools.back());
+  }
+  if (const auto image = root.find("image")) {
+    job.container = Container{read_image_name(*image)};
+    read_container_keys(root.at("container"), *job.container);
+  }
   return job;
 }
 

@@ -4,16 +4,14 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 
 namespace paceline {
 namespace {
 
 constexpr int kRecordFormat = 1;
 
-const std::vector<std::string>& reason_names() {
-  static const std::vector<std::string> names = {"time-limit", "hang", "cancelled", "process-failed"};
-  return names;
-}
+const std::vector<std::string> kStopReasons = {"time-limit", "hang", "cancelled", "process-failed"};
 
 Value process_value(const ProcessRecord& process) {
   const bool signalled = process.status.signal != 0;
@@ -43,28 +41,26 @@ ProcessRecord read_process(const Field& field) {
 
 }  // namespace
 
-std::string_view name_of(StopReason reason) { return reason_names()[static_cast<std::size_t>(reason)]; }
+std::string_view name_of(StopReason reason) { return kStopReasons[static_cast<std::size_t>(reason)]; }
 
 std::optional<StopReason> stop_reason_named(std::string_view name) {
-  const auto found = std::ranges::find(reason_names(), name);
-  if (found == reason_names().end()) return std::nullopt;
-  return static_cast<StopReason>(found - reason_names().begin());
+  const auto found = std::ranges::find(kStopReasons, name);
+  if (found == kStopReasons.end()) return std::nullopt;
+  return static_cast<StopReason>(found - kStopReasons.begin());
 }
 
 std::string node_record_name(int node) { return "node-" + std::to_string(node) + ".json"; }
 
 Value to_value(const NodeRecord& record) {
-  Value processes = Value::list();
-  for (const ProcessRecord& process : record.processes) processes.push(process_value(process));
   return Value::map({{"format", kRecordFormat},
                      {"node", record.node},
                      {"host", record.host},
                      {"world_size", record.world_size},
                      {"stopped", record.stopped ? Value(name_of(*record.stopped)) : Value()},
-                     {"error", record.error.empty() ? Value() : Value(record.error)},
+                     {"error", null_if_empty(record.error)},
                      {"worth_retrying", record.worth_retrying},
-                     {"storage_error", record.storage_error.empty() ? Value() : Value(record.storage_error)},
-                     {"processes", processes},
+                     {"storage_error", null_if_empty(record.storage_error)},
+                     {"processes", mapped(record.processes, process_value)},
                      {"went_idle", record.went_idle},
                      {"vram_before_mib", record.vram_before_mib},
                      {"vram_after_mib", record.vram_after_mib},
@@ -85,7 +81,7 @@ NodeRecord read_node_record_file(const fs::path& path) {
   if (const auto node = root.find("node")) record.node = node->small_integer();
   if (const auto size = root.find("world_size")) record.world_size = size->small_integer();
   if (const auto reason = root.find("stopped"))
-    record.stopped = static_cast<StopReason>(reason->choice(reason_names()));
+    record.stopped = static_cast<StopReason>(reason->choice(kStopReasons));
   for (const Field& process : root.at("processes").items()) record.processes.push_back(read_process(process));
   if (const auto vram = root.find("vram_before_mib")) record.vram_before_mib = vram->integer(0);
   if (const auto vram = root.find("vram_after_mib")) record.vram_after_mib = vram->integer(0);

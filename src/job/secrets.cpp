@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "job/job.h"
-
 namespace paceline {
 namespace {
 

@@ -1,14 +1,11 @@
 #include "job/step.h"
 
-#include "base/text.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
 
-const std::vector<std::string>& scope_names() {
-  static const std::vector<std::string> names = {"each-rank", "each-node", "once"};
-  return names;
-}
+const std::vector<std::string> kScopes = {"each-rank", "each-node", "once"};
 
 Readiness read_readiness(const Field& field) {
   field.allow_only({"port", "command", "timeout"});
@@ -37,7 +34,7 @@ Step read_step(const Field& field, const std::string& default_name) {
       name->fail("a step's name has at most 64 letters, digits and underscores");
     }
   }
-  if (const auto scope = field.find("scope")) step.scope = static_cast<Scope>(scope->choice(scope_names()));
+  if (const auto scope = field.find("scope")) step.scope = static_cast<Scope>(scope->choice(kScopes));
   if (const auto env = field.find("env")) read_variables(*env, step.env);
   if (const auto background = field.find("background")) step.background = background->boolean();
   if (const auto optional = field.find("optional")) step.optional = optional->boolean();
@@ -58,7 +55,7 @@ std::vector<Step> read_steps(const Field& list, const std::string& prefix) {
 
 Value to_value(const Step& step) {
   Value value = Value::map({{"name", step.name},
-                            {"scope", scope_names()[static_cast<std::size_t>(step.scope)]},
+                            {"scope", kScopes[static_cast<std::size_t>(step.scope)]},
                             {"command", command_value(step.command)}});
   if (!step.env.empty()) value.set("env", to_value(step.env));
   if (step.background) value.set("background", true);
@@ -68,10 +65,6 @@ Value to_value(const Step& step) {
   return value;
 }
 
-Value to_value(const std::vector<Step>& steps) {
-  Value list = Value::list();
-  for (const Step& step : steps) list.push(to_value(step));
-  return list;
-}
+Value to_value(const std::vector<Step>& steps) { return list_value(steps); }
 
 }  // namespace paceline

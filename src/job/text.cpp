@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/lists.h"
 #include "base/text.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
 
 /// For the kinds after kLiteral, in order.
-const std::vector<std::string>& kind_keys() {
-  static const std::vector<std::string> keys = {"shell", "expand", "secret"};
-  return keys;
-}
+const std::vector<std::string> kTextKinds = {"shell", "expand", "secret"};
 
 std::string without_zero_bytes(const Field& field) {
   std::string text = field.text();
@@ -54,9 +53,9 @@ Text read_text(const Field& field) {
   if (entries.size() == 1 && entries[0].value().is_null()) {
     field.fail("put \"{" + entries[0].key() + "}\" in quotes, or YAML reads it as a map");
   }
-  field.allow_only(kind_keys());
-  if (entries.size() != 1) field.fail("expected text, or just one of " + join(kind_keys(), ", "));
-  const auto kind = std::ranges::find(kind_keys(), entries[0].key()) - kind_keys().begin() + 1;
+  field.allow_only(kTextKinds);
+  if (entries.size() != 1) field.fail("expected text, or just one of " + join(kTextKinds, ", "));
+  const auto kind = std::ranges::find(kTextKinds, entries[0].key()) - kTextKinds.begin() + 1;
   Text text(static_cast<Text::Kind>(kind), without_zero_bytes(entries[0]));
   if (text.kind == Text::Kind::kSecret && !is_variable_name(text.text)) {
     entries[0].fail("expected the name of the variable that holds the secret");
@@ -96,7 +95,7 @@ std::vector<Text> read_command(const Field& field) {
 
 Value to_value(const Text& text) {
   if (text.kind == Text::Kind::kLiteral) return text.text;
-  return Value::map({{kind_keys()[static_cast<std::size_t>(text.kind) - 1], text.text}});
+  return Value::map({{kTextKinds[static_cast<std::size_t>(text.kind) - 1], text.text}});
 }
 
 Value to_value(const Variables& variables) {
@@ -105,11 +104,7 @@ Value to_value(const Variables& variables) {
   return Value::map(std::move(entries));
 }
 
-Value words_value(const std::vector<Text>& words) {
-  Value list = Value::list();
-  for (const Text& word : words) list.push(to_value(word));
-  return list;
-}
+Value words_value(const std::vector<Text>& words) { return list_value(words); }
 
 Value command_value(const std::vector<Text>& command) {
   return is_script(command) ? Value(command[2].text) : words_value(command);
@@ -121,10 +116,7 @@ std::string typed_form(const Text& text) {
 }
 
 std::string typed_form(const std::vector<Text>& command) {
-  std::vector<std::string> words;
-  words.reserve(command.size());
-  for (const Text& word : command) words.push_back(typed_form(word));
-  return join(words, " ");
+  return join(mapped(command, [](const Text& word) { return typed_form(word); }), " ");
 }
 
 }  // namespace paceline

@@ -1,17 +1,14 @@
 #include "job/workload_report.h"
 
 #include "base/json.h"
+#include "base/lists.h"
+#include "job/fields.h"
 
 namespace paceline {
-namespace {
 
 constexpr int kReportFormat = 1;
 
-}  // namespace
-
 Value to_value(const WorkloadReport& report) {
-  Value metrics = Value::map();
-  for (const auto& [name, number] : report.metrics) metrics.set(name, number);
   return Value::map({{"format", kReportFormat},
                      {"ranks", report.ranks},
                      {"findings", to_value(report.findings)},
@@ -19,7 +16,7 @@ Value to_value(const WorkloadReport& report) {
                                                 {"done", report.iterations_done},
                                                 {"failed", report.iterations_failed},
                                                 {"first_failed", report.first_failed_iteration}})},
-                     {"metrics", metrics},
+                     {"metrics", map_value(report.metrics)},
                      {"notes", report.notes},
                      {"step_times_ms", report.step_times_ms}});
 }
@@ -37,13 +34,9 @@ WorkloadReport read_workload_report(const Field& root) {
   if (const auto ranks = root.find("ranks")) report.ranks = ranks->small_integer();
   if (const auto findings = root.find("findings")) report.findings = read_findings(*findings);
   if (const auto notes = root.find("notes")) report.notes = notes->texts();
-  if (const auto times = root.find("step_times_ms")) {
-    for (const Field& time : times->items()) report.step_times_ms.push_back(time.number());
-  }
-  if (const auto metrics = root.find("metrics")) {
-    for (const Field& metric : metrics->entries()) {
-      if (!metric.value().is_null()) report.metrics[metric.key()] = metric.number();
-    }
+  report.step_times_ms = mapped(items_at(root, "step_times_ms"), &Field::number);
+  for (const Field& metric : entries_at(root, "metrics")) {
+    if (!metric.value().is_null()) report.metrics[metric.key()] = metric.number();
   }
   if (const auto iterations = root.find("iterations")) {
     report.iterations_planned = iterations->at("planned").integer(0);

@@ -4,8 +4,8 @@
 #include <cctype>
 
 #include "base/documents/yaml.h"
-#include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"
@@ -19,11 +19,8 @@ using Catalogue = std::map<std::string, Entry>;
 constexpr int kFormat = 1;
 constexpr const char* kBuiltIn = "paceline";
 
-const std::vector<std::string>& type_names() {
-  static const std::vector<std::string> names = {"text", "integer", "number", "boolean", "scalar",
-                                                 "list", "table",   "tables", "any"};
-  return names;
-}
+const std::vector<std::string> kTypeNames = {"text", "integer", "number", "boolean", "scalar",
+                                             "list", "table",   "tables", "any"};
 
 Type type_of(const Value& value) {
   if (value.is_number()) return value.kind() == Value::Kind::kInteger ? Type::kInteger : Type::kNumber;
@@ -117,8 +114,7 @@ void add_entry(const fs::path& file, const Value& document, const std::string& s
 
   Entry entry;
   if (const auto like = root.find("like")) {
-    std::vector<std::string> names;
-    for (const auto& earlier : entries) names.push_back(earlier.first);
+    const std::vector<std::string> names = names_in(entries);
     entry = entries.at(names[like->choice(names)]);
   }
   entry.source = source;
@@ -192,8 +188,7 @@ class Expansion {
     if (!params) return;
     if (text_.empty()) text_ = to_json(root_.value());
     const std::string conditions = to_json(root_.value()["where"]);
-    std::vector<std::string> names;
-    std::ranges::transform(parameters, std::back_inserter(names), &Parameter::name);
+    const std::vector<std::string> names = mapped(parameters, &Parameter::name);
     for (const Field& given : params->entries()) {
       if (std::ranges::count(names, given.key()) == 0 && !mentions(text_, given.key()) &&
           conditions.find(given.key()) == std::string::npos)
@@ -292,7 +287,7 @@ class Expansion {
 
 }  // namespace
 
-const std::string& name_of(Type type) { return type_names()[static_cast<std::size_t>(type)]; }
+const std::string& name_of(Type type) { return kTypeNames[static_cast<std::size_t>(type)]; }
 
 std::vector<Parameter> read_parameters(const Field& map) {
   std::vector<Parameter> parameters;
@@ -304,7 +299,7 @@ std::vector<Parameter> read_parameters(const Field& map) {
     added.type = type_of(added.fallback);
     if (!value.is_map()) continue;
     field.allow_only({"type", "default", "choices", "required", "about", "range", "one_line", "keys"});
-    if (const auto type = field.find("type")) added.type = static_cast<Type>(type->choice(type_names()));
+    if (const auto type = field.find("type")) added.type = static_cast<Type>(type->choice(kTypeNames));
     if (const auto choices = field.find("choices")) added.choices = choices->texts();
     if (const auto required = field.find("required")) added.required = required->boolean();
     if (const auto range = field.find("range")) {
@@ -333,11 +328,7 @@ const Catalogue& catalogue() {
   return all;
 }
 
-std::vector<std::string> catalogue_names() {
-  std::vector<std::string> names;
-  for (const auto& entry : catalogue()) names.push_back(entry.first);
-  return names;
-}
+std::vector<std::string> catalogue_names() { return names_in(catalogue()); }
 
 Experiment read_experiment(const Field& root, const Registry& registry, const std::vector<Text>& command) {
   const Value document =

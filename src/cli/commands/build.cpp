@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "driver/options.h"
-#include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/program.h"
@@ -58,11 +59,9 @@ if [[ $funcstack[1] == _paceline ]]; then _paceline "$@"; else compdef _paceline
 )script";
 
 std::string bash_arm(const Command& command) {
-  std::vector<std::string> commands;
+  const std::vector<std::string> commands = mapped(command.subcommands, &Command::name);
   std::vector<std::string> flags;
   std::vector<std::string> valued;
-  commands.reserve(command.subcommands.size());
-  for (const Command& child : command.subcommands) commands.push_back(child.name);
   for (const Option& option : command.options) {
     if (!option.names.starts_with('-')) continue;
     for (const std::string_view name : split(option.names, ','))
@@ -74,21 +73,16 @@ std::string bash_arm(const Command& command) {
 
 /// One line, without the marks that divide the fields of zsh's descriptions.
 std::string zsh_field(std::string_view text) {
-  std::string field;
-  for (const char letter : text) {
-    if (std::string_view("\\[]:").find(letter) != std::string_view::npos) field += '\\';
-    field += letter == '\n' ? ' ' : letter;
-  }
+  std::string field = replaced(text, "\n", " ");
+  for (const std::string mark : {"\\", "[", "]", ":"}) field = replaced(field, mark, "\\" + mark);
   return field;
 }
 
 std::string zsh_arm(const Command& command) {
-  std::vector<std::string> commands;
+  const auto commands = mapped(
+      command.subcommands, [](const Command& child) { return child.name + ":" + zsh_field(child.summary); });
   std::vector<std::string> specs;
   bool takes_files = false;
-  commands.reserve(command.subcommands.size());
-  for (const Command& child : command.subcommands)
-    commands.push_back(child.name + ":" + zsh_field(child.summary));
   for (const Option& option : command.options) {
     if (!option.names.starts_with('-')) {
       takes_files = true;

@@ -9,7 +9,6 @@
 
 #include "base/command.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "trace/readers/load.h"
@@ -87,14 +86,10 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
     for (const trace::Unmeasured& each : diagnosis.unmeasured) unmeasured.insert(each.kind);
     ranks = std::max(ranks, diagnosis.ranks);
     text += "trial " + printable(name) + ": " + findings_text(diagnosis);
-    Value trial = to_value(diagnosis);
-    trial.set("trial", name);
-    trials.push(std::move(trial));
+    trials.push(to_value(diagnosis).set("trial", name));
     for (Finding finding : diagnosis.findings) {
       finding.evidence = "Trial " + name + ": " + finding.evidence;
-      Value named = to_value(finding);
-      named.set("trial", name);
-      findings.push(std::move(named));
+      findings.push(to_value(finding).set("trial", name));
     }
   }
   for (const auto& [warning, names] : trials_warned) {

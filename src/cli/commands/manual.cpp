@@ -9,30 +9,12 @@ namespace {
 
 /// Text that roff prints as it is, so that a command can be copied from the page.
 std::string roff(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (letter == '.' && (escaped.empty() || escaped.back() == '\n')) escaped += "\\&";
-    switch (letter) {
-      case '\\':
-        escaped += "\\e";
-        break;
-      case '-':
-        escaped += "\\-";
-        break;
-      case '\'':
-        escaped += "\\(aq";
-        break;
-      case '"':
-        escaped += "\\(dq";
-        break;
-      case '`':
-        escaped += "\\(ga";
-        break;
-      default:
-        escaped += letter;
-    }
-  }
-  return escaped;
+  // The backslash comes first, since every escape has one.
+  constexpr std::pair<const char*, const char*> kEscapes[] = {
+      {"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"\"", "\\(dq"}, {"`", "\\(ga"}, {"\n.", "\n\\&."}};
+  std::string escaped(text);
+  for (const auto& [plain, escape] : kEscapes) escaped = replaced(escaped, plain, escape);
+  return escaped.starts_with('.') ? "\\&" + escaped : escaped;
 }
 
 bool is_positional(const Option& option) { return !option.names.starts_with('-'); }

@@ -12,7 +12,6 @@
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
-#include "launch/backend.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/planners/planner.h"
@@ -48,27 +49,26 @@ class Adviser {
            (each.errors > 0 ? " (besides " + count_of(each.errors, "error") + ")" : "");
   }
 
-  std::vector<const CaseResult*> with_verdict(Verdict verdict) const {
+  template <typename Predicate>
+  std::vector<const CaseResult*> cases_where(Predicate holds) const {
     std::vector<const CaseResult*> found;
     for (const CaseResult& each : result_.cases) {
-      if (each.judgement.verdict == verdict && !each.only_screened) found.push_back(&each);
+      if (holds(each)) found.push_back(&each);
     }
     return found;
+  }
+
+  std::vector<const CaseResult*> with_verdict(Verdict verdict) const {
+    return cases_where(
+        [&](const auto& each) { return each.judgement.verdict == verdict && !each.only_screened; });
   }
 
   std::vector<const CaseResult*> never_ran() const {
-    std::vector<const CaseResult*> found;
-    for (const CaseResult& each : result_.cases) {
-      if (each.trials() == 0) found.push_back(&each);
-    }
-    return found;
+    return cases_where([](const auto& each) { return each.trials() == 0; });
   }
 
   static std::string names(const std::vector<const CaseResult*>& cases) {
-    std::vector<std::string> all;
-    all.reserve(cases.size());
-    for (const CaseResult* each : cases) all.push_back(each->name);
-    return some_names(all);
+    return some_names(mapped(cases, &CaseResult::name));
   }
 
   std::string run_again(const std::string& options) const {
@@ -138,12 +138,8 @@ class Adviser {
   }
 
   void on_listed_cases() {
-    std::vector<const CaseResult*> failed;
-    std::vector<const CaseResult*> erred;
-    for (const CaseResult& each : result_.cases) {
-      if (each.failed > 0) failed.push_back(&each);
-      if (each.failed == 0 && each.errors > 0) erred.push_back(&each);
-    }
+    const auto failed = cases_where([](const auto& each) { return each.failed > 0; });
+    const auto erred = cases_where([](const auto& each) { return each.failed == 0 && each.errors > 0; });
     std::vector<std::string> sentences;
     if (!failed.empty()) sentences.push_back(names(failed) + " failed.");
     if (!erred.empty()) sentences.push_back(names(erred) + " could not run to the end.");
@@ -180,12 +176,9 @@ class Adviser {
   }
 
   void on_clean_baseline() {
-    std::vector<const CaseResult*> failing;
+    const auto failing = cases_where([](const auto& each) { return each.failed > 0; });
     int errors = 0;
-    for (const CaseResult& each : result_.cases) {
-      if (each.failed > 0) failing.push_back(&each);
-      errors += each.errors;
-    }
+    for (const CaseResult& each : result_.cases) errors += each.errors;
     const std::string bound = format_percent(baseline_.failure_rate->interval->high);
     if (!failing.empty()) {
       result_.answer = fmt::format("{} never failed, but {} did.", baseline_.name, names(failing));
@@ -296,9 +289,7 @@ std::string some_names(std::vector<std::string> names, std::string_view separato
 
 void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result) {
   const std::string& metric = result.goal->metric;
-  std::vector<std::string> known;
-  known.reserve(sample.metrics.size());
-  for (const auto& entry : sample.metrics) known.push_back(entry.first);
+  const std::vector<std::string> known = names_in(sample.metrics);
   result.answer = fmt::format("{} gave the metric {}{}.", subject, metric, did_you_mean(metric, known));
   result.next = known.empty() ? "Mend the failures above first."
                               : fmt::format("Print \"performance: NUMBER {}\", or choose among: {}.", metric,

@@ -28,17 +28,15 @@ void note_repeated_blame(const RunState& state, Notes& notes) {
   int trials = 0;
   for (const Trial& trial : state.trials()) {
     if (!trial.outcome) continue;
-    std::vector<std::string> hosts;
+    std::set<std::string> hosts;
     for (const Finding& finding : trial.outcome->findings) {
       if (is_fault_of_code(finding, *trial.outcome)) continue;
       for (const std::string& host : finding.hosts) {
-        hosts.push_back(host);
+        hosts.insert(host);
         culprits[host].insert(finding.ranks);
         if (points_to_hardware(finding, *trial.outcome)) with_bad_hardware.insert(host);
       }
     }
-    std::ranges::sort(hosts);
-    hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
     for (const std::string& host : hosts) ++blamed[host];
     trials += hosts.empty() ? 0 : 1;
     most_hosts = std::max(most_hosts, trial.outcome->hosts.size());

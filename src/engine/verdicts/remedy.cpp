@@ -45,6 +45,11 @@ std::string node_of(const Outcome& outcome, const Finding* finding) {
   return "the node that the evidence above comes from";
 }
 
+template <typename... Values>
+Remedy mend(fmt::format_string<Values...> text, Values&&... values) {
+  return {Kind::kMend, fmt::format(text, std::forward<Values>(values)...)};
+}
+
 Remedy setting(const std::string& reason) {
   return {Kind::kSetting,
           reason + " Look for a setting that cures it (--try also takes your own, as VARIABLE=VALUE):"};
@@ -54,35 +59,30 @@ Remedy setting(const std::string& reason) {
 std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* finding) {
   switch (outcome.cause) {
     case Cause::kUserError:
-      return Remedy{
-          Kind::kMend,
+      return mend(
           "The error above comes from the job's own code or set-up. Mend the line that raises it, and "
-          "run again."};
+          "run again.");
     case Cause::kOutOfMemory:
-      return Remedy{
-          Kind::kMend,
+      return mend(
           "The job needs more memory than it has. Use a smaller batch, recompute activations, or split "
-          "the model over more ranks."};
+          "the model over more ranks.");
     case Cause::kGpuFault:
       if (is_bad_access(outcome)) {
-        return Remedy{
-            Kind::kMend,
-            fmt::format("Such a fault is most often a bug in a kernel; CUDA_LAUNCH_BLOCKING=1 or "
-                        "AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain {} only if the job passes "
-                        "on other nodes.",
-                        node_of(outcome, finding))};
+        return mend(
+            "Such a fault is most often a bug in a kernel; CUDA_LAUNCH_BLOCKING=1 or "
+            "AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain {} only if the job passes "
+            "on other nodes.",
+            node_of(outcome, finding));
       }
-      return Remedy{Kind::kMend,
-                    fmt::format("A GPU failed. Drain {}, have its GPUs checked, and run on other nodes.",
-                                node_of(outcome, finding))};
+      return mend("A GPU failed. Drain {}, have its GPUs checked, and run on other nodes.",
+                  node_of(outcome, finding));
     case Cause::kNetwork:
       // A peer that went away leaves these messages too, and then the finding knows better.
       if (mentions(outcome, {"closed by", "reset by", "remote process exited", "ncclremoteerror"}))
         return std::nullopt;
       return setting("The transport failed.");
     case Cause::kNodeFailure:
-      return Remedy{Kind::kMend,
-                    "A node went away. Drain it if the scheduler has not, and run on other nodes."};
+      return mend("A node went away. Drain it if the scheduler has not, and run on other nodes.");
     default:
       return std::nullopt;
   }
@@ -90,35 +90,31 @@ std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* findi
 
 Remedy for_hang(const Finding& finding) {
   if (const auto stuck = ranks_under("gpu_stuck", finding); !stuck.empty()) {
-    return {
-        Kind::kMend,
-        fmt::format("A kernel or a GPU is stuck on {}, in work that was queued before its collective. "
-                    "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
-                    "only if the job passes on others, or its kernel log shows a GPU fault.",
-                    trace::ranks_text(stuck))};
+    return mend(
+        "A kernel or a GPU is stuck on {}, in work that was queued before its collective. "
+        "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
+        "only if the job passes on others, or its kernel log shows a GPU fault.",
+        trace::ranks_text(stuck));
   }
   if (!finding.ranks.empty()) {
     const bool has_called = !finding.details["culprits"][std::size_t{0}]["last_operation"].is_null();
-    return {Kind::kMend,
-            fmt::format(
-                "The others only wait for {}. Look at {}; suspect the node only if the job passes on others.",
+    return mend("The others only wait for {}. Look at {}; suspect the node only if the job passes on others.",
                 culprit_of(finding),
                 has_called ? "the code and input there, from the last operation named above"
-                           : "the output there, since no call is on record")};
+                           : "the output there, since no call is on record");
   }
   if (const auto unrecorded = ranks_under("unrecorded", finding); !unrecorded.empty()) {
-    return {
-        Kind::kMend,
-        fmt::format("The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
-                    "the output there, check that every node can write to the trace's folder and has room, "
-                    "and run again.",
-                    trace::ranks_text(unrecorded))};
+    return mend(
+        "The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
+        "the output there, check that every node can write to the trace's folder and has room, "
+        "and run again.",
+        trace::ranks_text(unrecorded));
   }
   if (const auto suspects = ranks_under("suspects", finding); !suspects.empty()) {
-    return {Kind::kMend,
-            fmt::format("The trace cannot tell which rank holds up the others. While the job hangs, take the "
-                        "stacks of {} (py-spy dump or gdb), and look at what any GPU of theirs runs.",
-                        trace::ranks_text(suspects))};
+    return mend(
+        "The trace cannot tell which rank holds up the others. While the job hangs, take the "
+        "stacks of {} (py-spy dump or gdb), and look at what any GPU of theirs runs.",
+        trace::ranks_text(suspects));
   }
   if (finding.details["connecting"].boolean()) {
     return setting(
@@ -131,11 +127,10 @@ Remedy for_hang(const Finding& finding) {
 std::optional<Remedy> for_finding(const Finding& finding) {
   const std::string who = culprit_of(finding);
   if (finding.kind == FindingKind::kMismatch || is_deadlock(finding)) {
-    return Remedy{
-        Kind::kMend,
-        fmt::format("This is a bug in the job's code: ranks must make matching calls in the same order. "
-                    "Mend the line that makes {} skip or change the call named above.",
-                    who)};
+    return mend(
+        "This is a bug in the job's code: ranks must make matching calls in the same order. "
+        "Mend the line that makes {} skip or change the call named above.",
+        who);
   }
   if (finding.kind == FindingKind::kCorruption)
     return setting("Data was damaged on its way. If the blame stays on one node, drain that.");
@@ -153,9 +148,8 @@ Remedy for_symptom(const Outcome& outcome, const Finding* finding, bool is_trace
     return {Kind::kUnknown,
             "A NaN most often comes from the model, its data or its learning rate, so check those first."};
   if (finding != nullptr && !finding->ranks.empty()) {
-    return {Kind::kMend,
-            fmt::format("The failure began with {}. Find the line of code in its output or core file.",
-                        culprit_of(*finding))};
+    return mend("The failure began with {}. Find the line of code in its output or core file.",
+                culprit_of(*finding));
   }
   if (outcome.cause == Cause::kNetwork) {
     if (is_traced || !mentions(outcome, {"closed by", "reset by"})) return setting("The transport failed.");
@@ -165,10 +159,9 @@ Remedy for_symptom(const Outcome& outcome, const Finding* finding, bool is_trace
         "fault of the network:"};
   }
   if (outcome.cause == Cause::kTimeLimit)
-    return {Kind::kMend, "The trace shows no hang, so the job may only need a longer --timeout."};
+    return mend("The trace shows no hang, so the job may only need a longer --timeout.");
   if (outcome.exit && outcome.exit->signal != 0)
-    return {Kind::kMend,
-            "A signal ended the job. Find its sender, or the line of code in the output or core file."};
+    return mend("A signal ended the job. Find its sender, or the line of code in the output or core file.");
   if (std::ranges::count(outcome.detectors.failures, kPassRuleDetector) > 0)
     return {Kind::kUnknown, "The job ended well but broke its pass rule, so read the trial's output first."};
   return {Kind::kUnknown, "Nothing says why it fails, so read the trial's output first."};

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "base/lists.h"
 #include "engine/search/scores.h"
 #include "experiment/settings/metric.h"
 #include "stats/ratios.h"
@@ -227,14 +228,10 @@ Judgement judge_sequentially(const RunState& state, std::size_t case_index) {
   const CaseCounts& counts = state.counts(case_index);
   const double level = sequential_level(state, counts);
   if (experiment.goal()) {
-    std::vector<double> values;
-    std::vector<double> reference;
-    for (const auto& [own, usual] : counts.scores) {
-      values.push_back(own);
-      reference.push_back(usual);
-    }
-    return judge_goal(*experiment.goal(), stats::anytime_ratio_estimate(counts.scores, level), values,
-                      reference, counts.trials());
+    using Pair = std::pair<double, double>;
+    return judge_goal(*experiment.goal(), stats::anytime_ratio_estimate(counts.scores, level),
+                      mapped(counts.scores, &Pair::first), mapped(counts.scores, &Pair::second),
+                      counts.trials());
   }
 
   const double threshold = -std::log(level);

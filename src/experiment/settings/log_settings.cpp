@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline {
@@ -107,10 +108,8 @@ Signature read_signature(const Field& field) {
 LogSettings read_log_settings(const Field& field) {
   field.allow_only({"metrics", "signatures", "warmup"});
   LogSettings settings;
-  if (const auto metrics = field.find("metrics")) {
-    for (const Field& entry : limited(*metrics, metrics->entries()))
-      settings.metrics.push_back(read_metric(entry));
-  }
+  if (const auto metrics = field.find("metrics"))
+    settings.metrics = mapped(limited(*metrics, metrics->entries()), read_metric);
   if (const auto signatures = field.find("signatures")) {
     for (const Field& item : limited(*signatures, signatures->items())) {
       settings.signatures.push_back(read_signature(item));
@@ -125,16 +124,11 @@ LogSettings read_log_settings(const Field& field) {
 }
 
 Value to_value(const LogSettings& settings) {
-  Value metrics = Value::map();
+  Value metrics;
   for (const MetricPattern& metric : settings.metrics) metrics.set(metric.name, metric_value(metric));
-  Value signatures = Value::list();
-  for (const Signature& signature : settings.signatures) signatures.push(signature_value(signature));
-
-  Value value = Value::map();
-  if (!settings.metrics.empty()) value.set("metrics", std::move(metrics));
-  if (!settings.signatures.empty()) value.set("signatures", std::move(signatures));
-  if (settings.warmup) value.set("warmup", *settings.warmup);
-  return value;
+  return without_empty({{"metrics", metrics},
+                        {"signatures", mapped(settings.signatures, signature_value)},
+                        {"warmup", settings.warmup}});
 }
 
 Direction direction_of(std::string_view metric, const LogSettings& settings) {

@@ -4,8 +4,10 @@
 #include <cctype>
 
 #include "base/documents/yaml.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -28,9 +30,7 @@ std::string checked_name(const Field& field, std::string name) {
 const Tool& find_preset(const Field& name, const Presets& presets) {
   const auto found = presets.find(name.text());
   if (found != presets.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& preset : presets) names.push_back(preset.first);
-  name.fail("no such tool" + did_you_mean(name.text(), names) +
+  name.fail("no such tool" + did_you_mean(name.text(), names_in(presets)) +
             "; `paceline doctor --tools` lists them, and one of your own needs a cmd");
 }
 
@@ -99,7 +99,7 @@ const Presets& profiler_presets() {
 
 std::vector<Tool> read_tools(const Field& list) {
   constexpr std::size_t kMostTools = 32;
-  const std::vector<Field> items = list.value().is_list() ? list.items() : std::vector{list};
+  const std::vector<Field> items = one_or_more(list);
   if (items.size() > kMostTools) list.fail("more tools than the limit of " + std::to_string(kMostTools));
   std::vector<Tool> tools;
   for (const Field& item : items) {

@@ -4,9 +4,11 @@
 
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -77,16 +79,12 @@ void add_file(const fs::path& path, Registry& registry) {
   root.allow_only({"version", "mitigations", "environments", "workloads"});
   root.at("version").integer(1, 1);
   const std::string source = "sidecar:" + path.filename().string();
-  const auto section = [&](const char* name) {
-    const auto found = root.find(name);
-    return found ? found->entries() : std::vector<Field>{};
-  };
-  for (const Field& entry : section("mitigations")) {
+  for (const Field& entry : entries_at(root, "mitigations")) {
     read_variables(entry, claim(registry.mitigations, entry, source).variables);
   }
-  for (const Field& entry : section("environments"))
+  for (const Field& entry : entries_at(root, "environments"))
     read_environment(entry, claim(registry.environments, entry, source));
-  for (const Field& entry : section("workloads")) read_workload(entry, registry);
+  for (const Field& entry : entries_at(root, "workloads")) read_workload(entry, registry);
 }
 
 }  // namespace
@@ -94,9 +92,7 @@ void add_file(const fs::path& path, Registry& registry) {
 Mitigation Registry::mitigation(const std::string& name, const std::string& place) const {
   if (const auto found = mitigations.find(name); found != mitigations.end())
     return {name, found->second.variables};
-  std::vector<std::string> known;
-  known.reserve(mitigations.size());
-  for (const auto& entry : mitigations) known.push_back(entry.first);
+  const std::vector<std::string> known = names_in(mitigations);
   throw InputError(place + ": unknown mitigation \"" + printable(name) + "\"" + did_you_mean(name, known) +
                    "; add your own with --mitigations-file. Known are: " + join(known, ", "));
 }

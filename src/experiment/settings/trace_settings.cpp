@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -15,7 +16,7 @@ constexpr std::int64_t kSmallestRing = 64 * kKibibyte;
 constexpr std::int64_t kLargestRing = kKibibyte * kKibibyte * kKibibyte;
 
 /// In the order of NcclEvents.
-std::vector<std::string> nccl_event_names() { return {"kernels", "proxy", "steps"}; }
+const std::vector<std::string> kNcclEvents = {"kernels", "proxy", "steps"};
 
 std::optional<double> bytes_in_unit(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
@@ -25,15 +26,6 @@ std::optional<double> bytes_in_unit(std::string_view unit) {
     if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") return bytes;
   }
   return std::nullopt;
-}
-
-template <typename Parse>
-auto parse_at(const Field& field, const std::string& text, Parse parse) {
-  try {
-    return parse(text);
-  } catch (const InputError& error) {
-    field.fail(error.what());
-  }
 }
 
 }  // namespace
@@ -53,15 +45,15 @@ std::set<NcclEvents> parse_nccl_events(std::string_view text) {
   const std::string list = lowercase(trim(text));
   if (list == "none") return {};
   if (list == "all") return {NcclEvents::kKernels, NcclEvents::kProxy, NcclEvents::kSteps};
-  const std::vector<std::string> names = nccl_event_names();
   std::set<NcclEvents> events;
   for (const std::string_view word : split(list, ',')) {
-    const auto found = std::ranges::find(names, trim(word));
-    if (found == names.end()) {
-      throw InputError("unknown kind of NCCL event \"" + printable(word) + "\"" + did_you_mean(word, names) +
-                       "; give all, none, or some of " + join(names, ", "));
+    const auto found = std::ranges::find(kNcclEvents, trim(word));
+    if (found == kNcclEvents.end()) {
+      throw InputError("unknown kind of NCCL event \"" + printable(word) + "\"" +
+                       did_you_mean(word, kNcclEvents) + "; give all, none, or some of " +
+                       join(kNcclEvents, ", "));
     }
-    events.insert(static_cast<NcclEvents>(found - names.begin()));
+    events.insert(static_cast<NcclEvents>(found - kNcclEvents.begin()));
   }
   return events;
 }
@@ -94,7 +86,7 @@ Value to_value(const TraceSettings& settings) {
   if (settings.nccl_events != usual.nccl_events) {
     Value names = Value::list();
     for (const NcclEvents kind : settings.nccl_events)
-      names.push(nccl_event_names()[static_cast<std::size_t>(kind)]);
+      names.push(kNcclEvents[static_cast<std::size_t>(kind)]);
     map.set("nccl_events", std::move(names));
   }
   if (settings.telemetry != usual.telemetry) map.set("telemetry", settings.telemetry);

@@ -8,8 +8,10 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
@@ -81,7 +83,7 @@ class Inventory {
           refuse(place, first, "is not [GROUP], [GROUP:vars] or [GROUP:children]");
         groups_[group];
       } else if (section == "children") {
-        add_child(group, first);
+        groups_[first].parents.insert(group);
       } else if (section == "vars") {
         assign(join(words, " "), place, groups_[group].variables);
       } else {
@@ -104,18 +106,14 @@ class Inventory {
       add_hosts(name, host.key(), variables, host.place());
     }
     for (const Field& child : entries_at(group, "children")) {
-      add_child(name, child.key());
+      groups_[child.key()].parents.insert(name);
       read_yaml(child);
     }
   }
 
   std::vector<Host> hosts_of(const std::string& wanted, const std::string& file) const {
-    if (wanted != "all" && !groups_.contains(wanted)) {
-      std::vector<std::string> names;
-      names.reserve(groups_.size());
-      for (const auto& group : groups_) names.push_back(group.first);
-      refuse(file, wanted, "is not a group of this inventory" + did_you_mean(wanted, names));
-    }
+    if (wanted != "all" && !groups_.contains(wanted))
+      refuse(file, wanted, "is not a group of this inventory" + did_you_mean(wanted, names_in(groups_)));
     std::vector<Host> hosts;
     for (const std::string& name : order_) {
       const Entry& entry = entries_.at(name);
@@ -143,11 +141,6 @@ class Inventory {
     Variables variables;
     std::string place;
   };
-
-  static std::vector<Field> entries_at(const Field& map, const char* key) {
-    const auto field = map.find(key);
-    return field ? field->entries() : std::vector<Field>{};
-  }
 
   static std::optional<std::string> connection_key(std::string_view name) {
     for (std::string key : {"host", "user", "port", "private_key_file"}) {
@@ -193,10 +186,6 @@ class Inventory {
     } catch (const InputError& error) {
       throw InputError(place + ": " + error.what() + "; only ranges of numbers, such as [01:08], are read");
     }
-  }
-
-  void add_child(const std::string& parent, const std::string& child) {
-    groups_[child].parents.insert(parent);
   }
 
   void add_hosts(const std::string& group, const std::string& pattern, const Variables& variables,
@@ -265,12 +254,11 @@ Host read_host(const Field& map) {
 
 Value to_value(const Host& host) {
   if (host == Host{host.name}) return host.name;
-  Value map = Value::map({{"host", host.name}});
-  if (!host.user.empty()) map.set("user", host.user);
-  if (host.port) map.set("port", *host.port);
-  if (!host.identity_file.empty()) map.set("identity_file", host.identity_file);
-  if (!host.address.empty()) map.set("address", host.address);
-  return map;
+  return without_empty({{"host", host.name},
+                        {"user", host.user},
+                        {"port", host.port},
+                        {"identity_file", host.identity_file},
+                        {"address", host.address}});
 }
 
 std::vector<Host> read_host_file(const fs::path& path) {

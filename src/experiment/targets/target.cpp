@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "base/errors.h"
 #include "base/host_ranges.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/fields.h"
 #include "job/text.h"
 
 namespace paceline {
@@ -21,20 +22,6 @@ std::string one_line(const Field& field) {
   return text;
 }
 
-/// A list, or its only item.
-std::vector<Field> one_or_more(const Field& field) {
-  return field.value().is_list() ? field.items() : std::vector{field};
-}
-
-std::vector<std::string> hosts_in(const Field& field) {
-  const std::string text = field.text();
-  try {
-    return expand_hosts(text);
-  } catch (const InputError& error) {
-    field.fail(error.what());
-  }
-}
-
 /// Reads the keys of one map by their members' types, and then refuses those that nobody asked for.
 class Settings {
  public:
@@ -43,6 +30,10 @@ class Settings {
   std::optional<Field> find(const char* key) {
     known_.emplace_back(key);
     return map_.find(key);
+  }
+  std::vector<Field> items(const char* key) {
+    const auto list = find(key);
+    return list ? list->items() : std::vector<Field>{};
   }
   void refuse_others() const { map_.allow_only(known_); }
 
@@ -91,7 +82,7 @@ class Settings {
     keep_spelling(key, *field);
     std::set<std::string> seen;
     for (const Field& item : one_or_more(*field)) {
-      for (const std::string& host : hosts_in(item)) {
+      for (const std::string& host : parse_at(item, item.text(), expand_hosts)) {
         if (seen.insert(host).second) hosts.push_back(host);
       }
       if (hosts.size() > kMaxHosts) field->fail("more hosts than the limit of " + std::to_string(kMaxHosts));
@@ -121,12 +112,10 @@ void refuse_own_options(const Field& map, const char* key) {
     const std::string option = word.starts_with("--") ? word.substr(0, word.find('=')) : word.substr(0, 2);
     if (word.starts_with('-') && word.find(' ') < word.find('='))
       item.fail("each item is one argument; write --option=value");
-    const auto own = split(
+    constexpr std::string_view kOwn =
         "--job-name -J --nodes -N --ntasks -n --ntasks-per-node --output -o --error -e --array -a --wait -W "
-        "--wrap --requeue --export --test-only --jobid --clusters -M --chdir -D --nodelist -w --exclude -x",
-        ' ');
-    if (std::ranges::count(own, option) > 0)
-      item.fail("Paceline sets " + option + " itself, or needs it unset");
+        "--wrap --requeue --export --test-only --jobid --clusters -M --chdir -D --nodelist -w --exclude -x";
+    if (is_among(option, kOwn)) item.fail("Paceline sets " + option + " itself, or needs it unset");
   }
 }
 
@@ -215,15 +204,9 @@ KubernetesTarget read_kubernetes(Settings& settings) {
   settings.read_count("parallel", target.parallel, 1, kMostParallel);
   settings.read_duration("start_timeout", target.start_timeout);
   settings.read_duration("keep", target.keep);
-  if (const auto list = settings.find("tolerations")) {
-    for (const Field& item : list->items()) target.tolerations.push(item.value());
-  }
-  if (const auto list = settings.find("registry_logins")) {
-    for (const Field& item : list->items()) target.registry_logins.push_back(read_registry_login(item));
-  }
-  if (const auto list = settings.find("volumes")) {
-    for (const Field& item : list->items()) read_volume(item, target);
-  }
+  for (const Field& item : settings.items("tolerations")) target.tolerations.push(item.value());
+  target.registry_logins = mapped(settings.items("registry_logins"), read_registry_login);
+  for (const Field& item : settings.items("volumes")) read_volume(item, target);
   settings.refuse_others();
   const auto refuse_own = [&](const char* key, std::string_view own_fields) {
     const auto extras = settings.map().find(key);
@@ -242,7 +225,8 @@ std::vector<Host> read_listed_hosts(const Field& list) {
     if (item.value().is_map()) {
       hosts.push_back(read_host(item));
     } else {
-      for (const std::string& name : hosts_in(item)) hosts.push_back(parse_host(name, item.place()));
+      for (const std::string& name : parse_at(item, item.text(), expand_hosts))
+        hosts.push_back(parse_host(name, item.place()));
     }
     if (hosts.size() > kMaxHosts) list.fail("more hosts than the limit of " + std::to_string(kMaxHosts));
   }
@@ -268,9 +252,7 @@ SshTarget read_ssh(Settings& settings) {
                           : read_host_file(path_of(*hostfile));
   if (ssh.hosts.empty()) settings.map().fail("there is no host in this list");
   for (const char* key : {"inventory", "hostfile", "group"}) settings.as_written().erase(key);
-  Value list = Value::list();
-  for (const Host& host : ssh.hosts) list.push(to_value(host));
-  settings.as_written().set("hosts", std::move(list));
+  settings.as_written().set("hosts", list_value(ssh.hosts));
   return ssh;
 }
 
@@ -303,11 +285,9 @@ int Target::parallel() const {
 }
 
 std::vector<std::string> Target::secret_names() const {
-  std::vector<std::string> names;
-  if (const auto* kubernetes = std::get_if<KubernetesTarget>(&settings)) {
-    for (const RegistryLogin& login : kubernetes->registry_logins) names.push_back(login.password_secret);
-  }
-  return names;
+  const auto* kubernetes = std::get_if<KubernetesTarget>(&settings);
+  if (kubernetes == nullptr) return {};
+  return mapped(kubernetes->registry_logins, &RegistryLogin::password_secret);
 }
 
 Value to_value(const Target& target) { return target.written.is_null() ? Value("local") : target.written; }
