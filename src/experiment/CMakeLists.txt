@@ -1,3 +1,6 @@
 paceline_library(paceline_experiment PUBLIC paceline_job paceline_documents PRIVATE PkgConfig::RE2)
+paceline_embed(paceline_experiment detectors.yaml)
+paceline_embed(paceline_experiment launchers.yaml)
+paceline_embed(paceline_experiment metric_endings.yaml)
 paceline_embed(paceline_experiment mitigations.yaml)
 paceline_embed(paceline_experiment profilers.yaml)

@@ -4,44 +4,27 @@
 
 #include <algorithm>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
 
-const std::vector<std::string>& effect_names() {
-  static const std::vector<std::string> names = {"fail", "warn", "info"};
-  return names;
-}
+constexpr const char* kDetectorData =
+#include "data/detectors.yaml.inc"
+    ;
+const std::vector<std::string> kEffects = {"fail", "warn", "info"};
 
 }  // namespace
 
 const std::vector<BuiltInDetector>& built_in_detectors() {
-  static const std::vector<BuiltInDetector> detectors = {
-      {"tier1:exec_failed"},
-      {"tier1:timeout"},
-      {"tier1:sigsegv"},
-      {"tier1:sigabrt"},
-      {"tier1:sigbus"},
-      {"tier1:exit_nonzero"},
-      {"tier1:coredump"},
-      {"tier2:hang"},
-      {"tier3:amdgpu_reset", "amdgpu: GPU reset"},
-      {"tier3:sdma_timeout", "(?i)SDMA semaphore timeout|SDMA hang"},
-      {"tier3:vm_l2_fault", "VM_L2_PROTECTION_FAULT"},
-      {"tier3:pcie_aer_fatal", R"(AER:?\s+Fatal)"},
-      {"tier3:xgmi_link_error", "(?i)XGMI.*(?:error|fail|link down)"},
-      {"tier3:vram_growth"},
-      {"tier3:thermal_throttle", "(?i)amdgpu.*thermal throttling"},
-      {"tier4:python_traceback", R"(^Traceback \(most recent call last\):)"},
-      {"tier4:hip_error", "hipError_[A-Za-z0-9_]+|HIP error:"},
-      {"tier4:cuda_error", "cudaError[A-Za-z0-9_]*|CUDA error:"},
-      {"tier4:rocm_error", R"(Error code: \d+)"},
-      {"tier4:nccl_rccl_error", "NCCL error|RCCL ERROR"},
-      {"tier4:collective_timeout", "Watchdog caught collective operation timeout"},
-      {"tier4:nan_signature", "(?i)loss(?: is)? NaN|loss=nan"}};
+  static const std::vector<BuiltInDetector> detectors =
+      mapped(parse_yaml(kDetectorData, "data/detectors.yaml").entries(),
+             [](const Value::Entry& entry) { return BuiltInDetector{entry.key, entry.value.text()}; });
   return detectors;
 }
 
@@ -83,25 +66,18 @@ Expression compile_condition(const std::string& text) {
   return {text, {"exit_code", "walltime_sec", "peak_vram_mib"}, {"capture"}};
 }
 
-std::string read_condition(const Field& field) {
-  std::string text = field.text();
-  try {
-    compile_condition(text);
-  } catch (const InputError& error) {
-    field.fail(error.what());
-  }
-  return text;
-}
-
 OutputPattern read_output_pattern(const Field& item, const Field& matcher,
                                   const std::vector<OutputPattern>& earlier) {
   OutputPattern pattern{.id = item.at("id").text(), .regex = read_regex(matcher.at("regex"))};
   if (pattern.id.empty() || std::ranges::count(earlier, pattern.id, &OutputPattern::id) > 0) {
     item.at("id").fail("each pattern needs an id of its own");
   }
-  if (const auto condition = matcher.find("condition")) pattern.condition = read_condition(*condition);
+  if (const auto condition = matcher.find("condition")) {
+    pattern.condition = condition->text();
+    parse_at(*condition, pattern.condition, compile_condition);
+  }
   if (const auto effect = item.find("on_match")) {
-    pattern.on_match = static_cast<OutputPattern::Effect>(effect->choice(effect_names()));
+    pattern.on_match = static_cast<OutputPattern::Effect>(effect->choice(kEffects));
   }
   if (const auto required = item.find("required_for_pass")) {
     pattern.required = required->boolean();
@@ -116,15 +92,11 @@ DetectorSettings read_detector_settings(const Field& field) {
   field.allow_only({"strict", "disable", "patterns", "idle_window", "idle_grace"});
   DetectorSettings settings;
   if (const auto strict = field.find("strict")) settings.strict = strict->boolean();
-  if (const auto names = field.find("disable")) {
-    for (const Field& name : names->items())
-      settings.disabled.push_back(detector_name(name.text(), name.place()));
-  }
-  if (const auto patterns = field.find("patterns")) {
-    for (const Field& item : patterns->items()) {
-      item.allow_only({"id", "regex", "condition", "on_match", "required_for_pass"});
-      settings.patterns.push_back(read_output_pattern(item, item, settings.patterns));
-    }
+  for (const Field& name : items_at(field, "disable"))
+    settings.disabled.push_back(detector_name(name.text(), name.place()));
+  for (const Field& item : items_at(field, "patterns")) {
+    item.allow_only({"id", "regex", "condition", "on_match", "required_for_pass"});
+    settings.patterns.push_back(read_output_pattern(item, item, settings.patterns));
   }
   if (const auto window = field.find("idle_window")) settings.idle.window = window->duration();
   if (const auto grace = field.find("idle_grace"))
@@ -137,7 +109,7 @@ Value to_value(const DetectorSettings& settings) {
   for (const OutputPattern& pattern : settings.patterns) {
     Value item = Value::map({{"id", pattern.id},
                              {"regex", pattern.regex},
-                             {"on_match", effect_names()[static_cast<std::size_t>(pattern.on_match)]},
+                             {"on_match", kEffects[static_cast<std::size_t>(pattern.on_match)]},
                              {"required_for_pass", pattern.required}});
     if (!pattern.condition.empty()) item.set("condition", pattern.condition);
     patterns.push(std::move(item));

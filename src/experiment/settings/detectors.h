@@ -53,7 +53,6 @@ std::string detector_name(const std::string& text, const std::string& place);
 
 /// Checks a user's regular expression, and returns it in RE2's notation.
 std::string read_regex(const Field& field);
-std::string read_condition(const Field& field);
 Expression compile_condition(const std::string& text);
 /// `matcher` holds the `regex` and `condition`, and `item` the rest.
 OutputPattern read_output_pattern(const Field& item, const Field& matcher,

@@ -1,75 +1,43 @@
 #include "experiment/settings/launcher_settings.h"
 
 #include <algorithm>
+#include <map>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
+#include "experiment/expression.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
 
-constexpr const char* kTorchrun =
-    "torchrun --nnodes=${NNODES} --nproc_per_node=${NPROC_PER_NODE} --node_rank=${NODE_RANK} "
-    "--master_addr=${MASTER_ADDR} --master_port=${MASTER_PORT}";
+constexpr const char* kLauncherData =
+#include "data/launchers.yaml.inc"
+    ;
 
-Text ranks_on_node() { return {Text::Kind::kExpand, "${NPROC_PER_NODE}"}; }
-
-Variables mpi_variables(const Job& job) {
-  // Open MPI would confine each rank to one core or socket, whichever GPU it uses.
-  Variables variables = {{"OMPI_MCA_hwloc_base_binding_policy", "none"},
-                         {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
-                         {"SLURM_OVERLAP", "1"}};
-  if (job.container)
-    variables.insert(variables.end(),
-                     {{"OMPI_ALLOW_RUN_AS_ROOT", "1"}, {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}});
-  return variables;
-}
-
-Variables megatron_variables(const Job& job) {
-  return {
-      {"TENSOR_MODEL_PARALLEL_SIZE", job.nodes == 1 && job.ranks_per_node > 8 ? Text("8") : ranks_on_node()},
-      {"PIPELINE_MODEL_PARALLEL_SIZE", std::to_string(job.nodes)},
-      {"CONTEXT_PARALLEL_SIZE", "1"}};
-}
-
-Variables torchtitan_variables(const Job& job) {
-  return {{"TORCHTITAN_TENSOR_PARALLEL_SIZE", ranks_on_node()},
-          {"TORCHTITAN_PIPELINE_PARALLEL_SIZE", std::to_string(job.nodes)},
-          {"TORCHTITAN_FSDP_ENABLED", job.nodes > 1 ? "1" : "0"},
-          {"TORCHTITAN_CONTEXT_PARALLEL_SIZE", "1"}};
-}
-
-Variables primus_variables(const Job& /*job*/) { return {{"GPUS_PER_NODE", ranks_on_node()}}; }
-
-Variables vllm_variables(const Job& job) {
-  return {{"VLLM_TENSOR_PARALLEL_SIZE", ranks_on_node()},
-          {"VLLM_PIPELINE_PARALLEL_SIZE", "1"},
-          {"VLLM_DISTRIBUTED_BACKEND", job.nodes > 1 ? "none" : "auto"}};
-}
-
-Variables sglang_variables(const Job& /*job*/) {
-  return {{"SGLANG_TENSOR_PARALLEL_SIZE", ranks_on_node()}, {"SGLANG_PIPELINE_PARALLEL_SIZE", "1"}};
-}
-
-Variables disaggregated_sglang_variables(const Job& job) {
-  return {{"SGLANG_DISAGG_MODE", "enabled"},
-          {"SGLANG_DISAGG_PREFILL_NODES", std::to_string(std::ranges::count(job.roles, "prefill"))},
-          {"SGLANG_DISAGG_DECODE_NODES", std::to_string(std::ranges::count(job.roles, "decode"))},
-          {"SGLANG_DISAGG_TOTAL_NODES", std::to_string(job.nodes)},
-          {"SGLANG_TP_SIZE", ranks_on_node()},
-          {"SGLANG_NODE_IPS", {Text::Kind::kExpand, "${PACELINE_HOSTS}"}},
-          {"SGLANG_NODE_RANK", {Text::Kind::kExpand, "${NODE_RANK}"}}};
+Launcher read_launcher(const Field& entry) {
+  const Value& keys = entry.value();
+  Launcher launcher{.name = entry.key(),
+                    .alias = keys["alias"].text(),
+                    .command = keys["command"].text(),
+                    .one_node_command = keys["one_node_command"].text(),
+                    .for_any_program = keys["for_any_program"].text(),
+                    .scope = keys["scope"].text() == "once" ? Scope::kOnce : Scope::kEachNode,
+                    .env = keys["env"],
+                    .is_disaggregated = keys["is_disaggregated"].boolean()};
+  if (const auto names = entry.find("rank_variables")) launcher.rank_variables = names->texts();
+  return launcher;
 }
 
 std::string read_launcher_name(const Field& field) {
   std::string given = lowercase(field.text());
   std::ranges::replace(given, '_', '-');
-  std::vector<std::string> names;
   for (const Launcher& launcher : launchers()) {
     if (given == launcher.name || (!given.empty() && given == launcher.alias)) return launcher.name;
-    names.push_back(launcher.name);
   }
-  return names[field.choice(names)];
+  return launchers()[field.choice(mapped(launchers(), &Launcher::name))].name;
 }
 
 std::vector<Text> read_words(const Field& field) {
@@ -79,42 +47,29 @@ std::vector<Text> read_words(const Field& field) {
 }  // namespace
 
 const std::vector<Launcher>& launchers() {
-  static const std::vector<Launcher> table = {
-      {.name = "direct"},
-      {.name = "torchrun", .command = kTorchrun, .for_any_program = "--no_python"},
-      // Open MPI and Hydra both take these options.
-      {.name = "mpirun",
-       .alias = "mpiexec",
-       .command = "mpirun -n ${PACELINE_RANKS} -host ${PACELINE_SLOTS}",
-       .scope = Scope::kOnce,
-       .rank_variables = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"},
-       .variables = mpi_variables},
-      // srun needs --overlap because the agents' own step already holds the nodes.
-      {.name = "srun",
-       .command = "srun --overlap --export=ALL --kill-on-bad-exit=1 --distribution=block --nodes=${NNODES} "
-                  "--ntasks=${PACELINE_RANKS} --ntasks-per-node=${NPROC_PER_NODE}",
-       .scope = Scope::kOnce,
-       .rank_variables = {"SLURM_PROCID"}},
-      // Given a host file, DeepSpeed tries ssh even for one node.
-      {.name = "deepspeed",
-       .command = "deepspeed --hostfile=${PACELINE_HOSTFILE} --master_addr=${MASTER_ADDR} "
-                  "--master_port=${MASTER_PORT} --no_ssh --node_rank=${NODE_RANK}",
-       .one_node_command = "deepspeed --num_gpus=${NPROC_PER_NODE} --master_port=${MASTER_PORT}",
-       .for_any_program = "--no_python --no_local_rank"},
-      {.name = "megatron-lm",
-       .alias = "megatron",
-       .command = kTorchrun,
-       .for_any_program = "--no_python",
-       .variables = megatron_variables},
-      {.name = "torchtitan",
-       .command = kTorchrun,
-       .for_any_program = "--no_python",
-       .variables = torchtitan_variables},
-      {.name = "primus", .variables = primus_variables},
-      {.name = "vllm", .variables = vllm_variables},
-      {.name = "sglang", .variables = sglang_variables},
-      {.name = "sglang-disagg", .variables = disaggregated_sglang_variables, .is_disaggregated = true}};
+  static const Value data = parse_yaml(kLauncherData, "data/launchers.yaml");
+  static const auto table = mapped(Field(data, "data/launchers.yaml").entries(), read_launcher);
   return table;
+}
+
+Variables Launcher::variables(const Job& job) const {
+  const std::map<std::string, double> facts = {{"nodes", job.nodes},
+                                               {"ranks_per_node", job.ranks_per_node.value_or(0)},
+                                               {"in_container", job.container.has_value()},
+                                               {"prefill_nodes", std::ranges::count(job.roles, "prefill")},
+                                               {"decode_nodes", std::ranges::count(job.roles, "decode")}};
+  Variables chosen;
+  for (const Value& group : env.items()) {
+    const std::string when = group["when"].text();
+    if (when.empty() || Expression(when, names_in(facts), {}).holds({facts.begin(), facts.end()}))
+      read_variables(Field(group["set"], name), chosen);
+  }
+  for (Variable& variable : chosen) {
+    for (const auto& [fact, number] : facts)
+      variable.value.text =
+          replaced(variable.value.text, "{" + fact + "}", std::to_string(static_cast<int>(number)));
+  }
+  return chosen;
 }
 
 const Launcher& launcher_of(const LauncherSettings& settings) {

@@ -42,11 +42,13 @@ struct Launcher {
   Scope scope = Scope::kEachNode;
   /// The first of these variables that is set tells a process its rank.
   std::vector<std::string> rank_variables = {"RANK"};
-  /// The variables that the framework reads, which the job gets unless the user sets them.
-  Variables (*variables)(const Job& job) = nullptr;
+  /// The groups from which `variables` chooses, as data/launchers.yaml has them.
+  Value env;
   /// The nodes have the roles proxy, prefill and decode.
   bool is_disaggregated = false;
 
+  /// The variables that the framework reads, which the job gets unless the user sets them.
+  Variables variables(const Job& job) const;
   /// The first word of `command`.
   std::string program() const { return command.substr(0, command.find(' ')); }
 };

@@ -3,74 +3,31 @@
 #include <algorithm>
 #include <array>
 
+#include "base/documents/yaml.h"
+#include "base/field.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline {
 namespace {
 
-constexpr Direction kHigher = Direction::kHigherIsBetter;
-constexpr Direction kLower = Direction::kLowerIsBetter;
+constexpr const char* kEndingData =
+#include "data/metric_endings.yaml.inc"
+    ;
+constexpr std::array kDirections = {"unknown", "higher", "lower"};
 
-/// An Ending gives the unit and direction of the metrics whose names end in `words`. The first to fit counts.
+/// An Ending gives the unit and direction of the metrics whose names end in `words`.
 struct Ending {
-  std::string_view words;
-  /// A '*' here stands for the word before the ending.
-  std::string_view unit;
+  std::string words;
+  std::string unit;
   Direction direction;
 };
 
-constexpr Ending kEndings[] = {
-    {"errors_per_s", "errors/s", kLower},
-    {"failures_per_s", "failures/s", kLower},
-    {"per_s_per_gpu", "*/s/GPU", kHigher},
-    {"per_gpu_per_s", "*/s/GPU", kHigher},
-    {"mib_per_s", "MiB/s", kHigher},
-    {"per_s", "*/s", kHigher},
-    {"s_per_step", "s", kLower},
-    {"s_per_iteration", "s", kLower},
-    {"ms_per_step", "ms", kLower},
-    {"ms_per_iteration", "ms", kLower},
-    {"ms_per_token", "ms", kLower},
-    {"tflops_per_gpu", "TFLOP/s/GPU", kHigher},
-    {"tflops", "TFLOP/s", kHigher},
-    {"gflops", "GFLOP/s", kHigher},
-    // As in nccl-tests and OSU, these count bytes.
-    {"gbps", "GB/s", kHigher},
-    {"mbps", "MB/s", kHigher},
-    {"iops", "IO/s", kHigher},
-    {"qps", "queries/s", kHigher},
-    {"fps", "frames/s", kHigher},
-    {"mfu_percent", "%", kHigher},
-    {"mfu", "", kHigher},
-    {"throughput", "", kHigher},
-    {"bandwidth", "", kHigher},
-    {"speedup", "", kHigher},
-    {"successful_requests", "requests", kHigher},
-    // MLPerf logs a loss under this name for some benchmarks.
-    {"eval_accuracy", "", Direction::kUnknown},
-    {"accuracy", "", kHigher},
-    {"ns", "ns", kLower},
-    {"us", "us", kLower},
-    {"ms", "ms", kLower},
-    {"time_s", "s", kLower},
-    {"latency_s", "s", kLower},
-    {"duration_s", "s", kLower},
-    {"wall_s", "s", kLower},
-    {"save_s", "s", kLower},
-    {"load_s", "s", kLower},
-    {"time_to_train_s", "s", kLower},
-    {"seconds", "s", kLower},
-    {"latency", "", kLower},
-    {"loss", "", kLower},
-    {"perplexity", "", kLower},
-    {"wrong", "values", kLower},
-    {"failed_requests", "requests", kLower},
-    {"memory_gib", "GiB", kLower},
-    {"allocated_gib", "GiB", kLower},
-    {"reserved_gib", "GiB", kLower},
-    {"memory_percent", "%", kLower},
-    {"percent", "%", Direction::kUnknown},
-};
+Ending read_ending(const Field& entry) {
+  const std::vector<Field> row = entry.items();
+  return {entry.key(), row.at(0).text(),
+          static_cast<Direction>(row.at(1).choice({kDirections.begin(), kDirections.end()}))};
+}
 
 bool is_statistic(std::string_view word) {
   constexpr std::array kWords = {"mean", "median", "avg", "min", "max"};
@@ -101,8 +58,10 @@ std::string canonical(std::string_view metric) {
 }
 
 const Ending* find_ending(std::string_view name) {
-  for (const Ending& ending : kEndings) {
-    if (!name.ends_with("_" + std::string(ending.words))) continue;
+  static const Value data = parse_yaml(kEndingData, "data/metric_endings.yaml");
+  static const auto endings = mapped(Field(data, "data/metric_endings.yaml").entries(), read_ending);
+  for (const Ending& ending : endings) {
+    if (!name.ends_with("_" + ending.words)) continue;
     // "tokens_per_ms" is not a time.
     const bool divisor = name.substr(0, name.size() - ending.words.size()).ends_with("_per_");
     return divisor ? nullptr : &ending;
@@ -112,10 +71,7 @@ const Ending* find_ending(std::string_view name) {
 
 }  // namespace
 
-std::string_view name_of(Direction direction) {
-  constexpr std::array kNames = {"unknown", "higher", "lower"};
-  return kNames.at(static_cast<std::size_t>(direction));
-}
+std::string_view name_of(Direction direction) { return kDirections.at(static_cast<std::size_t>(direction)); }
 
 Direction direction_of(std::string_view metric) {
   const Ending* ending = find_ending(canonical(metric));
@@ -126,9 +82,9 @@ std::string unit_of(std::string_view metric) {
   const std::string name = canonical(metric);
   const Ending* ending = find_ending(name);
   if (ending == nullptr) return {};
-  if (!ending->unit.starts_with('*')) return std::string(ending->unit);
+  if (!ending->unit.starts_with('*')) return ending->unit;
   const std::string before = name.substr(0, name.size() - ending->words.size() - 1);
-  return before.substr(before.rfind('_') + 1) + std::string(ending->unit.substr(1));
+  return before.substr(before.rfind('_') + 1) + ending->unit.substr(1);
 }
 
 }  // namespace paceline

@@ -94,7 +94,7 @@ Job with_launcher(Job job, const LauncherSettings& settings) {
     job.roles[0] = "proxy";
     std::fill_n(job.roles.begin() + 1, prefill_nodes(settings, job.nodes), "prefill");
   }
-  if (launcher.variables != nullptr) add_defaults(launcher.variables(job), job.env);
+  add_defaults(launcher.variables(job), job.env);
   // torchrun and DeepSpeed would have started Python themselves.
   if (job.main.command.at(0).text.ends_with(".py"))
     job.main.command.insert(job.main.command.begin(), {"python3", "-u"});

@@ -138,6 +138,23 @@ TEST(Launchers, LeaveTheUsersVariablesAndTheNetworkAlone) {
   }
 }
 
+TEST(Launchers, ChooseTheirVariablesByTheJobsShape) {
+  const auto value_of = [](const std::string& keys, const char* name) {
+    const Job job = job_from(keys);
+    const Text* value = find_variable(job.env, name);
+    return value != nullptr ? value->text : "unset";
+  };
+  EXPECT_EQ(value_of("launcher: megatron\nranks: 16", "TENSOR_MODEL_PARALLEL_SIZE"), "8");
+  EXPECT_EQ(value_of("launcher: megatron\nnodes: 4", "PIPELINE_MODEL_PARALLEL_SIZE"), "4");
+  EXPECT_EQ(value_of("launcher: vllm", "VLLM_DISTRIBUTED_BACKEND"), "auto");
+  EXPECT_EQ(value_of("launcher: vllm\nnodes: 2", "VLLM_DISTRIBUTED_BACKEND"), "none");
+  EXPECT_EQ(value_of("launcher: mpirun", "OMPI_ALLOW_RUN_AS_ROOT"), "unset");
+  EXPECT_EQ(value_of("launcher: mpirun\nimage: a", "OMPI_ALLOW_RUN_AS_ROOT"), "1");
+  EXPECT_EQ(
+      value_of("launcher: {name: sglang-disagg, prefill_nodes: 1}\nnodes: 4", "SGLANG_DISAGG_DECODE_NODES"),
+      "2");
+}
+
 TEST(Presets, CountInOnePass) {
   int sets = 0;
   for (const auto& [name, tool] : profiler_presets()) {
