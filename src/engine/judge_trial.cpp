@@ -5,6 +5,7 @@
 #include <csignal>
 #include <ranges>
 
+#include "agent/masking.h"
 #include "agent/node/watches.h"
 #include "base/errors.h"
 #include "base/files.h"
@@ -13,7 +14,6 @@
 #include "base/units.h"
 #include "engine/detect.h"
 #include "engine/performance.h"
-#include "job/job.h"
 #include "job/workload_report.h"
 #include "stats/ratios.h"
 #include "trace/analysis/diagnose.h"
@@ -309,6 +309,9 @@ class TrialJudge {
     apply_workload(spec_, output_, outcome_);
     if (spec_.pass.performance && outcome_.status == TrialStatus::kPassed)
       check_performance(*spec_.pass.performance, output_, job_, handle, outcome_);
+    // The rule may quote a file that the job wrote itself, which no agent has masked.
+    if (std::ranges::count(outcome_.detectors.failures, kPassRuleDetector) > 0)
+      outcome_.evidence = masked(outcome_.evidence, agent::secret_masks(job_));
     if (!ended_well || logged == Cause::kNone || logged == Cause::kUnknown) return;
     const bool passed = outcome_.status == TrialStatus::kPassed;
     outcome_.notes.push_back((passed ? kPassedDespite : "A trial that broke its pass rule also shows: ") +

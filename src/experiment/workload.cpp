@@ -4,18 +4,14 @@
 
 #include <algorithm>
 
-#include "base/errors.h"
 #include "base/files.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "experiment/settings/detectors.h"
+#include "job/fields.h"
 
 namespace paceline {
 namespace {
-
-std::vector<Field> items_at(const Field& map, std::string_view key) {
-  const auto list = map.find(key);
-  return list ? list->items() : std::vector<Field>{};
-}
 
 void expect_one_of(const Field& item, const std::vector<std::string>& keys) {
   if (std::ranges::count_if(keys, [&](const std::string& key) { return item.find(key).has_value(); }) != 1)
@@ -23,11 +19,12 @@ void expect_one_of(const Field& item, const std::vector<std::string>& keys) {
 }
 
 std::string read_formula(const Field& field) {
-  try {
-    over_metrics(field.text());
-  } catch (const InputError& error) {
-    field.fail(error.what());
-  }
+  parse_at(field, field.text(), over_metrics);
+  return field.text();
+}
+
+std::string read_metric_name(const Field& field) {
+  if (field.text().empty()) field.fail("expected the name of a metric");
   return field.text();
 }
 
@@ -43,7 +40,7 @@ Sign read_sign(const Field& item) {
   if (const auto file = item.find("file")) sign.file = read_trial_file(*file);
   expect_one_of(item, {item.find("line") || sign.file.empty() ? "line" : "file", "metric", "condition"});
   if (const auto line = item.find("line")) sign.line = read_regex(*line);
-  if (const auto metric = item.find("metric")) sign.metric = metric->text();
+  if (const auto metric = item.find("metric")) sign.metric = read_metric_name(*metric);
   if (const auto condition = item.find("condition")) sign.condition = read_formula(*condition);
   if (const auto unless = item.find("unless")) {
     if (sign.line.empty()) unless->fail("this makes exceptions to a `line`, and there is none");
@@ -54,7 +51,7 @@ Sign read_sign(const Field& item) {
 
 Check read_check(const Field& item) {
   std::vector<std::string> keys = {"line", "unless", "file", "metric", "condition"};
-  Check check{.message = item.value()["message"].text()};
+  Check check{.message = item.find("message") ? item.at("message").text() : ""};
   for (const Field& sign : items_at(item, "any")) {
     sign.allow_only(keys);
     check.any.push_back(read_sign(sign));
@@ -72,7 +69,7 @@ DerivedMetric read_derived_metric(const Field& entry, const Field& item) {
   expect_one_of(item, {"of", "pattern", "formula"});
   const MetricPattern shared = read_metric_keys(entry.key(), item);
   DerivedMetric metric{.name = shared.name,
-                       .of = item.value()["of"].text(),
+                       .of = item.find("of") ? read_metric_name(item.at("of")) : "",
                        .pattern = shared.pattern,
                        .scale = shared.scale,
                        .unit = shared.unit,
@@ -121,21 +118,16 @@ Value performance_value(const PerformanceRule& rule) {
                         {"shared_rows", rule.shared_rows > 0 ? Value(rule.shared_rows) : Value()}});
 }
 
-Value checks_value(const std::vector<Check>& checks) {
-  Value list;
-  for (const Check& check : checks) {
-    Value signs;
-    for (const auto& [line, unless, file, metric, condition] : check.any) {
-      signs.push(without_empty({{"line", line},
-                                {"unless", unless},
-                                {"file", file},
-                                {"metric", metric},
-                                {"condition", condition}}));
-    }
-    Value item = check.any.size() == 1 ? signs.items()[0] : Value::map({{"any", signs}});
-    list.push(check.message.empty() ? item : item.set("message", check.message));
-  }
-  return list;
+Value sign_value(const Sign& sign) {
+  const auto& [line, unless, file, metric, condition] = sign;
+  return without_empty(
+      {{"line", line}, {"unless", unless}, {"file", file}, {"metric", metric}, {"condition", condition}});
+}
+
+Value check_value(const Check& check) {
+  const Value::List signs = mapped(check.any, sign_value);
+  Value item = signs.size() == 1 ? signs[0] : Value::map({{"any", signs}});
+  return check.message.empty() ? item : item.set("message", check.message);
 }
 
 }  // namespace
@@ -154,9 +146,8 @@ Expression over_metrics(const std::string& text) {
 
 PassRule read_pass_rule(const Field& field) {
   field.allow_only({"forbid", "require", "tolerate", "min_steps", "performance"});
-  PassRule rule;
-  for (const Field& item : items_at(field, "forbid")) rule.forbid.push_back(read_check(item));
-  for (const Field& item : items_at(field, "require")) rule.require.push_back(read_check(item));
+  PassRule rule{.forbid = mapped(items_at(field, "forbid"), read_check),
+                .require = mapped(items_at(field, "require"), read_check)};
   for (const Field& item : items_at(field, "tolerate")) {
     item.choice({"time-limit", "nan", "wrong-results"});
     rule.tolerate.push_back(read_cause(item));
@@ -170,8 +161,7 @@ PassRule read_pass_rule(const Field& field) {
 std::vector<DerivedMetric> read_derived_metrics(const Field& field) {
   std::vector<DerivedMetric> metrics;
   for (const Field& entry : field.entries()) {
-    for (const Field& item : entry.value().is_list() ? entry.items() : std::vector{entry})
-      metrics.push_back(read_derived_metric(entry, item));
+    for (const Field& item : one_or_more(entry)) metrics.push_back(read_derived_metric(entry, item));
   }
   return metrics;
 }
@@ -180,8 +170,8 @@ Value to_value(const PassRule& rule) {
   if (rule == PassRule{}) return {};
   Value causes;
   for (const Cause cause : rule.tolerate) causes.push(name_of(cause));
-  return without_empty({{"forbid", checks_value(rule.forbid)},
-                        {"require", checks_value(rule.require)},
+  return without_empty({{"forbid", mapped(rule.forbid, check_value)},
+                        {"require", mapped(rule.require, check_value)},
                         {"tolerate", causes},
                         {"min_steps", rule.min_steps > 0 ? Value(rule.min_steps) : Value()},
                         {"performance", rule.performance ? performance_value(*rule.performance) : Value()}});

@@ -67,6 +67,18 @@ TEST_F(Secrets, ThatAnOlderAgentLeftAreKeptOutOfBundlesAndMaskedOnResuming) {
   EXPECT_EQ(leaks("out"), "");
 }
 
+TEST_F(Secrets, AreMaskedWhereAPassRuleQuotesTheJobsOwnFile) {
+  dir_.write("e.yaml", R"yaml(
+env: {DB: {secret: PLAIN}}
+command: echo "refused $DB" > "$PACELINE_TRIAL_DIR/own.txt"
+pass: {forbid: [{line: refused, file: own.txt}]}
+)yaml");
+  EXPECT_EQ(paceline({"run", "e.yaml", "--out", "out"}, exported_).status, 1);
+  EXPECT_TRUE(has_text(text_of("out/result.json"), "the pass rule forbids: refused *************"));
+  fs::remove(dir_ / "out/trials/baseline/1/own.txt");
+  EXPECT_EQ(leaks("out"), "");
+}
+
 TEST_F(Secrets, WithHarmlessNamesLeaveABundle) {
   run_file("env: {GPU_DB: {secret: PLAIN}}\ncommand: echo $GPU_DB | tee $PACELINE_TRIAL_DIR/notes.txt",
            exported_);
