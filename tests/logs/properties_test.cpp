@@ -203,6 +203,20 @@ TEST_F(Property, AFileThatLostItsHeaderIsNotTakenForText) {
   EXPECT_EQ(ByteSource("a.log.xz", log).read_all(kMebibyte), log);
 }
 
+TEST_F(Property, AFileThatEndsInsideItsHeaderIsNotTakenForText) {
+  for (const char* filter : {"gzip", "zstd", "xz", "bzip2", "lz4"}) {
+    const std::string packed = compressed(filter, "text\n");
+    for (std::size_t size = 1; size < 6; ++size)
+      EXPECT_THROW(ByteSource("a.gz", packed.substr(0, size)).read_all(kMebibyte), InputError)
+          << filter << size;
+  }
+}
+
+TEST_F(Property, TextThatStartsLikeACompressedFileIsText) {
+  for (const char* text : {"LRZIP 0.651 starts\n", "LZIP 1.23 starts\n", "BZh9 is a name\n", "ok\n", ""})
+    EXPECT_EQ(ByteSource("a.gz", text).read_all(kMebibyte), text);
+}
+
 TEST_F(Property, AShortGzipFileIsReadUpToItsCutAndItsChecksumCounts) {
   std::string packed = gzip("RuntimeError: CUDA out of memory.\n" + megatron_log(noisy(12, 100, 0.01)));
   EXPECT_EQ(read_text(packed.substr(0, packed.size() - 20)).failure.cause, Cause::kOutOfMemory);

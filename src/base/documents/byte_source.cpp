@@ -18,21 +18,26 @@
 namespace paceline {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr std::size_t kBlock = std::size_t{64} << 10;
 constexpr const char* kCutShort = "the compressed data is cut short";
 
 /// How files start that libarchive has left compressed: zip, 7z, rar, lzop, lrzip, and stubs of bzip2 and
 /// lz4.
-constexpr std::array kStillCompressed = {"PK\3\4", "7z\xBC\xAF", "Rar!\x1A",        "\x89LZO",
-                                         "LRZI",   "BZh91A",     "\x04\x22\x4D\x18"};
+constexpr std::array kStillCompressed = {"PK\3\4"sv, "7z\xBC\xAF"sv, "Rar!\x1A"sv,        "\x89LZO"sv,
+                                         "LRZI\0"sv, "BZh91A"sv,     "\x04\x22\x4D\x18"sv};
 
 std::string damaged(const char* why) {
   return std::string("the compressed data is damaged (") + (why != nullptr ? why : "no reason given") + ")";
 }
 
-/// Whether the first bytes are neither UTF-8 nor UTF-16 text.
+/// Whether the first bytes are neither UTF-8 nor UTF-16 text. The start of a header, such as "BZh", can look
+/// like text, but is short and has no line end.
 bool is_binary(std::string_view bytes) {
+  constexpr std::size_t kLongestMagic = 6;
   constexpr std::size_t kExamined = 64;
+  if (!bytes.empty() && bytes.size() < kLongestMagic && !bytes.ends_with('\n')) return true;
   const std::string text = valid_utf8(bytes.substr(0, 2 * kExamined));
   return !is_utf16(bytes) && std::min(text.find('\0'), text.find(kReplacementCharacter)) < kExamined;
 }
@@ -157,7 +162,7 @@ void ByteSource::open() {
       next_from_libarchive(status == ARCHIVE_OK ? archive_read_next_header(archive_.get(), &entry) : status);
 
   const bool is_foreign = std::ranges::any_of(
-      kStillCompressed, [&](const char* mark) { return decompressed_.starts_with(mark); });
+      kStillCompressed, [&](std::string_view mark) { return decompressed_.starts_with(mark); });
   // Plain text may have a name such as a.gz, but binary data there has lost its header.
   const bool lost_header = is_among(fs::path(name_).extension().string(), kCompressedEndings) && !gzip_ &&
                            archive_filter_count(archive_.get()) == 1 && is_binary(decompressed_);
