@@ -423,6 +423,19 @@ TEST(Ucc, RowsNeedTheirHeadingAndMayLackBandwidths) {
             (Metrics{{"min_latency_us", 3.25}}));
 }
 
+TEST(Fio, ASummaryThatIsNotReadLendsNoLatency) {
+  const std::string written =
+      "  write: IOPS=6526, BW=25.5MiB/s (26.7MB/s)(496KiB/19msec); 0 zone resets\n"
+      "     lat (usec): min=3, max=25, avg= 6.00, stdev= 3.61\n";
+  const std::string latency = "     lat (usec): min=3, max=7858, avg=69.73, stdev=492.92\n";
+  const LogReport mixed = read_text(written + "  mixed: IOPS=0, BW=0 (0)(0B/19msec)\n" + latency);
+  EXPECT_EQ(mixed.metrics.at("write_latency_us"), 6);
+  EXPECT_TRUE(mixed.remarks.empty());
+  const LogReport garbled = read_text(written + "  read: IOPS=69[rank1] starting\n" + latency);
+  EXPECT_EQ(garbled.metrics, mixed.metrics);
+  EXPECT_EQ(garbled.remarks.at(0).kind, "garbled");
+}
+
 TEST(Fio, JobsOfAGroupAddUpAndGroupsDoNot) {
   const auto job = [](const std::string& group, const std::string& summary, const std::string& latency) {
     return "a: (groupid=" + group + ", jobs=1): err= 0: pid=1\n  " + summary +

@@ -54,6 +54,10 @@ class FioReader : public LineReader {
                          {"bandwidth", number(part["bw"])},
                          {"bandwidth_unit", part["unit"]},
                          {"mib_per_s", number(part["bw"]) * unit / kMebibyte}});
+    } else if (text.find(": IOPS=") != std::string_view::npos) {
+      // The latencies that follow are not those of the summary above. A "mixed" one only repeats the others.
+      end_row();
+      if (text.find("mixed: ") == std::string_view::npos) scan_.skip(line);
     } else if (auto next = group.find(text);
                next && std::exchange(group_, next->groups[""]) != next->groups[""]) {
       end_group();
