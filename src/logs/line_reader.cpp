@@ -94,12 +94,13 @@ void add_headline(LogReport& report, std::string_view name, std::optional<double
   report.metrics.emplace(name, *value);
 }
 
-void PatternList::add(const Pattern& pattern) {
+void PatternReader::add_pattern(const Pattern& pattern) {
   if (pattern.cues().empty()) without_cues_.push_back(patterns_.size());
   patterns_.push_back(&pattern);
+  wants_every_line_ = needs_every_line();
 }
 
-std::vector<CueText> PatternList::cues() const {
+std::vector<CueText> PatternReader::cues() const {
   std::vector<CueText> cues;
   for (std::size_t tag = 0; tag < patterns_.size(); ++tag) {
     for (const std::string& text : patterns_[tag]->cues()) cues.push_back({text, tag});
@@ -107,7 +108,7 @@ std::vector<CueText> PatternList::cues() const {
   return cues;
 }
 
-const std::vector<std::size_t>& PatternList::candidates(std::span<const Cue> cues) {
+const std::vector<std::size_t>& PatternReader::candidates(std::span<const Cue> cues) {
   candidates_ = without_cues_;
   for (const Cue& cue : cues) {
     if (cue.tag < patterns_.size()) candidates_.push_back(cue.tag);

@@ -110,22 +110,26 @@ class LineReader {
   bool wants_every_line_ = false;
 };
 
-/// A PatternList holds the patterns of one reader, tagged by their place in the list. The patterns must
-/// outlive it.
-class PatternList {
+/// A PatternReader is a LineReader whose cues come from regular expressions, tagged by their places in
+/// `patterns_`.
+class PatternReader : public LineReader {
  public:
-  void add(const Pattern& pattern);
+  using LineReader::LineReader;
 
-  std::size_t size() const { return patterns_.size(); }
-  const Pattern& operator[](std::size_t index) const { return *patterns_[index]; }
-  std::vector<CueText> cues() const;
+  std::vector<CueText> cues() const override;
+
+ protected:
+  /// The pattern must outlive the reader.
+  void add_pattern(const Pattern& pattern);
   bool needs_every_line() const { return !without_cues_.empty(); }
-
-  /// The places of those that may match a line with these cues, ascending. Other tags are ignored.
+  /// The places of the patterns that may match a line with these cues, ascending. Other tags are ignored.
   const std::vector<std::size_t>& candidates(std::span<const Cue> cues);
 
- private:
   std::vector<const Pattern*> patterns_;
+  /// For `matchable`.
+  std::string storage_;
+
+ private:
   std::vector<std::size_t> without_cues_;
   std::vector<std::size_t> candidates_;
 };

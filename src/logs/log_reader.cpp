@@ -22,25 +22,22 @@ namespace {
 constexpr std::size_t kLongestGroup = 4096;
 
 /// A WatchReader keeps the first lines that match each of the options' watches.
-class WatchReader : public LineReader {
+class WatchReader : public PatternReader {
  public:
-  explicit WatchReader(ScanContext& scan) : LineReader(scan) {
+  explicit WatchReader(ScanContext& scan) : PatternReader(scan) {
     for (const Watch& watch : scan.options().watches) {
-      patterns_.add(owned_.emplace_back(watch.pattern));
+      add_pattern(owned_.emplace_back(watch.pattern));
       owned_.back().check();
       exceptions_.emplace_back(watch.unless);
     }
     matches_.resize(patterns_.size());
-    wants_every_line_ = patterns_.needs_every_line();
   }
-
-  std::vector<CueText> cues() const override { return patterns_.cues(); }
 
   void read(const Line& line, std::span<const Cue> cues) override {
     const std::string_view text = matchable(line.text, storage_);
-    for (const std::size_t index : patterns_.candidates(cues)) {
+    for (const std::size_t index : candidates(cues)) {
       if (matches_[index].size() == kMaxWatchMatches) continue;
-      std::optional<Pattern::Match> found = patterns_[index].find(text);
+      std::optional<Pattern::Match> found = patterns_[index]->find(text);
       if (!found || (!scan_.options().watches[index].unless.empty() && exceptions_[index].is_in(text)))
         continue;
       found->groups.erase("");
@@ -61,9 +58,7 @@ class WatchReader : public LineReader {
  private:
   std::deque<Pattern> owned_;
   std::deque<Pattern> exceptions_;
-  PatternList patterns_;
   std::vector<std::vector<WatchMatch>> matches_;
-  std::string storage_;
 };
 
 using Readers = std::vector<std::unique_ptr<LineReader>>;
@@ -116,10 +111,8 @@ std::optional<int> rank_of_log(const fs::path& path) {
   return rank ? rank : rank_in_name(path.parent_path().filename().string());
 }
 
-}  // namespace
-
 /// A Pass scans each block of text once for the cues of all readers, and hands each reader its lines.
-class LogReader::Pass {
+class Pass {
  public:
   explicit Pass(const ReadOptions& options) : scan_(options) {
     for (const auto make : kFormats) readers_.push_back(make(scan_));
@@ -216,32 +209,27 @@ class LogReader::Pass {
   std::size_t repeated_ = 0;
 };
 
-LogReader::LogReader(const ReadOptions& options) : options_(options) {}
-LogReader::~LogReader() = default;
-
-void LogReader::read(ByteSource& source, std::optional<int> rank) {
-  TextBlocks blocks(source);
-  const std::optional<TextBlock> first = blocks.next();
-  if (!first && source.damage().empty()) return;
-  if (!pass_) pass_ = std::make_unique<Pass>(options_);
-  pass_->read_file(source, rank, blocks, first);
-}
-
-LogReport LogReader::finish() && { return pass_ ? pass_->finish() : LogReport{.format = "unknown"}; }
+}  // namespace
 
 LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& options) {
-  LogReader reader(options);
+  // It is made at the first byte, so that empty logs cost nothing.
+  std::optional<Pass> pass;
   for (const LogFile& file : files) {
-    ByteSource source(file.path);
+    std::optional<ByteSource> opened;
+    ByteSource& source = file.source != nullptr ? *file.source : opened.emplace(file.path);
+    TextBlocks blocks(source);
+    std::optional<TextBlock> first;
     try {
-      reader.read(source, file.rank);
+      first = blocks.next();
     } catch (const InputError&) {
       // The job's other files may still show the cause, so this one only leaves its remark.
       if (files.size() == 1 || source.damage().empty()) throw;
-      reader.read(source, file.rank);
     }
+    if (!first && source.damage().empty()) continue;
+    if (!pass) pass.emplace(options);
+    pass->read_file(source, file.rank, blocks, first);
   }
-  return std::move(reader).finish();
+  return pass ? pass->finish() : LogReport{.format = "unknown"};
 }
 
 FoundLogs find_logs(const fs::path& path) {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +20,8 @@ struct LogFile {
   fs::path path;
   /// Set when the file holds one rank's output alone.
   std::optional<int> rank;
+  /// When set, it is read in place of the file.
+  ByteSource* source = nullptr;
 };
 
 /// A Watch is a regular expression to look for while reading. It is tried on one line at a time, without
@@ -64,24 +65,6 @@ struct ReadOptions {
 /// Reads the files of one job in a single pass and in bounded memory. Throws InputError for a file that
 /// cannot be read or a watch that is no regular expression. Several threads may call it at once.
 LogReport read_logs(const std::vector<LogFile>& files, const ReadOptions& options = {});
-
-/// A LogReader does what `read_logs` does, for bytes that are not in files.
-class LogReader {
- public:
-  /// `options` must outlive the reader.
-  explicit LogReader(const ReadOptions& options);
-  explicit LogReader(ReadOptions&&) = delete;
-  ~LogReader();
-
-  void read(ByteSource& source, std::optional<int> rank = std::nullopt);
-  LogReport finish() &&;
-
- private:
-  class Pass;
-  const ReadOptions& options_;
-  /// Made at the first byte, so that empty logs cost nothing.
-  std::unique_ptr<Pass> pass_;
-};
 
 inline constexpr std::size_t kMaxFolderEntries = 200'000;
 

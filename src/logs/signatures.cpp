@@ -4,7 +4,6 @@
 
 #include "base/documents/yaml.h"
 #include "base/unicode.h"
-#include "logs/line_reader.h"
 #include "logs/scan/numbers.h"
 #include "logs/scan/prefixes.h"
 
@@ -31,16 +30,15 @@ void apply_groups(const Pattern::Match& match, Origin& origin) {
   }
 }
 
-class SignatureReader : public LineReader {
+class SignatureReader : public PatternReader {
  public:
-  explicit SignatureReader(ScanContext& scan) : LineReader(scan) {
+  explicit SignatureReader(ScanContext& scan) : PatternReader(scan) {
     for (const Signature& signature : scan.options().settings.signatures) add(users_.emplace_back(signature));
     for (const SignaturePatterns& built_in : built_in_signatures()) add(built_in);
-    wants_every_line_ = patterns_.needs_every_line();
   }
 
   std::vector<CueText> cues() const override {
-    std::vector<CueText> cues = patterns_.cues();
+    std::vector<CueText> cues = PatternReader::cues();
     cues.insert(cues.end(), {{"Traceback (most recent call last)", kTraceback},
                              {"Exception ignored ", kIgnored},
                              {"--- Logging error ---", kIgnored},
@@ -57,7 +55,7 @@ class SignatureReader : public LineReader {
       if (cue.tag == kHandled) scan_.causes().note_handled(line.number);
       if (cue.tag == kRootCause) file_.root_cause_until = line.number + kRootCauseLines;
     }
-    wants_every_line_ = patterns_.needs_every_line() || line.number < file_.root_cause_until;
+    wants_every_line_ = needs_every_line() || line.number < file_.root_cause_until;
     if (!scan_.causes().settled()) match(line, cues);
   }
 
@@ -81,12 +79,12 @@ class SignatureReader : public LineReader {
 
   void add(const SignaturePatterns& signature) {
     signatures_.push_back(&signature);
-    patterns_.add(signature.pattern);
+    add_pattern(signature.pattern);
   }
 
   void match(Line line, std::span<const Cue> cues) {
     line.text = matchable(line.text, storage_);
-    for (const std::size_t index : patterns_.candidates(cues)) {
+    for (const std::size_t index : candidates(cues)) {
       const auto& [signature, pattern, unless] = *signatures_[index];
       const std::optional<Pattern::Match> found = pattern.find(line.text);
       if (!found || (unless && unless->is_in(line.text))) continue;
@@ -122,9 +120,7 @@ class SignatureReader : public LineReader {
 
   std::deque<SignaturePatterns> users_;
   std::vector<const SignaturePatterns*> signatures_;
-  PatternList patterns_;
   InFile file_;
-  std::string storage_;
 };
 
 }  // namespace

@@ -16,10 +16,8 @@ std::string answer_for(std::string_view bytes, std::size_t piece) {
                                {.name = "rate", .pattern = R"(rate=([\d.]*) ?)"}}},
       .on_sample = [](const Sample& sample) { to_csv_row(sample, ""); }};
   static const ReadOptions plain;
-  LogReader reader(bytes.size() % 8 == 0 ? options : plain);
   ByteSource source("input", bytes, piece);
-  reader.read(source);
-  const LogReport report = std::move(reader).finish();
+  const LogReport report = read_logs({{.source = &source}}, bytes.size() % 8 == 0 ? options : plain);
   for (const auto& [name, value] : report.metrics) {
     if (!std::isfinite(value)) std::abort();
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <deque>
+
 #include "base/documents/yaml.h"
 #include "logs/log_views.h"
 
@@ -53,19 +55,18 @@ std::vector<std::string> sample_logs() {
 }
 
 LogReport read_text(std::string_view text, const ReadOptions& options, std::size_t piece) {
-  LogReader reader(options);
   ByteSource source("log", text, piece);
-  reader.read(source);
-  return std::move(reader).finish();
+  return read_logs({{.source = &source}}, options);
 }
 
-LogReport read_texts(const std::vector<NamedText>& files, const ReadOptions& options) {
-  LogReader reader(options);
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    ByteSource source(std::to_string(i), files[i].text);
-    reader.read(source, files[i].rank);
-  }
-  return std::move(reader).finish();
+LogReport read_texts(const std::vector<NamedText>& texts, const ReadOptions& options) {
+  std::deque<ByteSource> sources;
+  std::vector<LogFile> files;
+  files.reserve(texts.size());
+  for (const NamedText& each : texts)
+    files.push_back(
+        {.rank = each.rank, .source = &sources.emplace_back(std::to_string(files.size()), each.text)});
+  return read_logs(files, options);
 }
 
 Value json_of(const LogReport& report) { return to_value(report, "log", {}); }

@@ -6,31 +6,27 @@
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/formats/named_values.h"
-#include "logs/line_reader.h"
 #include "logs/scan/numbers.h"
 #include "logs/step_series.h"
 
 namespace paceline::logs {
 namespace {
 
-class CustomReader : public LineReader {
+class CustomReader : public PatternReader {
  public:
   explicit CustomReader(ScanContext& scan)
-      : LineReader(scan), settings_(scan.options().settings.metrics), steps_(scan, "custom") {
+      : PatternReader(scan), settings_(scan.options().settings.metrics), steps_(scan, "custom") {
     for (const MetricPattern& metric : settings_) {
-      patterns_.add(owned_.emplace_back(metric.pattern));
+      add_pattern(owned_.emplace_back(metric.pattern));
       values_.emplace_back(metric.name, metric.reduce, scan.options().settings);
     }
-    wants_every_line_ = patterns_.needs_every_line();
   }
-
-  std::vector<CueText> cues() const override { return patterns_.cues(); }
 
   void read(const Line& line, std::span<const Cue> cues) override {
     const std::string_view text = matchable(line.text, storage_);
-    for (const std::size_t index : patterns_.candidates(cues)) {
+    for (const std::size_t index : candidates(cues)) {
       std::size_t from = 0;
-      while (std::optional<Pattern::Match> match = patterns_[index].find(text, from)) {
+      while (std::optional<Pattern::Match> match = patterns_[index]->find(text, from)) {
         from = std::max(match->end, match->begin + 1);
         read_match(index, *match, text, line);
       }
@@ -107,11 +103,9 @@ class CustomReader : public LineReader {
 
   const std::vector<MetricPattern>& settings_;
   std::deque<Pattern> owned_;
-  PatternList patterns_;
   std::vector<NamedValues> values_;
   StepSeries steps_;
   std::int64_t next_step_ = 1;
-  std::string storage_;
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "logs/formats/formats.h"
-#include "logs/scan/numbers.h"
 #include "logs/scan/pattern.h"
 
 namespace paceline::logs {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -29,9 +30,7 @@ inline constexpr std::array kFormats = {
     mllog_reader, megatron_reader, nemo_reader,    torchtitan_reader,      nccl_tests_reader,  osu_reader,
     ucc_reader,   fio_reader,      serving_reader, training_events_reader, performance_reader, custom_reader};
 
-/// A TableReader is the base of the readers for benchmarks that print tables. A `Table` has a `name` and a
-/// count of `rows`.
-template <typename Table>
+/// A TableReader is the base of the readers for benchmarks that print tables.
 class TableReader : public LineReader {
  public:
   using LineReader::LineReader;
@@ -39,6 +38,14 @@ class TableReader : public LineReader {
   void end_file() override { end_table(); }
 
  protected:
+  struct Table {
+    std::string name;
+    std::int64_t rows = 0;
+    std::map<std::string_view, std::optional<double>> figures;
+  };
+  using Names = std::initializer_list<std::string_view>;
+  using Cells = std::initializer_list<std::pair<std::string_view, std::optional<double>>>;
+
   void open_table(const std::string& name) {
     end_table();
     table_ = Table{.name = name};
@@ -52,18 +59,42 @@ class TableReader : public LineReader {
     wants_every_line_ = false;
   }
 
-  /// Adds the counts of tables and rows to the report. Returns false when there was no table.
-  bool report_counts(const char* format, LogReport& report) const {
+  /// Counts a row, and emits those of its cells that have a value.
+  void add_row(std::optional<std::int64_t> size_bytes, Cells cells) {
+    ++table_->rows;
+    ++total_.rows;
+    for (const auto& [metric, value] : cells) {
+      if (value) scan_.emit({.part = count_, .size_bytes = size_bytes, .metric = metric, .value = *value});
+    }
+  }
+
+  /// Keeps the least value of a figure whose name starts with "min_", and the greatest of any other.
+  void keep_best(std::string_view figure, std::optional<double> value) {
+    if (!value) return;
+    for (Table* table : {&*table_, &total_}) {
+      std::optional<double>& best = table->figures[figure];
+      if (!best || (figure.starts_with("min_") ? value < best : value > best)) best = value;
+    }
+  }
+
+  /// Reports the counts, and a part with these figures for each table. Returns false when there was none.
+  bool report_tables(const char* format, Names figures, LogReport& report, bool with_nulls = true) {
     if (count_ == 0) return false;
     report.formats.emplace_back(format);
     add_total(report, "tables", count_);
     add_total(report, "rows", total_.rows);
+    for (Table& table : tables_) {
+      Value part = Value::map({{"kind", "table"}, {"name", null_if_empty(table.name)}, {"rows", table.rows}});
+      for (const std::string_view figure : figures) {
+        if (with_nulls || table.figures[figure]) part.set(figure, table.figures[figure]);
+      }
+      report.parts.push_back(std::move(part));
+    }
     return true;
   }
 
-  /// The fields that every table has in a report's `parts`.
-  static Value part_of(const Table& table) {
-    return Value::map({{"kind", "table"}, {"name", null_if_empty(table.name)}, {"rows", table.rows}});
+  void report_best(Names figures, LogReport& report) {
+    for (const std::string_view figure : figures) add_headline(report, figure, total_.figures[figure]);
   }
 
   /// The table that is being read.

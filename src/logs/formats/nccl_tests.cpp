@@ -185,30 +185,6 @@ using Status = NcclRowReader::Status;
 
 enum NcclTag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
 
-void keep_max(std::optional<double>& known, std::optional<double> value) {
-  if (value) known = std::max(known.value_or(*value), *value);
-}
-
-struct NcclTable {
-  std::string name;
-  std::int64_t rows = 0;
-  std::optional<double> peak_busbw, peak_in_place_busbw, peak_algbw, min_latency, average_busbw;
-  /// Nothing when no row was checked.
-  std::optional<double> wrong;
-
-  void add(const NcclRow& row) {
-    ++rows;
-    const NcclRow::Result& result = row.results[0];
-    keep_max(peak_busbw, result.busbw_gbps);
-    keep_max(peak_algbw, result.algbw_gbps);
-    keep_max(peak_in_place_busbw, row.results[1].busbw_gbps);
-    // Nothing is sent for an empty message.
-    if (row.size_bytes > 0 && result.time_us)
-      min_latency = std::min(min_latency.value_or(*result.time_us), *result.time_us);
-    if (row.checked) wrong = wrong.value_or(0) + row.wrong.value_or(0);
-  }
-};
-
 /// Without a header, only the arithmetic shows that a line is such a row.
 bool is_consistent(const NcclRow& row) {
   const NcclRow::Result& result = row.results[0];
@@ -237,7 +213,7 @@ Value columns_of(const NcclRow& row, std::vector<std::string> printed) {
   return columns;
 }
 
-class NcclTestsReader : public TableReader<NcclTable> {
+class NcclTestsReader : public TableReader {
  public:
   using TableReader::TableReader;
 
@@ -269,39 +245,36 @@ class NcclTestsReader : public TableReader<NcclTable> {
     } else if (note->tag == kOutOfBounds) {
       // Old tables count wrong values only here. The signatures name the cause.
       const double count = number_after(text, "values").value_or(0);
-      if (table_ && count > 0 && std::isfinite(count) && table_->wrong.value_or(0) == 0) {
-        table_->wrong = count;
-        total_.wrong = total_.wrong.value_or(0) + count;
-      }
+      if (table_ && count > 0 && std::isfinite(count) && table_->figures["wrong"].value_or(0) == 0)
+        count_wrong(count);
     } else if (table_) {
       const std::optional<double> average = number_after(text, "bandwidth");
-      if (average && std::isfinite(*average)) table_->average_busbw = average;
+      if (average && std::isfinite(*average)) table_->figures["avg_busbw_gbps"] = average;
       if (!average) scan_.skip(line);
       end_table();
     }
   }
 
   void finish(LogReport& report) override {
-    if (!report_counts("nccl-tests", report)) return;
-    add_total(report, "wrong", total_.wrong);
-    add_headline(report, "peak_busbw_gbps", total_.peak_busbw);
-    add_headline(report, "peak_in_place_busbw_gbps", total_.peak_in_place_busbw);
-    add_headline(report, "peak_algbw_gbps", total_.peak_algbw);
-    add_headline(report, "min_latency_us", total_.min_latency);
-    if (count_ == 1) add_headline(report, "avg_busbw_gbps", tables_.front().average_busbw);
-    for (const NcclTable& table : tables_) {
+    if (!report_tables("nccl-tests", {"peak_busbw_gbps", "avg_busbw_gbps", "min_latency_us", "wrong"},
+                       report))
+      return;
+    add_total(report, "wrong", total_.figures["wrong"]);
+    report_best({"peak_busbw_gbps", "peak_in_place_busbw_gbps", "peak_algbw_gbps", "min_latency_us"}, report);
+    if (count_ == 1) add_headline(report, "avg_busbw_gbps", tables_.front().figures["avg_busbw_gbps"]);
+    for (Table& table : tables_) {
       if (count_ > 1 && !table.name.empty())
-        add_headline(report, table.name + "_peak_busbw_gbps", table.peak_busbw);
-      Value part = part_of(table);
-      part.set("peak_busbw_gbps", table.peak_busbw);
-      part.set("avg_busbw_gbps", table.average_busbw);
-      part.set("min_latency_us", table.min_latency);
-      part.set("wrong", table.wrong);
-      report.parts.push_back(std::move(part));
+        add_headline(report, table.name + "_peak_busbw_gbps", table.figures["peak_busbw_gbps"]);
     }
   }
 
  private:
+  /// The figure stays without a value until some row was checked.
+  void count_wrong(double count) {
+    for (Table* table : {&*table_, &total_})
+      table->figures["wrong"] = table->figures["wrong"].value_or(0) + count;
+  }
+
   void read_header(std::string_view text) {
     // "#size" is one word when the spaces are gone.
     const std::size_t start = lowercase(text).find("size");
@@ -329,25 +302,27 @@ class NcclTestsReader : public TableReader<NcclTable> {
       start_table(std::move(usual));
     }
     Status status = rows_->take_row(words);
-    for (; status == Status::kRow; status = rows_->take_row(words)) add_row(rows_->row(), line);
+    for (; status == Status::kRow; status = rows_->take_row(words)) read_row(rows_->row(), line);
     if (status == Status::kGarbled && is_digit(message.front())) scan_.skip(line);
   }
 
-  void add_row(const NcclRow& row, const Line& line) {
-    table_->add(row);
-    total_.add(row);
+  void read_row(const NcclRow& row, const Line& line) {
+    const auto& [result, in_place] = row.results;
+    keep_best("peak_busbw_gbps", result.busbw_gbps);
+    keep_best("peak_algbw_gbps", result.algbw_gbps);
+    keep_best("peak_in_place_busbw_gbps", in_place.busbw_gbps);
+    // Nothing is sent for an empty message.
+    if (row.size_bytes > 0) keep_best("min_latency_us", result.time_us);
+    if (row.checked) count_wrong(row.wrong.value_or(0));
     if (scan_.options().on_row)
       scan_.options().on_row("nccl-tests", columns_of(row, std::exchange(printed_, {})));
     if (row.wrong > 0) scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
-    for (const auto& [metric, value] : {std::pair{"time_us", row.results[0].time_us},
-                                        {"algbw_gbps", row.results[0].algbw_gbps},
-                                        {"busbw_gbps", row.results[0].busbw_gbps},
-                                        {"in_place_time_us", row.results[1].time_us},
-                                        {"in_place_busbw_gbps", row.results[1].busbw_gbps},
-                                        {"wrong", row.wrong}}) {
-      if (value)
-        scan_.emit({.part = count_, .size_bytes = row.size_bytes, .metric = metric, .value = *value});
-    }
+    add_row(row.size_bytes, {{"time_us", result.time_us},
+                             {"algbw_gbps", result.algbw_gbps},
+                             {"busbw_gbps", result.busbw_gbps},
+                             {"in_place_time_us", in_place.time_us},
+                             {"in_place_busbw_gbps", in_place.busbw_gbps},
+                             {"wrong", row.wrong}});
   }
 
   std::vector<std::string_view> words_;

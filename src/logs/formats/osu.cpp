@@ -16,24 +16,11 @@ struct Measure {
   std::string_view mark;
   std::string_view sample;
   std::string_view headline;
-  bool higher_is_better;
 };
 
-constexpr std::array<Measure, 3> kMeasures = {
-    {{"(us)", "latency_us", "min_latency_us", false},
-     {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps", true},
-     {"messages/s", "messages_per_s", "peak_messages_per_s", true}}};
-
-struct OsuTable {
-  std::string name;
-  std::int64_t rows = 0;
-  std::array<std::optional<double>, kMeasures.size()> best;
-
-  void add(std::size_t measure, double value) {
-    const double known = best[measure].value_or(value);
-    best[measure] = kMeasures[measure].higher_is_better ? std::max(known, value) : std::min(known, value);
-  }
-};
+constexpr std::array<Measure, 3> kMeasures = {{{"(us)", "latency_us", "min_latency_us"},
+                                               {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps"},
+                                               {"messages/s", "messages_per_s", "peak_messages_per_s"}}};
 
 struct Layout {
   /// A barrier has no size.
@@ -56,7 +43,7 @@ Layout layout_of(std::string_view header) {
   return layout;
 }
 
-class OsuReader : public TableReader<OsuTable> {
+class OsuReader : public TableReader {
  public:
   using TableReader::TableReader;
 
@@ -91,16 +78,8 @@ class OsuReader : public TableReader<OsuTable> {
   }
 
   void finish(LogReport& report) override {
-    if (!report_counts("osu", report)) return;
-    for (std::size_t i = 0; i < kMeasures.size(); ++i)
-      add_headline(report, kMeasures[i].headline, total_.best[i]);
-    for (const OsuTable& table : tables_) {
-      Value part = part_of(table);
-      for (std::size_t i = 0; i < kMeasures.size(); ++i) {
-        if (table.best[i]) part.set(kMeasures[i].headline, table.best[i]);
-      }
-      report.parts.push_back(std::move(part));
-    }
+    const Names figures = {kMeasures[0].headline, kMeasures[1].headline, kMeasures[2].headline};
+    if (report_tables("osu", figures, report, /*with_nulls=*/false)) report_best(figures, report);
   }
 
  private:
@@ -132,24 +111,17 @@ class OsuReader : public TableReader<OsuTable> {
     }
 
     last_size_ = *size;
-    ++table_->rows;
-    ++total_.rows;
+    const std::optional<std::int64_t> bytes = layout_.sized ? size : std::nullopt;
+    add_row(bytes, {});
+    Value row = Value::map({{"table", count_}, {"size_bytes", bytes}});
     for (std::size_t i = 0; i < wanted; ++i) {
-      const std::size_t measure = layout_.measures[i];
+      const Measure& measure = kMeasures[layout_.measures[i]];
       const double value = *finite_number(cells[i]);
-      table_->add(measure, value);
-      total_.add(measure, value);
-      scan_.emit({.part = count_,
-                  .size_bytes = layout_.sized ? size : std::nullopt,
-                  .metric = kMeasures[measure].sample,
-                  .value = value});
+      keep_best(measure.headline, value);
+      scan_.emit({.part = count_, .size_bytes = bytes, .metric = measure.sample, .value = value});
+      row.set(measure.sample, value);
     }
-    if (scan_.options().on_row) {
-      Value row = Value::map({{"table", count_}, {"size_bytes", layout_.sized ? size : std::nullopt}});
-      for (std::size_t i = 0; i < wanted; ++i)
-        row.set(kMeasures[layout_.measures[i]].sample, finite_number(cells[i]));
-      scan_.options().on_row("osu", row);
-    }
+    if (scan_.options().on_row) scan_.options().on_row("osu", row);
     if (std::ranges::count(cells, "Fail") > 0) {
       scan_.causes().add(scan_.evidence(Cause::kWrongResults, SignatureRole::kCause, line));
     }

@@ -13,19 +13,7 @@ constexpr std::array kUccColumns = {
     "count",          "size_bytes",         "time_us",           "min_time_us", "max_time_us",
     "bandwidth_gbps", "max_bandwidth_gbps", "min_bandwidth_gbps"};
 
-struct UccTable {
-  std::string name;
-  std::int64_t rows = 0;
-  std::optional<double> min_latency, peak_bandwidth;
-
-  void add(double time, std::optional<double> bandwidth) {
-    ++rows;
-    min_latency = std::min(min_latency.value_or(time), time);
-    peak_bandwidth = std::max(peak_bandwidth, bandwidth);
-  }
-};
-
-class UccReader : public TableReader<UccTable> {
+class UccReader : public TableReader {
  public:
   using TableReader::TableReader;
 
@@ -44,14 +32,8 @@ class UccReader : public TableReader<UccTable> {
   }
 
   void finish(LogReport& report) override {
-    if (!report_counts("ucc", report)) return;
-    add_headline(report, "min_latency_us", total_.min_latency);
-    add_headline(report, "peak_bandwidth_gbps", total_.peak_bandwidth);
-    for (const UccTable& table : tables_) {
-      report.parts.push_back(part_of(table)
-                                 .set("min_latency_us", table.min_latency)
-                                 .set("peak_bandwidth_gbps", table.peak_bandwidth));
-    }
+    const Names figures = {"min_latency_us", "peak_bandwidth_gbps"};
+    if (report_tables("ucc", figures, report)) report_best(figures, report);
   }
 
  private:
@@ -68,15 +50,10 @@ class UccReader : public TableReader<UccTable> {
     // A gather or scatter has only the bandwidth of its slowest rank, in the last column.
     const auto bandwidth =
         columns_ == 5 ? std::nullopt : finite_number(words_[5] == "N/A" ? last : words_[5]);
-    table_->add(*time, bandwidth);
-    total_.add(*time, bandwidth);
-    for (const auto& [metric, value] : {std::pair{"time_us", time},
-                                        {"max_time_us", finite_number(words_[4])},
-                                        {"bandwidth_gbps", bandwidth}}) {
-      if (value)
-        scan_.emit(
-            {.part = count_, .size_bytes = whole_number(words_[1]), .metric = metric, .value = *value});
-    }
+    keep_best("min_latency_us", time);
+    keep_best("peak_bandwidth_gbps", bandwidth);
+    add_row(whole_number(words_[1]),
+            {{"time_us", time}, {"max_time_us", finite_number(words_[4])}, {"bandwidth_gbps", bandwidth}});
     if (!scan_.options().on_row) return;
     Value row;
     for (std::size_t i = 0; i < columns_; ++i) row.set(kUccColumns.at(i), words_[i]);
