@@ -83,7 +83,7 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
     case Ranks::Rule::kUnstated:
       if (!fewest && spec.launcher.is_direct()) job.ranks_per_node = 1;
       if (!is_race(spec)) break;
-      if (const auto preferred = race::preferred_ranks(race_config(spec, file))) {
+      if (const auto preferred = race_config(spec, file).expected_local_world_size) {
         job.ranks_per_node = std::max(*preferred, job.fewest_ranks_per_node);
       }
   }

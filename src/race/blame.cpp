@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -20,8 +19,6 @@ struct Path {
   auto operator<=>(const Path&) const = default;
 };
 
-std::string rank_name(int rank) { return "rank " + std::to_string(rank); }
-
 std::vector<int> ranks_of(const Sightings& sightings) {
   std::set<int> ranks;
   for (const Damage* damage : sightings) ranks.insert(damage->place.rank);
@@ -39,9 +36,7 @@ Ruling blame(const Sightings& sightings, int culprit, std::string reason) {
 }
 
 Ruling presume(const Sightings& sightings, int culprit, std::string reason) {
-  Ruling ruling = blame(sightings, culprit, std::move(reason));
-  ruling.presumed = true;
-  return ruling;
+  return {*sightings.front(), ranks_of(sightings), {culprit}, {}, std::move(reason), /*presumed=*/true};
 }
 
 Ruling doubt(const Sightings& sightings, std::vector<int> suspects, std::string reason) {
@@ -210,7 +205,8 @@ std::vector<Ruling> judge(const Schedule& schedule, const std::vector<Damage>& s
     for (const auto& [rank, why] : convicted) {
       if (!std::ranges::binary_search(ruling.suspects, rank)) continue;
       ruling.culprits.push_back(rank);
-      reason += (reason.empty() ? "" : "; ") + (convicted.size() > 1 ? rank_name(rank) + ": " : "") + why;
+      reason += (reason.empty() ? "" : "; ") +
+                (convicted.size() > 1 ? "rank " + std::to_string(rank) + ": " : "") + why;
     }
     if (ruling.culprits.empty()) continue;
     ruling.suspects.clear();

@@ -1,6 +1,7 @@
 #include "race/checker.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 #include <utility>
 
@@ -41,16 +42,7 @@ Checker::Checker(const Schedule& schedule, const Payloads& payloads, Device& dev
       host_ring_(schedule.hardware == Hardware::kCpu ? device_ring_
                                                      : device.allocate(capacity_, Memory::kPinned)) {
   threads_.resize(schedule.hardware == Hardware::kCpu ? 1 : kGpuThreads);
-  for (std::thread& thread : threads_) thread = std::thread([this] { serve(); });
-}
-
-Checker::~Checker() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  queued_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  for (std::jthread& thread : threads_) thread = std::jthread(std::bind_front(&Checker::serve, this));
 }
 
 std::optional<std::size_t> Checker::free_offset(std::size_t bytes) const {
@@ -112,11 +104,10 @@ std::vector<Damage> Checker::compare(const Snapshot& snapshot) const {
   return found;
 }
 
-void Checker::serve() {
+void Checker::serve(const std::stop_token& closing) {
   std::unique_lock lock(mutex_);
-  while (true) {
-    queued_.wait(lock, [&] { return closing_ || taken_ < snapshots_.size(); });
-    if (closing_) return;
+  while (queued_.wait(lock, closing, [&] { return taken_ < snapshots_.size(); }) &&
+         !closing.stop_requested()) {
     Snapshot& snapshot = snapshots_[taken_++];
     lock.unlock();
     std::vector<Damage> found;

@@ -20,7 +20,6 @@ namespace paceline::race {
 class Checker {
  public:
   Checker(const Schedule& schedule, const Payloads& payloads, Device& device, Pulse& pulse);
-  ~Checker();
 
   /// Checks every chunk of the buffer as it is at this point of the main stream.
   void check(const Place& place, const std::byte* buffer);
@@ -41,7 +40,7 @@ class Checker {
   std::optional<std::size_t> free_offset(std::size_t bytes) const;
   void await(std::unique_lock<std::mutex>& lock, const std::function<bool()>& condition);
   std::vector<Damage> compare(const Snapshot& snapshot) const;
-  void serve();
+  void serve(const std::stop_token& closing);
 
   const Schedule& schedule_;
   const Payloads& payloads_;
@@ -53,15 +52,14 @@ class Checker {
   std::int64_t bytes_checked_ = 0;
 
   std::mutex mutex_;
-  std::condition_variable queued_;
+  std::condition_variable_any queued_;
   std::condition_variable freed_;
   /// All that hold space in the ring, oldest first. The first `taken_` have been given to a thread.
   std::deque<Snapshot> snapshots_;
   std::size_t taken_ = 0;
   std::vector<Damage> found_;
   std::exception_ptr failure_;
-  bool closing_ = false;
-  std::vector<std::thread> threads_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace paceline::race

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
 
 #include "stats/random.h"
 
@@ -88,52 +89,35 @@ std::uint32_t element(Bytes bytes, std::size_t index, std::size_t width) {
   return bits;
 }
 
-/// Tracer looks for the payload that a sample of wrong data was taken from.
-class Tracer {
- public:
-  Tracer(const Schedule& schedule, const Payloads& payloads, const Place& place, Bytes sample, std::size_t at)
-      : schedule_(schedule), payloads_(payloads), place_(place), sample_(sample), at_(at) {}
+/// Whether the payload of a place has the sample of wrong data, at the sample's offset.
+using Holds = std::function<bool(const Place&)>;
 
-  std::optional<std::string> stale() const {
-    Place earlier = place_;
-    for (; earlier.iteration >= place_.iteration - 2; --earlier.iteration) {
-      for (earlier.task = 0; earlier.task < static_cast<int>(schedule_.tasks.size()); ++earlier.task) {
-        const Task& task = schedule_.task(earlier.task);
-        const Task& own = schedule_.task(place_.task);
-        if (task.operation != own.operation || task.elements != own.elements || !holds(earlier)) continue;
-        if (earlier.iteration == place_.iteration) return "another layer's data";
-        return earlier.iteration + 1 == place_.iteration ? "the data of the iteration before"
-                                                         : "the data of two iterations before";
-      }
+std::optional<std::string> stale_origin(const Schedule& schedule, const Place& place, const Holds& holds) {
+  const Task& own = schedule.task(place.task);
+  for (Place earlier = place; earlier.iteration >= place.iteration - 2; --earlier.iteration) {
+    for (earlier.task = 0; earlier.task < static_cast<int>(schedule.tasks.size()); ++earlier.task) {
+      const Task& task = schedule.task(earlier.task);
+      if (task.operation != own.operation || task.elements != own.elements || !holds(earlier)) continue;
+      if (earlier.iteration == place.iteration) return "another layer's data";
+      return earlier.iteration + 1 == place.iteration ? "the data of the iteration before"
+                                                      : "the data of two iterations before";
     }
-    return std::nullopt;
   }
+  return std::nullopt;
+}
 
-  std::optional<std::string> misrouted() const {
-    Place other = place_;
-    for (other.chunk = 0; other.chunk < schedule_.chunks(place_.task, place_.part); ++other.chunk) {
-      if (holds(other)) return "the data of chunk " + std::to_string(other.chunk);
-    }
-    other = place_;
-    for (other.rank = 0; other.rank < schedule_.ranks; ++other.rank) {
-      if (holds(other)) return "data that belongs on rank " + std::to_string(other.rank);
-    }
-    const Bytes own = payloads_.at(place_);
-    if (memmem(own.data(), own.size(), sample_.data(), sample_.size()) == nullptr) return std::nullopt;
-    return "data from another offset";
+std::optional<std::string> misrouted_origin(const Schedule& schedule, const Place& place,
+                                            const Holds& holds) {
+  Place other = place;
+  for (other.chunk = 0; other.chunk < schedule.chunks(place.task, place.part); ++other.chunk) {
+    if (holds(other)) return "the data of chunk " + std::to_string(other.chunk);
   }
-
- private:
-  bool holds(const Place& place) const {
-    return std::memcmp(&payloads_.at(place)[at_], sample_.data(), sample_.size()) == 0;
+  other = place;
+  for (other.rank = 0; other.rank < schedule.ranks; ++other.rank) {
+    if (holds(other)) return "data that belongs on rank " + std::to_string(other.rank);
   }
-
-  const Schedule& schedule_;
-  const Payloads& payloads_;
-  const Place& place_;
-  Bytes sample_;
-  std::size_t at_;
-};
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -206,8 +190,10 @@ std::optional<Damage> inspect(const Schedule& schedule, const Payloads& payloads
   damage.actual = element(actual, first, width);
 
   const std::size_t sampled = std::min(kSampleElements, last - first + 1);
-  const Tracer tracer(schedule, payloads, place, actual.subspan(first * width, sampled * width),
-                      first * width);
+  const Bytes sample = actual.subspan(first * width, sampled * width);
+  const auto holds = [&](const Place& other) {
+    return std::memcmp(&payloads.at(other)[first * width], sample.data(), sample.size()) == 0;
+  };
   if (poisoned) {
     damage.kind = "dropped_write";
   } else if (single_bits) {
@@ -216,12 +202,15 @@ std::optional<Damage> inspect(const Schedule& schedule, const Payloads& payloads
     damage.kind = "zeroed";
   } else if (sampled < kFewestToTrace) {
     return damage;
-  } else if (const auto earlier = tracer.stale()) {
+  } else if (const auto earlier = stale_origin(schedule, place, holds)) {
     damage.kind = "stale";
     damage.origin = *earlier;
-  } else if (const auto elsewhere = tracer.misrouted()) {
+  } else if (const auto elsewhere = misrouted_origin(schedule, place, holds)) {
     damage.kind = "misroute";
     damage.origin = *elsewhere;
+  } else if (memmem(expected.data(), expected.size(), sample.data(), sample.size()) != nullptr) {
+    damage.kind = "misroute";
+    damage.origin = "data from another offset";
   }
   return damage;
 }

@@ -1,4 +1,3 @@
-
 #include "race/report.h"
 
 #include <fmt/format.h>

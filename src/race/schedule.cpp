@@ -1,4 +1,3 @@
-
 #include "race/schedule.h"
 
 #include <algorithm>

@@ -19,32 +19,6 @@ using namespace std::chrono_literals;
 constexpr auto kLookInterval = 200ms;
 constexpr double kRollCallSeconds = 3;
 
-/// RollCall sorts the ranks by how they answered the alarm.
-struct RollCall {
-  std::vector<int> silent;
-  std::vector<int> busy;
-  std::vector<int> failed;
-  std::int64_t iteration = INT64_MAX;
-};
-
-RollCall roll_call_of(const std::vector<std::optional<Answer>>& answers) {
-  RollCall roll;
-  for (int rank = 0; rank < static_cast<int>(answers.size()); ++rank) {
-    const std::optional<Answer>& answer = answers[static_cast<std::size_t>(rank)];
-    if (!answer) {
-      roll.silent.push_back(rank);
-      continue;
-    }
-    roll.iteration = std::min(roll.iteration, answer->iteration);
-    if (!answer->error.empty()) {
-      roll.failed.push_back(rank);
-    } else if (!answer->waiting) {
-      roll.busy.push_back(rank);
-    }
-  }
-  return roll;
-}
-
 bool is_behind_all(const std::vector<std::optional<Answer>>& answers, const Answer& own) {
   return std::ranges::count_if(answers, [&](const auto& other) {
            return other->collectives_issued <= own.collectives_issued;
@@ -54,7 +28,21 @@ bool is_behind_all(const std::vector<std::optional<Answer>>& answers, const Answ
 }  // namespace
 
 Finding judge_roll_call(const std::vector<std::optional<Answer>>& answers, double timeout_seconds) {
-  const auto [silent, busy, failed, iteration] = roll_call_of(answers);
+  std::vector<int> silent;
+  std::vector<int> busy;
+  std::vector<int> failed;
+  std::int64_t iteration = INT64_MAX;
+  for (int rank = 0; const std::optional<Answer>& answer : answers) {
+    if (answer) iteration = std::min(iteration, answer->iteration);
+    if (!answer) {
+      silent.push_back(rank);
+    } else if (!answer->error.empty()) {
+      failed.push_back(rank);
+    } else if (!answer->waiting) {
+      busy.push_back(rank);
+    }
+    ++rank;
+  }
   const auto answer_of = [&](int rank) { return *answers[static_cast<std::size_t>(rank)]; };
   Finding finding{.kind = failed.empty() ? FindingKind::kHang : FindingKind::kCrash};
   finding.evidence = failed.empty() ? "no progress for " + format_duration(timeout_seconds)
@@ -84,16 +72,7 @@ Watchdog::Watchdog(const rendezvous::Team& team, Pulse& pulse, Settings settings
       pulse_(pulse),
       settings_(std::move(settings)),
       store_(settings_.store, settings_.patience),
-      thread_([this] { watch(); }) {}
-
-Watchdog::~Watchdog() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
-}
+      thread_([this](const std::stop_token& closing) { watch(closing); }) {}
 
 void Watchdog::fail(const std::string& error) {
   {
@@ -104,15 +83,14 @@ void Watchdog::fail(const std::string& error) {
   while (true) pause();
 }
 
-bool Watchdog::await_trouble() {
+bool Watchdog::await_trouble(const std::stop_token& closing) {
   std::int64_t beats = -1;
   double stalled = 0;
   while (true) {
-    {
-      std::unique_lock lock(mutex_);
-      if (changed_.wait_for(lock, kLookInterval, [&] { return closing_ || !error_.empty(); }))
-        return !closing_;
-    }
+    if (std::unique_lock lock(mutex_);
+        changed_.wait_for(lock, closing, kLookInterval, [&] { return !error_.empty(); }))
+      return true;
+    if (closing.stop_requested()) return false;
     // Counting looks and not reading the clock, a job that was suspended is not taken for a hung one.
     const std::int64_t before = std::exchange(beats, pulse_.beats);
     stalled = beats == before ? stalled + std::chrono::duration<double>(kLookInterval).count() : 0;
@@ -173,9 +151,9 @@ void Watchdog::roll_call() {
   if (team_.rank() == 0) await_key("left", deadline);
 }
 
-void Watchdog::watch() {
+void Watchdog::watch(const std::stop_token& closing) {
   try {
-    if (!await_trouble()) return;
+    if (!await_trouble(closing)) return;
     roll_call();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "race: rank %d stops: %s%s\n", team_.rank(), printable(error.what()).c_str(),

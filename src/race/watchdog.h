@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <thread>
 
 #include "job/finding.h"
 #include "rendezvous/store.h"
@@ -69,28 +70,26 @@ class Watchdog {
   };
 
   Watchdog(const rendezvous::Team& team, Pulse& pulse, Settings settings);
-  ~Watchdog();
 
   /// Tells the other ranks of this one's error, and waits for the end.
   [[noreturn]] void fail(const std::string& error);
 
  private:
   /// False when the run ended well.
-  bool await_trouble();
+  bool await_trouble(const std::stop_token& closing);
   void roll_call();
   bool await_key(const std::string& name, double deadline);
   std::vector<std::optional<Answer>> collect_answers();
-  void watch();
+  void watch(const std::stop_token& closing);
 
   const rendezvous::Team& team_;
   Pulse& pulse_;
   Settings settings_;
   rendezvous::Store store_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::string error_;
-  bool closing_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace paceline::race

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <functional>
 #include <map>
 
 #include "base/text.h"
@@ -53,22 +54,23 @@ struct Request {
 /// Service answers the store's clients from one thread.
 class Service {
  public:
-  Service(int listener, int closing) : listener_(listener), closing_(closing) {
+  explicit Service(int listener) : listener_(listener) {
     if (!events_.is_open()) throw RunError(with_errno("cannot serve the ranks' store"));
     fcntl(listener, F_SETFL, O_NONBLOCK);
     watch(EPOLL_CTL_ADD, listener);
-    watch(EPOLL_CTL_ADD, closing);
+    watch(EPOLL_CTL_ADD, closing_.read.get());
   }
 
-  void run() {
+  void run(const std::stop_token& closing) {
+    const std::stop_callback wake(closing, [this] { closing_.write.close(); });
     std::optional<double> deadline;
     std::array<epoll_event, 64> ready{};
     while (!deadline || (!clients_.empty() && monotonic_seconds() < *deadline)) {
       const int count = epoll_wait(events_.get(), ready.data(), ready.size(), deadline ? 100 : -1);
       for (int i = 0; i < count; ++i) {
         const int socket = ready[static_cast<std::size_t>(i)].data.fd;
-        if (socket == closing_) {
-          watch(EPOLL_CTL_DEL, closing_);
+        if (socket == closing_.read.get()) {
+          watch(EPOLL_CTL_DEL, socket);
           deadline = monotonic_seconds() + kLingerSeconds;
         } else if (socket == listener_) {
           admit();
@@ -172,7 +174,7 @@ class Service {
   }
 
   int listener_;
-  int closing_;
+  Pipe closing_ = make_pipe();
   Descriptor events_{epoll_create1(EPOLL_CLOEXEC)};
   std::vector<char> buffer_ = std::vector<char>(1 << 16);
   std::map<int, Client> clients_;
@@ -275,12 +277,7 @@ void Store::erase(const std::string& key) {
 StoreServer::StoreServer(Descriptor listener)
     : listener_(std::move(listener)),
       port_(own_end(listener_.get()).port),
-      thread_([service = Service(listener_.get(), closing_.read.get())]() mutable { service.run(); }) {}
-
-StoreServer::~StoreServer() {
-  closing_.write.close();
-  thread_.join();
-}
+      thread_(std::bind_front(&Service::run, Service(listener_.get()))) {}
 
 void StoreServer::stop_listening() { shutdown(listener_.get(), SHUT_RDWR); }
 

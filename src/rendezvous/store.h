@@ -72,12 +72,11 @@ class Store {
   bool old_numbering_ = false;
 };
 
-/// StoreServer serves the store from a thread of its own.
+/// StoreServer serves the store from a thread of its own. When it is destroyed, it serves on until the
+/// clients have left, or a few seconds have passed.
 class StoreServer {
  public:
   explicit StoreServer(Descriptor listener);
-  /// Serves on until the clients have left, or a few seconds have passed.
-  ~StoreServer();
 
   int port() const { return port_; }
   /// The ranks of a run that follows on the same port must not reach this one.
@@ -86,8 +85,7 @@ class StoreServer {
  private:
   Descriptor listener_;
   int port_;
-  Pipe closing_ = make_pipe();
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 /// Team is how the ranks talk about the run. It goes through the store, since the transport is what is under

@@ -42,7 +42,7 @@ TEST(RaceConfig, AcceptsEveryKeyOfAorta) {
   EXPECT_EQ(config.fsdp_shard_size, 7);
   EXPECT_EQ(config.optimizer, Optimizer::kAdamw);
   EXPECT_EQ(config.gpu_max_hw_queues, std::nullopt);
-  EXPECT_EQ(preferred_ranks(config), 8);
+  EXPECT_EQ(config.expected_local_world_size, 8);
   EXPECT_EQ(config_from("").gpu_max_hw_queues, 4);
 }
 

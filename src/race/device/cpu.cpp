@@ -7,7 +7,6 @@
 #include <future>
 #include <thread>
 
-#include "base/errors.h"
 #include "base/units.h"
 #include "race/device/device.h"
 
@@ -29,14 +28,8 @@ class Worker {
     std::shared_ptr<Marker> marker;
   };
 
-  ~Worker() {
-    if (!thread_.joinable()) return;
-    push({});
-    thread_.join();
-  }
-
   void push(Item item) {
-    if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+    if (!thread_.joinable()) thread_ = std::jthread(std::bind_front(&Worker::serve, this));
     {
       const std::lock_guard lock(mutex_);
       queue_.push_back(std::move(item));
@@ -45,17 +38,18 @@ class Worker {
   }
 
  private:
-  Item pop() {
+  /// Gives an empty item once the worker is closing and all its work is done.
+  Item pop(const std::stop_token& closing) {
     std::unique_lock lock(mutex_);
-    filled_.wait(lock, [&] { return !queue_.empty(); });
+    if (!filled_.wait(lock, closing, [&] { return !queue_.empty(); })) return {};
     Item item = std::move(queue_.front());
     queue_.pop_front();
     return item;
   }
 
-  void serve() {
+  void serve(const std::stop_token& closing) {
     std::exception_ptr failure;
-    for (Item item = pop(); item.work || item.marker; item = pop()) {
+    for (Item item = pop(closing); item.work || item.marker; item = pop(closing)) {
       try {
         if (item.work && !failure) item.work();
       } catch (...) {
@@ -67,9 +61,9 @@ class Worker {
   }
 
   std::mutex mutex_;
-  std::condition_variable filled_;
+  std::condition_variable_any filled_;
   std::deque<Item> queue_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 /// Cpu is a device whose streams are threads.

@@ -1,15 +1,12 @@
-
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <array>
 #include <memory>
 
-#include "base/errors.h"
 #include "base/gpu_libraries.h"
 #include "base/text.h"
 #include "race/device/device.h"
-#include "race/schedule.h"
 
 namespace paceline::race {
 namespace {

@@ -162,15 +162,6 @@ void read_choices(const Field& root, Config& config) {
   }
 }
 
-Value respelt(const Value& value, bool is_variables) {
-  if (!value.is_map() && !value.is_list()) return is_variables ? Value(value.text()) : value;
-  Value copy = value.is_map() ? Value::map() : Value::list();
-  for (const auto& [key, entry] : value.entries())
-    copy.set(key, respelt(entry, is_variables || key == "unless_env"));
-  for (const Value& item : value.items()) copy.push(respelt(item, false));
-  return copy;
-}
-
 }  // namespace
 
 const std::string& name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
@@ -178,7 +169,6 @@ const std::string& name_of(TransportKind transport) {
   return kTransports[static_cast<std::size_t>(transport)];
 }
 const std::string& name_of(Operation operation) { return kOperations[static_cast<std::size_t>(operation)]; }
-const std::string& name_of(FaultKind kind) { return kFaultKinds[static_cast<std::size_t>(kind)]; }
 
 std::vector<std::string> config_keys() {
   Names keys = {"transport",     "mode",           "dtype",
@@ -227,10 +217,17 @@ int minimum_ranks(const Config& config) {
   return ranks;
 }
 
-std::optional<int> preferred_ranks(const Config& config) { return config.expected_local_world_size; }
-
 bool checks_compute(const Config& config) { return config.simulate_compute && config.shared_layer_weights; }
 
-Value with_variables_as_text(const Value& settings) { return respelt(settings, false); }
+Value with_variables_as_text(Value settings) {
+  return settings.walk([](const std::string& key, Value& value) {
+    if (key != "unless_env") return Walk::kInto;
+    value.walk([](const std::string& /*name*/, Value& variable) {
+      if (!variable.is_map() && !variable.is_list()) variable = variable.text();
+      return Walk::kPast;
+    });
+    return Walk::kPast;
+  });
+}
 
 }  // namespace paceline::race

@@ -27,7 +27,6 @@ enum class Side { kSender, kLink, kReceiver };
 const std::string& name_of(Mode mode);
 const std::string& name_of(TransportKind transport);
 const std::string& name_of(Operation operation);
-const std::string& name_of(FaultKind kind);
 
 constexpr bool damages_data(FaultKind kind) { return kind < FaultKind::kHang; }
 
@@ -90,6 +89,7 @@ struct Config {
   bool same_stream_mode = false;
   bool reuse_buffers = true;
   std::optional<int> gpu_max_hw_queues = 4;
+  /// The ranks on each node that the config was written for.
   std::optional<int> expected_local_world_size;
 
   std::vector<Fault> inject;
@@ -103,14 +103,12 @@ std::vector<std::string> config_keys();
 
 /// 2, or more when a fault is planted on a higher rank.
 int minimum_ranks(const Config& config);
-/// The ranks on each node that the config was written for.
-std::optional<int> preferred_ranks(const Config& config);
 
 /// Whether each layer's result is compared with a known good one.
 bool checks_compute(const Config& config);
 
 /// The settings with every value under `unless_env` as a string. JSON would turn `1.10` or `on` into another
 /// spelling, which no longer equals the variable's.
-Value with_variables_as_text(const Value& settings);
+Value with_variables_as_text(Value settings);
 
 }  // namespace paceline::race

@@ -1,4 +1,3 @@
-
 #include "race/transport/transport.h"
 
 namespace paceline::race {
