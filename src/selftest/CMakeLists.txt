@@ -1,4 +1,5 @@
 paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_agent PRIVATE paceline_documents)
+paceline_embed(paceline_selftest selftest_variables.yaml)
 
 # The jobs that it runs. The native one is a program of its own because it links Gloo.
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -22,44 +23,14 @@ const char* transport_of(Platform platform) {
   return platform == kNccl || platform == kPytorchNccl ? "nccl" : platform == kMpi ? "mpi" : "gloo";
 }
 
-/// These keep each library on loopback and shared memory, and let MPI run where a container's root user has
-/// fewer cores than ranks.
+constexpr std::string_view kVariables =
+#include "data/selftest_variables.yaml.inc"
+    ;
+
 Value variables_for(Platform platform) {
-  Value variables = Value::map({{"GLOO_SOCKET_IFNAME", "lo"}});
-  const auto add = [&](const Environment& more) {
-    for (const auto& [name, value] : more) variables.set(name, value);
-  };
-  if (platform == kNccl || platform == kPytorchNccl) {
-    add({{"NCCL_SOCKET_IFNAME", "lo"},
-         {"NCCL_NET", "Socket"},
-         {"NCCL_NET_PLUGIN", "none"},
-         {"NCCL_IB_DISABLE", "1"},
-         {"NCCL_RAS_ENABLE", "0"},
-         {"NCCL_DEBUG", "INFO"}});
-  }
-  if (platform == kMpi) {
-    add({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-         {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-         {"OMPI_MCA_mpi_yield_when_idle", "1"},
-         {"OMPI_MCA_pml", "ob1"},
-         {"OMPI_MCA_btl", "^tcp,openib,uct,ofi,usnic"},
-         {"OMPI_MCA_coll", "^hcoll,ucc"},
-         {"OMPI_MCA_oob_tcp_if_include", "lo"},
-         {"PRTE_MCA_oob_tcp_if_include", "lo"},
-         {"PMIX_MCA_ptl_base_if_include", "lo"},
-         {"HYDRA_IFACE", "lo"},
-         {"UCX_TLS", "self,sm"}});
-  }
-  if (is_pytorch(platform)) {
-    // The buffer's size has had two names, and was 0 by default.
-    add({{"OMP_NUM_THREADS", "1"},
-         {"TORCH_FR_BUFFER_SIZE", "2000"},
-         {"TORCH_NCCL_TRACE_BUFFER_SIZE", "2000"},
-         {"TORCH_FR_DUMP_TEMP_FILE", "watchdog_rank_"},
-         {"TORCH_NCCL_DEBUG_INFO_TEMP_FILE", "watchdog_rank_"},
-         {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "1000"}});
-  }
-  return variables;
+  const Value groups = parse_yaml(kVariables, "data/selftest_variables.yaml");
+  const Value variables = merged(groups["all"], groups[transport_of(platform)]);
+  return is_pytorch(platform) ? merged(variables, groups["pytorch"]) : variables;
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -52,18 +51,16 @@ class Session {
   }
 
   /// Starts `paceline run`, behind `wrapper` if there is one.
-  const Program& start(const Value& experiment, Words wrapper = {}) {
+  void start(const Value& experiment, Words wrapper = {}) {
     make_directories(place_.folder);
     write_file_atomically(place_.folder / "experiment.yaml", to_yaml(experiment));
     const Words run = paceline({"run", "experiment.yaml", "--out", "run"});
     wrapper.insert(wrapper.end(), run.begin(), run.end());
     job_ = &programs_.start(wrapper, place_.folder / "run");
-    return *job_;
   }
 
-  const Program& finish() {
+  void finish() {
     programs_.wait_until([&] { return has_ended(); });
-    return *job_;
   }
 
   bool has_ended() const { return job_->status.has_value(); }
@@ -115,7 +112,8 @@ class Session {
 
   /// The ranks' accounts, or nothing when the job failed.
   std::optional<std::vector<Value>> accounts() {
-    if (!finish().status->ok()) return std::nullopt;
+    finish();
+    if (!job_->status->ok()) return std::nullopt;
     std::vector<Value> all;
     for (int rank = 0; rank < kRanks; ++rank) {
       const fs::path file = place_.folder / account_file(rank);
@@ -319,8 +317,6 @@ Untraced run_untraced(const Workplace& workplace) {
   if (!accounts) throw RunError(session.why_it_failed());
   return {std::move(*accounts), monotonic_seconds() - start};
 }
-
-bool needs_untraced(const Check& check) { return !check.steps.empty(); }
 
 Answer carry_out(const Check& check, const Workplace& workplace, const Untraced& untraced) {
   try {

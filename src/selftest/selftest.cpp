@@ -105,7 +105,8 @@ class Selftest {
     Readiness& readiness = readiness_[platform];
     if (!std::exchange(readiness.is_surveyed, true)) readiness.obstacle = survey(platform);
     if (readiness.obstacle) return *readiness.obstacle;
-    if (needs_untraced(check)) {
+    // A check that runs the platform's job means nothing unless that works untraced.
+    if (!check.steps.empty()) {
       if (!readiness.untraced && !readiness.untraced_failure) try_untraced(platform, readiness);
       if (readiness.untraced_failure) return *readiness.untraced_failure;
     }

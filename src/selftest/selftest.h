@@ -26,9 +26,6 @@ struct Workplace {
 /// Throws RunError when the job fails.
 Untraced run_untraced(const Workplace& workplace);
 
-/// Whether the check runs the platform's job, and so means nothing unless that works untraced.
-bool needs_untraced(const Check& check);
-
 /// Drives Paceline through its command line, as a user does. It may leave programs running. Throws RunError
 /// when the check could not be carried out, and passes on what `Programs` throws.
 Answer carry_out(const Check& check, const Workplace& workplace, const Untraced& untraced);

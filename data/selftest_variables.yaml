@@ -1,0 +1,31 @@
+# The variables of the jobs of `paceline selftest`. They keep each library on loopback and shared memory, and let MPI
+# run where a container's root user has fewer cores than ranks.
+all:
+  GLOO_SOCKET_IFNAME: lo
+nccl:
+  NCCL_DEBUG: INFO
+  NCCL_IB_DISABLE: "1"
+  NCCL_NET: Socket
+  NCCL_NET_PLUGIN: none
+  NCCL_RAS_ENABLE: "0"
+  NCCL_SOCKET_IFNAME: lo
+mpi:
+  HYDRA_IFACE: lo
+  OMPI_ALLOW_RUN_AS_ROOT: "1"
+  OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1"
+  OMPI_MCA_btl: "^tcp,openib,uct,ofi,usnic"
+  OMPI_MCA_coll: "^hcoll,ucc"
+  OMPI_MCA_mpi_yield_when_idle: "1"
+  OMPI_MCA_oob_tcp_if_include: lo
+  OMPI_MCA_pml: ob1
+  PMIX_MCA_ptl_base_if_include: lo
+  PRTE_MCA_oob_tcp_if_include: lo
+  UCX_TLS: "self,sm"
+# The size of the flight recorder's buffer has had two names, and was 0 by default.
+pytorch:
+  OMP_NUM_THREADS: "1"
+  TORCH_FR_BUFFER_SIZE: "2000"
+  TORCH_FR_DUMP_TEMP_FILE: watchdog_rank_
+  TORCH_NCCL_DEBUG_INFO_TEMP_FILE: watchdog_rank_
+  TORCH_NCCL_TRACE_BUFFER_SIZE: "2000"
+  TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC: "1000"
