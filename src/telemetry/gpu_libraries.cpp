@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -161,9 +160,9 @@ class AmdSmi final : public VendorLibrary {
     void* handle = devices_[static_cast<std::size_t>(device)];
     switch (metric) {
       case GpuMetric::kBusy:
-        return busy(handle);
+        return member("amdsmi_get_gpu_activity", handle, {0}, 0);
       case GpuMetric::kPower:
-        return power(handle);
+        return member("amdsmi_get_power_info", handle, power_words_, 1);
       case GpuMetric::kTemperature:
         return temperature(handle, kJunctionSensor).or_else([&] { return temperature(handle, kEdgeSensor); });
       case GpuMetric::kMemory:
@@ -187,19 +186,14 @@ class AmdSmi final : public VendorLibrary {
     return found;
   }
 
-  Reading busy(void* handle) const {
-    Words activity{};
-    const int status = call("amdsmi_get_gpu_activity", handle, &activity);
-    if (status != 0) return reading(status, 0);
-    return is_filled(activity[0]) ? Reading::of(activity[0]) : Reading::unsupported();
-  }
-
-  Reading power(void* handle) const {
-    Words info{};
-    const int status = call("amdsmi_get_power_info", handle, &info);
-    if (status != 0) return reading(status, 0);
-    for (const std::size_t word : power_words_) {
-      if (is_filled(info[word]) && info[word] != 0) return Reading::of(info[word]);
+  /// The first of these members of a function's answer that the device has filled, and that is at least
+  /// `least`.
+  Reading member(const char* name, void* handle, const std::vector<std::size_t>& words,
+                 std::uint32_t least) const {
+    Words answer{};
+    if (const int status = call(name, handle, &answer); status != 0) return reading(status, 0);
+    for (const std::size_t word : words) {
+      if (is_filled(answer[word]) && answer[word] >= least) return Reading::of(answer[word]);
     }
     return Reading::unsupported();
   }
@@ -265,21 +259,33 @@ class RocmSmi final : public VendorLibrary {
   std::uint32_t count_ = 0;
 };
 
+/// Adds a sampler, and returns true, when the library is installed, starts and finds a device.
 template <typename Library>
-std::unique_ptr<GpuLibrary> start_if_installed(const std::vector<std::string>& names) {
-  std::optional<SharedLibrary> library;
+bool add_sampler(const std::string& name, const std::vector<std::string>& files,
+                 std::vector<GpuSampler>& samplers, Round& round) {
+  std::optional<SharedLibrary> installed;
   try {
-    library.emplace(names);
-  } catch (const RunError&) {
-    return nullptr;
+    auto library = std::make_unique<Library>(installed.emplace(files));
+    if (library->device_count() == 0) return false;
+    samplers.emplace_back(name, std::move(library));
+    return true;
+  } catch (const RunError& error) {
+    if (installed)
+      round.warn(name + " is installed but did not start (" + error.what() +
+                 "), so it gives no GPU telemetry");
+    return false;
   }
-  return std::make_unique<Library>(std::move(*library));
 }
 
 }  // namespace
 
-std::unique_ptr<GpuLibrary> start_nvml() { return start_if_installed<Nvml>({"libnvidia-ml.so.1"}); }
-std::unique_ptr<GpuLibrary> start_amd_smi() { return start_if_installed<AmdSmi>(amd_smi_names()); }
-std::unique_ptr<GpuLibrary> start_rocm_smi() { return start_if_installed<RocmSmi>(rocm_smi_names()); }
+std::vector<GpuSampler> start_gpu_samplers(Round& round) {
+  std::vector<GpuSampler> samplers;
+  add_sampler<Nvml>("NVML", {"libnvidia-ml.so.1"}, samplers, round);
+  // AMD's two libraries see the same devices.
+  if (!add_sampler<AmdSmi>("AMD-SMI", amd_smi_names(), samplers, round))
+    add_sampler<RocmSmi>("ROCm-SMI", rocm_smi_names(), samplers, round);
+  return samplers;
+}
 
 }  // namespace paceline::trace::telemetry

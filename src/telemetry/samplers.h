@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -60,11 +59,6 @@ class GpuLibrary {
   virtual Reading read(int device, GpuMetric metric) = 0;
 };
 
-/// Each gives null when the library is not installed, and throws RunError when it is and does not start.
-std::unique_ptr<GpuLibrary> start_nvml();
-std::unique_ptr<GpuLibrary> start_amd_smi();
-std::unique_ptr<GpuLibrary> start_rocm_smi();
-
 /// GpuSampler samples the devices of one library. A metric that a device does not support is turned off for
 /// that device. One that fails leaves a gap and is tried again, less often the longer it fails. Each gives
 /// one warning.
@@ -75,7 +69,8 @@ class GpuSampler {
   void sample(Round& round);
 
  private:
-  using Metrics = std::bitset<kGpuMetrics.size()>;
+  /// The devices that have just proved to lack each metric.
+  using Lacking = std::array<std::vector<int>, kGpuMetrics.size()>;
 
   struct Gauge {
     bool is_off = false;
@@ -89,8 +84,7 @@ class GpuSampler {
     bool has_failed = false;
   };
 
-  /// Returns the metrics that have just proved unsupported.
-  Metrics sample_device(int device, Round& round);
+  void sample_device(int device, Round& round, Lacking& lacking);
 
   std::string library_name_;
   std::unique_ptr<GpuLibrary> library_;
