@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "base/files.h"
-#include "base/shared_library.h"
 
 namespace paceline {
 namespace {

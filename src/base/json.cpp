@@ -119,24 +119,15 @@ class Builder : public Json::json_sax_t {
 };
 
 Json converted(const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::kNull:
-      return nullptr;
-    case Value::Kind::kBoolean:
-      return value.boolean();
-    case Value::Kind::kInteger:
-      return value.integer();
-    case Value::Kind::kReal:
-      return value.number();
-    case Value::Kind::kString:
-      return value.text();
-    case Value::Kind::kList: {
-      Json list = Json::array();
-      for (const Value& item : value.items()) list.push_back(converted(item));
-      return list;
-    }
-    case Value::Kind::kMap:
-      break;
+  if (value.is_null()) return nullptr;
+  if (value.is_string()) return value.text();
+  if (value.kind() == Value::Kind::kBoolean) return value.boolean();
+  if (value.kind() == Value::Kind::kInteger) return value.integer();
+  if (value.kind() == Value::Kind::kReal) return value.number();
+  if (value.is_list()) {
+    Json list = Json::array();
+    for (const Value& item : value.items()) list.push_back(converted(item));
+    return list;
   }
   Json::object_t map;
   map.reserve(value.entries().size());

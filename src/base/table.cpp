@@ -78,7 +78,7 @@ std::string markdown_text(std::string_view text) {
   for (std::size_t i = 0; i < line.size(); ++i) {
     const char c = line[i];
     if (c == '<' || c == '>' || c == '&') {
-      escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;";
+      escaped += html_text({&c, 1});
       continue;
     }
     // An underscore inside a word means nothing to Markdown, and names are full of them.

@@ -44,16 +44,9 @@ Value Value::list() { return List{}; }
 
 std::string Value::text() const {
   if (!text_.empty()) return text_;
-  switch (kind_) {
-    case Kind::kBoolean:
-      return boolean() ? "true" : "false";
-    case Kind::kInteger:
-      return std::to_string(integer_);
-    case Kind::kReal:
-      return number_text(real_);
-    default:
-      return {};
-  }
+  if (kind_ == Kind::kBoolean) return boolean() ? "true" : "false";
+  if (kind_ == Kind::kInteger) return std::to_string(integer_);
+  return kind_ == Kind::kReal ? number_text(real_) : "";
 }
 
 const Value* Value::find(std::string_view key) const {

@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 
-#include "stats/rates.h"
 #include "stats/ratios.h"
 #include "stats/summary.h"
 

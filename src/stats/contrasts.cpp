@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stats/rates.h"
 #include "stats/ratios.h"
 
 namespace paceline::stats {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stats/rates.h"
 #include "stats/sequential.h"
 #include "stats/summary.h"
 

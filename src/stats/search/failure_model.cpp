@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "stats/search/gaussian_process.h"
 #include "stats/search/models.h"
 
 namespace paceline::stats {

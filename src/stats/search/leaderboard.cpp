@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "stats/rates.h"
-#include "stats/ratios.h"
 #include "stats/summary.h"
 
 namespace paceline::stats {
