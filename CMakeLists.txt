@@ -22,6 +22,13 @@ foreach(room IN LISTS PACELINE_ROOMS)
   add_subdirectory(src/${room})
 endforeach()
 
+# These targets read small files and wait for other programs, so -O2 would only make the first build longer.
+if(NOT PACELINE_SANITIZE)
+  foreach(target paceline paceline_doors paceline_driver paceline_launch paceline_selftest paceline_workloads)
+    target_compile_options(${target} PRIVATE -Og)
+  endforeach()
+endif()
+
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)
 

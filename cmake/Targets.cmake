@@ -2,28 +2,27 @@
 set(PACELINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(PACELINE_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/paceline)
 
-# Compiles the sources that share a folder as one unit. Parsing the same headers and instantiating the same templates
-# for each small file would take most of the build's time. A source with options of its own is compiled alone.
+# paceline_unite(TARGET [FOLDER...]) compiles the target's sources as one unit, and each named subfolder as another.
+# Parsing the same headers and instantiating the same templates for each small file would take most of the build's
+# time. A source with options of its own is compiled alone.
 function(paceline_unite target)
   if(NOT PACELINE_UNITY)
     return()
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
-    cmake_path(GET folder PARENT_PATH folder)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${target})
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources ${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
   endforeach()
 endfunction()
 
-# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...])
+# paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...] [UNITS subfolders...])
 # Without SOURCES it takes every .cpp file in and below the folder, less main.cpp and less the folders that have a
 # CMakeLists.txt of their own.
 function(paceline_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE;UNITS")
   if(ARG_SOURCES)
     file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   else()
@@ -36,7 +35,7 @@ function(paceline_library name)
     endforeach()
   endif()
   add_library(${name} STATIC ${sources})
-  paceline_unite(${name})
+  paceline_unite(${name} ${ARG_UNITS})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

@@ -20,7 +20,7 @@
 namespace paceline::launch {
 namespace {
 
-constexpr double kPatienceSeconds = 300;
+constexpr double kJoinSeconds = 300;
 constexpr double kGreetingSeconds = 10;
 
 rendezvous::Placement own_placement() {
@@ -49,12 +49,12 @@ SpawnRequest agent_request(const rendezvous::Placement& placement) {
 
 std::map<int, Channel> await_followers(const Descriptor& listener, const std::string& token, int ranks) {
   std::map<int, Channel> channels;
-  const double deadline = monotonic_seconds() + kPatienceSeconds;
+  const double deadline = monotonic_seconds() + kJoinSeconds;
   while (std::ssize(channels) < ranks - 1) {
     pollfd waiting{listener.get(), POLLIN, 0};
     if (monotonic_seconds() > deadline) {
       throw RunError(fmt::format("only {} of {} ranks joined within {}", channels.size() + 1, ranks,
-                                 format_duration(kPatienceSeconds)));
+                                 format_duration(kJoinSeconds)));
     }
     if (poll(&waiting, 1, 1000) <= 0) continue;
     Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -64,7 +64,7 @@ std::map<int, Channel> await_followers(const Descriptor& listener, const std::st
     const auto words = split(greeting, ' ');
     const int rank = static_cast<int>(parse_integer(words.front()).value_or(0));
     if (words.back() != token || rank < 1 || rank >= ranks) continue;
-    rendezvous::tune_socket(socket.get(), kPatienceSeconds);
+    rendezvous::tune_socket(socket.get(), kJoinSeconds);
     channels[rank] = {"rank " + std::to_string(rank), std::move(socket)};
   }
   return channels;
@@ -103,7 +103,7 @@ std::unique_ptr<Backend> lead_outer_ranks() {
   const Descriptor listener = rendezvous::listen_on(listening_address(placement), 0);
   std::random_device entropy;
   const std::string token = fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
-  rendezvous::Store store({placement.store_host, placement.store_port}, kPatienceSeconds);
+  rendezvous::Store store({placement.store_host, placement.store_port}, kJoinSeconds);
   store.set(invitation_key(placement), fmt::format("{} {}", rendezvous::own_end(listener.get()).port, token));
 
   auto channels = std::make_shared<std::map<int, Channel>>(await_followers(listener, token, placement.ranks));
@@ -120,13 +120,12 @@ std::unique_ptr<Backend> lead_outer_ranks() {
 
 int follow_rank_zero() {
   const rendezvous::Placement placement = own_placement();
-  const std::string invitation =
-      rendezvous::Store({placement.store_host, placement.store_port}, kPatienceSeconds)
-          .get(invitation_key(placement));
+  const std::string invitation = rendezvous::Store({placement.store_host, placement.store_port}, kJoinSeconds)
+                                     .get(invitation_key(placement));
   const auto words = split(invitation, ' ');
   std::string reason;
   const int port = static_cast<int>(parse_integer(words.front()).value_or(0));
-  Descriptor socket = rendezvous::try_to_connect(placement.store_host, port, kPatienceSeconds, reason);
+  Descriptor socket = rendezvous::try_to_connect(placement.store_host, port, kJoinSeconds, reason);
   if (!socket.is_open())
     throw RunError(fmt::format("cannot reach rank 0 at {}:{}: {}", placement.store_host, port, reason));
   // No time limit: a trial may take hours.

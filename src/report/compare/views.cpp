@@ -141,11 +141,11 @@ std::string reservations(const Comparison& comparison) {
   return text;
 }
 
-constexpr int kFormat = 1;
+constexpr int kComparisonFormat = 1;
 constexpr std::size_t kMostQuietRows = 60;
 constexpr std::size_t kMostLines = 30;
 
-std::string verdict_cell(const Change& change) {
+std::string change_cell(const Change& change) {
   if (change.better != Direction::kUnknown) return std::string(name_of(change.verdict));
   return change.difference.shift != 0 ? "changed; direction unknown" : "direction unknown";
 }
@@ -160,7 +160,7 @@ std::string changes_text(const Comparison& comparison) {
     table.add_row({change.case_name, change.metric, format(change.difference.before),
                    format(change.difference.after),
                    fmt::format("{}, {}", change.trials_before, change.trials_after),
-                   change.is_failure_rate ? "" : change_text(change.difference), verdict_cell(change)});
+                   change.is_failure_rate ? "" : change_text(change.difference), change_cell(change)});
     ++shown;
   }
   std::string text = shown > 0 ? table.to_text() : "";
@@ -310,7 +310,7 @@ Value to_value(const Comparison& comparison) {
   const auto setting_value = [](const SettingChange& each) {
     return difference_value(each.change).set("cases", each.cases);
   };
-  return Value::map({{"format", kFormat},
+  return Value::map({{"format", kComparisonFormat},
                      {"a", comparison.before},
                      {"b", comparison.after},
                      {"threshold", comparison.threshold},

@@ -83,7 +83,7 @@ constexpr std::size_t kMostMismatches = 20;
 constexpr std::size_t kMostCampsDescribed = 4;
 
 /// Signature holds what must be equal on all members. A part that some member does not know is blank on all.
-struct Signature {
+struct CallShape {
   OperationKind kind;
   bool is_request;
   std::uint64_t bytes;
@@ -91,10 +91,10 @@ struct Signature {
   NameId reduction;
   int root;
 
-  auto operator<=>(const Signature&) const = default;
+  auto operator<=>(const CallShape&) const = default;
 };
 
-Signature signature_of(const EventTable& table, const Operation& operation) {
+CallShape signature_of(const EventTable& table, const Operation& operation) {
   const Call& call = table.call_of(operation);
   const bool has_data = call.kind != OperationKind::kBarrier && call.kind < OperationKind::kOtherCollective;
   return {.kind = call.kind,
@@ -110,21 +110,21 @@ using Camp = std::vector<Part>;
 
 /// The parts grouped by what they issued, the largest group first.
 std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
-  std::map<OperationKind, Signature> common;
+  std::map<OperationKind, CallShape> common;
   for (const Part& part : exchange) {
-    const Signature own = signature_of(table, *part.operation);
-    Signature& known = common.try_emplace(own.kind, own).first->second;
+    const CallShape own = signature_of(table, *part.operation);
+    CallShape& known = common.try_emplace(own.kind, own).first->second;
     if (own.bytes == kUnknownBytes) known.bytes = kUnknownBytes;
     if (own.data_type == 0) known.data_type = 0;
     if (own.reduction == 0) known.reduction = 0;
     if (own.root == kNoRank) known.root = kNoRank;
   }
-  std::map<Signature, Camp> by_signature;
+  std::map<CallShape, Camp> by_signature;
   for (const Part& part : exchange) {
-    Signature own = signature_of(table, *part.operation);
+    CallShape own = signature_of(table, *part.operation);
     // A collective of unknown kind may agree with any other.
     if (own.kind == OperationKind::kOtherCollective) continue;
-    const Signature& known = common.at(own.kind);
+    const CallShape& known = common.at(own.kind);
     if (known.bytes == kUnknownBytes) own.bytes = kUnknownBytes;
     if (known.data_type == 0) own.data_type = 0;
     if (known.reduction == 0) own.reduction = 0;
@@ -186,7 +186,7 @@ const Camp* camp_that_siblings_side_with(const EventTable& table, const Matching
   constexpr int kMostSiblings = 8;
   const std::uint64_t sequence = dispute.operation().sequence;
   const auto recent_history = [&](const Series& series) {
-    std::map<std::uint64_t, Signature> history;
+    std::map<std::uint64_t, CallShape> history;
     matching.for_each(series, [&](Exchange exchange) {
       const Operation& operation = *exchange.front().operation;
       const bool recent = operation.sequence <= sequence && sequence - operation.sequence <= kHistory;
@@ -218,7 +218,7 @@ const Camp* camp_that_siblings_side_with(const EventTable& table, const Matching
 std::string camp_text(const EventTable& table, const Camp& camp) {
   const Operation& operation = *camp.front().operation;
   const Call& call = table.call_of(operation);
-  const Signature signature = signature_of(table, operation);
+  const CallShape signature = signature_of(table, operation);
   std::vector<std::string> facts;
   if (signature.bytes != kUnknownBytes) facts.push_back(fmt::format("{} bytes", signature.bytes));
   for (const NameId name : {signature.data_type, signature.reduction}) {

@@ -26,7 +26,7 @@ constexpr double kMostUntimedShare = 0.1;
 constexpr double kLeastComparedShare = 0.5;
 /// The most GPUs in one common host, for traces that do not name hosts.
 constexpr std::size_t kRanksOfOneHost = 8;
-constexpr std::size_t kMostCulpritsDescribed = 3;
+constexpr std::size_t kMostStragglersDescribed = 3;
 
 /// Slowness is a rank that is slow among the members of one series.
 struct Slowness {
@@ -220,7 +220,7 @@ class StragglerFinder {
     std::vector<std::string> evidence;
     for (const Slowness& culprit : culprits) {
       ranks.push_back(culprit.rank);
-      if (evidence.size() < kMostCulpritsDescribed) evidence.push_back(evidence_of(culprit));
+      if (evidence.size() < kMostStragglersDescribed) evidence.push_back(evidence_of(culprit));
     }
     if (ranks.size() > evidence.size()) {
       evidence.push_back(
