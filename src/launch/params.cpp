@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/space.h"
@@ -148,10 +149,7 @@ class WarningFinder {
   }
 
   std::vector<std::string> warnings() const {
-    std::vector<std::string> all;
-    all.reserve(by_param_.size());
-    for (const auto& each : by_param_) all.push_back(each.second.text);
-    return all;
+    return mapped(by_param_, [](const auto& each) { return each.second.text; });
   }
 
  private:

@@ -162,7 +162,7 @@ class MixedBackend : public Backend {
   }
 
   std::vector<JobEnd> wait(double seconds) override {
-    std::vector<JobEnd> ends = local_->wait(0);
+    std::vector<JobEnd> ends = local_.wait(0);
     for (JobEnd& end : cluster_->wait(ends.empty() ? seconds : 0)) ends.push_back(std::move(end));
     for (const JobEnd& end : ends) local_jobs_.erase(end.job_id);
     news_ = cluster_->take_news();
@@ -180,10 +180,10 @@ class MixedBackend : public Backend {
     if (const auto own = own_target(job); own && own->is_local()) local_jobs_.insert(job.id);
     return owner(job.id);
   }
-  Backend& owner(const std::string& job_id) { return local_jobs_.contains(job_id) ? *local_ : *cluster_; }
+  Backend& owner(const std::string& job_id) { return local_jobs_.contains(job_id) ? local_ : *cluster_; }
 
   std::unique_ptr<Backend> cluster_;
-  std::unique_ptr<Backend> local_ = std::make_unique<LocalBackend>(1);
+  LocalBackend local_{1};
   std::set<std::string> local_jobs_;
 };
 

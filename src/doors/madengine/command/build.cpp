@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -91,9 +92,8 @@ void add_batch(const fs::path& file, MadBuilder& builder) {
   const std::vector<BatchEntry> entries = read_batch_manifest(file, warnings);
   warn_once(warnings);
   const CardIndex cards_here = read_card_index();
-  std::vector<std::vector<Value>> cards;
-  cards.reserve(entries.size());
-  for (const BatchEntry& entry : entries) cards.push_back(cards_here.select({entry.model}));
+  const auto cards =
+      mapped(entries, [&](const BatchEntry& entry) { return cards_here.select({entry.model}); });
   for (std::size_t index = 0; index < entries.size(); ++index) {
     for (const Value& card : cards[index]) builder.add(card, entries[index]);
   }

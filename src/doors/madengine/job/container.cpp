@@ -37,7 +37,7 @@ void add_run_options(const Request& request, ModelJob& model, Warnings& warnings
   const std::string text = request.build.card["additional_docker_run_options"].text();
   if (trim(text).empty()) return;
   const std::vector<std::string> words = expand_run_options(text, request.context["env_vars"]);
-  std::vector<std::string> kept;
+  std::vector<std::string>& kept = model.job().container.options;
   std::vector<std::string> dropped;
   for (auto word = words.begin(); word != words.end(); ++word) {
     const std::string option = word->substr(0, word->find('='));
@@ -60,7 +60,6 @@ void add_run_options(const Request& request, ModelJob& model, Warnings& warnings
   }
   if (!dropped.empty())
     warnings.push_back("additional_docker_run_options: without effect here: " + join(dropped, " "));
-  std::ranges::copy(kept, std::back_inserter(model.job().container.options));
 }
 
 void describe_container(const Request& request, ModelJob& model) {

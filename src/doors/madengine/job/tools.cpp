@@ -2,6 +2,7 @@
 
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/madengine/job/model_job.h"
@@ -30,8 +31,7 @@ Value definition_of(const std::string& name, const RunFlags& flags) {
     if (const auto own = Field(document, path).at("tools").find(name)) return own->value();
   }
   if (is_known) return built_in()["tools"][name];
-  std::vector<std::string> known;
-  for (const auto& preset : profiler_presets()) known.push_back(preset.first);
+  std::vector<std::string> known = names_in(profiler_presets());
   for (const Value::Entry& entry : built_in()["tools"].entries()) known.push_back(entry.key);
   throw InputError("tools: the tool \"" + printable(name) + "\" is not supported" +
                    did_you_mean(name, known));
@@ -92,9 +92,8 @@ void add_scripts(const Value& definition, Scripts& scripts) {
 }  // namespace
 
 std::vector<Script> scripts_in(const Value& list) {
-  std::vector<Script> scripts;
-  for (const Value& item : list.items()) scripts.push_back({item["path"].text(), item["args"].text()});
-  return scripts;
+  return mapped(list.items(),
+                [](const Value& item) { return Script{item["path"].text(), item["args"].text()}; });
 }
 
 Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {

@@ -8,6 +8,7 @@
 #include "agent/node/system_files.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -173,10 +174,7 @@ void CardIndex::add_folder(const fs::path& folder) {
 }
 
 std::vector<std::string> CardIndex::names() const {
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const Entry& entry : entries_) names.push_back(entry.card["name"].text());
-  return names;
+  return mapped(entries_, [](const Entry& entry) { return entry.card["name"].text(); });
 }
 
 std::vector<const CardIndex::Entry*> CardIndex::matches(const std::string& tag) const {
@@ -208,10 +206,8 @@ std::vector<Value> CardIndex::select(const std::vector<std::string>& tags) const
   }
   std::map<const Entry*, Value> completed;
   for (const auto& [folder, entries] : to_complete) {
-    std::vector<Value> cards;
-    for (const Entry* entry : entries) cards.push_back(entry->from_python);
     const fs::path file = fs::path("scripts") / folder / kPythonFile;
-    cards = checked_cards(list_python_models(file, cards), file);
+    const auto cards = checked_cards(list_python_models(file, mapped(entries, &Entry::from_python)), file);
     for (std::size_t index = 0; const Entry* entry : entries)
       completed[entry] = placed_in(folder, cards.at(index++));
   }

@@ -13,6 +13,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "doors/madengine/results/perf_rows.h"
 
@@ -47,10 +48,7 @@ Texts identifying_columns(const Value& record, Own own) {
 }
 
 Texts identity(const Value& record, const Texts& columns) {
-  Texts values;
-  values.reserve(columns.size());
-  for (const std::string& column : columns) values.push_back(logs::comparable_text(record[column]));
-  return values;
+  return mapped(columns, [&](const std::string& column) { return logs::comparable_text(record[column]); });
 }
 
 std::optional<double> successful_figure(std::string_view status, std::string_view performance) {
@@ -71,18 +69,15 @@ std::map<Texts, Latest> latest_figures(const CsvTable& table, const Texts& colum
   const auto status = table.find_column("status");
   const auto performance = table.find_column("performance");
   if (!status || !performance) return latest;
-  std::vector<std::optional<std::size_t>> places;
-  places.reserve(columns.size());
-  for (const std::string& column : columns) places.push_back(table.find_column(column));
+  const auto places = mapped(columns, [&](const std::string& column) { return table.find_column(column); });
   // The rows of one run share its duration, and nothing else marks them.
   const auto duration = table.find_column("test_duration");
   std::map<Texts, std::string> last_run;
   for (const CsvTable::Row& row : table.rows) {
     const auto figure = successful_figure(row.cells[*status], row.cells[*performance]);
     if (!figure) continue;
-    Texts values;
-    values.reserve(places.size());
-    for (const auto& place : places) values.push_back(place ? logs::comparable_text(row.cells[*place]) : "");
+    Texts values =
+        mapped(places, [&](auto place) { return place ? logs::comparable_text(row.cells[*place]) : ""; });
     const std::string run = duration ? row.cells[*duration] : "";
     const auto [before, is_first] = last_run.try_emplace(values, run);
     latest[std::move(values)] = {figure, std::exchange(before->second, run) != run || is_first};
@@ -268,9 +263,7 @@ std::size_t check_result_files(const ResultFiles& files) {
 
 void append_results(const ResultFiles& files, const std::vector<PerfRow>& results) {
   if (results.empty()) return;
-  Value::List records;
-  records.reserve(results.size());
-  for (const PerfRow& result : results) records.push_back(to_record(result));
+  Value::List records = mapped(results, to_record);
   const fs::path perf_csv = perf_csv_path(files);
   make_directories(files.folder);
   make_directories(fs::absolute(perf_csv).parent_path());

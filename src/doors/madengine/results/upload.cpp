@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -33,9 +34,7 @@ Value::List read_records(const fs::path& file) {
 /// digits. None of that changes this text. Stored `_id`s depend on it, so it can never change itself.
 std::string content_text(const Value& value, bool is_figure) {
   if (value.is_list() || value.is_map()) {
-    std::vector<std::string> parts;
-    parts.reserve(value.items().size() + value.entries().size());
-    for (const Value& item : value.items()) parts.push_back(content_text(item, false));
+    auto parts = mapped(value.items(), [](const Value& item) { return content_text(item, false); });
     for (const auto& [name, member] : value.entries()) {
       const std::string text = content_text(member, logs::is_figure_column(name));
       if (!text.empty()) parts.push_back(to_json(name) + ":" + text);
@@ -76,11 +75,8 @@ void check_key(const Value::List& documents, const Upload& upload, const fs::pat
     if (std::ranges::any_of(documents,
                             [&](const Value& document) { return document.find(field) != nullptr; }))
       continue;
-    std::vector<std::string> known;
-    known.reserve(documents[0].entries().size());
-    for (const auto& entry : documents[0].entries()) known.push_back(entry.key);
     throw InputError("--unique-key: " + file.string() + " has no field \"" + printable(field) + "\"" +
-                     did_you_mean(field, known));
+                     did_you_mean(field, mapped(documents[0].entries(), &Value::Entry::key)));
   }
   for (const Value& document : documents) {
     const auto is_blank = [&](const std::string& field) {

@@ -10,6 +10,7 @@
 #include "agent/containers/payload.h"
 #include "agent/mailbox.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/space.h"
@@ -185,10 +186,9 @@ std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder,
   std::vector<Mount> mounts = agent::job_mounts(job);
   mounts.push_back({payload, payload, true});
   mounts.push_back({folder, folder});
-  std::vector<std::string> items;
-  items.reserve(mounts.size());
-  for (const auto& [source, target, read_only] : mounts)
-    items.push_back(mount_path(source) + ":" + mount_path(target) + (read_only ? ":ro" : ""));
+  const Words items = mapped(mounts, [](const Mount& mount) {
+    return mount_path(mount.source) + ":" + mount_path(mount.target) + (mount.read_only ? ":ro" : "");
+  });
   std::vector<std::string> arguments = {
       "--container-image=" + enroot_image(job), "--container-mounts=" + join(items, ","),
       "--no-container-mount-home", "--no-container-entrypoint",
