@@ -237,6 +237,7 @@ void check_performance(const PerformanceRule& rule, const TrialOutput& output, c
   if (outcome.evidence.empty()) return;
   outcome.status = TrialStatus::kFailed;
   outcome.cause = Cause::kUnknown;
+  outcome.detectors.failures = {kPassRuleDetector};
 }
 
 std::vector<ReportedRow> reported_rows(const PerformanceRule& rule, const fs::path& trial_folder, int nodes,

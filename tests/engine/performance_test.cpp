@@ -20,7 +20,10 @@ std::string combined(const std::vector<std::string>& texts, Nodes meaning = Node
   }
   Outcome outcome;
   engine::check_performance({.nodes = meaning}, output, job, "", outcome);
-  if (outcome.status != TrialStatus::kPassed) return "none";
+  if (outcome.status != TrialStatus::kPassed) {
+    EXPECT_EQ(outcome.detectors.failures, std::vector<std::string>{engine::kPassRuleDetector});
+    return "none";
+  }
   auto& captured = outcome.detectors.captured;
   EXPECT_EQ(outcome.metric(captured["metric"]), std::stod(captured["performance"]));
   return captured["performance"] + " " + captured["metric"];

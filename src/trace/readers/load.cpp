@@ -7,6 +7,7 @@
 
 #include "base/documents/byte_source.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "trace/live/live.h"
 #include "trace/readers/flight_recorder/dump.h"
 
@@ -47,8 +48,6 @@ std::vector<fs::path> files_under(const fs::path& path) {
   return files;
 }
 
-bool is_utf16(std::string_view text) { return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"); }
-
 const Reader* reader_of(const Candidate& file) {
   const auto* found =
       std::ranges::find_if(kReaders, [&](const Reader* each) { return each->recognises(file); });
@@ -71,11 +70,8 @@ Found find_traces(const fs::path& path) {
       // A bare "-" would mean standard input.
       head = ByteSource(file == "-" ? "./-" : file).read_start(kHeadSize);
     } catch (const InputError& error) {
-      // An NPKit record can look like the start of an lzma stream. Those files are known by name.
-      if (!kNpkitReader.recognises({file, {}})) {
-        found.unreadable.emplace_back(error.what());
-        continue;
-      }
+      found.unreadable.emplace_back(error.what());
+      continue;
     }
     const Candidate candidate{file, is_utf16(head) ? std::string_view(head) : without_byte_order_mark(head)};
     if (const Reader* reader = reader_of(candidate)) {

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "doors/madengine/job/deployment.h"
 #include "doors/madengine/outcome/model_report.h"
+#include "engine/apply_workload.h"
 #include "launch/backend.h"
 
 namespace paceline::madengine {
@@ -93,8 +94,7 @@ void publish_for_slurm(const EndedModel& model, const ModelReport& report) {
   write_summary(folder, model, report);
   if (model.record.columns["launcher"] != "slurm_multi") return;
   const Outcome& outcome = *model.trial.outcome;
-  const bool only_broke_rule = outcome.status == TrialStatus::kFailed && outcome.cause == Cause::kUnknown &&
-                               outcome.detectors.failures.empty();
+  const bool only_broke_rule = std::ranges::count(outcome.detectors.failures, engine::kPassRuleDetector) > 0;
   const int usual = outcome.status == TrialStatus::kPassed || only_broke_rule ? 0 : 1;
   write_file_atomically(
       output / fmt::format("madengine_{}_{}.complete", label, handle),
