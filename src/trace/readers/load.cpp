@@ -155,6 +155,18 @@ std::vector<TrialFolder> trials_in(const fs::path& path) {
   return trials;
 }
 
+std::optional<int> rank_of_trace(const fs::path& file, std::string_view word) {
+  const std::string name = file.filename().string();
+  if (const std::optional<int> rank = rank_in_name(name, word)) return as_rank(*rank);
+  const std::string lower = lowercase(name);
+  const std::size_t at = lower.rfind(word);
+  if (at == lower.npos) return std::nullopt;
+  std::string before = lower.substr(0, at);
+  std::erase_if(before, [](char letter) { return letter == '_' || letter == '-'; });
+  if (before.ends_with("node") || before.ends_with("machine")) return std::nullopt;
+  return as_rank(rank_in_name(lower.substr(at), word));
+}
+
 std::string_view without_byte_order_mark(std::string_view text) {
   if (is_utf16(text)) throw InputError(kUtf16Advice);
   return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);

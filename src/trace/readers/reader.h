@@ -55,6 +55,10 @@ inline constexpr std::array kReaders = {&kNativeReader, &kFlightRecorderReader, 
 bool is_telemetry_file(const Candidate& file);
 void read_telemetry(const std::vector<fs::path>& files, const ReadOptions& options, EventTable& table);
 
+/// The rank that a trace's name gives after `word`. A trace is one process's own file, so for want of a plain
+/// rank a local rank or the end of a longer word, as in dumprank3, counts too. A node's rank never does.
+std::optional<int> rank_of_trace(const fs::path& file, std::string_view word = "rank");
+
 /// Programs on Linux write all traces, so the readers decode no text. This skips the byte order mark that an
 /// editor may have put before UTF-8, and throws InputError, with the remedy, for UTF-16.
 std::string_view without_byte_order_mark(std::string_view text);

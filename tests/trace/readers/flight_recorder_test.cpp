@@ -185,6 +185,14 @@ TEST(FlightRecorder, TakesNoNodesOrLocalRankForTheRank) {
   }
 }
 
+TEST(FlightRecorder, TakesNoProcessIdAfterTheOnlyRankInTheName) {
+  for (const char* name : {"dumprank1_4242.json", "local_rank1_4242.json", "node_rank0_1.json"}) {
+    const TempDir folder;
+    const EventTable table = load(folder.write(name, to_json(finished().value())));
+    EXPECT_TRUE(table.ranks.contains(1)) << name;
+  }
+}
+
 TEST(FlightRecorder, NamesADumpThatAnEditorSavedAsUtf16) {
   const auto as_utf16 = [](std::string_view ascii) {
     std::string bytes = "\xFF\xFE";

@@ -155,6 +155,14 @@ TEST_F(Kineto, ANodesRankInTheNameIsNotTheFilesRank) {
   for (const auto& [number, rank] : table.ranks) EXPECT_EQ(rank.pid, 100 + number);
 }
 
+TEST_F(Kineto, TheOnlyRankInTheNameCountsWhateverComesBeforeIt) {
+  for (const char* name : {"gpurank3.json", "local_rank3.json", "dataworker3_step_12.json"}) {
+    const EventTable table = load(folder_.write(
+        name, R"({"traceEvents": [{"ph": "X", "cat": "cpu_op", "name": "step", "ts": 10, "dur": 5}]})"));
+    EXPECT_TRUE(table.ranks.contains(3)) << name;
+  }
+}
+
 TEST_F(Kineto, EventsKeepTheirTracksArgumentsAndExactTimes) {
   EventTable table = load(folder_.write("rank-5.json",
                                         "\xEF\xBB\xBF"

@@ -20,8 +20,8 @@ constexpr std::string_view kDigits = "0123456789";
 
 /// Only a dump's name tells its rank: the number after "rank", or else the last number.
 std::optional<int> rank_of(const fs::path& file) {
+  if (const std::optional<int> rank = rank_of_trace(file)) return rank;
   const std::string name = file.filename().string();
-  if (const std::optional<int> rank = rank_in_name(name)) return as_rank(*rank);
   const std::size_t last = name.find_last_of(kDigits);
   if (last == name.npos) return std::nullopt;
   const std::size_t first = name.find_last_not_of(kDigits, last) + 1;

@@ -251,13 +251,6 @@ class ProfileReader {
   std::vector<std::int64_t> values_;
 };
 
-/// The 3 of "rank3.json", "trace_rank-3.json" or "worker3_step_12.json".
-std::optional<int> rank_of_file(const fs::path& file) {
-  const std::string name = file.filename().string();
-  const std::optional<int> rank = as_rank(rank_in_name(name));
-  return rank ? rank : as_rank(rank_in_name(name, "worker"));
-}
-
 [[noreturn]] void refuse_as_two_jobs(const Profile& one, const Profile& other, const std::string& reason) {
   throw InputError(
       fmt::format("{} and {} are traces of different jobs ({}); name one file, or a folder that holds "
@@ -291,7 +284,8 @@ void settle_ranks(std::vector<Profile>& profiles, EventTable& table) {
   const Profile* sized = nullptr;
   std::set<int> taken;
   for (Profile& profile : profiles) {
-    if (!profile.rank) profile.rank = rank_of_file(profile.file);
+    if (!profile.rank) profile.rank = rank_of_trace(profile.file);
+    if (!profile.rank) profile.rank = rank_of_trace(profile.file, "worker");
     if (profile.rank) taken.insert(*profile.rank);
     if (profile.world_size == 0) continue;
     if (sized != nullptr && sized->world_size != profile.world_size) {
