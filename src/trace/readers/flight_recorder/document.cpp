@@ -1,8 +1,8 @@
-
 #include <fmt/format.h>
 #include <simdjson.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "base/errors.h"
@@ -59,41 +59,6 @@ Document::NodeId add_json(simdjson::dom::element element, Document& document, st
 
 using NodeId = Document::NodeId;
 
-/// Opcode names are those of Python's pickletools. PyTorch writes protocol 2; Python, saving a dump again,
-/// adds a few more.
-enum class Opcode : std::uint8_t {
-  kProto = 0x80,
-  kFrame = 0x95,
-  kStop = '.',
-  kMark = '(',
-  kNone = 'N',
-  kNewTrue = 0x88,
-  kNewFalse = 0x89,
-  kBinInt = 'J',
-  kBinInt1 = 'K',
-  kBinInt2 = 'M',
-  kLong1 = 0x8A,
-  kBinFloat = 'G',
-  kBinUnicode = 'X',
-  kShortBinUnicode = 0x8C,
-  kEmptyDict = '}',
-  kEmptyList = ']',
-  kEmptyTuple = ')',
-  kTuple = 't',
-  kTuple1 = 0x85,
-  kTuple2 = 0x86,
-  kTuple3 = 0x87,
-  kAppend = 'a',
-  kAppends = 'e',
-  kSetItem = 's',
-  kSetItems = 'u',
-  kBinPut = 'q',
-  kLongBinPut = 'r',
-  kMemoize = 0x94,
-  kBinGet = 'h',
-  kLongBinGet = 'j',
-};
-
 /// Real dumps grow up to a hundredfold when the stack frames that they share are written out.
 constexpr std::uint64_t kMostGrowth = 256;
 constexpr NodeId kUnset = std::numeric_limits<NodeId>::max();
@@ -104,7 +69,11 @@ class Unpickler {
   explicit Unpickler(std::string_view bytes) : bytes_(bytes) {}
 
   Document parse() {
-    while (step()) {
+    for (std::uint64_t code = little_endian(1); code != kStop; code = little_endian(1)) {
+      const Action action = action_of(code);
+      if (action == nullptr)
+        fail(fmt::format("pickle opcode 0x{:02x} is refused, because only plain data is read", code));
+      action(*this);
     }
     if (stack_.size() != 1 || !marks_.empty()) fail("it is damaged");
     document_.root = stack_.back();
@@ -114,6 +83,9 @@ class Unpickler {
   }
 
  private:
+  using Action = void (*)(Unpickler&);
+  static constexpr std::uint64_t kStop = '.';
+
   [[noreturn]] void fail(std::string_view what) const {
     throw InputError(fmt::format("{} (at byte {})", what, at_));
   }
@@ -152,6 +124,15 @@ class Unpickler {
     push_integer((bits ^ sign) - sign);
   }
 
+  void push_real(std::uint64_t swapped_bits) {
+    push({.kind = Kind::kReal, .integer = static_cast<std::int64_t>(__builtin_bswap64(swapped_bits))});
+  }
+
+  void mark() {
+    if (marks_.size() > Document::kDeepest) fail("it is nested too deeply");
+    marks_.push_back(stack_.size());
+  }
+
   std::size_t count_since_mark() {
     if (marks_.empty() || marks_.back() > stack_.size()) fail("it is damaged");
     const std::size_t count = stack_.size() - marks_.back();
@@ -188,103 +169,43 @@ class Unpickler {
     push(memo_[slot]);
   }
 
-  bool step() {
-    using enum Opcode;
-    const std::uint64_t opcode = little_endian(1);
-    switch (static_cast<Opcode>(opcode)) {
-      case kStop:
-        return false;
-      case kProto:
-        take(1);
-        break;
-      case kFrame:
-        take(8);
-        break;
-      case kMark:
-        if (marks_.size() > Document::kDeepest) fail("it is nested too deeply");
-        marks_.push_back(stack_.size());
-        break;
-      case kNone:
-        push(Document::kNull);
-        break;
-      case kNewTrue:
-        push(Document::kTrue);
-        break;
-      case kNewFalse:
-        push(Document::kFalse);
-        break;
-      case kBinInt:
-        push_signed(4);
-        break;
-      case kBinInt1:
-        push_integer(little_endian(1));
-        break;
-      case kBinInt2:
-        push_integer(little_endian(2));
-        break;
-      case kLong1:
-        push_signed(little_endian(1));
-        break;
-      case kBinFloat:
-        push(
-            {.kind = Kind::kReal, .integer = static_cast<std::int64_t>(__builtin_bswap64(little_endian(8)))});
-        break;
-      case kBinUnicode:
-        push_text(little_endian(4));
-        break;
-      case kShortBinUnicode:
-        push_text(little_endian(1));
-        break;
-      case kEmptyDict:
-        push({.kind = Kind::kMap});
-        break;
-      case kEmptyList:
-      case kEmptyTuple:
-        push_tuple(0);
-        break;
-      case kTuple:
-        push_tuple(count_since_mark());
-        break;
-      case kTuple1:
-        push_tuple(1);
-        break;
-      case kTuple2:
-        push_tuple(2);
-        break;
-      case kTuple3:
-        push_tuple(3);
-        break;
-      case kAppend:
-        fill(Kind::kList, 1);
-        break;
-      case kAppends:
-        fill(Kind::kList, count_since_mark());
-        break;
-      case kSetItem:
-        fill(Kind::kMap, 2);
-        break;
-      case kSetItems:
-        fill(Kind::kMap, count_since_mark());
-        break;
-      case kBinPut:
-        remember(little_endian(1));
-        break;
-      case kLongBinPut:
-        remember(little_endian(4));
-        break;
-      case kMemoize:
-        remember(memo_.size());
-        break;
-      case kBinGet:
-        recall(little_endian(1));
-        break;
-      case kLongBinGet:
-        recall(little_endian(4));
-        break;
-      default:
-        fail(fmt::format("pickle opcode 0x{:02x} is refused, because only plain data is read", opcode));
-    }
-    return true;
+  /// Null for an opcode that is not read. PyTorch writes protocol 2, and Python adds a few opcodes when it
+  /// saves a dump again. The names are those of Python's pickletools.
+  static Action action_of(std::uint64_t code) {
+    static constexpr auto kActions = [] {
+      std::array<Action, 256> of{};
+      of[0x80] = [](Unpickler& in) { in.take(1); };                                  // PROTO
+      of[0x95] = [](Unpickler& in) { in.take(8); };                                  // FRAME
+      of['('] = [](Unpickler& in) { in.mark(); };                                    // MARK
+      of['N'] = [](Unpickler& in) { in.push(Document::kNull); };                     // NONE
+      of[0x88] = [](Unpickler& in) { in.push(Document::kTrue); };                    // NEWTRUE
+      of[0x89] = [](Unpickler& in) { in.push(Document::kFalse); };                   // NEWFALSE
+      of['J'] = [](Unpickler& in) { in.push_signed(4); };                            // BININT
+      of['K'] = [](Unpickler& in) { in.push_integer(in.little_endian(1)); };         // BININT1
+      of['M'] = [](Unpickler& in) { in.push_integer(in.little_endian(2)); };         // BININT2
+      of[0x8A] = [](Unpickler& in) { in.push_signed(in.little_endian(1)); };         // LONG1
+      of['G'] = [](Unpickler& in) { in.push_real(in.little_endian(8)); };            // BINFLOAT
+      of['X'] = [](Unpickler& in) { in.push_text(in.little_endian(4)); };            // BINUNICODE
+      of[0x8C] = [](Unpickler& in) { in.push_text(in.little_endian(1)); };           // SHORT_BINUNICODE
+      of['}'] = [](Unpickler& in) { in.push({.kind = Kind::kMap}); };                // EMPTY_DICT
+      of[']'] = [](Unpickler& in) { in.push_tuple(0); };                             // EMPTY_LIST
+      of[')'] = [](Unpickler& in) { in.push_tuple(0); };                             // EMPTY_TUPLE
+      of['t'] = [](Unpickler& in) { in.push_tuple(in.count_since_mark()); };         // TUPLE
+      of[0x85] = [](Unpickler& in) { in.push_tuple(1); };                            // TUPLE1
+      of[0x86] = [](Unpickler& in) { in.push_tuple(2); };                            // TUPLE2
+      of[0x87] = [](Unpickler& in) { in.push_tuple(3); };                            // TUPLE3
+      of['a'] = [](Unpickler& in) { in.fill(Kind::kList, 1); };                      // APPEND
+      of['e'] = [](Unpickler& in) { in.fill(Kind::kList, in.count_since_mark()); };  // APPENDS
+      of['s'] = [](Unpickler& in) { in.fill(Kind::kMap, 2); };                       // SETITEM
+      of['u'] = [](Unpickler& in) { in.fill(Kind::kMap, in.count_since_mark()); };   // SETITEMS
+      of['q'] = [](Unpickler& in) { in.remember(in.little_endian(1)); };             // BINPUT
+      of['r'] = [](Unpickler& in) { in.remember(in.little_endian(4)); };             // LONG_BINPUT
+      of[0x94] = [](Unpickler& in) { in.remember(in.memo_.size()); };                // MEMOIZE
+      of['h'] = [](Unpickler& in) { in.recall(in.little_endian(1)); };               // BINGET
+      of['j'] = [](Unpickler& in) { in.recall(in.little_endian(4)); };               // LONG_BINGET
+      return of;
+    }();
+    return kActions[code];
   }
 
   /// A value's size with all that it shares written out. Bounding it bounds the work of whoever reads it.
