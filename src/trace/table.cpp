@@ -25,9 +25,10 @@ Rank& EventTable::rank(int number) {
   return ranks[number];
 }
 
-const Rank* EventTable::find_rank(int number) const {
+const Rank& EventTable::record_of(int number) const {
+  static const Rank kNoRecord;
   const auto found = ranks.find(number);
-  return found != ranks.end() ? &found->second : nullptr;
+  return found != ranks.end() ? found->second : kNoRecord;
 }
 
 std::vector<int> EventTable::missing_ranks() const {

@@ -165,8 +165,8 @@ class EventTable {
 
   /// Adds the rank if it is new. Throws InputError outside [0, kMaxRanks).
   Rank& rank(int number);
-  /// Null for a rank that left no file.
-  const Rank* find_rank(int number) const;
+  /// A rank that left no file reads as one of which nothing is known.
+  const Rank& record_of(int number) const;
   /// The ranks below `world_size` that left no file.
   std::vector<int> missing_ranks() const;
   /// Raises `world_size`. Throws InputError beyond kMaxRanks.

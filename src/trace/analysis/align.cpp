@@ -7,10 +7,20 @@
 #include <vector>
 
 #include "stats/summary.h"
+#include "trace/lists.h"
 #include "trace/nanoseconds.h"
 
 namespace paceline::trace {
 namespace {
+
+/// Offsets are kept within this, so that no sum of a time and two offsets can overflow.
+constexpr Nanoseconds kLargestOffset = kLatestTime / 2 - kLatestTime / 64;
+
+Nanoseconds bounded(Nanoseconds offset) { return std::clamp(offset, -kLargestOffset, kLargestOffset); }
+
+Nanoseconds scaled(Nanoseconds time, double factor) {
+  return static_cast<Nanoseconds>(static_cast<double>(time) * factor);
+}
 
 /// ClockLine says how far a clock is ahead of a base clock: by `offset` when the base shows `origin`, and
 /// more by `drift` for each nanosecond after.
@@ -20,12 +30,26 @@ struct ClockLine {
   double drift = 0;
 
   bool is_zero() const { return offset == 0 && drift == 0; }
-  Nanoseconds ahead_at(Nanoseconds base_time) const;
+  Nanoseconds ahead_at(Nanoseconds base_time) const { return offset + scaled(base_time - origin, drift); }
+
   /// The base's time when the clock showed `time`. kNoTime stays.
-  Nanoseconds corrected(Nanoseconds time) const;
-  ClockLine reversed() const;
+  Nanoseconds corrected(Nanoseconds time) const {
+    if (time == kNoTime) return kNoTime;
+    const Nanoseconds roughly = std::clamp<Nanoseconds>(time - offset, 0, kLatestTime);
+    return std::clamp<Nanoseconds>(roughly - scaled(roughly - origin, drift / (1 + drift)), 0, kLatestTime);
+  }
+
+  ClockLine reversed() const {
+    return {std::clamp<Nanoseconds>(origin + offset, 0, kLatestTime), -offset, -drift / (1 + drift)};
+  }
+
   /// The line of a third clock, which `next` compares with this one.
-  ClockLine then(const ClockLine& next) const;
+  ClockLine then(const ClockLine& next) const {
+    if (next.is_zero()) return *this;
+    const Nanoseconds base_time = corrected(next.origin);
+    const double combined = std::clamp(drift + next.drift + drift * next.drift, -0.01, 0.01);
+    return {base_time, bounded(ahead_at(base_time) + next.offset), combined};
+  }
 };
 
 /// ClockComparison is what one synchronising collective says about two clocks.
@@ -53,14 +77,6 @@ struct ClockFit {
 constexpr double kSteepestDrift = 1e-3;
 constexpr std::size_t kLeastComparisonsForDrift = 8;
 constexpr std::size_t kLeastComparisonsForOffset = 3;
-/// Offsets are kept within this, so that no sum of a time and two offsets can overflow.
-constexpr Nanoseconds kLargestOffset = kLatestTime / 2 - kLatestTime / 64;
-
-Nanoseconds bounded(Nanoseconds offset) { return std::clamp(offset, -kLargestOffset, kLargestOffset); }
-
-Nanoseconds scaled(Nanoseconds time, double factor) {
-  return static_cast<Nanoseconds>(static_cast<double>(time) * factor);
-}
 
 /// The half-sample mode: the middle of the densest half of the densest half, and so on.
 Nanoseconds mode(std::vector<Nanoseconds> values) {
@@ -94,12 +110,10 @@ double slope_of(const std::vector<ClockComparison>& comparisons) {
 }
 
 Nanoseconds scatter_about(const ClockLine& line, const std::vector<ClockComparison>& comparisons) {
-  std::vector<Nanoseconds> distances;
-  distances.reserve(comparisons.size());
-  for (const ClockComparison& each : comparisons) {
-    distances.push_back(std::abs(each.ahead - line.ahead_at(each.time)));
-  }
-  return stats::median(std::move(distances), stats::Middle::kUpper);
+  const auto distance = [&](const ClockComparison& each) {
+    return std::abs(each.ahead - line.ahead_at(each.time));
+  };
+  return stats::median(list_of(comparisons, distance), stats::Middle::kUpper);
 }
 
 struct OffsetFit {
@@ -125,27 +139,6 @@ OffsetFit fit_offset(const std::vector<ClockComparison>& comparisons, double dri
   const bool consistent = least <= most;
   if (consistent) line.offset = std::clamp(line.offset, least, most);
   return {line, scatter_about(line, comparisons), consistent && (least > 0 || most < 0)};
-}
-
-Nanoseconds ClockLine::ahead_at(Nanoseconds base_time) const {
-  return offset + scaled(base_time - origin, drift);
-}
-
-Nanoseconds ClockLine::corrected(Nanoseconds time) const {
-  if (time == kNoTime) return kNoTime;
-  const Nanoseconds roughly = std::clamp<Nanoseconds>(time - offset, 0, kLatestTime);
-  return std::clamp<Nanoseconds>(roughly - scaled(roughly - origin, drift / (1 + drift)), 0, kLatestTime);
-}
-
-ClockLine ClockLine::reversed() const {
-  return {std::clamp<Nanoseconds>(origin + offset, 0, kLatestTime), -offset, -drift / (1 + drift)};
-}
-
-ClockLine ClockLine::then(const ClockLine& next) const {
-  if (next.is_zero()) return *this;
-  const Nanoseconds base_time = corrected(next.origin);
-  const double combined = std::clamp(drift + next.drift + drift * next.drift, -0.01, 0.01);
-  return {base_time, bounded(ahead_at(base_time) + next.offset), combined};
 }
 
 /// Takes at least one comparison, and is robust against the many that a busy host delays. An offset below
@@ -194,6 +187,7 @@ struct Clocks {
   }
 
   std::size_t size() const { return host_is_known.size(); }
+  std::size_t of(int rank) const { return of_rank[static_cast<std::size_t>(rank)]; }
 };
 
 /// Link is an even sample of the comparisons between two clocks.
@@ -231,10 +225,8 @@ bool shows_a_common_instant(const EventTable& table, Exchange exchange) {
 
 std::vector<Sighting> sightings_of(Exchange exchange, const Clocks& clocks) {
   std::vector<Sighting> each;
-  for (const Part& part : exchange) {
-    const std::size_t clock = clocks.of_rank[static_cast<std::size_t>(part.rank)];
-    each.push_back({clock, part.operation->begin, part.operation->end});
-  }
+  for (const Part& part : exchange)
+    each.push_back({clocks.of(part.rank), part.operation->begin, part.operation->end});
   if (!std::ranges::is_sorted(each, {}, &Sighting::clock)) std::ranges::sort(each, {}, &Sighting::clock);
   std::size_t last = 0;
   for (const Sighting& next : each) {
@@ -254,10 +246,8 @@ Links compare_clocks(const EventTable& table, const Matching& matching, const Cl
     // A series keeps meeting the same pairs in the same order.
     std::vector<Links::iterator> recent(series.width, links.end());
     matching.for_each(series, [&](Exchange exchange) {
-      const auto clock_of = [&](const Part& part) {
-        return clocks.of_rank[static_cast<std::size_t>(part.rank)];
-      };
-      const auto elsewhere = [&](const Part& part) { return clock_of(part) != clock_of(exchange.front()); };
+      const std::size_t first = clocks.of(exchange.front().rank);
+      const auto elsewhere = [&](const Part& part) { return clocks.of(part.rank) != first; };
       if (std::ranges::none_of(exchange, elsewhere) || !shows_a_common_instant(table, exchange)) return;
       const std::vector<Sighting> sightings = sightings_of(exchange, clocks);
       const Sighting& base = sightings.front();
@@ -293,7 +283,6 @@ std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges,
   };
   std::vector<ClockLine> lines(edges.size());
   std::vector<bool> reached(edges.size());
-  std::vector<Nanoseconds> scatters;
   int most_linked = 0;
   for (std::size_t root = 0; root < edges.size(); ++root) {
     int linked = 0;
@@ -304,7 +293,8 @@ std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges,
       if (reached[step.clock]) continue;
       reached[step.clock] = true;
       lines[step.clock] = step.line;
-      if (linked++ > 0) scatters.push_back(step.scatter);
+      if (linked++ > 0)
+        alignment.remaining_error = std::max(alignment.remaining_error.value_or(0), step.scatter);
       for (const auto& [to, fit] : edges[step.clock]) {
         if (!reached[to]) steps.push({step.error + fit.error, to, step.line.then(fit.line), fit.scatter});
       }
@@ -312,7 +302,6 @@ std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges,
     most_linked = std::max(most_linked, linked);
   }
   alignment.unlinked = alignment.clocks - most_linked;
-  if (!scatters.empty()) alignment.remaining_error = std::ranges::max(scatters);
   return lines;
 }
 
@@ -362,7 +351,7 @@ Alignment align_clocks(EventTable& table, const Matching& matching) {
     alignment.largest_drift_ppm = std::max(alignment.largest_drift_ppm, std::abs(line.drift) * 1e6);
   }
   for (auto& [number, rank] : table.ranks) {
-    const ClockLine& line = lines[clocks.of_rank[static_cast<std::size_t>(number)]];
+    const ClockLine& line = lines[clocks.of(number)];
     if (!line.is_zero()) correct(rank, line);
   }
   for (auto& [host, counters] : table.host_counters) {

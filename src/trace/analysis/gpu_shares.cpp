@@ -6,6 +6,7 @@
 
 #include "base/table.h"
 #include "base/units.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -34,16 +35,10 @@ constexpr std::array<ShareColumn, 5> kShareColumns{
 
 constexpr std::size_t kMostRows = 8;
 
-std::vector<Work> work_by_span_type(const EventTable& table) {
-  std::vector<Work> works;
-  for (const SpanType& type : table.span_types()) {
-    const std::string& category = table.names[type.category];
-    works.push_back(category == kComputeCategory         ? kCompute
-                    : category == kCommunicationCategory ? kCommunication
-                    : category == kCopyCategory          ? kCopy
-                                                         : kNoWork);
-  }
-  return works;
+Work work_of(std::string_view category) {
+  if (category == kComputeCategory) return kCompute;
+  if (category == kCommunicationCategory) return kCommunication;
+  return category == kCopyCategory ? kCopy : kNoWork;
 }
 
 std::map<int, std::vector<ActivityEdge>> edges_by_device(const Rank& rank, const std::vector<Work>& works) {
@@ -103,7 +98,8 @@ std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
 }  // namespace
 
 std::vector<GpuShares> gpu_shares(const EventTable& table) {
-  const std::vector<Work> works = work_by_span_type(table);
+  const std::vector<Work> works =
+      list_of(table.span_types(), [&](const SpanType& type) { return work_of(table.names[type.category]); });
   std::vector<GpuShares> all;
   if (!table.source.sees_compute) return all;
   for (const auto& [number, rank] : table.ranks) {

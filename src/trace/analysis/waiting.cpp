@@ -131,8 +131,8 @@ WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, s
   for (const int number : ranks) {
     RankWaiting& row = map.ranks.emplace_back(RankWaiting{
         .rank = number, .slices = std::vector<WaitingSlice>(slices), .unfinished = unfinished(number)});
-    const Rank* rank = table.find_rank(number);
-    if (rank != nullptr && !rank->operations.empty()) fill(row, table, *rank, job, slicer);
+    const Rank& rank = table.record_of(number);
+    if (!rank.operations.empty()) fill(row, table, rank, job, slicer);
   }
   const auto shows_something = [](const RankWaiting& row) { return row.share || row.unfinished != nullptr; };
   return std::ranges::any_of(map.ranks, shows_something) ? map : WaitingMap{};

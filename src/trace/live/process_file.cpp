@@ -30,8 +30,6 @@ bool is_sound(const CommunicatorEntry& entry) {
          entry.rank < (entry.size > 0 ? entry.size : kMaxRanks);
 }
 
-using recorder::End;
-
 /// A network file system may hold back a heartbeat for half a minute.
 constexpr double kLongestSilence = 60e9;
 /// How long a handler may take to end the process, and a dead process to be gone.
@@ -64,8 +62,6 @@ Nanoseconds witnessed_end(const recorder::Header& header, Nanoseconds last_beat)
   // A large process takes long to be gone, and its heartbeat then says more.
   return later >= 0 && later < kLastGasp / 2 ? std::min(last_beat + later, kLatestTime) : kNoTime;
 }
-
-using recorder::Anchor;
 
 constexpr double kLongest = 1e18;
 

@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -45,9 +44,9 @@ struct Backlogs {
 std::vector<int> suspects_in(const EventTable& table) {
   std::vector<int> suspects;
   for (int number = 0; number < table.world_size; ++number) {
-    const Rank* rank = table.find_rank(number);
-    const bool has_started = rank != nullptr && rank->backlog && rank->backlog->stage == kStarted;
-    if (rank == nullptr || (!has_started && !rank->ending.is_clean_exit())) suspects.push_back(number);
+    const Rank& rank = table.record_of(number);
+    const bool has_started = rank.backlog && rank.backlog->stage == kStarted;
+    if (!has_started && !rank.ending.is_clean_exit()) suspects.push_back(number);
   }
   return suspects;
 }
@@ -85,17 +84,16 @@ Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
 bool names_only_waiters(const EventTable& table, const WaitGraph& graph, const Finding& hang) {
   return !hang.ranks.empty() && !hang.details["deadlock"].boolean() &&
          std::ranges::all_of(hang.ranks, [&](int number) {
-           const Rank* rank = table.find_rank(number);
-           return rank != nullptr && rank->backlog && rank->has_unseen_work && !rank->not_begun &&
+           const Rank& rank = table.record_of(number);
+           return rank.backlog && rank.has_unseen_work && !rank.not_begun &&
                   !graph.final_state(number).is_silent;
          });
 }
 
 /// PyTorch's watchdog aborts a rank whose work times out, or makes it raise an error.
 bool has_timed_out(const EventTable& table, int number) {
-  const Rank* rank = table.find_rank(number);
-  if (rank == nullptr || !rank->backlog) return false;
-  const Ending& ending = rank->ending;
+  if (!table.record_of(number).backlog) return false;
+  const Ending& ending = table.record_of(number).ending;
   return ending.fate == Fate::kExited || (ending.fate == Fate::kSignalled && ending.code == SIGABRT);
 }
 
@@ -118,7 +116,7 @@ void weigh_backlogs(const EventTable& table, const WaitGraph& graph, const Diagn
     const auto is_unseen = [&](int rank) { return table.ranks.at(rank).has_unseen_work; };
     if (std::ranges::none_of(backlogs.all, is_unseen)) return;
     const Patience patience(table, graph, options);
-    const bool is_running = table.ranks.at(backlogs.all.front()).ending.fate == Fate::kRunning;
+    const bool is_running = patience.is_running(backlogs.all.front());
     // A rank with nothing queued may be writing a checkpoint.
     Nanoseconds least = is_running && !backlogs.is_every_rank ? patience.with({}) : 0;
     for (const int rank : backlogs.all) least = std::max(least, patience.of_waiter(rank));

@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "trace/analysis/diagnose.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/diagnosis/wording.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -159,18 +158,8 @@ Deaths find_deaths(const EventTable& table, const WaitGraph& graph, const Diagno
 constexpr Nanoseconds kSignalSpread = 50 * kMillisecond;
 /// How long a rank may take from closing its connections to being gone, and its peers to notice.
 constexpr Nanoseconds kTeardown = 500 * kMillisecond;
-std::vector<int> ranks_of(const std::vector<Death>& deaths) {
-  std::vector<int> ranks;
-  ranks.reserve(deaths.size());
-  for (const Death& death : deaths) ranks.push_back(death.rank);
-  return ranks;
-}
 
-template <typename Test>
-std::vector<Death> those(std::vector<Death> deaths, Test test) {
-  std::erase_if(deaths, [&](const Death& death) { return !test(death); });
-  return deaths;
-}
+std::vector<int> ranks_of(const std::vector<Death>& deaths) { return list_of(deaths, &Death::rank); }
 
 std::string stop_text(std::optional<StopReason> reason) {
   if (!reason) return "The job was stopped from outside";
@@ -290,7 +279,7 @@ class CrashFinder {
     const bool others_left = std::ranges::any_of(table_.ranks, [&](const auto& each) {
       return each.second.ending.fate == Fate::kExited && !was_stopped(options_, each.first);
     });
-    return others_left ? std::nullopt : std::optional(blame({first}, ""));
+    return others_left ? std::nullopt : std::optional(blame({first}));
   }
 
   Crash after_own_death(const Death& chief, const std::vector<Death>& suspects) const {
@@ -308,7 +297,7 @@ class CrashFinder {
                       rank_text(table_, chief.rank), ending_text(*chief.ending), place_of(chief.rank)));
     }
     // One rank's death makes others exit or abort, but gives none a fault of its own.
-    return blame(is_fault(*chief.ending) ? alike : std::vector{chief}, "");
+    return blame(is_fault(*chief.ending) ? alike : std::vector{chief});
   }
 
   std::optional<Crash> after_kill(const Death& chief, const std::vector<Death>& suspects) const {
@@ -325,7 +314,7 @@ class CrashFinder {
         killed, [&](const Death& death) { return table_.ranks.at(death.rank).host == host; });
     if (killed.size() == 1 || 2 * killed.size() <= table_.ranks.size() ||
         (one_host && killed.size() < table_.ranks.size())) {
-      return blame(killed, "");
+      return blame(killed);
     }
 
     const bool was_seen_first = chief.earliest == chief.latest && chief.latest < killed[1].earliest;
@@ -347,7 +336,7 @@ class CrashFinder {
     const Operation& operation = *graph_.final_state(first.rank).stuck_in.front();
     const bool is_alone = together.size() == 1;
     // A call of MPI's or NCCL's that fails on one rank alone points at that rank.
-    Crash crash = blame({first}, "");
+    Crash crash = blame({first});
     if (!is_alone || is_gloo(table_, operation)) {
       std::vector<int> awaited;
       for (const DeadEnd& end : graph_.dead_ends_from(ranks_of(together))) {
@@ -384,7 +373,7 @@ class CrashFinder {
            (last.state == State::kFailed ? " had failed" : "");
   }
 
-  Crash blame(const std::vector<Death>& culprits, const std::string& more) const {
+  Crash blame(const std::vector<Death>& culprits, const std::string& more = "") const {
     const Death& first = culprits.front();
     std::string evidence = sentence(fmt::format("{} {} {}", rank_text(table_, first.rank),
                                                 ending_text(*first.ending), place_of(first.rank)));

@@ -27,6 +27,7 @@ class Patience {
   /// How long a wait for these ranks must last if they may be connecting or writing a checkpoint; else 0.
   Nanoseconds with(const std::vector<int>& awaited) const;
 
+  bool is_running(int rank) const { return table_.record_of(rank).ending.fate == Fate::kRunning; }
   /// The rank is inside the first call of its kind, in which NCCL connects to its peers.
   bool is_connecting(int rank) const;
   /// The rank lives and is in no operation, as while it writes a checkpoint.

@@ -1,4 +1,3 @@
-
 #include "trace/analysis/diagnosis/final_state.h"
 
 #include <algorithm>

@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/diagnosis/wording.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -85,7 +85,6 @@ class HangFinder {
  private:
   /// Dumps alone do not tell how long a wait lasted. Beside the tracer's heartbeats they do.
   bool is_dump() const { return table_.source.is_snapshot && last_heartbeat_ == kNoTime; }
-  bool is_running(int rank) const { return table_.ranks.at(rank).ending.fate == Fate::kRunning; }
 
   /// Dumps are written because of a hang, unless they were taken with nothing amiss but work under way.
   bool dumps_are_premature() const {
@@ -114,23 +113,23 @@ class HangFinder {
     std::optional<Nanoseconds> soonest;
     for (const int rank : waiting) {
       const Nanoseconds left = std::max(least, patience_.of_waiter(rank)) - quiet_time(rank);
-      if (left > 0 && is_running(rank)) soonest = std::min(soonest.value_or(left), left);
+      if (left > 0 && patience_.is_running(rank)) soonest = std::min(soonest.value_or(left), left);
     }
     return soonest;
   }
 
   bool is_at_work(int rank, Nanoseconds patience) const {
     const FinalState& state = graph_.final_state(rank);
-    const Rank* record = table_.find_rank(rank);
-    if (record == nullptr || state.is_silent) return false;
+    if (!table_.ranks.contains(rank) || state.is_silent) return false;
+    const Rank& record = table_.ranks.at(rank);
     // Its record stopped while it went on, so there is no telling.
     if (!state.is_known) {
       // The tracer keeps no dump of a rank that is on the move.
       const bool was_moving =
-          table_.source.is_snapshot && record->ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
-      return options_.stopped != StopReason::kHang && (was_moving || !record->operations.empty());
+          table_.source.is_snapshot && record.ending.last_alive + kLeastStallOfEndedJob >= last_heartbeat_;
+      return options_.stopped != StopReason::kHang && (was_moving || !record.operations.empty());
     }
-    return !record->ending.is_clean_exit() && quiet_time(rank) < patience / 2;
+    return !record.ending.is_clean_exit() && quiet_time(rank) < patience / 2;
   }
 
   Nanoseconds longest_wait(const std::vector<int>& ranks) const {
@@ -160,24 +159,23 @@ class HangFinder {
   /// The rank is in no operation, since its GPU is still at earlier work.
   bool is_gpu_stuck(int rank) const {
     const FinalState& state = graph_.final_state(rank);
-    const Rank* found = table_.find_rank(rank);
-    return found != nullptr && state.is_known && state.stuck_in.empty() && !state.is_silent &&
-           found->not_begun && !found->ending.is_clean_exit();
+    const Rank& record = table_.record_of(rank);
+    return state.is_known && state.stuck_in.empty() && !state.is_silent && record.not_begun &&
+           !record.ending.is_clean_exit();
   }
 
   /// The rank may only look idle, because the source leaves out its sends and receives.
   bool may_wait_in_hidden_message(int rank) const {
-    const Rank* record = table_.find_rank(rank);
-    return record != nullptr && record->hides_messages && !graph_.is_stuck(rank) &&
-           !graph_.final_state(rank).is_silent && !record->ending.is_clean_exit();
+    const Rank& record = table_.record_of(rank);
+    return record.hides_messages && !graph_.is_stuck(rank) && !graph_.final_state(rank).is_silent &&
+           !record.ending.is_clean_exit();
   }
 
   std::string state_of(int rank) const {
     const FinalState& state = graph_.final_state(rank);
-    const Rank* found = table_.find_rank(rank);
-    if (found == nullptr) return "left no file";
+    if (!table_.ranks.contains(rank)) return "left no file";
     if (!state.is_known) return "left no whole record";
-    const Rank& record = *found;
+    const Rank& record = table_.ranks.at(rank);
     if (!state.stuck_in.empty()) {
       const std::string operation = operation_text(table_, *state.stuck_in.front());
       if (state.is_silent) return "stopped showing signs of life in " + operation;
@@ -210,8 +208,8 @@ class HangFinder {
       holds.insert(&chief_hold_awaiting(rank));
     }
     for (const Hold* hold : holds) {
-      std::vector<int> waiters = hold->waiters;
-      std::erase_if(waiters, [&](int rank) { return std::ranges::count(culprits, rank) > 0; });
+      const auto waiters =
+          those(hold->waiters, [&](int rank) { return std::ranges::count(culprits, rank) == 0; });
       sentences.push_back(
           sentence(fmt::format("{} waited{} in {}", ranks_text(waiters), for_how_long(waiters),
                                operation_text(table_, *hold->operation))));
@@ -231,8 +229,7 @@ class HangFinder {
     // hang.
     const auto is_known = [&](const DeadEnd& end) { return graph_.final_state(end.ranks.front()).is_known; };
     const auto is_lost = [&](const DeadEnd& end) {
-      const Rank* found = table_.find_rank(end.ranks.front());
-      return found != nullptr && found->record_is_lost;
+      return table_.record_of(end.ranks.front()).record_is_lost;
     };
     const bool spares_the_unknown =
         std::ranges::any_of(ends, is_known) || (ends.size() > 1 && std::ranges::any_of(ends, is_lost));
@@ -288,8 +285,7 @@ class HangFinder {
                                      ranks_text(unknown)));
     }
     const auto rests_on_calls = [&](int rank) {
-      const Rank* found = table_.find_rank(rank);
-      return found != nullptr && found->has_unseen_work && !found->not_begun;
+      return table_.record_of(rank).has_unseen_work && !table_.record_of(rank).not_begun;
     };
     if (std::ranges::any_of(culprits, rests_on_calls))
       evidence.emplace_back(
@@ -298,12 +294,9 @@ class HangFinder {
                               patience_.with(culprits) > 0 && longest_wait(stalled) < kSureStall;
     if (may_be_pause)
       evidence.emplace_back("The job still runs, and a long first checkpoint would look the same.");
-    std::vector<int> gpu_stuck = culprits;
-    std::erase_if(gpu_stuck, [&](int rank) { return !is_gpu_stuck(rank); });
+    const std::vector<int> gpu_stuck = those(culprits, [&](int rank) { return is_gpu_stuck(rank); });
     const auto is_in_doubt = [&](int rank) { return may_wait_in_hidden_message(rank); };
-    std::vector<int> hidden;
-    std::ranges::copy_if(culprits, std::back_inserter(hidden), is_in_doubt);
-    if (!hidden.empty()) {
+    if (const std::vector<int> hidden = those(culprits, is_in_doubt); !hidden.empty()) {
       std::erase_if(culprits, is_in_doubt);
       suspects.insert(suspects.end(), hidden.begin(), hidden.end());
       evidence.push_back(fmt::format(
@@ -371,7 +364,7 @@ class HangFinder {
     std::string deed = "waiting for " + ranks_text(awaited);
     if (std::ranges::includes(waiting, awaited))
       deed = (patience_.is_connecting(waiting.front()) ? "connecting inside " : "waiting in ") + place;
-    if (!is_running(waiting.front())) {
+    if (!patience_.is_running(waiting.front())) {
       return fmt::format("When the record ended, {} had been {}{}. That is not enough to call a hang.",
                          ranks_text(waiting), deed, for_how_long(waiting));
     }

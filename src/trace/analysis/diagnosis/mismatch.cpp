@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "base/text.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -131,9 +131,7 @@ std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
     if (known.root == kNoRank) own.root = kNoRank;
     by_signature[own].push_back(part);
   }
-  std::vector<Camp> camps;
-  camps.reserve(by_signature.size());
-  for (auto& [signature, camp] : by_signature) camps.push_back(std::move(camp));
+  std::vector<Camp> camps = list_of(by_signature, [](auto& each) { return std::move(each.second); });
   std::ranges::stable_sort(camps, std::greater(), &Camp::size);
   return camps;
 }
@@ -225,8 +223,7 @@ std::string camp_text(const EventTable& table, const Camp& camp) {
     if (name != 0) facts.push_back(table.names[name]);
   }
   if (signature.root != kNoRank) facts.push_back(fmt::format("root {}", signature.root));
-  std::vector<int> ranks;
-  for (const Part& part : camp) ranks.push_back(part.rank);
+  const std::vector<int> ranks = list_of(camp, &Part::rank);
   return fmt::format("{} issued {}{}",
                      ranks.size() == 1 ? rank_text(table, ranks.front()) : ranks_text(ranks),
                      table.names[call.name], facts.empty() ? "" : " (" + join(facts, ", ") + ")");

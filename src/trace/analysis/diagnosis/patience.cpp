@@ -1,4 +1,3 @@
-
 #include <algorithm>
 
 #include "trace/analysis/diagnosis/failures.h"
@@ -50,11 +49,6 @@ Nanoseconds longest_pause(const EventTable& table, const Rank& rank) {
   return longest;
 }
 
-bool is_running(const EventTable& table, int rank) {
-  const Rank* found = table.find_rank(rank);
-  return found != nullptr && found->ending.fate == Fate::kRunning;
-}
-
 }  // namespace
 
 Patience::Patience(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options)
@@ -67,7 +61,7 @@ Nanoseconds Patience::of_waiter(int rank) const {
   const Rank& record = table_.ranks.at(rank);
   const auto is_setup = [&](const Operation& each) { return table_.kind_of(each) == OperationKind::kSetup; };
   Nanoseconds least = kLeastStallOfEndedJob;
-  if (is_running(table_, rank))
+  if (is_running(rank))
     least = std::ranges::all_of(record.operations, is_setup) ? kLeastStallOfLongTask : kLeastStallOfLiveJob;
   return std::max(least, 2 * std::min(longest_pause(table_, record), kSureStall / 2));
 }
@@ -86,7 +80,7 @@ bool Patience::is_connecting(int rank) const {
 }
 
 bool Patience::is_elsewhere(int rank) const {
-  return is_running(table_, rank) && (!graph_.is_stuck(rank) || graph_.goes_on(rank)) &&
+  return is_running(rank) && (!graph_.is_stuck(rank) || graph_.goes_on(rank)) &&
          !graph_.final_state(rank).is_silent;
 }
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/matching.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -51,11 +52,6 @@ std::vector<std::size_t> components_of(const Edges& edges, const std::vector<std
     }
   }
   return component;
-}
-
-bool has_left(const EventTable& table, int rank) {
-  const Rank* found = table.find_rank(rank);
-  return found != nullptr && found->ending.is_clean_exit();
 }
 
 /// A rank that has lagged at so many collectives in a row lags by habit.
@@ -258,7 +254,8 @@ void WaitGraph::add_message(const EventTable& table, Hold& hold) const {
   }
   // Any member could end a receive from any source.
   for (const int member : communicator.members) {
-    if (is_in_job(member) && member != hold.waiters.front() && !has_left(table, member)) {
+    const bool has_left = table.record_of(member).ending.is_clean_exit();
+    if (is_in_job(member) && member != hold.waiters.front() && !has_left) {
       hold.awaited.push_back(member);
     }
   }
@@ -432,9 +429,8 @@ Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const st
 
 std::optional<std::string> doubt_about_cycle(const EventTable& table, const WaitGraph& graph,
                                              const DeadEnd& end, const Blame& blame) {
-  std::vector<int> unsure = end.ranks;
-  std::erase_if(unsure,
-                [&](int rank) { return graph.final_state(rank).beside_work != BesideWork::kMayWait; });
+  const std::vector<int> unsure =
+      those(end.ranks, [&](int rank) { return graph.final_state(rank).beside_work == BesideWork::kMayWait; });
   // Several ranks in the same state are waiting, as DDP's do.
   if (!end.is_cycle || unsure.size() != 1 || blame.ranks == unsure) return std::nullopt;
   return sentence(

@@ -26,9 +26,8 @@ std::string ranks_text(const std::vector<int>& ranks) {
 }
 
 std::string rank_text(const EventTable& table, int rank) {
-  const Rank* found = table.find_rank(rank);
-  const bool placed = found != nullptr && !found->host.empty();
-  return fmt::format("rank {}{}", rank, placed ? " on " + found->host : "");
+  const std::string& host = table.record_of(rank).host;
+  return fmt::format("rank {}{}", rank, host.empty() ? "" : " on " + host);
 }
 
 std::string some_of(const std::vector<std::string>& items) {
@@ -88,16 +87,13 @@ Finding make_finding(const EventTable& table, FindingKind kind, std::vector<int>
   std::set<std::string> hosts;
   Value culprits = Value::list();
   for (const int number : ranks) {
-    Value culprit =
-        Value::map({{"rank", number}, {"host", nullptr}, {"pid", nullptr}, {"last_operation", nullptr}});
-    if (const Rank* found = table.find_rank(number); found != nullptr) {
-      const Rank& rank = *found;
-      if (!rank.host.empty()) culprit.set("host", *hosts.insert(rank.host).first);
-      if (rank.pid != 0) culprit.set("pid", rank.pid);
-      if (!rank.operations.empty())
-        culprit.set("last_operation", operation_text(table, rank.operations.back()));
-    }
-    culprits.push(std::move(culprit));
+    const Rank& rank = table.record_of(number);
+    if (!rank.host.empty()) hosts.insert(rank.host);
+    const std::string last = rank.operations.empty() ? "" : operation_text(table, rank.operations.back());
+    culprits.push(Value::map({{"rank", number},
+                              {"host", null_if_empty(rank.host)},
+                              {"pid", rank.pid != 0 ? Value(rank.pid) : Value()},
+                              {"last_operation", null_if_empty(last)}}));
   }
   return {.kind = kind,
           .ranks = std::move(ranks),

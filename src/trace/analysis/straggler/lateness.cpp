@@ -6,6 +6,7 @@
 
 #include "stats/random.h"
 #include "stats/rates.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -174,9 +175,7 @@ class LatenessMeter {
 
   void count_late_rounds(const std::vector<std::uint32_t>& rounds, float margin, double together,
                          double tests) {
-    std::vector<float> limits;
-    limits.reserve(rounds.size());
-    for (const std::uint32_t round : rounds) limits.push_back(typical_[round]);
+    std::vector<float> limits = list_of(rounds, [&](std::uint32_t round) { return typical_[round]; });
     const float usual = lower_median(limits);
     // Which of two ranks has a core to itself changes now and then, so a delay that is there nearly always
     // need stand out no further than in a group.

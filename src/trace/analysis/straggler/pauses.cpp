@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/lateness.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -88,15 +89,13 @@ class RhythmFinder {
 
   /// The longest pauses are looked at first, so that short ones between them do not hide their rhythm.
   void mark(std::span<Pause> of_member) const {
-    Selection left;
-    for (Pause& pause : of_member) left.push_back(&pause);
+    Selection left = list_of(of_member, [](Pause& pause) { return &pause; });
     for (int turn = 0; turn < kMostRhythms && left.size() >= kLeastForRhythm; ++turn) {
       Selection longest = left;
       std::ranges::nth_element(longest, longest.begin() + kLeastForRhythm - 1, std::greater(),
                                &Pause::length);
       const float least = longest[kLeastForRhythm - 1]->length / 2;
-      longest = left;
-      std::erase_if(longest, [&](const Pause* pause) { return pause->length < least; });
+      longest = those(left, [&](const Pause* pause) { return pause->length >= least; });
 
       const Selection regular = are_evenly_spaced(longest) ? longest : on_one_beat(longest);
       const bool is_found = !regular.empty() && are_occasional(regular);
@@ -226,17 +225,13 @@ struct PauseGroup {
   }
 
   std::vector<int> ranks() const {
-    std::vector<int> ranks;
-    for (const auto& [rank, count] : counts()) ranks.push_back(rank);
-    if (!ranks.empty()) return ranks;
-    for (const MemberPace& member : series->pace.members) ranks.push_back(member.rank);
-    return ranks;
+    const std::vector<int> paused = list_of(counts(), [](const auto& each) { return each.first; });
+    return paused.empty() ? list_of(series->pace.members, &MemberPace::rank) : paused;
   }
 
   /// Half of the pauses' time is in ones of at least this length.
   float usual_length() const {
-    std::vector<float> lengths(pauses.size());
-    std::ranges::transform(pauses, lengths.begin(), &Pause::length);
+    std::vector<float> lengths = list_of(pauses, &Pause::length);
     std::ranges::sort(lengths);
     double left = std::reduce(lengths.begin(), lengths.end(), 0.0) / 2;
     for (const float length : lengths) {
@@ -263,9 +258,7 @@ std::optional<PauseGroup> widest_group(const std::vector<PausedSeries>& all, Sel
   std::optional<PauseGroup> widest;
   for (const PausedSeries& series : all) {
     PauseGroup group{.series = &series};
-    for (const Pause& pause : series.pauses) {
-      if (select(series.pace, pause)) group.pauses.push_back(pause);
-    }
+    group.pauses = those(series.pauses, [&](const Pause& pause) { return select(series.pace, pause); });
     const float usual = group.usual_length();
     std::erase_if(group.pauses,
                   [&](const Pause& pause) { return pause.length < kLeastShareOfUsual * usual; });

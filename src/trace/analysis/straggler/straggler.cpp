@@ -13,6 +13,7 @@
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/lateness.h"
 #include "trace/analysis/straggler/pauses.h"
+#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -116,11 +117,9 @@ class StragglerFinder {
     if (pace.rounds.size() < kLeastRepeats) return;
     series.pauses = find_pauses(pace);
     const auto with_rhythm = [&](Pause::Rhythm rhythm) {
-      std::vector<Pause> pauses;
-      std::ranges::copy_if(series.pauses, std::back_inserter(pauses), [&](const Pause& pause) {
+      return those(series.pauses, [&](const Pause& pause) {
         return pause.rhythm == rhythm && pause.member != Pause::kEveryone;
       });
-      return pauses;
     };
     // Irregular pauses may be a rank's slowness, or may hide another's, so the series is judged both ways.
     const std::vector<Pause> checkpoints = with_rhythm(Pause::Rhythm::kRegular);
@@ -163,10 +162,8 @@ class StragglerFinder {
     for (const PausedSeries& series : series_) {
       const SeriesPace& pace = series.pace;
       if (pace.rounds.size() < kLeastRepeats || pace.series->point_to_point) continue;
-      std::vector<double> shares;
-      shares.reserve(pace.members.size());
-      for (const MemberPace& member : pace.members) shares.push_back(worst_shares_.at(member.rank));
-      const double common = lower_median(std::move(shares));
+      const auto worst_share = [&](const MemberPace& member) { return worst_shares_.at(member.rank); };
+      const double common = lower_median(list_of(pace.members, worst_share));
       for (const MemberPace& member : pace.members) {
         const auto own = slownesses_.find(member.rank);
         if (own == slownesses_.end()) continue;

@@ -48,6 +48,56 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+/// From `record_param_comms`, or a kernel to which its arguments were copied.
+CallFacts facts_from_parameters(const Event& event) {
+  const auto source = as_rank(event.integer("Src Rank"));
+  const auto destination = as_rank(event.integer("Dst Rank"));
+  CallFacts facts{.kind = kind_from_name(event.text("Collective name")),
+                  .data_type = torch_type_name(event.text("dtype")),
+                  .elements_in = plausible_count(event.integer("In msg nelems")),
+                  .elements_out = plausible_count(event.integer("Out msg nelems")),
+                  .sequence = event.integer("Seq"),
+                  .group = {.name = std::string(event.text("Process Group Name")),
+                            .description = std::string(event.text("Process Group Description")),
+                            .size = as_rank(event.integer("Group size")).value_or(0),
+                            .members = ranks_in(parsed(event.text("Process Group Ranks"))),
+                            .first = as_rank(event.integer("Global rank start")),
+                            .stride = as_rank(event.integer("Global rank stride"))}};
+  if (facts.sequence < 0) facts.sequence.reset();
+  if (facts.kind == OperationKind::kSend) facts.peer = destination;
+  if (facts.kind == OperationKind::kReceive) facts.peer = source;
+  if (std::ssize(facts.group.members) != facts.group.size) facts.group.members.clear();
+  return facts;
+}
+
+/// From `nccl:all_reduce`, `gloo:broadcast` and the like.
+CallFacts facts_from_annotation(const Event& event) {
+  const Value types = parsed(event.text("Input type"));
+  CallFacts facts{.kind = kind_from_name(event.name),
+                  .data_type = types[0].is_string() ? torch_type_name(types[0].text()) : ""};
+  const Value shapes = parsed(event.text("Input Dims"));
+  for (const Value& shape : shapes.items()) {
+    const auto elements = elements_in_shape(shape);
+    facts.elements_in = elements ? plausible_count(facts.elements_in.value_or(0) + *elements) : std::nullopt;
+    if (!facts.elements_in) break;
+  }
+  return facts;
+}
+
+/// From the two `c10d::` operators whose shapes give away the group's size; nothing from others.
+std::optional<CallFacts> facts_from_operator(const Event& event) {
+  if (event.name != "c10d::_allgather_base_" && event.name != "c10d::_reduce_scatter_base_")
+    return std::nullopt;
+  const Value shapes = parsed(event.text("Input Dims"));
+  CallFacts facts{.kind = kind_from_name(event.name),
+                  .elements_in = elements_in_shape(shapes[1]),
+                  .elements_out = elements_in_shape(shapes[0])};
+  if (!facts.elements_in || !facts.elements_out) return std::nullopt;
+  const auto [share, whole] = std::minmax(*facts.elements_in, *facts.elements_out);
+  if (whole % share == 0) facts.group.size = as_rank(whole / share).value_or(0);
+  return facts;
+}
+
 }  // namespace
 
 bool CollectiveFinder::needs_span(const Event& event) {
@@ -199,53 +249,6 @@ std::optional<OperationKind> kind_from_kernel_name(std::string_view name) {
   if (contains(name, "cross_device_reduce")) return OperationKind::kAllReduce;
   if (contains(name, "SendRecv") || contains(name, "mscclKernel")) return std::nullopt;
   return kind_from_name(name.substr(0, name.find_first_of("(<")));
-}
-
-CallFacts facts_from_parameters(const Event& event) {
-  const auto source = as_rank(event.integer("Src Rank"));
-  const auto destination = as_rank(event.integer("Dst Rank"));
-  CallFacts facts{.kind = kind_from_name(event.text("Collective name")),
-                  .data_type = torch_type_name(event.text("dtype")),
-                  .elements_in = plausible_count(event.integer("In msg nelems")),
-                  .elements_out = plausible_count(event.integer("Out msg nelems")),
-                  .sequence = event.integer("Seq"),
-                  .group = {.name = std::string(event.text("Process Group Name")),
-                            .description = std::string(event.text("Process Group Description")),
-                            .size = as_rank(event.integer("Group size")).value_or(0),
-                            .members = ranks_in(parsed(event.text("Process Group Ranks"))),
-                            .first = as_rank(event.integer("Global rank start")),
-                            .stride = as_rank(event.integer("Global rank stride"))}};
-  if (facts.sequence < 0) facts.sequence.reset();
-  if (facts.kind == OperationKind::kSend) facts.peer = destination;
-  if (facts.kind == OperationKind::kReceive) facts.peer = source;
-  if (std::ssize(facts.group.members) != facts.group.size) facts.group.members.clear();
-  return facts;
-}
-
-CallFacts facts_from_annotation(const Event& event) {
-  const Value types = parsed(event.text("Input type"));
-  CallFacts facts{.kind = kind_from_name(event.name),
-                  .data_type = types[0].is_string() ? torch_type_name(types[0].text()) : ""};
-  const Value shapes = parsed(event.text("Input Dims"));
-  for (const Value& shape : shapes.items()) {
-    const auto elements = elements_in_shape(shape);
-    facts.elements_in = elements ? plausible_count(facts.elements_in.value_or(0) + *elements) : std::nullopt;
-    if (!facts.elements_in) break;
-  }
-  return facts;
-}
-
-std::optional<CallFacts> facts_from_operator(const Event& event) {
-  if (event.name != "c10d::_allgather_base_" && event.name != "c10d::_reduce_scatter_base_")
-    return std::nullopt;
-  const Value shapes = parsed(event.text("Input Dims"));
-  CallFacts facts{.kind = kind_from_name(event.name),
-                  .elements_in = elements_in_shape(shapes[1]),
-                  .elements_out = elements_in_shape(shapes[0])};
-  if (!facts.elements_in || !facts.elements_out) return std::nullopt;
-  const auto [share, whole] = std::minmax(*facts.elements_in, *facts.elements_out);
-  if (whole % share == 0) facts.group.size = as_rank(whole / share).value_or(0);
-  return facts;
 }
 
 std::vector<int> ranks_in(const Value& list) {

@@ -56,13 +56,6 @@ bool is_communication_kernel(std::string_view name);
 /// Nothing for the kernels that serve any operation.
 std::optional<OperationKind> kind_from_kernel_name(std::string_view name);
 
-/// From `record_param_comms`, or a kernel to which its arguments were copied.
-CallFacts facts_from_parameters(const Event& event);
-/// From `nccl:all_reduce`, `gloo:broadcast` and the like.
-CallFacts facts_from_annotation(const Event& event);
-/// From the two `c10d::` operators whose shapes give away the group's size; nothing from others.
-std::optional<CallFacts> facts_from_operator(const Event& event);
-
 /// Empty unless every item is a possible rank.
 std::vector<int> ranks_in(const Value& list);
 

@@ -50,6 +50,24 @@ void read_arguments(json::object object, std::vector<Argument>& arguments) {
   }
 }
 
+/// Avoids the rounding of a double. Nothing outside [0, kLatestTime].
+std::optional<Nanoseconds> parse_microseconds(std::string_view text) {
+  constexpr std::int64_t kLatest = kLatestTime / kMicrosecond - 1;
+  if (text.find_first_not_of("0123456789.") != std::string_view::npos) {
+    const auto number = parse_number(text);
+    if (!number || std::isnan(*number) || *number < 0 || *number > static_cast<double>(kLatest))
+      return std::nullopt;
+    return std::llround(*number * kMicrosecond);
+  }
+  const std::size_t point = std::min(text.find('.'), text.size());
+  const auto whole = parse_integer(text.substr(0, point));
+  if (!whole || *whole > kLatest || text.find('.', point + 1) != std::string_view::npos) return std::nullopt;
+  Nanoseconds time = *whole;
+  for (std::size_t at = point + 1; at <= point + 3; ++at)
+    time = time * 10 + (at < text.size() ? text[at] - '0' : 0);
+  return time;
+}
+
 void read_event(json::object object, Event& event) {
   for (json::field field : object) {
     const std::string_view key = field.unescaped_key();
@@ -233,23 +251,6 @@ const Event* EventParser::parse(std::string_view text) {
   } catch (const simdjson::simdjson_error&) {
     return nullptr;
   }
-}
-
-std::optional<Nanoseconds> parse_microseconds(std::string_view text) {
-  constexpr std::int64_t kLatest = kLatestTime / kMicrosecond - 1;
-  if (text.find_first_not_of("0123456789.") != std::string_view::npos) {
-    const auto number = parse_number(text);
-    if (!number || std::isnan(*number) || *number < 0 || *number > static_cast<double>(kLatest))
-      return std::nullopt;
-    return std::llround(*number * kMicrosecond);
-  }
-  const std::size_t point = std::min(text.find('.'), text.size());
-  const auto whole = parse_integer(text.substr(0, point));
-  if (!whole || *whole > kLatest || text.find('.', point + 1) != std::string_view::npos) return std::nullopt;
-  Nanoseconds time = *whole;
-  for (std::size_t at = point + 1; at <= point + 3; ++at)
-    time = time * 10 + (at < text.size() ? text[at] - '0' : 0);
-  return time;
 }
 
 SplitResult split_trace(ByteSource& source, const Receiver& receiver) {

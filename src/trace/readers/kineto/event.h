@@ -55,9 +55,6 @@ class EventParser {
   std::unique_ptr<State> state_;
 };
 
-/// From microseconds, without the rounding of a double. Nothing outside [0, kLatestTime].
-std::optional<Nanoseconds> parse_microseconds(std::string_view text);
-
 /// The longest event, or other member of the document, that is read.
 inline constexpr std::size_t kLongestPiece = 64 * kMebibyte;
 /// This many bytes after each piece may be read, as the JSON parser needs.

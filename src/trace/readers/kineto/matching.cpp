@@ -1,4 +1,3 @@
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "trace/lists.h"
 #include "trace/readers/kineto/collectives.h"
 
 namespace paceline::trace::kineto {
@@ -32,9 +32,7 @@ class Groups {
   Groups(const std::map<int, Participant>& participants, EventTable& table)
       : participants_(participants), table_(table) {
     std::set<std::pair<std::string, int>> seen;
-    std::vector<int> everyone;
-    everyone.reserve(participants.size());
-    for (const auto& participant : participants) everyone.push_back(participant.first);
+    const std::vector<int> everyone = list_of(participants, [](const auto& each) { return each.first; });
     for (const auto& [rank, participant] : participants) {
       only_one_group_ &= participant.configured_groups.size() == 1;
       for (const Group& group : participant.configured_groups) {
@@ -64,7 +62,7 @@ class Groups {
     if (id < known) return id;
     const bool described = !group.description.empty() && group.description != "undefined";
     return add(identity, "group " + group.name + (described ? " (" + group.description + ")" : ""),
-               afford(group.size) ? members_of(group) : std::vector<int>());
+               members_of(group));
   }
 
   /// An unnamed group, from the ranks that were seen to work together, in order. `size` is 0 when unknown.
@@ -79,7 +77,7 @@ class Groups {
       group.size = static_cast<int>(ranks.size());
     }
     if (group.size == std::ssize(ranks) && group.members.empty()) group.members = ranks;
-    std::vector<int> members = afford(group.size) ? members_of(group) : std::vector<int>();
+    std::vector<int> members = members_of(group);
     if (members.size() >= ranks.size() && members.front() == kNoRank)
       std::ranges::copy(ranks, members.begin());
     const std::string name =
@@ -91,7 +89,10 @@ class Groups {
   CommunicatorId unknown() { return table_.communicator_id("an unknown group"); }
 
  private:
-  std::vector<int> members_of(const Group& group) const {
+  /// Empty once the lists have more than kMostMembers in all.
+  std::vector<int> members_of(const Group& group) {
+    members_made_ += group.size;
+    if (members_made_ > kMostMembers) return {};
     const auto in_world = [&](std::int64_t rank) { return rank < table_.world_size; };
     if (!group.members.empty() && std::ranges::all_of(group.members, in_world)) return group.members;
     const bool is_world = group.size == table_.world_size;
@@ -104,9 +105,6 @@ class Groups {
       members.push_back(regular ? first + place * stride : kNoRank);
     return members;
   }
-
-  /// Whether a list of so many members may still be made.
-  bool afford(int size) { return (members_made_ += size) <= kMostMembers; }
 
   CommunicatorId add(const std::string& identity, const std::string& name, std::vector<int> members) {
     const CommunicatorId id = table_.communicator_id(identity);
@@ -187,9 +185,8 @@ class Matcher {
   }
 
   void sort_into_series(int rank, RankCollectives& found) {
-    std::vector<std::optional<CommunicatorId>> communicators;
-    communicators.reserve(found.groups.size());
-    for (const Group& group : found.groups) communicators.push_back(groups_.named(rank, group));
+    const auto communicators =
+        list_of(found.groups, [&](const Group& group) { return groups_.named(rank, group); });
     const auto append = [rank](std::vector<Series>& all, Collective& collective) {
       if (all.empty() || all.back().rank != rank) all.push_back({rank, {}});
       all.back().collectives.push_back(&collective);
@@ -214,14 +211,11 @@ class Matcher {
   }
 
   std::vector<Mark> marks_of(const Series& series) {
-    std::vector<Mark> marks;
-    marks.reserve(series.collectives.size());
-    for (const Collective* collective : series.collectives) {
+    return list_of(series.collectives, [&](const Collective* collective) {
       const Operation& operation = collective->operation;
-      marks.push_back({operation.begin, operation.end, signature_of(operation),
-                       is_synchronising(table_.kind_of(operation))});
-    }
-    return marks;
+      return Mark{operation.begin, operation.end, signature_of(operation),
+                  is_synchronising(table_.kind_of(operation))};
+    });
   }
 
   /// With `one_group` the ranks are known to belong together.
@@ -279,8 +273,7 @@ class Matcher {
     for (auto& [signature, all] : by_signature_) {
       for (Cluster& found : cluster(all, false)) {
         for (Parts& parts : found.matched) {
-          std::vector<int> ranks;
-          for (const auto& part : parts) ranks.push_back(part.first);
+          const std::vector<int> ranks = list_of(parts, [](const auto& part) { return part.first; });
           by_ranks[ranks].push_back(std::move(parts));
         }
       }

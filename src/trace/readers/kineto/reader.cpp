@@ -1,4 +1,3 @@
-
 #include "trace/readers/reader.h"
 
 #include <fmt/core.h>

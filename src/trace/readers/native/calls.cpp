@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -96,6 +95,12 @@ void CallReader::add_call(const Record& record) {
   if (place) span.operation = place->operation;
 }
 
+void CallReader::add_wait_in_last_call(Place request, Nanoseconds end) {
+  const bool any = info_of(last_call_.function).role == Role::kWaitAny;
+  process_.table.rank(request.rank)
+      .waits.push_back({process_.clock.time(last_call_.begin), end, request.operation, any});
+}
+
 void CallReader::add_request_done(const Record& record) {
   Request* request = request_of(record);
   if (request == nullptr) return;
@@ -110,11 +115,8 @@ void CallReader::add_request_done(const Record& record) {
   const bool was_seen = (record.flags & kUnwatched) == 0 && end_of(record) != kNoTime;
   operation.end = was_seen ? std::max(end_of(record), operation.begin) : kNoTime;
   operation.state = has_failed(record) ? State::kFailed : was_seen ? State::kCompleted : State::kIssued;
-  if (is_wait(last_call_) && last_call_.end == record.end) {
-    process_.table.rank(request->place.rank)
-        .waits.push_back({process_.clock.time(last_call_.begin), end_of(last_call_), request->place.operation,
-                          info_of(last_call_.function).role == Role::kWaitAny});
-  }
+  if (is_wait(last_call_) && last_call_.end == record.end)
+    add_wait_in_last_call(request->place, end_of(last_call_));
   request->is_done = true;
   if (request->was_started) requests_.erase(record.link);
 }
@@ -193,16 +195,12 @@ void CallReader::end_thread(int thread, const std::string& name) {
 void CallReader::end_lane() {
   const LaneHeader& header = process_.file.lanes()[lane_];
   if (is_wait(last_call_) && last_call_.end == 0) {
-    const Nanoseconds begin = process_.clock.time(last_call_.begin);
     for (const Record& awaited : process_.file.awaited(lane_)) {
       const bool is_sound = static_cast<std::size_t>(awaited.function) < kFunctionCount &&
                             process_.clock.time(awaited.begin) != kNoTime &&
                             awaited.begin <= last_call_.begin;
-      if (const Request* request = is_sound ? request_of(awaited) : nullptr) {
-        process_.table.rank(request->place.rank)
-            .waits.push_back({begin, kNoTime, request->place.operation,
-                              info_of(last_call_.function).role == Role::kWaitAny});
-      }
+      if (const Request* request = is_sound ? request_of(awaited) : nullptr)
+        add_wait_in_last_call(request->place, kNoTime);
     }
   }
   if (last_record_.kind == RecordKind::kPolls && end_of(last_record_) != kNoTime) {

@@ -1,4 +1,3 @@
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "trace/lists.h"
 #include "trace/live/process_file.h"
 #include "trace/readers/native/records.h"
 
@@ -236,9 +236,7 @@ std::vector<Nanoseconds> DeviceReader::finish() {
     const bool awaits_kernels = record.end != 0 || !kernels.empty();
     if (own.empty() && awaits_kernels) first_not_begun.try_emplace(record.communicator, &record);
   }
-  std::vector<const Record*> waiting;
-  waiting.reserve(first_not_begun.size());
-  for (const auto& [number, record] : first_not_begun) waiting.push_back(record);
+  std::vector<const Record*> waiting = list_of(first_not_begun, [](const auto& each) { return each.second; });
   std::ranges::sort(waiting, {}, &Record::link);
   for (const Record* record : waiting) note_not_begun(*record);
   std::ranges::sort(watched_calls);

@@ -141,6 +141,7 @@ class CallReader {
   std::optional<Place> add_operation(const recorder::Record& record);
   Request* request_of(const recorder::Record& record);
   void add_call(const recorder::Record& record);
+  void add_wait_in_last_call(Place request, Nanoseconds end);
   void add_request_done(const recorder::Record& record);
   void follow_group(const recorder::Record& record, std::optional<Place> place);
   void add_counter(const recorder::Record& record);

@@ -1,4 +1,3 @@
-
 #include <cxxabi.h>
 #include <elfutils/libdwfl.h>
 #include <fmt/format.h>
@@ -50,10 +49,9 @@ const StackReader::Place& StackReader::place_of(std::uint64_t address) {
   };
   Names& names = process_.table.names;
   const auto module = std::ranges::find_if(modules, holds);
-  if (module == modules.end()) return found->second = {names.intern(fmt::format("{:#x}", address))};
   // Two libraries that were loaded in turn at this address cannot be told apart.
-  if (std::any_of(module + 1, modules.end(),
-                  [&](const LoadedModule& other) { return holds(other) && other.path != module->path; }))
+  const auto is_rival = [&](const LoadedModule& other) { return holds(other) && other.path != module->path; };
+  if (module == modules.end() || std::any_of(module + 1, modules.end(), is_rival))
     return found->second = {names.intern(fmt::format("{:#x}", address))};
   const std::string file_name = fs::path(module->path).filename().string();
   const std::uint64_t offset = address - module->facts.bias;

@@ -1,4 +1,3 @@
-
 #include "trace/readers/reader.h"
 
 #include <fmt/core.h>
@@ -32,9 +31,25 @@ struct Survey {
   bool looks_like_amd = false;
 
   /// How many records contradict this numbering.
-  std::int64_t misfits(const Events& events) const;
+  std::int64_t misfits(const Events& events) const {
+    std::int64_t count = 0;
+    for (std::size_t id = 0; id < kEventIds; ++id) {
+      const Event& event = events[id];
+      if (event.role == Role::kUnknown || event.on_cpu) count += gpu[id];
+      if (!event.on_cpu) count += cpu[id];
+      if (event.role == Role::kExit) count += std::max<std::int64_t>(gpu[id] - gpu[event.entry], 0);
+    }
+    return count;
+  }
+
   /// The time of the earliest record that has one, or 0.
-  Nanoseconds start(const Events& events) const;
+  Nanoseconds start(const Events& events) const {
+    Nanoseconds earliest = earliest_cpu;
+    for (const auto& [id, time] : earliest_gpu_first) {
+      if (events[id].role == Role::kSyncCpu) earliest = std::min(earliest, time);
+    }
+    return earliest == kLatestTime ? 0 : earliest;
+  }
 };
 
 /// AMD's GPUs count time at one of two fixed rates, far below any NVIDIA clock.
@@ -49,25 +64,6 @@ std::optional<std::array<Record, 2>> count_ids(const fs::path& path, Survey::Cou
     for (const Record& record : records) ++counts[record.id()];
   });
   return first;
-}
-
-std::int64_t Survey::misfits(const Events& events) const {
-  std::int64_t count = 0;
-  for (std::size_t id = 0; id < kEventIds; ++id) {
-    const Event& event = events[id];
-    if (event.role == Role::kUnknown || event.on_cpu) count += gpu[id];
-    if (!event.on_cpu) count += cpu[id];
-    if (event.role == Role::kExit) count += std::max<std::int64_t>(gpu[id] - gpu[event.entry], 0);
-  }
-  return count;
-}
-
-Nanoseconds Survey::start(const Events& events) const {
-  Nanoseconds earliest = earliest_cpu;
-  for (const auto& [id, time] : earliest_gpu_first) {
-    if (events[id].role == Role::kSyncCpu) earliest = std::min(earliest, time);
-  }
-  return earliest == kLatestTime ? 0 : earliest;
 }
 
 Survey survey_dump(const Dump& dump, EventTable& table) {
