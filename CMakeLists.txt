@@ -22,9 +22,10 @@ foreach(room IN LISTS PACELINE_ROOMS)
   add_subdirectory(src/${room})
 endforeach()
 
-# These targets read small files and wait for other programs, so -O2 would only make the first build longer.
+# These targets handle small files and wait for other programs, so -O2 would only make the first build longer.
 if(NOT PACELINE_SANITIZE)
-  foreach(target paceline paceline_doors paceline_driver paceline_launch paceline_selftest paceline_workloads)
+  foreach(target paceline paceline_agent paceline_doors paceline_driver paceline_experiment paceline_job paceline_launch
+      paceline_rendezvous paceline_report paceline_selftest paceline_workloads paceline-telemetry)
     target_compile_options(${target} PRIVATE -Og)
   endforeach()
 endif()

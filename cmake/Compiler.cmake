@@ -1,7 +1,7 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
 
 # Designated initialisers leave defaulted members out on purpose.
@@ -11,7 +11,7 @@ if(PACELINE_WERROR)
 endif()
 
 if(PACELINE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
   if(PACELINE_FUZZ)
     add_compile_options(-O1 -fsanitize=fuzzer-no-link)
@@ -20,10 +20,10 @@ if(PACELINE_SANITIZE)
   endif()
 endif()
 
-# With these settings two checkouts share their cached objects.
+# With these settings two checkouts share their cached objects. Huge pages save the compiler some of its time.
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
-    CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
+    CCACHE_SLOPPINESS=pch_defines,time_macros GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ${CCACHE})
   set(CMAKE_C_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()

@@ -6,7 +6,7 @@ target_include_directories(paceline-recorder PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(paceline-recorder PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 # Always optimised: `dlsym` must end in a jump. Packing a record's fields into vectors only slows the hot path.
-target_compile_options(paceline-recorder PRIVATE -O2 -foptimize-sibling-calls -fno-tree-slp-vectorize -fno-exceptions -fno-rtti
+target_compile_options(paceline-recorder PRIVATE -O2 -g1 -foptimize-sibling-calls -fno-tree-slp-vectorize -fno-exceptions -fno-rtti
   -fasynchronous-unwind-tables -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
 set_source_files_properties(torch/exceptions.cpp PROPERTIES COMPILE_OPTIONS -fexceptions)
 # NCCL closes its profiler plugin with the last communicator, hence nodelete. Before glibc 2.34 the loader's and

@@ -2,7 +2,7 @@ pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 paceline_library(paceline_report PUBLIC paceline_engine
   PRIVATE PkgConfig::ARCHIVE PkgConfig::RE2 PkgConfig::SQLITE Threads::Threads)
-set_source_files_properties(bundle/bundle.cpp PROPERTIES COMPILE_DEFINITIONS PACELINE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(paceline_report PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED DOC "Chart.js 3, as in libjs-chart.js")
 file(GLOB page_parts CONFIGURE_DEPENDS html/*.js html/*.css)
