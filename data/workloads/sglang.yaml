@@ -10,6 +10,28 @@ params:
   server_args: {default: [], about: More arguments for the server}
   args: {default: [], about: More arguments for the benchmark}
 before:
+  # The benchmark would measure whichever server answers on the port, so the trial claims it first. An abstract socket
+  # has the same reach as loopback, and the child that holds it ends with the trial.
+  - name: claim_port
+    command:
+      - python3
+      - -c
+      - |
+        import os, signal, socket, sys
+        port, claim = int(sys.argv[1]), socket.socket(socket.AF_UNIX)
+        if os.environ["NNODES"] != "1" or os.environ["NPROC_PER_NODE"] != "1":
+            sys.exit("this workload has one server and one benchmark, so it takes one node and one rank")
+        try:
+            claim.bind("\0paceline-port-%d" % port)
+            taken = socket.socket().connect_ex(("127.0.0.1", port)) == 0
+        except OSError:
+            taken = True
+        if taken:
+            sys.exit("port %d is another trial's or another server's; give each its own `port`" % port)
+        if os.fork() == 0:
+            os.closerange(0, 3)
+            signal.pause()
+      - "{port}"
   - name: server
     command: [python3, -m, sglang.launch_server, --model-path, "{model}", --host, 127.0.0.1, --port, "{port}",
               --tp-size, "{tp}", "{server_args}"]

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "experiment/experiment_file.h"
+#include "job/fields.h"
 
 namespace paceline::workloads {
 namespace {
@@ -131,6 +132,10 @@ void add_entry(const fs::path& file, const Value& document, const std::string& s
     if (parameter.type == Type::kStrings &&
         mentions(to_json(spliced(entry.keys, parameter.name, {})), parameter.name))
       root.fail("{" + parameter.name + "} is a list, so it must be a whole word of a command that is a list");
+  }
+  for (const Field& declared : entries_at(root, "params")) {
+    if (!mentions(to_json(entry.keys) + to_json(document["params"]), declared.key()))
+      declared.fail("nothing uses {" + declared.key() + "}, so setting it would change nothing");
   }
   entries[name] = std::move(entry);
 }

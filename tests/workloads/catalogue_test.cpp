@@ -51,10 +51,10 @@ TEST(Catalogue, ACaseBeatsTheSharedKeysWhichBeatTheEntry) {
 TEST(Catalogue, StepsAndChecksAddUpAndNullRemovesThem) {
   const JobSpec job =
       job_of("workload: vllm\nparams: {model: m}\nbefore: [[fetch]]\npass: {require: [{metric: x}]}");
-  ASSERT_EQ(job.before.size(), 2U);
+  ASSERT_EQ(job.before.size(), 3U);
   EXPECT_EQ(job.before[0].command[0], "fetch");
-  EXPECT_EQ(job.before[1].name, "server");
-  EXPECT_TRUE(job.before[1].traced);
+  EXPECT_EQ(job.before[2].name, "server");
+  EXPECT_TRUE(job.before[2].traced);
   EXPECT_EQ(job.pass.require.size(), 2U);
   const JobSpec bare =
       job_of("workload: vllm\nparams: {model: m}\nbefore: null\npass: null\ncases: [{name: a}]");
@@ -75,9 +75,9 @@ TEST(Catalogue, CasesMayRunDifferentProgramsWithSharedParameters) {
   const Experiment experiment = expand(
       "workload: vllm\nparams: {model: m}\n"
       "cases: [{name: a}, {name: b, workload: sglang}, {name: c, command: [x]}, {name: d, workload: race}]");
-  EXPECT_EQ(experiment.cases[0].job.before.at(0).command[0], "vllm");
-  ASSERT_EQ(experiment.cases[1].job.before.size(), 1U);
-  EXPECT_EQ(experiment.cases[1].job.before[0].command[2], "sglang.launch_server");
+  EXPECT_EQ(experiment.cases[0].job.before.at(1).command[0], "vllm");
+  ASSERT_EQ(experiment.cases[1].job.before.size(), 2U);
+  EXPECT_EQ(experiment.cases[1].job.before[1].command[2], "sglang.launch_server");
   for (const std::size_t other : {2, 3}) {
     EXPECT_TRUE(experiment.cases[other].job.before.empty());
     EXPECT_EQ(experiment.cases[other].job.pass, PassRule{});
@@ -102,7 +102,7 @@ TEST(Catalogue, AnyParameterCanBeSweptAndAListCanHoldNewOnes) {
       "16]}");
   ASSERT_EQ(experiment.cases.size(), 4U);
   EXPECT_EQ(experiment.cases[3].job.params["model"], "b");
-  EXPECT_EQ(experiment.cases[3].job.before.at(0).command.back(), "{block}");
+  EXPECT_EQ(experiment.cases[3].job.before.at(1).command.back(), "{block}");
 }
 
 TEST(Catalogue, BadParametersAreNamed) {

@@ -134,6 +134,21 @@ TEST_F(Workloads, AServedModelIsMeasuredOnceItIsHealthy) {
   }
 }
 
+TEST_F(Workloads, ATrialNeverMeasuresAnotherTrialsServer) {
+  for (const std::string name : {"vllm", "sglang"}) {
+    const std::string text = "workload: " + name + "\nparams:\n  model: m\n  requests: 3\n  port: " +
+                             std::to_string(agent::reserve_port().number);
+    // Whichever trial has the port keeps it until the other has been refused.
+    run_file(text +
+             "\ntrials: 2\ntarget: {local: {parallel: 2}}\nafter: [[sh, -c, 'until grep -qs another "
+             "\"$PACELINE_TRIAL_DIR\"/../*/claim_port.*.err; do sleep 0.1; done']]\ntimeout: 60s");
+    EXPECT_EQ(result()["cases"].items().at(0)["passed"], 1);
+    EXPECT_EQ(result()["cases"].items().at(0)["errors"], 1);
+    EXPECT_NE(run_file(text + "\nranks: 2").status, 0);
+    EXPECT_EQ(result()["cases"].items().at(0)["errors"], 1);
+  }
+}
+
 TEST_F(Workloads, AUsersOwnFileIsNotNeededToRunAgain) {
   dir_.write(
       "mine/count.yaml",
@@ -166,6 +181,7 @@ TEST_F(Workloads, ABadFileIsNamedAndStopsOnlyWhatNeedsTheCatalogue) {
            {start + "like: fioo", "did you mean \"fio\""},
            {start + "params: {n: {type: integer, default: x}}", "params.n.default: expected a whole number"},
            {start + "params: {n: {type: table}}", "a parameter is text, an integer"},
+           {start + "params: {n: 1}", "params.n: nothing uses {n}"},
            {start + "params: {n: }", "give a default"},
            {start + "pass: {require: [{line: '('}]}", "w.yaml:3: pass.require[0].line"},
            {"description: d\nparams: {args: []}\ncommand: a {args}", "{args} is a list"}}) {
