@@ -8,6 +8,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 #include <span>
 
 #include "base/lists.h"
@@ -18,6 +19,33 @@ namespace paceline::engine {
 namespace {
 
 using Metrics = std::map<std::string, double>;
+
+std::vector<logs::Sample> read_samples(const DerivedMetric& metric, const std::vector<OutputFile>& files,
+                                       const LogSettings& settings) {
+  const std::string wanted = metric.pattern.empty() ? metric.of : "_matched";
+  std::vector<logs::Sample> samples;
+  logs::ReadOptions options{.settings = settings};
+  if (!metric.pattern.empty()) options.settings.metrics = {{wanted, metric.pattern}};
+  options.on_sample = [&](const logs::Sample& sample) {
+    const bool is_wanted = wanted.starts_with('*')
+                               ? sample.metric.ends_with(std::string_view(wanted).substr(1))
+                               : sample.metric == wanted;
+    if (is_wanted) samples.push_back({.warmup = sample.warmup, .value = sample.value});
+  };
+  logs::read_logs(mapped(files, &OutputFile::log), options);
+  return samples;
+}
+
+bool is_not_finite(const logs::Sample& sample) { return !std::isfinite(sample.value); }
+
+std::vector<double> counted_values(const DerivedMetric& metric, std::vector<logs::Sample> samples) {
+  std::erase_if(samples, is_not_finite);
+  const std::size_t count = metric.last ? static_cast<std::size_t>(*metric.last) : samples.size();
+  // In a short run the last steps could reach into the warm-up, which is therefore dropped first.
+  if (metric.last && samples.size() <= 2 * count && !samples.empty() && !samples.back().warmup)
+    std::erase_if(samples, [](const logs::Sample& sample) { return sample.warmup; });
+  return mapped(std::span(samples).last(std::min(count, samples.size())), &logs::Sample::value);
+}
 
 /// A Measurement holds a trial's metrics together with all those that its workload derives.
 class Measurement {
@@ -44,7 +72,10 @@ class Measurement {
     }
     for (const Check& check : spec_.pass.require) {
       if (std::ranges::any_of(check.any, [&](const Sign& sign) { return find(sign).has_value(); })) continue;
-      return check.message.empty() ? "the pass rule requires " + describe(check.any.front()) : check.message;
+      if (!check.message.empty()) return check.message;
+      const std::string lacking = what_lacks(check.any.front());
+      return "the pass rule requires " + describe(check.any.front()) +
+             (lacking.empty() ? "" : ", but " + lacking);
     }
     return "";
   }
@@ -61,7 +92,33 @@ class Measurement {
     return "";
   }
 
+  /// Tells of values that were not counted, and of what a trial that passed could not be checked for.
+  std::set<std::string> doubts() const {
+    std::set<std::string> notes = notes_;
+    for (const Check& check : spec_.pass.forbid) {
+      for (const Sign& sign : check.any) {
+        if (const std::string lacking = what_lacks(sign); !lacking.empty())
+          notes.insert("The pass rule forbids " + describe(sign) + ", which was not checked: " + lacking +
+                       ".");
+      }
+    }
+    for (const DerivedMetric& metric : spec_.metrics) {
+      if (!metric.name.starts_with('_') && !derived_.contains(metric.name))
+        notes.insert("A trial passed with no value for the metric " + metric.name + ".");
+    }
+    return notes;
+  }
+
  private:
+  /// Says why the trial cannot show the sign, whatever it printed. Empty when it can.
+  std::string what_lacks(const Sign& sign) const {
+    if (!sign.line.empty() && !names_output(sign.file) && files_of(output_, sign.file).empty())
+      return "the trial's folder has no file " + sign.file;
+    if (!sign.condition.empty() && !over_metrics(sign.condition).number(all_))
+      return "a metric that it names has no value";
+    return "";
+  }
+
   static std::string describe(const Sign& sign) {
     return !sign.line.empty()     ? "a line that matches " + sign.line
            : !sign.file.empty()   ? "the file " + sign.file
@@ -101,7 +158,14 @@ class Measurement {
           logs::read_logs(mapped(files, &OutputFile::log), {.settings = spec_.logs}).metrics;
       return figures.contains(metric.of) ? std::optional(figures.at(metric.of)) : std::nullopt;
     }
-    const std::vector<double> values = samples_of(metric, files, spec_.logs);
+    const std::vector<logs::Sample> samples = read_samples(metric, files, spec_.logs);
+    if (std::ranges::any_of(samples, is_not_finite)) {
+      notes_.insert("The output gives " + metric.name +
+                    " a value that is not finite, which was not counted.");
+      // An earlier value would be taken for the one with which the run ended.
+      if (metric.reduce == Reduction::kLast && is_not_finite(samples.back())) return std::nullopt;
+    }
+    const std::vector<double> values = counted_values(metric, samples);
     if (steps_ == 0 && metric.last) steps_ = std::ssize(values);
     return reduced(values, metric.reduce.value_or(Reduction::kMedian));
   }
@@ -111,6 +175,7 @@ class Measurement {
   Expression::Names all_;
   Metrics derived_;
   std::ptrdiff_t steps_ = 0;
+  std::set<std::string> notes_;
 };
 
 /// A tolerated cause excuses a trial only if nothing else is wrong with it.
@@ -166,23 +231,7 @@ std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& f
 
 std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
                                const LogSettings& settings) {
-  const std::string wanted = metric.pattern.empty() ? metric.of : "_matched";
-  std::vector<logs::Sample> samples;
-  logs::ReadOptions options{.settings = settings};
-  if (!metric.pattern.empty()) options.settings.metrics = {{wanted, metric.pattern}};
-  options.on_sample = [&](const logs::Sample& sample) {
-    const bool is_wanted = wanted.starts_with('*')
-                               ? sample.metric.ends_with(std::string_view(wanted).substr(1))
-                               : sample.metric == wanted;
-    if (is_wanted && std::isfinite(sample.value))
-      samples.push_back({.warmup = sample.warmup, .value = sample.value});
-  };
-  logs::read_logs(mapped(files, &OutputFile::log), options);
-  const std::size_t count = metric.last ? static_cast<std::size_t>(*metric.last) : samples.size();
-  // In a short run the last steps could reach into the warm-up, which is therefore dropped first.
-  if (metric.last && samples.size() <= 2 * count && !samples.empty() && !samples.back().warmup)
-    std::erase_if(samples, [](const logs::Sample& sample) { return sample.warmup; });
-  return mapped(std::span(samples).last(std::min(count, samples.size())), &logs::Sample::value);
+  return counted_values(metric, read_samples(metric, files, settings));
 }
 
 void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {
@@ -206,6 +255,7 @@ void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& out
     outcome.status = TrialStatus::kPassed;
     outcome.cause = Cause::kNone;
     outcome.detectors.failures.clear();
+    std::ranges::copy(measured.doubts(), std::back_inserter(outcome.notes));
   } else if (!timed_out) {
     outcome.status = TrialStatus::kFailed;
     outcome.cause = Cause::kUnknown;

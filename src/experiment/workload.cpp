@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "experiment/outcome.h"
 #include "experiment/settings/detectors.h"
 #include "job/fields.h"
 
@@ -161,6 +162,8 @@ PassRule read_pass_rule(const Field& field) {
 std::vector<DerivedMetric> read_derived_metrics(const Field& field) {
   std::vector<DerivedMetric> metrics;
   for (const Field& entry : field.entries()) {
+    if (entry.key() == kWallTimeMetric)
+      entry.fail("Paceline measures this metric itself; choose another name");
     for (const Field& item : one_or_more(entry)) metrics.push_back(read_derived_metric(entry, item));
   }
   return metrics;

@@ -65,6 +65,28 @@ TEST_F(WorkloadRules, AForbiddenLineFailsATrialUnlessItIsExempt) {
   EXPECT_EQ(outcome.evidence, "it said: a real Error");
 }
 
+TEST_F(WorkloadRules, ACheckThatCannotBeMadeIsNotPassedInSilence) {
+  const auto notes = [&](const std::string& sign) {
+    return judge("pass: {forbid: [" + sign + "]}", {"done\n"}, {.metrics = {{"speed", 5}}}).notes;
+  };
+  EXPECT_TRUE(has_text(notes("{condition: sped > 9}").at(0), "that sped > 9, which was not checked"));
+  EXPECT_TRUE(has_text(notes("{line: ERROR, file: stderror}").at(0), "has no file stderror"));
+  EXPECT_TRUE(notes("{condition: speed > 9}, {line: ERROR, file: stderr}, {file: core}").empty());
+  EXPECT_EQ(judge("pass: {require: [{condition: sped > 1}]}", {"done\n"}).evidence,
+            "the pass rule requires that sped > 1, but a metric that it names has no value");
+}
+
+TEST_F(WorkloadRules, AnEarlierValueDoesNotStandInForALastOneThatIsNan) {
+  const std::string rule = "metrics: {t: {pattern: 't (\\S+)', reduce: last}}";
+  const Outcome ended_badly = judge(rule, {"t 5\nt nan\n"});
+  EXPECT_EQ(ended_badly.metric("t"), std::nullopt);
+  EXPECT_EQ(ended_badly.notes.size(), 2U);
+  const Outcome recovered = judge(rule, {"t nan\nt 5\n"});
+  EXPECT_EQ(recovered.metric("t"), 5);
+  EXPECT_TRUE(has_text(recovered.notes.at(0), "not finite"));
+  EXPECT_TRUE(has_text(judge(rule, {"t 900ms\n"}).notes.at(0), "no value for the metric t"));
+}
+
 TEST_F(WorkloadRules, EachKindOfSignIsLookedForWhereItSays) {
   dir_.write("node-1/results.csv", "a,b\n");
   const auto shows = [&](const std::string& sign) {
@@ -150,6 +172,7 @@ TEST_F(WorkloadRules, MistakesAreRefusedWithTheirPlace) {
         {"pass: {tolerate: [network]}", "time-limit"},
         {"metrics: {a: {formula: 'b +'}}", "metrics.a.formula: expected a value"},
         {"metrics: {a: {formula: b, last: 3}}", "last"},
+        {"metrics: {wall_time_s: {of: b}}", "measures this metric itself"},
         {"metrics: {a: {pattern: none}}", "needs one group"},
         {"metrics: {a: {of: b, file: x.log, across_nodes: sum}}", "one node"}}) {
     const std::string text = yaml;
