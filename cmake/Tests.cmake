@@ -8,7 +8,8 @@ endforeach()
 file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
 add_library(precompiled_test_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/generated/empty.cpp)
 target_link_libraries(precompiled_test_headers PRIVATE GTest::gmock)
-target_compile_options(precompiled_test_headers PRIVATE -O0)
+# Some libraries bring -pthread, and a precompiled header must have been made with the same options as its users.
+target_compile_options(precompiled_test_headers PRIVATE -O0 -pthread)
 target_precompile_headers(precompiled_test_headers PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/precompiled.h)
 
 function(paceline_development_program name directory)
@@ -33,7 +34,7 @@ function(paceline_test name kind)
   paceline_development_program(${name} test-bin ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE paceline_test_support GTest::gmock GTest::gtest_main)
   # Optimising test code doubles its compile time and saves nothing.
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE -O0 -pthread)
   target_precompile_headers(${name} REUSE_FROM precompiled_test_headers)
   if(ARG_ONE_TEST)
     add_test(NAME ${name} COMMAND ${name})

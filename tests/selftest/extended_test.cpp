@@ -56,8 +56,11 @@ TEST(SelftestOnRealNccl, ItsRanksMayShareOneGpu) {
 
   const auto connects = [&](const fs::path& name) {
     folder.write(name / "experiment.yaml", to_json(experiment));
-    const Program& run =
-        programs.start({testing::paceline_program(), "run", "experiment.yaml"}, folder / name / "run", bed);
+    std::vector<std::string> command = {"env"};
+    for (const auto& [variable, value] : bed)
+      command.push_back(std::string(variable).append("=").append(value));
+    command.insert(command.end(), {testing::paceline_program(), "run", "experiment.yaml"});
+    const Program& run = programs.start(command, folder / name / "run");
     const auto has_arrived = [&] { return fs::exists(folder / name / arrival_file(kCulprit)); };
     programs.wait_until([&] { return run.status || has_arrived(); });
     programs.stop_all();
