@@ -129,9 +129,11 @@ class Measurement {
   /// The line that shows the sign, or else a description of it. Nothing when the trial does not show it.
   std::optional<std::string> find(const Sign& sign) const {
     if (!sign.line.empty()) {
-      const auto matches = logs::read_logs(mapped(files_of(output_, sign.file), &OutputFile::log),
-                                           {.watches = {{.pattern = sign.line, .unless = sign.unless}}})
-                               .watched;
+      const auto matches =
+          logs::read_logs(
+              mapped(files_of(output_, sign.file), &OutputFile::log),
+              {.watches = {{.pattern = sign.line, .unless = sign.unless, .secrets = output_.secrets}}})
+              .watched;
       return matches.empty() ? std::nullopt : std::optional(matches.begin()->second.front().text);
     }
     const bool is_seen = !sign.file.empty()     ? !files_of(output_, sign.file).empty()

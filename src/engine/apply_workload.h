@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/secrets.h"
 #include "experiment/job_spec.h"
 #include "experiment/outcome.h"
 #include "logs/log_reader.h"
@@ -31,6 +32,8 @@ struct TrialOutput {
   /// The rules' globs are relative to this folder.
   fs::path folder;
   std::vector<OutputFile> files;
+  /// A rule may quote a file that the job wrote itself, which no agent has masked.
+  Masks secrets;
 };
 
 /// The files that a rule's `file` stands for, less those that are missing.

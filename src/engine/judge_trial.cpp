@@ -123,7 +123,7 @@ void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome)
 }
 
 TrialOutput list_output(const fs::path& folder, const Job& job, const std::vector<NodeRecord>& nodes) {
-  TrialOutput output{folder};
+  TrialOutput output{.folder = folder, .secrets = agent::secret_masks(job)};
   for (const NodeRecord& node : nodes) {
     for (const ProcessRecord& process : node.processes) {
       // A lone process may be a launcher, whose own prefixes then name the ranks.
@@ -309,9 +309,9 @@ class TrialJudge {
     apply_workload(spec_, output_, outcome_);
     if (spec_.pass.performance && outcome_.status == TrialStatus::kPassed)
       check_performance(*spec_.pass.performance, output_, job_, handle, outcome_);
-    // The rule may quote a file that the job wrote itself, which no agent has masked.
+    // The performance rule may quote a table that the job wrote itself.
     if (std::ranges::count(outcome_.detectors.failures, kPassRuleDetector) > 0)
-      outcome_.evidence = masked(outcome_.evidence, agent::secret_masks(job_));
+      outcome_.evidence = masked(outcome_.evidence, output_.secrets);
     if (!ended_well || logged == Cause::kNone || logged == Cause::kUnknown) return;
     const bool passed = outcome_.status == TrialStatus::kPassed;
     outcome_.notes.push_back((passed ? kPassedDespite : "A trial that broke its pass rule also shows: ") +

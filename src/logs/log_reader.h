@@ -9,6 +9,7 @@
 
 #include "base/documents/byte_source.h"
 #include "base/files.h"
+#include "base/secrets.h"
 #include "experiment/settings/log_settings.h"
 #include "logs/log_report.h"
 
@@ -33,6 +34,8 @@ struct Watch {
   std::function<bool(const std::map<std::string, std::string>&)> accepts;
   /// When set, a line that also matches this regular expression does not count.
   std::string unless;
+  /// These are masked before a long line is cut, since a part of a secret would no longer be recognised.
+  Masks secrets;
 };
 inline constexpr std::size_t kMaxWatchMatches = 8;
 

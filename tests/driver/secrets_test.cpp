@@ -79,6 +79,19 @@ pass: {forbid: [{line: refused, file: own.txt}]}
   EXPECT_EQ(leaks("out"), "");
 }
 
+TEST_F(Secrets, AreMaskedBeforeAQuotedLineIsCut) {
+  dir_.write("e.yaml", R"yaml(
+env: {DB: {secret: PLAIN}}
+command: (printf refused; for i in $(seq 100); do printf %s "$DB"; done; echo) > "$PACELINE_TRIAL_DIR/own.txt"
+pass: {forbid: [{line: refused, file: own.txt}]}
+)yaml");
+  EXPECT_EQ(paceline({"run", "e.yaml", "--out", "out"}, exported_).status, 1);
+  const std::string evidence = first_case()["causes"][0]["evidence"].text();
+  const std::string quoted = evidence.substr(evidence.find("refused*") + std::string_view("refused").size());
+  EXPECT_LT(quoted.size(), 1000U);
+  EXPECT_EQ(quoted.find_first_not_of("*. "), std::string::npos) << quoted;
+}
+
 TEST_F(Secrets, WithHarmlessNamesLeaveABundle) {
   run_file("env: {GPU_DB: {secret: PLAIN}}\ncommand: echo $GPU_DB | tee $PACELINE_TRIAL_DIR/notes.txt",
            exported_);

@@ -78,7 +78,7 @@ void copy_from_here(std::string_view names, ModelJob& model) {
 
 Text runner(const Deployment& deployment) {
   const std::string& name = deployment.launcher_name;
-  const std::string meeting = " --master_addr=${MASTER_ADDR} --master_port=${MASTER_PORT}";
+  const std::string rendezvous = " --master_addr=${MASTER_ADDR} --master_port=${MASTER_PORT}";
   if (is_among(name, "primus vllm sglang sglang-disagg")) return "";
   if (deployment.nodes == 1) {
     return on_node(name == "deepspeed" ? "deepspeed --num_gpus=${NPROC_PER_NODE}"
@@ -86,10 +86,10 @@ Text runner(const Deployment& deployment) {
   }
   // The containers have no ssh to each other, so each node starts its own ranks.
   if (name == "deepspeed")
-    return on_node("deepspeed --hostfile=${PACELINE_HOSTFILE}" + meeting +
+    return on_node("deepspeed --hostfile=${PACELINE_HOSTFILE}" + rendezvous +
                    " --no_ssh --node_rank=${NODE_RANK}");
   return on_node("torchrun --nnodes=${NNODES} --nproc_per_node=${NPROC_PER_NODE} --node_rank=${NODE_RANK}" +
-                 meeting);
+                 rendezvous);
 }
 
 void add_primus_variables(const Request& request, ModelJob& model) {
