@@ -293,7 +293,7 @@ printf "model,performance,metric,cmd\na,131072.5,x,$1\n" >../perf.csv)sh",
     'docker_env_vars': {'URL': 'u:very-secret'}, 'docker_build_arg': {'PIP': 'p:very-secret'}})"});
   for (const char* words : {"works in a copy", "config dot /opt/x 11 13 13 131072\n", "1 GiB: scripts/lost"})
     EXPECT_TRUE(ends(ran, 0, words));
-  EXPECT_THAT(mad_.file("m_d.ubuntu.amd.build.live.log"), HasSubstr("ubuntu ************* 13"));
+  EXPECT_THAT(mad_.file("m_d.ubuntu.amd.build.live.log"), HasSubstr("ubuntu p:*********** 13"));
   EXPECT_EQ(mad_.file("out/a") + mad_.file(".env"), "made\nchanged\n");
   EXPECT_THAT(mad_.rows("performance cmd"), ElementsAre("131072.5 ***********"));
   EXPECT_EQ(sh("grep -rl very-secret ."), "./models.json\n");
