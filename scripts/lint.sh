@@ -8,7 +8,8 @@ if [[ ${1:-} == --fix ]]; then
   fix=true
   shift
 fi
-sources=$(git ls-files --cached --others --exclude-standard -- "$@" | xargs -r ls -d 2>/dev/null || true)
+# The stored runs hold scripts that an earlier release wrote, which must stay as they are.
+sources=$(git ls-files --cached --others --exclude-standard -- "${@:-.}" ':!tests/fixtures/unfinished/' | xargs -r ls -d 2>/dev/null || true)
 matching() { grep -E "$1" <<<"$sources" || true; }
 
 if $fix; then

@@ -8,6 +8,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/settings/registry.h"
 
 namespace paceline::driver {
 namespace {

@@ -74,7 +74,8 @@ std::string bash_arm(const Command& command) {
 /// One line, without the marks that divide the fields of zsh's descriptions.
 std::string zsh_field(std::string_view text) {
   std::string field = replaced(text, "\n", " ");
-  for (const std::string mark : {"\\", "[", "]", ":"}) field = replaced(field, mark, "\\" + mark);
+  for (const char* mark : {"\\", "[", "]", ":"})
+    field = replaced(field, mark, std::string("\\").append(mark));
   return field;
 }
 

@@ -114,8 +114,10 @@ std::unique_ptr<Backend> lead_outer_ranks() {
       throw RunError(fmt::format("rank {} is gone, and only its launcher can start it again", rank));
     return std::move(channel.mapped());
   };
-  const agent::Placement shared{.master_address = placement.store_host, .inherits_ranks = true};
-  return make_stream_backend({connect, [shared](int) { return shared; }, placement.ranks});
+  const auto place = [host = placement.store_host](int) {
+    return agent::Placement{.master_address = host, .inherits_ranks = true};
+  };
+  return make_stream_backend({connect, place, placement.ranks});
 }
 
 int follow_rank_zero() {

@@ -84,6 +84,7 @@ void check_megatron(const Field& file, Value& definition) {
   }
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the other workloads' functions of this type change it.
 std::string megatron_command(const TestRun& run, const Program& program, Value values) {
   const std::string script = values["run_script"].text();
   const bool is_bare = program.image.empty() || !run.system->runtime;

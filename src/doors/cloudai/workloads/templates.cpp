@@ -47,8 +47,10 @@ Value with_values(std::string_view text, const Value& values, bool is_shell) {
 
 /// Follows `when`, `then` and `else` to the branch that applies.
 const Value& branch_of(const Value& pattern, const Value& values) {
-  if (pattern["when"].is_null()) return pattern;
-  return branch_of(pattern[holds(pattern["when"], values) ? "then" : "else"], values);
+  const Value* branch = &pattern;
+  while (!(*branch)["when"].is_null())
+    branch = &(*branch)[holds((*branch)["when"], values) ? "then" : "else"];
+  return *branch;
 }
 
 void add_flag(const std::string& style, const std::string& key, const Value& value, CommandLine& line) {
