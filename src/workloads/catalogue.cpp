@@ -1,5 +1,7 @@
 #include "workloads/catalogue.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -221,8 +223,8 @@ class Expansion {
       for (const Field& value : swept && swept->value().is_list() ? swept->items() : std::vector<Field>{})
         check_value(value, parameter);
       if (!given && !swept && parameter.required)
-        item.fail(workload + " needs params: {" + parameter.name + ": ...}; see `paceline workloads " +
-                  workload + "`");
+        item.fail(fmt::format("{0} needs params: {{{1}: ...}}; see `paceline workloads {0}`", workload,
+                              parameter.name));
       if (parameter.type == Type::kStrings) {
         keys = spliced(keys, parameter.name, given ? given->value() : parameter.fallback);
       } else if (!given && !swept) {
