@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <iterator>
 #include <string>
@@ -11,11 +12,19 @@ namespace paceline {
 
 /// Lists what `change`, a function or a member, gives for each item.
 template <typename Items, typename Change>
-auto mapped(const Items& items, const Change& change) {
+auto mapped(Items&& items, const Change& change) {
   std::vector<std::decay_t<decltype(std::invoke(change, *std::begin(items)))>> results;
   results.reserve(std::size(items));
-  for (const auto& item : items) results.push_back(std::invoke(change, item));
+  for (auto&& item : items) results.push_back(std::invoke(change, item));
   return results;
+}
+
+/// Lists the items that pass the test, in order.
+template <typename Item, typename Test>
+std::vector<Item> those(const std::vector<Item>& items, Test test) {
+  std::vector<Item> passed;
+  std::ranges::copy_if(items, std::back_inserter(passed), test);
+  return passed;
 }
 
 /// Lists the keys of a std::map.

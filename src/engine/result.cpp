@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/errors.h"
+#include "base/overloaded.h"
 #include "engine/planners/planner.h"
 #include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"

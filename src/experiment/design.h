@@ -108,14 +108,6 @@ struct Listed {
 
 using Design = std::variant<Fixed, Triage, GoalTest, Search, Listed>;
 
-/// Overloaded joins one function for each design into a visitor for std::visit.
-template <typename... Functions>
-struct Overloaded : Functions... {
-  using Functions::operator()...;
-};
-template <typename... Functions>
-Overloaded(Functions...) -> Overloaded<Functions...>;
-
 /// Returns the design with this many trials of each case, or with `trials: auto` within `limits`. Throws
 /// InputError for listed cases with no number.
 Design with_trials(Design design, std::optional<int> trials, const Triage& limits);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/overloaded.h"
 #include "base/secrets.h"
 #include "base/unicode.h"
 

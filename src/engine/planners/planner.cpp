@@ -1,5 +1,6 @@
 #include "engine/planners/planner.h"
 
+#include "base/overloaded.h"
 #include "experiment/space.h"
 #include "stats/random.h"
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "base/lists.h"
 #include "stats/summary.h"
-#include "trace/lists.h"
 #include "trace/nanoseconds.h"
 
 namespace paceline::trace {
@@ -113,7 +113,7 @@ Nanoseconds scatter_about(const ClockLine& line, const std::vector<ClockComparis
   const auto distance = [&](const ClockComparison& each) {
     return std::abs(each.ahead - line.ahead_at(each.time));
   };
-  return stats::median(list_of(comparisons, distance), stats::Middle::kUpper);
+  return stats::median(mapped(comparisons, distance), stats::Middle::kUpper);
 }
 
 struct OffsetFit {

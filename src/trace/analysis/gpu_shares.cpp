@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/units.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -99,7 +99,7 @@ std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
 
 std::vector<GpuShares> gpu_shares(const EventTable& table) {
   const std::vector<Work> works =
-      list_of(table.span_types(), [&](const SpanType& type) { return work_of(table.names[type.category]); });
+      mapped(table.span_types(), [&](const SpanType& type) { return work_of(table.names[type.category]); });
   std::vector<GpuShares> all;
   if (!table.source.sees_compute) return all;
   for (const auto& [number, rank] : table.ranks) {

@@ -7,11 +7,11 @@
 #include <bit>
 #include <unordered_map>
 
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "stats/random.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -227,7 +227,7 @@ std::string size_text(const SummaryRow& row) {
 
 /// The rows that took longest, in their original order.
 std::vector<const SummaryRow*> longest_rows(const std::vector<SummaryRow>& rows) {
-  std::vector<const SummaryRow*> chosen = list_of(rows, [](const SummaryRow& row) { return &row; });
+  std::vector<const SummaryRow*> chosen = mapped(rows, [](const SummaryRow& row) { return &row; });
   std::ranges::stable_sort(chosen, std::greater(),
                            [](const SummaryRow* row) { return std::pair(row->seconds, row->calls); });
   chosen.resize(std::min(chosen.size(), kMostRowsShown));

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "trace/analysis/matching.h"
 #include "trace/export/writer.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace exporting {
@@ -82,7 +82,7 @@ Nanoseconds end_of(const Span& span) { return span.end == kNoTime ? kNever : spa
 
 /// By their beginning, and an outer span before those within it.
 std::vector<const Span*> in_nesting_order(const Track& track) {
-  std::vector<const Span*> order = list_of(track.spans, [](const Span& span) { return &span; });
+  std::vector<const Span*> order = mapped(track.spans, [](const Span& span) { return &span; });
   const auto before = [](const Span* left, const Span* right) {
     return left->begin != right->begin ? left->begin < right->begin : end_of(*left) > end_of(*right);
   };

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/lists.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/diagnosis/wording.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -159,7 +159,7 @@ constexpr Nanoseconds kSignalSpread = 50 * kMillisecond;
 /// How long a rank may take from closing its connections to being gone, and its peers to notice.
 constexpr Nanoseconds kTeardown = 500 * kMillisecond;
 
-std::vector<int> ranks_of(const std::vector<Death>& deaths) { return list_of(deaths, &Death::rank); }
+std::vector<int> ranks_of(const std::vector<Death>& deaths) { return mapped(deaths, &Death::rank); }
 
 std::string stop_text(std::optional<StopReason> reason) {
   if (!reason) return "The job was stopped from outside";

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wait_graph.h"
 #include "trace/analysis/diagnosis/wording.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {

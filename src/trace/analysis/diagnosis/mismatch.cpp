@@ -4,10 +4,10 @@
 #include <optional>
 #include <set>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -131,7 +131,7 @@ std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
     if (known.root == kNoRank) own.root = kNoRank;
     by_signature[own].push_back(part);
   }
-  std::vector<Camp> camps = list_of(by_signature, [](auto& each) { return std::move(each.second); });
+  std::vector<Camp> camps = mapped(by_signature, [](auto& each) { return std::move(each.second); });
   std::ranges::stable_sort(camps, std::greater(), &Camp::size);
   return camps;
 }
@@ -223,7 +223,7 @@ std::string camp_text(const EventTable& table, const Camp& camp) {
     if (name != 0) facts.push_back(table.names[name]);
   }
   if (signature.root != kNoRank) facts.push_back(fmt::format("root {}", signature.root));
-  const std::vector<int> ranks = list_of(camp, &Part::rank);
+  const std::vector<int> ranks = mapped(camp, &Part::rank);
   return fmt::format("{} issued {}{}",
                      ranks.size() == 1 ? rank_text(table, ranks.front()) : ranks_text(ranks),
                      table.names[call.name], facts.empty() ? "" : " (" + join(facts, ", ") + ")");

@@ -7,10 +7,10 @@
 #include <ranges>
 #include <set>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/matching.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {

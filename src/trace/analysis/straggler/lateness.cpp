@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/lists.h"
 #include "stats/random.h"
 #include "stats/rates.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -175,7 +175,7 @@ class LatenessMeter {
 
   void count_late_rounds(const std::vector<std::uint32_t>& rounds, float margin, double together,
                          double tests) {
-    std::vector<float> limits = list_of(rounds, [&](std::uint32_t round) { return typical_[round]; });
+    std::vector<float> limits = mapped(rounds, [&](std::uint32_t round) { return typical_[round]; });
     const float usual = lower_median(limits);
     // Which of two ranks has a core to itself changes now and then, so a delay that is there nearly always
     // need stand out no further than in a group.

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/lists.h"
 #include "stats/random.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -68,7 +68,7 @@ void mark_long_rounds(SeriesPace& pace) {
     quick.push_back(row[(row.size() - 1) / 4]);
     by_place[pace.rounds[at].place].push_back(row[row.size() / 2]);
   }
-  const std::vector<float> usual = list_of(by_place, lower_median<float>);
+  const std::vector<float> usual = mapped(by_place, lower_median<float>);
   for (std::size_t at = 0; at < quick.size(); ++at)
     pace.rounds[at].is_long = quick[at] > 2 * usual[pace.rounds[at].place] + pace.least_excess;
 }

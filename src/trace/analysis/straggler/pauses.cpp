@@ -6,11 +6,11 @@
 #include <map>
 #include <numeric>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/lateness.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -89,7 +89,7 @@ class RhythmFinder {
 
   /// The longest pauses are looked at first, so that short ones between them do not hide their rhythm.
   void mark(std::span<Pause> of_member) const {
-    Selection left = list_of(of_member, [](Pause& pause) { return &pause; });
+    Selection left = mapped(of_member, [](Pause& pause) { return &pause; });
     for (int turn = 0; turn < kMostRhythms && left.size() >= kLeastForRhythm; ++turn) {
       Selection longest = left;
       std::ranges::nth_element(longest, longest.begin() + kLeastForRhythm - 1, std::greater(),
@@ -225,13 +225,13 @@ struct PauseGroup {
   }
 
   std::vector<int> ranks() const {
-    const std::vector<int> paused = list_of(counts(), [](const auto& each) { return each.first; });
-    return paused.empty() ? list_of(series->pace.members, &MemberPace::rank) : paused;
+    const std::vector<int> paused = mapped(counts(), [](const auto& each) { return each.first; });
+    return paused.empty() ? mapped(series->pace.members, &MemberPace::rank) : paused;
   }
 
   /// Half of the pauses' time is in ones of at least this length.
   float usual_length() const {
-    std::vector<float> lengths = list_of(pauses, &Pause::length);
+    std::vector<float> lengths = mapped(pauses, &Pause::length);
     std::ranges::sort(lengths);
     double left = std::reduce(lengths.begin(), lengths.end(), 0.0) / 2;
     for (const float length : lengths) {

@@ -8,12 +8,12 @@
 #include <set>
 #include <tuple>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/lateness.h"
 #include "trace/analysis/straggler/pauses.h"
-#include "trace/lists.h"
 
 namespace paceline::trace {
 namespace {
@@ -163,7 +163,7 @@ class StragglerFinder {
       const SeriesPace& pace = series.pace;
       if (pace.rounds.size() < kLeastRepeats || pace.series->point_to_point) continue;
       const auto worst_share = [&](const MemberPace& member) { return worst_shares_.at(member.rank); };
-      const double common = lower_median(list_of(pace.members, worst_share));
+      const double common = lower_median(mapped(pace.members, worst_share));
       for (const MemberPace& member : pace.members) {
         const auto own = slownesses_.find(member.rank);
         if (own == slownesses_.end()) continue;

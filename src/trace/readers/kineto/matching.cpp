@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/lists.h"
 #include "base/text.h"
-#include "trace/lists.h"
 #include "trace/readers/kineto/collectives.h"
 
 namespace paceline::trace::kineto {
@@ -32,7 +32,7 @@ class Groups {
   Groups(const std::map<int, Participant>& participants, EventTable& table)
       : participants_(participants), table_(table) {
     std::set<std::pair<std::string, int>> seen;
-    const std::vector<int> everyone = list_of(participants, [](const auto& each) { return each.first; });
+    const std::vector<int> everyone = mapped(participants, [](const auto& each) { return each.first; });
     for (const auto& [rank, participant] : participants) {
       only_one_group_ &= participant.configured_groups.size() == 1;
       for (const Group& group : participant.configured_groups) {
@@ -186,7 +186,7 @@ class Matcher {
 
   void sort_into_series(int rank, RankCollectives& found) {
     const auto communicators =
-        list_of(found.groups, [&](const Group& group) { return groups_.named(rank, group); });
+        mapped(found.groups, [&](const Group& group) { return groups_.named(rank, group); });
     const auto append = [rank](std::vector<Series>& all, Collective& collective) {
       if (all.empty() || all.back().rank != rank) all.push_back({rank, {}});
       all.back().collectives.push_back(&collective);
@@ -211,7 +211,7 @@ class Matcher {
   }
 
   std::vector<Mark> marks_of(const Series& series) {
-    return list_of(series.collectives, [&](const Collective* collective) {
+    return mapped(series.collectives, [&](const Collective* collective) {
       const Operation& operation = collective->operation;
       return Mark{operation.begin, operation.end, signature_of(operation),
                   is_synchronising(table_.kind_of(operation))};
@@ -273,7 +273,7 @@ class Matcher {
     for (auto& [signature, all] : by_signature_) {
       for (Cluster& found : cluster(all, false)) {
         for (Parts& parts : found.matched) {
-          const std::vector<int> ranks = list_of(parts, [](const auto& part) { return part.first; });
+          const std::vector<int> ranks = mapped(parts, [](const auto& part) { return part.first; });
           by_ranks[ranks].push_back(std::move(parts));
         }
       }

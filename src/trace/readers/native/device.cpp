@@ -5,8 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "base/lists.h"
 #include "base/text.h"
-#include "trace/lists.h"
 #include "trace/live/process_file.h"
 #include "trace/readers/native/records.h"
 
@@ -236,7 +236,7 @@ std::vector<Nanoseconds> DeviceReader::finish() {
     const bool awaits_kernels = record.end != 0 || !kernels.empty();
     if (own.empty() && awaits_kernels) first_not_begun.try_emplace(record.communicator, &record);
   }
-  std::vector<const Record*> waiting = list_of(first_not_begun, [](const auto& each) { return each.second; });
+  std::vector<const Record*> waiting = mapped(first_not_begun, [](const auto& each) { return each.second; });
   std::ranges::sort(waiting, {}, &Record::link);
   for (const Record* record : waiting) note_not_begun(*record);
   std::ranges::sort(watched_calls);
