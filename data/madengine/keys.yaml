@@ -56,3 +56,21 @@ card: [name, dockerfile, dockercontext, scripts, args, tags, n_gpus, url, data, 
   multiple_results, skip_gpu_arch, additional_docker_run_options, training_precision, distributed, slurm,
   env_vars, docker_build_arg, deprecated, log_error_pattern_scan, log_error_patterns,
   log_error_benign_patterns]
+
+manifest: [built_images, built_models, context, credentials_required, summary, deployment_config, secrets_required]
+built_image: [model, docker_image, dockerfile, base_docker, docker_sha, build_duration, build_command, log_file,
+  gpu_vendor, gpu_architecture, registry, registry_image, push_error, local_image, prebuilt, built_on_compute]
+batch_entry: [model_name, build_new, registry, registry_image]
+
+# These keys of a block are accepted, and a warning gives the reason why they have no effect.
+without_effect:
+  k8s:
+    - keys: [results_pvc, storage_class, nfs_storage_class, data_storage_class, local_path_storage_class,
+        single_node_results_storage_class, multi_node_results_storage_class, results_storage_size,
+        data_storage_size, recreate_shared_data_pvc]
+      since: results come back without a volume and none is created; keep data on a k8s.data_pvc
+    - keys: [backoff_limit, ttl_seconds_after_finished]
+      since: only a lost pod is run again, and the Job is deleted once its files are back
+  slurm:
+    - keys: [shared_workspace]
+      since: jobs work in the repository's folder

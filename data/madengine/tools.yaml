@@ -22,6 +22,18 @@ tools:
       if command -v rocm-sdk >/dev/null || [ -d "${ROCM_PATH:-/opt/rocm}/share/therock" ];
       then echo "ROCm is a TheRock installation."; else echo "ROCm is no TheRock installation."; fi
 
+# These tools make libraries log their calls. The first group of each library's regular expression is the call.
+calls:
+  rocblas_trace:
+    rocblas: '(./rocblas-bench .*)$'
+    rocblas_function: '^(.*rocblas_function: .*)$'
+  miopen_trace:
+    miopen: 'MIOpen\(HIP\): Command \[.*\] (./bin/MIOpenDriver .*)$'
+  tensile_trace:
+    tensile: '^Running kernel: (.*)$'
+  hipblaslt_trace:
+    hipblaslt: '(hipblaslt-bench .*)$'
+
 # Below scripts/common/tools/. The counters' files come with the presets that use them.
 files:
   rocprof_wrapper.sh: |

@@ -7,6 +7,7 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -121,6 +122,16 @@ class LiteralParser {
 };
 
 }  // namespace
+
+const Value& built_in(std::string_view file) {
+  static const Value::Map texts = {
+#include "data/madengine.inc"
+  };
+  static const Value documents = Value::map(mapped(texts, [](const Value::Entry& each) {
+    return Value::Entry{each.key, parse_yaml(each.value.text(), each.key)};
+  }));
+  return documents[file];
+}
 
 Value parse_python_literal(std::string_view text, const std::string& place) {
   return LiteralParser(text, place).whole();

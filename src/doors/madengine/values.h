@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,7 +12,12 @@
 // These functions read values as madengine's files spell them.
 namespace paceline::madengine {
 
-using Warnings = std::vector<std::string>;
+/// A Warn takes each warning as it arises.
+using Warn = std::function<void(const std::string& warning)>;
+inline void ignore_warning(const std::string& /*warning*/) {}
+
+/// Gives one of the YAML files of data/madengine, such as "keys.yaml".
+const Value& built_in(std::string_view file);
 
 /// Dictionaries, lists, tuples, strings, numbers, True, False and None, and JSON's three words too.
 /// Throws InputError, starting with `place`.

@@ -99,7 +99,7 @@ TEST_F(MadDatabase, ChecksCertificatesAndNeverShowsThePassword) {
                           .timeout_ms = 30'000,
                           .tls_ca_file = dir / "ca.crt",
                           .tls_certificate_key_file = dir / "client.pem"})
-      .read("admin", parse_json(R"({"createUser": "ci", "pwd": "hunter2@/hunter2", "roles": ["root"]})", ""));
+      .run("admin", parse_json(R"({"createUser": "ci", "pwd": "hunter2@/hunter2", "roles": ["root"]})", ""));
   environment = server.environment();
   environment["MONGO_USER"] = "ci";
   environment["MONGO_PASSWORD"] = "hunter2@/hunter2";

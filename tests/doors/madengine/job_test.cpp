@@ -43,7 +43,10 @@ TEST(Registries, NameImagesAsMadengineDoes) {
   EXPECT_EQ(pushed_name("ci-a", "dockerhub", {}), "ci-a");
   EXPECT_EQ(pushed_name("ci-a", "r:5000", credentials), "r:5000/team:ci-a");
   EXPECT_EQ(pushed_name("ci-a", "q.example/x", credentials), "q.example/x/ci-a");
-  EXPECT_TRUE(registry_named("q.example/x", credentials).credential.is_null());
+  const Value accounts = literal("{'dockerhub': {'password': 'hub'}, 'r:5000': {'password': 'own'}}");
+  EXPECT_EQ(account_for("q.example/x", accounts).password, "");
+  EXPECT_EQ(account_for("r:5000/x", accounts).password, "own");
+  EXPECT_EQ(account_for("me/x", accounts).password, "hub");
 }
 
 class Planning : public ::testing::Test {
@@ -57,7 +60,7 @@ class Planning : public ::testing::Test {
   const JobSpec& job(const std::string& card, const std::string& context = "{}") {
     const Build build{"image", Value::map(),
                       merged(literal("{'name': 'a/b', 'scripts': 'scripts'}"), literal(card))};
-    model_ = make_model_job({build, literal(context), credentials_, flags_, site_}, warnings_);
+    model_ = make_model_job({build, literal(context), credentials_, flags_, site_}, warn_);
     return model_.job();
   }
   std::string variable(const char* name) const {
@@ -71,7 +74,8 @@ class Planning : public ::testing::Test {
   Value credentials_ = Value::map();
   RunFlags flags_;
   Site site_;
-  Warnings warnings_;
+  std::vector<std::string> warnings_;
+  Warn warn_ = [this](const std::string& warning) { warnings_.push_back(warning); };
   ModelJob model_;
 };
 
@@ -113,7 +117,7 @@ TEST_F(Planning, EveryToolMakesAnExperimentThatReadsBack) {
   std::string list = "'rpd', 'rocm_trace_lite', 'rocm_trace_lite_default', 'therock_check', 'rpd'";
   for (const auto& preset : profiler_presets()) list += ", '" + preset.first + "'";
   const Value given = literal("{'tools': [" + list + "]}");
-  job("{}", to_json(checked_context(Field(given, "here"), warnings_)));
+  job("{}", to_json(checked_context(Field(given, "here"), warn_)));
   EXPECT_EQ(variable("ROCBLAS_LAYER") + variable("RTL_MODE"), "6default");
   const Value document = to_value(model_.experiment);
   EXPECT_EQ(read_experiment(Field(document, "stored"), {}).cases[0].job.tools, model_.job().tools);
@@ -154,9 +158,19 @@ TEST_F(Planning, PresetsTheVariablesOfEachKindOfClusterJob) {
   };
   EXPECT_EQ(presets("{'slurm': {}}"), "8 WARN (unset) (unset) (unset)");
   EXPECT_EQ(presets("{'slurm': {'nodes': 2}}"), "8 WARN 0 (unset) INIT,NET");
+  EXPECT_EQ(variable("MAD_DEPLOYMENT_TYPE") + variable("MAD_NODE_RANK"), "slurm${NODE_RANK}");
   EXPECT_EQ(presets("{'k8s': {}}"), "8 (unset) (unset) 1 (unset)");
   EXPECT_EQ(presets("{'k8s': {'gpu_count': 2}}"), "8 WARN 0 1 (unset)");
   EXPECT_EQ(presets("{'k8s': {}, 'gpu_vendor': 'NVIDIA'}"), "12 INFO (unset) 1 (unset)");
+}
+
+TEST_F(Planning, NamesTheKeysThatHaveNoEffect) {
+  job("{}", "{'k8s': {'storage_class': 'a', 'results_pvc': 'b', 'backoff_limit': 0, 'cpu': 1}}");
+  job("{}", "{'slurm': {'shared_workspace': '/a'}}");
+  EXPECT_THAT(
+      warnings_,
+      ElementsAre(HasSubstr("k8s.storage_class, k8s.results_pvc: without effect, since results"),
+                  "slurm.shared_workspace: without effect, since jobs work in the repository's folder"));
 }
 
 TEST_F(Planning, GivesEachLauncherItsRunner) {
@@ -165,6 +179,10 @@ TEST_F(Planning, GivesEachLauncherItsRunner) {
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("torchrun --nnodes="));
   job("{}", "{'slurm': {}, 'distributed': {'launcher': 'deepspeed'}}");
   EXPECT_THAT(variable("MAD_MULTI_NODE_RUNNER"), HasSubstr("deepspeed --num_gpus="));
+  job("{}", "{'slurm': {'nodes': 2}, 'distributed': {'launcher': 'deepspeed'}}");
+  EXPECT_EQ(variable("MAD_MULTI_NODE_RUNNER"),
+            "deepspeed --hostfile=${PACELINE_HOSTFILE} --master_addr=${MASTER_ADDR} "
+            "--master_port=${MASTER_PORT} --no_ssh --node_rank=${NODE_RANK}");
   job("{'name': 'primus_pretrain/maxtext_a'}", "{'k8s': {}, 'distributed': {'launcher': 'primus'}}");
   EXPECT_EQ(variable("MAD_MULTI_NODE_RUNNER") + variable("BACKEND"), "MaxText");
 }
@@ -193,8 +211,9 @@ TEST(MadSecrets, AreLeftOutOfAManifestAndNamedThere) {
       "--rm',"
       " 'tools': [{'env_vars': {'DB': 'pg://u:pw@db', 'MY_KEY': '${MAD_SECRETS_KEY}'}}]}",
       "card");
-  Warnings warnings;
-  const Value document = to_document({.builds = {{"image", Value::map(), card}}}, warnings);
+  std::vector<std::string> warnings;
+  const Warn warn = [&](const std::string& warning) { warnings.push_back(warning); };
+  const Value document = to_document({.builds = {{"image", Value::map(), card}}}, warn);
   EXPECT_EQ(python_literal(document["built_models"]["image"]),
             "{'env_vars': {'PER_GPU_TOKEN': 1048576, 'USE_TOKEN': 'on'}, 'docker_build_arg': {}, "
             "'additional_docker_run_options': '-e HF_TOKEN --rm', 'tools': [{'env_vars': {'MY_KEY': "
@@ -204,8 +223,8 @@ TEST(MadSecrets, AreLeftOutOfAManifestAndNamedThere) {
   EXPECT_EQ(warnings.size(), 4);
 }
 
-/// Has the engine judge a trial whose one step printed some text and exited with 0, and the door report it.
-/// Both work from the stored forms, as after a resume.
+/// Has the engine judge a trial whose one step printed some text and ended with `exit_`, and the door report
+/// it. Both work from the stored forms, as after a resume.
 class Judging : public Planning {
  protected:
   ModelReport report(const std::string& printed, const std::string& card = "{}",
@@ -216,8 +235,9 @@ class Judging : public Planning {
     EXPECT_EQ(experiment.cases[0].job.pass, model_.job().pass);
     folder_.write("trial/main.out", printed + "\n");
     write_json("trial/" + node_record_name(0),
-               to_value(NodeRecord{
-                   .host = "h", .world_size = 1, .processes = {{.step = kMainStep, .output = "main"}}}));
+               to_value(NodeRecord{.host = "h",
+                                   .world_size = 1,
+                                   .processes = {{.step = kMainStep, .output = "main", .status = exit_}}}));
     const Job ran = engine::trial_job(experiment, experiment.cases[0], 1, folder_.path());
     trial_.outcome = engine::judge_trial(experiment.cases[0].job, ran, "trial", {}, trial_.handle);
     const ModelRecord record = read_model_record(parse_json(to_json(to_value(model_.record)), "stored"));
@@ -239,6 +259,7 @@ class Judging : public Planning {
   }
 
   engine::Trial trial_{.handle = "77"};
+  ExitStatus exit_;
 };
 
 TEST_F(Judging, TheJournalAndTheRowHoldTheSameFigure) {
@@ -277,6 +298,16 @@ TEST_F(Judging, AnErrorIsNoLibraryCall) {
             "RuntimeError: hipblaslt-bench crashed");
   EXPECT_EQ(read_file("trial/mad-node-0.log"), "RuntimeError: hipblaslt-bench crashed\nperformance: 1 x\n");
   EXPECT_THAT(read_file("library_trace.csv"), ::testing::EndsWith(",a/b,hipblaslt,hipblaslt-bench -m 1,1\n"));
+}
+
+TEST_F(Judging, CountsTheCallsOfEachLibrary) {
+  report(
+      "./rocblas-bench -m 1\n- { rocblas_function: gemm }\nRunning kernel: k\nRunning kernel: k\n"
+      "MIOpen(HIP): Command [Log] ./bin/MIOpenDriver conv",
+      "{}", "{'tools': [{'name': 'rocblas_trace'}, {'name': 'miopen_trace'}, {'name': 'tensile_trace'}]}");
+  EXPECT_THAT(read_file("library_trace.csv"),
+              AllOf(HasSubstr(",rocblas,./rocblas-bench -m 1,1"), HasSubstr("- { rocblas_function: gemm },1"),
+                    HasSubstr(",miopen,./bin/MIOpenDriver conv,1"), HasSubstr(",tensile,k,2")));
 }
 
 TEST_F(Judging, AModelThatOwesNoFigurePasses) {
@@ -321,6 +352,25 @@ TEST_F(Judging, FindsWhatASlurmMultiScriptWroteDuringTheTrial) {
   EXPECT_THAT(rows(report("", card)), ElementsAre("byjob SUCCESS 4"));
   write_ago("r.csv", "model,performance,metric\nnamed,5,x\n", 0);
   EXPECT_THAT(rows(report("", card)), ElementsAre("a/b_named SUCCESS 5"));
+}
+
+TEST_F(Judging, ASlurmMultiJobLeavesAMarkerWithItsScriptsExitCode) {
+  const fs::path marker = "slurm_results/madengine_a_b_77.complete";
+  const std::string card = "{'distributed': {'launcher': 'slurm_multi'}}";
+  folder_.write("trial/job.json", "");
+  report("performance: 1 x", "{}", "{'slurm': {}}");
+  EXPECT_FALSE(fs::exists(marker)) << "no other launcher has one";
+  EXPECT_EQ(report("performance: 1 x", card).status, kSuccess);
+  EXPECT_THAT(read_file(marker), ::testing::MatchesRegex("exit_code=0\ntimestamp=[0-9-]+T[0-9:]+Z\n"));
+  EXPECT_EQ(report("silence", card).status, kFailure);
+  EXPECT_THAT(read_file(marker), HasSubstr("exit_code=0\n")) << "the script itself ended well";
+  exit_ = {.code = 7};
+  report("performance: 1 x", card);
+  EXPECT_THAT(read_file(marker), HasSubstr("exit_code=7\n"));
+  exit_ = {};
+  folder_.write("trial/" + node_record_name(1), "{");
+  report("performance: 1 x", card);
+  EXPECT_THAT(read_file(marker), HasSubstr("exit_code=1\n")) << "it is not known how the script ended";
 }
 
 }  // namespace

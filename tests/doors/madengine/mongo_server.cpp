@@ -55,7 +55,7 @@ Environment MongoServer::environment() const {
 }
 
 Value MongoServer::command(const std::string& database, const Value& request) const {
-  return madengine::MongoClient({.uri = uri(), .timeout_ms = 30'000}).read(database, request);
+  return madengine::MongoClient({.uri = uri(), .timeout_ms = 30'000}).run(database, request);
 }
 
 Value::List MongoServer::documents(const std::string& database, const std::string& collection) const {

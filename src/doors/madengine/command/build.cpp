@@ -31,7 +31,7 @@ std::string cards_own_image(const Value& card) {
 }
 
 std::string name_on_compute(const Value& card, const std::string& registry) {
-  const bool has_host = !registry_named(registry, {}).host.empty() || registry.starts_with("docker.io");
+  const bool has_host = !account_for(registry, {}).host.empty() || registry.starts_with("docker.io");
   const bool has_repository = std::ranges::count(registry, '/') >= (has_host ? 2 : 1);
   const std::string model = as_image_name(card["name"].text());
   return has_repository ? registry + ":" + model : registry + "/" + model + ":latest";
@@ -47,13 +47,6 @@ Value unbuilt_image(const Value& card, const std::string& image, const std::stri
                      {"build_duration", 0}});
 }
 
-CardIndex read_card_index() {
-  Warnings warnings;
-  CardIndex cards_here(warnings);
-  warn_once(warnings);
-  return cards_here;
-}
-
 /// madengine indents by four. A JSON text holds no line end but those of its layout.
 std::string indented_twice(const std::string& json) {
   std::string text;
@@ -64,7 +57,7 @@ std::string indented_twice(const std::string& json) {
 
 int discover(const Arguments& arguments) {
   copy_model_dir();
-  const CardIndex cards_here = read_card_index();
+  const CardIndex cards_here(warn_once);
   const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
   if (!tags.empty()) {
     fmt::print("{}", indented_twice(to_pretty_json(cards_here.select(tags))));
@@ -88,10 +81,8 @@ void refuse_combinations(const Arguments& arguments) {
 }
 
 void add_batch(const fs::path& file, MadBuilder& builder) {
-  Warnings warnings;
-  const std::vector<BatchEntry> entries = read_batch_manifest(file, warnings);
-  warn_once(warnings);
-  const CardIndex cards_here = read_card_index();
+  const std::vector<BatchEntry> entries = read_batch_manifest(file, warn_once);
+  const CardIndex cards_here(warn_once);
   const auto cards =
       mapped(entries, [&](const BatchEntry& entry) { return cards_here.select({entry.model}); });
   for (std::size_t index = 0; index < entries.size(); ++index) {
@@ -115,11 +106,11 @@ int build(const Arguments& arguments) {
   if (batch) {
     add_batch(*batch, builder);
   } else {
-    builder.add(select_cards(tags));
+    builder.add(CardIndex(warn_once).select(tags));
   }
   const Manifest manifest = builder.manifest();
   const std::string file = arguments.value("--manifest-output").value_or("build_manifest.json");
-  write_manifest(manifest, file);
+  write_json(file, to_document(manifest, warn_once));
   if (const auto summary = arguments.value("--summary-output")) write_json(*summary, manifest.summary);
   for (const Build& each : manifest.builds)
     fmt::print("{}\n", first_of({each.image["registry_image"], each.image["docker_image"]}).text());
@@ -141,26 +132,23 @@ MadBuilder::MadBuilder(Value context, MadBuildFlags flags)
   if (flags_.on_compute && context_["slurm"]["partition"].text().empty())
     throw InputError("--build-on-compute needs slurm.partition in the context");
   if (!flags_.architectures.empty() && context_["docker_build_arg"].find(kArchitecture) != nullptr) {
-    driver::warn({"--target-archs has no effect, since the context sets MAD_SYSTEM_GPU_ARCHITECTURE"});
+    warn_once("--target-archs has no effect, since the context sets MAD_SYSTEM_GPU_ARCHITECTURE");
     flags_.architectures.clear();
   }
   if (flags_.architectures.empty()) flags_.architectures.emplace_back();
 }
 
 void MadBuilder::add(const std::vector<Value>& cards) {
-  Warnings warnings;
   const std::string for_all =
       flags_.image == "auto" ? cards_own_image(cards.front()) : first_of({flags_.image, named_image_}).text();
   std::vector<std::string> images;
   for (const Value& card : cards) {
-    check_card_settings(card, warnings);
-    if (is_on(card["deprecated"], false))
-      warnings.push_back("the model " + card["name"].text() + " is deprecated");
+    check_card_settings(card, warn_once);
+    if (is_on(card["deprecated"], false)) warn_once("the model " + card["name"].text() + " is deprecated");
     const bool needs_own =
         launcher_of(card, context_) == "slurm_multi" && flags_.registry.empty() && !flags_.is_dry;
     images.push_back(for_all.empty() && needs_own ? cards_own_image(card) : for_all);
   }
-  warn_once(warnings);
   for (std::size_t index = 0; index < cards.size(); ++index) {
     if (std::ranges::count(seen_, cards[index]) > 0) continue;
     seen_.push_back(cards[index]);
@@ -173,15 +161,12 @@ void MadBuilder::add(const std::vector<Value>& cards) {
 }
 
 void MadBuilder::add(const Value& card, const BatchEntry& entry) {
-  Warnings warnings;
-  check_card_settings(card, warnings);
-  warn_once(warnings);
+  check_card_settings(card, warn_once);
   const std::string registry = entry.registry.empty() ? flags_.registry : entry.registry;
   if (entry.build_new) return add_built(card, registry, entry.registry_image);
   std::string dockerfile = card["dockerfile"].text();
   try {
-    Warnings ignored;
-    dockerfile = matching_dockerfiles(card, context_, ignored).front();
+    dockerfile = matching_dockerfiles(card, context_, ignore_warning).front();
   } catch (const InputError&) {
     // The image exists already, so the Dockerfile only lends it a name.
     dockerfile = card["dockerfile"].text();
@@ -195,14 +180,12 @@ void MadBuilder::add(const Value& card, const BatchEntry& entry) {
 }
 
 void MadBuilder::add_built(const Value& card, const std::string& registry, const std::string& pushed_as) {
-  Warnings warnings;
   std::vector<std::string> dockerfiles;
   try {
-    dockerfiles = matching_dockerfiles(card, context_, warnings);
+    dockerfiles = matching_dockerfiles(card, context_, warn_once);
   } catch (const InputError& error) {
     note_failure(card, "", error.what());
   }
-  warn_once(warnings);
   for (const std::string& dockerfile : dockerfiles) {
     for (const std::string& architecture : flags_.architectures) {
       try {
@@ -296,16 +279,6 @@ Manifest MadBuilder::manifest() const {
                       {"total_build_time", monotonic_seconds() - started_},
                       {"successful_pushes", successful_pushes_},
                       {"failed_pushes", failed_pushes_}})};
-}
-
-std::vector<Value> select_cards(const std::vector<std::string>& tags) {
-  return read_card_index().select(tags);
-}
-
-void write_manifest(const Manifest& manifest, const fs::path& file) {
-  Warnings warnings;
-  write_json(file, to_document(manifest, warnings));
-  warn_once(warnings);
 }
 
 Command discover_command() {

@@ -5,6 +5,7 @@
 
 #include "doors/madengine/repository/manifest.h"
 
+// These types build the images of cards, for `build` and for `run --tags`.
 namespace paceline::madengine {
 
 /// MadBuildFlags holds the flags of `build` and `run` that decide which images are made.
@@ -19,10 +20,6 @@ struct MadBuildFlags {
   /// Only names the images.
   bool is_dry = false;
 };
-
-/// The cards that the tags select from the repository in the current folder.
-std::vector<Value> select_cards(const std::vector<std::string>& tags);
-void write_manifest(const Manifest& manifest, const fs::path& file);
 
 /// A MadBuilder makes a manifest, a card at a time. A build that fails is reported and noted in its summary.
 class MadBuilder {

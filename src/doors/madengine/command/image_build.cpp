@@ -19,16 +19,6 @@
 namespace paceline::madengine {
 namespace {
 
-void warn_about_image(std::string warning) {
-  Warnings warnings = {std::move(warning)};
-  warn_once(warnings);
-}
-
-launch::RegistryAccount account_for(const std::string& registry, const Value& credentials) {
-  const auto [host, credential] = registry_named(registry, credentials);
-  return {host, credential["username"].text(), credential["password"].text()};
-}
-
 /// A user's name stays off the command line, but is too often a common word to be masked.
 std::string masked_for(std::string_view text, const MadImage& image) {
   Environment secrets = image.recipe.secrets;
@@ -107,7 +97,7 @@ void provide_image_here(const Request& request, std::string& image, const std::s
   } catch (const RunError& error) {
     if (!is_here(image)) image = own;
     if (!is_here(image)) throw;
-    warn_about_image(std::string(error.what()) + "; this machine's " + image + " is used");
+    warn_once(std::string(error.what()) + "; this machine's " + image + " is used");
   }
 }
 
@@ -119,8 +109,8 @@ void name_image_for_cluster(const Request& request, std::string& image, const st
   if (!registry.empty() && !image.empty()) {
     image = pushed_name(image, registry, request.credentials);
   } else {
-    warn_about_image(image_of(request.build) +
-                     " is in no registry, so each node must have it already; build with --registry");
+    warn_once(image_of(request.build) +
+              " is in no registry, so each node must have it already; build with --registry");
   }
 }
 
@@ -149,16 +139,14 @@ launch::ImageRecipe recipe_for(const std::string& name, const std::string& docke
   if (fs::is_directory("docker/common") && read_dockerfile(dockerfile, {}).uses_tools_context)
     recipe.options.insert(recipe.options.end(), {"--build-context", "tools=docker/common"});
   recipe.arguments = recipe.secrets = host_secrets();
-  Warnings warnings;
   const Environment known = current_environment();
   const Value given = merged(card["docker_build_arg"], context["docker_build_arg"]);
   for (const auto& [key, value] : given.entries()) {
-    const auto filled = fill_in_secrets(key, python_text(value), known, warnings);
+    const auto filled = fill_in_secrets(key, python_text(value), known, warn_once);
     if (!filled.text) continue;
     recipe.arguments[key] = *filled.text;
     if (filled.names_a_secret || is_secret(key, *filled.text)) recipe.secrets[key] = *filled.text;
   }
-  warn_once(warnings);
   for (const auto& [key, value] : credential_variables(card, credentials))
     recipe.arguments[key] = recipe.secrets[key] = value;
   return recipe;
@@ -186,7 +174,7 @@ Value build_here(MadImage image) {
   for (const std::string& base : facts.bases) {
     if (!recipe.pulls_bases || !launch::is_only_here({}, base)) continue;
     recipe.pulls_bases = false;
-    warn_about_image(base + " cannot be pulled, so this machine's copy is used");
+    warn_once(base + " cannot be pulled, so this machine's copy is used");
   }
   const double started = monotonic_seconds();
   with_logged_store(image, std::ios::trunc, [&](const auto& store) { launch::build_image(store, recipe); });
@@ -200,11 +188,9 @@ Value build_here(MadImage image) {
 
 Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
                      const Value& credentials, const Value& slurm) {
-  Warnings warnings;
   const Value settings = merged(slurm, Value::map({{"enable_node_check", false}}));
   Experiment experiment = launch::remote_build(image.recipe, pushed_as, account_for(registry, credentials),
-                                               slurm_target(settings, std::nullopt, warnings));
-  warn_once(warnings);
+                                               slurm_target(settings, std::nullopt, warn_once));
   // The job has its own copy of the script, since another build may replace this file while the job waits.
   write_file_atomically("madengine_build_job.sh", experiment.cases.front().job.command.back().text);
 
@@ -261,7 +247,7 @@ void keep_a_container(Job job, const fs::path& trial_folder) {
     launch::start_idle_container({.output = [](std::string_view) {}}, job, fs::absolute(trial_folder), name);
     fmt::print("The container {} has the model's image and folders; remove it when you are done.\n", name);
   } catch (const RunError& error) {
-    warn_about_image(error.what());
+    warn_once(error.what());
   }
 }
 

@@ -15,11 +15,6 @@
 namespace paceline::madengine {
 namespace {
 
-int report_failure(const std::exception& error, int status) {
-  fmt::print(stderr, "madengine: {}\n", error.what());
-  return status;
-}
-
 void use_madengines_exit_codes(Command& command) {
   for (Command& child : command.subcommands) use_madengines_exit_codes(child);
   if (!command.run) return;
@@ -29,12 +24,10 @@ void use_madengines_exit_codes(Command& command) {
     if (signal(SIGINT, [](int) { _exit(kMadFailure); }) == SIG_IGN) signal(SIGINT, SIG_IGN);
     try {
       return run(arguments);
-    } catch (const UnknownTag& error) {
-      return report_failure(error, for_unknown_tag);
-    } catch (const InputError& error) {
-      return report_failure(error, kMadBadArguments);
     } catch (const std::exception& error) {
-      return report_failure(error, kMadFailure);
+      fmt::print(stderr, "madengine: {}\n", error.what());
+      if (dynamic_cast<const UnknownTag*>(&error) != nullptr) return for_unknown_tag;
+      return dynamic_cast<const InputError*>(&error) != nullptr ? kMadBadArguments : kMadFailure;
     }
   };
 }
@@ -61,25 +54,20 @@ std::vector<Option> with_shared_options(std::vector<Option> own) {
   return own;
 }
 
-void warn_once(Warnings& warnings) {
+void warn_once(const std::string& warning) {
   static std::set<std::string> said;
-  std::erase_if(warnings, [](const std::string& warning) { return !said.insert(warning).second; });
-  driver::warn(std::exchange(warnings, {}));
+  if (said.insert(warning).second) driver::warn({warning});
 }
 
 Value mad_context(const Arguments& arguments) {
-  Warnings warnings;
   Value context = read_context(arguments.value("--additional-context-file"),
-                               arguments.value("--additional-context"), warnings);
+                               arguments.value("--additional-context"), warn_once);
   for (const char* key : {"gpu_renderDs", "MAD_ROCM_PATH"}) {
     if (context.find(key) != nullptr)
-      warnings.push_back(std::string(key) +
-                         " has no effect, since GPUs are found through the kernel's own files");
+      warn_once(std::string(key) + " has no effect, since GPUs are found through the kernel's own files");
   }
-  warn_of_short_secrets(host_secrets(), warnings);
-  if (context.find("vllm") != nullptr)
-    warnings.emplace_back("vllm has no effect; give its settings in env_vars");
-  warn_once(warnings);
+  warn_of_short_secrets(host_secrets(), warn_once);
+  if (context.find("vllm") != nullptr) warn_once("vllm has no effect; give its settings in env_vars");
   return context;
 }
 

@@ -31,8 +31,8 @@ Option mad_tags_option();
 /// Puts the options that `build` and `run` share before those of one of them.
 std::vector<Option> with_shared_options(std::vector<Option> own);
 
-/// Prints the warnings that have not been printed yet, and empties the list.
-void warn_once(Warnings& warnings);
+/// Prints a warning, unless it has been printed before.
+void warn_once(const std::string& warning);
 
 /// The context that the flags give, whose warnings are printed.
 Value mad_context(const Arguments& arguments);

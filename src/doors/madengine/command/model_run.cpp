@@ -13,7 +13,6 @@
 #include "doors/madengine/command/madengine.h"
 #include "doors/madengine/repository/secrets.h"
 #include "doors/madengine/results/perf_rows.h"
-#include "driver/options.h"
 #include "engine/run_folder.h"
 
 namespace paceline::madengine {
@@ -113,7 +112,7 @@ int resume_run(const fs::path& folder, const driver::Options& given) {
   const bool has_ended = stored.state.ended_count() > 0;
   if (fs::exists(whole / kReportedMark) || (has_ended && !has_record)) {
     if (!fs::exists(whole / kReportedMark))
-      driver::warn({"release 0.1.0 ended this model's trial, and its row is not written again."});
+      warn_once("release 0.1.0 ended this model's trial, and its row is not written again.");
     return driver::Run::reopen(folder).finish(given).exit_status();
   }
   if (!fs::is_directory(stored.identity.directory))
@@ -125,11 +124,9 @@ int resume_run(const fs::path& folder, const driver::Options& given) {
     throw RunError("this model works in the repository itself, which another run is using; resume it later");
 
   ModelRecord record = has_record ? read_model_record(stored.identity.door.notes) : ModelRecord{};
-  Warnings assumed;
   driver::Run run = driver::Run::reopen(whole, [&](Experiment& experiment) {
-    if (!has_record) record = recover_record(experiment, assumed);
+    if (!has_record) record = recover_record(experiment, warn_once);
   });
-  driver::warn(assumed);
   check_result_files({.perf_csv = record.perf_csv});
   driver::Options options = given;
   options.secrets = open_kubernetes(record.kubeconfig, read_credentials());

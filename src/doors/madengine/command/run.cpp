@@ -102,20 +102,16 @@ class Session {
     if (is_dry_) site_ = {.gpus = site_.gpus};
     if (!is_dry_) rows_before_ = check_result_files(files_);
     if (file && (tags.empty() || fs::exists(*file))) {
-      manifest_ = read_manifest(*file, given, warnings_);
+      manifest_ = read_manifest(*file, given, warn_once);
       use_named_image();
       check_models(manifest_);
       return is_dry_ ? show_jobs() : finish(run_models());
     }
-    if (file) warnings_.push_back("there is no " + *file + ", so the models are built first");
+    if (file) warn_once("there is no " + *file + ", so the models are built first");
     return build_and_run(tags, given);
   }
 
  private:
-  Request request_for(const Build& build, const Value& context) const {
-    return {build, context, credentials_, flags_, site_};
-  }
-
   void use_named_image() {
     const Value image = manifest_.context["MAD_CONTAINER_IMAGE"];
     if (image.text().empty()) return;
@@ -131,7 +127,7 @@ class Session {
     if (const std::string architecture = architecture_here(context, site_); is_here && !architecture.empty())
       context.set("docker_build_arg", merged(Value::map({{"MAD_SYSTEM_GPU_ARCHITECTURE", architecture}}),
                                              context["docker_build_arg"]));
-    const std::vector<Value> cards = select_cards(tags);
+    const std::vector<Value> cards = CardIndex(warn_once).select(tags);
     // A build may take an hour, after which it is late to learn of a misspelt tool.
     Manifest unbuilt{.context = context};
     for (const Value& card : cards) unbuilt.builds.push_back({"image", Value::map(), card});
@@ -145,7 +141,8 @@ class Session {
     flags_.builds_first = true;
     manifest_ = builder.manifest();
     if (!is_dry_)
-      write_manifest(manifest_, arguments_.value("--manifest-output").value_or("build_manifest.json"));
+      write_json(arguments_.value("--manifest-output").value_or("build_manifest.json"),
+                 to_document(manifest_, warn_once));
     int status = is_dry_ ? show_jobs() : manifest_.builds.empty() ? kMadBuildFailed : run_models();
     if (status == kExitGood && builder.has_failures())
       status = manifest_.builds.empty() ? kMadBuildFailed : kMadFailure;
@@ -153,28 +150,26 @@ class Session {
   }
 
   /// Throws InputError for settings with which some model could never run.
-  void check_models(const Manifest& manifest) {
+  void check_models(const Manifest& manifest) const {
     const Site unasked{.gpus = site_.gpus};
     for (const Build& build : manifest.builds) {
-      check_card_settings(build.card, warnings_);
-      Warnings later;
+      check_card_settings(build.card, warn_once);
       try {
-        driver::check(
-            make_model_job({build, manifest.context, credentials_, flags_, unasked}, later).experiment);
+        driver::check(make_model_job({build, manifest.context, credentials_, flags_, unasked}, ignore_warning)
+                          .experiment);
       } catch (const ModelError&) {
         // It fails alone, when its turn comes.
         continue;
       }
     }
-    warn_once(warnings_);
   }
 
   int show_jobs() {
     int status = kExitGood;
     for (const Build& build : manifest_.builds) {
       try {
-        const ModelJob model = make_model_job(request_for(build, manifest_.context), warnings_);
-        warn_once(warnings_);
+        const ModelJob model =
+            make_model_job({build, manifest_.context, credentials_, flags_, site_}, warn_once);
         fmt::print("{}", driver::describe_plan(model.experiment));
       } catch (const ModelError& error) {
         fmt::print(stderr, "madengine: {}: {}\n", printable(build.card["name"].text()), error.what());
@@ -188,18 +183,14 @@ class Session {
     const std::string architecture = architecture_here(request.context, site_);
     if (is_local && !flags_.disable_skip_gpu_arch && skips_architecture(request.build.card, architecture))
       return report_without_trial(request, kSkipped, "its skip_gpu_arch names " + architecture, architecture);
-    if (is_local && site_.gpus.count == 0)
-      warnings_.emplace_back("this machine has no GPU, so models run on the CPU");
+    if (is_local && site_.gpus.count == 0) warn_once("this machine has no GPU, so models run on the CPU");
     if (!is_local && (flags_.keep_model_dir || flags_.skip_model_run))
-      warnings_.emplace_back(
-          "--keep-alive, --keep-model-dir and --skip-model-run have no effect on a cluster");
+      warn_once("--keep-alive, --keep-model-dir and --skip-model-run have no effect on a cluster");
     // Of two runs in one repository, the second works in a copy.
     const Descriptor lock = lock_workspace();
     site_.is_alone = lock.is_open();
     try {
-      ModelJob model = make_model_job(request, warnings_);
-      warn_once(warnings_);
-      return run_model(request, std::move(model));
+      return run_model(request, make_model_job(request, warn_once));
     } catch (const ModelError& error) {
       return report_without_trial(request, kFailure, error.what());
     }
@@ -207,7 +198,7 @@ class Session {
 
   int run_models() {
     for (const Build& build : manifest_.builds) {
-      const Request request = request_for(build, manifest_.context);
+      const Request request{build, manifest_.context, credentials_, flags_, site_};
       const std::string name = printable(build.card["name"].text());
       const bool is_local = deployment_kind(build.card, manifest_.context) == Deployment::Kind::kLocal;
       if (const std::string reason = is_local ? why_unsuited(request) : ""; !reason.empty()) {
@@ -264,7 +255,6 @@ class Session {
   ResultFiles files_;
   Value credentials_;
   Manifest manifest_;
-  Warnings warnings_;
   Value successful_ = Value::list();
   Value failed_ = Value::list();
   Table table_{{"Model", "Status", ">Performance", "Metric"}};

@@ -9,55 +9,51 @@ namespace paceline::madengine {
 namespace {
 
 /// A Provision adds the step or the mount by which one provider supplies one data set of data.json.
-class Provision {
- public:
-  Provision(const Request& request, ModelJob& model, std::string name, const Value& settings,
-            std::string home)
-      : request_(request),
-        model_(model),
-        name_(std::move(name)),
-        settings_(settings),
-        home_(std::move(home)) {}
+struct Provision {
+  const Request& request;
+  ModelJob& model;
+  const std::string& name;
+  const Value& settings;
+  std::string home;
+  std::string path = settings["path"].text();
 
   /// Returns false, and leaves the job unchanged, when the provider is not available.
   bool add(std::string_view provider, std::set<fs::path>& shipped) {
-    if (path_.empty()) return false;
+    if (path.empty()) return false;
     if (provider == "local") return add_local();
     if (provider == "nas") return add_nas();
     if (provider != "custom") return add_s3(provider == "minio");
-    if (!fs::is_regular_file(path_)) return false;
-    shipped.insert(path_);
+    if (!fs::is_regular_file(path)) return false;
+    shipped.insert(path);
     add_mirror();
-    return add_step(1200, script_line((fs::path(kWorkspace) / path_).string(), settings_["args"].text()));
+    return add_step(1200, script_line((fs::path(kWorkspace) / path).string(), settings["args"].text()));
   }
 
- private:
   bool add_step(int seconds, const std::string& line, Variables variables = {}) {
-    std::vector<Step>& steps = model_.job().before;
+    std::vector<Step>& steps = model.job().before;
     steps.push_back(
-        {.name = "data" + std::to_string(listed(model_.record.columns["data_provider_type"]).size() + 1),
-         .command = node_command({"before", "fetch", home_, std::to_string(seconds), line}),
+        {.name = "data" + std::to_string(listed(model.record.columns["data_provider_type"]).size() + 1),
+         .command = node_command({"before", "fetch", home, std::to_string(seconds), line}),
          .env = std::move(variables)});
     return true;
   }
 
   bool add_local() {
-    if (!model_.deployment.settings["data_pvc"].text().empty()) return add_step(0, "");
+    if (!model.deployment.settings["data_pvc"].text().empty()) return add_step(0, "");
     // Another machine's folders cannot be seen from here, and a pod says so if it lacks this one.
-    if (model_.deployment.kind != Deployment::Kind::kKubernetes && !fs::exists(path_)) return false;
-    model_.job().container.mounts.push_back(
-        {fs::absolute(path_), home_, !is_on(settings_["readwrite"], false)});
+    if (model.deployment.kind != Deployment::Kind::kKubernetes && !fs::exists(path)) return false;
+    model.job().container.mounts.push_back({fs::absolute(path), home, !is_on(settings["readwrite"], false)});
     return add_step(0, "");
   }
 
   bool add_mirror() {
     const std::string mirror =
-        first_of({request_.flags.mirror, request_.context["shared_data"], settings_["mirrorlocal"]}).text();
-    if (mirror.empty() || model_.deployment.kind == Deployment::Kind::kKubernetes) return false;
+        first_of({request.flags.mirror, request.context["shared_data"], settings["mirrorlocal"]}).text();
+    if (mirror.empty() || model.deployment.kind == Deployment::Kind::kKubernetes) return false;
     if (!fs::is_directory(mirror)) throw ModelError("there is no folder " + mirror + " to mirror data in");
     // The runtime makes the folder.
-    model_.job().container.options.push_back("--volume=" + (fs::absolute(mirror) / name_).string() + ":" +
-                                             home_);
+    model.job().container.options.push_back("--volume=" + (fs::absolute(mirror) / name).string() + ":" +
+                                            home);
     return true;
   }
 
@@ -68,50 +64,42 @@ class Provision {
     const std::size_t colon = host.rfind(':');
     const std::string usual_port = url.starts_with("http:") ? "80" : "443";
     return !host.empty() &&
-           request_.site.answers(host.substr(0, colon),
-                                 colon == std::string::npos ? usual_port : host.substr(colon + 1));
+           request.site.answers(host.substr(0, colon),
+                                colon == std::string::npos ? usual_port : host.substr(colon + 1));
   }
 
   bool add_s3(bool is_minio) {
-    const Value& account = request_.credentials[is_minio ? "MAD_MINIO" : "MAD_AWS_S3"];
+    const Value& account = request.credentials[is_minio ? "MAD_MINIO" : "MAD_AWS_S3"];
     const std::string endpoint =
         is_minio ? first_of({account["MINIO_ENDPOINT"], account["AWS_ENDPOINT_URL_S3"]}).text()
                  : environment_variable("AWS_ENDPOINT_URL_S3").value_or("https://s3.us-east-2.amazonaws.com");
     if (!endpoint_answers(endpoint)) return false;
     Variables variables = {{"AWS_ENDPOINT_URL_S3", endpoint}};
     if (!account["USERNAME"].text().empty()) {
-      variables.push_back(model_.secret("AWS_ACCESS_KEY_ID", account["USERNAME"].text()));
-      variables.push_back(model_.secret("AWS_SECRET_ACCESS_KEY", account["PASSWORD"].text()));
+      variables.push_back(model.secret("AWS_ACCESS_KEY_ID", account["USERNAME"].text()));
+      variables.push_back(model.secret("AWS_SECRET_ACCESS_KEY", account["PASSWORD"].text()));
     }
     add_mirror();
     const std::string where = is_minio ? "--endpoint-url " + shell_quote(endpoint) : "--region=us-east-2";
-    return add_step(3600, "aws " + where + " " + shell_command({"s3", "sync", path_, home_}), variables);
+    return add_step(3600, "aws " + where + " " + shell_command({"s3", "sync", path, home}), variables);
   }
 
   bool add_nas() {
-    for (const Value& node : request_.credentials["NAS_NODES"].items()) {
+    for (const Value& node : request.credentials["NAS_NODES"].items()) {
       const std::string port = first_of({node["PORT"], 22}).text();
-      if (!request_.site.answers(node["HOST"].text(), port)) continue;
+      if (!request.site.answers(node["HOST"].text(), port)) continue;
       // A pod has no FUSE.
-      const bool copies = add_mirror() || model_.deployment.kind == Deployment::Kind::kKubernetes;
-      if (!copies) model_.job().container.options.emplace_back("--device=/dev/fuse");
-      return add_step(
-          copies ? 2400 : 120,
-          "cd / && " + typed_form(node_command({"nas", copies ? "rsync" : "sshfs", path_, home_})),
-          {{"PACELINE_NAS_HOST", node["HOST"].text()},
-           {"PACELINE_NAS_PORT", port},
-           {"PACELINE_NAS_USER", node["USERNAME"].text()},
-           model_.secret("PACELINE_NAS_PASSWORD", node["PASSWORD"].text())});
+      const bool copies = add_mirror() || model.deployment.kind == Deployment::Kind::kKubernetes;
+      if (!copies) model.job().container.options.emplace_back("--device=/dev/fuse");
+      return add_step(copies ? 2400 : 120,
+                      "cd / && " + typed_form(node_command({"nas", copies ? "rsync" : "sshfs", path, home})),
+                      {{"PACELINE_NAS_HOST", node["HOST"].text()},
+                       {"PACELINE_NAS_PORT", port},
+                       {"PACELINE_NAS_USER", node["USERNAME"].text()},
+                       model.secret("PACELINE_NAS_PASSWORD", node["PASSWORD"].text())});
     }
     return false;
   }
-
-  const Request& request_;
-  ModelJob& model_;
-  std::string name_;
-  const Value& settings_;
-  std::string path_ = settings_["path"].text();
-  std::string home_;
 };
 
 /// The files are a part of the stored experiment, which may be 8 MiB.
@@ -139,7 +127,7 @@ std::set<fs::path> files_below(const std::set<fs::path>& paths) {
 
 }  // namespace
 
-void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, Warnings& warnings) {
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, const Warn& warn) {
   const std::vector<std::string> providers = {"custom", "local", "minio", "nas", "aws"};
   const std::vector<std::string> names = listed(request.build.card["data"]);
   const std::string& file = request.flags.data_config;
@@ -155,8 +143,7 @@ void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipp
     if (!source) throw ModelError("its data \"" + printable(name) + "\" is not in " + file);
     for (const Field& entry : source->entries()) {
       if (std::ranges::count(providers, entry.key()) == 0)
-        warnings.push_back(entry.place() + ": this provider is not supported" +
-                           did_you_mean(entry.key(), providers));
+        warn(entry.place() + ": this provider is not supported" + did_you_mean(entry.key(), providers));
     }
     const auto provides = [&](const std::string& provider) {
       const auto settings = source->find(provider);
@@ -165,20 +152,20 @@ void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipp
       std::string home =
           first_of({settings->value()["home"], "/data_dlm"}).text() + "_" + std::to_string(tried++);
       if (in_pod) home = kDataVolume + (names.size() == 1 ? "" : "/" + name);
-      if (!Provision(request, model, name, settings->value(), home).add(provider, shipped)) return false;
+      if (!Provision{request, model, name, settings->value(), home}.add(provider, shipped)) return false;
       homes.push_back(home);
       used.push_back(provider);
       model.record.columns.set("data_provider_type", join(used, ","));
       return true;
     };
     if (!std::ranges::any_of(providers, provides) && !source->entries().empty())
-      warnings.push_back("no provider of the data \"" + printable(name) + "\" is available");
+      warn("no provider of the data \"" + printable(name) + "\" is available");
   }
   model.set_variable("MAD_DATANAME", join(names, ","));
   if (!homes.empty()) model.set_variable("MAD_DATAHOME", join(homes, ","));
 }
 
-void ship_files(const std::set<fs::path>& paths, ModelJob& model, Warnings& warnings) {
+void ship_files(const std::set<fs::path>& paths, ModelJob& model, const Warn& warn) {
   std::map<std::string, std::string>& files = model.job().files;
   std::string script;
   std::vector<std::string> left_out;
@@ -202,8 +189,7 @@ void ship_files(const std::set<fs::path>& paths, ModelJob& model, Warnings& warn
   }
   files["mad-shipped.sh"] = script;
   if (!left_out.empty())
-    warnings.push_back("a pod gets only text files of up to 4 MiB, so not " +
-                       shortened(join(left_out, ", "), 300));
+    warn("a pod gets only text files of up to 4 MiB, so not " + shortened(join(left_out, ", "), 300));
 }
 
 }  // namespace paceline::madengine

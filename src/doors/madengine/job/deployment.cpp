@@ -4,7 +4,6 @@
 #include <cctype>
 #include <set>
 
-#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
 #include "base/text.h"
@@ -20,13 +19,15 @@ Target target_from(const char* kind, const Value& settings, const char* place) {
   return read_target(Field(document, place));
 }
 
-void name_idle_keys(const Value& block, const std::string& prefix, std::string_view keys, const char* reason,
-                    Warnings& warnings) {
-  std::vector<std::string> found;
-  for (const auto& [key, value] : block.entries()) {
-    if (is_among(key, keys) && is_on(value, false)) found.push_back(prefix + key);
+void name_idle_keys(const char* name, const Value& block, const Warn& warn) {
+  for (const Value& idle : built_in("keys.yaml")["without_effect"][name].items()) {
+    std::vector<std::string> found;
+    for (const auto& [key, value] : block.entries()) {
+      if (std::ranges::count(listed(idle["keys"]), key) > 0 && is_on(value, false))
+        found.push_back(join({name, key}, "."));
+    }
+    if (!found.empty()) warn(join(found, ", ") + ": without effect, since " + idle["since"].text());
   }
-  if (!found.empty()) warnings.push_back(join(found, ", ") + ": without effect, since " + reason);
 }
 
 /// Slurm's forms are M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
@@ -118,7 +119,7 @@ void shape_here(const Request& request, Deployment& deployment) {
   if (deployment.gpus < request.site.gpus.count) deployment.chosen_gpus = usable;
 }
 
-int node_count(const Request& request, const Deployment& deployment, Warnings& warnings) {
+int node_count(const Request& request, const Deployment& deployment, const Warn& warn) {
   const Value& context = request.context;
   const bool on_slurm = deployment.kind == Kind::kSlurm;
   const Value asked = first_of({context["launcher"]["nnodes"], context["distributed"]["nnodes"]});
@@ -133,13 +134,13 @@ int node_count(const Request& request, const Deployment& deployment, Warnings& w
   const int nodes = whole_number(count).value_or(0);
   if (nodes < 1 || nodes > kMaxRanks) throw InputError("the number of nodes cannot be " + count.text());
   if (!allocated.is_null() && !asked.is_null() && whole_number(asked) != whole_number(allocated))
-    warnings.push_back("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
+    warn("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
   return nodes;
 }
 
-void shape_on_cluster(const Request& request, Deployment& deployment, Warnings& warnings) {
+void shape_on_cluster(const Request& request, Deployment& deployment, const Warn& warn) {
   constexpr int kUsualGpus = 8;
-  deployment.nodes = node_count(request, deployment, warnings);
+  deployment.nodes = node_count(request, deployment, warn);
   deployment.processes = at_least(1, whole_number(deployment.distributed["nproc_per_node"]));
   deployment.gpus = at_least(0, gpus_in(request.context));
   if (!deployment.gpus) deployment.gpus = at_least(0, gpus_in(deployment.settings));
@@ -152,7 +153,7 @@ void shape_on_cluster(const Request& request, Deployment& deployment, Warnings& 
   if (!deployment.processes) deployment.processes = at_least(1, deployment.gpus);
 }
 
-void choose_launcher(Deployment& deployment, Warnings& warnings) {
+void choose_launcher(Deployment& deployment, const Warn& warn) {
   std::string& name = deployment.launcher_name;
   if (name.empty() && deployment.kind == Kind::kKubernetes && (deployment.gpus > 1 || deployment.nodes > 1))
     name = "torchrun";
@@ -168,9 +169,8 @@ void choose_launcher(Deployment& deployment, Warnings& warnings) {
     // The frameworks' variables are for clusters.
     if (!deployment.is_local()) deployment.launcher.name = usual;
   } else if (!name.empty() && !is_among(name, "docker native")) {
-    warnings.push_back("the launcher \"" + printable(name) +
-                       "\" is unknown, so scripts get torchrun's command; " + "the launchers are " +
-                       replaced(kKnown, " ", ", ") + " and slurm_multi");
+    warn("the launcher \"" + printable(name) + "\" is unknown, so scripts get torchrun's command; " +
+         "the launchers are " + replaced(kKnown, " ", ", ") + " and slurm_multi");
   }
   if (deployment.launcher.name == "sglang-disagg") {
     deployment.launcher.prefill_nodes =
@@ -179,34 +179,9 @@ void choose_launcher(Deployment& deployment, Warnings& warnings) {
   }
 }
 
-Value preset_variables(const Deployment& deployment, const std::string& vendor) {
-  static const Value presets = parse_yaml(
-#include "data/variables.yaml.inc"
-      , "madengine's variables");
-  Value variables = presets["always"];
-  const auto add = [&](const char* group) { variables = merged(variables, presets[group]); };
-  if (deployment.kind == Kind::kSlurm) {
-    add(deployment.nodes > 1 ? "slurm_several_nodes" : "slurm_one_node");
-  } else if (vendor == "NVIDIA") {
-    add("kubernetes_nvidia");
-  } else if (!deployment.launcher_name.empty()) {
-    add("kubernetes_amd_launcher");
-  }
-  if (deployment.kind == Kind::kKubernetes) add("kubernetes");
-  if (deployment.nodes > 1) add("several_nodes");
-  return variables;
-}
-
-Target kubernetes_target(const Request& request, const Deployment& deployment, Warnings& warnings) {
+Target kubernetes_target(const Request& request, const Deployment& deployment, const Warn& warn) {
   const Value& k8s = deployment.settings;
-  name_idle_keys(k8s, "k8s.",
-                 "results_pvc storage_class nfs_storage_class data_storage_class local_path_storage_class "
-                 "single_node_results_storage_class multi_node_results_storage_class results_storage_size "
-                 "data_storage_size recreate_shared_data_pvc",
-                 "results come back without a volume and none is created; keep data on a k8s.data_pvc",
-                 warnings);
-  name_idle_keys(k8s, "k8s.", "backoff_limit ttl_seconds_after_finished",
-                 "only a lost pod is run again, and the Job is deleted once its files are back", warnings);
+  name_idle_keys("k8s", k8s, warn);
   const std::string strategy = k8s["secrets"]["strategy"].text();
   if (!strategy.empty() && !is_among(strategy, "from_local_credentials existing omit"))
     throw InputError("k8s.secrets.strategy: expected from_local_credentials, existing or omit");
@@ -254,13 +229,13 @@ Target kubernetes_target(const Request& request, const Deployment& deployment, W
 
 }  // namespace
 
-Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warnings) {
+Target slurm_target(const Value& slurm, std::optional<int> gpus, const Warn& warn) {
   if (is_on(slurm["auto_cleanup_nodes"], false)) {
     throw InputError(
         "slurm.auto_cleanup_nodes is not supported, since it kills others' processes by name; nodes with "
         "leftover processes are excluded instead");
   }
-  name_idle_keys(slurm, "slurm.", "shared_workspace", "jobs work in the repository's folder", warnings);
+  name_idle_keys("slurm", slurm, warn);
   Value settings = Value::map({{"nodelist", hosts(slurm["nodelist"])},
                                {"exclude", hosts(slurm["exclude"])},
                                {"modules", slurm["modules"]},
@@ -299,7 +274,7 @@ Deployment::Kind deployment_kind(const Value& card, const Value& context) {
   return target == "slurm" || launcher_of(card, context) == "slurm_multi" ? Kind::kSlurm : Kind::kLocal;
 }
 
-Deployment read_deployment(const Request& request, Warnings& warnings) {
+Deployment read_deployment(const Request& request, const Warn& warn) {
   const Value& card = request.build.card;
   const Value& context = request.context;
   Deployment deployment{
@@ -308,10 +283,9 @@ Deployment read_deployment(const Request& request, Warnings& warnings) {
       .launcher_name = launcher_of(card, context)};
   if (deployment.is_local()) {
     shape_here(request, deployment);
-    choose_launcher(deployment, warnings);
+    choose_launcher(deployment, warn);
     if (whole_number(deployment.distributed["nnodes"]) > 1)
-      warnings.emplace_back(
-          "distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
+      warn("distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
     return deployment;
   }
   if (target_of(context) == "local")
@@ -322,18 +296,16 @@ Deployment read_deployment(const Request& request, Warnings& warnings) {
   for (const char* key : {"docker_gpus", "docker_cpus"}) {
     const bool applies = on_slurm && std::string_view(key) == "docker_cpus";
     if (!applies && !context[key].text().empty())
-      warnings.push_back(std::string(key) + " has no effect here, since the cluster chooses");
+      warn(std::string(key) + " has no effect here, since the cluster chooses");
   }
   if (!on_slurm && deployment.runs_on_host())
     throw InputError("the launcher slurm_multi is not supported on Kubernetes");
   deployment.settings = on_slurm ? merged(card["slurm"], context["slurm"]) : context["k8s"];
-  shape_on_cluster(request, deployment, warnings);
-  choose_launcher(deployment, warnings);
-  deployment.presets = preset_variables(deployment, context["gpu_vendor"].text());
+  shape_on_cluster(request, deployment, warn);
+  choose_launcher(deployment, warn);
   const Value usual_time = Value::map({{"time", deployment.nodes > 1 ? "24:00:00" : "12:00:00"}});
-  deployment.target = on_slurm
-                          ? slurm_target(merged(usual_time, deployment.settings), deployment.gpus, warnings)
-                          : kubernetes_target(request, deployment, warnings);
+  deployment.target = on_slurm ? slurm_target(merged(usual_time, deployment.settings), deployment.gpus, warn)
+                               : kubernetes_target(request, deployment, warn);
   return deployment;
 }
 

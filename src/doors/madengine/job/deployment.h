@@ -70,8 +70,6 @@ struct Deployment {
   /// The `slurm` or `k8s` block, and the `distributed` one, with the card's own beneath the context's.
   Value settings = Value::map();
   Value distributed = Value::map();
-  /// Variables that come with this kind of job.
-  Value presets = Value::map();
 
   int nodes = 1;
   /// These counts are for each node. Without one, the job uses what the node has.
@@ -95,14 +93,14 @@ std::string launcher_of(const Value& card, const Value& context);
 Deployment::Kind deployment_kind(const Value& card, const Value& context);
 
 /// Throws InputError for bad or unsupported settings, and ModelError when this machine has too few GPUs.
-Deployment read_deployment(const Request& request, Warnings& warnings);
+Deployment read_deployment(const Request& request, const Warn& warn);
 
 inline constexpr const char* kDataVolume = "/data";
 /// The secret under which a Kubernetes target finds the password of the `dockerhub` credential.
 inline constexpr const char* kDockerHubPassword = "MAD_DOCKERHUB_PASSWORD";
 
 /// Translates madengine's `slurm` block into an experiment's `target:`. Throws InputError.
-Target slurm_target(const Value& slurm, std::optional<int> gpus, Warnings& warnings);
+Target slurm_target(const Value& slurm, std::optional<int> gpus, const Warn& warn);
 
 /// Names a model's Job as madengine does, with lower-case letters, digits, dots and dashes.
 std::string kubernetes_name(const std::string& model);

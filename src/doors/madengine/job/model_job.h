@@ -34,7 +34,7 @@ std::vector<Text> node_command(const std::vector<std::string>& words);
 std::string script_line(const std::string& name, const std::string& args);
 
 /// Throws InputError for bad or unsupported settings, and ModelError.
-ModelJob make_model_job(const Request& request, Warnings& warnings);
+ModelJob make_model_job(const Request& request, const Warn& warn);
 
 /// Where the repository is mounted when the workspace is a copy of it.
 inline constexpr const char* kRepositoryInside = "/.paceline-repository";
@@ -43,38 +43,32 @@ inline constexpr const char* kRepositoryInside = "/.paceline-repository";
 enum class Dollar { kText, kName, kShell };
 /// Adds a map of variables that the user wrote.
 void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
-                   Warnings& warnings);
+                   const Warn& warn);
 
 /// Adds the preset variables, those copied from this machine, the MAD_ ones, and `env_vars`.
-void add_usual_variables(const Request& request, ModelJob& model, Warnings& warnings);
+void add_usual_variables(const Request& request, ModelJob& model, const Warn& warn);
 /// Adds `docker_env_vars`, secrets and credentials.
-void add_docker_variables(const Request& request, ModelJob& model, Warnings& warnings);
+void add_docker_variables(const Request& request, ModelJob& model, const Warn& warn);
 /// Adds `additional_docker_run_options`, of which `-e` becomes a variable.
-void add_run_options(const Request& request, ModelJob& model, Warnings& warnings);
+void add_run_options(const Request& request, ModelJob& model, const Warn& warn);
 
 /// Sets the image, the mounts and madengine's own options, which go before the card's.
 void describe_container(const Request& request, ModelJob& model);
 
-/// A Script is a pre- or post-script: a file of the repository with its arguments, or with no `path` just
-/// shell text.
-struct Script {
-  std::string path;
-  std::string args;
-};
-/// Scripts holds those that run before the model and those that run after it.
+/// Scripts holds those that run before the model and those that run after it. Each is a map with the `path`
+/// of a file of the repository and its `args`, or with only shell text as `args`.
 struct Scripts {
-  std::vector<Script> before;
-  std::vector<Script> after;
+  Value::List before;
+  Value::List after;
 };
-std::vector<Script> scripts_in(const Value& list);
 
-/// Returns the tools' own scripts.
-Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings);
+/// Returns the context's scripts, with the tools' own around them.
+Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn);
 
 /// `shipped` gets the repository's files that the steps need.
-void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, Warnings& warnings);
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, const Warn& warn);
 
 /// Puts these files and folders of the repository into the job, for nodes that share no storage.
-void ship_files(const std::set<fs::path>& paths, ModelJob& model, Warnings& warnings);
+void ship_files(const std::set<fs::path>& paths, ModelJob& model, const Warn& warn);
 
 }  // namespace paceline::madengine

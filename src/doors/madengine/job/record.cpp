@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "doors/madengine/repository/secrets.h"
@@ -52,9 +51,7 @@ std::string any_of_texts(const std::vector<std::string>& texts) {
 }
 
 std::vector<Check> error_checks(const Value& card, const Value& context) {
-  static const Value usual = parse_yaml(
-#include "data/log_errors.yaml.inc"
-      , "madengine's errors");
+  const Value& usual = built_in("log_errors.yaml");
   const std::string errors = any_of_texts(
       listed(first_of({context["log_error_patterns"], card["log_error_patterns"], usual["errors"]})));
   if (errors.empty() ||
@@ -159,7 +156,7 @@ PassRule pass_rule_for(const Request& request, const Deployment& deployment, con
   return rule;
 }
 
-ModelRecord recover_record(Experiment& experiment, Warnings& assumed) {
+ModelRecord recover_record(Experiment& experiment, const Warn& warn) {
   JobSpec& job = experiment.cases.front().job;
   const auto variable = [&](const char* name) {
     const Text* text = find_variable(job.env, name);
@@ -171,10 +168,9 @@ ModelRecord recover_record(Experiment& experiment, Warnings& assumed) {
               Value::map({{"name", variable("MAD_MODEL_NAME")}})};
   Manifest manifest;
   try {
-    Warnings ignored;
-    manifest = read_manifest("build_manifest.json", {}, ignored);
+    manifest = read_manifest("build_manifest.json", {}, ignore_warning);
   } catch (const InputError& error) {
-    assumed.emplace_back(error.what());
+    warn(error.what());
   }
   const auto own = std::ranges::find_if(manifest.builds, [&](const Build& each) {
     const Value& args =
@@ -182,15 +178,14 @@ ModelRecord recover_record(Experiment& experiment, Warnings& assumed) {
     return each.card["name"] == build.card["name"] && image_of(each) == build.key &&
            command.ends_with(" " + args.text());
   });
-  assumed.emplace_back(
+  warn(
       "release 0.1.0 did not store this run's flags and context, so its rows go to perf.csv and its tools' "
       "tables are not made");
   if (own == manifest.builds.end()) {
     manifest.context = Value::map();
-    assumed.emplace_back(
+    warn(
         "build_manifest.json does not describe this run, so the columns that come from the card are empty, "
-        "and "
-        "the usual error patterns apply");
+        "and the usual error patterns apply");
   } else {
     build = *own;
   }

@@ -44,8 +44,8 @@ PassRule pass_rule_for(const Request& request, const Deployment& deployment, con
                        const Variables& variables);
 
 /// Release 0.1.0 stored neither a rule nor a record. This makes both from the experiment, and from the
-/// repository's build_manifest.json if that still describes the model. `assumed` is told what is not known.
-ModelRecord recover_record(Experiment& experiment, Warnings& assumed);
+/// repository's build_manifest.json if that still describes the model. `warn` is told what is not known.
+ModelRecord recover_record(Experiment& experiment, const Warn& warn);
 
 /// Names the folder, below the trial's, in which node.sh leaves what it found on one node.
 std::string node_folder_name(int node);

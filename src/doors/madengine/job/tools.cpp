@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
@@ -14,32 +13,26 @@ namespace {
 
 constexpr const char* kUsualConfig = "scripts/common/tools.json";
 
-const Value& built_in() {
-  static const Value document = parse_yaml(
-#include "data/tools.yaml.inc"
-      , "madengine's tools");
-  return document;
-}
-
 /// A repository's own tools.json may be a copy of madengine's, so unless it was asked for it only adds tools.
 Value definition_of(const std::string& name, const RunFlags& flags) {
-  const bool is_known = built_in()["tools"].find(name) != nullptr || profiler_presets().contains(name);
+  const Value& usual = built_in("tools.yaml")["tools"];
+  const bool is_known = usual.find(name) != nullptr || profiler_presets().contains(name);
   const fs::path path = flags.tools_config.value_or(kUsualConfig);
   const bool is_usual = path.lexically_normal() == kUsualConfig;
   if (!is_usual || (!is_known && fs::exists(path))) {
     const Value document = read_json_file(path);
     if (const auto own = Field(document, path).at("tools").find(name)) return own->value();
   }
-  if (is_known) return built_in()["tools"][name];
+  if (is_known) return usual[name];
   std::vector<std::string> known = names_in(profiler_presets());
-  for (const Value::Entry& entry : built_in()["tools"].entries()) known.push_back(entry.key);
+  for (const Value::Entry& entry : usual.entries()) known.push_back(entry.key);
   throw InputError("tools: the tool \"" + printable(name) + "\" is not supported" +
                    did_you_mean(name, known));
 }
 
 /// madengine would have copied these files into the repository. Here they come with the job.
 std::string with_built_in_files(std::string command, ModelJob& model) {
-  std::map<std::string, std::string> files = read_files(Field(built_in(), "tools").at("files"));
+  std::map<std::string, std::string> files = read_files(Field(built_in("tools.yaml"), "tools").at("files"));
   for (const auto& preset : profiler_presets())
     files.insert(preset.second.files.begin(), preset.second.files.end());
   for (const auto& [name, content] : files) {
@@ -82,22 +75,17 @@ void add_sampler(const Request& request, const Value& variables, Tool& tool, Mod
 }
 
 void add_scripts(const Value& definition, Scripts& scripts) {
-  std::vector<Script> before = scripts_in(definition["pre_scripts"]);
-  if (!definition["before"].is_null()) before.push_back({"", definition["before"].text()});
+  Value::List before = definition["pre_scripts"].items();
+  if (!definition["before"].is_null()) before.push_back(Value::map({{"args", definition["before"]}}));
   scripts.before.insert(scripts.before.begin(), before.begin(), before.end());
-  std::ranges::copy(scripts_in(definition["post_scripts"]), std::back_inserter(scripts.after));
-  if (!definition["after"].is_null()) scripts.after.push_back({"", definition["after"].text()});
+  std::ranges::copy(definition["post_scripts"].items(), std::back_inserter(scripts.after));
+  if (!definition["after"].is_null()) scripts.after.push_back(Value::map({{"args", definition["after"]}}));
 }
 
 }  // namespace
 
-std::vector<Script> scripts_in(const Value& list) {
-  return mapped(list.items(),
-                [](const Value& item) { return Script{item["path"].text(), item["args"].text()}; });
-}
-
-Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {
-  Scripts scripts;
+Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn) {
+  Scripts scripts{request.context["pre_scripts"].items(), request.context["post_scripts"].items()};
   std::vector<Tool>& tools = model.job().tools;
   for (const Value& entry : request.context["tools"].items()) {
     const std::string name = entry["name"].text();
@@ -116,7 +104,7 @@ Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {
       if (value.kind == Text::Kind::kLiteral) model.set_variable(variable, value.text);
     }
     std::erase_if(tool.env, [](const Variable& each) { return each.value.kind == Text::Kind::kLiteral; });
-    add_variables(request, variables, Dollar::kText, model, warnings);
+    add_variables(request, variables, Dollar::kText, model, warn);
 
     if (const std::string command = first_of({entry["cmd"], definition["cmd"]}).text(); !command.empty()) {
       tool.command = {"bash", "-c", with_built_in_files(std::string(trim(command)), model) + " \"$@\"", name};
@@ -134,8 +122,7 @@ Scripts add_tools(const Request& request, ModelJob& model, Warnings& warnings) {
           first_of({setting(request, variables, "OUTPUT_FILE"), model.record.library_trace_file}).text();
     }
     if (!tool.command.empty() && std::ranges::count(tools, tool.command, &Tool::command) > 0) {
-      warnings.push_back("tools: " + name +
-                         " has the same command as an earlier tool, so it is applied once");
+      warn("tools: " + name + " has the same command as an earlier tool, so it is applied once");
       tool.command.clear();
     }
     add_scripts(definition, scripts);

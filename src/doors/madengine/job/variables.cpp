@@ -13,10 +13,6 @@ using Kind = Deployment::Kind;
 
 Text on_node(std::string text) { return {Text::Kind::kExpand, std::move(text)}; }
 
-void set_all(const Value& map, ModelJob& model) {
-  for (const auto& [name, value] : map.entries()) model.set_variable(name, python_text(value));
-}
-
 /// A job script would have seen the submitter's variables, but the container in which this is expanded does
 /// not. So each of them that `text` names goes along under another name.
 std::string with_submitters_variables(const std::string& text, ModelJob& model) {
@@ -69,27 +65,19 @@ Environment known_secrets(const Request& request) {
   return known;
 }
 
-void copy_from_here(std::string_view names, ModelJob& model) {
-  for (const std::string_view word : split(names, ' ')) {
-    const std::string name(word);
+void copy_from_here(const char* group, ModelJob& model) {
+  for (const std::string& name : listed(built_in("variables.yaml")["copied"][group])) {
     if (const auto value = environment_variable(name.c_str())) model.set_variable(name, *value);
   }
 }
 
 Text runner(const Deployment& deployment) {
-  const std::string& name = deployment.launcher_name;
-  const std::string rendezvous = " --master_addr=${MASTER_ADDR} --master_port=${MASTER_PORT}";
-  if (is_among(name, "primus vllm sglang sglang-disagg")) return "";
-  if (deployment.nodes == 1) {
-    return on_node(name == "deepspeed" ? "deepspeed --num_gpus=${NPROC_PER_NODE}"
-                                       : "torchrun --standalone --nproc_per_node=${NPROC_PER_NODE}");
-  }
-  // The containers have no ssh to each other, so each node starts its own ranks.
-  if (name == "deepspeed")
-    return on_node("deepspeed --hostfile=${PACELINE_HOSTFILE}" + rendezvous +
-                   " --no_ssh --node_rank=${NODE_RANK}");
-  return on_node("torchrun --nnodes=${NNODES} --nproc_per_node=${NPROC_PER_NODE} --node_rank=${NODE_RANK}" +
-                 rendezvous);
+  if (is_among(deployment.launcher_name, "primus vllm sglang sglang-disagg")) return "";
+  if (deployment.nodes > 1) return on_node(paceline::launcher_of(deployment.launcher).command);
+  // For one node madengine has shorter commands than Paceline's launchers, and scripts add their own options.
+  return on_node(deployment.launcher_name == "deepspeed"
+                     ? "deepspeed --num_gpus=${NPROC_PER_NODE}"
+                     : "torchrun --standalone --nproc_per_node=${NPROC_PER_NODE}");
 }
 
 void add_primus_variables(const Request& request, ModelJob& model) {
@@ -101,37 +89,39 @@ void add_primus_variables(const Request& request, ModelJob& model) {
   }
   const Kind kind = model.deployment.kind;
   const Value config = first_of({primus["config_path"], kind == Kind::kSlurm ? "exp_pretrain.yaml" : ""});
-  set_all(
-      merged({}, Value::map({{"PRIMUS_CONFIG_PATH", config},
-                             {"PRIMUS_CLI_EXTRA", primus["cli_extra"]},
-                             {"BACKEND", backend},
-                             {"PRIMUS_ROOT", kind == Kind::kKubernetes ? "/workspace/Primus" : Value()}})),
-      model);
+  const Value::Map variables = {{"PRIMUS_CONFIG_PATH", config},
+                                {"PRIMUS_CLI_EXTRA", primus["cli_extra"]},
+                                {"BACKEND", backend},
+                                {"PRIMUS_ROOT", kind == Kind::kKubernetes ? "/workspace/Primus" : Value()}};
+  for (const auto& [name, value] : variables) {
+    if (!value.is_null()) model.set_variable(name, python_text(value));
+  }
 }
 
-void add_cluster_variables(ModelJob& model) {
+void add_cluster_variables(const Request& request, ModelJob& model) {
   const Deployment& deployment = model.deployment;
+  const auto preset = [&](const char* group) {
+    read_variables(Field(built_in("variables.yaml")[group], group), model.job().env);
+  };
+  preset("always");
+  if (deployment.kind == Kind::kSlurm) {
+    preset("slurm");
+    if (deployment.nodes > 1) preset("slurm_several_nodes");
+    model.set_variable("MAD_LAUNCHER_TYPE", first_of({deployment.launcher_name, "torchrun"}).text());
+  } else {
+    preset("kubernetes");
+    if (request.context["gpu_vendor"] == "NVIDIA") {
+      preset("kubernetes_nvidia");
+    } else if (!deployment.launcher_name.empty()) {
+      preset("kubernetes_amd_launcher");
+    }
+    model.set_variable("MAD_K8S_NAMESPACE", first_of({deployment.settings["namespace"], "default"}).text());
+  }
+  if (deployment.nodes > 1) preset("several_nodes");
   const Value& distributed = deployment.distributed;
-  Variables& variables = model.job().env;
-  set_all(deployment.presets, model);
   model.set_variable("MASTER_PORT",
                      first_of({distributed["master_port"], distributed["port"], 29500}).text());
   model.set_variable("DISTRIBUTED_BACKEND", first_of({distributed["backend"], "nccl"}).text());
-  if (deployment.kind == Kind::kKubernetes) {
-    variables.insert(variables.end(),
-                     {{"MAD_DEPLOYMENT_TYPE", "kubernetes"},
-                      {"MAD_K8S_JOB", "true"},
-                      {"MAD_K8S_POD_NAME", on_node("${HOSTNAME}")},
-                      {"MAD_K8S_NAMESPACE", first_of({deployment.settings["namespace"], "default"}).text()}});
-    return;
-  }
-  variables.insert(variables.end(),
-                   {{"MAD_DEPLOYMENT_TYPE", "slurm"},
-                    {"MAD_IN_SLURM_JOB", "1"},
-                    {"MAD_SLURM_JOB_ID", on_node("${SLURM_JOB_ID}")},
-                    {"MAD_NODE_RANK", on_node("${NODE_RANK}")},
-                    {"MAD_TOTAL_NODES", on_node("${NNODES}")},
-                    {"MAD_LAUNCHER_TYPE", first_of({deployment.launcher_name, "torchrun"}).text()}});
 }
 
 void add_mad_variables(const Request& request, ModelJob& model) {
@@ -155,7 +145,7 @@ void add_mad_variables(const Request& request, ModelJob& model) {
 }  // namespace
 
 void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
-                   Warnings& warnings) {
+                   const Warn& warn) {
   const Environment known = known_secrets(request);
   for (const auto& [name, value] : map.entries()) {
     const std::string text = python_text(value);
@@ -165,7 +155,7 @@ void add_variables(const Request& request, const Value& map, Dollar dollar, Mode
                              ? text.find('$') != std::string::npos &&
                                    (!is_hidden || text.starts_with("${") || text.starts_with("$("))
                              : dollar == Dollar::kName && !is_hidden && next_reference(text, 0);
-    const FilledIn filled = fill_in_secrets(name, text, known, warnings);
+    const FilledIn filled = fill_in_secrets(name, text, known, warn);
     if (!filled.text) continue;
     if (filled.names_a_secret && !(expands && filled.names_others) && !filled.text->empty()) {
       set_variable(model.job().env, name, model.secret(name, *filled.text).value);
@@ -181,21 +171,13 @@ void add_variables(const Request& request, const Value& map, Dollar dollar, Mode
   }
 }
 
-void add_usual_variables(const Request& request, ModelJob& model, Warnings& warnings) {
+void add_usual_variables(const Request& request, ModelJob& model, const Warn& warn) {
   const Deployment& deployment = model.deployment;
-  if (!deployment.is_local()) add_cluster_variables(model);
+  if (!deployment.is_local()) add_cluster_variables(request, model);
   if (deployment.launcher_name == "primus") add_primus_variables(request, model);
   add_mad_variables(request, model);
-  if (deployment.kind != Kind::kKubernetes) {
-    copy_from_here(
-        "MAD_MULTI_NODE_RUNNER NCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME NCCL_DEBUG NCCL_IB_DISABLE "
-        "NCCL_NET_GDR_LEVEL "
-        "PRIMUS_CONFIG_PATH PRIMUS_CLI_EXTRA TORCH_ELASTIC_RDZV_TIMEOUT MIOPEN_USER_DB_PATH",
-        model);
-  }
-  if (deployment.is_local())
-    copy_from_here(
-        "MASTER_ADDR MASTER_PORT WORLD_SIZE RANK NODE_RANK NNODES NPROC_PER_NODE MAD_COLLECT_METRICS", model);
+  if (deployment.kind != Kind::kKubernetes) copy_from_here("local_and_slurm", model);
+  if (deployment.is_local()) copy_from_here("local", model);
   if (const std::string name = deployment.settings["network_interface"].text(); !name.empty()) {
     model.set_variable("NCCL_SOCKET_IFNAME", name);
     model.set_variable("GLOO_SOCKET_IFNAME", name);
@@ -203,16 +185,15 @@ void add_usual_variables(const Request& request, ModelJob& model, Warnings& warn
   // A slurm_multi script hands them on to containers of its own.
   const bool are_text = deployment.runs_on_host();
   add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, model,
-                warnings);
-  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, model,
-                warnings);
+                warn);
+  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, model, warn);
 }
 
-void add_docker_variables(const Request& request, ModelJob& model, Warnings& warnings) {
+void add_docker_variables(const Request& request, ModelJob& model, const Warn& warn) {
   for (const auto& [name, value] : host_secrets()) {
     if (is_variable_name(name)) model.set_variable(name, value);
   }
-  add_variables(request, request.context["docker_env_vars"], Dollar::kText, model, warnings);
+  add_variables(request, request.context["docker_env_vars"], Dollar::kText, model, warn);
   try {
     for (const auto& [name, value] : credential_variables(request.build.card, request.credentials)) {
       const bool is_plain = name.ends_with("_USERNAME") || name.ends_with("_FILE");

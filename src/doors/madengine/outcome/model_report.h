@@ -32,7 +32,7 @@ struct ModelReport {
   std::string performance;
   std::optional<double> duration;
   std::vector<PerfRow> rows;
-  Warnings notes;
+  std::vector<std::string> notes;
   /// Each node's joined output is a file in the trial's folder.
   std::vector<fs::path> logs;
 };
@@ -49,7 +49,7 @@ std::optional<int> join_node_log(const EndedModel& model, const NodeRecord& node
 
 /// Writes the samplers' tables among the node's files.
 void write_sampler_tables(const ModelRecord& record, const fs::path& trial_folder, const NodeRecord& node,
-                          bool has_peers, Warnings& notes);
+                          bool has_peers, std::vector<std::string>& notes);
 
 /// Copies each node's log and files, and a cluster's scripts, out of the trial's folder.
 void publish_files(const EndedModel& model, const ModelReport& report);

@@ -10,6 +10,7 @@
 #include "doors/madengine/outcome/model_report.h"
 #include "engine/apply_workload.h"
 #include "launch/backend.h"
+#include "trace/live/live.h"
 
 namespace paceline::madengine {
 namespace {
@@ -28,12 +29,8 @@ void copy_over(const fs::path& from, const fs::path& to) {
 
 /// rocprofv3 puts a process id in its files' names. Where several processes wrote one, none is chosen.
 void give_fixed_names(const fs::path& profiles, const fs::path& gathered) {
-  std::vector<fs::path> files;
-  std::error_code absent;
-  for (const fs::path& folder : {profiles, gathered}) {
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, absent))
-      files.push_back(entry);
-  }
+  std::vector<fs::path> files = trace::files_in(profiles);
+  std::ranges::copy(trace::files_in(gathered), std::back_inserter(files));
   for (const std::string_view kind :
        split("agent_info domain_stats kernel_stats kernel_trace hip_api_trace counter_collection", ' ')) {
     const std::string ending = fmt::format("_{}.csv", kind);

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <set>
 
@@ -20,24 +19,6 @@ namespace paceline::madengine {
 namespace {
 
 using logs::Pattern;
-
-/// A CallFormat is the form in which a tool makes a library log its calls.
-struct CallFormat {
-  const char* tool;
-  const char* library;
-  Pattern pattern;
-};
-
-const std::array<CallFormat, 5>& call_formats() {
-  static const std::array<CallFormat, 5> formats = {{
-      {"rocblas_trace", "rocblas", Pattern(R"((./rocblas-bench .*)$)")},
-      {"rocblas_trace", "rocblas_function", Pattern(R"(^(.*rocblas_function: .*)$)")},
-      {"miopen_trace", "miopen", Pattern(R"(MIOpen\(HIP\): Command \[.*\] (./bin/MIOpenDriver .*)$)")},
-      {"tensile_trace", "tensile", Pattern(R"(^Running kernel: (.*)$)")},
-      {"hipblaslt_trace", "hipblaslt", Pattern(R"((hipblaslt-bench .*)$)")},
-  }};
-  return formats;
-}
 
 /// Gives the first group of the pattern's match in `line`.
 std::optional<std::string> matched(const Pattern& pattern, std::string_view line) {
@@ -121,17 +102,18 @@ std::optional<int> join_node_log(const EndedModel& model, const NodeRecord& node
   static const Pattern gpu_count(R"(local_gpus:\s*(\d+))");
   const std::vector<Check>& errors = model.job().pass.forbid;
   const Pattern error(errors.empty() ? "^$" : errors[0].any[0].line);
-  std::vector<const CallFormat*> formats;
-  for (const CallFormat& format : call_formats()) {
-    if (std::ranges::count(model.record.tools, format.tool) > 0) formats.push_back(&format);
+  std::map<std::string, Pattern> formats;
+  for (const std::string& tool : model.record.tools) {
+    for (const auto& [library, pattern] : built_in("tools.yaml")["calls"][tool].entries())
+      formats.try_emplace(library, pattern.text());
   }
   std::optional<int> gpus;
   std::map<std::pair<std::string, std::string>, std::int64_t> calls;
   const auto keeps = [&](std::string_view line) {
     if (!gpus) gpus = whole_number(matched(gpu_count, line));
-    return std::ranges::none_of(formats, [&](const CallFormat* format) {
-      const auto call = matched(format->pattern, line);
-      return call && !matched(error, line) && ++calls[{format->library, *call}] > 0;
+    return std::ranges::none_of(formats, [&](const auto& format) {
+      const auto call = matched(format.second, line);
+      return call && !matched(error, line) && ++calls[{format.first, *call}] > 0;
     });
   };
   std::ofstream joined(log);
@@ -152,7 +134,7 @@ std::optional<int> join_node_log(const EndedModel& model, const NodeRecord& node
 }
 
 void write_sampler_tables(const ModelRecord& record, const fs::path& trial_folder, const NodeRecord& node,
-                          bool has_peers, Warnings& notes) {
+                          bool has_peers, std::vector<std::string>& notes) {
   const auto gpu_bytes = parse_number(join(noted_facts(trial_folder, node.node, "gpu_memory_bytes"), " "));
   for (const Value& sampler : record.samplers.items()) {
     const std::string file = sampler["file"].text();

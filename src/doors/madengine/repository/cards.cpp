@@ -142,7 +142,7 @@ std::string vendor_of(const std::string& file_name, const std::string& text) {
 
 }  // namespace
 
-CardIndex::CardIndex(Warnings& warnings) {
+CardIndex::CardIndex(const Warn& warn) {
   const bool has_root = fs::exists(kCardsFile);
   if (has_root) {
     for (Value& card : checked_cards(read_json_file(kCardsFile), kCardsFile))
@@ -154,7 +154,7 @@ CardIndex::CardIndex(Warnings& warnings) {
     } catch (const InputError& error) {
       // Further down lie other projects' checkouts, which may use the name for something else.
       if (folder.parent_path() == "scripts") throw;
-      warnings.push_back(std::string(error.what()) + "; this folder is left out");
+      warn(std::string(error.what()) + "; this folder is left out");
     }
   }
   if (!has_root && entries_.empty())
@@ -256,7 +256,7 @@ void copy_model_dir() {
   }
 }
 
-std::vector<std::string> matching_dockerfiles(const Value& card, const Value& context, Warnings& warnings) {
+std::vector<std::string> matching_dockerfiles(const Value& card, const Value& context, const Warn& warn) {
   const fs::path prefix = card["dockerfile"].text();
   if (prefix.empty()) throw InputError("the card has no dockerfile");
   const std::string test = fs::is_regular_file("ctx_test") ? std::string(trim(text_of("ctx_test"))) : "None";
@@ -265,7 +265,7 @@ std::vector<std::string> matching_dockerfiles(const Value& card, const Value& co
       context);
   std::vector<std::string> matching;
   std::vector<std::string> reasons;
-  Warnings unmarked;
+  std::vector<std::string> unmarked;
   for (const fs::path& entry : agent::folder_entries(prefix.has_parent_path() ? prefix.parent_path() : ".")) {
     const std::string name = entry.filename();
     if (!name.starts_with(prefix.filename().string() + ".") || name.ends_with(".dockerignore") ||
@@ -283,7 +283,7 @@ std::vector<std::string> matching_dockerfiles(const Value& card, const Value& co
   if (reasons.empty() && fs::is_regular_file(prefix)) return {prefix};
   if (reasons.empty()) throw InputError("no Dockerfile matches " + prefix.string() + ".*");
   if (matching.empty()) throw InputError("no Dockerfile matches the context: " + join(reasons, "; "));
-  warnings.insert(warnings.end(), unmarked.begin(), unmarked.end());
+  std::ranges::for_each(unmarked, warn);
   return matching;
 }
 

@@ -21,7 +21,7 @@ class UnknownTag : public InputError {
 class CardIndex {
  public:
   /// Throws InputError for a malformed file, and RunError when a get_models_json.py fails.
-  explicit CardIndex(Warnings& warnings);
+  explicit CardIndex(const Warn& warn);
 
   std::vector<std::string> names() const;
   /// For each tag in turn, the cards that it selects. Throws UnknownTag.
@@ -53,7 +53,7 @@ void copy_model_dir();
 
 /// The files `<dockerfile>.*` whose CONTEXT line agrees with `context`. Throws InputError, saying why each
 /// was passed over, when there is none.
-std::vector<std::string> matching_dockerfiles(const Value& card, const Value& context, Warnings& warnings);
+std::vector<std::string> matching_dockerfiles(const Value& card, const Value& context, const Warn& warn);
 
 /// DockerfileFacts holds what a Dockerfile says about the image that it builds.
 struct DockerfileFacts {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -13,15 +12,8 @@
 namespace paceline::madengine {
 namespace {
 
-const Value& known_keys() {
-  static const Value document = parse_yaml(
-#include "data/keys.yaml.inc"
-      , "madengine's keys");
-  return document;
-}
-
 /// Gives the context's maps by their paths. Each lists its keys by their types.
-const Value& blocks() { return known_keys()["context"]; }
+const Value& blocks() { return built_in("keys.yaml")["context"]; }
 
 std::vector<std::string> keys_of(const Value& block) {
   std::vector<std::string> keys;
@@ -59,9 +51,9 @@ void check_variables(const Field& map) {
   }
 }
 
-Value checked_block(const Field& map, const std::string& path, Warnings& warnings);
+Value checked_block(const Field& map, const std::string& path, const Warn& warn);
 
-Value checked_entry(const Field& entry, const std::string& path, const Value& block, Warnings& warnings) {
+Value checked_entry(const Field& entry, const std::string& path, const Value& block, const Warn& warn) {
   const std::string& key = entry.key();
   const Value& value = entry.value();
   const std::string inner = path.empty() ? key : path + "." + key;
@@ -78,7 +70,7 @@ Value checked_entry(const Field& entry, const std::string& path, const Value& bl
   } else if (is_one_of("variables")) {
     check_variables(entry);
   } else if (is_one_of("maps")) {
-    if (blocks()[inner].is_map()) return checked_block(entry, inner, warnings);
+    if (blocks()[inner].is_map()) return checked_block(entry, inner, warn);
     Value::Map kept;
     for (const Field& each : entry.entries()) {
       if (!each.key().starts_with('_')) kept.push_back({each.key(), each.value()});
@@ -94,18 +86,18 @@ Value checked_entry(const Field& entry, const std::string& path, const Value& bl
       // A bare text is the tool's name or the script's path.
       const char* main_key = inner == "tools" ? "name" : "path";
       list.push(item.value().is_string() ? Value::map({{main_key, item.value()}})
-                                         : checked_block(item, inner, warnings));
+                                         : checked_block(item, inner, warn));
       if (item.value().is_map()) item.at(main_key);
     }
     return list;
   } else if (!is_one_of("any")) {
     const char* effect = path.empty() ? "only a Dockerfile's CONTEXT line can use it" : "it has no effect";
-    warnings.push_back(entry.place() + ": this key is unknown here, so " + effect + advice_for(entry, block));
+    warn(entry.place() + ": this key is unknown here, so " + effect + advice_for(entry, block));
   }
   return value;
 }
 
-Value checked_block(const Field& map, const std::string& path, Warnings& warnings) {
+Value checked_block(const Field& map, const std::string& path, const Warn& warn) {
   constexpr std::size_t kMostKeys = 4096;
   Value::Map kept;
   const std::vector<Field> entries = map.entries();
@@ -114,12 +106,12 @@ Value checked_block(const Field& map, const std::string& path, Warnings& warning
     if (entry.key().empty() || entry.key().starts_with('_') || entry.value().is_null()) continue;
     if (path.empty() && entry.key() == "kubernetes") {
       if (map.value()["k8s"].is_null()) {
-        kept.push_back({"k8s", checked_block(entry, "k8s", warnings)});
+        kept.push_back({"k8s", checked_block(entry, "k8s", warn)});
       } else if (map.value()["k8s"] != entry.value()) {
-        warnings.push_back(entry.place() + ": this has no effect, since k8s is given too; keep one");
+        warn(entry.place() + ": this has no effect, since k8s is given too; keep one");
       }
     } else {
-      kept.push_back({entry.key(), checked_entry(entry, path, blocks()[path], warnings)});
+      kept.push_back({entry.key(), checked_entry(entry, path, blocks()[path], warn)});
     }
   }
   return Value::map(std::move(kept));
@@ -127,8 +119,8 @@ Value checked_block(const Field& map, const std::string& path, Warnings& warning
 
 }  // namespace
 
-Value checked_context(const Field& context, Warnings& warnings) {
-  Value checked = checked_block(context, "", warnings);
+Value checked_context(const Field& context, const Warn& warn) {
+  Value checked = checked_block(context, "", warn);
   const auto choose = [&](const char* key, std::string_view choices, auto spell) {
     if (checked.find(key) == nullptr) return;
     checked.set(key, spell(checked[key].text()));
@@ -149,8 +141,7 @@ Value checked_context(const Field& context, Warnings& warnings) {
     const std::string chosen = target_of(checked);
     if (chosen.empty() && stated != "local") checked.set(stated, Value::map());
     if (!chosen.empty() && chosen != stated)
-      warnings.push_back(context.at("target").place() + ": this has no effect, since the settings are for " +
-                         chosen);
+      warn(context.at("target").place() + ": this has no effect, since the settings are for " + chosen);
     checked.erase("target");
   }
   check_one_target(checked, context.place());
@@ -185,11 +176,11 @@ void check_one_target(const Value& context, const std::string& place) {
 }
 
 Value read_context(const std::optional<std::string>& file, const std::optional<std::string>& text,
-                   Warnings& warnings) {
+                   const Warn& warn) {
   Value context = Value::map();
   if (file) {
     const Value document = read_json_file(*file);
-    context = checked_context(Field(document, *file), warnings);
+    context = checked_context(Field(document, *file), warn);
   }
   if (!text || trim(*text).empty()) return context;
   const std::string place = "--additional-context";
@@ -199,23 +190,23 @@ Value read_context(const std::optional<std::string>& file, const std::optional<s
   } catch (const InputError&) {
     document = parse_python_literal(*text, place);
   }
-  const Value given = checked_context(Field(document, place), warnings);
+  const Value given = checked_context(Field(document, place), warn);
   for (const auto& [key, value] : given.entries()) context.set(key, value);
   check_one_target(context, "the context");
   return context;
 }
 
-void check_card_settings(const Value& card, Warnings& warnings) {
+void check_card_settings(const Value& card, const Warn& warn) {
   const Field root(card, "the card " + printable(card["name"].text()));
   check_url(root);
-  const std::vector<std::string> keys = listed(known_keys()["card"]);
+  const std::vector<std::string> keys = listed(built_in("keys.yaml")["card"]);
   for (const Field& entry : root.entries()) {
     // A card may have keys of its own, so only near misses are named.
     const std::string guess = did_you_mean(entry.key(), keys);
     if (!guess.empty() && std::ranges::count(keys, entry.key()) == 0 && !entry.key().starts_with('_'))
-      warnings.push_back(entry.place() + ": this key has no effect" + guess);
+      warn(entry.place() + ": this key has no effect" + guess);
     if (!entry.value().is_null() && is_among(entry.key(), "slurm distributed env_vars docker_build_arg"))
-      checked_entry(entry, "", blocks()[""], warnings);
+      checked_entry(entry, "", blocks()[""], warn);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "doors/madengine/repository/manifest.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/errors.h"
@@ -33,32 +34,32 @@ Value without_secrets(Value settings, std::set<std::string>& needed) {
   });
 }
 
-void take_secrets_from_here(const Field& names, const Value& given, Value& context, Warnings& warnings) {
+void take_secrets_from_here(const Field& names, const Value& given, Value& context, const Warn& warn) {
   Value variables = context["docker_env_vars"];
   for (const std::string& name : names.texts()) {
     if (given["docker_env_vars"].find(name) != nullptr || given["env_vars"].find(name) != nullptr) continue;
     if (const auto value = environment_variable(name.c_str())) {
       context.set("docker_env_vars", variables.set(name, *value));
     } else {
-      warnings.push_back("the build was given the secret " + name +
-                         ", which no manifest holds; export it if the model needs it");
+      warn("the build was given the secret " + name +
+           ", which no manifest holds; export it if the model needs it");
     }
   }
 }
 
-void name_unknown_keys(const Field& map, std::string_view known, Warnings& warnings) {
-  const std::vector<std::string> keys = listed(replaced(known, " ", ","));
+void name_unknown_keys(const Field& map, const char* kind, const Warn& warn) {
+  const std::vector<std::string> keys = listed(built_in("keys.yaml")[kind]);
   for (const Field& entry : map.entries()) {
     const std::string& key = entry.key();
-    if (is_among(key, known) || key.starts_with('_')) continue;
+    if (std::ranges::count(keys, key) > 0 || key.starts_with('_')) continue;
     const std::string advice = is_among(key, kDeploymentKeys) ? "; it belongs under deployment_config"
                                : is_context_key(key)          ? "; it belongs under context"
                                                               : did_you_mean(key, keys);
-    warnings.push_back(entry.place() + ": this key is unknown here, so it has no effect" + advice);
+    warn(entry.place() + ": this key is unknown here, so it has no effect" + advice);
   }
 }
 
-Value context_for_run(const Manifest& manifest, const Value& given, Warnings& warnings) {
+Value context_for_run(const Manifest& manifest, const Value& given, const Warn& warn) {
   Value context = manifest.context;
   if (const std::string target = target_of(given); !target.empty()) {
     for (const char* key : {"slurm", "k8s", "deploy"}) {
@@ -72,7 +73,7 @@ Value context_for_run(const Manifest& manifest, const Value& given, Warnings& wa
     const Value* own = variables.find(name);
     if (own != nullptr && is_secret(name)) continue;
     if (own != nullptr && python_text(*own) != python_text(value))
-      warnings.push_back("docker_env_vars." + name + ": the manifest's value is used, not the one given now");
+      warn("docker_env_vars." + name + ": the manifest's value is used, not the one given now");
     variables.set(name, value);
   }
   return context.set("docker_env_vars", variables);
@@ -80,7 +81,7 @@ Value context_for_run(const Manifest& manifest, const Value& given, Warnings& wa
 
 }  // namespace
 
-Value to_document(const Manifest& manifest, Warnings& warnings) {
+Value to_document(const Manifest& manifest, const Warn& warn) {
   std::set<std::string> secrets;
   Value settings = without_secrets(manifest.context, secrets);
   Value context = Value::map({{"docker_env_vars", Value::map()},
@@ -104,8 +105,7 @@ Value to_document(const Manifest& manifest, Warnings& warnings) {
     if (!build.card["cred"].text().empty()) credentials.insert(build.card["cred"].text());
   }
   for (const std::string& name : secrets)
-    warnings.push_back(
-        name + " is a secret, so the manifest leaves its value out; export it where the manifest is run");
+    warn(name + " is a secret, so the manifest leaves its value out; export it where the manifest is run");
   for (const auto& secret : host_secrets()) secrets.insert(secret.first);
   Value document = Value::map({{"built_images", Value::map(std::move(images))},
                                {"built_models", Value::map(std::move(cards))},
@@ -117,27 +117,19 @@ Value to_document(const Manifest& manifest, Warnings& warnings) {
   return document;
 }
 
-Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings) {
+Manifest read_manifest(const fs::path& path, const Value& given, const Warn& warn) {
   const Value document = read_json_file(path);
   const Field root(document, path);
   Manifest manifest;
-  name_unknown_keys(
-      root,
-      "built_images built_models context credentials_required summary deployment_config secrets_required",
-      warnings);
+  name_unknown_keys(root, "manifest", warn);
   const Field cards = root.at("built_models");
   for (const Field& card : cards.entries()) {
     if (document["built_images"].find(card.key()) == nullptr && !card.key().starts_with('_'))
-      warnings.push_back(card.place() + ": built_images has no such key, so this model is not run");
+      warn(card.place() + ": built_images has no such key, so this model is not run");
   }
   for (const Field& image : root.at("built_images").entries()) {
     if (image.key().starts_with('_') && !image.value().is_map()) continue;
-    name_unknown_keys(
-        image,
-        "model docker_image dockerfile base_docker docker_sha build_duration build_command log_file "
-        "gpu_vendor gpu_architecture registry registry_image push_error local_image prebuilt "
-        "built_on_compute",
-        warnings);
+    name_unknown_keys(image, "built_image", warn);
     for (const char* key : {"docker_image", "registry_image"}) {
       if (!image.value()[key].text().empty()) read_image_name(image.at(key));
     }
@@ -148,12 +140,12 @@ Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warni
   if (manifest.builds.empty()) root.at("built_images").fail("there is no image, so nothing can run");
   for (const char* part : {"context", "deployment_config"}) {
     if (const auto field = root.find(part))
-      manifest.context = merged(manifest.context, checked_context(*field, warnings));
+      manifest.context = merged(manifest.context, checked_context(*field, warn));
   }
   check_one_target(manifest.context, path);
   if (const auto names = root.find(kSecretsKey))
-    take_secrets_from_here(*names, given, manifest.context, warnings);
-  manifest.context = context_for_run(manifest, given, warnings);
+    take_secrets_from_here(*names, given, manifest.context, warn);
+  manifest.context = context_for_run(manifest, given, warn);
   return manifest;
 }
 
@@ -171,11 +163,11 @@ std::string log_stem(const Build& build) {
   return file_label(build.card) + "_" + (stem.empty() ? as_image_name(image_of(build)) : stem);
 }
 
-std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings) {
+std::vector<BatchEntry> read_batch_manifest(const fs::path& path, const Warn& warn) {
   const Value document = read_json_file(path);
   std::vector<BatchEntry> entries;
   for (const Field& item : Field(document, path).items()) {
-    name_unknown_keys(item, "model_name build_new registry registry_image", warnings);
+    name_unknown_keys(item, "batch_entry", warn);
     const auto build_new = item.find("build_new");
     entries.push_back({item.at("model_name").text(), build_new && build_new->boolean(),
                        item.value()["registry"].text(), item.value()["registry_image"].text()});

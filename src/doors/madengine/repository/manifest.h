@@ -32,11 +32,11 @@ struct Manifest {
 };
 
 /// Leaves out the values of secrets, and says so.
-Value to_document(const Manifest& manifest, Warnings& warnings);
+Value to_document(const Manifest& manifest, const Warn& warn);
 
 /// The context that is `given` at run time overrides the manifest's. Throws InputError. Warns of keys that
 /// nothing reads, and of secrets that the build had and this run lacks.
-Manifest read_manifest(const fs::path& path, const Value& given, Warnings& warnings);
+Manifest read_manifest(const fs::path& path, const Value& given, const Warn& warn);
 
 /// A BatchEntry is one model of a --batch-manifest file.
 struct BatchEntry {
@@ -45,6 +45,6 @@ struct BatchEntry {
   std::string registry;
   std::string registry_image;
 };
-std::vector<BatchEntry> read_batch_manifest(const fs::path& path, Warnings& warnings);
+std::vector<BatchEntry> read_batch_manifest(const fs::path& path, const Warn& warn);
 
 }  // namespace paceline::madengine

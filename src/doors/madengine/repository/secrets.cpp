@@ -144,11 +144,12 @@ Environment host_secrets() {
   return secrets;
 }
 
-RegistryLogin registry_named(const std::string& registry, const Value& credentials) {
+launch::RegistryAccount account_for(const std::string& registry, const Value& credentials) {
   const std::string host = registry.substr(0, registry.find('/'));
   const bool is_hub =
       is_docker_hub(host) || (host.find_first_of(".:") == std::string::npos && host != "localhost");
-  return {is_hub ? "" : host, first_of({credentials[registry], credentials[is_hub ? kDockerHub : host]})};
+  const Value credential = first_of({credentials[registry], credentials[is_hub ? kDockerHub : host]});
+  return {is_hub ? "" : host, credential["username"].text(), credential["password"].text()};
 }
 
 std::string pushed_name(const std::string& image, const std::string& registry, const Value& credentials) {
@@ -198,7 +199,7 @@ Value with_secrets_named(Value settings) {
 }
 
 FilledIn fill_in_secrets(const std::string& name, const std::string& text, const Environment& known,
-                         Warnings& warnings) {
+                         const Warn& warn) {
   const bool is_whole = only_names_a_secret(name, text);
   FilledIn filled;
   std::string result;
@@ -210,7 +211,7 @@ FilledIn fill_in_secrets(const std::string& name, const std::string& text, const
     }
     const auto value = known.find(each->name);
     if (value == known.end()) {
-      warnings.push_back(name + " is left unset, since it needs the secret " + each->name + "; export that");
+      warn(name + " is left unset, since it needs the secret " + each->name + "; export that");
       return {.names_a_secret = true};
     }
     filled.names_a_secret = filled.names_a_secret || is_secret(each->name, value->second);
@@ -259,11 +260,11 @@ void check_url(const Field& card) {
         "credential.json, and name that entry in the card's cred");
 }
 
-void warn_of_short_secrets(const Environment& secrets, Warnings& warnings) {
+void warn_of_short_secrets(const Environment& secrets, const Warn& warn) {
   for (const auto& [name, value] : secrets) {
     if (name.find("MAD_SECRETS") != std::string::npos && !value.empty() && value.size() < kShortestSecret)
-      warnings.push_back(name + " has fewer than " + std::to_string(kShortestSecret) +
-                         " characters, so it is not masked in logs or results");
+      warn(name + " has fewer than " + std::to_string(kShortestSecret) +
+           " characters, so it is not masked in logs or results");
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/process.h"
 #include "doors/madengine/values.h"
+#include "launch/images/image_store.h"
 
 // These functions read credential.json, and keep secrets out of cards and contexts. A setting names its
 // secret, as ${NAME}, and gets the value only on the way to a container.
@@ -21,14 +22,8 @@ Environment credential_variables(const Value& card, const Value& credentials);
 /// This process's variables whose names contain MAD_SECRETS.
 Environment host_secrets();
 
-/// A RegistryLogin is a registry with its entry of credential.json.
-struct RegistryLogin {
-  /// For `docker login`; empty for Docker Hub.
-  std::string host;
-  /// `username`, `password` and `repository`; or null.
-  Value credential;
-};
-RegistryLogin registry_named(const std::string& registry, const Value& credentials);
+/// The registry's host, with the user and the password that the credentials have for it.
+launch::RegistryAccount account_for(const std::string& registry, const Value& credentials);
 
 /// The name under which `image` is pushed.
 std::string pushed_name(const std::string& image, const std::string& registry, const Value& credentials);
@@ -49,14 +44,14 @@ Value with_secrets_named(Value settings);
 
 /// FilledIn holds a variable's value after the secrets that it names have been put in.
 struct FilledIn {
-  /// Nothing when a secret that it names is not among those known, which the warnings then say.
+  /// Nothing when a secret that it names is not among those known, which a warning then says.
   std::optional<std::string> text;
   bool names_a_secret = false;
   bool names_others = false;
 };
 /// The value of the variable `name`, with the secrets that it names.
 FilledIn fill_in_secrets(const std::string& name, const std::string& text, const Environment& known,
-                         Warnings& warnings);
+                         const Warn& warn);
 
 /// Docker's options with `-e NAME` for each `-e NAME=secret`. `names` gets those names.
 std::string without_secret_options(const std::string& options, std::set<std::string>& names);
@@ -64,6 +59,6 @@ std::string without_secret_options(const std::string& options, std::set<std::str
 /// Throws InputError when the card's `url` holds a password.
 void check_url(const Field& card);
 
-void warn_of_short_secrets(const Environment& secrets, Warnings& warnings);
+void warn_of_short_secrets(const Environment& secrets, const Warn& warn);
 
 }  // namespace paceline::madengine

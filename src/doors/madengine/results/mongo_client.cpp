@@ -148,48 +148,29 @@ void apply(const MongoSettings& settings, mongoc_uri_t* uri) {
 
 }  // namespace
 
-struct MongoClient::Connection {
-  Owned<mongoc_client_t> client;
-
-  template <typename Send>
-  Value exchange(const Value& command, Send send) const {
-    Bson request;
-    append_members(request, command);
-    Bson reply;
-    bson_error_t error{};
-    if (!send(&request.data, &reply.data, &error)) throw RunError("MongoDB: " + printable(error.message));
-    const std::unique_ptr<char, void (*)(void*)> json(
-        MONGO(bson_as_relaxed_extended_json)(&reply.data, nullptr), MONGO(bson_free));
-    return parse_json(json ? json.get() : "", "MongoDB's reply", RepeatedKeys::kKeepLast);
-  }
-};
-
 MongoClient::MongoClient(const MongoSettings& settings) {
   MONGO(mongoc_init)();
   MONGO(mongoc_log_set_handler)(count_warning, nullptr);
   const Owned<mongoc_uri_t> uri = parse_uri(settings.uri);
   apply(settings, uri.get());
   bson_error_t error{};
-  Owned<mongoc_client_t> client(MONGO(mongoc_client_new_from_uri_with_error)(uri.get(), &error),
-                                MONGO(mongoc_client_destroy));
-  if (!client) throw InputError("MongoDB: " + printable(error.message));
-  connection_ = std::make_unique<Connection>(Connection{std::move(client)});
+  client_ = Owned<mongoc_client_t>(MONGO(mongoc_client_new_from_uri_with_error)(uri.get(), &error),
+                                   MONGO(mongoc_client_destroy));
+  if (!client_) throw InputError("MongoDB: " + printable(error.message));
 }
 
-MongoClient::~MongoClient() = default;
-
-Value MongoClient::write(const std::string& database, const Value& command) {
-  return connection_->exchange(command, [&](const bson_t* request, bson_t* reply, bson_error_t* error) {
-    return MONGO(mongoc_client_write_command_with_opts)(connection_->client.get(), database.c_str(), request,
-                                                        nullptr, reply, error);
-  });
-}
-
-Value MongoClient::read(const std::string& database, const Value& command) {
-  return connection_->exchange(command, [&](const bson_t* request, bson_t* reply, bson_error_t* error) {
-    return MONGO(mongoc_client_command_simple)(connection_->client.get(), database.c_str(), request, nullptr,
-                                               reply, error);
-  });
+Value MongoClient::run(const std::string& database, const Value& command) {
+  Bson request;
+  append_members(request, command);
+  Bson reply;
+  bson_error_t error{};
+  if (!MONGO(mongoc_client_write_command_with_opts)(static_cast<mongoc_client_t*>(client_.get()),
+                                                    database.c_str(), &request.data, nullptr, &reply.data,
+                                                    &error))
+    throw RunError("MongoDB: " + printable(error.message));
+  const std::unique_ptr<char, void (*)(void*)> json(
+      MONGO(bson_as_relaxed_extended_json)(&reply.data, nullptr), MONGO(bson_free));
+  return parse_json(json ? json.get() : "", "MongoDB's reply", RepeatedKeys::kKeepLast);
 }
 
 }  // namespace paceline::madengine

@@ -116,7 +116,7 @@ void send_batch(MongoClient& client, std::span<const Value> documents, const Upl
   for (const Value& document : documents) items.push(updates ? update_of(document, upload) : document);
   Value command = Value::map({{updates ? "update" : "insert", upload.collection}, {"ordered", false}});
   const Value reply =
-      client.write(upload.database, command.set(updates ? "updates" : "documents", std::move(items)));
+      client.run(upload.database, command.set(updates ? "updates" : "documents", std::move(items)));
   const std::int64_t written = reply["n"].integer();
   const Value::List& errors = reply["writeErrors"].items();
   if (written + std::ssize(errors) != std::ssize(documents)) {
@@ -191,7 +191,7 @@ void create_indexes(MongoClient& client, const Value::List& documents, const Upl
   }
   if (upload.key.size() > 1) add_index(upload.key);
   if (indexes.items().empty()) return;
-  client.write(upload.database, Value::map({{"createIndexes", upload.collection}, {"indexes", indexes}}));
+  client.run(upload.database, Value::map({{"createIndexes", upload.collection}, {"indexes", indexes}}));
 }
 
 }  // namespace paceline::madengine

@@ -32,16 +32,14 @@ class MongoClient {
  public:
   /// Does not connect yet. Throws InputError for bad settings, and RunError when the library is missing.
   explicit MongoClient(const MongoSettings& settings);
-  ~MongoClient();
 
   /// The server's reply, in relaxed extended JSON. A write has the URI's write concern, and what failed for
   /// single documents is in the reply's `writeErrors`. Any other failure throws RunError.
-  Value write(const std::string& database, const Value& command);
-  Value read(const std::string& database, const Value& command);
+  Value run(const std::string& database, const Value& command);
 
  private:
-  struct Connection;
-  std::unique_ptr<Connection> connection_;
+  /// This is libmongoc's `mongoc_client_t`, whose header stays in one file.
+  std::shared_ptr<void> client_;
 };
 
 /// An Upload says where documents go, and what becomes of those that are there already.
