@@ -186,6 +186,21 @@ TEST_F(OnDocker, ResumeWritesAnInterruptedModelsRowOnce) {
   EXPECT_THAT(mad_.rows(), ElementsAre("n SUCCESS 6"));
 }
 
+TEST_F(OnDocker, ResumeReplacesTheRowOfARunThatWasBrokenOffOrKilled) {
+  // A folder in the report's place breaks the run off.
+  mad_.add_model("m", "cd ../paceline-runs/m-*/; mkdir -p report.html/x; echo performance: 5 x");
+  EXPECT_TRUE(ends(run_models("m"), 3, "paceline resume"));
+  EXPECT_THAT(mad_.rows(), ElementsAre("m FAILURE"));
+  fs::remove_all(run_of("m") / "report.html");
+  for (int time = 0; time < 2; ++time) {
+    EXPECT_TRUE(ends(native({"resume", run_of("m")}), 0, "Added 1 row"));
+    EXPECT_THAT(mad_.rows(), ElementsAre("m SUCCESS 5"));
+    EXPECT_EQ(mad_.json("perf_super.json").items().size(), 1U);
+    // A kill just after the rows were written leaves no mark.
+    EXPECT_TRUE(fs::remove(run_of("m") / "madengine-reported"));
+  }
+}
+
 TEST_F(OnDocker, AFailedBuildOrPushIsNamedAndStopsNoOther) {
   mad_.add_model("bad", "true", R"({"dockerfile": "docker/bad"})");
   mad_.add_model("good", "echo performance: $(cat /built) x",

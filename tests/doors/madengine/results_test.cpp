@@ -115,6 +115,26 @@ TEST_F(MadResults, ACountIsAMeasurementWhereBothRunsHaveOneSuchRow) {
   EXPECT_EQ(column("relative_change"), (Texts{"", "", "", "", "-0.5", "", "", "1"}));
 }
 
+TEST_F(MadResults, ARunsRowsReplaceThoseThatItWroteBefore) {
+  const ResultFiles own{.folder = dir.path(), .ledger = dir / "ledger"};
+  PerfRow broken = result("m", "", kFailure);
+  broken.columns.set("args", "--batch 8").set("build_duration", 0.1 + 0.2);
+  append_results(files, {result("m_a", "100"), broken});
+  append_results(own, {broken});
+  append_results(files, {result("other", "1")});
+  append_results(own, from_nodes({"model,performance,metric,tp\na,110.50,tok/s,\nb,,tok/s,8\n"}));
+  for (const char* file : {"perf.csv", "perf_super.csv"}) {
+    EXPECT_EQ(column("model", file), (Texts{"m_a", "m", "other", "m_a", "m_b"}))
+        << "an earlier run's like row stays";
+    EXPECT_EQ(column("relative_change", file)[3], "0.105");
+  }
+  append_results(own, from_nodes({"model,performance,metric,tp\na,110.50,tok/s,\nb,,tok/s,8\n"}));
+  for (const char* file : {"perf.csv", "perf_super.csv"}) {
+    EXPECT_EQ(column("model", file), (Texts{"m_a", "m", "other", "m_a", "m_b"}));
+    EXPECT_EQ(column("relative_change", file)[3], "0.105") << "it is not compared with itself";
+  }
+}
+
 TEST_F(MadResults, RunsThatAppendAtOnceLoseNothing) {
   constexpr int kRuns = 6;
   constexpr int kModels = 5;

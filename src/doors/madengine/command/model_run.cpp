@@ -20,6 +20,8 @@ namespace {
 
 /// This file in a run's folder says that the model's rows are in the result files.
 constexpr const char* kReportedMark = "madengine-reported";
+/// This file lists the rows that the run has added, so that a resumed run replaces them.
+constexpr const char* kLedger = "madengine-rows";
 
 void join_logs(const std::string& stem) {
   if (!fs::exists(stem + ".run.live.log")) return;
@@ -30,13 +32,13 @@ void join_logs(const std::string& stem) {
 }
 
 /// Prints the report's messages, and appends its rows to the result files.
-void enter_results(const ModelRecord& record, const ModelReport& report) {
+void enter_results(const ModelRecord& record, const ModelReport& report, const fs::path& ledger) {
   const std::string name = printable(record.columns["model"].text());
   std::fflush(stdout);
   if (!report.error.empty()) fmt::print(stderr, "{}: {}: {}\n", name, report.status, report.error);
   for (const std::string& note : report.notes) fmt::print(stderr, "{}: {}\n", name, note);
   if (record.was_just_built && !report.logs.empty()) join_logs(record.log_stem);
-  if (record.adds_rows) append_results({.perf_csv = record.perf_csv}, report.rows);
+  if (record.adds_rows) append_results({.perf_csv = record.perf_csv, .ledger = ledger}, report.rows);
 }
 
 /// Writes madengine's files for a run whose trial has ended, and marks the run so.
@@ -49,7 +51,7 @@ ModelReport report_run(const driver::Run& run, const ModelRecord& record, bool p
     for (std::string line; prints_logs && std::getline(stream, line);) fmt::print("{}\n", line);
   }
   if (report.status == kFailure) report.notes.push_back("its files are in " + trial.string());
-  enter_results(record, report);
+  enter_results(record, report, run.folder() / kLedger);
   write_file_atomically(run.folder() / kReportedMark, "");
   return report;
 }
@@ -66,6 +68,9 @@ Descriptor lock_workspace() {
 std::optional<ModelReport> run_model(const Request& request, ModelJob model) {
   const RunFlags& flags = request.flags;
   std::optional<driver::Run> run;
+  const auto broken_off = [&](const std::exception& error) {
+    return report_without_trial(request, kFailure, error.what(), "", run ? run->folder() / kLedger : "");
+  };
   try {
     provide_image(request, model);
     if (auto& rule = model.job().pass.performance; rule && !rule->shared.empty())
@@ -79,9 +84,9 @@ std::optional<ModelReport> run_model(const Request& request, ModelJob model) {
       return std::nullopt;
     }
   } catch (const RunError& error) {
-    return report_without_trial(request, kFailure, error.what());
+    return broken_off(error);
   } catch (const InputError& error) {
-    return report_without_trial(request, kFailure, error.what());
+    return broken_off(error);
   }
   if (const Case& only = model.experiment.cases.front(); flags.keep_alive && model.deployment.is_local())
     keep_a_container(engine::trial_job(model.experiment, only, 1, fs::current_path()),
@@ -90,13 +95,13 @@ std::optional<ModelReport> run_model(const Request& request, ModelJob model) {
 }
 
 ModelReport report_without_trial(const Request& request, const char* status, const std::string& why,
-                                 const std::string& architecture) {
+                                 const std::string& architecture, const fs::path& ledger) {
   const Value& card = request.build.card;
   const ModelRecord record = record_for(request, {.kind = deployment_kind(card, request.context),
                                                   .launcher_name = launcher_of(card, request.context)});
   ModelReport report{.status = status, .error = why, .rows = {{record.columns}}};
   report.rows[0].columns.set("status", status).set("gpu_architecture", architecture);
-  enter_results(record, report);
+  enter_results(record, report, ledger);
   return report;
 }
 

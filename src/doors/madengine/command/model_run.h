@@ -14,8 +14,9 @@ Descriptor lock_workspace();
 /// Gets the model's image, runs its job and reports it. Returns nothing when a signal cut it short.
 std::optional<ModelReport> run_model(const Request& request, ModelJob model);
 
-/// Reports a model that has no trial to show. `status` is FAILURE or SKIPPED.
+/// Reports a model that has no trial to show. `status` is FAILURE or SKIPPED. A run that can be resumed has a
+/// `ledger`, as `ResultFiles` does.
 ModelReport report_without_trial(const Request& request, const char* status, const std::string& why,
-                                 const std::string& architecture = "");
+                                 const std::string& architecture = "", const fs::path& ledger = {});
 
 }  // namespace paceline::madengine

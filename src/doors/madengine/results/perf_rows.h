@@ -47,6 +47,8 @@ struct ResultFiles {
   fs::path folder = ".";
   /// The value of `--output`; a relative one starts at `folder`.
   fs::path perf_csv = "perf.csv";
+  /// If this names a file, the rows that are added are noted there, and replace those that it noted before.
+  fs::path ledger;
 };
 
 /// The number of rows in perf.csv. Throws what `append_results` would, so call it before anything runs.

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <fstream>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -197,6 +199,23 @@ void add_records(CsvTable& table, const Value::List& records) {
   for (CsvTable::Row& row : table.rows) row.cells.resize(table.columns.size());
 }
 
+/// Gives the line by which a ledger knows a row, in perf.csv and in perf_super.json alike.
+std::string ledger_line(const Value& record) {
+  Texts columns = logs::standard_columns();
+  std::erase(columns, "relative_change");
+  return to_json(identity(record, columns));
+}
+
+/// Removes the last row that fits each line of the ledger. `records` has a record for each row.
+template <typename Rows>
+void remove_noted(std::string_view ledger, const Value::List& records, Rows& rows) {
+  const std::vector<std::string_view> lines = split(ledger, '\n');
+  std::multiset<std::string_view> noted(lines.begin(), lines.end());
+  for (std::ptrdiff_t row = std::ssize(rows) - 1; row >= 0; --row) {
+    if (noted.extract(ledger_line(records[row]))) rows.erase(rows.begin() + row);
+  }
+}
+
 std::string to_csv(const CsvTable& table) {
   std::string text = csv_line(table.columns);
   for (const CsvTable::Row& row : table.rows) text += csv_line(row.cells);
@@ -270,10 +289,16 @@ void append_results(const ResultFiles& files, const std::vector<PerfRow>& result
 
   // Runs may share the folder, perf.csv or both. All take the two locks in this order.
   const GrowingFile super_json(files.folder / kSuperJson);
+  // The rows are noted first, since one that is noted but missing does no harm. A ledger that cannot be
+  // written must not cost the results.
+  const std::string noted = read_file_end(files.ledger, 64 * kMebibyte);
+  const std::string lines = join(mapped(records, ledger_line), "\n") + "\n";
+  if (!files.ledger.empty()) std::ofstream(files.ledger, std::ios::app) << lines;
   std::vector<std::string> faults;
   try {
     const GrowingFile file(perf_csv);
     CsvTable table = read_perf_csv(perf_csv);
+    if (!noted.empty()) remove_noted(noted, logs::to_records(table), table.rows);
     fill_relative_change(records, table);
     add_records(table, records);
     file.replace(to_csv(table));
@@ -283,14 +308,16 @@ void append_results(const ResultFiles& files, const std::vector<PerfRow>& result
   const Value::List added = write_entry_files(files.folder, std::move(records), results);
   try {
     Value::List all = read_json_records(files.folder / kSuperJson);
+    if (!noted.empty()) remove_noted(noted, all, all);
     all.insert(all.end(), added.begin(), added.end());
     write_file_atomically(files.folder / kSuperCsv, csv_of(all));
     super_json.replace(to_pretty_json(std::move(all)));
   } catch (const InputError& error) {
     faults.emplace_back(error.what());
   }
-  if (faults.empty()) return;
-  throw InputError(join(faults, "; ") + ". That file is unchanged; the new results are in perf_entry.csv");
+  if (!faults.empty())
+    throw InputError(join(faults, "; ") + ". That file is unchanged; the new results are in perf_entry.csv");
+  if (!noted.empty()) write_file_atomically(files.ledger, lines);
 }
 
 void remove_entry_files(const ResultFiles& files) {
