@@ -1,5 +1,6 @@
 # The agent links nothing but the C and C++ libraries, so that it can be static.
 paceline_library(paceline_agent PUBLIC paceline_job paceline_trace_live)
+paceline_embed(paceline_agent tuning_variables.txt)
 
 add_executable(paceline-agent main.cpp)
 target_link_libraries(paceline-agent PRIVATE paceline_agent)

@@ -20,6 +20,20 @@ namespace {
 
 constexpr const char* kStream = "the stream between Paceline and a node";
 
+/// Copies from one descriptor to another, and returns how many of the bytes `from` had.
+std::int64_t copy_bytes(int from, int to, std::int64_t size) {
+  std::array<char, 65536> buffer;
+  std::int64_t copied = 0;
+  while (copied < size) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(read(from, buffer.data(), std::min<std::size_t>(buffer.size(), size - copied)));
+    if (count <= 0) break;
+    write_all(to, {buffer.data(), static_cast<std::size_t>(count)}, "a trial's file");
+    copied += count;
+  }
+  return copied;
+}
+
 void send_file(const fs::path& path, const fs::path& name, int output) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
@@ -108,19 +122,6 @@ bool receive_file(const Value& header, int input, const fs::path& folder) {
     fchmod(file.get(), 0644 | execute);
   }
   return copy_bytes(input, file.get(), header["size"].integer()) == header["size"].integer();
-}
-
-std::int64_t copy_bytes(int from, int to, std::int64_t size) {
-  std::array<char, 65536> buffer;
-  std::int64_t copied = 0;
-  while (copied < size) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(read(from, buffer.data(), std::min<std::size_t>(buffer.size(), size - copied)));
-    if (count <= 0) break;
-    write_all(to, {buffer.data(), static_cast<std::size_t>(count)}, "a trial's file");
-    copied += count;
-  }
-  return copied;
 }
 
 }  // namespace paceline::agent

@@ -51,7 +51,5 @@ void send_folder(const fs::path& folder, int output, const Value& last, const fs
 /// Stores the file that `header` announces below `folder`. False when the stream ends first. Throws RunError
 /// for a path that leads elsewhere.
 bool receive_file(const Value& header, int input, const fs::path& folder);
-/// Copies from one descriptor to another, and returns how many of the bytes `from` had.
-std::int64_t copy_bytes(int from, int to, std::int64_t size);
 
 }  // namespace paceline::agent

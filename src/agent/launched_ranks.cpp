@@ -201,15 +201,4 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
   std::ranges::stable_sort(record.processes, {}, &ProcessRecord::ended);
 }
 
-fs::path ready_mark(const fs::path& folder, int node) {
-  return launcher_folder(folder) / ("ready-" + std::to_string(node));
-}
-
-fs::path launcher_ended_mark(const fs::path& folder) { return launcher_folder(folder) / "ended"; }
-
-void leave_mark(const fs::path& mark) {
-  make_directories(mark.parent_path());
-  write_file_atomically(mark, "");
-}
-
 }  // namespace paceline::agent

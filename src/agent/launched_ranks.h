@@ -16,9 +16,4 @@ int run_launched_rank(const fs::path& folder);
 /// Adds this node's ranks to its record, and says there why any did not start.
 void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per_node, NodeRecord& record);
 
-/// A launcher that runs once waits for each node's ready mark, and the other nodes wait for its ended mark.
-fs::path ready_mark(const fs::path& folder, int node);
-fs::path launcher_ended_mark(const fs::path& folder);
-void leave_mark(const fs::path& mark);
-
 }  // namespace paceline::agent

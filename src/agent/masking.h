@@ -3,6 +3,7 @@
 #include "base/secrets.h"
 #include "job/job.h"
 
+// These functions keep secrets out of a job's output files.
 namespace paceline::agent {
 
 /// The job's secrets, and those among this process's variables.

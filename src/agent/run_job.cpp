@@ -231,17 +231,20 @@ class NodeRun {
           "mpirun and srun reach other nodes only where they share the trial's folder and use no container; "
           "choose the launcher direct or torchrun");
     }
+    // The launcher waits for each node's ready mark, and the other nodes wait for its ended mark.
+    const fs::path marks = placement_.folder / kLauncherStep;
+    make_directories(marks);
     if (placement_.node != 0) {
-      leave_mark(ready_mark(placement_.folder, placement_.node));
+      write_file_atomically(marks / ("ready-" + std::to_string(placement_.node)), "");
       main_started_ = true;
-      await_mark(launcher_ended_mark(placement_.folder));
+      await_mark(marks / "ended");
       return;
     }
     for (int node = 1; node < job_.nodes; ++node) {
-      if (!await_mark(ready_mark(placement_.folder, node))) return;
+      if (!await_mark(marks / ("ready-" + std::to_string(node)))) return;
     }
     run_step(leading_step());
-    leave_mark(launcher_ended_mark(placement_.folder));
+    write_file_atomically(marks / "ended", "");
   }
 
   void run_steps() {

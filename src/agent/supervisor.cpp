@@ -11,6 +11,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "agent/channel.h"
 #include "agent/masking.h"
 #include "agent/node/hardware.h"
 #include "base/units.h"
@@ -115,16 +116,9 @@ void Supervisor::keep_output(bool a_process_ended) {
 }
 
 void Supervisor::read_control() {
-  // It reads a byte at a time, since what follows the request on a shared stream is not ours.
-  char c = 0;
-  const bool closed = read(control_, &c, 1) <= 0;
-  if (!closed && c != '\n') {
-    control_line_ += c;
-    return;
-  }
-  const StopReason reason = stop_reason_named(control_line_).value_or(StopReason::kCancelled);
-  control_line_.clear();
-  if (closed) control_ = -1;
+  const auto line = read_line(control_);
+  if (!line) control_ = -1;
+  const StopReason reason = stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled);
   if (reason == StopReason::kCancelled) stopped_from_outside_ = true;
   // Word of another node's failure must not cut short the clean-up after this node's own.
   if (stopped_from_outside_ || !stop_reason_) request_stop(reason);

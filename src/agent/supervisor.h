@@ -63,7 +63,6 @@ class Supervisor {
 
   fs::path folder_;
   int control_;
-  std::string control_line_;
   SignalWatch signals_;
   double started_;
   std::optional<double> timeout_;

@@ -39,25 +39,6 @@ race::Config race_config(const JobSpec& spec, const std::string& file) {
 
 bool is_race(const JobSpec& spec) { return spec.workload == kRaceWorkload; }
 
-/// A Filler puts a case's parameters into the parts of its job.
-struct Filler {
-  const Value& params;
-
-  void operator()(Text& text) const {
-    if (text.kind != Text::Kind::kSecret) text.text = with_params(text.text, params);
-  }
-  void operator()(Variable& variable) const { (*this)(variable.value); }
-  void operator()(Step& step) const {
-    fill(step.command, step.env);
-    if (step.ready) fill(step.ready->command);
-  }
-  void operator()(Tool& tool) const {
-    fill(tool.command, tool.fallback, tool.service, tool.env, tool.before, tool.after);
-  }
-
-  void fill(auto&... lists) const { (std::ranges::for_each(lists, *this), ...); }
-};
-
 std::optional<Container> container_of(const JobSpec& spec) {
   if (spec.image.empty() && !spec.dockerfile) return std::nullopt;
   Container container = spec.container;
@@ -195,7 +176,7 @@ void check_case(const Case& each, const Experiment& experiment) {
 Job make_job(const Case& of, const Experiment& experiment) {
   JobSpec spec = of.job;
   if (const auto problem = unknown_workload(spec)) throw RunError(*problem);
-  Filler{spec.params}.fill(spec.command, spec.env, spec.before, spec.after, spec.tools, spec.launcher.args);
+  fill_in_params(spec);
   Job job{.name = of.name,
           .env = spec.env,
           .before = spec.before,

@@ -26,6 +26,8 @@ std::optional<int> fewest_ranks(const JobSpec& spec, const std::string& file);
 /// Replaces `{name}` by its value in `params`, and `{name:q}` by that value quoted for a shell, except after
 /// a dollar sign.
 std::string with_params(std::string_view text, const Value& params);
+/// Does so in the commands and variables of a job, its steps, its tools and its launcher.
+void fill_in_params(JobSpec& spec);
 
 /// One warning for each parameter whose value a shell would not take as plain text where it is pasted.
 std::vector<std::string> shell_syntax_warnings(const Experiment& experiment);

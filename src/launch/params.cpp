@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "base/lists.h"
@@ -14,7 +15,7 @@ namespace {
 
 constexpr std::string_view kQuotedEnd = ":q}";
 
-/// `{name}` or `{name:q}` in a text.
+/// A Placeholder is a `{name}` or `{name:q}` in a text.
 struct Placeholder {
   const Value::Entry* param;
   bool is_quoted;
@@ -33,9 +34,10 @@ std::optional<Placeholder> placeholder_at(std::string_view text, std::size_t at,
   return std::nullopt;
 }
 
+/// A Context is the kind of quoting that holds at a place in shell text.
 enum class Context { kBare, kSingleQuotes, kDoubleQuotes, kHereDocument, kComment };
 
-/// Follows a script's quotes, comments and $(...), well enough for a warning.
+/// A ShellReader follows a script's quotes, comments and $(...), well enough for a warning.
 class ShellReader {
  public:
   explicit ShellReader(Context outermost) : open_{outermost} {}
@@ -95,6 +97,7 @@ bool has_syntax_by_place(const std::string& value, char before) {
          braced.find(',') != std::string::npos || braced.find("..") != std::string::npos;
 }
 
+/// A Warning says that a shell will not take a parameter's value as plain text.
 struct Warning {
   std::string text;
   /// The value is only split into words, which may well be meant.
@@ -128,61 +131,47 @@ std::optional<Warning> warning_for(const Placeholder& found, Context context, ch
       fmt::format("{} and holds shell syntax. If it is meant as one word, unchanged, {}.", lead, remedy)};
 }
 
-class WarningFinder {
- public:
-  void check(const JobSpec& spec) {
-    params_ = &spec.params;
-    check(spec.command);
-    check(spec.env);
-    check(spec.launcher.args);
-    for (const std::vector<Step>* steps : {&spec.before, &spec.after}) {
-      for (const Step& step : *steps) {
-        check(step.command);
-        check(step.env);
-        if (step.ready) check(step.ready->command);
-      }
+/// Keeps one warning for each parameter: the first that is not mild, or else the first.
+void find_warnings(std::string_view text, Context outermost, const Value& params,
+                   std::map<std::string, Warning>& by_param) {
+  ShellReader reader(outermost);
+  for (std::size_t at = 0; at < text.size();) {
+    const auto found = placeholder_at(text, at, params);
+    const char before = at == 0 ? ' ' : text[at - 1];
+    if (const auto warning = found ? warning_for(*found, reader.context(), before) : std::nullopt) {
+      Warning& kept = by_param.emplace(found->param->key, *warning).first->second;
+      if (kept.is_mild && !warning->is_mild) kept = *warning;
     }
-    for (const Tool& tool : spec.tools) {
-      for (const std::vector<Text>* words : {&tool.command, &tool.fallback, &tool.service}) check(*words);
-      check(tool.env);
-    }
+    at += found ? found->size : reader.read(text, at);
   }
+}
 
-  std::vector<std::string> warnings() const {
-    return mapped(by_param_, [](const auto& each) { return each.second.text; });
+/// Visits each word of the job's commands and each value of its variables. A script is the text of `sh -c`.
+void visit_texts(JobSpec& spec, const std::function<void(Text& text, bool is_script)>& visit) {
+  const auto visit_words = [&](std::vector<Text>& words) {
+    const bool has_script = words.size() > 2 && (words[0] == "bash" || words[0] == "sh") && words[1] == "-c";
+    for (Text& word : words) visit(word, has_script && &word == &words[2]);
+  };
+  const auto visit_values = [&](Variables& variables) {
+    for (Variable& variable : variables) visit(variable.value, false);
+  };
+  visit_words(spec.command);
+  visit_values(spec.env);
+  visit_words(spec.launcher.args);
+  std::vector<std::vector<Step>*> lists = {&spec.before, &spec.after};
+  for (Tool& tool : spec.tools) {
+    for (std::vector<Text>* words : {&tool.command, &tool.fallback, &tool.service}) visit_words(*words);
+    visit_values(tool.env);
+    lists.insert(lists.end(), {&tool.before, &tool.after});
   }
-
- private:
-  void check(const std::vector<Text>& words) {
-    const bool is_script = words.size() > 2 && (words[0] == "bash" || words[0] == "sh") && words[1] == "-c";
-    if (is_script) check_text(words[2].text, Context::kBare);
-    for (const Text& word : words) check_expansion(word);
-  }
-
-  void check(const Variables& variables) {
-    for (const Variable& variable : variables) check_expansion(variable.value);
-  }
-
-  void check_expansion(const Text& text) {
-    if (text.kind == Text::Kind::kShell) check_text(text.text, Context::kHereDocument);
-  }
-
-  void check_text(std::string_view text, Context outermost) {
-    ShellReader reader(outermost);
-    for (std::size_t at = 0; at < text.size();) {
-      const auto found = placeholder_at(text, at, *params_);
-      const char before = at == 0 ? ' ' : text[at - 1];
-      if (const auto warning = found ? warning_for(*found, reader.context(), before) : std::nullopt) {
-        Warning& kept = by_param_.emplace(found->param->key, *warning).first->second;
-        if (kept.is_mild && !warning->is_mild) kept = *warning;
-      }
-      at += found ? found->size : reader.read(text, at);
+  for (std::vector<Step>* steps : lists) {
+    for (Step& step : *steps) {
+      visit_words(step.command);
+      visit_values(step.env);
+      if (step.ready) visit_words(step.ready->command);
     }
   }
-
-  const Value* params_ = nullptr;
-  std::map<std::string, Warning> by_param_;
-};
+}
 
 }  // namespace
 
@@ -200,10 +189,22 @@ std::string with_params(std::string_view text, const Value& params) {
   return result;
 }
 
+void fill_in_params(JobSpec& spec) {
+  visit_texts(spec, [&](Text& text, bool /*is_script*/) {
+    if (text.kind != Text::Kind::kSecret) text.text = with_params(text.text, spec.params);
+  });
+}
+
 std::vector<std::string> shell_syntax_warnings(const Experiment& experiment) {
-  WarningFinder finder;
-  for (const Case& each : cases_to_check(experiment)) finder.check(each.job);
-  return finder.warnings();
+  std::map<std::string, Warning> by_param;
+  for (Case& each : cases_to_check(experiment)) {
+    visit_texts(each.job, [&](const Text& text, bool is_script) {
+      if (is_script) find_warnings(text.text, Context::kBare, each.job.params, by_param);
+      if (text.kind == Text::Kind::kShell)
+        find_warnings(text.text, Context::kHereDocument, each.job.params, by_param);
+    });
+  }
+  return mapped(by_param, [](const auto& each) { return each.second.text; });
 }
 
 }  // namespace paceline::launch

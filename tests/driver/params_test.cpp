@@ -52,6 +52,7 @@ TEST_F(Params, ADryRunWarnsJustWhereAShellWouldActOnTheValue) {
            {"command: echo {p:q}\nsweep: {p: [plain, it's]}", false},
            {"params: {p: a b}\ncommand: [sh, -c, 'echo {p}']", true},
            {"params: {p: a b}\ncommand: [ls]\nafter: ['echo {p}']", true},
+           {"params: {p: a b}\ncommand: [ls]\ntools: [{name: own, cmd: [env], after: ['echo {p}']}]", true},
            {"params: {p: $(ls)}\ncommand: [ls]\nenv: {A: {shell: '{p}'}}", true},
            {"command: echo {p}\ncases: [{name: a, params: {p: 1}}, {name: b, params: {p: a|b}}]", true},
            {"command: echo {p}\nsweep: {p: [plain, it's]}\ngoal: {minimize: wall_time_s}", true}}) {

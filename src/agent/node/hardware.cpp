@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <numeric>
 
@@ -82,24 +81,14 @@ std::vector<std::int64_t> amd_readings(const fs::path& root, const char* name) {
 Value content_of(const fs::path& path) { return null_if_empty(trim(read_system_file(path))); }
 
 Value tuning_variables(const Environment& variables) {
-  constexpr std::array kPrefixes = {"NCCL_",          "RCCL_",
-                                    "HSA_",           "HIP_",
-                                    "HIPBLASLT_",     "ROC",
-                                    "AMD_",           "GPU_",
-                                    "MIOPEN_",        "CUDA_",
-                                    "CUBLAS_",        "CUDNN_",
-                                    "NVIDIA_",        "TORCH_",
-                                    "UCX_",           "FI_",
-                                    "GLOO_",          "OMP_",
-                                    "PYTORCH_",       "NVTE_",
-                                    "DEBUG_HIP_",     "DEBUG_CLR_",
-                                    "DISABLE_TF32",   "LD_PRELOAD",
-                                    "VIRTUAL_ENV",    "CONDA_DEFAULT_ENV",
-                                    "LD_LIBRARY_PATH"};
+  std::vector<std::string_view> prefixes = split(
+#include "data/tuning_variables.txt.inc"
+      , '\n');
+  std::erase_if(prefixes, [](std::string_view line) { return line.empty() || line.starts_with('#'); });
   Value::Map chosen;
   for (const auto& variable : variables) {
-    const auto matches = [&](const char* prefix) { return variable.first.starts_with(prefix); };
-    if (std::ranges::any_of(kPrefixes, matches) && !is_secret_name(variable.first)) {
+    const auto matches = [&](std::string_view prefix) { return variable.first.starts_with(prefix); };
+    if (std::ranges::any_of(prefixes, matches) && !is_secret_name(variable.first)) {
       chosen.push_back({variable.first, variable.second});
     }
   }

@@ -19,8 +19,8 @@
 namespace paceline::launch {
 namespace {
 
-/// The agent has a session of its own, so that it outlives a killed Paceline for long enough to clean up.
-/// It learns of that death when `control` closes.
+/// An Agent is the process that runs one node of a job. It has a session of its own, so that it outlives a
+/// killed Paceline for long enough to clean up. It learns of that death when `control` closes.
 struct Agent {
   pid_t pid = 0;
   Descriptor control;
@@ -53,6 +53,7 @@ void await_earlier_agents(const Job& job, const fs::path& folder) {
   }
 }
 
+/// Running is a job with those of its agents that have not ended.
 struct Running {
   JobEnd end;
   fs::path folder;
@@ -86,6 +87,7 @@ struct Running {
   }
 };
 
+/// A LocalBackend runs jobs on this machine.
 class LocalBackend : public Backend {
  public:
   explicit LocalBackend(int parallel) : parallel_(parallel) {}
@@ -146,6 +148,7 @@ class LocalBackend : public Backend {
   std::map<std::string, Running> jobs_;
 };
 
+/// A MixedBackend hands each job to this machine or to a cluster, as the job's own target says.
 class MixedBackend : public Backend {
  public:
   explicit MixedBackend(std::unique_ptr<Backend> cluster) : cluster_(std::move(cluster)) {}

@@ -43,6 +43,7 @@ bool same_content(const fs::path& one, const fs::path& other) {
 /// How long an agent may take to end its ranks and remove its files.
 constexpr double kFarewellSeconds = 30;
 
+/// A StreamBackend runs one job at a time, and keeps its channels open between jobs.
 class StreamBackend : public Backend {
  public:
   explicit StreamBackend(StreamOptions options) : options_(std::move(options)) {}

@@ -5,6 +5,7 @@
 
 #include "job/job.h"
 
+// These functions put profilers and other tools around a job.
 namespace paceline::launch {
 
 /// Wraps each rank in the tools, the first outermost, and adds their steps and services. The job must have

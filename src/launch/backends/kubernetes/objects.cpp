@@ -44,6 +44,7 @@ std::string shared_memory(const KubernetesTarget& target, const Container& conta
   return size.substr(0, unit) + static_cast<char>(std::toupper(size[unit])) + "i";
 }
 
+/// Storage holds a pod's volumes, and where its containers mount them.
 struct Storage {
   Value volumes;
   Value mounts;

@@ -86,10 +86,6 @@ std::optional<JobEnd> end_in_state(const Listed& job) {
   return std::nullopt;
 }
 
-bool is_worth_telling(std::string_view reason) {
-  return !reason.empty() && !is_among(reason, "None Priority Resources Prolog Cleaning");
-}
-
 bool is_passing_refusal(std::string_view sbatch_errors) {
   const std::string text = lowercase(sbatch_errors);
   const auto phrases = split(
@@ -151,7 +147,7 @@ void Queue::poll() {
 
 void Queue::list_jobs() {
   const Captured answer = ask({.arguments = {"squeue", "--noheader", "--all", "--states=all",
-                                             "--user=" + std::to_string(getuid()), kListingFormat}});
+                                             "--user=" + std::to_string(getuid()), "--format=%i|%T|%r|%j"}});
   if (!answer.status.ok()) return pace_.failed(last_words(answer), news_);
   pace_.answered(news_);
   listing_ = parse_listing(answer.out);
@@ -176,7 +172,9 @@ void Queue::update(Entry& entry) {
     return;
   }
 
-  if (found->state == "PENDING" && found->reason != entry.listed.reason && is_worth_telling(found->reason))
+  const bool is_everyday =
+      found->reason.empty() || is_among(found->reason, "None Priority Resources Prolog Cleaning");
+  if (found->state == "PENDING" && found->reason != entry.listed.reason && !is_everyday)
     news_.push_back("Slurm job " + found->id + " is waiting: " + printable(found->reason));
   entry.listed = *found;
   entry.end = end_in_state(*found);

@@ -23,16 +23,12 @@ struct Listed {
   bool operator==(const Listed&) const = default;
 };
 
-/// The name comes last, since other jobs' names may hold anything.
-inline constexpr const char* kListingFormat = "--format=%i|%T|%r|%j";
+/// Reads lines of ID|STATE|REASON|NAME. The name comes last, since other jobs' names may hold anything.
 std::vector<Listed> parse_listing(std::string_view text);
 
 /// How the job ended, or nothing while it may still run. An end with no error leaves the outcome to the
 /// nodes' records.
 std::optional<JobEnd> end_in_state(const Listed& job);
-
-/// Whether a waiting job's reason is more than the everyday ones.
-bool is_worth_telling(std::string_view reason);
 
 /// Whether `sbatch` may succeed later: too many jobs are queued, or the controller did not answer. In that
 /// case it may have taken the job all the same.

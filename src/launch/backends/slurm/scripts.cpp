@@ -45,6 +45,7 @@ std::optional<double> time_limit(const SlurmTarget& target, const Job& job) {
   return *job.timeout * (job.after.empty() ? 1 : 2) + 2 * job.stop_grace + kMarginSeconds;
 }
 
+/// A Request is what one call of `sbatch` asks for, beyond the settings of its target.
 struct Request {
   std::string name;
   int nodes = 1;
