@@ -348,6 +348,7 @@ TEST_F(Judging, FindsWhatASlurmMultiScriptWroteDuringTheTrial) {
   write_ago("perf.csv", "model,performance,metric,machine_name\nothers,,x,76\nown,3,x,77\n", 0);
   EXPECT_THAT(report("", card).rows, ElementsAre()) << "its row is in the output already";
   EXPECT_EQ(trial_.outcome->metric("own_x"), 3);
+  EXPECT_EQ(report("", card).performance, "perf.csv");
   write_ago("scripts/slurm_output/perf_csv/a_77.csv", "model,performance,metric\nbyjob,4,x\n", 0);
   EXPECT_THAT(rows(report("", card)), ElementsAre("byjob SUCCESS 4"));
   write_ago("r.csv", "model,performance,metric\nnamed,5,x\n", 0);

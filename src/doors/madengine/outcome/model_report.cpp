@@ -62,7 +62,10 @@ void word_outcome(const EndedModel& model, PerfRow row, ModelReport& report) {
   const std::optional<PerformanceRule>& rule = model.job().pass.performance;
   std::map<std::string, std::string> reported = outcome.detectors.captured;
   std::ranges::copy(outcome.notes, std::back_inserter(report.notes));
+  // The engine names a table by its whole path, and madengine names one in the repository from there.
   report.performance = reported["performance"];
+  if (const std::string here = fs::current_path() / ""; report.performance.starts_with(here))
+    report.performance.erase(0, here.size());
   if (outcome.status != TrialStatus::kPassed) {
     // The steps' errors are in the joined log, not in the file to which the engine points.
     const std::string& why = outcome.evidence;
@@ -79,7 +82,7 @@ void word_outcome(const EndedModel& model, PerfRow row, ModelReport& report) {
     // The rows of the card's own file take the model's name, and those of a script's perf.csv keep theirs.
     const bool is_named = table == rule->table ||
                           (!rule->name.empty() && (table == rule->files.at(0) || table == rule->files.at(1)));
-    report.performance = is_named ? rule->name : fs::proximate(report.performance).string();
+    if (is_named) report.performance = rule->name;
     const Masks secrets = masks_of(model.experiment.secrets);
     report.rows = perf_rows(row, engine::reported_rows(*rule, model.folder, model.job().nodes, secrets),
                             is_named ? row["model"] + "_" : "");
