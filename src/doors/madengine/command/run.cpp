@@ -15,8 +15,6 @@
 #include "doors/madengine/results/perf_rows.h"
 #include "driver/driver.h"
 #include "driver/options.h"
-#include "launch/survey.h"
-#include "rendezvous/sockets.h"
 
 namespace paceline::madengine {
 namespace {
@@ -35,20 +33,6 @@ RunFlags run_flags(const Arguments& arguments) {
           .registry = arguments.value("--registry").value_or(""),
           .keep_alive = arguments.has("--keep-alive"),
           .is_live = arguments.has("--live-output")};
-}
-
-Site probe_site() {
-  constexpr double kPatienceSeconds = 10;
-  return {.gpus = agent::find_gpus(current_environment()),
-          .slurm_gpus =
-              [](const std::string& partition) { return launch::slurm_gpus_per_node(listed(partition)); },
-          .answers =
-              [](const std::string& host, const std::string& port) {
-                std::string why_not;
-                return rendezvous::try_to_connect(host, whole_number(port).value_or(0), kPatienceSeconds,
-                                                  why_not)
-                    .is_open();
-              }};
 }
 
 /// Whether the card's `skip_gpu_arch` names this architecture.
@@ -89,7 +73,7 @@ class Session {
       : arguments_(arguments),
         flags_(run_flags(arguments)),
         is_dry_(arguments.has("--dry-run")),
-        site_(probe_site()),
+        site_{.gpus = agent::find_gpus(current_environment()), .may_ask = !is_dry_},
         files_{.perf_csv = flags_.output} {}
 
   int run() {
@@ -99,7 +83,6 @@ class Session {
     if (tags.empty() && !file) throw InputError("nothing to run: give --tags or --manifest-file");
     if (!is_dry_) copy_model_dir();
     credentials_ = read_credentials();
-    if (is_dry_) site_ = {.gpus = site_.gpus};
     if (!is_dry_) rows_before_ = check_result_files(files_);
     if (file && (tags.empty() || fs::exists(*file))) {
       manifest_ = read_manifest(*file, given, warn_once);

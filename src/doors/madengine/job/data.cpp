@@ -4,6 +4,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "doors/madengine/job/model_job.h"
+#include "rendezvous/sockets.h"
 
 namespace paceline::madengine {
 namespace {
@@ -57,6 +58,14 @@ struct Provision {
     return true;
   }
 
+  bool answers(const std::string& host, const std::string& port) const {
+    constexpr double kPatienceSeconds = 10;
+    std::string why_not;
+    return !request.site.may_ask ||
+           rendezvous::try_to_connect(host, whole_number(port).value_or(0), kPatienceSeconds, why_not)
+               .is_open();
+  }
+
   bool endpoint_answers(const std::string& url) const {
     const std::size_t scheme = url.find("://");
     std::string host = url.substr(scheme == std::string::npos ? 0 : scheme + 3);
@@ -64,8 +73,7 @@ struct Provision {
     const std::size_t colon = host.rfind(':');
     const std::string usual_port = url.starts_with("http:") ? "80" : "443";
     return !host.empty() &&
-           request.site.answers(host.substr(0, colon),
-                                colon == std::string::npos ? usual_port : host.substr(colon + 1));
+           answers(host.substr(0, colon), colon == std::string::npos ? usual_port : host.substr(colon + 1));
   }
 
   bool add_s3(bool is_minio) {
@@ -87,7 +95,7 @@ struct Provision {
   bool add_nas() {
     for (const Value& node : request.credentials["NAS_NODES"].items()) {
       const std::string port = first_of({node["PORT"], 22}).text();
-      if (!request.site.answers(node["HOST"].text(), port)) continue;
+      if (!answers(node["HOST"].text(), port)) continue;
       // A pod has no FUSE.
       const bool copies = add_mirror() || model.deployment.kind == Deployment::Kind::kKubernetes;
       if (!copies) model.job().container.options.emplace_back("--device=/dev/fuse");

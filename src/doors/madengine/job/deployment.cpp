@@ -10,6 +10,7 @@
 #include "base/unicode.h"
 #include "doors/madengine/repository/context.h"
 #include "experiment/job_spec.h"
+#include "launch/survey.h"
 
 namespace paceline::madengine {
 namespace {
@@ -145,7 +146,9 @@ void shape_on_cluster(const Request& request, Deployment& deployment, const Warn
   deployment.gpus = at_least(0, gpus_in(request.context));
   if (!deployment.gpus) deployment.gpus = at_least(0, gpus_in(deployment.settings));
   if (!deployment.gpus && deployment.kind == Kind::kSlurm) {
-    const auto present = request.site.slurm_gpus(deployment.settings["partition"].text());
+    const auto present = request.site.may_ask
+                             ? launch::slurm_gpus_per_node(listed(deployment.settings["partition"]))
+                             : std::nullopt;
     deployment.gpus = std::min(present.value_or(kUsualGpus), kUsualGpus);
   }
   if (!deployment.gpus)

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -31,17 +30,13 @@ struct RunFlags {
   bool builds_first = false;
 };
 
-/// A Site answers questions about this machine and its cluster. Tests and dry runs keep the defaults.
+/// A Site is the machine from which a model is run.
 struct Site {
   agent::Gpus gpus;
   /// Whether the repository's folder is ours alone to work in.
   bool is_alone = true;
-  /// How many GPUs each node of a Slurm partition has; nothing when that is not known.
-  std::function<std::optional<int>(const std::string& partition)> slurm_gpus = [](const std::string&) {
-    return std::nullopt;
-  };
-  std::function<bool(const std::string& host, const std::string& port)> answers =
-      [](const std::string&, const std::string&) { return true; };
+  /// Whether Slurm and the data's servers may be asked. If not, every server is taken to answer.
+  bool may_ask = false;
 };
 
 /// A Request holds all that decides one model's job. The repository is the current folder.
