@@ -58,7 +58,7 @@ class Planning : public ::testing::Test {
   ~Planning() override { fs::current_path(before_); }
 
   const JobSpec& job(const std::string& card, const std::string& context = "{}") {
-    const Build build{"image", Value::map(),
+    const Build build{"image", literal("{'build_duration': 0}"),
                       merged(literal("{'name': 'a/b', 'scripts': 'scripts'}"), literal(card))};
     model_ = make_model_job({build, literal(context), credentials_, flags_, site_}, warn_);
     return model_.job();
@@ -265,6 +265,7 @@ class Judging : public Planning {
 TEST_F(Judging, TheJournalAndTheRowHoldTheSameFigure) {
   EXPECT_THAT(rows(report("performance: 5.50 x\nperformance: 9 x")), ElementsAre("a/b SUCCESS 5.50"));
   EXPECT_EQ(trial_.outcome->metric("x"), 5.5);
+  EXPECT_EQ(report("performance: 1 x").rows.at(0)["build_duration"], "0");
   EXPECT_THAT(rows(report("silence")), ElementsAre("a/b FAILURE "));
   EXPECT_THAT(trial_.outcome->evidence, HasSubstr("it printed no line"));
   EXPECT_EQ(report("performance: 1 x", "{'multiple_results': 'r.csv'}").error, "this run wrote no r.csv");
@@ -274,6 +275,8 @@ TEST_F(Judging, ScansForErrors) {
   EXPECT_EQ(error_line("fine\n RuntimeError: no\nFAILED"), "RuntimeError: no");
   EXPECT_EQ(error_line("FutureWarning: FAILED\n+ grep -q FAILED log\nE20250101 tool.cpp:1] FAILED\nfailed"),
             "");
+  EXPECT_EQ(error_line("ValueError: from grep -q FAILED log"), "ValueError: from grep -q FAILED log");
+  EXPECT_EQ(error_line("+ grep -q FAILED a || grep -q ValueError: b"), "");
   EXPECT_EQ(error_line("FAILED", "{'log_error_pattern_scan': True}", "{'log_error_pattern_scan': 'off'}"),
             "");
   EXPECT_EQ(error_line("FAILED\nboom ok\nboom", "{'log_error_benign_patterns': ['ok']}",

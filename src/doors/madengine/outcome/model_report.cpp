@@ -40,6 +40,8 @@ PerfRow common_row(const EndedModel& model, ModelReport& report) {
   const int size = model.job().nodes;
   const auto noted = [&](const char* key) { return noted_facts(model.folder, 0, key); };
   Value columns = model.record.columns;
+  // A record from the journal spells 0 as 0.0.
+  columns.set("build_duration", parse_number(columns["build_duration"].text()));
   if (std::ssize(nodes) == size)
     columns.set("n_gpus", std::to_string(gpus)).set("gpus_per_node", std::to_string(gpus / size));
   if (!model.is_on("local")) columns.set("machine_name", model.trial.handle);
@@ -56,19 +58,23 @@ PerfRow common_row(const EndedModel& model, ModelReport& report) {
   return {columns, find_configs(columns["args"].text(), here / model.record.script_folder, here)};
 }
 
+/// The engine names files by their whole paths, and madengine from the repository, which is the current
+/// folder.
+std::string from_repository(const std::string& text) {
+  const std::string here = fs::current_path() / "";
+  return here == "/" ? text : replaced(text, here, "");
+}
+
 /// Words the journal's outcome as madengine would, with the rows that it calls for.
 void word_outcome(const EndedModel& model, PerfRow row, ModelReport& report) {
   const Outcome& outcome = *model.trial.outcome;
   const std::optional<PerformanceRule>& rule = model.job().pass.performance;
   std::map<std::string, std::string> reported = outcome.detectors.captured;
   std::ranges::copy(outcome.notes, std::back_inserter(report.notes));
-  // The engine names a table by its whole path, and madengine names one in the repository from there.
-  report.performance = reported["performance"];
-  if (const std::string here = fs::current_path() / ""; report.performance.starts_with(here))
-    report.performance.erase(0, here.size());
+  report.performance = from_repository(reported["performance"]);
   if (outcome.status != TrialStatus::kPassed) {
     // The steps' errors are in the joined log, not in the file to which the engine points.
-    const std::string& why = outcome.evidence;
+    const std::string why = from_repository(outcome.evidence);
     report.error =
         first_of({why.substr(0, why.ends_with(".err") ? why.rfind("; see ") : why.size()), "the job failed"})
             .text();
