@@ -1,4 +1,4 @@
-paceline_test_library(race_test_support SOURCES ranks.cpp PUBLIC paceline_race)
+paceline_test_library(race_test_support SOURCES ranks.cpp PUBLIC paceline_race rendezvous_test_support)
 
 paceline_test(race_unit_test unit SOURCES settings_test.cpp detector_test.cpp session_test.cpp
   LINK race_test_support)

@@ -5,6 +5,7 @@
 
 #include "job/workload_report.h"
 #include "race/settings/config.h"
+#include "rendezvous/reserved_port.h"
 #include "support/places.h"
 #include "support/programs.h"
 
@@ -13,18 +14,7 @@ namespace paceline::race {
 Config config_from(const std::string& yaml);
 WorkloadReport report_from(const std::string& json);
 
-/// A loopback port that stays reserved, as a launcher keeps it.
-class ReservedPort {
- public:
-  ReservedPort();
-  int number() const { return number_; }
-  /// torchrun's variables.
-  Environment variables(int rank, int ranks) const;
-
- private:
-  Descriptor socket_;
-  int number_;
-};
+using rendezvous::ReservedPort;
 
 /// `paceline race ARGUMENTS` as separate processes, none of which is ended when another fails.
 struct Job {

@@ -3,12 +3,11 @@
 #include "race/session.h"
 
 #include <gmock/gmock.h>
-#include <sys/socket.h>
 
 #include <future>
 
+#include "base/errors.h"
 #include "ranks.h"
-#include "rendezvous/store.h"
 
 namespace paceline::race {
 namespace {
@@ -232,69 +231,6 @@ TEST(RaceRun, AllRanksRefuseToStartTogether) {
 TEST(RaceRun, NotesAnUnexpectedTopology) {
   EXPECT_THAT(run_threads(2, "expected_local_world_size: 8").report.notes,
               Contains("expected_local_world_size is 8, but rank 0's node has 2 ranks"));
-}
-
-std::string failure(const std::function<void()>& attempt) {
-  try {
-    attempt();
-  } catch (const RunError& error) {
-    return error.what();
-  }
-  return "no failure";
-}
-
-TEST(RaceStore, ServesOnAfterAStranger) {
-  const rendezvous::StoreServer server(rendezvous::listen_on("127.0.0.1", 0));
-  std::string reason;
-  for (const std::string& junk :
-       {std::string("GET / HTTP/1.0\r\n\r\n"),
-        rendezvous::wire(rendezvous::Query::kValidate) + rendezvous::wire(rendezvous::kStoreMagic) +
-            rendezvous::wire(rendezvous::Query::kGet) + rendezvous::wire(~0ULL)}) {
-    const Descriptor stranger = rendezvous::try_to_connect("127.0.0.1", server.port(), 30, reason);
-    ASSERT_TRUE(rendezvous::send_all(stranger.get(), junk));
-    char reply = 0;
-    EXPECT_EQ(recv(stranger.get(), &reply, 1, 0), 0);
-  }
-  rendezvous::Store store({"127.0.0.1", server.port()}, 30);
-  const std::string large(1'000'000, 'x');
-  store.set("key", large);
-  EXPECT_TRUE(store.get("key") == large);
-  store.erase("key");
-  EXPECT_FALSE(store.has("key"));
-  EXPECT_EQ(store.add("count", 5), 5);
-  EXPECT_EQ(store.add("count", -7), -2);
-}
-
-TEST(RaceStore, FallsBackToTheNumberingOfPyTorch21) {
-  const Descriptor listener = rendezvous::listen_on("127.0.0.1", 0);
-  auto heard = std::async(std::launch::async, [&] {
-    Descriptor(accept(listener.get(), nullptr, nullptr)).close();
-    const Descriptor client(accept(listener.get(), nullptr, nullptr));
-    rendezvous::send_all(client.get(), rendezvous::wire<std::uint8_t>(1) + rendezvous::wire<std::int64_t>(7));
-    std::string bytes(100, '\0');
-    bytes.resize(static_cast<std::size_t>(recv(client.get(), bytes.data(), bytes.size(), MSG_WAITALL)));
-    return bytes;
-  });
-  {
-    rendezvous::Store store({"127.0.0.1", rendezvous::own_end(listener.get()).port}, 30);
-    store.erase("key");
-    EXPECT_EQ(store.add("key", 7), 7);
-  }
-  EXPECT_EQ(heard.get(), "\4" + rendezvous::wire<std::uint64_t>(1) +
-                             rendezvous::wire_string("/paceline-race") + "\3" +
-                             rendezvous::wire_string("key") + rendezvous::wire<std::int64_t>(7));
-}
-
-TEST(RaceStore, SaysWhatKeepsTheRanksApart) {
-  const ReservedPort port;
-  const rendezvous::Endpoint endpoint{"127.0.0.1", port.number()};
-  EXPECT_THAT(failure([&] { const rendezvous::Store store(endpoint, 0.01); }),
-              HasSubstr("Connection refused"));
-  const rendezvous::StoreServer server(rendezvous::listen_on(endpoint.address, endpoint.port));
-  EXPECT_THAT(failure([&] { rendezvous::listen_on(endpoint.address, endpoint.port); }),
-              HasSubstr("another program"));
-  rendezvous::Team alone(endpoint, "/", 0, 3, 2);
-  EXPECT_EQ(failure([&] { alone.gather(""); }), "rank 1 of 3 did not report in time");
 }
 
 }  // namespace

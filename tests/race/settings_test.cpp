@@ -5,7 +5,6 @@
 #include "race/injector.h"
 #include "race/schedule.h"
 #include "ranks.h"
-#include "rendezvous/placement.h"
 
 namespace paceline::race {
 namespace {
@@ -160,47 +159,6 @@ TEST(RacePlan, SaysWhichKeysHaveNoEffect) {
                           "model_dim has no effect with compute_type gemm"));
   EXPECT_THAT(notes_on(plan_from(yaml)), Contains("pin_memory has no effect on a CPU transport"));
   EXPECT_THAT(notes_on(plan_from("", Hardware::kAmd)), IsEmpty());
-}
-
-TEST(RacePlacement, TheInnermostLauncherCounts) {
-  Environment variables = {{"SLURM_PROCID", "3"},
-                           {"SLURM_STEP_NUM_TASKS", "8"},
-                           {"SLURM_LOCALID", "1"},
-                           {"SLURM_STEP_NODELIST", "gpu[08-11,20]-ib,other"},
-                           {"SLURM_JOB_ID", "123456789"},
-                           {"PMI_RANK", "3"},
-                           {"PMI_SIZE", "8"}};
-  const rendezvous::Placement slurm = rendezvous::find_placement(variables);
-  EXPECT_EQ(slurm.launcher, rendezvous::Launcher::kSlurm);
-  EXPECT_EQ(slurm.local_rank, 1);
-  EXPECT_EQ(slurm.store_host, "gpu08-ib");
-  variables["SLURM_STEP_ID"] = "1";
-  EXPECT_NE(rendezvous::find_placement(variables).store_port, slurm.store_port);
-
-  variables.insert({{"OMPI_COMM_WORLD_RANK", "5"}, {"OMPI_COMM_WORLD_SIZE", "16"}});
-  EXPECT_EQ(rendezvous::find_placement(variables).rank, 5);
-  EXPECT_EQ(rendezvous::find_placement(variables).store_host, "");
-
-  variables.insert({{"RANK", "20"}, {"WORLD_SIZE", "32"}, {"MASTER_ADDR", "head"}, {"MASTER_PORT", "1234"}});
-  const rendezvous::Placement torch = rendezvous::find_placement(variables);
-  EXPECT_EQ(torch.ranks, 32);
-  EXPECT_EQ(torch.store_port, 1234);
-  for (const char* name : {"TORCHELASTIC_RESTART_COUNT", "PACELINE_TRIAL_SEED"}) {
-    Environment changed = variables;
-    changed[name] = "1";
-    EXPECT_NE(rendezvous::find_placement(changed).key_prefix, torch.key_prefix) << name;
-  }
-}
-
-TEST(RacePlacement, RefusesWhatCannotWork) {
-  const auto refusal_of = [](const Environment& variables) {
-    return refusal([&] { rendezvous::find_placement(variables); });
-  };
-  EXPECT_THAT(refusal_of({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}),
-              HasSubstr("srun -n 4 paceline race"));
-  EXPECT_THAT(refusal_of({{"RANK", "4"}, {"WORLD_SIZE", "4"}}), HasSubstr("RANK is \"4\""));
-  EXPECT_THAT(refusal_of({{"RANK", "0"}, {"WORLD_SIZE", "four"}}), HasSubstr("WORLD_SIZE is \"four\""));
-  EXPECT_THAT(refusal_of({{"RANK", "0"}, {"WORLD_SIZE", "4"}}), HasSubstr("set MASTER_ADDR"));
 }
 
 }  // namespace
