@@ -184,6 +184,18 @@ class EventTable {
   const std::vector<StackFrame>& frames() const { return frames_; }
   const Call& call_of(const Operation& operation) const { return calls_[operation.call]; }
   OperationKind kind_of(const Operation& operation) const { return call_of(operation).kind; }
+  bool is_message(const Operation& operation) const { return is_point_to_point(kind_of(operation)); }
+  const Communicator& communicator_of(const Operation& operation) const {
+    return communicators[operation.communicator];
+  }
+  /// The job's rank of the operation's peer or root, or kNoRank.
+  int peer_of(const Operation& operation) const { return communicator_of(operation).rank_at(operation.peer); }
+  /// Whether the operation can keep `rank` waiting for another. NCCL launches no kernel for an empty call.
+  bool involves_peers(int rank, const Operation& operation) const {
+    if (is_message(operation)) return peer_of(operation) != rank;
+    return communicator_of(operation).members.size() != 1 &&
+           (operation.bytes != 0 || operation.timing != Timing::kEnqueue);
+  }
 
   /// Something was missing or damaged. Repeats are dropped, and a flood is counted instead of kept.
   void warn(std::string message);

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -18,12 +19,6 @@
 namespace paceline::trace {
 namespace {
 
-/// BlindSpot is a reason, and the kinds of fault that it hides.
-struct BlindSpot {
-  std::vector<FindingKind> kinds;
-  std::string why;
-};
-
 template <typename Test>
 std::vector<int> ranks_where(const EventTable& table, Test test) {
   std::vector<int> ranks;
@@ -33,43 +28,41 @@ std::vector<int> ranks_where(const EventTable& table, Test test) {
   return ranks;
 }
 
-std::vector<BlindSpot> blind_spots(const EventTable& table, const Diagnosis& diagnosis) {
+/// Adds each kind of fault that the table could not have shown, once for each reason.
+void add_blind_spots(const EventTable& table, Diagnosis& diagnosis) {
   using enum FindingKind;
-  std::vector<BlindSpot> spots;
+  const auto hidden = [&](std::initializer_list<FindingKind> kinds, const std::string& why) {
+    for (const FindingKind kind : kinds) diagnosis.unmeasured.push_back({kind, why});
+  };
   const auto knows_no_fate = [](const Rank& rank) { return rank.ending.fate == Fate::kUnknown; };
   const auto has_operations = [](const Rank& rank) { return !rank.operations.empty(); };
+  const std::string source(table.source.noun);
   if (!table.source.sees_the_end) {
-    spots.push_back({{kHang, kCrash},
-                     fmt::format("{} covers only a part of a job, and so shows neither a hang nor a crash.",
-                                 table.source.noun)});
+    hidden({kHang, kCrash},
+           source + " covers only a part of a job, and so shows neither a hang nor a crash.");
   } else if (!ranks_where(table, knows_no_fate).empty()) {
-    spots.push_back({{kCrash}, "The record does not say how the ranks ended."});
+    hidden({kCrash}, "The record does not say how the ranks ended.");
   }
   if (!table.source.has_times)
-    spots.push_back(
-        {{kStraggler},
-         fmt::format("{} does not time the work between operations, which is where a straggler shows.",
-                     table.source.noun)});
+    hidden({kStraggler},
+           source + " does not time the work between operations, which is where a straggler shows.");
   if (ranks_where(table, has_operations).empty())
-    spots.push_back({{kHang, kMismatch, kStraggler}, "No operation between ranks was recorded."});
+    hidden({kHang, kMismatch, kStraggler}, "No operation between ranks was recorded.");
   if (std::ranges::count(table.communicators, Numbering::kByPosition, &Communicator::numbering) > 0)
-    spots.push_back({{kMismatch}, "Collectives that carry no number cannot be compared across ranks."});
+    hidden({kMismatch}, "Collectives that carry no number cannot be compared across ranks.");
   if (const auto ranks = ranks_where(table, std::mem_fn(&Rank::has_unseen_work)); !ranks.empty()) {
-    spots.push_back(
-        {{kHang},
-         fmt::format(
-             "Completion on the GPU was not recorded for {}, so a stuck GPU would not show. "
-             "PyTorch's flight recorder can show one, and with TORCH_NCCL_ENABLE_TIMING=1 whose it is.",
-             ranks_text(ranks))});
+    hidden({kHang},
+           fmt::format(
+               "Completion on the GPU was not recorded for {}, so a stuck GPU would not show. "
+               "PyTorch's flight recorder can show one, and with TORCH_NCCL_ENABLE_TIMING=1 whose it is.",
+               ranks_text(ranks)));
   }
   std::vector<int> unrecorded = ranks_where(table, std::mem_fn(&Rank::cut_short));
   unrecorded.insert(unrecorded.end(), diagnosis.missing_ranks.begin(), diagnosis.missing_ranks.end());
   if (!unrecorded.empty()) {
-    spots.push_back(
-        {{kHang, kMismatch, kCrash, kStraggler},
-         fmt::format("Without a whole record of {}, a fault there may not show.", ranks_text(unrecorded))});
+    hidden({kHang, kMismatch, kCrash, kStraggler},
+           fmt::format("Without a whole record of {}, a fault there may not show.", ranks_text(unrecorded)));
   }
-  return spots;
 }
 
 /// Completes the list of what the table could not have shown, once the findings and the searches' own reasons
@@ -77,9 +70,7 @@ std::vector<BlindSpot> blind_spots(const EventTable& table, const Diagnosis& dia
 void add_unmeasured(const EventTable& table, Diagnosis& diagnosis) {
   using enum FindingKind;
   std::vector<Unmeasured>& all = diagnosis.unmeasured;
-  for (const BlindSpot& spot : blind_spots(table, diagnosis)) {
-    for (const FindingKind kind : spot.kinds) all.push_back({kind, spot.why});
-  }
+  add_blind_spots(table, diagnosis);
   for (const Unmeasured& each : all) {
     if (diagnosis.findings.empty() && std::ranges::count(diagnosis.notes, each.why) == 0)
       diagnosis.notes.push_back(each.why);
@@ -136,11 +127,8 @@ bool follows_from(const Finding& finding, const Mismatch& mismatch, const EventT
   return finding.ranks.empty() || members.empty() || std::ranges::any_of(finding.ranks, is_member);
 }
 
-void find_failures(const EventTable& table, const Matching& matching, const DiagnoseOptions& options,
-                   Diagnosis& diagnosis) {
-  const std::vector<Mismatch> mismatches = find_mismatches(table, matching);
-  for (const Mismatch& mismatch : mismatches) diagnosis.findings.push_back(mismatch.finding);
-
+void find_failures(const EventTable& table, const std::vector<Mismatch>& mismatches,
+                   const DiagnoseOptions& options, Diagnosis& diagnosis) {
   const WaitGraph graph(table);
   std::vector<std::string> on_endings;
   std::optional<Crash> crash = find_crash(table, graph, options, on_endings);
@@ -258,16 +246,11 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
 
   const Matching matching(table);
   if (table.source.has_times) diagnosis.alignment = align_clocks(table, matching);
-  if (table.source.sees_the_end) {
-    find_failures(table, matching, options, diagnosis);
-  } else {
-    for (Mismatch& mismatch : find_mismatches(table, matching)) {
-      diagnosis.findings.push_back(std::move(mismatch.finding));
-    }
-  }
+  const std::vector<Mismatch> mismatches = find_mismatches(table, matching);
+  diagnosis.findings = mapped(mismatches, &Mismatch::finding);
+  if (table.source.sees_the_end) find_failures(table, mismatches, options, diagnosis);
   // After a mismatch, equal numbers no longer mean the same point in the program.
-  const auto is_mismatch = [](const Finding& finding) { return finding.kind == FindingKind::kMismatch; };
-  if (table.source.has_times && std::ranges::none_of(diagnosis.findings, is_mismatch)) {
+  if (table.source.has_times && mismatches.empty()) {
     StragglerSearch search = find_stragglers(table, matching);
     if (!search.why_unmeasured.empty())
       diagnosis.unmeasured.push_back({FindingKind::kStraggler, search.why_unmeasured});
@@ -323,8 +306,7 @@ std::string tables_text(const Diagnosis& diagnosis) {
 }
 
 Value to_value(const Diagnosis& diagnosis) {
-  Value unmeasured = Value::list();
-  for (const Unmeasured& each : diagnosis.unmeasured) unmeasured.push(name_of(each.kind));
+  const auto unmeasured = mapped(diagnosis.unmeasured, [](const auto& each) { return name_of(each.kind); });
   return Value::map({{"format", 1},
                      {"source", diagnosis.source},
                      {"ranks", diagnosis.ranks},

@@ -47,12 +47,11 @@ struct Slots {
 std::optional<SeriesKey> series_key(const EventTable& table, int rank, const Operation& operation) {
   const OperationKind kind = table.kind_of(operation);
   if (operation.sequence == kNoSequence || kind == OperationKind::kProbe) return std::nullopt;
-  const Communicator& communicator = table.communicators[operation.communicator];
   if (!is_point_to_point(kind)) {
-    const bool apart = communicator.numbering == Numbering::kCountedByKind;
+    const bool apart = table.communicator_of(operation).numbering == Numbering::kCountedByKind;
     return SeriesKey{operation.communicator, kNoRank, apart ? static_cast<int>(kind) : 0};
   }
-  const int peer = communicator.rank_at(operation.peer);
+  const int peer = table.peer_of(operation);
   if (peer == kNoRank || peer == rank) return std::nullopt;
   return kind == OperationKind::kSend ? SeriesKey{operation.communicator, rank, peer}
                                       : SeriesKey{operation.communicator, peer, rank};

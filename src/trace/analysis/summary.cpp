@@ -77,7 +77,7 @@ class SumsBySize {
   explicit SumsBySize(const EventTable& table) : table_(table) {}
 
   Sums& of(const Operation& operation) {
-    const auto members = static_cast<int>(table_.communicators[operation.communicator].members.size());
+    const auto members = static_cast<int>(table_.communicator_of(operation).members.size());
     return of(operation.call, operation.timing, members, operation.bytes, operation.bytes);
   }
 
@@ -322,7 +322,7 @@ Traffic traffic_of(const EventTable& table, int rank, const Operation& operation
   const std::uint64_t one = operation.bytes;
   if (call.uneven) return {.sent = one};
 
-  const Communicator& communicator = table.communicators[operation.communicator];
+  const Communicator& communicator = table.communicator_of(operation);
   std::optional<std::uint64_t> all;
   if (!communicator.members.empty()) all = one * communicator.members.size();
   const int root = communicator.rank_at(operation.peer);

@@ -37,42 +37,30 @@ Nanoseconds stuck_since(const Rank& rank, const Operation& operation) {
   return operation.timing == Timing::kRequest && open != rank.waits.end() ? open->begin : operation.begin;
 }
 
-/// Slicer cuts the job's time into equal slices.
-class Slicer {
- public:
-  Slicer(Stretch job, std::size_t count)
-      : begin_(job.first),
-        width_(static_cast<double>(job.second - job.first) / static_cast<double>(count)),
-        count_(count) {}
-
-  /// How much of each slice the stretches cover within `bounds`. They come in order of beginning.
-  std::vector<double> cover(const std::vector<Stretch>& stretches, Stretch bounds) const {
-    std::vector<double> covered(count_);
-    Nanoseconds reached = bounds.first;
-    for (const Stretch& stretch : stretches) {
-      const Nanoseconds end = std::min(stretch.second, bounds.second);
-      if (end <= reached) continue;
-      const double from = place(std::max(stretch.first, reached));
-      const double to = place(reached = end);
-      for (auto slice = static_cast<std::size_t>(from); static_cast<double>(slice) < to; ++slice) {
-        const auto start = static_cast<double>(slice);
-        covered[slice] += std::max(0.0, std::min(to, start + 1) - std::max(from, start));
-      }
+/// Cuts the job's time into `count` equal slices, and says how much of each the stretches cover within
+/// `bounds`. They come in order of beginning.
+std::vector<double> cover(const std::vector<Stretch>& stretches, Stretch bounds, Stretch job,
+                          std::size_t count) {
+  const double width = static_cast<double>(job.second - job.first) / static_cast<double>(count);
+  const auto place = [&](Nanoseconds time) {
+    return std::clamp(static_cast<double>(time - job.first) / width, 0.0, static_cast<double>(count));
+  };
+  std::vector<double> covered(count);
+  Nanoseconds reached = bounds.first;
+  for (const Stretch& stretch : stretches) {
+    const Nanoseconds end = std::min(stretch.second, bounds.second);
+    if (end <= reached) continue;
+    const double from = place(std::max(stretch.first, reached));
+    const double to = place(reached = end);
+    for (auto slice = static_cast<std::size_t>(from); static_cast<double>(slice) < to; ++slice) {
+      const auto start = static_cast<double>(slice);
+      covered[slice] += std::max(0.0, std::min(to, start + 1) - std::max(from, start));
     }
-    return covered;
   }
+  return covered;
+}
 
- private:
-  double place(Nanoseconds time) const {
-    return std::clamp(static_cast<double>(time - begin_) / width_, 0.0, static_cast<double>(count_));
-  }
-
-  Nanoseconds begin_;
-  double width_;
-  std::size_t count_;
-};
-
-void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch job, const Slicer& slicer) {
+void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch job) {
   const Stretch working = working_time(table, rank);
   // Before the oldest event that a ring has kept, and after a record was cut, nothing is known.
   Stretch known{rank.dropped > 0 ? working.first : job.first,
@@ -86,9 +74,9 @@ void fill(RankWaiting& row, const EventTable& table, const Rank& rank, Stretch j
   std::vector<Stretch> held = is_visible ? blocked_stretches(table, rank) : std::vector<Stretch>{};
   if (!stuck.empty()) held.insert(std::ranges::upper_bound(held, stuck.front()), stuck.front());
 
-  const std::vector<double> seen = slicer.cover({known}, known);
-  const std::vector<double> waited = slicer.cover(held, known);
-  const std::vector<double> waited_in_vain = slicer.cover(stuck, known);
+  const std::vector<double> seen = cover({known}, known, job, row.slices.size());
+  const std::vector<double> waited = cover(held, known, job, row.slices.size());
+  const std::vector<double> waited_in_vain = cover(stuck, known, job, row.slices.size());
   double all_seen = 0;
   double all_waited = 0;
   for (std::size_t at = 0; at < row.slices.size(); ++at) {
@@ -127,12 +115,11 @@ WaitingMap map_waiting(const EventTable& table, const std::vector<int>& ranks, s
   if (job.second == job.first) return {};
 
   WaitingMap map{.length = job.second - job.first, .is_open_ended = is_open_ended};
-  const Slicer slicer(job, slices);
   for (const int number : ranks) {
     RankWaiting& row = map.ranks.emplace_back(RankWaiting{
         .rank = number, .slices = std::vector<WaitingSlice>(slices), .unfinished = unfinished(number)});
     const Rank& rank = table.record_of(number);
-    if (!rank.operations.empty()) fill(row, table, rank, job, slicer);
+    if (!rank.operations.empty()) fill(row, table, rank, job);
   }
   const auto shows_something = [](const RankWaiting& row) { return row.share || row.unfinished != nullptr; };
   return std::ranges::any_of(map.ranks, shows_something) ? map : WaitingMap{};

@@ -42,7 +42,7 @@ void add_operation_tracks(Rank& rank, EventTable& table) {
     const Call& call = table.call_of(operation);
     Track*& track = tracks[operation.communicator];
     if (track == nullptr) {
-      const Communicator& communicator = table.communicators[operation.communicator];
+      const Communicator& communicator = table.communicator_of(operation);
       track = &rank.tracks.emplace_back(
           Track{.name = communicator.name.empty() ? communicator.identity : communicator.name});
     }
@@ -90,61 +90,46 @@ void add_byte_counters(int number, Rank& rank, const EventTable& table) {
   add_running_total("bytes received", std::move(received), start, rank);
 }
 
-/// FlameChart turns one thread's samples into a flame chart, in which a frame lasts for as long as samples
-/// show it.
-class FlameChart {
- public:
-  FlameChart(Track& track, EventTable& table) : track_(track), table_(table) {}
+Nanoseconds usual_period(const std::vector<StackSample>& samples) {
+  std::vector<Nanoseconds> gaps;
+  for (std::size_t next = 1; next < samples.size(); ++next)
+    gaps.push_back(samples[next].time - samples[next - 1].time);
+  if (gaps.empty()) return kMillisecond;
+  return std::clamp<Nanoseconds>(stats::median(std::move(gaps), stats::Middle::kLower), 1, kSecond);
+}
 
-  /// `samples` are in the order of time.
-  void draw(const std::vector<StackSample>& samples) {
-    const Nanoseconds period = usual_period(samples);
-    for (std::size_t place = 0; place < samples.size(); ++place) {
-      const Nanoseconds time = samples[place].time;
-      // A thread that sleeps gives no samples.
-      const bool runs_on = place + 1 < samples.size() && (samples[place + 1].time - time) / 2 <= period;
-      show(samples[place].frame, time, runs_on ? samples[place + 1].time : time + period);
-      if (!runs_on) shown_.clear();
-    }
-  }
-
- private:
+/// Draws one thread's samples, which are in the order of time. A frame lasts for as long as samples show it.
+void draw_flame_chart(const std::vector<StackSample>& samples, Track& track, EventTable& table) {
   struct Shown {
     std::uint32_t frame;
     std::size_t span;
   };
+  // Both of these lists begin with the outermost frame.
+  std::vector<Shown> shown;
+  std::vector<std::uint32_t> stack;
+  const std::vector<StackFrame>& frames = table.frames();
+  const Nanoseconds period = usual_period(samples);
+  for (std::size_t place = 0; place < samples.size(); ++place) {
+    const Nanoseconds begin = samples[place].time;
+    // A thread that sleeps gives no samples.
+    const bool runs_on = place + 1 < samples.size() && (samples[place + 1].time - begin) / 2 <= period;
+    const Nanoseconds end = runs_on ? samples[place + 1].time : begin + period;
 
-  static Nanoseconds usual_period(const std::vector<StackSample>& samples) {
-    std::vector<Nanoseconds> gaps;
-    for (std::size_t next = 1; next < samples.size(); ++next)
-      gaps.push_back(samples[next].time - samples[next - 1].time);
-    if (gaps.empty()) return kMillisecond;
-    return std::clamp<Nanoseconds>(stats::median(std::move(gaps), stats::Middle::kLower), 1, kSecond);
-  }
-
-  void show(std::uint32_t innermost, Nanoseconds begin, Nanoseconds end) {
-    const std::vector<StackFrame>& frames = table_.frames();
-    std::vector<std::uint32_t> stack;
-    for (std::uint32_t frame = innermost; frame < frames.size(); frame = frames[frame].caller)
+    stack.clear();
+    for (std::uint32_t frame = samples[place].frame; frame < frames.size(); frame = frames[frame].caller)
       stack.push_back(frame);
     std::ranges::reverse(stack);
-    const auto first_new = std::ranges::mismatch(shown_, stack, {}, &Shown::frame).in1;
-    shown_.erase(first_new, shown_.end());
-    for (const Shown& shown : shown_) track_.spans[shown.span].end = end;
-    while (shown_.size() < stack.size()) {
-      const std::uint32_t frame = stack[shown_.size()];
-      SpanDraft span(frames[frame].function, "sample", table_);
+    shown.erase(std::ranges::mismatch(shown, stack, {}, &Shown::frame).in1, shown.end());
+    for (const Shown& each : shown) track.spans[each.span].end = end;
+    for (const std::uint32_t frame : std::span(stack).subspan(shown.size())) {
+      SpanDraft span(frames[frame].function, "sample", table);
       if (frames[frame].module != 0) span.add("module", ArgumentType::kText, frames[frame].module);
-      shown_.push_back({frame, track_.spans.size()});
-      span.put_on(track_, begin, end);
+      shown.push_back({frame, track.spans.size()});
+      span.put_on(track, begin, end);
     }
+    if (!runs_on) shown.clear();
   }
-
-  Track& track_;
-  EventTable& table_;
-  /// From the outermost frame.
-  std::vector<Shown> shown_;
-};
+}
 
 void add_stack_tracks(Rank& rank, EventTable& table) {
   std::map<std::uint32_t, std::vector<StackSample>> by_thread;
@@ -152,7 +137,7 @@ void add_stack_tracks(Rank& rank, EventTable& table) {
   for (auto& [thread, samples] : by_thread) {
     std::ranges::stable_sort(samples, {}, &StackSample::time);
     Track& track = rank.tracks.emplace_back(Track{.name = rank.tracks.at(thread).name + ", sampled stacks"});
-    FlameChart(track, table).draw(samples);
+    draw_flame_chart(samples, track, table);
   }
 }
 

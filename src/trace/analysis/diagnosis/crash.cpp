@@ -13,8 +13,6 @@
 namespace paceline::trace {
 namespace {
 
-// How and when each rank died, before any is blamed.
-
 /// Paceline stops a job in less time than this.
 constexpr Nanoseconds kStopping = 30 * kSecond;
 
@@ -47,14 +45,6 @@ struct Death {
   bool is_like(const Death& other) const {
     return ending->fate == other.ending->fate && ending->code == other.ending->code;
   }
-};
-
-/// Deaths lists the ranks that died.
-struct Deaths {
-  /// By time.
-  std::vector<Death> all;
-  /// The ranks that exited with an error, but left no rank waiting.
-  std::vector<int> failed_at_the_end;
 };
 
 /// No library's time-out is shorter than this.
@@ -123,37 +113,6 @@ bool was_stopped(const DiagnoseOptions& options, int rank) {
   return seen != options.endings.end() && seen->second.stopped;
 }
 
-Deaths find_deaths(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options) {
-  std::vector<bool> awaited(static_cast<std::size_t>(table.world_size));
-  for (const WaitGraph::Hold& hold : graph.holds()) {
-    for (const int rank : hold.awaited) awaited[static_cast<std::size_t>(rank)] = true;
-  }
-  const bool must_finalize = uses_mpi(table);
-  const bool all_left_quietly =
-      graph.holds().empty() && std::ranges::all_of(table.ranks, [&](const auto& each) {
-        return each.second.ending.fate == Fate::kExited && !was_stopped(options, each.first);
-      });
-  Deaths deaths;
-  for (const auto& [number, rank] : table.ranks) {
-    const Ending& ending = rank.ending;
-    if (ending.fate == Fate::kUnknown || ending.fate == Fate::kRunning) continue;
-    const bool is_stopped = was_stopped(options, number);
-    const bool is_awaited = awaited[static_cast<std::size_t>(number)];
-    if (ending.fate == Fate::kExited && !is_stopped) {
-      // An exit is a crash only when it leaves the job unfinished.
-      const bool is_early = ending.code != 0 || is_awaited || (must_finalize && !rank.cut_short);
-      if (!is_early || all_left_quietly || has_finalized(table, rank)) {
-        if (ending.code != 0) deaths.failed_at_the_end.push_back(number);
-        continue;
-      }
-    }
-    if (const auto death = death_of(table, graph, number, is_stopped, is_awaited))
-      deaths.all.push_back(*death);
-  }
-  std::ranges::stable_sort(deaths.all, {}, &Death::earliest);
-  return deaths;
-}
-
 /// How far apart a launcher's signals may reach the ranks of a busy host.
 constexpr Nanoseconds kSignalSpread = 50 * kMillisecond;
 /// How long a rank may take from closing its connections to being gone, and its peers to notice.
@@ -178,13 +137,13 @@ std::string stop_text(std::optional<StopReason> reason) {
 /// CrashFinder tells the rank that died first from those that followed it.
 class CrashFinder {
  public:
-  CrashFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options,
-              const Deaths& deaths)
-      : table_(table),
-        graph_(graph),
-        options_(options),
-        deaths_(deaths.all),
-        failed_at_the_end_(deaths.failed_at_the_end) {}
+  CrashFinder(const EventTable& table, const WaitGraph& graph, const DiagnoseOptions& options)
+      : table_(table), graph_(graph), options_(options) {
+    for (const auto& [number, rank] : table.ranks) {
+      if (rank.ending.fate == Fate::kExited && !was_stopped(options, number)) ++own_exits_;
+    }
+    find_deaths();
+  }
 
   std::optional<Crash> find() const {
     if (all_exited_at_once()) return std::nullopt;
@@ -229,6 +188,32 @@ class CrashFinder {
   }
 
  private:
+  void find_deaths() {
+    std::vector<bool> awaited(static_cast<std::size_t>(table_.world_size));
+    for (const WaitGraph::Hold& hold : graph_.holds()) {
+      for (const int rank : hold.awaited) awaited[static_cast<std::size_t>(rank)] = true;
+    }
+    const bool must_finalize = uses_mpi(table_);
+    const bool all_left_quietly = graph_.holds().empty() && own_exits_ == table_.ranks.size();
+    for (const auto& [number, rank] : table_.ranks) {
+      const Ending& ending = rank.ending;
+      if (ending.fate == Fate::kUnknown || ending.fate == Fate::kRunning) continue;
+      const bool is_stopped = was_stopped(options_, number);
+      const bool is_awaited = awaited[static_cast<std::size_t>(number)];
+      if (ending.fate == Fate::kExited && !is_stopped) {
+        // An exit is a crash only when it leaves the job unfinished.
+        const bool is_early = ending.code != 0 || is_awaited || (must_finalize && !rank.cut_short);
+        if (!is_early || all_left_quietly || has_finalized(table_, rank)) {
+          if (ending.code != 0) failed_at_the_end_.push_back(number);
+          continue;
+        }
+      }
+      if (const auto death = death_of(table_, graph_, number, is_stopped, is_awaited))
+        deaths_.push_back(*death);
+    }
+    std::ranges::stable_sort(deaths_, {}, &Death::earliest);
+  }
+
   /// Ranks that lose a peer see an operation fail. Those that lose their launcher, or that all come to the
   /// same bad end, just exit, and the one that is quickest or outside a call is not to blame.
   bool all_exited_at_once() const {
@@ -276,10 +261,7 @@ class CrashFinder {
     if (first.manner != Manner::kAsked) return std::nullopt;
     if (unstopped.size() > 1 && unstopped[1].earliest < first.latest + kTeardown) return std::nullopt;
     // Ranks that handle the signal exit in good order instead.
-    const bool others_left = std::ranges::any_of(table_.ranks, [&](const auto& each) {
-      return each.second.ending.fate == Fate::kExited && !was_stopped(options_, each.first);
-    });
-    return others_left ? std::nullopt : std::optional(blame({first}));
+    return own_exits_ > 0 ? std::nullopt : std::optional(blame({first}));
   }
 
   Crash after_own_death(const Death& chief, const std::vector<Death>& suspects) const {
@@ -408,16 +390,18 @@ class CrashFinder {
   const WaitGraph& graph_;
   const DiagnoseOptions& options_;
   /// By time.
-  const std::vector<Death>& deaths_;
-  const std::vector<int>& failed_at_the_end_;
+  std::vector<Death> deaths_;
+  /// The ranks that exited with an error, but left no rank waiting.
+  std::vector<int> failed_at_the_end_;
+  /// How many ranks exited without having been stopped.
+  std::size_t own_exits_ = 0;
 };
 
 }  // namespace
 
 std::optional<Crash> find_crash(const EventTable& table, const WaitGraph& graph,
                                 const DiagnoseOptions& options, std::vector<std::string>& notes) {
-  const Deaths deaths = find_deaths(table, graph, options);
-  const CrashFinder finder(table, graph, options, deaths);
+  const CrashFinder finder(table, graph, options);
   std::optional<Crash> crash = finder.find();
   if (!crash) finder.add_notes(notes);
   return crash;

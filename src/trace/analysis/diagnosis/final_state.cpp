@@ -67,7 +67,7 @@ class StuckQueues {
       if (!is_queued_work(operation)) {
         // A rank that polls for a collective is in no call.
         const bool may_be_polled = operation.timing == Timing::kRequest && own.polled_for == nullptr &&
-                                   !is_point_to_point(table_.kind_of(operation));
+                                   !table_.is_message(operation);
         if (may_be_polled && lacks_a_partner(number, operation)) own.polled_for = &operation;
         continue;
       }
@@ -95,12 +95,12 @@ class StuckQueues {
   bool lacks_a_partner(int rank, const Operation& operation) {
     if (operation.sequence == kNoSequence) return false;
     const CountKey key = key_of(table_, operation);
-    if (is_point_to_point(table_.kind_of(operation))) {
+    if (table_.is_message(operation)) {
       return operation.sequence >= first_not_issued(std::get<2>(key), other_end(rank, key));
     }
     const auto [first, is_new] = first_lacking_.try_emplace(key, kNoSequence);
     if (is_new) {
-      for (const int member : table_.communicators[operation.communicator].members) {
+      for (const int member : table_.communicator_of(operation).members) {
         first->second = std::min(first->second, first_not_issued(member, key));
       }
     }
@@ -140,7 +140,7 @@ class StuckQueues {
       if (operation.watched || (oldest.timing != operation.timing && operation.begin < oldest.begin))
         continue;
       const CountKey key = key_of(table_, operation);
-      if (is_point_to_point(table_.kind_of(operation))) {
+      if (table_.is_message(operation)) {
         mark_numbered(std::get<2>(key), other_end(rank, key), operation.sequence);
         continue;
       }
@@ -148,7 +148,7 @@ class StuckQueues {
       std::uint64_t& told_from = first_told_.try_emplace(key, kNoSequence).first->second;
       if (operation.sequence >= told_from) continue;
       told_from = operation.sequence;
-      for (const int member : table_.communicators[operation.communicator].members) {
+      for (const int member : table_.communicator_of(operation).members) {
         mark_numbered(member, key, operation.sequence);
       }
     }
@@ -198,8 +198,8 @@ void count_operations(const EventTable& table, const Rank& rank, FinalState& sta
       const Nanoseconds ended = operation.state == State::kCompleted ? operation.end : kNoTime;
       state.last_active = std::max({state.last_active, operation.begin, ended});
     }
-    const bool is_message = is_point_to_point(table.kind_of(operation));
-    if (is_message && (!is_queued_work(operation) || operation.sequence == kNoSequence)) continue;
+    if (table.is_message(operation) && (!is_queued_work(operation) || operation.sequence == kNoSequence))
+      continue;
     FinalState::Count& count = state.counts[key_of(table, operation)];
     const std::uint64_t number = number_of(operation);
     count.last_issued = std::max(count.last_issued, number);
@@ -247,13 +247,11 @@ bool is_gloo(const EventTable& table, const Operation& operation) {
 }
 
 CountKey key_of(const EventTable& table, const Operation& operation) {
-  const Communicator& communicator = table.communicators[operation.communicator];
-  const OperationKind kind = table.kind_of(operation);
-  if (is_point_to_point(kind)) {
-    return {operation.communicator, static_cast<int>(kind), communicator.rank_at(operation.peer)};
-  }
-  const bool apart = operation.sequence == kNoSequence || communicator.numbering == Numbering::kCountedByKind;
-  return {operation.communicator, apart ? static_cast<int>(kind) : -1, kNoRank};
+  const int kind = static_cast<int>(table.kind_of(operation));
+  if (table.is_message(operation)) return {operation.communicator, kind, table.peer_of(operation)};
+  const bool apart = operation.sequence == kNoSequence ||
+                     table.communicator_of(operation).numbering == Numbering::kCountedByKind;
+  return {operation.communicator, apart ? kind : -1, kNoRank};
 }
 
 CountKey other_end(int rank, const CountKey& key) {
@@ -284,16 +282,13 @@ std::vector<FinalState> final_states(const EventTable& table) {
 
   std::vector<FinalState> states(static_cast<std::size_t>(table.world_size));
   Nanoseconds last_heartbeat = 0;
-  for (const auto& [number, rank] : table.ranks) {
-    FinalState& state = states[static_cast<std::size_t>(number)];
-    state.is_known = !rank.cut_short;
-    if (state.is_known) count_operations(table, rank, state);
+  for (const auto& [number, rank] : table.ranks)
     last_heartbeat = std::max(last_heartbeat, rank.ending.last_alive);
-  }
-
   for (const auto& [number, rank] : table.ranks) {
+    if (rank.cut_short) continue;
     FinalState& state = states[static_cast<std::size_t>(number)];
-    if (!state.is_known) continue;
+    state.is_known = true;
+    count_operations(table, rank, state);
     add_open_calls(table, rank, state);
     const Ending& ending = rank.ending;
     state.is_silent = ending.heartbeat > 0 && ending.last_alive != kNoTime &&

@@ -316,17 +316,16 @@ class HangFinder {
   /// An operation that all its members have entered. A batch of messages counts as one such operation.
   const Hold* hold_that_lacks_nobody(const std::vector<int>& stalled) const {
     const auto found = std::ranges::find_if(graph_.holds(), [&](const Hold& hold) {
-      const bool is_message = is_point_to_point(table_.kind_of(*hold.operation));
-      return !hold.passed_by_some && (hold.awaited.empty() || is_message) &&
+      return !hold.passed_by_some && (hold.awaited.empty() || table_.is_message(*hold.operation)) &&
              std::ranges::includes(stalled, hold.waiters);
     });
     return found != graph_.holds().end() ? &*found : nullptr;
   }
 
   Finding blame_nobody(const Hold& hold, const std::vector<int>& stalled) const {
-    const bool is_exchange = is_point_to_point(table_.kind_of(*hold.operation));
+    const bool is_exchange = table_.is_message(*hold.operation);
     const std::vector<int>& waiters = is_exchange ? stalled : hold.waiters;
-    const Communicator& communicator = table_.communicators[hold.operation->communicator];
+    const Communicator& communicator = table_.communicator_of(*hold.operation);
     const std::string place = is_exchange ? "an exchange of messages on " + communicator.name
                                           : operation_text(table_, *hold.operation);
     std::string evidence =

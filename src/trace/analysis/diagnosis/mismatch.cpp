@@ -62,7 +62,7 @@ std::optional<Mismatch> find_unequal_messages(const EventTable& table, const Mat
   if (culprits.size() != 1 || disagrees_with[culprits.front()].size() + 1 != involved.size())
     culprits.clear();
   const auto [send, receive] = std::ranges::min(unequal, {}, &Message::time);
-  const Communicator& communicator = table.communicators[send.operation->communicator];
+  const Communicator& communicator = table.communicator_of(*send.operation);
   Finding finding = make_finding(
       table, FindingKind::kMismatch, culprits,
       fmt::format(
@@ -82,7 +82,7 @@ constexpr int kAgreementsToSurvive = 3;
 constexpr std::size_t kMostMismatches = 20;
 constexpr std::size_t kMostCampsDescribed = 4;
 
-/// Signature holds what must be equal on all members. A part that some member does not know is blank on all.
+/// CallShape holds what must be equal on all members. A part that some member does not know is blank on all.
 struct CallShape {
   OperationKind kind;
   bool is_request;
@@ -92,6 +92,13 @@ struct CallShape {
   int root;
 
   auto operator<=>(const CallShape&) const = default;
+
+  void blank_what_is_unknown_to(const CallShape& other) {
+    if (other.bytes == kUnknownBytes) bytes = kUnknownBytes;
+    if (other.data_type == 0) data_type = 0;
+    if (other.reduction == 0) reduction = 0;
+    if (other.root == kNoRank) root = kNoRank;
+  }
 };
 
 CallShape signature_of(const EventTable& table, const Operation& operation) {
@@ -113,22 +120,14 @@ std::vector<Camp> camps_of(const EventTable& table, Exchange exchange) {
   std::map<OperationKind, CallShape> common;
   for (const Part& part : exchange) {
     const CallShape own = signature_of(table, *part.operation);
-    CallShape& known = common.try_emplace(own.kind, own).first->second;
-    if (own.bytes == kUnknownBytes) known.bytes = kUnknownBytes;
-    if (own.data_type == 0) known.data_type = 0;
-    if (own.reduction == 0) known.reduction = 0;
-    if (own.root == kNoRank) known.root = kNoRank;
+    common.try_emplace(own.kind, own).first->second.blank_what_is_unknown_to(own);
   }
   std::map<CallShape, Camp> by_signature;
   for (const Part& part : exchange) {
     CallShape own = signature_of(table, *part.operation);
     // A collective of unknown kind may agree with any other.
     if (own.kind == OperationKind::kOtherCollective) continue;
-    const CallShape& known = common.at(own.kind);
-    if (known.bytes == kUnknownBytes) own.bytes = kUnknownBytes;
-    if (known.data_type == 0) own.data_type = 0;
-    if (known.reduction == 0) own.reduction = 0;
-    if (known.root == kNoRank) own.root = kNoRank;
+    own.blank_what_is_unknown_to(common.at(own.kind));
     by_signature[own].push_back(part);
   }
   std::vector<Camp> camps = mapped(by_signature, [](auto& each) { return std::move(each.second); });

@@ -69,11 +69,10 @@ std::set<int> partners_in_last_batch(const EventTable& table, int number) {
     if (operation.timing != Timing::kEnqueue || (rank.not_begun && operation.begin > rank.not_begun->begin))
       continue;
     if (is_unseen(operation)) {
-      const Communicator& communicator = table.communicators[operation.communicator];
-      if (is_point_to_point(table.kind_of(operation))) {
-        partners.insert(communicator.rank_at(operation.peer));
+      if (table.is_message(operation)) {
+        partners.insert(table.peer_of(operation));
       } else {
-        partners.insert(communicator.members.begin(), communicator.members.end());
+        std::ranges::copy(table.communicator_of(operation).members, std::inserter(partners, partners.end()));
       }
       std::erase_if(partners, [&](int each) { return each == number || !table.ranks.contains(each); });
     }
@@ -87,8 +86,7 @@ std::map<std::uint64_t, Nanoseconds> times_of_calls(const EventTable& table, int
                                                     CommunicatorId communicator) {
   std::map<std::uint64_t, Nanoseconds> times;
   for (const Operation& operation : table.ranks.at(rank).operations) {
-    if (operation.communicator == communicator && is_unseen(operation) &&
-        !is_point_to_point(table.kind_of(operation)))
+    if (operation.communicator == communicator && is_unseen(operation) && !table.is_message(operation))
       times.emplace_hint(times.end(), operation.sequence, operation.begin);
   }
   return times;
@@ -131,7 +129,7 @@ std::vector<int> outnumbered_ranks(const EventTable& table,
   std::vector<int> fewest;
   bool is_clear = false;
   for (const WaitGraph::Hold* hold : holds) {
-    if (is_point_to_point(table.kind_of(*hold->operation))) continue;
+    if (table.is_message(*hold->operation)) continue;
     if (fewest.empty() || hold->awaited.size() < fewest.size()) {
       fewest = hold->awaited;
       is_clear = hold->waiters.size() > fewest.size();
@@ -149,7 +147,7 @@ WaitGraph::WaitGraph(const EventTable& table) : states_(final_states(table)), ho
   std::map<std::pair<CountKey, std::uint64_t>, std::size_t> hold_ids;
   for (std::size_t rank = 0; rank < states_.size(); ++rank) {
     for (const Operation* operation : states_[rank].stuck_in) {
-      const bool is_message = is_point_to_point(table.kind_of(*operation));
+      const bool is_message = table.is_message(*operation);
       const std::pair key(key_of(table, *operation), is_message ? rank : operation->sequence);
       const std::size_t id = hold_ids.try_emplace(key, holds_.size()).first->second;
       if (id == holds_.size()) holds_.push_back({operation});
@@ -160,7 +158,7 @@ WaitGraph::WaitGraph(const EventTable& table) : states_(final_states(table)), ho
     }
   }
   for (Hold& hold : holds_) {
-    if (is_point_to_point(table.kind_of(*hold.operation))) {
+    if (table.is_message(*hold.operation)) {
       add_message(table, hold);
     } else {
       add_collective(table, hold);
@@ -173,7 +171,7 @@ void WaitGraph::add_collective(const EventTable& table, Hold& hold) const {
   std::vector<int> absent;
   std::vector<int> queued;
   bool finished_by_some = false;
-  for (const int member : table.communicators[operation.communicator].members) {
+  for (const int member : table.communicator_of(operation).members) {
     if (member < 0 || member >= table.world_size) continue;
     const Stage stage = final_state(member).stage_of(table, operation);
     if (stage == Stage::kNeverIssued) absent.push_back(member);
@@ -207,7 +205,7 @@ bool WaitGraph::has_stale_record(const EventTable& table, int rank) const {
     if (operation.state != State::kUnfinished || !is_queued_work(operation) ||
         !is_synchronising(table.kind_of(operation)))
       return false;
-    return std::ranges::any_of(table.communicators[operation.communicator].members, [&](int member) {
+    return std::ranges::any_of(table.communicator_of(operation).members, [&](int member) {
       return member >= 0 && member < table.world_size &&
              final_state(member).stage_of(table, operation) == Stage::kFinished;
     });
@@ -217,7 +215,7 @@ bool WaitGraph::has_stale_record(const EventTable& table, int rank) const {
 /// A member that never used a communicator may have left no record of belonging to it. It can be named only
 /// by elimination.
 void WaitGraph::add_unnamed_members(const EventTable& table, Hold& hold) const {
-  std::vector<int> members = table.communicators[hold.operation->communicator].members;
+  std::vector<int> members = table.communicator_of(*hold.operation).members;
   const auto unnamed = static_cast<std::size_t>(std::ranges::count(members, kNoRank));
   if (unnamed == 0) return;
   std::ranges::sort(members);
@@ -237,7 +235,7 @@ void WaitGraph::add_unnamed_members(const EventTable& table, Hold& hold) const {
 }
 
 void WaitGraph::add_message(const EventTable& table, Hold& hold) const {
-  const Communicator& communicator = table.communicators[hold.operation->communicator];
+  const Communicator& communicator = table.communicator_of(*hold.operation);
   const auto is_in_job = [&](int rank) { return rank >= 0 && rank < table.world_size; };
   hold.lacks_a_call = true;
   if (hold.operation->peer != kNoRank) {
@@ -363,8 +361,7 @@ std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& gra
     return {partners.begin(), partners.end()};
 
   // A partner that has gone on to wait in later work is taken to have got through this, and so has the rank.
-  std::vector<int> left_behind;
-  std::ranges::copy_if(partners, std::back_inserter(left_behind), [&](int partner) {
+  const std::vector<int> left_behind = those(std::vector(partners.begin(), partners.end()), [&](int partner) {
     return !graph.is_stuck(partner) && !table.ranks.at(partner).ending.is_clean_exit();
   });
   return 2 * left_behind.size() < partners.size() ? std::vector<int>() : left_behind;
@@ -379,7 +376,7 @@ bool is_one_exchange(const EventTable& table, const WaitGraph& graph, const std:
       const WaitGraph::Hold& hold = graph.holds()[id];
       const Operation& operation = *hold.operation;
       if (hold.awaited.empty()) continue;
-      if (!is_point_to_point(table.kind_of(operation)) || !is_queued_work(operation)) return false;
+      if (!table.is_message(operation) || !is_queued_work(operation)) return false;
       if (table.kind_of(operation) == OperationKind::kSend) {
         sends.emplace(operation.communicator, rank, hold.awaited.front(), operation.sequence);
       } else {
@@ -404,7 +401,7 @@ Blame explain_deadlock(const EventTable& table, const WaitGraph& graph, const st
     const WaitGraph::Hold& hold = graph.holds()[id];
     if (hold.awaited.empty()) continue;
     holds.push_back(&hold);
-    const bool is_message = is_point_to_point(table.kind_of(*hold.operation));
+    const bool is_message = table.is_message(*hold.operation);
     has_messages = has_messages || is_message;
     if (waits.size() == kMostHoldsDescribed) continue;
     waits.push_back(fmt::format(

@@ -45,7 +45,7 @@ std::string sentence(std::string text) {
 
 std::string operation_text(const EventTable& table, const Operation& operation) {
   const Call& call = table.call_of(operation);
-  const Communicator& communicator = table.communicators[operation.communicator];
+  const Communicator& communicator = table.communicator_of(operation);
   std::string text = call.name != 0 ? table.names[call.name] : std::string(name_of(call.kind));
   if (is_point_to_point(call.kind)) {
     const int peer = communicator.rank_at(operation.peer);

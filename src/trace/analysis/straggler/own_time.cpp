@@ -39,7 +39,7 @@ class CallPairing {
   Untimed find() {
     std::vector<const Operation*> in_order;
     for (const Operation& operation : rank_.operations) {
-      if (can_wait(operation)) in_order.push_back(&operation);
+      if (table_.involves_peers(number_, operation)) in_order.push_back(&operation);
     }
     std::ranges::stable_sort(in_order, {}, [](const Operation* each) {
       return std::pair(each->begin, each->timing != Timing::kEnqueue);
@@ -85,16 +85,10 @@ class CallPairing {
     bool is_mixed_with_calls = false;
   };
 
-  bool can_wait(const Operation& operation) const {
-    const Communicator& communicator = table_.communicators[operation.communicator];
-    if (is_point_to_point(table_.kind_of(operation))) return communicator.rank_at(operation.peer) != number_;
-    return communicator.members.size() != 1 && (operation.bytes != 0 || operation.timing != Timing::kEnqueue);
-  }
-
   std::uint64_t members_of(const Operation& operation) {
     const auto [known, is_new] = members_.try_emplace(operation.communicator, 0);
     if (is_new) {
-      for (const int member : table_.communicators[operation.communicator].members)
+      for (const int member : table_.communicator_of(operation).members)
         known->second += stats::mix(0, static_cast<std::uint64_t>(member));
     }
     return known->second;
@@ -281,8 +275,8 @@ std::vector<Stretch> blocked_stretches(const EventTable& table, const Rank& rank
     const Operation& operation = rank.operations[index];
     if (operation.timing == Timing::kEnqueue) continue;
     // A collective that ended with no wait was polled for.
-    const bool blocks = operation.timing != Timing::kRequest ||
-                        (!was_awaited[index] && !is_point_to_point(table.kind_of(operation)));
+    const bool blocks =
+        operation.timing != Timing::kRequest || (!was_awaited[index] && !table.is_message(operation));
     if (blocks && operation.end > operation.begin) stretches.emplace_back(operation.begin, operation.end);
   }
   if (!std::ranges::is_sorted(stretches)) std::ranges::sort(stretches);

@@ -28,17 +28,10 @@ constexpr std::size_t kLeastForRhythm = 3;
 constexpr std::size_t kSureRhythm = 6;
 constexpr int kMostRhythms = 4;
 
-/// Usual is a member's usual time and its spread. Both come from the quicker half of the rounds, which holds
-/// no pauses even if every other round has one.
-struct Usual {
-  float time = 0;
-  float spread = 0;
-};
-
-Usual usual_of(std::vector<float>& times) {
-  const float time = order_statistic(times, 0.4);
-  return {time, time - order_statistic(times, 0.1)};
-}
+/// A member's usual time is the first of these quantiles, and its spread is the distance to the second. Both
+/// lie in the quicker half of the rounds, which holds no pauses even if every other round has one.
+constexpr double kUsualQuantile = 0.4;
+constexpr double kQuickQuantile = 0.1;
 
 /// Adds the pauses in the rounds of one place.
 void add_pauses(const SeriesPace& pace, const std::vector<std::uint32_t>& rounds,
@@ -49,9 +42,8 @@ void add_pauses(const SeriesPace& pace, const std::vector<std::uint32_t>& rounds
   for (std::size_t member = 0; member < pace.members.size(); ++member) {
     std::ranges::transform(rounds, times.begin(),
                            [&](std::uint32_t round) { return pace.own[round][member]; });
-    const Usual usual = usual_of(times);
-    usual_times.push_back(usual.time);
-    spreads.push_back(usual.spread);
+    usual_times.push_back(order_statistic(times, kUsualQuantile));
+    spreads.push_back(usual_times.back() - order_statistic(times, kQuickQuantile));
   }
   const float least = std::max(kLeastSpreads * order_statistic(spreads, 0.5), 2 * pace.least_excess);
   const auto is_pause = [&](float length, float usual) {
@@ -59,7 +51,7 @@ void add_pauses(const SeriesPace& pace, const std::vector<std::uint32_t>& rounds
   };
 
   std::ranges::transform(rounds, times.begin(), [&](std::uint32_t round) { return typical[round]; });
-  const float usual_of_all = usual_of(times).time;
+  const float usual_of_all = order_statistic(times, kUsualQuantile);
   for (const std::uint32_t round : rounds) {
     if (pace.rounds[round].is_long && is_pause(typical[round] - usual_of_all, usual_of_all))
       pauses.push_back({Pause::kEveryone, round, typical[round] - usual_of_all});

@@ -9,34 +9,36 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "trace/readers/flight_recorder/dump.h"
+#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {
 
 using Kind = Document::Kind;
+using NodeId = Document::NodeId;
 
-Document::NodeId add_text(std::string_view text, Document& document, std::string& texts) {
-  const std::size_t first = texts.size();
-  texts += text;
-  return document.add({.kind = Kind::kText, .text = std::string_view(texts).substr(first)});
+NodeId add_text(std::string_view text, Document& document) {
+  const std::size_t first = document.texts->size();
+  *document.texts += text;
+  return document.add({.kind = Kind::kText, .text = std::string_view(*document.texts).substr(first)});
 }
 
-Document::NodeId add_json(simdjson::dom::element element, Document& document, std::string& texts) {
+NodeId add_json(simdjson::dom::element element, Document& document) {
   using Type = simdjson::dom::element_type;
   Document::Node node;
   switch (element.type()) {
     case Type::ARRAY: {
       node.kind = Kind::kList;
       const simdjson::dom::array items = element.get_array().value_unsafe();
-      for (const auto item : items) node.children.push_back(add_json(item, document, texts));
+      for (const auto item : items) node.children.push_back(add_json(item, document));
       break;
     }
     case Type::OBJECT: {
       node.kind = Kind::kMap;
       const simdjson::dom::object pairs = element.get_object().value_unsafe();
       for (const auto pair : pairs) {
-        node.children.push_back(add_text(pair.key, document, texts));
-        node.children.push_back(add_json(pair.value, document, texts));
+        node.children.push_back(add_text(pair.key, document));
+        node.children.push_back(add_json(pair.value, document));
       }
       break;
     }
@@ -48,7 +50,7 @@ Document::NodeId add_json(simdjson::dom::element element, Document& document, st
               .integer = std::bit_cast<std::int64_t>(element.get_double().value_unsafe())};
       break;
     case Type::STRING:
-      return add_text(element.get_string().value_unsafe(), document, texts);
+      return add_text(element.get_string().value_unsafe(), document);
     case Type::BOOL:
       return element.get_bool().value_unsafe() ? Document::kTrue : Document::kFalse;
     default:
@@ -57,7 +59,20 @@ Document::NodeId add_json(simdjson::dom::element element, Document& document, st
   return document.add(std::move(node));
 }
 
-using NodeId = Document::NodeId;
+Document parse_json_document(std::string_view bytes) {
+  simdjson::dom::parser parser;
+  simdjson::dom::element root;
+  simdjson::error_code error = parser.allocate(bytes.size(), Document::kDeepest);
+  if (error == simdjson::SUCCESS) error = parser.parse(bytes.data(), bytes.size()).get(root);
+  if (error != simdjson::SUCCESS) {
+    throw InputError(std::string("it is cut short or is not valid JSON: ") + simdjson::error_message(error));
+  }
+  Document document{.texts = std::make_unique<std::string>()};
+  // Undoing escapes only shortens a text, so the texts never move.
+  document.texts->reserve(bytes.size());
+  document.root = add_json(root, document);
+  return document;
+}
 
 /// Real dumps grow up to a hundredfold when the stack frames that they share are written out.
 constexpr std::uint64_t kMostGrowth = 256;
@@ -268,23 +283,16 @@ Item Item::operator[](std::string_view key) const {
   return {*document_, Document::kNull};
 }
 
-Document parse_json_document(std::string_view bytes, std::string& texts) {
-  simdjson::dom::parser parser;
-  simdjson::dom::element root;
-  simdjson::error_code error = parser.allocate(bytes.size(), Document::kDeepest);
-  if (error == simdjson::SUCCESS) error = parser.parse(bytes.data(), bytes.size()).get(root);
-  if (error != simdjson::SUCCESS) {
-    throw InputError(std::string("it is cut short or is not valid JSON: ") + simdjson::error_message(error));
-  }
-  // Undoing escapes only shortens a text, so the texts never move.
-  texts.clear();
-  texts.reserve(bytes.size());
-  Document document;
-  document.root = add_json(root, document, texts);
-  return document;
-}
-
 Document parse_pickle(std::string_view bytes) { return Unpickler(bytes).parse(); }
+
+Document parse_dump(std::string_view bytes) {
+  Document dump =
+      is_pickle(bytes) ? parse_pickle(bytes) : parse_json_document(without_byte_order_mark(bytes));
+  if (!Item(dump)["entries"].is_list() && !Item(dump)["pg_config"].is_map()) {
+    throw InputError("it has neither a list of `entries` nor a `pg_config`");
+  }
+  return dump;
+}
 
 bool is_pickle(std::string_view head) {
   return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;

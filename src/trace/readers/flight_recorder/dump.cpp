@@ -9,7 +9,6 @@
 #include "base/unicode.h"
 #include "recorder/variables.h"
 #include "stats/random.h"
-#include "trace/readers/reader.h"
 
 namespace paceline::trace {
 namespace {
@@ -230,6 +229,7 @@ std::optional<Backlog::Stage> stage_in(const Item& groups) {
 
 }  // namespace
 
+/// OneDump puts one rank's dump into the table.
 class DumpReader::OneDump {
  public:
   OneDump(DumpReader& reader, int number, const Item& root)
@@ -365,19 +365,9 @@ class DumpReader::OneDump {
   std::vector<std::pair<std::string_view, CommunicatorId>> listed_;
 };
 
-void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit) {
-  std::string texts;
-  const Document document =
-      is_pickle(bytes) ? parse_pickle(bytes) : parse_json_document(without_byte_order_mark(bytes), texts);
-  const Item root(document);
-  if (!root["entries"].is_list() && !root["pg_config"].is_map()) {
-    throw InputError("it has neither a list of `entries` nor a `pg_config`");
-  }
-  visit(root);
-}
-
 void DumpReader::add(int rank, std::string_view bytes, Nanoseconds written) {
-  visit_dump(bytes, [&](const Item& root) { OneDump(*this, rank, root).read(written); });
+  const Document dump = parse_dump(bytes);
+  OneDump(*this, rank, Item(dump)).read(written);
 }
 
 void DumpReader::finish() {

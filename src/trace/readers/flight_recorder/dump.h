@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,7 +24,7 @@ struct Document {
     Kind kind = Kind::kNull;
     /// Also a boolean, or a real number's bits.
     std::int64_t integer = 0;
-    /// A view into the bytes that were parsed.
+    /// A view into a pickle's bytes, or into `texts`.
     std::string_view text;
     /// A map's keys and values take turns.
     std::vector<NodeId> children;
@@ -39,6 +39,8 @@ struct Document {
 
   std::vector<Node> nodes = {{}, {.kind = Kind::kInteger}, {.kind = Kind::kInteger, .integer = 1}};
   NodeId root = kNull;
+  /// The texts of a JSON document, with their escapes undone.
+  std::unique_ptr<std::string> texts;
 
   /// Throws InputError beyond kMostNodes.
   NodeId add(Node node);
@@ -78,11 +80,8 @@ bool is_pickle(std::string_view head);
 /// that would import, call or build an object, and for damage. `bytes` must outlive the document.
 Document parse_pickle(std::string_view bytes);
 
-/// Throws InputError. The document's texts are kept in `texts`, which must outlive it.
-Document parse_json_document(std::string_view bytes, std::string& texts);
-
-/// Parses a dump of either form. Throws InputError for one that cannot be read.
-void visit_dump(std::string_view bytes, const std::function<void(const Item&)>& visit);
+/// Parses a dump of either form, whose bytes must outlive it. Throws InputError for one that cannot be read.
+Document parse_dump(std::string_view bytes);
 
 /// DumpReader builds a job's table from its ranks' dumps.
 class DumpReader {

@@ -148,11 +148,11 @@ std::vector<fs::path> read_backlogs(const std::vector<fs::path>& files, EventTab
     }
     std::optional<Backlog> backlog;
     try {
-      visit_dump(ByteSource(file).read_all(kLargestDump), [&](const Item& dump) {
-        backlog = backlog_in(dump, written);
-        if (backlog && !dump[recorder::kStageKey].text().empty())
-          backlog->lasted = age_of_kept_dump(rank, written, last_call);
-      });
+      const std::string bytes = ByteSource(file).read_all(kLargestDump);
+      const Document dump = parse_dump(bytes);
+      backlog = backlog_in(Item(dump), written);
+      if (backlog && !Item(dump)[recorder::kStageKey].text().empty())
+        backlog->lasted = age_of_kept_dump(rank, written, last_call);
     } catch (const InputError& error) {
       // A running job removes its dump as soon as it moves.
       if (fs::exists(file)) table.warn(file.string() + ": " + error.what());

@@ -31,8 +31,6 @@ struct Group {
   std::vector<int> members;
   std::optional<int> first;
   std::optional<int> stride;
-
-  bool operator==(const Group&) const = default;
 };
 
 /// CallFacts holds what one event says about the collective that it belongs to. A collective shows as up to

@@ -14,7 +14,10 @@ namespace paceline::trace::kineto {
 namespace {
 
 namespace json = simdjson::ondemand;
-static_assert(kPadding >= simdjson::SIMDJSON_PADDING);
+/// The longest event, or other member of the document, that is read.
+constexpr std::size_t kLongestPiece = 64 * kMebibyte;
+/// The parser may read this many bytes after each piece.
+constexpr std::size_t kPadding = simdjson::SIMDJSON_PADDING;
 
 std::string_view scalar_text(json::value value) {
   return value.type() == json::json_type::string ? value.get_string().value() : trim(value.raw_json_token());
@@ -226,35 +229,35 @@ std::string_view Event::text(std::string_view key) const {
   return found == arguments.end() ? std::string_view() : found->text;
 }
 
-struct EventParser::State {
+SplitResult split_trace(ByteSource& source, const Receiver& receiver) {
+  return Splitter(receiver).run(source);
+}
+
+SplitResult read_events(ByteSource& source, const std::function<void(const Event&)>& take,
+                        const std::function<void(std::string_view)>& take_member) {
   json::parser parser;
   Event event;
   std::string mended;
-};
-
-EventParser::EventParser() : state_(std::make_unique<State>()) {}
-EventParser::~EventParser() = default;
-
-const Event* EventParser::parse(std::string_view text) {
-  auto& [parser, event, mended] = *state_;
-  if (!simdjson::validate_utf8(text.data(), text.size())) {
-    mended = valid_utf8(text);
-    mended.append(kPadding, ' ');
-    text = std::string_view(mended).substr(0, mended.size() - kPadding);
-  }
-  event.arguments.clear();
-  event = {.arguments = std::move(event.arguments)};
-  try {
-    json::document document = parser.iterate(text.data(), text.size(), text.size() + kPadding);
-    read_event(document.get_object(), event);
-    return &event;
-  } catch (const simdjson::simdjson_error&) {
-    return nullptr;
-  }
-}
-
-SplitResult split_trace(ByteSource& source, const Receiver& receiver) {
-  return Splitter(receiver).run(source);
+  std::int64_t unparsed = 0;
+  const auto parse = [&](std::string_view text) {
+    if (!simdjson::validate_utf8(text.data(), text.size())) {
+      mended = valid_utf8(text);
+      mended.append(kPadding, ' ');
+      text = std::string_view(mended).substr(0, mended.size() - kPadding);
+    }
+    event.arguments.clear();
+    event = {.arguments = std::move(event.arguments)};
+    try {
+      json::document document = parser.iterate(text.data(), text.size(), text.size() + kPadding);
+      read_event(document.get_object(), event);
+      take(event);
+    } catch (const simdjson::simdjson_error&) {
+      ++unparsed;
+    }
+  };
+  SplitResult result = split_trace(source, {parse, take_member});
+  result.broken_events += unparsed;
+  return result;
 }
 
 }  // namespace paceline::trace::kineto

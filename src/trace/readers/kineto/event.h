@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,25 +40,6 @@ struct Event {
   std::string_view text(std::string_view key) const;
 };
 
-/// EventParser parses one event at a time, and reuses its memory.
-class EventParser {
- public:
-  EventParser();
-  ~EventParser();
-
-  /// Null for bad JSON. `json` must be followed by kPadding readable bytes.
-  const Event* parse(std::string_view json);
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
-};
-
-/// The longest event, or other member of the document, that is read.
-inline constexpr std::size_t kLongestPiece = 64 * kMebibyte;
-/// This many bytes after each piece may be read, as the JSON parser needs.
-inline constexpr std::size_t kPadding = 64;
-
 /// Receiver takes the pieces of a trace as they are cut.
 struct Receiver {
   /// One object of `traceEvents`, not yet checked.
@@ -70,7 +50,7 @@ struct Receiver {
 
 /// SplitResult says what was wrong with a trace's brackets.
 struct SplitResult {
-  /// Events whose braces did not match.
+  /// Events whose braces did not match, or that could not be parsed.
   std::int64_t broken_events = 0;
   /// Why the document's end was not reached, or empty.
   std::string stopped;
@@ -79,5 +59,9 @@ struct SplitResult {
 /// Cuts a trace into its events as it streams by. Traces run to gigabytes, are cut short when a job is
 /// killed, and hold bad JSON when an operator's name has a quote, so they are never parsed whole.
 SplitResult split_trace(ByteSource& source, const Receiver& receiver);
+
+/// Splits a trace, and parses each event for `take`. One that is bad JSON counts as broken.
+SplitResult read_events(ByteSource& source, const std::function<void(const Event&)>& take,
+                        const std::function<void(std::string_view)>& take_member);
 
 }  // namespace paceline::trace::kineto

@@ -86,9 +86,9 @@ class ProfileReader {
 
   Profile read(ByteSource& source) {
     profile_.file = source.name();
-    const SplitResult split =
-        split_trace(source, {.event = [&](std::string_view json) { take_event(json); },
-                             .member = [&](std::string_view json) { take_member(json); }});
+    const SplitResult split = read_events(
+        source, [&](const Event& event) { take_event(event); },
+        [&](std::string_view json) { take_member(json); });
     if (const std::int64_t count = split.broken_events + damaged_events_; count > 0) {
       table_.warn(fmt::format("{}: left out {}", profile_.file, count_of(count, "damaged event")));
     }
@@ -132,20 +132,16 @@ class ProfileReader {
     }
   }
 
-  void take_event(std::string_view json) {
-    const Event* event = parser_.parse(json);
-    if (event == nullptr || event->phase.empty()) {
+  void take_event(const Event& event) {
+    const bool has_extent = event.time && event.duration && *event.duration <= kLatestTime - *event.time;
+    if (event.phase == "X" && has_extent) {
+      take_span(event);
+    } else if (event.phase == "X" || event.phase.empty()) {
       ++damaged_events_;
-    } else if (event->phase == "M" && event->name == "thread_name") {
-      thread_names_[track_key(*event)] = trim(event->text("name"));
-    } else if (event->phase == "X") {
-      const bool sound = event->time && event->duration && *event->duration <= kLatestTime - *event->time;
-      if (sound)
-        take_span(*event);
-      else
-        ++damaged_events_;
-    } else if ((event->phase == "i" || event->phase == "I") && event->time && options_.timeline) {
-      add_span(*event, event->category, *event->time, profile_.tracks[track_of(*event, false)]);
+    } else if (event.phase == "M" && event.name == "thread_name") {
+      thread_names_[track_key(event)] = trim(event.text("name"));
+    } else if ((event.phase == "i" || event.phase == "I") && event.time && options_.timeline) {
+      add_span(event, event.category, *event.time, profile_.tracks[track_of(event, false)]);
     }
   }
 
@@ -237,7 +233,6 @@ class ProfileReader {
   const ReadOptions& options_;
   EventTable& table_;
   Profile profile_;
-  EventParser parser_;
   CollectiveFinder finder_;
   std::int64_t damaged_events_ = 0;
   /// For the host and for the GPUs.

@@ -56,7 +56,7 @@ std::optional<CallReader::Place> CallReader::add_operation(const Record& record)
                        : enqueues                ? State::kIssued
                                                  : State::kCompleted;
     // The program may go on while Gloo's threads work, so these times do not say who waited for whom.
-    if (info.library == Library::kGloo && !is_point_to_point(process_.table.kind_of(*operation)))
+    if (info.library == Library::kGloo && !process_.table.is_message(*operation))
       operation->timing = Timing::kEnqueue;
     if (info.library == Library::kGloo && (record.flags & kUnwatched) != 0) operation->state = State::kIssued;
   }

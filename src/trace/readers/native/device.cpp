@@ -19,8 +19,6 @@ namespace {
 /// More than the error with which a GPU's time is placed on the host's clock.
 constexpr Nanoseconds kClockError = kMillisecond;
 
-std::string kernel_name(const Record& record) { return std::string("nccl") + info_of(record.function).name; }
-
 std::string_view reason_to_stop(const Membership& kernels) {
   if (kernels.has_false_times)
     return "are left out, because NCCL gave its operations the times of earlier ones";
@@ -43,13 +41,6 @@ std::string_view reason_to_stop(const Membership& kernels) {
 
 bool is_queued_call(const Operation& operation) {
   return operation.timing == Timing::kEnqueue && operation.state == State::kIssued;
-}
-
-/// NCCL launches no kernel for such work, or none that could wait.
-bool needs_no_peer(const EventTable& table, int rank, const Operation& call) {
-  const Communicator& communicator = table.communicators[call.communicator];
-  if (is_point_to_point(table.kind_of(call))) return communicator.rank_at(call.peer) == rank;
-  return call.bytes == 0 || communicator.members.size() == 1;
 }
 
 /// One busy look in the last eight may be a thread that only wakes now and then.
@@ -94,8 +85,8 @@ void DeviceReader::add_proxy_span(const Record& record) {
   if (record.sequence != kUnnumbered) arguments.set("sequence", record.sequence);
   if (record.kind == RecordKind::kProxyTransfer) {
     arguments.set("steps", record.count).set("chunk_bytes", record.bytes);
-    return add_span(kernel_name(record) + (receives ? " receive" : " send"), record.begin, record.end,
-                    arguments);
+    return add_span(function_name(info_of(record.function)) + (receives ? " receive" : " send"), record.begin,
+                    record.end, arguments);
   }
   arguments.set("step", record.count);
   if ((record.flags & kUnknownSize) == 0) arguments.set("bytes", record.bytes);
@@ -187,7 +178,7 @@ void DeviceReader::add_operation(const Launch& launch, std::span<const Kernel> k
   if (!process_.options.timeline) return;
 
   const int device = std::max(member.entry->device, 0);
-  const NameId name = spans_.text(kernel_name(first));
+  const NameId name = spans_.text(function_name(info_of(first.function)));
   Arguments arguments = spans_.operation_arguments(first);
   if (launch.record && launch.record->send_buffer != 0)
     arguments.set("algorithm", process_.name(launch.record->send_buffer));
@@ -271,7 +262,7 @@ void Coverage::add(const Process& process, const std::map<int, std::size_t>& fir
       if (has_unlinked_kernels ? table_.kind_of(call) != OperationKind::kBroadcast
                                : std::ranges::binary_search(watched_calls, call.begin))
         answered_for.insert(call.communicator);
-      call.watched = answered_for.contains(call.communicator) || needs_no_peer(table_, number, call) ||
+      call.watched = answered_for.contains(call.communicator) || !table_.involves_peers(number, call) ||
                      (is_reported && call.captured);
       if (!call.watched) (is_reported ? with_unreported_calls_ : without_kernels_).insert(number);
     }

@@ -83,27 +83,25 @@ class Placer {
  public:
   Placer(std::span<const ProcessFile> files, EventTable& table)
       : files_(files), table_(table), order_(in_order_of_start(files)) {
-    result_.processes.resize(files.size(), {.rank = kNoRank});
     const bool any_communicates =
         std::ranges::any_of(files, [](const ProcessFile& file) { return !file.communicators().empty(); });
-    for (std::size_t at = 0; at < files.size(); ++at)
-      result_.processes[at].is_helper = any_communicates && files[at].communicators().empty();
+    for (const ProcessFile& file : files)
+      processes_.push_back({.rank = kNoRank, .is_helper = any_communicates && file.communicators().empty()});
   }
 
-  Placements place() {
-    result_.renumbered = !launcher_can_be_believed(files_);
-    if (result_.renumbered) {
-      number_by_largest_communicator();
-    } else {
+  std::vector<Placement> place() {
+    if (launcher_can_be_believed(files_)) {
       number_by_launcher();
+    } else {
+      number_by_largest_communicator();
     }
     for (const std::size_t at : order_) {
-      if (Placement& process = result_.processes[at]; process.rank == kNoRank && !process.is_helper)
+      if (Placement& process = processes_[at]; process.rank == kNoRank && !process.is_helper)
         process.rank = fresh_rank();
     }
     place_helpers();
     tell_jobs_apart();
-    return std::move(result_);
+    return std::move(processes_);
   }
 
  private:
@@ -115,7 +113,7 @@ class Placer {
   void number_by_launcher() {
     for (std::size_t at = 0; at < files_.size(); ++at) {
       const recorder::Header& header = files_[at].header();
-      result_.processes[at].rank = std::max(header.world_rank, kNoRank);
+      processes_[at].rank = std::max(header.world_rank, kNoRank);
       table_.expect_ranks(std::max(header.world_size, header.world_rank + 1));
     }
   }
@@ -124,7 +122,8 @@ class Placer {
     const auto [largest, size] = *largest_communicator(files_);
     table_.expect_ranks(size);
     for (const std::size_t at : order_) {
-      Placement& process = result_.processes[at];
+      Placement& process = processes_[at];
+      process.is_renumbered = true;
       const bool several = holds_several_ranks(files_[at]);
       for (const CommunicatorEntry& entry : files_[at].communicators()) {
         if (!is_shared_nccl(entry) || Identity(entry.library, entry.identity) != largest) continue;
@@ -145,13 +144,13 @@ class Placer {
   void place_helpers() {
     std::map<std::string, int> lowest_on_host;
     for (std::size_t at = 0; at < files_.size(); ++at) {
-      const Placement& process = result_.processes[at];
+      const Placement& process = processes_[at];
       if (process.is_helper) continue;
       int& lowest = lowest_on_host.try_emplace(text_of(files_[at].header().host), process.rank).first->second;
       lowest = std::min(lowest, process.rank);
     }
     for (std::size_t at = 0; at < files_.size(); ++at) {
-      Placement& process = result_.processes[at];
+      Placement& process = processes_[at];
       if (process.rank != kNoRank) continue;
       const auto neighbour = lowest_on_host.find(text_of(files_[at].header().host));
       process.rank = (neighbour != lowest_on_host.end() ? neighbour : lowest_on_host.begin())->second;
@@ -163,7 +162,7 @@ class Placer {
     std::map<int, Placement*> latest;
     std::vector<int> repeated;
     for (const std::size_t at : order_) {
-      Placement& process = result_.processes[at];
+      Placement& process = processes_[at];
       if (process.is_helper) continue;
       const recorder::Header& header = files_[at].header();
       process.job = fmt::format("{:x}/{}/{}", header.job, header.world_size,
@@ -183,7 +182,7 @@ class Placer {
   std::span<const ProcessFile> files_;
   EventTable& table_;
   std::vector<std::size_t> order_;
-  Placements result_;
+  std::vector<Placement> processes_;
 };
 
 }  // namespace
@@ -194,7 +193,7 @@ int Placement::rank_in(const CommunicatorEntry& entry) const {
   return found == rank_of_device.end() ? rank : found->second;
 }
 
-Placements place_processes(std::span<const ProcessFile> files, EventTable& table) {
+std::vector<Placement> place_processes(std::span<const ProcessFile> files, EventTable& table) {
   return Placer(files, table).place();
 }
 

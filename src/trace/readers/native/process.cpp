@@ -145,7 +145,7 @@ void add_row(Process& process, const TotalRow& row) {
 }  // namespace
 
 Process::Process(ProcessFile& its_file, const Clock& its_clock, const Placement& its_placement,
-                 bool renumbered, const ReadOptions& read_options, EventTable& event_table)
+                 const ReadOptions& read_options, EventTable& event_table)
     : file(its_file), clock(its_clock), placement(its_placement), options(read_options), table(event_table) {
   std::size_t claimed = 0;
   for (const CommunicatorEntry& entry : file.communicators()) {
@@ -177,7 +177,7 @@ Process::Process(ProcessFile& its_file, const Clock& its_clock, const Placement&
         continue;
       }
       communicator.members.resize(size, kNoRank);
-      if (!renumbered) add_members(number, communicator);
+      if (!placement.is_renumbered) add_members(number, communicator);
     }
     if (entry.rank >= 0)
       communicator.members[static_cast<std::size_t>(entry.rank)] = memberships_.back().rank;
@@ -256,7 +256,6 @@ std::optional<CallId> Process::call_id(Function function, std::uint8_t flags, st
   // Between two groups, no collective need wait for the members of its own.
   if (two_groups && *kind < OperationKind::kOtherCollective) kind = OperationKind::kOtherCollective;
   std::string name = function_name(info);
-  if (info.library == Library::kNcclDevice) name = "nccl" + name;
   const bool does_both = function >= Function::k_MPI_Sendrecv && function <= Function::k_MPI_Startall;
   if (does_both) name += kind == OperationKind::kSend ? " (send)" : " (receive)";
   return found->second =
@@ -293,7 +292,7 @@ std::optional<Operation> Process::operation_of(const Record& record) {
 std::string function_name(const FunctionInfo& info) {
   std::string name = info.name;
   if (info.library == Library::kGloo) name[name.find('_')] = ':';
-  return name;
+  return info.library == Library::kNcclDevice ? "nccl" + name : name;
 }
 
 std::string_view type_name(Library library, std::uint8_t type) {

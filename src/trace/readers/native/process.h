@@ -26,24 +26,18 @@ struct Placement {
   bool is_helper = false;
   /// A later process has its rank, as after a restart.
   bool is_superseded = false;
+  /// The launcher's numbers could not be used, so members' world ranks are not the table's.
+  bool is_renumbered = false;
   /// Keeps apart the MPI_COMM_WORLDs of jobs that ran into one folder.
   std::string job;
 
   int rank_in(const recorder::CommunicatorEntry& entry) const;
 };
 
-/// Placements says which rank each of a job's processes is.
-struct Placements {
-  /// One for each file.
-  std::vector<Placement> processes;
-  /// The launcher's numbers could not be used, so members' world ranks are not the table's.
-  bool renumbered = false;
-};
-
-/// Believes MPI and the launcher's variables where they tell the processes apart. Otherwise, as under
-/// `torch.multiprocessing` or with several GPUs in one process, ranks are those of the largest NCCL
-/// communicator.
-Placements place_processes(std::span<const ProcessFile> files, EventTable& table);
+/// Gives each file a placement. It believes MPI and the launcher's variables where they tell the processes
+/// apart. Otherwise, as under `torch.multiprocessing` or with several GPUs in one process, ranks are those of
+/// the largest NCCL communicator.
+std::vector<Placement> place_processes(std::span<const ProcessFile> files, EventTable& table);
 
 /// Membership is one of a file's communicators, as the table knows it.
 struct Membership {
@@ -62,8 +56,8 @@ struct Membership {
 class Process {
  public:
   /// Adds the file's communicators to the table.
-  Process(ProcessFile& file, const Clock& clock, const Placement& placement, bool renumbered,
-          const ReadOptions& options, EventTable& table);
+  Process(ProcessFile& file, const Clock& clock, const Placement& placement, const ReadOptions& options,
+          EventTable& table);
 
   ProcessFile& file;
   const Clock& clock;
@@ -102,7 +96,7 @@ class Process {
   std::unordered_map<std::uint64_t, std::optional<CallId>> call_ids_;
 };
 
-/// "MPI_Send", and PyTorch's own "gloo:send".
+/// "MPI_Send", PyTorch's own "gloo:send", and "ncclSend" for a kernel too.
 std::string function_name(const recorder::FunctionInfo& info);
 /// Empty when the record names none.
 std::string_view type_name(recorder::Library library, std::uint8_t type);

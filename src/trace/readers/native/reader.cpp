@@ -47,14 +47,6 @@ constexpr Loss kLosses[] = {
 /// Complaints holds the ranks that each warning is about, so that it is given once for all of them.
 using Complaints = std::map<std::string, std::vector<int>>;
 
-std::vector<int> ranks_of(const Placement& placement) {
-  std::vector<int> ranks = {placement.rank};
-  for (const auto& [device, rank] : placement.rank_of_device) {
-    if (rank != placement.rank) ranks.push_back(rank);
-  }
-  return ranks;
-}
-
 /// LaneFacts is what reading a process's lanes shows beside its events.
 struct LaneFacts {
   std::uint64_t dropped = 0;
@@ -143,12 +135,11 @@ void put_in_order(Rank& rank) {
 /// JobReader puts all of a job's files into the table.
 class JobReader {
  public:
-  JobReader(const ReadOptions& options, EventTable& table)
-      : options_(options), table_(table), symbols_(table) {}
+  JobReader(const ReadOptions& options, EventTable& table) : options_(options), table_(table) {}
 
   void read(const std::vector<fs::path>& paths) {
     open_fronts(paths);
-    const Placements placements = place_processes(fronts_, table_);
+    const std::vector<Placement> placements = place_processes(fronts_, table_);
     std::vector<recorder::Header> headers;
     for (const ProcessFile& front : fronts_) {
       headers.push_back(front.header());
@@ -159,7 +150,7 @@ class JobReader {
     for (std::size_t at = 0; at < fronts_.size(); ++at) {
       // Opened anew, since a running job's ring has moved on meanwhile.
       if (std::optional<ProcessFile> file = open(fronts_[at].path(), ProcessFile::Depth::kTables)) {
-        Process process(*file, clocks[at], placements.processes[at], placements.renumbered, options_, table_);
+        Process process(*file, clocks[at], placements[at], options_, table_);
         read_process(process);
       }
     }
@@ -200,15 +191,14 @@ class JobReader {
 
   /// Version 3 of the profiler plugin never says how large a communicator is, so every file must have named
   /// its member before the first is read.
-  void add_device_communicators(const std::vector<Clock>& clocks, const Placements& placements) {
+  void add_device_communicators(const std::vector<Clock>& clocks, const std::vector<Placement>& placements) {
     for (std::size_t at = 0; at < fronts_.size(); ++at) {
       const auto lacks_size = [](const recorder::CommunicatorEntry& entry) {
         return entry.size == 0 && entry.rank >= 0;
       };
       if (std::ranges::none_of(fronts_[at].communicators(), lacks_size)) continue;
       if (std::optional<ProcessFile> file = open(fronts_[at].path(), ProcessFile::Depth::kTables)) {
-        const Process process(*file, clocks[at], placements.processes[at], placements.renumbered, options_,
-                              table_);
+        const Process process(*file, clocks[at], placements[at], options_, table_);
       }
     }
   }
@@ -216,8 +206,10 @@ class JobReader {
   void read_process(Process& process) {
     const Placement& placement = process.placement;
     const recorder::Header& header = process.file.header();
-    std::map<int, std::size_t> operations_before;
-    for (const int rank : ranks_of(placement)) operations_before[rank] = table_.rank(rank).operations.size();
+    std::map<int, std::size_t> operations_before{
+        {placement.rank, table_.rank(placement.rank).operations.size()}};
+    for (const auto& [device, rank] : placement.rank_of_device)
+      operations_before[rank] = table_.rank(rank).operations.size();
     const LaneFacts facts = read_lanes(process, symbols_);
     add_totals(process);
     coverage_.add(process, operations_before, facts.watched_calls);

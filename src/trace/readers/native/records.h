@@ -3,7 +3,6 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -234,23 +233,15 @@ class Coverage {
   std::set<int> with_unreported_calls_;
 };
 
-/// Symbols names addresses from the programs and libraries on this machine, each read once for all ranks.
-class Symbols {
- public:
-  explicit Symbols(EventTable& table);
-  ~Symbols();
-
-  /// `address` is as in the module's file. Empty when it has no name, or when the file here is not the one
-  /// that was loaded, which is a warning.
-  std::string function_at(const LoadedModule& module, std::uint64_t address);
-
- private:
-  class File;
-
-  EventTable& table_;
-  /// By path and build id.
-  std::map<std::pair<std::string, std::string>, std::unique_ptr<File>> files_;
+/// Symbol is one function of a program or library.
+struct Symbol {
+  std::uint64_t start;
+  std::uint64_t size;
+  std::string name;
 };
+
+/// The functions of the files on this machine, by path and build id, so that each is read once for all ranks.
+using Symbols = std::map<std::pair<std::string, std::string>, std::vector<Symbol>>;
 
 /// StackReader turns a process's sampled addresses into named stacks.
 class StackReader {
@@ -273,6 +264,9 @@ class StackReader {
     StackSample sample;
   };
 
+  /// `address` is as in the module's file. Empty when it has no name, or when the file here is not the one
+  /// that was loaded, which is a warning.
+  std::string function_at(const LoadedModule& module, std::uint64_t address);
   const Place& place_of(std::uint64_t address);
   void add_sample();
 

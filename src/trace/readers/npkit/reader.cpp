@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "trace/live/live.h"
 #include "trace/readers/npkit/dump.h"
@@ -126,12 +127,10 @@ const Flavour& likeliest_flavour(const Survey& survey) {
 
 /// One file means nothing without the clocks beside it, so it stands for its whole dump.
 std::vector<fs::path> whole_dump_in(const fs::path& folder) {
-  std::vector<fs::path> files = entries_in(folder);
   std::error_code vanished;
-  std::erase_if(files, [&](const fs::path& file) {
-    return !has_dump_name(file) || !fs::is_regular_file(file, vanished);
+  return those(entries_in(folder), [&](const fs::path& file) {
+    return has_dump_name(file) && fs::is_regular_file(file, vanished);
   });
-  return files;
 }
 
 fs::path header_beside(const fs::path& folder) {
@@ -227,8 +226,7 @@ void warn_of(const Faults& faults, EventTable& table) {
   warn_if(faults.full_buffers, "buffer", "filled up, after which NPKit recorded nothing more there");
   warn_if(faults.files_without_sync, "GPU file",
           "had events with no TIME_SYNC_CPU record before them. Their durations are right, but they are "
-          "placed at "
-          "the start of the trace; compile in TIME_SYNC_CPU and TIME_SYNC_GPU");
+          "placed at the start of the trace; compile in TIME_SYNC_CPU and TIME_SYNC_GPU");
 }
 
 bool is_npkit_file(const Candidate& file) { return has_dump_name(file.path); }
