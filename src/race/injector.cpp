@@ -115,10 +115,11 @@ std::vector<std::byte> Injector::damaged(FaultKind kind, const Place& place) con
   return bytes;
 }
 
-void Injector::write(std::byte* to, Bytes bytes) {
+void Injector::write(std::byte* buffer, const Place& place, Bytes bytes) {
   std::byte* kept = device_.allocate(bytes.size(), Memory::kPageable);
   std::memcpy(kept, bytes.data(), bytes.size());
-  device_.copy(Stream::kMain, to, kept, bytes.size());
+  device_.copy(Stream::kMain, buffer + bytes.size() * static_cast<std::size_t>(place.chunk), kept,
+               bytes.size());
 }
 
 void Injector::damage(Side side, const Place& place, Operation operation, std::byte* buffer) {
@@ -131,8 +132,7 @@ void Injector::damage(Side side, const Place& place, Operation operation, std::b
     // Each strike hits another peer's chunk, as a real fault would.
     Place target = place;
     target.chunk = (place.rank + ++planted.strikes) % schedule_.chunks(place.task, place.part);
-    write(buffer + schedule_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
-          damaged(fault.kind, target));
+    write(buffer, target, damaged(fault.kind, target));
     struck_.insert({place.iteration, place.task});
     if (side == Side::kLink && schedule_.task(place.task).operation != Operation::kAllReduce) {
       to_mend_.push_back(target);
@@ -143,9 +143,7 @@ void Injector::damage(Side side, const Place& place, Operation operation, std::b
 void Injector::mend(const Place& place, std::byte* buffer) {
   const auto is_here = [&](const Place& target) { return target.task == place.task; };
   for (const Place& target : to_mend_) {
-    if (!is_here(target)) continue;
-    write(buffer + schedule_.chunk_bytes(place.task) * static_cast<std::size_t>(target.chunk),
-          payloads_.at(target));
+    if (is_here(target)) write(buffer, target, payloads_.at(target));
   }
   std::erase_if(to_mend_, is_here);
 }

@@ -37,7 +37,7 @@ class Injector {
 
   bool is_due(const Planted& planted, std::int64_t iteration, Operation operation) const;
   std::vector<std::byte> damaged(FaultKind kind, const Place& place) const;
-  void write(std::byte* to, Bytes bytes);
+  void write(std::byte* buffer, const Place& place, Bytes bytes);
 
   const Schedule& schedule_;
   const Payloads& payloads_;

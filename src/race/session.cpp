@@ -47,39 +47,8 @@ bool is_planted(const Ruling& ruling, const Testimony& testimony) {
 /// Ranks may start far apart, and loading GPU libraries takes long.
 constexpr double kExtraSetUpSeconds = 60;
 
-/// Setup holds what a rank has prepared by itself, before it relies on any other.
-struct Setup {
-  TransportKind transport = TransportKind::kGloo;
-  std::vector<std::string> notes;
-  std::unique_ptr<Device> device;
-  std::unique_ptr<Nccl> nccl;
-  Schedule schedule;
-  std::unique_ptr<Stepper> stepper;
-};
-
-void open_device(const Config& config, const rendezvous::Placement& placement, Setup& setup) {
-  const bool automatic = config.transport == TransportKind::kAuto;
-  if (config.transport == TransportKind::kNccl || (automatic && has_gpu_driver())) {
-    if (config.gpu_max_hw_queues) {
-      setenv("GPU_MAX_HW_QUEUES", std::to_string(*config.gpu_max_hw_queues).c_str(), /*replace=*/0);
-    }
-    setup.device = open_gpu(placement.local_rank, config.simulate_compute);
-    if (setup.device) {
-      setup.transport = TransportKind::kNccl;
-      setup.nccl = load_nccl(setup.device->hardware());
-      return;
-    }
-    if (!automatic) throw RunError("transport nccl needs a GPU, and this process can see none");
-    setup.notes.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
-  }
-  if (!automatic) setup.transport = config.transport;
-  if (setup.transport == TransportKind::kGloo) schedule_for_gloo();
-  setup.device = open_cpu(placement.local_ranks.value_or(1));
-}
-
 /// Ranks that differ in this would send each other buffers of the wrong size or contents.
-std::string fingerprint(const Setup& setup) {
-  const Schedule& schedule = setup.schedule;
+std::string fingerprint(const Schedule& schedule, TransportKind transport) {
   auto hash = static_cast<std::uint64_t>(schedule.config.dtype);
   for (const Task& task : schedule.tasks) {
     hash = stats::mix(stats::mix(hash, task.elements), name_of(task.operation));
@@ -87,7 +56,7 @@ std::string fingerprint(const Setup& setup) {
   hash = stats::mix(hash, schedule.config.stop_on_first_corruption ? 1 : 0);
   if (schedule.config.deterministic)
     hash = stats::mix(hash, static_cast<std::uint64_t>(schedule.config.deterministic_seed));
-  return "mode " + name_of(schedule.config.mode) + " over " + name_of(setup.transport) + ", " +
+  return "mode " + name_of(schedule.config.mode) + " over " + name_of(transport) + ", " +
          count_of(schedule.ranks, "rank") + ", " + count_of(schedule.iterations, "iteration") +
          ", buffer layout " + std::to_string(hash % 1'000'000'000);
 }
@@ -117,14 +86,6 @@ Value conclude(const std::vector<std::string>& greetings) {
   return conclusion;
 }
 
-void note_topology(const Config& config, const rendezvous::Placement& placement,
-                   const std::vector<std::string>& hosts, std::vector<std::string>& notes) {
-  const std::int64_t local = placement.local_ranks.value_or(std::ranges::count(hosts, hosts.front()));
-  if (!config.expected_local_world_size || local == *config.expected_local_world_size) return;
-  notes.push_back("expected_local_world_size is " + std::to_string(*config.expected_local_world_size) +
-                  ", but rank 0's node has " + count_of(local, "rank"));
-}
-
 /// Session is one rank's run, from the rendezvous to its exit status.
 class Session {
  public:
@@ -149,8 +110,7 @@ class Session {
         agreed = agree_on_schedule();
         if (server_) server_->stop_listening();
         if (agreed["status"].integer() == kExitGood) intact = run_workload(agreed);
-        const Waiting waiting(pulse_);
-        team_.any(false);
+        any(false);
       } catch (const std::exception& error) {
         watchdog.fail(error.what());
       }
@@ -185,13 +145,33 @@ class Session {
     faults_ = present_faults(config_, seed_, environment_);
   }
 
+  void open_device() {
+    const bool automatic = config_.transport == TransportKind::kAuto;
+    if (config_.transport == TransportKind::kNccl || (automatic && has_gpu_driver())) {
+      if (config_.gpu_max_hw_queues) {
+        setenv("GPU_MAX_HW_QUEUES", std::to_string(*config_.gpu_max_hw_queues).c_str(), /*replace=*/0);
+      }
+      device_ = open_gpu(placement_.local_rank, config_.simulate_compute);
+      if (device_) {
+        transport_kind_ = TransportKind::kNccl;
+        nccl_ = std::make_unique<Nccl>(device_->hardware());
+        return;
+      }
+      if (!automatic) throw RunError("transport nccl needs a GPU, and this process can see none");
+      notes_.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
+    }
+    if (!automatic) transport_kind_ = config_.transport;
+    if (transport_kind_ == TransportKind::kGloo) schedule_for_gloo();
+    device_ = open_cpu(placement_.local_ranks.value_or(1));
+  }
+
+  /// Does what a rank can do by itself, before it relies on any other.
   void prepare() {
-    open_device(config_, placement_, setup_);
-    setup_.schedule = make_schedule(config_, setup_.device->hardware(), placement_.ranks);
+    open_device();
+    schedule_ = make_schedule(config_, device_->hardware(), placement_.ranks);
     const std::uint64_t seed =
         config_.deterministic ? static_cast<std::uint64_t>(config_.deterministic_seed) : seed_;
-    setup_.stepper =
-        std::make_unique<Stepper>(setup_.schedule, placement_.rank, seed, faults_, *setup_.device, pulse_);
+    stepper_ = std::make_unique<Stepper>(schedule_, placement_.rank, seed, faults_, *device_, pulse_);
   }
 
   Value agree_on_schedule() {
@@ -200,7 +180,7 @@ class Session {
                                  {"store", rendezvous::far_end(team_.store().socket()).address}});
     try {
       prepare();
-      greeting.set("plan", fingerprint(setup_));
+      greeting.set("plan", fingerprint(schedule_, transport_kind_));
     } catch (const std::exception& error) {
       greeting.set("status",
                    dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitCouldNotRun);
@@ -211,10 +191,10 @@ class Session {
   }
 
   Transport& connect(const Value& agreed) {
-    if (setup_.transport == TransportKind::kMpi) return *mpi_;
-    if (setup_.nccl) {
-      setup_.nccl->connect(team_);
-      return *setup_.nccl;
+    if (transport_kind_ == TransportKind::kMpi) return *mpi_;
+    if (nccl_) {
+      nccl_->connect(team_);
+      return *nccl_;
     }
     // The way to the store is a way to the other ranks. On the store's own machine it may be loopback, and
     // then the address that ranks elsewhere used is the one.
@@ -224,6 +204,11 @@ class Session {
     return *gloo_;
   }
 
+  bool any(bool yes) {
+    const Waiting waiting(pulse_);
+    return team_.any(yes);
+  }
+
   /// Progress is for a person, so only rank 0 gives any.
   void say(const std::string& text) const {
     if (placement_.rank == 0) outlets_.say(text);
@@ -231,14 +216,14 @@ class Session {
 
   void hear_all(std::int64_t iteration, std::vector<Damage> own, Testimony& testimony) {
     // The judge takes silence for health, so a task is reported by all who saw it damaged or by none.
-    int cut = static_cast<int>(setup_.schedule.tasks.size());
+    int cut = static_cast<int>(schedule_.tasks.size());
     if (own.size() > kMaxSightings) cut = own[kMaxSightings].place.task + 1;
     Value list = Value::list();
     for (const Damage& damage : own) {
       if (damage.place.task < cut) list.push(to_value(damage));
     }
     const Value message =
-        Value::map({{"seen", list}, {"cut", cut}, {"struck", setup_.stepper->injector().struck(iteration)}});
+        Value::map({{"seen", list}, {"cut", cut}, {"struck", stepper_->injector().struck(iteration)}});
 
     std::vector<Damage> seen;
     int from = 0;
@@ -260,15 +245,15 @@ class Session {
     {
       const Waiting waiting(pulse_);
       hear_all(iteration, std::move(own), testimony);
-      doubts = team_.broadcast(operations_in_doubt(setup_.schedule, judge(setup_.schedule, testimony.seen)));
+      doubts = team_.broadcast(operations_in_doubt(schedule_, judge(schedule_, testimony.seen)));
     }
     for (const char letter : doubts) {
-      setup_.stepper->follow_up(iteration, static_cast<Operation>(letter - 'a'), transport);
-      std::vector<Damage> found = setup_.stepper->checker().collect();
+      stepper_->follow_up(iteration, static_cast<Operation>(letter - 'a'), transport);
+      std::vector<Damage> found = stepper_->checker().collect();
       const Waiting waiting(pulse_);
       hear_all(iteration, std::move(found), testimony);
     }
-    for (const Ruling& ruling : judge(setup_.schedule, testimony.seen)) {
+    for (const Ruling& ruling : judge(schedule_, testimony.seen)) {
       const std::optional<Finding> news = report_.add(ruling, is_planted(ruling, testimony));
       if (news && !config_.stop_on_first_corruption) {
         say("iteration " + std::to_string(iteration) + ": " + headline(*news));
@@ -279,26 +264,22 @@ class Session {
   /// Runs and checks each iteration. After a damaged one, rank 0 judges what all ranks saw, and all stop
   /// together if the settings say so. Returns, on every rank, whether all was intact.
   bool run_iterations(Transport& transport) {
-    const auto any = [&](bool yes) {
-      const Waiting waiting(pulse_);
-      return team_.any(yes);
-    };
     any(false);
     pulse_.running = true;
 
     std::int64_t damaged = 0;
-    for (std::int64_t iteration = 0; iteration < setup_.schedule.iterations; ++iteration) {
+    for (std::int64_t iteration = 0; iteration < schedule_.iterations; ++iteration) {
       pulse_.iteration = iteration;
-      const double seconds = setup_.stepper->step(iteration, transport);
-      std::vector<Damage> own = setup_.stepper->checker().collect();
-      report_.count_iteration(seconds, setup_.stepper->checker().bytes_checked());
+      const double seconds = stepper_->step(iteration, transport);
+      std::vector<Damage> own = stepper_->checker().collect();
+      report_.count_iteration(seconds, stepper_->checker().bytes_checked());
       if (any(!own.empty())) {
         ++damaged;
         investigate(iteration, std::move(own), transport);
         if (config_.stop_on_first_corruption) break;
       }
       if (config_.log_interval > 0 && (iteration + 1) % config_.log_interval == 0) {
-        say(std::to_string(iteration + 1) + " of " + count_of(setup_.schedule.iterations, "iteration") +
+        say(std::to_string(iteration + 1) + " of " + count_of(schedule_.iterations, "iteration") +
             " checked, " + std::to_string(damaged) + " with corruption");
       }
     }
@@ -307,13 +288,16 @@ class Session {
 
   bool run_workload(const Value& agreed) {
     const std::vector<std::string> hosts = Field(agreed["hosts"], "rank 0's answer").texts();
-    std::vector<std::string> notes = notes_on(setup_.schedule);
-    notes.insert(notes.begin(), setup_.notes.begin(), setup_.notes.end());
-    note_topology(config_, placement_, hosts, notes);
+    std::ranges::copy(notes_on(schedule_), std::back_inserter(notes_));
+    const std::int64_t local = placement_.local_ranks.value_or(std::ranges::count(hosts, hosts.front()));
+    if (const auto expected = config_.expected_local_world_size; expected && local != *expected) {
+      notes_.push_back("expected_local_world_size is " + std::to_string(*expected) +
+                       ", but rank 0's node has " + count_of(local, "rank"));
+    }
     say("mode " + name_of(config_.mode) + " on " + count_of(placement_.ranks, "rank") + " over " +
-        name_of(setup_.transport) + (setup_.nccl ? " (GPU)" : " (CPU)"));
-    for (const std::string& note : notes) say("note: " + note);
-    report_.begin(setup_.schedule, hosts, notes);
+        name_of(transport_kind_) + (nccl_ ? " (GPU)" : " (CPU)"));
+    for (const std::string& note : notes_) say("note: " + note);
+    report_.begin(schedule_, hosts, notes_);
 
     const bool intact = run_iterations(connect(agreed));
     try {
@@ -348,7 +332,12 @@ class Session {
   Pulse pulse_;
   ReportBuilder report_;
   std::unique_ptr<Transport> gloo_;
-  Setup setup_;
+  TransportKind transport_kind_ = TransportKind::kGloo;
+  std::vector<std::string> notes_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Nccl> nccl_;
+  Schedule schedule_;
+  std::unique_ptr<Stepper> stepper_;
   std::exception_ptr unpublished_;
 };
 

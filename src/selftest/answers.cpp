@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "selftest/checks.h"
@@ -21,9 +22,7 @@ namespace {
 constexpr double kMostTimeFactor = 3;
 
 std::vector<int> ranks_of(const Value& finding) {
-  std::vector<int> ranks;
-  for (const Value& rank : finding["ranks"].items()) ranks.push_back(static_cast<int>(rank.integer()));
-  return ranks;
+  return mapped(finding["ranks"].items(), [](const Value& rank) { return static_cast<int>(rank.integer()); });
 }
 
 std::string headlines(const Value::List& findings) {

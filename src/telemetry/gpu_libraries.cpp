@@ -15,6 +15,9 @@ namespace {
 /// VendorLibrary is what the vendors' libraries have in common: functions that are found by name and return
 /// a status, which is 0 for success.
 class VendorLibrary : public GpuLibrary {
+ public:
+  int device_count() const override { return static_cast<int>(count_); }
+
  protected:
   /// The `unsupported` statuses mean that a device or a user cannot have a metric. The first of them also
   /// stands for a function that this release of the library lacks.
@@ -55,6 +58,7 @@ class VendorLibrary : public GpuLibrary {
   }
 
   SharedLibrary library_;
+  std::uint32_t count_ = 0;
 
  private:
   std::array<int, 3> unsupported_;
@@ -68,8 +72,6 @@ class Nvml final : public VendorLibrary {
     check(library_.require<int()>("nvmlInit_v2")());
     check(library_.require<int(unsigned*)>("nvmlDeviceGetCount_v2")(&count_));
   }
-
-  int device_count() const override { return static_cast<int>(count_); }
 
   Reading read(int device, GpuMetric metric) override {
     void* handle = nullptr;
@@ -114,8 +116,6 @@ class Nvml final : public VendorLibrary {
     auto* error_string = library_.find<const char*(int)>("nvmlErrorString");
     return error_string != nullptr ? error_string(status) : nullptr;
   }
-
-  unsigned count_ = 0;
 };
 
 /// AMD's two libraries agree on these numbers.
@@ -152,9 +152,8 @@ class AmdSmi final : public VendorLibrary {
     for (void* socket : handles("amdsmi_get_socket_handles")) {
       for (void* device : handles("amdsmi_get_processor_handles", socket)) devices_.push_back(device);
     }
+    count_ = static_cast<std::uint32_t>(devices_.size());
   }
-
-  int device_count() const override { return static_cast<int>(devices_.size()); }
 
   Reading read(int device, GpuMetric metric) override {
     void* handle = devices_[static_cast<std::size_t>(device)];
@@ -221,8 +220,6 @@ class RocmSmi final : public VendorLibrary {
     check(library_.require<int(std::uint32_t*)>("rsmi_num_monitor_devices")(&count_));
   }
 
-  int device_count() const override { return static_cast<int>(count_); }
-
   Reading read(int device, GpuMetric metric) override {
     const auto index = static_cast<std::uint32_t>(device);
     switch (metric) {
@@ -255,8 +252,6 @@ class RocmSmi final : public VendorLibrary {
     call("rsmi_status_string", status, &words);
     return words;
   }
-
-  std::uint32_t count_ = 0;
 };
 
 /// Adds a sampler, and returns true, when the library is installed, starts and finds a device.

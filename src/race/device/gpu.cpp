@@ -166,15 +166,8 @@ class Gpu : public Device {
   Blas blas_;
 };
 
-/// Vendor names a GPU runtime, and the prefix of its functions.
-struct Vendor {
-  Hardware hardware;
-  const char* name;
-  const char* prefix;
-};
-
-constexpr std::array kVendors = {Vendor{Hardware::kNvidia, "CUDA", "cuda"},
-                                 Vendor{Hardware::kAmd, "HIP", "hip"}};
+/// Each vendor's hardware, and the prefix of its runtime's functions.
+constexpr std::array kVendors = {std::pair(Hardware::kNvidia, "cuda"), std::pair(Hardware::kAmd, "hip")};
 constexpr int kNoDevice = 100;
 
 /// CUDA's own message calls a missing driver too old, which sends the reader after the wrong thing.
@@ -220,16 +213,16 @@ std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas) {
 
 std::optional<Runtime> find_runtime() {
   std::vector<std::string> reasons;
-  for (const Vendor& vendor : kVendors) {
+  for (const auto& [hardware, prefix] : kVendors) {
     try {
       std::optional<Runtime> runtime;
-      load_library(vendor.hardware, Library::kRuntime, [&](const SharedLibrary& library) {
-        runtime = Runtime{vendor.hardware, library, vendor.prefix};
+      load_library(hardware, Library::kRuntime, [&](const SharedLibrary& library) {
+        runtime = Runtime{hardware, library, prefix};
         runtime->gpus = count_gpus(*runtime);
       });
       if (runtime->gpus > 0) return runtime;
     } catch (const RunError& error) {
-      reasons.push_back(std::string(vendor.name) + ": " + error.what());
+      reasons.push_back(uppercase(prefix) + ": " + error.what());
     }
   }
   if (reasons.size() < kVendors.size()) return std::nullopt;

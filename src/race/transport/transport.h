@@ -8,13 +8,21 @@
 #include <string>
 
 #include "base/errors.h"
-#include "base/shared_library.h"
+#include "base/gpu_libraries.h"
 #include "race/schedule.h"
 #include "rendezvous/placement.h"
 #include "rendezvous/store.h"
 
 // This header has the libraries that carry race's collectives.
 namespace paceline::race {
+
+/// Looks in the global scope and not in one library, so that a preloaded tracer or profiler sees the calls.
+template <typename Type>
+Type* global_symbol(const char* name) {
+  void* found = dlsym(RTLD_DEFAULT, name);
+  if (found == nullptr) throw RunError(std::string("the communication library has no ") + name);
+  return reinterpret_cast<Type*>(found);
+}
 
 /// Collective is one exchange among all ranks, with its buffers.
 struct Collective {
@@ -46,13 +54,39 @@ std::unique_ptr<Transport> connect_gloo(rendezvous::Team& team, const std::strin
 /// connect.
 class Nccl : public Transport {
  public:
-  virtual void connect(rendezvous::Team& team) = 0;
+  explicit Nccl(Hardware hardware) : library_(load_library(hardware, Library::kCollectives)) {}
+  ~Nccl() override;
+
+  void connect(rendezvous::Team& team);
+  void run(const Collective& collective, void* stream) override;
   /// The library's handle, for calls that are no `Collective`.
-  virtual void* communicator() const = 0;
-  /// Throws RunError, in the library's words, unless `status` is success.
-  virtual void check(int status, const char* call) const = 0;
+  void* communicator() const { return communicator_; }
+
+  /// Calls any of the library's functions. Throws RunError, in the library's words, when it fails.
+  template <typename... Arguments>
+  void call(const char* name, Arguments... arguments) const {
+    check(global_symbol<int(Arguments...)>(name)(arguments...), name);
+  }
+
+ private:
+  using Reduce = int(const void*, void*, std::size_t, int, int, void*, void*);
+  using Gather = int(const void*, void*, std::size_t, int, void*, void*);
+  using Transfer = int(void*, std::size_t, int, int, void*, void*);
+
+  void check(int status, const char* name) const;
+
+  SharedLibrary library_;
+  Reduce* all_reduce_ = global_symbol<Reduce>("ncclAllReduce");
+  Reduce* reduce_scatter_ = global_symbol<Reduce>("ncclReduceScatter");
+  Gather* all_gather_ = global_symbol<Gather>("ncclAllGather");
+  Transfer* send_ = global_symbol<Transfer>("ncclSend");
+  Transfer* receive_ = global_symbol<Transfer>("ncclRecv");
+  int (*group_start_)() = global_symbol<int()>("ncclGroupStart");
+  int (*group_end_)() = global_symbol<int()>("ncclGroupEnd");
+  int (*destroy_)(void*) = global_symbol<int(void*)>("ncclCommDestroy");
+  void* communicator_ = nullptr;
+  int ranks_ = 0;
 };
-std::unique_ptr<Nccl> load_nccl(Hardware hardware);
 
 /// The library of the launcher that started this process, or any. Throws RunError.
 SharedLibrary load_mpi();
@@ -82,13 +116,5 @@ class Mpi : public Transport {
   /// By `Dtype`.
   std::array<Handle, 3> sums_{};
 };
-
-/// Looks in the global scope and not in one library, so that a preloaded tracer or profiler sees the calls.
-template <typename Type>
-Type* global_symbol(const char* name) {
-  void* found = dlsym(RTLD_DEFAULT, name);
-  if (found == nullptr) throw RunError(std::string("the communication library has no ") + name);
-  return reinterpret_cast<Type*>(found);
-}
 
 }  // namespace paceline::race

@@ -164,8 +164,6 @@ Lane* attach_thread() {
 
 void watch_thread_ends() { has_thread_end_key = pthread_key_create(&thread_end_key, release_lane) == 0; }
 
-void forget_thread() { this_lane = nullptr; }
-
 std::span<Lane> all_lanes() { return {lanes.all, load(lanes.count)}; }
 
 bool tend_lanes() {

@@ -94,7 +94,6 @@ inline Lane* current_lane() { return this_lane != nullptr ? this_lane : attach_t
 
 /// Frees a thread's lane for another when it ends.
 void watch_thread_ends();
-void forget_thread();
 
 /// On the heartbeat thread, this makes blocks before they are needed, and takes full ones out of memory. True
 /// when it did.

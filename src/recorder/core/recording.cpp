@@ -56,9 +56,14 @@ void read_request() {
 void start_afresh_in_child() {
   const KeepErrno keep;
   detach_file();
-  forget_thread();
+  this_lane = nullptr;
   end_guard();
   ResetOnFork::reset_all();
+}
+
+void at_exit(int status, void*) {
+  note_end(End::kExit, status & 0xff);
+  if (file_start() != nullptr && settings().sample_hz > 0) write_samples();
 }
 
 bool start() {
@@ -69,7 +74,7 @@ bool start() {
     handlers_are_set = true;
     pthread_atfork(nullptr, nullptr, start_afresh_in_child);
     watch_thread_ends();
-    watch_exit();
+    on_exit(at_exit, nullptr);
   }
   recording.settings = request.settings;
   // The file can be cut from the moment that it exists.
@@ -92,11 +97,6 @@ void (*next_exit)(int) = nullptr;
 
 [[gnu::constructor]] void find_next_exit() {
   next_exit = reinterpret_cast<void (*)(int)>(next_symbol("_exit"));
-}
-
-void at_exit(int status, void*) {
-  note_end(End::kExit, status & 0xff);
-  if (file_start() != nullptr && settings().sample_hz > 0) write_samples();
 }
 
 [[noreturn]] void exit_at_once(int status) {
@@ -166,8 +166,6 @@ void note_end(End kind, int code) {
   end.code = code;
   store(end.kind, kind);
 }
-
-void watch_exit() { on_exit(at_exit, nullptr); }
 
 Announced announced_by_mpirun() { return first_announced(/*only_mpi=*/true); }
 

@@ -27,8 +27,6 @@ const char* trace_folder();
 /// Records how the process is ending. Safe in a signal handler, and in the child of a vfork.
 void note_end(End kind, int code);
 
-void watch_exit();
-
 /// Sets `host` and `pid`, which name the file.
 void name_process(Header& header);
 

@@ -54,14 +54,13 @@ Rank::Rank(const std::string& transport)
   runtime_ = race::find_runtime();
   if (!runtime_) throw RunError("this process can see no GPU");
   device_ = race::open_gpu(placement_.local_rank % runtime_->gpus, /*with_blas=*/false);
-  transport_.reset(nccl_ = race::load_nccl(runtime_->hardware).release());
+  transport_.reset(nccl_ = new race::Nccl(runtime_->hardware));
   nccl_->connect(*team_);
 }
 
 template <typename... Arguments>
 void Rank::call_nccl(const char* name, Arguments... arguments) {
-  const auto function = race::global_symbol<int(Arguments..., void*, void*)>(name);
-  nccl_->check(function(arguments..., nccl_->communicator(), stream()), name);
+  nccl_->call(name, arguments..., nccl_->communicator(), stream());
 }
 
 void* Rank::stream() const {
@@ -109,7 +108,7 @@ void Rank::rooted_collectives(std::size_t bytes) {
 void Rank::all_to_all() {
   if (!has_gpu()) return collective(Operation::kAllToAll, kLargePiece);
   reserve(kLargePiece * static_cast<std::size_t>(placement_.ranks));
-  nccl_->check(race::global_symbol<int()>("ncclGroupStart")(), "ncclGroupStart");
+  nccl_->call("ncclGroupStart");
   for (int peer = 0; peer < placement_.ranks; ++peer) {
     const std::size_t bytes = (peer + number()) % 2 == 0 ? kSmallPiece : kLargePiece;
     const std::size_t offset = kLargePiece * static_cast<std::size_t>(peer);
@@ -117,7 +116,7 @@ void Rank::all_to_all() {
     call_nccl("ncclRecv", output_ + offset, bytes / sizeof(float), kNcclFloat32, peer);
     for (const char* name : {"ncclSend", "ncclRecv"}) ++calls_[{name, bytes}];
   }
-  nccl_->check(race::global_symbol<int()>("ncclGroupEnd")(), "ncclGroupEnd");
+  nccl_->call("ncclGroupEnd");
 }
 
 Rank::Work Rank::capture_all_reduce(std::size_t bytes) {
