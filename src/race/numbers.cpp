@@ -6,12 +6,14 @@
 namespace paceline::race {
 namespace {
 
+/// Float32 is the IEEE type of single precision, which needs no conversion.
 struct Float32 {
   using Stored = float;
   static float widen(float stored) { return stored; }
   static float narrow(float number) { return number; }
 };
 
+/// Bfloat16 is the upper half of a float.
 struct Bfloat16 {
   using Stored = std::uint16_t;
   static float widen(Stored stored) { return std::bit_cast<float>(std::uint32_t{stored} << 16); }
@@ -21,7 +23,8 @@ struct Bfloat16 {
   }
 };
 
-// Scaling by 2^112 moves between the two exponent biases, and takes care of subnormal numbers.
+/// Float16 is the IEEE type of half precision. Scaling by 2^112 moves between the two exponent biases, and
+/// takes care of subnormal numbers.
 struct Float16 {
   using Stored = std::uint16_t;
   static float widen(Stored stored) {

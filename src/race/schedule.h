@@ -4,12 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/gpu_libraries.h"
 #include "race/numbers.h"
 #include "race/settings/config.h"
 
 // This header turns race's settings into the work of one iteration.
-#include "base/gpu_libraries.h"
-
 namespace paceline::race {
 
 /// Part names the two buffers of a task.

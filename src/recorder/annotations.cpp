@@ -14,11 +14,13 @@ namespace {
 
 constexpr int kMaxRegionDepth = 64;
 
+/// Region is a named stretch of the program that has begun and not ended.
 struct Region {
   std::uint64_t begin;
   std::uint32_t name;
 };
 
+/// ThreadState holds one thread's open regions and its open operation.
 struct ThreadState {
   int thread;
   /// Regions past the greatest depth are only counted.

@@ -7,6 +7,7 @@
 namespace paceline::recorder {
 namespace {
 
+/// Communicators holds all of this process's communicators, and the room for their entries in the file.
 struct Communicators {
   pthread_mutex_t mutex;
   std::size_t count;

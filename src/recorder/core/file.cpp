@@ -28,11 +28,13 @@ constexpr int kMaxFilesOfOnePid = 10000;
 /// MADV_POPULATE_WRITE, from Linux 5.14.
 constexpr int kPopulateWrite = 23;
 
+/// Mapping is one mapped block of the file.
 struct Mapping {
   char* start;
   std::size_t size;
 };
 
+/// File holds the open trace file and its mappings.
 struct File {
   pthread_mutex_t mutex;
   FileStart* start;
@@ -46,6 +48,7 @@ struct File {
 } file;
 ResetOnFork reset_file(file);
 
+/// Notes says where the next note goes.
 struct Notes {
   pthread_mutex_t mutex;
   char* next;
@@ -180,6 +183,7 @@ void leave_unwritten(Text stem, int rank, int error) {
 constexpr std::uint32_t kMaxNames = 4096;
 constexpr std::size_t kLongestName = 255;
 
+/// Names holds the number of each text that has been written down.
 struct Names {
   pthread_mutex_t mutex;
   std::uint32_t count;

@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t kFirstGrowingBlock = 16 * kBlockUnit;
 constexpr std::size_t kLargestGrowingBlock = 256 * kBlockUnit;
 
+/// Lanes holds all the lanes that are in the file.
 struct Lanes {
   pthread_mutex_t mutex;
   std::uint32_t count;
@@ -27,6 +28,7 @@ ResetOnFork reset_lanes(lanes);
 pthread_key_t thread_end_key;
 bool has_thread_end_key = false;
 
+/// PrivateLane is a lane in memory alone, for a thread that found no room in the file.
 struct PrivateLane {
   Lane lane;
   LaneHeader header;

@@ -22,8 +22,10 @@
 namespace paceline::recorder {
 namespace {
 
+/// Stage says whether this process records.
 enum class Stage { kNotBegun, kOn, kOff };
 
+/// Recording holds the stage and the settings, which a forked child forgets.
 struct Recording {
   pthread_mutex_t mutex;
   Stage stage;
@@ -107,6 +109,7 @@ void (*next_exit)(int) = nullptr;
   for (;;) syscall(SYS_exit_group, status);
 }
 
+/// RankVariables names the variables in which one launcher gives the rank and the job's size.
 struct RankVariables {
   const char* rank;
   const char* size;

@@ -18,6 +18,7 @@ namespace {
 
 ResetOnFork* first_reset = nullptr;
 
+/// Arena holds what is left of the latest chunk of `allocate_forever`.
 struct Arena {
   pthread_mutex_t mutex;
   char* next;

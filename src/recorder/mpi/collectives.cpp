@@ -13,6 +13,7 @@ namespace {
 
 using enum Function;
 
+/// Shape is what one rank sends and receives in a collective.
 struct Shape {
   const void* send = nullptr;
   const void* receive = nullptr;
@@ -24,6 +25,7 @@ struct Shape {
   int root = -1;
 };
 
+/// Place is this rank's position in a communicator.
 struct Place {
   const Communicator& communicator;
   Handle handle;
@@ -100,7 +102,7 @@ struct Neighbours {
 
 Shape barrier(const Place&) { return {}; }
 
-/// `Count` is 64 bits wide in the functions whose names end in _c.
+/// Shapes has a function for each collective. `Count` is 64 bits wide in those whose names end in _c.
 template <typename Count>
 struct Shapes {
   using Buffer = const void*;

@@ -14,6 +14,7 @@ namespace {
 
 using enum Function;
 
+/// Group owns one of MPI's groups.
 class Group {
  public:
   Group(const Real& get, Handle communicator) : valid_(get(communicator, &handle_) == 0) {

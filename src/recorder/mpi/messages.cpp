@@ -7,6 +7,7 @@ namespace {
 
 using enum Function;
 
+/// Message holds the arguments of one send or receive.
 struct Message {
   const void* buffer;
   Piece piece;
@@ -98,7 +99,7 @@ std::optional<Pending> matched_receive(Function function, const void* handle, co
   return match;
 }
 
-/// `Count` is 64 bits wide in the functions whose names end in _c.
+/// Messages has the wrappers of sends and receives. `Count` is 64 bits wide in those whose names end in _c.
 template <typename Count>
 struct Messages {
   template <Function kFunction>

@@ -12,6 +12,7 @@ constexpr std::size_t kReach = 16;
 /// The key of a slot that a thread is filling or emptying.
 constexpr std::uint64_t kBusy = ~std::uint64_t{0};
 
+/// Table holds the pending operations, by their handles.
 struct Table {
   std::uint64_t keys[(1 << kTableBits) + kReach];
   Pending values[(1 << kTableBits) + kReach];

@@ -205,6 +205,7 @@ struct Unsettled {
   const Group* maker;
 };
 
+/// Known holds the communicators whose handles are in use.
 struct Known {
   pthread_mutex_t mutex;
   HandleMap<Communicator*, 17> by_handle;

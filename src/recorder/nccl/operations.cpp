@@ -13,6 +13,7 @@ namespace {
 
 using enum Function;
 
+/// Arguments holds what any of NCCL's operations may be given.
 struct Arguments {
   const void* send = nullptr;
   const void* receive = nullptr;

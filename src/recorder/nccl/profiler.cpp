@@ -17,6 +17,7 @@
 namespace paceline::recorder::nccl {
 namespace {
 
+/// Ring names the rings, of which each kind of event has one.
 enum Ring : std::uint64_t { kLaunches = 1, kChannels, kTransfers, kSteps, kRings };
 constexpr std::size_t kRingSize = 16384;
 /// Version 3 does not say how many ranks there are.
@@ -35,7 +36,8 @@ struct Handle {
 /// For events that are of no interest, but whose children NCCL reports only when they have a handle.
 constexpr Handle kPlaceholder = {0xf};
 
-/// The handle of a call's event holds all that its launches need, since a graph replays them for ever after.
+/// CallHandle is the handle of a call's event. It holds all that the call's launches need, since a graph
+/// replays them for ever after.
 struct CallHandle {
   static constexpr std::uint64_t kOrdinary = 0xe;
   static constexpr std::uint64_t kCaptured = 0xd;
@@ -50,6 +52,7 @@ struct CallHandle {
   }
 };
 
+/// Event is one of NCCL's events that has started.
 struct Event {
   std::uint64_t handle;
   Record record;
@@ -59,6 +62,7 @@ struct Event {
   bool counted;
 };
 
+/// Events holds the rings, and the latest serial number of each.
 struct Events {
   std::uint64_t serials[kRings];
   Event rings[kRings][kRingSize];

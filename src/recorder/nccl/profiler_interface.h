@@ -55,7 +55,7 @@ struct MessageFields {
   std::uint8_t channels;
 };
 
-/// Version 3 names the communicator in each operation, and not in `init`.
+/// WithCommunicator is an operation of version 3, which names the communicator there and not in `init`.
 template <typename Fields>
 struct WithCommunicator {
   const char* name;

@@ -16,6 +16,7 @@ constexpr int kFirstReleaseWithGaps = 22902;
 /// From here on, the host does not count a broadcast either.
 constexpr int kFirstReleaseWithUncountedGaps = 23100;
 
+/// Habits holds what is remembered of one communicator's latest calls.
 struct Habits {
   bool last_call_was_captured;
   /// These two are of its latest broadcast.
@@ -23,6 +24,7 @@ struct Habits {
   std::uint64_t group;
 };
 
+/// State holds what is known of this NCCL, and whether its kernels are still asked for.
 struct State {
   /// NCCL's own variable, which it reads at each call.
   int* mask;

@@ -23,10 +23,11 @@ constexpr std::size_t kMaxFrames = 14 * kFramesInRecord;
 constexpr std::size_t kMaxThreads = 1024;
 constexpr std::size_t kQueueSize = 4096;
 
+/// Slot says whether a place in the queue holds a sample.
 enum class Slot { kFree, kBusy, kReady };
 
-/// A handler may have interrupted its thread's own writing, so it leaves the lane alone and puts its sample
-/// here.
+/// Sample is one stack in the queue. A handler may have interrupted its thread's own writing, so it leaves
+/// the lane alone.
 struct Sample {
   Slot state;
   int thread;
@@ -35,12 +36,14 @@ struct Sample {
   std::uint64_t frames[kMaxFrames];
 };
 
+/// Timer is the timer of one thread's CPU time.
 struct Timer {
   int thread;
   int id;
   bool seen;
 };
 
+/// Sampler holds the timers, and the queue of samples that are not yet written.
 struct Sampler {
   std::size_t timer_count;
   Timer timers[kMaxThreads];
@@ -114,6 +117,7 @@ void write_sample(Lane& lane, const Sample& sample) {
 
 constexpr std::size_t kMaxModules = 8192;
 
+/// Loaded is a program or library in this process's memory.
 struct Loaded {
   std::uintptr_t start;
   std::uintptr_t end;
@@ -122,6 +126,7 @@ struct Loaded {
   char fingerprint[16];
 };
 
+/// Modules lists all that was ever loaded, in order.
 struct Modules {
   pthread_mutex_t mutex;
   unsigned long long loads_seen;

@@ -87,6 +87,7 @@ class Cursor {
   std::uintptr_t end_;
 };
 
+/// Function is one row of the table in .eh_frame_hdr.
 struct Function {
   std::uintptr_t start;
   std::uintptr_t description;
@@ -149,6 +150,7 @@ Common read_common(Cursor& cursor) {
   return common;
 }
 
+/// Instruction names DWARF's call frame instructions.
 enum Instruction : std::uint8_t {
   kNothing = 0x00,
   kAdvance1 = 0x02,
@@ -312,6 +314,7 @@ std::optional<FrameRules> rules_at(const UnwindTables& tables, std::uintptr_t ad
   return rules;
 }
 
+/// Registers holds the processor's state in one frame.
 struct Registers {
   std::uint64_t pc = 0;
   /// By their DWARF numbers.
@@ -350,6 +353,7 @@ constexpr std::uint64_t kAddressMask = 0;
 Registers registers_of(const ucontext_t&) { return {}; }
 #endif
 
+/// Stack reads the stack without risking a fault.
 class Stack {
  public:
   std::optional<std::uint64_t> word_at(std::uint64_t address) {

@@ -17,7 +17,8 @@ namespace {
 constexpr int kEagerDumps = 8;
 constexpr std::int64_t kMostPatience = 60 * kSecond;
 
-/// Each side raises its own count before it reads the other's, so they cannot both go ahead.
+/// Looks keeps the watching threads apart from a fork or an exit. Each side raises its own count before it
+/// reads the other's, so they cannot both go ahead.
 struct Looks {
   std::atomic<int> under_way;
   std::atomic<int> holds;

@@ -39,11 +39,13 @@
 
 namespace paceline::recorder::torch {
 
+/// Tensor is laid out as at::Tensor.
 struct Tensor {
   void* implementation;
 };
 using Tensors = Vector<Tensor>;
 
+/// OptionalTensors is laid out as an optional vector of tensors.
 struct OptionalTensors {
   Tensors value;
   bool has_value;
@@ -59,6 +61,7 @@ struct WorkPointer {
 
 namespace {
 
+/// Search looks for names among the relocations of the library at an address.
 struct Search {
   std::uintptr_t address;
   std::span<const std::string_view> names;
@@ -115,8 +118,10 @@ using mpi::Pending;
 constexpr mpi::PendingKind kWork = mpi::PendingKind::kGlooWork;
 constexpr std::uint8_t kFailed = 1;
 
+/// Decision says whether Gloo's calls are recorded.
 enum class Decision { kNotMade, kRecord, kLeaveAlone };
 
+/// Calls holds what the wrappers of Gloo's calls share.
 struct Calls {
   Decision decision;
   std::uint64_t moves;
@@ -126,6 +131,7 @@ struct Calls {
 } calls;
 ResetOnFork reset_calls(calls);
 
+/// ScalarType is one of PyTorch's element types.
 struct ScalarType {
   /// As a record holds it.
   std::uint8_t code;

@@ -26,6 +26,7 @@
 namespace paceline::recorder::torch {
 namespace {
 
+/// Groups holds the communicator's number for each of Gloo's process groups.
 struct Groups {
   pthread_mutex_t mutex;
   HandleMap<std::uint16_t, 14> numbers;
@@ -37,9 +38,9 @@ struct Groups {
 } groups;
 ResetOnFork reset_groups(groups);
 
-/// Where in the store the members of the group that this thread is making meet, such as
-/// "default_pg/0//cpu//0". It is equal on all of them, and no other group of that store has it.
-[[gnu::tls_model("initial-exec")]] thread_local Text* meeting_place = nullptr;
+/// The prefix of the rendezvous keys of the group that this thread is making, such as
+/// "default_pg/0//cpu//0". It is equal on all members, and no other group of that store has it.
+[[gnu::tls_model("initial-exec")]] thread_local Text* rendezvous_prefix = nullptr;
 
 /// PyTorch puts a group's name before its device's, and ends each with two slashes.
 std::string_view name_in(std::string_view place) {
@@ -88,6 +89,7 @@ bool write_dump() {
   return is_unfinished;
 }
 
+/// GlooWatch keeps a dump of the flight recorder while the rank stands still.
 class GlooWatch {
  public:
   explicit GlooWatch(LaneHeader& lane) : lane_(lane) {}
@@ -156,9 +158,9 @@ void make_gloo_group(void* group, void* store, int rank, int size, void* options
   const auto* library = reinterpret_cast<const void*>(real);
   if (!borrow_cxx_runtime(library)) return real(group, store, rank, size, options);
   Text place;
-  meeting_place = &place;
-  noting_exceptions([&] { real(group, store, rank, size, options); }, [] { meeting_place = nullptr; });
-  meeting_place = nullptr;
+  rendezvous_prefix = &place;
+  noting_exceptions([&] { real(group, store, rank, size, options); }, [] { rendezvous_prefix = nullptr; });
+  rendezvous_prefix = nullptr;
 
   const KeepErrno keep;
   if (!ensure_recording()) return;
@@ -173,9 +175,9 @@ PACELINE_EXPORT String join_store_key(void* store, const String& key) __asm__(PA
 String join_store_key(void* store, const String& key) {
   // The copy constructor is never defined, so this links only if the string is made in the caller's place.
   String joined = PACELINE_ORIGINAL(join_store_key, PACELINE_JOIN_KEY)(store, key);
-  const std::size_t end = meeting_place != nullptr ? joined.text().rfind('/') : std::string_view::npos;
-  if (end != std::string_view::npos && end > meeting_place->view().size())
-    (*meeting_place = {}) << std::string_view(joined.bytes, end);
+  const std::size_t end = rendezvous_prefix != nullptr ? joined.text().rfind('/') : std::string_view::npos;
+  if (end != std::string_view::npos && end > rendezvous_prefix->view().size())
+    (*rendezvous_prefix = {}) << std::string_view(joined.bytes, end);
   return joined;
 }
 

@@ -25,6 +25,7 @@ namespace {
 constexpr std::int64_t kWatchdogSilence = 2 * kSecond;
 constexpr std::int64_t kRefresh = kSecond / 2;
 
+/// Watchdog holds what PyTorch's watchdog has been told about NCCL's work.
 struct Watchdog {
   bool was_seen;
   /// The answers that it has had.
@@ -60,6 +61,7 @@ int own_rank() {
   return rank;
 }
 
+/// Watch counts the rank as waiting, and keeps its dump, while that work stays unfinished.
 class Watch {
  public:
   explicit Watch(LaneHeader& lane) : lane_(lane) {}

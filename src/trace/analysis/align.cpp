@@ -116,6 +116,7 @@ Nanoseconds scatter_about(const ClockLine& line, const std::vector<ClockComparis
   return stats::median(mapped(comparisons, distance), stats::Middle::kUpper);
 }
 
+/// OffsetFit is the offset that fits two clocks' comparisons best, for a given drift.
 struct OffsetFit {
   ClockLine line;
   Nanoseconds scatter = 0;
@@ -267,6 +268,7 @@ Links compare_clocks(const EventTable& table, const Matching& matching, const Cl
   return links;
 }
 
+/// Edge leads from one clock to another that it was compared with.
 struct Edge {
   std::size_t to;
   ClockFit fit;

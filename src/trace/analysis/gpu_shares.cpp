@@ -11,8 +11,10 @@
 namespace paceline::trace {
 namespace {
 
+/// Work says what a span keeps a GPU busy with.
 enum Work : std::uint8_t { kCompute, kCommunication, kCopy, kNoWork };
 
+/// ActivityEdge is a moment at which a GPU begins or ends some work.
 struct ActivityEdge {
   Nanoseconds time;
   Work work;
@@ -20,6 +22,7 @@ struct ActivityEdge {
   int change;
 };
 
+/// ShareColumn is one part of a GPU's time, with its JSON key and its heading.
 struct ShareColumn {
   const char* key;
   const char* heading;

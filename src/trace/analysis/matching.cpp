@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint32_t kUnmatched = std::numeric_limits<std::uint32_t>::max();
 
+/// SeriesKey names the series that an operation belongs to.
 struct SeriesKey {
   CommunicatorId communicator;
   /// The sender and the receiver; for collectives, kNoRank and the kind where kinds are counted apart.
@@ -21,6 +22,7 @@ struct SeriesKey {
   bool operator==(const SeriesKey&) const = default;
 };
 
+/// SeriesHash hashes a SeriesKey.
 struct SeriesHash {
   std::size_t operator()(const SeriesKey& key) const {
     const auto ends = static_cast<std::uint64_t>(key.from) << 32U ^ static_cast<std::uint64_t>(key.to);

@@ -52,6 +52,7 @@ struct Sums {
   }
 };
 
+/// Key holds what the operations of one row have in common.
 struct Key {
   NameId name;
   OperationKind kind;
@@ -64,6 +65,7 @@ struct Key {
   bool operator==(const Key&) const = default;
 };
 
+/// KeyHash hashes a Key.
 struct KeyHash {
   std::size_t operator()(const Key& key) const {
     return stats::mix(std::uint64_t{key.name} << 32U | static_cast<std::uint32_t>(key.members),

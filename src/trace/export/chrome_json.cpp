@@ -46,9 +46,10 @@ void append_real(double number, std::string& json) {
   json += std::isfinite(number) ? fmt::to_string(number) : "null";
 }
 
-/// Viewers read times as doubles, which at today's date move in quarters of a microsecond, so times count
-/// from `baseTimeNanoseconds`, as in PyTorch's traces. NPKit's keep the shape that its converter gives them,
-/// for the scripts that read it: absolute times, and an event for each begin and end.
+/// ChromeJsonWriter writes Chrome's JSON. Viewers read times as doubles, which at today's date move in
+/// quarters of a microsecond, so times count from `baseTimeNanoseconds`, as in PyTorch's traces. NPKit's keep
+/// the shape that its converter gives them, for the scripts that read it: absolute times, and an event for
+/// each begin and end.
 class ChromeJsonWriter : public Writer {
  public:
   ChromeJsonWriter(const EventTable& table, Output& output)

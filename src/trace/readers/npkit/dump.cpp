@@ -19,8 +19,10 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little && sizeof(Record) == 16);
 
+/// Content says what one of a dump's files holds.
 enum class Content { kGpuEvents, kCpuEvents, kGpuRate, kCpuNumerator, kCpuDenominator };
 
+/// NamePattern is the text around the numbers in a file's name.
 struct NamePattern {
   std::string_view before_rank;
   /// Empty for a file that a rank has one of.
@@ -34,6 +36,7 @@ constexpr std::array<NamePattern, 5> kPatterns{{{"gpu_events_rank_", "_buf_"},
                                                 {"cpu_clock_period_num_rank_", ""},
                                                 {"cpu_clock_period_den_rank_", ""}}};
 
+/// FileName is what a file's name says about the file.
 struct FileName {
   Content content;
   int rank;
