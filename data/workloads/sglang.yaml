@@ -1,3 +1,4 @@
+# vllm.yaml builds on this file, and so shares its parameters and the steps before the benchmark.
 description: An SGLang server on one node, measured by its own benchmark with random prompts
 params:
   model: {about: A name on Hugging Face or a folder}
@@ -7,6 +8,9 @@ params:
   concurrency: {default: 16, about: Requests in flight}
   requests: 200
   port: {default: 8300, about: The server's port on loopback}
+  server:
+    default: [python3, -m, sglang.launch_server, --model-path, "{model}", --tp-size, "{tp}"]
+    about: The server's command, before its host and port
   server_args: {default: [], about: More arguments for the server}
   args: {default: [], about: More arguments for the benchmark}
 before:
@@ -33,8 +37,7 @@ before:
             signal.pause()
       - "{port}"
   - name: server
-    command: [python3, -m, sglang.launch_server, --model-path, "{model}", --host, 127.0.0.1, --port, "{port}",
-              --tp-size, "{tp}", "{server_args}"]
+    command: ["{server}", --host, 127.0.0.1, --port, "{port}", "{server_args}"]
     background: true
     traced: true
     ready:
