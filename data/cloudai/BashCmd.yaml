@@ -1,3 +1,4 @@
+description: Any command, run once by bash
 arguments:
   cmd: {required: true}
   docker_image_url: {}

@@ -1,3 +1,5 @@
+description: fio, with a job file or any of its options
+native: fio
 arguments:
   fio_binary: fio
   job_file: {}

@@ -1,3 +1,4 @@
+description: A recipe of Megatron-Bridge, whose launcher submits its own job; needs Slurm
 # Its launcher runs on the login node, submits a job of its own, and follows that job's log.
 logic: bridge
 arguments:
@@ -178,14 +179,17 @@ command:
       logger.log_throughput_to_tensorboard: "true"
       logger.log_memory_to_tensorboard: "true"
   - "2>&1 | tee {run.log:literal}\n"
+# A size that is missing, zero or negative counts as 1.
 objections:
-  - when: num_gpus < 1 or num_gpus % ((tp or 1) * (pp or 1) * (cp or 1)) != 0
+  - when: num_gpus < 1 or num_gpus % ((tp if tp > 0 else 1) * (pp if pp > 0 else 1) * (cp if cp > 0 else 1)) != 0
     then: num_gpus is not a multiple of tp * pp * cp
-  - when: >-
-      mb > 0 and gb > 0 and gb % (mb * num_gpus / ((tp or 1) * (pp or 1) * (cp or 1))
-      * (use_megatron_fsdp and num_distributed_optimizer_instances or 1)) != 0
+  - when:
+      - mb > 0 and gb > 0
+      - >-
+        gb % (mb * num_gpus / ((tp if tp > 0 else 1) * (pp if pp > 0 else 1) * (cp if cp > 0 else 1))
+        * (num_distributed_optimizer_instances if use_megatron_fsdp and num_distributed_optimizer_instances > 0 else 1)) != 0
     then: gb is not a multiple of mb * dp
-  - when: num_gpus % ((et or 1) * (ep or 1) * (pp or 1)) != 0
+  - when: num_gpus % ((et if et > 0 else 1) * (ep if ep > 0 else 1) * (pp if pp > 0 else 1)) != 0
     then: num_gpus is not a multiple of et * ep * pp
   - when: num_distributed_optimizer_instances > 1 and not use_megatron_fsdp
     then: several optimizer instances need FSDP
@@ -198,7 +202,7 @@ objections:
   - {when: [*graphs, moe_a2a_overlap], then: CUDA graphs exclude moe_a2a_overlap}
   - when:
       - {model: '(?i)deepseek.*v3|v3.*deepseek'}
-      - not (vp <= 1 and (pp or 1) in (1, 4, 8, 16) or vp == 2 and pp in (4, 8) or vp == 4 and pp == 4)
+      - not (vp <= 1 and (pp <= 1 or pp in (4, 8, 16)) or vp == 2 and pp in (4, 8) or vp == 4 and pp == 4)
     then: DeepSeek v3 has no layout for this pp and vp
   - when: {cuda_graph_impl: '!(?i)^\s*(none|null|local|transformer_engine|)\s*$'}
     then: cuda_graph_impl is none, local or transformer_engine

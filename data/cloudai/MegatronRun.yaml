@@ -1,3 +1,5 @@
+description: A training script of Megatron-LM's, with any of its flags
+native: megatron
 logic: megatron
 unknown_arguments: passed
 arguments:

@@ -1,3 +1,5 @@
+description: One of the NCCL tests, from an image
+native: nccl-tests
 logic: nccl
 unknown_arguments: passed
 arguments:

@@ -1,3 +1,5 @@
+description: One of the OSU micro-benchmarks, from an image
+native: osu
 unknown_arguments: passed
 arguments:
   docker_image_url: {required: true}

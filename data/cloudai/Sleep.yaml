@@ -1,3 +1,4 @@
+description: A pause of some seconds
 arguments:
   docker_image_url: ubuntu:22.04
   seconds: 5

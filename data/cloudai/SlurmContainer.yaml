@@ -1,3 +1,4 @@
+description: Any command, run by each task in an image
 logic: scripts
 arguments:
   docker_image_url: {required: true}

@@ -1,3 +1,5 @@
+description: UCC's benchmark of its collectives, from an image with HPC-X
+native: ucc
 arguments:
   docker_image_url: {required: true}
   collective:

@@ -1,3 +1,5 @@
+description: SGLang's servers on one node or several, and its benchmark; needs Slurm
+native: sglang
 like: serving
 arguments:
   model: Qwen/Qwen3-8B
@@ -35,7 +37,11 @@ client:
   - python3 -m {bench_module} --backend {test.bench_cmd_args.backend} --base-url {url} --model {model}
   - {flags: test.bench_cmd_args, style: switches, except: [backend, output_details]}
   - --output-file {results:literal}
-  - {when: {test.bench_cmd_args.output_details: "!(?i)^false$"}, then: --output-details}
+  - when: {test.bench_cmd_args.output_details: "(?i)^(true)?$"}
+    then: --output-details
+    else:
+      when: {test.bench_cmd_args.output_details: "!(?i)^false$"}
+      then: --output-details {test.bench_cmd_args.output_details}
   - {when: {prefill: .}, then: --pd-separated}
 log: sglang-bench.log
 comparison: sglang_comparison

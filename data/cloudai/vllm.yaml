@@ -1,3 +1,5 @@
+description: vLLM's servers on one node or several, and its benchmark; needs Slurm
+native: vllm
 like: serving
 arguments:
   model: Qwen/Qwen3-0.6B

@@ -12,11 +12,14 @@ params:
 launcher: mpirun
 command: ["{program}", -b, "{min_bytes}", -e, "{max_bytes}", -f, "{factor}", -n, "{iterations}", -w, "{warmup}",
           -d, "{datatype}", -g, "{gpus_per_rank}", "{args}"]
+metrics:
+  # Under MPI only rank 0 prints. Ranks that know nothing of each other each print a table.
+  _other_ranks_average: {pattern: 'Avg bus bandwidth\s*:\s*([\d.]+)', file: "rank-[1-9]*.out"}
 pass:
   forbid:
     - {line: 'Test (\w+ )?failure', message: "the test reports a failure: {line}"}
+    - metric: _other_ranks_average
+      message: "several ranks print a table; a test that was built without MPI needs ranks: 1 and gpus_per_rank"
   require:
     - {line: Avg bus bandwidth, message: the output ends before "Avg bus bandwidth"}
-    # Ranks that know nothing of each other each print a table, and then there is no one average.
-    - metric: avg_busbw_gbps
-      message: "expected one table of results; a test that was built without MPI needs ranks: 1 and gpus_per_rank"
+    - {metric: peak_busbw_gbps, message: the output has no table of results}

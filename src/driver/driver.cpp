@@ -89,6 +89,30 @@ class Display : public engine::Observer {
   double looked_ = 0;
 };
 
+/// Lists the parameters and the commands' options that are named like a secret and have a literal value.
+std::set<std::string> stored_secret_names(const JobSpec& spec) {
+  std::set<std::string> names;
+  const auto note = [&](const std::string& name, const std::string& value) {
+    if (is_secret_name(name) && value.size() >= kShortestSecret && value.find_first_of("$-") != 0)
+      names.insert(name);
+  };
+  const auto note_options = [&](const std::vector<Text>& command) {
+    std::string option;
+    for (const Text& each : command) {
+      const std::string word =
+          each.kind == Text::Kind::kLiteral ? launch::with_params(each.text, spec.params) : "";
+      note(option, word);
+      option = word.starts_with("--") ? word.substr(0, word.find('=')) : "";
+      if (!option.empty() && option != word) note(std::exchange(option, ""), word.substr(word.find('=') + 1));
+    }
+  };
+  for (const auto& [name, value] : spec.params.entries()) note(name, value.is_string() ? value.text() : "");
+  note_options(spec.command);
+  for (const Step& step : spec.before) note_options(step.command);
+  for (const Step& step : spec.after) note_options(step.command);
+  return names;
+}
+
 }  // namespace
 
 OuterRanks OuterRanks::find(bool trust_variables) {
@@ -140,6 +164,14 @@ void check(const Experiment& experiment) {
 
 void warn_about_input(const Experiment& experiment) {
   warn(launch::shell_syntax_warnings(experiment));
+  std::set<std::string> names;
+  for (const Case& each : cases_to_check(experiment)) names.merge(stored_secret_names(each.job));
+  for (const std::string& name : names) {
+    warn({name +
+          " looks like a secret, and its value is stored with this run, as commands and params are stored as "
+          "they are. Give it under env, where it is kept secret, and write {expand: \"${NAME}\"} in its "
+          "place."});
+  }
   if (!stores_url_password(experiment)) return;
   warn(
       {"a URL's password is stored with this run, as commands, params, config and files are stored as they "

@@ -2,6 +2,7 @@
 
 #include "agent/node/hardware.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -16,13 +17,44 @@
 namespace paceline::driver {
 namespace {
 
+std::string command_text(std::vector<Text> command, const Value& params) {
+  for (Text& word : command) word.text = launch::with_params(word.text, params);
+  return typed_form(command);
+}
+
 std::string program_text(const JobSpec& spec) {
-  if (!spec.command.empty() && spec.config.entries().empty()) {
-    std::vector<Text> command = spec.command;
-    for (Text& word : command) word.text = launch::with_params(word.text, spec.params);
-    return (spec.workload.empty() ? "" : spec.workload + ": ") + typed_form(command);
+  if (!spec.config.entries().empty()) return spec.workload + " " + to_json(spec.config);
+  if (spec.command.empty()) return spec.workload;
+  return (spec.workload.empty() ? "" : spec.workload + ": ") + command_text(spec.command, spec.params);
+}
+
+/// Names each step, with the start of its command unless that has several lines.
+std::string steps_text(const std::vector<Step>& steps, const Value& params) {
+  constexpr std::size_t kLongest = 160;
+  const auto step_text = [&](const Step& step) {
+    const std::string command = command_text(step.command, params);
+    return step.name + (step.background ? " (in the background)" : "") +
+           (command.find('\n') == std::string::npos ? ": " + shortened(command, kLongest) : "");
+  };
+  return join(mapped(steps, step_text), "; ");
+}
+
+/// Gives a line for the launcher, the tools and the steps around the command, where they are not `usual`'s.
+std::string setup_lines(const JobSpec& spec, const JobSpec& usual, const std::string& prefix) {
+  const auto parts_of = [](const JobSpec& job) {
+    return Value::Map{{"Launcher", std::string(trim(job.launcher.name + " " +
+                                                    command_text(job.launcher.args, job.params)))},
+                      {"Tools", join(mapped(job.tools, &Tool::name), ", ")},
+                      {"Before", steps_text(job.before, job.params)},
+                      {"After", steps_text(job.after, job.params)}};
+  };
+  const Value others = Value::map(parts_of(usual));
+  std::string lines;
+  for (const auto& [label, text] : parts_of(spec)) {
+    if (text != others[label])
+      lines += printable(prefix + label + ": " + (text == "" ? "none" : text.text())) + "\n";
   }
-  return spec.config.entries().empty() ? spec.workload : spec.workload + " " + to_json(spec.config);
+  return lines;
 }
 
 std::string shape_text(const JobSpec& spec) {
@@ -96,6 +128,7 @@ std::string describe_plan(const Experiment& experiment) {
   const bool has_baseline = !experiment.search() && !std::holds_alternative<Listed>(experiment.design);
   const std::string usual = program_text(baseline.job);
   Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
+  std::string differences;
   for (const Case& each : cases) {
     const bool is_baseline = &each == &baseline;
     const Variables changes = is_baseline ? each.job.env : changed_variables(each.job, baseline.job);
@@ -112,13 +145,14 @@ std::string describe_plan(const Experiment& experiment) {
                    is_comparable
                        ? engine::why_without_effect(changes, baseline.job, seen_here(each.job)).value_or("")
                        : ""});
+    differences += setup_lines(each.job, baseline.job, each.name + " | ");
   }
   table.drop_empty_columns();
   return fmt::format(
-      "{}: {}\nRuns: {}\n\n{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
-      has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual), table.to_text(),
-      submissions_text(experiment, cases), scope_text(experiment, cases.size()),
-      engine::stops_early(experiment) ? "at most " : "",
+      "{}: {}\nRuns: {}\n{}\n{}{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
+      has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual),
+      setup_lines(baseline.job, {}, ""), table.to_text(), differences, submissions_text(experiment, cases),
+      scope_text(experiment, cases.size()), engine::stops_early(experiment) ? "at most " : "",
       count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }
 

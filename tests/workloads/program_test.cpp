@@ -58,6 +58,53 @@ TEST_F(Workloads, EveryEntryIsListedAndPlannedOnEveryTarget) {
   EXPECT_TRUE(has_text(run_file("workload: nccl-test").err, "did you mean \"nccl-tests\""));
 }
 
+TEST_F(Workloads, CloudaisTemplatesAreListedWithTheirNativeCounterparts) {
+  const Value listed = parse_json(paceline({"workloads", "--json"}).out, "out")["cloudai_templates"];
+  const std::string text = paceline({"workloads"}).out;
+  ASSERT_EQ(listed.items().size(), 11U);
+  for (const Value& each : listed.items()) {
+    EXPECT_NE(each["description"].text(), "");
+    EXPECT_TRUE(has_text(text.substr(text.find("test_template_name")), each["description"].text()));
+    EXPECT_TRUE(each["native"].is_null() || workloads::catalogue().contains(each["native"].text()));
+  }
+  const Value one = parse_json(paceline({"workloads", "NcclTest", "--json"}).out, "out");
+  EXPECT_EQ(one["workloads"], Value::list());
+  EXPECT_EQ(one["cloudai_templates"][0]["native"], "nccl-tests");
+  EXPECT_EQ(one["cloudai_templates"][0]["cmd_args"][0]["name"], "docker_image_url");
+  for (const char* of_either : {"server_args", "serve_wait_seconds"})
+    EXPECT_TRUE(has_text(paceline({"workloads", "vllm"}).out, of_either));
+  EXPECT_TRUE(has_text(paceline({"workloads", "NcclTests"}).err, "did you mean \"NcclTest\""));
+}
+
+TEST_F(Workloads, ADryRunShowsWhatGoesAroundEachCasesCommand) {
+  const Ran ran = run_file(
+      "params: {tp: 2}\ncases:\n- {name: a, workload: vllm, params: {model: m}, after: [[sync]]}\n"
+      "- {name: b, workload: nccl-tests, tools: [nsys]}",
+      {"--dry-run"});
+  EXPECT_TRUE(
+      has_text(ran.out,
+               "\nBefore: claim_port; server (in the background): vllm serve m --tensor-parallel-size 2 "
+               "--host 127.0.0.1 --port 8300\nAfter: after1: sync\n\n"))
+      << ran.err;
+  EXPECT_TRUE(
+      has_text(ran.out, "\nb | Launcher: mpirun\nb | Tools: nsys\nb | Before: none\nb | After: none\n"));
+  EXPECT_TRUE(has_text(run_file("command: [ls]", {"--dry-run"}).out, "Runs: ls\n\nCase"));
+}
+
+TEST_F(Workloads, AKeyAmongTheParametersIsWarnedOf) {
+  const auto warnings = [&](const std::string& params) {
+    return run_file("workload: vllm\nenv: {API_KEY: {secret: HOME}}\nparams: {model: m, " + params + "}",
+                    {"--dry-run"})
+        .err;
+  };
+  EXPECT_TRUE(has_text(warnings("server_args: [--api-key, planted]"), "--api-key looks like a secret"));
+  EXPECT_TRUE(has_text(warnings("args: [--hf-token=planted]"), "--hf-token looks like a secret"));
+  EXPECT_TRUE(has_text(warnings("hf_token: planted, args: ['{hf_token}']"), "hf_token looks like a secret"));
+  EXPECT_EQ(
+      warnings("server_args: [--api-key, {expand: '${API_KEY}'}, --use-auth-token, --max-tokens, 1000000]"),
+      "");
+}
+
 TEST_F(Workloads, RealFioIsSummedOverRanksAndLeavesNoFile) {
   make_directories(dir_ / "my data");
   const Ran ran = run_file(
@@ -71,12 +118,16 @@ TEST_F(Workloads, RealFioIsSummedOverRanksAndLeavesNoFile) {
   EXPECT_TRUE(fs::is_empty(dir_ / "my data"));
 }
 
-TEST_F(Workloads, NcclTestsPassesOnlyWithOneWholeTable) {
+TEST_F(Workloads, NcclTestsPassesOnlyWithAWholeTableFromOneRank) {
   const std::string text = "workload: nccl-tests\nranks: 2\n";
   ASSERT_EQ(run_file(text, {"--trace"}).status, 0);
   EXPECT_EQ(metric("peak_busbw_gbps"), 70);
   EXPECT_EQ(run_file(text + "env: {FAULT: no-mpi}").status, 1);
   EXPECT_TRUE(has_text(evidence(), "built without MPI"));
+  fs::permissions(dir_.write("both", "#!/bin/sh\nall_reduce_perf -n 10 && all_reduce_perf -n 40\n"),
+                  fs::perms::owner_all);
+  ASSERT_EQ(run_file(text + "params: {program: ./both}").status, 0);
+  EXPECT_EQ(metric("peak_busbw_gbps"), 90);
   EXPECT_EQ(run_file(text + "pass: {require: [{condition: peak_busbw_gbps > 80}]}").status, 1);
   EXPECT_EQ(run_file(text + "env: {FAULT: early}").status, 1);
   EXPECT_EQ(evidence(), "the output ends before \"Avg bus bandwidth\"");

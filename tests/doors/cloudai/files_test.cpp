@@ -205,12 +205,26 @@ TEST(CloudaiWorkloads, EachStyleOfFlagsAndEachOptionalWord) {
     EXPECT_EQ(Files(entry(), test_of(workload, "docker_image_url = 'i', " + arguments)).command(), command);
 }
 
+TEST(CloudaiWorkloads, SglangsOutputDetailsIsASwitchOnlyForABoolean) {
+  const std::vector<std::pair<std::string, std::string>> cases = {{"true", " --output-details'"},
+                                                                  {"''", " --output-details'"},
+                                                                  {"0", " --output-details 0'"},
+                                                                  {"false", "'"}};
+  for (const auto& [value, ending] : cases) {
+    const std::string test =
+        test_of("sglang", "docker_image_url = 'i'") + "\nbench_cmd_args.output_details = ";
+    EXPECT_TRUE(has_text(Files(entry(), test + value).command(), "sglang-bench.jsonl" + ending));
+  }
+}
+
 TEST(CloudaiWorkloads, MegatronBridgeRefusesWhatCannotRun) {
   const std::string engine = "cuda_graph_impl = 'transformer_engine', cuda_graph_scope = ";
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"tp = 2, pp = 4, vp = 2, mb = 1, gb = 4, " + engine + "'[attn, moe_router]'", "(it was accepted)"},
       {"tp = 3", "num_gpus is not a multiple of tp * pp * cp"},
       {"tp = 2, mb = 2, gb = 12", "gb is not a multiple of mb * dp"},
+      {"tp = -3, pp = -1, ep = -3, mb = 1, gb = 8", "(it was accepted)"},
+      {"tp = -2, mb = 1, gb = 4", "gb is not a multiple of mb * dp"},
       {"ep = 3", "et * ep * pp"},
       {"num_distributed_optimizer_instances = 2", "need FSDP"},
       {"use_megatron_fsdp = true, cp = 2", "FSDP needs"},
