@@ -156,10 +156,8 @@ test:
   dse_excluded_args: {type: list}
   env_params: {type: table}
 
-# These tables of a test are checked, and then stored as they were written.
+# This table of a test is checked, and then stored as it was written.
 training_report: {exclude_start_steps: {type: integer}, exclude_post_profiling_steps: {type: integer}}
-script: {src: {required: true}}
-semantic_eval_cmd_args: {entrypoint: {required: true}, cli: {}}
 
 # What `list agents` says of each choice of a test's `agent`.
 agents:

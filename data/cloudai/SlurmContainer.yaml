@@ -5,7 +5,7 @@ arguments:
   cmd: {required: true}
 own_keys:
   extra_srun_args: {type: list}
-  scripts: {type: tables}
+  scripts: {type: tables, keys: {src: {required: true}}}
 program:
   image: "{docker_image_url}"
   srun_args: "{test.extra_srun_args:joined}"

@@ -14,7 +14,7 @@ arguments:
   decode: {default: {}}
 own_keys:
   bench_cmd_args: {type: table}
-  semantic_eval_cmd_args: {type: table}
+  semantic_eval_cmd_args: {type: table, keys: {entrypoint: {required: true}, cli: {}}}
   custom_bash: {type: any}
 program:
   start: own-steps

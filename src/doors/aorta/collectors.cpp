@@ -10,18 +10,14 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/aorta/recipe.h"
+#include "driver/options.h"
 #include "job/workload_report.h"
 
 namespace paceline::aorta {
 namespace {
 
-std::vector<std::string> words_of(std::string text) {
-  std::ranges::replace(text, ',', ' ');
-  std::vector<std::string> words;
-  for (const std::string_view word : split(text, ' ')) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  return words;
+std::vector<std::string> words_of(std::string_view text) {
+  return driver::comma_items({replaced(text, " ", ",")});
 }
 
 Value read_options(const Field& field) {
@@ -53,10 +49,8 @@ std::string option(const Value& options, const char* name, const char* otherwise
 
 std::vector<Text> rocprof_prefix(const Value& options) {
   std::vector<Text> words = {environment_variable("ROCPROF_BIN").value_or("rocprofv3")};
-  for (std::string kind : words_of(lowercase(option(options, "trace", "kernel")))) {
-    std::ranges::replace(kind, '_', '-');
-    words.emplace_back("--" + (kind == "scratch" ? "scratch-memory" : kind) + "-trace");
-  }
+  for (const std::string& kind : words_of(lowercase(option(options, "trace", "kernel"))))
+    words.emplace_back("--" + (kind == "scratch" ? "scratch-memory" : replaced(kind, "_", "-")) + "-trace");
   if (is_among(lowercase(option(options, "stats", "1")), "1 true yes on")) words.emplace_back("--stats");
   for (const auto& [name, flag] :
        {std::pair{"summary_units", "--summary-units"}, {"kernel_include_regex", "--kernel-include-regex"}}) {
@@ -91,6 +85,7 @@ std::vector<Text> under_proton(const Value& options, std::vector<Text> command) 
   return command;
 }
 
+/// A KernelTime sums up the calls of one kernel.
 struct KernelTime {
   double calls = 0;
   double nanoseconds = 0;

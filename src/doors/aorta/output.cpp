@@ -31,16 +31,14 @@ void add_snapshots(const std::vector<TrialView>& trials, Value& environment) {
 }
 
 Value source_value(const Invocation& invocation) {
-  if (!invocation.recipe_path) return Value::map({{"path", nullptr}, {"sha256", nullptr}});
-  return Value::map({{"path", invocation.recipe_path->string()}, {"sha256", invocation.recipe_sha256}});
+  return Value::map({{"path", invocation.recipe_path}, {"sha256", null_if_empty(invocation.recipe_sha256)}});
 }
 
 Value stop_after_value(const Recipe& recipe) {
   if (!recipe.stop_after) return {};
-  return Value::map(
-      {{"events", recipe.stop_after->events},
-       {"max_trials", recipe.trials},
-       {"event_verdict", verdict_names()[static_cast<std::size_t>(recipe.stop_after->status)]}});
+  return Value::map({{"events", recipe.stop_after->events},
+                     {"max_trials", recipe.trials},
+                     {"event_verdict", kVerdictNames[static_cast<std::size_t>(recipe.stop_after->status)]}});
 }
 
 }  // namespace
@@ -136,7 +134,6 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const driv
 
 void rewrite_matrix(const driver::Run& run, const engine::Result& result) {
   const fs::path& folder = run.folder();
-
   const Value stored = read_document(folder / kInvocationFile);
   const Field root(stored, folder / kInvocationFile);
   root.check_format(1);
@@ -144,8 +141,7 @@ void rewrite_matrix(const driver::Run& run, const engine::Result& result) {
                         .command = root.at("command").texts()};
   if (const auto path = root.at("recipe_source").find("path")) invocation.recipe_path = path->text();
   std::error_code absent;
-  for (const fs::directory_entry& sidecar : fs::directory_iterator(folder / "sidecars", absent))
-    invocation.sidecars.push_back(sidecar.path());
+  invocation.sidecars.assign(fs::directory_iterator(folder / "sidecars", absent), {});
   const fs::path recipe = folder / kResolvedRecipeFile;
   write_matrix(read_recipe(read_document(recipe), recipe, load_registry(invocation.sidecars)), invocation,
                run, result);

@@ -20,7 +20,7 @@ inline constexpr const char* kNoTicket = "_no_ticket_";
 /// An Invocation holds what the command line gave besides the recipe's content.
 struct Invocation {
   /// There is no path when flags stand in for a recipe.
-  std::optional<fs::path> recipe_path;
+  std::optional<std::string> recipe_path;
   std::string recipe_sha256;
   std::vector<fs::path> sidecars;
   std::vector<std::string> command;

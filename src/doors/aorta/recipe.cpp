@@ -13,6 +13,7 @@
 #include "base/lists.h"
 #include "doors/aorta/collectors.h"
 #include "experiment/experiment_file.h"
+#include "job/fields.h"
 
 namespace paceline::aorta {
 namespace {
@@ -34,23 +35,23 @@ const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.begin());
 }
 
-std::vector<Mitigation> read_axis(const Field& list, const Registry& registry) {
-  std::vector<Mitigation> axis;
-  for (const Field& name : list.items()) axis.push_back(registry.mitigation(name.text(), name.place()));
-  if (axis.empty()) list.fail("the list is empty; write [none] for nothing");
-  return axis;
+std::vector<Mitigation> read_mitigations(const Field& list, const Registry& registry) {
+  std::vector<Mitigation> named;
+  for (const Field& name : list.items()) named.push_back(registry.mitigation(name.text(), name.place()));
+  if (named.empty()) list.fail("the list is empty; write [none] for nothing");
+  return named;
 }
 
 void read_cells(const Field& root, Cell cell, const Registry& registry, Recipe& recipe) {
   const Field first = root.at("mitigation_axis");
   const Field second = root.at("diagnostic_axis");
   check_case_count(first, first.items().size() * second.items().size(), root.value()["custom_patterns"]);
-  const std::vector<Mitigation> diagnostics = read_axis(second, registry);
+  const std::vector<Mitigation> diagnostics = read_mitigations(second, registry);
   cell.place = first.place();
   cell.environment_name = "local";
   cell.environment = registry.environments.at(cell.environment_name);
   std::set<std::string> names;
-  for (const Mitigation& mitigation : read_axis(first, registry)) {
+  for (const Mitigation& mitigation : read_mitigations(first, registry)) {
     for (const Mitigation& diagnostic : diagnostics) {
       cell.name = cell_name_part(mitigation.name) + "-" + cell_name_part(diagnostic.name);
       if (!names.insert(cell.name).second) first.fail("two cells would be called " + cell.name);
@@ -70,17 +71,13 @@ DetectorSettings read_detectors(const Field& root) {
   if (const auto growth = root.find("tier3_vram_growth"); growth && !growth->boolean())
     settings.disabled.emplace_back("tier3:vram_growth");
   for (const char* key : {"disable_detector_tiers", "disable_detectors"}) {
-    const auto list = root.find(key);
-    if (!list) continue;
-    for (const Field& name : list->items())
+    for (const Field& name : items_at(root, key))
       settings.disabled.push_back(detector_name(name.text(), name.place()));
   }
-  if (const auto patterns = root.find("custom_patterns")) {
-    for (const Field& item : patterns->items()) {
-      item.allow_only({"id", "match", "on_match", "required_for_pass"});
-      item.at("match").allow_only({"regex", "condition"});
-      settings.patterns.push_back(read_output_pattern(item, item.at("match"), settings.patterns));
-    }
+  for (const Field& item : items_at(root, "custom_patterns")) {
+    item.allow_only({"id", "match", "on_match", "required_for_pass"});
+    item.at("match").allow_only({"regex", "condition"});
+    settings.patterns.push_back(read_output_pattern(item, item.at("match"), settings.patterns));
   }
   return settings;
 }
@@ -96,7 +93,7 @@ void read_retention(const Field& field, Recipe& recipe) {
 
 /// Each cell starts as a copy of `shared`.
 void read_probe_keys(const Field& root, const Cell& shared, const Registry& registry, Recipe& recipe) {
-  recipe.workload = kProbeWorkload;
+  recipe.workload = "_subprocess";
   read_cells(root, shared, registry, recipe);
   recipe.detectors = read_detectors(root);
   if (const auto timeout = root.find("timeout_per_trial")) recipe.timeout = timeout->positive_number();
@@ -109,7 +106,7 @@ void read_probe_keys(const Field& root, const Cell& shared, const Registry& regi
     recipe.warnings.emplace_back(
         "step_time_regex has no effect, as in aorta; step times are read from known log formats.");
   }
-  if (const auto paths = root.find("collect_paths"); paths && !paths->texts().empty()) {
+  if (!texts_at(root, "collect_paths").empty()) {
     recipe.warnings.emplace_back(
         "collect_paths has no effect, as in aorta; all that is written to $AORTA_ARTIFACT_DIR is kept.");
   }
@@ -172,10 +169,7 @@ Cell read_cell(const Field& item, Cell cell, const Registry& registry, const Rec
   if (!is_cell_name(cell.name))
     item.at("name").fail(
         "a cell's name has only letters, digits and _ . - and starts with neither of the last two");
-  for (const Field& name : item.at("mitigations").items())
-    cell.mitigations.push_back(registry.mitigation(name.text(), name.place()));
-  if (cell.mitigations.empty())
-    item.at("mitigations").fail("the list is empty; write [none] for no mitigation");
+  cell.mitigations = read_mitigations(item.at("mitigations"), registry);
   read_environment(item.at("environment"), registry, cell);
   if (const auto env = item.find("extra_env")) read_extra_env(*env, cell.extra_env);
   if (const auto trials = item.find("trials")) {
@@ -220,7 +214,7 @@ void read_stop_after(const Field& field, Recipe& recipe) {
   recipe.trials = field.at("max_trials").small_integer(1, kMaxTrials);
   recipe.stop_after = {field.at("events").small_integer(1, recipe.trials)};
   if (const auto verdict = field.find("event_verdict"))
-    recipe.stop_after->status = static_cast<TrialStatus>(verdict->choice(verdict_names()));
+    recipe.stop_after->status = static_cast<TrialStatus>(verdict->choice(kVerdictNames));
 }
 
 std::size_t default_baseline(const Field& root, const Recipe& recipe) {
@@ -295,15 +289,10 @@ report::RedactionRules read_redaction(const Field& root) {
   if (root.value().find("redaction") == nullptr) return rules;
   const Field field = root.at("redaction");
   field.allow_only({"scrub_env_keys", "scrub_paths", "scrub_ip_addresses"});
-  if (const auto globs = field.find("scrub_env_keys")) rules.variable_globs = globs->texts();
+  rules.variable_globs = texts_at(field, "scrub_env_keys");
   if (const auto paths = field.find("scrub_paths")) rules.paths = paths->boolean();
   if (const auto addresses = field.find("scrub_ip_addresses")) rules.addresses = addresses->boolean();
   return rules;
-}
-
-const std::vector<std::string>& verdict_names() {
-  static const std::vector<std::string> names = {"pass", "fail", "error"};
-  return names;
 }
 
 bool is_recipe(const Value& document) {

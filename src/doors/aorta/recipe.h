@@ -13,8 +13,6 @@
 // recipe.
 namespace paceline::aorta {
 
-inline constexpr const char* kProbeWorkload = "_subprocess";
-
 /// A Cell is one row of aorta's matrix: mitigations in an environment. It becomes a case.
 struct Cell {
   std::string name;
@@ -68,13 +66,11 @@ bool is_recipe(const Value& document);
 /// Throws InputError.
 Recipe read_recipe(Value document, const std::string& file, const Registry& registry);
 
-/// aorta's words for `TrialStatus`: pass, fail and error.
-const std::vector<std::string>& verdict_names();
+/// These are aorta's words for each `TrialStatus`, in order.
+inline const std::vector<std::string> kVerdictNames = {"pass", "fail", "error"};
 
 /// The rules under a recipe's `redaction` key; none when it has no such key.
 report::RedactionRules read_redaction(const Field& root);
-
-inline constexpr const char* kProbeEnvFile = "probe.env";
 
 /// Makes a case for each cell, in the same order. `command` is a probe's. Adds to the recipe's warnings.
 Experiment to_experiment(Recipe& recipe, const Registry& registry, const std::vector<std::string>& command);

@@ -78,6 +78,7 @@ std::string env_file(const Cell& cell, Recipe& recipe) {
 
 void set_probe_job(const Cell& cell, const std::vector<std::string>& command, Recipe& recipe, JobSpec& job) {
   constexpr double kAortasGrace = 10;
+  constexpr const char* kProbeEnvFile = "probe.env";
   const std::string folder = std::string("${") + kTrialDirVariable + "}";
   if (!command.empty()) job.command = with_collectors(cell.collectors, {command.begin(), command.end()});
   job.timeout = recipe.timeout;

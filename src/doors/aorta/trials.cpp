@@ -10,6 +10,7 @@
 #include "doors/aorta/collectors.h"
 #include "doors/aorta/recipe.h"
 #include "engine/run_folder.h"
+#include "job/fields.h"
 #include "logs/log_reader.h"
 #include "report/environment.h"
 
@@ -73,8 +74,7 @@ int probe_exit_code(const Outcome& outcome, bool timed_out) {
 
 Value probe_capture(const TrialView& trial, const Recipe& recipe) {
   const Outcome& outcome = *trial.outcome;
-  Value capture = Value::map();
-  for (const auto& [name, text] : outcome.detectors.captured) capture.set(name, text);
+  Value capture = map_value(outcome.detectors.captured);
   Value tiers;
   Value ids;
   for (const std::string& name : recipe.detectors.disabled)
@@ -108,7 +108,7 @@ void write_probe_folder(const TrialView& trial, const Cell& cell, const Recipe& 
   const Value vram = trial.nodes.empty()
                          ? Value()
                          : Value(std::max(trial.nodes[0].vram_before_mib, trial.nodes[0].vram_after_mib));
-  const Value result = Value::map({{"verdict", verdict_names()[static_cast<std::size_t>(outcome.status)]},
+  const Value result = Value::map({{"verdict", kVerdictNames[static_cast<std::size_t>(outcome.status)]},
                                    {"exit_code", probe_exit_code(outcome, timed_out)},
                                    {"walltime_sec", trial.seconds()},
                                    {"peak_vram_mib", vram},
@@ -235,13 +235,12 @@ Value snapshot_value(const Value& node) {
 Value local_snapshot() { return snapshot_value(agent::environment_snapshot(current_environment())); }
 
 Value environment_value(const Cell& cell) {
-  Value descriptor = Value::map({{"name", cell.environment_name},
-                                 {"docker", nullptr},
-                                 {"venv", nullptr},
-                                 {"source_package", cell.environment.source},
-                                 {"inline", cell.is_inline}});
-  for (const auto& [field, value] : cell.environment.fields) descriptor.set(field, value);
-  return descriptor;
+  const Value descriptor = Value::map({{"name", cell.environment_name},
+                                       {"docker", nullptr},
+                                       {"venv", nullptr},
+                                       {"source_package", cell.environment.source},
+                                       {"inline", cell.is_inline}});
+  return merged(descriptor, map_value(cell.environment.fields));
 }
 
 }  // namespace paceline::aorta

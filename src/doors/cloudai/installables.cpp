@@ -4,6 +4,7 @@
 #include <set>
 
 #include "doors/cloudai/shell.h"
+#include "job/fields.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -38,9 +39,8 @@ Installable image_to_install(const System& system, const std::string& url) {
 }
 
 void check_scripts(const Field& file, Value& /*definition*/) {
-  const auto scripts = file.find("scripts");
-  for (const Field& script : scripts ? scripts->items() : std::vector<Field>{}) {
-    const std::string name = fs::path(read_table(script, keys_of("script"))["src"].text()).filename();
+  for (const Field& script : items_at(file, "scripts")) {
+    const std::string name = fs::path(script.at("src").text()).filename();
     if (name.find_first_not_of('.') == std::string::npos)
       script.at("src").fail("expected the path of a file");
   }
@@ -63,7 +63,7 @@ std::vector<Installable> scripts_to_copy(const TestRun& run) {
 
 }  // namespace
 
-Logic scripts_logic() { return {.check = check_scripts, .needs = scripts_to_copy}; }
+const Logic kScriptsLogic{.check = check_scripts, .needs = scripts_to_copy};
 
 std::string cached_image_name(std::string url) {
   if (const auto scheme = url.find("://"); scheme != std::string::npos) url.erase(0, scheme + 3);

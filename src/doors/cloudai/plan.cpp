@@ -145,20 +145,13 @@ void restore_point(const CasePlan& each, const Value& stored, TestRun& run) {
   }
 }
 
-void add_scalars(const std::string& prefix, const Value& table, std::map<std::string, Value>& scalars) {
-  for (const auto& [key, value] : table.entries()) {
-    if (value.is_map()) add_scalars(prefix + key + ".", value, scalars);
-    if (!value.is_map() && !value.is_list()) scalars[prefix + key] = value;
-  }
-}
-
 /// The scenario may no longer list a key that was swept.
 void name_what_varied(std::vector<TestRun>& runs) {
   const auto scalars_of = [](const TestRun& run) {
-    std::map<std::string, Value> scalars;
-    if (!run.as_run.is_null()) scalars["NUM_NODES"] = run.nodes;
-    add_scalars("", run.as_run["cmd_args"], scalars);
-    add_scalars("extra_env_vars.", run.as_run["extra_env_vars"], scalars);
+    std::map<std::string, Value> scalars = by_path("", run.as_run["cmd_args"]);
+    scalars.merge(by_path("extra_env_vars.", run.as_run["extra_env_vars"]));
+    std::erase_if(scalars, [](const auto& each) { return each.second.is_map() || each.second.is_list(); });
+    if (!run.as_run.is_null()) scalars.emplace("NUM_NODES", run.nodes);
     return scalars;
   };
   std::map<std::string, Value> first;
@@ -198,8 +191,7 @@ ScenarioPlan make_plan(const System& system, const Scenario& scenario, const Nod
     CasePlan& added = plan.cases.emplace_back(CasePlan{.of = &each, .axes = axes_of(each)});
     if (added.is_swept()) {
       add_points(base, room, added);
-      for (std::string& warning : check_objective(added.runs.front()))
-        plan.warnings.push_back(std::move(warning));
+      std::ranges::copy(check_objective(added.runs.front()), std::back_inserter(plan.warnings));
     } else {
       if (std::cmp_greater(each.iterations, room))
         throw InputError(
@@ -264,8 +256,7 @@ std::vector<TestRun> hook_runs(const std::vector<TestCase>& hook, const TestRun&
   std::set<std::string> names;
   for (const TestCase& each : hook) {
     TestRun& run = runs.emplace_back(base_run(*parent.system, each));
-    std::string name = each.test.definition["name"].text();
-    std::ranges::replace(name, '/', '_');
+    std::string name = replaced(each.test.definition["name"].text(), "/", "_");
     if (name.find_first_not_of('.') == std::string::npos || !names.insert(name).second) name += "-" + each.id;
     run.out = folder / name;
   }

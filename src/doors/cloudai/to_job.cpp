@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <set>
 
 #include "base/errors.h"
@@ -101,8 +100,7 @@ Variables variables_of(const TestRun& run) {
 void add_container(const TestRun& run, const Program& program, JobSpec& job) {
   const System& system = *run.system;
   if (program.image.empty() || !system.runtime) return;
-  job.image = with_own_variables(program.image);
-  std::ranges::replace(job.image, '#', '/');
+  job.image = replaced(with_own_variables(program.image), "#", "/");
   job.container.runtime = *system.runtime;
   std::vector<std::string> mounts = container_mounts(run, program);
   // Pods share no folder with the machine that holds the results.

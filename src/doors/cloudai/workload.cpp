@@ -12,11 +12,11 @@ namespace {
 
 Workload read_workload(const std::string& name, const Field& file) {
   const std::map<std::string, Logic> logics = {{"", {}},
-                                               {"scripts", scripts_logic()},
-                                               {"nccl", nccl_logic()},
-                                               {"megatron", megatron_logic()},
-                                               {"bridge", bridge_logic()},
-                                               {"serving", serving_logic()}};
+                                               {"scripts", kScriptsLogic},
+                                               {"nccl", kNcclLogic},
+                                               {"megatron", kMegatronLogic},
+                                               {"bridge", kBridgeLogic},
+                                               {"serving", kServingLogic}};
   const Value& data = file.value();
   const auto own_keys = file.find("own_keys");
   return {.name = name,

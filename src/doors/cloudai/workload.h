@@ -127,11 +127,11 @@ struct Logic {
   void (*read)(const TestRun& run, Value& values, Reading& reading) = nullptr;
 };
 
-Logic scripts_logic();
-Logic nccl_logic();
-Logic megatron_logic();
-Logic bridge_logic();
-Logic serving_logic();
+extern const Logic kScriptsLogic;
+extern const Logic kNcclLogic;
+extern const Logic kMegatronLogic;
+extern const Logic kBridgeLogic;
+extern const Logic kServingLogic;
 
 /// A Workload is one of CloudAI's test templates, as its file under data/cloudai/ describes it.
 struct Workload {

@@ -16,6 +16,7 @@
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "experiment/experiment_file.h"
+#include "job/fields.h"
 #include "launch/make_job.h"
 #include "report/bundle/bundle.h"
 
@@ -48,7 +49,7 @@ void check_launch(const Request& request, const Experiment& experiment, const dr
         "  torchrun --standalone --nproc_per_node={0} $(which aorta) {1}\n  srun -n {0} aorta {1}", *fewest,
         own_command_line());
     if (const auto& path = request.invocation.recipe_path) {
-      ways += fmt::format("\n  paceline run {} --ranks {}", shell_quote(path->string()), *fewest);
+      ways += fmt::format("\n  paceline run {} --ranks {}", shell_quote(*path), *fewest);
       for (const fs::path& sidecar : request.invocation.sidecars)
         ways += " --mitigations-file " + shell_quote(sidecar.string());
     }
@@ -134,14 +135,12 @@ void write_cell_files(const driver::Run& run) {
 }
 
 Value cell_notes(const Cell& cell, const fs::path& out) {
-  Value fields;
-  for (const auto& [field, value] : cell.environment.fields) fields.set(field, value);
   return Value::map({{"results", out.string()},
                      {"steps", cell.steps},
                      {"collect", cell.collectors},
                      {"environment", cell.environment_name},
                      {"source", cell.environment.source},
-                     {"fields", fields}});
+                     {"fields", map_value(cell.environment.fields)}});
 }
 
 int run_matrix(const Arguments& arguments, Flow flow) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <memory>
 #include <set>
 
 #include "base/documents/toml.h"
@@ -15,6 +14,7 @@
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/files/system.h"
 #include "experiment/experiment_file.h"
+#include "job/fields.h"
 #include "logs/scan/pattern.h"
 
 namespace paceline::cloudai {
@@ -109,10 +109,10 @@ TestCase read_case(const Field& item, const FindTest& find_test) {
   return each;
 }
 
-void read_dependencies(const Field& list, const std::set<std::string>& ids, TestCase& each) {
-  for (const Field& item : list.items()) {
+void read_dependencies(const Field& entry, const std::set<std::string>& ids, TestCase& each) {
+  for (const Field& item : items_at(entry, "dependencies")) {
     item.allow_only({"type", "id"});
-    const auto kind = item.at("type").choice(dependency_names());
+    const auto kind = item.at("type").choice(kDependencyNames);
     const std::string on = item.at("id").string();
     if (on == each.id) item.at("id").fail("a case cannot depend on itself");
     if (!ids.contains(on))
@@ -122,6 +122,7 @@ void read_dependencies(const Field& list, const std::set<std::string>& ids, Test
   }
 }
 
+/// A NamedFile is a test or a hook that has been parsed, but not yet checked.
 struct NamedFile {
   fs::path path;
   Value document;
@@ -154,23 +155,17 @@ const NamedFile& only_file_named(const std::multimap<std::string, NamedFile>& fi
 
 }  // namespace
 
-const std::vector<std::string>& dependency_names() {
-  static const std::vector<std::string> names = {"start_post_init", "start_post_comp", "end_post_comp"};
-  return names;
-}
-
 bool TestCase::has_dependency(Dependency::Kind kind) const {
   return std::ranges::count(depends, kind, &Dependency::kind) > 0;
 }
 
 Scenario read_scenario(const Field& root, const FindTest& find_test) {
   const Value keys = read_table(root, keys_of("scenario"));
-  Scenario scenario{.name = keys["name"].text(),
+  Scenario scenario{.name = replaced(keys["name"].text(), "/", "_"),
                     .file = root.file(),
                     .stops_on_failure = keys["job_status_check"].boolean(),
                     .pre_test = keys["pre_test"].text(),
                     .post_test = keys["post_test"].text()};
-  std::ranges::replace(scenario.name, '/', '_');
   if (root.find("reports")) scenario.reports = keys["reports"];
   const std::vector<Field> items = root.at("Tests").items();
   if (items.empty() || items.size() > kMaxCases)
@@ -181,9 +176,7 @@ Scenario read_scenario(const Field& root, const FindTest& find_test) {
     if (!ids.insert(scenario.cases.back().id).second)
       item.at("id").fail("duplicate id: an earlier case has it too");
   }
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (const auto list = items[i].find("dependencies")) read_dependencies(*list, ids, scenario.cases[i]);
-  }
+  for (std::size_t i = 0; i < items.size(); ++i) read_dependencies(items[i], ids, scenario.cases[i]);
   dependency_order(scenario);
   return scenario;
 }
@@ -213,9 +206,8 @@ FindTest tests_in(const std::optional<fs::path>& folder) {
       name.fail("give the folder that holds the test \"" + printable(name.text()) + "\" with --tests-dir");
     };
   }
-  const auto files = std::make_shared<const std::multimap<std::string, NamedFile>>(files_by_name(*folder));
-  return [files, where = "in " + (*folder / "*.toml").string()](const Field& name) {
-    const NamedFile& file = only_file_named(*files, name.string(), name.place(), where);
+  return [files = files_by_name(*folder), where = "in " + (*folder / "*.toml").string()](const Field& name) {
+    const NamedFile& file = only_file_named(files, name.string(), name.place(), where);
     return read_test(Field(file.document, file.path));
   };
 }

@@ -8,10 +8,12 @@
 #include "doors/cloudai/files/test.h"
 #include "experiment/experiment.h"
 
+// This header reads CloudAI's scenarios with their tests and hooks, and verifies folders of such files.
 namespace paceline::cloudai {
 
-/// Gives CloudAI's name for each `Dependency::Kind`, in order.
-const std::vector<std::string>& dependency_names();
+/// These are CloudAI's names for each `Dependency::Kind`, in order.
+inline const std::vector<std::string> kDependencyNames = {"start_post_init", "start_post_comp",
+                                                          "end_post_comp"};
 
 /// A TestCase is one [[Tests]] entry of a scenario.
 struct TestCase {

@@ -117,4 +117,13 @@ std::string read_line(const Field& field) {
 
 std::vector<std::string> texts_of(const Value& list) { return mapped(list.items(), &Value::text); }
 
+std::map<std::string, Value> by_path(const std::string& prefix, const Value& table) {
+  std::map<std::string, Value> values;
+  for (const auto& [key, value] : table.entries()) {
+    values[prefix + key] = value;
+    values.merge(by_path(prefix + key + ".", value));
+  }
+  return values;
+}
+
 }  // namespace paceline::cloudai

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,5 +33,7 @@ int read_count(const Field& field, int least, int most);
 std::string read_line(const Field& field);
 
 std::vector<std::string> texts_of(const Value& list);
+/// Gives every value below a table, by `prefix` and its keys with dots between them.
+std::map<std::string, Value> by_path(const std::string& prefix, const Value& table);
 
 }  // namespace paceline::cloudai

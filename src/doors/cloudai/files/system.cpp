@@ -2,23 +2,22 @@
 
 #include <algorithm>
 
-#include "base/errors.h"
 #include "base/host_ranges.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/shell.h"
 #include "experiment/job_spec.h"
+#include "job/fields.h"
 
 namespace paceline::cloudai {
 namespace {
 
 using enum System::Scheduler;
 
-void read_groups(const Field& partitions, System& system) {
-  for (const Field& partition : partitions.items()) {
-    if (!partition.find("groups")) continue;
-    for (const Field& group : partition.at("groups").items()) {
+void read_groups(const Field& root, System& system) {
+  for (const Field& partition : items_at(root, "partitions")) {
+    for (const Field& group : items_at(partition, "groups")) {
       auto& nodes = system.groups[partition.at("name").text() + ":" + group.at("name").text()];
       for (const Field& range : group.at("nodes").items()) {
         for (std::string& host : read_hosts(range)) nodes.push_back(std::move(host));
@@ -54,11 +53,9 @@ System read_system(const Field& root) {
   if (const auto gpus = system.keys["gpus_per_node"].integer()) system.gpus_per_node = static_cast<int>(gpus);
   if (const auto tasks = system.keys["ntasks_per_node"].integer())
     system.tasks_per_node = static_cast<int>(tasks);
-  if (const auto partitions = root.find("partitions")) read_groups(*partitions, system);
-  if (const auto texts = root.find("extra_transient_status_errors")) {
-    for (const Field& text : texts->items()) {
-      if (trim(text.text()).empty()) text.fail("a blank text would match every error");
-    }
+  read_groups(root, system);
+  for (const Field& text : items_at(root, "extra_transient_status_errors")) {
+    if (trim(text.text()).empty()) text.fail("a blank text would match every error");
   }
   if (!system.is_slurm()) system.runtime = Container::Runtime::kAuto;
   return system;
@@ -89,12 +86,7 @@ void take_variables(const Field& table, Value& variables, Environment& secrets) 
 }
 
 std::vector<std::string> read_hosts(const Field& field) {
-  const std::string text = field.string();
-  try {
-    return expand_hosts(text);
-  } catch (const InputError& error) {
-    field.fail(error.what());
-  }
+  return parse_at(field, field.string(), expand_hosts);
 }
 
 }  // namespace paceline::cloudai

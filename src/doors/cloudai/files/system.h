@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "job/container.h"
 
+// This header reads CloudAI's system files, and the variables and hosts that its other files also have.
 namespace paceline::cloudai {
 
 /// A System is a system file: a cluster or a machine, and where its results and installed files go.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "doors/cloudai/files/system.h"
 #include "doors/cloudai/workload.h"
+#include "job/fields.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -22,10 +23,8 @@ void refuse_empty_lists(const Field& field, const std::string& path,
 }
 
 void check_search(const Field& root, const Test& test) {
-  if (const auto excluded = root.find("dse_excluded_args")) {
-    for (const Field& item : excluded->items()) {
-      if (!item.text().starts_with("cmd_args.")) item.fail("it must start with \"cmd_args.\"");
-    }
+  for (const Field& item : items_at(root, "dse_excluded_args")) {
+    if (!item.text().starts_with("cmd_args.")) item.fail("it must start with \"cmd_args.\"");
   }
   if (const auto metrics = root.find("agent_metrics"); metrics && metrics->items().empty())
     metrics->fail("name at least one metric");
@@ -40,17 +39,13 @@ void check_search(const Field& root, const Test& test) {
 
 void read_tables(const Field& root, Test& test) {
   if (const auto table = root.find("extra_env_vars")) {
-    for (const Field& entry : table->entries()) {
-      for (const Field& item : entry.value().is_list() ? entry.items() : std::vector{entry}) item.string();
-    }
+    for (const Field& entry : table->entries()) std::ranges::for_each(one_or_more(entry), &Field::string);
     Value variables = table->value();
     take_variables(*table, variables, test.secrets);
     test.definition.set("extra_env_vars", std::move(variables));
   }
-  if (const auto table = root.find("extra_cmd_args")) {
-    for (const Field& entry : table->entries()) entry.string();
-  }
-  if (const auto list = root.find("git_repos")) std::ranges::for_each(list->items(), read_repository);
+  std::ranges::for_each(entries_at(root, "extra_cmd_args"), &Field::string);
+  std::ranges::for_each(items_at(root, "git_repos"), read_repository);
   if (const auto table = root.find("training_report")) read_table(*table, keys_of("training_report"));
 }
 
@@ -63,20 +58,11 @@ void hide_secret_arguments(Test& test) {
                                entry.key.find("auth") == std::string::npos &&
                                entry.key.find("access") == std::string::npos;
     if (!is_secret_name(entry.key) || is_vocabulary) continue;
-    std::string variable = entry.key;
-    std::ranges::transform(variable, variable.begin(),
-                           [](unsigned char c) { return std::isalnum(c) != 0 ? std::toupper(c) : '_'; });
+    std::string variable = uppercase(entry.key);
+    std::ranges::replace_if(variable, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
     hide_secret(arguments, entry.key, variable, test.secrets);
   }
   test.definition.set("cmd_args", std::move(arguments));
-}
-
-void add_paths(const std::string& path, const Value& table, std::vector<std::string>& paths) {
-  for (const auto& [key, value] : table.entries()) {
-    const std::string below = std::string(path).append(".").append(key);
-    paths.push_back(below);
-    add_paths(below, value, paths);
-  }
 }
 
 }  // namespace
@@ -141,8 +127,7 @@ std::vector<std::string> unused_settings(const Test& test) {
   const Value& arguments = test.definition["cmd_args"];
   if (arguments["use_deepep_matrix"].boolean()) warn("use_deepep_matrix needs MoEBenchmark, and so");
   if (test.workload == nullptr) return warnings;
-  std::vector<std::string> paths;
-  add_paths("cmd_args", arguments, paths);
+  const std::vector<std::string> paths = names_in(by_path("cmd_args.", arguments));
   for (const std::string& path : texts_of(test.definition["dse_excluded_args"])) {
     if (std::ranges::count(paths, path) == 0)
       warn("dse_excluded_args: there is no " + path + did_you_mean(path, paths) + ", so this entry");

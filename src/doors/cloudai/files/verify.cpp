@@ -32,6 +32,8 @@ std::ptrdiff_t shared_depth(const fs::path& a, const fs::path& b) {
                        std::mismatch(first.begin(), first.end(), second.begin(), second.end()).first);
 }
 
+/// A Verifier reads all the files first, so that a scenario can find its tests among them, and then checks
+/// each.
 class Verifier {
  public:
   Verifier(const std::optional<fs::path>& tests_folder, fs::path hook_folder)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <ctime>
 
 #include "base/documents/toml.h"
@@ -74,10 +75,8 @@ void write_folder(const ScenarioPlan& plan, const TestRun& run) {
 
 std::vector<ProcessRecord> main_processes(const std::vector<NodeRecord>& records) {
   std::vector<ProcessRecord> processes;
-  for (const NodeRecord& record : records) {
-    std::ranges::copy_if(record.processes, std::back_inserter(processes),
-                         [](const ProcessRecord& process) { return process.step == kMainStep; });
-  }
+  for (const NodeRecord& record : records) std::ranges::copy(record.processes, std::back_inserter(processes));
+  std::erase_if(processes, [](const ProcessRecord& process) { return process.step != kMainStep; });
   std::ranges::sort(processes, {}, &ProcessRecord::rank);
   return processes;
 }
@@ -130,18 +129,16 @@ Value slurm_job(const TestRun& run, const engine::Trial& trial, const std::vecto
   double started = processes.empty() ? unix_seconds() : HUGE_VAL;
   double ended = processes.empty() ? started : 0;
   ExitStatus status = outcome.exit.value_or(ExitStatus{.code = processes.empty() ? 1 : 0});
-  bool was_stopped = false;
+  const bool was_stopped = !outcome.exit && std::ranges::any_of(processes, &ProcessRecord::stopped_by_agent);
   for (const ProcessRecord& process : processes) {
     started = std::min(started, process.started);
     ended = std::max(ended, process.ended);
-    was_stopped = was_stopped || process.stopped_by_agent;
   }
-  constexpr int kTerminated = 15;
-  if (was_stopped && !outcome.exit) status = {.signal = kTerminated};
+  if (was_stopped) status = {.signal = SIGTERM};
   const char* state = timed_out                              ? "TIMEOUT"
                       : outcome.cause == Cause::kNodeFailure ? "NODE_FAIL"
                       : status.ok()                          ? "COMPLETED"
-                      : was_stopped && !outcome.exit         ? "CANCELLED"
+                      : was_stopped                          ? "CANCELLED"
                                                              : "FAILED";
   return Value::map({{"job_id", parse_integer(trial.handle).value_or(0)},
                      {"name", run.of->id},

@@ -9,6 +9,7 @@
 #include "base/unicode.h"
 #include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/to_experiments.h"
+#include "job/fields.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -26,7 +27,7 @@ void add_cases(const std::string& group, const std::vector<TestCase>& cases, Set
   for (const TestCase& each : cases) {
     Value depends = Value::list();
     for (const auto& [kind, on] : each.depends)
-      depends.push(dependency_names().at(static_cast<std::size_t>(kind)) + " " + on);
+      depends.push(kDependencyNames.at(static_cast<std::size_t>(kind)) + " " + on);
     Value keys = each.test.definition;
     keys.erase("description");
     keys.set("num_nodes", each.num_nodes)
@@ -70,13 +71,11 @@ Value read_record(const fs::path& root) {
 }  // namespace
 
 void write_record(const ScenarioPlan& plan, const std::vector<std::string>& command) {
-  Value::Map settings;
-  for (const auto& [name, text] : settings_of(plan)) settings.push_back({name, text});
   write_file_atomically(plan.root / kRecordFile,
                         to_pretty_json(Value::map({{"format", kFormat},
                                                    {"directory", fs::current_path().string()},
                                                    {"command", command},
-                                                   {"settings", Value::map(std::move(settings))}})));
+                                                   {"settings", map_value(settings_of(plan))}})));
 }
 
 void check_same_plan(const ScenarioPlan& plan) {

@@ -112,9 +112,6 @@ JobSpec with_rules(const TestRun& run, JobSpec job) {
   return job;
 }
 
-std::string engine_metric(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  return "cloudai_" + name;
-}
+std::string engine_metric(std::string_view name) { return "cloudai_" + replaced(name, "-", "_"); }
 
 }  // namespace paceline::cloudai

@@ -33,6 +33,6 @@ std::vector<std::string> check_objective(const TestRun& run);
 JobSpec with_rules(const TestRun& run, JobSpec job = {});
 
 /// Gives the name in result.json of one of CloudAI's metrics, beside Paceline's own.
-std::string engine_metric(std::string name);
+std::string engine_metric(std::string_view name);
 
 }  // namespace paceline::cloudai

@@ -137,10 +137,6 @@ std::string workload_lines(const ScenarioPlan& plan, const TestRun& run) {
          "exit $status\n";
 }
 
-std::string relative_name(const ScenarioPlan& plan, const TestRun& run) {
-  return word_for(run.out.lexically_relative(plan.root));
-}
-
 }  // namespace
 
 bool runs_by_script(const System& system) {
@@ -251,11 +247,12 @@ case $1 in
   std::string calls;
   for (const std::size_t index : dependency_order(*plan.scenario)) {
     for (const TestRun& run : plan.cases[index].runs) {
-      text += fmt::format("{})\nuse_nodes {} {}\n{}{};;\n", relative_name(plan, run), run.nodes,
+      const std::string name = word_for(run.out.lexically_relative(plan.root));
+      text += fmt::format("{})\nuse_nodes {} {}\n{}{};;\n", name, run.nodes,
                           run.hosts.empty() ? "\"$SLURM_JOB_NODELIST\"" : shell_quote(join(run.hosts, ",")),
                           export_lines(run), workload_lines(plan, run));
-      calls += fmt::format("run_case {} >{} 2>{} || status=1\n", relative_name(plan, run),
-                           word_for(run.out / "stdout.txt"), word_for(run.out / "stderr.txt"));
+      calls += fmt::format("run_case {} >{} 2>{} || status=1\n", name, word_for(run.out / "stdout.txt"),
+                           word_for(run.out / "stderr.txt"));
     }
   }
   return text + "esac\n)\n\nif (($# > 0)); then\n  run_case \"$1\"\n  exit\nfi\nstatus=0\n" + calls +

@@ -13,6 +13,7 @@
 #include "doors/cloudai/workloads/templates.h"
 #include "driver/options.h"
 #include "engine/apply_workload.h"
+#include "job/fields.h"
 #include "stats/summary.h"
 
 namespace paceline::cloudai {
@@ -79,7 +80,7 @@ void check_megatron(const Field& file, Value& definition) {
       entry.fail("write this key with underscores, and no dashes");
     if (entry.value().is_map()) entry.fail("expected a value or a list, found a table");
     if (entry.key() != "save" && entry.key() != "load") continue;
-    for (const Field& folder : entry.value().is_list() ? entry.items() : std::vector{entry})
+    for (const Field& folder : one_or_more(entry))
       check_checkpoint_folder(folder, definition["extra_container_mounts"]);
   }
 }
@@ -212,12 +213,9 @@ void read_bridge(const TestRun& run, Value& values, Reading& reading) {
 
 }  // namespace
 
-Logic megatron_logic() {
-  return {.check = check_megatron, .command = megatron_command, .read = read_megatron};
-}
+const Logic kMegatronLogic{.check = check_megatron, .command = megatron_command, .read = read_megatron};
 
-Logic bridge_logic() {
-  return {.check = check_bridge, .needs = bridge_needs, .command = bridge_command, .read = read_bridge};
-}
+const Logic kBridgeLogic{
+    .check = check_bridge, .needs = bridge_needs, .command = bridge_command, .read = read_bridge};
 
 }  // namespace paceline::cloudai

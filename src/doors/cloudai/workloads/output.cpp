@@ -70,7 +70,7 @@ void read_devices(const TestRun& run, Value& values, Reading& /*reading*/) {
 
 }  // namespace
 
-Logic nccl_logic() { return {.read = read_devices}; }
+const Logic kNcclLogic{.read = read_devices};
 
 void for_each_line(const fs::path& path, const std::function<void(std::string_view)>& take) {
   if (!fs::is_regular_file(path)) return;

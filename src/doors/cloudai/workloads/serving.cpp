@@ -11,6 +11,7 @@
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/workloads/templates.h"
 #include "driver/options.h"
+#include "job/fields.h"
 #include "logs/scan/pattern.h"
 
 namespace paceline::cloudai {
@@ -99,17 +100,12 @@ void check_serving(const Field& file, Value& definition) {
   const Workload& workload = *find_workload(file.at("test_template_name"));
   const Value& defaults = std::ranges::find(workload.own_keys, "bench_cmd_args", &Key::name)->fallback;
   definition.set("bench_cmd_args", merged(defaults, definition["bench_cmd_args"]));
-  if (const auto table = file.find("semantic_eval_cmd_args"))
-    read_table(*table, keys_of("semantic_eval_cmd_args"));
   const auto custom = file.find("custom_bash");
   if (!custom) return;
   for (const Field& entry : custom->value().is_map() ? custom->entries() : std::vector{*custom}) {
     entry.string();
-    try {
-      if (custom->value().is_map()) logs::Pattern(entry.key()).check();
-    } catch (const InputError& error) {
-      entry.fail(error.what());
-    }
+    if (custom->value().is_map())
+      parse_at(entry, entry.key(), [](const std::string& regex) { logs::Pattern(regex).check(); });
   }
 }
 
@@ -215,12 +211,10 @@ std::string serving_script(const TestRun& run, const Program& program, Value val
 
 }  // namespace
 
-Logic serving_logic() {
-  return {.check = check_serving,
-          .objection = serving_objection,
-          .needs = serving_needs,
-          .add_values = count_gpus,
-          .command = serving_script};
-}
+const Logic kServingLogic{.check = check_serving,
+                          .objection = serving_objection,
+                          .needs = serving_needs,
+                          .add_values = count_gpus,
+                          .command = serving_script};
 
 }  // namespace paceline::cloudai
