@@ -20,31 +20,62 @@ namespace {
 
 using Metrics = std::map<std::string, double>;
 
-std::vector<logs::Sample> read_samples(const DerivedMetric& metric, const std::vector<OutputFile>& files,
-                                       const LogSettings& settings) {
-  const std::string wanted = metric.pattern.empty() ? metric.of : "_matched";
-  std::vector<logs::Sample> samples;
-  logs::ReadOptions options{.settings = settings};
-  if (!metric.pattern.empty()) options.settings.metrics = {{wanted, metric.pattern}};
-  options.on_sample = [&](const logs::Sample& sample) {
-    const bool is_wanted = wanted.starts_with('*')
-                               ? sample.metric.ends_with(std::string_view(wanted).substr(1))
-                               : sample.metric == wanted;
-    if (is_wanted) samples.push_back({.warmup = sample.warmup, .value = sample.value});
-  };
-  logs::read_logs(mapped(files, &OutputFile::log), options);
-  return samples;
+/// A Sampled is one value that a trial printed.
+struct Sampled {
+  double value = 0;
+  bool warmup = false;
+};
+
+/// A Reading is what one pass over some files found for a workload's rules.
+struct Reading {
+  logs::LogReport report;
+  /// By `source_of` each metric.
+  std::map<std::string, std::vector<Sampled>> samples;
+};
+
+/// This starts the name under which a pattern's matches are read. No printed metric's name starts so.
+constexpr char kMatchMark = '=';
+
+std::string source_of(const DerivedMetric& metric) {
+  return metric.pattern.empty() ? metric.of : kMatchMark + metric.pattern;
 }
 
-bool is_not_finite(const logs::Sample& sample) { return !std::isfinite(sample.value); }
+std::string watch_id(const Sign& sign) { return sign.line + '\n' + sign.unless; }
 
-std::vector<double> counted_values(const DerivedMetric& metric, std::vector<logs::Sample> samples) {
+bool is_sampled(const DerivedMetric& metric) {
+  return !metric.pattern.empty() || metric.last || metric.reduce;
+}
+
+/// Reads `files` once, for what `options` ask and for the samples of all these metrics.
+Reading read_once(const std::vector<OutputFile>& files, const std::vector<DerivedMetric>& metrics,
+                  logs::ReadOptions options) {
+  Reading reading;
+  for (const DerivedMetric& metric : metrics) {
+    if (reading.samples.try_emplace(source_of(metric)).second && !metric.pattern.empty())
+      options.settings.metrics.push_back({source_of(metric), metric.pattern});
+  }
+  const auto keep = [&](const logs::Sample& sample) {
+    for (auto& [source, samples] : reading.samples) {
+      const bool is_wanted = source.starts_with('*') && !sample.metric.starts_with(kMatchMark)
+                                 ? sample.metric.ends_with(std::string_view(source).substr(1))
+                                 : sample.metric == source;
+      if (is_wanted) samples.push_back({sample.value, sample.warmup});
+    }
+  };
+  if (!metrics.empty()) options.on_sample = keep;
+  reading.report = logs::read_logs(mapped(files, &OutputFile::log), options);
+  return reading;
+}
+
+bool is_not_finite(const Sampled& sample) { return !std::isfinite(sample.value); }
+
+std::vector<double> counted_values(const DerivedMetric& metric, std::vector<Sampled> samples) {
   std::erase_if(samples, is_not_finite);
   const std::size_t count = metric.last ? static_cast<std::size_t>(*metric.last) : samples.size();
   // In a short run the last steps could reach into the warm-up, which is therefore dropped first.
   if (metric.last && samples.size() <= 2 * count && !samples.empty() && !samples.back().warmup)
-    std::erase_if(samples, [](const logs::Sample& sample) { return sample.warmup; });
-  return mapped(std::span(samples).last(std::min(count, samples.size())), &logs::Sample::value);
+    std::erase_if(samples, [](const Sampled& sample) { return sample.warmup; });
+  return mapped(std::span(samples).last(std::min(count, samples.size())), &Sampled::value);
 }
 
 /// A Measurement holds a trial's metrics together with all those that its workload derives.
@@ -61,7 +92,7 @@ class Measurement {
   }
 
   /// Why the first check that fails does so. Empty when all hold.
-  std::string broken_check() const {
+  std::string broken_check() {
     for (const Check& check : spec_.pass.forbid) {
       for (const Sign& sign : check.any) {
         const auto seen = find(sign);
@@ -126,15 +157,29 @@ class Measurement {
                                   : "that " + sign.condition;
   }
 
+  /// The first rule that needs some files has them read for every rule with the same `file`.
+  const Reading& reading_of(const std::string& file, const std::vector<OutputFile>& files) {
+    const std::pair key(file, mapped(files, [](const OutputFile& each) { return each.log.path.string(); }));
+    if (const auto known = readings_.find(key); known != readings_.end()) return known->second;
+    logs::ReadOptions options{.settings = spec_.logs, .secrets = output_.secrets};
+    for (const std::vector<Check>* checks : {&spec_.pass.forbid, &spec_.pass.require}) {
+      for (const Check& check : *checks) {
+        for (const Sign& sign : check.any) {
+          if (!sign.line.empty() && sign.file == file)
+            options.watches.push_back({.id = watch_id(sign), .pattern = sign.line, .unless = sign.unless});
+        }
+      }
+    }
+    const auto samples_it = [&](const DerivedMetric& each) { return each.file == file && is_sampled(each); };
+    return readings_[key] = read_once(files, those(spec_.metrics, samples_it), std::move(options));
+  }
+
   /// The line that shows the sign, or else a description of it. Nothing when the trial does not show it.
-  std::optional<std::string> find(const Sign& sign) const {
+  std::optional<std::string> find(const Sign& sign) {
     if (!sign.line.empty()) {
-      const auto matches =
-          logs::read_logs(
-              mapped(files_of(output_, sign.file), &OutputFile::log),
-              {.watches = {{.pattern = sign.line, .unless = sign.unless, .secrets = output_.secrets}}})
-              .watched;
-      return matches.empty() ? std::nullopt : std::optional(matches.begin()->second.front().text);
+      const auto& watched = reading_of(sign.file, files_of(output_, sign.file)).report.watched;
+      const auto matches = watched.find(watch_id(sign));
+      return matches == watched.end() ? std::nullopt : std::optional(matches->second.front().text);
     }
     const bool is_seen = !sign.file.empty()     ? !files_of(output_, sign.file).empty()
                          : !sign.metric.empty() ? all_.contains(sign.metric)
@@ -155,12 +200,12 @@ class Measurement {
   }
 
   std::optional<double> value_in(const std::vector<OutputFile>& files, const DerivedMetric& metric) {
-    if (metric.pattern.empty() && !metric.last && !metric.reduce) {
-      const Metrics figures =
-          logs::read_logs(mapped(files, &OutputFile::log), {.settings = spec_.logs}).metrics;
+    const Reading& reading = reading_of(metric.file, files);
+    if (!is_sampled(metric)) {
+      const Metrics& figures = reading.report.metrics;
       return figures.contains(metric.of) ? std::optional(figures.at(metric.of)) : std::nullopt;
     }
-    const std::vector<logs::Sample> samples = read_samples(metric, files, spec_.logs);
+    const std::vector<Sampled>& samples = reading.samples.at(source_of(metric));
     if (std::ranges::any_of(samples, is_not_finite)) {
       notes_.insert("The output gives " + metric.name +
                     " a value that is not finite, which was not counted.");
@@ -176,6 +221,8 @@ class Measurement {
   const TrialOutput& output_;
   Expression::Names all_;
   Metrics derived_;
+  /// By a rule's `file` and the paths that were read for it, which may be those of one node.
+  std::map<std::pair<std::string, std::vector<std::string>>, Reading> readings_;
   std::ptrdiff_t steps_ = 0;
   std::set<std::string> notes_;
 };
@@ -231,9 +278,15 @@ std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& f
   return found;
 }
 
-std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
-                               const LogSettings& settings) {
-  return counted_values(metric, read_samples(metric, files, settings));
+std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files) {
+  return counted_values(metric, read_once(files, {metric}, {}).samples.at(source_of(metric)));
+}
+
+void fail_by_pass_rule(const std::string& why, const TrialOutput& output, Outcome& outcome) {
+  outcome.status = TrialStatus::kFailed;
+  outcome.cause = Cause::kUnknown;
+  outcome.evidence = masked(why, output.secrets);
+  outcome.detectors.failures = {kPassRuleDetector};
 }
 
 void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {
@@ -241,7 +294,7 @@ void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& out
 }
 
 void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& outcome) {
-  const Measurement measured(spec, output, outcome);
+  Measurement measured(spec, output, outcome);
   const bool excused = is_excused(spec.pass, outcome);
   const bool timed_out = outcome.cause == Cause::kTimeLimit;
   const bool ended_well = excused || outcome.status == TrialStatus::kPassed;
@@ -259,9 +312,7 @@ void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& out
     outcome.detectors.failures.clear();
     std::ranges::copy(measured.doubts(), std::back_inserter(outcome.notes));
   } else if (!timed_out) {
-    outcome.status = TrialStatus::kFailed;
-    outcome.cause = Cause::kUnknown;
-    outcome.detectors.failures = {kPassRuleDetector};
+    fail_by_pass_rule(outcome.evidence, output, outcome);
   }
 }
 

@@ -32,7 +32,7 @@ struct TrialOutput {
   /// The rules' globs are relative to this folder.
   fs::path folder;
   std::vector<OutputFile> files;
-  /// A rule may quote a file that the job wrote itself, which no agent has masked.
+  /// A rule may quote or copy a file that the job wrote itself, which no agent has masked.
   Masks secrets;
 };
 
@@ -43,8 +43,10 @@ std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& f
 std::optional<double> reduced(const std::vector<double>& values, Reduction how);
 
 /// Reads the samples that a metric with `of` or `pattern` is reduced from. They are not yet scaled.
-std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files,
-                               const LogSettings& settings = {});
+std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files);
+
+/// Fails a trial that ended well. Every rule fails one through this, since `why` may quote a secret.
+void fail_by_pass_rule(const std::string& why, const TrialOutput& output, Outcome& outcome);
 
 /// Adds the workload's metrics to `outcome`, unless the trial was cut short too early to give any.
 void derive_metrics(const JobSpec& spec, const TrialOutput& output, Outcome& outcome);

@@ -309,9 +309,6 @@ class TrialJudge {
     apply_workload(spec_, output_, outcome_);
     if (spec_.pass.performance && outcome_.status == TrialStatus::kPassed)
       check_performance(*spec_.pass.performance, output_, job_, handle, outcome_);
-    // The performance rule may quote a table that the job wrote itself.
-    if (std::ranges::count(outcome_.detectors.failures, kPassRuleDetector) > 0)
-      outcome_.evidence = masked(outcome_.evidence, output_.secrets);
     if (!ended_well || logged == Cause::kNone || logged == Cause::kUnknown) return;
     const bool passed = outcome_.status == TrialStatus::kPassed;
     outcome_.notes.push_back((passed ? kPassedDespite : "A trial that broke its pass rule also shows: ") +

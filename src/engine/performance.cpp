@@ -158,31 +158,30 @@ fs::path fresh_file(const fs::path& pattern, const fs::path& trial_folder) {
 }
 
 /// Finds the rows that the trial reported, and names their table in `captured`.
-std::vector<ReportedRow> find_rows(const PerformanceRule& rule, const fs::path& folder, const Job& job,
+std::vector<ReportedRow> find_rows(const PerformanceRule& rule, const TrialOutput& output, const Job& job,
                                    const std::string& handle, Groups& captured) {
-  const Masks secrets = masks_of(job.secrets);
   const auto placed = [&](const std::string& name) {
     return (fs::path(job.directory) / name).lexically_normal();
   };
   for (const std::string& pattern : rule.files) {
-    const fs::path file = fresh_file(placed(replaced(pattern, "{job}", handle)), folder);
+    const fs::path file = fresh_file(placed(replaced(pattern, "{job}", handle)), output.folder);
     if (file.empty()) continue;
-    std::vector<ReportedRow> rows = logs::read_reported_rows({file}, secrets);
+    std::vector<ReportedRow> rows = logs::read_reported_rows({file}, output.secrets);
     if (std::error_code absent; fs::equivalent(file, placed(rule.shared), absent)) {
       rows.erase(rows.begin(), rows.begin() + std::min<std::ptrdiff_t>(rule.shared_rows, std::ssize(rows)));
       std::erase_if(rows, [&](const ReportedRow& row) { return row.cells["machine_name"].text() != handle; });
       if (rows.empty()) break;
     } else {
-      write_file_atomically(folder / kCopiedTable, masked(read_file(file), secrets));
+      write_file_atomically(output.folder / kCopiedTable, masked(read_file(file), output.secrets));
       captured["table"] = pattern;
     }
     captured["performance"] = file;
     return rows;
   }
-  const std::vector<fs::path> tables = node_tables(rule, folder, job.nodes);
+  const std::vector<fs::path> tables = node_tables(rule, output.folder, job.nodes);
   if (std::ranges::none_of(tables, [](const fs::path& file) { return fs::exists(file); })) return {};
-  for (const fs::path& table : tables) apply_masks(table, secrets);
-  std::vector<ReportedRow> rows = logs::read_reported_rows(tables, secrets);
+  for (const fs::path& table : tables) apply_masks(table, output.secrets);
+  std::vector<ReportedRow> rows = logs::read_reported_rows(tables, output.secrets);
   captured.insert({{"performance", table_name(rule)}, {"table", rule.table}});
   return rows;
 }
@@ -204,7 +203,7 @@ void add_metrics(const std::vector<ReportedRow>& rows, Outcome& outcome) {
 std::string missing_performance(const PerformanceRule& rule, const TrialOutput& output, const Job& job,
                                 const std::string& handle, Outcome& outcome) {
   Groups& captured = outcome.detectors.captured;
-  if (const auto rows = find_rows(rule, output.folder, job, handle, captured); !rows.empty()) {
+  if (const auto rows = find_rows(rule, output, job, handle, captured); !rows.empty()) {
     add_metrics(rows, outcome);
     const auto failed = std::ranges::count(rows, ReportedRow::Status::kFailure, &ReportedRow::status);
     if (failed == 0) return "";
@@ -230,14 +229,11 @@ void check_performance(const PerformanceRule& rule, const TrialOutput& output, c
     return;
   }
   try {
-    outcome.evidence = missing_performance(rule, output, job, handle, outcome);
+    const std::string missing = missing_performance(rule, output, job, handle, outcome);
+    if (!missing.empty()) fail_by_pass_rule(missing, output, outcome);
   } catch (const InputError& error) {
-    outcome.evidence = masked(error.what(), masks_of(job.secrets));
+    fail_by_pass_rule(error.what(), output, outcome);
   }
-  if (outcome.evidence.empty()) return;
-  outcome.status = TrialStatus::kFailed;
-  outcome.cause = Cause::kUnknown;
-  outcome.detectors.failures = {kPassRuleDetector};
 }
 
 std::vector<ReportedRow> reported_rows(const PerformanceRule& rule, const fs::path& trial_folder, int nodes,

@@ -44,7 +44,7 @@ class WatchReader : public PatternReader {
       for (auto& [name, group] : found->groups) group = shortened(group, kLongestGroup);
       const auto& accepts = scan_.options().watches[index].accepts;
       if (accepts && !accepts(found->groups)) continue;
-      const std::string shown = masked(text, scan_.options().watches[index].secrets);
+      const std::string shown = masked(text, scan_.options().secrets);
       matches_[index].push_back(
           {scan_.file(), line.number, excerpt(shown, found->begin), std::move(found->groups)});
     }

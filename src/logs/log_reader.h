@@ -34,8 +34,6 @@ struct Watch {
   std::function<bool(const std::map<std::string, std::string>&)> accepts;
   /// When set, a line that also matches this regular expression does not count.
   std::string unless;
-  /// These are masked before a long line is cut, since a part of a secret would no longer be recognised.
-  Masks secrets;
 };
 inline constexpr std::size_t kMaxWatchMatches = 8;
 
@@ -57,6 +55,8 @@ struct Sample {
 struct ReadOptions {
   LogSettings settings;
   std::vector<Watch> watches;
+  /// A watched line is masked before it is cut, since a part of a secret would no longer be recognised.
+  Masks secrets;
   /// Settles the order of events between files whose lines carry no times.
   std::optional<int> first_dead_rank;
   /// Gets every value as it is read, so that a series of any length takes no memory.

@@ -120,6 +120,38 @@ metrics:
                 {"early", 9000}, {"late_s", 0.1}, {"any", 100}, {"steady", 100}, {"half", 6}}));
 }
 
+TEST_F(WorkloadRules, AllRulesAboutOneFileShareOneReadingOfIt) {
+  const std::string log = steps(8) + "rate 3\nrate 5\nan Error, harmless\ndone\n";
+  // A source gives its bytes only once.
+  ByteSource source("0.out", log);
+  const engine::TrialOutput output{dir_.path(), {{.log = {dir_.write("0.out", "unread"), 0, &source}}}};
+  const JobSpec spec = workload_from(R"yaml(
+metrics:
+  steady: {of: step_time_ms}
+  late: {of: '*_ms', last: 2}
+  all: {of: '*', reduce: min}
+  total: {pattern: 'rate (\S+)', reduce: sum, across_nodes: sum}
+  first: {pattern: 'rate (\S+)', reduce: first}
+pass:
+  forbid: [{line: Error, unless: harmless}]
+  require: [{line: Error}, {any: [{line: absent}, {line: done}]}]
+)yaml");
+  Outcome outcome;
+  engine::apply_workload(spec, output, outcome);
+  EXPECT_EQ(outcome.evidence, "");
+  EXPECT_EQ(outcome.metrics, (std::map<std::string, double>{
+                                 {"steady", 100}, {"late", 100}, {"all", 13}, {"total", 8}, {"first", 3}}));
+}
+
+TEST_F(WorkloadRules, AQuotedLineIsMaskedEvenWhereItIsCut) {
+  const std::string secret = "head" + std::string(600, 's');
+  dir_.write("own.log", "Error: " + secret + "\n");
+  Outcome outcome;
+  engine::apply_workload(workload_from("pass: {forbid: [{line: Error, file: own.log}]}"),
+                         {.folder = dir_.path(), .secrets = {{secret}}}, outcome);
+  EXPECT_TRUE(has_text(outcome.evidence, "forbids: Error: ********"));
+}
+
 TEST_F(WorkloadRules, APatternIsFoundAtEitherEndOfAHugeLine) {
   dir_.write("r.json", R"({"first": 1.5, "text": ")" + std::string(6 * kMebibyte, 'x') + R"(", "last": 2})");
   const Outcome outcome = judge(R"yaml(metrics:

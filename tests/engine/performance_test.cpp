@@ -37,6 +37,23 @@ TEST(Performance, TakesTheFirstFigure) {
             "none");
 }
 
+TEST(Performance, MasksTheSecretsOfTheOutputInATableAndInItsFaults) {
+  const TempDir dir;
+  const engine::TrialOutput output{.folder = dir.path(), .secrets = {{"hunter22"}}};
+  const fs::path table = dir.write("t.csv", "model,performance,metric\nhunter22,5,qps\n");
+  Outcome outcome;
+  engine::check_performance({.table = "t.csv"}, output, {}, "", outcome);
+  EXPECT_EQ(outcome.metric("********_qps"), 5);
+  EXPECT_EQ(read_file(table), "model,performance,metric\n********,5,qps\n");
+
+  dir.write(kJobFile, "{}");
+  fs::last_write_time(dir / kJobFile, fs::last_write_time(table) - std::chrono::hours(1));
+  dir.write("work/own.csv", "hunter22,other\n1,2\n");
+  engine::check_performance({.files = {"own.csv"}}, output, {.directory = dir / "work"}, "", outcome);
+  EXPECT_EQ(outcome.status, TrialStatus::kFailed);
+  EXPECT_TRUE(outcome.evidence.ends_with("it has ********, other")) << outcome.evidence;
+}
+
 TEST(Performance, KeepsTheLastNodesFigureAndCountsAGlobalOneOnce) {
   EXPECT_EQ(combined({"", "", "performance: 7 qps"}), "7 qps");
   EXPECT_EQ(combined({"performance: 1000.2 qps", "performance: 999.9 qps"}), "1000.2 qps");
