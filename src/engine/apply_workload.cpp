@@ -133,6 +133,11 @@ class Measurement {
                        ".");
       }
     }
+    for (const auto& [files, reading] : readings_) {
+      for (const logs::Remark& remark : reading.report.remarks) {
+        if (remark.kind == "damaged") notes.insert(remark.text);
+      }
+    }
     for (const DerivedMetric& metric : spec_.metrics) {
       if (!metric.name.starts_with('_') && !derived_.contains(metric.name))
         notes.insert("A trial passed with no value for the metric " + metric.name + ".");

@@ -71,6 +71,9 @@ TEST_F(WorkloadRules, ACheckThatCannotBeMadeIsNotPassedInSilence) {
   };
   EXPECT_TRUE(has_text(notes("{condition: sped > 9}").at(0), "that sped > 9, which was not checked"));
   EXPECT_TRUE(has_text(notes("{line: ERROR, file: stderror}").at(0), "has no file stderror"));
+  dir_.write("a.log", "fine\n");
+  dir_.write("b.log", "PK\3\4 an archive, which may hold the line\n");
+  EXPECT_TRUE(has_text(notes("{line: ERROR, file: '*.log'}").at(0), "b.log, the data is an archive"));
   EXPECT_TRUE(notes("{condition: speed > 9}, {line: ERROR, file: stderr}, {file: core}").empty());
   EXPECT_EQ(judge("pass: {require: [{condition: sped > 1}]}", {"done\n"}).evidence,
             "the pass rule requires that sped > 1, but a metric that it names has no value");
