@@ -100,6 +100,11 @@ void add_parameters(const Field& map, Entry& entry) {
   }
 }
 
+/// An entry with no command names a program of Paceline's own, which an experiment gets as it is.
+bool is_own_program(const std::string& name, const Catalogue& entries) {
+  return entries.contains(name) && entries.at(name).keys["command"].is_null();
+}
+
 void add_entry(const fs::path& file, const Value& document, const std::string& source, Catalogue& entries) {
   const Field root(document, file);
   std::vector<std::string> allowed = job_keys();
@@ -111,7 +116,7 @@ void add_entry(const fs::path& file, const Value& document, const std::string& s
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
   };
-  if (!std::ranges::all_of(name, is_plain) || (name == kRaceWorkload && source != kBuiltIn))
+  if (!std::ranges::all_of(name, is_plain) || is_own_program(name, entries))
     root.fail(
         "the file's name is the workload's: letters, digits, dashes, dots and underscores, and not race");
 
@@ -129,7 +134,7 @@ void add_entry(const fs::path& file, const Value& document, const std::string& s
   JobSpec checked;
   read_job_keys(Field(keys, file), {}, checked);
   entry.keys = combined(entry.keys, keys);
-  if (entry.keys["command"].is_null() && name != kRaceWorkload) root.fail("a workload needs a command");
+  if (entry.keys["command"].is_null() && source != kBuiltIn) root.fail("a workload needs a command");
   for (const Parameter& parameter : entry.parameters) {
     if (parameter.type == Type::kStrings &&
         mentions(to_json(spliced(entry.keys, parameter.name, {})), parameter.name))
@@ -253,8 +258,8 @@ class Expansion {
     const Field& program = item.find("workload") || item.find("command") ? item : root_;
     const std::string name = program.value()["workload"].text();
     const bool is_replaced = has_command_ && (is_root || &program == &root_);
-    if (name.empty() || name == kRaceWorkload || is_replaced || program.find("command") ||
-        registry_.workloads.contains(name) || !catalogue().contains(name))
+    if (name.empty() || is_replaced || program.find("command") || registry_.workloads.contains(name) ||
+        !catalogue().contains(name) || is_own_program(name, catalogue()))
       return item.value();
     const Entry& entry = catalogue().at(name);
     for (const Field* job : {&root_, &item}) {

@@ -243,6 +243,8 @@ TEST_F(Workloads, ABadFileIsNamedAndStopsOnlyWhatNeedsTheCatalogue) {
   }
   EXPECT_EQ(run_file("workload: fio").status, 2);
   EXPECT_EQ(run_file("command: [echo]").status, 0);
+  variables_["PACELINE_WORKLOADS"] = dir_.write("race.yaml", start).string();
+  EXPECT_TRUE(has_text(paceline({"workloads"}).err, "and not race"));
 }
 
 }  // namespace
