@@ -56,3 +56,10 @@ vendors:
 defaults:
   HSA_DISABLE_CACHE: "0"
   TORCH_ROCM_FA_PREFER_CK: "0"
+
+# The environments that aorta's recipes can name without a file of their own.
+environments:
+  local: {}
+  default: {}
+  emulated-rocjitsu: {emulator: rocjitsu, mirage_profile: mi350x}
+  emulated-rocjitsu-dbt: {emulator: rocjitsu-dbt, mirage_profile: dbt-mi350x}

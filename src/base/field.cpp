@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -49,11 +50,7 @@ std::string Field::string() const {
   return spelling;
 }
 
-std::vector<std::string> Field::texts() const {
-  std::vector<std::string> texts;
-  for (const Field& item : items()) texts.push_back(item.text());
-  return texts;
-}
+std::vector<std::string> Field::texts() const { return mapped(items(), &Field::text); }
 
 std::size_t Field::choice(const std::vector<std::string>& choices) const {
   const std::string chosen = text();
@@ -118,9 +115,7 @@ std::vector<Field> Field::items() const {
 
 std::vector<Field> Field::entries() const {
   expect(value_->is_map(), "a map of keys and values");
-  std::vector<Field> fields;
-  for (const auto& [key, value] : value_->entries()) fields.push_back(entry(value, key));
-  return fields;
+  return mapped(value_->entries(), [&](const Value::Entry& each) { return entry(each.value, each.key); });
 }
 
 std::optional<Field> Field::find(std::string_view key) const {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/unicode.h"
 
 namespace paceline {
@@ -124,11 +125,7 @@ Json converted(const Value& value) {
   if (value.kind() == Value::Kind::kBoolean) return value.boolean();
   if (value.kind() == Value::Kind::kInteger) return value.integer();
   if (value.kind() == Value::Kind::kReal) return value.number();
-  if (value.is_list()) {
-    Json list = Json::array();
-    for (const Value& item : value.items()) list.push_back(converted(item));
-    return list;
-  }
+  if (value.is_list()) return mapped(value.items(), converted);
   Json::object_t map;
   map.reserve(value.entries().size());
   for (const auto& [key, item] : value.entries()) map.emplace_back(key, converted(item));

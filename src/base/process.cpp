@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -16,9 +17,7 @@ namespace paceline {
 namespace {
 
 std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  auto pointers = mapped(strings, [](const std::string& text) { return const_cast<char*>(text.c_str()); });
   pointers.push_back(nullptr);
   return pointers;
 }
@@ -53,10 +52,8 @@ pid_t start(const SpawnRequest& request, const sigset_t* inherited) {
   const auto program = find_program(name, path == environment.end() ? "/usr/bin:/bin" : path->second);
   if (!program) throw RunError("cannot start " + shell_quote(name) + ": no such program on PATH");
 
-  std::vector<std::string> assignments;
-  assignments.reserve(environment.size());
-  for (const auto& [key, value] : environment)
-    assignments.push_back(std::string(key).append("=").append(value));
+  const auto assignments =
+      mapped(environment, [](const auto& each) { return each.first + "=" + each.second; });
   std::vector<char*> arguments = c_strings(request.arguments);
   std::vector<char*> variables = c_strings(assignments);
 

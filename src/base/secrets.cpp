@@ -8,6 +8,7 @@
 #include <cctype>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline {
@@ -204,10 +205,7 @@ bool is_distinctive(std::string_view password) {
 }
 
 Masks masks_of(const Environment& secrets) {
-  Masks masks;
-  masks.reserve(secrets.size());
-  for (const auto& secret : secrets) masks.push_back({secret.second});
-  return masks;
+  return mapped(secrets, [](const auto& secret) { return Mask{secret.second}; });
 }
 
 void add_url_masks(std::string_view text, Masks& masks) {

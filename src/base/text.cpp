@@ -6,6 +6,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/lists.h"
+
 namespace paceline {
 namespace {
 
@@ -158,10 +160,7 @@ std::string shell_quote(std::string_view word) {
 }
 
 std::string shell_command(const std::vector<std::string>& words) {
-  std::vector<std::string> quoted;
-  quoted.reserve(words.size());
-  for (const std::string& word : words) quoted.push_back(shell_quote(word));
-  return join(quoted, " ");
+  return join(mapped(words, shell_quote), " ");
 }
 
 }  // namespace paceline

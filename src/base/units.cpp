@@ -13,15 +13,11 @@ namespace paceline {
 namespace {
 
 std::optional<double> unit_seconds(std::string_view unit) {
-  struct Unit {
-    std::string_view names;
-    double seconds;
-  };
-  static constexpr Unit kUnits[] = {{"ms", 0.001},
-                                    {"s sec secs second seconds", 1},
-                                    {"m min mins minute minutes", 60},
-                                    {"h hr hrs hour hours", 3600},
-                                    {"d day days", 86400}};
+  static constexpr std::pair<std::string_view, double> kUnits[] = {{"ms", 0.001},
+                                                                   {"s sec secs second seconds", 1},
+                                                                   {"m min mins minute minutes", 60},
+                                                                   {"h hr hrs hour hours", 3600},
+                                                                   {"d day days", 86400}};
   for (const auto& [names, seconds] : kUnits) {
     if (is_among(unit, names)) return seconds;
   }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -165,8 +166,7 @@ std::string python_literal(const Value& value) {
     }
     return literal + quote;
   }
-  std::vector<std::string> parts;
-  for (const Value& item : value.items()) parts.push_back(python_literal(item));
+  std::vector<std::string> parts = mapped(value.items(), python_literal);
   for (const auto& [key, item] : value.entries())
     parts.push_back(python_literal(key) + ": " + python_literal(item));
   return value.is_list() ? "[" + join(parts, ", ") + "]" : "{" + join(parts, ", ") + "}";

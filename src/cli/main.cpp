@@ -14,7 +14,6 @@ namespace paceline::cli {
 
 Command build_command();
 Command bundle_command();
-using cloudai::cloudai_command;
 Command compare_command();
 Command completion_command();
 Command demo_command();
@@ -24,7 +23,6 @@ Command export_command();
 Command history_command();
 Command manual_command();
 Command metrics_command();
-
 Command race_command();
 Command report_command();
 Command resume_command();
@@ -39,13 +37,27 @@ Command program() {
               "Runs and measures distributed AI workloads, names the rank and the cause when one is slow,\n"
               "wrong or hung, and finds the setting that cures it.",
           .footer = "Exit status: 0 good news, 1 bad news, 2 bad usage or input, 3 could not run.",
-          .subcommands = {aorta::aorta_command(), build_command(),    bundle_command(),
-                          cloudai_command(),      compare_command(),  completion_command(),
-                          demo_command(),         diagnose_command(), doctor_command(),
-                          export_command(),       history_command(),  madengine::madengine_command(),
-                          manual_command(),       metrics_command(),  driver::mitigations_command(),
-                          race_command(),         report_command(),   resume_command(),
-                          run_command(),          selftest_command(), trace_command(),
+          .subcommands = {aorta::aorta_command(),
+                          build_command(),
+                          bundle_command(),
+                          cloudai::cloudai_command(),
+                          compare_command(),
+                          completion_command(),
+                          demo_command(),
+                          diagnose_command(),
+                          doctor_command(),
+                          export_command(),
+                          history_command(),
+                          madengine::madengine_command(),
+                          manual_command(),
+                          metrics_command(),
+                          driver::mitigations_command(),
+                          race_command(),
+                          report_command(),
+                          resume_command(),
+                          run_command(),
+                          selftest_command(),
+                          trace_command(),
                           workloads_command()}};
 }
 

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/program.h"
@@ -44,9 +45,7 @@ std::string without_credentials(std::string word) {
 void refuse_extras(const CLI::App& app, const Command& command, const std::string& path) {
   if (app.remaining().empty()) return;
   const std::string word = without_credentials(app.remaining().front());
-  std::vector<std::string> known;
-  known.reserve(command.options.size() + command.subcommands.size());
-  for (const Option& option : command.options) known.push_back(last_name(option));
+  std::vector<std::string> known = mapped(command.options, last_name);
   for (const Command& child : command.subcommands) known.push_back(child.name);
   const bool is_option = word.starts_with('-');
   const std::string what = is_option     ? "unknown option"

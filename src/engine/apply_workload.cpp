@@ -268,19 +268,18 @@ std::optional<double> reduced(const std::vector<double>& values, Reduction how) 
 }
 
 std::vector<OutputFile> files_of(const TrialOutput& output, const std::string& file) {
-  std::vector<OutputFile> found;
   if (!names_output(file)) {
+    std::vector<OutputFile> found;
     const fs::path glob = fs::path(file).lexically_normal();
     find_files(output.folder, glob.begin(), glob, found);
     std::ranges::sort(found, {}, [](const OutputFile& each) { return each.log.path; });
     return found;
   }
-  std::ranges::copy_if(output.files, std::back_inserter(found), [&](const OutputFile& each) {
+  return those(output.files, [&](const OutputFile& each) {
     std::error_code absent;
     const bool is_meant = file.empty() ? !each.only_prepares : file == "every-step" || file == each.stream;
     return is_meant && fs::is_regular_file(each.log.path, absent) && !fs::is_empty(each.log.path, absent);
   });
-  return found;
 }
 
 std::vector<double> samples_of(const DerivedMetric& metric, const std::vector<OutputFile>& files) {

@@ -21,16 +21,9 @@ std::vector<logs::Watch> tier_watches(std::string_view tier, const DetectorSetti
 std::string id_of(const OutputPattern& pattern) { return "custom:" + pattern.id; }
 
 const char* exit_detector(const ExitStatus& status) {
-  switch (status.signal) {
-    case SIGSEGV:
-      return "tier1:sigsegv";
-    case SIGABRT:
-      return "tier1:sigabrt";
-    case SIGBUS:
-      return "tier1:sigbus";
-    default:
-      return "tier1:exit_nonzero";
-  }
+  static const std::map<int, const char*> by_signal = {
+      {SIGSEGV, "tier1:sigsegv"}, {SIGABRT, "tier1:sigabrt"}, {SIGBUS, "tier1:sigbus"}};
+  return by_signal.contains(status.signal) ? by_signal.at(status.signal) : "tier1:exit_nonzero";
 }
 
 bool has_core_file(const fs::path& folder) {

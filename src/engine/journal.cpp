@@ -17,6 +17,7 @@
 #include "experiment/experiment_file.h"
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
+#include "job/fields.h"
 
 namespace paceline::engine {
 namespace {
@@ -70,9 +71,7 @@ Round read_round(const Field& event, const RunState& state) {
       round.added->parts.push_back(read_index(part, state.experiment().cases.size()));
     }
   }
-  if (const auto points = event.find("points")) {
-    for (const Field& point : points->items()) round.points.push_back(read_point(point, state));
-  }
+  for (const Field& point : items_at(event, "points")) round.points.push_back(read_point(point, state));
   for (const Field& index : event.at("cases").items()) {
     round.cases.push_back(
         read_index(index, state.case_count() + round.points.size() + (round.added ? 1 : 0)));

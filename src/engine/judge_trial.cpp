@@ -232,12 +232,11 @@ class TrialJudge {
                                                 count_of(job_.nodes, "node") + " reported back");
     }
     if (!seen_.first_failed) {
-      if (stopped(StopReason::kProcessFailed) && !seen_.timed_out && !seen_.stopped_as_hung &&
-          !stopped(StopReason::kCancelled)) {
-        return set_not_started("a step after the main one could not start; see agent.node-*.err");
-      }
-      const bool cancelled = stopped(StopReason::kCancelled) && !seen_.timed_out && !seen_.stopped_as_hung;
-      return cancelled && set_error(Cause::kUnknown, "the job was cancelled from outside");
+      if (seen_.timed_out || seen_.stopped_as_hung) return false;
+      if (stopped(StopReason::kCancelled))
+        return set_error(Cause::kUnknown, "the job was cancelled from outside");
+      return stopped(StopReason::kProcessFailed) &&
+             set_not_started("a step after the main one could not start; see agent.node-*.err");
     }
     // With these exit statuses a shell, the loader and race say that they could not start the work.
     const int code = seen_.first_failed->status.code;
@@ -280,13 +279,12 @@ class TrialJudge {
   }
 
   void read_report() {
-    if (auto found = find_workload_report(seen_.folder)) {
-      WorkloadReport& report = *found;
-      for (const auto& [name, value] : report.metrics) outcome_.metrics[name] = value;
-      if (!report.step_times_ms.empty())
-        outcome_.metrics[kStepTimeMetric] = stats::median_estimate(report.step_times_ms).value;
-      outcome_.findings = std::move(report.findings);
-      outcome_.notes.insert(outcome_.notes.begin(), report.notes.begin(), report.notes.end());
+    if (auto report = find_workload_report(seen_.folder)) {
+      for (const auto& [name, value] : report->metrics) outcome_.metrics[name] = value;
+      if (!report->step_times_ms.empty())
+        outcome_.metrics[kStepTimeMetric] = stats::median_estimate(report->step_times_ms).value;
+      outcome_.findings = std::move(report->findings);
+      outcome_.notes.insert(outcome_.notes.begin(), report->notes.begin(), report->notes.end());
     }
     outcome_.metrics.emplace(kWallTimeMetric, seen_.seconds);
   }
@@ -396,10 +394,6 @@ Outcome judge_stopped_trial(const JobSpec& spec, const Job& job, const fs::path&
     outcome.notes.push_back(std::string("A stopped trial's files are unreadable: ") + error.what());
   }
   return outcome;
-}
-
-Outcome could_not_start(const std::string& why) {
-  return {.status = TrialStatus::kError, .cause = Cause::kUserError, .evidence = why};
 }
 
 Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end,

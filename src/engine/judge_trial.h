@@ -19,7 +19,4 @@ Outcome judge_stopped_trial(const JobSpec& spec, const Job& job, const fs::path&
 /// Lists the output of a trial's processes from its nodes' records. `job` tells which steps only prepare.
 TrialOutput trial_output(const fs::path& folder, const Job& job = {});
 
-/// The outcome of a trial that never ran.
-Outcome could_not_start(const std::string& why);
-
 }  // namespace paceline::engine

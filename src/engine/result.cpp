@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/overloaded.h"
 #include "engine/planners/planner.h"
 #include "engine/search/scores.h"
@@ -223,17 +224,15 @@ Value effect_value(const Effect& effect) {
 
 Value search_value(const Result& result) {
   if (!result.search()) return {};
-  Value ties = Value::list();
-  for (const std::size_t index : result.search()->ties) ties.push(result.cases[index].name);
-  Value effects = Value::list();
-  for (const Effect& effect : result.search()->effects) effects.push(effect_value(effect));
+  const auto ties =
+      mapped(result.search()->ties, [&](std::size_t index) { return result.cases[index].name; });
   Value progress = Value::list();
   for (const auto& [index, score, is_rerun] : result.search()->progress)
     progress.push(Value::map({{"case", result.cases[index].name}, {"score", score}, {"rerun", is_rerun}}));
   return Value::map({{"method", name_of(result.search()->method)},
                      {"points", result.search()->points},
-                     {"ties", std::move(ties)},
-                     {"effects", std::move(effects)},
+                     {"ties", ties},
+                     {"effects", mapped(result.search()->effects, effect_value)},
                      {"progress", std::move(progress)}});
 }
 
@@ -271,8 +270,7 @@ Result make_result(const RunState& state, const fs::path& folder) {
 Value to_value(const Result& result) {
   // A search's ratios are to its best point, which result.json calls the baseline.
   const bool has_baseline = result.baseline() || result.best;
-  Value cases = Value::list();
-  for (const CaseResult& each : result.cases) cases.push(case_value(each, result));
+  Value cases = mapped(result.cases, [&](const CaseResult& each) { return case_value(each, result); });
   return Value::map({{"format", kResultFormat},
                      {"name", result.name},
                      {"seed", result.seed},

@@ -168,17 +168,14 @@ class Loop {
   void start(std::size_t trial) {
     const Trial& planned = state_.trials()[trial];
     Active active{.trial = trial, .folder = folder_of(trial)};
-    if (const auto problem = launch::unknown_workload(case_of(trial).job)) {
-      record(trial, could_not_start(*problem));
-      return;
-    }
     try {
+      if (const auto problem = launch::unknown_workload(case_of(trial).job)) throw InputError(*problem);
       // Not every point of a sweep was checked beforehand.
       if (state_.experiment().search()) launch::check_case(case_of(trial), state_.experiment());
       active.job =
           trial_job(state_.experiment(), case_of(trial), planned.number, journal_.identity().directory);
     } catch (const InputError& error) {
-      record(trial, could_not_start(error.what()));
+      record(trial, {.status = TrialStatus::kError, .cause = Cause::kUserError, .evidence = error.what()});
       return;
     }
     active.job.id = next_job_id(trial);

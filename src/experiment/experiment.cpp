@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/overloaded.h"
 #include "base/secrets.h"
 #include "base/unicode.h"
@@ -11,11 +12,9 @@ namespace paceline {
 namespace {
 
 std::vector<std::string> all_worth_trying(const Registry& registry) {
-  std::vector<std::string> names;
-  for (const auto& [name, entry] : registry.mitigations) {
-    if (!std::ranges::all_of(entry.variables, restates_default)) names.push_back(name);
-  }
-  return names;
+  return those(names_in(registry.mitigations), [&](const std::string& name) {
+    return !std::ranges::all_of(registry.mitigations.at(name).variables, restates_default);
+  });
 }
 
 /// A mitigation's name, or VARIABLE=VALUE.

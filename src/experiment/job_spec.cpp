@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "experiment/settings/profilers.h"
 #include "job/fields.h"
@@ -228,12 +229,10 @@ LogSettings metric_declarations(const JobSpec& spec) {
 }
 
 Variables changed_variables(const JobSpec& spec, const JobSpec& baseline) {
-  Variables changed;
-  for (const Variable& variable : spec.env) {
+  return those(spec.env, [&](const Variable& variable) {
     const Text* usual = find_variable(baseline.env, variable.name);
-    if (usual == nullptr || *usual != variable.value) changed.push_back(variable);
-  }
-  return changed;
+    return usual == nullptr || *usual != variable.value;
+  });
 }
 
 bool differs_only_in_variables(const JobSpec& spec, const JobSpec& baseline) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline {
@@ -30,9 +31,7 @@ Space::Dimension dimension_of(std::string name, std::vector<Value> values) {
 }
 
 Space::Dimension dimension_of_names(const std::vector<Case>& cases) {
-  Space::Dimension dimension{kCaseDimension};
-  for (const Case& each : cases) dimension.values.emplace_back(each.name);
-  return dimension;
+  return {kCaseDimension, mapped(cases, [](const Case& each) { return Value(each.name); })};
 }
 
 /// Two points must never get one name.

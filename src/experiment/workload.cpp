@@ -171,8 +171,7 @@ std::vector<DerivedMetric> read_derived_metrics(const Field& field) {
 
 Value to_value(const PassRule& rule) {
   if (rule == PassRule{}) return {};
-  Value causes;
-  for (const Cause cause : rule.tolerate) causes.push(name_of(cause));
+  const auto causes = mapped(rule.tolerate, [](Cause cause) { return name_of(cause); });
   return without_empty({{"forbid", mapped(rule.forbid, check_value)},
                         {"require", mapped(rule.require, check_value)},
                         {"tolerate", causes},

@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline::logs {
@@ -88,9 +89,7 @@ std::vector<ReportedRow> rows_of_one_node(const fs::path& file, const Masks& sec
   for (CsvTable::Row& row : table.rows) {
     for (std::string& cell : row.cells) cell = masked(cell, secrets);
   }
-  std::vector<ReportedRow> rows;
-  std::ranges::transform(to_records(table), std::back_inserter(rows), to_reported_row);
-  return rows;
+  return mapped(to_records(table), to_reported_row);
 }
 
 /// Tells what a row measured. Fractions among its further cells may be measurements too, so they are left
@@ -239,9 +238,7 @@ Value ReportedRow::further_cells() const {
 }
 
 std::vector<ReportedRow> read_reported_rows(const std::vector<fs::path>& files, const Masks& secrets) {
-  std::vector<std::vector<ReportedRow>> nodes;
-  nodes.reserve(files.size());
-  for (const fs::path& file : files) nodes.push_back(rows_of_one_node(file, secrets));
+  const auto nodes = mapped(files, [&](const fs::path& file) { return rows_of_one_node(file, secrets); });
   std::vector<ReportedRow> rows = merge_nodes(nodes);
   if (std::ranges::any_of(rows, [](const ReportedRow& row) { return !row.performance.empty(); })) return rows;
   const auto found = std::ranges::find_if(files, [](const fs::path& file) { return fs::exists(file); });

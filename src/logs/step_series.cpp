@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "logs/scan/prefixes.h"
@@ -31,10 +32,7 @@ std::optional<double> pace_of(const Step& step) {
 std::vector<double> paces_of(std::span<const Step> steps) {
   const auto first = std::ranges::find_if(steps, [](const Step& step) { return pace_of(step).has_value(); });
   double pace = first == steps.end() ? 1 : *pace_of(*first);
-  std::vector<double> paces;
-  paces.reserve(steps.size());
-  for (const Step& step : steps) paces.push_back(pace = pace_of(step).value_or(pace));
-  return paces;
+  return mapped(steps, [&](const Step& step) { return pace = pace_of(step).value_or(pace); });
 }
 
 void add_to_summaries(const Step& step, StepSummaries& summaries) {

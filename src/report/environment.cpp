@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "engine/judge_trial.h"
 #include "engine/run_folder.h"
 #include "job/job.h"
 #include "job/node_record.h"
@@ -140,18 +141,8 @@ std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before
 }
 
 std::vector<logs::LogFile> main_logs(const fs::path& trial_folder) {
-  std::vector<logs::LogFile> files;
-  for (const NodeRecord& node : read_node_records(trial_folder)) {
-    for (const ProcessRecord& process : node.processes) {
-      for (const char* ending : {".out", ".err"}) {
-        const fs::path path = trial_folder / (process.output + ending);
-        std::error_code absent;
-        if (process.step == kMainStep && fs::file_size(path, absent) > 0 && !absent)
-          files.push_back({path, node.world_size > 1 ? process.rank : std::nullopt});
-      }
-    }
-  }
-  return files;
+  const auto is_main = [](const engine::OutputFile& file) { return !file.stream.empty(); };
+  return mapped(those(files_of(engine::trial_output(trial_folder), ""), is_main), &engine::OutputFile::log);
 }
 
 }  // namespace paceline::report

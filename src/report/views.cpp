@@ -6,6 +6,7 @@
 
 #include "base/documents/yaml.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -53,14 +54,11 @@ Table effect_table(const Result& result) {
   constexpr std::size_t kMostLevels = 8;
   Table table({"Parameter", ">Matters", "Best " + result.goal->metric + " with each value"});
   for (const engine::Effect& effect : result.search()->effects) {
-    std::vector<std::string> levels;
-    for (const engine::Effect::Level& level : effect.levels) {
-      if (levels.size() == kMostLevels) {
-        levels.emplace_back("...");
-        break;
-      }
-      levels.push_back(level.value + ": " + (level.best ? format_number(*level.best) : "none"));
-    }
+    auto levels = mapped(effect.levels, [](const engine::Effect::Level& level) {
+      return level.value + ": " + (level.best ? format_number(*level.best) : "none");
+    });
+    levels.resize(std::min(levels.size(), kMostLevels + 1));
+    if (levels.size() > kMostLevels) levels.back() = "...";
     table.add_row({effect.parameter, effect.share ? fmt::format("{:.0f}%", *effect.share * 100) : "",
                    join(levels, ", ")});
   }

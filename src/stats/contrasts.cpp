@@ -13,17 +13,11 @@ constexpr double kBound = 0.8 * kAlpha;
 /// No interval is narrower than a plain 95% one.
 constexpr double kWidestTail = kAlpha / 2;
 
-struct SideMoments {
-  double count = 0;
-  double mean = 0;
-  double variance = 0;
-};
-
 /// A contrast on the scale where its change is a difference.
 struct Scaled {
   bool logarithmic = false;
-  SideMoments before;
-  SideMoments after;
+  Moments before;
+  Moments after;
   double rounding_variance = 0;
   /// These two are in the values' own unit.
   double typical = 1;
@@ -38,10 +32,9 @@ struct Scaled {
   }
 };
 
-SideMoments moments_of(std::vector<double> values, bool logarithmic) {
+Moments moments_of(std::vector<double> values, bool logarithmic) {
   for (double& value : values) value = logarithmic ? std::log(value) : value;
-  const Moments sample = moments(values);
-  return {static_cast<double>(values.size()), sample.mean, sample.variance};
+  return moments(values);
 }
 
 Scaled scaled(const Contrast& contrast) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "stats/sequential.h"
 #include "stats/summary.h"
 
@@ -42,14 +43,13 @@ class Scale {
 
 Moments moments(const std::vector<double>& values) {
   Moments result;
-  double count = 0;
   double squares = 0;
   for (const double value : values) {
     const double step = value - result.mean;
-    result.mean += step / ++count;
+    result.mean += step / ++result.count;
     squares += step * (value - result.mean);
   }
-  if (count > 1) result.variance = squares / (count - 1);
+  if (result.count > 1) result.variance = squares / (result.count - 1);
   return result;
 }
 
@@ -82,15 +82,13 @@ std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
   const double difference = a.mean - b.mean;
   if (values.size() < 2 || reference.size() < 2) return scale.ratio(difference, std::nullopt);
 
-  const auto na = static_cast<double>(values.size());
-  const auto nb = static_cast<double>(reference.size());
-  const double variance = a.variance / na + b.variance / nb;
+  const double variance = a.variance / a.count + b.variance / b.count;
   // Rounded values tie by chance. At worst there are two of them, and each trial is a coin's toss.
-  if (variance == 0 && std::exp2(1 - na - nb) > alpha) return scale.ratio(difference, std::nullopt);
+  if (variance == 0 && std::exp2(1 - a.count - b.count) > alpha) return scale.ratio(difference, std::nullopt);
   double radius = 0;
   if (variance > 0) {
-    const double share = a.variance / na / variance;
-    const double freedom = 1 / (share * share / (na - 1) + (1 - share) * (1 - share) / (nb - 1));
+    const double share = a.variance / a.count / variance;
+    const double freedom = 1 / (share * share / (a.count - 1) + (1 - share) * (1 - share) / (b.count - 1));
     radius = student_t_quantile(freedom, 1 - alpha / 2) * std::sqrt(variance);
   }
   return scale.ratio(difference, Interval{difference - radius, difference + radius});
@@ -99,12 +97,8 @@ std::optional<Estimate> ratio_estimate(const std::vector<double>& values,
 std::optional<Estimate> anytime_ratio_estimate(const std::vector<std::pair<double, double>>& pairs,
                                                double alpha) {
   if (pairs.empty()) return std::nullopt;
-  std::vector<double> values;
-  std::vector<double> reference;
-  for (const auto& [value, base] : pairs) {
-    values.push_back(value);
-    reference.push_back(base);
-  }
+  const std::vector<double> values = mapped(pairs, &std::pair<double, double>::first);
+  std::vector<double> reference = mapped(pairs, &std::pair<double, double>::second);
   const Scale scale(values, reference);
   std::vector<double> differences = scale.apply(values);
   reference = scale.apply(reference);
@@ -129,12 +123,10 @@ SlowTrials find_slow_trials(const std::vector<double>& scores, double sign) {
   // This is five standard deviations of normal noise.
   constexpr double kMedianDistances = 7.4;
   if (scores.empty() || !are_positive(scores)) return {};
-  std::vector<double> log_costs = scores;
-  for (double& each : log_costs) each = -sign * std::log(each);
+  const auto log_costs = mapped(scores, [&](double score) { return -sign * std::log(score); });
   // The greater of two middle values may be a slow trial itself.
   const double typical = median(log_costs, Middle::kLower);
-  std::vector<double> distances = log_costs;
-  for (double& each : distances) each = std::abs(each - typical);
+  const auto distances = mapped(log_costs, [&](double cost) { return std::abs(cost - typical); });
   const double limit =
       typical + std::max(std::log(kLeastFactor), kMedianDistances * median(distances, Middle::kLower));
 

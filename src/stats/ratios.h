@@ -9,8 +9,9 @@
 // This header estimates and compares measurements, with one value a trial.
 namespace paceline::stats {
 
-/// Moments are a sample's mean and variance.
+/// Moments are a sample's size, mean and variance.
 struct Moments {
+  double count = 0;
   double mean = 0;
   /// Unbiased; 0 for one value.
   double variance = 0;

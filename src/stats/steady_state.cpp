@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "stats/summary.h"
 
 namespace paceline::stats {
@@ -21,9 +22,7 @@ double typical_of(Times times) {
 double relative_noise(Times times) {
   constexpr double kDeviationsPerMedianDistance = 1.4826;
   const double middle = typical_of(times);
-  std::vector<double> distances;
-  distances.reserve(times.size());
-  for (const double time : times) distances.push_back(std::abs(time - middle));
+  const auto distances = mapped(times, [&](double time) { return std::abs(time - middle); });
   return kDeviationsPerMedianDistance * typical_of(distances) / middle;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -133,15 +134,9 @@ std::vector<std::string> column_names(CsvTable::Row heading, const std::string& 
 
 /// Spaces (plain, no-break and narrow) and apostrophes only ever group digits.
 std::string with_groups_marked(std::string_view text, char group_mark) {
-  std::string marked;
-  while (!text.empty()) {
-    std::size_t length = 0;
-    for (const std::string_view mark : {" ", "'", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99"}) {
-      if (text.starts_with(mark)) length = mark.size();
-    }
-    marked += length > 0 ? group_mark : text[0];
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
+  std::string marked(text);
+  for (const char* mark : {" ", "'", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99"})
+    marked = replaced(marked, mark, {&group_mark, 1});
   return marked;
 }
 
@@ -177,9 +172,7 @@ std::string csv_cell(std::string_view text) {
 }
 
 std::string csv_line(const std::vector<std::string>& cells, LineEnd end) {
-  std::string line;
-  for (const std::string& cell : cells) line.append(&cell == cells.data() ? "" : ",").append(csv_cell(cell));
-  return line.append(end == LineEnd::kCrLf ? "\r\n" : "\n");
+  return join(mapped(cells, csv_cell), ",") + (end == LineEnd::kCrLf ? "\r\n" : "\n");
 }
 
 std::optional<std::size_t> CsvTable::find_column(std::string_view name) const {

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -97,8 +98,7 @@ std::string inline_text(const Value& value) {
   if (value.is_string()) return string_text(value.text());
   if (value.kind() == Value::Kind::kReal) return real_text(value.number());
   if (!value.is_list() && !value.is_map()) return value.text();
-  std::vector<std::string> parts;
-  for (const Value& item : value.items()) parts.push_back(inline_text(item));
+  std::vector<std::string> parts = mapped(value.items(), inline_text);
   for (const auto& [key, item] : value.entries()) {
     if (!item.is_null()) parts.push_back(key_text(key) + " = " + inline_text(item));
   }

@@ -23,6 +23,44 @@
 namespace paceline {
 namespace {
 
+std::optional<std::int64_t> unsigned_integer(std::string_view digits) {
+  int base = 10;
+  if (digits.starts_with("0x") || digits.starts_with("0b")) {
+    base = digits[1] == 'x' ? 16 : 2;
+    digits.remove_prefix(2);
+  } else if (digits.starts_with('0')) {
+    base = 8;
+  }
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
+  if (error != std::errc{} || end != digits.end() || digits.starts_with('-')) return std::nullopt;
+  return number;
+}
+
+/// YAML 1.1 wants a dot, and a sign on any exponent.
+std::optional<double> unsigned_real(std::string_view digits) {
+  if (is_among(digits, ".inf .Inf .INF")) return std::numeric_limits<double>::infinity();
+  if (is_among(digits, ".nan .NaN .NAN")) return std::numeric_limits<double>::quiet_NaN();
+  if (digits.find('.') == std::string_view::npos) return std::nullopt;
+  const bool has_exponent = digits.find_first_of("eE") != std::string_view::npos;
+  if (has_exponent && digits.find_first_of("+-") == std::string_view::npos) return std::nullopt;
+  return parse_number(digits);
+}
+
+/// The value that an unquoted scalar stands for.
+Value typed(const std::string& text) {
+  if (text.empty() || is_among(text, "~ null Null NULL")) return nullptr;
+  if (is_among(text, "true True TRUE yes Yes YES on On ON")) return true;
+  if (is_among(text, "false False FALSE no No NO off Off OFF")) return false;
+  const int sign = text[0] == '-' ? -1 : 1;
+  std::string digits = text.substr(text[0] == '-' || text[0] == '+' ? 1 : 0);
+  if (digits.find_first_of("0123456789.") != 0) return text;
+  std::erase(digits, '_');
+  if (const auto integer = unsigned_integer(digits)) return sign * *integer;
+  if (const auto real = unsigned_real(digits)) return sign * *real;
+  return text;
+}
+
 /// Builds the value from the parser's events, so that each limit stops the work as soon as it is passed.
 class Builder : public YAML::EventHandler {
  public:
@@ -45,7 +83,9 @@ class Builder : public YAML::EventHandler {
     if (!is_string) check_tag(tag, line);
     // yaml-cpp decodes the escapes \_ and \N to lone Latin-1 bytes.
     if (valid_utf8(text) != text) fail(line, "write this escape as \\u00A0 or \\u0085");
-    add({.value = is_string ? Value(text) : resolve_plain_scalar(text), .bytes = text.size()}, line, anchor);
+    Value value = is_string ? Value(text) : typed(text);
+    value.set_spelling(text);
+    add({.value = std::move(value), .bytes = text.size()}, line, anchor);
   }
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -213,48 +253,11 @@ std::string explained(const YAML::Exception& error, const std::vector<std::strin
   return printable(error.msg) + "; check the indentation, and put text with : # [ or { in quotes";
 }
 
-std::optional<std::int64_t> unsigned_integer(std::string_view digits) {
-  int base = 10;
-  if (digits.starts_with("0x") || digits.starts_with("0b")) {
-    base = digits[1] == 'x' ? 16 : 2;
-    digits.remove_prefix(2);
-  } else if (digits.starts_with('0')) {
-    base = 8;
-  }
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
-  if (error != std::errc{} || end != digits.end() || digits.starts_with('-')) return std::nullopt;
-  return number;
-}
-
-/// YAML 1.1 wants a dot, and a sign on any exponent.
-std::optional<double> unsigned_real(std::string_view digits) {
-  if (is_among(digits, ".inf .Inf .INF")) return std::numeric_limits<double>::infinity();
-  if (is_among(digits, ".nan .NaN .NAN")) return std::numeric_limits<double>::quiet_NaN();
-  if (digits.find('.') == std::string_view::npos) return std::nullopt;
-  const bool has_exponent = digits.find_first_of("eE") != std::string_view::npos;
-  if (has_exponent && digits.find_first_of("+-") == std::string_view::npos) return std::nullopt;
-  return parse_number(digits);
-}
-
-Value typed(const std::string& text) {
-  if (text.empty() || is_among(text, "~ null Null NULL")) return nullptr;
-  if (is_among(text, "true True TRUE yes Yes YES on On ON")) return true;
-  if (is_among(text, "false False FALSE no No NO off Off OFF")) return false;
-  const int sign = text[0] == '-' ? -1 : 1;
-  std::string digits = text.substr(text[0] == '-' || text[0] == '+' ? 1 : 0);
-  if (digits.find_first_of("0123456789.") != 0) return text;
-  std::erase(digits, '_');
-  if (const auto integer = unsigned_integer(digits)) return sign * *integer;
-  if (const auto real = unsigned_real(digits)) return sign * *real;
-  return text;
-}
-
 void emit_string(YAML::Emitter& out, const std::string& text) {
   const auto simple = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c == '/';
   };
-  const bool plain = std::ranges::all_of(text, simple) && resolve_plain_scalar(text).is_string() &&
+  const bool plain = std::ranges::all_of(text, simple) && typed(text).is_string() &&
                      (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/');
   if (!plain) out << YAML::DoubleQuoted;
   out << text;
@@ -328,12 +331,6 @@ Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys 
   const std::string text = normalize_text(bytes);
   const bool is_json = lowercase(path.extension().string()) == ".json";
   return is_json ? parse_json(text, path.string(), repeated) : parse_yaml(text, path.string(), repeated);
-}
-
-Value resolve_plain_scalar(const std::string& text) {
-  Value value = typed(text);
-  value.set_spelling(text);
-  return value;
 }
 
 std::string to_yaml(const Value& value) {

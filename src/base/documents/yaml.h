@@ -24,9 +24,6 @@ Value read_document(const fs::path& path, RepeatedKeys repeated = RepeatedKeys::
 /// Does what `read_document` does, from the file's bytes.
 Value parse_document(std::string_view bytes, const fs::path& path, RepeatedKeys repeated);
 
-/// The value that an unquoted scalar stands for.
-Value resolve_plain_scalar(const std::string& text);
-
 /// Text that `parse_yaml` reads back as the same value.
 std::string to_yaml(const Value& value);
 

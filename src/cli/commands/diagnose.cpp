@@ -9,6 +9,7 @@
 
 #include "base/command.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "trace/readers/load.h"
@@ -104,8 +105,7 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
 
   const std::vector<std::string> notes = notes_on_hosts(diagnoses);
   if (json) {
-    Value kinds = Value::list();
-    for (const FindingKind kind : unmeasured) kinds.push(name_of(kind));
+    const auto kinds = mapped(unmeasured, [](FindingKind kind) { return name_of(kind); });
     fmt::print("{}\n", to_json(Value::map({{"format", 1},
                                            {"ranks", ranks},
                                            {"findings", findings},

@@ -4,6 +4,7 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -56,11 +57,7 @@ Value settings_from(const Arguments& arguments) {
   if (const auto transport = arguments.value("--transport")) settings.set("transport", *transport);
   if (const auto mode = arguments.value("--mode")) settings.set("mode", *mode);
   if (const auto iterations = arguments.integer("--iterations", 1)) settings.set("iterations", *iterations);
-  if (arguments.has("--inject")) {
-    Value faults = Value::list();
-    for (const std::string& text : arguments.values("--inject")) faults.push(fault(text));
-    settings.set("inject", faults);
-  }
+  if (arguments.has("--inject")) settings.set("inject", mapped(arguments.values("--inject"), fault));
 
   try {
     race::read_config(Field(settings, source));

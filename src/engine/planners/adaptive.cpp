@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "engine/planners/planner.h"
 #include "engine/verdicts/notes.h"
@@ -175,8 +176,7 @@ class CombinationSearch {
 
   std::string name_for(const Set& parts) const {
     constexpr std::size_t kLongest = 100;
-    std::vector<std::string> names;
-    for (const std::size_t part : parts) names.push_back(experiment_.cases[part].name);
+    const auto names = mapped(parts, [&](std::size_t part) { return experiment_.cases[part].name; });
     std::string name = join(names, "+");
     if (name.size() > kLongest) name = "combination-" + std::to_string(state_.combinations().size() + 1);
     const auto is_taken = [&] {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
@@ -81,8 +82,8 @@ void judge_points(const Ranking& ranking, Result& result) {
 }
 
 std::string tie_sentence(const Result& result) {
-  std::vector<std::string> names;
-  for (const std::size_t index : result.search()->ties) names.push_back(result.cases[index].name);
+  const auto names =
+      mapped(result.search()->ties, [&](std::size_t index) { return result.cases[index].name; });
   return names.empty() ? ""
                        : fmt::format(" It is a tie with {}: these trials cannot tell them apart.",
                                      some_names(names, "; "));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/lists.h"
 #include "experiment/space.h"
 
 namespace paceline::engine {
@@ -54,10 +55,9 @@ Ranking rank_points(const RunState& state) {
 }
 
 std::vector<stats::Factor> factors_of(const Space& space) {
-  std::vector<stats::Factor> factors;
-  for (const Space::Dimension& dimension : space.dimensions())
-    factors.push_back({static_cast<int>(dimension.values.size()), dimension.ordered});
-  return factors;
+  return mapped(space.dimensions(), [](const Space::Dimension& dimension) {
+    return stats::Factor{static_cast<int>(dimension.values.size()), dimension.ordered};
+  });
 }
 
 std::vector<stats::Visit> visits_of(const RunState& state) {

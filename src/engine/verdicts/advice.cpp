@@ -49,25 +49,16 @@ class Adviser {
            (each.errors > 0 ? " (besides " + count_of(each.errors, "error") + ")" : "");
   }
 
-  template <typename Predicate>
-  std::vector<const CaseResult*> cases_where(Predicate holds) const {
-    std::vector<const CaseResult*> found;
-    for (const CaseResult& each : result_.cases) {
-      if (holds(each)) found.push_back(&each);
-    }
-    return found;
+  std::vector<CaseResult> with_verdict(Verdict verdict) const {
+    return those(result_.cases,
+                 [&](const auto& each) { return each.judgement.verdict == verdict && !each.only_screened; });
   }
 
-  std::vector<const CaseResult*> with_verdict(Verdict verdict) const {
-    return cases_where(
-        [&](const auto& each) { return each.judgement.verdict == verdict && !each.only_screened; });
+  std::vector<CaseResult> never_ran() const {
+    return those(result_.cases, [](const auto& each) { return each.trials() == 0; });
   }
 
-  std::vector<const CaseResult*> never_ran() const {
-    return cases_where([](const auto& each) { return each.trials() == 0; });
-  }
-
-  static std::string names(const std::vector<const CaseResult*>& cases) {
+  static std::string names(const std::vector<CaseResult>& cases) {
     return some_names(mapped(cases, &CaseResult::name));
   }
 
@@ -86,22 +77,20 @@ class Adviser {
       }
     }
     const bool has_commands = !result_.commands.empty();
-    if (!each.differs_only_in_variables || each.variables.empty()) {
-      result_.next = fmt::format("{}, use the settings of {} in {}", lead, each.name,
-                                 (folder_ / kExperimentFile).string());
-      if (unstored.empty()) {
-        result_.next += has_commands ? ", which include:" : ".";
-        return;
-      }
-      result_.next += ", and set";
-    } else {
-      result_.next = lead + (unstored.empty() ? ", set:" : ", set");
-      if (unstored.empty()) return;
+    const bool is_more_than_variables = !each.differs_only_in_variables || each.variables.empty();
+    result_.next = lead;
+    if (is_more_than_variables)
+      result_.next +=
+          fmt::format(", use the settings of {} in {}", each.name, (folder_ / kExperimentFile).string());
+    if (unstored.empty()) {
+      result_.next += !is_more_than_variables ? ", set:" : has_commands ? ", which include:" : ".";
+      return;
     }
     result_.next += fmt::format(
-        " {} as the case {} does in your own file or command line. Paceline stores no value that holds a "
+        ", {} {} as the case {} does in your own file or command line. Paceline stores no value that holds a "
         "secret.{}",
-        join(unstored, ", "), each.name, has_commands ? " Also set:" : "");
+        is_more_than_variables ? "and set" : "set", join(unstored, ", "), each.name,
+        has_commands ? " Also set:" : "");
   }
 
   /// With `trials: auto`, other cases run only once the baseline has failed. That suits cures, and no sweep.
@@ -121,8 +110,8 @@ class Adviser {
   /// False when more trials would settle nothing.
   bool ask_for_more_trials() {
     int needed = 0;
-    for (const CaseResult* each : with_verdict(Verdict::kInconclusive))
-      needed = std::max(needed, each->judgement.trials_needed.value_or(0));
+    for (const CaseResult& each : with_verdict(Verdict::kInconclusive))
+      needed = std::max(needed, each.judgement.trials_needed.value_or(0));
     if (needed == 0) return false;
     if (const auto* fixed = std::get_if<Fixed>(&experiment_.design); fixed != nullptr && fixed->stop_after) {
       result_.next = "The baseline stops too early to settle it. Let Paceline choose the number of trials:";
@@ -138,8 +127,9 @@ class Adviser {
   }
 
   void on_listed_cases() {
-    const auto failed = cases_where([](const auto& each) { return each.failed > 0; });
-    const auto erred = cases_where([](const auto& each) { return each.failed == 0 && each.errors > 0; });
+    const auto failed = those(result_.cases, [](const auto& each) { return each.failed > 0; });
+    const auto erred =
+        those(result_.cases, [](const auto& each) { return each.failed == 0 && each.errors > 0; });
     std::vector<std::string> sentences;
     if (!failed.empty()) sentences.push_back(names(failed) + " failed.");
     if (!erred.empty()) sentences.push_back(names(erred) + " could not run to the end.");
@@ -176,7 +166,7 @@ class Adviser {
   }
 
   void on_clean_baseline() {
-    const auto failing = cases_where([](const auto& each) { return each.failed > 0; });
+    const auto failing = those(result_.cases, [](const auto& each) { return each.failed > 0; });
     int errors = 0;
     for (const CaseResult& each : result_.cases) errors += each.errors;
     const std::string bound = format_percent(baseline_.failure_rate->interval->high);
@@ -185,7 +175,7 @@ class Adviser {
       result_.next = "Keep the baseline's settings.";
       return;
     }
-    const std::vector<const CaseResult*> unrun = never_ran();
+    const std::vector<CaseResult> unrun = never_ran();
     result_.answer = errors > 0      ? fmt::format("No trial failed, but {} could not run.", errors)
                      : unrun.empty() ? all_passed()
                                      : fmt::format("Only {} ran, and it passed {}.", baseline_.name,
@@ -237,8 +227,8 @@ class Adviser {
       recommend(best, best.failed == 0 ? "To avoid the fault" : "To make the fault rarer");
     } else if (!masked.empty()) {
       result_.answer = fmt::format("{}. {} fails less but takes {} as long, so it may only hide a race.",
-                                   lead, masked.front()->name, describe_ratio(masked.front()->time->ratio));
-      recommend(*masked.front(), "As a stopgap, and a clue for the vendor");
+                                   lead, masked.front().name, describe_ratio(masked.front().time->ratio));
+      recommend(masked.front(), "As a stopgap, and a clue for the vendor");
     } else if (result_.cases.size() == 1) {
       result_.answer = baseline_.passed + baseline_.failed == 1 ? "The trial failed." : lead + ".";
       advise_remedy(baseline_remedy());

@@ -149,8 +149,8 @@ std::optional<std::size_t> favoured_case(const Result& result) {
 }
 
 /// Names the cases with slow trials, and says how common they could be in a favoured case that showed none.
-std::vector<std::string> notes_on_slow_trials(const RunState& state, const Result& result) {
-  if (!result.goal || !result.compares_cases() || result.cases.size() < 2) return {};
+void note_slow_trials(const RunState& state, const Result& result, Notes& notes) {
+  if (!result.goal || !result.compares_cases() || result.cases.size() < 2) return;
   std::vector<std::string> seen;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     const stats::SlowTrials slow = slow_trials_of(state, index);
@@ -159,16 +159,15 @@ std::vector<std::string> notes_on_slow_trials(const RunState& state, const Resul
                                count_of(std::ssize(scores_of(state, index)), "trial"),
                                result.cases[index].name, slow.worst));
   }
-  std::vector<std::string> notes;
   if (!seen.empty()) {
     notes.push_back("Some trials were far slower than is typical of their case: " + some_names(seen, "; ") +
                     ". Such a case is judged by its mean, in which they weigh fully.");
   }
   const auto favoured = favoured_case(result);
-  if (!favoured || has_slow_trials(state, *favoured)) return notes;
+  if (!favoured || has_slow_trials(state, *favoured)) return;
   const std::vector<double> scores = scores_of(state, *favoured);
   // Only among positive scores can a trial be told to be slow.
-  if (scores.empty() || std::ranges::min(scores) <= 0) return notes;
+  if (scores.empty() || std::ranges::min(scores) <= 0) return;
   const auto trials = static_cast<int>(scores.size());
   // Any of the cases could have been favoured for the luck of showing no slow trial.
   const auto rivals = static_cast<double>(result.cases.size() - (result.baseline() ? 1 : 0));
@@ -177,7 +176,6 @@ std::vector<std::string> notes_on_slow_trials(const RunState& state, const Resul
                   "its trials could be slow and have gone unseen; more trials would lower that.",
                   count_of(trials, "trial"), result.cases[*favoured].name,
                   format_percent(stats::rate_interval({0, trials}, stats::kAlpha / rivals).high)));
-  return notes;
 }
 
 std::vector<Straggler> stragglers(const Result& result, bool lasting) {
@@ -259,7 +257,7 @@ Notes notes_for(const RunState& state, const Result& result) {
           goal->metric, steady));
     }
   }
-  for (std::string& note : notes_on_slow_trials(state, result)) notes.push_back(std::move(note));
+  note_slow_trials(state, result, notes);
   note_from_trials(state, notes);
   return notes;
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "engine/apply_workload.h"
 #include "engine/verdicts/advice.h"
@@ -34,9 +35,8 @@ std::string culprit_of(const Finding& finding) {
 }
 
 std::vector<int> ranks_under(const char* key, const Finding& finding) {
-  std::vector<int> ranks;
-  for (const Value& rank : finding.details[key].items()) ranks.push_back(static_cast<int>(rank.integer()));
-  return ranks;
+  return mapped(finding.details[key].items(),
+                [](const Value& rank) { return static_cast<int>(rank.integer()); });
 }
 
 std::string node_of(const Outcome& outcome, const Finding* finding) {

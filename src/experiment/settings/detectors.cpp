@@ -105,15 +105,13 @@ DetectorSettings read_detector_settings(const Field& field) {
 }
 
 Value to_value(const DetectorSettings& settings) {
-  Value patterns = Value::list();
-  for (const OutputPattern& pattern : settings.patterns) {
-    Value item = Value::map({{"id", pattern.id},
-                             {"regex", pattern.regex},
-                             {"on_match", kEffects[static_cast<std::size_t>(pattern.on_match)]},
-                             {"required_for_pass", pattern.required}});
-    if (!pattern.condition.empty()) item.set("condition", pattern.condition);
-    patterns.push(std::move(item));
-  }
+  const Value patterns = mapped(settings.patterns, [](const OutputPattern& pattern) {
+    return without_empty({{"id", pattern.id},
+                          {"regex", pattern.regex},
+                          {"on_match", kEffects[static_cast<std::size_t>(pattern.on_match)]},
+                          {"required_for_pass", pattern.required},
+                          {"condition", pattern.condition}});
+  });
   return Value::map({{"strict", settings.strict},
                      {"disable", settings.disabled},
                      {"patterns", patterns},

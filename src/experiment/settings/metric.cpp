@@ -30,21 +30,13 @@ Ending read_ending(const Field& entry) {
 }
 
 bool is_statistic(std::string_view word) {
-  constexpr std::array kWords = {"mean", "median", "avg", "min", "max"};
-  const bool percentile = word.starts_with('p') && parse_number(word.substr(1));
-  return percentile || std::ranges::find(kWords, word) != kWords.end();
+  return is_among(word, "mean median avg min max") || (word.starts_with('p') && parse_number(word.substr(1)));
 }
 
 /// "Tokens/sec_p99" becomes "_tokens_per_s".
 std::string canonical(std::string_view metric) {
-  std::string spelt;
-  for (const char c : lowercase(without_steady(metric))) {
-    if (c == '/') {
-      spelt += "_per_";
-    } else {
-      spelt += c == '-' || c == ' ' ? '_' : c;
-    }
-  }
+  std::string spelt = replaced(lowercase(without_steady(metric)), "/", "_per_");
+  std::ranges::replace_if(spelt, [](char c) { return c == '-' || c == ' '; }, '_');
   std::vector<std::string_view> words = split(spelt, '_');
   // "per_min" is a rate, not a minimum.
   if (words.size() > 1 && is_statistic(words.back()) && words[words.size() - 2] != "per") words.pop_back();

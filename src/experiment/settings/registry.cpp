@@ -22,24 +22,6 @@ const Value& built_in_data() {
   return data;
 }
 
-Registry built_in_registry() {
-  Registry registry;
-  for (const char* source : {"aorta", kReplaceableSource}) {
-    for (const Field& entry : Field(built_in_data()[source], source).entries()) {
-      Registry::Entry& mitigation = registry.mitigations[entry.key()];
-      mitigation.source = source;
-      read_variables(entry, mitigation.variables);
-    }
-  }
-  registry.environments = {
-      {"local", {{"aorta"}}},
-      {"default", {{"aorta"}}},
-      {"emulated-rocjitsu", {{"aorta"}, {{"emulator", "rocjitsu"}, {"mirage_profile", "mi350x"}}}},
-      {"emulated-rocjitsu-dbt",
-       {{"aorta"}, {{"emulator", "rocjitsu-dbt"}, {"mirage_profile", "dbt-mi350x"}}}}};
-  return registry;
-}
-
 template <typename Entry>
 Entry& claim(std::map<std::string, Entry>& entries, const Field& field, const std::string& source) {
   Entry& entry = entries[field.key()];
@@ -61,6 +43,17 @@ void read_environment(const Field& field, Registry::Place& place) {
       place.fields[entry.key()] = entry.string();
     }
   }
+}
+
+Registry built_in_registry() {
+  Registry registry;
+  for (const char* source : {"aorta", kReplaceableSource}) {
+    for (const Field& entry : Field(built_in_data()[source], source).entries())
+      read_variables(entry, claim(registry.mitigations, entry, source).variables);
+  }
+  for (const Field& entry : Field(built_in_data()["environments"], "environments").entries())
+    read_environment(entry, claim(registry.environments, entry, "aorta"));
+  return registry;
 }
 
 void read_workload(const Field& field, Registry& registry) {

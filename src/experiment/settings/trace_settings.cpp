@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "job/fields.h"
@@ -84,10 +85,8 @@ Value to_value(const TraceSettings& settings) {
   if (settings.sample_hz != usual.sample_hz) map.set("sample_hz", settings.sample_hz);
   if (settings.tracer_frames != usual.tracer_frames) map.set("tracer_frames", settings.tracer_frames);
   if (settings.nccl_events != usual.nccl_events) {
-    Value names = Value::list();
-    for (const NcclEvents kind : settings.nccl_events)
-      names.push(kNcclEvents[static_cast<std::size_t>(kind)]);
-    map.set("nccl_events", std::move(names));
+    const auto name = [](NcclEvents kind) { return kNcclEvents[static_cast<std::size_t>(kind)]; };
+    map.set("nccl_events", mapped(settings.nccl_events, name));
   }
   if (settings.telemetry != usual.telemetry) map.set("telemetry", settings.telemetry);
   return map;

@@ -16,6 +16,7 @@
 #include "base/documents/byte_source.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/process.h"
 #include "base/secrets.h"
 #include "base/text.h"
@@ -285,15 +286,12 @@ class Packer {
         return;
       }
     } else if (file.extension() == ".env") {
-      std::vector<std::string> kept;
-      for (const std::string_view line : split(text, '\n')) {
-        if (redactor_.matches_glob(std::string(line.substr(0, line.find('='))))) {
-          ++counts.secrets;
-        } else {
-          kept.emplace_back(line);
-        }
-      }
-      text = join(kept, "\n");
+      auto lines = mapped(split(text, '\n'), [](std::string_view line) { return std::string(line); });
+      const auto is_named = [&](const std::string& line) {
+        return redactor_.matches_glob(line.substr(0, line.find('=')));
+      };
+      counts.secrets += static_cast<int>(std::erase_if(lines, is_named));
+      text = join(lines, "\n");
     }
   }
 

@@ -33,11 +33,8 @@ double worst_ratio(const Change& change) {
 }
 
 std::vector<std::string> cases_with(const Comparison& comparison, std::string_view kind) {
-  std::vector<std::string> names;
-  for (const Caveat& caveat : comparison.caveats) {
-    if (caveat.kind == kind) names.push_back(caveat.case_name);
-  }
-  return names;
+  const auto is_of_kind = [&](const Caveat& caveat) { return caveat.kind == kind; };
+  return mapped(those(comparison.caveats, is_of_kind), &Caveat::case_name);
 }
 
 void add_notes(const Side& before, const Side& after, Comparison& comparison) {
@@ -64,8 +61,7 @@ void add_notes(const Side& before, const Side& after, Comparison& comparison) {
   if (!unknown.empty()) {
     notes.push_back(
         fmt::format("It is unknown whether more or less is better for {}, so there is no verdict. Say which "
-                    "with --higher "
-                    "NAME or --lower NAME.",
+                    "with --higher NAME or --lower NAME.",
                     some_names({unknown.begin(), unknown.end()})));
   }
   for (const Side* side : {&before, &after}) {
@@ -79,12 +75,12 @@ void add_notes(const Side& before, const Side& after, Comparison& comparison) {
   }
 }
 
-std::string regressions_text(const std::vector<const Change*>& regressions) {
-  const auto gravity = [](const Change* change) {
-    const double ratio = change->difference.ratio.value_or(1);
-    return std::tuple(change->is_failure_rate, change->leads, harm(*change, ratio));
+std::string regressions_text(const std::vector<Change>& regressions) {
+  const auto gravity = [](const Change& change) {
+    return std::tuple(change.is_failure_rate, change.leads,
+                      harm(change, change.difference.ratio.value_or(1)));
   };
-  const std::string worst = describe(*std::ranges::max(regressions, {}, gravity));
+  const std::string worst = describe(std::ranges::max(regressions, {}, gravity));
   if (regressions.size() == 1) return "Regression in " + worst + ".";
   return fmt::format("{} regressions, chiefly in {}.", regressions.size(), worst);
 }
@@ -281,10 +277,8 @@ void conclude(const Side& before, const Side& after, Comparison& comparison) {
     throw InputError(text);
   }
   add_notes(before, after, comparison);
-  std::vector<const Change*> regressions;
-  for (const Change& change : comparison.changes) {
-    if (change.verdict == ChangeKind::kRegression) regressions.push_back(&change);
-  }
+  const std::vector<Change> regressions = those(
+      comparison.changes, [](const Change& change) { return change.verdict == ChangeKind::kRegression; });
   comparison.answer = regressions.empty() ? assurance(comparison) : regressions_text(regressions);
   comparison.answer += reservations(comparison);
   comparison.exit_status = !regressions.empty() ? kExitBadNews : lacks_results ? kExitCouldNotRun : kExitGood;

@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "experiment/outcome.h"
 #include "report/html/page.h"
@@ -16,7 +17,7 @@
 namespace paceline::report::html {
 namespace {
 
-Value to_value(const Line& line) {
+Value line_value(const Line& line) {
   constexpr std::array kStyles = {"line", "dots", "rings", "stairs", "crosses"};
   Value x = Value::list();
   Value y = Value::list();
@@ -92,8 +93,6 @@ Value to_value(Chart chart) {
                              [](const Line& line) { return line.points.size(); });
     chart.lines.resize(kMostLines);
   }
-  Value lines = Value::list();
-  for (const Line& line : chart.lines) lines.push(to_value(line));
   Value block = Value::map({{"type", "chart"},
                             {"title", chart.title},
                             {"xLabel", chart.x_label},
@@ -102,7 +101,7 @@ Value to_value(Chart chart) {
                             {"range", kRanges[static_cast<std::size_t>(chart.range)]},
                             {"names", chart.names},
                             {"small", chart.small}});
-  block.set("lines", std::move(lines));
+  block.set("lines", mapped(chart.lines, line_value));
   return block;
 }
 

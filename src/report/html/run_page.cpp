@@ -67,7 +67,6 @@ Value effect_chart(const Effect& effect, const std::string& y_label) {
   const std::size_t stride = effect.levels.size() / kMostLevels + 1;
   for (std::size_t at = 0; at < effect.levels.size(); at += stride) {
     const Effect::Level& level = effect.levels[at];
-    if (level.points == 0) continue;
     const std::string value = shortened(valid_utf8(level.value), kLongestLabel);
     (level.best ? best : failed)
         .points.push_back({.x = static_cast<double>(chart.names.size()),
@@ -191,9 +190,8 @@ void add_search(Page& page, const Result& result) {
   Value::List rows;
   Value::List blocks;
   for (const Effect& effect : effects) {
-    const auto tried =
-        std::ranges::count_if(effect.levels, [](const Effect::Level& level) { return level.points > 0; });
-    rows.emplace_back(Value::List{effect.parameter, share_cell(effect.share), count_cell(tried)});
+    rows.emplace_back(
+        Value::List{effect.parameter, share_cell(effect.share), count_cell(std::ssize(effect.levels))});
     if (blocks.size() < kMostEffectsDrawn) blocks.push_back(effect_chart(effect, y_label));
   }
   blocks.push_back(

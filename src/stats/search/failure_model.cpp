@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "stats/search/models.h"
 
 namespace paceline::stats {
@@ -65,11 +66,9 @@ class Classifier {
   double log_weight() const { return log_weight_; }
 
   std::vector<double> chances(const std::vector<Setting>& candidates) const {
-    std::vector<double> chances;
-    chances.reserve(candidates.size());
-    for (const auto& [mean, variance] : predict_at(candidates, posterior(), tried_, *this))
-      chances.push_back(normal_probability(mean / std::sqrt(1 + variance)));
-    return chances;
+    return mapped(predict_at(candidates, posterior(), tried_, *this), [](const Normal& each) {
+      return normal_probability(each.mean / std::sqrt(1 + each.variance));
+    });
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/lists.h"
 #include "stats/rates.h"
 #include "stats/summary.h"
 
@@ -101,12 +102,9 @@ double Leaderboard::scaled(double score) const { return unit_ == 0 ? std::log(sc
 
 void Leaderboard::measure_noise() {
   constexpr double kOutlierDeviations = 8;
-  const auto all_scaled = [&](std::vector<double> values) {
-    for (double& value : values) value = scaled(value);
-    return values;
-  };
+  const auto scale = [&](double score) { return scaled(score); };
   Pool unselected;
-  for (const Entrant& entrant : entrants_) unselected.add(all_scaled(entrant.reruns));
+  for (const Entrant& entrant : entrants_) unselected.add(mapped(entrant.reruns, scale));
   Pool pool;
   for (std::size_t i = 0; i < entrants_.size(); ++i) {
     std::vector<double> values = entrants_[i].reruns;
@@ -119,7 +117,7 @@ void Leaderboard::measure_noise() {
     }
     const double plain = weighed_score(values, sign_);
     hopeful_.push_back(scaled(sign_ * plain > sign_ * scores_[i] ? plain : scores_[i]));
-    pool.add(all_scaled(std::move(values)));
+    pool.add(mapped(values, scale));
   }
   noise_variance_ = pool.variance();
   freedom_ = pool.freedom;
@@ -187,9 +185,7 @@ std::vector<std::size_t> Leaderboard::contenders(int most_reruns) const {
 
 bool Leaderboard::is_all_noise() const {
   constexpr double kClearly = 2.5;
-  std::vector<double> values;
-  values.reserve(scores_.size());
-  for (const double score : scores_) values.push_back(scaled(score));
+  const auto values = mapped(scores_, [&](double score) { return scaled(score); });
   return moments(values).variance <= kClearly * noise_variance_;
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/lists.h"
 #include "stats/ratios.h"
 #include "stats/search/models.h"
 
@@ -14,10 +15,7 @@ namespace {
 /// A model's cost grows with the cube of its visits.
 constexpr std::size_t kMostModelled = 120;
 
-std::vector<Visit> that_worked(std::vector<Visit> visits) {
-  std::erase_if(visits, [](const Visit& visit) { return !visit.merit; });
-  return visits;
-}
+bool has_worked(const Visit& visit) { return visit.merit.has_value(); }
 
 /// At most kMostModelled visits: the first `sure` of them, and others at random.
 std::vector<Visit> thinned(std::vector<Visit> visits, std::size_t sure, Random& random) {
@@ -28,25 +26,15 @@ std::vector<Visit> thinned(std::vector<Visit> visits, std::size_t sure, Random& 
 }
 
 ScoreModel model_of(const std::vector<Factor>& factors, const std::vector<Visit>& worked, Random& random) {
-  std::vector<Setting> settings;
-  std::vector<double> merits;
-  for (const auto& [setting, merit] : worked) {
-    settings.push_back(setting);
-    merits.push_back(*merit);
-  }
-  return {factors, std::move(settings), merits, random};
+  const auto merits = mapped(worked, [](const Visit& visit) { return visit.merit.value_or(0); });
+  return {factors, mapped(worked, &Visit::setting), merits, random};
 }
 
 std::vector<double> chances_from(const std::vector<Factor>& factors, std::vector<Visit> visits,
                                  const std::vector<Setting>& candidates, Random& random) {
   std::ranges::reverse(visits);
-  std::vector<Setting> tried;
-  std::vector<bool> worked;
-  for (const auto& [setting, merit] : thinned(std::move(visits), kMostModelled / 2, random)) {
-    tried.push_back(setting);
-    worked.push_back(merit.has_value());
-  }
-  return chances_of_working(factors, tried, worked, candidates);
+  visits = thinned(std::move(visits), kMostModelled / 2, random);
+  return chances_of_working(factors, mapped(visits, &Visit::setting), mapped(visits, has_worked), candidates);
 }
 
 /// The least number of factors in which each candidate differs from one of `taken`.
@@ -96,7 +84,7 @@ std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vect
   // Where every trial fails, no merit is ever measured, so the score model stays unsure and expects a large
   // gain. Candidates that work less than half of the time are therefore marked down further.
   for (double& weight : weights) weight *= std::pow(std::min(2 * weight, 1.0), 3);
-  std::vector<Visit> worked = that_worked(visits);
+  std::vector<Visit> worked = those(visits, has_worked);
   std::ranges::stable_sort(worked, std::greater{}, &Visit::merit);
 
   std::optional<ScoreModel> model;
@@ -125,7 +113,7 @@ std::vector<Setting> propose(const std::vector<Factor>& factors, const std::vect
 std::vector<double> factor_shares(const std::vector<Factor>& factors, const std::vector<Visit>& visits,
                                   Random& random) {
   constexpr std::size_t kMostLevels = 16;
-  const std::vector<Visit> worked = thinned(that_worked(visits), 0, random);
+  const std::vector<Visit> worked = thinned(those(visits, has_worked), 0, random);
   if (worked.size() < factors.size() + 2) return {};
   const ScoreModel model = model_of(factors, worked, random);
   std::vector<double> shares(factors.size());
