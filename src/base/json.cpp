@@ -32,6 +32,7 @@ struct LineCountingIterator {
   bool operator==(const LineCountingIterator& other) const { return at == other.at; }
 };
 
+/// A Builder makes a Value, with its line numbers, from the parser's events.
 class Builder : public Json::json_sax_t {
  public:
   Builder(std::string file, RepeatedKeys repeated) : file_(std::move(file)), repeated_(repeated) {}

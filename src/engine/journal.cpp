@@ -98,6 +98,7 @@ void apply(const Field& event, RunState& state) {
   }
 }
 
+/// A Replay is a stored run, with the length of the whole lines in its journal.
 struct Replay : StoredRun {
   off_t whole_bytes = 0;
 };

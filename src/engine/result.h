@@ -69,6 +69,7 @@ struct Effect {
   std::string parameter;
   /// From 0 to 1: how much of the spread in the scores goes with it, alone or with others.
   std::optional<double> share;
+  /// Only the values that were tried.
   std::vector<Level> levels;
 };
 

@@ -61,6 +61,7 @@ struct Active {
   std::optional<double> hang_timeout;
 };
 
+/// The Loop starts the trials that the planner asks for, judges those that end, and journals both.
 class Loop {
  public:
   Loop(Journal& journal, launch::Backend& backend, Observer& observer)

@@ -59,6 +59,7 @@ bool is_name_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '.';
 }
 
+/// A Parser compiles the text of an Expression by recursive descent.
 class Parser {
  public:
   Parser(std::string_view text, std::vector<std::string> names, std::vector<std::string> tables)

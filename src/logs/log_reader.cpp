@@ -64,7 +64,7 @@ class WatchReader : public PatternReader {
 
 using Readers = std::vector<std::unique_ptr<LineReader>>;
 
-/// The scanner for the cues of a list of readers, and whose each is.
+/// A CueIndex holds the scanner for the cues of all readers, and says which reader each cue belongs to.
 struct CueIndex {
   struct Owner {
     std::size_t reader;

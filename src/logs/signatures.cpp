@@ -30,6 +30,7 @@ void apply_groups(const Pattern::Match& match, Origin& origin) {
   }
 }
 
+/// A SignatureReader finds the lines that show a cause of failure.
 class SignatureReader : public PatternReader {
  public:
   explicit SignatureReader(ScanContext& scan) : PatternReader(scan) {

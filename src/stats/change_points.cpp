@@ -43,6 +43,7 @@ std::vector<std::size_t> without_spikes(const std::vector<double>& values, doubl
   return kept;
 }
 
+/// A StepFinder finds where a series without spikes moves to a new level.
 class StepFinder {
  public:
   StepFinder(const std::vector<double>& values, double least_deviation, double alpha)

@@ -13,7 +13,7 @@ constexpr double kBound = 0.8 * kAlpha;
 /// No interval is narrower than a plain 95% one.
 constexpr double kWidestTail = kAlpha / 2;
 
-/// A contrast on the scale where its change is a difference.
+/// A Scaled is a contrast on the scale where its change is a difference.
 struct Scaled {
   bool logarithmic = false;
   Moments before;
@@ -71,7 +71,7 @@ double least_p(const RateContrast& rates) {
 
 double tail_at(double level, double weight) { return std::min(level * weight, kWidestTail); }
 
-/// What one contrast can add to the chance of an alarm.
+/// A Risk is what one contrast can add to the chance of an alarm.
 struct Risk {
   double weight = 1;
   double most = 1;

@@ -51,6 +51,7 @@ char find_separator(std::string_view text) {
   return std::ranges::max({',', ';', '\t'}, {}, [&](char c) { return std::ranges::count(bare, c); });
 }
 
+/// A RowReader splits the text of a CSV file into rows and cells.
 class RowReader {
  public:
   RowReader(std::string_view text, const CsvTable& table, int line)

@@ -14,6 +14,7 @@
 namespace paceline::cli {
 namespace {
 
+/// A CsvOutput writes each sample as a row, to the file that --csv names.
 class CsvOutput {
  public:
   CsvOutput(const std::string& path, const LogSettings& settings)

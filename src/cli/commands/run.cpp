@@ -21,6 +21,7 @@
 namespace paceline::cli {
 namespace {
 
+/// Loaded is the experiment that a file or a command gives, before the options change it.
 struct Loaded {
   Experiment experiment;
   /// A probe's recipe can be checked before its command is known.

@@ -72,6 +72,7 @@ fs::path choose_folder(const Arguments& arguments, bool is_shared) {
   return folder;
 }
 
+/// A Telemetry keeps the sampler program running for as long as it lives.
 class Telemetry {
  public:
   explicit Telemetry(const fs::path& folder) {

@@ -7,6 +7,7 @@
 namespace paceline::engine {
 namespace {
 
+/// A Schedule tells which listed cases their dependencies let start, and which they stop.
 class Schedule {
  public:
   Schedule(const RunState& state, const Listed& design)

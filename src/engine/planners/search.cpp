@@ -22,6 +22,7 @@ std::size_t points_to_try(const Search& search, const Space& space) {
   return std::min<std::size_t>(all, std::max((budget - reserve) / each, 1));
 }
 
+/// An Explorer chooses the points that a search tries next.
 class Explorer {
  public:
   Explorer(const RunState& state, const Search& search)

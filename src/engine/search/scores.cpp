@@ -8,6 +8,7 @@
 namespace paceline::engine {
 namespace {
 
+/// A Record holds what the trials of one point have shown.
 struct Record {
   stats::Entrant scores;
   bool failed = false;

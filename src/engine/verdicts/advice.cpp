@@ -17,6 +17,7 @@
 namespace paceline::engine {
 namespace {
 
+/// An Adviser writes the answer and the next step for a finished run that is no search.
 class Adviser {
  public:
   Adviser(const RunState& state, const fs::path& folder, Result& result)

@@ -8,8 +8,7 @@
 // The notes tell a reader what no verdict does.
 namespace paceline::engine {
 
-/// Returns doubts about the verdicts, settings that did nothing, and blame
-/// that keeps falling in one place.
+/// Returns doubts about the verdicts, settings that did nothing, and blame that keeps falling in one place.
 std::vector<std::string> notes_for(const RunState& state, const Result& result);
 
 /// Whether the case runs the baseline's job on the baseline's target, with at most other variables.

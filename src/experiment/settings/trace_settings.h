@@ -11,7 +11,7 @@
 
 namespace paceline {
 
-/// What NCCL's profiler interface can report, beyond the operations themselves.
+/// NcclEvents are what NCCL's profiler interface can report, beyond the operations themselves.
 enum class NcclEvents {
   /// When each channel's kernel ran: the only source of transfer time and of completion.
   kKernels,
@@ -21,7 +21,7 @@ enum class NcclEvents {
   kSteps,
 };
 
-/// The `trace:` key of an experiment, and the flags of `paceline trace`.
+/// TraceSettings are the `trace:` key of an experiment, and the flags of `paceline trace`.
 struct TraceSettings {
   /// Keep every event instead of the newest.
   bool full = false;

@@ -38,6 +38,7 @@ int checked_port(std::string_view text, const std::string& place) {
   return static_cast<int>(port);
 }
 
+/// A Line holds the words of one line of a host file or an inventory.
 struct Line {
   std::string place;
   std::vector<std::string> words;
@@ -68,6 +69,7 @@ std::vector<Line> read_lines(const fs::path& path) {
   return lines;
 }
 
+/// An Inventory holds the groups and hosts of a static Ansible inventory.
 class Inventory {
  public:
   void read_ini(const fs::path& path) {

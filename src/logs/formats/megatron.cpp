@@ -12,11 +12,13 @@
 namespace paceline::logs {
 namespace {
 
+/// A MegatronTag says which kind of line a cue has found.
 enum MegatronTag : std::size_t { kStepLine, kWorldSize, kSequenceLength, kTrainingStarts, kOverflow };
 
 /// A Use says what a field's value is for. The counters must stay last, since they are tested with >=.
 enum class Use : std::uint8_t { kNone, kQuantity, kMemoryParts, kBatchSize, kSequence, kSkipped, kNanSteps };
 
+/// A Meaning says what one key of a step line stands for.
 struct Meaning {
   Use use = Use::kNone;
   Quantity quantity = kQuantities;
@@ -95,8 +97,8 @@ class KeyMemory {
   std::size_t last_ = 0;
 };
 
-// Code that runs for every step line avoids std::optional, which GCC copies through
-// memory in a way that stalls the processor.
+/// A Header is the place of `iteration 5/ 100` in a line. Code that runs for every step line avoids
+/// std::optional, which GCC copies through memory in a way that stalls the processor.
 struct Header {
   std::size_t begin = 0;
   /// Just after its bar, or 0 for no header.

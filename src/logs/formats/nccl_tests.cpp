@@ -183,6 +183,7 @@ NcclRowReader::Status NcclRowReader::take_row(Words& words) {
 
 using Status = NcclRowReader::Status;
 
+/// An NcclTag says which kind of line a cue has found.
 enum NcclTag : std::size_t { kHeader, kName, kOutOfBounds, kAverage, kDataType };
 
 /// Without a header, only the arithmetic shows that a line is such a row.

@@ -9,8 +9,10 @@
 namespace paceline::logs {
 namespace {
 
+/// An OsuTag says which kind of line a cue has found.
 enum OsuTag : std::size_t { kTitle, kColumnNames };
 
+/// A Measure is one kind of result column, with the names of its samples and of its best value.
 struct Measure {
   /// In the header.
   std::string_view mark;
@@ -22,6 +24,7 @@ constexpr std::array<Measure, 3> kMeasures = {{{"(us)", "latency_us", "min_laten
                                                {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps"},
                                                {"messages/s", "messages_per_s", "peak_messages_per_s"}}};
 
+/// A Layout says what the columns of one table hold.
 struct Layout {
   /// A barrier has no size.
   bool sized = false;

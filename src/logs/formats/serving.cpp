@@ -14,10 +14,11 @@ namespace {
 /// A result whose closing rule is missing ends after this many lines that are not its own.
 constexpr int kMostOtherLines = 200;
 
+/// A Label is the printed name of a row, with the name that its figure gets.
 struct Label {
   std::string_view text;
   std::string_view name;
-  /// Else it describes the load, and is no metric of a trial.
+  /// False for a row that describes the load, which is no metric of a trial.
   bool measured;
 };
 
@@ -48,6 +49,7 @@ std::string latency_name(const std::vector<std::string_view>& words) {
   return fmt::format("{}_ms_{}", what, statistic);
 }
 
+/// A Row is one figure of a summary.
 struct Row {
   std::string name;
   double value = 0;

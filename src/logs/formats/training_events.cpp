@@ -7,10 +7,12 @@
 namespace paceline::logs {
 namespace {
 
+/// A Metric is one of the figures that trainers print apart from their steps.
 enum Metric : std::uint8_t { kSave, kLoad, kAllocated, kReserved, kMetrics };
 constexpr std::array<std::string_view, kMetrics> kNames = {"checkpoint_save_s", "checkpoint_load_s",
                                                            "peak_allocated_gib", "peak_reserved_gib"};
 
+/// An Event is a kind of line that gives one of those figures.
 struct Event {
   std::string_view cue;
   Metric metric;
@@ -55,6 +57,7 @@ std::optional<double> value_of(const Event& event, std::string_view text) {
   return value >= 0 && std::isfinite(*value) ? std::optional(*value * event.scale) : std::nullopt;
 }
 
+/// A TrainingEventsReader reads the times of checkpoints, and peak memory.
 class TrainingEventsReader : public LineReader {
  public:
   using LineReader::LineReader;

@@ -21,7 +21,7 @@ std::size_t shortest(const Literals& literals) {
   return literals.empty() ? 0 : std::ranges::min(literals, {}, &std::string::size).size();
 }
 
-/// What is known about a part of a pattern.
+/// Known holds the literals that one part of a pattern is known to match.
 struct Known {
   /// A match contains one of these.
   Literals literals;
@@ -29,6 +29,7 @@ struct Known {
   bool exact = false;
 };
 
+/// A Parser finds the literals that any match of a regular expression must contain.
 class Parser {
  public:
   explicit Parser(std::string_view pattern) : rest_(pattern) {}

@@ -159,6 +159,7 @@ std::optional<std::string> why_unsearchable(const fs::path& path) {
   return std::nullopt;
 }
 
+/// A TarWriter writes files into a .tar.gz.
 class TarWriter {
  public:
   explicit TarWriter(const fs::path& path)
@@ -195,6 +196,7 @@ class TarWriter {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
+/// A Packer learns a run's secrets from all its files, and then packs each file without them.
 class Packer {
  public:
   explicit Packer(const BundleRequest& request)

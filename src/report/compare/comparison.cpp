@@ -132,6 +132,7 @@ void check_metric_names(const Side& before, const Side& after, const CompareOpti
 
 stats::Count failures(const CaseSample& sample) { return {sample.failed, sample.passed + sample.failed}; }
 
+/// A Comparer collects the changes in each pair of cases, and then judges them all together.
 class Comparer {
  public:
   Comparer(const Side& before, const Side& after, const CompareOptions& options)

@@ -34,12 +34,12 @@ std::vector<Series> series_of(const std::vector<RunRecord>& runs, const std::str
                               double threshold);
 
 std::string terminal_view(const std::vector<RunRecord>& runs);
-/// history --json
+/// What `history --json` prints.
 Value to_value(const std::vector<RunRecord>& runs);
 
 /// Lists the latest `most_rows` runs of each, and tells of every step.
 std::string terminal_view(const std::vector<Series>& all, std::size_t most_rows);
-/// history --metric NAME --json
+/// What `history --metric NAME --json` prints.
 Value to_value(const std::vector<Series>& all);
 
 }  // namespace paceline::report

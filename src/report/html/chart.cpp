@@ -45,6 +45,7 @@ constexpr std::size_t kMostStalls = 100;
 constexpr std::size_t kMostSeriesOfJob = 200;
 constexpr std::size_t kMostSeries = 600;
 
+/// A KnownChart is a metric that gets a chart, with the chart's title.
 struct KnownChart {
   std::string_view metric;
   const char* title;

@@ -54,7 +54,7 @@ struct Chart {
 /// Null without a point. Of too many lines it keeps the longest, and says so.
 Value to_value(Chart chart);
 
-/// "step_time_ms (ms)" would say the unit twice, so this gives the unit, or else the name.
+/// Labels an axis with the metric's unit, or with its name when it has none.
 std::string axis_label(const std::string& metric, const std::string& unit);
 
 /// A ThinnedLine keeps any number of points in bounded memory: an even sample, the last, and the worst

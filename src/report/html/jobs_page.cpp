@@ -19,6 +19,7 @@ constexpr std::size_t kMostTracesDrawn = 4;
 constexpr std::size_t kMostJobProofs = 100;
 constexpr std::size_t kMostNotes = 200;
 
+/// A JobSeen is what one job's logs and trace showed.
 struct JobSeen {
   std::string name;
   std::optional<logs::LogReport> log;
@@ -26,6 +27,7 @@ struct JobSeen {
   Tone tone = Tone::kPlain;
 };
 
+/// A JobsPage builds the page for loose logs and traces, one job at a time.
 class JobsPage {
  public:
   JobsPage(const LogSettings& settings, const fs::path& file, std::size_t count)

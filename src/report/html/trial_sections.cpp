@@ -27,6 +27,7 @@ constexpr std::size_t kMostProofBytes = kMebibyte;
 constexpr std::size_t kMostExcerpts = 12;
 constexpr std::size_t kMostTrialsCharted = 6;
 
+/// A ChosenTrial is a trial that the page draws, with the name that it goes by there.
 struct ChosenTrial {
   std::string name;
   fs::path folder;

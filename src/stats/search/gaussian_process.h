@@ -46,7 +46,7 @@ struct Factor {
   bool ordered = false;
 };
 
-/// A level of each factor.
+/// A Setting is a level of each factor.
 using Setting = std::vector<int>;
 
 /// A Kernel says how alike the results of two settings are expected to be. It sums each factor's own effect

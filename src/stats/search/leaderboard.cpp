@@ -27,6 +27,7 @@ double unit_for(const std::vector<double>& scores, std::size_t best) {
   return unit != 0 ? unit : 1;
 }
 
+/// A Pool estimates one variance from several samples whose means differ.
 struct Pool {
   double squares = 0;
   double freedom = 0;
