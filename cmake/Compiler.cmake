@@ -10,6 +10,9 @@ if(PACELINE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# GCC's garbage collector would take a seventh of the time of a large unit, and saves only a fifth of its memory.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>)
+
 if(PACELINE_SANITIZE)
   add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)

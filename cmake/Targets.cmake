@@ -18,6 +18,29 @@ function(paceline_unite target)
   endforeach()
 endfunction()
 
+# paceline_precompile(NAME HEADER OPTION) makes a target whose precompiled HEADER serves those that get the same options.
+# Some libraries bring -pthread, so all get it.
+file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
+function(paceline_precompile name header option)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+  target_compile_options(${name} PRIVATE ${option} -pthread)
+  target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/${header})
+endfunction()
+
+# paceline_optimise(LEVEL TARGET...) compiles the targets at that level, with the standard headers precompiled for it.
+# The sanitizers and fuzzers keep their own level.
+function(paceline_optimise level)
+  set(headers precompiled_headers${level})
+  if(PACELINE_SANITIZE)
+    set(level "")
+  endif()
+  paceline_precompile(${headers} cmake/standard_headers.h "${level}")
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE ${level} -pthread)
+    target_precompile_headers(${target} REUSE_FROM ${headers})
+  endforeach()
+endfunction()
+
 # paceline_library(NAME [SOURCES globs...] [PUBLIC targets...] [PRIVATE targets...] [UNITS subfolders...])
 # Without SOURCES it takes every .cpp file in and below the folder, less main.cpp and less the folders that have a
 # CMakeLists.txt of their own.

@@ -5,12 +5,8 @@ foreach(group unit_tests program_tests extended_tests benchmarks fuzzers)
   add_custom_target(${group})
 endforeach()
 
-file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
-add_library(precompiled_test_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+paceline_precompile(precompiled_test_headers tests/support/precompiled.h -O0)
 target_link_libraries(precompiled_test_headers PRIVATE GTest::gmock)
-# Some libraries bring -pthread, and a precompiled header must have been made with the same options as its users.
-target_compile_options(precompiled_test_headers PRIVATE -O0 -pthread)
-target_precompile_headers(precompiled_test_headers PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/precompiled.h)
 
 function(paceline_development_program name directory)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "SOURCES;LINK;NEEDS")

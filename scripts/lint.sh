@@ -25,7 +25,7 @@ if [[ ! build/skip_system_headers.so -nt $plugin ]]; then
 fi
 
 precompile() { clang++-19 -std=c++20 -pthread -w -fpch-instantiate-templates -x c++-header "$1" -o "build/lint/$2.pch"; }
-precompile scripts/standard_headers.h standard
+precompile cmake/standard_headers.h standard
 precompile tests/support/precompiled.h gtest
 
 status=0

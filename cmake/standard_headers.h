@@ -1,4 +1,4 @@
-// Most sources include these headers, so clang-tidy is given them precompiled, which halves its time.
+// Most sources include these headers, so the compiler and clang-tidy are given them precompiled.
 #pragma once
 
 #include <algorithm>
