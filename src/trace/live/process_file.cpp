@@ -47,8 +47,9 @@ std::optional<bool> is_running_here(const recorder::Header& header) {
   return usage && usage->start_time == header.start_time;
 }
 
-bool kernel_saw_it_die(const recorder::Header& header) {
-  return (header.heartbeat_thread & recorder::kHeartbeatThreadDied) != 0;
+/// By the kernel, or by another process.
+bool was_seen_to_die(const recorder::Header& header) {
+  return (header.heartbeat_thread & recorder::kHeartbeatThreadDied) != 0 || header.witnessed_end != 0;
 }
 
 double silence(const recorder::Header& header, double until) {
@@ -260,7 +261,7 @@ BesideWork beside_work(const recorder::Header& header) {
 }
 
 bool is_alive(const recorder::Header& header) {
-  if (kernel_saw_it_die(header) || header.witnessed_end != 0 || header.end.kind == End::kExec) return false;
+  if (was_seen_to_die(header) || header.end.kind == End::kExec) return false;
   return is_running_here(header).value_or(header.end.kind == End::kNone &&
                                           silence(header, unix_seconds() * 1e9) < kLongestSilence);
 }
@@ -290,7 +291,7 @@ Ending ending_of(const recorder::Header& header, const Clock& clock, std::int64_
   }
   if (end.kind == End::kExec) return ending;
 
-  const bool is_gone = kernel_saw_it_die(header) || header.witnessed_end != 0 ||
+  const bool is_gone = was_seen_to_die(header) ||
                        silence(header, static_cast<double>(newest_heartbeat)) > kLongestSilence ||
                        (header.heartbeat_thread == 0 && is_running_here(header).has_value());
   // What is left is a copy that was made while the process lived.
@@ -312,23 +313,22 @@ Nanoseconds Clock::duration(std::uint64_t ticks) const {
   return std::max<Nanoseconds>(0, shifted(0, difference(ticks, 0) * rate_));
 }
 
-std::vector<Clock> make_clocks(std::span<const recorder::Header> headers) {
-  const auto counts = [](const recorder::Header& header) {
-    return (header.flags & recorder::kCounterTicks) != 0;
-  };
-  const auto machine = [&](const recorder::Header& header) {
-    return std::tuple(text_of(header.host), text_of(header.boot_id), counts(header));
+std::vector<Clock> make_clocks(std::span<const ProcessFile> files) {
+  const auto machine = [](const ProcessFile& file) {
+    return std::tuple(text_of(file.header().host), text_of(file.header().boot_id), file.has(kCounterTicks));
   };
   std::map<std::tuple<std::string, std::string, bool>, std::pair<Anchor, Anchor>> spans;
-  for (const recorder::Header& header : headers) {
-    auto& [first, last] = spans.try_emplace(machine(header), header.first, header.first).first->second;
+  for (const ProcessFile& file : files) {
+    const Header& header = file.header();
+    auto& [first, last] = spans.try_emplace(machine(file), header.first, header.first).first->second;
     if (header.first.ticks < first.ticks) first = header.first;
     if (last_heartbeat(header).ticks > last.ticks) last = last_heartbeat(header);
   }
   std::vector<Clock> clocks;
-  for (const recorder::Header& header : headers) {
-    const auto& [first, last] = spans.at(machine(header));
-    const Clock shared(first, last, counts(header));
+  for (const ProcessFile& file : files) {
+    const Header& header = file.header();
+    const auto& [first, last] = spans.at(machine(file));
+    const Clock shared(first, last, file.has(kCounterTicks));
     // Copies of one virtual machine can share a name without sharing a counter.
     const auto fits = [&](const Anchor& anchor) {
       const double error = difference(anchor.ticks, first.ticks) * shared.nanoseconds_per_tick() -
@@ -336,7 +336,8 @@ std::vector<Clock> make_clocks(std::span<const recorder::Header> headers) {
       return std::abs(error) < kSecond && shared.time(anchor.ticks) != kNoTime;
     };
     const bool is_shared = fits(header.first) && fits(last_heartbeat(header));
-    clocks.push_back(is_shared ? shared : Clock(header.first, last_heartbeat(header), counts(header)));
+    clocks.push_back(is_shared ? shared
+                               : Clock(header.first, last_heartbeat(header), file.has(kCounterTicks)));
   }
   return clocks;
 }

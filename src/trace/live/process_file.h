@@ -117,8 +117,8 @@ class Clock {
   double rate_ = 1;
 };
 
-/// Makes a clock for each header. Processes that read the same counter get the very same clock.
-std::vector<Clock> make_clocks(std::span<const recorder::Header> headers);
+/// Makes a clock for each file. Processes that read the same counter get the very same clock.
+std::vector<Clock> make_clocks(std::span<const ProcessFile> files);
 
 /// NVIDIA's GPUs count nanoseconds, and AMD's count at a rate of their own. Nothing when too little has been
 /// seen to tell.

@@ -156,9 +156,9 @@ void CallReader::add(const Record& record) {
 
   const Nanoseconds begin = process_.clock.time(record.begin);
   if (record.kind == RecordKind::kCounter) add_counter(record);
-  if (record.kind == RecordKind::kRegionBegin) regions_.push_back({record.begin, record.sequence});
+  if (record.kind == RecordKind::kRegionBegin) open_regions_.push_back(record);
   if (record.kind == RecordKind::kRegionEnd) {
-    if (!regions_.empty() && regions_.back().begin == record.begin) regions_.pop_back();
+    if (!open_regions_.empty() && open_regions_.back().begin == record.begin) open_regions_.pop_back();
     spans_.add(tracks_[process_.placement.rank], process_.name(record.sequence), "region", begin,
                end_of(record));
   }
@@ -169,8 +169,8 @@ void CallReader::add(const Record& record) {
 }
 
 void CallReader::end_thread(int thread, const std::string& name) {
-  for (const OpenRegion& region : std::exchange(regions_, {}))
-    spans_.add(tracks_[process_.placement.rank], process_.name(region.name), "region",
+  for (const Record& region : std::exchange(open_regions_, {}))
+    spans_.add(tracks_[process_.placement.rank], process_.name(region.sequence), "region",
                process_.clock.time(region.begin), kNoTime);
   std::string title = name.empty() ? "thread" : name;
   if (process_.placement.is_helper || process_.placement.is_superseded)

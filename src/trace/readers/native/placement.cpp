@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <tuple>
 
 #include "base/text.h"
@@ -13,6 +12,8 @@ namespace {
 using recorder::CommunicatorEntry;
 using recorder::Library;
 using Identity = std::pair<Library, std::uint64_t>;
+/// Each process's file and its placement, in the order in which they started.
+using Processes = std::vector<std::pair<const ProcessFile*, Placement*>>;
 
 /// NCCL's communicators differ between jobs, unlike MPI's.
 bool is_shared_nccl(const CommunicatorEntry& entry) {
@@ -46,24 +47,18 @@ bool launcher_can_be_believed(std::span<const ProcessFile> files) {
   return true;
 }
 
-std::vector<std::size_t> in_order_of_start(std::span<const ProcessFile> files) {
-  std::vector<std::size_t> order(files.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t at) { return files[at].header().first.realtime; });
-  return order;
-}
-
-/// The largest NCCL communicator and its size. A tie goes to the one that most processes made first.
-std::optional<std::pair<Identity, int>> largest_communicator(std::span<const ProcessFile> files) {
+/// The largest NCCL communicator, which must exist, and its size. A tie goes to the one that most processes
+/// made first.
+std::pair<Identity, int> largest_communicator(const Processes& processes) {
   struct Score {
     int size = 0;
     int members = 0;
     std::int64_t earliness = 0;
   };
   std::map<Identity, Score> scores;
-  for (const ProcessFile& file : files) {
+  for (const auto& [file, process] : processes) {
     std::int64_t number = 0;
-    for (const CommunicatorEntry& entry : file.communicators()) {
+    for (const CommunicatorEntry& entry : file->communicators()) {
       ++number;
       if (!is_shared_nccl(entry)) continue;
       Score& score = scores[{entry.library, entry.identity}];
@@ -75,115 +70,79 @@ std::optional<std::pair<Identity, int>> largest_communicator(std::span<const Pro
   const auto best = std::ranges::max_element(scores, {}, [](const auto& each) {
     return std::tuple(each.second.size, each.second.members, each.second.earliness);
   });
-  return best == scores.end() ? std::nullopt : std::optional(std::pair(best->first, best->second.size));
+  return {best->first, best->second.size};
 }
 
-/// Placer gives each process's file its rank.
-class Placer {
- public:
-  Placer(std::span<const ProcessFile> files, EventTable& table)
-      : files_(files), table_(table), order_(in_order_of_start(files)) {
-    const bool any_communicates =
-        std::ranges::any_of(files, [](const ProcessFile& file) { return !file.communicators().empty(); });
-    for (const ProcessFile& file : files)
-      processes_.push_back({.rank = kNoRank, .is_helper = any_communicates && file.communicators().empty()});
-  }
+int fresh_rank(EventTable& table) {
+  table.expect_ranks(table.world_size + 1);
+  return table.world_size - 1;
+}
 
-  std::vector<Placement> place() {
-    if (launcher_can_be_believed(files_)) {
-      number_by_launcher();
-    } else {
-      number_by_largest_communicator();
+void number_by_launcher(const Processes& processes, EventTable& table) {
+  for (const auto& [file, process] : processes) {
+    const recorder::Header& header = file->header();
+    process->rank = std::max(header.world_rank, kNoRank);
+    table.expect_ranks(std::max(header.world_size, header.world_rank + 1));
+  }
+}
+
+void number_by_largest_communicator(const Processes& processes, EventTable& table) {
+  const auto [largest, size] = largest_communicator(processes);
+  table.expect_ranks(size);
+  for (const auto& [file, process] : processes) {
+    process->is_renumbered = true;
+    const bool several = holds_several_ranks(*file);
+    for (const CommunicatorEntry& entry : file->communicators()) {
+      if (!is_shared_nccl(entry) || Identity(entry.library, entry.identity) != largest) continue;
+      if (process->rank == kNoRank || entry.rank < process->rank) process->rank = entry.rank;
+      if (several) process->rank_of_device[device_key(entry)] = entry.rank;
     }
-    for (const std::size_t at : order_) {
-      if (Placement& process = processes_[at]; process.rank == kNoRank && !process.is_helper)
-        process.rank = fresh_rank();
-    }
-    place_helpers();
-    tell_jobs_apart();
-    return std::move(processes_);
-  }
-
- private:
-  int fresh_rank() {
-    table_.expect_ranks(table_.world_size + 1);
-    return table_.world_size - 1;
-  }
-
-  void number_by_launcher() {
-    for (std::size_t at = 0; at < files_.size(); ++at) {
-      const recorder::Header& header = files_[at].header();
-      processes_[at].rank = std::max(header.world_rank, kNoRank);
-      table_.expect_ranks(std::max(header.world_size, header.world_rank + 1));
+    for (const CommunicatorEntry& entry : file->communicators()) {
+      if (!several || !is_shared_nccl(entry) || process->rank_of_device.contains(device_key(entry))) continue;
+      const int rank = process->rank_of_device[device_key(entry)] = fresh_rank(table);
+      if (process->rank == kNoRank) process->rank = rank;
     }
   }
+  table.notes.emplace_back(
+      "The launcher gave no rank to each GPU, so ranks are those of the largest NCCL communicator.");
+}
 
-  void number_by_largest_communicator() {
-    const auto [largest, size] = *largest_communicator(files_);
-    table_.expect_ranks(size);
-    for (const std::size_t at : order_) {
-      Placement& process = processes_[at];
-      process.is_renumbered = true;
-      const bool several = holds_several_ranks(files_[at]);
-      for (const CommunicatorEntry& entry : files_[at].communicators()) {
-        if (!is_shared_nccl(entry) || Identity(entry.library, entry.identity) != largest) continue;
-        if (process.rank == kNoRank || entry.rank < process.rank) process.rank = entry.rank;
-        if (several) process.rank_of_device[device_key(entry)] = entry.rank;
-      }
-      for (const CommunicatorEntry& entry : files_[at].communicators()) {
-        if (!several || !is_shared_nccl(entry) || process.rank_of_device.contains(device_key(entry)))
-          continue;
-        const int rank = process.rank_of_device[device_key(entry)] = fresh_rank();
-        if (process.rank == kNoRank) process.rank = rank;
-      }
-    }
-    table_.notes.emplace_back(
-        "The launcher gave no rank to each GPU, so ranks are those of the largest NCCL communicator.");
+/// A process that communicates gets a rank of its own, and a helper the lowest on its host.
+void place_the_rest(const Processes& processes, EventTable& table) {
+  std::map<std::string, int> lowest_on_host;
+  for (const auto& [file, process] : processes) {
+    if (process->is_helper) continue;
+    if (process->rank == kNoRank) process->rank = fresh_rank(table);
+    int& lowest = lowest_on_host.try_emplace(text_of(file->header().host), process->rank).first->second;
+    lowest = std::min(lowest, process->rank);
   }
-
-  void place_helpers() {
-    std::map<std::string, int> lowest_on_host;
-    for (std::size_t at = 0; at < files_.size(); ++at) {
-      const Placement& process = processes_[at];
-      if (process.is_helper) continue;
-      int& lowest = lowest_on_host.try_emplace(text_of(files_[at].header().host), process.rank).first->second;
-      lowest = std::min(lowest, process.rank);
-    }
-    for (std::size_t at = 0; at < files_.size(); ++at) {
-      Placement& process = processes_[at];
-      if (process.rank != kNoRank) continue;
-      const auto neighbour = lowest_on_host.find(text_of(files_[at].header().host));
-      process.rank = (neighbour != lowest_on_host.end() ? neighbour : lowest_on_host.begin())->second;
-    }
+  for (const auto& [file, process] : processes) {
+    if (process->rank != kNoRank) continue;
+    const auto neighbour = lowest_on_host.find(text_of(file->header().host));
+    process->rank = (neighbour != lowest_on_host.end() ? neighbour : lowest_on_host.begin())->second;
   }
+}
 
-  void tell_jobs_apart() {
-    std::map<std::tuple<std::uint64_t, int, int>, int> starts;
-    std::map<int, Placement*> latest;
-    std::vector<int> repeated;
-    for (const std::size_t at : order_) {
-      Placement& process = processes_[at];
-      if (process.is_helper) continue;
-      const recorder::Header& header = files_[at].header();
-      process.job = fmt::format("{:x}/{}/{}", header.job, header.world_size,
-                                starts[{header.job, header.world_size, process.rank}]++);
-      Placement* earlier = std::exchange(latest[process.rank], &process);
-      if (earlier == nullptr) continue;
-      earlier->is_superseded = true;
-      repeated.push_back(process.rank);
-    }
-    if (repeated.empty()) return;
-    table_.notes.push_back(
-        fmt::format("More than one process was rank {}, as after a restart or a second launch. All are "
-                    "counted; how a rank ended is how its last one did.",
-                    range_list(repeated)));
+void tell_jobs_apart(const Processes& processes, EventTable& table) {
+  std::map<std::tuple<std::uint64_t, int, int>, int> starts;
+  std::map<int, Placement*> latest;
+  std::vector<int> repeated;
+  for (const auto& [file, process] : processes) {
+    if (process->is_helper) continue;
+    const recorder::Header& header = file->header();
+    process->job = fmt::format("{:x}/{}/{}", header.job, header.world_size,
+                               starts[{header.job, header.world_size, process->rank}]++);
+    Placement* earlier = std::exchange(latest[process->rank], process);
+    if (earlier == nullptr) continue;
+    earlier->is_superseded = true;
+    repeated.push_back(process->rank);
   }
-
-  std::span<const ProcessFile> files_;
-  EventTable& table_;
-  std::vector<std::size_t> order_;
-  std::vector<Placement> processes_;
-};
+  if (repeated.empty()) return;
+  table.notes.push_back(
+      fmt::format("More than one process was rank {}, as after a restart or a second launch. All are "
+                  "counted; how a rank ended is how its last one did.",
+                  range_list(repeated)));
+}
 
 }  // namespace
 
@@ -194,7 +153,24 @@ int Placement::rank_in(const CommunicatorEntry& entry) const {
 }
 
 std::vector<Placement> place_processes(std::span<const ProcessFile> files, EventTable& table) {
-  return Placer(files, table).place();
+  const bool any_communicates =
+      std::ranges::any_of(files, [](const ProcessFile& file) { return !file.communicators().empty(); });
+  std::vector<Placement> placements(files.size());
+  Processes processes;
+  for (std::size_t at = 0; at < files.size(); ++at) {
+    placements[at].is_helper = any_communicates && files[at].communicators().empty();
+    processes.emplace_back(&files[at], &placements[at]);
+  }
+  std::ranges::stable_sort(processes, {},
+                           [](const auto& each) { return each.first->header().first.realtime; });
+  if (launcher_can_be_believed(files)) {
+    number_by_launcher(processes, table);
+  } else {
+    number_by_largest_communicator(processes, table);
+  }
+  place_the_rest(processes, table);
+  tell_jobs_apart(processes, table);
+  return placements;
 }
 
 }  // namespace paceline::trace::native

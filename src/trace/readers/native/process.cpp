@@ -50,7 +50,7 @@ constexpr int kLargestSizeBits = 56;
 constexpr Nanoseconds kLongestQueueing = 10 * kMillisecond;
 
 /// Sums the lanes, since one may have taken back what another added.
-std::vector<TotalRow> merged_rows(ProcessFile& file) {
+auto merged_rows(ProcessFile& file) {
   std::map<std::pair<std::uint64_t, std::uint64_t>, TotalRow> merged;
   for (std::size_t lane = 0; lane < file.lanes().size(); ++lane) {
     for (const TotalRow& row : file.totals(lane)) {
@@ -61,11 +61,7 @@ std::vector<TotalRow> merged_rows(ProcessFile& file) {
         found->second.*sum += row.*sum;
     }
   }
-  std::vector<TotalRow> rows;
-  for (const auto& [key, row] : merged) {
-    if (row.calls != 0 || row.bytes != 0) rows.push_back(row);
-  }
-  return rows;
+  return merged;
 }
 
 void set_sizes(Total& total, const TotalRow& row) {
@@ -109,6 +105,7 @@ Nanoseconds device_time(Process& process, const TotalRow& row, const Membership&
 }
 
 void add_row(Process& process, const TotalRow& row) {
+  if (row.calls == 0 && row.bytes == 0) return;
   const std::optional<CallId> call = process.call_id(row.key.function, row.key.flags, 0, 0);
   if (!call) return;
   Total total = {.call = *call,
@@ -125,10 +122,9 @@ void add_row(Process& process, const TotalRow& row) {
   const Nanoseconds connecting = process.clock.duration(row.first_use_ticks);
   if (connecting > kLongestQueueing) total.time = std::max<Nanoseconds>(total.time - connecting, 0);
   const Membership* member = process.membership(row.key.communicator);
-  if (member != nullptr && member->has_false_times) return;
-  if (member != nullptr && (row.key.flags & kTotalDeviceClock) != 0)
-    total.time = device_time(process, row, *member, total);
   if (member != nullptr) {
+    if (member->has_false_times) return;
+    if ((row.key.flags & kTotalDeviceClock) != 0) total.time = device_time(process, row, *member, total);
     // Version 3 of the plugin does not know the size, which only all files together show.
     total.members = static_cast<int>(process.table.communicators[member->id].members.size());
     const Role role = info_of(row.key.function).role;
@@ -319,7 +315,7 @@ void complete_members(EventTable& table) {
 }
 
 void add_totals(Process& process) {
-  for (const TotalRow& row : merged_rows(process.file)) add_row(process, row);
+  for (const auto& [key, row] : merged_rows(process.file)) add_row(process, row);
   for (const Membership& member : process.memberships()) {
     Rank& rank = process.table.rank(member.rank);
     if (member.is_shared && member.entry->collectives > 0)

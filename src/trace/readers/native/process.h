@@ -19,7 +19,7 @@ namespace paceline::trace::native {
 /// Placement says which of the job's ranks a process is.
 struct Placement {
   /// Events that belong to no communicator go to this rank too.
-  int rank = 0;
+  int rank = kNoRank;
   /// For a process that drives several GPUs as ranks of their own.
   std::map<int, int> rank_of_device;
   /// It took part in no communicator, as a data loader does, so its end is not the rank's.

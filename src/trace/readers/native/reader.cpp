@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "trace/live/process_file.h"
@@ -44,9 +45,6 @@ constexpr Loss kLosses[] = {
     {recorder::kLostDeviceEvents, false, "some of NCCL's device events came too late to be matched"},
 };
 
-/// Complaints holds the ranks that each warning is about, so that it is given once for all of them.
-using Complaints = std::map<std::string, std::vector<int>>;
-
 /// LaneFacts is what reading a process's lanes shows beside its events.
 struct LaneFacts {
   std::uint64_t dropped = 0;
@@ -55,9 +53,8 @@ struct LaneFacts {
 };
 
 LaneFacts read_lanes(Process& process, Symbols& symbols) {
-  SpanWriter spans(process);
-  CallReader calls(process, spans);
-  DeviceReader device(process, spans);
+  CallReader calls(process);
+  DeviceReader device(process);
   StackReader stacks(process, symbols);
   LaneFacts facts;
   for (std::size_t lane = 0; lane < process.file.lanes().size(); ++lane) {
@@ -87,25 +84,6 @@ LaneFacts read_lanes(Process& process, Symbols& symbols) {
   return facts;
 }
 
-/// Returns whether the rank's record stops early.
-bool complain(const ProcessFile& file, const LaneFacts& facts, int rank, Complaints& complaints) {
-  bool cut_short = file.is_cut() || facts.damaged > 0;
-  if (file.is_cut())
-    complaints["its file is cut short or damaged; what could be read is used"].push_back(rank);
-  if (facts.damaged > 0) complaints["some records are damaged, and are left out"].push_back(rank);
-  if (file.has(recorder::kOutOfRoom)) {
-    complaints[with_errno("its file could not grow", file.header().write_error) +
-               "; the newest events were kept"]
-        .push_back(rank);
-  }
-  for (const Loss& loss : kLosses) {
-    if (!file.has(loss.flag)) continue;
-    complaints[std::string(loss.text)].push_back(rank);
-    cut_short = cut_short || loss.cuts_short;
-  }
-  return cut_short;
-}
-
 /// The GPU's operations first, then the calls, each by time. Diagnosis takes the first that is unfinished as
 /// the one that a rank is stuck in, and the last as its last act.
 void put_in_order(Rank& rank) {
@@ -116,14 +94,10 @@ void put_in_order(Rank& rank) {
   std::vector<std::uint32_t> order(rank.operations.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::uint32_t at) { return key(rank.operations[at]); });
-  std::vector<Operation> sorted;
-  sorted.reserve(order.size());
+  rank.operations = mapped(order, [&](std::uint32_t at) { return rank.operations[at]; });
   std::vector<std::uint32_t> moved_to(order.size());
-  for (const std::uint32_t at : order) {
-    moved_to[at] = static_cast<std::uint32_t>(sorted.size());
-    sorted.push_back(rank.operations[at]);
-  }
-  rank.operations = std::move(sorted);
+  for (std::size_t place = 0; place < order.size(); ++place)
+    moved_to[order[place]] = static_cast<std::uint32_t>(place);
   for (Wait& wait : rank.waits) wait.operation = moved_to[wait.operation];
   for (Track& track : rank.tracks) {
     for (Span& span : track.spans) {
@@ -140,12 +114,7 @@ class JobReader {
   void read(const std::vector<fs::path>& paths) {
     open_fronts(paths);
     const std::vector<Placement> placements = place_processes(fronts_, table_);
-    std::vector<recorder::Header> headers;
-    for (const ProcessFile& front : fronts_) {
-      headers.push_back(front.header());
-      newest_heartbeat_ = std::max(newest_heartbeat_, last_heartbeat(front.header()).realtime);
-    }
-    const std::vector<Clock> clocks = make_clocks(headers);
+    const std::vector<Clock> clocks = make_clocks(fronts_);
     add_device_communicators(clocks, placements);
     for (std::size_t at = 0; at < fronts_.size(); ++at) {
       // Opened anew, since a running job's ring has moved on meanwhile.
@@ -182,6 +151,7 @@ class JobReader {
         table_.warn(problems_.back());
         if (unwritten->rank) unwritten_ranks_.push_back(*unwritten->rank);
       } else if (std::optional<ProcessFile> front = open(path, ProcessFile::Depth::kFront)) {
+        newest_heartbeat_ = std::max(newest_heartbeat_, last_heartbeat(front->header()).realtime);
         front->close();
         fronts_.push_back(std::move(*front));
       }
@@ -203,6 +173,25 @@ class JobReader {
     }
   }
 
+  /// Returns whether the rank's record stops early.
+  bool complain(const ProcessFile& file, const LaneFacts& facts, int rank) {
+    bool cut_short = file.is_cut() || facts.damaged > 0;
+    if (file.is_cut())
+      complaints_["its file is cut short or damaged; what could be read is used"].push_back(rank);
+    if (facts.damaged > 0) complaints_["some records are damaged, and are left out"].push_back(rank);
+    if (file.has(recorder::kOutOfRoom)) {
+      complaints_[with_errno("its file could not grow", file.header().write_error) +
+                  "; the newest events were kept"]
+          .push_back(rank);
+    }
+    for (const Loss& loss : kLosses) {
+      if (!file.has(loss.flag)) continue;
+      complaints_[std::string(loss.text)].push_back(rank);
+      cut_short = cut_short || loss.cuts_short;
+    }
+    return cut_short;
+  }
+
   void read_process(Process& process) {
     const Placement& placement = process.placement;
     const recorder::Header& header = process.file.header();
@@ -213,7 +202,7 @@ class JobReader {
     const LaneFacts facts = read_lanes(process, symbols_);
     add_totals(process);
     coverage_.add(process, operations_before, facts.watched_calls);
-    const bool cut_short = complain(process.file, facts, placement.rank, complaints_);
+    const bool cut_short = complain(process.file, facts, placement.rank);
     const Ending ending = ending_of(header, process.clock, newest_heartbeat_);
     if (facts.dropped > 0 && !cut_short && !process.file.has(recorder::kKeepsEverything))
       wrapped_ranks_.push_back(placement.rank);
@@ -267,7 +256,8 @@ class JobReader {
   std::vector<ProcessFile> fronts_;
   std::int64_t newest_heartbeat_ = 0;
   std::vector<std::string> problems_;
-  Complaints complaints_;
+  /// The ranks that each warning is about, so that it is given once for all of them.
+  std::map<std::string, std::vector<int>> complaints_;
   std::vector<int> unwritten_ranks_;
   std::vector<int> wrapped_ranks_;
 };

@@ -100,8 +100,6 @@ class SpanWriter {
   NameId text(std::string_view value) { return process_.table.names.intern(value); }
 
  private:
-  void add_special_arguments(const recorder::Record& record, Arguments& arguments);
-
   Process& process_;
   /// Categories are literals.
   std::map<std::tuple<NameId, const char*, std::uint64_t>, SpanTypeId> types_;
@@ -110,7 +108,7 @@ class SpanWriter {
 /// CallReader turns a process's calls, requests, regions and counters into operations, waits and spans.
 class CallReader {
  public:
-  CallReader(Process& process, SpanWriter& spans) : process_(process), spans_(spans) {}
+  explicit CallReader(Process& process) : process_(process), spans_(process) {}
 
   void begin_lane(std::size_t lane);
   /// `record.begin` is known to be a sound time.
@@ -130,10 +128,6 @@ class CallReader {
     bool was_started = false;
     bool is_done = false;
   };
-  struct OpenRegion {
-    std::uint64_t begin;
-    std::uint64_t name;
-  };
 
   Operation& operation_at(Place place) { return process_.table.rank(place.rank).operations[place.operation]; }
   Nanoseconds end_of(const recorder::Record& record) const;
@@ -147,7 +141,7 @@ class CallReader {
   void end_thread(int thread, const std::string& name);
 
   Process& process_;
-  SpanWriter& spans_;
+  SpanWriter spans_;
   std::unordered_map<std::uint64_t, Request> requests_;
   std::unordered_map<NameId, Counter*> counters_;
   /// Lanes whose last act was to poll for long, and since when.
@@ -159,7 +153,7 @@ class CallReader {
   std::map<int, Track> tracks_;
   recorder::Record last_call_{};
   recorder::Record last_record_{};
-  std::vector<OpenRegion> regions_;
+  std::vector<recorder::Record> open_regions_;
   int group_depth_ = 0;
   std::vector<Place> group_;
 };
@@ -171,7 +165,7 @@ class CallReader {
 /// graph's replay has no call, a static NCCL shows none, and one all-to-all becomes many sends.
 class DeviceReader {
  public:
-  DeviceReader(Process& process, SpanWriter& spans) : process_(process), spans_(spans) {}
+  explicit DeviceReader(Process& process) : process_(process), spans_(process) {}
 
   void add(const recorder::Record& record);
   /// Returns when the calls began whose kernels the plugin has reported or is going to, in order.
@@ -197,7 +191,7 @@ class DeviceReader {
   void add_proxy_span(const recorder::Record& record);
 
   Process& process_;
-  SpanWriter& spans_;
+  SpanWriter spans_;
   std::map<std::uint64_t, Launch> launches_;
   /// Starts and ends cancel out, in whichever order they are read.
   std::map<std::tuple<std::uint64_t, int, int, std::uint64_t>, recorder::Record> transfers_;
@@ -259,10 +253,6 @@ class StackReader {
     NameId module = 0;
     bool is_recorder = false;
   };
-  struct Sample {
-    int thread;
-    StackSample sample;
-  };
 
   /// `address` is as in the module's file. Empty when it has no name, or when the file here is not the one
   /// that was loaded, which is a warning.
@@ -275,7 +265,8 @@ class StackReader {
   recorder::Record head_{};
   std::vector<std::uint64_t> addresses_;
   std::unordered_map<std::uint64_t, Place> places_;
-  std::vector<Sample> samples_;
+  /// Each with its thread.
+  std::vector<std::pair<int, StackSample>> samples_;
 };
 
 }  // namespace paceline::trace::native

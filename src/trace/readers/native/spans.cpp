@@ -29,6 +29,25 @@ std::string_view category_of(const FunctionInfo& info) {
   return moves_data(info.role) ? "nccl enqueue" : "nccl";
 }
 
+void add_special_arguments(const Process& process, const Record& record, Arguments& arguments) {
+  using enum Function;
+  const Function function = record.function;
+  const auto is_between = [&](Function first, Function last) {
+    return function >= first && function <= last;
+  };
+  if (function == k_MPI_Comm_split || function == k_ncclCommSplit)
+    arguments.set("color", record.peer).set("key", record.tag);
+  if (is_between(k_ncclCommInitRank, k_ncclCommInitAll)) arguments.set("nranks", record.count);
+  if (is_between(k_ncclCommInitRank, k_ncclCommInitRankScalable)) arguments.set("rank", record.peer);
+  if (is_between(k_MPI_Wait, k_MPI_Testsome)) arguments.set("count", record.count);
+  if (function == k_MPI_Abort ||
+      (is_between(k_ncclCommGetAsyncError, k_ncclCommCuDevice) && record.result == 0))
+    arguments.set("value", record.tag);
+  if (is_between(k_MPI_Comm_dup, k_MPI_Intercomm_merge) || is_between(k_ncclCommSplit, k_ncclCommGrow)) {
+    if (const Membership* made = process.membership(record.count)) arguments.set("newcomm", made->name);
+  }
+}
+
 }  // namespace
 
 Span& SpanWriter::add(Track& track, NameId name, std::string_view category, Nanoseconds begin,
@@ -78,29 +97,10 @@ Arguments SpanWriter::operation_arguments(const Record& record) {
   return arguments.set("bytes_sent", traffic.sent).set("bytes_received", traffic.received);
 }
 
-void SpanWriter::add_special_arguments(const Record& record, Arguments& arguments) {
-  using enum Function;
-  const Function function = record.function;
-  const auto is_between = [&](Function first, Function last) {
-    return function >= first && function <= last;
-  };
-  if (function == k_MPI_Comm_split || function == k_ncclCommSplit)
-    arguments.set("color", record.peer).set("key", record.tag);
-  if (is_between(k_ncclCommInitRank, k_ncclCommInitAll)) arguments.set("nranks", record.count);
-  if (is_between(k_ncclCommInitRank, k_ncclCommInitRankScalable)) arguments.set("rank", record.peer);
-  if (is_between(k_MPI_Wait, k_MPI_Testsome)) arguments.set("count", record.count);
-  if (function == k_MPI_Abort ||
-      (is_between(k_ncclCommGetAsyncError, k_ncclCommCuDevice) && record.result == 0))
-    arguments.set("value", record.tag);
-  if (is_between(k_MPI_Comm_dup, k_MPI_Intercomm_merge) || is_between(k_ncclCommSplit, k_ncclCommGrow)) {
-    if (const Membership* made = process_.membership(record.count)) arguments.set("newcomm", made->name);
-  }
-}
-
 Span& SpanWriter::add_call(Track& track, const Record& record, Nanoseconds begin, Nanoseconds end) {
   const FunctionInfo& info = info_of(record.function);
   Arguments arguments = operation_arguments(record);
-  add_special_arguments(record, arguments);
+  add_special_arguments(process_, record, arguments);
   if (moves_data(info.role) && info.library != Library::kDeclared && info.library != Library::kGloo) {
     const bool is_message = info.role == Role::kSend || info.role == Role::kReceive;
     const bool receives = (record.flags & kReceives) != 0;
