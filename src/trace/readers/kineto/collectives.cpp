@@ -50,8 +50,6 @@ bool contains(std::string_view text, std::string_view part) {
 
 /// From `record_param_comms`, or a kernel to which its arguments were copied.
 CallFacts facts_from_parameters(const Event& event) {
-  const auto source = as_rank(event.integer("Src Rank"));
-  const auto destination = as_rank(event.integer("Dst Rank"));
   CallFacts facts{.kind = kind_from_name(event.text("Collective name")),
                   .data_type = torch_type_name(event.text("dtype")),
                   .elements_in = plausible_count(event.integer("In msg nelems")),
@@ -64,8 +62,8 @@ CallFacts facts_from_parameters(const Event& event) {
                             .first = as_rank(event.integer("Global rank start")),
                             .stride = as_rank(event.integer("Global rank stride"))}};
   if (facts.sequence < 0) facts.sequence.reset();
-  if (facts.kind == OperationKind::kSend) facts.peer = destination;
-  if (facts.kind == OperationKind::kReceive) facts.peer = source;
+  if (facts.kind == OperationKind::kSend) facts.peer = as_rank(event.integer("Dst Rank"));
+  if (facts.kind == OperationKind::kReceive) facts.peer = as_rank(event.integer("Src Rank"));
   if (std::ssize(facts.group.members) != facts.group.size) facts.group.members.clear();
   return facts;
 }
@@ -118,7 +116,7 @@ void CollectiveFinder::add_host_event(const Event& event, SpanPlace place) {
     if (!name.empty() && name != "wait") add_call(Origin::kParameters, facts_from_parameters(event));
   } else if (auto facts = facts_from_operator(event)) {
     add_call(Origin::kOperator, std::move(*facts));
-  } else if (event.name.find("Launch") != std::string_view::npos) {
+  } else if (contains(event.name, "Launch")) {
     if (const auto correlation = event.integer("correlation"))
       launches_[*correlation] = {place.track, *event.time};
   }
@@ -189,7 +187,7 @@ void CollectiveFinder::add_kernel_collectives(const std::deque<Track>& tracks, E
   }
 }
 
-RankCollectives CollectiveFinder::finish(const std::deque<Track>& tracks, EventTable& table) {
+Participant CollectiveFinder::finish(const std::deque<Track>& tracks, EventTable& table) {
   for (auto& [track, calls] : calls_) std::ranges::stable_sort(calls, {}, &HostCall::begin);
   add_kernel_collectives(tracks, table);
   for (const Sighting& annotation : gloo_annotations_)

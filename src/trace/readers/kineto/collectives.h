@@ -75,11 +75,13 @@ struct Collective {
   std::optional<std::int64_t> sequence;
 };
 
-/// RankCollectives is all the communication that was found for one rank.
-struct RankCollectives {
+/// Participant is all that one file, or all of one rank's files, say of communication.
+struct Participant {
   /// By the time at which they began.
   std::vector<Collective> collectives;
   std::vector<Group> groups;
+  /// The groups that the rank belongs to, when the file lists them.
+  std::vector<Group> configured_groups;
 };
 
 /// CollectiveFinder gathers the events of one file that tell of communication, in whatever order they come,
@@ -92,9 +94,10 @@ class CollectiveFinder {
   /// `place.span` matters only where `needs_span` holds.
   void add_host_event(const Event& event, SpanPlace place);
   void add_kernel(const Event& event, SpanPlace place);
+  void add_configured_group(Group group) { found_.configured_groups.push_back(std::move(group)); }
 
   /// Takes the times from the spans in `tracks`.
-  RankCollectives finish(const std::deque<Track>& tracks, EventTable& table);
+  Participant finish(const std::deque<Track>& tracks, EventTable& table);
 
  private:
   /// An Origin is the kind of event that gave a call's facts, the most trustworthy first.
@@ -132,7 +135,7 @@ class CollectiveFinder {
   std::vector<Sighting> gloo_annotations_;
   /// By name and size.
   std::map<std::pair<std::string, int>, std::size_t> group_places_;
-  RankCollectives found_;
+  Participant found_;
 };
 
 /// Mark is a collective, reduced to what says whether another rank's is the same one.
@@ -167,15 +170,9 @@ struct Pairing {
 /// signature are paired only if their times leave no doubt. Both lists are in order of `begin`.
 Pairing pair_up(const std::vector<Mark>& reference, const std::vector<Mark>& other, PairingRules rules);
 
-/// Participant is all that one rank's files say of communication. Its spans are on the tracks of the table's
-/// rank.
-struct Participant {
-  RankCollectives found;
-  std::vector<Group> configured_groups;
-};
-
 /// Turns the ranks' collectives into the table's operations, giving the parts of one collective the same
-/// communicator and sequence number. What cannot be matched with confidence gets no sequence number.
+/// communicator and sequence number. What cannot be matched with confidence gets no sequence number. Each
+/// participant's spans are on the tracks of the table's rank.
 void match_collectives(std::map<int, Participant> participants, EventTable& table);
 
 }  // namespace paceline::trace::kineto

@@ -85,9 +85,6 @@ class Groups {
     return add(name, name, std::move(members));
   }
 
-  /// For what belongs to no known group.
-  CommunicatorId unknown() { return table_.communicator_id("an unknown group"); }
-
  private:
   /// Empty once the lists have more than kMostMembers in all.
   std::vector<int> members_of(const Group& group) {
@@ -161,12 +158,12 @@ class Matcher {
       : participants_(participants), table_(table), groups_(participants, table) {}
 
   void run() {
-    for (auto& [rank, participant] : participants_) sort_into_series(rank, participant.found);
+    for (auto& [rank, participant] : participants_) sort_into_series(rank, participant);
     for (auto& [communicator, all] : by_communicator_) match_named(communicator, all);
     for (auto& [stream, all] : by_stream_) match_stream(stream, all);
     match_by_signature();
     find_even_all_to_alls();
-    for (auto& [rank, participant] : participants_) add_operations(rank, participant.found);
+    for (auto& [rank, participant] : participants_) add_operations(rank, participant);
     if (participants_.size() > 1 && (!by_stream_.empty() || !by_signature_.empty())) {
       table_.notes.emplace_back(
           "The traces do not name each collective's process group, so the groups were "
@@ -184,7 +181,7 @@ class Matcher {
     return signatures_.try_emplace({operation.call, bytes}, signatures_.size()).first->second;
   }
 
-  void sort_into_series(int rank, RankCollectives& found) {
+  void sort_into_series(int rank, Participant& found) {
     const auto communicators =
         mapped(found.groups, [&](const Group& group) { return groups_.named(rank, group); });
     const auto append = [rank](std::vector<Series>& all, Collective& collective) {
@@ -260,7 +257,7 @@ class Matcher {
       int size = 0;
       for (const Parts& parts : found.matched) {
         const Collective* own = parts.at(found.reference_rank);
-        size = std::max(size, participants_.at(found.reference_rank).found.groups[own->group].size);
+        size = std::max(size, participants_.at(found.reference_rank).groups[own->group].size);
       }
       const auto communicator =
           groups_.inferred(fmt::format("the group of stream {}", stream), found.ranks, size);
@@ -290,7 +287,7 @@ class Matcher {
   void find_even_all_to_alls() {
     std::map<std::pair<CommunicatorId, std::uint64_t>, std::vector<Operation*>> matched;
     for (auto& [rank, participant] : participants_) {
-      for (Collective& collective : participant.found.collectives) {
+      for (Collective& collective : participant.collectives) {
         Operation& part = collective.operation;
         if (part.sequence != kNoSequence) matched[{part.communicator, part.sequence}].push_back(&part);
       }
@@ -314,11 +311,12 @@ class Matcher {
     }
   }
 
-  void add_operations(int number, RankCollectives& found) {
+  void add_operations(int number, Participant& found) {
     Rank& rank = table_.rank(number);
     for (Collective& collective : found.collectives) {
       Operation& operation = collective.operation;
-      if (operation.communicator == kUnplaced) operation.communicator = groups_.unknown();
+      if (operation.communicator == kUnplaced)
+        operation.communicator = table_.communicator_id("an unknown group");
       if (operation.sequence == kNoSequence) ++unmatched_;
       rank.tracks[collective.place.track].spans[collective.place.span].operation =
           static_cast<std::uint32_t>(rank.operations.size());

@@ -7,7 +7,6 @@
 #include <limits>
 #include <numeric>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -38,10 +37,8 @@ struct Profile {
   /// Of all events. Both are 0 when there is none.
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
-  /// The groups that the rank belongs to, when the file lists them.
-  std::vector<Group> configured_groups;
   std::deque<Track> tracks;
-  RankCollectives found;
+  Participant found;
 };
 
 /// Placement says where an event ran, and the category of its span.
@@ -128,7 +125,7 @@ class ProfileReader {
       group.size = static_cast<int>(std::clamp<std::int64_t>(config["pg_size"].integer(), 0, kMaxRanks));
       if (group.size == 0) group.size = static_cast<int>(group.members.size());
       if (std::ssize(group.members) != group.size) group.members.clear();
-      profile_.configured_groups.push_back(std::move(group));
+      finder_.add_configured_group(std::move(group));
     }
   }
 
@@ -276,11 +273,11 @@ void make_times_absolute(std::vector<Profile>& profiles, EventTable& table) {
 
 void settle_ranks(std::vector<Profile>& profiles, EventTable& table) {
   const Profile* sized = nullptr;
-  std::set<int> taken;
+  bool is_any_known = false;
   for (Profile& profile : profiles) {
     if (!profile.rank) profile.rank = rank_of_trace(profile.file);
     if (!profile.rank) profile.rank = rank_of_trace(profile.file, "worker");
-    if (profile.rank) taken.insert(*profile.rank);
+    if (profile.rank) is_any_known = true;
     if (profile.world_size == 0) continue;
     if (sized != nullptr && sized->world_size != profile.world_size) {
       refuse_as_two_jobs(*sized, profile,
@@ -291,11 +288,11 @@ void settle_ranks(std::vector<Profile>& profiles, EventTable& table) {
   if (sized != nullptr) table.expect_ranks(sized->world_size);
   // A guess among ranks that are known could put the blame on the wrong one.
   std::erase_if(profiles, [&](const Profile& profile) {
-    if (profile.rank || taken.empty()) return false;
+    if (profile.rank || !is_any_known) return false;
     table.warn(profile.file + " was left out: neither it nor its name says which rank wrote it");
     return true;
   });
-  if (!taken.empty()) return;
+  if (is_any_known) return;
   std::map<std::pair<std::string, int>, int> by_process;
   for (Profile& profile : profiles) {
     profile.rank = by_process.try_emplace({profile.host, profile.pid}, by_process.size()).first->second;
@@ -304,11 +301,10 @@ void settle_ranks(std::vector<Profile>& profiles, EventTable& table) {
     table.warn("the traces do not say their ranks, which were numbered in the order of the files' names");
 }
 
-void add_to_rank(Profile& profile, Participant& participant, Rank& rank) {
+void add_to_rank(Profile& profile, Participant& found, Rank& rank) {
   rank.host = profile.host;
   rank.pid = profile.pid;
   rank.cut_short |= profile.cut_short;
-  RankCollectives& found = participant.found;
   for (Collective& collective : profile.found.collectives) {
     collective.place.track += rank.tracks.size();
     collective.group += found.groups.size();
@@ -316,8 +312,8 @@ void add_to_rank(Profile& profile, Participant& participant, Rank& rank) {
   }
   std::ranges::move(profile.found.groups, std::back_inserter(found.groups));
   std::ranges::move(profile.tracks, std::back_inserter(rank.tracks));
-  if (!profile.configured_groups.empty())
-    participant.configured_groups = std::move(profile.configured_groups);
+  if (!profile.found.configured_groups.empty())
+    found.configured_groups = std::move(profile.found.configured_groups);
 }
 
 std::map<int, Participant> add_ranks(std::vector<Profile>& profiles, EventTable& table) {
