@@ -17,12 +17,6 @@ namespace {
 using Kind = Document::Kind;
 using NodeId = Document::NodeId;
 
-NodeId add_text(std::string_view text, Document& document) {
-  const std::size_t first = document.texts->size();
-  *document.texts += text;
-  return document.add({.kind = Kind::kText, .text = std::string_view(*document.texts).substr(first)});
-}
-
 NodeId add_json(simdjson::dom::element element, Document& document) {
   using Type = simdjson::dom::element_type;
   Document::Node node;
@@ -37,7 +31,7 @@ NodeId add_json(simdjson::dom::element element, Document& document) {
       node.kind = Kind::kMap;
       const simdjson::dom::object pairs = element.get_object().value_unsafe();
       for (const auto pair : pairs) {
-        node.children.push_back(add_text(pair.key, document));
+        node.children.push_back(document.add({.kind = Kind::kText, .text = pair.key}));
         node.children.push_back(add_json(pair.value, document));
       }
       break;
@@ -50,7 +44,7 @@ NodeId add_json(simdjson::dom::element element, Document& document) {
               .integer = std::bit_cast<std::int64_t>(element.get_double().value_unsafe())};
       break;
     case Type::STRING:
-      return add_text(element.get_string().value_unsafe(), document);
+      return document.add({.kind = Kind::kText, .text = element.get_string().value_unsafe()});
     case Type::BOOL:
       return element.get_bool().value_unsafe() ? Document::kTrue : Document::kFalse;
     default:
@@ -60,16 +54,14 @@ NodeId add_json(simdjson::dom::element element, Document& document) {
 }
 
 Document parse_json_document(std::string_view bytes) {
-  simdjson::dom::parser parser;
+  const auto parser = std::make_shared<simdjson::dom::parser>();
   simdjson::dom::element root;
-  simdjson::error_code error = parser.allocate(bytes.size(), Document::kDeepest);
-  if (error == simdjson::SUCCESS) error = parser.parse(bytes.data(), bytes.size()).get(root);
+  simdjson::error_code error = parser->allocate(bytes.size(), Document::kDeepest);
+  if (error == simdjson::SUCCESS) error = parser->parse(bytes.data(), bytes.size()).get(root);
   if (error != simdjson::SUCCESS) {
     throw InputError(std::string("it is cut short or is not valid JSON: ") + simdjson::error_message(error));
   }
-  Document document{.texts = std::make_unique<std::string>()};
-  // Undoing escapes only shortens a text, so the texts never move.
-  document.texts->reserve(bytes.size());
+  Document document{.parser = parser};
   document.root = add_json(root, document);
   return document;
 }

@@ -267,11 +267,10 @@ class DumpReader::OneDump {
     for (std::size_t at = 0; at < groups.size(); ++at) {
       const std::string_view name = groups.key_at(at).text();
       const Item ranks = groups.at(at)["ranks"];
-      if (name.empty()) continue;
+      if (name.empty() || group_of_name_.contains(name)) continue;
       // Groups that were split off together can share a name.
       const std::string identity =
           fmt::format("{} {:x}", name, stats::mix(ranks.at(0).integer().value_or(0), ranks.text()));
-      if (group_of_name_.contains(name)) continue;
       const CommunicatorId id = add_group(name, groups.at(at)["desc"].text(), identity);
       listed_.emplace_back(name, id);
       if (!reader_.groups_[id].members_are_listed) list_members(id, ranks_in(ranks));

@@ -24,7 +24,7 @@ struct Document {
     Kind kind = Kind::kNull;
     /// Also a boolean, or a real number's bits.
     std::int64_t integer = 0;
-    /// A view into a pickle's bytes, or into `texts`.
+    /// A view into a pickle's bytes, or into the memory of `parser`.
     std::string_view text;
     /// A map's keys and values take turns.
     std::vector<NodeId> children;
@@ -39,8 +39,8 @@ struct Document {
 
   std::vector<Node> nodes = {{}, {.kind = Kind::kInteger}, {.kind = Kind::kInteger, .integer = 1}};
   NodeId root = kNull;
-  /// The texts of a JSON document, with their escapes undone.
-  std::unique_ptr<std::string> texts;
+  /// It holds the texts of a JSON document, with their escapes undone.
+  std::shared_ptr<void> parser;
 
   /// Throws InputError beyond kMostNodes.
   NodeId add(Node node);
