@@ -19,36 +19,29 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little && sizeof(Record) == 16);
 
-/// Content says what one of a dump's files holds.
-enum class Content { kGpuEvents, kCpuEvents, kGpuRate, kCpuNumerator, kCpuDenominator };
-
 /// NamePattern is the text around the numbers in a file's name.
 struct NamePattern {
   std::string_view before_rank;
   /// Empty for a file that a rank has one of.
   std::string_view before_index;
+  RankFiles::Files RankFiles::* files;
 };
 
-/// In the order of Content.
-constexpr std::array<NamePattern, 5> kPatterns{{{"gpu_events_rank_", "_buf_"},
-                                                {"cpu_events_rank_", "_channel_"},
-                                                {"gpu_clock_rate_rank_", ""},
-                                                {"cpu_clock_period_num_rank_", ""},
-                                                {"cpu_clock_period_den_rank_", ""}}};
+constexpr NamePattern kPatterns[] = {{"gpu_events_rank_", "_buf_", &RankFiles::gpu},
+                                     {"cpu_events_rank_", "_channel_", &RankFiles::cpu},
+                                     {"gpu_clock_rate_rank_", "", &RankFiles::gpu_rate},
+                                     {"cpu_clock_period_num_rank_", "", &RankFiles::cpu_numerator},
+                                     {"cpu_clock_period_den_rank_", "", &RankFiles::cpu_denominator}};
 
 /// FileName is what a file's name says about the file.
 struct FileName {
-  Content content;
+  RankFiles::Files RankFiles::* files;
   int rank;
   int index;
-
-  auto operator<=>(const FileName&) const = default;
 };
-using Files = std::map<FileName, fs::path>;
 
 std::optional<FileName> parse_name(std::string_view name) {
-  for (std::size_t content = 0; content < kPatterns.size(); ++content) {
-    const auto& [before_rank, before_index] = kPatterns[content];
+  for (const auto& [before_rank, before_index, files] : kPatterns) {
     if (!name.starts_with(before_rank)) continue;
     name.remove_prefix(before_rank.size());
     const std::size_t rank_end = before_index.empty() ? name.size() : name.find(before_index);
@@ -57,15 +50,15 @@ std::optional<FileName> parse_name(std::string_view name) {
     const auto index =
         before_index.empty() ? 0 : as_rank(parse_integer(name.substr(rank_end + before_index.size())));
     if (!rank || !index) return std::nullopt;
-    return FileName{static_cast<Content>(content), *rank, *index};
+    return FileName{files, *rank, *index};
   }
   return std::nullopt;
 }
 
 /// The text of a clock file that holds a number from 1 to 10^18.
-std::optional<std::string> clock_text(const Files& files, Content content, int rank, EventTable& table) {
+std::optional<std::string> clock_text(const RankFiles::Files& files, EventTable& table) {
   constexpr std::size_t kLongest = 256;
-  const auto file = files.find({content, rank, 0});
+  const auto file = files.find(0);
   if (file == files.end()) return std::nullopt;
   try {
     const std::string bytes = read_file(file->second, kLongest);
@@ -80,11 +73,11 @@ std::optional<std::string> clock_text(const Files& files, Content content, int r
   return std::nullopt;
 }
 
-void read_cpu_clocks(const Files& files, Dump& dump, EventTable& table) {
+void read_cpu_clocks(Dump& dump, EventTable& table) {
   std::vector<int> lacking;
   for (auto& [rank, own] : dump) {
-    const auto numerator = clock_text(files, Content::kCpuNumerator, rank, table);
-    const auto denominator = clock_text(files, Content::kCpuDenominator, rank, table);
+    const auto numerator = clock_text(own.cpu_numerator, table);
+    const auto denominator = clock_text(own.cpu_denominator, table);
     if (numerator && denominator) {
       own.clocks.cpu_numerator = static_cast<std::uint64_t>(*parse_number(*numerator));
       own.clocks.cpu_denominator = static_cast<std::uint64_t>(*parse_number(*denominator));
@@ -99,11 +92,11 @@ void read_cpu_clocks(const Files& files, Dump& dump, EventTable& table) {
                   range_list(lacking)));
 }
 
-void read_gpu_clocks(const Files& files, Dump& dump, EventTable& table) {
+void read_gpu_clocks(Dump& dump, EventTable& table) {
   std::vector<int> lacking;
   std::set<double> rates;
   for (auto& [rank, own] : dump) {
-    if (const auto rate = clock_text(files, Content::kGpuRate, rank, table)) {
+    if (const auto rate = clock_text(own.gpu_rate, table)) {
       own.clocks.gpu_kilohertz = parse_number(*rate);
       own.clocks.gpu_rate_has_decimals = rate->find('.') != std::string::npos;
       rates.insert(*own.clocks.gpu_kilohertz);
@@ -276,23 +269,19 @@ Nanoseconds Clocks::cpu_time(std::uint64_t ticks) const {
 bool has_dump_name(const fs::path& path) { return parse_name(path.filename().string()).has_value(); }
 
 Dump open_dump(const std::vector<fs::path>& paths, EventTable& table) {
-  Files files;
   Dump dump;
   for (const fs::path& path : paths) {
     const auto name = parse_name(path.filename().string());
     if (!name) continue;
-    const auto [earlier, added] = files.emplace(*name, path);
+    const auto [earlier, added] = (dump[name->rank].*name->files).emplace(name->index, path);
     if (!added) {
       throw InputError(fmt::format("{} and {} belong to different NPKit dumps; name the folder of one",
                                    earlier->second.string(), path.string()));
     }
-    RankFiles& own = dump[name->rank];
-    if (name->content == Content::kGpuEvents) own.gpu[name->index] = path;
-    if (name->content == Content::kCpuEvents) own.cpu[name->index] = path;
   }
   if (dump.empty()) return dump;
-  read_cpu_clocks(files, dump, table);
-  read_gpu_clocks(files, dump, table);
+  read_cpu_clocks(dump, table);
+  read_gpu_clocks(dump, table);
   warn_of_missing_files(dump, table);
   return dump;
 }

@@ -50,9 +50,13 @@ struct Clocks {
 
 /// RankFiles is one rank's part of a dump.
 struct RankFiles {
-  /// By buffer, and by channel.
-  std::map<int, fs::path> gpu;
-  std::map<int, fs::path> cpu;
+  /// By buffer or channel. A clock's one file is number 0.
+  using Files = std::map<int, fs::path>;
+  Files gpu;
+  Files cpu;
+  Files gpu_rate;
+  Files cpu_numerator;
+  Files cpu_denominator;
   Clocks clocks;
 };
 
@@ -121,7 +125,7 @@ struct Faults {
 struct CollectivePart {
   Track* track;
   std::size_t span;
-  std::uint8_t event;
+  OperationKind kind;
   std::uint32_t bytes;
 };
 

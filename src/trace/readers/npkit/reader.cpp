@@ -161,15 +161,13 @@ Events choose_events(const fs::path& header, const Survey& survey, EventTable& t
 
 /// Each part in the first buffer that has any is one collective, since block 0 works on all of them. The
 /// parts in other buffers widen the collective during which they ran.
-void add_collectives(const std::vector<CollectivePart>& parts, const Events& events, Rank& rank,
-                     EventTable& table) {
+void add_collectives(const std::vector<CollectivePart>& parts, Rank& rank, EventTable& table) {
   if (parts.empty()) return;
   const CommunicatorId communicator = table.communicator_id("npkit");
   std::vector<std::pair<Nanoseconds, Nanoseconds>> leading;
-  for (const auto& [track, place, id, bytes] : parts) {
+  for (const auto& [track, place, kind, bytes] : parts) {
     Span& span = track->spans[place];
     if (track == parts.front().track) {
-      const OperationKind kind = *events[id].collective;
       span.operation = static_cast<std::uint32_t>(rank.operations.size());
       leading.emplace_back(span.begin, span.end);
       rank.operations.push_back(
@@ -249,7 +247,7 @@ void read_npkit(const std::vector<fs::path>& files, const ReadOptions& options, 
       std::ranges::copy(reader.read_gpu_file(path, buffer, own.clocks, rank), std::back_inserter(parts));
     }
     for (const auto& [channel, path] : own.cpu) reader.read_cpu_file(path, channel, own.clocks, rank);
-    add_collectives(parts, events, rank, table);
+    add_collectives(parts, rank, table);
     has_events |= std::ranges::any_of(rank.tracks, [](const Track& track) { return !track.spans.empty(); });
     if (!options.timeline) rank.tracks.clear();
   }

@@ -194,7 +194,7 @@ std::vector<CollectivePart> SpanReader::read_gpu_file(const fs::path& path, int 
     } else {
       const bool closed = close(Side::kGpu, record, time, track, entries.back());
       if (closed && events_[event.entry].collective && clock.synchronised()) {
-        parts.push_back({&track, entries.back(), event.entry, record.size()});
+        parts.push_back({&track, entries.back(), *events_[event.entry].collective, record.size()});
       }
       entries.pop_back();
     }
