@@ -16,21 +16,26 @@ struct Backlogs {
   std::vector<int> all;
   std::vector<int> started;
   std::vector<int> not_started;
+  /// Any rank may be holding up the others, unless it has left or its GPU is known to have started its part.
+  std::vector<int> suspects;
   /// That of the GPU that moved last.
   Nanoseconds lasted = kLatestTime;
-  bool is_every_rank = false;
+  bool is_every_rank = true;
 
   explicit Backlogs(const EventTable& table) {
-    int left = 0;
-    for (const auto& [number, rank] : table.ranks) {
-      left += rank.ending.is_clean_exit() ? 1 : 0;
-      if (!rank.backlog || rank.ending.is_clean_exit()) continue;
+    for (int number = 0; number < table.world_size; ++number) {
+      const Rank& rank = table.record_of(number);
+      if (rank.ending.is_clean_exit()) continue;
+      if (!rank.backlog || rank.backlog->stage != kStarted) suspects.push_back(number);
+      if (!rank.backlog) {
+        is_every_rank = false;
+        continue;
+      }
       all.push_back(number);
       if (rank.backlog->stage == kStarted) started.push_back(number);
       if (rank.backlog->stage == kNoneStarted) not_started.push_back(number);
       lasted = std::min(lasted, rank.backlog->lasted);
     }
-    is_every_rank = std::ssize(all) + left == table.world_size;
   }
 
   /// A GPU that has started nothing may be waiting in what PyTorch does not list, such as a graph or a
@@ -39,17 +44,6 @@ struct Backlogs {
     return is_every_rank && not_started.size() == 1 && !started.empty() && started.size() + 1 == all.size();
   }
 };
-
-/// Any rank may be holding up the others, unless it has left or its GPU is known to have started its part.
-std::vector<int> suspects_in(const EventTable& table) {
-  std::vector<int> suspects;
-  for (int number = 0; number < table.world_size; ++number) {
-    const Rank& rank = table.record_of(number);
-    const bool has_started = rank.backlog && rank.backlog->stage == kStarted;
-    if (!has_started && !rank.ending.is_clean_exit()) suspects.push_back(number);
-  }
-  return suspects;
-}
 
 Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
   std::vector<int> culprits;
@@ -75,7 +69,7 @@ Finding hang_of(const EventTable& table, const Backlogs& backlogs) {
   }
   return make_hang(table, culprits, evidence,
                    {.waiting = culprits.empty() ? backlogs.all : backlogs.started,
-                    .suspects = culprits.empty() ? suspects_in(table) : std::vector<int>(),
+                    .suspects = culprits.empty() ? backlogs.suspects : std::vector<int>(),
                     .gpu_stuck = culprits,
                     .lasted = backlogs.lasted});
 }

@@ -273,16 +273,13 @@ class CrashFinder {
                                              time_text(alike.back().earliest - chief.earliest)));
     }
     if (chief.may_have_timed_out) {
-      return blame_nobody(
-          chief,
-          fmt::format("{} {} {}. It may have timed out in a wait that was not recorded",
-                      rank_text(table_, chief.rank), ending_text(*chief.ending), place_of(chief.rank)));
+      return blame_nobody(chief, text_of(chief) + ". It may have timed out in a wait that was not recorded");
     }
     // One rank's death makes others exit or abort, but gives none a fault of its own.
     return blame(is_fault(*chief.ending) ? alike : std::vector{chief});
   }
 
-  std::optional<Crash> after_kill(const Death& chief, const std::vector<Death>& suspects) const {
+  Crash after_kill(const Death& chief, const std::vector<Death>& suspects) const {
     const std::vector<Death> together = those(suspects, [&](const Death& death) {
       return !death.is_reaction && death.earliest <= chief.latest + kSignalSpread;
     });
@@ -355,10 +352,13 @@ class CrashFinder {
            (last.state == State::kFailed ? " had failed" : "");
   }
 
+  std::string text_of(const Death& death) const {
+    return rank_text(table_, death.rank) + " " + ending_text(*death.ending) + " " + place_of(death.rank);
+  }
+
   Crash blame(const std::vector<Death>& culprits, const std::string& more = "") const {
     const Death& first = culprits.front();
-    std::string evidence = sentence(fmt::format("{} {} {}", rank_text(table_, first.rank),
-                                                ending_text(*first.ending), place_of(first.rank)));
+    std::string evidence = sentence(text_of(first));
     std::vector<int> ranks = ranks_of(culprits);
     if (ranks.size() > 1)
       evidence += fmt::format(" So did {}.", ranks_text({ranks.begin() + 1, ranks.end()}));

@@ -48,10 +48,11 @@ class HangFinder {
     std::vector<int> stalled;
     std::vector<int> waiting;
     Nanoseconds least_patience = kLatestTime;
+    const bool are_premature = dumps_are_premature();
     for (const int rank : graph_.stuck_ranks()) {
       const Nanoseconds patience = patience_.of_waiter(rank);
       const Nanoseconds stall = quiet_time(rank);
-      if (is_dump() ? !are_dumps_premature_ : stall >= patience) {
+      if (is_dump() ? !are_premature : stall >= patience) {
         stalled.push_back(rank);
         least_patience = std::min(least_patience, patience);
       }
@@ -186,7 +187,7 @@ class HangFinder {
       return fmt::format("is stuck in {}, which {}", operation,
                          passed ? "other members have finished" : "every member has entered");
     }
-    if (record.not_begun && is_gpu_stuck(rank))
+    if (is_gpu_stuck(rank))
       return fmt::format("has queued {}, but its GPU has not begun it",
                          operation_text(table_, *record.not_begun));
     std::string text = "is in no operation";
@@ -378,7 +379,6 @@ class HangFinder {
   Patience patience_;
   Nanoseconds until_;
   Nanoseconds last_heartbeat_ = last_heartbeat(table_);
-  bool are_dumps_premature_ = dumps_are_premature();
 };
 
 }  // namespace

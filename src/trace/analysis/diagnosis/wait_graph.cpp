@@ -140,6 +140,112 @@ std::vector<int> outnumbered_ranks(const EventTable& table,
   return is_clear ? fewest : std::vector<int>();
 }
 
+/// Another member has finished a collective that this rank took part in and still lists as unfinished, as
+/// when a broken GPU stops reporting.
+bool has_stale_record(const EventTable& table, const WaitGraph& graph, int rank) {
+  return std::ranges::any_of(table.ranks.at(rank).operations, [&](const Operation& operation) {
+    if (operation.state != State::kUnfinished || !is_queued_work(operation) ||
+        !is_synchronising(table.kind_of(operation)))
+      return false;
+    return std::ranges::any_of(table.communicator_of(operation).members, [&](int member) {
+      return member >= 0 && member < table.world_size &&
+             graph.final_state(member).stage_of(table, operation) == Stage::kFinished;
+    });
+  });
+}
+
+/// A member that never used a communicator may have left no record of belonging to it. It can be named only
+/// by elimination.
+void add_unnamed_members(const EventTable& table, const WaitGraph& graph, WaitGraph::Hold& hold) {
+  std::vector<int> members = table.communicator_of(*hold.operation).members;
+  const auto unnamed = static_cast<std::size_t>(std::ranges::count(members, kNoRank));
+  if (unnamed == 0) return;
+  std::ranges::sort(members);
+  std::vector<int> without_file;
+  std::vector<int> idle;
+  for (int rank = 0; rank < table.world_size; ++rank) {
+    if (graph.is_stuck(rank) || std::ranges::binary_search(members, rank)) continue;
+    idle.push_back(rank);
+    if (!graph.final_state(rank).is_known) without_file.push_back(rank);
+  }
+  if (idle.size() == unnamed) {
+    hold.awaited = idle;
+  } else if (without_file.size() == unnamed) {
+    hold.awaited = without_file;
+  }
+  hold.lacks_a_call = !hold.awaited.empty();
+}
+
+void add_collective(const EventTable& table, const WaitGraph& graph, WaitGraph::Hold& hold) {
+  const Operation& operation = *hold.operation;
+  std::vector<int> absent;
+  std::vector<int> queued;
+  bool finished_by_some = false;
+  for (const int member : table.communicator_of(operation).members) {
+    if (member < 0 || member >= table.world_size) continue;
+    const Stage stage = graph.final_state(member).stage_of(table, operation);
+    if (stage == Stage::kNeverIssued) absent.push_back(member);
+    if (stage == Stage::kQueued) queued.push_back(member);
+    if (stage == Stage::kInside && graph.final_state(member).is_silent) hold.awaited.push_back(member);
+    finished_by_some = finished_by_some || stage == Stage::kFinished;
+    hold.passed_by_some = hold.passed_by_some || stage == Stage::kFinished || stage == Stage::kIssued;
+  }
+  // With no record of the absent members, a later operation may still prove that the waiter got through.
+  const auto is_known = [&](int rank) { return graph.final_state(rank).is_known; };
+  if (hold.waiters.size() == 1 && !absent.empty() && queued.empty() &&
+      std::ranges::none_of(absent, is_known) && has_stale_record(table, graph, hold.waiters.front())) {
+    finished_by_some = hold.passed_by_some = true;
+  }
+  // If one member got through, every member had arrived, whatever their own records say.
+  if (!finished_by_some || !is_synchronising(table.kind_of(operation))) {
+    hold.awaited.insert(hold.awaited.end(), queued.begin(), queued.end());
+  }
+  if (!finished_by_some || !synchronises(table, operation)) {
+    hold.awaited.insert(hold.awaited.end(), absent.begin(), absent.end());
+    hold.lacks_a_call = !absent.empty();
+    if (hold.awaited.empty() && !hold.passed_by_some) add_unnamed_members(table, graph, hold);
+  }
+  std::ranges::sort(hold.awaited);
+}
+
+void add_message(const EventTable& table, const WaitGraph& graph, WaitGraph::Hold& hold) {
+  const Communicator& communicator = table.communicator_of(*hold.operation);
+  const auto is_in_job = [&](int rank) { return rank >= 0 && rank < table.world_size; };
+  hold.lacks_a_call = true;
+  if (hold.operation->peer != kNoRank) {
+    const int peer = communicator.rank_at(hold.operation->peer);
+    // To connect, a rank needs only that its peer has made the matching call.
+    if (is_in_job(peer) && hold.operation->connects && hold.operation->state == State::kUnfinished) {
+      const auto& counts = graph.final_state(peer).counts;
+      const auto count = counts.find(other_end(hold.waiters.front(), key_of(table, *hold.operation)));
+      hold.lacks_a_call = count == counts.end() || count->second.last_issued < hold.operation->sequence;
+    }
+    if (is_in_job(peer) && hold.lacks_a_call) hold.awaited = {peer};
+    return;
+  }
+  // Any member could end a receive from any source.
+  for (const int member : communicator.members) {
+    const bool has_left = table.record_of(member).ending.is_clean_exit();
+    if (is_in_job(member) && member != hold.waiters.front() && !has_left) {
+      hold.awaited.push_back(member);
+    }
+  }
+}
+
+/// A rank that has gone on to other things closes no cycle, and the waits end at it. If all have, they poll.
+std::vector<DeadEnd> without_false_cycles(const WaitGraph& graph, const std::vector<DeadEnd>& ends) {
+  std::vector<DeadEnd> real;
+  for (const DeadEnd& end : ends) {
+    const std::vector<int> elsewhere = those(end.ranks, [&](int rank) { return graph.goes_on(rank); });
+    if (elsewhere.empty() || elsewhere == end.ranks) {
+      real.push_back(end);
+    } else {
+      for (const int rank : elsewhere) real.push_back({.ranks = {rank}});
+    }
+  }
+  return real;
+}
+
 }  // namespace
 
 WaitGraph::WaitGraph(const EventTable& table) : states_(final_states(table)), holds_of_(states_.size()) {
@@ -159,102 +265,9 @@ WaitGraph::WaitGraph(const EventTable& table) : states_(final_states(table)), ho
   }
   for (Hold& hold : holds_) {
     if (table.is_message(*hold.operation)) {
-      add_message(table, hold);
+      add_message(table, *this, hold);
     } else {
-      add_collective(table, hold);
-    }
-  }
-}
-
-void WaitGraph::add_collective(const EventTable& table, Hold& hold) const {
-  const Operation& operation = *hold.operation;
-  std::vector<int> absent;
-  std::vector<int> queued;
-  bool finished_by_some = false;
-  for (const int member : table.communicator_of(operation).members) {
-    if (member < 0 || member >= table.world_size) continue;
-    const Stage stage = final_state(member).stage_of(table, operation);
-    if (stage == Stage::kNeverIssued) absent.push_back(member);
-    if (stage == Stage::kQueued) queued.push_back(member);
-    if (stage == Stage::kInside && final_state(member).is_silent) hold.awaited.push_back(member);
-    finished_by_some = finished_by_some || stage == Stage::kFinished;
-    hold.passed_by_some = hold.passed_by_some || stage == Stage::kFinished || stage == Stage::kIssued;
-  }
-  // With no record of the absent members, a later operation may still prove that the waiter got through.
-  const auto is_known = [&](int rank) { return final_state(rank).is_known; };
-  if (hold.waiters.size() == 1 && !absent.empty() && queued.empty() &&
-      std::ranges::none_of(absent, is_known) && has_stale_record(table, hold.waiters.front())) {
-    finished_by_some = hold.passed_by_some = true;
-  }
-  // If one member got through, every member had arrived, whatever their own records say.
-  if (!finished_by_some || !is_synchronising(table.kind_of(operation))) {
-    hold.awaited.insert(hold.awaited.end(), queued.begin(), queued.end());
-  }
-  if (!finished_by_some || !synchronises(table, operation)) {
-    hold.awaited.insert(hold.awaited.end(), absent.begin(), absent.end());
-    hold.lacks_a_call = !absent.empty();
-    if (hold.awaited.empty() && !hold.passed_by_some) add_unnamed_members(table, hold);
-  }
-  std::ranges::sort(hold.awaited);
-}
-
-/// Another member has finished a collective that this rank took part in and still lists as unfinished, as
-/// when a broken GPU stops reporting.
-bool WaitGraph::has_stale_record(const EventTable& table, int rank) const {
-  return std::ranges::any_of(table.ranks.at(rank).operations, [&](const Operation& operation) {
-    if (operation.state != State::kUnfinished || !is_queued_work(operation) ||
-        !is_synchronising(table.kind_of(operation)))
-      return false;
-    return std::ranges::any_of(table.communicator_of(operation).members, [&](int member) {
-      return member >= 0 && member < table.world_size &&
-             final_state(member).stage_of(table, operation) == Stage::kFinished;
-    });
-  });
-}
-
-/// A member that never used a communicator may have left no record of belonging to it. It can be named only
-/// by elimination.
-void WaitGraph::add_unnamed_members(const EventTable& table, Hold& hold) const {
-  std::vector<int> members = table.communicator_of(*hold.operation).members;
-  const auto unnamed = static_cast<std::size_t>(std::ranges::count(members, kNoRank));
-  if (unnamed == 0) return;
-  std::ranges::sort(members);
-  std::vector<int> without_file;
-  std::vector<int> idle;
-  for (int rank = 0; rank < table.world_size; ++rank) {
-    if (is_stuck(rank) || std::ranges::binary_search(members, rank)) continue;
-    idle.push_back(rank);
-    if (!final_state(rank).is_known) without_file.push_back(rank);
-  }
-  if (idle.size() == unnamed) {
-    hold.awaited = idle;
-  } else if (without_file.size() == unnamed) {
-    hold.awaited = without_file;
-  }
-  hold.lacks_a_call = !hold.awaited.empty();
-}
-
-void WaitGraph::add_message(const EventTable& table, Hold& hold) const {
-  const Communicator& communicator = table.communicator_of(*hold.operation);
-  const auto is_in_job = [&](int rank) { return rank >= 0 && rank < table.world_size; };
-  hold.lacks_a_call = true;
-  if (hold.operation->peer != kNoRank) {
-    const int peer = communicator.rank_at(hold.operation->peer);
-    // To connect, a rank needs only that its peer has made the matching call.
-    if (is_in_job(peer) && hold.operation->connects && hold.operation->state == State::kUnfinished) {
-      const auto count =
-          final_state(peer).counts.find(other_end(hold.waiters.front(), key_of(table, *hold.operation)));
-      hold.lacks_a_call =
-          count == final_state(peer).counts.end() || count->second.last_issued < hold.operation->sequence;
-    }
-    if (is_in_job(peer) && hold.lacks_a_call) hold.awaited = {peer};
-    return;
-  }
-  // Any member could end a receive from any source.
-  for (const int member : communicator.members) {
-    const bool has_left = table.record_of(member).ending.is_clean_exit();
-    if (is_in_job(member) && member != hold.waiters.front() && !has_left) {
-      hold.awaited.push_back(member);
+      add_collective(table, *this, hold);
     }
   }
 }
@@ -298,48 +311,19 @@ std::vector<DeadEnd> WaitGraph::dead_ends_from(const std::vector<int>& waiters) 
     if (at == ends.size()) ends.push_back({.is_cycle = !edges[rank].empty()});
     ends[at].ranks.push_back(static_cast<int>(rank));
   }
-  return without_false_cycles(ends);
-}
-
-/// A rank that has gone on to other things closes no cycle, and the waits end at it. If all have, they poll.
-std::vector<DeadEnd> WaitGraph::without_false_cycles(const std::vector<DeadEnd>& ends) const {
-  std::vector<DeadEnd> real;
-  for (const DeadEnd& end : ends) {
-    const auto elsewhere = std::ranges::count_if(end.ranks, [&](int rank) { return goes_on(rank); });
-    if (elsewhere == 0 || elsewhere == std::ssize(end.ranks)) {
-      real.push_back(end);
-      continue;
-    }
-    for (const int rank : end.ranks) {
-      if (goes_on(rank)) real.push_back({.ranks = {rank}});
-    }
-  }
-  return real;
+  return without_false_cycles(*this, ends);
 }
 
 std::vector<int> WaitGraph::held_up_by(const std::vector<int>& ranks) const {
-  if (holds_.empty()) return {};
-  Edges awaiting(states_.size());
-  for (std::size_t id = 0; id < holds_.size(); ++id) {
-    for (const int rank : holds_[id].awaited) awaiting[static_cast<std::size_t>(rank)].push_back(id);
+  // These edges run against the waits: from a rank to the holds that await it, and on to their waiters.
+  Edges edges(states_.size());
+  for (const Hold& hold : holds_) {
+    for (const int rank : hold.awaited) edges[static_cast<std::size_t>(rank)].push_back(edges.size());
+    edges.emplace_back(hold.waiters.begin(), hold.waiters.end());
   }
-  std::vector<bool> reached(states_.size());
-  for (const int rank : ranks) reached[static_cast<std::size_t>(rank)] = true;
-  std::vector<bool> followed(holds_.size());
-  std::vector<int> queue = ranks;
-  for (std::size_t next = 0; next < queue.size(); ++next) {
-    for (const std::size_t id : awaiting[static_cast<std::size_t>(queue[next])]) {
-      if (followed[id]) continue;
-      followed[id] = true;
-      for (const int waiter : holds_[id].waiters) {
-        if (!reached[static_cast<std::size_t>(waiter)]) queue.push_back(waiter);
-        reached[static_cast<std::size_t>(waiter)] = true;
-      }
-    }
-  }
-  queue.erase(queue.begin(), queue.begin() + std::ssize(ranks));
-  std::ranges::sort(queue);
-  return queue;
+  std::vector<std::size_t> reached = components_of(edges, {ranks.begin(), ranks.end()});
+  for (const int rank : ranks) reached[static_cast<std::size_t>(rank)] = 0;
+  return those(stuck_ranks(), [&](int rank) { return reached[static_cast<std::size_t>(rank)] != 0; });
 }
 
 std::vector<int> unseen_holders_of(const EventTable& table, const WaitGraph& graph, int rank) {

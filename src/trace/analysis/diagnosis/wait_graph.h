@@ -50,17 +50,11 @@ class WaitGraph {
 
   /// The dead ends that the waits of `waiters` lead to, by lowest rank.
   std::vector<DeadEnd> dead_ends_from(const std::vector<int>& waiters) const;
-  /// The other ranks whose waits lead to any of `ranks`, ascending.
+  /// The other ranks whose waits lead to any of `ranks`, ascending. `holds` must not be empty.
   std::vector<int> held_up_by(const std::vector<int>& ranks) const;
   std::vector<int> stuck_ranks() const;
 
  private:
-  void add_collective(const EventTable& table, Hold& hold) const;
-  void add_message(const EventTable& table, Hold& hold) const;
-  bool has_stale_record(const EventTable& table, int rank) const;
-  void add_unnamed_members(const EventTable& table, Hold& hold) const;
-  std::vector<DeadEnd> without_false_cycles(const std::vector<DeadEnd>& ends) const;
-
   std::vector<FinalState> states_;
   std::vector<Hold> holds_;
   std::vector<std::vector<std::size_t>> holds_of_;
