@@ -8,18 +8,12 @@
 namespace paceline::trace {
 namespace {
 
-/// Set-up would dwarf a short job's steps, so it counts only where it went wrong.
-bool is_work(const EventTable& table, const Operation& operation) {
-  const OperationKind kind = table.kind_of(operation);
-  return operation.state != State::kCompleted ||
-         (kind != OperationKind::kSetup && kind != OperationKind::kFinalize);
-}
-
 /// From a rank's first work to its last.
 Stretch working_time(const EventTable& table, const Rank& rank) {
   Stretch time{kLatestTime, 0};
   for (const Operation& operation : rank.operations) {
-    if (!is_work(table, operation)) continue;
+    // Set-up would dwarf a short job's steps, so it counts only where it went wrong.
+    if (operation.state == State::kCompleted && is_setup_or_finalize(table.kind_of(operation))) continue;
     time = {std::min(time.first, operation.begin), std::max({time.second, operation.begin, operation.end})};
   }
   return time;

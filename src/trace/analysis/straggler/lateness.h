@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "trace/analysis/straggler/pace.h"
-#include "trace/analysis/straggler/pauses.h"
 
 // The test that tells a slow member from an unlucky one. If the members are alike, then whatever their work's
 // distribution, each is as likely as any other to be among the late ones of a round. So the number of a

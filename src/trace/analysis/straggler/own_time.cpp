@@ -165,14 +165,6 @@ class CallPairing {
   std::size_t later_untimed_calls_ = 0;
 };
 
-Untimed find_untimed(const EventTable& table, int rank) {
-  const auto lacks_times = [](const Operation& operation) {
-    return operation.timing == Timing::kEnqueue || operation.state == State::kIssued;
-  };
-  return std::ranges::any_of(table.ranks.at(rank).operations, lacks_times) ? CallPairing(table, rank).find()
-                                                                           : Untimed{};
-}
-
 std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank) {
   struct Block {
     Nanoseconds begin;
@@ -207,9 +199,7 @@ std::vector<Nanoseconds> own_times_of(const EventTable& table, const Rank& rank)
 Stretch working_stretch(const EventTable& table, const Rank& rank) {
   Stretch working{kLatestTime, 0};
   for (const Operation& operation : rank.operations) {
-    const OperationKind kind = table.kind_of(operation);
-    if (kind == OperationKind::kSetup || kind == OperationKind::kFinalize || operation.end < operation.begin)
-      continue;
+    if (is_setup_or_finalize(table.kind_of(operation)) || operation.end < operation.begin) continue;
     working = {std::min(working.first, operation.end), std::max(working.second, operation.end)};
   }
   return working;
@@ -233,7 +223,11 @@ Nanoseconds length_within(const std::vector<Stretch>& apart, Stretch bounds) {
 }
 
 OwnTime measure_own_time(const EventTable& table, int number, const Rank& rank) {
-  Untimed untimed = find_untimed(table, number);
+  const auto lacks_times = [](const Operation& operation) {
+    return operation.timing == Timing::kEnqueue || operation.state == State::kIssued;
+  };
+  Untimed untimed;
+  if (std::ranges::any_of(rank.operations, lacks_times)) untimed = CallPairing(table, number).find();
   Stretch working = working_stretch(table, rank);
   if (untimed.may_replay_unseen)
     working.second = std::max({working.second, rank.ending.time, rank.ending.last_alive});

@@ -11,6 +11,10 @@ namespace paceline::trace {
 
 using Stretch = std::pair<Nanoseconds, Nanoseconds>;
 
+constexpr bool is_setup_or_finalize(OperationKind kind) {
+  return kind == OperationKind::kSetup || kind == OperationKind::kFinalize;
+}
+
 /// Whether the rank's waits for its peers are in the trace. They are not where calls only queue work.
 bool shows_waiting(const Rank& rank);
 

@@ -74,6 +74,26 @@ inline double longest_scheduling_delay(const std::optional<Noise>& noise) {
   return noise ? std::min(3 * noise->mean, Noise::kSeveralTimeSlices) : Noise::kSeveralTimeSlices;
 }
 
+/// Pause is a round that took a member far longer than its other rounds at the same place.
+struct Pause {
+  /// This `member` stands for a pause of most members at once.
+  static constexpr std::uint32_t kEveryone = ~std::uint32_t{0};
+
+  enum class Rhythm : std::uint8_t {
+    kIrregular,
+    /// It recurs at even distances of several steps, but the other members pause likewise at other times.
+    kInTurn,
+    /// It recurs at even distances of several steps, as a checkpoint does.
+    kRegular,
+  };
+
+  std::uint32_t member = 0;
+  std::uint32_t round = 0;
+  /// The time beyond the usual, in nanoseconds.
+  float length = 0;
+  Rhythm rhythm = Rhythm::kIrregular;
+};
+
 /// SeriesPace is one series cut into rounds, with each member's own time in each.
 struct SeriesPace {
   const Series* series = nullptr;
@@ -84,12 +104,16 @@ struct SeriesPace {
   /// How many exchanges were measured, and the time that they span.
   std::uint32_t exchanges = 0;
   Nanoseconds span = 0;
+  /// The length of the job, as the members saw it.
+  Nanoseconds job_time = kLatestTime;
   /// The most that any one member spent in communication.
   Nanoseconds most_blocked = 0;
   /// A rank that is late by less than this is only printing a line or taking an interrupt.
   float least_excess = 0;
   /// The noise is unknown when the series has no synchronising collective.
   std::optional<Noise> noise;
+  /// `measure_pace` leaves these to `find_pauses`.
+  std::vector<Pause> pauses;
 };
 
 SeriesPace measure_pace(const EventTable& table, const Matching& matching, const Series& series,

@@ -199,26 +199,26 @@ constexpr float kLeastShareOfUsual = 0.25F;
 
 /// PauseGroup holds some of the pauses of one series.
 struct PauseGroup {
-  const PausedSeries* series = nullptr;
+  const SeriesPace* pace = nullptr;
   std::vector<Pause> pauses;
   Nanoseconds lost = 0;
 
   double share() const {
-    return std::min(1.0, static_cast<double>(lost) / static_cast<double>(series->job_time));
+    return std::min(1.0, static_cast<double>(lost) / static_cast<double>(pace->job_time));
   }
 
   /// How many pauses each rank has.
   std::map<int, std::size_t> counts() const {
     std::map<int, std::size_t> counts;
     for (const Pause& pause : pauses) {
-      if (pause.member != Pause::kEveryone) ++counts[series->pace.members[pause.member].rank];
+      if (pause.member != Pause::kEveryone) ++counts[pace->members[pause.member].rank];
     }
     return counts;
   }
 
   std::vector<int> ranks() const {
     const std::vector<int> paused = mapped(counts(), [](const auto& each) { return each.first; });
-    return paused.empty() ? mapped(series->pace.members, &MemberPace::rank) : paused;
+    return paused.empty() ? mapped(pace->members, &MemberPace::rank) : paused;
   }
 
   /// Half of the pauses' time is in ones of at least this length.
@@ -243,21 +243,21 @@ struct PauseGroup {
 
 /// A pause shows in every series that its rank is in, so only the widest series that has any is described.
 template <typename Select, typename Accept>
-std::optional<PauseGroup> widest_group(const std::vector<PausedSeries>& all, Select select, Accept accept) {
+std::optional<PauseGroup> widest_group(const std::vector<SeriesPace>& all, Select select, Accept accept) {
   const auto weight = [](const PauseGroup& group) {
-    return std::pair(group.series->pace.members.size(), group.lost);
+    return std::pair(group.pace->members.size(), group.lost);
   };
   std::optional<PauseGroup> widest;
-  for (const PausedSeries& series : all) {
-    PauseGroup group{.series = &series};
-    group.pauses = those(series.pauses, [&](const Pause& pause) { return select(series.pace, pause); });
+  for (const SeriesPace& pace : all) {
+    PauseGroup group{.pace = &pace};
+    group.pauses = those(pace.pauses, [&](const Pause& pause) { return select(pace, pause); });
     const float usual = group.usual_length();
     std::erase_if(group.pauses,
                   [&](const Pause& pause) { return pause.length < kLeastShareOfUsual * usual; });
     group.lost = time_lost_to(group.pauses);
     if (group.lost < kLeastCost || group.share() < kLeastShareToMention || !accept(group)) continue;
     // A busy machine's time slices come in turn and in rhythm too.
-    if (group.usual_length() < 3 * longest_scheduling_delay(series.pace.noise)) continue;
+    if (group.usual_length() < 3 * longest_scheduling_delay(pace.noise)) continue;
     if (!widest || weight(group) > weight(*widest)) widest = std::move(group);
   }
   return widest;
@@ -276,7 +276,7 @@ bool rotates(const PauseGroup& group) {
 }
 
 std::string regular_text(const PauseGroup& group) {
-  const SeriesPace& pace = group.series->pace;
+  const SeriesPace& pace = *group.pace;
   std::set<std::uint32_t> rounds;
   std::vector<std::uint32_t> distances;
   for (const Pause& pause : group.pauses) rounds.insert(pause.round);
@@ -357,7 +357,7 @@ Nanoseconds time_lost_to(const std::vector<Pause>& pauses) {
   return static_cast<Nanoseconds>(lost);
 }
 
-std::vector<std::string> describe_pauses(const std::vector<PausedSeries>& all, const std::set<int>& slow) {
+std::vector<std::string> describe_pauses(const std::vector<SeriesPace>& all, const std::set<int>& slow) {
   std::vector<std::string> notes;
   for (const bool by_everyone : {false, true}) {
     const auto is_regular = [&](const SeriesPace&, const Pause& pause) {
@@ -388,13 +388,13 @@ std::vector<std::string> describe_pauses(const std::vector<PausedSeries>& all, c
 }
 
 std::optional<std::string> describe_longest_waits(const EventTable& table,
-                                                  const std::vector<PausedSeries>& all) {
-  const PausedSeries* where = nullptr;
+                                                  const std::vector<SeriesPace>& all) {
+  const SeriesPace* where = nullptr;
   const MemberPace* worst = nullptr;
-  for (const PausedSeries& series : all) {
-    for (const MemberPace& member : series.pace.members) {
+  for (const SeriesPace& pace : all) {
+    for (const MemberPace& member : pace.members) {
       if (worst != nullptr && member.last_by <= worst->last_by) continue;
-      where = &series;
+      where = &pace;
       worst = &member;
     }
   }
@@ -404,8 +404,8 @@ std::optional<std::string> describe_longest_waits(const EventTable& table,
   return fmt::format(
       "The longest waits were for rank {}, last at {} of {} on {}, by {} in all. That does not stand out "
       "from the noise often enough to call it a straggler.",
-      worst->rank, worst->times_last, count_of(where->pace.exchanges, "collective"),
-      table.communicators[where->pace.series->communicator].name, time_text(worst->last_by));
+      worst->rank, worst->times_last, count_of(where->exchanges, "collective"),
+      table.communicators[where->series->communicator].name, time_text(worst->last_by));
 }
 
 }  // namespace paceline::trace

@@ -55,7 +55,7 @@ class StragglerFinder {
       SeriesPace pace = measure_pace(table, matching, series, own_times_);
       if (std::ranges::none_of(pace.members, is_covered)) add(std::move(pace));
     }
-    for (PausedSeries& series : series_) judge(series);
+    for (SeriesPace& pace : series_) judge(pace);
   }
 
   StragglerSearch find() const {
@@ -99,12 +99,11 @@ class StragglerFinder {
 
   void add(SeriesPace pace) {
     if (pace.rounds.empty()) return;
-    Nanoseconds job_time = kLatestTime;
     for (const MemberPace& member : pace.members) {
-      job_time = std::min(job_time, time_of(member.rank).active);
+      pace.job_time = std::min(pace.job_time, time_of(member.rank).active);
       if (pace.rounds.size() >= kLeastRepeats) ++series_of_rank_[member.rank];
     }
-    series_.push_back({.pace = std::move(pace), .job_time = job_time});
+    series_.push_back(std::move(pace));
   }
 
   /// Bonferroni's correction shares the error rate out among the ranks, and each rank's among its series.
@@ -112,34 +111,32 @@ class StragglerFinder {
     return chance * static_cast<double>(series_of_rank_.size()) * series_of_rank_.at(rank) <= kErrorRate;
   }
 
-  void judge(PausedSeries& series) {
-    const SeriesPace& pace = series.pace;
+  void judge(SeriesPace& pace) {
     if (pace.rounds.size() < kLeastRepeats) return;
-    series.pauses = find_pauses(pace);
+    pace.pauses = find_pauses(pace);
     const auto with_rhythm = [&](Pause::Rhythm rhythm) {
-      return those(series.pauses, [&](const Pause& pause) {
+      return those(pace.pauses, [&](const Pause& pause) {
         return pause.rhythm == rhythm && pause.member != Pause::kEveryone;
       });
     };
     // Irregular pauses may be a rank's slowness, or may hide another's, so the series is judged both ways.
     const std::vector<Pause> checkpoints = with_rhythm(Pause::Rhythm::kRegular);
-    judge_without(series, checkpoints, with_rhythm(Pause::Rhythm::kInTurn));
-    if (series.pauses.size() > checkpoints.size()) judge_without(series, series.pauses, {});
+    judge_without(pace, checkpoints, with_rhythm(Pause::Rhythm::kInTurn));
+    if (pace.pauses.size() > checkpoints.size()) judge_without(pace, pace.pauses, {});
 
-    if (static_cast<double>(pace.span) < kLeastComparedShare * static_cast<double>(series.job_time)) return;
+    if (static_cast<double>(pace.span) < kLeastComparedShare * static_cast<double>(pace.job_time)) return;
     const double chance = least_chance(pace);
     for (const MemberPace& member : pace.members) {
       if (is_beyond_chance(member.rank, chance)) compared_.insert(member.rank);
     }
   }
 
-  void judge_without(const PausedSeries& series, const std::vector<Pause>& pauses,
+  void judge_without(const SeriesPace& pace, const std::vector<Pause>& pauses,
                      const std::vector<Pause>& excused) {
-    const SeriesPace& pace = series.pace;
-    const auto job_time = static_cast<double>(series.job_time);
+    const auto job_time = static_cast<double>(pace.job_time);
     const Nanoseconds least = std::max(
         kLeastCost, static_cast<Nanoseconds>(kLeastShareOfJob *
-                                             static_cast<double>(series.job_time - time_lost_to(pauses))));
+                                             static_cast<double>(pace.job_time - time_lost_to(pauses))));
     const std::vector<Lateness> all = measure_lateness(pace, without(pauses, pace.own), excused, least);
     for (std::size_t at = 0; at < all.size(); ++at) {
       const int rank = pace.members[at].rank;
@@ -159,8 +156,7 @@ class StragglerFinder {
   /// peers are just the ranks of one host, that host is the fault.
   std::set<int> ranks_with_a_heavier_role() const {
     std::map<int, std::vector<const SeriesPace*>> company_of;
-    for (const PausedSeries& series : series_) {
-      const SeriesPace& pace = series.pace;
+    for (const SeriesPace& pace : series_) {
       if (pace.rounds.size() < kLeastRepeats || pace.series->point_to_point) continue;
       const auto worst_share = [&](const MemberPace& member) { return worst_shares_.at(member.rank); };
       const double common = lower_median(mapped(pace.members, worst_share));
@@ -278,7 +274,7 @@ class StragglerFinder {
 
   const EventTable& table_;
   const OwnTimes own_times_;
-  std::vector<PausedSeries> series_;
+  std::vector<SeriesPace> series_;
   /// The ranks that some series would have shown to be slow.
   std::set<int> compared_;
   /// The ranks that would be slow if the machine were known to be quiet.
