@@ -65,12 +65,13 @@ struct ClockComparison {
 
 /// ClockFit is the line that fits two clocks' comparisons, and how well it fits.
 struct ClockFit {
-  /// Zero unless the comparisons show that the clocks differ.
   ClockLine line;
   /// The median distance of the comparisons from the line.
   Nanoseconds scatter = 0;
   /// Roughly the line's own error, in nanoseconds.
   double error = 0;
+  /// With no offset, some rank would have ended a collective before another began it.
+  bool proven = false;
 };
 
 /// NTP gives up on a clock beyond 500 ppm, so a steeper line is an artefact.
@@ -116,15 +117,8 @@ Nanoseconds scatter_about(const ClockLine& line, const std::vector<ClockComparis
   return stats::median(mapped(comparisons, distance), stats::Middle::kUpper);
 }
 
-/// OffsetFit is the offset that fits two clocks' comparisons best, for a given drift.
-struct OffsetFit {
-  ClockLine line;
-  Nanoseconds scatter = 0;
-  /// With no offset, some rank would have ended a collective before another began it.
-  bool proven = false;
-};
-
-OffsetFit fit_offset(const std::vector<ClockComparison>& comparisons, double drift) {
+/// Finds the offset that fits two clocks' comparisons best, for a given drift.
+ClockFit fit_offset(const std::vector<ClockComparison>& comparisons, double drift) {
   ClockLine line{.origin = comparisons[comparisons.size() / 2].time, .drift = drift};
   std::vector<Nanoseconds> offsets;
   Nanoseconds least = -kLargestOffset;
@@ -139,19 +133,21 @@ OffsetFit fit_offset(const std::vector<ClockComparison>& comparisons, double dri
   // Bounds that contradict each other come from misnumbered collectives or a clock that was stepped.
   const bool consistent = least <= most;
   if (consistent) line.offset = std::clamp(line.offset, least, most);
-  return {line, scatter_about(line, comparisons), consistent && (least > 0 || most < 0)};
+  return {.line = line,
+          .scatter = scatter_about(line, comparisons),
+          .proven = consistent && (least > 0 || most < 0)};
 }
 
 /// Takes at least one comparison, and is robust against the many that a busy host delays. An offset below
-/// `least_offset` is left alone unless the bounds prove it.
+/// `least_offset` is left alone unless the bounds prove it. The line is zero unless the clocks differ.
 ClockFit fit_clock(std::vector<ClockComparison> comparisons, Nanoseconds least_offset) {
   std::ranges::sort(comparisons, {}, &ClockComparison::time);
   for (ClockComparison& each : comparisons) each.ahead = bounded(each.ahead);
   const Nanoseconds duration = comparisons.back().time - comparisons.front().time;
 
-  OffsetFit best = fit_offset(comparisons, 0);
+  ClockFit best = fit_offset(comparisons, 0);
   if (const double drift = slope_of(comparisons); drift != 0) {
-    const OffsetFit drifting = fit_offset(comparisons, drift);
+    const ClockFit drifting = fit_offset(comparisons, drift);
     if (scaled(duration, std::abs(drift)) / 4 > drifting.scatter && drifting.scatter < best.scatter / 2) {
       best = drifting;
     }
@@ -268,14 +264,11 @@ Links compare_clocks(const EventTable& table, const Matching& matching, const Cl
   return links;
 }
 
-/// Edge leads from one clock to another that it was compared with.
-struct Edge {
-  std::size_t to;
-  ClockFit fit;
-};
+/// For each clock, its fits to the others that it was compared with.
+using ClockFits = std::vector<std::map<std::size_t, ClockFit>>;
 
 /// How each clock differs from the first of those that it is linked with, along the most exact links.
-std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges, Alignment& alignment) {
+std::vector<ClockLine> chain_clocks(const ClockFits& fits, Alignment& alignment) {
   struct Step {
     double error;
     std::size_t clock;
@@ -283,10 +276,10 @@ std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges,
     Nanoseconds scatter;
     bool operator<(const Step& other) const { return error > other.error; }
   };
-  std::vector<ClockLine> lines(edges.size());
-  std::vector<bool> reached(edges.size());
+  std::vector<ClockLine> lines(fits.size());
+  std::vector<bool> reached(fits.size());
   int most_linked = 0;
-  for (std::size_t root = 0; root < edges.size(); ++root) {
+  for (std::size_t root = 0; root < fits.size(); ++root) {
     int linked = 0;
     std::priority_queue<Step> steps;
     for (steps.push({.clock = root}); !steps.empty();) {
@@ -297,7 +290,7 @@ std::vector<ClockLine> chain_clocks(const std::vector<std::vector<Edge>>& edges,
       lines[step.clock] = step.line;
       if (linked++ > 0)
         alignment.remaining_error = std::max(alignment.remaining_error.value_or(0), step.scatter);
-      for (const auto& [to, fit] : edges[step.clock]) {
+      for (const auto& [to, fit] : fits[step.clock]) {
         if (!reached[to]) steps.push({step.error + fit.error, to, step.line.then(fit.line), fit.scatter});
       }
     }
@@ -336,16 +329,16 @@ Alignment align_clocks(EventTable& table, const Matching& matching) {
   Alignment alignment{.clocks = static_cast<int>(clocks.size())};
   if (clocks.size() < 2) return alignment;
 
-  std::vector<std::vector<Edge>> edges(clocks.size());
+  ClockFits fits(clocks.size());
   for (auto& [pair, link] : compare_clocks(table, matching, clocks)) {
     const bool apart = clocks.host_is_known[pair.first] && clocks.host_is_known[pair.second];
     ClockFit fit = fit_clock(std::move(link.comparisons), apart ? 0 : kLeastOffsetBetweenUnknownHosts);
-    edges[pair.first].push_back({pair.second, fit});
+    fits[pair.first][pair.second] = fit;
     fit.line = fit.line.reversed();
-    edges[pair.second].push_back({pair.first, fit});
+    fits[pair.second][pair.first] = fit;
   }
 
-  const std::vector<ClockLine> lines = chain_clocks(edges, alignment);
+  const std::vector<ClockLine> lines = chain_clocks(fits, alignment);
   for (const ClockLine& line : lines) {
     if (line.is_zero()) continue;
     ++alignment.corrected;

@@ -78,8 +78,8 @@ Nanoseconds& part_for(const std::array<int, 3>& running, GpuShares& shares) {
   return running[kCopy] > 0 ? shares.copy : shares.idle;
 }
 
-double fraction(const GpuShares& shares, const ShareColumn& part) {
-  return static_cast<double>(shares.*part.time) / static_cast<double>(shares.total());
+double fraction(const GpuShares& shares, Nanoseconds GpuShares::* part) {
+  return static_cast<double>(shares.*part) / static_cast<double>(shares.total());
 }
 
 /// All of a few GPUs; of many, those with the most and the least exposed communication and idle time.
@@ -89,8 +89,7 @@ std::set<const GpuShares*> worth_showing(const std::vector<GpuShares>& shares) {
     for (const GpuShares& gpu : shares) shown.insert(&gpu);
     return shown;
   }
-  for (const ShareColumn& part : kShareColumns) {
-    if (part.time != &GpuShares::exposed_communication && part.time != &GpuShares::idle) continue;
+  for (const auto part : {&GpuShares::exposed_communication, &GpuShares::idle}) {
     const auto [least, most] =
         std::ranges::minmax_element(shares, {}, [&](const GpuShares& gpu) { return fraction(gpu, part); });
     shown.insert({&*least, &*most});
@@ -134,14 +133,14 @@ std::string gpu_shares_text(const std::vector<GpuShares>& shares) {
     std::vector<std::string> row{std::to_string(gpu->rank),
                                  gpu->device < 0 ? "" : std::to_string(gpu->device),
                                  format_duration(to_seconds(gpu->total()))};
-    for (const ShareColumn& part : kShareColumns) row.push_back(format_percent(fraction(*gpu, part)));
+    for (const ShareColumn& part : kShareColumns) row.push_back(format_percent(fraction(*gpu, part.time)));
     text.add_row(std::move(row));
   }
   if (shares.size() > 1) {
     std::vector<std::string> row{"mean of " + std::to_string(shares.size()), "", ""};
     for (const ShareColumn& part : kShareColumns) {
       double sum = 0;
-      for (const GpuShares& gpu : shares) sum += fraction(gpu, part);
+      for (const GpuShares& gpu : shares) sum += fraction(gpu, part.time);
       row.push_back(format_percent(sum / static_cast<double>(shares.size())));
     }
     text.add_row(std::move(row));
@@ -150,15 +149,13 @@ std::string gpu_shares_text(const std::vector<GpuShares>& shares) {
 }
 
 Value to_value(const std::vector<GpuShares>& shares) {
-  Value list = Value::list();
-  for (const GpuShares& gpu : shares) {
+  return mapped(shares, [](const GpuShares& gpu) {
     Value item = Value::map({{"rank", gpu.rank},
                              {"device", gpu.device < 0 ? Value() : Value(gpu.device)},
                              {"seconds", to_seconds(gpu.total())}});
-    for (const ShareColumn& part : kShareColumns) item.set(part.key, fraction(gpu, part));
-    list.push(std::move(item));
-  }
-  return list;
+    for (const ShareColumn& part : kShareColumns) item.set(part.key, fraction(gpu, part.time));
+    return item;
+  });
 }
 
 }  // namespace paceline::trace

@@ -296,23 +296,21 @@ std::string summary_text(const std::vector<SummaryRow>& rows) {
 }
 
 Value to_value(const std::vector<SummaryRow>& rows) {
-  Value list = Value::list();
-  for (const SummaryRow& row : rows) {
-    list.push(Value::map({{"operation", row.operation},
-                          {"timing", name_of(row.timing)},
-                          {"ranks", row.members},
-                          {"least_bytes", row.least_bytes},
-                          {"most_bytes", row.most_bytes},
-                          {"calls", row.calls},
-                          {"sent_bytes", row.sent},
-                          {"received_bytes", row.received},
-                          {"seconds", row.seconds},
-                          {"waiting_seconds", row.waiting_seconds},
-                          {"transfer_seconds", row.transfer_seconds},
-                          {"algbw_gbps", row.algorithm_bandwidth},
-                          {"busbw_gbps", row.bus_bandwidth}}));
-  }
-  return list;
+  return mapped(rows, [](const SummaryRow& row) {
+    return Value::map({{"operation", row.operation},
+                       {"timing", name_of(row.timing)},
+                       {"ranks", row.members},
+                       {"least_bytes", row.least_bytes},
+                       {"most_bytes", row.most_bytes},
+                       {"calls", row.calls},
+                       {"sent_bytes", row.sent},
+                       {"received_bytes", row.received},
+                       {"seconds", row.seconds},
+                       {"waiting_seconds", row.waiting_seconds},
+                       {"transfer_seconds", row.transfer_seconds},
+                       {"algbw_gbps", row.algorithm_bandwidth},
+                       {"busbw_gbps", row.bus_bandwidth}});
+  });
 }
 
 Traffic traffic_of(const EventTable& table, int rank, const Operation& operation) {

@@ -1,7 +1,6 @@
 #include "trace/export/export.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
+#include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/matching.h"
 #include "trace/export/writer.h"
 
@@ -98,7 +98,7 @@ class Exporter {
 
   Exported run() {
     for (const auto& [number, rank] : table_.ranks) {
-      begin_process(number, fmt::format("rank {}{}", number, rank.host.empty() ? "" : " on " + rank.host));
+      begin_process(number, rank_text(table_, number));
       for (const Track& track : rank.tracks) spare_thread_ = std::max(spare_thread_, track.id + 1);
       for (const Track& track : rank.tracks) write_track(track, flows_.steps.at(number));
       write_counters(rank.counters);
@@ -138,9 +138,8 @@ class Exporter {
       for (; !nested.empty() && end_of(*nested.back()) <= time; nested.pop_back())
         writer_.end(first, *nested.back());
     };
-    std::vector<Lane> others;
-    using FreeFrom = std::pair<Nanoseconds, std::size_t>;
-    std::priority_queue<FreeFrom, std::vector<FreeFrom>, std::greater<>> other_ends;
+    using FreeFrom = std::pair<Nanoseconds, Lane>;
+    std::priority_queue<FreeFrom, std::vector<FreeFrom>, std::greater<>> others;
 
     for (const Span* span : in_nesting_order(track)) {
       const FlowStep step = span->operation < steps.size() ? steps[span->operation] : FlowStep();
@@ -153,16 +152,13 @@ class Exporter {
         if (span->end != span->begin) nested.push_back(span);
         continue;
       }
-      std::size_t lane = others.size();
-      if (other_ends.empty() || other_ends.top().first > span->begin) {
-        others.push_back(add_lane(track));
-      } else {
-        lane = other_ends.top().second;
-        other_ends.pop();
-      }
-      other_ends.emplace(end_of(*span), lane);
-      writer_.begin(others[lane], *span, values, step);
-      if (span->end > span->begin) writer_.end(others[lane], *span);
+      // The span takes the lane that has been free longest, which is a new one when all are busy.
+      if (others.empty() || others.top().first > span->begin) others.emplace(span->begin, add_lane(track));
+      const Lane lane = others.top().second;
+      others.pop();
+      others.emplace(end_of(*span), lane);
+      writer_.begin(lane, *span, values, step);
+      if (span->end > span->begin) writer_.end(lane, *span);
     }
     end_until(kNever - 1);
   }

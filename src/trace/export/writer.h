@@ -49,6 +49,8 @@ struct Lane {
   std::int64_t thread = 0;
   /// Unique within the file, and from 1.
   std::uint64_t serial = 0;
+
+  auto operator<=>(const Lane&) const = default;
 };
 
 /// FlowStep is one span's place on an arrow that runs through the ranks in the order in which they began.
