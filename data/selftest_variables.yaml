@@ -29,3 +29,7 @@ pytorch:
   TORCH_NCCL_DEBUG_INFO_TEMP_FILE: watchdog_rank_
   TORCH_NCCL_TRACE_BUFFER_SIZE: "2000"
   TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC: "1000"
+# The variables of a launcher or a trial around the self-test, which its jobs must not inherit. These are shell patterns.
+unset: [SLURM_*, PBS_*, LSB_*, OMPI_COMM_*, PMI_*, PMIX_*, HYDRA_*, MPI_LOCAL*, MASTER_*, TORCHELASTIC_*, PACELINE_TRIAL*,
+        RANK, LOCAL_RANK, WORLD_SIZE, LOCAL_WORLD_SIZE, GROUP_RANK, NNODES, NODE_RANK, NPROC_PER_NODE, NCCL_COMM_ID,
+        NCCL_DEBUG_FILE]

@@ -1,9 +1,9 @@
 #include "selftest/machine.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "base/documents/yaml.h"
@@ -27,8 +27,10 @@ constexpr std::string_view kVariables =
 #include "data/selftest_variables.yaml.inc"
     ;
 
+Value variable_groups() { return parse_yaml(kVariables, "data/selftest_variables.yaml"); }
+
 Value variables_for(Platform platform) {
-  const Value groups = parse_yaml(kVariables, "data/selftest_variables.yaml");
+  const Value groups = variable_groups();
   const Value variables = merged(groups["all"], groups[transport_of(platform)]);
   return is_pytorch(platform) ? merged(variables, groups["pytorch"]) : variables;
 }
@@ -36,17 +38,11 @@ Value variables_for(Platform platform) {
 }  // namespace
 
 void isolate_environment() {
-  constexpr std::array kPrefixes = {"SLURM_",  "PBS_",          "LSB_",          "OMPI_COMM_",
-                                    "PMI_",    "PMIX_",         "HYDRA_",        "MPI_LOCAL",
-                                    "MASTER_", "TORCHELASTIC_", "PACELINE_TRIAL"};
-  constexpr std::array kNames = {"RANK",         "LOCAL_RANK",     "WORLD_SIZE", "LOCAL_WORLD_SIZE",
-                                 "GROUP_RANK",   "NNODES",         "NODE_RANK",  "NPROC_PER_NODE",
-                                 "NCCL_COMM_ID", "NCCL_DEBUG_FILE"};
-  for (const auto& variable : current_environment()) {
-    const std::string& name = variable.first;
-    if (std::ranges::count(kNames, name) > 0 ||
-        std::ranges::any_of(kPrefixes, [&](const char* prefix) { return name.starts_with(prefix); }))
-      unsetenv(name.c_str());
+  const Value groups = variable_groups();
+  for (const auto& [name, value] : current_environment()) {
+    for (const Value& pattern : groups["unset"].items()) {
+      if (fnmatch(pattern.text().c_str(), name.c_str(), 0) == 0) unsetenv(name.c_str());
+    }
   }
   setenv("PACELINE_HISTORY", "off", /*replace=*/1);
 }

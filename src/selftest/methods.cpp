@@ -30,17 +30,13 @@ constexpr double kLastChanceSeconds = 12;
 constexpr double kShortestHangTimeout = 3;
 constexpr double kLongestHangTimeout = 30;
 
-/// Miss is thrown to end a check with a wrong answer.
-struct Miss {
-  Answer answer;
-};
-
 std::string how_it_ended(const Program& program) {
   const std::string words = program.last_words();
   return program.status->describe() + (words.empty() ? "" : ": " + words);
 }
 
-/// Session runs one job and Paceline's commands on it, in a check's folder.
+/// Session runs one job and Paceline's commands on it, in a check's folder. A wrong answer that ends the
+/// check at once is thrown, here and in Attempt.
 class Session {
  public:
   explicit Session(const Workplace& workplace) : place_(workplace), programs_(workplace.programs) {}
@@ -99,7 +95,7 @@ class Session {
   Value ask(const Words& arguments) {
     const Program& program = programs_.run(paceline(arguments), place_.folder / arguments.front());
     if (program.status->shell_code() > kExitBadNews)
-      throw Miss{wrong("an answer", "none: `paceline " + arguments.front() + "` " + how_it_ended(program))};
+      throw wrong("an answer", "none: `paceline " + arguments.front() + "` " + how_it_ended(program));
     return parse_json(program.output(), program.stem.string() + ".out");
   }
 
@@ -179,7 +175,7 @@ class Attempt {
 
   std::vector<Value> accounts_of_healthy_job() {
     if (auto accounts = session_.accounts()) return *accounts;
-    throw Miss{wrong("the job to pass, as it does untraced", "a failure: " + session_.why_it_failed())};
+    throw wrong("the job to pass, as it does untraced", "a failure: " + session_.why_it_failed());
   }
 
   Answer export_timeline() {
@@ -256,7 +252,7 @@ class Attempt {
       for (const Value& finding : diagnosis["findings"].items()) {
         if (std::ranges::any_of(finding["ranks"].items(),
                                 [](const Value& rank) { return rank.integer() != kCulprit; }))
-          throw Miss{answer};
+          throw Answer(answer);
       }
       return answer;
     });
@@ -321,8 +317,8 @@ Untraced run_untraced(const Workplace& workplace) {
 Answer carry_out(const Check& check, const Workplace& workplace, const Untraced& untraced) {
   try {
     return Attempt(check, workplace, untraced).run();
-  } catch (const Miss& miss) {
-    return miss.answer;
+  } catch (const Answer& miss) {
+    return miss;
   } catch (const InputError& error) {
     return wrong("files that can be read", error.what());
   }

@@ -36,15 +36,6 @@ class Selftest {
   }
 
  private:
-  /// What is learnt of a platform once, for all its checks.
-  struct Readiness {
-    bool is_surveyed = false;
-    /// The answer of every check, when the machine cannot run them.
-    std::optional<Answer> obstacle;
-    std::optional<Untraced> untraced;
-    std::optional<Answer> untraced_failure;
-  };
-
   void say(const std::string& line) {
     print_(line + "\n");
     write_all(transcript_.get(), line + "\n", kTranscript);
@@ -85,33 +76,31 @@ class Selftest {
     return trouble;
   }
 
-  void try_untraced(Platform platform, Readiness& readiness) {
+  std::optional<Answer> try_untraced(Platform platform) {
     const double limit = 2 * settings_.check_seconds;
-    readiness.untraced_failure =
-        within(limit, [&] { readiness.untraced = run_untraced(workplace(platform, "untraced")); },
-               {Grade::kNotRun, "no end within " + format_duration(limit)});
-    if (readiness.untraced_failure && monotonic_seconds() < end_) {
-      std::string& text = readiness.untraced_failure->text;
-      text = "the job fails even untraced: " + shortened(text, kLongestText / 2) +
-             see(name_of(platform) + "/untraced");
-    } else if (readiness.untraced) {
+    auto failure = within(limit, [&] { untraced_[platform] = run_untraced(workplace(platform, "untraced")); },
+                          {Grade::kNotRun, "no end within " + format_duration(limit)});
+    if (!failure) {
       say(fmt::format("{}: {}", name_of(platform), printable(machine_.describe(platform))));
+    } else if (monotonic_seconds() < end_) {
+      failure->text = "the job fails even untraced: " + shortened(failure->text, kLongestText / 2) +
+                      see(name_of(platform) + "/untraced");
     }
+    return failure;
   }
 
   Answer answer_to(const PlannedCheck& planned) {
     const Platform platform = planned.platform;
     const Check& check = *planned.check;
-    Readiness& readiness = readiness_[platform];
-    if (!std::exchange(readiness.is_surveyed, true)) readiness.obstacle = survey(platform);
-    if (readiness.obstacle) return *readiness.obstacle;
+    if (!obstacles_.contains(platform)) obstacles_[platform] = survey(platform);
+    if (obstacles_[platform]) return *obstacles_[platform];
     // A check that runs the platform's job means nothing unless that works untraced.
     if (!check.steps.empty()) {
-      if (!readiness.untraced && !readiness.untraced_failure) try_untraced(platform, readiness);
-      if (readiness.untraced_failure) return *readiness.untraced_failure;
+      if (!untraced_failures_.contains(platform)) untraced_failures_[platform] = try_untraced(platform);
+      if (untraced_failures_[platform]) return *untraced_failures_[platform];
     }
 
-    const Untraced untraced = readiness.untraced.value_or(Untraced{});
+    const Untraced& untraced = untraced_[platform];
     // race runs once in each of three modes, and a job under hang_timeout may be run again.
     const int runs = check.method == Method::kRace ? 2 : check.method == Method::kHangTimeout ? 3 : 1;
     const double limit = std::max(settings_.check_seconds, 4 * untraced.seconds) * runs;
@@ -158,7 +147,10 @@ class Selftest {
   Descriptor transcript_ = open_to_write(root_ / kTranscript);
   Programs programs_;
   Machine machine_{settings_.installation, programs_, root_ / "machine"};
-  std::map<Platform, Readiness> readiness_;
+  /// What is learnt of a platform once. An obstacle is the answer of all its checks.
+  std::map<Platform, std::optional<Answer>> obstacles_;
+  std::map<Platform, std::optional<Answer>> untraced_failures_;
+  std::map<Platform, Untraced> untraced_;
   std::array<int, kLabels.size()> counts_{};
   bool used_gpu_ = false;
   std::string last_text_;

@@ -56,13 +56,8 @@ class Job {
   }
 
  private:
-  /// A training step's all-reduce, which is a replay once the step `graph` has been.
   void train() {
-    if (replay_) {
-      replay_();
-    } else {
-      rank_.collective(Operation::kAllReduce, kStepBytes);
-    }
+    training_step_();
     rank_.drain();
   }
 
@@ -92,7 +87,7 @@ class Job {
 
   /// Inference servers mix graphs and eager calls on one communicator like this.
   void graph() {
-    replay_ = rank_.capture_all_reduce(kStepBytes);
+    training_step_ = rank_.capture_all_reduce(kStepBytes);
     rank_.collective(Operation::kAllReduce, kStepBytes);
     warm_up();
     keep_result();
@@ -176,7 +171,8 @@ class Job {
   Rank rank_;
   bool is_culprit_;
   std::string previous_;
-  Rank::Work replay_;
+  /// It is a replay once the step `graph` has been.
+  Rank::Work training_step_ = all_reduce(kStepBytes);
   std::size_t digest_ = 0;
   Value times_ = Value::list();
 };
