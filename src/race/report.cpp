@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "job/fields.h"
 
 namespace paceline::race {
 namespace {
@@ -151,12 +152,8 @@ WorkloadReport ReportBuilder::build(const std::optional<Finding>& ending) const 
   for (const Merged& merged : merged_) {
     Finding finding = merged.first;
     std::int64_t occurrences = 0;
-    Value by_operation = Value::map();
-    for (const auto& [operation, count] : merged.by_operation) {
-      occurrences += count;
-      by_operation.set(operation, count);
-    }
-    finding.details.set("occurrences", by_operation);
+    for (const auto& [operation, count] : merged.by_operation) occurrences += count;
+    finding.details.set("occurrences", map_value(merged.by_operation));
     if (occurrences > 1) {
       finding.evidence +=
           fmt::format(" Seen {} times in {}.", occurrences, count_of(merged.iterations, "iteration"));

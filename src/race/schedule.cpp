@@ -19,10 +19,6 @@ constexpr double kCpuRunBytes = 0x1p33;
 constexpr int kFollowUpRounds = 8;
 constexpr std::size_t kFollowUpElements = std::size_t{1} << 22;
 
-std::size_t area(int rows, int columns) {
-  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
-}
-
 void set_length(Schedule& schedule) {
   const Config& config = schedule.config;
   const bool cpu = schedule.hardware == Hardware::kCpu;

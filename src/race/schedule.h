@@ -49,6 +49,10 @@ struct Shape {
   int k;
 };
 
+constexpr std::size_t area(int rows, int columns) {
+  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
+}
+
 /// Model is the size of the compute load, after scaling.
 struct Model {
   int dimension = 0;

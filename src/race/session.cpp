@@ -165,21 +165,17 @@ class Session {
     device_ = open_cpu(placement_.local_ranks.value_or(1));
   }
 
-  /// Does what a rank can do by itself, before it relies on any other.
-  void prepare() {
-    open_device();
-    schedule_ = make_schedule(config_, device_->hardware(), placement_.ranks);
-    const std::uint64_t seed =
-        config_.deterministic ? static_cast<std::uint64_t>(config_.deterministic_seed) : seed_;
-    stepper_ = std::make_unique<Stepper>(schedule_, placement_.rank, seed, faults_, *device_, pulse_);
-  }
-
+  /// First does what a rank can do by itself, before it relies on any other.
   Value agree_on_schedule() {
     Value greeting = Value::map({{"status", kExitGood},
                                  {"host", host_name()},
                                  {"store", rendezvous::far_end(team_.store().socket()).address}});
     try {
-      prepare();
+      open_device();
+      schedule_ = make_schedule(config_, device_->hardware(), placement_.ranks);
+      const std::uint64_t seed =
+          config_.deterministic ? static_cast<std::uint64_t>(config_.deterministic_seed) : seed_;
+      stepper_ = std::make_unique<Stepper>(schedule_, placement_.rank, seed, faults_, *device_, pulse_);
       greeting.set("plan", fingerprint(schedule_, transport_kind_));
     } catch (const std::exception& error) {
       greeting.set("status",

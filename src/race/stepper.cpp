@@ -174,21 +174,19 @@ void Stepper::follow_up(std::int64_t iteration, Operation operation, Transport& 
 Load::Load(const Schedule& schedule, Device& device) : schedule_(schedule), device_(device) {
   if (schedule.model.products.empty()) return;
   const Dtype dtype = schedule.config.dtype;
-  const auto bytes = [&](int rows, int columns) {
-    return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns) * width_of(dtype);
-  };
+  const std::size_t width = width_of(dtype);
   std::size_t activation_bytes = 0;
   for (const Shape& shape : schedule.model.products) {
-    activation_bytes = std::max(activation_bytes, bytes(shape.m, shape.k));
-    weight_bytes_ = std::max(weight_bytes_, bytes(shape.k, shape.n));
-    result_bytes_ += bytes(shape.m, shape.n);
+    activation_bytes = std::max(activation_bytes, area(shape.m, shape.k) * width);
+    weight_bytes_ = std::max(weight_bytes_, area(shape.k, shape.n) * width);
+    result_bytes_ += area(shape.m, shape.n) * width;
   }
 
   // Random operands draw more power than constant ones, as real training does.
   stats::Random random(0);
   std::vector<float> numbers(kTileElements);
   for (float& number : numbers) number = static_cast<float>(2 * random.uniform() - 1);
-  tile_ = device.allocate(kTileElements * width_of(dtype), Memory::kPinned);
+  tile_ = device.allocate(kTileElements * width, Memory::kPinned);
   from_floats(dtype, numbers.data(), tile_, kTileElements);
 
   const int layers = schedule.config.shared_layer_weights ? 1 : schedule.model.layers;
@@ -221,7 +219,7 @@ const std::byte* Load::forward(int layer, std::byte* results) {
   for (const auto& [m, n, k] : schedule_.model.products) {
     const float scale = 1 / std::sqrt(static_cast<float>(k));
     device_.multiply(schedule_.config.dtype, {m, n, k, scale, activations_, weights(layer), next});
-    next += static_cast<std::size_t>(m) * static_cast<std::size_t>(n) * width_of(schedule_.config.dtype);
+    next += area(m, n) * width_of(schedule_.config.dtype);
   }
   return results;
 }

@@ -33,47 +33,39 @@ constexpr std::array kDialects = {
     Dialect{Launcher::kHydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
     Dialect{Launcher::kSlurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""}};
 
-/// Variables reads a launcher's variables, and refuses numbers that make no sense.
-class Variables {
- public:
-  explicit Variables(const Environment& environment) : environment_(environment) {}
+/// Empty when the variable is not set.
+std::string text_in(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : std::string(trim(found->second));
+}
 
-  std::string text(const std::string& name) const {
-    const auto found = environment_.find(name);
-    return found == environment_.end() ? "" : std::string(trim(found->second));
+/// Refuses a number that makes no sense.
+std::optional<int> number_in(const Environment& environment, const std::string& name, int least, int most) {
+  const std::string text = text_in(environment, name);
+  if (text.empty()) return std::nullopt;
+  const auto number = parse_integer(text);
+  if (!number || *number < least || *number > most) {
+    throw InputError(name + " is \"" + shortened(printable(text), 60) + "\", but must be a number from " +
+                     std::to_string(least) + " to " + std::to_string(most));
   }
+  return static_cast<int>(*number);
+}
 
-  bool has(const std::string& name) const { return !text(name).empty(); }
-
-  std::optional<int> number(const std::string& name, int least, int most) const {
-    if (!has(name)) return std::nullopt;
-    const auto number = parse_integer(text(name));
-    if (!number || *number < least || *number > most) {
-      throw InputError(name + " is \"" + shortened(printable(text(name)), 60) +
-                       "\", but must be a number from " + std::to_string(least) + " to " +
-                       std::to_string(most));
-    }
-    return static_cast<int>(*number);
-  }
-
- private:
-  const Environment& environment_;
-};
-
-void find_store(const Variables& variables, Placement& placement) {
-  placement.store_host = variables.text("MASTER_ADDR");
+void find_store(const Environment& environment, Placement& placement) {
+  placement.store_host = text_in(environment, "MASTER_ADDR");
   placement.store_port = kTorchDefaultPort;
-  placement.agent_store = lowercase(variables.text("TORCHELASTIC_USE_AGENT_STORE")) == "true";
+  placement.agent_store = lowercase(text_in(environment, "TORCHELASTIC_USE_AGENT_STORE")) == "true";
   if (placement.launcher == Launcher::kSlurm) {
     // Steps may share a node. The range lies below the ports that Linux hands out by itself.
-    const std::int64_t job = parse_integer(variables.text("SLURM_JOB_ID")).value_or(0) % 10'000;
-    const std::int64_t step = parse_integer(variables.text("SLURM_STEP_ID")).value_or(0) % 10'000;
+    const std::int64_t job = parse_integer(text_in(environment, "SLURM_JOB_ID")).value_or(0) % 10'000;
+    const std::int64_t step = parse_integer(text_in(environment, "SLURM_STEP_ID")).value_or(0) % 10'000;
     placement.store_port = 20'000 + static_cast<int>(std::abs(job * 97 + step) % 9'000);
-    if (placement.store_host.empty() && !placement.on_one_node() && variables.has("SLURM_STEP_NODELIST")) {
-      placement.store_host = expand_hosts(variables.text("SLURM_STEP_NODELIST")).at(0);
+    const std::string nodes = text_in(environment, "SLURM_STEP_NODELIST");
+    if (placement.store_host.empty() && !placement.on_one_node() && !nodes.empty()) {
+      placement.store_host = expand_hosts(nodes).at(0);
     }
   }
-  placement.store_port = variables.number("MASTER_PORT", 1, 65535).value_or(placement.store_port);
+  placement.store_port = number_in(environment, "MASTER_PORT", 1, 65535).value_or(placement.store_port);
 
   const bool has_mpi = placement.launcher == Launcher::kOpenMpi || placement.launcher == Launcher::kHydra;
   if (!placement.store_host.empty() || has_mpi) return;
@@ -86,12 +78,12 @@ void find_store(const Variables& variables, Placement& placement) {
 }  // namespace
 
 Placement find_placement(const Environment& environment) {
-  const Variables variables(environment);
+  const auto has = [&](const char* name) { return !text_in(environment, name).empty(); };
   const auto* dialect = std::ranges::find_if(kDialects, [&](const Dialect& each) {
     // srun's own PMI lacks Hydra's local variables.
-    const bool is_sruns = each.launcher == Launcher::kHydra && !variables.has(each.local_rank) &&
-                          variables.has("SLURM_STEP_NUM_TASKS");
-    return variables.has(each.rank) && variables.has(each.ranks) && !is_sruns;
+    const bool is_sruns =
+        each.launcher == Launcher::kHydra && !has(each.local_rank) && has("SLURM_STEP_NUM_TASKS");
+    return has(each.rank) && has(each.ranks) && !is_sruns;
   });
   if (dialect == kDialects.end()) {
     throw InputError(
@@ -103,16 +95,16 @@ Placement find_placement(const Environment& environment) {
   }
 
   Placement placement{.launcher = dialect->launcher};
-  placement.ranks = *variables.number(dialect->ranks, 1, kMaxRanks);
-  placement.rank = *variables.number(dialect->rank, 0, placement.ranks - 1);
-  placement.local_rank = variables.number(dialect->local_rank, 0, kMaxRanks).value_or(0);
-  placement.local_ranks = variables.number(dialect->local_ranks, 1, kMaxRanks);
-  if (placement.launcher == Launcher::kSlurm && variables.text("SLURM_STEP_NUM_NODES") == "1") {
+  placement.ranks = *number_in(environment, dialect->ranks, 1, kMaxRanks);
+  placement.rank = *number_in(environment, dialect->rank, 0, placement.ranks - 1);
+  placement.local_rank = number_in(environment, dialect->local_rank, 0, kMaxRanks).value_or(0);
+  placement.local_ranks = number_in(environment, dialect->local_ranks, 1, kMaxRanks);
+  if (placement.launcher == Launcher::kSlurm && text_in(environment, "SLURM_STEP_NUM_NODES") == "1") {
     placement.local_ranks = placement.ranks;
   }
-  find_store(variables, placement);
-  placement.key_prefix = "/paceline-race/" + variables.text("TORCHELASTIC_RESTART_COUNT") + "/" +
-                         variables.text(kTrialSeedVariable) + "/";
+  find_store(environment, placement);
+  placement.key_prefix = "/paceline-race/" + text_in(environment, "TORCHELASTIC_RESTART_COUNT") + "/" +
+                         text_in(environment, kTrialSeedVariable) + "/";
   return placement;
 }
 

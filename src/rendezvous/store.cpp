@@ -275,9 +275,7 @@ void Store::erase(const std::string& key) {
 }
 
 StoreServer::StoreServer(Descriptor listener)
-    : listener_(std::move(listener)),
-      port_(own_end(listener_.get()).port),
-      thread_(std::bind_front(&Service::run, Service(listener_.get()))) {}
+    : listener_(std::move(listener)), thread_(std::bind_front(&Service::run, Service(listener_.get()))) {}
 
 void StoreServer::stop_listening() { shutdown(listener_.get(), SHUT_RDWR); }
 

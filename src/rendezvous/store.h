@@ -78,13 +78,12 @@ class StoreServer {
  public:
   explicit StoreServer(Descriptor listener);
 
-  int port() const { return port_; }
+  int port() const { return own_end(listener_.get()).port; }
   /// The ranks of a run that follows on the same port must not reach this one.
   void stop_listening();
 
  private:
   Descriptor listener_;
-  int port_;
   std::jthread thread_;
 };
 

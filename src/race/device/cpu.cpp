@@ -38,18 +38,14 @@ class Worker {
   }
 
  private:
-  /// Gives an empty item once the worker is closing and all its work is done.
-  Item pop(const std::stop_token& closing) {
-    std::unique_lock lock(mutex_);
-    if (!filled_.wait(lock, closing, [&] { return !queue_.empty(); })) return {};
-    Item item = std::move(queue_.front());
-    queue_.pop_front();
-    return item;
-  }
-
+  /// Ends once the worker is closing and all its work is done.
   void serve(const std::stop_token& closing) {
     std::exception_ptr failure;
-    for (Item item = pop(closing); item.work || item.marker; item = pop(closing)) {
+    std::unique_lock lock(mutex_);
+    while (filled_.wait(lock, closing, [&] { return !queue_.empty(); })) {
+      const Item item = std::move(queue_.front());
+      queue_.pop_front();
+      lock.unlock();
       try {
         if (item.work && !failure) item.work();
       } catch (...) {
@@ -57,6 +53,7 @@ class Worker {
       }
       if (item.marker && failure) item.marker->promise.set_exception(failure);
       if (item.marker && !failure) item.marker->promise.set_value();
+      lock.lock();
     }
   }
 
