@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,9 +15,9 @@ namespace {
 
 /// VendorLibrary is what the vendors' libraries have in common: functions that are found by name and return
 /// a status, which is 0 for success.
-class VendorLibrary : public GpuLibrary {
+class VendorLibrary {
  public:
-  int device_count() const override { return static_cast<int>(count_); }
+  std::size_t device_count() const { return count_; }
 
  protected:
   /// The `unsupported` statuses mean that a device or a user cannot have a metric. The first of them also
@@ -73,7 +74,7 @@ class Nvml final : public VendorLibrary {
     check(library_.require<int(unsigned*)>("nvmlDeviceGetCount_v2")(&count_));
   }
 
-  Reading read(int device, GpuMetric metric) override {
+  Reading read(int device, GpuMetric metric) const {
     void* handle = nullptr;
     const int found = call("nvmlDeviceGetHandleByIndex_v2", static_cast<unsigned>(device), &handle);
     if (found != 0) return Reading::failed(describe(found));
@@ -155,7 +156,7 @@ class AmdSmi final : public VendorLibrary {
     count_ = static_cast<std::uint32_t>(devices_.size());
   }
 
-  Reading read(int device, GpuMetric metric) override {
+  Reading read(int device, GpuMetric metric) const {
     void* handle = devices_[static_cast<std::size_t>(device)];
     switch (metric) {
       case GpuMetric::kBusy:
@@ -220,7 +221,7 @@ class RocmSmi final : public VendorLibrary {
     check(library_.require<int(std::uint32_t*)>("rsmi_num_monitor_devices")(&count_));
   }
 
-  Reading read(int device, GpuMetric metric) override {
+  Reading read(int device, GpuMetric metric) const {
     const auto index = static_cast<std::uint32_t>(device);
     switch (metric) {
       case GpuMetric::kBusy:
@@ -260,9 +261,9 @@ bool add_sampler(const std::string& name, const std::vector<std::string>& files,
                  std::vector<GpuSampler>& samplers, Round& round) {
   std::optional<SharedLibrary> installed;
   try {
-    auto library = std::make_unique<Library>(installed.emplace(files));
+    const auto library = std::make_shared<Library>(installed.emplace(files));
     if (library->device_count() == 0) return false;
-    samplers.emplace_back(name, std::move(library));
+    samplers.emplace_back(name, library->device_count(), std::bind_front(&Library::read, library));
     return true;
   } catch (const RunError& error) {
     if (installed)

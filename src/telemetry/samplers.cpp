@@ -62,14 +62,9 @@ void Round::add_sample(Value::Map fields) {
 
 void Round::warn(const std::string& message) { lines_ += to_json(Value::map({{"warning", message}})) + "\n"; }
 
-GpuSampler::GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library)
-    : library_name_(std::move(library_name)),
-      library_(std::move(library)),
-      devices_(static_cast<std::size_t>(library_->device_count())) {}
-
 void GpuSampler::sample(Round& round) {
   Lacking lacking;
-  for (int device = 0; device < library_->device_count(); ++device) sample_device(device, round, lacking);
+  for (int device = 0; device < std::ssize(devices_); ++device) sample_device(device, round, lacking);
   for (std::size_t metric = 0; metric < lacking.size(); ++metric) {
     if (lacking[metric].empty()) continue;
     round.warn(fmt::format("{} does not report the metric \"{}\" for GPU {}, so it is left out",
@@ -85,7 +80,7 @@ void GpuSampler::sample_device(int device, Round& round, Lacking& lacking) {
   for (std::size_t metric = 0; metric < kGpuMetrics.size(); ++metric) {
     Gauge& gauge = state.gauges[metric];
     if (gauge.is_off || gauge.rounds_to_rest-- > 0) continue;
-    const Reading reading = library_->read(device, static_cast<GpuMetric>(metric));
+    const Reading reading = read_(device, static_cast<GpuMetric>(metric));
     if (reading.status == Reading::Status::kRead) {
       gauge = {.has_worked = true};
       fields.push_back({std::string(kGpuMetrics[metric].key), reading.value});

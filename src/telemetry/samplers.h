@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -51,20 +51,15 @@ struct Reading {
   }
 };
 
-/// A GpuLibrary is a vendor's management library, loaded and started.
-class GpuLibrary {
- public:
-  virtual ~GpuLibrary() = default;
-  virtual int device_count() const = 0;
-  virtual Reading read(int device, GpuMetric metric) = 0;
-};
-
 /// GpuSampler samples the devices of one library. A metric that a device does not support is turned off for
 /// that device. One that fails leaves a gap and is tried again, less often the longer it fails. Each gives
 /// one warning.
 class GpuSampler {
  public:
-  GpuSampler(std::string library_name, std::unique_ptr<GpuLibrary> library);
+  using Read = std::function<Reading(int device, GpuMetric metric)>;
+
+  GpuSampler(std::string library_name, std::size_t devices, Read read)
+      : library_name_(std::move(library_name)), read_(std::move(read)), devices_(devices) {}
 
   void sample(Round& round);
 
@@ -87,7 +82,7 @@ class GpuSampler {
   void sample_device(int device, Round& round, Lacking& lacking);
 
   std::string library_name_;
-  std::unique_ptr<GpuLibrary> library_;
+  Read read_;
   std::vector<Device> devices_;
 };
 
