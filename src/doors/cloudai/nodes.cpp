@@ -59,18 +59,23 @@ std::vector<std::string> from_group(const System& system, const TestCase& each, 
   return hosts;
 }
 
-/// The cases that have ended by the time this one starts.
-Hosts ended_before(const TestCase& each, const std::map<std::string, const TestCase*>& by_id) {
-  Hosts ids;
-  for (std::vector<const TestCase*> open = {&each}; !open.empty();) {
-    const TestCase* next = open.back();
-    open.pop_back();
-    for (const Dependency& dependency : next->depends) {
-      if (dependency.kind == Dependency::Kind::kStartAfterEnd && ids.insert(dependency.on).second)
-        open.push_back(by_id.at(dependency.on));
+/// Gives the hosts that were `chosen` for the cases that need not have ended when this one starts.
+Hosts busy_hosts(const Scenario& scenario, const TestCase& each,
+                 const std::vector<std::vector<std::string>>& chosen) {
+  Hosts busy;
+  std::set<std::string> awaited = {each.id};
+  // Going backwards, each case comes before those that it waits for.
+  for (auto index = scenario.order.rbegin(); index != scenario.order.rend(); ++index) {
+    const TestCase& other = scenario.cases[*index];
+    if (!awaited.contains(other.id)) {
+      busy.insert(chosen[*index].begin(), chosen[*index].end());
+      continue;
+    }
+    for (const auto& [kind, on] : other.depends) {
+      if (kind == Dependency::Kind::kStartAfterEnd) awaited.insert(on);
     }
   }
-  return ids;
+  return busy;
 }
 
 }  // namespace
@@ -102,19 +107,12 @@ bool uses_groups(const Scenario& scenario) {
 std::vector<std::vector<std::string>> choose_hosts(const System& system, const Scenario& scenario,
                                                    const NodeStates& states, bool one_at_a_time) {
   std::vector<std::vector<std::string>> chosen(scenario.cases.size());
-  std::map<std::string, const TestCase*> by_id;
-  for (const TestCase& each : scenario.cases) by_id[each.id] = &each;
-  for (const std::size_t index : dependency_order(scenario)) {
+  for (const std::size_t index : scenario.order) {
     const TestCase& each = scenario.cases[index];
     if (each.nodes.empty()) continue;
     Hosts busy;
-    if (!one_at_a_time && std::ranges::any_of(each.nodes, is_group)) {
-      const Hosts ended = ended_before(each, by_id);
-      for (std::size_t other = 0; other < chosen.size(); ++other) {
-        if (!ended.contains(scenario.cases[other].id))
-          busy.insert(chosen[other].begin(), chosen[other].end());
-      }
-    }
+    if (!one_at_a_time && std::ranges::any_of(each.nodes, is_group))
+      busy = busy_hosts(scenario, each, chosen);
     Hosts barred(each.exclude.begin(), each.exclude.end());
     for (const std::string& node : each.nodes) {
       for (const std::string& host :

@@ -142,7 +142,7 @@ Experiment listed_experiment(const ScenarioPlan& plan) {
   const auto listed = listed_cases(plan);
   const std::set<std::string> awaited = awaited_ids(*plan.scenario);
   std::string previous;
-  for (const std::size_t index : dependency_order(*plan.scenario)) {
+  for (const std::size_t index : plan.scenario->order) {
     const CasePlan& each = plan.cases[index];
     if (!listed.contains(each.of->id)) continue;
     const bool is_noise = each.of->has_dependency(Kind::kStopAfterEnd) && !awaited.contains(each.of->id);

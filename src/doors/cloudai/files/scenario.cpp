@@ -177,15 +177,11 @@ Scenario read_scenario(const Field& root, const FindTest& find_test) {
       item.at("id").fail("duplicate id: an earlier case has it too");
   }
   for (std::size_t i = 0; i < items.size(); ++i) read_dependencies(items[i], ids, scenario.cases[i]);
-  dependency_order(scenario);
-  return scenario;
-}
-
-std::vector<std::size_t> dependency_order(const Scenario& scenario) {
   const auto as_case = [](const TestCase& each) {
     return Case{.name = each.id, .place = each.place, .depends = each.depends};
   };
-  return start_order(mapped(scenario.cases, as_case), "the dependencies form a cycle: ", " -> ");
+  scenario.order = start_order(mapped(scenario.cases, as_case), "the dependencies form a cycle: ", " -> ");
+  return scenario;
 }
 
 std::vector<fs::path> toml_files_in(const fs::path& folder) {

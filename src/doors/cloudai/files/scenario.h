@@ -39,6 +39,8 @@ struct Scenario {
   std::string name;
   std::string file;
   std::vector<TestCase> cases;
+  /// The indexes of the cases in the file's order, but with each after those that it waits for.
+  std::vector<std::size_t> order;
   bool stops_on_failure = true;
   /// The hooks' names, and once `add_hooks` has found them, their cases.
   std::string pre_test;
@@ -52,10 +54,6 @@ struct Scenario {
 using FindTest = std::function<Test(const Field& name)>;
 
 Scenario read_scenario(const Field& root, const FindTest& find_test);
-
-/// Gives the indexes of the cases in the file's order, but with each after those that it waits for. Throws
-/// InputError for a cycle.
-std::vector<std::size_t> dependency_order(const Scenario& scenario);
 
 /// Lists FOLDER/*.toml, sorted by name.
 std::vector<fs::path> toml_files_in(const fs::path& folder);

@@ -245,7 +245,7 @@ case $1 in
                       word_for(plan.root / "common.err"),
                       shell_quote("The pre_test hook failed; see " + (plan.root / "pre_test").string()));
   std::string calls;
-  for (const std::size_t index : dependency_order(*plan.scenario)) {
+  for (const std::size_t index : plan.scenario->order) {
     for (const TestRun& run : plan.cases[index].runs) {
       const std::string name = word_for(run.out.lexically_relative(plan.root));
       text += fmt::format("{})\nuse_nodes {} {}\n{}{};;\n", name, run.nodes,
