@@ -4,8 +4,6 @@
 
 #include "base/command.h"
 #include "base/errors.h"
-#include "base/text.h"
-#include "doors/cloudai/files/scenario.h"
 #include "doors/cloudai/files/schema.h"
 
 namespace paceline::cloudai {
@@ -53,17 +51,6 @@ int install(const Arguments& arguments, const Log& log) {
   return kExitGood;
 }
 
-int verify(const Arguments& arguments, const Log& log) {
-  const Verification found = verify_configs(arguments.value("PATH").value(),
-                                            folder_option(arguments, "--tests-dir"), hook_folder(arguments));
-  log.warn(found.warnings);
-  for (const std::string& error : found.errors) log.write(Log::Level::kError, error);
-  log.info(fmt::format("Checked {}, {} and {}: {}", count_of(found.systems, "system"),
-                       count_of(found.tests, "test"), count_of(found.scenarios, "scenario"),
-                       found.errors.empty() ? "all are valid" : count_of(std::ssize(found.errors), "error")));
-  return found.errors.empty() ? kExitGood : kExitBadNews;
-}
-
 int list(const Arguments& arguments) {
   const std::string kind = arguments.value("KIND").value();
   if (kind != "reports" && kind != "agents") throw InputError("list takes reports or agents");
@@ -103,7 +90,7 @@ Command cloudai_command() {
           {.name = "verify-configs",
            .summary = "Check configuration files",
            .options = {{"PATH", "", "A file, or a folder to search", true}, tests_option(), hooks_option()},
-           .run = with_log(verify)},
+           .run = with_log(verify_configs)},
           {.name = "list",
            .summary = "List the reports or the agents",
            .options = {{"KIND", "", "reports or agents", true}, {"-v,--verbose", "", "Say what each does"}},

@@ -54,6 +54,9 @@ int uninstall_scenario(const Arguments& arguments, const Log& log);
 int run_scenario(const Arguments& arguments, const Log& log);
 int dry_run_scenario(const Arguments& arguments, const Log& log);
 int report_on_scenario(const Arguments& arguments, const Log& log);
+/// Checks one file, or all below a folder, and the hooks. Without --tests-dir, a scenario's test is the
+/// nearest of that name among those files.
+int verify_configs(const Arguments& arguments, const Log& log);
 
 /// Returns `paceline cloudai`, with all its subcommands.
 Command cloudai_command();

@@ -8,7 +8,7 @@
 #include "doors/cloudai/files/test.h"
 #include "experiment/experiment.h"
 
-// This header reads CloudAI's scenarios with their tests and hooks, and verifies folders of such files.
+// This header reads CloudAI's scenarios with their tests and hooks.
 namespace paceline::cloudai {
 
 /// These are CloudAI's names for each `Dependency::Kind`, in order.
@@ -65,20 +65,5 @@ void add_hooks(Scenario& scenario, const fs::path& hook_folder);
 
 /// Gives HH:MM:SS, or D-HH:MM:SS from one day up.
 std::string time_limit_text(int seconds);
-
-/// A Verification is what `verify-configs` found: how many files of each kind, and what is wrong with them.
-struct Verification {
-  int systems = 0;
-  int tests = 0;
-  int scenarios = 0;
-  std::vector<std::string> errors;
-  /// The warnings name what Paceline cannot run, or ignores, in valid files.
-  std::vector<std::string> warnings;
-};
-
-/// Checks one file, or all below a folder, and the hooks. Without `tests_folder`, a scenario's test is the
-/// nearest of that name among those files.
-Verification verify_configs(const fs::path& path, const std::optional<fs::path>& tests_folder,
-                            const fs::path& hook_folder);
 
 }  // namespace paceline::cloudai

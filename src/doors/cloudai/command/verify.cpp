@@ -1,14 +1,15 @@
 // This is `verify-configs`, which checks a folder of CloudAI's files without running anything.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/documents/toml.h"
 #include "base/errors.h"
+#include "base/text.h"
 #include "base/unicode.h"
-#include "doors/cloudai/files/scenario.h"
-#include "doors/cloudai/files/system.h"
-#include "doors/cloudai/plan.h"
+#include "doors/cloudai/command/cloudai.h"
 #include "doors/cloudai/results/reward.h"
 
 namespace paceline::cloudai {
@@ -43,13 +44,18 @@ class Verifier {
     if (!seen_.insert(fs::weakly_canonical(path)).second) return;
     attempt([&] {
       const Value& document = documents_.emplace(path, read_toml(path)).first->second;
-      if (document.find("test_template_name") != nullptr) tests_.emplace(document["name"].text(), path);
+      if (document.find("test_template_name") != nullptr) test_files_.emplace(document["name"].text(), path);
     });
   }
 
-  Verification finish() && {
+  int check_all(const Log& log) {
     for (const auto& entry : documents_) attempt([&] { check(Field(entry.second, entry.first)); });
-    return std::move(result_);
+    log.warn(warnings_);
+    for (const std::string& error : errors_) log.write(Log::Level::kError, error);
+    log.info(fmt::format("Checked {}, {} and {}: {}", count_of(systems_, "system"), count_of(tests_, "test"),
+                         count_of(scenarios_, "scenario"),
+                         errors_.empty() ? "all are valid" : count_of(std::ssize(errors_), "error")));
+    return errors_.empty() ? kExitGood : kExitBadNews;
   }
 
  private:
@@ -58,37 +64,37 @@ class Verifier {
       action();
     } catch (const InputError& error) {
       // A broken test also breaks each scenario that uses it.
-      if (said_.insert(error.what()).second) result_.errors.emplace_back(error.what());
+      if (std::ranges::count(errors_, std::string(error.what())) == 0) errors_.emplace_back(error.what());
     }
   }
 
   void warn_about(const Test& test) {
-    if (const auto problem = unsupported_part(test)) result_.warnings.push_back(*problem);
-    std::ranges::copy(unused_settings(test), std::back_inserter(result_.warnings));
+    if (const auto problem = unsupported_part(test)) warnings_.push_back(*problem);
+    std::ranges::copy(unused_settings(test), std::back_inserter(warnings_));
   }
 
   void check(const Field& root) {
     if (root.find("scheduler")) {
-      ++result_.systems;
-      if (const auto problem = unsupported_scheduler(read_system(root))) result_.warnings.push_back(*problem);
+      ++systems_;
+      if (const auto problem = unsupported_scheduler(read_system(root))) warnings_.push_back(*problem);
     } else if (root.find("Tests")) {
-      ++result_.scenarios;
+      ++scenarios_;
       Scenario scenario = read_scenario(root, [&](const Field& name) { return find_test(name); });
       if (fs::is_directory(hook_folder_)) {
         add_hooks(scenario, hook_folder_);
       } else if (!scenario.pre_test.empty() || !scenario.post_test.empty()) {
-        result_.warnings.push_back(root.file() + ": its hooks were not checked, since there is no " +
-                                   hook_folder_.string());
+        warnings_.push_back(root.file() + ": its hooks were not checked, since there is no " +
+                            hook_folder_.string());
       }
       const std::vector<Field> items = root.at("Tests").items();
       for (std::size_t i = 0; i < items.size(); ++i) {
         if (!items[i].find("test_name") || items[i].find("dse_excluded_args"))
           warn_about(scenario.cases[i].test);
         if (const auto point = first_point(scenario.cases[i]))
-          attempt([&] { std::ranges::copy(check_objective(*point), std::back_inserter(result_.warnings)); });
+          attempt([&] { std::ranges::copy(check_objective(*point), std::back_inserter(warnings_)); });
       }
     } else if (root.find("test_template_name")) {
-      ++result_.tests;
+      ++tests_;
       const TestCase alone{.place = root.place(), .test = read_test(root)};
       warn_about(alone.test);
       refuse_twins(root);
@@ -101,7 +107,7 @@ class Verifier {
 
   void refuse_twins(const Field& test) const {
     const fs::path own = test.file();
-    for (auto [other, end] = tests_.equal_range(test.at("name").text()); other != end; ++other) {
+    for (auto [other, end] = test_files_.equal_range(test.at("name").text()); other != end; ++other) {
       if (other->second < own && other->second.parent_path() == own.parent_path())
         test.at("name").fail("duplicate name: " + other->second.string() + " has it too");
     }
@@ -110,7 +116,7 @@ class Verifier {
   Test find_test(const Field& name) const {
     const bool is_hook = shared_depth(name.file(), hook_folder_) == shared_depth(hook_folder_, hook_folder_);
     if (given_tests_ && !is_hook) return given_tests_(name);
-    const auto [first, last] = tests_.equal_range(name.string());
+    const auto [first, last] = test_files_.equal_range(name.string());
     if (first == last)
       name.fail("there is no test \"" + printable(name.text()) + "\" among these files; see --tests-dir");
     const fs::path& nearest = std::ranges::max_element(first, last, {}, [&](const auto& entry) {
@@ -123,21 +129,27 @@ class Verifier {
   fs::path hook_folder_;
   std::set<fs::path> seen_;
   std::map<fs::path, Value> documents_;
-  std::multimap<std::string, fs::path> tests_;
-  std::set<std::string> said_;
-  Verification result_;
+  std::multimap<std::string, fs::path> test_files_;
+  int systems_ = 0;
+  int tests_ = 0;
+  int scenarios_ = 0;
+  std::vector<std::string> errors_;
+  /// The warnings name what Paceline cannot run, or ignores, in valid files.
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace
 
-Verification verify_configs(const fs::path& path, const std::optional<fs::path>& tests_folder,
-                            const fs::path& hook_folder) {
+int verify_configs(const Arguments& arguments, const Log& log) {
+  const fs::path path = arguments.value("PATH").value();
+  const fs::path hooks = hook_folder(arguments);
+  const auto tests = folder_option(arguments, "--tests-dir");
   const std::vector<fs::path> files = files_below(path);
   if (files.empty()) throw InputError("there is no TOML file at or below " + path.string());
-  Verifier verifier(tests_folder, hook_folder);
+  Verifier verifier(tests, hooks);
   for (const fs::path& file : files) verifier.read(file);
-  for (const fs::path& file : files_below(hook_folder)) verifier.read(file);
-  return std::move(verifier).finish();
+  for (const fs::path& file : files_below(hooks)) verifier.read(file);
+  return verifier.check_all(log);
 }
 
 }  // namespace paceline::cloudai
