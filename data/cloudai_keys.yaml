@@ -71,22 +71,8 @@ scenario:
   reports: *reports
   sol_path: {}
 
-# One of a scenario's [[Tests]] has these keys, and those of `overrides`.
-case:
-  id: {required: true, one_line: true}
-  test_name: {}
-  num_nodes: {type: any}
-  nodes: {type: list}
-  exclude_nodes: {type: list}
-  iterations: {default: 1, range: [1, 10000]}
-  time_limit: {}
-  extra_srun_args: {one_line: true}
-  dependencies: {type: tables}
-  sol: {type: number}
-  weight: {type: number}
-  ideal_perf: {type: number}
 # A case may replace these keys of its test, which is then checked as a whole.
-overrides:
+overrides: &overrides
   name: &any {type: any}
   description: *any
   test_template_name: *any
@@ -101,6 +87,21 @@ overrides:
   agent_metrics: *any
   agent_reward_function: *any
   agent_config: *any
+# One of a scenario's [[Tests]] has these keys, and those of `overrides`.
+case:
+  id: {required: true, one_line: true}
+  test_name: {}
+  num_nodes: {type: any}
+  nodes: {type: list}
+  exclude_nodes: {type: list}
+  iterations: {default: 1, range: [1, 10000]}
+  time_limit: {}
+  extra_srun_args: {one_line: true}
+  dependencies: {type: tables}
+  sol: {type: number}
+  weight: {type: number}
+  ideal_perf: {type: number}
+  <<: *overrides
 
 repository: &repository
   url: {required: true, one_line: true}

@@ -39,12 +39,9 @@ Target shared_target(const ScenarioPlan& plan, std::size_t at_once) {
     return target_from("local", Value::map({{"parallel", parallel}}), system);
   if (!system.is_slurm())
     return target_from("kubernetes", kubernetes_settings(system, true).set("parallel", parallel), system);
-  if (!plan.single_sbatch)
-    return target_from("slurm", slurm_settings(system, {}).set("parallel", parallel), system);
-  const Request request = request_of(plan);
-  Value settings = slurm_settings(system, request);
-  settings.set("parallel", parallel).set("one_allocation", true);
-  return target_from("slurm", settings.set("srun_args", Value::List{"--overlap"}), system);
+  Value settings = slurm_settings(system, plan.single_sbatch ? request_of(plan) : Request{});
+  if (plan.single_sbatch) settings.set("one_allocation", true).set("srun_args", Value::List{"--overlap"});
+  return target_from("slurm", settings.set("parallel", parallel), system);
 }
 
 std::optional<Target> own_target(const ScenarioPlan& plan, const TestRun& run) {

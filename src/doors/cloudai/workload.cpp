@@ -90,9 +90,8 @@ Program program_of(const TestRun& run) {
       .needs_gpus = keys["needs_gpus"] != Value(false),
       .srun_args = keys["srun_args"].text(),
       .setup = keys["setup"].text()};
-  program.command = workload.logic.command != nullptr
-                        ? workload.logic.command(run, program, std::move(values))
-                        : shell_text(workload.data["command"], values);
+  program.command = workload.logic.command != nullptr ? workload.logic.command(run, program, values)
+                                                      : shell_text(workload.data["command"], values);
   return program;
 }
 
@@ -100,10 +99,6 @@ std::string objection_to(const TestRun& run) {
   if (const auto objection = run.workload().logic.objection) return objection(run);
   const Value& objections = run.workload().data["objections"];
   return objections.is_null() ? "" : filled(objections, values_of(run))[0].text();
-}
-
-std::string hook_check(const TestRun& run, const std::string& output) {
-  return shell_text(run.workload().data["hook_check"], values_of(run).set("output", output));
 }
 
 std::vector<WorkloadMetric> metrics_of(const TestRun& run) {

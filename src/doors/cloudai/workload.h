@@ -122,7 +122,7 @@ struct Logic {
   /// Adds to the values that the pass rule and the metrics can name.
   void (*add_values)(const TestRun& run, Value& values) = nullptr;
   /// Builds the command, in place of the file's own template.
-  std::string (*command)(const TestRun& run, const Program& program, Value values) = nullptr;
+  std::string (*command)(const TestRun& run, const Program& program, Value& values) = nullptr;
   /// Reads what the file's `table` cannot, into `reading` or into the values that the table can name.
   void (*read)(const TestRun& run, Value& values, Reading& reading) = nullptr;
 };
@@ -162,8 +162,6 @@ Value values_of(const TestRun& run);
 Program program_of(const TestRun& run);
 /// Says why a point of a sweep cannot work; empty when it may.
 std::string objection_to(const TestRun& run);
-/// Gives a command that succeeds when a hook's output is good, or nothing. `output` is a word for bash.
-std::string hook_check(const TestRun& run, const std::string& output);
 /// The first of these metrics is the one that `default` stands for.
 std::vector<WorkloadMetric> metrics_of(const TestRun& run);
 

@@ -26,10 +26,6 @@ std::function<int(const Arguments&)> with_log(Action action) {
 
 Option tests_option() { return {"--tests-dir", "DIR", "The folder of test files"}; }
 Option hooks_option() { return {"--hook-dir", "DIR", "The folder of hooks; default: conf/hook"}; }
-Option runtime_option() {
-  return {"--runtime", "NAME",
-          "For images: pyxis, docker, podman, apptainer, or none to run on the nodes themselves"};
-}
 
 Command scenario_command(std::string name, std::string summary, Action action,
                          const std::vector<Option>& more) {
@@ -65,10 +61,13 @@ int list(const Arguments& arguments) {
 
 Command cloudai_command() {
   const Option output{"--output-dir", "DIR", "In place of the system's output_path"};
+  const Option runtime{
+      "--runtime", "NAME",
+      "For images: pyxis, docker, podman, apptainer, or none to run on the nodes themselves"};
   std::vector<Option> running = {output,
                                  {"--enable-cache-without-check", "", "Take everything to be installed"},
                                  {"--single-sbatch", "", "Run all cases in one Slurm job"},
-                                 runtime_option()};
+                                 runtime};
   const Command dry_run = scenario_command("dry-run", "Write the folders and scripts, and start nothing",
                                            dry_run_scenario, running);
   running.push_back({"--resume", "DIR", "Go on with the interrupted run in this results folder"});
@@ -85,7 +84,7 @@ Command cloudai_command() {
                            report_on_scenario,
                            {{"--result-dir", "DIR", "The scenario's results folder", true}}),
           scenario_command("install", "Fetch a scenario's images, repositories and models", install,
-                           {output, runtime_option()}),
+                           {output, runtime}),
           scenario_command("uninstall", "Remove what install fetched", uninstall_scenario, {output}),
           {.name = "verify-configs",
            .summary = "Check configuration files",

@@ -244,7 +244,7 @@ int report_on_scenario(const Arguments& arguments, const Log& log) {
     results.take_ranking(engine::make_result(stored.state, folder));
   }
   if (folders.empty()) {
-    results.add_folders();
+    results.add_folders(plan);
     for (const CasePlan& each : plan.cases) {
       const fs::path theirs = plan.root / each.of->id / "0" / "trajectory.csv";
       if (fs::exists(theirs))

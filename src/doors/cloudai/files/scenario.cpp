@@ -88,9 +88,7 @@ std::string read_id(const Field& field) {
 }
 
 TestCase read_case(const Field& item, const FindTest& find_test) {
-  std::vector<Key> declared = keys_of("case");
-  std::ranges::copy(keys_of("overrides"), std::back_inserter(declared));
-  const Value keys = read_table(item, declared);
+  const Value keys = read_table(item, keys_of("case"));
   TestCase each{.id = read_id(item.at("id")),
                 .place = item.place(),
                 .test = read_case_test(item, find_test),

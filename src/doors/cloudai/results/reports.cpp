@@ -30,10 +30,9 @@ void write_best_config(const CasePlan& each, const ScenarioResults& results) {
                   best->nodes, to_toml(best->as_run.is_null() ? best->test : best->as_run)));
 }
 
-std::string tie_text(const CasePlan& each, const ScenarioResults& results) {
-  if (const auto ties = results.ties(each))
+std::string tie_text(const CasePlan& each, const TestRun* best, const ScenarioResults& results) {
+  if (const auto& ties = results.of(*best).ties)
     return ties->empty() ? "" : " These runs cannot tell it from step " + range_list(*ties) + ".";
-  const TestRun* best = results.best(each);
   const double highest = *results.of(*best).reward;
   std::vector<int> close;
   for (const TestRun* run : results.ended(each)) {
@@ -292,9 +291,9 @@ std::string best_text(const CasePlan& each, const ScenarioResults& results) {
       best->step, python_literal(best->action),
       objective.is_simple() ? objective.metrics[0].name : "the reward",
       objective.is_simple() ? *result.observed[0] : *result.reward,
-      result.visits > 1 && results.ties(each) ? fmt::format(" over {} runs", result.visits) : "");
+      result.visits > 1 && result.ties ? fmt::format(" over {} runs", result.visits) : "");
   if (!result.cut_short.empty()) text += " It was " + result.cut_short + ".";
-  text += tie_text(each, results);
+  text += tie_text(each, best, results);
   if (result.visits > 1 || tried == 1) return text;
   const Value& reruns = best->test["agent_config"]["reruns"];
   const bool spent_budget = best->test["agent"].text() != "grid_search" && reruns != 0;

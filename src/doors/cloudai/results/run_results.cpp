@@ -157,12 +157,12 @@ void ScenarioResults::add_trial(const TestRun& run, const JobSpec& job, Outcome 
   keep(run, result_of(run, outcome));
 }
 
-void ScenarioResults::add_folders() {
-  for (const CasePlan& each : plan_.cases) {
+void ScenarioResults::add_folders(const ScenarioPlan& plan) {
+  for (const CasePlan& each : plan.cases) {
     for (const TestRun& run : each.runs) {
       if (results_.contains(&run) || !fs::is_directory(run.out)) continue;
       try {
-        const Value job = stored_job(plan_, run);
+        const Value job = stored_job(plan, run);
         if (!job.is_null() || fs::exists(run.out / run.workload().log)) {
           keep(run, judge_folder(run, job));
         } else if (!each.is_swept()) {
@@ -197,15 +197,11 @@ void ScenarioResults::take_ranking(const engine::Result& result) {
     if (objective.is_simple()) found->second.observed[0] = each.score;
     found->second.reward = objective.reward(*each.score);
   }
-  std::vector<int>& steps = ties_[best];
+  if (!results_.contains(best)) return;
+  std::vector<int>& steps = results_.at(best).ties.emplace();
   for (const std::size_t tie : result.search()->ties) {
     if (const TestRun* run = index_.find(result.cases[tie].name)) steps.push_back(run->step);
   }
-}
-
-std::optional<std::vector<int>> ScenarioResults::ties(const CasePlan& each) const {
-  const auto found = ties_.find(best(each));
-  return found == ties_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const RunResult& ScenarioResults::of(const TestRun& run) const {

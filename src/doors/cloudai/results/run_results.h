@@ -27,6 +27,8 @@ struct RunResult {
   std::string cut_short;
   /// How many trials the run has had; a search may run a point again.
   int visits = 0;
+  /// If a search ran points again, its best point has the steps that the engine cannot tell from it.
+  std::optional<std::vector<int>> ties;
 };
 
 /// Spells a status as the table of cases does: "PASSED".
@@ -35,14 +37,14 @@ std::string name_of(RunResult::Status status);
 /// ScenarioResults holds the result of each run of a scenario that has ended so far.
 class ScenarioResults {
  public:
-  explicit ScenarioResults(const ScenarioPlan& plan) : plan_(plan), index_(plan) {}
+  explicit ScenarioResults(const ScenarioPlan& plan) : index_(plan) {}
 
   const RunIndex& index() const { return index_; }
 
   /// Takes the journal's outcome of a trial that ran `job`, once its output is in the run's folder.
   void add_trial(const TestRun& run, const JobSpec& job, Outcome outcome);
   /// Has the engine judge the logs in folders that CloudAI itself wrote, for which there is no journal.
-  void add_folders();
+  void add_folders(const ScenarioPlan& plan);
   /// Takes a search's best point from the engine. If points ran again, their scores and ties come along.
   void take_ranking(const engine::Result& result);
 
@@ -51,20 +53,16 @@ class ScenarioResults {
   std::vector<const TestRun*> ended(const CasePlan& each) const;
   /// The engine's best point, or without one the point with the highest reward. Null when none has a reward.
   const TestRun* best(const CasePlan& each) const;
-  /// Lists the steps that the engine cannot tell from the best. Nothing unless it ran points again.
-  std::optional<std::vector<int>> ties(const CasePlan& each) const;
   /// Says whether any run failed or was cancelled.
   bool any_failed() const;
 
  private:
   void keep(const TestRun& run, RunResult result);
 
-  const ScenarioPlan& plan_;
   RunIndex index_;
   std::map<const TestRun*, RunResult> results_;
   std::map<const TestCase*, std::vector<const TestRun*>> order_;
   std::map<const TestCase*, const TestRun*> best_;
-  std::map<const TestRun*, std::vector<int>> ties_;
 };
 
 }  // namespace paceline::cloudai

@@ -8,6 +8,7 @@
 #include "doors/cloudai/results/folders.h"
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/slurm/request.h"
+#include "doors/cloudai/workloads/templates.h"
 
 namespace paceline::cloudai {
 namespace {
@@ -114,7 +115,8 @@ std::string hook_command(const TestRun& hook, const TestRun& parent) {
                 hook, program,
                 CommandLine(outputs(output, errors)).shell(has_job ? "" : own_job_options(hook)).text())
           : main_lines(hook) + " >" + word_for(output) + " 2>" + word_for(errors);
-  const std::string check = hook_check(hook, word_for(output));
+  const std::string check =
+      shell_text(hook.workload().data["hook_check"], values_of(hook).set("output", word_for(output)));
   return check.empty() ? command : command + " &&\n  " + check;
 }
 

@@ -85,8 +85,7 @@ void check_megatron(const Field& file, Value& definition) {
   }
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the other workloads' functions of this type change it.
-std::string megatron_command(const TestRun& run, const Program& program, Value values) {
+std::string megatron_command(const TestRun& run, const Program& program, Value& values) {
   const std::string script = values["run_script"].text();
   const bool is_bare = program.image.empty() || !run.system->runtime;
   CommandLine line("python");
@@ -167,7 +166,7 @@ std::string comma_names(const Value& value) {
   return join(driver::comma_items({text}), ",");
 }
 
-std::string bridge_command(const TestRun& run, const Program& program, Value values) {
+std::string bridge_command(const TestRun& run, const Program& program, Value& values) {
   const System& system = *run.system;
   for (const Key& key : run.workload().arguments) {
     const Value& value = run.argument(key.name);

@@ -117,12 +117,10 @@ std::vector<Installable> serving_needs(const TestRun& run) {
                                      .commands = {{"mkdir", "-p", home}},
                                      .is_shared_cache = true}};
   if (model.find_first_of("/.$-") == 0 || std::ranges::count(model, '/') != 1) return items;
-  const std::size_t slash = model.find('/');
-  items.push_back(
-      {.name = "the model " + model,
-       .path = home / "hub" / ("models--" + model.substr(0, slash) + "--" + model.substr(slash + 1)),
-       .commands = {{"hf", "download", "--quiet", "--cache-dir", home / "hub", model}},
-       .is_shared_cache = true});
+  items.push_back({.name = "the model " + model,
+                   .path = home / "hub" / ("models--" + replaced(model, "/", "--")),
+                   .commands = {{"hf", "download", "--quiet", "--cache-dir", home / "hub", model}},
+                   .is_shared_cache = true});
   return items;
 }
 
@@ -159,7 +157,7 @@ std::string evaluation_command(const TestRun& run, const std::string& host) {
   return replaced(text, "{output_path}", shell_quote(run.out.string()));
 }
 
-std::string serving_script(const TestRun& run, const Program& program, Value values) {
+std::string serving_script(const TestRun& run, const Program& program, Value& values) {
   if (const std::string problem = layout_problem(run); !problem.empty())
     throw InputError(run.of->place + ": " + problem);
   const Value& data = run.workload().data;
