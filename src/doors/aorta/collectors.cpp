@@ -11,6 +11,7 @@
 #include "base/unicode.h"
 #include "doors/aorta/recipe.h"
 #include "driver/options.h"
+#include "job/fields.h"
 #include "job/workload_report.h"
 
 namespace paceline::aorta {
@@ -24,12 +25,10 @@ Value read_options(const Field& field) {
   Value options = Value::map();
   if (field.value().is_null()) return options;
   const Field known = vocabulary("collectors").at(field.key());
-  const bool is_attached = !known.entries().empty();
-  if (is_attached) field.allow_only(mapped(known.entries(), &Field::key));
+  if (!known.entries().empty()) field.allow_only(mapped(known.entries(), &Field::key));
   for (const Field& option : field.entries()) {
     options.set(option.key(), option.text());
-    const std::vector<std::string> allowed =
-        is_attached ? known.at(option.key()).texts() : std::vector<std::string>{};
+    const std::vector<std::string> allowed = texts_at(known, option.key());
     for (const std::string& word : words_of(lowercase(option.text()))) {
       if (allowed.empty() || std::ranges::count(allowed, word) > 0) continue;
       option.fail("\"" + printable(word) + "\" is not one of " + join(allowed, ", ") +
@@ -47,7 +46,7 @@ std::string option(const Value& options, const char* name, const char* otherwise
   return options.find(name) != nullptr ? options[name].text() : otherwise;
 }
 
-std::vector<Text> rocprof_prefix(const Value& options) {
+std::vector<Text> under_rocprof(const Value& options, const std::vector<Text>& command) {
   std::vector<Text> words = {environment_variable("ROCPROF_BIN").value_or("rocprofv3")};
   for (const std::string& kind : words_of(lowercase(option(options, "trace", "kernel"))))
     words.emplace_back("--" + (kind == "scratch" ? "scratch-memory" : replaced(kind, "_", "-")) + "-trace");
@@ -62,6 +61,7 @@ std::vector<Text> rocprof_prefix(const Value& options) {
   }
   words.insert(words.end(), {"--output-format", lowercase(option(options, "output_format", "csv")), "-d",
                              in_trial_folder("rocprof"), "--"});
+  words.insert(words.end(), command.begin(), command.end());
   return words;
 }
 
@@ -149,10 +149,7 @@ Value read_collectors(const Field& field) {
 
 std::vector<Text> with_collectors(const Value& collectors, std::vector<Text> command) {
   if (const Value* options = collectors.find("proton")) command = under_proton(*options, std::move(command));
-  if (const Value* options = collectors.find("rocprof")) {
-    const std::vector<Text> prefix = rocprof_prefix(*options);
-    command.insert(command.begin(), prefix.begin(), prefix.end());
-  }
+  if (const Value* options = collectors.find("rocprof")) command = under_rocprof(*options, command);
   return command;
 }
 

@@ -30,10 +30,6 @@ void add_snapshots(const std::vector<TrialView>& trials, Value& environment) {
   }
 }
 
-Value source_value(const Invocation& invocation) {
-  return Value::map({{"path", invocation.recipe_path}, {"sha256", null_if_empty(invocation.recipe_sha256)}});
-}
-
 Value stop_after_value(const Recipe& recipe) {
   if (!recipe.stop_after) return {};
   return Value::map({{"events", recipe.stop_after->events},
@@ -43,21 +39,18 @@ Value stop_after_value(const Recipe& recipe) {
 
 }  // namespace
 
-fs::path probe_folder(const fs::path& out, const Recipe& recipe) {
-  return out / slug(recipe.ticket.value_or(kNoTicket));
-}
-
-fs::path new_matrix_folder(const fs::path& out, const Recipe& recipe) {
-  return engine::new_folder(probe_folder(out, recipe) / slug(recipe.workload) /
-                            format_utc(unix_seconds(), kTimePattern));
+fs::path matrix_folder(const fs::path& out, const Recipe& recipe) {
+  fs::path ticket = out / slug(recipe.ticket.value_or(kNoTicket));
+  if (recipe.is_probe) return ticket;
+  return engine::new_folder(ticket / slug(recipe.workload) / format_utc(unix_seconds(), kTimePattern));
 }
 
 void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder) {
   write_file_atomically(folder / kResolvedRecipeFile, to_yaml(without_secrets(recipe.document)));
   write_json(folder / "host_env.json", local_snapshot());
-  write_json(folder / kInvocationFile, Value::map({{"format", 1},
-                                                   {"recipe_source", source_value(invocation)},
-                                                   {"command", invocation.command}}));
+  write_json(
+      folder / kInvocationFile,
+      Value::map({{"format", 1}, {"recipe_source", invocation.source}, {"command", invocation.command}}));
   for (const fs::path& sidecar : invocation.sidecars) {
     const Value document = read_document(sidecar);
     const Value safe = without_secrets(document);
@@ -124,7 +117,7 @@ void write_matrix(const Recipe& recipe, const Invocation& invocation, const driv
                                            {"baseline_cell_configured", recipe.configured_baseline}})},
                   {"stop_after", stop_after_value(recipe)},
                   {"warnings", warnings},
-                  {"recipe_source", source_value(invocation)},
+                  {"recipe_source", invocation.source},
                   {"answer", result.answer},
                   {"cells", std::move(cells)}});
   write_json(folder / "matrix.json", matrix);
@@ -137,9 +130,8 @@ void rewrite_matrix(const driver::Run& run, const engine::Result& result) {
   const Value stored = read_document(folder / kInvocationFile);
   const Field root(stored, folder / kInvocationFile);
   root.check_format(1);
-  Invocation invocation{.recipe_sha256 = stored["recipe_source"]["sha256"].text(),
-                        .command = root.at("command").texts()};
-  if (const auto path = root.at("recipe_source").find("path")) invocation.recipe_path = path->text();
+  Invocation invocation{.source = root.at("recipe_source").value(), .command = root.at("command").texts()};
+  if (const auto path = root.at("recipe_source").find("path")) invocation.source.set("path", path->text());
   std::error_code absent;
   invocation.sidecars.assign(fs::directory_iterator(folder / "sidecars", absent), {});
   const fs::path recipe = folder / kResolvedRecipeFile;

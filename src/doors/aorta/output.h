@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,16 +18,14 @@ inline constexpr const char* kNoTicket = "_no_ticket_";
 
 /// An Invocation holds what the command line gave besides the recipe's content.
 struct Invocation {
-  /// There is no path when flags stand in for a recipe.
-  std::optional<std::string> recipe_path;
-  std::string recipe_sha256;
+  /// The recipe's path and hash, as aorta's files have them. Both are null when flags stand in for a recipe.
+  Value source = Value::map({{"path", nullptr}, {"sha256", nullptr}});
   std::vector<fs::path> sidecars;
   std::vector<std::string> command;
 };
 
-/// Makes OUT/TICKET/WORKLOAD/TIME, under a name that no other run has.
-fs::path new_matrix_folder(const fs::path& out, const Recipe& recipe);
-fs::path probe_folder(const fs::path& out, const Recipe& recipe);
+/// Gives a probe OUT/TICKET. Otherwise makes OUT/TICKET/WORKLOAD/TIME, under a name that no other run has.
+fs::path matrix_folder(const fs::path& out, const Recipe& recipe);
 
 /// Writes the files that describe the run, which are known before it starts.
 void write_inputs(const Recipe& recipe, const Invocation& invocation, const fs::path& folder);

@@ -23,7 +23,6 @@
 namespace paceline::aorta {
 namespace {
 
-constexpr int kAortaFailure = 1;
 constexpr const char* kDoorName = "aorta";
 /// `aorta run` keeps its runs in this folder, beside the files that it writes for their trials.
 constexpr const char* kCellRuns = "paceline-runs";
@@ -48,8 +47,8 @@ void check_launch(const Request& request, const Experiment& experiment, const dr
     std::string ways = fmt::format(
         "  torchrun --standalone --nproc_per_node={0} $(which aorta) {1}\n  srun -n {0} aorta {1}", *fewest,
         own_command_line());
-    if (const auto& path = request.invocation.recipe_path) {
-      ways += fmt::format("\n  paceline run {} --ranks {}", shell_quote(*path), *fewest);
+    if (const Value& path = request.invocation.source["path"]; !path.is_null()) {
+      ways += fmt::format("\n  paceline run {} --ranks {}", shell_quote(path.text()), *fewest);
       for (const fs::path& sidecar : request.invocation.sidecars)
         ways += " --mitigations-file " + shell_quote(sidecar.string());
     }
@@ -143,7 +142,19 @@ Value cell_notes(const Cell& cell, const fs::path& out) {
                      {"fields", map_value(cell.environment.fields)}});
 }
 
+int list_patterns(const Arguments& arguments) {
+  fmt::print("Pattern library version 1\n");
+  if (arguments.has("--version")) return kExitGood;
+  Table table({"ID", "REGEX"});
+  for (const auto& [id, regex] : built_in_detectors()) {
+    if (id.starts_with("tier4")) table.add_row({id, regex});
+  }
+  fmt::print("{}", table.to_text());
+  return kExitGood;
+}
+
 int run_matrix(const Arguments& arguments, Flow flow) {
+  if (arguments.has("--list-patterns")) return list_patterns(arguments);
   Request request = matrix_request(arguments, flow);
   const Recipe& recipe = request.recipe;
   Experiment experiment = to_experiment(request.recipe, request.registry, arguments.command);
@@ -159,7 +170,7 @@ int run_matrix(const Arguments& arguments, Flow flow) {
   const driver::Options options{.secrets = experiment.secrets, .ranks = outer.lead()};
   const fs::path out =
       arguments.value("--output").value_or(recipe.is_probe ? "probe_results" : "triage_results");
-  const fs::path folder = recipe.is_probe ? probe_folder(out, recipe) : new_matrix_folder(out, recipe);
+  const fs::path folder = matrix_folder(out, recipe);
   driver::Run run = recipe.is_probe ? open_probe(folder, std::move(experiment))
                                     : driver::Run::create(folder, std::move(experiment), {kDoorName});
   write_inputs(recipe, request.invocation, folder);
@@ -167,7 +178,7 @@ int run_matrix(const Arguments& arguments, Flow flow) {
   write_matrix(recipe, request.invocation, run, finished.result);
   fmt::print("Wrote {} to {}\n", recipe.is_probe ? "probe artifacts" : "matrix", folder.string());
   if (finished.signal != 0) return finished.exit_status();
-  return some_cell_never_started(run.state()) ? kAortaFailure : kExitGood;
+  return some_cell_never_started(run.state()) ? kExitBadNews : kExitGood;
 }
 
 int run_single_cell(const Arguments& arguments) {
@@ -183,7 +194,7 @@ int run_single_cell(const Arguments& arguments) {
                                         {kDoorName, cell_notes(request.recipe.cells.front(), out)});
   const driver::Finished finished = run.finish(options);
   write_cell_files(run);
-  return finished.exit_status() == kExitGood ? kExitGood : kAortaFailure;
+  return finished.exit_status() == kExitGood ? kExitGood : kExitBadNews;
 }
 
 int list_environments(const Arguments& arguments) {
@@ -193,17 +204,6 @@ int list_environments(const Arguments& arguments) {
     const auto& fields = entry.second.fields;
     const auto field = [&](const char* key) { return fields.contains(key) ? fields.at(key) : "-"; };
     table.add_row({entry.first, entry.second.source, field("docker"), field("venv")});
-  }
-  fmt::print("{}", table.to_text());
-  return kExitGood;
-}
-
-int list_patterns(const Arguments& arguments) {
-  fmt::print("Pattern library version 1\n");
-  if (arguments.has("--version")) return kExitGood;
-  Table table({"ID", "REGEX"});
-  for (const auto& [id, regex] : built_in_detectors()) {
-    if (id.starts_with("tier4")) table.add_row({id, regex});
   }
   fmt::print("{}", table.to_text());
   return kExitGood;
@@ -252,16 +252,6 @@ Command matrix_command(std::string name, std::string summary, Flow flow) {
           .options = matrix_options(flow),
           .takes_command = flow != Flow::kWorkload,
           .run = [flow](const Arguments& arguments) { return run_matrix(arguments, flow); }};
-}
-
-Command probe_command() {
-  Command probe = matrix_command("probe", "Run a matrix over the command after --", Flow::kProbe);
-  probe.options.insert(probe.options.end(), {{"--list-patterns", "", "Print the built-in output patterns"},
-                                             {"--version", "", "With that, only their version"}});
-  probe.run = [](const Arguments& arguments) {
-    return arguments.has("--list-patterns") ? list_patterns(arguments) : run_matrix(arguments, Flow::kProbe);
-  };
-  return probe;
 }
 
 Command matrix_group(std::string name, std::string summary, Flow flow) {
@@ -319,37 +309,38 @@ int resume_run(const fs::path& folder, const driver::Options& options) {
 }
 
 Command aorta_command() {
-  Command aorta{.name = "aorta",
-                .summary = "aorta's command line, for its recipes and scripts",
-                .subcommands = {matrix_group("triage", "A matrix over a workload", Flow::kWorkload),
-                                matrix_group("sweep", "A matrix over a workload or a command", Flow::kEither),
-                                probe_command(),
-                                {.name = "run",
-                                 .summary = "Run one cell",
-                                 .options = single_cell_options(),
-                                 .run = run_single_cell},
-                                {.name = "bundle",
-                                 .summary = "Pack a run for its ticket",
-                                 .options = {{"RUN_DIR", "", "The run's folder", true},
-                                             {"--ticket", "NAME", "Default: the folder's name"},
-                                             {"--output", "PATH", "The archive, or a folder for it"},
-                                             {"--review", "", "Show the counts, and ask before writing"},
-                                             {"--redaction-from", "RECIPE", "Default: the run's own recipe"}},
-                                 .run = bundle},
-                                {.name = "env",
-                                 .summary = "The environment",
-                                 .subcommands = {{.name = "probe",
-                                                  .summary = "Write a snapshot of this machine",
-                                                  .options = {{"-o,--output", "FILE", "Default: env.json"}},
-                                                  .run = probe_environment}}},
-                                {.name = "agent",
-                                 .summary = "Not supported",
-                                 .takes_command = true,
-                                 .run = [](const Arguments&) -> int {
-                                   throw UsageError(
-                                       "aorta agent is not supported; `paceline run --try all -- COMMAND` "
-                                       "looks for a cure without a language model");
-                                 }}}};
+  Command aorta{
+      .name = "aorta",
+      .summary = "aorta's command line, for its recipes and scripts",
+      .subcommands = {matrix_group("triage", "A matrix over a workload", Flow::kWorkload),
+                      matrix_group("sweep", "A matrix over a workload or a command", Flow::kEither),
+                      matrix_command("probe", "Run a matrix over the command after --", Flow::kProbe),
+                      {.name = "run",
+                       .summary = "Run one cell",
+                       .options = single_cell_options(),
+                       .run = run_single_cell},
+                      {.name = "bundle",
+                       .summary = "Pack a run for its ticket",
+                       .options = {{"RUN_DIR", "", "The run's folder", true},
+                                   {"--ticket", "NAME", "Default: the folder's name"},
+                                   {"--output", "PATH", "The archive, or a folder for it"},
+                                   {"--review", "", "Show the counts, and ask before writing"},
+                                   {"--redaction-from", "RECIPE", "Default: the run's own recipe"}},
+                       .run = bundle},
+                      {.name = "env",
+                       .summary = "The environment",
+                       .subcommands = {{.name = "probe",
+                                        .summary = "Write a snapshot of this machine",
+                                        .options = {{"-o,--output", "FILE", "Default: env.json"}},
+                                        .run = probe_environment}}},
+                      {.name = "agent",
+                       .summary = "Not supported",
+                       .takes_command = true,
+                       .run = [](const Arguments&) -> int {
+                         throw UsageError(
+                             "aorta agent is not supported; `paceline run --try all -- COMMAND` "
+                             "looks for a cure without a language model");
+                       }}}};
   use_aortas_exit_codes(aorta);
   return aorta;
 }

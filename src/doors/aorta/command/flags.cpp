@@ -116,8 +116,7 @@ void override_collectors(const std::vector<std::string>& names, Value& document)
 Value read_recipe_file(const fs::path& path, Invocation& invocation) {
   if (!fs::exists(path)) throw UsageError("--recipe: there is no file " + path.string());
   const std::string bytes = read_file(path, kMaxDocumentBytes);
-  invocation.recipe_path = path;
-  invocation.recipe_sha256 = sha256_hex(bytes);
+  invocation.source.set("path", path.string()).set("sha256", sha256_hex(bytes));
   Value document = parse_document(bytes, path, RepeatedKeys::kKeepLast);
   Field(document, path).entries();
   return document;
@@ -156,6 +155,10 @@ std::vector<Option> matrix_options(Flow flow) {
          {"--strict", "", "Accepted; a cell that could not run always gives exit status 1"}});
   }
   if (flow != Flow::kWorkload) add(probe_options());
+  if (flow == Flow::kProbe) {
+    add({{"--list-patterns", "", "Print the built-in output patterns"},
+         {"--version", "", "With that, only their version"}});
+  }
   return options;
 }
 
