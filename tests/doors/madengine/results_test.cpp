@@ -133,6 +133,9 @@ TEST_F(MadResults, ARunsRowsReplaceThoseThatItWroteBefore) {
     EXPECT_EQ(column("model", file), (Texts{"m_a", "m", "other", "m_a", "m_b"}));
     EXPECT_EQ(column("relative_change", file)[3], "0.105") << "it is not compared with itself";
   }
+  append_results(own, {});
+  for (const char* file : {"perf.csv", "perf_super.csv"})
+    EXPECT_EQ(column("model", file), (Texts{"m_a", "m", "other"})) << "a model may owe no row";
 }
 
 TEST_F(MadResults, RunsThatAppendAtOnceLoseNothing) {

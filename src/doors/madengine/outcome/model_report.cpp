@@ -62,7 +62,8 @@ PerfRow common_row(const EndedModel& model, ModelReport& report) {
 /// folder.
 std::string from_repository(const std::string& text) {
   const std::string here = fs::current_path() / "";
-  return here == "/" ? text : replaced(text, here, "");
+  // Only a word's start counts, since /work/ is also a part of /home/work/a.py.
+  return here == "/" ? text : replaced(" " + text, " " + here, " ").substr(1);
 }
 
 /// Words the journal's outcome as madengine would, with the rows that it calls for.

@@ -246,6 +246,7 @@ Value shared_fields(const Value::List& records) {
 /// Returns the records for perf_super.json.
 Value::List write_entry_files(const fs::path& folder, Value::List records,
                               const std::vector<PerfRow>& results) {
+  if (records.empty()) return {};
   write_file_atomically(folder / "perf_entry.csv", csv_of(records));
   if (results.front().multi_results.is_map()) {
     write_file_atomically(folder / "common_info.json", to_pretty_json(shared_fields(records)));
@@ -281,7 +282,8 @@ std::size_t check_result_files(const ResultFiles& files) {
 }
 
 void append_results(const ResultFiles& files, const std::vector<PerfRow>& results) {
-  if (results.empty()) return;
+  const std::string noted = read_file_end(files.ledger, 64 * kMebibyte);
+  if (results.empty() && noted.empty()) return;
   Value::List records = mapped(results, to_record);
   const fs::path perf_csv = perf_csv_path(files);
   make_directories(files.folder);
@@ -291,7 +293,6 @@ void append_results(const ResultFiles& files, const std::vector<PerfRow>& result
   const GrowingFile super_json(files.folder / kSuperJson);
   // The rows are noted first, since one that is noted but missing does no harm. A ledger that cannot be
   // written must not cost the results.
-  const std::string noted = read_file_end(files.ledger, 64 * kMebibyte);
   const std::string lines = join(mapped(records, ledger_line), "\n") + "\n";
   if (!files.ledger.empty()) std::ofstream(files.ledger, std::ios::app) << lines;
   std::vector<std::string> faults;
