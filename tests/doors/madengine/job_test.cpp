@@ -60,7 +60,7 @@ class Planning : public ::testing::Test {
   const JobSpec& job(const std::string& card, const std::string& context = "{}") {
     const Build build{"image", literal("{'build_duration': 0}"),
                       merged(literal("{'name': 'a/b', 'scripts': 'scripts'}"), literal(card))};
-    model_ = make_model_job({build, literal(context), credentials_, flags_, site_}, warn_);
+    model_ = make_model_job({build, literal(context), credentials_, flags_, site_, warn_});
     return model_.job();
   }
   std::string variable(const char* name) const {

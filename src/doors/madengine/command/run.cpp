@@ -73,8 +73,7 @@ class Session {
       : arguments_(arguments),
         flags_(run_flags(arguments)),
         is_dry_(arguments.has("--dry-run")),
-        site_{.gpus = agent::find_gpus(current_environment()), .may_ask = !is_dry_},
-        files_{.perf_csv = flags_.output} {}
+        site_{.gpus = agent::find_gpus(current_environment()), .may_ask = !is_dry_} {}
 
   int run() {
     const Value given = mad_context(arguments_);
@@ -83,7 +82,7 @@ class Session {
     if (tags.empty() && !file) throw InputError("nothing to run: give --tags or --manifest-file");
     if (!is_dry_) copy_model_dir();
     credentials_ = read_credentials();
-    if (!is_dry_) rows_before_ = check_result_files(files_);
+    if (!is_dry_) rows_before_ = check_result_files({.perf_csv = flags_.output});
     if (file && (tags.empty() || fs::exists(*file))) {
       manifest_ = read_manifest(*file, given, warn_once);
       use_named_image();
@@ -138,8 +137,7 @@ class Session {
     for (const Build& build : manifest.builds) {
       check_card_settings(build.card, warn_once);
       try {
-        driver::check(make_model_job({build, manifest.context, credentials_, flags_, unasked}, ignore_warning)
-                          .experiment);
+        driver::check(make_model_job({build, manifest.context, credentials_, flags_, unasked}).experiment);
       } catch (const ModelError&) {
         // It fails alone, when its turn comes.
         continue;
@@ -151,9 +149,8 @@ class Session {
     int status = kExitGood;
     for (const Build& build : manifest_.builds) {
       try {
-        const ModelJob model =
-            make_model_job({build, manifest_.context, credentials_, flags_, site_}, warn_once);
-        fmt::print("{}", driver::describe_plan(model.experiment));
+        const Request request{build, manifest_.context, credentials_, flags_, site_, warn_once};
+        fmt::print("{}", driver::describe_plan(make_model_job(request).experiment));
       } catch (const ModelError& error) {
         fmt::print(stderr, "madengine: {}: {}\n", printable(build.card["name"].text()), error.what());
         status = kMadRunFailed;
@@ -173,7 +170,7 @@ class Session {
     const Descriptor lock = lock_workspace();
     site_.is_alone = lock.is_open();
     try {
-      return run_model(request, make_model_job(request, warn_once));
+      return run_model(request, make_model_job(request));
     } catch (const ModelError& error) {
       return report_without_trial(request, kFailure, error.what());
     }
@@ -181,7 +178,7 @@ class Session {
 
   int run_models() {
     for (const Build& build : manifest_.builds) {
-      const Request request{build, manifest_.context, credentials_, flags_, site_};
+      const Request request{build, manifest_.context, credentials_, flags_, site_, warn_once};
       const std::string name = printable(build.card["name"].text());
       const bool is_local = deployment_kind(build.card, manifest_.context) == Deployment::Kind::kLocal;
       if (const std::string reason = is_local ? why_unsuited(request) : ""; !reason.empty()) {
@@ -218,7 +215,7 @@ class Session {
   }
 
   int finish(int status) const {
-    if (arguments_.has("--cleanup-perf")) remove_entry_files(files_);
+    if (arguments_.has("--cleanup-perf")) remove_entry_files({});
     const auto file = arguments_.value("--summary-output");
     const Value runs = Value::map({{"successful_runs", successful_},
                                    {"failed_runs", failed_},
@@ -235,7 +232,6 @@ class Session {
   RunFlags flags_;
   bool is_dry_;
   Site site_;
-  ResultFiles files_;
   Value credentials_;
   Manifest manifest_;
   Value successful_ = Value::list();

@@ -33,7 +33,7 @@ void add_assignment(const std::string& assignment, ModelJob& model) {
 
 }  // namespace
 
-void add_run_options(const Request& request, ModelJob& model, const Warn& warn) {
+void add_run_options(const Request& request, ModelJob& model) {
   const std::string text = request.build.card["additional_docker_run_options"].text();
   if (trim(text).empty()) return;
   const std::vector<std::string> words = expand_run_options(text, request.context["env_vars"]);
@@ -58,7 +58,8 @@ void add_run_options(const Request& request, ModelJob& model, const Warn& warn) 
       (model.deployment.kind == Deployment::Kind::kKubernetes ? dropped : kept).push_back(*word);
     }
   }
-  if (!dropped.empty()) warn("additional_docker_run_options: without effect here: " + join(dropped, " "));
+  if (!dropped.empty())
+    request.warn("additional_docker_run_options: without effect here: " + join(dropped, " "));
 }
 
 void describe_container(const Request& request, ModelJob& model) {

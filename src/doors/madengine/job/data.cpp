@@ -31,8 +31,7 @@ struct Provision {
   }
 
   bool add_step(int seconds, const std::string& line, Variables variables = {}) {
-    std::vector<Step>& steps = model.job().before;
-    steps.push_back(
+    model.job().before.push_back(
         {.name = "data" + std::to_string(listed(model.record.columns["data_provider_type"]).size() + 1),
          .command = node_command({"before", "fetch", home, std::to_string(seconds), line}),
          .env = std::move(variables)});
@@ -135,7 +134,7 @@ std::set<fs::path> files_below(const std::set<fs::path>& paths) {
 
 }  // namespace
 
-void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, const Warn& warn) {
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped) {
   const std::vector<std::string> providers = {"custom", "local", "minio", "nas", "aws"};
   const std::vector<std::string> names = listed(request.build.card["data"]);
   const std::string& file = request.flags.data_config;
@@ -151,7 +150,8 @@ void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipp
     if (!source) throw ModelError("its data \"" + printable(name) + "\" is not in " + file);
     for (const Field& entry : source->entries()) {
       if (std::ranges::count(providers, entry.key()) == 0)
-        warn(entry.place() + ": this provider is not supported" + did_you_mean(entry.key(), providers));
+        request.warn(entry.place() + ": this provider is not supported" +
+                     did_you_mean(entry.key(), providers));
     }
     const auto provides = [&](const std::string& provider) {
       const auto settings = source->find(provider);
@@ -167,7 +167,7 @@ void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipp
       return true;
     };
     if (!std::ranges::any_of(providers, provides) && !source->entries().empty())
-      warn("no provider of the data \"" + printable(name) + "\" is available");
+      request.warn("no provider of the data \"" + printable(name) + "\" is available");
   }
   model.set_variable("MAD_DATANAME", join(names, ","));
   if (!homes.empty()) model.set_variable("MAD_DATAHOME", join(homes, ","));

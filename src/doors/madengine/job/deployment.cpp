@@ -120,7 +120,7 @@ void shape_here(const Request& request, Deployment& deployment) {
   if (deployment.gpus < request.site.gpus.count) deployment.chosen_gpus = usable;
 }
 
-int node_count(const Request& request, const Deployment& deployment, const Warn& warn) {
+int node_count(const Request& request, const Deployment& deployment) {
   const Value& context = request.context;
   const bool on_slurm = deployment.kind == Kind::kSlurm;
   const Value asked = first_of({context["launcher"]["nnodes"], context["distributed"]["nnodes"]});
@@ -135,13 +135,13 @@ int node_count(const Request& request, const Deployment& deployment, const Warn&
   const int nodes = whole_number(count).value_or(0);
   if (nodes < 1 || nodes > kMaxRanks) throw InputError("the number of nodes cannot be " + count.text());
   if (!allocated.is_null() && !asked.is_null() && whole_number(asked) != whole_number(allocated))
-    warn("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
+    request.warn("slurm.nodes and distributed.nnodes differ; the job takes " + count_of(nodes, "node"));
   return nodes;
 }
 
-void shape_on_cluster(const Request& request, Deployment& deployment, const Warn& warn) {
+void shape_on_cluster(const Request& request, Deployment& deployment) {
   constexpr int kUsualGpus = 8;
-  deployment.nodes = node_count(request, deployment, warn);
+  deployment.nodes = node_count(request, deployment);
   deployment.processes = at_least(1, whole_number(deployment.distributed["nproc_per_node"]));
   deployment.gpus = at_least(0, gpus_in(request.context));
   if (!deployment.gpus) deployment.gpus = at_least(0, gpus_in(deployment.settings));
@@ -182,9 +182,9 @@ void choose_launcher(Deployment& deployment, const Warn& warn) {
   }
 }
 
-Target kubernetes_target(const Request& request, const Deployment& deployment, const Warn& warn) {
+Target kubernetes_target(const Request& request, const Deployment& deployment) {
   const Value& k8s = deployment.settings;
-  name_idle_keys("k8s", k8s, warn);
+  name_idle_keys("k8s", k8s, request.warn);
   const std::string strategy = k8s["secrets"]["strategy"].text();
   if (!strategy.empty() && !is_among(strategy, "from_local_credentials existing omit"))
     throw InputError("k8s.secrets.strategy: expected from_local_credentials, existing or omit");
@@ -277,7 +277,7 @@ Deployment::Kind deployment_kind(const Value& card, const Value& context) {
   return target == "slurm" || launcher_of(card, context) == "slurm_multi" ? Kind::kSlurm : Kind::kLocal;
 }
 
-Deployment read_deployment(const Request& request, const Warn& warn) {
+Deployment read_deployment(const Request& request) {
   const Value& card = request.build.card;
   const Value& context = request.context;
   Deployment deployment{
@@ -286,9 +286,9 @@ Deployment read_deployment(const Request& request, const Warn& warn) {
       .launcher_name = launcher_of(card, context)};
   if (deployment.is_local()) {
     shape_here(request, deployment);
-    choose_launcher(deployment, warn);
+    choose_launcher(deployment, request.warn);
     if (whole_number(deployment.distributed["nnodes"]) > 1)
-      warn("distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
+      request.warn("distributed.nnodes needs a slurm or k8s block; the model runs on this machine alone");
     return deployment;
   }
   if (target_of(context) == "local")
@@ -296,19 +296,19 @@ Deployment read_deployment(const Request& request, const Warn& warn) {
   if (!is_on(context["monitor"], true))
     throw InputError("monitor: false is not supported, since results are collected by waiting for the job");
   const bool on_slurm = deployment.kind == Kind::kSlurm;
-  for (const char* key : {"docker_gpus", "docker_cpus"}) {
-    const bool applies = on_slurm && std::string_view(key) == "docker_cpus";
-    if (!applies && !context[key].text().empty())
-      warn(std::string(key) + " has no effect here, since the cluster chooses");
-  }
+  if (!context["docker_gpus"].text().empty())
+    request.warn("docker_gpus has no effect here, since the cluster chooses");
+  if (!on_slurm && !context["docker_cpus"].text().empty())
+    request.warn("docker_cpus has no effect here, since the cluster chooses");
   if (!on_slurm && deployment.runs_on_host())
     throw InputError("the launcher slurm_multi is not supported on Kubernetes");
   deployment.settings = on_slurm ? merged(card["slurm"], context["slurm"]) : context["k8s"];
-  shape_on_cluster(request, deployment, warn);
-  choose_launcher(deployment, warn);
+  shape_on_cluster(request, deployment);
+  choose_launcher(deployment, request.warn);
   const Value usual_time = Value::map({{"time", deployment.nodes > 1 ? "24:00:00" : "12:00:00"}});
-  deployment.target = on_slurm ? slurm_target(merged(usual_time, deployment.settings), deployment.gpus, warn)
-                               : kubernetes_target(request, deployment, warn);
+  deployment.target =
+      on_slurm ? slurm_target(merged(usual_time, deployment.settings), deployment.gpus, request.warn)
+               : kubernetes_target(request, deployment);
   return deployment;
 }
 

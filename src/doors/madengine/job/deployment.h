@@ -46,6 +46,7 @@ struct Request {
   const Value& credentials;
   const RunFlags& flags;
   const Site& site;
+  Warn warn = ignore_warning;
 };
 
 /// A ModelError says that one model cannot run here, though the others may.
@@ -88,7 +89,7 @@ std::string launcher_of(const Value& card, const Value& context);
 Deployment::Kind deployment_kind(const Value& card, const Value& context);
 
 /// Throws InputError for bad or unsupported settings, and ModelError when this machine has too few GPUs.
-Deployment read_deployment(const Request& request, const Warn& warn);
+Deployment read_deployment(const Request& request);
 
 inline constexpr const char* kDataVolume = "/data";
 /// The secret under which a Kubernetes target finds the password of the `dockerhub` credential.

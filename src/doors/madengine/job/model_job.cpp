@@ -58,12 +58,12 @@ std::string why_in_a_copy(const Request& request, const ModelJob& model, const s
 /// A JobMaker translates one model's card and context into steps, variables and a container.
 class JobMaker {
  public:
-  JobMaker(const Request& request, const Warn& warn)
-      : request_(request), card_(request.build.card), context_(request.context), warn_(warn) {}
+  explicit JobMaker(const Request& request)
+      : request_(request), card_(request.build.card), context_(request.context) {}
 
   ModelJob make() {
     const std::string name = card_["name"].text();
-    model_.deployment = read_deployment(request_, warn_);
+    model_.deployment = read_deployment(request_);
     model_.record = record_for(request_, model_.deployment);
     model_.experiment = {.name = file_label(card_),
                          .file = "models.json",
@@ -79,7 +79,7 @@ class JobMaker {
     job.ranks = processes ? Ranks{Ranks::Rule::kPerNode, *processes} : Ranks{Ranks::Rule::kPerGpu};
     job.timeout = time_limit(request_);
     job.env = {{"PACELINE_MAD_NODE", {Text::Kind::kExpand, "${NODE_RANK}"}}};
-    add_usual_variables(request_, model_, warn_);
+    add_usual_variables(request_, model_);
     if (model_.deployment.runs_on_host()) {
       run_on_host();
     } else {
@@ -87,7 +87,7 @@ class JobMaker {
     }
     move_rank_variables();
     job.pass = pass_rule_for(request_, model_.deployment, model_.record, job.env);
-    warn_of_short_secrets(model_.experiment.secrets, warn_);
+    warn_of_short_secrets(model_.experiment.secrets, request_.warn);
     return std::move(model_);
   }
 
@@ -108,7 +108,7 @@ class JobMaker {
           "tools, pre_scripts and post_scripts are not supported with slurm_multi, whose script "
           "starts its own containers");
     }
-    add_docker_variables(request_, model_, warn_);
+    add_docker_variables(request_, model_);
     const Value& split = model_.deployment.distributed["sglang_disagg"];
     for (const auto& [name, key] : {std::pair{"xP", "prefill_nodes"}, {"yD", "decode_nodes"}}) {
       if (find_variable(job.env, name) == nullptr && !split[key].is_null())
@@ -131,26 +131,26 @@ class JobMaker {
       const std::string reason = why_in_a_copy(request_, model_, folder);
       model_.is_in_place = reason.empty();
       if (!reason.empty())
-        warn_(printable(card_["name"].text()) + " works in a copy of the repository, since " + reason +
-              "; its new files come back when it ends");
+        request_.warn(printable(card_["name"].text()) + " works in a copy of the repository, since " +
+                      reason + "; its new files come back when it ends");
     }
-    const Scripts scripts = add_tools(request_, model_, warn_);
+    const Scripts scripts = add_tools(request_, model_);
 
     add_set_up();
     add_scripts(scripts.before, "before", "pre", job.before);
     if (is_on(first_of({context_["gen_sys_env_details"], context_["generate_sys_env_details"]}), true))
       add_step("environment", {"before", "environment", first_of({context_["rocenv_mode"], "lite"}).text()});
     add_step("stage", {"before", "stage", model_.record.script_folder});
-    add_data(request_, model_, shipped_, warn_);
+    add_data(request_, model_, shipped_);
     if (!model_.record.samplers.items().empty()) add_step("gpu_memory", {"note_gpu_memory"});
     add_model();
     add_scripts(scripts.after, "after", "post", job.after);
     job.after.push_back({.name = "finish", .command = node_command({"finish"})});
 
-    add_docker_variables(request_, model_, warn_);
-    add_run_options(request_, model_, warn_);
+    add_docker_variables(request_, model_);
+    add_run_options(request_, model_);
     describe_container(request_, model_);
-    if (model_.deployment.kind == Kind::kKubernetes) ship_files(shipped_, model_, warn_);
+    if (model_.deployment.kind == Kind::kKubernetes) ship_files(shipped_, model_, request_.warn);
     job.files["mad-node.sh"] = kNodeScript;
     job.files["mad-settings.sh"] = settings(folder);
   }
@@ -265,7 +265,6 @@ class JobMaker {
   const Request& request_;
   const Value& card_;
   const Value& context_;
-  const Warn& warn_;
   ModelJob model_;
   fs::path script_;
   std::string args_;
@@ -301,6 +300,6 @@ std::string script_line(const std::string& name, const std::string& args) {
   return "\"$PACELINE_SHELL\" " + shell_quote(name) + " " + args;
 }
 
-ModelJob make_model_job(const Request& request, const Warn& warn) { return JobMaker(request, warn).make(); }
+ModelJob make_model_job(const Request& request) { return JobMaker(request).make(); }
 
 }  // namespace paceline::madengine

@@ -34,7 +34,7 @@ std::vector<Text> node_command(const std::vector<std::string>& words);
 std::string script_line(const std::string& name, const std::string& args);
 
 /// Throws InputError for bad or unsupported settings, and ModelError.
-ModelJob make_model_job(const Request& request, const Warn& warn);
+ModelJob make_model_job(const Request& request);
 
 /// Where the repository is mounted when the workspace is a copy of it.
 inline constexpr const char* kRepositoryInside = "/.paceline-repository";
@@ -42,15 +42,14 @@ inline constexpr const char* kRepositoryInside = "/.paceline-repository";
 /// Dollar says what a `$` means in a variable's value, besides naming a secret.
 enum class Dollar { kText, kName, kShell };
 /// Adds a map of variables that the user wrote.
-void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
-                   const Warn& warn);
+void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model);
 
 /// Adds the preset variables, those copied from this machine, the MAD_ ones, and `env_vars`.
-void add_usual_variables(const Request& request, ModelJob& model, const Warn& warn);
+void add_usual_variables(const Request& request, ModelJob& model);
 /// Adds `docker_env_vars`, secrets and credentials.
-void add_docker_variables(const Request& request, ModelJob& model, const Warn& warn);
+void add_docker_variables(const Request& request, ModelJob& model);
 /// Adds `additional_docker_run_options`, of which `-e` becomes a variable.
-void add_run_options(const Request& request, ModelJob& model, const Warn& warn);
+void add_run_options(const Request& request, ModelJob& model);
 
 /// Sets the image, the mounts and madengine's own options, which go before the card's.
 void describe_container(const Request& request, ModelJob& model);
@@ -63,10 +62,10 @@ struct Scripts {
 };
 
 /// Returns the context's scripts, with the tools' own around them.
-Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn);
+Scripts add_tools(const Request& request, ModelJob& model);
 
 /// `shipped` gets the repository's files that the steps need.
-void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped, const Warn& warn);
+void add_data(const Request& request, ModelJob& model, std::set<fs::path>& shipped);
 
 /// Puts these files and folders of the repository into the job, for nodes that share no storage.
 void ship_files(const std::set<fs::path>& paths, ModelJob& model, const Warn& warn);

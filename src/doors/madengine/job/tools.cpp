@@ -84,7 +84,7 @@ void add_scripts(const Value& definition, Scripts& scripts) {
 
 }  // namespace
 
-Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn) {
+Scripts add_tools(const Request& request, ModelJob& model) {
   Scripts scripts{request.context["pre_scripts"].items(), request.context["post_scripts"].items()};
   std::vector<Tool>& tools = model.job().tools;
   for (const Value& entry : request.context["tools"].items()) {
@@ -104,7 +104,7 @@ Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn) {
       if (value.kind == Text::Kind::kLiteral) model.set_variable(variable, value.text);
     }
     std::erase_if(tool.env, [](const Variable& each) { return each.value.kind == Text::Kind::kLiteral; });
-    add_variables(request, variables, Dollar::kText, model, warn);
+    add_variables(request, variables, Dollar::kText, model);
 
     if (const std::string command = first_of({entry["cmd"], definition["cmd"]}).text(); !command.empty()) {
       tool.command = {"bash", "-c", with_built_in_files(std::string(trim(command)), model) + " \"$@\"", name};
@@ -122,7 +122,7 @@ Scripts add_tools(const Request& request, ModelJob& model, const Warn& warn) {
           first_of({setting(request, variables, "OUTPUT_FILE"), model.record.library_trace_file}).text();
     }
     if (!tool.command.empty() && std::ranges::count(tools, tool.command, &Tool::command) > 0) {
-      warn("tools: " + name + " has the same command as an earlier tool, so it is applied once");
+      request.warn("tools: " + name + " has the same command as an earlier tool, so it is applied once");
       tool.command.clear();
     }
     add_scripts(definition, scripts);

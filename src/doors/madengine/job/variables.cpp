@@ -144,8 +144,7 @@ void add_mad_variables(const Request& request, ModelJob& model) {
 
 }  // namespace
 
-void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model,
-                   const Warn& warn) {
+void add_variables(const Request& request, const Value& map, Dollar dollar, ModelJob& model) {
   const Environment known = known_secrets(request);
   for (const auto& [name, value] : map.entries()) {
     const std::string text = python_text(value);
@@ -155,7 +154,7 @@ void add_variables(const Request& request, const Value& map, Dollar dollar, Mode
                              ? text.find('$') != std::string::npos &&
                                    (!is_hidden || text.starts_with("${") || text.starts_with("$("))
                              : dollar == Dollar::kName && !is_hidden && next_reference(text, 0);
-    const FilledIn filled = fill_in_secrets(name, text, known, warn);
+    const FilledIn filled = fill_in_secrets(name, text, known, request.warn);
     if (!filled.text) continue;
     if (filled.names_a_secret && !(expands && filled.names_others) && !filled.text->empty()) {
       set_variable(model.job().env, name, model.secret(name, *filled.text).value);
@@ -171,7 +170,7 @@ void add_variables(const Request& request, const Value& map, Dollar dollar, Mode
   }
 }
 
-void add_usual_variables(const Request& request, ModelJob& model, const Warn& warn) {
+void add_usual_variables(const Request& request, ModelJob& model) {
   const Deployment& deployment = model.deployment;
   if (!deployment.is_local()) add_cluster_variables(request, model);
   if (deployment.launcher_name == "primus") add_primus_variables(request, model);
@@ -184,16 +183,15 @@ void add_usual_variables(const Request& request, ModelJob& model, const Warn& wa
   }
   // A slurm_multi script hands them on to containers of its own.
   const bool are_text = deployment.runs_on_host();
-  add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, model,
-                warn);
-  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, model, warn);
+  add_variables(request, request.build.card["env_vars"], are_text ? Dollar::kText : Dollar::kName, model);
+  add_variables(request, request.context["env_vars"], are_text ? Dollar::kText : Dollar::kShell, model);
 }
 
-void add_docker_variables(const Request& request, ModelJob& model, const Warn& warn) {
+void add_docker_variables(const Request& request, ModelJob& model) {
   for (const auto& [name, value] : host_secrets()) {
     if (is_variable_name(name)) model.set_variable(name, value);
   }
-  add_variables(request, request.context["docker_env_vars"], Dollar::kText, model, warn);
+  add_variables(request, request.context["docker_env_vars"], Dollar::kText, model);
   try {
     for (const auto& [name, value] : credential_variables(request.build.card, request.credentials)) {
       const bool is_plain = name.ends_with("_USERNAME") || name.ends_with("_FILE");
