@@ -62,6 +62,11 @@ built_image: [model, docker_image, dockerfile, base_docker, docker_sha, build_du
   gpu_vendor, gpu_architecture, registry, registry_image, push_error, local_image, prebuilt, built_on_compute]
 batch_entry: [model_name, build_new, registry, registry_image]
 
+# A column of a script's results holds a setting, and no measurement, if its name has one of these words.
+setting_words: >-
+  tp pp dp ep cp bs mbs gbs batch size seq len length isl osl in out concurrency node nodes
+  rank ranks gpus threads workers layers m n k
+
 # These keys of a block are accepted, and a warning gives the reason why they have no effect.
 without_effect:
   k8s:

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "base/errors.h"
 #include "base/json.h"
@@ -81,10 +82,10 @@ void refuse_combinations(const Arguments& arguments) {
 }
 
 void add_batch(const fs::path& file, MadBuilder& builder) {
-  const std::vector<BatchEntry> entries = read_batch_manifest(file, warn_once);
+  const Value::List entries = read_batch_manifest(file, warn_once);
   const CardIndex cards_here(warn_once);
   const auto cards =
-      mapped(entries, [&](const BatchEntry& entry) { return cards_here.select({entry.model}); });
+      mapped(entries, [&](const Value& entry) { return cards_here.select({entry["model_name"].text()}); });
   for (std::size_t index = 0; index < entries.size(); ++index) {
     for (const Value& card : cards[index]) builder.add(card, entries[index]);
   }
@@ -150,8 +151,7 @@ void MadBuilder::add(const std::vector<Value>& cards) {
     images.push_back(for_all.empty() && needs_own ? cards_own_image(card) : for_all);
   }
   for (std::size_t index = 0; index < cards.size(); ++index) {
-    if (std::ranges::count(seen_, cards[index]) > 0) continue;
-    seen_.push_back(cards[index]);
+    if (std::ranges::count(std::span(cards).first(index), cards[index]) > 0) continue;
     if (images[index].empty()) {
       add_built(cards[index], flags_.registry, "");
     } else {
@@ -160,11 +160,12 @@ void MadBuilder::add(const std::vector<Value>& cards) {
   }
 }
 
-void MadBuilder::add(const Value& card, const BatchEntry& entry) {
+void MadBuilder::add(const Value& card, const Value& batch_entry) {
   check_card_settings(card, warn_once);
-  const std::string registry = entry.registry.empty() ? flags_.registry : entry.registry;
-  if (entry.build_new) return add_built(card, registry, entry.registry_image);
-  std::string dockerfile = card["dockerfile"].text();
+  const std::string registry = first_of({batch_entry["registry"].text(), flags_.registry}).text();
+  const std::string pushed_as = batch_entry["registry_image"].text();
+  if (batch_entry["build_new"].boolean()) return add_built(card, registry, pushed_as);
+  std::string dockerfile;
   try {
     dockerfile = matching_dockerfiles(card, context_, ignore_warning).front();
   } catch (const InputError&) {
@@ -175,7 +176,7 @@ void MadBuilder::add(const Value& card, const BatchEntry& entry) {
   const std::string where = registry.empty() ? "dockerhub" : registry;
   Value image = unbuilt_image(card, name, dockerfile).set("build_command", "").set("log_file", "");
   image.set("registry", where)
-      .set("registry_image", first_of({entry.registry_image, pushed_name(name, where, credentials_)}));
+      .set("registry_image", first_of({pushed_as, pushed_name(name, where, credentials_)}));
   builds_.push_back({unused_key(name), image, card});
 }
 
@@ -233,17 +234,16 @@ void MadBuilder::build(const Value& card, const std::string& dockerfile, const s
     pushed_as += "_" + (architecture.empty() ? std::to_string(builds_.size() + 1) : architecture);
 
   if (!flags_.is_dry) fmt::print(stderr, "Building {} from {}\n", name, printable(dockerfile));
-  Build made{
-      name,
-      merged(Value::map({{"model", card["name"]}}),
-             flags_.is_dry       ? image_record(image)
-             : flags_.on_compute ? build_on_slurm(image, pushed_as, registry, credentials_, context_["slurm"])
-                                 : build_here(image)),
-      card};
+  const launch::RegistryAccount account = account_for(registry.empty() ? pushed_as : registry, credentials_);
+  Build made{name,
+             merged(Value::map({{"model", card["name"]}}),
+                    flags_.is_dry       ? image_record(image)
+                    : flags_.on_compute ? build_on_slurm(image, pushed_as, account, context_["slurm"])
+                                        : build_here(image)),
+             card};
   if (!pushed_as.empty()) {
     try {
-      if (!flags_.is_dry && !flags_.on_compute)
-        push_from_here(image, pushed_as, registry.empty() ? pushed_as : registry, credentials_);
+      if (!flags_.is_dry && !flags_.on_compute) push_from_here(image, pushed_as, account);
       made.image.set("registry", first_of({registry})).set("registry_image", pushed_as);
       made.card.set("env_vars", Value(card["env_vars"]).set("DOCKER_IMAGE_NAME", pushed_as));
       successful_pushes_.push(pushed_as);

@@ -28,7 +28,7 @@ class MadBuilder {
 
   /// Throws InputError for bad settings, which it looks for before it builds anything.
   void add(const std::vector<Value>& cards);
-  void add(const Value& card, const BatchEntry& entry);
+  void add(const Value& card, const Value& batch_entry);
 
   bool has_failures() const { return !failed_builds_.items().empty() || !failed_pushes_.items().empty(); }
   Manifest manifest() const;
@@ -47,7 +47,6 @@ class MadBuilder {
   Value credentials_;
   double started_;
   std::vector<Build> builds_;
-  std::vector<Value> seen_;
   Value successful_builds_ = Value::list();
   Value failed_builds_ = Value::list();
   Value successful_pushes_ = Value::list();

@@ -53,7 +53,6 @@ Upload upload_settings(const Arguments& arguments) {
       .collection = *arguments.value("--collection"),
       .key = driver::comma_items(arguments.values("--unique-key")),
       .plain_insert = arguments.has("--no-upsert"),
-      .make_indexes = !arguments.has("--no-index"),
       .batch_size = static_cast<std::size_t>(arguments.integer("--batch-size", 1, 100'000).value_or(1000))};
   if (upload.database.empty() || upload.database.find_first_of("/\\. \"$") != std::string::npos) {
     throw InputError("--database must be a name without spaces or any of / \\ . \" $");
@@ -83,7 +82,7 @@ int upload_file(const Arguments& arguments) {
     fmt::print(stderr, "{}, {}\n", file, counts.refusals[i]);
   }
   try {
-    if (upload.make_indexes) create_indexes(client, documents, upload);
+    if (!arguments.has("--no-index")) create_indexes(client, documents, upload);
   } catch (const RunError& error) {
     fmt::print(stderr, "No indexes were made (--no-index skips them): {}\n", error.what());
   }

@@ -64,14 +64,14 @@ fs::path archive_of(const Build& build) {
 }
 
 /// Takes the image from its archive, else from its Dockerfile, else from a registry.
-void provide_local_image(const Request& request, const launch::ImageStore& store, bool is_live) {
+void provide_local_image(const Request& request, const launch::ImageStore& store) {
   const Build& build = request.build;
   const std::string image = image_of(build);
   const std::string dockerfile = build.image["dockerfile"].text();
   launch::provide_image(store, image, archive_of(build), [&] {
     if (fs::is_regular_file(dockerfile) && is_on(build.image["local_image"], false)) {
       build_here({recipe_for(image, dockerfile, build.card, request.context, request.credentials),
-                  log_stem(build) + ".build.live.log", is_live});
+                  log_stem(build) + ".build.live.log", request.flags.is_live});
     } else {
       const std::string registry = image.find('/') == std::string::npos ? "dockerhub" : image;
       launch::pull_image(store, image, account_for(registry, request.credentials));
@@ -79,17 +79,17 @@ void provide_local_image(const Request& request, const launch::ImageStore& store
   });
 }
 
-void provide_image_here(const Request& request, std::string& image, const std::string& registry,
-                        bool is_live) {
+void provide_image_here(const Request& request, std::string& image) {
+  const std::string& registry = request.flags.registry;
   const launch::ImageStore store{.output = [&](std::string_view line) {
-    if (is_live) fmt::print("{}\n", line);
+    if (request.flags.is_live) fmt::print("{}\n", line);
   }};
   const auto is_here = [&](const std::string& name) { return !launch::inspect_image(store, name).is_null(); };
   const Value& record = request.build.image;
   const std::string own = first_of({record["docker_image"], request.build.key}).text();
   const bool is_listed = image == record["registry_image"].text();
   if (!is_listed && (registry.empty() || is_on(record["local_image"], false) || is_here(own)))
-    return provide_local_image(request, store, is_live);
+    return provide_local_image(request, store);
   if (!is_listed) image = pushed_name(own, registry, request.credentials);
   try {
     const std::string source = first_of({record["registry"], registry, image}).text();
@@ -101,27 +101,27 @@ void provide_image_here(const Request& request, std::string& image, const std::s
   }
 }
 
-void name_image_for_cluster(const Request& request, std::string& image, const std::string& registry) {
+void name_image_for_cluster(const Request& request, std::string& image) {
   const Value& record = request.build.image;
   if (!record["push_error"].is_null())
     throw RunError("its image was not pushed: " + record["push_error"].text());
   if (is_on(record["local_image"], false) || !record["registry_image"].text().empty()) return;
-  if (!registry.empty() && !image.empty()) {
-    image = pushed_name(image, registry, request.credentials);
+  if (!request.flags.registry.empty() && !image.empty()) {
+    image = pushed_name(image, request.flags.registry, request.credentials);
   } else {
     warn_once(image_of(request.build) +
               " is in no registry, so each node must have it already; build with --registry");
   }
 }
 
-void share_image_with_slurm(const Request& request, Container& container, bool is_live) {
+void share_image_with_slurm(const Request& request, Container& container) {
   const fs::path archive = archive_of(request.build);
   const std::string path = environment_variable("PATH").value_or("");
   if (find_program("docker", path) || find_program("podman", path)) {
     // Nodes that share the home folder share the login.
     if (const std::string registry = request.build.image["registry"].text(); !registry.empty())
       launch::log_in({}, account_for(registry, request.credentials));
-    if (!archive.empty() && !fs::exists(archive)) provide_local_image(request, {}, is_live);
+    if (!archive.empty() && !fs::exists(archive)) provide_local_image(request, {});
   }
   if (fs::exists(archive)) container.archive = archive;
 }
@@ -186,11 +186,11 @@ Value build_here(MadImage image) {
   return record;
 }
 
-Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                     const Value& credentials, const Value& slurm) {
+Value build_on_slurm(const MadImage& image, const std::string& pushed_as,
+                     const launch::RegistryAccount& account, const Value& slurm) {
   const Value settings = merged(slurm, Value::map({{"enable_node_check", false}}));
-  Experiment experiment = launch::remote_build(image.recipe, pushed_as, account_for(registry, credentials),
-                                               slurm_target(settings, std::nullopt, warn_once));
+  Experiment experiment =
+      launch::remote_build(image.recipe, pushed_as, account, slurm_target(settings, std::nullopt, warn_once));
   // The job has its own copy of the script, since another build may replace this file while the job waits.
   write_file_atomically("madengine_build_job.sh", experiment.cases.front().job.command.back().text);
 
@@ -211,20 +211,18 @@ Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const 
       .set("built_on_compute", true);
 }
 
-void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                    const Value& credentials) {
-  launch::log_in({}, account_for(registry, credentials));
+void push_from_here(const MadImage& image, const std::string& pushed_as,
+                    const launch::RegistryAccount& account) {
+  launch::log_in({}, account);
   with_logged_store(image, std::ios::app,
                     [&](const auto& store) { launch::push_image(store, image.recipe.name, pushed_as); });
 }
 
 void provide_image(const Request& request, ModelJob& model) {
-  const RunFlags& flags = request.flags;
-  if (model.deployment.is_local())
-    return provide_image_here(request, model.job().image, flags.registry, flags.is_live);
-  name_image_for_cluster(request, model.job().image, flags.registry);
+  if (model.deployment.is_local()) return provide_image_here(request, model.job().image);
+  name_image_for_cluster(request, model.job().image);
   if (model.deployment.kind == Deployment::Kind::kSlurm)
-    return share_image_with_slurm(request, model.job().container, flags.is_live);
+    return share_image_with_slurm(request, model.job().container);
   for (const auto& [name, value] : open_kubernetes(model.record.kubeconfig, request.credentials))
     model.experiment.secrets[name] = value;
 }

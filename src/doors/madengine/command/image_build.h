@@ -25,11 +25,11 @@ launch::ImageRecipe recipe_for(const std::string& name, const std::string& docke
 Value image_record(const MadImage& image);
 Value build_here(MadImage image);
 /// Builds and pushes in a job that the `slurm` block describes.
-Value build_on_slurm(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                     const Value& credentials, const Value& slurm);
+Value build_on_slurm(const MadImage& image, const std::string& pushed_as,
+                     const launch::RegistryAccount& account, const Value& slurm);
 
-void push_from_here(const MadImage& image, const std::string& pushed_as, const std::string& registry,
-                    const Value& credentials);
+void push_from_here(const MadImage& image, const std::string& pushed_as,
+                    const launch::RegistryAccount& account);
 
 /// Sees that the model's job can get its image, on this machine or on the cluster.
 void provide_image(const Request& request, ModelJob& model);

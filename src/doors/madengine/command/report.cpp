@@ -54,18 +54,6 @@ std::vector<fs::path> csv_files_in(const fs::path& folder) {
   return files;
 }
 
-/// Makes a heading and the file's table, or else gives the reason why not, which joins `faults`.
-std::string html_section(const fs::path& csv_file, std::vector<std::string>& faults) {
-  const std::string heading = "<h2>" + ascii_html(csv_file.stem().string()) + "</h2>\n";
-  try {
-    return heading + html_table(csv_file);
-  } catch (const InputError& error) {
-    // A run leaves other files that end in .csv, such as the environment report, which is no table.
-    faults.emplace_back(error.what());
-    return heading + "<p>Not shown: " + ascii_html(error.what()) + "</p>\n";
-  }
-}
-
 int to_html(const Arguments& arguments) {
   const fs::path csv = *arguments.value("--csv-file-path");
   if (lowercase(csv.extension().string()) != ".csv") throw InputError(csv.string() + " does not end in .csv");
@@ -88,14 +76,22 @@ int to_email(const Arguments& arguments) {
     return kExitGood;
   }
   std::string html;
-  std::vector<std::string> faults;
-  for (const fs::path& file : files) html += html_section(file, faults);
-  for (const std::string& fault : faults) fmt::print(stderr, "Not shown: {}\n", fault);
+  int tables = 0;
+  for (const fs::path& file : files) {
+    html += "<h2>" + ascii_html(file.stem().string()) + "</h2>\n";
+    try {
+      html += html_table(file);
+      ++tables;
+    } catch (const InputError& error) {
+      // A run leaves other files that end in .csv, such as the environment report, which is no table.
+      fmt::print(stderr, "Not shown: {}\n", error.what());
+      html += "<p>Not shown: " + ascii_html(error.what()) + "</p>\n";
+    }
+  }
   make_directories(fs::absolute(output).parent_path());
   write_file_atomically(output, html);
-  fmt::print("Wrote {} with {}; nothing was sent\n", output.string(),
-             count_of(std::ssize(files) - std::ssize(faults), "table"));
-  return faults.size() == files.size() ? kExitBadNews : kExitGood;
+  fmt::print("Wrote {} with {}; nothing was sent\n", output.string(), count_of(tables, "table"));
+  return tables == 0 ? kExitBadNews : kExitGood;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "agent/node/system_files.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "doors/madengine/job/deployment.h"
@@ -66,13 +67,11 @@ void copy_node_files(const EndedModel& model, int node, const fs::path& to) {
 }
 
 void write_summary(const fs::path& folder, const EndedModel& model, const ModelReport& report) {
-  Value rows = Value::list();
-  for (const PerfRow& row : report.rows) rows.push(to_record(row));
   write_json(folder / "results_summary.json", Value::map({{"job_id", model.trial.handle},
                                                           {"status", report.status},
                                                           {"error", first_of({report.error})},
                                                           {"nodes", model.trial.outcome->hosts},
-                                                          {"results", rows}}));
+                                                          {"results", mapped(report.rows, to_record)}}));
 }
 
 void publish_for_slurm(const EndedModel& model, const ModelReport& report) {

@@ -163,17 +163,15 @@ std::string log_stem(const Build& build) {
   return file_label(build.card) + "_" + (stem.empty() ? as_image_name(image_of(build)) : stem);
 }
 
-std::vector<BatchEntry> read_batch_manifest(const fs::path& path, const Warn& warn) {
+Value::List read_batch_manifest(const fs::path& path, const Warn& warn) {
   const Value document = read_json_file(path);
-  std::vector<BatchEntry> entries;
   for (const Field& item : Field(document, path).items()) {
     name_unknown_keys(item, "batch_entry", warn);
-    const auto build_new = item.find("build_new");
-    entries.push_back({item.at("model_name").text(), build_new && build_new->boolean(),
-                       item.value()["registry"].text(), item.value()["registry_image"].text()});
+    item.at("model_name").text();
+    if (const auto build_new = item.find("build_new")) build_new->boolean();
   }
-  if (entries.empty()) throw InputError(path.string() + " lists no model");
-  return entries;
+  if (document.items().empty()) throw InputError(path.string() + " lists no model");
+  return document.items();
 }
 
 }  // namespace paceline::madengine

@@ -38,13 +38,8 @@ Value to_document(const Manifest& manifest, const Warn& warn);
 /// nothing reads, and of secrets that the build had and this run lacks.
 Manifest read_manifest(const fs::path& path, const Value& given, const Warn& warn);
 
-/// A BatchEntry is one model of a --batch-manifest file.
-struct BatchEntry {
-  std::string model;
-  bool build_new = false;
-  std::string registry;
-  std::string registry_image;
-};
-std::vector<BatchEntry> read_batch_manifest(const fs::path& path, const Warn& warn);
+/// Each entry of a --batch-manifest file has a `model_name`, and may have `build_new`, `registry` and
+/// `registry_image`.
+Value::List read_batch_manifest(const fs::path& path, const Warn& warn);
 
 }  // namespace paceline::madengine

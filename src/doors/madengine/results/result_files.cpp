@@ -18,6 +18,7 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "doors/madengine/results/perf_rows.h"
+#include "doors/madengine/values.h"
 
 namespace paceline::madengine {
 namespace {
@@ -29,12 +30,9 @@ enum class Own { kAll, kNoFractions, kPlainSettings };
 
 bool is_named_like_a_setting(const std::string& column) {
   const std::string name = replaced(replaced(lowercase(column), "-", "_"), " ", "_");
-  return std::ranges::any_of(split(name, '_'), [](std::string_view word) {
-    return is_among(
-        word,
-        "tp pp dp ep cp bs mbs gbs batch size seq len length isl osl in out concurrency node nodes "
-        "rank ranks gpus threads workers layers m n k");
-  });
+  static const std::string settings = built_in("keys.yaml")["setting_words"].text();
+  return std::ranges::any_of(split(name, '_'),
+                             [](std::string_view word) { return is_among(word, settings); });
 }
 
 Texts identifying_columns(const Value& record, Own own) {
@@ -228,19 +226,10 @@ std::string csv_of(const Value::List& records) {
   return to_csv(table);
 }
 
-Value super_record(const Value& record, const PerfRow& result) {
-  Value super = Value::map();
-  for (const std::string& column : logs::standard_columns()) super.set(column, record[column]);
-  super.set("configs", result.configs);
-  return super.set("multi_results", result.multi_results.entries().empty() ? Value() : result.multi_results);
-}
-
-Value shared_fields(const Value::List& records) {
-  Value shared = Value::map();
-  for (const std::string& column : logs::standard_columns()) shared.set(column, records.front()[column]);
-  for (const char* column : {"model", "performance", "metric", "relative_change", "status"})
-    shared.erase(column);
-  return shared;
+Value standard_fields(const Value& record) {
+  Value fields = Value::map();
+  for (const std::string& column : logs::standard_columns()) fields.set(column, record[column]);
+  return fields;
 }
 
 /// Returns the records for perf_super.json.
@@ -249,12 +238,15 @@ Value::List write_entry_files(const fs::path& folder, Value::List records,
   if (records.empty()) return {};
   write_file_atomically(folder / "perf_entry.csv", csv_of(records));
   if (results.front().multi_results.is_map()) {
-    write_file_atomically(folder / "common_info.json", to_pretty_json(shared_fields(records)));
+    Value shared = standard_fields(records.front());
+    for (const char* column : {"model", "performance", "metric", "relative_change", "status"})
+      shared.erase(column);
+    write_file_atomically(folder / "common_info.json", to_pretty_json(shared));
   }
-  Value::List supers;
-  supers.reserve(records.size());
+  Value::List supers = mapped(records, standard_fields);
   for (std::size_t i = 0; i < records.size(); ++i) {
-    supers.push_back(super_record(records[i], results[i]));
+    const Value& own = results[i].multi_results;
+    supers[i].set("configs", results[i].configs).set("multi_results", own.entries().empty() ? Value() : own);
     if (records[i].find("configs") == nullptr) records[i].set("configs", results[i].configs);
   }
   write_file_atomically(folder / "perf_entry.json",

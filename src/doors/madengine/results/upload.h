@@ -50,7 +50,6 @@ struct Upload {
   std::vector<std::string> key;
   /// Adds every document, even one that is there already.
   bool plain_insert = false;
-  bool make_indexes = true;
   std::size_t batch_size = 1000;
 };
 
