@@ -116,6 +116,7 @@ void Supervisor::keep_output(bool a_process_ended) {
 }
 
 void Supervisor::read_control() {
+  // This waits for the line's end, with no time limit kept meanwhile, so each request must come in one write.
   const auto line = read_line(control_);
   if (!line) control_ = -1;
   const StopReason reason = stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled);

@@ -7,6 +7,7 @@
 #include "base/field.h"
 #include "base/value.h"
 
+// This header describes the faults that are found in a job, and their stored form.
 namespace paceline {
 
 /// A FindingKind is the sort of fault that a finding reports.

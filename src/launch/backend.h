@@ -9,6 +9,7 @@
 #include "job/node_record.h"
 #include "trace/live/live.h"
 
+// This header says what the engine asks of a backend, and what it hears back when a job ends.
 namespace paceline::launch {
 
 /// A cluster's backend leaves what it submitted in these files of the trial's folder.
