@@ -47,8 +47,7 @@ std::string expand_by_shell(const std::string& text, const Environment& variable
 
 void set_variables(const Job& job, const Variables& list, Environment& variables) {
   for (const auto& [name, value] : list) {
-    std::string resolved = resolve(value, variables, job.secrets, job.directory);
-    variables[name] = std::move(resolved);
+    variables.insert_or_assign(name, resolve(value, variables, job.secrets, job.directory));
   }
 }
 

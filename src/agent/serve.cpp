@@ -270,16 +270,15 @@ void give_files_back(const fs::path& folder) {
 }
 
 Placement placement_in_step(const Job& job, const fs::path& folder) {
-  const int nodes = job.nodes;
   Placement placement{.folder = folder, .in_container = uses_pyxis(job)};
   placement.hosts = expand_hosts(environment_variable("SLURM_STEP_NODELIST").value_or(""));
-  if (std::ssize(placement.hosts) != nodes) {
-    throw RunError("the job needs " + count_of(nodes, "node") + ", but its step has " +
+  if (std::ssize(placement.hosts) != job.nodes) {
+    throw RunError("the job needs " + count_of(job.nodes, "node") + ", but its step has " +
                    std::to_string(placement.hosts.size()));
   }
   placement.node =
       static_cast<int>(parse_integer(environment_variable("SLURM_NODEID").value_or("0")).value());
-  if (nodes > 1) placement.master_address = placement.hosts.front();
+  if (job.nodes > 1) placement.master_address = placement.hosts.front();
   return placement;
 }
 

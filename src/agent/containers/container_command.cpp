@@ -192,13 +192,12 @@ std::string apptainer_image(const Job& job) {
 }
 
 Environment passed_variables(const Placement& placement, const ContainerHost& host, bool gpus_renumbered) {
-  constexpr std::array kOfOuterLauncher = {"LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
-                                           "GROUP_WORLD_SIZE"};
+  constexpr const char* kOfOuterLauncher = "LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE";
   Environment passed;
   for (const auto& [name, value] : host.variables) {
     const bool lists_gpus = name.ends_with("_VISIBLE_DEVICES") && name != "NVIDIA_VISIBLE_DEVICES";
     if (name.starts_with("SLURM_") || (lists_gpus && !gpus_renumbered) ||
-        (placement.inherits_ranks && std::ranges::count(kOfOuterLauncher, name) > 0)) {
+        (placement.inherits_ranks && is_among(name, kOfOuterLauncher))) {
       passed[name] = value;
     }
   }

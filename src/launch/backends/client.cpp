@@ -52,6 +52,12 @@ std::string last_words(const Captured& failed) {
   return trim(failed.err).empty() ? "it " + failed.status.describe() : last_words(failed.err);
 }
 
+std::string last_words_in(const fs::path& file) {
+  constexpr std::size_t kTail = 4096;
+  const std::string words = last_words(read_file_end(file, kTail));
+  return words.empty() ? "" : ": " + words;
+}
+
 bool Pace::is_due() const { return monotonic_seconds() >= asked_ + pause_; }
 
 void Pace::hurry() {

@@ -23,6 +23,8 @@ Captured ask_with_input(std::vector<std::string> command, std::string_view input
 /// The last few lines of a program's errors, on one line that is safe to print.
 std::string last_words(std::string_view text);
 std::string last_words(const Captured& failed);
+/// The last words in a file of errors, after a colon, or an empty text when it has none.
+std::string last_words_in(const fs::path& file);
 
 /// A Pace says when to ask a cluster next: soon after something has happened, and less often while nothing
 /// does.

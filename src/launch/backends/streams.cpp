@@ -149,7 +149,6 @@ Channel open_channel(std::string name, SpawnRequest command) {
 }
 
 std::string hang_up(Channel& channel, double patience) {
-  constexpr std::size_t kTail = 4096;
   channel.socket.close();
   const double deadline = monotonic_seconds() + patience;
   while (channel.carrier != 0 && waitpid(channel.carrier, nullptr, WNOHANG) == 0) {
@@ -158,10 +157,9 @@ std::string hang_up(Channel& channel, double patience) {
   }
   channel.carrier = 0;
   if (!channel.errors.is_open()) return "";
-  const std::string said =
-      last_words(read_file_end("/proc/self/fd/" + std::to_string(channel.errors.get()), kTail));
+  std::string said = last_words_in("/proc/self/fd/" + std::to_string(channel.errors.get()));
   channel.errors.close();
-  return said.empty() ? "" : ": " + said;
+  return said;
 }
 
 std::string payload_receiver(const std::string& agent_bytes) {

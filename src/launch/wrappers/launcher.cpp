@@ -7,9 +7,7 @@
 namespace paceline::launch {
 namespace {
 
-using LauncherWords = std::vector<Text>;
-
-void add_table_words(std::string_view text, LauncherWords& words) {
+void add_table_words(std::string_view text, std::vector<Text>& words) {
   for (const std::string_view word : split(text, ' ')) {
     const bool has_variable = word.find("${") != std::string_view::npos;
     if (!word.empty())
@@ -30,7 +28,7 @@ void add_defaults(Variables defaults, Variables& variables) {
   variables.insert(variables.begin(), defaults.begin(), defaults.end());
 }
 
-Text as_one_text(const LauncherWords& words) {
+Text as_one_text(const std::vector<Text>& words) {
   std::vector<std::string> parts;
   parts.reserve(words.size());
   for (const Text& word : words)
@@ -50,7 +48,7 @@ std::optional<std::string> split_problem(const LauncherSettings& settings, int n
 
 std::vector<Text> launcher_command(const LauncherSettings& settings, int nodes) {
   const Launcher& launcher = launcher_of(settings);
-  LauncherWords words;
+  std::vector<Text> words;
   add_table_words(
       nodes == 1 && !launcher.one_node_command.empty() ? launcher.one_node_command : launcher.command, words);
   if (words.empty()) return words;
@@ -66,7 +64,7 @@ std::optional<std::string> launcher_problem(const JobSpec& spec, const Target& t
   const LauncherSettings& settings = spec.launcher;
   if (settings.is_direct()) return std::nullopt;
   const Launcher& launcher = launcher_of(settings);
-  const LauncherWords command = launcher_command(settings, spec.nodes);
+  const std::vector<Text> command = launcher_command(settings, spec.nodes);
   if (spec.workload == kRaceWorkload && (command.empty() || settings.script))
     return "race is one rank, but this launcher runs its command once on each node";
   if (!command.empty() && !spec.command.empty() && spec.command[0] == launcher.program())
@@ -98,7 +96,7 @@ Job with_launcher(Job job, const LauncherSettings& settings) {
   // torchrun and DeepSpeed would have started Python themselves.
   if (job.main.command.at(0).text.ends_with(".py"))
     job.main.command.insert(job.main.command.begin(), {"python3", "-u"});
-  LauncherWords command = launcher_command(settings, job.nodes);
+  std::vector<Text> command = launcher_command(settings, job.nodes);
   if (command.empty() || settings.script) {
     job.main.scope = launcher.scope;
     add_defaults({{"PACELINE_RUNNER", as_one_text(command)}}, job.env);

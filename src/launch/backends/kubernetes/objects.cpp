@@ -280,7 +280,6 @@ std::map<std::string, Objects> read_objects(const Value& list) {
 }
 
 std::string latest_warning(const Value& events) {
-  const Value* latest = nullptr;
   // Times are in whole seconds. An event's name ends in its first time, in nanoseconds.
   const auto order = [](const Value& event) {
     return (event["lastTimestamp"].is_null() ? event["eventTime"] : event["lastTimestamp"])
@@ -288,10 +287,9 @@ std::string latest_warning(const Value& events) {
                .substr(0, 19) +
            event["metadata"]["name"].text();
   };
-  for (const Value& event : events["items"].items()) {
-    if (latest == nullptr || order(event) > order(*latest)) latest = &event;
-  }
-  return latest != nullptr && (*latest)["type"].text() == "Warning" ? reason_and_message(*latest) : "";
+  const Value::List& all = events["items"].items();
+  const auto latest = std::ranges::max_element(all, {}, order);
+  return latest != all.end() && (*latest)["type"].text() == "Warning" ? reason_and_message(*latest) : "";
 }
 
 }  // namespace kubernetes

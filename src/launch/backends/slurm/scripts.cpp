@@ -33,9 +33,7 @@ void add(Words& words, const char* option, std::optional<int> value) {
 
 Words usable_nodes(const SlurmTarget& target) {
   const std::set<std::string> excluded(target.exclude.begin(), target.exclude.end());
-  Words nodes = target.nodelist;
-  std::erase_if(nodes, [&](const std::string& node) { return excluded.contains(node); });
-  return nodes;
+  return those(target.nodelist, [&](const std::string& node) { return !excluded.contains(node); });
 }
 
 /// The agent keeps the job's own limit, and gives clean-up steps as long again. Slurm's is a backstop.

@@ -24,12 +24,6 @@ namespace {
 
 constexpr double kRoundSeconds = 0.2;
 
-std::string script_said(const fs::path& folder) {
-  constexpr std::size_t kTail = 4096;
-  const std::string words = last_words(read_file_end(folder / kOutputFile, kTail));
-  return words.empty() ? "" : ": " + words;
-}
-
 /// Trials is the part of a Slurm backend that is the same whether a trial is a job of its own or a step in an
 /// allocation: it talks with the agents, and reads what they left.
 class Trials : public Backend {
@@ -192,15 +186,16 @@ class Trials : public Backend {
     // Slurm's word comes before the records': where it ends a job, ranks die that have done nothing wrong.
     if (!said.error.empty() || said.out_of_memory || (said.timed_out && all_reported)) return said;
     if (all_reported && !interrupted) return {};
-    if (!fs::exists(trial.folder / kOutputFile)) {
+    const fs::path output = trial.folder / kOutputFile;
+    if (!fs::exists(output)) {
       return {.error = "the job wrote nothing to " + trial.folder.string() +
                        "; the run's folder must be on storage that the nodes share"};
     }
-    if (!trial.has_started()) return {.error = "the job could not start" + script_said(trial.folder)};
+    if (!trial.has_started()) return {.error = "the job could not start" + last_words_in(output)};
     const std::string what = all_reported ? "a signal ended the job"
                                           : "only " + std::to_string(records.size()) + " of " +
                                                 count_of(trial.job.nodes, "node") + " reported back";
-    return {.error = what + script_said(trial.folder), .worth_retrying = !said.timed_out};
+    return {.error = what + last_words_in(output), .worth_retrying = !said.timed_out};
   }
 
   std::vector<JobEnd> adopted_;
