@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
-#include <map>
 #include <set>
 
 #include "base/errors.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "driver/display.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
@@ -22,72 +20,10 @@
 #include "launch/targets.h"
 #include "race/settings/config.h"
 #include "report/history/database.h"
-#include "report/progress.h"
 #include "report/views.h"
 
 namespace paceline::driver {
 namespace {
-
-/// Display shows a run while it goes on, as its options ask: progress, the backend's news and the jobs'
-/// output.
-class Display : public engine::Observer {
- public:
-  Display(const Options& options, fs::path folder) : options_(options), folder_(std::move(folder)) {}
-
-  void running(const engine::RunState& state, const std::vector<std::size_t>& trials) override {
-    constexpr double kPauseSeconds = 0.5;
-    if (options_.observer != nullptr) options_.observer->running(state, trials);
-    // The jobs' output would tear the progress line, which is redrawn in place.
-    if (!options_.live_output && shows_progress()) progress_.running(state, trials);
-    if (!options_.live_output || monotonic_seconds() - looked_ < kPauseSeconds) return;
-    looked_ = monotonic_seconds();
-    for (const std::size_t trial : trials) print_new_output(state, trial);
-  }
-
-  void ended(const engine::RunState& state, std::size_t trial) override {
-    if (options_.observer != nullptr) options_.observer->ended(state, trial);
-    if (options_.live_output) print_new_output(state, trial);
-    if (shows_progress()) progress_.ended(state, trial);
-  }
-
-  void say(const std::string& message) override { progress_.say(message); }
-
- private:
-  bool shows_progress() const { return options_.display != Options::Display::kNews; }
-
-  /// Until the trial has ended only whole lines are printed, so that no secret is cut in two.
-  void print_new_output(const engine::RunState& state, std::size_t trial) {
-    const engine::Trial& shown = state.trials()[trial];
-    const Masks masks = masks_of(state.experiment().secrets);
-    std::set<std::pair<fs::file_time_type, fs::path>> files;
-    std::error_code gone;
-    for (const fs::path& file : fs::directory_iterator(folder_ / engine::trial_folder(state, trial), gone)) {
-      if (file.extension() == ".out" || file.extension() == ".err")
-        files.emplace(fs::last_write_time(file, gone), file);
-    }
-    for (const auto& [time, file] : files) {
-      std::FILE* out = file.extension() == ".out" ? stdout : stderr;
-      std::streamoff& printed = printed_[{file, shown.attempts}];
-      std::ifstream stream(file);
-      stream.seekg(printed);
-      for (std::string line; std::getline(stream, line) && (shown.outcome || !stream.eof());) {
-        if (std::exchange(last_printed_, file) != file && shows_progress())
-          say("==> " + file.lexically_relative(folder_).string() + " <==");
-        printed += std::ssize(line) + 1;
-        fmt::print(out, "{}\n", masked(line, masks));
-      }
-      std::fflush(out);
-    }
-  }
-
-  const Options& options_;
-  fs::path folder_;
-  report::Progress progress_;
-  /// How many bytes of each file have been printed. Each attempt at a trial starts its files afresh.
-  std::map<std::pair<fs::path, int>, std::streamoff> printed_;
-  fs::path last_printed_;
-  double looked_ = 0;
-};
 
 /// Lists the parameters and the commands' options that are named like a secret and have a literal value.
 std::set<std::string> stored_secret_names(const JobSpec& spec) {
@@ -214,14 +150,14 @@ Finished Run::finish(const Options& options) {
                                          : options.resume_command;
   Finished finished;
   try {
-    Display display(options, folder());
-    if (has_table) display.say("Writing to " + shown_.string());
-    finished.signal = engine::run_to_end(journal_, *backend, display);
+    const auto display = make_display(options, folder());
+    if (has_table) display->say("Writing to " + shown_.string());
+    finished.signal = engine::run_to_end(journal_, *backend, *display);
     finished.result = engine::make_result(state(), shown_);
     if (!finished.result.finished && !options.resume_command.empty())
       finished.result.commands = {resume_command};
     report::write_reports(state(), finished.result, folder(), identity().directory);
-    if (has_table) display.say("The report is " + (shown_ / engine::kPageFile).string());
+    if (has_table) display->say("The report is " + (shown_ / engine::kPageFile).string());
   } catch (const std::exception& error) {
     throw RunError(
         fmt::format("{}\nThe trials so far are kept; go on with: {}", error.what(), resume_command));
