@@ -115,11 +115,11 @@ RunEnvironment read_environment(const engine::RunState& state, const fs::path& r
   return run;
 }
 
-std::vector<NodeDifference> differences_between_nodes(const RunEnvironment& run) {
-  std::vector<NodeDifference> differences;
+std::map<std::string, std::vector<Variant>> differences_between_nodes(const RunEnvironment& run) {
+  std::map<std::string, std::vector<Variant>> differences;
   for (const std::string& name : fact_names({&run})) {
     std::vector<Variant> variants = variants_of(name, run);
-    if (variants.size() > 1) differences.push_back({name, std::move(variants)});
+    if (variants.size() > 1) differences[name] = std::move(variants);
   }
   return differences;
 }

@@ -35,20 +35,17 @@ struct Variant {
   std::vector<std::string> hosts;
 };
 
-/// A NodeDifference is a fact in which the nodes of one run differ.
-struct NodeDifference {
-  std::string name;
-  /// Two or more, the commonest first.
-  std::vector<Variant> variants;
-};
-std::vector<NodeDifference> differences_between_nodes(const RunEnvironment& run);
+/// The facts in which the nodes of one run differ, by name. Each has its commonest variant first.
+std::map<std::string, std::vector<Variant>> differences_between_nodes(const RunEnvironment& run);
 
-/// An EnvironmentChange is a fact that differs between two runs.
+/// An EnvironmentChange is a fact or a setting that differs between two runs.
 struct EnvironmentChange {
   std::string name;
   /// Empty when absent. Where a run's nodes disagree, each value is followed by its hosts.
   std::string before;
   std::string after;
+  /// For a setting, the cases in which it differs in this way.
+  std::vector<std::string> cases;
 };
 /// The hosts themselves come last, as "hosts". Empty when either run has no records.
 std::vector<EnvironmentChange> changes_between_runs(const RunEnvironment& before,

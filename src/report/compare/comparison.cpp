@@ -217,7 +217,7 @@ class Comparer {
     }
     rates_.push_back({failures(a), failures(b)});
     Change change{.case_name = name,
-                  .metric = kFailureRateMetric,
+                  .metric = "failure_rate",
                   .better = Direction::kLowerIsBetter,
                   .is_failure_rate = true,
                   .trials_before = failures(a).trials,
@@ -306,7 +306,7 @@ class Comparer {
       if (before == after) continue;
       const auto [place, is_new] =
           setting_places_.emplace(std::tuple(key, before, after), result_.settings.size());
-      if (is_new) result_.settings.push_back({{key, before, after}});
+      if (is_new) result_.settings.push_back({key, before, after});
       result_.settings[place->second].cases.push_back(name);
     }
   }
@@ -337,7 +337,7 @@ class Comparer {
       for (std::string* value : {&change.before, &change.after})
         *value = redactor.masked(change.name + "=" + *value).substr(change.name.size() + 1);
     };
-    for (SettingChange& setting : result_.settings) hide(setting.change);
+    for (EnvironmentChange& change : result_.settings) hide(change);
     for (EnvironmentChange& change : result_.environment) hide(change);
     for (Caveat& each : result_.caveats) each.text = redactor.masked(each.text);
   }

@@ -11,7 +11,6 @@
 namespace paceline::report {
 
 inline constexpr double kDefaultThreshold = 0.02;
-inline constexpr const char* kFailureRateMetric = "failure_rate";
 
 /// CompareOptions say which metrics to compare, and what counts as a regression.
 struct CompareOptions {
@@ -52,12 +51,6 @@ struct Caveat {
   std::string text;
 };
 
-/// A SettingChange is a setting that differs in the same way in several cases.
-struct SettingChange {
-  EnvironmentChange change;
-  std::vector<std::string> cases;
-};
-
 /// A Comparison is all that `paceline compare` found, with its answer.
 struct Comparison {
   std::vector<std::string> before;
@@ -65,7 +58,7 @@ struct Comparison {
   double threshold = kDefaultThreshold;
   std::vector<Change> changes;
   std::vector<Caveat> caveats;
-  std::vector<SettingChange> settings;
+  std::vector<EnvironmentChange> settings;
   std::vector<EnvironmentChange> environment;
   std::vector<std::string> notes;
   std::string answer;

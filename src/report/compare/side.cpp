@@ -150,8 +150,10 @@ void add_log(const std::string& path, const LogSettings& settings, Side& side) {
                           .metrics = report.metrics});
 }
 
-/// Adds the complete rounds of a run to the cases of the same names.
-void add_run(const engine::RunState& state, const fs::path& folder, Side& side) {
+/// Adds the complete rounds of a run to the cases of the same names, and returns the run's id.
+std::string add_run(const fs::path& folder, Side& side) {
+  const engine::StoredRun run = engine::read_run(folder);
+  const engine::RunState& state = run.state;
   const Experiment& experiment = state.experiment();
   side.baseline = experiment.cases[experiment.baseline].name;
   if (experiment.goal()) side.goal = experiment.goal()->metric;
@@ -175,14 +177,8 @@ void add_run(const engine::RunState& state, const fs::path& folder, Side& side) 
     add_sizes(state, index, folder, sample);
     add_steady_figures(state, index, folder, sample);
   }
-}
-
-/// Returns the run's id.
-std::string add_folder(const fs::path& folder, Side& side) {
-  const auto run = engine::read_run(folder);
-  add_run(run.state, folder, side);
-  if (!run.state.all_ended() || engine::plan_round(run.state)) side.unfinished.push_back(folder);
-  RunEnvironment environment = read_environment(run.state, folder);
+  if (!state.all_ended() || engine::plan_round(state)) side.unfinished.push_back(folder);
+  RunEnvironment environment = read_environment(state, folder);
   side.environment.hosts.merge(environment.hosts);
   side.environment.set_by_cases.merge(environment.set_by_cases);
   return run.identity.id;
@@ -223,7 +219,7 @@ Side read_side(const std::vector<std::string>& paths, const LogSettings& setting
       throw InputError(paths.front() + " and " + path + ": one side cannot mix runs and logs");
     if (!folder) add_log(path, settings, side);
     const fs::path real = fs::canonical(path, unknown);
-    if (!seen.insert(folder ? add_folder(*folder, side) : unknown ? path : real.string()).second)
+    if (!seen.insert(folder ? add_run(*folder, side) : unknown ? path : real.string()).second)
       throw InputError(path + ": is on its side twice, and would count as more trials than there were");
   }
   return side;

@@ -16,6 +16,27 @@
 namespace paceline::report {
 namespace {
 
+/// "+4.1% (+1.9% to +6.3%)"; empty when there is no ratio.
+std::string ratio_and_interval(const stats::Difference& difference) {
+  if (!difference.ratio) return "";
+  if (!difference.interval) return change_text(*difference.ratio);
+  return fmt::format("{} ({} to {})", change_text(*difference.ratio), change_text(difference.interval->low),
+                     change_text(difference.interval->high));
+}
+
+/// "ring: step_time_ms went from 100 to 104, +4.1% (+1.9% to +6.3%)"
+std::string change_sentence(const Change& change) {
+  const stats::Difference& difference = change.difference;
+  if (change.is_failure_rate) {
+    return fmt::format("{}: failures went from {:.0f} of {} to {:.0f} of {}", change.case_name,
+                       difference.before * change.trials_before, change.trials_before,
+                       difference.after * change.trials_after, change.trials_after);
+  }
+  return fmt::format("{}: {} went from {} to {}{}{}", change.case_name, change.metric,
+                     measure_text(difference.before), measure_text(difference.after),
+                     difference.ratio ? ", " : "", ratio_and_interval(difference));
+}
+
 bool is_judged(const Change& change) {
   return change.difference.confidence.has_value() && change.better != Direction::kUnknown;
 }
@@ -80,7 +101,7 @@ std::string regressions_text(const std::vector<Change>& regressions) {
     return std::tuple(change.is_failure_rate, change.leads,
                       harm(change, change.difference.ratio.value_or(1)));
   };
-  const std::string worst = describe(std::ranges::max(regressions, {}, gravity));
+  const std::string worst = change_sentence(std::ranges::max(regressions, {}, gravity));
   if (regressions.size() == 1) return "Regression in " + worst + ".";
   return fmt::format("{} regressions, chiefly in {}.", regressions.size(), worst);
 }
@@ -156,7 +177,7 @@ std::string changes_text(const Comparison& comparison) {
     table.add_row({change.case_name, change.metric, format(change.difference.before),
                    format(change.difference.after),
                    fmt::format("{}, {}", change.trials_before, change.trials_after),
-                   change.is_failure_rate ? "" : change_text(change.difference), change_cell(change)});
+                   change.is_failure_rate ? "" : ratio_and_interval(change.difference), change_cell(change)});
     ++shown;
   }
   std::string text = shown > 0 ? table.to_text() : "";
@@ -169,7 +190,7 @@ std::string changes_text(const Comparison& comparison) {
 }
 
 /// Long values are shown from just before the place where they part.
-std::vector<std::string> cells_of(const EnvironmentChange& change, const std::string& cases) {
+std::vector<std::string> cells_of(const EnvironmentChange& change) {
   constexpr std::size_t kWidth = 48;
   constexpr std::size_t kLead = 16;
   const auto same = static_cast<std::size_t>(std::ranges::mismatch(change.before, change.after).in1 -
@@ -179,13 +200,12 @@ std::vector<std::string> cells_of(const EnvironmentChange& change, const std::st
     if (value.empty()) return std::string("(none)");
     return shortened(valid_utf8(is_long ? "..." + value.substr(same - kLead) : value), kWidth);
   };
-  return {change.name, cell(change.before), cell(change.after), cases};
+  return {change.name, cell(change.before), cell(change.after), some_names(change.cases)};
 }
 
 std::string differences_text(const Comparison& comparison) {
-  auto rows =
-      mapped(comparison.environment, [](const EnvironmentChange& change) { return cells_of(change, ""); });
-  for (const auto& [change, cases] : comparison.settings) rows.push_back(cells_of(change, some_names(cases)));
+  auto rows = mapped(comparison.environment, cells_of);
+  for (const EnvironmentChange& change : comparison.settings) rows.push_back(cells_of(change));
   if (rows.empty()) return "";
   Table table({"What changed", "A", "B", "Cases"});
   for (std::size_t i = 0; i < std::min(rows.size(), kMostLines); ++i) table.add_row(rows[i]);
@@ -213,12 +233,13 @@ Value change_value(const Change& change) {
 }
 
 Value difference_value(const EnvironmentChange& change) {
-  return Value::map(
+  Value value = Value::map(
       {{"name", change.name}, {"a", null_if_empty(change.before)}, {"b", null_if_empty(change.after)}});
+  return change.cases.empty() ? value : value.set("cases", change.cases);
 }
 
 TestCase test_of(const Change& change) {
-  TestCase test{.group = change.case_name, .name = change.metric, .details = describe(change)};
+  TestCase test{.group = change.case_name, .name = change.metric, .details = change_sentence(change)};
   if (change.verdict == ChangeKind::kRegression) {
     test.status = TestCase::Status::kFailure;
     test.kind = name_of(change.verdict);
@@ -243,25 +264,6 @@ std::string measure_text(double number) {
 std::string change_text(double ratio) {
   if (ratio >= 1e6) return "over a million times";
   return ratio >= 10 ? format_number(ratio) + " times" : fmt::format("{:+.1f}%", (ratio - 1) * 100);
-}
-
-std::string change_text(const stats::Difference& difference) {
-  if (!difference.ratio) return "";
-  if (!difference.interval) return change_text(*difference.ratio);
-  return fmt::format("{} ({} to {})", change_text(*difference.ratio), change_text(difference.interval->low),
-                     change_text(difference.interval->high));
-}
-
-std::string describe(const Change& change) {
-  const stats::Difference& difference = change.difference;
-  if (change.is_failure_rate) {
-    return fmt::format("{}: failures went from {:.0f} of {} to {:.0f} of {}", change.case_name,
-                       difference.before * change.trials_before, change.trials_before,
-                       difference.after * change.trials_after, change.trials_after);
-  }
-  return fmt::format("{}: {} went from {} to {}{}{}", change.case_name, change.metric,
-                     measure_text(difference.before), measure_text(difference.after),
-                     difference.ratio ? ", " : "", change_text(difference));
 }
 
 std::string threshold_text(double threshold) { return fmt::format("{:g}%", threshold * 100); }
@@ -301,9 +303,6 @@ Value to_value(const Comparison& comparison) {
   const auto caveat_value = [](const Caveat& each) {
     return Value::map({{"kind", each.kind}, {"case", each.case_name}, {"text", each.text}});
   };
-  const auto setting_value = [](const SettingChange& each) {
-    return difference_value(each.change).set("cases", each.cases);
-  };
   return Value::map({{"format", kComparisonFormat},
                      {"a", comparison.before},
                      {"b", comparison.after},
@@ -312,7 +311,7 @@ Value to_value(const Comparison& comparison) {
                      {"changes", mapped(comparison.changes, change_value)},
                      {"caveats", mapped(comparison.caveats, caveat_value)},
                      {"environment", mapped(comparison.environment, difference_value)},
-                     {"settings", mapped(comparison.settings, setting_value)},
+                     {"settings", mapped(comparison.settings, difference_value)},
                      {"notes", comparison.notes}});
 }
 

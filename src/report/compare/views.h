@@ -12,10 +12,6 @@ namespace paceline::report {
 std::string measure_text(double number);
 /// "+4.1%", "-0.3%", or "12 times" for a large ratio.
 std::string change_text(double ratio);
-/// "+4.1% (+1.9% to +6.3%)"; empty when there is no ratio.
-std::string change_text(const stats::Difference& difference);
-/// "ring: step_time_ms went from 100 to 104, +4.1% (+1.9% to +6.3%)"
-std::string describe(const Change& change);
 /// "2%", "0.5%"
 std::string threshold_text(double threshold);
 

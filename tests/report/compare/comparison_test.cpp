@@ -142,7 +142,7 @@ TEST(Environment, NamesTheOddNodeAndWhatChanged) {
   EXPECT_TRUE(differences_between_nodes(before).empty());
   const auto odd = differences_between_nodes(after);
   ASSERT_EQ(odd.size(), 1);
-  EXPECT_EQ(odd[0].variants.back().hosts, std::vector<std::string>{"b"});
+  EXPECT_EQ(odd.at("gpu_driver").back().hosts, std::vector<std::string>{"b"});
   const auto changes = changes_between_runs(before, after);
   ASSERT_EQ(changes.size(), 1);
   EXPECT_EQ(changes[0].after, "550 on a, c; 535 on b");
