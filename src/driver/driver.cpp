@@ -20,6 +20,7 @@
 #include "launch/targets.h"
 #include "race/settings/config.h"
 #include "report/history/database.h"
+#include "report/html/pages.h"
 #include "report/views.h"
 
 namespace paceline::driver {
@@ -156,7 +157,10 @@ Finished Run::finish(const Options& options) {
     finished.result = engine::make_result(state(), shown_);
     if (!finished.result.finished && !options.resume_command.empty())
       finished.result.commands = {resume_command};
-    report::write_reports(state(), finished.result, folder(), identity().directory);
+    report::write_text_reports(state(), finished.result, folder());
+    const fs::path page = folder() / engine::kPageFile;
+    write_page(report::html::run_page({state(), finished.result, folder(), page, identity().directory}),
+               page);
     if (has_table) display->say("The report is " + (shown_ / engine::kPageFile).string());
   } catch (const std::exception& error) {
     throw RunError(

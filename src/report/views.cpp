@@ -16,7 +16,6 @@
 #include "engine/verdicts/advice.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/metric.h"
-#include "report/html/pages.h"
 
 namespace paceline::report {
 namespace {
@@ -263,13 +262,6 @@ void write_text_reports(const engine::RunState& state, const Result& result, con
     const Experiment best = with_only(state.experiment(), state.case_at(*result.best));
     write_file_atomically(folder / engine::kBestFile, to_yaml(to_value(best)));
   }
-}
-
-void write_reports(const engine::RunState& state, const Result& result, const fs::path& folder,
-                   const fs::path& directory) {
-  write_text_reports(state, result, folder);
-  const fs::path file = folder / engine::kPageFile;
-  html::write_page(html::run_page({state, result, folder, file, directory}), file);
 }
 
 }  // namespace paceline::report

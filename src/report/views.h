@@ -39,9 +39,6 @@ std::vector<Evidence> evidence_of(const engine::CaseResult& each);
 /// What a run prints at its end.
 std::string terminal_view(const engine::Result& result, const fs::path& folder);
 
-/// Rebuilds the files at the top of a run's folder. `directory` is where the run was started.
-void write_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder,
-                   const fs::path& directory = {});
 /// Rebuilds the files at the top of a run's folder, except report.html.
 void write_text_reports(const engine::RunState& state, const engine::Result& result, const fs::path& folder);
 

@@ -281,7 +281,11 @@ class Packer {
     if (file.extension() == ".json") {
       try {
         const int before = counts.secrets;
-        const Value kept = redactor_.without_variables(parse_json(text, file), counts);
+        const Value kept = parse_json(text, file).walk([&](const std::string& key, Value& /*value*/) {
+          if (key.empty() || !redactor_.matches_glob(key)) return Walk::kInto;
+          ++counts.secrets;
+          return Walk::kDrop;
+        });
         if (counts.secrets != before) text = to_pretty_json(kept);
       } catch (const InputError&) {
         // Not whole JSON, so masking alone applies.

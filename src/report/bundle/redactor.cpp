@@ -277,14 +277,6 @@ std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) 
   return replace_matches(version_6, result, replacer(AF_INET6, "IPV6"));
 }
 
-Value Redactor::without_variables(Value document, RedactionCounts& counts) const {
-  return document.walk([&](const std::string& key, Value& /*value*/) {
-    if (key.empty() || !matches_glob(key)) return Walk::kInto;
-    ++counts.secrets;
-    return Walk::kDrop;
-  });
-}
-
 std::string redacted(const std::string& text) {
   Redactor redactor({});
   redactor.learn(text);

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/secrets.h"
-#include "base/value.h"
 
 namespace paceline::report {
 
@@ -47,8 +46,6 @@ class Redactor {
 
   bool has_globs() const { return !rules_.variable_globs.empty(); }
   bool matches_glob(const std::string& name) const;
-  /// Without the keys that the rules' globs match, at any depth.
-  Value without_variables(Value document, RedactionCounts& counts) const;
 
  private:
   std::vector<std::string_view> find_secrets(std::string_view text) const;

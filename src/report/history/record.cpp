@@ -9,11 +9,6 @@
 #include "report/bundle/redactor.h"
 
 namespace paceline::report {
-namespace {
-
-constexpr std::size_t kMostFolderEntries = 2'000'000;
-
-}  // namespace
 
 RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
                       const engine::Result& result, const fs::path& folder) {
@@ -51,6 +46,7 @@ RunRecord make_record(const engine::RunIdentity& identity, const engine::RunStat
 }
 
 std::vector<fs::path> find_runs(const fs::path& folder) {
+  constexpr std::size_t kMostFolderEntries = 2'000'000;
   std::error_code error;
   std::error_code ignored;
   if (fs::exists(folder / engine::kJournalFile, ignored)) return {folder};

@@ -35,13 +35,7 @@ class JobsPage {
 
   void add(const JobInput& input) {
     JobSeen job{input.name};
-    const bool is_traced = add_trace(input, job);
-    std::error_code error;
-    if (!is_traced) {
-      add_logs(logs::find_logs(input.path).files, job);
-    } else if (fs::is_directory(input.path, error)) {
-      add_logs_beside_trace(input.path, job);
-    }
+    if (!add_trace(input, job)) add_logs(logs::find_logs(input.path).files, job);
     jobs_.push_back(std::move(job));
   }
 
@@ -68,6 +62,7 @@ class JobsPage {
  private:
   std::string prefix(const JobSeen& job) const { return count_ == 1 ? "" : job.name + ": "; }
 
+  /// Adds the logs beside the trace too. False when the input holds no trace.
   bool add_trace(const JobInput& input, JobSeen& job) {
     std::error_code error;
     if (input.path == "-" || fs::is_other(input.path, error)) return false;
@@ -90,6 +85,7 @@ class JobsPage {
         traces_.notes.push_back(prefix(job) +
                                 "Its trace was diagnosed but not drawn; give it alone for that.");
       }
+      if (fs::is_directory(input.path, error)) add_logs_beside_trace(input.path, job);
       return true;
     } catch (const trace::NoTrace&) {
       return false;
@@ -104,7 +100,6 @@ class JobsPage {
 
   /// Dumps have no extension, as logs often have none.
   void add_logs_beside_trace(const fs::path& folder, JobSeen& job) {
-    if (job.log) return;
     std::vector<logs::LogFile> files;
     try {
       files = logs::find_logs(folder).files;

@@ -79,8 +79,6 @@ function blockOf(block, place, neighbours) {
       return chartBlock(block, neighbours);
     case "heatMap":
       return heatMapBlock(block);
-    default:
-      return null;
   }
 }
 
