@@ -314,7 +314,10 @@ void apply_workload(const JobSpec& spec, const TrialOutput& output, Outcome& out
     outcome.status = TrialStatus::kPassed;
     outcome.cause = Cause::kNone;
     outcome.detectors.failures.clear();
-    std::ranges::copy(measured.doubts(), std::back_inserter(outcome.notes));
+    // Whoever read the output for a cause of failure has already told of damage to it.
+    for (const std::string& doubt : measured.doubts()) {
+      if (std::ranges::count(outcome.notes, doubt) == 0) outcome.notes.push_back(doubt);
+    }
   } else if (!timed_out) {
     fail_by_pass_rule(outcome.evidence, output, outcome);
   }

@@ -79,6 +79,14 @@ TEST_F(WorkloadRules, ACheckThatCannotBeMadeIsNotPassedInSilence) {
             "the pass rule requires that sped > 1, but a metric that it names has no value");
 }
 
+TEST_F(WorkloadRules, DamageThatIsAlreadyNotedIsNotNotedAgain) {
+  const std::string rule = "pass: {forbid: [{line: ERROR}]}";
+  const std::vector<std::string> printed = {"PK\3\4 an archive\n"};
+  const std::vector<std::string> notes = judge(rule, printed).notes;
+  ASSERT_EQ(notes.size(), 1U);
+  EXPECT_EQ(judge(rule, printed, {.notes = notes}).notes, notes);
+}
+
 TEST_F(WorkloadRules, AnEarlierValueDoesNotStandInForALastOneThatIsNan) {
   const std::string rule = "metrics: {t: {pattern: 't (\\S+)', reduce: last}}";
   const Outcome ended_badly = judge(rule, {"t 5\nt nan\n"});
