@@ -10,9 +10,10 @@ namespace {
 // Sums of probabilities that equal the level exactly, such as 1/20, must not miss it by rounding.
 constexpr double kRoundingSlack = 1 + 1e-9;
 
-/// The chance of exactly `count.events` events, when each trial has the chance `rate`, which is below 1.
+/// The chance of exactly `count.events` events, when each trial has the chance `rate`.
 double binomial_chance(Count count, double rate) {
   const auto [events, trials] = count;
+  if (rate >= 1) return events == trials ? 1 : 0;
   return std::exp(log_choose(trials, events) + events * std::log(rate) +
                   (trials - events) * std::log1p(-rate));
 }
@@ -21,11 +22,7 @@ double power_to_show_cure(int trials, double rate, double alpha) {
   double missed = 0;
   for (int failures = 0; failures <= trials; ++failures) {
     if (p_fewer({0, trials}, {failures, trials}) <= alpha * kRoundingSlack) break;
-    if (rate >= 1) {
-      missed = failures == trials ? 1 : 0;
-    } else {
-      missed += binomial_chance({failures, trials}, rate);
-    }
+    missed += binomial_chance({failures, trials}, rate);
   }
   return 1 - missed;
 }

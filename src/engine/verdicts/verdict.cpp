@@ -79,19 +79,12 @@ Judgement judge_goal(const Goal& goal, std::optional<stats::Estimate> ratio,
   return judgement;
 }
 
-/// A case's outcomes and the baseline's, from the rounds that both were in: outside them, drift could pass
-/// for an effect.
-struct Sides {
-  std::vector<const Outcome*> own;
-  std::vector<const Outcome*> baseline;
-};
-
-Sides shared_rounds(const RunState& state, std::size_t index) {
-  Sides sides{state.outcomes(index), state.outcomes(state.experiment().baseline)};
-  const std::size_t rounds = std::min(sides.own.size(), sides.baseline.size());
-  sides.own.resize(rounds);
-  sides.baseline.resize(rounds);
-  return sides;
+/// A case's outcomes from the rounds that the `other` was in too: outside them, drift could pass for an
+/// effect.
+std::vector<const Outcome*> outcomes_beside(const RunState& state, std::size_t index, std::size_t other) {
+  std::vector<const Outcome*> outcomes = state.outcomes(index);
+  outcomes.resize(std::min(outcomes.size(), state.outcomes(other).size()));
+  return outcomes;
 }
 
 stats::Count failures_among(const std::vector<const Outcome*>& outcomes, bool with_doubtful_errors) {
@@ -105,19 +98,13 @@ stats::Count failures_among(const std::vector<const Outcome*>& outcomes, bool wi
   return count;
 }
 
-std::vector<Judgement> judge_fixed_goal(const RunState& state) {
+Judgement judge_fixed_goal(const RunState& state, std::size_t index) {
   const Experiment& experiment = state.experiment();
-
-  std::vector<Judgement> judgements;
-  for (std::size_t index = 0; index < state.case_count(); ++index) {
-    const Sides sides = shared_rounds(state, index);
-    const auto values = metric_values(sides.own, experiment.goal()->metric);
-    const auto reference = metric_values(sides.baseline, experiment.goal()->metric);
-    judgements.push_back(judge_goal(
-        *experiment.goal(), stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment)),
-        values, reference, state.counts(index).trials()));
-  }
-  return judgements;
+  const Goal& goal = *experiment.goal();
+  const auto values = metric_values(outcomes_beside(state, index, experiment.baseline), goal.metric);
+  const auto reference = metric_values(outcomes_beside(state, experiment.baseline, index), goal.metric);
+  const auto ratio = stats::ratio_estimate(values, reference, kAlpha / comparisons(experiment));
+  return judge_goal(goal, ratio, values, reference, state.counts(index).trials());
 }
 
 std::vector<Judgement> judge_fixed_rates(const RunState& state) {
@@ -129,10 +116,10 @@ std::vector<Judgement> judge_fixed_rates(const RunState& state) {
   for (std::size_t index = 0; index < state.case_count(); ++index) {
     if (index == experiment.baseline) continue;
     others.push_back(index);
-    const Sides sides = shared_rounds(state, index);
-    const stats::Count usual = failures_among(sides.baseline, false);
-    p_better.push_back(stats::p_fewer(failures_among(sides.own, true), usual));
-    p_worse.push_back(stats::p_fewer(usual, failures_among(sides.own, false)));
+    const auto own = outcomes_beside(state, index, experiment.baseline);
+    const stats::Count usual = failures_among(outcomes_beside(state, experiment.baseline, index), false);
+    p_better.push_back(stats::p_fewer(failures_among(own, true), usual));
+    p_worse.push_back(stats::p_fewer(usual, failures_among(own, false)));
   }
   const std::vector<bool> better = stats::holm_rejections(p_better);
   const std::vector<bool> worse = stats::holm_rejections(p_worse);
@@ -256,11 +243,12 @@ Judgement judge_sequentially(const RunState& state, std::size_t case_index) {
 std::vector<Judgement> judge_cases(const RunState& state) {
   const Experiment& experiment = state.experiment();
   std::vector<Judgement> judgements;
-  if (stops_early(experiment)) {
+  if (stops_early(experiment) || experiment.goal()) {
+    const auto judge = stops_early(experiment) ? judge_sequentially : judge_fixed_goal;
     for (std::size_t index = 0; index < state.case_count(); ++index)
-      judgements.push_back(judge_sequentially(state, index));
+      judgements.push_back(judge(state, index));
   } else {
-    judgements = experiment.goal() ? judge_fixed_goal(state) : judge_fixed_rates(state);
+    judgements = judge_fixed_rates(state);
   }
   judgements[experiment.baseline] = {Verdict::kBaseline};
   return judgements;
