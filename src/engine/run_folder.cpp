@@ -94,16 +94,10 @@ void refuse_to_overwrite(const fs::path& folder) {
 }
 
 void set_aside_earlier_attempt(const fs::path& folder) {
-  std::vector<fs::path> leftovers;
-  int attempts = 0;
   std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
-    if (entry.path().filename().string().starts_with(kAttemptPrefix)) {
-      ++attempts;
-    } else {
-      leftovers.push_back(entry.path());
-    }
-  }
+  std::vector<fs::path> leftovers(fs::directory_iterator(folder, absent), {});
+  const std::size_t attempts = std::erase_if(
+      leftovers, [](const fs::path& path) { return path.filename().string().starts_with(kAttemptPrefix); });
   if (leftovers.empty()) return;
   // The job goes first: without it, a resumed run does not try to judge what is still here.
   std::ranges::partition(leftovers, [](const fs::path& path) { return path.filename() == kJobFile; });

@@ -63,7 +63,10 @@ bool is_name_character(char c) {
 class Parser {
  public:
   Parser(std::string_view text, std::vector<std::string> names, std::vector<std::string> tables)
-      : rest_(trim(text)), names_(std::move(names)), tables_(std::move(tables)) {}
+      : rest_(trim(text)), names_(std::move(names)), tables_(std::move(tables)) {
+    if (text.size() > Expression::kLongest)
+      throw InputError("longer than the limit of " + std::to_string(Expression::kLongest) + " characters");
+  }
 
   Node parse() {
     Node node = conditional();
@@ -282,16 +285,10 @@ Node naming_faults(Node node, std::string about) {
   };
 }
 
-void check_length(const std::string& text) {
-  if (text.size() > Expression::kLongest)
-    throw InputError("longer than the limit of " + std::to_string(Expression::kLongest) + " characters");
-}
-
 }  // namespace
 
 Expression::Expression(const std::string& text, const std::vector<std::string>& names,
                        const std::vector<std::string>& tables) {
-  check_length(text);
   Parser parser(text, names, tables);
   root_ = parser.parse();
   mentioned_ = std::move(parser.mentioned);
@@ -299,7 +296,6 @@ Expression::Expression(const std::string& text, const std::vector<std::string>& 
 
 std::vector<Expression> Expression::conjuncts(const std::string& text,
                                               const std::vector<std::string>& names) {
-  check_length(text);
   std::vector<Expression> parts;
   for (auto& [node, mentioned] : Parser(text, names, {}).conjuncts()) {
     Expression& part = parts.emplace_back("True", names, std::vector<std::string>{});

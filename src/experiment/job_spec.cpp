@@ -97,12 +97,6 @@ void read_image(const Field& map, JobSpec& spec) {
   });
 }
 
-void read_profiling(const Field& map, JobSpec& spec) {
-  read_key(map, "trace", &JobSpec::trace, spec, read_trace_settings);
-  read_key(map, "tools", &JobSpec::tools, spec, read_tools);
-  if (std::erase_if(spec.tools, is_tracer) > 0 && !spec.trace) spec.trace = TraceSettings{};
-}
-
 Value ranks_value(const Ranks& ranks, Ranks::Rule rule) {
   return ranks.rule == rule ? Value(ranks.count) : Value();
 }
@@ -178,7 +172,9 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_key(map, "timeout", &JobSpec::timeout, spec, &Field::duration);
   read_key(map, "hang_timeout", &JobSpec::hang_timeout, spec, &Field::duration);
   read_key(map, "stop_grace", &JobSpec::stop_grace, spec, &Field::duration);
-  read_profiling(map, spec);
+  read_key(map, "trace", &JobSpec::trace, spec, read_trace_settings);
+  read_key(map, "tools", &JobSpec::tools, spec, read_tools);
+  if (std::erase_if(spec.tools, is_tracer) > 0 && !spec.trace) spec.trace = TraceSettings{};
   read_key(map, "logs", &JobSpec::logs, spec, read_log_settings);
   read_key(map, "detectors", &JobSpec::detectors, spec, read_detector_settings);
   read_key(map, "pass", &JobSpec::pass, spec, read_pass_rule);

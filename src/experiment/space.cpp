@@ -69,7 +69,10 @@ Space::Space(const std::vector<Case>& cases, const Search& search) {
     take_cases(cases);
     return;
   }
-  take_axes(cases, search);
+  if (cases.size() > 1) dimensions_.push_back(dimension_of_names(cases));
+  for (const Axis& axis : search.axes) dimensions_.push_back(dimension_of(axis.name, axis.values));
+  kinds_ = mapped(search.axes, &Axis::kind);
+  for (const Case& each : cases) fixed_params_.push_back(Value(each.job.params).set("nodes", each.job.nodes));
   read_conditions(search.where);
   std::vector<Point> found;
   if (walk([](std::size_t) { return 0; }, kMostListed + 1, found)) listed_ = std::move(found);
@@ -98,15 +101,6 @@ void Space::take_cases(const std::vector<Case>& cases) {
   if (!dimensions_.empty() && std::set(listed_->begin(), listed_->end()).size() == cases.size()) return;
   dimensions_.push_back(dimension_of_names(cases));
   for (int level = 0; Point & point : *listed_) point.push_back(level++);
-}
-
-void Space::take_axes(const std::vector<Case>& cases, const Search& search) {
-  if (cases.size() > 1) dimensions_.push_back(dimension_of_names(cases));
-  for (const Case& each : cases) fixed_params_.push_back(Value(each.job.params).set("nodes", each.job.nodes));
-  for (const Axis& axis : search.axes) {
-    dimensions_.push_back(dimension_of(axis.name, axis.values));
-    kinds_.push_back(axis.kind);
-  }
 }
 
 void Space::read_conditions(const std::vector<std::string>& where) {

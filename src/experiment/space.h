@@ -47,7 +47,6 @@ class Space {
   bool walk(const std::function<std::size_t(std::size_t)>& first_level, std::size_t wanted,
             std::vector<Point>& found) const;
   void take_cases(const std::vector<Case>& cases);
-  void take_axes(const std::vector<Case>& cases, const Search& search);
   void read_conditions(const std::vector<std::string>& where);
   /// Binds dimension `depth` to its value `level` in `names`, and tests the conditions that need no later
   /// one.

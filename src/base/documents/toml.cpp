@@ -40,11 +40,9 @@ Value convert_table(const toml::table& table, const std::string& file, std::size
     const toml::source_position& start = member.first->source().begin;
     return std::pair(start.line, start.column);
   });
-  Value::Map entries;
-  entries.reserve(members.size());
-  for (const auto& [key, child] : members)
-    entries.push_back({std::string(key->str()), convert(*child, file, depth + 1)});
-  return Value::map(std::move(entries));
+  return Value::map(mapped(members, [&](const auto& member) {
+    return Value::Entry{std::string(member.first->str()), convert(*member.second, file, depth + 1)};
+  }));
 }
 
 Value convert(const toml::node& node, const std::string& file, std::size_t depth) {
