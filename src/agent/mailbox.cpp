@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/process.h"

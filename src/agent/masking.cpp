@@ -1,6 +1,5 @@
 #include "agent/masking.h"
 
-#include "agent/node/system_files.h"
 #include "job/secrets.h"
 
 namespace paceline::agent {

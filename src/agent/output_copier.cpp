@@ -4,28 +4,16 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 
 #include "base/errors.h"
+#include "base/process.h"
 #include "base/units.h"
 
 namespace paceline::agent {
-namespace {
-
-/// Raises the limit on open files. Ranks inherit it, so that is done only when hundreds of them need it.
-void allow_descriptors(std::size_t count) {
-  constexpr rlim_t kForOtherUses = 64;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= count + kForOtherUses) return;
-  limit.rlim_cur = std::min(limit.rlim_max, 2 * (count + kForOtherUses));
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-}  // namespace
 
 OutputCopier::OutputCopier(Masks secrets)
     : secrets_(std::move(secrets)), events_(epoll_create1(EPOLL_CLOEXEC)) {

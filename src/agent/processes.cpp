@@ -5,10 +5,10 @@
 
 #include <map>
 
-#include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "job/job.h"
+#include "trace/live/process_file.h"
 
 namespace paceline::agent {
 namespace {
@@ -31,10 +31,7 @@ std::string process_file(pid_t pid, const char* name) {
 std::vector<pid_t> descendants(pid_t root) {
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : all_processes()) {
-    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
-    const std::string stat = process_file(pid, "stat");
-    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() > 2) children.emplace(parse_integer(fields[2]).value_or(0), pid);
+    if (const auto usage = trace::native::usage_of(pid)) children.emplace(usage->parent, pid);
   }
   std::vector<pid_t> found = {root};
   for (std::size_t i = 0; i < found.size(); ++i) {

@@ -88,6 +88,33 @@ std::string read_file_end(const fs::path& path, std::size_t count) {
   return end;
 }
 
+std::string read_system_file(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string content;
+  std::array<char, 8192> buffer;
+  while (file.is_open()) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count <= 0) break;
+    content.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return content;
+}
+
+std::vector<fs::path> folder_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+    entries.push_back(entry->path());
+  std::ranges::sort(entries);
+  return entries;
+}
+
+std::uintmax_t size_or_zero(const fs::path& file) {
+  std::error_code absent;
+  const std::uintmax_t size = fs::file_size(file, absent);
+  return absent ? 0 : size;
+}
+
 void write_file_atomically(const fs::path& path, std::string_view content) {
   // A rename would replace /dev/stdout or a pipe with a plain file.
   std::error_code absent;

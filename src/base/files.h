@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 // This header reads and writes files and pipes, with errors that name them.
 namespace paceline {
@@ -56,6 +57,12 @@ std::string read_file(const fs::path& path, std::size_t limit = 256 * kMebibyte)
 std::string read_file_start(const fs::path& path, std::size_t count);
 /// The last `count` bytes of a regular file; nothing when it is missing.
 std::string read_file_end(const fs::path& path, std::size_t count);
+
+/// Files under /proc, /sys and /dev come and go, so one that cannot be read is simply empty.
+std::string read_system_file(const fs::path& path);
+/// The paths in a folder, sorted. Empty when it cannot be listed.
+std::vector<fs::path> folder_entries(const fs::path& folder);
+std::uintmax_t size_or_zero(const fs::path& file);
 
 /// Readers see the old content or the new, never a part, whenever the writer dies.
 void write_file_atomically(const fs::path& path, std::string_view content);

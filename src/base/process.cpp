@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -199,6 +200,14 @@ Captured run_captured(SpawnRequest request, double limit_seconds) {
   }
   captured.status = wait_for(child);
   return captured;
+}
+
+void allow_descriptors(std::size_t count) {
+  constexpr rlim_t kForOtherUses = 64;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= count + kForOtherUses) return;
+  limit.rlim_cur = std::min(limit.rlim_max, 2 * (count + kForOtherUses));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 fs::path installed_file(const std::string& name) {

@@ -66,7 +66,13 @@ struct Captured {
 /// Runs a program with no input, in a session of its own, which is killed at the time limit.
 Captured run_captured(SpawnRequest request, double limit_seconds);
 
-std::optional<fs::path> find_program(const std::string& name, const std::string& search_path);
+std::optional<fs::path> find_program(
+    const std::string& name,
+    const std::string& search_path = environment_variable("PATH").value_or("/usr/bin:/bin"));
+
+/// Raises the limit on open files as far as it may. Children inherit it, so that is done only when `count`
+/// descriptors would not fit.
+void allow_descriptors(std::size_t count);
 
 /// One of Paceline's helper programs or libraries, from libexec/paceline beside the running program's
 /// folder. Throws RunError when it is missing.

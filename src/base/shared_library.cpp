@@ -14,17 +14,9 @@ namespace {
 constexpr double kPythonSeconds = 30;
 constexpr int kMostDependencies = 16;
 
-std::vector<fs::path> sorted_entries(const fs::path& folder) {
-  std::error_code absent;
-  std::vector<fs::path> entries(fs::directory_iterator(folder, absent), {});
-  std::ranges::sort(entries);
-  return entries;
-}
-
 /// Python is asked, since virtual environments, conda and pyenv each have their own rules.
 std::vector<fs::path> module_folders() {
-  const std::string path = environment_variable("PATH").value_or("/usr/bin:/bin");
-  if (!find_program("python3", path)) return {};
+  if (!find_program("python3")) return {};
   const Captured answer = run_captured(
       {.arguments = {"python3", "-c", "import sys; print(*sys.path, sep='\\n')"}, .dies_with_parent = true},
       kPythonSeconds);
@@ -40,8 +32,8 @@ std::vector<fs::path> module_folders() {
 std::vector<fs::path> find_wheel_folders() {
   std::vector<fs::path> folders;
   for (const fs::path& modules : module_folders()) {
-    for (const fs::path& part : sorted_entries(modules / "nvidia")) folders.push_back(part / "lib");
-    for (const fs::path& package : sorted_entries(modules)) {
+    for (const fs::path& part : folder_entries(modules / "nvidia")) folders.push_back(part / "lib");
+    for (const fs::path& package : folder_entries(modules)) {
       if (package.filename().string().starts_with("_rocm_sdk_")) folders.push_back(package / "lib");
     }
     folders.push_back(modules / "torch/lib");

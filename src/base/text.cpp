@@ -83,6 +83,13 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
+std::string_view labelled_value(std::string_view text, std::string_view label) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.starts_with(label)) return trim(line.substr(label.size()));
+  }
+  return {};
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string result;
   for (std::size_t i = 0; i < parts.size(); ++i) {

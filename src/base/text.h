@@ -19,6 +19,8 @@ bool is_among(std::string_view word, std::string_view words);
 
 /// Keeps empty pieces. The pieces point into `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
+/// The rest of the first line that starts with `label`, trimmed.
+std::string_view labelled_value(std::string_view text, std::string_view label);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
 /// The whole text must be the number.

@@ -103,7 +103,7 @@ class Display : public engine::Observer {
     const Masks masks = masks_of(state.experiment().secrets);
     std::set<std::pair<fs::file_time_type, fs::path>> files;
     std::error_code gone;
-    for (const fs::path& file : fs::directory_iterator(folder_ / engine::trial_folder(state, trial), gone)) {
+    for (const fs::path& file : folder_entries(folder_ / engine::trial_folder(state, trial))) {
       if (file.extension() == ".out" || file.extension() == ".err")
         files.emplace(fs::last_write_time(file, gone), file);
     }

@@ -250,9 +250,9 @@ void find_files(const fs::path& folder, fs::path::iterator part, const fs::path&
     if (fs::is_regular_file(folder, absent)) found.push_back({{folder}});
     return;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
-    if (fnmatch(part->c_str(), entry.path().filename().c_str(), 0) == 0)
-      find_files(entry.path(), std::next(part), glob, found);
+  for (const fs::path& entry : folder_entries(folder)) {
+    if (fnmatch(part->c_str(), entry.filename().c_str(), 0) == 0)
+      find_files(entry, std::next(part), glob, found);
   }
 }
 

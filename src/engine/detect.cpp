@@ -27,9 +27,8 @@ const char* exit_detector(const ExitStatus& status) {
 }
 
 bool has_core_file(const fs::path& folder) {
-  std::error_code ignored;
-  return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const fs::directory_entry& entry) {
-    const std::string name = entry.path().filename();
+  return std::ranges::any_of(folder_entries(folder), [](const fs::path& path) {
+    const std::string name = path.filename();
     return name == "core" ||
            (name.starts_with("core.") && !name.ends_with(".out") && !name.ends_with(".err"));
   });

@@ -10,7 +10,6 @@
 #include <numeric>
 #include <set>
 
-#include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -149,7 +148,7 @@ std::vector<fs::path> node_tables(const PerformanceRule& rule, const fs::path& f
 fs::path fresh_file(const fs::path& pattern, const fs::path& trial_folder) {
   // The job's file tells when the trial began by the file server's clock, which need not be ours.
   const fs::file_time_type began = fs::last_write_time(trial_folder / kJobFile);
-  for (const fs::path& file : agent::folder_entries(pattern.parent_path())) {
+  for (const fs::path& file : folder_entries(pattern.parent_path())) {
     std::error_code gone;
     const bool fits = file == pattern || fnmatch(pattern.filename().c_str(), file.filename().c_str(), 0) == 0;
     if (fits && fs::is_regular_file(file, gone) && fs::last_write_time(file, gone) > began) return file;

@@ -94,8 +94,7 @@ void refuse_to_overwrite(const fs::path& folder) {
 }
 
 void set_aside_earlier_attempt(const fs::path& folder) {
-  std::error_code absent;
-  std::vector<fs::path> leftovers(fs::directory_iterator(folder, absent), {});
+  std::vector<fs::path> leftovers = folder_entries(folder);
   const std::size_t attempts = std::erase_if(
       leftovers, [](const fs::path& path) { return path.filename().string().starts_with(kAttemptPrefix); });
   if (leftovers.empty()) return;

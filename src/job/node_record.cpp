@@ -91,12 +91,11 @@ NodeRecord read_node_record_file(const fs::path& path) {
 
 std::vector<NodeRecord> read_node_records(const fs::path& trial_folder) {
   std::vector<NodeRecord> records;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(trial_folder, ignored)) {
-    const std::string name = entry.path().filename();
+  for (const fs::path& path : folder_entries(trial_folder)) {
+    const std::string name = path.filename();
     if (!name.starts_with("node-") || !name.ends_with(".json")) continue;
     if (name.find_first_not_of("0123456789", name.find('-') + 1) != name.find('.')) continue;
-    records.push_back(read_node_record_file(entry.path()));
+    records.push_back(read_node_record_file(path));
   }
   std::ranges::sort(records, {}, &NodeRecord::node);
   return records;

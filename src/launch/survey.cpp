@@ -8,7 +8,6 @@
 
 #include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
-#include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/gpu_libraries.h"
 #include "base/process.h"
@@ -24,15 +23,11 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-std::optional<fs::path> on_path(const std::string& program) {
-  return find_program(program, environment_variable("PATH").value_or("/usr/bin:/bin"));
-}
-
 /// The capability is available when one of `programs` is on the PATH.
 Capability program_capability(const char* group, const char* name, const Words& programs,
                               const std::string& use) {
   for (const std::string& program : programs) {
-    if (const auto path = on_path(program)) return {group, name, true, *path};
+    if (const auto path = find_program(program)) return {group, name, true, *path};
   }
   return {group, name, false, "no " + join(programs, " or ") + " on the PATH; for " + use};
 }
@@ -92,9 +87,9 @@ Capability gpu_capability() {
 
 Capability rdma_capability() {
   Words active;
-  const std::vector<fs::path> cards = agent::folder_entries("/sys/class/infiniband");
+  const std::vector<fs::path> cards = folder_entries("/sys/class/infiniband");
   for (const fs::path& card : cards) {
-    if (agent::read_system_file(card / "ports/1/state").find("ACTIVE") != std::string::npos)
+    if (read_system_file(card / "ports/1/state").find("ACTIVE") != std::string::npos)
       active.push_back(card.filename());
   }
   if (!active.empty()) return {"hardware", "rdma", true, join(active, ", ")};
@@ -123,7 +118,7 @@ Capability shared_memory_capability() {
 
 Capability perf_capability() {
   Capability item = program_capability("profilers", "perf", {"perf"}, "`tools: [perf]`");
-  const auto level = parse_integer(trim(agent::read_system_file("/proc/sys/kernel/perf_event_paranoid")));
+  const auto level = parse_integer(trim(read_system_file("/proc/sys/kernel/perf_event_paranoid")));
   if (item.available && geteuid() != 0 && level > 2)
     return {item.group, item.name, false, "installed, but kernel.perf_event_paranoid is above 2"};
   return item;
@@ -147,7 +142,7 @@ void add_launchers(std::vector<Capability>& found) {
 
 /// A missing client counts as one that fails.
 Captured ask_slurm(std::vector<std::string> words, double seconds) {
-  if (!on_path(words[0])) return {.status = {.code = 127}};
+  if (!find_program(words[0])) return {.status = {.code = 127}};
   return run_captured({.arguments = std::move(words)}, seconds);
 }
 

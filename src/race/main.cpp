@@ -1,26 +1,18 @@
 // paceline-race CONFIG_JSON [--json]: one rank. It is apart from `paceline` because it links Gloo.
 
-#include <sys/resource.h>
-
+#include <climits>
 #include <csignal>
 #include <cstdio>
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/process.h"
 #include "base/unicode.h"
 #include "race/report.h"
 #include "race/session.h"
 
 namespace paceline::race {
 namespace {
-
-/// Gloo keeps two descriptors for each peer, and so does rank 0's store.
-void allow_many_sockets() {
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-}
 
 void publish(const WorkloadReport& report, bool json) {
   const std::string document = to_json(to_value(report)) + "\n";
@@ -40,7 +32,8 @@ int run(const std::vector<std::string>& arguments) {
   const Config config = read_config(Field(settings, "the race config"));
   // A lost peer is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
-  allow_many_sockets();
+  // Gloo keeps two descriptors for each peer, and so does rank 0's store.
+  allow_descriptors(INT_MAX);
   return run_rank(
       config, current_environment(),
       {.publish = [&](const WorkloadReport& report) { publish(report, json); },

@@ -14,7 +14,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recorder/layout.h"
-#include "trace/live/live.h"
 #include "trace/live/process_file.h"
 
 namespace paceline::trace::telemetry {
@@ -30,16 +29,14 @@ bool wrote(int pid, const recorder::Header& header) {
   struct stat space{};
   const bool visible = stat(("/proc/" + std::to_string(pid) + "/ns/pid").c_str(), &space) == 0;
   if (visible && header.pid_namespace != 0 && space.st_ino != header.pid_namespace) return false;
-  const std::string status = native::proc_text(std::to_string(pid) + "/status");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with("NSpid:")) return parse_integer(split(line, '\t').back()) == header.pid;
-  }
-  return pid == header.pid;
+  const std::string status = read_system_file("/proc/" + std::to_string(pid) + "/status");
+  const std::string_view ids = labelled_value(status, "NSpid:");
+  return ids.empty() ? pid == header.pid : parse_integer(split(ids, '\t').back()) == header.pid;
 }
 
 std::optional<int> find_writer(const recorder::Header& header) {
   if (wrote(header.pid, header)) return header.pid;
-  for (const fs::path& entry : entries_in("/proc")) {
+  for (const fs::path& entry : folder_entries("/proc")) {
     const auto pid = parse_integer(entry.filename().string());
     if (pid && wrote(static_cast<int>(*pid), header)) return static_cast<int>(*pid);
   }
@@ -100,7 +97,7 @@ void GpuSampler::sample_device(int device, Round& round, Lacking& lacking) {
 }
 
 void RankSampler::look_for_ranks() {
-  for (const fs::path& file : entries_in(folder_)) {
+  for (const fs::path& file : folder_entries(folder_)) {
     const std::string name = file.filename().string();
     if (!name.ends_with(recorder::kFileExtension) || examined_.contains(name)) continue;
     const std::string host = host_in(name);

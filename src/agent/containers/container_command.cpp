@@ -10,7 +10,6 @@
 
 #include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
-#include "agent/node/system_files.h"
 #include "base/errors.h"
 #include "base/text.h"
 
@@ -241,7 +240,7 @@ ContainerRuntime find_runtime(Runtime wanted) {
                                                {Runtime::kApptainer, "singularity"}};
   for (ContainerRuntime runtime : known) {
     if (wanted != Runtime::kAuto && wanted != runtime.kind) continue;
-    const auto path = find_program(runtime.program, environment_variable("PATH").value_or("/usr/bin:/bin"));
+    const auto path = find_program(runtime.program);
     if (!path) continue;
     // Some systems call Podman docker.
     const bool is_podman =

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <numeric>
 
-#include "agent/node/system_files.h"
 #include "base/secrets.h"
 #include "base/text.h"
 

@@ -47,8 +47,7 @@ void check_csv_path(const std::string& path, const Arguments& arguments) {
       throw InputError("--json and `--csv -` both write to standard output; name a file");
     return;
   }
-  std::error_code error;
-  if (!fs::is_regular_file(path, error) || fs::file_size(path, error) == 0) return;
+  if (size_or_zero(path) == 0) return;
   if (read_file_start(path, logs::kCsvHeader.size()) != logs::kCsvHeader) {
     throw InputError(path + ": exists and is not a series that --csv wrote; name another file, or remove it");
   }

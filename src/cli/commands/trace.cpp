@@ -135,7 +135,7 @@ int run_trace(const Arguments& arguments) {
   if (arguments.command.empty())
     throw InputError("give a command after --, such as: paceline trace -- mpirun -n 4 ./app");
   const TraceSettings settings = trace_settings_from(arguments);
-  if (!find_program(arguments.command[0], environment_variable("PATH").value_or("/usr/bin:/bin")))
+  if (!find_program(arguments.command[0]))
     throw RunError("cannot start " + printable(shell_quote(arguments.command[0])) +
                    ": no such program on PATH");
   const std::optional<Task> task = launched_task();

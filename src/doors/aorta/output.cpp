@@ -132,8 +132,7 @@ void rewrite_matrix(const driver::Run& run, const engine::Result& result) {
   root.check_format(1);
   Invocation invocation{.source = root.at("recipe_source").value(), .command = root.at("command").texts()};
   if (const auto path = root.at("recipe_source").find("path")) invocation.source.set("path", path->text());
-  std::error_code absent;
-  invocation.sidecars.assign(fs::directory_iterator(folder / "sidecars", absent), {});
+  invocation.sidecars = folder_entries(folder / "sidecars");
   const fs::path recipe = folder / kResolvedRecipeFile;
   write_matrix(read_recipe(read_document(recipe), recipe, load_registry(invocation.sidecars)), invocation,
                run, result);

@@ -233,14 +233,13 @@ void take_stored_points(ScenarioPlan& plan) {
     std::map<int, TestRun> points;
     const TestRun model = each.runs.front();
     for (TestRun& run : each.runs) points.emplace(run.step, std::move(run));
-    std::error_code absent;
-    for (const fs::directory_entry& entry : fs::directory_iterator(model.out.parent_path(), absent)) {
-      const auto step = parse_integer(entry.path().filename().string());
-      if (!(step > 0) || *step > kMaxTrials || !fs::exists(entry.path() / "test-run.toml")) continue;
-      const Value stored = read_toml(entry.path() / "test-run.toml");
+    for (const fs::path& folder : folder_entries(model.out.parent_path())) {
+      const auto step = parse_integer(folder.filename().string());
+      if (!(step > 0) || *step > kMaxTrials || !fs::exists(folder / "test-run.toml")) continue;
+      const Value stored = read_toml(folder / "test-run.toml");
       TestRun& run = points.emplace(static_cast<int>(*step), model).first->second;
       run.step = static_cast<int>(*step);
-      run.out = entry.path();
+      run.out = folder;
       each.repeats.erase(run.step);
       restore_point(each, stored, run);
     }

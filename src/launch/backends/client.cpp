@@ -20,9 +20,7 @@ constexpr double kLongestAbsence = 600;
 }  // namespace
 
 void require_programs(const std::vector<std::string>& programs, const std::string& target) {
-  const std::string path = environment_variable("PATH").value_or("/usr/bin:/bin");
-  const auto missing =
-      std::ranges::find_if(programs, [&](const auto& name) { return !find_program(name, path); });
+  const auto missing = std::ranges::find_if(programs, [](const auto& name) { return !find_program(name); });
   if (missing != programs.end())
     throw RunError("the target " + target + " needs the program " + *missing + ", which is not on PATH");
 }

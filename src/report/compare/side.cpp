@@ -57,10 +57,9 @@ void refuse_folder_of_runs(const fs::path& path) {
   std::error_code ignored;
   if (fs::exists(path / engine::kTrialsFolder, ignored) && fs::exists(path / engine::kResultFile, ignored))
     throw InputError(path.string() + ": this run has lost its " + engine::kJournalFile);
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
-    if (!fs::exists(entry.path() / engine::kJournalFile, ignored)) continue;
-    throw InputError(path.string() + ": is a folder of runs; name one of them, such as " +
-                     entry.path().string());
+  for (const fs::path& entry : folder_entries(path)) {
+    if (!fs::exists(entry / engine::kJournalFile, ignored)) continue;
+    throw InputError(path.string() + ": is a folder of runs; name one of them, such as " + entry.string());
   }
 }
 

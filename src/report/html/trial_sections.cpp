@@ -48,12 +48,6 @@ const Trial* first_trial(const engine::RunState& state, std::size_t case_index, 
   return nullptr;
 }
 
-std::uintmax_t size_of(const fs::path& file) {
-  std::error_code absent;
-  const std::uintmax_t size = fs::file_size(file, absent);
-  return absent ? 0 : size;
-}
-
 std::string too_large(const ChosenTrial& trial, const char* what, std::uintmax_t bytes) {
   return fmt::format(
       "The {} of {} ({}) would be slow to draw at the end of a run; `paceline report` does it.", what,
@@ -75,7 +69,7 @@ std::optional<fs::path> telling_log(const fs::path& folder, const std::vector<in
     }
   }
   for (const char* ending : {".err", ".out"}) {
-    if (least && size_of(folder / (output + ending)) > 0) return folder / (output + ending);
+    if (least && size_or_zero(folder / (output + ending)) > 0) return folder / (output + ending);
   }
   return std::nullopt;
 }
@@ -170,7 +164,7 @@ void add_trial_logs(Page& page, const RunSource& run, const std::vector<std::siz
       }
       const std::vector<logs::LogFile> files = main_logs(trial.folder);
       std::uintmax_t bytes = 0;
-      for (const logs::LogFile& file : files) bytes += size_of(file.path);
+      for (const logs::LogFile& file : files) bytes += size_or_zero(file.path);
       if (bytes > budget) {
         page.notes.push_back(too_large(trial, "logs", bytes));
         break;

@@ -93,14 +93,6 @@ PartialProgress probe(const fs::path& folder, std::string_view boot_id, std::set
 
 }  // namespace
 
-std::vector<fs::path> entries_in(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
-    entries.push_back(entry->path());
-  return entries;
-}
-
 std::vector<fs::path> files_in(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -114,11 +106,7 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 
 std::uintmax_t bytes_in(const fs::path& folder) {
   std::uintmax_t bytes = 0;
-  for (const fs::path& file : files_in(folder)) {
-    std::error_code vanished;
-    const std::uintmax_t size = fs::file_size(file, vanished);
-    bytes += vanished ? 0 : size;
-  }
+  for (const fs::path& file : files_in(folder)) bytes += size_or_zero(file);
   return bytes;
 }
 

@@ -68,9 +68,6 @@ PartialProgress probe_this_machine(const fs::path& folder, std::set<fs::path>& f
 Value to_value(const PartialProgress& progress);
 PartialProgress partial_progress_from(const Value& value);
 
-/// What lies directly in the folder, in any order. Empty when it cannot be listed.
-std::vector<fs::path> entries_in(const fs::path& folder);
-
 /// All files below the folder, which may be changing or missing.
 std::vector<fs::path> files_in(const fs::path& folder);
 /// The size of those files together.

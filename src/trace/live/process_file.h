@@ -150,14 +150,13 @@ BesideWork beside_work(const recorder::Header& header);
 /// The header alone, unchecked but for its magic number. Nothing while it has not been written.
 std::optional<recorder::Header> peek_header(const fs::path& path);
 
-/// A file below /proc, trimmed. Empty when it cannot be read, as when its process is gone.
-std::string proc_text(const std::string& name);
 /// A boot id tells machines apart, since containers have host names of their own. Empty when unknown.
 const std::string& own_boot_id();
 
 /// ProcessUsage is what /proc/PID/stat says of a process.
 struct ProcessUsage {
   bool is_zombie;
+  int parent;
   std::int64_t cpu_ticks;
   std::uint64_t start_time;
   std::int64_t resident_pages;

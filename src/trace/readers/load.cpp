@@ -8,7 +8,6 @@
 #include "base/documents/byte_source.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "trace/live/live.h"
 #include "trace/readers/flight_recorder/dump.h"
 
 namespace paceline::trace {
@@ -99,7 +98,7 @@ Found find_traces(const fs::path& path) {
 }
 
 std::vector<fs::path> folders_in(const fs::path& path) {
-  std::vector<fs::path> folders = entries_in(path);
+  std::vector<fs::path> folders = folder_entries(path);
   std::error_code vanished;
   std::erase_if(folders, [&](const fs::path& entry) { return !fs::is_directory(entry, vanished); });
   std::ranges::sort(folders, {}, [](const fs::path& folder) {

@@ -183,15 +183,10 @@ Scenario read_scenario(const Field& root, const FindTest& find_test) {
 }
 
 std::vector<fs::path> toml_files_in(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
-    const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (entry.path().extension() == ".toml" && entry.is_regular_file() && !is_hidden)
-      paths.push_back(entry.path());
-  }
-  std::ranges::sort(paths);
-  return paths;
+  return those(folder_entries(folder), [](const fs::path& path) {
+    const bool is_hidden = path.filename().string().starts_with('.');
+    return path.extension() == ".toml" && fs::is_regular_file(path) && !is_hidden;
+  });
 }
 
 FindTest tests_in(const std::optional<fs::path>& folder) {

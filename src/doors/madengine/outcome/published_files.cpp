@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "agent/node/system_files.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -20,7 +19,7 @@ namespace {
 void copy_over(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (fs::is_directory(fs::symlink_status(from, error))) {
-    for (const fs::path& entry : agent::folder_entries(from)) copy_over(entry, to / entry.filename());
+    for (const fs::path& entry : folder_entries(from)) copy_over(entry, to / entry.filename());
   } else if (fs::is_regular_file(from, error)) {
     make_directories(fs::absolute(to).parent_path());
     fs::remove(to, error);
@@ -58,7 +57,7 @@ void copy_node_files(const EndedModel& model, int node, const fs::path& to) {
     if (is_rocprof) give_fixed_names(profiles, own / "files/rocprof_output");
     copy_over(profiles, to / (is_rocprof ? "rocprof_output" : tool + "_output"));
   }
-  for (const fs::path& entry : agent::folder_entries(own / "files")) {
+  for (const fs::path& entry : folder_entries(own / "files")) {
     if (!is_shared_result(to / entry.filename(), record)) copy_over(entry, to / entry.filename());
   }
   const fs::path results = to / fs::path(record.results_file).filename();
@@ -119,7 +118,7 @@ void publish_files(const EndedModel& model, const ModelReport& report) {
   for (int node = 0; node < model.job().nodes; ++node) {
     const fs::path own = model.folder / node_folder_name(node);
     for (const fs::path& folder : {own, own / "files"}) {
-      for (const fs::path& file : agent::folder_entries(folder)) {
+      for (const fs::path& file : folder_entries(folder)) {
         if (file.extension() == ".csv") apply_masks(file, masks_of(model.experiment.secrets));
       }
     }

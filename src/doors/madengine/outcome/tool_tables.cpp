@@ -5,7 +5,6 @@
 #include <fstream>
 #include <set>
 
-#include "agent/node/system_files.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -52,7 +51,7 @@ Samples read_samples(const fs::path& folder, const std::string& host, const Valu
   const bool is_power = sampler["is_power"].boolean();
   const Value::List& devices = sampler["devices"].items();
   Samples samples;
-  for (const fs::path& file : agent::folder_entries(folder)) {
+  for (const fs::path& file : folder_entries(folder)) {
     if (file.extension() != trace::telemetry::kFileExtension) continue;
     std::ifstream stream(file);
     // A sampler that was killed may leave a cut line.

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "agent/node/system_files.h"
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/lists.h"
@@ -266,7 +265,7 @@ std::vector<std::string> matching_dockerfiles(const Value& card, const Value& co
   std::vector<std::string> matching;
   std::vector<std::string> reasons;
   std::vector<std::string> unmarked;
-  for (const fs::path& entry : agent::folder_entries(prefix.has_parent_path() ? prefix.parent_path() : ".")) {
+  for (const fs::path& entry : folder_entries(prefix.has_parent_path() ? prefix.parent_path() : ".")) {
     const std::string name = entry.filename();
     if (!name.starts_with(prefix.filename().string() + ".") || name.ends_with(".dockerignore") ||
         !fs::is_regular_file(entry)) {

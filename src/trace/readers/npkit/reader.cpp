@@ -11,7 +11,6 @@
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
-#include "trace/live/live.h"
 #include "trace/readers/npkit/dump.h"
 
 namespace paceline::trace::npkit {
@@ -128,7 +127,7 @@ const Flavour& likeliest_flavour(const Survey& survey) {
 /// One file means nothing without the clocks beside it, so it stands for its whole dump.
 std::vector<fs::path> whole_dump_in(const fs::path& folder) {
   std::error_code vanished;
-  return those(entries_in(folder), [&](const fs::path& file) {
+  return those(folder_entries(folder), [&](const fs::path& file) {
     return has_dump_name(file) && fs::is_regular_file(file, vanished);
   });
 }

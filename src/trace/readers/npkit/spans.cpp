@@ -95,11 +95,7 @@ class Lanes {
   std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> free_;
 };
 
-std::size_t records_in(const fs::path& path) {
-  std::error_code error;
-  const std::uintmax_t bytes = fs::file_size(path, error);
-  return error ? 0 : bytes / sizeof(Record);
-}
+std::size_t records_in(const fs::path& path) { return size_or_zero(path) / sizeof(Record); }
 
 }  // namespace
 
