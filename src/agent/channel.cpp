@@ -13,6 +13,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/unicode.h"
+#include "job/fields.h"
 #include "trace/live/live.h"
 
 namespace paceline::agent {
@@ -69,8 +70,8 @@ void send_message(int output, const Value& message) { write_all(output, to_json(
 Value to_value(const Assignment& assignment) {
   const Placement& placement = assignment.placement;
   return Value::map({{"job", to_value(assignment.job)},
-                     {"secrets", files_value(assignment.job.secrets)},
-                     {"variables", files_value(assignment.variables)},
+                     {"secrets", map_value(assignment.job.secrets)},
+                     {"variables", map_value(assignment.variables)},
                      {"node", placement.node},
                      {"master_address", placement.master_address},
                      {"hosts", placement.hosts},

@@ -146,4 +146,9 @@ Value parse_json(std::string_view text, const std::string& file, RepeatedKeys re
 std::string to_json(const Value& value) { return dumped(value, -1); }
 std::string to_pretty_json(const Value& value) { return dumped(value, 2) + "\n"; }
 
+void write_json(const fs::path& path, const Value& document) {
+  make_directories(fs::absolute(path).parent_path());
+  write_file_atomically(path, to_pretty_json(document));
+}
+
 }  // namespace paceline

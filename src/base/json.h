@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "base/value.h"
 
 // This header converts between JSON text and a Value.
@@ -16,5 +17,7 @@ Value parse_json(std::string_view text, const std::string& file,
 std::string to_json(const Value& value);
 /// Indented, with a final line end.
 std::string to_pretty_json(const Value& value);
+/// Writes that text atomically, and makes the folders that lead to the file.
+void write_json(const fs::path& path, const Value& document);
 
 }  // namespace paceline

@@ -83,6 +83,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
+std::vector<std::string> comma_items(const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  for (const std::string& value : values) {
+    for (const std::string_view item : split(value, ',')) {
+      if (!trim(item).empty()) items.emplace_back(trim(item));
+    }
+  }
+  return items;
+}
+
 std::string_view labelled_value(std::string_view text, std::string_view label) {
   for (const std::string_view line : split(text, '\n')) {
     if (line.starts_with(label)) return trim(line.substr(label.size()));
@@ -118,6 +128,14 @@ std::string real_text(double number) {
 
 std::string count_of(std::int64_t count, std::string_view noun) {
   return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
+std::string some_names(std::vector<std::string> names, std::string_view separator) {
+  constexpr std::size_t kMostNamed = 4;
+  const std::size_t count = names.size();
+  names.resize(std::min(count, kMostNamed));
+  return join(names, separator) +
+         (count > kMostNamed ? " and " + std::to_string(count - kMostNamed) + " more" : "");
 }
 
 std::string range_list(std::vector<int> numbers) {

@@ -19,6 +19,8 @@ bool is_among(std::string_view word, std::string_view words);
 
 /// Keeps empty pieces. The pieces point into `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
+/// The items of some lists with commas, trimmed, and without the empty ones.
+std::vector<std::string> comma_items(const std::vector<std::string>& values);
 /// The rest of the first line that starts with `label`, trimmed.
 std::string_view labelled_value(std::string_view text, std::string_view label);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
@@ -35,6 +37,8 @@ std::string real_text(double number);
 /// "1 trial", "2 trials"
 std::string count_of(std::int64_t count, std::string_view noun);
 
+/// "a, b, c, d and 3 more"
+std::string some_names(std::vector<std::string> names, std::string_view separator = ", ");
 /// "0-3, 7", from numbers in any order.
 std::string range_list(std::vector<int> numbers);
 

@@ -109,6 +109,12 @@ bool Value::operator==(const Value& other) const {
          items_ == other.items_ && entries_ == other.entries_;
 }
 
+std::vector<std::string> texts_of(const Value& list) { return mapped(list.items(), &Value::text); }
+
+std::vector<int> integers_of(const Value& list) {
+  return mapped(list.items(), [](const Value& item) { return static_cast<int>(item.integer()); });
+}
+
 Value without_empty(Value::Map entries) {
   std::erase_if(entries, [](const Value::Entry& entry) {
     const Value& value = entry.value;

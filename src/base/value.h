@@ -106,6 +106,10 @@ struct Value::Entry {
   bool operator==(const Entry&) const = default;
 };
 
+/// These two give the items of a list, without checking their types.
+std::vector<std::string> texts_of(const Value& list);
+std::vector<int> integers_of(const Value& list);
+
 /// Makes a map without the entries that are null, or an empty text, list or map.
 Value without_empty(Value::Map entries);
 

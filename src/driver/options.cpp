@@ -48,16 +48,6 @@ std::optional<Container::Runtime> chosen_runtime(const Arguments& arguments) {
   return static_cast<Container::Runtime>(found - runtime_names().begin());
 }
 
-std::vector<std::string> comma_items(const std::vector<std::string>& values) {
-  std::vector<std::string> items;
-  for (const std::string& value : values) {
-    for (const std::string_view item : split(value, ',')) {
-      if (!trim(item).empty()) items.emplace_back(trim(item));
-    }
-  }
-  return items;
-}
-
 void warn(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) fmt::print(stderr, "Warning: {}\n", printable(warning));
 }

@@ -20,9 +20,6 @@ Command mitigations_command();
 /// Returns the container runtime that --runtime names.
 std::optional<Container::Runtime> chosen_runtime(const Arguments& arguments);
 
-/// Returns the items of an option that repeats and takes lists with commas.
-std::vector<std::string> comma_items(const std::vector<std::string>& values);
-
 /// Prints each warning on standard error.
 void warn(const std::vector<std::string>& warnings);
 

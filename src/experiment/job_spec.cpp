@@ -203,7 +203,7 @@ Value job_keys_value(const JobSpec& spec) {
        {"tools", unless_empty(list_value(spec.tools))},
        {"before", unless_empty(to_value(spec.before))},
        {"after", unless_empty(to_value(spec.after))},
-       {"files", unless_empty(files_value(spec.files))},
+       {"files", unless_empty(map_value(spec.files))},
        {"directory", unless_default(&JobSpec::directory, spec.directory)},
        {"timeout", spec.timeout},
        {"hang_timeout", spec.hang_timeout},

@@ -17,8 +17,6 @@ Environment secrets_for_agent(const Job& job) {
   return variables;
 }
 
-Value files_value(const std::map<std::string, std::string>& files) { return map_value(files); }
-
 Value to_value(const Job& job) {
   Value value = Value::map({{"format", kJobFormat},
                             {"id", job.id},
@@ -30,7 +28,7 @@ Value to_value(const Job& job) {
                             {"before", list_value(job.before)},
                             {"main", to_value(job.main)},
                             {"after", list_value(job.after)},
-                            {"files", files_value(job.files)},
+                            {"files", map_value(job.files)},
                             {"directory", job.directory},
                             {"timeout", job.timeout},
                             {"stop_grace", job.stop_grace},

@@ -101,7 +101,5 @@ Environment secrets_for_agent(const Job& job);
 Value to_value(const Job& job);
 Job read_job(const Field& root);
 std::map<std::string, std::string> read_files(const Field& map);
-/// The map as a document. It also serves for variables.
-Value files_value(const std::map<std::string, std::string>& files);
 
 }  // namespace paceline

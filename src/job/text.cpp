@@ -104,10 +104,8 @@ Value to_value(const Variables& variables) {
   return Value::map(std::move(entries));
 }
 
-Value words_value(const std::vector<Text>& words) { return list_value(words); }
-
 Value command_value(const std::vector<Text>& command) {
-  return is_script(command) ? Value(command[2].text) : words_value(command);
+  return is_script(command) ? Value(command[2].text) : list_value(command);
 }
 
 std::string typed_form(const Text& text) {

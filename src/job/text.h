@@ -55,8 +55,6 @@ std::vector<Text> read_command(const Field& field);
 
 Value to_value(const Text& text);
 Value to_value(const Variables& variables);
-/// Always a list, where `command_value` gives a script as a string.
-Value words_value(const std::vector<Text>& words);
 Value command_value(const std::vector<Text>& command);
 
 /// How one would type it into a shell; for people to read and paste.

@@ -1,6 +1,7 @@
 #include "job/tool.h"
 
 #include "base/text.h"
+#include "job/fields.h"
 #include "job/job.h"
 
 namespace paceline {
@@ -32,13 +33,13 @@ void read_tool_keys(const Field& map, Tool& tool) {
 }
 
 Value to_value(const Tool& tool) {
-  Value value = Value::map({{"name", tool.name}, {"cmd", words_value(tool.command)}});
-  if (!tool.fallback.empty()) value.set("fallback", words_value(tool.fallback));
+  Value value = Value::map({{"name", tool.name}, {"cmd", list_value(tool.command)}});
+  if (!tool.fallback.empty()) value.set("fallback", list_value(tool.fallback));
   if (!tool.env.empty()) value.set("env", to_value(tool.env));
   if (!tool.service.empty()) value.set("service", command_value(tool.service));
   if (!tool.before.empty()) value.set("before", to_value(tool.before));
   if (!tool.after.empty()) value.set("after", to_value(tool.after));
-  if (!tool.files.empty()) value.set("files", files_value(tool.files));
+  if (!tool.files.empty()) value.set("files", map_value(tool.files));
   if (!tool.capabilities.empty()) value.set("capabilities", tool.capabilities);
   return value;
 }

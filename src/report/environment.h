@@ -5,13 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "engine/verdicts/advice.h"
+#include "engine/run_state.h"
 #include "logs/log_reader.h"
 
 // This header reads from a run's node records where it took place, and which logs it left.
 namespace paceline::report {
-
-using engine::some_names;
 
 /// By name: "kernel_release", "gpu_driver", "network_cards.mlx5_0.firmware", "$NCCL_ALGO".
 using Facts = std::map<std::string, std::string>;

@@ -21,14 +21,10 @@ namespace {
 /// The errors to be caught are of thirty times and more.
 constexpr double kMostTimeFactor = 3;
 
-std::vector<int> ranks_of(const Value& finding) {
-  return mapped(finding["ranks"].items(), [](const Value& rank) { return static_cast<int>(rank.integer()); });
-}
-
 std::string headlines(const Value::List& findings) {
   std::vector<std::string> lines;
   for (const Value& finding : findings) {
-    const std::vector<int> ranks = ranks_of(finding);
+    const std::vector<int> ranks = integers_of(finding["ranks"]);
     lines.push_back(finding["kind"].text() + (ranks.empty()       ? ", rank unknown"
                                               : ranks.size() == 1 ? " by rank " + range_list(ranks)
                                                                   : " by ranks " + range_list(ranks)));
@@ -149,7 +145,7 @@ Answer judge_findings(const Value& diagnosis, const std::string& kind, bool may_
   const bool is_unmeasured =
       findings.empty() && std::ranges::count(diagnosis["unmeasured"].items(), Value(kind)) > 0;
   const bool names_nobody =
-      findings.size() == 1 && findings[0]["kind"].text() == kind && ranks_of(findings[0]).empty();
+      findings.size() == 1 && findings[0]["kind"].text() == kind && integers_of(findings[0]["ranks"]).empty();
   const std::string said = is_unmeasured ? "word that this evidence could not show a " + kind : came;
   if (may_not_tell && (is_unmeasured || names_nobody)) return {Grade::kCannotTell, said};
   return wrong(right_answer(kind) + (may_not_tell ? " or \"cannot tell\"" : ""), said);

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/command.h"
 #include "base/errors.h"
-#include "driver/options.h"
+#include "base/text.h"
 #include "engine/run_folder.h"
 
 namespace paceline::cli {
@@ -15,7 +16,7 @@ int bundle(const Arguments& arguments) {
   report::BundleRequest request{
       .folder = folder,
       .ticket = engine::folder_name(fs::canonical(folder).filename()),
-      .rules = {driver::comma_items(arguments.values("--scrub-env")), arguments.has("--scrub-paths"),
+      .rules = {comma_items(arguments.values("--scrub-env")), arguments.has("--scrub-paths"),
                 arguments.has("--scrub-addresses")}};
   if (const auto output = arguments.value("--output")) request.output = *output;
   const report::BundleSummary summary = *report::write_bundle(request);

@@ -61,8 +61,7 @@ Experiment from_command(const std::vector<std::string>& command) {
 void apply_options(const Arguments& arguments, const Registry& registry, Triage limits,
                    Experiment& experiment) {
   const bool tries = arguments.has("--try");
-  if (tries)
-    add_mitigation_cases(driver::comma_items(arguments.values("--try")), registry, "--try", experiment);
+  if (tries) add_mitigation_cases(comma_items(arguments.values("--try")), registry, "--try", experiment);
   if (arguments.has("--trials") || tries) {
     const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
     const auto trials =

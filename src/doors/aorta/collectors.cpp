@@ -10,16 +10,13 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "doors/aorta/recipe.h"
-#include "driver/options.h"
 #include "job/fields.h"
 #include "job/workload_report.h"
 
 namespace paceline::aorta {
 namespace {
 
-std::vector<std::string> words_of(std::string_view text) {
-  return driver::comma_items({replaced(text, " ", ",")});
-}
+std::vector<std::string> words_of(std::string_view text) { return comma_items({replaced(text, " ", ",")}); }
 
 Value read_options(const Field& field) {
   Value options = Value::map();

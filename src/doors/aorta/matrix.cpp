@@ -175,7 +175,7 @@ std::vector<std::string> cell_row(const Value& cell, const std::set<std::string>
   const std::int64_t failed = cell["failed_count"].integer();
   const std::int64_t valid = failed + cell["passed_count"].integer();
   const std::int64_t errors = cell["error_count"].integer();
-  const std::vector<std::string> mitigations = mapped(cell["mitigations"].items(), &Value::text);
+  const std::vector<std::string> mitigations = texts_of(cell["mitigations"]);
   const std::string iterations = cell["iters_display"].text();
   return {is_probe ? mitigations.front() : cell["name"].text(),
           is_probe ? mitigations.back() : join(mitigations, ", "),

@@ -14,11 +14,6 @@ namespace {
 
 constexpr const char* kTimePattern = "%Y-%m-%dT%H-%M-%S";
 
-void write_json(const fs::path& path, const Value& value) {
-  make_directories(path.parent_path());
-  write_file_atomically(path, to_pretty_json(value));
-}
-
 /// The first node's snapshot, as aorta has it, with every host's under `nodes`.
 void add_snapshots(const std::vector<TrialView>& trials, Value& environment) {
   for (const TrialView& trial : trials) {

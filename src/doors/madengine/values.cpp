@@ -141,19 +141,8 @@ Value read_json_file(const fs::path& path) {
   return parse_json(normalize_text(read_file(path, kMaxDocumentBytes)), path, RepeatedKeys::kKeepLast);
 }
 
-void write_json(const fs::path& path, const Value& document) {
-  make_directories(fs::absolute(path).parent_path());
-  write_file_atomically(path, to_pretty_json(document));
-}
-
 std::vector<std::string> listed(const Value& value) {
-  std::vector<std::string> items;
-  for (const Value& item : value.items()) items.push_back(item.text());
-  const std::string text = value.text();
-  for (const std::string_view item : split(text, ',')) {
-    if (!trim(item).empty()) items.emplace_back(trim(item));
-  }
-  return items;
+  return value.is_list() ? texts_of(value) : comma_items({value.text()});
 }
 
 std::optional<int> whole_number(const Value& value) {

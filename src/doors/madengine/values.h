@@ -26,9 +26,6 @@ Value parse_python_literal(std::string_view text, const std::string& place);
 /// A JSON file, whatever its name. As in Python, the last of a repeated key counts.
 Value read_json_file(const fs::path& path);
 
-/// Also makes the folders that lead to the file.
-void write_json(const fs::path& path, const Value& document);
-
 /// The items of a list, or of one text with commas.
 std::vector<std::string> listed(const Value& value);
 

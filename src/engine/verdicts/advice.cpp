@@ -271,13 +271,6 @@ std::string describe_ratio(const stats::Estimate& ratio) {
              : text;
 }
 
-std::string some_names(std::vector<std::string> names, std::string_view separator) {
-  constexpr std::size_t kMostNamed = 4;
-  const std::size_t count = names.size();
-  names.resize(std::min(count, kMostNamed));
-  return join(names, separator) + (count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "");
-}
-
 void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result) {
   const std::string& metric = result.goal->metric;
   const std::vector<std::string> known = names_in(sample.metrics);

@@ -17,8 +17,6 @@ void conclude_search(const RunState& state, const Search& search, const fs::path
 /// Returns a text such as "1.31x (1.22 to 1.4)".
 std::string describe_ratio(const stats::Estimate& ratio);
 
-/// Returns a text such as "a, b, c, d and 3 more".
-std::string some_names(std::vector<std::string> names, std::string_view separator = ", ");
 /// Says that `subject` did not give the goal's metric, and offers the metrics of `sample` instead.
 void advise_on_missing_metric(const std::string& subject, const CaseResult& sample, Result& result);
 void advise_to_finish(const fs::path& folder, Result& result);

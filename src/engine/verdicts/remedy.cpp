@@ -34,11 +34,6 @@ std::string culprit_of(const Finding& finding) {
   return finding.ranks.empty() ? "the ranks" : trace::ranks_text(finding.ranks);
 }
 
-std::vector<int> ranks_under(const char* key, const Finding& finding) {
-  return mapped(finding.details[key].items(),
-                [](const Value& rank) { return static_cast<int>(rank.integer()); });
-}
-
 std::string node_of(const Outcome& outcome, const Finding* finding) {
   if (outcome.hosts.size() == 1) return outcome.hosts.front();
   if (finding != nullptr && !finding->hosts.empty()) return some_names(finding->hosts);
@@ -89,7 +84,7 @@ std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* findi
 }
 
 Remedy for_hang(const Finding& finding) {
-  if (const auto stuck = ranks_under("gpu_stuck", finding); !stuck.empty()) {
+  if (const auto stuck = integers_of(finding.details["gpu_stuck"]); !stuck.empty()) {
     return mend(
         "A kernel or a GPU is stuck on {}, in work that was queued before its collective. "
         "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 shows the line of code. Drain the node "
@@ -103,14 +98,14 @@ Remedy for_hang(const Finding& finding) {
                 has_called ? "the code and input there, from the last operation named above"
                            : "the output there, since no call is on record");
   }
-  if (const auto unrecorded = ranks_under("unrecorded", finding); !unrecorded.empty()) {
+  if (const auto unrecorded = integers_of(finding.details["unrecorded"]); !unrecorded.empty()) {
     return mend(
         "The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
         "the output there, check that every node can write to the trace's folder and has room, "
         "and run again.",
         trace::ranks_text(unrecorded));
   }
-  if (const auto suspects = ranks_under("suspects", finding); !suspects.empty()) {
+  if (const auto suspects = integers_of(finding.details["suspects"]); !suspects.empty()) {
     return mend(
         "The trace cannot tell which rank holds up the others. While the job hangs, take the "
         "stacks of {} (py-spy dump or gdb), and look at what any GPU of theirs runs.",

@@ -97,8 +97,8 @@ LauncherSettings read_launcher_settings(const Field& field) {
 
 Value to_value(const LauncherSettings& settings) {
   Value value = Value::map({{"name", settings.name}});
-  if (!settings.program.empty()) value.set("program", words_value(settings.program));
-  if (!settings.args.empty()) value.set("args", words_value(settings.args));
+  if (!settings.program.empty()) value.set("program", list_value(settings.program));
+  if (!settings.args.empty()) value.set("args", list_value(settings.args));
   if (settings.script) value.set("script", true);
   if (settings.prefill_nodes) value.set("prefill_nodes", settings.prefill_nodes);
   if (settings.decode_nodes) value.set("decode_nodes", settings.decode_nodes);

@@ -196,7 +196,7 @@ std::string sentence_for(const Finding& finding) {
   if (finding.ranks.empty())
     return fmt::format("{}{}, and the evidence singles out no rank.", kEvents[kind], planted);
   return trace::sentence(fmt::format("{}{} {}{}", trace::ranks_text(finding.ranks),
-                                     finding.hosts.empty() ? "" : " on " + trace::some_of(finding.hosts),
+                                     finding.hosts.empty() ? "" : " on " + some_names(finding.hosts),
                                      kDeeds[kind], planted));
 }
 

@@ -284,7 +284,7 @@ std::string no_finding_text(const Diagnosis& diagnosis) {
 std::string findings_text(const Diagnosis& diagnosis) {
   std::string text;
   for (const Finding& finding : diagnosis.findings) {
-    const std::string hosts = finding.hosts.empty() ? "" : " on " + printable(some_of(finding.hosts));
+    const std::string hosts = finding.hosts.empty() ? "" : " on " + printable(some_names(finding.hosts));
     text += headline(finding) + hosts + "\n" + indented_paragraph(finding.evidence);
   }
   if (diagnosis.findings.empty()) {

@@ -211,8 +211,7 @@ int list_environments(const Arguments& arguments) {
 
 int probe_environment(const Arguments& arguments) {
   const fs::path path = arguments.value("--output").value_or("env.json");
-  make_directories(fs::absolute(path).parent_path());
-  write_file_atomically(path, to_pretty_json(local_snapshot()));
+  write_json(path, local_snapshot());
   fmt::print("Wrote env probe to {}\n", path.string());
   return kExitGood;
 }

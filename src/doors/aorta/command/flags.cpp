@@ -1,4 +1,5 @@
 #include "base/documents/yaml.h"
+#include "base/text.h"
 #include "doors/aorta/command/aorta.h"
 #include "doors/aorta/recipe.h"
 #include "driver/options.h"
@@ -62,8 +63,8 @@ Value document_from_flags(const Arguments& arguments) {
   if (const auto threshold = arguments.positive_number("--confound-threshold"))
     confound.set("threshold", *threshold);
   Value cells = Value::list();
-  for (const std::string& mitigation : driver::comma_items(arguments.values("--mitigation-axis"))) {
-    for (const std::string& environment : driver::comma_items(arguments.values("--environment-axis")))
+  for (const std::string& mitigation : comma_items(arguments.values("--mitigation-axis"))) {
+    for (const std::string& environment : comma_items(arguments.values("--environment-axis")))
       cells.push(axis_cell(mitigation, environment));
   }
   return Value::map({{"schema_version", 1},
@@ -187,8 +188,7 @@ Request matrix_request(const Arguments& arguments, Flow flow) {
   if (file) refuse(arguments, flag_mode_options(), "cannot be given beside --recipe");
   if (file && !is_probe) refuse(arguments, {{"--ticket"}}, "cannot be given beside this --recipe");
   if (const auto ticket = arguments.value("--ticket")) document.set("ticket", *ticket);
-  if (arguments.has("--collect"))
-    override_collectors(driver::comma_items(arguments.values("--collect")), document);
+  if (arguments.has("--collect")) override_collectors(comma_items(arguments.values("--collect")), document);
   if (is_probe) override_probe_keys(arguments, document);
 
   Registry registry = load_registry(invocation.sidecars);
@@ -198,7 +198,7 @@ Request matrix_request(const Arguments& arguments, Flow flow) {
 
 Request single_cell_request(const Arguments& arguments) {
   Value variables = Value::map();
-  for (const std::string& pair : driver::comma_items(arguments.values("--extra-env"))) {
+  for (const std::string& pair : comma_items(arguments.values("--extra-env"))) {
     const auto equals = pair.find('=');
     if (equals == std::string::npos)
       throw UsageError("--extra-env takes NAME=VALUE pairs, separated by commas");
@@ -206,7 +206,7 @@ Request single_cell_request(const Arguments& arguments) {
   }
   const Value cell =
       Value::map({{"name", "run"},
-                  {"mitigations", driver::comma_items({arguments.value("--mitigations").value_or("none")})},
+                  {"mitigations", comma_items({arguments.value("--mitigations").value_or("none")})},
                   {"environment", arguments.value("--environment").value_or("local")},
                   {"extra_env", variables}});
   Request request{.registry = load_registry(driver::mitigations_files(arguments))};
@@ -214,7 +214,7 @@ Request single_cell_request(const Arguments& arguments) {
                                            {"workload", arguments.value("--workload")},
                                            {"trials", whole_number(arguments, "--trials")},
                                            {"steps", whole_number(arguments, "--steps")},
-                                           {"collect", driver::comma_items(arguments.values("--collect"))},
+                                           {"collect", comma_items(arguments.values("--collect"))},
                                            {"cells", Value::List{cell}}}),
                                kFlags, request.registry);
   for (const auto& [flag, field] : {std::pair{"--image", "docker"}, {"--buck-target", "buck_target"}}) {

@@ -115,8 +115,6 @@ std::string read_line(const Field& field) {
   return text;
 }
 
-std::vector<std::string> texts_of(const Value& list) { return mapped(list.items(), &Value::text); }
-
 std::map<std::string, Value> by_path(const std::string& prefix, const Value& table) {
   std::map<std::string, Value> values;
   for (const auto& [key, value] : table.entries()) {

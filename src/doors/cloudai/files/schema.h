@@ -32,7 +32,6 @@ int read_count(const Field& field, int least, int most);
 /// Refuses a line break, for text that goes into a #SBATCH line, a comment or a file's name.
 std::string read_line(const Field& field);
 
-std::vector<std::string> texts_of(const Value& list);
 /// Gives every value below a table, by `prefix` and its keys with dots between them.
 std::map<std::string, Value> by_path(const std::string& prefix, const Value& table);
 

@@ -11,7 +11,6 @@
 #include "doors/cloudai/slurm/request.h"
 #include "doors/cloudai/workload.h"
 #include "doors/cloudai/workloads/templates.h"
-#include "driver/options.h"
 #include "engine/apply_workload.h"
 #include "job/fields.h"
 #include "stats/summary.h"
@@ -163,7 +162,7 @@ std::string slurm_parameters(const TestRun& run) {
 std::string comma_names(const Value& value) {
   std::string text = value.is_list() ? join(texts_of(value), ",") : value.text();
   std::erase_if(text, [](char c) { return std::string_view("[]'\" ").find(c) != std::string_view::npos; });
-  return join(driver::comma_items({text}), ",");
+  return join(comma_items({text}), ",");
 }
 
 std::string bridge_command(const TestRun& run, const Program& program, Value& values) {

@@ -10,7 +10,6 @@
 #include "doors/cloudai/shell.h"
 #include "doors/cloudai/slurm/script.h"
 #include "doors/cloudai/workloads/templates.h"
-#include "driver/options.h"
 #include "job/fields.h"
 #include "logs/scan/pattern.h"
 
@@ -42,7 +41,7 @@ Role role_named(const TestRun& run, const std::string& name, int port_offset) {
     if (key != "gpu_ids" && key != "num_nodes" && !value.is_map()) role.flags.set(key, value);
   }
   const Value& ids = role.settings["gpu_ids"];
-  role.gpus = driver::comma_items(
+  role.gpus = comma_items(
       ids.is_list() ? texts_of(ids)
                     : std::vector{(ids.is_null() ? run.variables()["CUDA_VISIBLE_DEVICES"] : ids).text()});
   if (role.gpus.empty()) {

@@ -59,7 +59,7 @@ std::string indented_twice(const std::string& json) {
 int discover(const Arguments& arguments) {
   copy_model_dir();
   const CardIndex cards_here(warn_once);
-  const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
+  const std::vector<std::string> tags = comma_items(arguments.values("--tags"));
   if (!tags.empty()) {
     fmt::print("{}", indented_twice(to_pretty_json(cards_here.select(tags))));
     return kExitGood;
@@ -93,13 +93,13 @@ void add_batch(const fs::path& file, MadBuilder& builder) {
 
 int build(const Arguments& arguments) {
   refuse_combinations(arguments);
-  const std::vector<std::string> tags = driver::comma_items(arguments.values("--tags"));
+  const std::vector<std::string> tags = comma_items(arguments.values("--tags"));
   const Value context = mad_context(arguments);
   const auto batch = arguments.value("--batch-manifest");
   if (tags.empty() && !batch) throw RunError("nothing to build: give --tags or --batch-manifest");
   copy_model_dir();
   MadBuilder builder(context, {.registry = arguments.value("--registry").value_or(""),
-                               .architectures = driver::comma_items(arguments.values("--target-archs")),
+                               .architectures = comma_items(arguments.values("--target-archs")),
                                .image = arguments.value("--use-image").value_or(""),
                                .on_compute = arguments.has("--build-on-compute"),
                                .use_cache = !arguments.has("--clean-docker-cache"),

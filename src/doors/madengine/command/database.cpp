@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "doors/madengine/command/madengine.h"
 #include "doors/madengine/results/upload.h"
-#include "driver/options.h"
 
 namespace paceline::madengine {
 namespace {
@@ -51,7 +50,7 @@ Upload upload_settings(const Arguments& arguments) {
   Upload upload{
       .database = *arguments.value("--database"),
       .collection = *arguments.value("--collection"),
-      .key = driver::comma_items(arguments.values("--unique-key")),
+      .key = comma_items(arguments.values("--unique-key")),
       .plain_insert = arguments.has("--no-upsert"),
       .batch_size = static_cast<std::size_t>(arguments.integer("--batch-size", 1, 100'000).value_or(1000))};
   if (upload.database.empty() || upload.database.find_first_of("/\\. \"$") != std::string::npos) {

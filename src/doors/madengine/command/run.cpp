@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -77,7 +78,7 @@ class Session {
 
   int run() {
     const Value given = mad_context(arguments_);
-    const std::vector<std::string> tags = driver::comma_items(arguments_.values("--tags"));
+    const std::vector<std::string> tags = comma_items(arguments_.values("--tags"));
     const auto file = arguments_.value("--manifest-file");
     if (tags.empty() && !file) throw InputError("nothing to run: give --tags or --manifest-file");
     if (!is_dry_) copy_model_dir();

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/json.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -14,7 +14,6 @@ namespace paceline::trace {
 namespace {
 
 constexpr std::size_t kLongestRankList = 60;
-constexpr std::size_t kMostItemsListed = 4;
 
 }  // namespace
 
@@ -28,12 +27,6 @@ std::string ranks_text(const std::vector<int>& ranks) {
 std::string rank_text(const EventTable& table, int rank) {
   const std::string& host = table.record_of(rank).host;
   return fmt::format("rank {}{}", rank, host.empty() ? "" : " on " + host);
-}
-
-std::string some_of(const std::vector<std::string>& items) {
-  if (items.size() <= kMostItemsListed) return join(items, ", ");
-  const std::vector<std::string> first(items.begin(), items.begin() + kMostItemsListed);
-  return fmt::format("{} and {} more", join(first, ", "), items.size() - first.size());
 }
 
 std::string time_text(Nanoseconds time) { return format_duration(to_seconds(time)); }

@@ -13,8 +13,6 @@ namespace paceline::trace {
 std::string ranks_text(const std::vector<int>& ranks);
 /// "rank 3 on node7"
 std::string rank_text(const EventTable& table, int rank);
-/// "a, b, c and 5 more"
-std::string some_of(const std::vector<std::string>& items);
 std::string time_text(Nanoseconds time);
 std::string sentence(std::string text);
 
