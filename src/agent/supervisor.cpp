@@ -14,6 +14,7 @@
 #include "agent/channel.h"
 #include "agent/masking.h"
 #include "agent/node/hardware.h"
+#include "base/lists.h"
 #include "base/units.h"
 
 namespace paceline::agent {
@@ -179,9 +180,8 @@ void Supervisor::stop(const std::vector<pid_t>& processes) {
     std::vector<pid_t> all;
     for (const pid_t pid : processes) {
       if (!is_running(pid)) continue;
-      const std::vector<pid_t> below = descendants(pid);
       all.push_back(pid);
-      all.insert(all.end(), below.begin(), below.end());
+      extend(all, descendants(pid));
     }
     return all;
   };

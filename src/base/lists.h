@@ -27,6 +27,12 @@ std::vector<Item> those(const std::vector<Item>& items, Test test) {
   return passed;
 }
 
+/// Adds the items of another list at the end.
+template <typename Item, typename Items = std::vector<Item>>
+void extend(std::vector<Item>& list, const Items& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
 /// Lists the keys of a std::map.
 template <typename Map>
 std::vector<std::string> names_in(const Map& map) {

@@ -263,7 +263,7 @@ Result make_result(const RunState& state, const fs::path& folder) {
   if (result.finished && result.search() == nullptr) advise(state, folder, result);
   if (!result.finished) advise_to_finish(folder, result);
   tell_of_stragglers(folder, result);
-  for (std::string& note : notes_for(state, result)) result.notes.push_back(std::move(note));
+  extend(result.notes, notes_for(state, result));
   return result;
 }
 

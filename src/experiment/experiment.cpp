@@ -87,7 +87,7 @@ void add_mitigation_cases(const std::vector<std::string>& names, const Registry&
                           const std::string& place, Experiment& experiment) {
   std::vector<std::string> wanted;
   if (std::ranges::count(names, "all") > 0) wanted = all_worth_trying(registry);
-  wanted.insert(wanted.end(), names.begin(), names.end());
+  extend(wanted, names);
   for (const std::string& name : wanted) {
     const std::string shown = without_url_passwords(name);
     if (name == "none" || name == "all") continue;

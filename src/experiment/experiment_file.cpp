@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kLongestName = 200;
 
 std::vector<std::string> job_keys_and(std::vector<std::string> keys) {
-  keys.insert(keys.end(), job_keys().begin(), job_keys().end());
+  extend(keys, job_keys());
   return keys;
 }
 

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "base/lists.h"
+
 namespace paceline {
 namespace {
 
@@ -39,11 +41,10 @@ std::vector<std::string> secrets_named_in(const Text& text) {
 
 Variables all_variables(const Job& job) {
   Variables all = job.env;
-  const auto add = [&](const Variables& more) { all.insert(all.end(), more.begin(), more.end()); };
-  add(job.main.env);
-  for (const Step& step : job.before) add(step.env);
-  for (const Step& step : job.after) add(step.env);
-  for (const Tool& tool : job.tools) add(tool.env);
+  extend(all, job.main.env);
+  for (const Step& step : job.before) extend(all, step.env);
+  for (const Step& step : job.after) extend(all, step.env);
+  for (const Tool& tool : job.tools) extend(all, tool.env);
   return all;
 }
 

@@ -6,6 +6,7 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "job/node_record.h"
@@ -50,8 +51,7 @@ class Session {
   void start(const Value& experiment, Words wrapper = {}) {
     make_directories(place_.folder);
     write_file_atomically(place_.folder / "experiment.yaml", to_yaml(experiment));
-    const Words run = paceline({"run", "experiment.yaml", "--out", "run"});
-    wrapper.insert(wrapper.end(), run.begin(), run.end());
+    extend(wrapper, paceline({"run", "experiment.yaml", "--out", "run"}));
     job_ = &programs_.start(wrapper, place_.folder / "run");
   }
 
@@ -191,7 +191,7 @@ class Attempt {
 
   Answer trace_healthy() {
     Words tracer = session_.paceline({"trace", "--out", "trace", "--ring-size", kRingSize});
-    tracer.insert(tracer.end(), check_.trace_options.begin(), check_.trace_options.end());
+    extend(tracer, check_.trace_options);
     tracer.emplace_back("--");
     session_.start(job(), tracer);
     const std::vector<Value> accounts = accounts_of_healthy_job();

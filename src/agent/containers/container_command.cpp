@@ -11,6 +11,7 @@
 #include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 
 namespace paceline::agent {
@@ -18,8 +19,6 @@ namespace {
 
 using Runtime = Container::Runtime;
 using Words = std::vector<std::string>;
-
-void add(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
 
 std::string value_of(const Environment& variables, const char* name) {
   const auto found = variables.find(name);
@@ -37,8 +36,8 @@ void add_mounts(const Job& job, const Placement& placement, const ContainerHost&
   mounts.push_back({host.payload, kPayloadInside, true});
   mounts.push_back({placement.folder, kTrialInside});
   for (const auto& [source, target, read_only] : mounts) {
-    add(words, {"--mount", "type=bind," + csv_field("source=" + source) + "," +
-                               csv_field("destination=" + target) + (read_only ? ",ro" : "")});
+    extend(words, {"--mount", "type=bind," + csv_field("source=" + source) + "," +
+                                  csv_field("destination=" + target) + (read_only ? ",ro" : "")});
   }
 }
 
@@ -78,11 +77,11 @@ void add_nvidia_gpus(const ContainerHost& host, const Gpus& gpus, const std::vec
   std::string list = nvidia_devices(host.variables);
   if (!places.empty()) list = join(chosen_from(list, numbers_below(gpus.count), places), ",");
   if (host.runtime.kind == Runtime::kDocker) {
-    add(words, {"--gpus", list == "all" ? list : csv_field("device=" + list)});
+    extend(words, {"--gpus", list == "all" ? list : csv_field("device=" + list)});
     return;
   }
   for (const std::string_view id : split(list, ','))
-    add(words, {"--device", "nvidia.com/gpu=" + std::string(trim(id))});
+    extend(words, {"--device", "nvidia.com/gpu=" + std::string(trim(id))});
 }
 
 /// The AMD devices that a scheduler's control group lets this job open.
@@ -127,7 +126,7 @@ void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<
 
   std::set<std::string> groups;
   for (const fs::path& device : devices) {
-    add(words, {"--device", "/" / device.lexically_relative(host.root)});
+    extend(words, {"--device", "/" / device.lexically_relative(host.root)});
     struct stat status{};
     if (stat(device.c_str(), &status) != 0 || status.st_gid == 0) continue;
     const bool keeps = host.runtime.rootless && host.runtime.kind == Runtime::kPodman;
@@ -276,12 +275,12 @@ ContainerCommand container_command(const Job& job, const Placement& placement, c
       passed_variables(placement, host,
                        !is_apptainer && (gpus.vendor == "nvidia" || !container.gpus.empty()))};
   Words& words = command.arguments;
-  add(words,
-      is_apptainer ? apptainer_options(container, gpus) : docker_options(job, placement.node, host, gpus));
+  extend(words,
+         is_apptainer ? apptainer_options(container, gpus) : docker_options(job, placement.node, host, gpus));
   add_mounts(job, placement, host, words);
-  add(words, container.options);
-  add(words, is_apptainer ? Words{apptainer_image(job), std::string(kPayloadInside) + "/paceline-agent"}
-                          : Words{container.image});
+  extend(words, container.options);
+  extend(words, is_apptainer ? Words{apptainer_image(job), std::string(kPayloadInside) + "/paceline-agent"}
+                             : Words{container.image});
   words.emplace_back("inside");
   if (is_apptainer || !runs_as_root(container, host)) {
     // The image knows neither this user's name nor a home for caches.

@@ -54,11 +54,11 @@ std::vector<Text> under_rocprof(const Value& options, const std::vector<Text>& c
   }
   if (const auto counters = words_of(option(options, "pmc")); !counters.empty()) {
     words.emplace_back("--pmc");
-    words.insert(words.end(), counters.begin(), counters.end());
+    extend(words, counters);
   }
   words.insert(words.end(), {"--output-format", lowercase(option(options, "output_format", "csv")), "-d",
                              in_trial_folder("rocprof"), "--"});
-  words.insert(words.end(), command.begin(), command.end());
+  extend(words, command);
   return words;
 }
 

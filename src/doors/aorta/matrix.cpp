@@ -41,7 +41,7 @@ void add_step_times(const Trials& trials, int steps, Value& cell) {
   for (const TrialView& trial : trials) {
     if (!trial.started()) continue;
     walls.push_back(trial.seconds());
-    samples.insert(samples.end(), trial.step_times_ms.begin(), trial.step_times_ms.end());
+    extend(samples, trial.step_times_ms);
     if (!per_step) samples.push_back(trial.seconds() * 1000 / steps);
   }
   const stats::Summary summary = samples.empty() ? stats::Summary{} : stats::summarize(samples);

@@ -101,13 +101,13 @@ Installable repository_to_install(const System& system, const Value& repository)
 std::vector<std::string> container_mounts(const TestRun& run, const Program& program) {
   std::vector<std::string> mounts = {run.out.string() + ":/cloudai_run_results",
                                      run.system->install.string() + ":/cloudai_install", run.out};
-  for (const Value& mount : run.test["extra_container_mounts"].items()) mounts.push_back(mount.text());
+  extend(mounts, texts_of(run.test["extra_container_mounts"]));
   for (const Value& repository : run.test["git_repos"].items()) {
     const std::string target = repository["mount_as"].text();
     mounts.push_back(repository_folder(*run.system, repository).string() + ":" +
                      (target.empty() ? "/git/" + repository_name(repository) : target));
   }
-  mounts.insert(mounts.end(), program.mounts.begin(), program.mounts.end());
+  extend(mounts, program.mounts);
   if (const std::string topology = run.variables()["NCCL_TOPO_FILE"].text(); !topology.empty())
     mounts.push_back(topology + ":" + topology);
   return mounts;

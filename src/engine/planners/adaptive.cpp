@@ -208,7 +208,7 @@ class CombinationSearch {
     Set needed;
     const auto with_first = [&](std::size_t count) {
       Set parts(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(count));
-      parts.insert(parts.end(), needed.begin(), needed.end());
+      extend(parts, needed);
       std::ranges::sort(parts);
       return parts;
     };

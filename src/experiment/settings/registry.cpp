@@ -96,7 +96,7 @@ Registry load_registry(const std::vector<fs::path>& files) {
   for (const std::string_view path : split(listed, ':')) {
     if (!path.empty()) all.emplace_back(path);
   }
-  all.insert(all.end(), files.begin(), files.end());
+  extend(all, files);
 
   Registry registry = built_in_registry();
   std::set<fs::path> names;

@@ -138,7 +138,7 @@ void ThinnedLine::add(const Point& point) {
 std::vector<Point> ThinnedLine::points() const {
   std::vector<Point> all = sample_;
   if (is_thinned()) {
-    all.insert(all.end(), stalls_.begin(), stalls_.end());
+    extend(all, stalls_);
     all.push_back(last_);
   }
   std::ranges::stable_sort(all, {}, &Point::x);

@@ -48,7 +48,7 @@ double cautious_score(const Entrant& entrant, double sign) {
   const auto merit = [sign](double score) { return sign * score; };
   const double ceiling = std::ranges::max(entrant.reruns, {}, merit);
   for (double& value : values) value = std::ranges::min(value, ceiling, {}, merit);
-  values.insert(values.end(), entrant.reruns.begin(), entrant.reruns.end());
+  extend(values, entrant.reruns);
   return weighed_score(values, sign);
 }
 

@@ -58,7 +58,7 @@ void add_blind_spots(const EventTable& table, Diagnosis& diagnosis) {
                ranks_text(ranks)));
   }
   std::vector<int> unrecorded = ranks_where(table, std::mem_fn(&Rank::cut_short));
-  unrecorded.insert(unrecorded.end(), diagnosis.missing_ranks.begin(), diagnosis.missing_ranks.end());
+  extend(unrecorded, diagnosis.missing_ranks);
   if (!unrecorded.empty()) {
     hidden({kHang, kMismatch, kCrash, kStraggler},
            fmt::format("Without a whole record of {}, a fault there may not show.", ranks_text(unrecorded)));
@@ -135,7 +135,7 @@ void find_failures(const EventTable& table, const std::vector<Mismatch>& mismatc
   HangSearch search = find_hang(table, graph, options, crash ? crash->time : kLatestTime);
   weigh_backlogs(table, graph, options, search, crash);
   if (!crash && !search.hang && mismatches.empty()) {
-    diagnosis.notes.insert(diagnosis.notes.end(), on_endings.begin(), on_endings.end());
+    extend(diagnosis.notes, on_endings);
     if (!search.note.empty()) diagnosis.unmeasured.push_back({FindingKind::kHang, search.note});
     diagnosis.undecided_for = search.undecided_for;
   }
@@ -255,8 +255,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     if (!search.why_unmeasured.empty())
       diagnosis.unmeasured.push_back({FindingKind::kStraggler, search.why_unmeasured});
     // Beside a failure, remarks on the job's pace only distract.
-    if (diagnosis.findings.empty())
-      diagnosis.notes.insert(diagnosis.notes.end(), search.notes.begin(), search.notes.end());
+    if (diagnosis.findings.empty()) extend(diagnosis.notes, search.notes);
     if (search.straggler) diagnosis.findings.push_back(*search.straggler);
   } else if (table.source.has_times) {
     diagnosis.unmeasured.push_back(

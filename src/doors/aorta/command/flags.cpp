@@ -1,4 +1,5 @@
 #include "base/documents/yaml.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "doors/aorta/command/aorta.h"
 #include "doors/aorta/recipe.h"
@@ -147,18 +148,15 @@ std::vector<Option> matrix_options(Flow flow) {
       driver::mitigations_file_option(),
       {"--collect", "NAME,...", "Replaces the recipe's collectors"},
       {"-v,--verbose", "", "Accepted; progress is always shown"}};
-  const auto add = [&](const std::vector<Option>& more) {
-    options.insert(options.end(), more.begin(), more.end());
-  };
   if (flow != Flow::kProbe) {
-    add(flag_mode_options());
-    add({{"--mode", "matrix", "The only mode"},
-         {"--strict", "", "Accepted; a cell that could not run always gives exit status 1"}});
+    extend(options, flag_mode_options());
+    extend(options, {{"--mode", "matrix", "The only mode"},
+                     {"--strict", "", "Accepted; a cell that could not run always gives exit status 1"}});
   }
-  if (flow != Flow::kWorkload) add(probe_options());
+  if (flow != Flow::kWorkload) extend(options, probe_options());
   if (flow == Flow::kProbe) {
-    add({{"--list-patterns", "", "Print the built-in output patterns"},
-         {"--version", "", "With that, only their version"}});
+    extend(options, {{"--list-patterns", "", "Print the built-in output patterns"},
+                     {"--version", "", "With that, only their version"}});
   }
   return options;
 }

@@ -46,7 +46,7 @@ std::vector<std::string> read_nodes(const Field& list, bool allows_groups) {
     const std::string text = item.string();
     const auto parts = split(text, ':');
     if (parts.size() == 1) {
-      for (std::string& host : read_hosts(item)) nodes.push_back(std::move(host));
+      extend(nodes, read_hosts(item));
     } else if (allows_groups && parts.size() == 3 &&
                (parts[2] == "max_avail" || parse_integer(parts[2]) > 0)) {
       nodes.push_back(text);

@@ -20,7 +20,7 @@ void read_groups(const Field& root, System& system) {
     for (const Field& group : items_at(partition, "groups")) {
       auto& nodes = system.groups[partition.at("name").text() + ":" + group.at("name").text()];
       for (const Field& range : group.at("nodes").items()) {
-        for (std::string& host : read_hosts(range)) nodes.push_back(std::move(host));
+        extend(nodes, read_hosts(range));
         if (nodes.size() > kMaxHosts) range.fail("more hosts than the limit of " + std::to_string(kMaxHosts));
       }
     }
@@ -40,7 +40,7 @@ System read_system(const Field& root) {
   system.scheduler = static_cast<System::Scheduler>(
       root.at("scheduler").choice({"slurm", "standalone", "kubernetes", "lsf", "runai"}));
   std::vector<Key> keys = keys_of("system");
-  std::ranges::copy(keys_of(root.at("scheduler").text()), std::back_inserter(keys));
+  extend(keys, keys_of(root.at("scheduler").text()));
   system.keys = read_table(root, keys);
   system.install = absolute_path(root.at("install_path"));
   system.output = absolute_path(root.at("output_path"));

@@ -80,8 +80,7 @@ Value read_repository(const Field& item) {
 Test read_test(const Field& root) {
   Test test{.workload = find_workload(root.at("test_template_name")), .place = root.place()};
   std::vector<Key> keys = keys_of("test");
-  if (test.workload != nullptr)
-    keys.insert(keys.end(), test.workload->own_keys.begin(), test.workload->own_keys.end());
+  if (test.workload != nullptr) extend(keys, test.workload->own_keys);
   // The other workloads have keys of their own, which only they could check.
   test.definition = read_table(root, keys, {.allows_unknown_keys = test.workload == nullptr});
   read_tables(root, test);

@@ -75,7 +75,7 @@ void write_folder(const ScenarioPlan& plan, const TestRun& run) {
 
 std::vector<ProcessRecord> main_processes(const std::vector<NodeRecord>& records) {
   std::vector<ProcessRecord> processes;
-  for (const NodeRecord& record : records) std::ranges::copy(record.processes, std::back_inserter(processes));
+  for (const NodeRecord& record : records) extend(processes, record.processes);
   std::erase_if(processes, [](const ProcessRecord& process) { return process.step != kMainStep; });
   std::ranges::sort(processes, {}, &ProcessRecord::rank);
   return processes;

@@ -78,7 +78,7 @@ void add_scripts(const Value& definition, Scripts& scripts) {
   Value::List before = definition["pre_scripts"].items();
   if (!definition["before"].is_null()) before.push_back(Value::map({{"args", definition["before"]}}));
   scripts.before.insert(scripts.before.begin(), before.begin(), before.end());
-  std::ranges::copy(definition["post_scripts"].items(), std::back_inserter(scripts.after));
+  extend(scripts.after, definition["post_scripts"].items());
   if (!definition["after"].is_null()) scripts.after.push_back(Value::map({{"args", definition["after"]}}));
 }
 

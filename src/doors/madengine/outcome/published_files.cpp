@@ -31,7 +31,7 @@ void copy_over(const fs::path& from, const fs::path& to) {
 /// rocprofv3 puts a process id in its files' names. Where several processes wrote one, none is chosen.
 void give_fixed_names(const fs::path& profiles, const fs::path& gathered) {
   std::vector<fs::path> files = trace::files_in(profiles);
-  std::ranges::copy(trace::files_in(gathered), std::back_inserter(files));
+  extend(files, trace::files_in(gathered));
   for (const std::string_view kind :
        split("agent_info domain_stats kernel_stats kernel_trace hip_api_trace counter_collection", ' ')) {
     const std::string ending = fmt::format("_{}.csv", kind);

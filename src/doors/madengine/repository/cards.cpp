@@ -190,8 +190,7 @@ std::vector<const CardIndex::Entry*> CardIndex::matches(const std::string& tag) 
   }
   if (!found.empty()) return found;
   std::vector<std::string> known = names();
-  for (const Entry& entry : entries_)
-    std::ranges::copy(listed(entry.card["tags"]), std::back_inserter(known));
+  for (const Entry& entry : entries_) extend(known, listed(entry.card["tags"]));
   throw UnknownTag("no model has the name or tag \"" + printable(wanted) + "\"" +
                    did_you_mean(wanted, known));
 }

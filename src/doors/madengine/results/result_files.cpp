@@ -302,7 +302,7 @@ void append_results(const ResultFiles& files, const std::vector<PerfRow>& result
   try {
     Value::List all = read_json_records(files.folder / kSuperJson);
     if (!noted.empty()) remove_noted(noted, all, all);
-    all.insert(all.end(), added.begin(), added.end());
+    extend(all, added);
     write_file_atomically(files.folder / kSuperCsv, csv_of(all));
     super_json.replace(to_pretty_json(std::move(all)));
   } catch (const InputError& error) {

@@ -78,7 +78,7 @@ Words sbatch_command(const SlurmTarget& target, const Request& request, const Wo
     const int minutes = static_cast<int>(std::min(std::ceil(*request.seconds / 60), kMostMinutes));
     add(words, "--time", fmt::format("{:02}:{:02}:00", minutes / 60, minutes % 60));
   }
-  words.insert(words.end(), target.sbatch_args.begin(), target.sbatch_args.end());
+  extend(words, target.sbatch_args);
   words.push_back(request.script);
   return words;
 }
@@ -99,11 +99,8 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
       add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
     add(words, "--exclude", join(target.exclude, ","));
   }
-  if (uses_pyxis(job)) {
-    const Words container = pyxis_arguments(job, folder, payload);
-    words.insert(words.end(), container.begin(), container.end());
-  }
-  words.insert(words.end(), target.srun_args.begin(), target.srun_args.end());
+  if (uses_pyxis(job)) extend(words, pyxis_arguments(job, folder, payload));
+  extend(words, target.srun_args);
   words.insert(words.end(), {payload / agent::kAgentProgram, "slurm", folder, job.id});
   return words;
 }
@@ -192,7 +189,7 @@ std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder,
       "--container-image=" + enroot_image(job), "--container-mounts=" + join(items, ","),
       "--no-container-mount-home", "--no-container-entrypoint",
       job.container->as_root ? "--container-remap-root" : "--no-container-remap-root"};
-  arguments.insert(arguments.end(), job.container->options.begin(), job.container->options.end());
+  extend(arguments, job.container->options);
   return arguments;
 }
 

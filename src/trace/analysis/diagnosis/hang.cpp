@@ -77,8 +77,7 @@ class HangFinder {
     if (waiting.empty()) return {};
 
     std::vector<int> awaited;
-    for (const DeadEnd& end : dead_ends_from(waiting))
-      awaited.insert(awaited.end(), end.ranks.begin(), end.ranks.end());
+    for (const DeadEnd& end : dead_ends_from(waiting)) extend(awaited, end.ranks);
     std::ranges::sort(awaited);
     return {.note = note_on(waiting, awaited), .undecided_for = time_to_decide(waiting, awaited)};
   }
@@ -251,18 +250,18 @@ class HangFinder {
           !holders.empty()) {
         doubtful.push_back(end.ranks.front());
         suspects.push_back(end.ranks.front());
-        suspects.insert(suspects.end(), holders.begin(), holders.end());
+        extend(suspects, holders);
         continue;
       }
       const bool is_described = blamed++ < kMostCulpritsDescribed;
       const Blame each = end.is_cycle ? explain_deadlock(table_, graph_, end.ranks) : Blame{end.ranks};
       if (const auto doubt = doubt_about_cycle(table_, graph_, end, each)) {
-        suspects.insert(suspects.end(), end.ranks.begin(), end.ranks.end());
+        extend(suspects, end.ranks);
         if (is_described) evidence.push_back(*doubt);
         continue;
       }
-      culprits.insert(culprits.end(), each.ranks.begin(), each.ranks.end());
-      if (end.is_cycle) in_cycles.insert(in_cycles.end(), end.ranks.begin(), end.ranks.end());
+      extend(culprits, each.ranks);
+      if (end.is_cycle) extend(in_cycles, end.ranks);
       if (is_described && end.is_cycle) evidence.push_back(each.evidence);
       if (is_described && !end.is_cycle) described.push_back(end.ranks.front());
     }
@@ -299,7 +298,7 @@ class HangFinder {
     const auto is_in_doubt = [&](int rank) { return may_wait_in_hidden_message(rank); };
     if (const std::vector<int> hidden = those(culprits, is_in_doubt); !hidden.empty()) {
       std::erase_if(culprits, is_in_doubt);
-      suspects.insert(suspects.end(), hidden.begin(), hidden.end());
+      extend(suspects, hidden);
       evidence.push_back(fmt::format(
           "The flight recorder leaves out Gloo's sends and receives, and {} may be waiting in one, so this "
           "evidence cannot tell culprit from victim there. `paceline trace` records them.",

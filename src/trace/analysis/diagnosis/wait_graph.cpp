@@ -198,10 +198,10 @@ void add_collective(const EventTable& table, const WaitGraph& graph, WaitGraph::
   }
   // If one member got through, every member had arrived, whatever their own records say.
   if (!finished_by_some || !is_synchronising(table.kind_of(operation))) {
-    hold.awaited.insert(hold.awaited.end(), queued.begin(), queued.end());
+    extend(hold.awaited, queued);
   }
   if (!finished_by_some || !synchronises(table, operation)) {
-    hold.awaited.insert(hold.awaited.end(), absent.begin(), absent.end());
+    extend(hold.awaited, absent);
     hold.lacks_a_call = !absent.empty();
     if (hold.awaited.empty() && !hold.passed_by_some) add_unnamed_members(table, graph, hold);
   }

@@ -230,7 +230,7 @@ class JobReader {
   void mark_lost_records() {
     std::vector<int> lost =
         problems_.size() > unwritten_ranks_.size() ? table_.missing_ranks() : std::vector<int>();
-    lost.insert(lost.end(), unwritten_ranks_.begin(), unwritten_ranks_.end());
+    extend(lost, unwritten_ranks_);
     for (const int rank : lost) table_.rank(rank).cut_short = table_.rank(rank).record_is_lost = true;
   }
 

@@ -243,7 +243,7 @@ void read_npkit(const std::vector<fs::path>& files, const ReadOptions& options, 
     Rank& rank = table.rank(number);
     std::vector<CollectivePart> parts;
     for (const auto& [buffer, path] : own.gpu) {
-      std::ranges::copy(reader.read_gpu_file(path, buffer, own.clocks, rank), std::back_inserter(parts));
+      extend(parts, reader.read_gpu_file(path, buffer, own.clocks, rank));
     }
     for (const auto& [channel, path] : own.cpu) reader.read_cpu_file(path, channel, own.clocks, rank);
     add_collectives(parts, rank, table);
