@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/text.h"

@@ -73,6 +73,11 @@ bool is_among(std::string_view word, std::string_view words) {
   return std::ranges::count(split(words, ' '), word) > 0;
 }
 
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts,
+                             [&](std::string_view part) { return text.find(part) != std::string::npos; });
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (;;) {

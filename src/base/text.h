@@ -16,6 +16,7 @@ std::string uppercase(std::string_view text);
 std::string replaced(std::string_view text, std::string_view old, std::string_view with);
 /// Whether `word` is one of `words`, which have spaces between them.
 bool is_among(std::string_view word, std::string_view words);
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts);
 
 /// Keeps empty pieces. The pieces point into `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);

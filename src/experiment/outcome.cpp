@@ -22,7 +22,7 @@ Value to_value(const Outcome& outcome) {
                         {"exit_code", exit && exit->signal == 0 ? Value(exit->code) : Value()},
                         {"signal", exit && exit->signal != 0 ? Value(exit->signal) : Value()},
                         {"metrics", map_value(outcome.metrics)},
-                        {"findings", to_value(outcome.findings)},
+                        {"findings", list_value(outcome.findings)},
                         {"failure_detectors", outcome.detectors.failures},
                         {"error_detectors", outcome.detectors.errors},
                         {"warning_detectors", outcome.detectors.warnings},

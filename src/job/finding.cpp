@@ -22,8 +22,6 @@ Value to_value(const Finding& finding) {
   return value;
 }
 
-Value to_value(const std::vector<Finding>& findings) { return list_value(findings); }
-
 std::vector<Finding> read_findings(const Field& list) {
   std::vector<Finding> findings;
   for (const Field& item : list.items()) {

@@ -33,7 +33,6 @@ struct Finding {
 };
 
 Value to_value(const Finding& finding);
-Value to_value(const std::vector<Finding>& findings);
 std::vector<Finding> read_findings(const Field& list);
 
 /// "corruption by rank 2 (planted)", "hang, rank unknown"

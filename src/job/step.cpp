@@ -1,7 +1,5 @@
 #include "job/step.h"
 
-#include "job/fields.h"
-
 namespace paceline {
 namespace {
 
@@ -64,7 +62,5 @@ Value to_value(const Step& step) {
   if (step.traced) value.set("traced", true);
   return value;
 }
-
-Value to_value(const std::vector<Step>& steps) { return list_value(steps); }
 
 }  // namespace paceline

@@ -45,6 +45,5 @@ std::vector<Step> read_steps(const Field& list, const std::string& prefix);
 Step read_step(const Field& field, const std::string& default_name);
 
 Value to_value(const Step& step);
-Value to_value(const std::vector<Step>& steps);
 
 }  // namespace paceline

@@ -37,8 +37,8 @@ Value to_value(const Tool& tool) {
   if (!tool.fallback.empty()) value.set("fallback", list_value(tool.fallback));
   if (!tool.env.empty()) value.set("env", to_value(tool.env));
   if (!tool.service.empty()) value.set("service", command_value(tool.service));
-  if (!tool.before.empty()) value.set("before", to_value(tool.before));
-  if (!tool.after.empty()) value.set("after", to_value(tool.after));
+  if (!tool.before.empty()) value.set("before", list_value(tool.before));
+  if (!tool.after.empty()) value.set("after", list_value(tool.after));
   if (!tool.files.empty()) value.set("files", map_value(tool.files));
   if (!tool.capabilities.empty()) value.set("capabilities", tool.capabilities);
   return value;

@@ -11,7 +11,7 @@ constexpr int kReportFormat = 1;
 Value to_value(const WorkloadReport& report) {
   return Value::map({{"format", kReportFormat},
                      {"ranks", report.ranks},
-                     {"findings", to_value(report.findings)},
+                     {"findings", list_value(report.findings)},
                      {"iterations", Value::map({{"planned", report.iterations_planned},
                                                 {"done", report.iterations_done},
                                                 {"failed", report.iterations_failed},

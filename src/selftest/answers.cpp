@@ -8,7 +8,6 @@
 #include <set>
 
 #include "base/files.h"
-#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "selftest/checks.h"

@@ -63,10 +63,8 @@ void IdleWatcher::look(double now, const Activity& activity) {
 std::string kernel_log_name(int node) { return "kernel.node-" + std::to_string(node) + ".log"; }
 
 bool concerns_gpus(std::string_view message) {
-  constexpr std::array kWords = {"amdgpu", "nvrm", "nvswitch", "sdma", "xgmi", "vm_l2_", "aer:", "aer fatal"};
-  const std::string folded = lowercase(message);
-  return std::ranges::any_of(kWords,
-                             [&](const char* word) { return folded.find(word) != std::string::npos; });
+  return contains_any(lowercase(message),
+                      {"amdgpu", "nvrm", "nvswitch", "sdma", "xgmi", "vm_l2_", "aer:", "aer fatal"});
 }
 
 KernelLog::KernelLog() : device_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "base/lists.h"
 #include "base/text.h"
 #include "engine/apply_workload.h"
 #include "engine/verdicts/advice.h"
@@ -16,9 +15,7 @@ namespace {
 using Kind = Remedy::Kind;
 
 bool mentions(const Outcome& outcome, std::initializer_list<std::string_view> phrases) {
-  const std::string evidence = lowercase(outcome.evidence);
-  return std::ranges::any_of(
-      phrases, [&](std::string_view phrase) { return evidence.find(phrase) != std::string::npos; });
+  return contains_any(lowercase(outcome.evidence), phrases);
 }
 
 bool is_deadlock(const Finding& finding) { return finding.details["deadlock"] == Value(true); }

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "job/fields.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/straggler.h"
@@ -310,7 +311,7 @@ Value to_value(const Diagnosis& diagnosis) {
                      {"source", diagnosis.source},
                      {"ranks", diagnosis.ranks},
                      {"missing_ranks", diagnosis.missing_ranks},
-                     {"findings", paceline::to_value(diagnosis.findings)},
+                     {"findings", list_value(diagnosis.findings)},
                      {"unmeasured", unmeasured},
                      {"notes", diagnosis.notes},
                      {"warnings", diagnosis.warnings},

@@ -1,7 +1,5 @@
 #include "doors/cloudai/files/system.h"
 
-#include <algorithm>
-
 #include "base/host_ranges.h"
 #include "base/secrets.h"
 #include "base/text.h"

@@ -129,14 +129,10 @@ std::string with_arguments(std::string text, const Environment& arguments) {
 }
 
 std::string vendor_of(const std::string& file_name, const std::string& text) {
-  const auto mentions = [](const std::string& where, std::string_view words) {
-    return std::ranges::any_of(split(words, ' '),
-                               [&](std::string_view word) { return where.find(word) != std::string::npos; });
-  };
-  if (mentions(file_name, ".amd.")) return "AMD";
-  if (mentions(file_name, ".nvidia.")) return "NVIDIA";
-  const bool amd = mentions(text, "rocm 'amd'");
-  return amd == mentions(text, "nvidia cuda") ? "" : amd ? "AMD" : "NVIDIA";
+  if (file_name.find(".amd.") != std::string::npos) return "AMD";
+  if (file_name.find(".nvidia.") != std::string::npos) return "NVIDIA";
+  const bool amd = contains_any(text, {"rocm", "'amd'"});
+  return amd == contains_any(text, {"nvidia", "cuda"}) ? "" : amd ? "AMD" : "NVIDIA";
 }
 
 }  // namespace

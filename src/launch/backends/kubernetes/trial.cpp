@@ -8,6 +8,7 @@
 #include "agent/containers/payload.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "launch/backends/client.h"
@@ -28,9 +29,8 @@ using Stage = RemoteJob::Stage;
 
 /// Whether the server has said no, as against not having been reached or being busy.
 bool is_refusal(const Captured& answer) {
-  return std::ranges::any_of(
-      std::vector{"(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "denied the request"},
-      [&](const char* words) { return answer.err.find(words) != std::string::npos; });
+  return contains_any(answer.err,
+                      {"(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "denied the request"});
 }
 
 /// Lets an mpirun in the first pod reach the others, as Kubeflow's MPIJob does, but with no operator to

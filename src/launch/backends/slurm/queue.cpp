@@ -87,13 +87,10 @@ std::optional<JobEnd> end_in_state(const Listed& job) {
 }
 
 bool is_passing_refusal(std::string_view sbatch_errors) {
-  const std::string text = lowercase(sbatch_errors);
-  const auto phrases = split(
-      "maxsubmitjob|grpsubmitjob|temporarily un|unable to contact slurm controller|socket timed out|"
-      "zero bytes were transmitted|connection re|standby mode|transport endpoint|unexpected message",
-      '|');
-  return std::ranges::any_of(phrases,
-                             [&](std::string_view phrase) { return text.find(phrase) != std::string::npos; });
+  return contains_any(lowercase(sbatch_errors),
+                      {"maxsubmitjob", "grpsubmitjob", "temporarily un", "unable to contact slurm controller",
+                       "socket timed out", "zero bytes were transmitted", "connection re", "standby mode",
+                       "transport endpoint", "unexpected message"});
 }
 
 Queue::Queue(std::vector<std::string>& news) : news_(news), pace_("Slurm's controller", kLongestPause) {

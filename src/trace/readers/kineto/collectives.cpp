@@ -1,10 +1,10 @@
 #include "trace/readers/kineto/collectives.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/text.h"
 
 namespace paceline::trace::kineto {
 namespace {
@@ -236,11 +236,9 @@ std::uint64_t CallFacts::bytes() const {
 }
 
 bool is_communication_kernel(std::string_view name) {
-  static constexpr std::array<std::string_view, 7> kWords{
-      "ncclKernel",  "ncclDevKernel",      "ncclSym", "rccl_main_kernel", "rcclGenericKernel",
-      "mscclKernel", "cross_device_reduce"};
   return name.starts_with("nccl") ||
-         std::ranges::any_of(kWords, [&](std::string_view word) { return contains(name, word); });
+         contains_any(name, {"ncclKernel", "ncclDevKernel", "ncclSym", "rccl_main_kernel",
+                             "rcclGenericKernel", "mscclKernel", "cross_device_reduce"});
 }
 
 std::optional<OperationKind> kind_from_kernel_name(std::string_view name) {
