@@ -64,4 +64,25 @@ class Field {
   std::string key_;
 };
 
+/// EnumNames spells the values of an enum. The names are listed in the enum's order.
+template <typename Enum>
+class EnumNames {
+ public:
+  EnumNames(std::initializer_list<std::string> names) : names_(names) {}
+
+  const std::vector<std::string>& all() const { return names_; }
+  const std::string& operator[](Enum value) const { return names_.at(static_cast<std::size_t>(value)); }
+  /// Refuses any other name, as `Field::choice` does.
+  Enum read(const Field& field) const { return static_cast<Enum>(field.choice(names_)); }
+  std::optional<Enum> find(std::string_view name) const {
+    for (std::size_t index = 0; index < names_.size(); ++index) {
+      if (names_[index] == name) return static_cast<Enum>(index);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::vector<std::string> names_;
+};
+
 }  // namespace paceline

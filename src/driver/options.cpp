@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/errors.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -43,9 +41,8 @@ std::vector<fs::path> mitigations_files(const Arguments& arguments) {
 std::optional<Container::Runtime> chosen_runtime(const Arguments& arguments) {
   const auto name = arguments.value("--runtime");
   if (!name) return std::nullopt;
-  const auto found = std::ranges::find(runtime_names(), *name);
-  if (found == runtime_names().end()) throw InputError("--runtime is one of " + join(runtime_names(), ", "));
-  return static_cast<Container::Runtime>(found - runtime_names().begin());
+  if (const auto runtime = kRuntimeNames.find(*name)) return runtime;
+  throw InputError("--runtime is one of " + join(kRuntimeNames.all(), ", "));
 }
 
 void warn(const std::vector<std::string>& warnings) {

@@ -21,8 +21,9 @@ enum class Cause {
   kUnknown,
 };
 
-/// "none", "out-of-memory", ...
-std::string_view name_of(Cause cause);
-Cause read_cause(const Field& field);
+inline const EnumNames<Cause> kCauseNames = {
+    "none",          "out-of-memory", "collective-timeout", "network",    "gpu-fault", "nan",
+    "wrong-results", "time-limit",    "node-failure",       "user-error", "unknown"};
+inline std::string_view name_of(Cause cause) { return kCauseNames[cause]; }
 
 }  // namespace paceline

@@ -11,7 +11,7 @@
 namespace paceline {
 namespace {
 
-const std::vector<std::string> kKinds = {"start_after_start", "start_after_end", "stop_after_end"};
+const EnumNames<Dependency::Kind> kKinds = {"start_after_start", "start_after_end", "stop_after_end"};
 
 /// For each case, those that must at least have started before it can.
 std::vector<std::vector<std::size_t>> predecessors(const std::vector<Case>& cases) {
@@ -34,10 +34,10 @@ std::vector<std::vector<std::size_t>> predecessors(const std::vector<Case>& case
 }  // namespace
 
 std::vector<Dependency> read_dependencies(const Field& map) {
-  map.allow_only(kKinds);
+  map.allow_only(kKinds.all());
   std::vector<Dependency> dependencies;
   for (const Field& entry : map.entries()) {
-    const auto kind = static_cast<Dependency::Kind>(std::ranges::find(kKinds, entry.key()) - kKinds.begin());
+    const Dependency::Kind kind = *kKinds.find(entry.key());
     for (const Field& name : one_or_more(entry)) dependencies.push_back({kind, name.text()});
   }
   return dependencies;
@@ -46,7 +46,7 @@ std::vector<Dependency> read_dependencies(const Field& map) {
 Value to_value(const std::vector<Dependency>& dependencies) {
   Value map = Value::map();
   for (const auto& [kind, on] : dependencies) {
-    const std::string& key = kKinds[static_cast<std::size_t>(kind)];
+    const std::string& key = kKinds[kind];
     map.set(key, Value(map[key]).push(on));
   }
   return map;

@@ -78,11 +78,6 @@ Design with_trials(Design design, std::optional<int> trials, const Triage& limit
   return design;
 }
 
-const std::vector<std::string>& retention_names() {
-  static const std::vector<std::string> names = {"none", "log", "summary", "full"};
-  return names;
-}
-
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment) {
   std::vector<std::string> wanted;

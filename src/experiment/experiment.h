@@ -49,7 +49,7 @@ struct Case {
 
 /// Retention says how much of a trial's folder is kept. The job and the nodes' records always are.
 enum class Retention { kNone, kLog, kSummary, kFull };
-const std::vector<std::string>& retention_names();
+inline const EnumNames<Retention> kRetentionNames = {"none", "log", "summary", "full"};
 
 /// An Experiment says what to run and what to ask of it. Every door makes one.
 struct Experiment {

@@ -98,20 +98,14 @@ void read_design(const Field& root, Experiment& experiment) {
     stop->allow_only({"events", "status"});
     if (!count) stop->fail("trials: auto stops by itself; give one or the other");
     fixed.stop_after = {stop->at("events").small_integer(1)};
-    if (const auto status = stop->find("status"))
-      fixed.stop_after->status = static_cast<TrialStatus>(status->choice(kTrialStatuses));
+    if (const auto status = stop->find("status")) fixed.stop_after->status = kTrialStatuses.read(*status);
   }
   if (const auto goal = root.find("goal")) fixed.goal = read_goal(*goal);
   experiment.design = with_trials(fixed, count, limits);
   if (const auto threshold = root.find("confound_threshold"))
     experiment.confound_threshold = threshold->positive_number();
-  if (const auto retain = root.find("retain")) {
-    retain->allow_only(kTrialStatuses);
-    for (std::size_t status = 0; status < kTrialStatuses.size(); ++status) {
-      if (const auto level = retain->find(kTrialStatuses[status]))
-        experiment.retain[status] = static_cast<Retention>(level->choice(retention_names()));
-    }
-  }
+  if (const auto retain = root.find("retain"))
+    read_retention(*retain, kTrialStatuses.all(), experiment.retain);
 }
 
 void read_order(const Field& root, Experiment& experiment) {
@@ -192,8 +186,7 @@ void write_design(const Experiment& experiment, Value& root) {
   Value retain;
   for (std::size_t status = 0; status < experiment.retain.size(); ++status) {
     if (experiment.retain[status] == Retention::kFull) continue;
-    retain.set(name_of(static_cast<TrialStatus>(status)),
-               retention_names()[static_cast<std::size_t>(experiment.retain[status])]);
+    retain.set(name_of(static_cast<TrialStatus>(status)), kRetentionNames[experiment.retain[status]]);
   }
   if (!retain.is_null()) root.set("retain", retain);
 }
@@ -228,6 +221,14 @@ Triage read_triage_keys(const Field& root) {
   if (const auto combine = root.find("combinations")) triage.combinations = combine->boolean();
   if (const auto rate = root.find("give_up_below")) triage.give_up_below = read_fraction(*rate);
   return triage;
+}
+
+void read_retention(const Field& map, const std::vector<std::string>& keys,
+                    std::array<Retention, 3>& retain) {
+  map.allow_only(keys);
+  for (std::size_t status = 0; status < retain.size(); ++status) {
+    if (const auto level = map.find(keys[status])) retain[status] = kRetentionNames.read(*level);
+  }
 }
 
 void check_case_count(const Field& list, std::size_t cases, const Value& shared) {

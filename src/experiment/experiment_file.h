@@ -15,6 +15,8 @@ Experiment read_experiment(const Field& root, const Registry& registry,
 
 /// Reads the keys that bound `trials: auto`. A file with a fixed number may have them too, for --trials auto.
 Triage read_triage_keys(const Field& root);
+/// Reads the levels that `map` gives over `retain`. `keys` has its key for each TrialStatus, in order.
+void read_retention(const Field& map, const std::vector<std::string>& keys, std::array<Retention, 3>& retain);
 
 /// Returns the stored form, which reads back as the same experiment, whatever the registry then holds.
 Value to_value(const Experiment& experiment);

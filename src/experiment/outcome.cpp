@@ -6,7 +6,7 @@
 
 namespace paceline {
 
-std::string_view name_of(TrialStatus status) { return kTrialStatuses[static_cast<std::size_t>(status)]; }
+std::string_view name_of(TrialStatus status) { return kTrialStatuses[status]; }
 
 std::optional<double> Outcome::metric(const std::string& name) const {
   const auto found = metrics.find(name);
@@ -35,8 +35,8 @@ Value to_value(const Outcome& outcome) {
 }
 
 Outcome read_outcome(const Field& field) {
-  Outcome outcome{.status = static_cast<TrialStatus>(field.at("status").choice(kTrialStatuses)),
-                  .cause = read_cause(field.at("cause")),
+  Outcome outcome{.status = kTrialStatuses.read(field.at("status")),
+                  .cause = kCauseNames.read(field.at("cause")),
                   .evidence = field.value()["evidence"].text(),
                   .cut_short = field.value()["cut_short"].text(),
                   .detectors = {texts_at(field, "failure_detectors"), texts_at(field, "error_detectors"),

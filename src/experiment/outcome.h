@@ -15,7 +15,7 @@ namespace paceline {
 /// A TrialStatus says how a trial ended. An error says nothing about the workload: the trial could not start,
 /// or its node went away.
 enum class TrialStatus { kPassed, kFailed, kError };
-inline const std::vector<std::string> kTrialStatuses = {"passed", "failed", "error"};
+inline const EnumNames<TrialStatus> kTrialStatuses = {"passed", "failed", "error"};
 std::string_view name_of(TrialStatus status);
 
 inline constexpr const char* kWallTimeMetric = "wall_time_s";

@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMostAxes = 32;
 constexpr std::size_t kMostValues = 1024;
 constexpr std::string_view kVariablePrefix = "env.";
-const std::vector<std::string> kMethods = {"grid", "random", "adaptive"};
+const EnumNames<Search::Method> kMethods = {"grid", "random", "adaptive"};
 
 std::vector<Value> read_range(const Field& range) {
   range.allow_only({"from", "to", "step", "times"});
@@ -146,11 +146,10 @@ std::vector<Axis> read_axes(const Field& sweep, const std::vector<Case>& cases) 
 
 void read_method(const Field& field, Search& search) {
   if (!field.value().is_map()) {
-    search.method = static_cast<Search::Method>(field.choice(kMethods));
+    search.method = kMethods.read(field);
   } else {
     field.allow_only({"method", "budget", "reruns"});
-    if (const auto method = field.find("method"))
-      search.method = static_cast<Search::Method>(method->choice(kMethods));
+    if (const auto method = field.find("method")) search.method = kMethods.read(*method);
     if (const auto budget = field.find("budget")) search.budget = budget->small_integer(1, kMaxCases);
     if (const auto reruns = field.find("reruns")) search.reruns = reruns->small_integer(0, 100);
   }
@@ -160,7 +159,7 @@ void read_method(const Field& field, Search& search) {
 
 }  // namespace
 
-const std::string& name_of(Search::Method method) { return kMethods[static_cast<std::size_t>(method)]; }
+const std::string& name_of(Search::Method method) { return kMethods[method]; }
 
 void read_search(const Field& root, Experiment& experiment) {
   const auto sweep = root.find("sweep");

@@ -84,18 +84,17 @@ DerivedMetric read_derived_metric(const Field& entry, const Field& item) {
   if (item.find("reduce")) metric.reduce = shared.reduce;
   if (const auto across = item.find("across_nodes")) {
     if (!names_output(metric.file)) across->fail("only the output of steps is known to come from one node");
-    metric.across_nodes = read_reduction(*across);
+    metric.across_nodes = kReductionNames.read(*across);
   }
   return metric;
 }
 
-const std::vector<std::string> kNodesNames = {"auto", "global", "per-node"};
+const EnumNames<PerformanceRule::Nodes> kNodesNames = {"auto", "global", "per-node"};
 
 PerformanceRule read_performance_rule(const Field& map) {
   map.allow_only({"nodes", "line", "optional", "skipped", "table", "name", "files", "shared", "shared_rows"});
   PerformanceRule rule;
-  if (const auto key = map.find("nodes"))
-    rule.nodes = static_cast<PerformanceRule::Nodes>(key->choice(kNodesNames));
+  if (const auto key = map.find("nodes")) rule.nodes = kNodesNames.read(*key);
   if (const auto key = map.find("line")) rule.line = key->boolean();
   if (const auto key = map.find("optional")) rule.optional = key->boolean();
   if (const auto key = map.find("skipped")) rule.skipped = read_trial_file(*key);
@@ -108,7 +107,7 @@ PerformanceRule read_performance_rule(const Field& map) {
 }
 
 Value performance_value(const PerformanceRule& rule) {
-  return without_empty({{"nodes", kNodesNames[static_cast<std::size_t>(rule.nodes)]},
+  return without_empty({{"nodes", kNodesNames[rule.nodes]},
                         {"line", rule.line},
                         {"optional", rule.optional},
                         {"skipped", rule.skipped},
@@ -151,7 +150,7 @@ PassRule read_pass_rule(const Field& field) {
                 .require = mapped(items_at(field, "require"), read_check)};
   for (const Field& item : items_at(field, "tolerate")) {
     item.choice({"time-limit", "nan", "wrong-results"});
-    rule.tolerate.push_back(read_cause(item));
+    rule.tolerate.push_back(kCauseNames.read(item));
   }
   if (const auto steps = field.find("min_steps")) rule.min_steps = steps->small_integer();
   if (const auto performance = field.find("performance"))

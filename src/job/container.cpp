@@ -45,20 +45,6 @@ std::string read_size(const Field& field) {
 
 }  // namespace
 
-const std::vector<std::string>& runtime_names() {
-  static const std::vector<std::string> names = {"auto", "docker", "podman", "apptainer", "pyxis"};
-  return names;
-}
-
-const std::vector<std::string>& pull_names() {
-  static const std::vector<std::string> names = {"missing", "always", "never"};
-  return names;
-}
-
-const std::string& name_of(Container::Runtime runtime) {
-  return runtime_names()[static_cast<std::size_t>(runtime)];
-}
-
 std::string read_image_name(const Field& field) {
   std::string name = field.text();
   const auto is_control = [](unsigned char c) { return std::iscntrl(c) != 0; };
@@ -70,10 +56,8 @@ std::string read_image_name(const Field& field) {
 void read_container_keys(const Field& map, Container& container) {
   map.allow_only({"runtime", "pull", "mounts", "workdir", "as_root", "network", "shm_size", "capabilities",
                   "options", "gpus", "archive"});
-  if (const auto runtime = map.find("runtime"))
-    container.runtime = static_cast<Container::Runtime>(runtime->choice(runtime_names()));
-  if (const auto pull = map.find("pull"))
-    container.pull = static_cast<Container::Pull>(pull->choice(pull_names()));
+  if (const auto runtime = map.find("runtime")) container.runtime = kRuntimeNames.read(*runtime);
+  if (const auto pull = map.find("pull")) container.pull = kPullNames.read(*pull);
   if (const auto mounts = map.find("mounts")) container.mounts = mapped(mounts->items(), read_mount);
   if (const auto workdir = map.find("workdir"))
     container.workdir = read_path_inside(*workdir, workdir->text());
@@ -97,7 +81,7 @@ Value container_keys_value(const Container& container) {
   for (const auto& [source, target, read_only] : container.mounts)
     mounts.push(Value::map({{"source", source}, {"target", target}, {"read_only", read_only}}));
   add("runtime", &Container::runtime, name_of(container.runtime));
-  add("pull", &Container::pull, pull_names()[static_cast<std::size_t>(container.pull)]);
+  add("pull", &Container::pull, kPullNames[container.pull]);
   add("mounts", &Container::mounts, mounts);
   add("workdir", &Container::workdir, container.workdir);
   add("as_root", &Container::as_root, container.as_root);

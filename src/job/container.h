@@ -48,10 +48,9 @@ struct Container {
   bool operator==(const Container&) const = default;
 };
 
-/// The names of the values of `Container::Runtime` and of `Container::Pull`, in order.
-const std::vector<std::string>& runtime_names();
-const std::vector<std::string>& pull_names();
-const std::string& name_of(Container::Runtime runtime);
+inline const EnumNames<Container::Runtime> kRuntimeNames = {"auto", "docker", "podman", "apptainer", "pyxis"};
+inline const EnumNames<Container::Pull> kPullNames = {"missing", "always", "never"};
+inline const std::string& name_of(Container::Runtime runtime) { return kRuntimeNames[runtime]; }
 
 /// Refuses what a runtime would take for an option.
 std::string read_image_name(const Field& field);

@@ -6,11 +6,11 @@
 namespace paceline {
 namespace {
 
-const std::vector<std::string> kFindingKinds = {"corruption", "hang", "mismatch", "crash", "straggler"};
+const EnumNames<FindingKind> kFindingKinds = {"corruption", "hang", "mismatch", "crash", "straggler"};
 
 }  // namespace
 
-std::string_view name_of(FindingKind kind) { return kFindingKinds[static_cast<std::size_t>(kind)]; }
+std::string_view name_of(FindingKind kind) { return kFindingKinds[kind]; }
 
 Value to_value(const Finding& finding) {
   Value value = Value::map({{"kind", name_of(finding.kind)},
@@ -26,7 +26,7 @@ std::vector<Finding> read_findings(const Field& list) {
   std::vector<Finding> findings;
   for (const Field& item : list.items()) {
     Finding& finding = findings.emplace_back();
-    finding.kind = static_cast<FindingKind>(item.at("kind").choice(kFindingKinds));
+    finding.kind = kFindingKinds.read(item.at("kind"));
     for (const Field& rank : item.at("ranks").items()) finding.ranks.push_back(rank.small_integer());
     finding.hosts = texts_at(item, "hosts");
     finding.evidence = item.at("evidence").text();

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kRecordFormat = 1;
 
-const std::vector<std::string> kStopReasons = {"time-limit", "hang", "cancelled", "process-failed"};
+const EnumNames<StopReason> kStopReasons = {"time-limit", "hang", "cancelled", "process-failed"};
 
 Value process_value(const ProcessRecord& process) {
   const bool signalled = process.status.signal != 0;
@@ -41,13 +41,9 @@ ProcessRecord read_process(const Field& field) {
 
 }  // namespace
 
-std::string_view name_of(StopReason reason) { return kStopReasons[static_cast<std::size_t>(reason)]; }
+std::string_view name_of(StopReason reason) { return kStopReasons[reason]; }
 
-std::optional<StopReason> stop_reason_named(std::string_view name) {
-  const auto found = std::ranges::find(kStopReasons, name);
-  if (found == kStopReasons.end()) return std::nullopt;
-  return static_cast<StopReason>(found - kStopReasons.begin());
-}
+std::optional<StopReason> stop_reason_named(std::string_view name) { return kStopReasons.find(name); }
 
 std::string node_record_name(int node) { return "node-" + std::to_string(node) + ".json"; }
 
@@ -80,8 +76,7 @@ NodeRecord read_node_record_file(const fs::path& path) {
                     .environment = root.value()["environment"]};
   if (const auto node = root.find("node")) record.node = node->small_integer();
   if (const auto size = root.find("world_size")) record.world_size = size->small_integer();
-  if (const auto reason = root.find("stopped"))
-    record.stopped = static_cast<StopReason>(reason->choice(kStopReasons));
+  if (const auto reason = root.find("stopped")) record.stopped = kStopReasons.read(*reason);
   for (const Field& process : root.at("processes").items()) record.processes.push_back(read_process(process));
   if (const auto vram = root.find("vram_before_mib")) record.vram_before_mib = vram->integer(0);
   if (const auto vram = root.find("vram_after_mib")) record.vram_after_mib = vram->integer(0);

@@ -3,7 +3,7 @@
 namespace paceline {
 namespace {
 
-const std::vector<std::string> kScopes = {"each-rank", "each-node", "once"};
+const EnumNames<Scope> kScopes = {"each-rank", "each-node", "once"};
 
 Readiness read_readiness(const Field& field) {
   field.allow_only({"port", "command", "timeout"});
@@ -32,7 +32,7 @@ Step read_step(const Field& field, const std::string& default_name) {
       name->fail("a step's name has at most 64 letters, digits and underscores");
     }
   }
-  if (const auto scope = field.find("scope")) step.scope = static_cast<Scope>(scope->choice(kScopes));
+  if (const auto scope = field.find("scope")) step.scope = kScopes.read(*scope);
   if (const auto env = field.find("env")) read_variables(*env, step.env);
   if (const auto background = field.find("background")) step.background = background->boolean();
   if (const auto optional = field.find("optional")) step.optional = optional->boolean();
@@ -52,9 +52,8 @@ std::vector<Step> read_steps(const Field& list, const std::string& prefix) {
 }
 
 Value to_value(const Step& step) {
-  Value value = Value::map({{"name", step.name},
-                            {"scope", kScopes[static_cast<std::size_t>(step.scope)]},
-                            {"command", command_value(step.command)}});
+  Value value = Value::map(
+      {{"name", step.name}, {"scope", kScopes[step.scope]}, {"command", command_value(step.command)}});
   if (!step.env.empty()) value.set("env", to_value(step.env));
   if (step.background) value.set("background", true);
   if (step.ready) value.set("ready", readiness_value(*step.ready));

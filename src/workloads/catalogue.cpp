@@ -22,8 +22,8 @@ using Catalogue = std::map<std::string, Entry>;
 constexpr int kFormat = 1;
 constexpr const char* kBuiltIn = "paceline";
 
-const std::vector<std::string> kTypeNames = {"text", "integer", "number", "boolean", "scalar",
-                                             "list", "table",   "tables", "any"};
+const EnumNames<Type> kTypeNames = {"text", "integer", "number", "boolean", "scalar",
+                                    "list", "table",   "tables", "any"};
 
 Type type_of(const Value& value) {
   if (value.is_number()) return value.kind() == Value::Kind::kInteger ? Type::kInteger : Type::kNumber;
@@ -299,7 +299,7 @@ class Expansion {
 
 }  // namespace
 
-const std::string& name_of(Type type) { return kTypeNames[static_cast<std::size_t>(type)]; }
+const std::string& name_of(Type type) { return kTypeNames[type]; }
 
 std::vector<Parameter> read_parameters(const Field& map) {
   std::vector<Parameter> parameters;
@@ -311,7 +311,7 @@ std::vector<Parameter> read_parameters(const Field& map) {
     added.type = type_of(added.fallback);
     if (!value.is_map()) continue;
     field.allow_only({"type", "default", "choices", "required", "about", "range", "one_line", "keys"});
-    if (const auto type = field.find("type")) added.type = static_cast<Type>(type->choice(kTypeNames));
+    if (const auto type = field.find("type")) added.type = kTypeNames.read(*type);
     if (const auto choices = field.find("choices")) added.choices = choices->texts();
     if (const auto required = field.find("required")) added.required = required->boolean();
     if (const auto range = field.find("range")) {

@@ -116,6 +116,20 @@ TEST(Document, ReadsAlikeInAnyLineEndingAndUnicodeEncoding) {
   EXPECT_EQ(parse_document("\xEF\xBB\xBF{\"a\":\r\n\t1e3}", "F.JSON", RepeatedKeys::kRefuse)["a"], 1000);
 }
 
+TEST(EnumNames, SpellsFindsAndReadsAnEnum) {
+  enum class Side { kLeft, kRight };
+  const EnumNames<Side> names = {"left", "right"};
+  EXPECT_EQ(names[Side::kRight], "right");
+  EXPECT_EQ(names.find("left"), Side::kLeft);
+  EXPECT_FALSE(names.find("Left"));
+
+  const Value yaml = parse_yaml("good: right\nbad: rigt\n", "f.yaml");
+  const Field root(yaml, "f.yaml");
+  EXPECT_EQ(names.read(root.at("good")), Side::kRight);
+  EXPECT_EQ(refusal([&] { names.read(root.at("bad")); }),
+            R"(f.yaml:2: bad: "rigt" is not one of left, right (did you mean "right"?))");
+}
+
 TEST(Field, NamesFileLineKeyAndMend) {
   const Value yaml = parse_yaml("cells:\n  - name: a\n  - nmae: b\n    trials: true\n", "r.yaml");
   const Field cell = Field(yaml, "r.yaml").at("cells").items()[1];

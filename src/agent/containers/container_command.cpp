@@ -155,7 +155,7 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
                  "--interactive",
                  "--name=" + container_name(job.id, node),
                  "--label=paceline.job=" + job.id,
-                 "--pull=" + pull_names()[static_cast<std::size_t>(container.pull)],
+                 "--pull=" + kPullNames[container.pull],
                  "--user=" + (runs_as_root(container, host)
                                   ? "0:0"
                                   : std::to_string(host.user) + ":" + std::to_string(host.group)),

@@ -125,7 +125,7 @@ Value stop_note(const Recipe& recipe, const Trials& trials) {
       "{}: {} {} event(s) in {} trial(s)",
       std::ssize(trials) >= recipe.trials ? "cap reached" : "stopped early",
       std::ranges::count_if(trials, [&](const TrialView& trial) { return trial.outcome->status == event; }),
-      kVerdictNames[static_cast<std::size_t>(event)], trials.size());
+      kVerdictNames[event], trials.size());
 }
 
 std::optional<double> time_ratio(const Value& cell, const Value& baseline, const engine::CaseResult& result) {

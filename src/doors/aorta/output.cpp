@@ -29,7 +29,7 @@ Value stop_after_value(const Recipe& recipe) {
   if (!recipe.stop_after) return {};
   return Value::map({{"events", recipe.stop_after->events},
                      {"max_trials", recipe.trials},
-                     {"event_verdict", kVerdictNames[static_cast<std::size_t>(recipe.stop_after->status)]}});
+                     {"event_verdict", kVerdictNames[recipe.stop_after->status]}});
 }
 
 }  // namespace

@@ -82,15 +82,6 @@ DetectorSettings read_detectors(const Field& root) {
   return settings;
 }
 
-void read_retention(const Field& field, Recipe& recipe) {
-  const std::vector<std::string> keys = {"on_pass", "on_fail", "on_error"};
-  field.allow_only(keys);
-  for (std::size_t status = 0; status < keys.size(); ++status) {
-    if (const auto level = field.find(keys[status]))
-      recipe.retain[status] = static_cast<Retention>(level->choice(retention_names()));
-  }
-}
-
 /// Each cell starts as a copy of `shared`.
 void read_probe_keys(const Field& root, const Cell& shared, const Registry& registry, Recipe& recipe) {
   recipe.workload = "_subprocess";
@@ -99,7 +90,8 @@ void read_probe_keys(const Field& root, const Cell& shared, const Registry& regi
   if (const auto timeout = root.find("timeout_per_trial")) recipe.timeout = timeout->positive_number();
   if (const auto mode = root.find("env_passthrough_mode"))
     recipe.writes_env_file = mode->choice({"inherit", "file"}) == 1;
-  if (const auto retain = root.find("retain")) read_retention(*retain, recipe);
+  if (const auto retain = root.find("retain"))
+    read_retention(*retain, {"on_pass", "on_fail", "on_error"}, recipe.retain);
   read_redaction(root);
   if (const auto regex = root.find("step_time_regex")) {
     read_regex(*regex);
@@ -214,7 +206,7 @@ void read_stop_after(const Field& field, Recipe& recipe) {
   recipe.trials = field.at("max_trials").small_integer(1, kMaxTrials);
   recipe.stop_after = {field.at("events").small_integer(1, recipe.trials)};
   if (const auto verdict = field.find("event_verdict"))
-    recipe.stop_after->status = static_cast<TrialStatus>(verdict->choice(kVerdictNames));
+    recipe.stop_after->status = kVerdictNames.read(*verdict);
 }
 
 std::size_t default_baseline(const Field& root, const Recipe& recipe) {

@@ -67,7 +67,7 @@ bool is_recipe(const Value& document);
 Recipe read_recipe(Value document, const std::string& file, const Registry& registry);
 
 /// These are aorta's words for each `TrialStatus`, in order.
-inline const std::vector<std::string> kVerdictNames = {"pass", "fail", "error"};
+inline const EnumNames<TrialStatus> kVerdictNames = {"pass", "fail", "error"};
 
 /// The rules under a recipe's `redaction` key; none when it has no such key.
 report::RedactionRules read_redaction(const Field& root);

@@ -85,8 +85,7 @@ Value probe_capture(const TrialView& trial, const Recipe& recipe) {
   if (was_idle && outcome.status == TrialStatus::kPassed)
     capture.set("tier2_hang_latched_but_reconciled", true);
   const Retention level = recipe.retain[static_cast<std::size_t>(outcome.status)];
-  if (level != Retention::kFull)
-    capture.set("retention", Value::map({{"level", retention_names()[static_cast<std::size_t>(level)]}}));
+  if (level != Retention::kFull) capture.set("retention", Value::map({{"level", kRetentionNames[level]}}));
   return capture;
 }
 
@@ -108,7 +107,7 @@ void write_probe_folder(const TrialView& trial, const Cell& cell, const Recipe& 
   const Value vram = trial.nodes.empty()
                          ? Value()
                          : Value(std::max(trial.nodes[0].vram_before_mib, trial.nodes[0].vram_after_mib));
-  const Value result = Value::map({{"verdict", kVerdictNames[static_cast<std::size_t>(outcome.status)]},
+  const Value result = Value::map({{"verdict", kVerdictNames[outcome.status]},
                                    {"exit_code", probe_exit_code(outcome, timed_out)},
                                    {"walltime_sec", trial.seconds()},
                                    {"peak_vram_mib", vram},

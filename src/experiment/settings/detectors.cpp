@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kDetectorData =
 #include "data/detectors.yaml.inc"
     ;
-const std::vector<std::string> kEffects = {"fail", "warn", "info"};
+const EnumNames<OutputPattern::Effect> kEffects = {"fail", "warn", "info"};
 
 }  // namespace
 
@@ -76,9 +76,7 @@ OutputPattern read_output_pattern(const Field& item, const Field& matcher,
     pattern.condition = condition->text();
     parse_at(*condition, pattern.condition, compile_condition);
   }
-  if (const auto effect = item.find("on_match")) {
-    pattern.on_match = static_cast<OutputPattern::Effect>(effect->choice(kEffects));
-  }
+  if (const auto effect = item.find("on_match")) pattern.on_match = kEffects.read(*effect);
   if (const auto required = item.find("required_for_pass")) {
     pattern.required = required->boolean();
     if (pattern.required && pattern.on_match != OutputPattern::Effect::kFail) {
@@ -108,7 +106,7 @@ Value to_value(const DetectorSettings& settings) {
   const Value patterns = mapped(settings.patterns, [](const OutputPattern& pattern) {
     return without_empty({{"id", pattern.id},
                           {"regex", pattern.regex},
-                          {"on_match", kEffects[static_cast<std::size_t>(pattern.on_match)]},
+                          {"on_match", kEffects[pattern.on_match]},
                           {"required_for_pass", pattern.required},
                           {"condition", pattern.condition}});
   });

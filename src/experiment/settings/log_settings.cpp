@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/lists.h"
 #include "base/text.h"
@@ -12,8 +11,8 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kMaxPatterns = 200;
-constexpr std::array kReductions = {"median", "mean", "min", "max", "sum", "last", "first"};
-constexpr std::array kRoles = {"cause", "late", "exception", "timeout", "symptom", "exit", "harmless"};
+const EnumNames<SignatureRole> kRoles = {"cause",   "late", "exception", "timeout",
+                                         "symptom", "exit", "harmless"};
 
 void check_pattern(const Field& field, bool needs_number) {
   const RE2 regex(field.text(), RE2::Quiet);
@@ -60,7 +59,7 @@ Value signature_value(const Signature& signature) {
   Value value = Value::map({{"cause", name_of(signature.cause)}, {"pattern", signature.pattern}});
   if (!signature.unless.empty()) value.set("unless", signature.unless);
   if (signature.role != SignatureRole::kCause && signature.role != SignatureRole::kHarmless) {
-    value.set("role", kRoles.at(static_cast<std::size_t>(signature.role)));
+    value.set("role", kRoles[signature.role]);
   }
   return value;
 }
@@ -74,30 +73,23 @@ const MetricPattern* find_metric(std::string_view name, const LogSettings& setti
 
 }  // namespace
 
-std::string_view name_of(Reduction reduction) { return kReductions.at(static_cast<std::size_t>(reduction)); }
-
-Reduction read_reduction(const Field& field) {
-  return static_cast<Reduction>(field.choice({kReductions.begin(), kReductions.end()}));
-}
-
 MetricPattern read_metric_keys(const std::string& name, const Field& map) {
   MetricPattern metric{.name = name, .pattern = map.value()["pattern"].text()};
   if (const auto pattern = map.find("pattern")) check_pattern(*pattern, true);
   if (const auto scale = map.find("scale")) metric.scale = scale->positive_number();
-  if (const auto reduce = map.find("reduce")) metric.reduce = read_reduction(*reduce);
+  if (const auto reduce = map.find("reduce")) metric.reduce = kReductionNames.read(*reduce);
   if (const auto unit = map.find("unit")) metric.unit = unit->text();
-  if (const auto better = map.find("better"))
-    metric.better = static_cast<Direction>(better->choice({"unknown", "higher", "lower"}));
+  if (const auto better = map.find("better")) metric.better = kDirectionNames.read(*better);
   return metric;
 }
 
 Signature read_signature(const Field& field) {
   field.allow_only({"cause", "pattern", "unless", "role"});
-  Signature signature{.cause = read_cause(field.at("cause")), .pattern = field.at("pattern").text()};
+  Signature signature{.cause = kCauseNames.read(field.at("cause")), .pattern = field.at("pattern").text()};
   if (const auto unless = field.find("unless")) signature.unless = unless->text();
   if (signature.cause == Cause::kNone) signature.role = SignatureRole::kHarmless;
   if (const auto role = field.find("role")) {
-    signature.role = static_cast<SignatureRole>(role->choice({kRoles.begin(), kRoles.end()}));
+    signature.role = kRoles.read(*role);
     if ((signature.role == SignatureRole::kHarmless) != (signature.cause == Cause::kNone)) {
       role->fail("the role \"harmless\" and the cause \"none\" go only with each other");
     }

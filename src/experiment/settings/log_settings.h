@@ -15,8 +15,8 @@ namespace paceline {
 
 /// A Reduction says how the values of a metric that is printed many times become one.
 enum class Reduction { kMedian, kMean, kMin, kMax, kSum, kLast, kFirst };
-std::string_view name_of(Reduction reduction);
-Reduction read_reduction(const Field& field);
+inline const EnumNames<Reduction> kReductionNames = {"median", "mean", "min", "max", "sum", "last", "first"};
+inline std::string_view name_of(Reduction reduction) { return kReductionNames[reduction]; }
 
 /// A MetricPattern finds a number that the user's program prints in a form of its own.
 struct MetricPattern {

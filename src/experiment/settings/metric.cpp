@@ -1,7 +1,6 @@
 #include "experiment/settings/metric.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/documents/yaml.h"
 #include "base/field.h"
@@ -14,7 +13,6 @@ namespace {
 constexpr const char* kEndingData =
 #include "data/metric_endings.yaml.inc"
     ;
-constexpr std::array kDirections = {"unknown", "higher", "lower"};
 
 /// An Ending gives the unit and direction of the metrics whose names end in `words`.
 struct Ending {
@@ -25,8 +23,7 @@ struct Ending {
 
 Ending read_ending(const Field& entry) {
   const std::vector<Field> row = entry.items();
-  return {entry.key(), row.at(0).text(),
-          static_cast<Direction>(row.at(1).choice({kDirections.begin(), kDirections.end()}))};
+  return {entry.key(), row.at(0).text(), kDirectionNames.read(row.at(1))};
 }
 
 bool is_statistic(std::string_view word) {
@@ -62,8 +59,6 @@ const Ending* find_ending(std::string_view name) {
 }
 
 }  // namespace
-
-std::string_view name_of(Direction direction) { return kDirections.at(static_cast<std::size_t>(direction)); }
 
 Direction direction_of(std::string_view metric) {
   const Ending* ending = find_ending(canonical(metric));

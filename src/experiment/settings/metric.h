@@ -3,14 +3,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/field.h"
+
 // Tells what a metric's name implies.
 namespace paceline {
 
 /// A Direction says whether more or less of a metric is better.
 enum class Direction { kUnknown, kHigherIsBetter, kLowerIsBetter };
-
-/// Spells a direction as "unknown", "higher" or "lower".
-std::string_view name_of(Direction direction);
+inline const EnumNames<Direction> kDirectionNames = {"unknown", "higher", "lower"};
+inline std::string_view name_of(Direction direction) { return kDirectionNames[direction]; }
 
 /// Looks a metric up in a table of endings, such as `_per_second`, `_ms` and `loss`.
 Direction direction_of(std::string_view metric);

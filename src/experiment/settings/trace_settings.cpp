@@ -16,8 +16,7 @@ constexpr std::int64_t kKibibyte = 1024;
 constexpr std::int64_t kSmallestRing = 64 * kKibibyte;
 constexpr std::int64_t kLargestRing = kKibibyte * kKibibyte * kKibibyte;
 
-/// In the order of NcclEvents.
-const std::vector<std::string> kNcclEvents = {"kernels", "proxy", "steps"};
+const EnumNames<NcclEvents> kNcclEvents = {"kernels", "proxy", "steps"};
 
 std::optional<double> bytes_in_unit(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
@@ -48,13 +47,13 @@ std::set<NcclEvents> parse_nccl_events(std::string_view text) {
   if (list == "all") return {NcclEvents::kKernels, NcclEvents::kProxy, NcclEvents::kSteps};
   std::set<NcclEvents> events;
   for (const std::string_view word : split(list, ',')) {
-    const auto found = std::ranges::find(kNcclEvents, trim(word));
-    if (found == kNcclEvents.end()) {
+    const auto kind = kNcclEvents.find(trim(word));
+    if (!kind) {
       throw InputError("unknown kind of NCCL event \"" + printable(word) + "\"" +
-                       did_you_mean(word, kNcclEvents) + "; give all, none, or some of " +
-                       join(kNcclEvents, ", "));
+                       did_you_mean(word, kNcclEvents.all()) + "; give all, none, or some of " +
+                       join(kNcclEvents.all(), ", "));
     }
-    events.insert(static_cast<NcclEvents>(found - kNcclEvents.begin()));
+    events.insert(*kind);
   }
   return events;
 }
@@ -85,7 +84,7 @@ Value to_value(const TraceSettings& settings) {
   if (settings.sample_hz != usual.sample_hz) map.set("sample_hz", settings.sample_hz);
   if (settings.tracer_frames != usual.tracer_frames) map.set("tracer_frames", settings.tracer_frames);
   if (settings.nccl_events != usual.nccl_events) {
-    const auto name = [](NcclEvents kind) { return kNcclEvents[static_cast<std::size_t>(kind)]; };
+    const auto name = [](NcclEvents kind) { return kNcclEvents[kind]; };
     map.set("nccl_events", mapped(settings.nccl_events, name));
   }
   if (settings.telemetry != usual.telemetry) map.set("telemetry", settings.telemetry);

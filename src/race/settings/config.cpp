@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "job/fields.h"
 
 namespace paceline::race {
 namespace {
@@ -14,18 +15,15 @@ constexpr int kMaxLayers = 4096;
 constexpr int kMaxRank = (1 << 20) - 1;
 constexpr std::int64_t kMaxIterations = 1'000'000'000;
 
-using Names = std::vector<std::string>;
-
-/// Each list is in the order of its enum.
-const Names kModes = {"default", "ddp", "fsdp"};
-const Names kTransports = {"auto", "gloo", "mpi", "nccl"};
-const Names kOperations = {"h2d", "all_to_all", "all_reduce", "all_gather", "reduce_scatter", "compute"};
-const Names kFaultKinds = {"bit_flip", "stale", "dropped_write", "misroute", "hang", "crash", "slow"};
-
-template <typename Enum>
-Enum read_choice(const Field& field, const Names& choices) {
-  return static_cast<Enum>(field.choice(choices));
-}
+const EnumNames<Mode> kModes = {"default", "ddp", "fsdp"};
+const EnumNames<TransportKind> kTransports = {"auto", "gloo", "mpi", "nccl"};
+const EnumNames<Operation> kOperations = {"h2d",        "all_to_all",     "all_reduce",
+                                          "all_gather", "reduce_scatter", "compute"};
+const EnumNames<FaultKind> kFaultKinds = {"bit_flip", "stale", "dropped_write", "misroute",
+                                          "hang",     "crash", "slow"};
+const EnumNames<Side> kSides = {"sender", "link", "receiver"};
+const EnumNames<ComputeType> kComputeTypes = {"gemm", "transformer"};
+const EnumNames<Optimizer> kOptimizers = {"none", "adamw", "sgd", "shampoo"};
 
 /// Calls `visit(key, member, limits...)` for each key that is a plain switch or number.
 template <typename Visit>
@@ -96,8 +94,8 @@ std::vector<Operation> operations_of(const Config& config) {
 }
 
 Operation read_operation(const Field& field, const Config& config) {
-  const auto operation = read_choice<Operation>(field, kOperations);
-  Names present;
+  const Operation operation = kOperations.read(field);
+  std::vector<std::string> present;
   for (const Operation each : operations_of(config)) {
     if (each == operation) return operation;
     present.push_back(name_of(each));
@@ -109,11 +107,11 @@ Operation read_operation(const Field& field, const Config& config) {
 Fault read_fault(const Field& field, const Config& config) {
   field.allow_only(
       {"kind", "rank", "side", "operation", "iteration", "once", "probability", "unless_env", "delay"});
-  Fault fault{.kind = read_choice<FaultKind>(field.at("kind"), kFaultKinds),
+  Fault fault{.kind = kFaultKinds.read(field.at("kind")),
               .rank = field.at("rank").small_integer(0, kMaxRank)};
   if (const auto side = field.find("side")) {
     if (!damages_data(fault.kind)) side->fail("only a fault that damages data has a side");
-    fault.side = read_choice<Side>(*side, {"sender", "link", "receiver"});
+    fault.side = kSides.read(*side);
   }
   if (const auto operation = field.find("operation")) fault.operation = read_operation(*operation, config);
   if (fault.kind == FaultKind::kStale && fault.operation == Operation::kCompute) {
@@ -146,35 +144,28 @@ Fault read_fault(const Field& field, const Config& config) {
 
 void read_choices(const Field& root, Config& config) {
   if (const auto transport = root.find("transport")) {
-    config.transport = transport->text() == "rccl" ? TransportKind::kNccl
-                                                   : read_choice<TransportKind>(*transport, kTransports);
+    config.transport = transport->text() == "rccl" ? TransportKind::kNccl : kTransports.read(*transport);
   }
-  if (const auto mode = root.find("mode")) config.mode = read_choice<Mode>(*mode, kModes);
+  if (const auto mode = root.find("mode")) config.mode = kModes.read(*mode);
   if (const auto dtype = root.find("dtype")) {
     const std::size_t spelling = dtype->choice({"bfloat16", "bf16", "float16", "fp16", "float32", "fp32"});
     config.dtype = static_cast<Dtype>(spelling / 2);
   }
-  if (const auto type = root.find("compute_type")) {
-    config.compute_type = read_choice<ComputeType>(*type, {"gemm", "transformer"});
-  }
-  if (const auto optimizer = root.find("optimizer")) {
-    config.optimizer = read_choice<Optimizer>(*optimizer, {"none", "adamw", "sgd", "shampoo"});
-  }
+  if (const auto type = root.find("compute_type")) config.compute_type = kComputeTypes.read(*type);
+  if (const auto optimizer = root.find("optimizer")) config.optimizer = kOptimizers.read(*optimizer);
 }
 
 }  // namespace
 
-const std::string& name_of(Mode mode) { return kModes[static_cast<std::size_t>(mode)]; }
-const std::string& name_of(TransportKind transport) {
-  return kTransports[static_cast<std::size_t>(transport)];
-}
-const std::string& name_of(Operation operation) { return kOperations[static_cast<std::size_t>(operation)]; }
+const std::string& name_of(Mode mode) { return kModes[mode]; }
+const std::string& name_of(TransportKind transport) { return kTransports[transport]; }
+const std::string& name_of(Operation operation) { return kOperations[operation]; }
 
 std::vector<std::string> config_keys() {
-  Names keys = {"transport",     "mode",           "dtype",
-                "timeout",       "inject",         "compute_type",
-                "optimizer",     "optimizer_lr",   "optimizer_weight_decay",
-                "optimizer_eps", "optimizer_betas"};
+  std::vector<std::string> keys = {"transport",     "mode",           "dtype",
+                                   "timeout",       "inject",         "compute_type",
+                                   "optimizer",     "optimizer_lr",   "optimizer_weight_decay",
+                                   "optimizer_eps", "optimizer_betas"};
   Config unused;
   for_each_plain_key(unused, [&](const char* key, const auto&...) { keys.emplace_back(key); });
   return keys;
@@ -204,7 +195,7 @@ Config read_config(const Field& root) {
     root.at("num_heads").fail("must divide model_dim, which is " + std::to_string(config.model_dim));
   }
   if (const auto inject = root.find("inject")) {
-    for (const Field& fault : inject->value().is_list() ? inject->items() : std::vector{*inject}) {
+    for (const Field& fault : one_or_more(*inject)) {
       config.inject.push_back(read_fault(fault, config));
     }
   }

@@ -68,13 +68,6 @@ void store(Sqlite& database, const RunRecord& run) {
 
 int count(const Value& value) { return static_cast<int>(value.integer()); }
 
-Direction direction_named(const std::string& name) {
-  for (const Direction direction : {Direction::kHigherIsBetter, Direction::kLowerIsBetter}) {
-    if (name == name_of(direction)) return direction;
-  }
-  return Direction::kUnknown;
-}
-
 void load_cases(Sqlite& database, const HistoryFilter& filter, RunRecord& run) {
   std::int64_t last_place = 0;
   constexpr const char* kQuery =
@@ -87,7 +80,8 @@ void load_cases(Sqlite& database, const HistoryFilter& filter, RunRecord& run) {
     if (std::exchange(last_place, row[0].integer()) != row[0].integer())
       run.cases.push_back({row[1].text(), count(row[2]), count(row[3]), count(row[4])});
     if (row[5].is_null()) continue;
-    MetricRecord metric{row[5].text(), row[6].text(), direction_named(row[7].text()), {row[8].number()}};
+    const Direction better = kDirectionNames.find(row[7].text()).value_or(Direction::kUnknown);
+    MetricRecord metric{row[5].text(), row[6].text(), better, {row[8].number()}};
     if (!row[9].is_null() && !row[10].is_null())
       metric.median.interval = stats::Interval{row[9].number(), row[10].number()};
     run.cases.back().metrics.push_back(std::move(metric));

@@ -110,13 +110,13 @@ TestCase read_case(const Field& item, const FindTest& find_test) {
 void read_dependencies(const Field& entry, const std::set<std::string>& ids, TestCase& each) {
   for (const Field& item : items_at(entry, "dependencies")) {
     item.allow_only({"type", "id"});
-    const auto kind = item.at("type").choice(kDependencyNames);
+    const Dependency::Kind kind = kDependencyNames.read(item.at("type"));
     const std::string on = item.at("id").string();
     if (on == each.id) item.at("id").fail("a case cannot depend on itself");
     if (!ids.contains(on))
       item.at("id").fail("there is no case \"" + printable(on) + "\"" +
                          did_you_mean(on, {ids.begin(), ids.end()}));
-    each.depends.push_back({static_cast<Dependency::Kind>(kind), on});
+    each.depends.push_back({kind, on});
   }
 }
 

@@ -12,8 +12,8 @@
 namespace paceline::cloudai {
 
 /// These are CloudAI's names for each `Dependency::Kind`, in order.
-inline const std::vector<std::string> kDependencyNames = {"start_post_init", "start_post_comp",
-                                                          "end_post_comp"};
+inline const EnumNames<Dependency::Kind> kDependencyNames = {"start_post_init", "start_post_comp",
+                                                             "end_post_comp"};
 
 /// A TestCase is one [[Tests]] entry of a scenario.
 struct TestCase {

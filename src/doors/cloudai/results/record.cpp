@@ -26,8 +26,7 @@ void add(const std::string& name, const Value& value, Settings& settings) {
 void add_cases(const std::string& group, const std::vector<TestCase>& cases, Settings& settings) {
   for (const TestCase& each : cases) {
     Value depends = Value::list();
-    for (const auto& [kind, on] : each.depends)
-      depends.push(kDependencyNames.at(static_cast<std::size_t>(kind)) + " " + on);
+    for (const auto& [kind, on] : each.depends) depends.push(kDependencyNames[kind] + " " + on);
     Value keys = each.test.definition;
     keys.erase("description");
     keys.set("num_nodes", each.num_nodes)
