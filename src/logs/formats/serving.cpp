@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/documents/yaml.h"
 #include "base/text.h"
 #include "logs/formats/formats.h"
 #include "logs/scan/numbers.h"
@@ -14,28 +15,12 @@ namespace {
 /// A result whose closing rule is missing ends after this many lines that are not its own.
 constexpr int kMostOtherLines = 200;
 
-/// A Label is the printed name of a row, with the name that its figure gets.
-struct Label {
-  std::string_view text;
-  std::string_view name;
-  /// False for a row that describes the load, which is no metric of a trial.
-  bool measured;
-};
-
-constexpr Label kLabels[] = {
-    {"successful requests", "successful_requests", true},
-    {"failed requests", "failed_requests", true},
-    {"benchmark duration (s)", "duration_s", true},
-    {"total input tokens", "input_tokens", false},
-    {"total generated tokens", "output_tokens", false},
-    {"request throughput (req/s)", "requests_per_s", true},
-    {"request goodput (req/s)", "good_requests_per_s", true},
-    {"input token throughput (tok/s)", "input_tokens_per_s", true},
-    {"output token throughput (tok/s)", "output_tokens_per_s", true},
-    {"peak output token throughput (tok/s)", "peak_output_tokens_per_s", true},
-    {"total token throughput (tok/s)", "total_tokens_per_s", true},
-    {"concurrency", "concurrency", false},
-};
+const Value& serving_labels() {
+  static const Value labels = parse_yaml(
+#include "data/serving_labels.yaml.inc"
+      , "data/serving_labels.yaml");
+  return labels;
+}
 
 /// "mean ttft (ms)" becomes "ttft_ms_mean".
 std::string latency_name(const std::vector<std::string_view>& words) {
@@ -48,13 +33,6 @@ std::string latency_name(const std::vector<std::string_view>& words) {
   if (what != "ttft" && what != "tpot" && what != "itl" && what != "e2e") return {};
   return fmt::format("{}_ms_{}", what, statistic);
 }
-
-/// A Row is one figure of a summary.
-struct Row {
-  std::string name;
-  double value = 0;
-  bool measured = true;
-};
 
 class ServingReader : public LineReader {
  public:
@@ -80,9 +58,10 @@ class ServingReader : public LineReader {
     if (count_ == 0) return;
     report.formats.emplace_back("serving");
     add_total(report, "results", count_);
-    for (const Row& row : last_) {
-      add_total(report, row.name, row.value);
-      if (row.measured) add_headline(report, row.name, row.value);
+    for (const auto& [name, value] : last_) {
+      add_total(report, name, value);
+      if (std::ranges::count(serving_labels()["load"].items(), name, &Value::text) == 0)
+        add_headline(report, name, value);
     }
     report.parts.insert(report.parts.end(), parts_.begin(), parts_.end());
     if (count_ > 1)
@@ -101,29 +80,27 @@ class ServingReader : public LineReader {
 
     const std::string lower = lowercase(message.substr(0, colon));
     split_words(lower, words_);
-    const std::string label = fmt::format("{}", fmt::join(words_, " "));
-    const auto* const known = std::ranges::find(kLabels, label, &Label::text);
-    Row row = known == std::end(kLabels) ? Row{latency_name(words_), *value}
-                                         : Row{std::string(known->name), *value, known->measured};
-    if (row.name.empty()) return false;
+    const Value* known = serving_labels()["names"].find(fmt::format("{}", fmt::join(words_, " ")));
+    std::string name = known != nullptr ? known->text() : latency_name(words_);
+    if (name.empty()) return false;
     // Measurements have two decimals, which shows whether the last one in a file is whole.
     if (line.cut && cell.end() == line.text.end() && (cell.size() < 3 || cell[cell.size() - 3] != '.')) {
       scan_.skip(line);
       return true;
     }
-    if (row.name == "successful_requests" && row.value == 0) {
+    if (name == "successful_requests" && *value == 0) {
       nothing_served_ = true;
       scan_.causes().add(scan_.evidence(Cause::kUnknown, SignatureRole::kExit, line));
     }
-    if (row.name == "failed_requests" && row.value > 0) {
+    if (name == "failed_requests" && *value > 0) {
       scan_.remark("failed-requests",
-                   fmt::format("{:.0f} requests failed, and are not in the figures.", row.value));
+                   fmt::format("{:.0f} requests failed, and are not in the figures.", *value));
     }
     // The benchmark prints zeros for what it could not measure.
-    if (nothing_served_ && !row.name.ends_with("_requests")) return true;
+    if (nothing_served_ && !name.ends_with("_requests")) return true;
     if (!nothing_served_) scan_.causes().note_progress();
-    scan_.emit({.part = count_ + 1, .metric = row.name, .value = row.value});
-    rows_.push_back(std::move(row));
+    scan_.emit({.part = count_ + 1, .metric = name, .value = *value});
+    rows_.emplace_back(std::move(name), *value);
     return true;
   }
 
@@ -135,14 +112,14 @@ class ServingReader : public LineReader {
     last_ = std::exchange(rows_, {});
     if (parts_.size() == kMaxParts) return;
     Value& part = parts_.emplace_back(Value::map({{"kind", "result"}}));
-    for (const Row& row : last_) part.set(row.name, row.value);
+    for (const auto& [name, value] : last_) part.set(name, value);
   }
 
   std::vector<std::string_view> words_;
-  std::vector<Row> rows_;
+  std::vector<std::pair<std::string, double>> rows_;
   int other_lines_ = 0;
   bool nothing_served_ = false;
-  std::vector<Row> last_;
+  std::vector<std::pair<std::string, double>> last_;
   std::vector<Value> parts_;
   std::int64_t count_ = 0;
 };
