@@ -24,28 +24,6 @@ constexpr std::array<Measure, 3> kMeasures = {{{"(us)", "latency_us", "min_laten
                                                {"mb/s", "bandwidth_mbps", "peak_bandwidth_mbps"},
                                                {"messages/s", "messages_per_s", "peak_messages_per_s"}}};
 
-/// A Layout says what the columns of one table hold.
-struct Layout {
-  /// A barrier has no size.
-  bool sized = false;
-  /// The measures of the first columns after the size.
-  std::vector<std::size_t> measures;
-};
-
-/// The first column is the test's result. Later ones are its minimum, maximum or parts, except for the
-/// message rate.
-Layout layout_of(std::string_view header) {
-  const std::string lower = lowercase(header);
-  Layout layout{.sized = lower.find("size") != std::string_view::npos};
-  const auto place = [&](const Measure& measure) { return lower.find(measure.mark); };
-  const auto first = std::ranges::min_element(kMeasures, {}, place);
-  if (place(*first) == std::string_view::npos) return layout;
-  layout.measures.push_back(static_cast<std::size_t>(first - kMeasures.begin()));
-  if (first == kMeasures.begin() + 1 && place(kMeasures[2]) != std::string_view::npos)
-    layout.measures.push_back(2);
-  return layout;
-}
-
 class OsuReader : public TableReader {
  public:
   using TableReader::TableReader;
@@ -71,7 +49,7 @@ class OsuReader : public TableReader {
       end_table();
       title_ = excerpt(message.substr(osu), 0);
     } else if (message.starts_with("# Size") || (!title_.empty() && cues.front().tag == kColumnNames)) {
-      start_table(layout_of(message));
+      read_header(message);
     }
   }
 
@@ -86,22 +64,29 @@ class OsuReader : public TableReader {
   }
 
  private:
-  void start_table(Layout layout) {
-    if (layout.measures.empty()) return;
+  /// The first column is the test's result. Later ones are its minimum, maximum or parts, except for the
+  /// message rate.
+  void read_header(std::string_view header) {
+    const std::string lower = lowercase(header);
+    const auto place = [&](const Measure& measure) { return lower.find(measure.mark); };
+    const auto first = std::ranges::min_element(kMeasures, {}, place);
+    if (place(*first) == std::string_view::npos) return;
     open_table(title_);
-    layout_ = std::move(layout);
+    const bool has_rate = first == kMeasures.begin() + 1 && place(kMeasures[2]) != std::string_view::npos;
+    measures_ = std::span(first, has_rate ? 2 : 1);
+    sized_ = lower.find("size") != std::string_view::npos;
     last_size_ = -1;
   }
 
   void read_row(std::string_view message, const Line& line) {
     if (message.empty() || !is_digit(message.front())) return;
     split_words(message, words_);
-    const std::size_t first = layout_.sized ? 1 : 0;
-    const std::optional<std::int64_t> size = layout_.sized ? whole_number(words_[0]) : 0;
+    const std::size_t first = sized_ ? 1 : 0;
+    const std::optional<std::int64_t> size = sized_ ? whole_number(words_[0]) : 0;
     // A table has no footer, so the numbers that a script prints after it must be told from rows.
     if (!size || *size <= last_size_) return;
     const std::span<const std::string_view> cells = std::span(words_).subspan(first);
-    const std::size_t wanted = layout_.measures.size();
+    const std::size_t wanted = measures_.size();
     const auto is_result = [&](std::string_view word) {
       // Results have two decimals, which shows whether the last one in a file is whole.
       const std::size_t point = word.find('.');
@@ -114,11 +99,11 @@ class OsuReader : public TableReader {
     }
 
     last_size_ = *size;
-    const std::optional<std::int64_t> bytes = layout_.sized ? size : std::nullopt;
+    const std::optional<std::int64_t> bytes = sized_ ? size : std::nullopt;
     add_row(bytes, {});
     Value row = Value::map({{"table", count_}, {"size_bytes", bytes}});
     for (std::size_t i = 0; i < wanted; ++i) {
-      const Measure& measure = kMeasures[layout_.measures[i]];
+      const Measure& measure = measures_[i];
       const double value = *finite_number(cells[i]);
       keep_best(measure.headline, value);
       scan_.emit({.part = count_, .size_bytes = bytes, .metric = measure.sample, .value = value});
@@ -132,7 +117,10 @@ class OsuReader : public TableReader {
 
   std::vector<std::string_view> words_;
   std::string title_;
-  Layout layout_;
+  /// A barrier has no size.
+  bool sized_ = false;
+  /// The measures of the first columns after the size.
+  std::span<const Measure> measures_;
   std::int64_t last_size_ = -1;
 };
 
