@@ -12,11 +12,9 @@ constexpr std::string_view kStart = "step:";
 void read_memory(std::string_view record, Step& step) {
   std::string_view text = text_after(record, "memory").value_or("");
   const std::optional<double> used = take_number(text);
-  if (!text.starts_with("GiB")) return;
+  if (!skip(text, "GiB")) return;
   step.set(kMemoryGib, used);
-  if (!text.starts_with("GiB(")) return;
-  text.remove_prefix(4);
-  step.set(kMemoryPercent, take_number(text));
+  if (skip(text, "(")) step.set(kMemoryPercent, take_number(text));
 }
 
 class TorchTitanReader : public LineReader {

@@ -50,10 +50,7 @@ std::optional<double> value_of(const Event& event, std::string_view text) {
   text.remove_prefix(filler);
   std::optional<double> value = take_number(text);
   // The slowest rank holds up the job.
-  if (timer && text.starts_with(", ")) {
-    text.remove_prefix(1);
-    value = take_number(text);
-  }
+  if (timer && skip(text, ", ")) value = take_number(text);
   return value >= 0 && std::isfinite(*value) ? std::optional(*value * event.scale) : std::nullopt;
 }
 

@@ -18,6 +18,13 @@ inline std::string_view without_leading_blanks(std::string_view text) {
   return text;
 }
 
+/// Removes `start` from the front of `text`, and says whether it was there.
+inline bool skip(std::string_view& text, std::string_view start) {
+  if (!text.starts_with(start)) return false;
+  text.remove_prefix(start.size());
+  return true;
+}
+
 /// `take_number` for hot loops: returns where the number at `at` ends, or null.
 const char* scan_number(const char* at, const char* end, double& number);
 

@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/unicode.h"
 #include "logs/scan/literal_scanner.h"
+#include "logs/scan/numbers.h"
 
 namespace paceline::logs {
 namespace {
@@ -40,11 +41,7 @@ class Parser {
   }
 
  private:
-  bool skip(std::string_view text) {
-    if (!rest_.starts_with(text)) return false;
-    rest_.remove_prefix(text.size());
-    return true;
-  }
+  bool skip(std::string_view text) { return logs::skip(rest_, text); }
 
   void skip_past(std::string_view end) {
     const std::size_t found = rest_.find(end);

@@ -11,12 +11,6 @@ namespace {
 constexpr std::size_t kLongestPrefix = 160;
 constexpr auto kNowhere = std::string_view::npos;
 
-bool skip(std::string_view& text, std::string_view start) {
-  if (!text.starts_with(start)) return false;
-  text.remove_prefix(start.size());
-  return true;
-}
-
 /// In `shape`, '0' stands for any digit.
 bool has_shape(std::string_view text, std::string_view shape) {
   const auto fits = [](char wanted, char c) { return wanted == '0' ? is_digit(c) : c == wanted; };
