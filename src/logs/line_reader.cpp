@@ -38,13 +38,8 @@ void ScanContext::emit(Sample sample) const {
   options_.on_sample(sample);
 }
 
-void ScanContext::remark(std::string_view kind, std::string text) {
-  for (CountedRemark& known : remarks_) {
-    if (known.first.kind != kind) continue;
-    ++known.others;
-    return;
-  }
-  remarks_.push_back({{std::string(kind), std::move(text)}});
+void ScanContext::remark(const std::string& kind, std::string text) {
+  if (++counts_by_kind_[kind] == 1) remarks_.push_back({kind, std::move(text)});
 }
 
 void ScanContext::skip(const Line& line) {
@@ -53,10 +48,10 @@ void ScanContext::skip(const Line& line) {
 }
 
 std::vector<Remark> ScanContext::remarks() const {
-  std::vector<Remark> remarks;
-  for (const auto& [first, others] : remarks_) {
-    remarks.push_back(first);
-    if (others > 0) remarks.back().text += fmt::format(" ({} more like it.)", others);
+  std::vector<Remark> remarks = remarks_;
+  for (auto& [kind, text] : remarks) {
+    const std::int64_t others = counts_by_kind_.at(kind) - 1;
+    if (others > 0) text += fmt::format(" ({} more like it.)", others);
   }
   return remarks;
 }

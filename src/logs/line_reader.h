@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -56,22 +57,18 @@ class ScanContext {
   void emit(Sample sample) const;
 
   /// Only the first remark of a kind is kept, with a count of the rest.
-  void remark(std::string_view kind, std::string text);
+  void remark(const std::string& kind, std::string text);
   /// Remarks on a record that was cut short or garbled.
   void skip(const Line& line);
   std::vector<Remark> remarks() const;
 
  private:
-  struct CountedRemark {
-    Remark first;
-    std::int64_t others = 0;
-  };
-
   const ReadOptions& options_;
   FirstCause causes_;
   std::string file_;
   std::optional<int> rank_;
-  std::vector<CountedRemark> remarks_;
+  std::vector<Remark> remarks_;
+  std::map<std::string, std::int64_t> counts_by_kind_;
 };
 
 /// At most a few hundred characters around `position`, safe to print.

@@ -54,10 +54,6 @@ unsigned printed_set(const Step& step) {
   return set;
 }
 
-bool same_value(const Step& a, const Step& b, std::size_t quantity) {
-  return a.has(quantity) ? a.values[quantity] == b.values[quantity] : !b.has(quantity);
-}
-
 }  // namespace
 
 TrainingRun::TrainingRun(ScanContext& scan, std::int64_t number, StepSummaries& all)
@@ -78,10 +74,13 @@ void TrainingRun::add_repeat(Step step) {
   add_to_summaries(step, all_);
 }
 
-std::pair<const Step*, std::size_t> TrainingRun::find_recent(std::int64_t number) const {
-  const auto found = std::ranges::lower_bound(batch_, number, {}, &Step::number);
-  if (found == batch_.end() || found->number != number) return {nullptr, 0};
-  return {&*found, static_cast<std::size_t>(batch_.end() - found - 1)};
+bool TrainingRun::just_had(const Step& step) const {
+  // Ranks that share an unlabelled stream drift apart by a few lines.
+  constexpr std::ptrdiff_t kMostDrift = 8;
+  const auto known = std::ranges::lower_bound(batch_, step.number, {}, &Step::number);
+  if (known == batch_.end() || known->number != step.number || batch_.end() - known - 1 > kMostDrift)
+    return false;
+  return step.has(kLoss) ? step.values[kLoss] == known->values[kLoss] : !known->has(kLoss);
 }
 
 void TrainingRun::end() {
@@ -271,14 +270,11 @@ void StepSeries::add(const Step& step, const Line& line) {
 }
 
 bool StepSeries::is_repeat(const Step& step, const Line& line) {
-  // Ranks that share an unlabelled stream drift apart by a few lines.
-  constexpr std::size_t kMostDrift = 8;
   if (starting_) return false;
   if (step.number == run_->last_step()) return true;
   if (split_prefixes(line.text).origin != split_prefixes({leader_.data(), leader_.size()}).origin)
     return true;
-  const auto [known, age] = run_->find_recent(step.number);
-  return echoed_ && known != nullptr && age <= kMostDrift && same_value(step, *known, kLoss);
+  return echoed_ && run_->just_had(step);
 }
 
 void StepSeries::count_distinct(std::int64_t number) {

@@ -81,8 +81,8 @@ class TrainingRun {
   void add_repeat(Step step);
   void end();
 
-  /// One of the latest steps, or null, and how many came after it.
-  std::pair<const Step*, std::size_t> find_recent(std::int64_t number) const;
+  /// Whether one of the last few steps had the same number and loss.
+  bool just_had(const Step& step) const;
 
   const std::string& file() const { return file_; }
   std::int64_t number() const { return number_; }

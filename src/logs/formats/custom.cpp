@@ -40,20 +40,13 @@ class CustomReader : public PatternReader {
   }
 
   void finish(LogReport& report) override {
-    if (!steps_.empty()) {
-      // The user's steps replace those of a known format.
-      LogReport own;
-      steps_.finish(own);
-      take_steps(std::move(own), report);
-    }
-    bool found = !steps_.empty();
+    if (!steps_.empty()) replace_steps(report);
     std::vector<std::string> missing;
     for (std::size_t i = 0; i < values_.size(); ++i) {
       values_[i].report(report);
-      found = found || !values_[i].empty();
       if (gives_steps(i) ? steps_.empty() : values_[i].empty()) missing.push_back(values_[i].name());
     }
-    if (found) report.formats.emplace_back("custom");
+    if (missing.size() < values_.size()) report.formats.emplace_back("custom");
     if (!missing.empty())
       scan_.remark("unmatched", fmt::format("No line gave a number for {}.", join(missing, ", ")));
   }
@@ -64,7 +57,10 @@ class CustomReader : public PatternReader {
            settings_[index].reduce == Reduction::kMedian;
   }
 
-  static void take_steps(LogReport own, LogReport& report) {
+  /// The user's steps replace those of a known format.
+  void replace_steps(LogReport& report) {
+    LogReport own;
+    steps_.finish(own);
     for (const auto& [from, to] : {std::pair{&own.all, &report.all}, {&own.steady, &report.steady}}) {
       for (const Value::Entry& entry : from->totals.entries()) to->totals.set(entry.key, entry.value);
       std::erase_if(to->metrics,
