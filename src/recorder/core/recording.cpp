@@ -90,14 +90,11 @@ bool start() {
   return true;
 }
 
+void (*next_exit)(int) = nullptr;
+
 [[gnu::constructor]] void when_loaded() {
   read_request();
   if (request.folder[0] != '\0' && file_start() == nullptr) note_earlier_image(request.folder);
-}
-
-void (*next_exit)(int) = nullptr;
-
-[[gnu::constructor]] void find_next_exit() {
   next_exit = reinterpret_cast<void (*)(int)>(next_symbol("_exit"));
 }
 
