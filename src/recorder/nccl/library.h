@@ -43,18 +43,13 @@ int run_plain(Visit& visit, Function function, const Communicator* communicator,
 // Which communicator an ncclComm_t stands for. One that is being made inside a group, or without blocking,
 // must not be asked for its rank and size until it is ready, and is "unsettled" till then.
 
-/// This is called after the call that began to make `communicator`, whose handle goes to `place`.
-void began(Communicator* communicator, const Real& real, void* const* place, int result);
-
 /// Asks the unsettled communicators for their rank and size, at the end of this thread's outermost group.
 void settle_communicators();
-bool is_settled(const void* handle);
 
 /// Null for a handle whose making was not seen.
 Communicator* find_communicator(void* handle, bool may_ask);
 /// Takes on a handle whose making was not seen. Null for a null handle, or when there is no room.
 Communicator* communicator_of(const Real& real, void* handle);
-const Communicator* forget_communicator(void* handle);
 
 // Which events a release of NCCL can be asked for without harm, and when its reports of kernels stop being
 // true.

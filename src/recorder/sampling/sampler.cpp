@@ -208,6 +208,21 @@ int see_library(dl_phdr_info* library, std::size_t, void* loads) {
   return 0;
 }
 
+/// On the heartbeat thread, this writes down the libraries that have been loaded since the last call.
+void follow_modules() {
+  // A child that is forked while the loader's list is locked could never load a library.
+  static bool guards_forks = false;
+  if (!guards_forks) {
+    guards_forks = true;
+    pthread_atfork([] { pthread_mutex_lock(&modules.mutex); }, [] { pthread_mutex_unlock(&modules.mutex); },
+                   [] { modules.mutex = {}; });
+  }
+  const Locked locked(modules.mutex);
+  unsigned long long loads = 0;
+  dl_iterate_phdr(see_library, &loads);
+  modules.loads_seen = loads;
+}
+
 }  // namespace
 
 void tend_sampler() {
@@ -238,20 +253,6 @@ void write_samples() {
     if (Lane* lane = current_lane()) write_sample(*lane, sample);
     store(sample.state, Slot::kFree);
   }
-}
-
-void follow_modules() {
-  // A child that is forked while the loader's list is locked could never load a library.
-  static bool guards_forks = false;
-  if (!guards_forks) {
-    guards_forks = true;
-    pthread_atfork([] { pthread_mutex_lock(&modules.mutex); }, [] { pthread_mutex_unlock(&modules.mutex); },
-                   [] { modules.mutex = {}; });
-  }
-  const Locked locked(modules.mutex);
-  unsigned long long loads = 0;
-  dl_iterate_phdr(see_library, &loads);
-  modules.loads_seen = loads;
 }
 
 UnwindTables tables_for(std::uintptr_t address) {

@@ -28,9 +28,6 @@ struct UnwindTables {
   std::uintptr_t end = 0;
 };
 
-/// On the heartbeat thread, this writes down the libraries that have been loaded since the last call.
-void follow_modules();
-
 /// All zero when no library that is still loaded holds `address`. Safe in a signal handler, unlike asking the
 /// loader.
 UnwindTables tables_for(std::uintptr_t address);

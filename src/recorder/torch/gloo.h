@@ -11,7 +11,6 @@ namespace paceline::recorder::torch {
 Communicator* gloo_communicator(const void* group);
 /// The first that was made, which is the whole job; or null.
 Communicator* first_gloo_communicator();
-bool has_only_gloo_groups();
 
 /// Decides whether to record the calls of the PyTorch at `address`. It is all of them or none, since a rank
 /// that waits in an unseen call would look idle.
@@ -23,9 +22,6 @@ std::uint64_t gloo_moves();
 // PyTorch's flight recorder lists Gloo's collectives, so a thread keeps a dump of it in
 // FOLDER/gloo/rank_N.json while the rank stands still and once it has exited. That is all the evidence there
 // is of a PyTorch whose calls cannot be recorded.
-
-/// `address` is in PyTorch's library. Only the first call in a process does anything.
-void keep_gloo_dumps(int rank, const void* address);
 
 /// For a process that ends with no time for a last dump. Safe in a signal handler.
 void drop_gloo_dump();

@@ -135,9 +135,20 @@ class GlooWatch {
   bool was_unfinished_ = false;
 };
 
+bool has_only_gloo_groups() { return header().communicators == load(groups.count); }
+
 void at_exit(int, void*) {
   // Beside NCCL's or MPI's calls, the dump would not be read.
   if (flight_recorder.is_open() && has_only_gloo_groups() && stop_looking()) write_dump();
+}
+
+/// `address` is in PyTorch's library. Only the first call in a process does anything.
+void keep_gloo_dumps(int rank, const void* address) {
+  if (!flight_recorder.open("_ZN4c10d18dump_fr_trace_jsonB5cxx11Ebb", address)) return;
+  flight_recorder.choose_file(kGlooDumpFolder, header().world_rank >= 0 ? header().world_rank : rank);
+  static bool handler_is_set = false;
+  if (replace(handler_is_set, false, true)) on_exit(at_exit, nullptr);
+  start_thread(keep_watch<GlooWatch>);
 }
 
 }  // namespace
@@ -147,8 +158,6 @@ Communicator* gloo_communicator(const void* group) {
 }
 
 Communicator* first_gloo_communicator() { return load(groups.first); }
-
-bool has_only_gloo_groups() { return header().communicators == load(groups.count); }
 
 /// c10d::ProcessGroupGloo's constructor.
 PACELINE_EXPORT void make_gloo_group(void* group, void* store, int rank, int size,
@@ -208,14 +217,6 @@ void make_gloo_error(void* error, const char* file, int line, const char* condit
   void* real = real_function(PACELINE_ENFORCE_NOT_MET, reinterpret_cast<void*>(make_gloo_error),
                              __builtin_return_address(0));
   reinterpret_cast<decltype(&make_gloo_error)>(real)(error, file, line, condition, message);
-}
-
-void keep_gloo_dumps(int rank, const void* address) {
-  if (!flight_recorder.open("_ZN4c10d18dump_fr_trace_jsonB5cxx11Ebb", address)) return;
-  flight_recorder.choose_file(kGlooDumpFolder, header().world_rank >= 0 ? header().world_rank : rank);
-  static bool handler_is_set = false;
-  if (replace(handler_is_set, false, true)) on_exit(at_exit, nullptr);
-  start_thread(keep_watch<GlooWatch>);
 }
 
 void drop_gloo_dump() {
