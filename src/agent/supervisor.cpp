@@ -46,6 +46,7 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
 }
 
 pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
+  record.traced = step.traced;
   record.started = unix_seconds();
   record.pid = output_.start(std::move(request), folder_ / record.output);
   running_.push_back({std::move(record), step.optional});

@@ -18,6 +18,7 @@ Value process_value(const ProcessRecord& process) {
   return Value::map({{"step", process.step},
                      {"rank", process.rank},
                      {"output", process.output},
+                     {"traced", process.traced},
                      {"pid", process.pid},
                      {"started", process.started},
                      {"ended", process.ended},
@@ -29,6 +30,7 @@ Value process_value(const ProcessRecord& process) {
 ProcessRecord read_process(const Field& field) {
   ProcessRecord process{.step = field.at("step").text(),
                         .output = field.value()["output"].text(),
+                        .traced = field.value()["traced"].boolean(),
                         .pid = field.at("pid").small_integer(),
                         .started = field.at("started").number(),
                         .ended = field.at("ended").number(),

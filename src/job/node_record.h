@@ -24,6 +24,8 @@ struct ProcessRecord {
   std::optional<int> rank;
   /// Its output is in OUTPUT.out and OUTPUT.err, in the trial's folder.
   std::string output;
+  /// Its step was traced beside the main one.
+  bool traced = false;
   int pid = 0;
   /// Unix seconds.
   double started = 0;

@@ -12,6 +12,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "job/fields.h"
+#include "job/job.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/straggler/straggler.h"
@@ -204,6 +205,10 @@ std::string unmeasured_text(const Diagnosis& diagnosis) {
 }  // namespace
 
 DiagnoseOptions options_from(const std::vector<NodeRecord>& records) {
+  // The trace's ranks are the main step's, unless that is only the client of a traced server.
+  const bool has_server = std::ranges::any_of(records, [](const NodeRecord& record) {
+    return std::ranges::any_of(record.processes, &ProcessRecord::traced);
+  });
   DiagnoseOptions options;
   for (const NodeRecord& record : records) {
     // One node's failure cancels the others, so that is the reason to keep last.
@@ -211,7 +216,8 @@ DiagnoseOptions options_from(const std::vector<NodeRecord>& records) {
       options.stopped = record.stopped;
     }
     for (const ProcessRecord& process : record.processes) {
-      if (!process.rank || *process.rank >= kMaxRanks) continue;
+      const bool is_in_trace = has_server ? process.traced : process.step == kMainStep;
+      if (!is_in_trace || !process.rank || *process.rank >= kMaxRanks) continue;
       const double ended = std::clamp(process.ended, 0.0, to_seconds(kLatestTime) - 1);
       options.endings[*process.rank] = {record.host, process.status, static_cast<Nanoseconds>(ended * 1e9),
                                         process.stopped_by_agent};

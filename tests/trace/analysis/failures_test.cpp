@@ -303,6 +303,20 @@ TEST(Crash, OfAWholeHostNamesItsRanks) {
   EXPECT_EQ(verdict(terminated(job)), "crash by ranks 2, 3");
 }
 
+TEST(Crash, OnlyTheTracedStepsProcessesAreTheTracesRanks) {
+  const auto exit_codes = [](std::vector<ProcessRecord> processes) {
+    std::vector<int> codes;
+    const DiagnoseOptions options = options_from({{.processes = std::move(processes)}});
+    for (const auto& [rank, ending] : options.endings) codes.push_back(ending.status.code);
+    return codes;
+  };
+  const ProcessRecord main{.step = "main", .rank = 0, .status = {.code = 1}};
+  EXPECT_EQ(exit_codes({main, {.step = "clean-up", .rank = 0}}), std::vector{1});
+  EXPECT_EQ(exit_codes({main, {.step = "server", .traced = true}}), std::vector<int>{});
+  EXPECT_EQ(exit_codes({{.step = "server", .rank = 0, .traced = true, .status = {.code = 2}}, main}),
+            std::vector{2});
+}
+
 TEST(Crash, TakesTheAgentsWordWhereTheTraceHasNone) {
   const auto stopped_for = [](StopReason reason) {
     SimulatedJob job = warm_job();
@@ -313,7 +327,8 @@ TEST(Crash, TakesTheAgentsWordWhereTheTraceHasNone) {
       const bool was_first =
           rank == 2 && (reason == StopReason::kProcessFailed || reason == StopReason::kCancelled);
       record.processes.push_back(
-          {.rank = rank,
+          {.step = "main",
+           .rank = rank,
            .ended = to_seconds(SimulatedJob::kStart) + (was_first                          ? 0.100
                                                         : reason == StopReason::kCancelled ? 0.3
                                                                                            : 0.101),
