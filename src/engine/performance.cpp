@@ -7,7 +7,6 @@
 #include <cctype>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "base/errors.h"
@@ -121,15 +120,17 @@ std::optional<Figure> job_figure(PerformanceRule::Nodes meaning, const TrialOutp
   const std::string who =
       fmt::format("{} of {} nodes printed {}", values.size(), nodes, printable(first.metric));
   if (meaning == kGlobal || (meaning == kAuto && agree) || values.size() == 1) {
-    notes.push_back(who + ", which is taken as the whole job's" +
-                    (values.size() > 1 ? " (multi_node_results: per_node would combine them)" : ""));
+    const char* advice =
+        " (nodes: per-node, or madengine's multi_node_results: per_node, would combine them)";
+    notes.push_back(who + ", which is taken as the whole job's" + (values.size() > 1 ? advice : ""));
     return first;
   }
   const Reduction how = reduction_across_nodes(first.metric);
   first.text = fmt::format("{:.15g}", *reduced(values, how));
   notes.push_back(
-      fmt::format("{}, of which the result is the {} (multi_node_results: global would take the first)", who,
-                  how == Reduction::kMax ? "largest" : name_of(how)));
+      fmt::format("{}, of which the result is the {} (nodes: global, or madengine's multi_node_results: "
+                  "global, would take the first)",
+                  who, how == Reduction::kMax ? "largest" : name_of(how)));
   return first;
 }
 
