@@ -1,6 +1,5 @@
 #include "base/gpu_libraries.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/errors.h"

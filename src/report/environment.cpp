@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "engine/judge_trial.h"

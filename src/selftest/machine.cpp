@@ -15,9 +15,7 @@ namespace paceline::selftest {
 namespace {
 
 bool is_pytorch(Platform platform) { return platform == kPytorchNccl || platform == kPytorchGloo; }
-bool is_on_path(const char* name) {
-  return find_program(name, environment_variable("PATH").value_or("")).has_value();
-}
+bool is_on_path(const char* name) { return find_program(name).has_value(); }
 
 const char* transport_of(Platform platform) {
   return platform == kNccl || platform == kPytorchNccl ? "nccl" : platform == kMpi ? "mpi" : "gloo";

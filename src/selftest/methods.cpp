@@ -225,8 +225,7 @@ class Attempt {
   }
 
   std::string nvidia_smi_rows() {
-    if (place_.platform != kNccl || !find_program("nvidia-smi", environment_variable("PATH").value_or("")))
-      return "";
+    if (place_.platform != kNccl || !find_program("nvidia-smi")) return "";
     const Program& program = place_.programs.run(
         {"nvidia-smi", "--query-gpu=index,memory.used,temperature.gpu", "--format=csv,noheader,nounits"},
         place_.folder / "nvidia-smi");

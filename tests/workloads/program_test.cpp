@@ -73,7 +73,7 @@ TEST_F(Workloads, CloudaisTemplatesAreListedWithTheirNativeCounterparts) {
   EXPECT_EQ(one["cloudai_templates"][0]["cmd_args"][0]["name"], "docker_image_url");
   for (const char* of_either : {"server_args", "serve_wait_seconds"})
     EXPECT_TRUE(has_text(paceline({"workloads", "vllm"}).out, of_either));
-  EXPECT_TRUE(has_text(paceline({"workloads", "NcclTests"}).err, "did you mean \"NcclTest\""));
+  EXPECT_TRUE(has_text(paceline({"workloads", "MegatronRn"}).err, "did you mean \"MegatronRun\""));
 }
 
 TEST_F(Workloads, ADryRunShowsWhatGoesAroundEachCasesCommand) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/errors.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
 #include "job/job.h"

@@ -105,7 +105,7 @@ void install_missing(const ScenarioPlan& plan, const Log& log) {
     const std::string& program = item.commands[0][0];
     if (!item.is_copy && launch::is_installed(item.path)) {
       log.write(Log::Level::kDebug, "Already installed: " + item.name);
-    } else if (item.is_shared_cache && !find_program(program, environment_variable("PATH").value_or(""))) {
+    } else if (item.is_shared_cache && !find_program(program)) {
       log.warn({"There is no " + program + " here, so the job must download " + item.name + " itself."});
     } else {
       log.info("Installing " + item.name);

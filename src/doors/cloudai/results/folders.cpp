@@ -7,7 +7,6 @@
 #include <ctime>
 
 #include "base/documents/toml.h"
-#include "base/errors.h"
 #include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"

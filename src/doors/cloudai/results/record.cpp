@@ -7,7 +7,6 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/to_experiments.h"
 #include "job/fields.h"
 

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "doors/cloudai/files/schema.h"
 #include "doors/cloudai/shell.h"
 #include "experiment/expression.h"
 #include "logs/scan/pattern.h"

@@ -17,7 +17,6 @@
 #include "doors/madengine/repository/cards.h"
 #include "doors/madengine/repository/context.h"
 #include "doors/madengine/repository/secrets.h"
-#include "driver/options.h"
 
 namespace paceline::madengine {
 namespace {

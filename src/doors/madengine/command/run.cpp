@@ -15,7 +15,6 @@
 #include "doors/madengine/repository/secrets.h"
 #include "doors/madengine/results/perf_rows.h"
 #include "driver/driver.h"
-#include "driver/options.h"
 
 namespace paceline::madengine {
 namespace {

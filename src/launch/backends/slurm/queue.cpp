@@ -32,7 +32,7 @@ constexpr double kLongestCompleting = 900;
 /// The state of a job that `squeue` has forgotten. Many sites keep no accounts, or only a file of completed
 /// jobs.
 std::string state_in_accounts(const std::string& id) {
-  if (id.empty() || !find_program("sacct", environment_variable("PATH").value_or(""))) return "";
+  if (id.empty() || !find_program("sacct")) return "";
   for (const char* source : {"--allocations", "--completion"}) {
     const Captured answer =
         ask({.arguments = {"sacct", source, "--noheader", "--parsable2", "--format=State", "--jobs=" + id}});

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "recorder/variables.h"
