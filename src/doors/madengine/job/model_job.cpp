@@ -1,5 +1,7 @@
 #include "doors/madengine/job/model_job.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/errors.h"
@@ -189,7 +191,8 @@ class JobMaker {
         const fs::path path = in_repository(name, "pre- or post-script");
         // That is madengine's environment report, which is made anyway.
         if (!fs::exists(path) && path.filename() == "run_rocenv_tool.sh") continue;
-        if (!fs::is_regular_file(path)) throw ModelError("there is no " + prefix + "-script " + name);
+        if (!fs::is_regular_file(path))
+          throw ModelError(fmt::format("there is no {}-script {}", prefix, name));
         shipped_.insert(path);
         words = {when, "script", path, script_line(path.filename(), args)};
       }
