@@ -307,6 +307,7 @@ TEST(Crash, OnlyTheTracedStepsProcessesAreTheTracesRanks) {
   const auto exit_codes = [](std::vector<ProcessRecord> processes) {
     std::vector<int> codes;
     const DiagnoseOptions options = options_from({{.processes = std::move(processes)}});
+    codes.reserve(options.endings.size());
     for (const auto& [rank, ending] : options.endings) codes.push_back(ending.status.code);
     return codes;
   };

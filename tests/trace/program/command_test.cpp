@@ -51,11 +51,14 @@ TEST(DiagnoseCommand, CoversEveryTracedTrialOfARun) {
     const fs::path folder = fs::path("trials/base") / std::to_string(trial);
     for (int rank = 0; rank < 2; ++rank) {
       run.write(folder / fmt::format("trace/rank_{}", rank), dump(trial > 1 && rank == 0));
-      const NodeRecord record{
-          .node = rank,
-          .host = fmt::format("node{}", rank),
-          .stopped = StopReason::kTimeLimit,
-          .processes = {{.rank = rank, .ended = 100, .status = {.signal = 15}, .stopped_by_agent = true}}};
+      const NodeRecord record{.node = rank,
+                              .host = fmt::format("node{}", rank),
+                              .stopped = StopReason::kTimeLimit,
+                              .processes = {{.step = "main",
+                                             .rank = rank,
+                                             .ended = 100,
+                                             .status = {.signal = 15},
+                                             .stopped_by_agent = true}}};
       run.write(folder / node_record_name(rank), to_json(to_value(record)));
     }
   }
