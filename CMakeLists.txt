@@ -22,12 +22,11 @@ foreach(room IN LISTS PACELINE_ROOMS)
   add_subdirectory(src/${room})
 endforeach()
 
-paceline_optimise(-O2 paceline_base paceline_documents paceline_engine paceline_logs paceline_stats paceline_trace
-  paceline_trace_live)
+paceline_optimise(-O2 paceline_base paceline_documents paceline_logs paceline_stats paceline_trace paceline_trace_live)
 # These targets handle small files and wait for other programs, so -O2 would only make the first build longer.
-paceline_optimise(-Og paceline paceline_agent paceline_doors paceline_driver paceline_experiment paceline_job
-  paceline_launch paceline_race_settings paceline_rendezvous paceline_report paceline_selftest paceline_workloads
-  paceline-selftest paceline-telemetry)
+paceline_optimise(-Og paceline paceline_agent paceline_doors paceline_driver paceline_engine paceline_experiment
+  paceline_job paceline_launch paceline_race_settings paceline_rendezvous paceline_report paceline_selftest
+  paceline_workloads paceline-selftest paceline-telemetry)
 
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)

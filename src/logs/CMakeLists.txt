@@ -1,5 +1,6 @@
 paceline_library(paceline_logs PUBLIC paceline_experiment paceline_stats PRIVATE PkgConfig::RE2)
 paceline_embed(paceline_logs signatures.yaml)
 paceline_embed(paceline_logs serving_labels.yaml)
-# In one large unit GCC's budget for inlining runs out, which makes reading a log a quarter slower.
-target_compile_options(paceline_logs PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)
+# In a large unit GCC inlines too little, so the code that runs for every line of a log has a small one.
+set_source_files_properties(formats/megatron.cpp scan/literal_scanner.cpp scan/numbers.cpp step_series.cpp
+  PROPERTIES UNITY_GROUP hot)

@@ -205,8 +205,9 @@ class PerfettoWriter : public Writer {
     });
   }
 
+  /// In a large unit GCC would not inline the encoding, which folds most tags to constants.
   template <typename Fill>
-  void add_event(const Lane& lane, Nanoseconds time, int type, const Fill& fill) {
+  [[gnu::flatten]] void add_event(const Lane& lane, Nanoseconds time, int type, const Fill& fill) {
     const bool has_names = type == event::kBegin || type == event::kInstant;
     Cursor cursor(room_.data());
     cursor.add_message(kTracePacket, [&] {
