@@ -120,7 +120,7 @@ std::vector<Installable> installables(const ScenarioPlan& plan) {
     if (paths.insert(item.path).second) items.push_back(std::move(item));
   };
   const auto add_needs = [&](const TestRun& run) {
-    const std::string image = program_of(run).image;
+    const std::string image = outline_of(run).image;
     if (is_cached(*plan.system, image)) add(image_to_install(*plan.system, image));
     for (const Value& repository : run.test["git_repos"].items())
       add(repository_to_install(*plan.system, repository));

@@ -46,7 +46,7 @@ Target shared_target(const ScenarioPlan& plan, std::size_t at_once) {
 
 std::optional<Target> own_target(const ScenarioPlan& plan, const TestRun& run) {
   const System& system = *plan.system;
-  const Program program = program_of(run);
+  const Program program = outline_of(run);
   if (system.scheduler == System::Scheduler::kKubernetes)
     return target_from("kubernetes", kubernetes_settings(system, program.needs_gpus), system);
   if (!system.is_slurm() || plan.single_sbatch) return std::nullopt;

@@ -60,8 +60,8 @@ JobSpec script_job(const ScenarioPlan& plan, const TestRun& run, const Program& 
       run.step > 0 ? shell_quote(folder.string())
                    : shell_quote(folder.parent_path().string()) + "/$((PACELINE_TRIAL - 1))",
       plan.single_sbatch ? "shared" : "own");
-  for (const std::string& name : judged_files(with_rules(run))) call += " " + shell_quote(name);
-  JobSpec job;
+  JobSpec job = with_rules(run);
+  for (const std::string& name : judged_files(job)) call += " " + shell_quote(name);
   job.files["cloudai-start.sh"] =
 #include "data/cloudai_start_script.sh.inc"
       ;
@@ -180,13 +180,14 @@ Environment secrets_of(const ScenarioPlan& plan, const TestRun& run) {
 
 JobSpec to_job(const ScenarioPlan& plan, const TestRun& run) {
   const Program program = program_of(run);
-  JobSpec job = runs_by_script(*run.system) ? script_job(plan, run, program) : direct_job(plan, run, program);
+  JobSpec job = runs_by_script(*run.system) ? script_job(plan, run, program)
+                                            : with_rules(run, direct_job(plan, run, program));
   // Secrets come first, since other variables may use them. The engine keeps values with such names out of
   // its files.
   for (const auto& [name, value] : secrets_of(plan, run)) {
     if (find_variable(job.env, name) == nullptr) job.env.insert(job.env.begin(), {name, value});
   }
-  return with_rules(run, std::move(job));
+  return job;
 }
 
 }  // namespace paceline::cloudai

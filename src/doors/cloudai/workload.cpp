@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/documents/yaml.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "doors/cloudai/results/reward.h"
 #include "doors/cloudai/workloads/templates.h"
@@ -27,6 +28,24 @@ Workload read_workload(const std::string& name, const Field& file) {
           .log = data["log"].is_null() ? "stdout.txt" : data["log"].text(),
           .page = data["page"].text(),
           .comparison = data["comparison"].text()};
+}
+
+Program outline_from(const Workload& workload, const Value& values) {
+  const Value keys = filled(workload.data["program"], values);
+  const auto start = Field(keys, workload.name).find("start");
+  const auto tasks = parse_integer(keys["tasks_per_node"].text());
+  return {.start = static_cast<Program::Start>(
+              start ? start->choice({"tasks", "in-batch-shell", "own-steps", "on-submit-host"}) : 0),
+          .image = keys["image"].text(),
+          .mounts = texts_of(keys["mounts"]),
+          .tasks_per_node = tasks ? std::optional<int>(std::clamp<std::int64_t>(*tasks, 1, kMaxRanksPerNode))
+                                  : std::nullopt,
+          .mpi = keys["mpi"].is_null() ? std::nullopt : std::optional(keys["mpi"].text()),
+          .is_one_task = keys["is_one_task"].boolean(),
+          .needs_mpi = keys["needs_mpi"].boolean(),
+          .needs_gpus = keys["needs_gpus"] != Value(false),
+          .srun_args = keys["srun_args"].text(),
+          .setup = keys["setup"].text()};
 }
 
 }  // namespace
@@ -58,38 +77,24 @@ const Workload* find_workload(const Field& name) {
 
 Value values_of(const TestRun& run) {
   const Workload& workload = run.workload();
-  Value::Map entries;
-  for (const Key& key : workload.arguments) entries.push_back({key.name, run.argument(key.name)});
+  const auto entry_for = [&](const Key& key) { return Value::Entry{key.name, run.argument(key.name)}; };
   Value facts = Value::map({{"out", run.out.string()}, {"log", (run.out / workload.log).string()}});
   // A test file is also checked by itself, with no system.
   if (run.system != nullptr)
     facts.set("system", run.system->keys).set("hf_home", run.system->hf_home.string());
-  Value values = Value::map(std::move(entries));
+  Value values = Value::map(mapped(workload.arguments, entry_for));
   values.set("test", run.test).set("run", std::move(facts));
   for (const auto& [name, pattern] : workload.data["values"].entries())
     values.set(name, filled(pattern, values));
   return values;
 }
 
+Program outline_of(const TestRun& run) { return outline_from(run.workload(), values_of(run)); }
+
 Program program_of(const TestRun& run) {
   const Workload& workload = run.workload();
   Value values = values_of(run);
-  const Value keys = filled(workload.data["program"], values);
-  const auto start = Field(keys, workload.name).find("start");
-  const auto tasks = parse_integer(keys["tasks_per_node"].text());
-  Program program{
-      .start = static_cast<Program::Start>(
-          start ? start->choice({"tasks", "in-batch-shell", "own-steps", "on-submit-host"}) : 0),
-      .image = keys["image"].text(),
-      .mounts = texts_of(keys["mounts"]),
-      .tasks_per_node =
-          tasks ? std::optional<int>(std::clamp<std::int64_t>(*tasks, 1, kMaxRanksPerNode)) : std::nullopt,
-      .mpi = keys["mpi"].is_null() ? std::nullopt : std::optional(keys["mpi"].text()),
-      .is_one_task = keys["is_one_task"].boolean(),
-      .needs_mpi = keys["needs_mpi"].boolean(),
-      .needs_gpus = keys["needs_gpus"] != Value(false),
-      .srun_args = keys["srun_args"].text(),
-      .setup = keys["setup"].text()};
+  Program program = outline_from(workload, values);
   program.command = workload.logic.command != nullptr ? workload.logic.command(run, program, values)
                                                       : shell_text(workload.data["command"], values);
   return program;

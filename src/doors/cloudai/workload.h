@@ -160,6 +160,8 @@ const Workload* find_workload(const Field& name);
 Value values_of(const TestRun& run);
 
 Program program_of(const TestRun& run);
+/// Gives the program without its command, which takes most of the time to make.
+Program outline_of(const TestRun& run);
 /// Says why a point of a sweep cannot work; empty when it may.
 std::string objection_to(const TestRun& run);
 /// The first of these metrics is the one that `default` stands for.

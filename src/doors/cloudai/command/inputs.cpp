@@ -31,7 +31,7 @@ NodeStates node_states(Purpose purpose, const Log& log) {
 
 bool uses_images(const ScenarioPlan& plan) {
   const auto has_image = [](const TestRun& run) {
-    const Program program = program_of(run);
+    const Program program = outline_of(run);
     return !program.image.empty() && program.start != Program::Start::kOnSubmitHost;
   };
   return std::ranges::any_of(plan.cases,

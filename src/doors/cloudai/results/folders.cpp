@@ -82,7 +82,7 @@ std::vector<ProcessRecord> main_processes(const std::vector<NodeRecord>& records
 
 std::string first_output_name(const TestRun& run) {
   const bool is_one_script =
-      runs_by_script(*run.system) && program_of(run).start != Program::Start::kOnSubmitHost;
+      runs_by_script(*run.system) && outline_of(run).start != Program::Start::kOnSubmitHost;
   return output_name({.name = kMainStep}, 0, is_one_script ? std::nullopt : std::optional(0));
 }
 

@@ -89,7 +89,7 @@ Request request_of(const TestRun& run) {
           .exclude = run.hosts.empty() ? run.of->exclude : std::vector<std::string>{},
           .time_limit = run.time_limit,
           .tasks_per_node = std::max(site_options(*run.system).tasks_per_node.value_or(1),
-                                     program_of(run).tasks_per_node.value_or(1))};
+                                     outline_of(run).tasks_per_node.value_or(1))};
 }
 
 Request request_of(const ScenarioPlan& plan) {

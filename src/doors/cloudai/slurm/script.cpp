@@ -69,7 +69,7 @@ std::string task_lines(const TestRun& run, const Program& program, const std::st
 
 /// Makes the steps that record the ranks' places and the nodes' facts. Their failure does not fail the run.
 std::string survey_lines(const ScenarioPlan& plan, const TestRun& run, const fs::path& folder) {
-  Program program = program_of(run);
+  Program program = outline_of(run);
   program.is_one_task = false;
   program.mpi = "none";
   const std::string one_each = fmt::format("-N{0} --ntasks={0} --ntasks-per-node=1 ", run.nodes);
@@ -101,7 +101,7 @@ std::string own_job_options(const TestRun& hook) {
 
 /// Makes one command that runs a hook, and succeeds when the hook has passed.
 std::string hook_command(const TestRun& hook, const TestRun& parent) {
-  const bool has_job = program_of(parent).start != Start::kOnSubmitHost;
+  const bool has_job = outline_of(parent).start != Start::kOnSubmitHost;
   if (has_job && hook.nodes > parent.nodes) {
     throw InputError(fmt::format("{}: the hook needs {}, but runs in the job of {}, which has {}",
                                  hook.of->place, count_of(hook.nodes, "node"), parent.of->id, parent.nodes));
@@ -199,13 +199,13 @@ std::string variables_script(const TestRun& run) {
     const std::string word = expanding_word(value.text());
     text += fmt::format("export {0}={1}{2}{1}\n", name, word.starts_with('"') ? "" : "\"", word);
   }
-  const std::string setup = program_of(run).setup;
+  const std::string setup = outline_of(run).setup;
   return setup.empty() ? text : text + setup + "\n";
 }
 
 std::string job_script(const ScenarioPlan& plan, const TestRun& run) {
   const std::string hooks = hook_lines(plan.scenario->before, run, run.out / "pre_test", true);
-  if (program_of(run).start == Start::kOnSubmitHost)
+  if (outline_of(run).start == Start::kOnSubmitHost)
     return "#!/bin/bash\n# For bash, on the login node: the launcher submits the job.\n" + hooks +
            workload_lines(plan, run);
   return "#!/bin/bash\n" +
