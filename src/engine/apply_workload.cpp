@@ -42,6 +42,11 @@ std::string source_of(const DerivedMetric& metric) {
 
 std::string watch_id(const Sign& sign) { return sign.line + '\n' + sign.unless; }
 
+logs::Watch watch_for(const Sign& sign) {
+  const auto accepts = [](const auto& groups) { return !groups.contains("unless"); };
+  return {.id = watch_id(sign), .pattern = sign.line, .accepts = accepts, .unless = sign.unless};
+}
+
 bool is_sampled(const DerivedMetric& metric) {
   return !metric.pattern.empty() || metric.last || metric.reduce;
 }
@@ -170,8 +175,7 @@ class Measurement {
     for (const std::vector<Check>* checks : {&spec_.pass.forbid, &spec_.pass.require}) {
       for (const Check& check : *checks) {
         for (const Sign& sign : check.any) {
-          if (!sign.line.empty() && sign.file == file)
-            options.watches.push_back({.id = watch_id(sign), .pattern = sign.line, .unless = sign.unless});
+          if (!sign.line.empty() && sign.file == file) options.watches.push_back(watch_for(sign));
         }
       }
     }

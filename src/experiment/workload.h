@@ -17,7 +17,8 @@ namespace paceline {
 
 /// A Sign is one thing to look for in a trial: a line, a file, a metric, or a condition on its metrics.
 struct Sign {
-  /// The sign is a line of `file` that matches the regular expression `line`, and not `unless`.
+  /// The sign is a line of `file` that matches the regular expression `line`, and not `unless`. Nor does
+  /// a line count if its first match is of the group named `unless` in `line`.
   std::string line;
   std::string unless;
   /// Without a `line`, the sign is that this file exists.

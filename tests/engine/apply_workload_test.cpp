@@ -79,6 +79,14 @@ TEST_F(WorkloadRules, ACheckThatCannotBeMadeIsNotPassedInSilence) {
             "the pass rule requires that sped > 1, but a metric that it names has no value");
 }
 
+TEST_F(WorkloadRules, AGroupNamedUnlessExcusesOnlyWhatFollowsIt) {
+  const std::string rule = "pass: {forbid: [{line: 'ERROR|(?P<unless>expected)'}]}";
+  std::string excused;
+  for (int line = 0; line < 20; ++line) excused += "expected an ERROR\nas expected\n";
+  EXPECT_EQ(judge(rule, {excused}).status, TrialStatus::kPassed);
+  EXPECT_TRUE(has_text(judge(rule, {excused + "ERROR, expected no ERROR\n"}).evidence, "ERROR, expected no"));
+}
+
 TEST_F(WorkloadRules, DamageThatIsAlreadyNotedIsNotNotedAgain) {
   const std::string rule = "pass: {forbid: [{line: ERROR}]}";
   const std::vector<std::string> printed = {"PK\3\4 an archive\n"};

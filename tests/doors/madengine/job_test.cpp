@@ -276,6 +276,8 @@ TEST_F(Judging, ScansForErrors) {
   EXPECT_EQ(error_line("FutureWarning: FAILED\n+ grep -q FAILED log\nE20250101 tool.cpp:1] FAILED\nfailed"),
             "");
   EXPECT_EQ(error_line("ValueError: from grep -q FAILED log"), "ValueError: from grep -q FAILED log");
+  const std::string twice = "RuntimeError: 'grep -q FAILED a || grep -q FAILED b' found it";
+  EXPECT_EQ(error_line(twice), twice);
   const std::string elsewhere = "FAILED /a" + fs::current_path().string() + "/b";
   EXPECT_EQ(error_line(elsewhere), elsewhere) << "that is no path in the repository";
   EXPECT_EQ(error_line("+ grep -q FAILED a || grep -q ValueError: b"), "");

@@ -61,13 +61,10 @@ std::vector<Check> error_checks(const Value& card, const Value& context) {
   for (const Value* source : {&card, &context})
     std::ranges::copy(listed((*source)["log_error_benign_patterns"]), std::back_inserter(benign));
   const std::string harmless = any_of_texts(benign) + "|" + usual["profilers"].text();
-  const std::string search = "(?:" + any_of_texts(listed(usual["searches"])) + ")";
-  const std::string error = "(?:" + errors + ")";
-  const auto sign = [&](const std::string& line) {
-    return Sign{.line = line, .unless = harmless + "|" + search + ".*" + line, .file = "every-step"};
-  };
   // An error's text after a search is only what was sought, but one before the search still counts.
-  return {{{sign(error), sign(error + ".*" + search)}, "its log shows an error: {line}"}};
+  const std::string line = errors + "|(?P<unless>" + any_of_texts(listed(usual["searches"])) + ")";
+  const Sign sign{.line = line, .unless = harmless, .file = "every-step"};
+  return {{{sign}, "its log shows an error: {line}"}};
 }
 
 /// A `slurm_multi` script chooses the place for its results. These are the usual ones, from its own folder.
