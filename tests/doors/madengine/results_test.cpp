@@ -138,6 +138,18 @@ TEST_F(MadResults, ARunsRowsReplaceThoseThatItWroteBefore) {
     EXPECT_EQ(column("model", file), (Texts{"m_a", "m", "other"})) << "a model may owe no row";
 }
 
+TEST_F(MadResults, ARowIsReplacedHoweverItsCellsAreSpelt) {
+  const ResultFiles own{.folder = dir.path(), .ledger = dir / "ledger"};
+  for (const char* args : {R"({"lr": 1.50, "name": "\u00e9"})", "[1, 2]", " 007 ", "=1+1", "a\nb"}) {
+    PerfRow row = result("m", "1");
+    row.columns.set("args", args);
+    append_results(own, {row});
+    append_results(own, {row});
+    for (const char* file : {"perf.csv", "perf_super.csv"})
+      EXPECT_EQ(column("model", file), Texts{"m"}) << args << " in " << file;
+  }
+}
+
 TEST_F(MadResults, RunsThatAppendAtOnceLoseNothing) {
   constexpr int kRuns = 6;
   constexpr int kModels = 5;

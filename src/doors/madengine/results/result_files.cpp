@@ -204,6 +204,15 @@ std::string ledger_line(const Value& record) {
   return to_json(identity(record, columns));
 }
 
+/// Gives each row's cells as they are written, since parsing one that holds JSON would change its spelling.
+Value::List records_as_written(const CsvTable& table) {
+  return mapped(table.rows, [&](const CsvTable::Row& row) {
+    Value record;
+    for (std::size_t at = 0; at < row.cells.size(); ++at) record.set(table.columns[at], row.cells[at]);
+    return record;
+  });
+}
+
 /// Removes the last row that fits each line of the ledger. `records` has a record for each row.
 template <typename Rows>
 void remove_noted(std::string_view ledger, const Value::List& records, Rows& rows) {
@@ -291,7 +300,7 @@ void append_results(const ResultFiles& files, const std::vector<PerfRow>& result
   try {
     const GrowingFile file(perf_csv);
     CsvTable table = read_perf_csv(perf_csv);
-    if (!noted.empty()) remove_noted(noted, logs::to_records(table), table.rows);
+    if (!noted.empty()) remove_noted(noted, records_as_written(table), table.rows);
     fill_relative_change(records, table);
     add_records(table, records);
     file.replace(to_csv(table));
