@@ -50,7 +50,7 @@ class WaitGraph {
 
   /// The dead ends that the waits of `waiters` lead to, by lowest rank.
   std::vector<DeadEnd> dead_ends_from(const std::vector<int>& waiters) const;
-  /// The other ranks whose waits lead to any of `ranks`, ascending. `holds` must not be empty.
+  /// The other ranks whose waits lead to any of `ranks`, ascending.
   std::vector<int> held_up_by(const std::vector<int>& ranks) const;
   std::vector<int> stuck_ranks() const;
 
