@@ -1,4 +1,4 @@
-# vllm.yaml builds on this file, and so shares its parameters and the steps before the benchmark.
+# vllm.yaml builds on this file, and so shares its parameters, its pass rule and the steps before the benchmark.
 description: An SGLang server on one node, measured by its own benchmark with random prompts
 params:
   model: {about: A name on Hugging Face or a folder}
@@ -58,3 +58,5 @@ command: [python3, -m, sglang.bench_serving, --backend, sglang, --model, "{model
 pass:
   require:
     - {condition: successful_requests > 0, message: the benchmark completed no request}
+    # A server that drops requests answers the rest sooner.
+    - {condition: successful_requests >= params.requests, message: the benchmark completed fewer than `requests` requests}

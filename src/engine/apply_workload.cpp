@@ -88,6 +88,9 @@ class Measurement {
  public:
   Measurement(const JobSpec& spec, const TrialOutput& output, const Outcome& outcome)
       : spec_(spec), output_(output), all_(outcome.metrics.begin(), outcome.metrics.end()) {
+    for (const auto& [name, value] : spec.params.entries()) {
+      if (const auto number = parse_number(value.text())) all_["params." + name] = *number;
+    }
     for (const DerivedMetric& metric : spec.metrics) {
       if (derived_.contains(metric.name)) continue;
       const std::optional<double> value = value_of(metric);

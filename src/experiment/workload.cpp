@@ -137,7 +137,7 @@ bool names_output(const std::string& file) {
 }
 
 Expression over_metrics(const std::string& text) {
-  static const RE2 word(R"(([A-Za-z_]\w*))");
+  static const RE2 word(R"(((?:params\.)?[A-Za-z_]\w*))");
   std::vector<std::string> names;
   re2::StringPiece rest = text;
   for (std::string name; RE2::FindAndConsume(&rest, word, &name);) names.push_back(name);

@@ -18,7 +18,7 @@ namespace paceline {
 /// A Sign is one thing to look for in a trial: a line, a file, a metric, or a condition on its metrics.
 struct Sign {
   /// The sign is a line of `file` that matches the regular expression `line`, and not `unless`. Nor does
-  /// a line count if its first match is of the group named `unless` in `line`.
+  /// a line count if a group named `unless` takes part in the first match.
   std::string line;
   std::string unless;
   /// Without a `line`, the sign is that this file exists.
@@ -106,7 +106,7 @@ Value to_value(const std::vector<DerivedMetric>& metrics);
 
 /// Whether a `file` stands for the output of steps, and so is no glob.
 bool names_output(const std::string& file);
-/// Compiles a formula or a condition, in which any name stands for a metric. Throws InputError.
+/// Compiles a formula or a condition, whose names are metrics or `params.NAME`. Throws InputError.
 Expression over_metrics(const std::string& text);
 
 }  // namespace paceline

@@ -79,12 +79,25 @@ TEST_F(WorkloadRules, ACheckThatCannotBeMadeIsNotPassedInSilence) {
             "the pass rule requires that sped > 1, but a metric that it names has no value");
 }
 
-TEST_F(WorkloadRules, AGroupNamedUnlessExcusesOnlyWhatFollowsIt) {
+TEST_F(WorkloadRules, AGroupNamedUnlessExcusesALineOnlyInTheFirstMatch) {
   const std::string rule = "pass: {forbid: [{line: 'ERROR|(?P<unless>expected)'}]}";
   std::string excused;
   for (int line = 0; line < 20; ++line) excused += "expected an ERROR\nas expected\n";
   EXPECT_EQ(judge(rule, {excused}).status, TrialStatus::kPassed);
   EXPECT_TRUE(has_text(judge(rule, {excused + "ERROR, expected no ERROR\n"}).evidence, "ERROR, expected no"));
+}
+
+TEST_F(WorkloadRules, AnExpressionMayNameANumericParameter) {
+  const auto judged = [&](const std::string& params) {
+    return judge("params: {" + params +
+                     "}\nmetrics: {n: {pattern: 'did (\\d+)'}, share: {formula: n / params.n}}\n"
+                     "pass: {require: [{condition: n >= params.n}]}",
+                 {"did 4\n"});
+  };
+  EXPECT_EQ(judged("n: 4").status, TrialStatus::kPassed);
+  EXPECT_EQ(judged("n: '2'").metric("share"), 2);
+  EXPECT_EQ(judged("n: 5").evidence, "the pass rule requires that n >= params.n");
+  EXPECT_TRUE(has_text(judged("n: all").evidence, "has no value"));
 }
 
 TEST_F(WorkloadRules, DamageThatIsAlreadyNotedIsNotNotedAgain) {

@@ -55,7 +55,7 @@ TEST(Catalogue, StepsAndChecksAddUpAndNullRemovesThem) {
   EXPECT_EQ(job.before[0].command[0], "fetch");
   EXPECT_EQ(job.before[2].name, "server");
   EXPECT_TRUE(job.before[2].traced);
-  EXPECT_EQ(job.pass.require.size(), 2U);
+  EXPECT_EQ(job.pass.require.size(), 3U);
   const JobSpec bare =
       job_of("workload: vllm\nparams: {model: m}\nbefore: null\npass: null\ncases: [{name: a}]");
   EXPECT_TRUE(bare.before.empty());

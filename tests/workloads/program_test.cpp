@@ -182,6 +182,8 @@ TEST_F(Workloads, AServedModelIsMeasuredOnceItIsHealthy) {
     EXPECT_FALSE(agent::accepts_connections_on_loopback(port));
     EXPECT_EQ(run_file(text + "\n  server_args: [--refuse]").status, 1);
     EXPECT_EQ(evidence(), "the benchmark completed no request");
+    EXPECT_EQ(run_file(text + "\n  server_args: [--drop]").status, 1);
+    EXPECT_EQ(evidence(), "the benchmark completed fewer than `requests` requests");
   }
 }
 
@@ -198,6 +200,13 @@ TEST_F(Workloads, ATrialNeverMeasuresAnotherTrialsServer) {
     EXPECT_NE(run_file(text + "\nranks: 2").status, 0);
     EXPECT_EQ(result()["cases"].items().at(0)["errors"], 1);
   }
+}
+
+TEST_F(Workloads, TheExampleFailsAFileThatGrows) {
+  variables_["PACELINE_WORKLOADS"] = testing::source_dir() / "examples/workloads";
+  dir_.write("tiny", "a");
+  EXPECT_EQ(run_file("workload: compress\nparams: {file: tiny}").status, 1);
+  EXPECT_EQ(evidence(), "the file did not shrink");
 }
 
 TEST_F(Workloads, AUsersOwnFileIsNotNeededToRunAgain) {
