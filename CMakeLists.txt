@@ -24,9 +24,10 @@ endforeach()
 
 paceline_optimise(-O2 paceline_base paceline_documents paceline_logs paceline_stats paceline_trace paceline_trace_live)
 # These targets handle small files and wait for other programs, so -O2 would only make the first build longer.
+# race's loops over buffers have a level of their own.
 paceline_optimise(-Og paceline paceline_agent paceline_doors paceline_driver paceline_engine paceline_experiment
-  paceline_job paceline_launch paceline_race_settings paceline_rendezvous paceline_report paceline_selftest
-  paceline_workloads paceline-selftest paceline-telemetry)
+  paceline_job paceline_launch paceline_race paceline_race_settings paceline_rendezvous paceline_report
+  paceline_selftest paceline_workloads paceline-race paceline-selftest paceline-telemetry)
 
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)
