@@ -307,6 +307,13 @@ TEST_F(Judging, AnErrorIsNoLibraryCall) {
   EXPECT_THAT(read_file("library_trace.csv"), ::testing::EndsWith(",a/b,hipblaslt,hipblaslt-bench -m 1,1\n"));
 }
 
+TEST_F(Judging, ASearchIsNoErrorInALibraryCall) {
+  EXPECT_EQ(
+      error_line("hipblaslt-bench -m 1 | grep -q FAILED", "{}", "{'tools': [{'name': 'hipblaslt_trace'}]}"),
+      "");
+  EXPECT_THAT(read_file("library_trace.csv"), HasSubstr("hipblaslt-bench -m 1 | grep -q FAILED,1"));
+}
+
 TEST_F(Judging, CountsTheCallsOfEachLibrary) {
   report(
       "./rocblas-bench -m 1\n- { rocblas_function: gemm }\nRunning kernel: k\nRunning kernel: k\n"

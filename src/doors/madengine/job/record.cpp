@@ -62,7 +62,8 @@ std::vector<Check> error_checks(const Value& card, const Value& context) {
     std::ranges::copy(listed((*source)["log_error_benign_patterns"]), std::back_inserter(benign));
   const std::string harmless = any_of_texts(benign) + "|" + usual["profilers"].text();
   // An error's text after a search is only what was sought, but one before the search still counts.
-  const std::string line = errors + "|(?P<unless>" + any_of_texts(listed(usual["searches"])) + ")";
+  // `join_node_log` takes the first group for the error.
+  const std::string line = "(" + errors + ")|(?P<unless>" + any_of_texts(listed(usual["searches"])) + ")";
   const Sign sign{.line = line, .unless = harmless, .file = "every-step"};
   return {{{sign}, "its log shows an error: {line}"}};
 }

@@ -112,7 +112,7 @@ std::optional<int> join_node_log(const EndedModel& model, const NodeRecord& node
     if (!gpus) gpus = whole_number(matched(gpu_count, line));
     return std::ranges::none_of(formats, [&](const auto& format) {
       const auto call = matched(format.second, line);
-      return call && !matched(error, line) && ++calls[{format.first, *call}] > 0;
+      return call && matched(error, line).value_or("").empty() && ++calls[{format.first, *call}] > 0;
     });
   };
   std::ofstream joined(log);
