@@ -187,6 +187,16 @@ TEST_F(Workloads, AServedModelIsMeasuredOnceItIsHealthy) {
   }
 }
 
+TEST_F(Workloads, VllmFailsOnALostRequestHoweverManyItWasAskedFor) {
+  const std::string text =
+      "workload: vllm\nparams:\n  model: m\n  requests: 3\n  args: [--num-prompts, 9, --count-failures]\n  "
+      "port: " +
+      std::to_string(agent::reserve_port().number);
+  EXPECT_EQ(run_file(text).status, 0);
+  EXPECT_EQ(run_file(text + "\n  server_args: [--drop]").status, 1);
+  EXPECT_EQ(evidence(), "some requests failed");
+}
+
 TEST_F(Workloads, ATrialNeverMeasuresAnotherTrialsServer) {
   for (const std::string name : {"vllm", "sglang"}) {
     const std::string text = "workload: " + name + "\nparams:\n  model: m\n  requests: 3\n  port: " +
