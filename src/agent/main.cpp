@@ -4,7 +4,7 @@
 //       Runs FOLDER/job.json on this machine. Standard input carries stop requests, and its end cancels the
 //       job.
 //   paceline-agent slurm FOLDER JOB_ID | serve [SCRATCH] | pod FOLDER SECONDS | attach FOLDER | unpack FOLDER
-//       What the backends start on other nodes: see serve.h.
+//       What the backends start on other nodes: see slurm_task.h and serve.h.
 //   paceline-agent inside | sweep RUNTIME NAME | rank
 //       What an agent starts: see container_run.h and launched_ranks.h.
 //
@@ -23,6 +23,7 @@
 #include "agent/launched_ranks.h"
 #include "agent/run_job.h"
 #include "agent/serve.h"
+#include "agent/slurm_task.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "job/workload_report.h"

@@ -4,8 +4,8 @@
 
 #include "base/files.h"
 
-// These functions are the ways in which an agent serves the engine from another node. Those with streams
-// speak as channel.h says.
+// These functions are the ways in which an agent serves the engine over a stream. They speak as channel.h
+// says.
 namespace paceline::agent {
 
 /// Runs the jobs that come on `input`, each in a new folder below `scratch`. When the stream closes, it ends
@@ -25,10 +25,5 @@ void attach_to_pod(const fs::path& folder, int input, int output);
 
 /// Sends a line when it is ready, stores the files that come, and answers with the message that follows them.
 void unpack(const fs::path& folder, int input, int output);
-
-/// Runs as one task of a Slurm step that has a task on each node. It runs the job in `folder` and talks
-/// through the job's `Mailbox`. It throws only when it can leave no record, so that Slurm ends the other
-/// tasks.
-void run_slurm_task(const fs::path& folder, const std::string& job_id);
 
 }  // namespace paceline::agent
