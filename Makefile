@@ -40,6 +40,7 @@ test-extended: configure-tests
 	@scripts/install-packages.sh package
 	@scripts/install-testbeds.sh
 	@scripts/install-conda.sh
+	@scripts/install-debian13.sh
 	@cmake --build build -j $(JOBS) --target all extended_tests
 	$(CTEST) --test-dir build -L extended
 

@@ -13,6 +13,8 @@ fs::path build_dir();
 fs::path corpus_dir();
 /// The environment that `make test-all` makes from scripts/packages/conda/NAME.txt.
 fs::path conda_prefix(const std::string& name);
+/// The root that `make test-all` makes from scripts/packages/debian13/NAME.txt.
+fs::path debian13_root(const std::string& name);
 
 class TempDir : public ScratchFolder {
  public:
