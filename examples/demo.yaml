@@ -4,7 +4,7 @@ name: demo
 workload: race
 ranks: 4
 config:
-  transport: gloo
+  transport: tcp
   mode: fsdp
   iterations: 6
   simulate_compute: false

@@ -1,8 +1,6 @@
-find_library(GLOO_LIBRARY gloo REQUIRED)
-
 add_subdirectory(settings)
-paceline_library(paceline_race PUBLIC paceline_race_settings paceline_rendezvous paceline_experiment paceline_stats
-  PRIVATE ${GLOO_LIBRARY} ${CMAKE_DL_LIBS})
+paceline_library(paceline_race PUBLIC paceline_race_settings paceline_rendezvous paceline_stats
+  PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS})
 # These files loop over whole buffers, which GCC 12 vectorises only at -O3.
 set_source_files_properties(numbers.cpp payloads.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 

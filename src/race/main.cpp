@@ -1,4 +1,5 @@
-// paceline-race CONFIG_JSON [--json]: one rank. It is apart from `paceline` because it links Gloo.
+// paceline-race CONFIG_JSON [--json]: one rank. It is apart from `paceline` so that it links none of
+// the libraries that a node may lack or have in another version.
 
 #include <climits>
 #include <csignal>
@@ -32,7 +33,7 @@ int run(const std::vector<std::string>& arguments) {
   const Config config = read_config(Field(settings, "the race config"));
   // A lost peer is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
-  // Gloo keeps two descriptors for each peer, and so does rank 0's store.
+  // The transport keeps a descriptor for each peer, and rank 0's store two.
   allow_descriptors(INT_MAX);
   return run_rank(
       config, current_environment(),

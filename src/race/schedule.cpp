@@ -345,7 +345,7 @@ std::vector<std::string> notes_on(const Schedule& schedule) {
   }
   if (const auto reduced = reduced_sizes(schedule); !reduced.empty()) {
     notes.push_back("with no GPU, this long run cuts " + join(reduced, " and ") +
-                    "; transport: gloo runs it at full size");
+                    "; transport: tcp runs it at full size");
   }
   if (!config.iterations && !config.verify_iterations) {
     notes.push_back("on a CPU transport the default length is " + count_of(schedule.iterations, "iteration"));

@@ -161,7 +161,6 @@ class Session {
       notes_.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
     }
     if (!automatic) transport_kind_ = config_.transport;
-    if (transport_kind_ == TransportKind::kGloo) schedule_for_gloo();
     device_ = open_cpu(placement_.local_ranks.value_or(1));
   }
 
@@ -196,8 +195,8 @@ class Session {
     // then the address that ranks elsewhere used is the one.
     std::string address = rendezvous::own_end(team_.store().socket()).address;
     if (rendezvous::is_loopback(address) && !agreed["store"].is_null()) address = agreed["store"].text();
-    gloo_ = connect_gloo(team_, address, patience_);
-    return *gloo_;
+    tcp_ = connect_tcp(team_, address, patience_);
+    return *tcp_;
   }
 
   bool any(bool yes) {
@@ -327,8 +326,8 @@ class Session {
   std::vector<Fault> faults_;
   Pulse pulse_;
   ReportBuilder report_;
-  std::unique_ptr<Transport> gloo_;
-  TransportKind transport_kind_ = TransportKind::kGloo;
+  std::unique_ptr<Transport> tcp_;
+  TransportKind transport_kind_ = TransportKind::kTcp;
   std::vector<std::string> notes_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Nccl> nccl_;

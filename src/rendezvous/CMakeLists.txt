@@ -1,1 +1,1 @@
-paceline_library(paceline_rendezvous PUBLIC paceline_job fmt::fmt Threads::Threads)
+paceline_library(paceline_rendezvous PUBLIC paceline_job Threads::Threads)

@@ -1,7 +1,7 @@
 paceline_library(paceline_selftest SOURCES *.cpp PUBLIC paceline_agent PRIVATE paceline_documents)
 paceline_embed(paceline_selftest selftest_variables.yaml)
 
-# The jobs that it runs. The native one is a program of its own because it links Gloo.
+# The jobs that it runs. The native one is a program of its own for the same reason as race.
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)
 add_executable(paceline-selftest ${job_sources})
 paceline_unite(paceline-selftest)

@@ -13,11 +13,11 @@ namespace {
 constexpr std::array<std::pair<Platform, const char*>, 6> kPlatforms = {{{kMachine, "machine"},
                                                                          {kNccl, "nccl"},
                                                                          {kPytorchNccl, "pytorch-nccl"},
-                                                                         {kGloo, "gloo"},
+                                                                         {kTcp, "tcp"},
                                                                          {kMpi, "mpi"},
                                                                          {kPytorchGloo, "pytorch-gloo"}}};
 
-constexpr unsigned kNative = kNccl | kGloo | kMpi;
+constexpr unsigned kNative = kNccl | kTcp | kMpi;
 constexpr unsigned kPytorch = kPytorchNccl | kPytorchGloo;
 constexpr unsigned kGpus = kNccl | kPytorchNccl;
 constexpr unsigned kJobs = kNative | kPytorch;
@@ -29,10 +29,10 @@ const std::vector<Check>& all_checks() {
   // clang-format off
   static const std::vector<Check> checks = {
       {"doctor",                   kDoctor,        kMachine},
-      {"healthy",                  kTraceHealthy,  kJobs & ~kNccl, healthy_steps(kGloo)},
+      {"healthy",                  kTraceHealthy,  kJobs & ~kNccl, healthy_steps(kTcp)},
       {"healthy",                  kTraceHealthy,  kNccl,          healthy_steps(kNccl)},
       {"healthy-all-events",       kTraceHealthy,  kNccl,          {"collectives"}, "", 0, {"--nccl-events", "all"}},
-      {"telemetry",                kReadTelemetry, kNccl | kGloo,  {"warm-up", "hold-memory"}, "", kNccl},
+      {"telemetry",                kReadTelemetry, kNccl | kTcp,  {"warm-up", "hold-memory"}, "", kNccl},
       {"times",                    kCompareTimes,  kNative, {"time-calls", "all-to-all", "time-calls"}, "", kNccl},
       {"times-in-graphs",          kCompareTimes,  kNccl,   {"warm-up", "time-replays", "time-calls"}, "", kNccl},
       {"sleeping-host",            kDiagnoseLive,  kJobs,   {"warm-up", "sleep"}, "hang"},
@@ -77,7 +77,7 @@ std::vector<PlannedCheck> plan_checks(const std::vector<std::string>& prefixes) 
       continue;
     throw InputError("no check's name begins with \"" + printable(prefix) + "\"" +
                      did_you_mean(prefix, names) +
-                     "; names look like nccl/healthy, gloo/straggler or pytorch-gloo/watchdog");
+                     "; names look like nccl/healthy, tcp/straggler or pytorch-gloo/watchdog");
   }
   return plan;
 }

@@ -16,7 +16,7 @@ enum Platform : unsigned {
   kMachine = 1U << 0U,
   kNccl = 1U << 1U,
   kPytorchNccl = 1U << 2U,
-  kGloo = 1U << 3U,
+  kTcp = 1U << 3U,
   kMpi = 1U << 4U,
   kPytorchGloo = 1U << 5U,
 };

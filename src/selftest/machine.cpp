@@ -18,7 +18,10 @@ bool is_pytorch(Platform platform) { return platform == kPytorchNccl || platform
 bool is_on_path(const char* name) { return find_program(name).has_value(); }
 
 const char* transport_of(Platform platform) {
-  return platform == kNccl || platform == kPytorchNccl ? "nccl" : platform == kMpi ? "mpi" : "gloo";
+  return platform == kNccl || platform == kPytorchNccl ? "nccl"
+         : platform == kMpi                            ? "mpi"
+         : platform == kTcp                            ? "tcp"
+                                                       : "gloo";
 }
 
 constexpr std::string_view kVariables =

@@ -19,12 +19,13 @@ fs::path built(const std::string& name) { return testing::build_dir() / "tests/s
 class Wheels : public ::testing::Test {
  protected:
   Wheels() {
-    EXPECT_EQ(testing::run({"/usr/bin/python3", "-m", "venv", "--without-pip", folder / "venv"}).status, 0);
+    EXPECT_EQ(testing::run({testing::plain_python(), "-m", "venv", "--without-pip", folder / "venv"}).status,
+              0);
     site = fs::directory_iterator(folder / "venv/lib")->path() / "site-packages";
     for (const char* name : {"libcudart.so.13", "libcudart.so.12", "libcudart.so", "libnccl.so.2",
                              "libnccl.so", "libcublas.so.13", "libcublas.so.12", "libcublas.so"})
       folder.write(fs::path("system") / name, "");
-    variables = {{"PATH", (folder / "venv/bin").string() + ":/usr/bin:/bin"},
+    variables = {{"PATH", (folder / "venv/bin").string() + ":" + testing::plain_path()},
                  {"LD_LIBRARY_PATH", folder / "system"}};
     variables.merge(stand_in_gpus("", folder));
   }

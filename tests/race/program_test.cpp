@@ -61,7 +61,7 @@ TEST(RaceCommand, DefaultsPassAndPrintForAPerson) {
   const Job job = run_processes(2, {}, {{"CUDA_VISIBLE_DEVICES", ""}, {"ROCR_VISIBLE_DEVICES", ""}});
   EXPECT_THAT(job.statuses, Each(0)) << job.err;
   EXPECT_THAT(job.out, HasSubstr("PASSED: 50 of 50 iterations checked on 2 ranks"));
-  EXPECT_THAT(job.err, HasSubstr("over gloo (CPU)"));
+  EXPECT_THAT(job.err, HasSubstr("over tcp (CPU)"));
 }
 
 TEST(RaceCommand, LeavesItsReportInTheTrialFolder) {
@@ -116,8 +116,8 @@ TEST(RaceBreakdown, RanksEndWhenTheStoreGoesWithRank0) {
   EXPECT_THAT(job.err, HasSubstr("which rank 0 serves"));
 }
 
-TEST(RaceUnderMpirun, PassesAndCatchesFaultsOverGlooAndMpi) {
-  for (const std::string transport : {"gloo", "mpi"}) {
+TEST(RaceUnderMpirun, PassesAndCatchesFaultsOverTcpAndMpi) {
+  for (const std::string transport : {"tcp", "mpi"}) {
     for (const auto& [mode, dtype] : {std::pair{"default", "bf16"}, {"ddp", "fp32"}, {"fsdp", "fp16"}}) {
       // The first iteration is healthy, and each of the others has its own culprit.
       const Ran ran = under(

@@ -47,7 +47,7 @@ Environment stand_in_gpus(const std::string& vendor, const testing::TempDir& fol
 }
 
 std::vector<std::string> small(std::vector<std::string> more) {
-  if (std::ranges::count(more, "--transport") == 0) more.insert(more.end(), {"--transport", "gloo"});
+  if (std::ranges::count(more, "--transport") == 0) more.insert(more.end(), {"--transport", "tcp"});
   more.insert(more.begin(), {"--iterations", "4", "--json"});
   for (const char* setting :
        {"h2d_tensor_size=999", "alltoall_tensor_size=301", "allreduce_tensor_size=3001",

@@ -1,4 +1,4 @@
-// Whole runs, with each rank a thread, over real Gloo and rank 0's own store.
+// Whole runs, with each rank a thread, over real sockets and rank 0's own store.
 
 #include "race/session.h"
 
@@ -51,7 +51,7 @@ Outcome run_threads(const std::vector<Config>& configs, const Environment& envir
 
 Config small_config(const std::string& settings) {
   return config_from(
-      "{<<: {transport: gloo, iterations: 3, h2d_tensor_size: 999, alltoall_tensor_size: 301, "
+      "{<<: {transport: tcp, iterations: 3, h2d_tensor_size: 999, alltoall_tensor_size: 301, "
       "allreduce_tensor_size: 401, fsdp_shard_size: 501, gemm_size: 8, gemm_layers: 2, model_dim: 8, "
       "num_layers: 2, seq_len: 4}, " +
       settings + "}");

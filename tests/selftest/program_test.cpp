@@ -63,10 +63,10 @@ void expect_all_gone(const TempDir& folder) {
 
 TEST(Selftest, PassesWithoutAGpuAndSkipsTheRestByName) {
   const TempDir folder;
-  write_script(folder, "bin/python3", "exec /usr/bin/python3 -S \"$@\"");
+  write_script(folder, "bin/python3", "exec " + testing::plain_python() + " -S \"$@\"");
   // The variables of a launcher around it must not lead its jobs astray.
   const Ran ran = run_only({}, folder,
-                           {{"PATH", (folder / "bin").string() + ":/usr/bin:/bin"},
+                           {{"PATH", (folder / "bin").string() + ":" + testing::plain_path()},
                             {"CUDA_VISIBLE_DEVICES", ""},
                             {"ROCR_VISIBLE_DEVICES", ""},
                             {"PACELINE_HISTORY", folder / "history.db"},
@@ -76,7 +76,7 @@ TEST(Selftest, PassesWithoutAGpuAndSkipsTheRestByName) {
   EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
   auto checks = checks_by_grade(ran.out);
   EXPECT_THAT(checks, ElementsAre(Key("ok"), Key("skipped"))) << ran.out;
-  for (const std::string platform : {"gloo/", "mpi/"}) {
+  for (const std::string platform : {"tcp/", "mpi/"}) {
     for (const char* name :
          {"healthy", "times", "sleeping-host", "stuck-after-all-to-all", "wrong-collective", "killed-rank",
           "straggler", "hang-timeout", "race-clean", "race-planted"})
@@ -95,7 +95,7 @@ TEST(Selftest, FollowsTheMpirunOnPath) {
   const TempDir folder;
   write_script(folder, "bin/mpirun", "exec mpirun.mpich \"$@\"");
   const Ran ran = run_only({"mpi/healthy", "mpi/killed-rank"}, folder,
-                           {{"PATH", (folder / "bin").string() + ":/usr/bin:/bin"}});
+                           {{"PATH", (folder / "bin").string() + ":" + testing::plain_path()}});
   EXPECT_THAT(checks_by_grade(ran.out), ElementsAre(Pair("ok", SizeIs(2)))) << ran.out;
 }
 
@@ -118,13 +118,13 @@ TEST(Selftest, ExitsWith1OnAWrongAnswer) {
     const char* complaint;
   };
   for (const auto& [mischief, check, complaint] :
-       std::vector<Row>{{R"(set -- "$1" 2 "${@:3}")", "gloo/sleeping-host",
+       std::vector<Row>{{R"(set -- "$1" 2 "${@:3}")", "tcp/sleeping-host",
                          "expected hang by rank 1, but got hang by rank 2"},
-                        {R"(set -- "${@/die/warm-up}")", "gloo/killed-rank",
+                        {R"(set -- "${@/die/warm-up}")", "tcp/killed-rank",
                          "expected crash by rank 1, but got no finding"},
-                        {R"(set -- "${@/#sleep/die}")", "gloo/hang-timeout",
+                        {R"(set -- "${@/#sleep/die}")", "tcp/hang-timeout",
                          "expected the job to come as far as its fault, but got its end before"},
-                        {R"([[ $LD_PRELOAD == *recorder* ]] && exit 7)", "gloo/healthy",
+                        {R"([[ $LD_PRELOAD == *recorder* ]] && exit 7)", "tcp/healthy",
                          "expected the job to pass, as it does untraced, but got a failure"}}) {
     const TempDir folder;
     const Ran ran = run_only({check}, folder, {}, install_with(mischief, folder));
@@ -149,7 +149,7 @@ TEST(Selftest, TriesALongerHangTimeoutWhenTheJobIsStoppedWhileItStarts) {
 
 TEST(Selftest, DoesNotBlameTheTracerForAJobThatFailsWithoutIt) {
   const TempDir folder;
-  const Ran ran = run_only({"gloo/s"}, folder, {}, install_with("echo broken >&2; exit 7", folder));
+  const Ran ran = run_only({"tcp/s"}, folder, {}, install_with("echo broken >&2; exit 7", folder));
   EXPECT_EQ(ran.status, 3);
   EXPECT_THAT(checks_by_grade(ran.out), ElementsAre(Key("NOT RUN")));
   EXPECT_THAT(ran.out, HasSubstr("the job fails even untraced"));
@@ -165,9 +165,9 @@ TEST(Selftest, SkippingEverythingProvesNothing) {
 
 TEST(Selftest, RefusesBadOptionsBeforeItWrites) {
   const TempDir folder;
-  const Ran unknown = run_only({"gloo/stragler"}, folder);
+  const Ran unknown = run_only({"tcp/stragler"}, folder);
   EXPECT_EQ(unknown.status, 2);
-  EXPECT_THAT(unknown.err, HasSubstr("did you mean \"gloo/straggler\""));
+  EXPECT_THAT(unknown.err, HasSubstr("did you mean \"tcp/straggler\""));
   EXPECT_TRUE(fs::is_empty(folder.path()));
 
   folder.write("out/mine.txt", "");
@@ -181,7 +181,7 @@ TEST(Selftest, CtrlCStopsAllThatItStartedAndNothingElse) {
   const fs::path program = install_with(stubborn_job(folder), folder);
   // The shell leaves it a child that is not its own.
   const pid_t selftest =
-      spawn({.arguments = {"bash", "-c", "sleep 300 & echo $! >other; exec \"$0\" selftest --only gloo >said",
+      spawn({.arguments = {"bash", "-c", "sleep 300 & echo $! >other; exec \"$0\" selftest --only tcp >said",
                            program},
              .directory = folder.path(),
              .dies_with_parent = true});
@@ -197,15 +197,15 @@ TEST(Selftest, KeepsItsTimeLimitsWhenEverythingHangs) {
   const TempDir folder;
   const Settings settings{.installation = {write_script(folder, "paceline", stubborn_job(folder))},
                           .folder = folder / "out",
-                          .checks = plan_checks({"gloo/race"}),
+                          .checks = plan_checks({"tcp/race"}),
                           .check_seconds = 1,
                           .total_seconds = 6};
   std::string output;
   const double start = monotonic_seconds();
   EXPECT_EQ(run_selftest(settings, [&](const std::string& text) { output += text; }), 1);
   EXPECT_LT(monotonic_seconds() - start, 60);
-  EXPECT_THAT(checks_by_grade(output), ElementsAre(Pair("NOT RUN", ElementsAre("gloo/race-planted")),
-                                                   Pair("WRONG", ElementsAre("gloo/race-clean"))));
+  EXPECT_THAT(checks_by_grade(output), ElementsAre(Pair("NOT RUN", ElementsAre("tcp/race-planted")),
+                                                   Pair("WRONG", ElementsAre("tcp/race-clean"))));
   EXPECT_THAT(output, HasSubstr("but got nothing within 2 s"));
   expect_all_gone(folder);
 }

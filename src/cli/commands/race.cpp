@@ -81,26 +81,26 @@ int run_race(const Arguments& arguments) {
 }  // namespace
 
 Command race_command() {
-  return {.name = "race",
-          .summary = "Look for silent data corruption, as one rank under any launcher.",
-          .options = {{"--transport", "NAME",
-                       "gloo, mpi or nccl (default: nccl where there is a GPU, else gloo)"},
-                      {"--mode", "NAME", "The traffic to imitate: default, ddp or fsdp"},
-                      {"--iterations", "N", "How many in all; each one is checked"},
-                      {"--config", "FILE", "Settings, as a YAML or JSON map"},
-                      {.names = "--set",
-                       .value_name = "KEY=VALUE",
-                       .help = "One setting, over the file's",
-                       .repeatable = true},
-                      {.names = "--inject",
-                       .value_name = "FAULT",
-                       .help = "Plant a fault, such as kind=bit_flip,rank=1,side=receiver",
-                       .repeatable = true},
-                      {"--json", "", "Print the report as JSON, on rank 0"}},
-          .footer =
-              "Faults: bit_flip, stale, dropped_write, misroute, hang, crash, slow.\n"
-              "Example: mpirun -n 4 paceline race --mode fsdp --inject kind=stale,rank=2",
-          .run = run_race};
+  return {
+      .name = "race",
+      .summary = "Look for silent data corruption, as one rank under any launcher.",
+      .options = {{"--transport", "NAME", "tcp, mpi or nccl (default: nccl where there is a GPU, else tcp)"},
+                  {"--mode", "NAME", "The traffic to imitate: default, ddp or fsdp"},
+                  {"--iterations", "N", "How many in all; each one is checked"},
+                  {"--config", "FILE", "Settings, as a YAML or JSON map"},
+                  {.names = "--set",
+                   .value_name = "KEY=VALUE",
+                   .help = "One setting, over the file's",
+                   .repeatable = true},
+                  {.names = "--inject",
+                   .value_name = "FAULT",
+                   .help = "Plant a fault, such as kind=bit_flip,rank=1,side=receiver",
+                   .repeatable = true},
+                  {"--json", "", "Print the report as JSON, on rank 0"}},
+      .footer =
+          "Faults: bit_flip, stale, dropped_write, misroute, hang, crash, slow.\n"
+          "Example: mpirun -n 4 paceline race --mode fsdp --inject kind=stale,rank=2",
+      .run = run_race};
 }
 
 }  // namespace paceline::cli

@@ -40,10 +40,10 @@ Command selftest_command() {
           .options = {{"--out", "DIR", "Where the traces stay (default: paceline-runs/selftest-TIME)"},
                       {.names = "--only",
                        .value_name = "PREFIX",
-                       .help = "Only the checks whose names begin so, such as nccl or gloo/straggler",
+                       .help = "Only the checks whose names begin so, such as nccl or tcp/straggler",
                        .repeatable = true}},
           .footer =
-              "One GPU is enough. With none, the checks run over Gloo and MPI.\n"
+              "One GPU is enough. With none, the checks run over TCP, MPI and PyTorch's Gloo.\n"
               "Exits with 1 on a wrong answer, and with 3 when a check could not be run.",
           .run = run_selftest};
 }

@@ -227,7 +227,7 @@ std::optional<Runtime> find_runtime() {
   }
   if (reasons.size() < kVendors.size()) return std::nullopt;
   // One line, since a trial's evidence is the last line that its process printed.
-  throw RunError("no GPU can be used (the transports gloo and mpi run on the CPU). " + join(reasons, ". "));
+  throw RunError("no GPU can be used (the transports tcp and mpi run on the CPU). " + join(reasons, ". "));
 }
 
 }  // namespace paceline::race

@@ -8,7 +8,7 @@
 namespace paceline::race {
 namespace {
 
-// Gloo, MPI and BLAS count in 32 bits.
+// MPI and BLAS count in 32 bits.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 30;
 constexpr int kMaxDimension = 1 << 15;
 constexpr int kMaxLayers = 4096;
@@ -16,7 +16,7 @@ constexpr int kMaxRank = (1 << 20) - 1;
 constexpr std::int64_t kMaxIterations = 1'000'000'000;
 
 const EnumNames<Mode> kModes = {"default", "ddp", "fsdp"};
-const EnumNames<TransportKind> kTransports = {"auto", "gloo", "mpi", "nccl"};
+const EnumNames<TransportKind> kTransports = {"auto", "tcp", "mpi", "nccl"};
 const EnumNames<Operation> kOperations = {"h2d",        "all_to_all",     "all_reduce",
                                           "all_gather", "reduce_scatter", "compute"};
 const EnumNames<FaultKind> kFaultKinds = {"bit_flip", "stale", "dropped_write", "misroute",
@@ -144,7 +144,10 @@ Fault read_fault(const Field& field, const Config& config) {
 
 void read_choices(const Field& root, Config& config) {
   if (const auto transport = root.find("transport")) {
-    config.transport = transport->text() == "rccl" ? TransportKind::kNccl : kTransports.read(*transport);
+    const std::map<std::string, TransportKind> aliases = {{"gloo", TransportKind::kTcp},
+                                                          {"rccl", TransportKind::kNccl}};
+    const auto alias = aliases.find(transport->text());
+    config.transport = alias != aliases.end() ? alias->second : kTransports.read(*transport);
   }
   if (const auto mode = root.find("mode")) config.mode = kModes.read(*mode);
   if (const auto dtype = root.find("dtype")) {

@@ -15,7 +15,7 @@ namespace paceline::race {
 
 enum class Mode { kDefault, kDdp, kFsdp };
 enum class Dtype { kBfloat16, kFloat16, kFloat32 };
-enum class TransportKind { kAuto, kGloo, kMpi, kNccl };
+enum class TransportKind { kAuto, kTcp, kMpi, kNccl };
 enum class ComputeType { kGemm, kTransformer };
 enum class Optimizer { kNone, kAdamw, kSgd, kShampoo };
 enum class Operation { kH2d, kAllToAll, kAllReduce, kAllGather, kReduceScatter, kCompute };

@@ -13,7 +13,7 @@
 #include "rendezvous/placement.h"
 #include "rendezvous/store.h"
 
-// This header has the libraries that carry race's collectives.
+// This header has the transports that carry race's collectives.
 namespace paceline::race {
 
 /// Looks in the global scope and not in one library, so that a preloaded tracer or profiler sees the calls.
@@ -35,7 +35,7 @@ struct Collective {
   std::size_t elements;
 };
 
-/// Transport runs collectives over one library.
+/// Transport runs collectives in one way.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -43,12 +43,8 @@ class Transport {
   virtual void run(const Collective& collective, void* stream) = 0;
 };
 
-/// Keeps the threads that start from now on from preempting each other as they wake. Gloo's event thread
-/// spins while another holds a lock, so this is several times faster where ranks share cores.
-void schedule_for_gloo();
-
 /// Listens on `address` unless GLOO_SOCKET_IFNAME names an interface.
-std::unique_ptr<Transport> connect_gloo(rendezvous::Team& team, const std::string& address, double patience);
+std::unique_ptr<Transport> connect_tcp(rendezvous::Team& team, const std::string& address, double patience);
 
 /// Nccl is NCCL or RCCL on the current GPU. It is loaded apart from connecting, which blocks until all ranks
 /// connect.

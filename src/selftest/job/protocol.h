@@ -6,7 +6,7 @@
 // What the self-test and its two jobs, the native one and PyTorch's, agree on. A job is started, once for
 // each rank, as
 //
-//   JOB nccl|gloo|mpi CULPRIT STEP...
+//   JOB nccl|tcp|mpi CULPRIT STEP...
 //
 // It does the steps in order, and the rank numbered CULPRIT commits the faults among them. `JOB probe` prints
 // what the job could run on, as JSON.

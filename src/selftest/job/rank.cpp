@@ -46,9 +46,8 @@ Rank::Rank(const std::string& transport)
   const rendezvous::Endpoint store{"127.0.0.1", placement_.store_port};
   if (number() == 0) server_.emplace(rendezvous::listen_on(store.address, store.port));
   team_.emplace(store, placement_.key_prefix, number(), placement_.ranks, kPatienceSeconds);
-  if (transport == "gloo") {
-    race::schedule_for_gloo();
-    transport_ = race::connect_gloo(*team_, store.address, kPatienceSeconds);
+  if (transport == "tcp") {
+    transport_ = race::connect_tcp(*team_, store.address, kPatienceSeconds);
     return;
   }
   runtime_ = race::find_runtime();

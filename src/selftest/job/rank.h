@@ -15,7 +15,7 @@ class Rank {
  public:
   using Work = std::function<void()>;
 
-  /// Connects to the other ranks over "nccl", "gloo" or "mpi".
+  /// Connects to the other ranks over "nccl", "tcp" or "mpi".
   explicit Rank(const std::string& transport);
 
   int number() const { return placement_.rank; }

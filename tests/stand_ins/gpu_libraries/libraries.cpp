@@ -77,7 +77,7 @@ int collective(void* handle, void* stream, Access input, Access output,
   return 0;
 }
 
-/// Rounds after each term, and takes the terms in another order than Gloo and MPI do.
+/// Rounds after each term, and takes the terms in another order than the other transports do.
 void sum(const Communicator& communicator, char* output, std::size_t first, std::size_t count, int type) {
   for (std::size_t i = 0; i < count; ++i) {
     store(type, output, i, 0);
