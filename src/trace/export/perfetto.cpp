@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <protozero/pbf_writer.hpp>
 
 #include "base/unicode.h"
 #include "trace/export/writer.h"
@@ -9,8 +8,7 @@
 namespace paceline::trace::exporting {
 namespace {
 
-using Message = protozero::pbf_writer;
-using Field = protozero::pbf_tag_type;
+using Field = std::uint32_t;
 
 // The fields of perfetto_trace.proto, by message.
 constexpr Field kTracePacket = 1;
@@ -49,8 +47,8 @@ std::uint64_t uuid_of_process(int process) { return 2 * static_cast<std::uint64_
 std::uint64_t uuid_of(const Lane& lane) { return 2 * lane.serial; }
 std::uint64_t iid_of(NameId name) { return std::uint64_t{name} + 1; }
 
-/// Cursor encodes into room that is known to be enough. Events are nearly all of a file, and pbf_writer,
-/// which checks its room at each byte and moves each nested message, takes three times as long over them.
+/// Cursor encodes a protocol buffer into room that is known to be enough. Events are nearly all of a file,
+/// and a library's writer, which checks its room at each byte, takes three times as long over them.
 class Cursor {
  public:
   explicit Cursor(char* room) : at_(room) {}
@@ -58,40 +56,55 @@ class Cursor {
   const char* position() const { return at_; }
 
   void add_varint(Field field, std::uint64_t value) {
-    add_tag(field, protozero::pbf_wire_type::varint);
-    at_ += protozero::add_varint_to_buffer(at_, value);
+    add_tag(field, WireType::kVarint);
+    at_ = put_varint(at_, value);
   }
 
   void add_fixed64(Field field, std::uint64_t bits) {
     static_assert(std::endian::native == std::endian::little);
-    add_tag(field, protozero::pbf_wire_type::fixed64);
+    add_tag(field, WireType::kFixed64);
     std::memcpy(at_, &bits, sizeof bits);
     at_ += sizeof bits;
   }
 
+  void add_string(Field field, std::string_view text) {
+    add_message(field, [&] { at_ = std::ranges::copy(text, at_).out; });
+  }
+
   template <typename Fill>
   void add_message(Field field, const Fill& fill) {
-    add_tag(field, protozero::pbf_wire_type::length_delimited);
+    add_tag(field, WireType::kLengthDelimited);
     char* const length = at_++;
     fill();
     const auto size = static_cast<std::size_t>(at_ - length - 1);
-    if (const int extra = protozero::length_of_varint(size) - 1; extra > 0) {
+    if (size >= kMoreFollows) {
+      const std::size_t extra = (std::bit_width(size) - 1) / kDigitBits;
       std::memmove(length + 1 + extra, length + 1, size);
       at_ += extra;
     }
-    protozero::add_varint_to_buffer(length, size);
+    put_varint(length, size);
   }
 
  private:
-  void add_tag(Field field, protozero::pbf_wire_type type) {
-    at_ += protozero::add_varint_to_buffer(at_, field << 3U | static_cast<std::uint32_t>(type));
+  enum class WireType : std::uint32_t { kVarint, kFixed64, kLengthDelimited };
+  static constexpr unsigned kDigitBits = 7;
+  static constexpr unsigned kMoreFollows = 1U << kDigitBits;
+
+  static char* put_varint(char* at, std::uint64_t value) {
+    for (; value >= kMoreFollows; value >>= kDigitBits) *at++ = static_cast<char>(value | kMoreFollows);
+    *at = static_cast<char>(value);
+    return at + 1;
+  }
+
+  void add_tag(Field field, WireType type) {
+    at_ = put_varint(at_, field << 3U | static_cast<std::uint32_t>(type));
   }
 
   char* at_;
 };
 
-/// The most bytes that an event takes without its arguments, and that each of those adds.
-constexpr std::size_t kEventRoom = 128;
+/// The most bytes that a packet takes without its texts and arguments, and that each argument adds.
+constexpr std::size_t kPacketRoom = 128;
 constexpr std::size_t kArgumentRoom = 24;
 
 void add_annotation(const ArgumentKey& key, std::int64_t value, Cursor& cursor) {
@@ -125,21 +138,23 @@ class PerfettoWriter : public Writer {
         interned_as_(table.names.size()) {
     std::size_t most_keys = 0;
     for (const SpanType& type : table.span_types()) most_keys = std::max(most_keys, type.keys.size());
-    room_.resize(kEventRoom + (most_keys + 1) * kArgumentRoom);
-    add_packet(packet::kStateCleared, [](Message&) {});
+    room_.resize(kPacketRoom + (most_keys + 1) * kArgumentRoom);
+    add_packet(packet::kStateCleared, 0, [](Cursor&) {});
   }
 
   void add_process(int number, const std::string& name) override {
-    add_track(uuid_of_process(number), [&](Message& descriptor) {
-      Message process(descriptor, track::kProcess);
-      // Perfetto takes process 0 for the kernel's idle task.
-      process.add_int32(process::kPid, number + 1);
-      process.add_string(process::kName, valid_utf8(name));
+    const std::string text = valid_utf8(name);
+    add_track(uuid_of_process(number), text.size(), [&](Cursor& cursor) {
+      cursor.add_message(track::kProcess, [&] {
+        // Perfetto takes process 0 for the kernel's idle task.
+        cursor.add_varint(process::kPid, static_cast<std::uint64_t>(number) + 1);
+        cursor.add_string(process::kName, text);
+      });
     });
   }
 
   void add_lane(const Lane& lane, const std::string& name) override {
-    add_track(uuid_of(lane), [&](Message& descriptor) { describe(lane, name, descriptor); });
+    add_lane_track(lane, name, 0, [](Cursor&) {});
   }
 
   void begin(const Lane& lane, const Span& span, const std::int64_t* values, FlowStep step) override {
@@ -168,14 +183,14 @@ class PerfettoWriter : public Writer {
   }
 
   void add_counter(const Lane& lane, const Counter& counter) override {
-    add_track(uuid_of(lane), [&](Message& descriptor) {
-      describe(lane, counter.name, descriptor);
-      // Even an empty unit is written, since protozero would drop a message with nothing in it.
-      Message units(descriptor, track::kCounter);
-      if (counter.unit == "bytes")
-        units.add_enum(counter::kUnit, counter::kBytes);
-      else
-        units.add_string(counter::kUnitName, valid_utf8(counter.unit));
+    const std::string unit = valid_utf8(counter.unit);
+    add_lane_track(lane, counter.name, unit.size(), [&](Cursor& cursor) {
+      cursor.add_message(track::kCounter, [&] {
+        if (unit == "bytes")
+          cursor.add_varint(counter::kUnit, counter::kBytes);
+        else
+          cursor.add_string(counter::kUnitName, unit);
+      });
     });
     for (const CounterSample& sample : counter.samples) {
       add_event(lane, sample.time, event::kCounter, [&](Cursor& cursor) {
@@ -187,21 +202,37 @@ class PerfettoWriter : public Writer {
   void finish() override {}
 
  private:
+  /// `text_bytes` is the size of the texts that `fill` adds.
   template <typename Fill>
-  void add_packet(std::uint32_t flags, const Fill& fill) {
-    Message trace(output_.buffer());
-    Message packet(trace, kTracePacket);
-    packet.add_uint32(packet::kSequenceId, kOnlySequence);
-    if (flags != 0) packet.add_uint32(packet::kSequenceFlags, flags);
-    fill(packet);
+  void add_packet(std::uint32_t flags, std::size_t text_bytes, const Fill& fill) {
+    if (room_.size() < kPacketRoom + text_bytes) room_.resize(kPacketRoom + text_bytes);
+    Cursor cursor(room_.data());
+    cursor.add_message(kTracePacket, [&] {
+      cursor.add_varint(packet::kSequenceId, kOnlySequence);
+      if (flags != 0) cursor.add_varint(packet::kSequenceFlags, flags);
+      fill(cursor);
+    });
+    output_.buffer().append(room_.data(), static_cast<std::size_t>(cursor.position() - room_.data()));
   }
 
   template <typename Fill>
-  void add_track(std::uint64_t uuid, const Fill& fill) {
-    add_packet(0, [&](Message& packet) {
-      Message descriptor(packet, packet::kTrackDescriptor);
-      descriptor.add_uint64(track::kUuid, uuid);
-      fill(descriptor);
+  void add_track(std::uint64_t uuid, std::size_t text_bytes, const Fill& fill) {
+    add_packet(0, text_bytes, [&](Cursor& cursor) {
+      cursor.add_message(packet::kTrackDescriptor, [&] {
+        cursor.add_varint(track::kUuid, uuid);
+        fill(cursor);
+      });
+    });
+  }
+
+  template <typename Fill>
+  void add_lane_track(const Lane& lane, const std::string& name, std::size_t more_text_bytes,
+                      const Fill& fill) {
+    const std::string text = valid_utf8(name);
+    add_track(uuid_of(lane), text.size() + more_text_bytes, [&](Cursor& cursor) {
+      cursor.add_varint(track::kParentUuid, uuid_of_process(lane.process));
+      cursor.add_string(track::kName, text);
+      fill(cursor);
     });
   }
 
@@ -209,10 +240,7 @@ class PerfettoWriter : public Writer {
   template <typename Fill>
   [[gnu::flatten]] void add_event(const Lane& lane, Nanoseconds time, int type, const Fill& fill) {
     const bool has_names = type == event::kBegin || type == event::kInstant;
-    Cursor cursor(room_.data());
-    cursor.add_message(kTracePacket, [&] {
-      cursor.add_varint(packet::kSequenceId, kOnlySequence);
-      if (has_names) cursor.add_varint(packet::kSequenceFlags, packet::kNeedsState);
+    add_packet(has_names ? packet::kNeedsState : 0, 0, [&](Cursor& cursor) {
       cursor.add_varint(packet::kTimestamp, static_cast<std::uint64_t>(std::max<Nanoseconds>(time, 0)));
       cursor.add_message(packet::kTrackEvent, [&] {
         cursor.add_varint(event::kType, static_cast<std::uint64_t>(type));
@@ -220,12 +248,6 @@ class PerfettoWriter : public Writer {
         fill(cursor);
       });
     });
-    output_.buffer().append(room_.data(), static_cast<std::size_t>(cursor.position() - room_.data()));
-  }
-
-  static void describe(const Lane& lane, const std::string& name, Message& descriptor) {
-    descriptor.add_uint64(track::kParentUuid, uuid_of_process(lane.process));
-    descriptor.add_string(track::kName, valid_utf8(name));
   }
 
   void intern(Field list, NameId name) {
@@ -234,18 +256,21 @@ class PerfettoWriter : public Writer {
 
   void add_interned(Field list, NameId name) {
     interned_as_[name] |= 1U << list;
-    add_packet(packet::kNeedsState, [&](Message& packet) {
-      Message data(packet, packet::kInternedData);
-      Message entry(data, list);
-      entry.add_uint64(interned::kIid, iid_of(name));
-      entry.add_string(interned::kText, valid_utf8(table_.names[name]));
+    const std::string text = valid_utf8(table_.names[name]);
+    add_packet(packet::kNeedsState, text.size(), [&](Cursor& cursor) {
+      cursor.add_message(packet::kInternedData, [&] {
+        cursor.add_message(list, [&] {
+          cursor.add_varint(interned::kIid, iid_of(name));
+          cursor.add_string(interned::kText, text);
+        });
+      });
     });
   }
 
   const EventTable& table_;
   Output& output_;
   ArgumentKey open_key_;
-  /// Enough for any one event.
+  /// Enough for any one event, and for the largest other packet so far.
   std::vector<char> room_;
   /// By name, a bit for each of Perfetto's lists that it has been added to.
   std::vector<std::uint32_t> interned_as_;

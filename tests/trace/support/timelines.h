@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "trace/export/export.h"
 
-// Reads exported files back as a viewer would. It shares no code with the exporter, not even protozero, and
+// Reads exported files back as a viewer would. It shares no code with the exporter, and
 // throws std::runtime_error for whatever a viewer would reject or draw wrongly.
 namespace paceline::testing {
 
