@@ -14,6 +14,15 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
+
+add_library(paceline_libarchive INTERFACE)
+if(PACELINE_CONDA)
+  # conda-forge's shared libarchive would bring OpenSSL, libxml2 and ICU, for formats that Paceline does not read.
+  target_link_libraries(paceline_libarchive INTERFACE -l:libarchive.a zstd lz4 lzma bz2 z)
+else()
+  target_link_libraries(paceline_libarchive INTERFACE PkgConfig::ARCHIVE)
+endif()
 
 # A folder uses only the folders before it.
 set(PACELINE_ROOMS base stats job experiment logs recorder trace telemetry rendezvous race agent workloads launch engine

@@ -9,6 +9,12 @@ file(MAKE_DIRECTORY ${share} ${generated}/links ${generated}/bin ${PACELINE_BIN_
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/examples ${share}/examples SYMBOLIC)
 
 install(TARGETS paceline DESTINATION bin)
+if(PACELINE_CONDA)
+  # Only `paceline` is told where these libraries are, and no variable is set, so a job never gets them.
+  set_target_properties(paceline PROPERTIES INSTALL_RPATH $ORIGIN/../lib/paceline)
+  install(CODE "execute_process(COMMAND [[${PROJECT_SOURCE_DIR}/scripts/bundle-libraries.sh]] [[${PACELINE_CONDA}]]
+    [[$<TARGET_FILE:paceline>]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" COMMAND_ERROR_IS_FATAL ANY)")
+endif()
 install(DIRECTORY ${PACELINE_LIBEXEC_DIR} DESTINATION libexec FILE_PERMISSIONS ${runnable})
 install(FILES src/recorder/include/paceline.h DESTINATION include)
 

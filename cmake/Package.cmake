@@ -1,4 +1,9 @@
-set(CPACK_GENERATOR DEB TGZ)
+# A build with conda-forge's toolchain brings its own libraries, and one with Debian's depends on Debian's.
+if(PACELINE_CONDA)
+  set(CPACK_GENERATOR TGZ)
+else()
+  set(CPACK_GENERATOR DEB)
+endif()
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_PACKAGE_FILE_NAME paceline-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The Paceline project")

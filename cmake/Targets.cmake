@@ -63,11 +63,17 @@ function(paceline_library name)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# Puts a helper program or library where `installed_file` looks for it.
+# Puts a helper program or library where `installed_file` looks for it. A helper runs on nodes that lack Paceline's
+# libraries, and beside vendors' libraries that need their own C++ runtime, so it may need only libc.
 function(paceline_helper target)
   set_target_properties(${target} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR}
-    LIBRARY_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR})
+    LIBRARY_OUTPUT_DIRECTORY ${PACELINE_LIBEXEC_DIR}
+    SKIP_BUILD_RPATH ON)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE AND NOT PACELINE_SANITIZE)
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  endif()
 endfunction()
 
 # Makes data/FILE, or a FILE given by its full path, available to TARGET as a string literal:

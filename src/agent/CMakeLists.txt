@@ -6,5 +6,7 @@ add_executable(paceline-agent main.cpp)
 target_link_libraries(paceline-agent PRIVATE paceline_agent)
 if(NOT PACELINE_SANITIZE)
   target_link_options(paceline-agent PRIVATE -static)
+  # Before glibc 2.34, a static program that has only a part of this library crashes in the C++ runtime.
+  target_link_libraries(paceline-agent PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,pthread>)
 endif()
 paceline_helper(paceline-agent)

@@ -156,9 +156,14 @@ ExitStatus ExitStatus::from_wait_status(int status) {
 
 std::string ExitStatus::describe() const {
   if (signal == 0) return "exited with " + std::to_string(code);
-  const char* name = sigabbrev_np(signal);
+  // glibc has these names only from 2.32 on. They are in the order of Linux's numbers, from 1.
+  static const auto names = split(
+      "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN "
+      "TTOU URG XCPU XFSZ VTALRM PROF WINCH POLL PWR SYS",
+      ' ');
+  const bool has_name = signal > 0 && signal <= std::ssize(names);
   return "was killed by " +
-         (name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(signal));
+         (has_name ? "SIG" + std::string(names[signal - 1]) : "signal " + std::to_string(signal));
 }
 
 ExitStatus wait_for(pid_t child) {

@@ -59,9 +59,9 @@ void watch(const fs::path& folder, int events, int stop) {
 CaptureVariables capture_variables(const TraceSettings& settings, const fs::path& folder,
                                    const fs::path& library) {
   if (library.string().find_first_of(" :") != std::string::npos) {
-    throw RunError(
-        "cannot preload " + printable(library.string()) +
-        ", since LD_PRELOAD takes no path with a space or a colon; install Paceline somewhere else");
+    throw RunError("cannot preload " + printable(library.string()) +
+                   ", since LD_PRELOAD takes no path with a space or a colon; install Paceline elsewhere, or "
+                   "set XDG_CACHE_HOME to a plain path");
   }
   int events = 0;
   if (settings.nccl_events.contains(NcclEvents::kKernels)) events |= recorder::kKernelEvents;

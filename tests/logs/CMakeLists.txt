@@ -1,5 +1,3 @@
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 find_package(ZLIB REQUIRED)
 
 paceline_test(logs_test unit SOURCES *_test.cpp samples.cpp

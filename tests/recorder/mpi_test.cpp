@@ -198,8 +198,7 @@ TEST_P(Mpi, ALibraryOpenedByHandleIsSeen) {
       "ctypes.RTLD_LOCAL)\n"
       "world = 0x44000000 if 'mpich' in sys.argv[1] else mpi.ompi_mpi_comm_world\n"
       "mpi.MPI_Init(None, None); mpi.MPI_Barrier(world); mpi.MPI_Finalize()\n";
-  const Traced traced(
-      job(2, {"-c", script, is_mpich() ? "libmpich.so.12" : "libmpi.so.40"}, "/usr/bin/python3"));
+  const Traced traced(job(2, {"-c", script, is_mpich() ? "libmpich.so.12" : "libmpi.so.40"}, plain_python()));
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
   EXPECT_EQ(sums_of(traced.table, 1), (Sums{{"MPI_Barrier", {1, 0, 0}}}));
 }
@@ -302,6 +301,7 @@ TEST_P(Mpi, TwoLaunchesIntoOneFolderStayApart) {
 }
 
 TEST(Hpcc, TracesUnmodifiedOnFourRanks) {
+  if (environment_variable("PACELINE_CONDA")) GTEST_SKIP() << "conda-forge has no hpcc";
   const TempDir folder;
   // A matrix of order 200 in blocks of 50, on a grid of 2 by 2.
   std::string input =

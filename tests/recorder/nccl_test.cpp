@@ -84,7 +84,7 @@ TEST(Nccl, CountsEachOuterCallWithItsBytesAndArguments) {
 }
 
 TEST(Nccl, IsFoundBehindAnExtensionThatPythonOpened) {
-  const Traced traced({"/usr/bin/python3", "-c",
+  const Traced traced({plain_python(), "-c",
                        "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).run(b'operations', 1, 2))",
                        traced_program("libextension.so")});
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
@@ -93,7 +93,7 @@ TEST(Nccl, IsFoundBehindAnExtensionThatPythonOpened) {
 }
 
 TEST(Nccl, CallsByHandleReachTheCopyThatWasChosen) {
-  const Traced traced({"/usr/bin/python3", source_dir() / "tests/recorder/programs/by_handle.py",
+  const Traced traced({plain_python(), source_dir() / "tests/recorder/programs/by_handle.py",
                        traced_program("libnccl.so.2"), traced_program("librccl.so.1")});
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;
   EXPECT_EQ(traced.ran.out, "[1, 2]\n");
@@ -227,7 +227,7 @@ TEST_P(Plugin, SeesAStaticLibraryAndItsNetworkSteps) {
 
 TEST_P(Plugin, AsksAnOldRcclForNothing) {
   const Traced traced(
-      {"/usr/bin/python3", "-c", "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).run(b'steps', 1, 2))",
+      {plain_python(), "-c", "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).run(b'steps', 1, 2))",
        traced_program("libextension.so")},
       {"--nccl-events", "all"}, version());
   ASSERT_EQ(traced.ran.status, 0) << traced.ran.err;

@@ -29,7 +29,7 @@ constexpr const char* kForEver = "600000";
 constexpr const char* kReplay = "all_reduce sync capture all_reduce end_capture all_reduce replay sync ";
 
 Words job(int ranks, const std::string& actions) {
-  Words words = {"/usr/bin/python3", source_dir() / "tests/recorder/programs/real_nccl_job.py",
+  Words words = {plain_python(), source_dir() / "tests/recorder/programs/real_nccl_job.py",
                  std::to_string(ranks)};
   for (const std::string_view action : split(trim(actions), ' ')) words.emplace_back(action);
   return words;

@@ -12,6 +12,10 @@ namespace paceline::testing {
 
 fs::path paceline_program() { return build_dir() / "bin/paceline"; }
 
+std::string plain_path() { return environment_variable("PACELINE_TEST_PATH").value_or("/usr/bin:/bin"); }
+
+std::string plain_python() { return find_program("python3", plain_path()).value(); }
+
 Ran run(std::vector<std::string> arguments, Environment environment, const fs::path& directory) {
   const std::string command = shell_command(arguments);
   Captured captured = run_captured({.arguments = std::move(arguments),

@@ -10,6 +10,10 @@
 namespace paceline::testing {
 
 fs::path paceline_program();
+/// A PATH with the programs that `make test` installed, and none of the developer's own.
+std::string plain_path();
+/// The Python on that PATH.
+std::string plain_python();
 
 struct Ran {
   /// As a shell reports it.

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kRecorder = "libpaceline-recorder.so";
 constexpr std::array kPrograms = {"paceline-race", "paceline-telemetry"};
-constexpr const char* kLoader = "lib/c/ld.so";
+constexpr const char* kLoader = "lib/ld.so";
 constexpr double kListingSeconds = 60;
 
 /// Vendors' libraries may need these parts of glibc, which work only with the libc that they came with.
@@ -27,12 +27,6 @@ constexpr std::array kPartsOfLibc = {"libc.so.6",  "libm.so.6",      "libdl.so.2
 using Contents = std::map<std::string, fs::path>;
 
 fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
-
-std::string group_of(std::string_view library) {
-  if (std::ranges::count(kPartsOfLibc, library) > 0) return "c";
-  if (library.starts_with("libstdc++") || library.starts_with("libgcc_s")) return "c++";
-  return library.starts_with("libibverbs") || library.starts_with("libnl-") ? "rdma" : "own";
-}
 
 /// Has the loader resolve every symbol and list the libraries, without running the program.
 Captured list_libraries(SpawnRequest request) {
@@ -51,7 +45,7 @@ void add_libraries(const fs::path& program, Contents& contents) {
     const auto arrow = line.find(" => ");
     if (arrow != std::string_view::npos) {
       const std::string name = fs::path(line.substr(0, arrow)).filename();
-      contents["lib/" + group_of(name) + "/" + name] = line.substr(arrow + 4);
+      contents["lib/" + name] = line.substr(arrow + 4);
     } else if (line.starts_with('/')) {
       contents[kLoader] = line;
     }
@@ -65,9 +59,9 @@ Contents list_contents() {
     contents[std::string("programs/") + name] = installed_file(name);
     add_libraries(installed_file(name), contents);
   }
-  const fs::path system = contents["lib/c/libc.so.6"].parent_path();
+  const fs::path system = contents["lib/libc.so.6"].parent_path();
   for (const char* name : kPartsOfLibc) {
-    if (fs::exists(system / name)) contents.emplace(std::string("lib/c/") + name, system / name);
+    if (fs::exists(system / name)) contents.emplace(std::string("lib/") + name, system / name);
   }
   return contents;
 }
@@ -136,17 +130,6 @@ fs::path find_or_make_payload() {
   }
 }
 
-SpawnRequest way_to_start(const fs::path& payload, const std::string& name,
-                          const std::vector<std::string>& groups) {
-  std::vector<std::string> folders = {payload / "lib/own"};
-  for (const std::string& group : groups) folders.push_back(payload / "lib" / group);
-  if (const auto usual = environment_variable("LD_LIBRARY_PATH")) folders.push_back(*usual);
-  const std::string program = payload / "programs" / name;
-  if (std::ranges::count(groups, "c") == 0)
-    return {.arguments = {program}, .environment = {{"LD_LIBRARY_PATH", join(folders, ":")}}};
-  return {.arguments = {payload / kLoader, "--library-path", join(folders, ":"), program}};
-}
-
 bool would_load(const SpawnRequest& request) {
   try {
     const Captured listing = list_libraries(request);
@@ -166,17 +149,21 @@ fs::path payload_folder() {
   return payload;
 }
 
+fs::path local_helper(const std::string& name) {
+  const fs::path installed = installed_file(name);
+  return installed.string().find_first_of(" :") == std::string::npos ? installed : payload_folder() / name;
+}
+
 bool is_payload_program(const std::string& name) { return std::ranges::count(kPrograms, name) > 0; }
 
 void start_payload_program(const std::string& name, const std::vector<std::string>& arguments) {
-  const std::vector<std::vector<std::string>> borrowings = {
-      {}, {"rdma"}, {"c++"}, {"c++", "rdma"}, {"c"}, {"c", "rdma"}, {"c", "c++"}, {"c", "c++", "rdma"}};
-  SpawnRequest request;
-  for (const std::vector<std::string>& groups : borrowings) {
-    request = way_to_start(own_folder(), name, groups);
-    if (would_load(request)) break;
+  const std::string program = own_folder() / "programs" / name;
+  SpawnRequest request{.arguments = {program}};
+  if (!would_load(request)) {
+    const auto usual = environment_variable("LD_LIBRARY_PATH");
+    const std::string folders = (own_folder() / "lib").string() + (usual ? ":" + *usual : "");
+    request.arguments = {own_folder() / kLoader, "--library-path", folders, program};
   }
-  for (const auto& [variable, value] : request.environment) setenv(variable.c_str(), value.c_str(), 1);
   request.arguments.insert(request.arguments.end(), arguments.begin(), arguments.end());
   std::vector<char*> words(request.arguments.size() + 1);
   std::ranges::transform(request.arguments, words.begin(), [](std::string& word) { return word.data(); });

@@ -11,10 +11,10 @@
 //   paceline-agent, libpaceline-recorder.so
 //   paceline-race, paceline-telemetry   hard links to the static agent, which then acts as their starter
 //   programs/                           the real, dynamic programs
-//   lib/GROUP/                          their libraries and the loader
+//   lib/                                this machine's glibc, which is all that they need
 //
-// The starter prefers the node's own C, C++ and RDMA libraries, since its NCCL and CUDA or ROCm were built
-// against those, and uses the payload's where they are missing or too old.
+// The starter prefers the node's own glibc, since its NCCL and CUDA or ROCm were built against that, and uses
+// the payload's where it is missing or too old.
 namespace paceline::agent {
 
 inline constexpr const char* kAgentProgram = "paceline-agent";
@@ -23,6 +23,10 @@ inline constexpr const char* kAgentProgram = "paceline-agent";
 /// folders, and its own name is a digest of them. An agent that runs from a payload gets that one. Throws
 /// RunError.
 fs::path payload_folder();
+
+/// The agent or the recorder, for a job on this machine. LD_PRELOAD takes no path with a space or a colon, so
+/// an installation at such a path uses the payload's copies.
+fs::path local_helper(const std::string& name);
 
 /// Whether the agent, when called by this name, is a starter.
 bool is_payload_program(const std::string& name);

@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 
+#include "agent/containers/payload.h"
 #include "base/command.h"
 #include "base/errors.h"
 #include "base/process.h"
@@ -96,7 +97,8 @@ class Telemetry {
 
 ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettings& settings,
                       const fs::path& folder, bool tends_host) {
-  trace::CaptureVariables capture = trace::capture_variables(settings, fs::absolute(folder));
+  trace::CaptureVariables capture =
+      trace::capture_variables(settings, fs::absolute(folder), agent::local_helper(trace::kRecorderLibrary));
   if (const auto own = environment_variable("NCCL_PROFILER_PLUGIN");
       own && capture.variables.contains("NCCL_PROFILER_PLUGIN") && *own != trace::kRecorderLibrary)
     tell_warning("NCCL takes one profiler plugin, so " + *own + " is replaced; --nccl-events none keeps it");

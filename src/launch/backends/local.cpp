@@ -34,7 +34,7 @@ Agent start_agent(const Job& job, const fs::path& folder, int node) {
   Environment variables = secrets_for_agent(job);
   variables[kJobIdVariable] = job.id;
   const pid_t pid =
-      spawn({.arguments = {installed_file(agent::kAgentProgram), "run", folder, std::to_string(node)},
+      spawn({.arguments = {agent::local_helper(agent::kAgentProgram), "run", folder, std::to_string(node)},
              .environment = std::move(variables),
              .input = control.read.get(),
              .output = messages.write.get(),

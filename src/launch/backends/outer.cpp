@@ -40,7 +40,7 @@ std::string invitation_key(const rendezvous::Placement& placement) {
 }
 
 SpawnRequest agent_request(const rendezvous::Placement& placement) {
-  SpawnRequest request{.arguments = {installed_file(agent::kAgentProgram), "serve"},
+  SpawnRequest request{.arguments = {agent::local_helper(agent::kAgentProgram), "serve"},
                        .environment = {{"LOCAL_RANK", std::to_string(placement.local_rank)}},
                        .own_session = true};
   if (placement.local_ranks) request.environment["LOCAL_WORLD_SIZE"] = std::to_string(*placement.local_ranks);

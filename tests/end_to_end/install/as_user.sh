@@ -9,7 +9,7 @@ paceline demo >demo.txt
 grep 'corruption by rank 2' demo.txt
 grep 'hsa_no_sdma cures the fault' demo.txt
 
-paceline selftest --only machine --only gloo/healthy --only mpi/killed-rank
+paceline selftest --only machine --only tcp/healthy --only mpi/killed-rank
 
 cat >job.c <<'END'
 #include <mpi.h>

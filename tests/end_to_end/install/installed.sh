@@ -15,8 +15,6 @@ fi
 scratch=$5
 cd "$scratch"
 
-pack() { cpack --config "$build/CPackConfig.cmake" -G "$1" -B packages; }
-
 # What is written to the folder goes to memory, and ends with the namespace.
 shield() {
   local layer=$scratch/layers$1
@@ -25,10 +23,10 @@ shield() {
 }
 
 from_deb() {
-  pack DEB
+  cpack --config "$build/CPackConfig.cmake" -B packages
   local depends
   depends=$(dpkg-deb --field packages/*.deb Depends)
-  [[ $depends == *libgloo* && $depends == *libre2* ]] || fail "Depends lacks what the programs link: $depends"
+  [[ $depends == *libdw* && $depends == *libre2* ]] || fail "Depends lacks what the programs link: $depends"
   if grep -Ei 'cuda|nvidia|[nr]ccl|rocm|hip|mpi|mongoc' <<<"$depends"; then fail "Depends has too much"; fi
   mkdir layers
   mount -t tmpfs tmpfs layers
@@ -39,9 +37,8 @@ from_deb() {
 }
 
 from_tarball() {
-  pack TGZ
   mkdir "$prefix"
-  tar -xf packages/*.tar.gz -C "$prefix" --strip-components=1
+  tar -xf "$build"/packages/*.tar.gz -C "$prefix" --strip-components=1
 }
 
 # With the build's own flags ccache has every object. Whoever installs may keep their files private.

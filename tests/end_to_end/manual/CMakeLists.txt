@@ -1,4 +1,6 @@
-set(check /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/check_manual.py ${PROJECT_SOURCE_DIR} ${PACELINE_BIN_DIR})
+string(REPLACE ":" ";" folders "$ENV{PACELINE_TEST_PATH}")
+find_program(PLAIN_PYTHON python3 PATHS ${folders} /usr/bin NO_DEFAULT_PATH REQUIRED)
+set(check ${PLAIN_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_manual.py ${PROJECT_SOURCE_DIR} ${PACELINE_BIN_DIR})
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 foreach(page IN LISTS pages)

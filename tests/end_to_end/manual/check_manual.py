@@ -3,6 +3,7 @@
 Usage: check_manual.py SOURCE BIN (page FILE | examples | pytorch)
 """
 import os
+import os
 import pathlib
 import re
 import shlex
@@ -24,6 +25,7 @@ VARIABLES = {
     "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo", "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
 }
+PLAIN_PATH = os.environ.get("PACELINE_TEST_PATH", "/usr/bin:/bin")
 BLOCK_END = "-- end of a block --"
 
 
@@ -31,7 +33,7 @@ def bash(script: str, first_on_path: str = "") -> subprocess.CompletedProcess[st
     """Runs it as a new user who has a copy of the examples."""
     with tempfile.TemporaryDirectory(prefix="paceline-manual-") as home:
         shutil.copytree(SOURCE / "examples", f"{home}/work/examples", symlinks=True)
-        variables = {**VARIABLES, "HOME": home, "PATH": f"{first_on_path}{BIN}:/usr/bin:/bin"}
+        variables = {**VARIABLES, "HOME": home, "PATH": f"{first_on_path}{BIN}:{PLAIN_PATH}"}
         return subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=f"{home}/work", env=variables,
                               stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                               text=True, errors="replace", check=False)

@@ -8,7 +8,7 @@ trap 'rm -rf "$source"' EXIT
 mkdir "$source/examples"
 touch "$source/examples/forgotten.yaml"
 
-check() { /usr/bin/python3 -B "$here/check_manual.py" "$source" "$bin" "$@" 2>&1; }
+check() { PATH=${PACELINE_TEST_PATH:-/usr/bin:/bin} python3 -B "$here/check_manual.py" "$source" "$bin" "$@" 2>&1; }
 # expect MESSAGE LINE...
 expect() {
   printf '%s\n' '# Title' "${@:2}" >"$source/page.md"

@@ -237,7 +237,7 @@ void add_open_calls(const EventTable& table, const Rank& rank, FinalState& state
     state.stuck_in.push_back(&operation);
     state.last_active = std::max(state.last_active, wait.begin);
   }
-  if (const Operation* failure = final_failure(table, rank)) state.stuck_in = {failure};
+  if (const Operation* failure = final_failure(table, rank)) state.stuck_in.assign(1, failure);
 }
 
 }  // namespace
