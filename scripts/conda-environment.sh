@@ -8,12 +8,16 @@ install_list() { "$here/install-conda.sh" "$here/packages/portable/$1.txt"; }
 
 # conda-forge has no Chart.js, so it comes from its makers' npm package.
 install_chart_js() {
-  local folder=$PACELINE_CONDA/toolchain/share/javascript/chart.js release=3.9.1
+  local folder=$PACELINE_CONDA/toolchain/share/javascript/chart.js release=3.9.1 authorities
   [[ ! -f $folder/chart.min.js ]] || return 0
   install_list npm
   mkdir -p "$folder"
+  # Unlike micromamba, npm does not trust the system's certificate authorities, which a site's proxy may need.
+  for authorities in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem; do
+    [[ ! -f $authorities ]] || export NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-$authorities}
+  done
   if ! (cd "$folder" && PATH=$PACELINE_CONDA/npm/bin:$PATH npm pack --loglevel=error "chart.js@$release" >/dev/null); then
-    echo "Chart.js is missing, and npm could not fetch it. Put chart.min.js of its release $release in $folder." >&2
+    echo "Chart.js is missing, and npm could not fetch it. Put chart.min.js and LICENSE.md of its release $release in $folder." >&2
     exit 1
   fi
   (cd "$folder" && cmake -E tar xf "chart.js-$release.tgz" && mv package/{LICENSE.md,dist/chart.min.js} . && rm -r package ./*.tgz)
