@@ -12,8 +12,10 @@ set(CMAKE_BUILD_RPATH ${PACELINE_CONDA}/lib)
 set(CMAKE_C_FLAGS_INIT "-isystem ${PACELINE_CONDA}/include")
 # Each program keeps only the functions that it uses, which makes the download and the payload smaller.
 set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -ffunction-sections -fdata-sections")
-# The environment's <iconv.h> is GNU libiconv's, which needs no files at run time. glibc 2.28 keeps threads apart.
-set(CMAKE_CXX_STANDARD_LIBRARIES_INIT "-l:libiconv.a -pthread")
+# Before glibc 2.34 these are libraries of their own.
+set(CMAKE_C_STANDARD_LIBRARIES_INIT "-ldl -pthread")
+# The environment's <iconv.h> is GNU libiconv's, which needs no files at run time.
+set(CMAKE_CXX_STANDARD_LIBRARIES_INIT "-l:libiconv.a ${CMAKE_C_STANDARD_LIBRARIES_INIT}")
 
 # conda-forge's own specs would send every file to this environment for its libraries, the helpers too.
 # An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH that a cluster's modules set.

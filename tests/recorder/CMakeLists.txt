@@ -14,7 +14,8 @@ recorder_program(open_mpi programs/mpi.c)
 target_link_libraries(recorder_open_mpi PRIVATE PkgConfig::open_mpi)
 recorder_program(mpich programs/mpi.c)
 target_include_directories(recorder_mpich SYSTEM PRIVATE ${mpich_INCLUDE_DIRS})
-target_link_libraries(recorder_mpich PRIVATE mpich)
+find_library(MPICH_LIBRARY NAMES mpich mpi HINTS ${mpich_LIBRARY_DIRS} REQUIRED)
+target_link_libraries(recorder_mpich PRIVATE ${MPICH_LIBRARY})
 # GCC takes MPICH's MPI_STATUSES_IGNORE for an array of no length.
 target_compile_options(recorder_mpich PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
 
