@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/profilers.h"
+#include "launch/backends/slurm/pyxis.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/make_job.h"
 #include "support/places.h"

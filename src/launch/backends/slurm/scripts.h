@@ -35,10 +35,6 @@ std::vector<std::string> job_command(const SlurmTarget& target, const Job& job, 
                                      const std::vector<std::string>& busy = {});
 std::vector<std::string> allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run);
 
-/// srun's arguments for a job in a Pyxis container, in which `folder` and `payload` keep their paths. Throws
-/// InputError for a path that Pyxis cannot be given.
-std::vector<std::string> pyxis_arguments(const Job& job, const fs::path& folder, const fs::path& payload);
-
 /// The script for sbatch or, given an allocation's id, for bash on this machine.
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
                        const fs::path& payload, const std::string& allocation = "");
