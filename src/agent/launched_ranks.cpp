@@ -72,7 +72,8 @@ void see_to_its_end(SignalWatch& signals, OutputCopier& output, ProcessRecord& p
     const bool is_wasted = !output.loss().empty() && !process.stopped_by_agent;
     if (const int request = is_wasted ? SIGTERM : signals.take_request_to_end()) {
       process.stopped_by_agent = true;
-      for (const pid_t below : descendants(getpid())) kill(below, request);
+      // Launchers signal a rank's process group too. A search of /proc by every rank would be quadratic.
+      kill(-process.pid, request);
     }
     if (waitpid(process.pid, &status, WNOHANG) == 0) continue;
     process.status = ExitStatus::from_wait_status(status);

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "job/job.h"
 #include "trace/live/process_file.h"
@@ -28,15 +30,23 @@ std::string process_file(pid_t pid, const char* name) {
 
 }  // namespace
 
-std::vector<pid_t> descendants(pid_t root) {
+std::vector<pid_t> with_descendants(std::vector<pid_t> roots) {
+  if (roots.empty()) return roots;
+  const std::set<pid_t> known(roots.begin(), roots.end());
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : all_processes()) {
+    if (known.contains(pid)) continue;
     if (const auto usage = trace::native::usage_of(pid)) children.emplace(usage->parent, pid);
   }
-  std::vector<pid_t> found = {root};
+  std::vector<pid_t> found = std::move(roots);
   for (std::size_t i = 0; i < found.size(); ++i) {
     while (auto child = children.extract(found[i])) found.push_back(child.mapped());
   }
+  return found;
+}
+
+std::vector<pid_t> descendants(pid_t root) {
+  std::vector<pid_t> found = with_descendants({root});
   found.erase(found.begin());
   return found;
 }
@@ -55,12 +65,11 @@ void kill_strays(const std::string& job_id) {
   const std::string mark = std::string(1, '\0') + kJobIdVariable + "=" + job_id + '\0';
   // It looks several times, since a stray may fork between the look and the signal.
   for (int pass = 0; pass < 100; ++pass) {
+    const std::vector<pid_t> marked = those(all_processes(), [&](pid_t pid) {
+      return pid != getpid() && ('\0' + process_file(pid, "environ")).find(mark) != std::string::npos;
+    });
     bool found = false;
-    for (const pid_t pid : all_processes()) {
-      if (pid == getpid() || ('\0' + process_file(pid, "environ")).find(mark) == std::string::npos) continue;
-      for (const pid_t below : descendants(pid)) kill(below, SIGKILL);
-      found |= kill(pid, SIGKILL) == 0;
-    }
+    for (const pid_t pid : with_descendants(marked)) found |= kill(pid, SIGKILL) == 0;
     if (!found) return;
     usleep(10'000);
   }

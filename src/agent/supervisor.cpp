@@ -48,14 +48,10 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
 pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& step) {
   record.traced = step.traced;
   record.started = unix_seconds();
-  record.pid = output_.start(std::move(request), folder_ / record.output);
-  running_.push_back({std::move(record), step.optional});
+  const pid_t pid = record.pid = output_.start(std::move(request), folder_ / record.output);
+  running_.emplace(pid, Child{std::move(record), step.optional});
   has_descendants_ = true;
-  return running_.back().record.pid;
-}
-
-bool Supervisor::is_running(pid_t pid) const {
-  return std::ranges::any_of(running_, [&](const Child& child) { return child.record.pid == pid; });
+  return pid;
 }
 
 void Supervisor::request_stop(StopReason reason) {
@@ -131,15 +127,14 @@ void Supervisor::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-    const auto child = std::ranges::find(running_, pid, [](const Child& each) { return each.record.pid; });
-    if (child == running_.end()) continue;
-    ProcessRecord& record = child->record;
+    auto child = running_.extract(pid);
+    if (!child) continue;
+    ProcessRecord& record = child.mapped().record;
     record.ended = unix_seconds();
     record.status = ExitStatus::from_wait_status(status);
-    if (!record.status.ok() && !record.stopped_by_agent && !child->may_fail)
+    if (!record.status.ok() && !record.stopped_by_agent && !child.mapped().may_fail)
       request_stop(StopReason::kProcessFailed);
     ended_.push_back(std::move(record));
-    running_.erase(child);
   }
   has_descendants_ = pid == 0;
 }
@@ -157,7 +152,8 @@ void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
   if (gone()) return;
   const auto signal_all = [&](int number) {
     for (const pid_t pid : targets()) {
-      for (Child& child : running_) child.record.stopped_by_agent |= child.record.pid == pid;
+      if (const auto child = running_.find(pid); child != running_.end())
+        child->second.record.stopped_by_agent = true;
       kill(pid, number);
     }
   };
@@ -177,23 +173,20 @@ void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
 }
 
 void Supervisor::stop(const std::vector<pid_t>& processes) {
-  const auto targets = [&] {
-    std::vector<pid_t> all;
-    for (const pid_t pid : processes) {
-      if (!is_running(pid)) continue;
-      all.push_back(pid);
-      extend(all, descendants(pid));
-    }
-    return all;
+  const auto is_left = [&](pid_t pid) { return is_running(pid); };
+  // `gone` is asked after every event, so it passes over each ended process only once.
+  auto first_left = processes.begin();
+  const auto gone = [&] {
+    first_left = std::find_if(first_left, processes.end(), is_left);
+    return first_left == processes.end();
   };
-  terminate(targets,
-            [&] { return std::ranges::none_of(processes, [&](pid_t pid) { return is_running(pid); }); });
+  terminate([&] { return with_descendants(those(processes, is_left)); }, gone);
 }
 
 void Supervisor::stop_all() {
   reap();
   terminate([] { return descendants(getpid()); }, [&] { return !has_descendants_; });
-  for (Child& unkillable : running_) {
+  for (auto& [pid, unkillable] : running_) {
     unkillable.record.ended = unix_seconds();
     unkillable.record.status.signal = SIGKILL;
     ended_.push_back(unkillable.record);
@@ -206,7 +199,7 @@ void Supervisor::stop_all() {
 Activity Supervisor::activity() const {
   Activity activity{.transferred_bytes = transferred_bytes(descendants(getpid())),
                     .busiest_gpu_percent = busiest_gpu_percent()};
-  for (const Child& child : running_) {
+  for (const auto& [pid, child] : running_) {
     for (const char* suffix : {".out", ".err"}) {
       std::error_code gone;
       activity.output_bytes += fs::file_size(folder_ / (child.record.output + suffix), gone);

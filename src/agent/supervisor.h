@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,7 +32,7 @@ class Supervisor {
 
   /// Handles events until `done` holds (true), or the job must stop or `seconds` have passed (false).
   bool wait_until(const std::function<bool()>& done, std::optional<double> seconds = std::nullopt);
-  bool is_running(pid_t pid) const;
+  bool is_running(pid_t pid) const { return running_.contains(pid); }
 
   /// Ends these processes and all below them.
   void stop(const std::vector<pid_t>& processes);
@@ -73,7 +74,7 @@ class Supervisor {
   OutputCopier output_;
   DiskWatch disk_;
   double next_disk_look_ = 0;
-  std::vector<Child> running_;
+  std::map<pid_t, Child> running_;
   std::vector<ProcessRecord> ended_;
   bool has_descendants_ = false;
   std::optional<StopReason> stop_reason_;
