@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/errors.h"
@@ -16,7 +17,16 @@ fs::path unfinished_mark(const fs::path& path) { return path.string() + ".unfini
 
 Descriptor lock_install_folder(const fs::path& folder) {
   make_directories(folder);
-  Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // NFS locks across hosts only a file that is open for writing. Whoever cannot make it cannot install
+  // either.
+  const fs::path path = folder / ".paceline-lock";
+  Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (lock.is_open()) {
+    // Other users may share the folder.
+    fchmod(lock.get(), 0666);
+  } else {
+    lock = Descriptor(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  }
   flock(lock.get(), LOCK_EX);
   return lock;
 }

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/wait.h>
@@ -45,7 +46,8 @@ Agent start_agent(const Job& job, const fs::path& folder, int node) {
 
 void await_earlier_agents(const Job& job, const fs::path& folder) {
   constexpr double kMarginSeconds = 5;
-  const Descriptor lock = open_to_read(folder / kJobFile);
+  // NFS gives an exclusive lock only on a file that is open for writing.
+  const Descriptor lock(open((folder / kJobFile).c_str(), O_RDWR | O_CLOEXEC));
   const double deadline = monotonic_seconds() + 2 * job.stop_grace + kMarginSeconds;
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
          monotonic_seconds() < deadline) {

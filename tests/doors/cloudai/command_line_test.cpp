@@ -307,7 +307,7 @@ TEST(CloudaiInstall, ClonesOnceAndRemoves) {
   EXPECT_FALSE(has_text(project.run("run", scenario("v1")).out, "Installing"));
   EXPECT_EQ(project.run("run", scenario("v9")).status, 1);
   EXPECT_EQ(project.run("uninstall", scenario("v1")).status, 0);
-  EXPECT_TRUE(fs::is_empty(project / "install"));
+  EXPECT_EQ(folder_entries(project / "install"), std::vector{project / "install/.paceline-lock"});
 }
 
 TEST(CloudaiCommands, ListsAndRefusals) {
