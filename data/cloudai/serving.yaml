@@ -16,6 +16,8 @@ own_keys:
   bench_cmd_args: {type: table}
   semantic_eval_cmd_args: {type: table, keys: {entrypoint: {required: true}, cli: {}}}
   custom_bash: {type: any}
+# Prefill and decode servers are awaited here, unless the test has a serve_healthcheck.
+health_path: /health
 program:
   start: own-steps
   image: "{docker_image_url}"

@@ -10,6 +10,8 @@ own_keys:
   bench_cmd_args: {default: {random_input_len: 16, random_output_len: 128, max_concurrency: 16, num_prompts: 30}}
 values:
   results_file: vllm-bench.json
+# vLLM's proxy serves this default of `healthcheck`, but its server does not, and is awaited at `health_path`.
+router_only_path: /healthcheck
 # These flags of a role multiply to the number of GPUs that it needs.
 parallel_sizes: [tensor_parallel_size, pipeline_parallel_size, data_parallel_size]
 # Each part may use those before it. `serve` goes behind nsys, and `line` is what a role's nodes run.

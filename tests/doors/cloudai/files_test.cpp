@@ -162,6 +162,20 @@ TEST(CloudaiFault, OverridingOneNsysFieldKeepsTheRest) {
   EXPECT_TRUE(Files(entry("nsys.enable = 'False'")).command().starts_with("python /r.py"));
 }
 
+TEST(CloudaiFault, VllmsServersAreAwaitedWhereTheyAnswer) {
+  const auto script = [](const std::string& arguments) {
+    const std::string test =
+        "name = 't'\ndescription = ''\ntest_template_name = 'vllm'\n[cmd_args]\ndocker_image_url = 'i'\n";
+    return Files(entry(), test + arguments, "gpus_per_node = 2").command();
+  };
+  EXPECT_TRUE(has_text(script(""), ":8300/health\""));
+  EXPECT_TRUE(has_text(script("healthcheck = '/own'"), ":8300/own\""));
+  for (const char* url : {":8400/health\"", ":8500/health\"", ":8300/own\""})
+    EXPECT_TRUE(has_text(script("healthcheck = '/own'\n[cmd_args.prefill]"), url));
+  for (const char* url : {":8400/own\"", ":8500/own\"", ":8300/healthcheck\""})
+    EXPECT_TRUE(has_text(script("serve_healthcheck = '/own'\n[cmd_args.prefill]"), url));
+}
+
 TEST(CloudaiFault, BooleansAreSwitches) {
   EXPECT_TRUE(Files(entry("cmd_args = {fp16 = false, bf16 = true, a = 'false', b = '', c = 0}"))
                   .command()

@@ -138,10 +138,22 @@ std::string custom_lines(const Value& custom, const std::string& command) {
   return "";
 }
 
-std::string await_line(const TestRun& run, const Role& role, std::int64_t port, const char* own_key) {
-  const Value& path = run.argument(run.argument(own_key).is_null() ? "healthcheck" : own_key);
-  return fmt::format("await {} {}\n",
-                     expanding_word(fmt::format("http://{}:{}{}", role.host(), port, path.text())),
+/// The path at which a server says that it is ready.
+std::string server_health_path(const TestRun& run, const Role& role) {
+  if (std::string own = run.argument("serve_healthcheck").text(); !own.empty()) return own;
+  const Value& data = run.workload().data;
+  const std::string shared = run.argument("healthcheck").text();
+  const bool is_routers = role.name != "serve" || shared == data["router_only_path"].text();
+  return is_routers ? data["health_path"].text() : shared;
+}
+
+std::string router_health_path(const TestRun& run) {
+  return run.argument(run.argument("proxy_healthcheck").is_null() ? "healthcheck" : "proxy_healthcheck")
+      .text();
+}
+
+std::string await_line(const TestRun& run, const Role& role, std::int64_t port, const std::string& path) {
+  return fmt::format("await {} {}\n", expanding_word(fmt::format("http://{}:{}{}", role.host(), port, path)),
                      run.argument("serve_wait_seconds").text());
 }
 
@@ -191,11 +203,11 @@ std::string serving_script(const TestRun& run, const Program& program, Value& va
     text += fmt::format("export {}=${{hosts[{}]}}\n{}{}", role.variable(), role.first_node,
                         step(role.name, role, role.nodes, gpus + values["line"].text()), in_background);
   }
-  for (const Role& role : roles) text += await_line(run, role, role.port, "serve_healthcheck");
+  for (const Role& role : roles) text += await_line(run, role, role.port, server_health_path(run, role));
   const std::int64_t port = run.argument("port").integer();
   if (roles.size() > 1)
     text += step("router", front, 1, shell_text(data["router"], values)) + in_background +
-            await_line(run, front, port, "proxy_healthcheck");
+            await_line(run, front, port, router_health_path(run));
   const std::string host =
       run.argument("bench_host").is_null() ? front.host() : run.argument("bench_host").text();
   values.set("url", fmt::format("http://{}:{}", host, port));

@@ -37,8 +37,8 @@ servers+=($!)
 export DECODE_NODE=${hosts[0]}
 srun --export=ALL --mpi=none --overlap --nodelist="$(IFS=,; echo "${hosts[*]:0:1}")" -N1 --ntasks=1 --ntasks-per-node=1 --output=ROOT/sglang/0/sglang-decode.log --container-image=sglang:1 --container-mounts=ROOT/sglang/0:/cloudai_run_results,INSTALL:/cloudai_install,ROOT/sglang/0,INSTALL/huggingface:/root/.cache/huggingface --no-container-mount-home --reservation night bash -c 'source ROOT/sglang/0/env_vars.sh; export CUDA_VISIBLE_DEVICES=4,5,6,7; python3 -m sglang.launch_server --model-path Qwen/Qwen3-8B --host 0.0.0.0 --port 8500 --disaggregation-mode decode --disaggregation-transfer-backend nixl --tp 4 --mem-fraction-static 0.75' &
 servers+=($!)
-await "http://${PREFILL_NODE}:8400/v1/models" 300
-await "http://${DECODE_NODE}:8500/v1/models" 300
+await "http://${PREFILL_NODE}:8400/health" 300
+await "http://${DECODE_NODE}:8500/health" 300
 srun --export=ALL --mpi=none --overlap --nodelist="$(IFS=,; echo "${hosts[*]:0:1}")" -N1 --ntasks=1 --ntasks-per-node=1 --output=ROOT/sglang/0/sglang-router.log --container-image=sglang:1 --container-mounts=ROOT/sglang/0:/cloudai_run_results,INSTALL:/cloudai_install,ROOT/sglang/0,INSTALL/huggingface:/root/.cache/huggingface --no-container-mount-home --reservation night bash -c 'source ROOT/sglang/0/env_vars.sh; python3 -m sglang_router.launch_router --pd-disaggregation --prefill "http://${PREFILL_NODE}:8400" --decode "http://${DECODE_NODE}:8500" --host 0.0.0.0 --port 8300' &
 servers+=($!)
 await "http://${PREFILL_NODE}:8300/v1/models" 300
