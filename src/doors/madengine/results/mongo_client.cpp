@@ -15,9 +15,11 @@ namespace {
 const SharedLibrary& library() {
   static const SharedLibrary loaded = [] {
     try {
-      return SharedLibrary({"libmongoc-1.0.so.0"});
+      // Version 2 has each function that this file calls, with the same types. Its bson_t and bson_error_t
+      // have the same size and offsets, and need less alignment.
+      return SharedLibrary({"libmongoc-1.0.so.0", "libmongoc2.so.2"});
     } catch (const RunError& error) {
-      throw RunError(std::string("uploading needs MongoDB's C driver (Debian: libmongoc-1.0-0): ") +
+      throw RunError(std::string("uploading needs MongoDB's C driver 1 or 2 (Debian: libmongoc-1.0-0): ") +
                      error.what());
     }
   }();
