@@ -1,3 +1,5 @@
-paceline_library(paceline_launch PUBLIC paceline_agent paceline_trace paceline_workloads PRIVATE paceline_rendezvous paceline_race_settings)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+paceline_library(paceline_launch PUBLIC paceline_agent paceline_trace paceline_workloads
+  PRIVATE paceline_rendezvous paceline_race_settings PkgConfig::SODIUM)
 add_dependencies(paceline_launch paceline-agent)
 paceline_embed(paceline_launch mpi_pods.sh)

@@ -95,6 +95,18 @@ Descriptor listen_on(const std::optional<std::string>& host, int port) {
                  " (MASTER_PORT chooses another)");
 }
 
+std::vector<std::string> addresses_of(const std::string& host, std::string& reason) {
+  std::vector<std::string> found;
+  const Addresses addresses = resolve(host, 0, reason);
+  for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    if (getnameinfo(address->ai_addr, address->ai_addrlen, text.data(), text.size(), nullptr, 0,
+                    NI_NUMERICHOST) == 0)
+      found.emplace_back(text.data());
+  }
+  return found;
+}
+
 Endpoint own_end(int socket) { return endpoint(socket, getsockname); }
 Endpoint far_end(int socket) { return endpoint(socket, getpeername); }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.h"
 
@@ -15,6 +16,9 @@ Descriptor try_to_connect(const std::string& host, int port, double limit_second
 /// Listens on `host`, or on all interfaces when there is none. Port 0 picks a free one. The port may be held
 /// by a socket that is bound but does not listen, which is how launchers reserve one. Throws RunError.
 Descriptor listen_on(const std::optional<std::string>& host, int port);
+
+/// The numeric addresses that a name has on this machine. When there are none, `reason` says why.
+std::vector<std::string> addresses_of(const std::string& host, std::string& reason);
 
 /// Endpoint is one end of a TCP connection.
 struct Endpoint {

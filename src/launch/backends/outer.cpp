@@ -1,18 +1,17 @@
 #include "launch/backends/outer.h"
 
 #include <fmt/core.h>
-#include <poll.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
-#include <cmath>
+#include <csignal>
 #include <map>
-#include <random>
+#include <thread>
 
 #include "agent/channel.h"
 #include "agent/containers/payload.h"
 #include "base/errors.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "launch/backends/outer/meeting.h"
 #include "launch/backends/streams.h"
 #include "rendezvous/placement.h"
 #include "rendezvous/store.h"
@@ -20,23 +19,11 @@
 namespace paceline::launch {
 namespace {
 
-constexpr double kJoinSeconds = 300;
-constexpr double kGreetingSeconds = 10;
-
 rendezvous::Placement own_placement() {
   rendezvous::Placement placement = rendezvous::find_placement(current_environment());
   if (placement.store_host.empty())
     throw InputError("the ranks need MASTER_ADDR and MASTER_PORT to find each other");
   return placement;
-}
-
-std::optional<std::string> listening_address(const rendezvous::Placement& placement) {
-  return rendezvous::is_loopback(placement.store_host) ? std::optional(placement.store_host) : std::nullopt;
-}
-
-/// The store's key under which rank 0 publishes "PORT TOKEN". Each rank then connects and says "RANK TOKEN".
-std::string invitation_key(const rendezvous::Placement& placement) {
-  return placement.key_prefix + "/engine";
 }
 
 SpawnRequest agent_request(const rendezvous::Placement& placement) {
@@ -47,27 +34,60 @@ SpawnRequest agent_request(const rendezvous::Placement& placement) {
   return request;
 }
 
-std::map<int, Channel> await_followers(const Descriptor& listener, const std::string& token, int ranks) {
-  std::map<int, Channel> channels;
-  const double deadline = monotonic_seconds() + kJoinSeconds;
-  while (std::ssize(channels) < ranks - 1) {
-    pollfd waiting{listener.get(), POLLIN, 0};
-    if (monotonic_seconds() > deadline) {
-      throw RunError(fmt::format("only {} of {} ranks joined within {}", channels.size() + 1, ranks,
-                                 format_duration(kJoinSeconds)));
+/// Followers holds rank 0's channels to the other ranks, and the thread that seals them.
+class Followers {
+ public:
+  explicit Followers(const rendezvous::Placement& placement) {
+    const LaunchKey key = find_launch_key();
+    std::unique_ptr<rendezvous::StoreServer> server;
+    if (!placement.agent_store)
+      server = std::make_unique<rendezvous::StoreServer>(listen_at_meeting(placement, placement.store_port));
+    std::vector<SealedLink> links;
+    for (auto& [rank, link] : admit_ranks(placement, key)) {
+      auto [ours, relays] = agent::make_socket_pair();
+      rendezvous::tune_socket(ours.get(), kLongestStallSeconds);
+      channels_[rank] = {"rank " + std::to_string(rank), std::move(ours)};
+      link.local = std::move(relays);
+      links.push_back(std::move(link));
     }
-    if (poll(&waiting, 1, 1000) <= 0) continue;
-    Descriptor socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket.is_open()) continue;
-    rendezvous::tune_socket(socket.get(), kGreetingSeconds);
-    const std::string greeting = agent::read_line(socket.get()).value_or("");
-    const auto words = split(greeting, ' ');
-    const int rank = static_cast<int>(parse_integer(words.front()).value_or(0));
-    if (words.back() != token || rank < 1 || rank >= ranks) continue;
-    rendezvous::tune_socket(socket.get(), kJoinSeconds);
-    channels[rank] = {"rank " + std::to_string(rank), std::move(socket)};
+    relay_ = std::jthread([links = std::move(links)](const std::stop_token& stop) mutable {
+      relay_sealed(std::move(links), stop);
+    });
+    if (!server) return;
+    server->stop_listening();
+    // The store waits a while for its clients to leave, and a stranger among them must not delay the run.
+    store_closer_ = std::jthread([server = std::move(server)]() mutable { server.reset(); });
   }
-  return channels;
+
+  Channel take(int rank) {
+    auto channel = channels_.extract(rank);
+    if (!channel)
+      throw RunError(fmt::format("rank {} is gone, and only its launcher can start it again", rank));
+    return std::move(channel.mapped());
+  }
+
+ private:
+  static constexpr double kLongestStallSeconds = 300;
+
+  std::jthread store_closer_;
+  std::map<int, Channel> channels_;
+  std::jthread relay_;
+};
+
+/// The relay is a process that lasts as long as the agent, which still has files to send when the launcher
+/// has signalled every rank.
+pid_t start_relay(SealedLink link) {
+  const pid_t child = fork();
+  if (child < 0) throw RunError(with_errno("cannot start a process"));
+  if (child > 0) return child;
+  setsid();
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) signal(number, SIG_IGN);
+  _exit(exit_status_of([&] {
+    std::vector<SealedLink> links;
+    links.push_back(std::move(link));
+    relay_sealed(std::move(links));
+    return kExitGood;
+  }));
 }
 
 }  // namespace
@@ -76,6 +96,7 @@ std::optional<OuterLaunch> find_outer_launch(bool trust_variables) {
   const auto number = [](const char* name) {
     return parse_integer(environment_variable(name).value_or("")).value_or(0);
   };
+  withhold_launch_key();
   // Inside a trial these variables describe that trial.
   if (environment_variable(kJobIdVariable)) return std::nullopt;
   const bool by_torchrun =
@@ -97,22 +118,8 @@ void adopt_shape(const OuterLaunch& launch, Experiment& experiment) {
 
 std::unique_ptr<Backend> lead_outer_ranks() {
   const rendezvous::Placement placement = own_placement();
-  std::optional<rendezvous::StoreServer> server;
-  if (!placement.agent_store)
-    server.emplace(rendezvous::listen_on(listening_address(placement), placement.store_port));
-  const Descriptor listener = rendezvous::listen_on(listening_address(placement), 0);
-  std::random_device entropy;
-  const std::string token = fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
-  rendezvous::Store store({placement.store_host, placement.store_port}, kJoinSeconds);
-  store.set(invitation_key(placement), fmt::format("{} {}", rendezvous::own_end(listener.get()).port, token));
-
-  auto channels = std::make_shared<std::map<int, Channel>>(await_followers(listener, token, placement.ranks));
-  const auto connect = [channels, placement](int rank) {
-    if (rank == 0) return open_channel("rank 0", agent_request(placement));
-    auto channel = channels->extract(rank);
-    if (!channel)
-      throw RunError(fmt::format("rank {} is gone, and only its launcher can start it again", rank));
-    return std::move(channel.mapped());
+  const auto connect = [followers = std::make_shared<Followers>(placement), placement](int rank) {
+    return rank == 0 ? open_channel("rank 0", agent_request(placement)) : followers->take(rank);
   };
   const auto place = [host = placement.store_host](int) {
     return agent::Placement{.master_address = host, .inherits_ranks = true};
@@ -122,22 +129,17 @@ std::unique_ptr<Backend> lead_outer_ranks() {
 
 int follow_rank_zero() {
   const rendezvous::Placement placement = own_placement();
-  const std::string invitation = rendezvous::Store({placement.store_host, placement.store_port}, kJoinSeconds)
-                                     .get(invitation_key(placement));
-  const auto words = split(invitation, ' ');
-  std::string reason;
-  const int port = static_cast<int>(parse_integer(words.front()).value_or(0));
-  Descriptor socket = rendezvous::try_to_connect(placement.store_host, port, kJoinSeconds, reason);
-  if (!socket.is_open())
-    throw RunError(fmt::format("cannot reach rank 0 at {}:{}: {}", placement.store_host, port, reason));
-  // No time limit: a trial may take hours.
-  rendezvous::tune_socket(socket.get(), HUGE_VAL);
-  write_all(socket.get(), fmt::format("{} {}\n", placement.rank, words.back()), "the connection to rank 0");
+  SealedLink link = call_rank_zero(placement, find_launch_key());
+  auto [agents, relays] = agent::make_socket_pair();
+  link.local = std::move(relays);
   SpawnRequest request = agent_request(placement);
-  request.input = request.output = socket.get();
+  request.input = request.output = agents.get();
   const pid_t agent = spawn(request);
-  socket.close();
-  return wait_for(agent).ok() ? kExitGood : kExitCouldNotRun;
+  agents.close();
+  const pid_t relay = start_relay(std::move(link));
+  const ExitStatus status = wait_for(agent);
+  wait_for(relay);
+  return status.ok() ? kExitGood : kExitCouldNotRun;
 }
 
 }  // namespace paceline::launch

@@ -202,6 +202,7 @@ TEST_F(Aorta, RanksStartedBySrunsVariablesStayInStepAndOnlyRankZeroWrites) {
                   {"SLURM_LOCALID", number},
                   {"SLURM_STEP_NUM_TASKS", "2"},
                   {"SLURM_STEP_NUM_NODES", "1"},
+                  {"XDG_CONFIG_HOME", dir_.path()},
                   {"MASTER_PORT", std::to_string(port.number)}});
   };
   Ran follower{};

@@ -105,6 +105,7 @@ config: {iterations: 9, simulate_compute: false, inject: {kind: hang, rank: 1, i
                          {"LOCAL_WORLD_SIZE", "3"},
                          {"MASTER_ADDR", "127.0.0.1"},
                          {"MASTER_PORT", std::to_string(port.number)},
+                         {"XDG_CONFIG_HOME", dir.path()},
                          {"TORCHELASTIC_RUN_ID", "test"}});
   };
   auto second = std::async(std::launch::async, run_rank, "1");
