@@ -21,7 +21,7 @@ struct Mount {
 
 /// A Container describes where all of a job's steps run; each node has one.
 struct Container {
-  /// kAuto is the first of Docker, Podman and Apptainer that the node has. Slurm starts kPyxis.
+  /// kAuto is the first of Docker, Podman and Apptainer that works on the node. Slurm starts kPyxis.
   enum class Runtime { kAuto, kDocker, kPodman, kApptainer, kPyxis };
   enum class Pull { kMissing, kAlways, kNever };
 

@@ -189,6 +189,10 @@ Job make_job(const Case& of, const Experiment& experiment) {
           .stop_grace = spec.stop_grace,
           .idle = spec.detectors.idle};
   set_shape(spec, experiment.file, job);
+  // Enroot needs the user's own HOME to start, but the container does not have that folder.
+  if (uses_pyxis(job) && find_variable(job.env, "HOME") == nullptr)
+    job.env.insert(job.env.begin(),
+                   {"HOME", {Text::Kind::kExpand, job.container->as_root ? "/root" : "/tmp"}});
 
   const std::string config = to_json(config_with_params(spec.config, spec.params));
   if (is_race(spec)) {

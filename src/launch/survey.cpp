@@ -220,6 +220,10 @@ bool slurm_counts_gpus(double seconds) {
   });
 }
 
+bool slurm_has_pyxis(double seconds) {
+  return ask_slurm({"srun", "--help"}, seconds).out.find("--container-image") != std::string::npos;
+}
+
 bool slurm_lacks_pyxis(double seconds) {
   const Captured answer = ask_slurm({"srun", "--container-image=none", "--version"}, seconds);
   return answer.err.find("unrecognized option") != std::string::npos;

@@ -9,7 +9,9 @@
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
 #include "launch/backends/backends.h"
+#include "launch/backends/slurm/pyxis.h"
 #include "launch/backends/slurm/scripts.h"
+#include "launch/survey.h"
 #include "launch/wrappers/launcher.h"
 
 namespace paceline::launch {
@@ -118,6 +120,21 @@ std::unique_ptr<Backend> make_backend(const Experiment& experiment) {
 void preflight(const Experiment& experiment) {
   for (const Case& each : experiment.cases) {
     if (each.target.value_or(experiment.target).is_local()) check_programs_here(each);
+  }
+}
+
+void settle_runtimes(Experiment& experiment) {
+  constexpr double kPatienceSeconds = 30;
+  std::optional<bool> has_pyxis;
+  for (Case& each : experiment.cases) {
+    JobSpec& spec = each.job;
+    const Target& target = each.target ? *each.target : experiment.target;
+    if (spec.image.empty() || spec.container.runtime != Container::Runtime::kAuto ||
+        !std::holds_alternative<SlurmTarget>(target.settings) || !slurm::suits_pyxis(spec))
+      continue;
+    if (!has_pyxis) has_pyxis = slurm_has_pyxis(kPatienceSeconds);
+    if (*has_pyxis && (spec.image.ends_with(".sqsh") || !agent::has_working_runtime()))
+      spec.container.runtime = Container::Runtime::kPyxis;
   }
 }
 

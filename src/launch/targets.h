@@ -16,6 +16,10 @@ void check_target(const Experiment& experiment);
 /// profiler. What an image holds, or what the job's own steps may yet install, is left to the node.
 void preflight(const Experiment& experiment);
 
+/// Turns `runtime: auto` into Pyxis for the cases on a Slurm that has it, unless another runtime works here
+/// and so probably on the nodes. The choice cannot be left to the nodes, since srun starts such a container.
+void settle_runtimes(Experiment& experiment);
+
 /// The scripts, manifests or commands that `submit` would use. It touches nothing, and is empty for `local`.
 std::string describe_submission(const Experiment& experiment, const RunPlace& run, const Job& job,
                                 const fs::path& folder);

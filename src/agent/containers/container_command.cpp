@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "agent/containers/payload.h"
 #include "agent/node/hardware.h"
@@ -110,7 +111,9 @@ std::vector<fs::path> chosen_amd_devices(const ContainerHost& host, const Gpus& 
   return devices;
 }
 
-void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places, Words& words) {
+/// Returns the groups that own the devices.
+std::set<unsigned> add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<int>& places,
+                               Words& words) {
   std::vector<fs::path> devices;
   if (gpus.count > 0 && gpus.vendor == "nvidia") add_nvidia_gpus(host, gpus, places, words);
   if (gpus.count > 0 && gpus.vendor == "amd")
@@ -124,15 +127,29 @@ void add_devices(const ContainerHost& host, const Gpus& gpus, const std::vector<
   if (devices.size() > before_rdma)
     words.emplace_back(host.may_lock_all_memory ? "--ulimit=memlock=-1:-1" : "--cap-add=IPC_LOCK");
 
-  std::set<std::string> groups;
+  std::set<unsigned> groups;
   for (const fs::path& device : devices) {
     extend(words, {"--device", "/" / device.lexically_relative(host.root)});
     struct stat status{};
-    if (stat(device.c_str(), &status) != 0 || status.st_gid == 0) continue;
-    const bool keeps = host.runtime.rootless && host.runtime.kind == Runtime::kPodman;
-    groups.insert(keeps ? "keep-groups" : std::to_string(status.st_gid));
+    if (stat(device.c_str(), &status) == 0 && status.st_gid != 0) groups.insert(status.st_gid);
   }
-  for (const std::string& group : groups) words.push_back("--group-add=" + group);
+  return groups;
+}
+
+/// Gives the container the devices' `groups` and the user's own, to which a project's data often belongs.
+void add_groups(const ContainerHost& host, std::set<unsigned> groups, bool user_adds_some, Words& words) {
+  if (host.runtime.rootless && host.runtime.kind == Runtime::kPodman) {
+    // Podman takes no other --group-add beside keep-groups.
+    const bool keeps_own = host.runtime.keeps_groups && !host.other_groups.empty() && !user_adds_some;
+    if (keeps_own || !groups.empty()) words.emplace_back("--group-add=keep-groups");
+    return;
+  }
+  // A rootless engine's numbers are not the node's.
+  if (!host.runtime.rootless) groups.insert(host.other_groups.begin(), host.other_groups.end());
+  for (const unsigned group : groups) {
+    // Docker refuses larger numbers.
+    if (std::in_range<std::int32_t>(group)) words.push_back("--group-add=" + std::to_string(group));
+  }
 }
 
 bool runs_as_root(const Container& container, const ContainerHost& host) {
@@ -171,7 +188,9 @@ Words docker_options(const Job& job, int node, const ContainerHost& host, const 
   if (host.runtime.kind == Runtime::kDocker && gpus.vendor == "nvidia" && gpus.count > 0 &&
       !has_option("--cap-drop") && std::ranges::count(container.capabilities, "SYS_NICE") == 0)
     words.emplace_back("--cap-add=SYS_NICE");
-  if (!has_option("--gpus")) add_devices(host, gpus, container.gpus, words);
+  std::set<unsigned> groups;
+  if (!has_option("--gpus")) groups = add_devices(host, gpus, container.gpus, words);
+  add_groups(host, std::move(groups), has_option("--group-add"), words);
   return words;
 }
 
@@ -211,11 +230,11 @@ bool is_system_folder(const fs::path& folder) {
   return std::ranges::count(kFolders, name) > 0;
 }
 
-bool is_rootless(const ContainerRuntime& runtime) {
-  constexpr double kPatienceSeconds = 30;
-  if (geteuid() == 0 || runtime.kind != Runtime::kDocker) return geteuid() != 0;
-  const SpawnRequest question{.arguments = {runtime.program, "info", "--format={{.SecurityOptions}}"}};
-  return run_captured(question, kPatienceSeconds).out.find("rootless") != std::string::npos;
+std::vector<unsigned> supplementary_groups() {
+  std::vector<gid_t> groups(std::max(getgroups(0, nullptr), 0));
+  groups.resize(std::max(getgroups(static_cast<int>(groups.size()), groups.data()), 0));
+  std::erase(groups, getegid());
+  return groups;
 }
 
 }  // namespace
@@ -230,39 +249,15 @@ bool is_image_file(const std::string& image) {
          image.ends_with(".sqsh");
 }
 
-ContainerRuntime find_runtime(Runtime wanted) {
-  if (wanted == Runtime::kPyxis)
-    throw RunError("the runtime pyxis is part of Slurm, so it needs a slurm target");
-  const std::vector<ContainerRuntime> known = {{Runtime::kDocker, "docker"},
-                                               {Runtime::kPodman, "podman"},
-                                               {Runtime::kApptainer, "apptainer"},
-                                               {Runtime::kApptainer, "singularity"}};
-  for (ContainerRuntime runtime : known) {
-    if (wanted != Runtime::kAuto && wanted != runtime.kind) continue;
-    const auto path = find_program(runtime.program);
-    if (!path) continue;
-    // Some systems call Podman docker.
-    const bool is_podman =
-        fs::canonical(*path).filename() == "podman" ||
-        (fs::file_size(*path) < 4096 && read_file(*path).find("podman") != std::string::npos);
-    if (is_podman) runtime.kind = Runtime::kPodman;
-    return runtime;
-  }
-  throw RunError(host_name() + " has no " +
-                 (wanted == Runtime::kAuto ? "docker, podman or apptainer" : name_of(wanted)) +
-                 " on its PATH");
-}
-
 ContainerHost this_host(Runtime wanted) {
   rlimit locked{};
   getrlimit(RLIMIT_MEMLOCK, &locked);
-  ContainerRuntime runtime = find_runtime(wanted);
-  runtime.rootless = is_rootless(runtime);
-  return {.runtime = runtime,
+  return {.runtime = with_abilities(find_runtime(wanted)),
           .variables = current_environment(),
           .payload = payload_folder(),
           .user = geteuid(),
           .group = getegid(),
+          .other_groups = supplementary_groups(),
           .may_lock_all_memory = locked.rlim_max == RLIM_INFINITY};
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/containers/runtimes.h"
 #include "agent/run_job.h"
 
 // These functions make the command line that starts a job's container on a node.
@@ -11,17 +12,6 @@ namespace paceline::agent {
 /// Where the agent inside a container finds the payload and the trial's folder.
 inline constexpr const char* kPayloadInside = "/.paceline/kit";
 inline constexpr const char* kTrialInside = "/.paceline/trial";
-
-/// A ContainerRuntime is the Docker, Podman or Apptainer that a machine has.
-struct ContainerRuntime {
-  Container::Runtime kind = Container::Runtime::kDocker;
-  std::string program;
-  /// Root in its containers is the user who starts them.
-  bool rootless = false;
-};
-
-/// Looks only at the PATH, and so leaves `rootless` false. Throws RunError when this machine lacks it.
-ContainerRuntime find_runtime(Container::Runtime wanted);
 
 /// Whether the image's name is the path of a file for Apptainer or Enroot.
 bool is_image_file(const std::string& image);
@@ -36,6 +26,8 @@ struct ContainerHost {
   fs::path root = "/";
   unsigned user = 0;
   unsigned group = 0;
+  /// The user's supplementary groups.
+  std::vector<unsigned> other_groups;
   bool may_lock_all_memory = false;
 };
 ContainerHost this_host(Container::Runtime wanted);

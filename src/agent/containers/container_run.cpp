@@ -165,6 +165,22 @@ std::string last_words(const fs::path& log) {
   return last.empty() ? "" : ": " + printable(last);
 }
 
+/// The agent inside is static and starts in any image, so an image for another processor fails only at its
+/// own programs, and with no word of why.
+std::string with_likely_cause(const std::string& error, const ContainerRuntime& runtime,
+                              const std::string& image) {
+  if (error.empty() || runtime.kind == Container::Runtime::kApptainer) return error;
+  if (const std::string problem = architecture_problem(runtime, image); !problem.empty())
+    return problem + ": " + error;
+  const bool is_denied_a_mount = runtime.kind == Container::Runtime::kDocker &&
+                                 contains_any(error, {"mount source", "mount config", "error mounting"}) &&
+                                 contains_any(error, {"permission denied"});
+  if (!is_denied_a_mount) return error;
+  return error +
+         " (Docker mounts as root, whom NFS may treat as nobody; let others pass through each folder above "
+         "that one with chmod o+x, or use a local disk)";
+}
+
 NodeRecord contained_run(const Job& job, const Placement& placement, int control) {
   const ContainerHost host = this_host(job.container->runtime);
   for (const Mount& mount : job_mounts(job)) {
@@ -191,13 +207,15 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
   if (fs::exists(path)) {
     NodeRecord record = read_node_record_file(path);
     fs::remove(path);
+    record.error = with_likely_cause(record.error, host.runtime, job.container->image);
     return record;
   }
   if (client.stop_reason() && !client.started())
     return {.node = placement.node, .stopped = client.stop_reason()};
   const std::string how = host.runtime.program + " " + status.describe() + last_words(log);
-  throw RunError(client.started() ? "the container ended before its job did; " + how
-                                  : "cannot start the image " + job.container->image + "; " + how);
+  if (client.started()) throw RunError("the container ended before its job did; " + how);
+  throw RunError(with_likely_cause("cannot start the image " + job.container->image + "; " + how,
+                                   host.runtime, job.container->image));
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ Words login_command(const std::string& program, const RegistryAccount& account) 
 agent::ContainerRuntime client_of(const ImageStore& store) {
   const bool is_named = store.runtime == Runtime::kDocker || store.runtime == Runtime::kPodman;
   agent::ContainerRuntime client = agent::find_runtime(is_named ? store.runtime : Runtime::kAuto);
-  if (client.kind == Runtime::kApptainer) throw RunError("building an image needs docker or podman");
+  if (client.kind == Runtime::kApptainer)
+    throw RunError("building an image needs docker or podman" + client.passed_over);
   return client;
 }
 
@@ -177,6 +178,12 @@ void pull_image(const ImageStore& store, const std::string& image, const Registr
 
 void tag_image(const ImageStore& store, const std::string& image, const std::string& name) {
   run_client(store, {"tag", image, name}, "name the image " + name);
+}
+
+void rename_image(const ImageStore& store, const std::string& old_name, const std::string& name) {
+  tag_image(store, old_name, name);
+  // An image that has another name only loses this one.
+  ask_client(store, {"rmi", old_name});
 }
 
 std::string push_image(const ImageStore& store, const std::string& image, const std::string& pushed_as) {

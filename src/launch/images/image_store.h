@@ -69,6 +69,7 @@ std::string manifest_digest(const ImageStore& store, const std::string& image);
 void log_in(const ImageStore& store, const RegistryAccount& account);
 void pull_image(const ImageStore& store, const std::string& image, const RegistryAccount& account = {});
 void tag_image(const ImageStore& store, const std::string& image, const std::string& name);
+void rename_image(const ImageStore& store, const std::string& old_name, const std::string& name);
 /// Returns the digest of the pushed image, or an empty text when the runtime tells none.
 std::string push_image(const ImageStore& store, const std::string& image, const std::string& pushed_as);
 

@@ -1,7 +1,10 @@
 #include "launch/images/images.h"
 
+#include <fmt/core.h>
+
 #include <cctype>
 #include <map>
+#include <random>
 
 #include "agent/containers/container_command.h"
 #include "agent/requests.h"
@@ -89,14 +92,16 @@ class Pinner {
     throw InputError("the build needs the secret " + name + ", which is never stored; export it first");
   }
 
-  /// Returns the image's id.
+  /// Returns a name for the image that no other build has. The id that a builder reports will not do:
+  /// Docker's containerd store cannot always find it.
   std::string build(const ImageStore& store, const ImageBuild& given) const {
-    const ScratchFolder scratch(fs::temp_directory_path() / "paceline-build-");
+    std::random_device entropy;
     // The builder runs in the Dockerfile's folder, because Podman splits that file's path at commas.
     const fs::path path = given.path;
-    ImageRecipe recipe{.dockerfile = "./" + path.filename().string(),
+    ImageRecipe recipe{.name = fmt::format("localhost/paceline-build:{:08x}{:08x}", entropy(), entropy()),
+                       .dockerfile = "./" + path.filename().string(),
                        .context = given.context,
-                       .options = {"--force-rm", "--iidfile", scratch.path() / "id"},
+                       .options = {"--force-rm"},
                        .use_cache = options_.use_cache,
                        .directory = path.parent_path()};
     if (!given.stage.empty()) recipe.options.push_back("--target=" + given.stage);
@@ -110,7 +115,7 @@ class Pinner {
       }
     }
     build_image(store, recipe);
-    return std::string(trim(read_file(scratch.path() / "id")));
+    return recipe.name;
   }
 
   Known make(const JobSpec& spec, const std::string& image, Runtime wanted) {
@@ -131,13 +136,15 @@ class Pinner {
     const std::string name =
         repository_name(spec.dockerfile ? experiment_.name : fs::path(repository).filename().string());
     const std::string tag = ":" + hex.substr(0, 12);
-    if (pinned.digest.empty() && !options_.registry.empty()) {
-      repository = options_.registry + "/" + name;
+    const bool is_pushed = pinned.digest.empty() && !options_.registry.empty();
+    if (is_pushed) repository = options_.registry + "/" + name;
+    if (spec.dockerfile) {
+      // The next `prune` would delete an image that has no name.
+      rename_image(store, local, (is_pushed ? repository : "localhost/" + name) + tag);
+    }
+    if (is_pushed) {
       pinned.digest = push_image(store, pinned.id, repository + tag);
       if (pinned.digest.empty()) throw RunError(repository + tag + " was pushed, but has no digest");
-    } else if (spec.dockerfile) {
-      // The next `prune` would delete an image that has no name.
-      tag_image(store, pinned.id, "localhost/" + name + tag);
     }
     pinned.reference = pinned.digest.empty() ? pinned.id : repository + "@" + pinned.digest;
     images_.push_back(std::move(pinned));

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 
 #include "agent/processes.h"
 #include "base/json.h"
@@ -159,6 +161,7 @@ TEST_P(Containers, BuildAndPushAnImageThatBothRunFromItsManifest) {
   const std::string word = std::string("by ") + GetParam() + "\n";
   EXPECT_EQ(project_.run_file("image/e.yaml", {"--runtime", GetParam()}).status, 0) << "run builds by itself";
   EXPECT_EQ(project_.file("rank-0.out"), word);
+  EXPECT_THAT(engine({"images"}).out, Not(HasSubstr("paceline-build")));
 
   fs::remove_all(project_.folder() / "image");
   ASSERT_EQ(engine({"rmi", "--force", image["id"].text()}).status, 0);
@@ -208,6 +211,66 @@ TEST(Builds, GetASecretThatTheImageDoesNotKeep) {
   EXPECT_THAT(described.out + ran.err, Not(HasSubstr("hunter2")));
 }
 
+TEST_P(Containers, NameAnImageForAnotherProcessor) {
+  // A header for s390x stands for that processor's programs.
+  const TempDir image;
+  std::string header = std::string("\177ELF\2\2\1") + std::string(57, '\0');
+  header[17] = 2;
+  header[19] = 22;
+  fs::permissions(image.write("root/program", header), fs::perms::all);
+  ASSERT_EQ(run({"tar", "-C", image / "root", "-cf", image / "root.tar", "."}).status, 0);
+  const std::string layer = run({"sha256sum", image / "root.tar"}).out.substr(0, 64);
+  image.write(
+      "config.json",
+      R"({"architecture": "s390x", "os": "linux", "config": {}, "rootfs": {"type": "layers", "diff_ids": ["sha256:)" +
+          layer + "\"]}}");
+  image.write(
+      "manifest.json",
+      R"([{"Config": "config.json", "RepoTags": ["localhost/foreign:latest"], "Layers": ["root.tar"]}])");
+  ASSERT_EQ(
+      run({"tar", "-cf", "saved.tar", "manifest.json", "config.json", "root.tar"}, {}, image.path()).status,
+      0);
+  const Ran loaded = engine({"load", "--input", image / "saved.tar"});
+  ASSERT_EQ(loaded.status, 0) << loaded.err;
+  const Ran ran = project_.run(replaced(busybox(), "busybox", "foreign") + "command: [/program]");
+  EXPECT_EQ(ran.status, 3) << ran.out;
+  EXPECT_THAT(project_.result()["causes"][0]["evidence"].text(),
+              HasSubstr("the image localhost/foreign is for s390x processors"));
+}
+
+TEST(AutoRuntime, PassesOverADockerWithoutADaemon) {
+  Project project;
+  project.variables["DOCKER_HOST"] =
+      "unix://" + (fs::path(container_bed().variables.at("DOCKER_CONFIG")) / "absent").string();
+  project.variables.insert(container_bed().variables.begin(), container_bed().variables.end());
+  const Ran ran = project.run("image: localhost/busybox\ncommand: [ls, /run/.containerenv]");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+}
+
+TEST(Docker, KeepsTheGroupsOfAUserWhoIsNotRoot) {
+  constexpr gid_t kProjectGroup = 54321;
+  const TempDir dir;
+  const fs::path socket = container_bed().variables.at("DOCKER_HOST").substr(std::strlen("unix://"));
+  fs::permissions(socket.parent_path(), fs::perms::others_exec, fs::perm_options::add);
+  ASSERT_EQ(chown(socket.c_str(), 0, kProjectGroup), 0);
+  ASSERT_EQ(chown(dir.write("data", "of the project").c_str(), 0, kProjectGroup), 0);
+  fs::permissions(dir / "data", fs::perms::group_read);
+  fs::permissions(dir.path(), fs::perms::all);
+  // The build may be in a folder that only root can enter.
+  ASSERT_EQ(run({"cp", "-a", build_dir() / "bin", build_dir() / "libexec", dir.path()}).status, 0);
+  dir.write("e.yaml", "image: localhost/busybox\ncontainer: {runtime: docker}\ncommand: [cat, data]");
+  const Ran ran =
+      run({"setpriv", "--reuid=54320", "--regid=54320", "--groups=" + std::to_string(kProjectGroup),
+           dir / "bin/paceline", "run", "e.yaml", "--out", "run"},
+          {{"DOCKER_HOST", "unix://" + socket.string()},
+           {"HOME", dir.path()},
+           {"XDG_CACHE_HOME", dir / "cache"},
+           {"PACELINE_HISTORY", dir / "history.db"}},
+          dir.path());
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(read_file(dir / "run/trials/baseline/1/rank-0.out"), "of the project");
+}
+
 class Torchrun : public ::testing::Test {
  protected:
   Torchrun() {
@@ -243,6 +306,26 @@ TEST_F(Torchrun, GivesEachRankPerfAndTheTracer) {
   EXPECT_EQ(
       parse_json(project_.paceline({"diagnose", "--json", project_.trial() / "trace"}).out, "it")["ranks"],
       Value(2));
+}
+
+TEST_F(Torchrun, StartsPacelineOnTwoHostsWhichMeetUnlessTheNameLeadsToLoopback) {
+  const TempDir dir;
+  dir.write("e.yaml", "env: {A_TOKEN: {secret: A_TOKEN}}\ncommand: echo $RANK ${#A_TOKEN}");
+  project_.variables.insert({{"XDG_CONFIG_HOME", dir.path()}, {"A_TOKEN", "hunter2-hunter2"}});
+  const auto launch = [&](const char* address_on_first_host) {
+    return run(
+        {source_dir() / "tests/testbeds/two_hosts.sh", address_on_first_host, "sh", "-c",
+         "torchrun --nnodes=2 --node-rank=$NODE --nproc-per-node=2 --master-addr=head --no-python \"$@\"",
+         "sh", paceline_program(), "run", "e.yaml", "--out", "run"},
+        project_.variables, dir.path());
+  };
+  Ran ran = launch("127.0.1.1");
+  EXPECT_NE(ran.status, 0);
+  EXPECT_THAT(ran.err, ::testing::ContainsRegex(
+                           "cannot join rank 0 at head:[0-9]+: on rank 0's host head is a loopback"));
+  ran = launch("192.0.2.1");
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_EQ(read_file(dir / "run/trials/baseline/1/rank-3.out"), "3 15\n");
 }
 
 TEST_F(Torchrun, TheRankThatDiedIsNamed) {

@@ -189,6 +189,93 @@ TEST(Doctor, TellsAMissingRuntimeFromABrokenOne) {
               HasSubstr("ROCPROF_RCCL_API_TRACE=1 rocprofv3 --hip-trace --hsa-trace"));
 }
 
+/// The runs find only the programs that the test adds.
+class Runtimes : public ::testing::Test {
+ protected:
+  Runtimes() { project_.variables["PATH"] = split(project_.variables["PATH"], ':').front(); }
+
+  /// Each call is noted in the file `calls`, before the script runs.
+  void add(const std::string& name, const std::string& script) {
+    project_.add_program(name,
+                         "echo \"" + name + " $*\" >>" + shell_quote(calls_path().string()) + "\n" + script);
+  }
+  fs::path calls_path() const { return project_.folder() / "calls"; }
+  std::string calls() const { return read_file_end(calls_path(), kMebibyte); }
+
+  Project project_;
+};
+
+TEST_F(Runtimes, AutoBuildsAndRunsWithTheFirstThatWorksOrSaysWhyNoneDoes) {
+  add("docker", "echo no daemon >&2; exit 1");
+  add("podman", "echo a warning >&2; echo no storage >&2; exit 125");
+  const Ran ran = project_.run("image: a\ncommand: [b]");
+  EXPECT_EQ(ran.status, 3);
+  EXPECT_THAT(ran.err, HasSubstr("; docker: no daemon; podman: no storage"));
+
+  add("podman", R"([[ $* != "image inspect localhost/"* ]] || echo '[{"Id": "abc"}]')");
+  project_.write("Dockerfile", "FROM scratch\n");
+  project_.run("image: a\ncommand: [b]");
+  project_.run("dockerfile: .\ncommand: [b]");
+  for (const char* call :
+       {"podman run [^\n]* a inside", "podman build", "podman run [^\n]* sha256:abc inside"})
+    EXPECT_THAT(calls(), ::testing::ContainsRegex(call));
+  EXPECT_THAT(calls(), ::testing::Not(::testing::ContainsRegex("docker (run|build)")));
+}
+
+TEST_F(Runtimes, ABuildIsFoundByItsNameAndNotByTheIdThatTheBuilderReports) {
+  // Like the containerd store, it knows an image by its name or its manifest's digest, but reports another.
+  add("docker", R"(
+[[ $* =~ --iidfile\ ([^ ]+) ]] && echo sha256:config >"${BASH_REMATCH[1]}"
+[[ $* =~ ^build.*\ -t\ ([^ ]+) ]] && echo "${BASH_REMATCH[1]}" >"$NAMES"
+[[ $1 != image ]] || { [[ $3 == $(<"$NAMES") ]] && echo '[{"Id": "sha256:manifest"}]'; })");
+  project_.variables["NAMES"] = project_.write("names", "");
+  project_.write("Dockerfile", "FROM scratch\n");
+  const Ran ran = project_.paceline({"build", project_.write("e.yaml", "dockerfile: .\ncommand: [b]")});
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  EXPECT_EQ(read_json(project_.folder() / "manifest.json")["images"][0]["reference"].text(),
+            "sha256:manifest");
+}
+
+TEST_F(Runtimes, GetNoRuntimeFolderThatTheNodeLacks) {
+  add("podman", "echo \"folder=${XDG_RUNTIME_DIR-none}\" >&2; exit 1");
+  const TempDir present;
+  project_.variables["XDG_RUNTIME_DIR"] = present.path();
+  project_.run("image: a\ncommand: [b]");
+  EXPECT_THAT(project_.file("container.node-0.err"), HasSubstr("folder=" + present.path().string()));
+  project_.variables["XDG_RUNTIME_DIR"] = present / "absent";
+  project_.run("image: a\ncommand: [b]");
+  EXPECT_THAT(project_.file("container.node-0.err"), HasSubstr("folder=none"));
+}
+
+TEST_F(Runtimes, AMountThatRootIsDeniedGetsAdvice) {
+  add("docker",
+      "echo \"error while creating mount source path '/a/b': mkdir /a: permission denied\" >&2; exit 125");
+  project_.run("image: a\ncommand: [b]");
+  EXPECT_THAT(project_.result()["causes"][0]["evidence"].text(), HasSubstr("chmod o+x"));
+}
+
+TEST_F(Runtimes, AutoIsPyxisOnASlurmThatHasItWhenNoOtherWorks) {
+  project_.variables["SLURM_JOB_ID"] = "";
+  add("sbatch", "echo refused >&2; exit 1");
+  for (const char* name : {"squeue", "scancel", "srun"}) add(name, "");
+  const auto uses_pyxis = [&](const std::string& keys) {
+    const TempDir plain;
+    const Ran ran =
+        run_paceline({"run", plain.write("e.yaml", "command: [b]\ntarget: slurm\n" + keys), "--out", "run"},
+                     project_.variables, plain.path());
+    EXPECT_THAT(ran.out + ran.err, HasSubstr("refused"));
+    return read_file(plain / "run/trials/baseline/1/slurm.sh").find("--container-image") != std::string::npos;
+  };
+  EXPECT_FALSE(uses_pyxis("image: a"));
+  add("srun", "echo '      --container-image=[USER@][REGISTRY#]IMAGE[:TAG]|PATH'");
+  add("docker", "exit 1");
+  EXPECT_TRUE(uses_pyxis("image: a"));
+  EXPECT_FALSE(uses_pyxis("image: a\ncontainer: {options: [--ipc=host]}"));
+  add("docker", "");
+  EXPECT_FALSE(uses_pyxis("image: a"));
+  EXPECT_TRUE(uses_pyxis("image: /a.sqsh"));
+}
+
 TEST(Build, RefusesBadInputBeforeItBuilds) {
   Project project;
   project.add_program("docker", "touch was-called");

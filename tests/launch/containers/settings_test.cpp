@@ -232,6 +232,18 @@ TEST_F(ContainerCommands, GrantNothingOnAPlainNode) {
   EXPECT_THAT(command(Runtime::kDocker, "container: {options: [--ipc=host]}"), Not(HasSubstr("--shm-size")));
 }
 
+TEST_F(ContainerCommands, KeepTheUsersGroupsWhereTheRuntimeCan) {
+  host_.other_groups = {44, 5000};
+  EXPECT_THAT(command(Runtime::kDocker), HasSubstr("--group-add=44 --group-add=5000 "));
+  host_.runtime.rootless = true;
+  for (const Runtime kind : {Runtime::kDocker, Runtime::kPodman})
+    EXPECT_THAT(command(kind), Not(HasSubstr("--group-add")));
+  host_.runtime.keeps_groups = true;
+  EXPECT_THAT(command(Runtime::kPodman), HasSubstr("--group-add=keep-groups --mount"));
+  EXPECT_THAT(command(Runtime::kPodman, "container: {options: [--group-add=7]}"),
+              Not(HasSubstr("keep-groups")));
+}
+
 TEST_F(ContainerCommands, PassAmdAndRdmaDevices) {
   add_files({"dev/kfd", "dev/dri/card0", "dev/dri/renderD128", "dev/infiniband/uverbs0",
              "dev/infiniband/rdma_cm", "dev/infiniband/umad0"});
@@ -305,10 +317,11 @@ TEST(Pyxis, GetsEnrootsNamesAndTheMounts) {
   Job job = job_from(
       "image: nvcr.io/nvidia/pytorch:24.01-py3\ncontainer: {runtime: pyxis, mounts: ['/my data:/d:ro']}");
   EXPECT_TRUE(uses_pyxis(job));
-  EXPECT_EQ(join(slurm::pyxis_arguments(job, "/run", "/kit"), " "),
-            "--container-image=nvcr.io#nvidia/pytorch:24.01-py3 "
-            "--container-mounts=/my\\040data:/d:ro,/kit:/kit:ro,/run:/run --no-container-mount-home "
-            "--no-container-entrypoint --no-container-remap-root");
+  EXPECT_THAT(join(slurm::pyxis_arguments(job, "/run", "/kit"), " "),
+              ::testing::StartsWith(
+                  "--container-image=nvcr.io#nvidia/pytorch:24.01-py3 "
+                  "--container-mounts=/my\\040data:/d:ro,/kit:/kit:ro,/run:/run --no-container-mount-home "
+                  "--no-container-entrypoint --no-container-remap-root --container-writable --export=HOME,"));
   job.directory = "/no/such";
   job.container->image = "images/a.sqsh";
   EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=/no/such/images/a.sqsh");
@@ -316,7 +329,22 @@ TEST(Pyxis, GetsEnrootsNamesAndTheMounts) {
   EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=rocm/pytorch");
   job.container->image = "host:5000/a:1@sha256:ff";
   EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0], "--container-image=host:5000#a:sha256:ff");
+  job.container->image = "docker.io/ubuntu:24.04";
+  EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0],
+            "--container-image=registry-1.docker.io#library/ubuntu:24.04");
+  job.container->image = "docker.io/rocm/pytorch";
+  EXPECT_EQ(slurm::pyxis_arguments(job, "/run", "/kit")[0],
+            "--container-image=registry-1.docker.io#rocm/pytorch");
   EXPECT_THROW(slurm::pyxis_arguments(job, "/a,b", "/kit"), InputError);
+}
+
+TEST(Pyxis, GetsTimeToImportARegistrysImage) {
+  const auto command = [](const std::string& image) {
+    const Job job = job_from("timeout: 4m\nstop_grace: 30s\ncontainer: {runtime: pyxis}\nimage: " + image);
+    return join(slurm::job_command({}, job, "/r"), " ");
+  };
+  EXPECT_THAT(command("/a.sqsh"), HasSubstr("--time=00:10:00"));
+  EXPECT_THAT(command("rocm/pytorch"), HasSubstr("--time=00:40:00"));
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ Words usable_nodes(const SlurmTarget& target) {
 std::optional<double> time_limit(const SlurmTarget& target, const Job& job) {
   constexpr double kMarginSeconds = 300;
   if (target.time || !job.timeout) return target.time;
-  return *job.timeout * (job.after.empty() ? 1 : 2) + 2 * job.stop_grace + kMarginSeconds;
+  return *job.timeout * (job.after.empty() ? 1 : 2) + 2 * job.stop_grace + kMarginSeconds +
+         import_seconds(job);
 }
 
 /// A Request is what one call of `sbatch` asks for, beyond the settings of its target.
