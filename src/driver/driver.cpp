@@ -128,6 +128,7 @@ void prepare(Experiment& experiment, const OuterRanks& outer) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);
   }
   launch::preflight(experiment);
+  launch::settle_runtimes(experiment);
   launch::build_images(experiment, {});
   // Making a backend finds a missing sbatch or kubectl, and now there is no run's folder to leave behind.
   if (!outer) launch::make_backend(experiment);
@@ -163,6 +164,8 @@ Finished Run::finish(const Options& options) {
                page);
     if (has_table) display->say("The report is " + (shown_ / engine::kPageFile).string());
   } catch (const std::exception& error) {
+    // Without its folder there is nothing to resume, and whatever failed is only a symptom of that.
+    journal_.check_in_place();
     throw RunError(
         fmt::format("{}\nThe trials so far are kept; go on with: {}", error.what(), resume_command));
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -98,6 +99,21 @@ void apply(const Field& event, RunState& state) {
   }
 }
 
+/// What to do about a line that cannot be read. Later events build on it, so they have to go with it.
+std::string repair_advice(const fs::path& folder, int line) {
+  const fs::path whole = fs::absolute(folder).lexically_normal();
+  if (line == 1) {
+    const std::string again = "paceline run " + shell_quote((whole / kExperimentFile).string());
+    return "\nThe journal's first line is damaged, so this run cannot be read or resumed." +
+           (fs::exists(whole / kExperimentFile) ? " To repeat it:\n  " + again : "");
+  }
+  return fmt::format(
+      "\nThe journal is damaged there. These commands keep a copy, cut it before that line, and judge or run "
+      "the "
+      "later trials again:\n  sed -i.damaged '{},$d' {}\n  paceline resume {}",
+      line, shell_quote((whole / kJournalFile).string()), shell_quote(whole.string()));
+}
+
 /// A Replay is a stored run, with the length of the whole lines in its journal.
 struct Replay : StoredRun {
   off_t whole_bytes = 0;
@@ -110,8 +126,10 @@ Replay replay(const fs::path& folder, const std::function<void(Experiment&)>& up
   std::optional<Replay> run;
   std::string line;
   for (int number = 1; std::getline(stream, line) && !stream.eof(); ++number) {
+    bool is_json = false;
     try {
       const Value event = parse_json(line, "");
+      is_json = true;
       const Field root(event, "");
       if (run) {
         apply(root, run->state);
@@ -126,9 +144,11 @@ Replay replay(const fs::path& folder, const std::function<void(Experiment&)>& up
                       RunState(std::move(experiment))}};
       }
     } catch (const InputError& error) {
+      // A first line that is JSON may be sound, and from a later release.
+      const std::string advice = run || !is_json ? repair_advice(folder, number) : "";
       // Each line is parsed alone, so the message starts with ":1".
       throw InputError(
-          fmt::format("{}:{}{}", path.string(), number, std::string_view(error.what()).substr(2)));
+          fmt::format("{}:{}{}{}", path.string(), number, std::string_view(error.what()).substr(2), advice));
     }
     run->whole_bytes += std::ssize(line) + 1;
   }
@@ -190,11 +210,25 @@ void Journal::save_experiment() const {
   write_file_atomically(folder_ / kExperimentFile, to_yaml(to_value(state_.experiment())));
 }
 
+void Journal::check_in_place() const {
+  struct stat named{};
+  struct stat held{};
+  const bool is_gone = stat((folder_ / kJournalFile).c_str(), &named) != 0
+                           ? errno == ENOENT || errno == ENOTDIR
+                           : fstat(file_.get(), &held) == 0 && held.st_ino != named.st_ino;
+  if (is_gone) {
+    throw RunError("the run's folder " + folder_.string() +
+                   ", or its journal, was deleted or moved during the run, so the run has stopped");
+  }
+}
+
 void Journal::append(const Value& event) {
+  check_in_place();
   write_all(file_.get(), to_json(event) + "\n", folder_ / kJournalFile);
 }
 
 void Journal::sync() {
+  check_in_place();
   if (fdatasync(file_.get()) != 0 && errno != EINVAL) {
     throw RunError(with_errno("cannot write " + (folder_ / kJournalFile).string()));
   }

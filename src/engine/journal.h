@@ -63,6 +63,9 @@ class Journal {
   const RunIdentity& identity() const { return identity_; }
   const RunState& state() const { return state_; }
 
+  /// Throws RunError when the journal has been deleted or moved, so that its folder cannot be resumed.
+  void check_in_place() const;
+
   /// Each event is on disk before it is in `state`.
   void plan(const Round& round);
   void start(std::size_t trial, const std::string& handle);

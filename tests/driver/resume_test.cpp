@@ -145,5 +145,38 @@ TEST_F(Resume, ADamagedJournalIsRefusedAndLeftAlone) {
   EXPECT_EQ(text_of("out/journal.jsonl"), journal);
 }
 
+TEST_F(Resume, TheAdviceForADamagedJournalFinishesTheRun) {
+  const auto damage = [&](const std::string& line) {
+    fs::remove_all(dir_ / "out");
+    EXPECT_EQ(run_file("command: [\"true\"]\ntrials: 3").status, 0);
+    EXPECT_EQ(run({"sed", "-i", line + "s/^./?/", dir_ / "out/journal.jsonl"}).status, 0);
+    const Ran ran = paceline({"resume", "out"});
+    EXPECT_TRUE(has_text(paceline({"report", "out"}).err, ran.err.substr(ran.err.find('\n'))));
+    const std::string path =
+        paceline_program().parent_path().string() + ":" + environment_variable("PATH").value();
+    const Ran followed =
+        run({"bash", "-ec", ran.err.substr(ran.err.find("\n  "))}, {{"PATH", path}}, dir_.path());
+    EXPECT_EQ(followed.status, 0) << ran.err << followed.err;
+  };
+  for (const char* line : {"2", "3", "4", "6"}) {
+    damage(line);
+    EXPECT_EQ(events("ended").size(), 3U) << line;
+    EXPECT_EQ(first_case()["passed"], 3) << line;
+    EXPECT_TRUE(fs::exists(dir_ / "out/journal.jsonl.damaged"));
+  }
+  damage("1");
+  EXPECT_TRUE(fs::exists(dir_ / "paceline-runs"));
+}
+
+TEST_F(Resume, IsNotAdvisedWhenTheFolderWasDeleted) {
+  for (const char* victim : {"out", "out/journal.jsonl"}) {
+    fs::remove_all(dir_ / "out");
+    const Ran ran = run_file(std::string("trials: 2\ncommand: sleep 0.1; rm -r ") + victim);
+    EXPECT_EQ(ran.status, 3);
+    EXPECT_TRUE(has_text(ran.err, "was deleted or moved during the run"));
+    EXPECT_FALSE(has_text(ran.out + ran.err, "resume"));
+  }
+}
+
 }  // namespace
 }  // namespace paceline::testing
