@@ -31,6 +31,10 @@ install_mpi() {
   install_list "$1"
   mkdir -p "$prefix"/debian/{bin,lib}
   ln -sf "$prefix/lib/$3" "$prefix/debian/lib/$4"
+  # The library looks for those that it needs beside the link.
+  env -u LD_LIBRARY_PATH ldd "$prefix/lib/$3" | while read -r _ _ needed _; do
+    [[ $needed != "$prefix"/* ]] || ln -sf "$needed" "$prefix/debian/lib/"
+  done
   for program in mpicc mpif90 mpirun; do
     # shellcheck disable=SC2016
     printf '#!/usr/bin/env bash\nPATH=$PATH:%q LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%q exec %q "$@"\n' \
@@ -54,7 +58,7 @@ cat <<'END'
 tools=$PACELINE_CONDA/toolchain/bin:$PACELINE_CONDA/test-tools/bin
 tools=$tools:$PACELINE_CONDA/open-mpi-4/debian/bin:$PACELINE_CONDA/mpich-4/debian/bin
 export PATH="$tools:$PATH" PACELINE_TEST_PATH="$tools:/usr/bin:/bin"
-export PKG_CONFIG_PATH=
+export LD_LIBRARY_PATH="$PACELINE_CONDA/open-mpi-4/debian/lib" PKG_CONFIG_PATH=
 for name in toolchain mongodb-client open-mpi-4 mpich-4; do PKG_CONFIG_PATH=$PKG_CONFIG_PATH$PACELINE_CONDA/$name/lib/pkgconfig:; done
 # A cluster's modules set these for the system's own compilers and libraries.
 unset CFLAGS CXXFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH CMAKE_PREFIX_PATH

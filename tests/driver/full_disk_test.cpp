@@ -34,7 +34,7 @@ class FullDisk : public Runs {
              R"sh(try() { "$P" "$@" 2>&1; echo "status $?, $(cat disk/out/journal.jsonl | grep -c '"event":"ended"') ended"; })sh"
              "\n" +
              script + R"sh(
-                         mount -o remount,size=64m,nr_inodes=1000 disk
+                         mount --options-mode ignore -o remount,size=64m,nr_inodes=1000 disk
                          if grep -qsa '}$' disk/out/journal.jsonl; then "$P" resume disk/out; else "$P" run e.yaml --out disk/out; fi >&2 &&
                          rm -rf out && cp -r disk/out out)sh"},
         variables, dir_.path());

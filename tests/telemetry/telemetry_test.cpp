@@ -118,6 +118,7 @@ TEST_P(GpuTelemetry, AFailureLeavesOnlyAGapAndSamplesSurviveAKill) {
 
 TEST_F(Telemetry, TheRealRocmSmiFailsWithOneWarningAndNoNoise) {
   if (fs::exists("/dev/kfd")) GTEST_SKIP() << "the library would start, as this machine has an AMD GPU";
+  if (environment_variable("PACELINE_CONDA")) GTEST_SKIP() << "this needs Debian's ROCm-SMI";
   start({"nvml"});
   ASSERT_TRUE(eventually([&] { return !gpu_values("GPU 0 busy (NVML)").empty(); }));
   EXPECT_TRUE(stop(SIGTERM).ok());

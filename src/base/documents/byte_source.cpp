@@ -23,10 +23,11 @@ using namespace std::string_view_literals;
 constexpr std::size_t kBlock = std::size_t{64} << 10;
 constexpr const char* kCutShort = "the compressed data is cut short";
 
-/// How files start that libarchive has left compressed: zip, 7z, rar, lzop, lrzip, and stubs of bzip2 and
-/// lz4.
-constexpr std::array kStillCompressed = {"PK\3\4"sv, "7z\xBC\xAF"sv, "Rar!\x1A"sv,        "\x89LZO"sv,
-                                         "LRZI\0"sv, "BZh91A"sv,     "\x04\x22\x4D\x18"sv};
+/// How files start that libarchive has left compressed: zip, 7z, rar, lzop, lrzip, and stubs of bzip2, lz4
+/// and zstd.
+constexpr std::array kStillCompressed = {"PK\3\4"sv,           "7z\xBC\xAF"sv,      "Rar!\x1A"sv,
+                                         "\x89LZO"sv,          "LRZI\0"sv,          "BZh91A"sv,
+                                         "\x04\x22\x4D\x18"sv, "\x28\xB5\x2F\xFD"sv};
 
 std::string damaged(const char* why) {
   return std::string("the compressed data is damaged (") + (why != nullptr ? why : "no reason given") + ")";

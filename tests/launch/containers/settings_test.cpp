@@ -293,7 +293,9 @@ TEST_F(ContainerCommands, PassOnlyTheChosenGpus) {
   const auto chosen = [&](const std::string& gpus) {
     host_.runtime.program = "docker";
     const Job job = job_from("image: a\ncontainer: {gpus: " + gpus + "}");
-    return join(agent::container_command(job, {}, host_).arguments, " ");
+    // The made-up devices belong to the group of whoever runs the test.
+    return replaced(join(agent::container_command(job, {}, host_).arguments, " "),
+                    " --group-add=" + std::to_string(getegid()), "");
   };
   EXPECT_THAT(chosen("[0]"), HasSubstr("--device /dev/kfd --device /dev/dri/renderD130 --mount"));
   host_.variables = {{"ROCR_VISIBLE_DEVICES", "1,2"}};
