@@ -22,14 +22,17 @@ mpirun:
   env:
     # Open MPI would confine each rank to one core or socket, whichever GPU it uses.
     - set: {OMPI_MCA_hwloc_base_binding_policy: none, OMPI_MCA_rmaps_base_oversubscribe: "1", SLURM_OVERLAP: "1"}
+    # Open MPI 5 has other names for these. Unless it maps by slot, it oversubscribes the first node alone.
+    - set: {PRTE_MCA_hwloc_default_binding_policy: none, PRTE_MCA_rmaps_default_mapping_policy: "slot:oversubscribe"}
     - when: in_container
       set: {OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1"}
 
 srun:
-  # srun needs --overlap because the agents' own step already holds the nodes.
+  # srun needs --overlap because the agents' own step already holds the nodes. Without a list, it would take any
+  # nodes of the allocation.
   command: >-
     srun --overlap --export=ALL --kill-on-bad-exit=1 --distribution=block --nodes=${NNODES}
-    --ntasks=${PACELINE_RANKS} --ntasks-per-node=${NPROC_PER_NODE}
+    --nodelist=${PACELINE_NODELIST} --ntasks=${PACELINE_RANKS} --ntasks-per-node=${NPROC_PER_NODE}
   scope: once
   rank_variables: [SLURM_PROCID]
 

@@ -7,13 +7,18 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <map>
 
 #include "agent/masking.h"
 #include "agent/output_copier.h"
 #include "agent/processes.h"
+#include "agent/rank_placement.h"
 #include "agent/requests.h"
+#include "agent/shared_files.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -23,11 +28,26 @@ namespace {
 
 /// The launcher needs the job's variables too, but each rank must expand them afresh, from what they were.
 constexpr std::string_view kEarlierPrefix = "PACELINE_EARLIER_";
+constexpr const char* kStartedNote = ".started";
+constexpr const char* kEndedNote = ".ended";
 
 fs::path launcher_folder(const fs::path& folder) { return folder / kLauncherStep; }
 
-fs::path rank_file(const fs::path& folder, int rank) {
-  return launcher_folder(folder) / ("rank-" + std::to_string(rank) + ".json");
+/// A rank leaves one note when it has started and another when it has ended, since replacing the first could
+/// break another node's reading of it.
+fs::path note_path(const fs::path& folder, const PlacedRank& placed, const char* extension) {
+  return node_folder(launcher_folder(folder), placed.node) /
+         ("rank-" + std::to_string(placed.rank) + extension);
+}
+
+/// The latest note of each rank that has started on the node.
+std::vector<NodeRecord> notes_of_ranks(const fs::path& folder, int node) {
+  std::map<std::string, fs::path> latest;
+  for (const fs::path& path : folder_entries(node_folder(launcher_folder(folder), node))) {
+    if (path.extension() == kEndedNote) latest[path.stem()] = path;
+    if (path.extension() == kStartedNote) latest.emplace(path.stem(), path);
+  }
+  return mapped(latest, [](const auto& each) { return read_node_record_file(each.second); });
 }
 
 void restore_earlier_variables(const Job& job) {
@@ -41,25 +61,6 @@ void restore_earlier_variables(const Job& job) {
     }
     unsetenv(holder.c_str());
   }
-}
-
-int number_from(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    if (const auto number = parse_integer(environment_variable(name.c_str()).value_or("")))
-      return static_cast<int>(*number);
-  }
-  throw RunError("the launcher did not pass on " + join(names, " or "));
-}
-
-SpawnRequest rank_request(const Job& job, int rank) {
-  const int ranks_per_node = std::max(number_from({"NPROC_PER_NODE"}), 1);
-  Environment variables = current_environment();
-  // A launcher that sets RANK sets the rest too, and knows better.
-  if (job.launcher->rank_variables.front() != "RANK") {
-    for (const auto& [name, value] : rank_variables(rank, ranks_per_node, job.nodes)) variables[name] = value;
-    variables["NODE_RANK"] = variables["GROUP_RANK"];
-  }
-  return main_request(job, std::move(variables), "rank-" + std::to_string(rank));
 }
 
 /// Passes the launcher's signals on. A rank that gets one has not failed by itself.
@@ -88,9 +89,20 @@ void see_to_its_end(SignalWatch& signals, OutputCopier& output, ProcessRecord& p
   }
 }
 
-ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
-  NodeRecord note{.host = host_name()};
-  const auto save = [&] { write_file_atomically(rank_file(folder, rank), to_json(to_value(note))); };
+ExitStatus run_rank(const Job& job, const fs::path& folder, const PlacedRank& placed) {
+  const int rank = placed.rank;
+  NodeRecord note{.node = placed.node, .host = host_name(), .error = placed.fault};
+  const auto save = [&](const char* extension) {
+    write_file_atomically(note_path(folder, placed, extension), to_json(to_value(note)));
+  };
+  if (!placed.fault.empty()) {
+    save(kEndedNote);
+    std::fprintf(stderr, "paceline-agent: %s\n", placed.fault.c_str());
+    // Hydra stops the other ranks only for one that a signal has ended.
+    return {.signal = SIGKILL};
+  }
+  // torchrun may start a rank again.
+  unlink(note_path(folder, placed, kEndedNote).c_str());
   // The rank's record keeps these values if this process is killed.
   ProcessRecord process{.step = kMainStep,
                         .rank = rank,
@@ -101,20 +113,21 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, int rank) {
   OutputCopier output(secret_masks(job));
   try {
     process.started = unix_seconds();
-    process.pid = output.start(rank_request(job, rank), folder / process.output);
+    process.pid = output.start(main_request(job, placed.variables, "rank-" + std::to_string(rank)),
+                               folder / process.output);
   } catch (const RunError& error) {
     note.error = without_url_passwords(masked(error.what(), secret_masks(job)));
-    save();
+    save(kEndedNote);
     throw;
   }
   note.processes = {process};
-  save();
+  save(kStartedNote);
   see_to_its_end(signals, output, note.processes[0]);
   // A `tee` that the rank left behind needs a moment to finish.
   constexpr double kDrainSeconds = 0.2;
   output.finish(kDrainSeconds);
   note.storage_error = output.loss();
-  save();
+  save(kEndedNote);
   return note.processes[0].status;
 }
 
@@ -138,15 +151,19 @@ std::string why_not_started(const Job& job, const fs::path& folder, const Proces
 
 }  // namespace
 
-SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables) {
+void prepare_for_launched_ranks(const Job& job, const Placement& placement, int ranks_per_node) {
   Job for_ranks = job;
   for_ranks.files.clear();
-  make_directories(launcher_folder(folder));
-  write_file_atomically(launcher_folder(folder) / kJobFile, to_json(to_value(for_ranks)));
+  const fs::path folder = launcher_folder(placement.folder);
+  describe_node_for_ranks(folder, placement.node, ranks_per_node, current_environment());
+  write_shared_file(folder / kJobFile, to_json(to_value(for_ranks)));
+}
 
+SpawnRequest launcher_request(const Job& job, int node, const Environment& variables) {
   const Step& step = job.launcher->step;
   SpawnRequest request = request_for(job, step.command, step, variables);
   request.arguments.insert(request.arguments.end(), {fs::read_symlink("/proc/self/exe"), "rank"});
+  request.environment[kLauncherNodeVariable] = std::to_string(node);
   request.environment.merge(secrets_for_agent(job));
   for (const auto& [name, value] : job.env) {
     const auto earlier = variables.find(name);
@@ -159,7 +176,8 @@ SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Envi
 int run_launched_rank(const fs::path& folder) {
   const Job job = take_stored_job(launcher_folder(folder));
   restore_earlier_variables(job);
-  const ExitStatus status = run_rank(job, folder, number_from(job.launcher.value().rank_variables));
+  const ExitStatus status =
+      run_rank(job, folder, place_rank(job, launcher_folder(folder), current_environment()));
   if (status.signal != 0) {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);
@@ -176,21 +194,22 @@ void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per
   std::vector<ProcessRecord> own;
   bool any_missing = false;
   bool any_failed = false;
-  for (int rank = 0; rank < ranks_per_node * job.nodes; ++rank) {
-    const bool is_own = rank / ranks_per_node == record.node;
+  for (int node = 0; node < job.nodes; ++node) {
+    const bool is_own = node == record.node;
     if (!is_own && !sees_all) continue;
-    const bool has_started = fs::exists(rank_file(folder, rank));
-    any_missing |= !has_started;
-    if (!has_started) continue;
-    const NodeRecord note = read_node_record_file(rank_file(folder, rank));
-    if (record.error.empty()) record.error = note.error;
-    if (record.storage_error.empty()) record.storage_error = note.storage_error;
-    for (ProcessRecord process : note.processes) {
-      if (process.ended == 0) process.ended = ran_launcher && is_own ? launcher->ended : unix_seconds();
-      any_failed |= failed_by_itself(process);
-      if (is_own) own.push_back(std::move(process));
+    const std::vector<NodeRecord> notes = notes_of_ranks(folder, node);
+    any_missing |= std::ssize(notes) < ranks_per_node;
+    for (const NodeRecord& note : notes) {
+      if (record.error.empty()) record.error = note.error;
+      if (record.storage_error.empty()) record.storage_error = note.storage_error;
+      for (ProcessRecord process : note.processes) {
+        if (process.ended == 0) process.ended = ran_launcher && is_own ? launcher->ended : unix_seconds();
+        any_failed |= failed_by_itself(process);
+        if (is_own) own.push_back(std::move(process));
+      }
     }
   }
+  std::ranges::sort(own, {}, &ProcessRecord::rank);
   if (ran_launcher && !launcher->stopped_by_agent) {
     if (any_missing && !any_failed && record.error.empty())
       record.error = why_not_started(job, folder, *launcher);

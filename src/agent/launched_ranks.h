@@ -7,8 +7,11 @@
 // the agent starts the ranks. The agents and these processes meet in the trial's folder, below launcher/.
 namespace paceline::agent {
 
+/// Leaves what the ranks on this node will read. Throws RunError.
+void prepare_for_launched_ranks(const Job& job, const Placement& placement, int ranks_per_node);
+
 /// The request for the launcher's own process. `variables` are the node's. Throws RunError.
-SpawnRequest launcher_request(const Job& job, const fs::path& folder, const Environment& variables);
+SpawnRequest launcher_request(const Job& job, int node, const Environment& variables);
 
 /// Runs as `paceline-agent rank`. Returns the rank's exit status, or dies of the rank's signal.
 int run_launched_rank(const fs::path& folder);

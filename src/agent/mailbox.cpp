@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "agent/shared_files.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/process.h"
@@ -52,9 +53,16 @@ void Mailbox::post(std::string_view name, const Value& note) const {
   fs::rename(draft, folder_ / name, dropped);
 }
 
+void Mailbox::post_once(std::string_view name, const Value& note) const {
+  try {
+    write_shared_file(folder_ / name, to_json(note));
+  } catch (const RunError&) {
+    return;
+  }
+}
+
 Value Mailbox::read(std::string_view name) const {
-  refresh(folder_);
-  return read_note(folder_ / name);
+  return is_listed(folder_ / name) ? read_note(folder_ / name) : Value();
 }
 
 void Mailbox::post_for_node(std::string_view name, int node, const Value& note) const {

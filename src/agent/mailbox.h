@@ -41,7 +41,9 @@ class Mailbox {
 
   /// A note that cannot be written is dropped: the job's records, not its notes, decide the outcome.
   void post(std::string_view name, const Value& note) const;
-  /// Null when there is none.
+  /// Posts a note that every node may post alike. It is not replaced, so it never seems absent again.
+  void post_once(std::string_view name, const Value& note) const;
+  /// Null when there is none, and for a moment while it is being replaced.
   Value read(std::string_view name) const;
 
   void post_for_node(std::string_view name, int node, const Value& note) const;

@@ -13,6 +13,8 @@
 #include "agent/node/ports.h"
 #include "agent/node/watches.h"
 #include "agent/requests.h"
+#include "agent/shared_files.h"
+#include "agent/slurm_variables.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"
@@ -73,7 +75,7 @@ class NodeRun {
     }
     for (const auto& [name, content] : job_.files) {
       const mode_t before = umask(077);
-      write_file_atomically(placement_.folder / name, content);
+      write_shared_file(placement_.folder / name, content);
       umask(before);
     }
     node_variables_ = current_environment();
@@ -95,6 +97,8 @@ class NodeRun {
     record_.world_size = local_ranks_ * job_.nodes;
     describe_node(gpus);
     if (job_.launcher || job_.main.scope != Scope::kEachRank) describe_hosts();
+    if (job_.launcher) prepare_for_launched_ranks(job_, placement_, local_ranks_);
+    describe_allocation();
   }
 
   int master_port() {
@@ -134,13 +138,36 @@ class NodeRun {
     if (hosts.empty() || job_.nodes == 1) hosts.assign(static_cast<std::size_t>(job_.nodes), "localhost");
     const std::string count = std::to_string(local_ranks_);
     const fs::path file = placement_.folder / "hostfile";
-    write_file_atomically(file, join(hosts, " slots=" + count + "\n") + " slots=" + count + "\n");
+    write_shared_file(file, join(hosts, " slots=" + count + "\n") + " slots=" + count + "\n");
     node_variables_["PACELINE_HOSTFILE"] = file;
     node_variables_["PACELINE_HOSTS"] = join(hosts, ",");
+    node_variables_["PACELINE_NODELIST"] = slurm_node_names();
     node_variables_["PACELINE_SLOTS"] = join(hosts, ":" + count + ",") + ":" + count;
     node_variables_["PACELINE_RANKS"] = std::to_string(record_.world_size);
     if (placement_.node < std::ssize(job_.roles))
       node_variables_["PACELINE_ROLE"] = job_.roles[static_cast<std::size_t>(placement_.node)];
+  }
+
+  bool is_slurm_task() const {
+    return !placement_.hosts.empty() && !placement_.inherits_ranks &&
+           node_variables_.contains("SLURM_STEP_NODELIST");
+  }
+
+  /// The trial's nodes as srun's --nodelist takes them.
+  std::string slurm_node_names() const {
+    if (is_slurm_task()) return node_variables_.at("SLURM_STEP_NODELIST");
+    return environment_variable("SLURMD_NODENAME").value_or(std::string(split(record_.host, '.').front()));
+  }
+
+  /// Sets the variables of a step that starts the ranks of all nodes.
+  void describe_allocation() {
+    leading_variables_ = node_variables_;
+    if (leading_step().scope != Scope::kOnce || !is_slurm_task()) return;
+    leading_variables_ = as_slurm_allocation(node_variables_, local_ranks_, job_.nodes);
+    // A child would inherit what its request lacks. The other steps' requests still have these.
+    for (const auto& variable : node_variables_) {
+      if (!leading_variables_.contains(variable.first)) unsetenv(variable.first.c_str());
+    }
   }
 
   SpawnRequest request_of(const Step& step, std::optional<int> rank) const {
@@ -149,9 +176,12 @@ class NodeRun {
     if (placement_.inherits_ranks)
       std::erase_if(variables,
                     [](const auto& each) { return each.first != "RANK" && each.first != "WORLD_SIZE"; });
-    variables.insert(node_variables_.begin(), node_variables_.end());
+    const Environment& of_node = &step == &leading_step() ? leading_variables_ : node_variables_;
+    variables.insert(of_node.begin(), of_node.end());
+    if (rank && !placement_.inherits_ranks)
+      align_slurm_variables(variables, placement_.node, local_ranks_, job_.nodes);
     if (job_.launcher && &step == &job_.launcher->step)
-      return launcher_request(job_, placement_.folder, variables);
+      return launcher_request(job_, placement_.node, variables);
     if (&step != &job_.main) return request_for(job_, step.command, step, std::move(variables));
     return main_request(job_, std::move(variables),
                         rank ? "rank-" + std::to_string(*rank) : "node-" + std::to_string(placement_.node));
@@ -217,7 +247,7 @@ class NodeRun {
 
   bool await_mark(const fs::path& mark) {
     constexpr double kPauseSeconds = 0.1;
-    while (!supervisor_.wait_until([&] { return fs::exists(mark); }, kPauseSeconds)) {
+    while (!supervisor_.wait_until([&] { return is_listed(mark); }, kPauseSeconds)) {
       if (supervisor_.stop_reason()) return false;
     }
     return true;
@@ -277,6 +307,7 @@ class NodeRun {
   Supervisor supervisor_;
   NodeRecord record_;
   Environment node_variables_;
+  Environment leading_variables_;
   ReservedPort reserved_port_;
   int local_ranks_ = 1;
   bool main_started_ = false;

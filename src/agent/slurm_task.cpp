@@ -82,7 +82,7 @@ class Task {
 
   void note_interruption() {
     if (signals_.was_asked_to_end() && !std::exchange(noted_interruption_, true))
-      mailbox_.post(Mailbox::kInterrupted, true);
+      mailbox_.post_once(Mailbox::kInterrupted, true);
   }
 
   std::optional<StopReason> wanted_stop() {
@@ -135,7 +135,7 @@ void run_slurm_task(const fs::path& folder, const std::string& job_id) {
   const Value restarts = environment_variable("SLURM_RESTART_COUNT").value_or("0");
   const Value earlier = mailbox.read(Mailbox::kStarted);
   if (!earlier.is_null() && earlier != restarts) throw RunError("Slurm requeued a job that had already run");
-  if (earlier.is_null()) mailbox.post(Mailbox::kStarted, restarts);
+  if (earlier.is_null()) mailbox.post_once(Mailbox::kStarted, restarts);
   // Our own step's --mpi=none would otherwise pass to an srun that the job starts.
   if (environment_variable("SLURM_MPI_TYPE") == "none") unsetenv("SLURM_MPI_TYPE");
   Task(take_stored_job(folder), folder).run();

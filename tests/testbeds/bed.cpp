@@ -37,6 +37,8 @@ Bed::Bed(std::string kind) : kind_(std::move(kind)) {
   variables_ = {{"BASE_PORT", std::to_string(claim_ports(port_claim_))},
                 {"NODES", "3"},
                 {"PATH", (conda_prefix("kubernetes") / "bin").string() + ":/usr/bin:/bin"}};
+  if (environment_variable("PACELINE_TEST_SLURM") == "debian13")
+    variables_["SLURM_ROOT"] = debian13_root("slurm");
   Pipe lifeline = make_pipe();
   Pipe answer = make_pipe();
   keeper_ = spawn(

@@ -13,7 +13,8 @@ namespace paceline::testing {
 /// A running test bed. A process of its own takes it down, even when the test is killed.
 class Bed {
  public:
-  /// "Slurm", "Kubernetes" or "Ssh". Throws when it does not come up.
+  /// "Slurm", "Kubernetes" or "Ssh". Throws when it does not come up. Slurm is this system's, or Debian 13's
+  /// when $PACELINE_TEST_SLURM is "debian13".
   explicit Bed(std::string kind);
   Bed(const Bed&) = delete;
   Bed& operator=(const Bed&) = delete;

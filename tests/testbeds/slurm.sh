@@ -4,7 +4,8 @@
 #   slurm.sh kill_node|start_node DIR NODE
 #   slurm.sh stop_controller|start_controller DIR
 #
-# Settings: NODES (2), CPUS per node (4), GPUS per node (2, fake), BASE_PORT (16817).
+# Settings: NODES (2), CPUS per node (4), GPUS per node (2, fake), BASE_PORT (16817), and
+# SLURM_ROOT, the root of another Debian whose Slurm is to run in place of this system's.
 #
 # Each node has its own hostname and pid namespace, so ranks report node1, node2, ...
 # and ending a node ends every job step on it.
@@ -16,6 +17,7 @@ NODES=${NODES:-2}
 CPUS=${CPUS:-4}
 GPUS=${GPUS:-2}
 BASE_PORT=${BASE_PORT:-16817}
+SLURM_ROOT=${SLURM_ROOT:-}
 
 all_idle() { [[ $(sinfo -h -N -p main -o %T | grep -cx idle) == "$NODES" ]]; }
 
@@ -68,16 +70,41 @@ CONF
   done
 }
 
+# Fills DIR/bin with Slurm's programs. Those of another root need its C library, so they run through its loader.
+choose_programs() {
+  local name libraries=$SLURM_ROOT/usr/lib/x86_64-linux-gnu
+  for name in bin/{sacct,salloc,sbatch,scancel,scontrol,sinfo,squeue,srun} sbin/slurm{d,stepd}; do
+    if [[ -z $SLURM_ROOT ]]; then
+      ln -s "/usr/$name" "$dir/bin/"
+      continue
+    fi
+    # Slurm's plug-ins ask for the program's name, and the root's links are absolute.
+    printf '#!/bin/bash\nexec %q --library-path %q --argv0 %q %q "$@"\n' "$libraries/ld-linux-x86-64.so.2" \
+      "$libraries:$libraries/slurm-wlm" "${name#*/}" "$SLURM_ROOT$(chroot "$SLURM_ROOT" realpath "/usr/$name")" \
+      >"$dir/bin/${name#*/}"
+    chmod +x "$dir/bin/${name#*/}"
+  done
+  [[ -n $SLURM_ROOT ]] || return 0
+  echo "PluginDir=$libraries/slurm-wlm" >>"$dir/slurm.conf"
+  echo CgroupPlugin=disabled >"$dir/cgroup.conf"
+}
+
 # Runs as pid 1 of a node's namespaces.
 node() {
   hostname "$1"
   mount --bind "$dir/hosts" /etc/hosts
-  slurmd -D -N "$1" &
+  slurmd -D -N "$1" -d "$dir/bin/slurmstepd" &
   wait
 }
 
+# Runs in a mount namespace of its own. The controller starts itself again, which it cannot do through a loader.
+controller() {
+  [[ -z $SLURM_ROOT ]] || mount --bind "$SLURM_ROOT/usr" /usr
+  exec /usr/sbin/slurmctld -D -i
+}
+
 start_controller() {
-  start slurmctld slurmctld -D -i
+  start slurmctld unshare --mount bash "$0" controller "$dir"
   await slurmctld scontrol ping
 }
 
@@ -88,8 +115,9 @@ start_node() { start "$1" unshare --uts --mount-proc --pid --kill-child bash "$0
 kill_node() { stop "$dir/pid/$1" KILL; }
 
 up() {
-  mkdir "$dir"/{dev,munge,state}
+  mkdir "$dir"/{bin,dev,munge,state}
   write_config
+  choose_programs
 
   mungekey --create --keyfile="$dir/munge/key"
   start munged munged --foreground --force --socket="$dir/munge/socket" \
@@ -99,7 +127,7 @@ up() {
   start_controller
   for ((n = 1; n <= NODES; n++)); do start_node "node$n"; done
   await "idle nodes" all_idle
-  printf 'export SLURM_CONF=%q\n' "$SLURM_CONF"
+  printf 'export SLURM_CONF=%q PATH=%q\n' "$SLURM_CONF" "$PATH"
 }
 
 down() {
@@ -110,4 +138,5 @@ down() {
 }
 
 export SLURM_CONF=$dir/slurm.conf
-dispatch node start_node kill_node start_controller stop_controller
+PATH=$dir/bin:$PATH
+dispatch node controller start_node kill_node start_controller stop_controller

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/text.h"
 #include "testbeds/bed.h"
 
 namespace paceline::testing {
@@ -26,6 +27,11 @@ class Slurm : public ::testing::Test {
   Bed bed{"Slurm"};
   TempDir tools;
 };
+
+TEST_F(Slurm, TheBedHasTheReleaseThatWasAskedFor) {
+  const bool is_newer = environment_variable("PACELINE_TEST_SLURM") == "debian13";
+  EXPECT_THAT(bed.sh("scontrol show node node1"), HasSubstr(is_newer ? "Version=24.11" : "Version=22.05"));
+}
 
 TEST_F(Slurm, TheJobGetsWhatTheTargetAsksFor) {
   Environment variables = with_program("module", R"(echo "module $*")");
@@ -52,6 +58,47 @@ TEST_F(Slurm, AJobThatIsRefusedOrCannotStartIsAnErrorWithTheReason) {
     EXPECT_EQ(run.counts(), "0/0/1");
     EXPECT_THAT(run.said(), HasSubstr(reason));
   }
+}
+
+TEST_F(Slurm, AJobThatIsTooLongForOneOfItsPartitionsWaitsForTheOther) {
+  const std::string other =
+      bed.sh("sbatch --parsable --exclusive --nodes=3 --job-name=other --wrap='sleep 999'");
+  ClusterRun run(bed, "command: echo $SLURM_JOB_PARTITION", "partition: 'main,urgent', time: 1h");
+  // Which partition's reason Slurm shows depends on its release, and on its last pass over the queue.
+  eventually([&] { return run.said().find("PartitionTimeLimit") != std::string::npos; }, 5);
+  bed.sh("scancel " + other);
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_EQ(read_file(run.trial() / "rank-0.out"), "main\n");
+}
+
+TEST_F(Slurm, PacelineRunsInTheTasksOfAJobArray) {
+  const fs::path experiment = tools.write("test.yaml", "target: slurm\ncommand: echo $SLURM_ARRAY_TASK_ID");
+  const std::string folder = tools.path();
+  bed.sh(shell_command({"sbatch", "--wait", "--array=1-2", "--output=" + folder + "/said-%a",
+                        "--wrap=" + shell_command({paceline_program(), "run", experiment, "--out"}) + " " +
+                            folder + "/$SLURM_ARRAY_TASK_ID; true"}));
+  for (const std::string task : {"1", "2"}) {
+    EXPECT_EQ(read_system_file(tools / task / "trials/baseline/1/rank-0.out"), task + "\n")
+        << read_file(tools / ("said-" + task));
+  }
+}
+
+TEST_F(Slurm, ANodeOfAnotherArchitectureIsRefusedByName) {
+  const std::string refusal = "node2 is i686, but this Paceline is built for x86_64";
+  bed.control("kill_node", "node2");
+  bed.sh(shell_command(
+      {"setarch", "i686", source_dir() / "tests/testbeds/slurm.sh", "start_node", bed.dir(), "node2"}));
+  ASSERT_TRUE(
+      eventually([&] { return bed.sh("scontrol show node node2").find("i686") != std::string::npos; }));
+  ClusterRun listed(bed, "command: [true]", "nodelist: node2");
+  EXPECT_EQ(listed.finish(), 3);
+  EXPECT_THAT(listed.said(), HasSubstr(refusal));
+  EXPECT_EQ(jobs_ever(), "0");
+
+  ClusterRun chosen_by_slurm(bed, "nodes: 3\ncommand: [true]");
+  EXPECT_EQ(chosen_by_slurm.finish(), 3);
+  EXPECT_THAT(chosen_by_slurm.result()["causes"][0]["evidence"].text(), HasSubstr(refusal));
+  EXPECT_EQ(jobs_ever(), "1");
 }
 
 TEST_F(Slurm, ScancelFromOutsideIsAnErrorThatIsNotRetried) {
@@ -89,7 +136,8 @@ TEST_F(Slurm, ARestartedControllerIsWaitedFor) {
 }
 
 TEST_F(Slurm, AJobThatWasTakenWithoutAnAnswerIsNotSubmittedTwice) {
-  ClusterRun run(bed, "command: [true]", "", with_program("sbatch", R"(/usr/bin/sbatch "$@" >/dev/null
+  ClusterRun run(bed, "command: [true]", "",
+                 with_program("sbatch", R"("${SLURM_CONF%/*}"/bin/sbatch "$@" >/dev/null
 echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1)"));
   ASSERT_EQ(run.finish(), 0) << run.said();
   EXPECT_EQ(jobs_ever(), "1");
@@ -97,7 +145,7 @@ echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv 
 
 TEST_F(Slurm, AJobThatSlurmHasForgottenIsJudgedByItsRecords) {
   ClusterRun run(bed, ClusterRun::waiting_job(), "",
-                 with_program("squeue", R"([[ -e $0.forget ]] || exec /usr/bin/squeue "$@")"));
+                 with_program("squeue", R"([[ -e $0.forget ]] || exec "${SLURM_CONF%/*}"/bin/squeue "$@")"));
   ASSERT_TRUE(run.started()) << run.said();
   run.signal(SIGKILL);
   run.finish();
@@ -156,30 +204,24 @@ TEST_F(Slurm, ThePreflightExcludesANodeWithALeftoverProcess) {
   }
 }
 
-TEST_F(Slurm, SrunCanStartTheRanks) {
-  ClusterRun run(bed,
-                 "nodes: 2\nranks_per_node: 2\nlauncher: srun\ncommand: 'echo $(hostname) $SLURM_PROCID'");
-  ASSERT_EQ(run.finish(), 0) << run.said();
-  EXPECT_EQ(read_file(run.trial() / "rank-3.out"), "node2 3\n");
-}
-
 TEST_F(Slurm, TorchrunRunsRealPyTorchOnTwoNodes) {
   const fs::path script = tools.write("train.py", R"(
-import socket, torch, torch.distributed as dist
+import os, socket, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 total = torch.tensor([dist.get_rank() + 1.0])
 dist.all_reduce(total)
 print("performance:", total.item(), "total", flush=True)
-print(socket.gethostname(), flush=True)
+print(socket.gethostname(), *(os.environ["SLURM_" + name] for name in ("PROCID", "LOCALID", "NTASKS")), flush=True)
 dist.destroy_process_group()
 )");
   ClusterRun run(bed,
-                 "nodes: 2\nranks_per_node: 1\nlauncher: torchrun\ncommand: [python3, " + script.string() +
+                 "nodes: 2\nranks_per_node: 2\nlauncher: torchrun\ncommand: [python3, " + script.string() +
                      "]\nenv:\n  GLOO_SOCKET_IFNAME: lo\n  OMP_NUM_THREADS: 1\n",
-                 "", {{"PATH", (conda_prefix("pytorch") / "bin").string() + ":/usr/bin:/bin"}});
+                 "",
+                 {{"PATH", (conda_prefix("pytorch") / "bin").string() + ":" + bed.variables().at("PATH")}});
   ASSERT_EQ(run.finish(), 0) << run.said();
-  EXPECT_EQ(run.result()["metrics"]["total"]["median"].number(), 3);
-  EXPECT_THAT(read_file(run.trial() / "rank-1.out"), HasSubstr("node2"));
+  EXPECT_EQ(run.result()["metrics"]["total"]["median"].number(), 10);
+  EXPECT_THAT(read_file(run.trial() / "rank-3.out"), HasSubstr("node2 3 1 4"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/kubernetes/objects.h"
+#include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
 
@@ -59,6 +60,8 @@ module load rocm/6 || exit
 )"
             "srun --job-name=paceline-r-0-1 --nodes=2 --ntasks=2 --ntasks-per-node=1 --whole --cpu-bind=none "
             "--mpi=none --export=ALL --input=none --kill-on-bad-exit=1 --wait=0 --label "
+            R"sh(/bin/sh -c 'is=$(uname -m 2>/dev/null); [ "${is:=x86_64}" != x86_64 ] || exec "$@"; )sh"
+            R"sh(echo "$SLURMD_NODENAME is $is, but this Paceline is built for x86_64"; exit 1' sh )sh"
             "/kit/paceline-agent slurm '/r un' r-0-1\n");
 }
 
@@ -95,9 +98,49 @@ TEST(SlurmStates, EachHasAMeaning) {
   }
 }
 
+TEST(SlurmStates, OnePartitionsRefusalIsNotFinalWhenThereIsAnother) {
+  EXPECT_EQ(meaning(slurm::end_in_state({"1", "PENDING", "PartitionTimeLimit", "n", "long,short"})),
+            "goes on");
+  EXPECT_EQ(meaning(slurm::end_in_state({"1", "PENDING", "DependencyNeverSatisfied", "n", "long,short"})),
+            "error");
+}
+
+TEST(SlurmNodes, AnotherArchitectureIsRefusedOnlyWhereTheTrialIsSureToMeetIt) {
+  const auto nodes = slurm::parse_nodes(
+      "NodeName=a1 Arch=sparc Partitions=far,all\nNodeName=a2 Arch=sparc Partitions=far\n"
+      "NodeName=asleep Partitions=cloud\nNodeName=x Arch=" +
+      slurm::own_architecture() + " Partitions=all\n");
+  const auto problem = [&](const std::string& keys, const std::vector<std::string>& allocation = {}) {
+    return slurm::architecture_problem(nodes, settings_from<SlurmTarget>("slurm: {" + keys + "}"),
+                                       allocation);
+  };
+  EXPECT_THAT(problem("partition: far"), HasSubstr("a1, a2 are sparc, but"));
+  EXPECT_THAT(problem("nodelist: [x, a2]"), HasSubstr("a2 is sparc, but"));
+  EXPECT_THAT(problem("", {"a1"}), HasSubstr("a1 is sparc, but"));
+  for (const char* keys : {"", "partition: all", "partition: 'far,cloud'", "nodelist: [x, a2], exclude: a2",
+                           "partition: far, sbatch_args: [-pall]"})
+    EXPECT_EQ(problem(keys), "") << keys;
+}
+
+TEST(SlurmNodes, AStepAsksForTheGpusThatEnoughNodesHave) {
+  const std::string shown =
+      "JobId=8 Nodes=other GRES=gpu:8(IDX:0-7) TresPerJob=gres/gpu:8\n"
+      "JobId=7 NumNodes=3 JOB_GRES=gpu:a:7 Nodes=n[1-2] Mem=0 GRES=gpu:a:2(IDX:0,3),gpu:b:1(IDX:4),nic:1 "
+      "Nodes=n3 GRES=gpu:a:1(IDX:0) TresPerJob=gres/gpu:7\n"
+      "JobId=9 Nodes=n1 GRES=gpu:2(IDX:0-1) TresPerNode=gres/gpu:2\n";
+  const auto held = slurm::gpus_to_ask_for(shown, "7");
+  SlurmTarget step;
+  EXPECT_EQ(slurm::choose_gpus(held, 3, step), 1);
+  EXPECT_EQ(slurm::choose_gpus(held, 2, step), 3);
+  EXPECT_THAT(step.exclude, ElementsAre("n3"));
+  step.srun_args = {"--gres=gpu:1"};
+  EXPECT_EQ(slurm::choose_gpus(held, 1, step), 0);
+  EXPECT_TRUE(slurm::gpus_to_ask_for(shown, "9").empty());
+}
+
 TEST(SlurmStates, AreReadAmongOtherOutput) {
-  EXPECT_THAT(slurm::parse_listing("CLUSTER: a\n7|PENDING|ReqNodeNotAvail, Reserved|x|y\nz\n"),
-              ElementsAre(slurm::Listed{"7", "PENDING", "ReqNodeNotAvail, Reserved", "x|y"}));
+  EXPECT_THAT(slurm::parse_listing("CLUSTER: a\n7|PENDING|ReqNodeNotAvail, Reserved|a,b|x|y\nz\n"),
+              ElementsAre(slurm::Listed{"7", "PENDING", "ReqNodeNotAvail, Reserved", "x|y", "a,b"}));
   EXPECT_TRUE(slurm::is_passing_refusal("sbatch: error: QOSMaxSubmitJobPerUserLimit"));
   EXPECT_TRUE(slurm::is_passing_refusal("Unable to contact slurm controller (connect failure)"));
   EXPECT_FALSE(slurm::is_passing_refusal("Invalid account or account/partition combination specified"));

@@ -123,7 +123,8 @@ TEST(Launchers, HaveTheirOwnCommands) {
                 " --no_ssh --node_rank=${NODE_RANK} --no_python --no_local_rank");
   EXPECT_EQ(command("params: {m: pmix}\nlauncher: {name: srun, args: ['--mpi={m}']}"),
             "srun --overlap --export=ALL --kill-on-bad-exit=1 --distribution=block --nodes=${NNODES} "
-            "--ntasks=${PACELINE_RANKS} --ntasks-per-node=${NPROC_PER_NODE} --mpi=pmix");
+            "--nodelist=${PACELINE_NODELIST} --ntasks=${PACELINE_RANKS} --ntasks-per-node=${NPROC_PER_NODE} "
+            "--mpi=pmix");
   EXPECT_FALSE(job_from("launcher: mpirun").ranks_per_node.has_value()) << "one rank for each GPU";
 }
 

@@ -45,7 +45,8 @@ std::string task_shape(const TestRun& run, const Program& program) {
   shape.shell("-N" + std::to_string(nodes));
   if (!run.hosts.empty())
     shape.literal("--nodelist=" + join({run.hosts.begin(), run.hosts.begin() + nodes}, ","));
-  if (run.hosts.empty() && run.shares_job && nodes == run.nodes) shape.shell("--nodelist=\"$CASE_NODES\"");
+  if (run.hosts.empty() && run.shares_job)
+    shape.shell(nodes == run.nodes ? "--nodelist=\"$CASE_NODES\"" : "--nodelist=\"$SLURM_JOB_MASTER_NODE\"");
   const auto tasks = program.is_one_task      ? 1
                      : program.tasks_per_node ? program.tasks_per_node
                                               : site_options(*run.system).tasks_per_node;

@@ -58,9 +58,9 @@ std::vector<Listed> parse_listing(std::string_view text) {
   std::vector<Listed> jobs;
   for (const std::string_view line : split(text, '\n')) {
     const auto fields = split(line, '|');
-    if (fields.size() < 4) continue;
+    if (fields.size() < 5) continue;
     jobs.push_back({std::string(trim(fields[0])), std::string(fields[1]), std::string(fields[2]),
-                    std::string(trim(line.substr(fields[3].data() - line.data())))});
+                    std::string(trim(line.substr(fields[4].data() - line.data()))), std::string(fields[3])});
   }
   return jobs;
 }
@@ -81,7 +81,10 @@ std::optional<JobEnd> end_in_state(const Listed& job) {
   if (is_among(state, "REQUEUE_HOLD SPECIAL_EXIT REVOKED") || job.reason.starts_with("launch failed"))
     return error("was taken off its nodes (" + (state == "PENDING" ? job.reason : state) + ")", true);
   if (state == "RESV_DEL_HOLD") return error("lost its reservation", false);
-  if (state == "PENDING" && can_never_start(job.reason))
+  // Slurm shows the reason of one partition, and the job may yet start in another.
+  const bool has_choice =
+      job.partitions.find(',') != std::string::npos && job.reason != "DependencyNeverSatisfied";
+  if (state == "PENDING" && !has_choice && can_never_start(job.reason))
     return error("can never start: " + job.reason, false);
   return std::nullopt;
 }
@@ -143,8 +146,10 @@ void Queue::poll() {
 }
 
 void Queue::list_jobs() {
-  const Captured answer = ask({.arguments = {"squeue", "--noheader", "--all", "--states=all",
-                                             "--user=" + std::to_string(getuid()), "--format=%i|%T|%r|%j"}});
+  // %A is the id in SLURM_JOB_ID. For a task of an array, %i would be BASE_INDEX.
+  const Captured answer =
+      ask({.arguments = {"squeue", "--noheader", "--all", "--states=all",
+                         "--user=" + std::to_string(getuid()), "--format=%A|%T|%r|%P|%j"}});
   if (!answer.status.ok()) return pace_.failed(last_words(answer), news_);
   pace_.answered(news_);
   listing_ = parse_listing(answer.out);

@@ -19,11 +19,14 @@ struct Listed {
   std::string state;
   std::string reason;
   std::string name;
+  /// A waiting job may have several, between commas.
+  std::string partitions;
 
   bool operator==(const Listed&) const = default;
 };
 
-/// Reads lines of ID|STATE|REASON|NAME. The name comes last, since other jobs' names may hold anything.
+/// Reads lines of ID|STATE|REASON|PARTITIONS|NAME. The name comes last, since other jobs' names may hold
+/// anything.
 std::vector<Listed> parse_listing(std::string_view text);
 
 /// How the job ended, or nothing while it may still run. An end with no error leaves the outcome to the

@@ -15,6 +15,7 @@
 #include "experiment/space.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
+#include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/pyxis.h"
 
 namespace paceline::launch {
@@ -84,6 +85,13 @@ Words sbatch_command(const SlurmTarget& target, const Request& request, const Wo
   return words;
 }
 
+/// A shell script that starts its arguments, unless the node could only say "Exec format error" to them.
+std::string architecture_check() {
+  return fmt::format(
+      R"sh(is=$(uname -m 2>/dev/null); [ "${{is:={0}}}" != {0} ] || exec "$@"; echo "$SLURMD_NODENAME is $is{1}{0}"; exit 1)sh",
+      own_architecture(), kButBuiltFor);
+}
+
 Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& payload,
                    const std::string& allocation) {
   Words words = {"srun", "--job-name=" + job_name(job.id)};
@@ -102,6 +110,7 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
   }
   if (uses_pyxis(job)) extend(words, pyxis_arguments(job, folder, payload));
   extend(words, target.srun_args);
+  words.insert(words.end(), {"/bin/sh", "-c", architecture_check(), "sh"});
   words.insert(words.end(), {payload / agent::kAgentProgram, "slurm", folder, job.id});
   return words;
 }
@@ -185,7 +194,7 @@ Words allocation_command(const SlurmTarget& target, int trial_nodes, const RunPl
 }
 
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
-                       const fs::path& payload, const std::string& allocation) {
+                       const fs::path& payload, const std::string& allocation, int gpus) {
   std::string text = fmt::format(
       "#!/bin/bash\n"
       "# {}\n"
@@ -197,6 +206,9 @@ std::string job_script(const SlurmTarget& target, const Job& job, const fs::path
   if (!allocation.empty()) {
     text += "unset SLURM_{{CPUS,GPUS,TRES}_PER_TASK,{GPU,TRES}_BIND,NTASKS_PER_GPU} SRUN_CPUS_PER_TASK\n";
   }
+  // A variable also reaches the steps that the trial's launcher starts.
+  if (gpus > 0)
+    text += fmt::format("unset SLURM_GPUS{{,_PER_SOCKET}}\nexport SLURM_GPUS_PER_NODE={}\n", gpus);
   return text + module_lines(target.modules) +
          shell_command(srun_command(target, job, folder, payload, allocation)) + "\n";
 }

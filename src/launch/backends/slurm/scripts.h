@@ -35,9 +35,10 @@ std::vector<std::string> job_command(const SlurmTarget& target, const Job& job, 
                                      const std::vector<std::string>& busy = {});
 std::vector<std::string> allocation_command(const SlurmTarget& target, int trial_nodes, const RunPlace& run);
 
-/// The script for sbatch or, given an allocation's id, for bash on this machine.
+/// The script for sbatch or, given an allocation's id, for bash on this machine. A step of an allocation
+/// asks for `gpus` on each node, unless that is 0.
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
-                       const fs::path& payload, const std::string& allocation = "");
+                       const fs::path& payload, const std::string& allocation = "", int gpus = 0);
 std::string allocation_script(const RunPlace& run);
 
 }  // namespace paceline::launch::slurm

@@ -12,9 +12,12 @@
 #include "agent/mailbox.h"
 #include "agent/masking.h"
 #include "base/errors.h"
+#include "base/host_ranges.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "base/units.h"
 #include "launch/backends/backends.h"
+#include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
 
@@ -23,6 +26,17 @@ namespace slurm {
 namespace {
 
 constexpr double kRoundSeconds = 0.2;
+constexpr const char* kOtherArchitectureAdvice = "; choose other nodes with partition, constraint or exclude";
+
+/// Finds what the job's script says on a node of another architecture, among srun's own complaints.
+std::optional<JobEnd> refusal_by_a_node(const fs::path& output) {
+  const std::string tail = read_file_end(output, kMebibyte);
+  for (const std::string_view line : split(tail, '\n')) {
+    if (contains_any(line, {kButBuiltFor}))
+      return JobEnd{.error = printable(line) + kOtherArchitectureAdvice};
+  }
+  return std::nullopt;
+}
 
 /// Trials is the part of a Slurm backend that is the same whether a trial is a job of its own or a step in an
 /// allocation: it talks with the agents, and reads what they left.
@@ -34,6 +48,7 @@ class Trials : public Backend {
     const SlurmTarget settings = settings_for(job, target_);
     if (!settings.nodelist.empty() && listed_nodes(settings) < job.nodes)
       throw RunError("too few nodes of the nodelist are left without " + join(settings.exclude, ", "));
+    check_architecture(settings);
     const Trial& trial = trials_.emplace(job.id, Trial{job, folder}).first->second;
     trial.mailbox.create();
     if (settings.preflight) {
@@ -153,6 +168,14 @@ class Trials : public Backend {
   std::map<std::string, Trial> trials_;
 
  private:
+  void check_architecture(const SlurmTarget& settings) {
+    if (!nodes_) nodes_ = parse_nodes(show({"nodes"}));
+    const auto allocation = expand_hosts(
+        environment_variable("SLURM_JOB_ID") ? environment_variable("SLURM_JOB_NODELIST").value_or("") : "");
+    const std::string problem = architecture_problem(*nodes_, settings, allocation);
+    if (!problem.empty()) throw RunError(problem + kOtherArchitectureAdvice);
+  }
+
   std::optional<JobEnd> exclude_unfit_nodes(const Trial& trial) {
     std::vector<std::string> faults;
     bool is_news = false;
@@ -179,6 +202,7 @@ class Trials : public Backend {
     const auto ran_through = [](const NodeRecord& record) { return !record.stopped && record.error.empty(); };
     if (all_reported && std::ranges::all_of(records, ran_through)) return {};
     if (auto unfit = exclude_unfit_nodes(trial)) return std::move(*unfit);
+    if (auto refusal = refusal_by_a_node(trial.folder / kOutputFile)) return std::move(*refusal);
     if (trial.stop == StopReason::kCancelled) {
       if (!interrupted && ran_to_its_end(trial.job.nodes, trial.folder)) return {};
       return {.error = "the job was interrupted", .worth_retrying = true, .retry_is_free = true};
@@ -198,6 +222,7 @@ class Trials : public Backend {
     return {.error = what + last_words_in(output), .worth_retrying = !said.timed_out};
   }
 
+  std::optional<std::vector<NodeFacts>> nodes_;
   std::vector<JobEnd> adopted_;
   double next_round_ = 0;
 };
@@ -362,8 +387,12 @@ class AllocationBackend : public Trials {
 
   void start(const Trial& trial, Step& step, const std::string& allocation_id) {
     const fs::path path = trial.folder / kSlurmScriptFile;
-    write_file_atomically(path, job_script(settings_for(trial.job, target_), trial.job, trial.folder,
-                                           agent::payload_folder(), allocation_id));
+    if (!gpus_held_.contains(allocation_id))
+      gpus_held_[allocation_id] = gpus_to_ask_for(show({"job", allocation_id}), allocation_id);
+    SlurmTarget settings = settings_for(trial.job, target_);
+    const int gpus = choose_gpus(gpus_held_[allocation_id], trial.job.nodes, settings);
+    write_file_atomically(
+        path, job_script(settings, trial.job, trial.folder, agent::payload_folder(), allocation_id, gpus));
     const Descriptor lock = open_to_read(path);
     flock(lock.get(), LOCK_SH);
     const Descriptor nowhere = open_to_write("/dev/null");
@@ -402,6 +431,8 @@ class AllocationBackend : public Trials {
   int trial_nodes_;
   std::string existing_;
   std::map<std::string, Step> steps_;
+  /// For each allocation, what `gpus_to_ask_for` has found.
+  std::map<std::string, std::map<std::string, int>> gpus_held_;
   /// We have asked for the allocation, and no trial has run in it yet.
   bool is_awaited_ = false;
   /// How many nodes were excluded when the allocation was asked for.
