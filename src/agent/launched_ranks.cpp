@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <map>
 
 #include "agent/masking.h"
@@ -32,6 +31,9 @@ constexpr const char* kStartedNote = ".started";
 constexpr const char* kEndedNote = ".ended";
 
 fs::path launcher_folder(const fs::path& folder) { return folder / kLauncherStep; }
+
+/// Each rank that could not start leaves its number here.
+fs::path refusals_folder(const fs::path& folder) { return launcher_folder(folder) / "not-started"; }
 
 /// A rank leaves one note when it has started and another when it has ended, since replacing the first could
 /// break another node's reading of it.
@@ -91,16 +93,10 @@ void see_to_its_end(SignalWatch& signals, OutputCopier& output, ProcessRecord& p
 
 ExitStatus run_rank(const Job& job, const fs::path& folder, const PlacedRank& placed) {
   const int rank = placed.rank;
-  NodeRecord note{.node = placed.node, .host = host_name(), .error = placed.fault};
+  NodeRecord note{.node = placed.node, .host = host_name()};
   const auto save = [&](const char* extension) {
     write_file_atomically(note_path(folder, placed, extension), to_json(to_value(note)));
   };
-  if (!placed.fault.empty()) {
-    save(kEndedNote);
-    std::fprintf(stderr, "paceline-agent: %s\n", placed.fault.c_str());
-    // Hydra stops the other ranks only for one that a signal has ended.
-    return {.signal = SIGKILL};
-  }
   // torchrun may start a rank again.
   unlink(note_path(folder, placed, kEndedNote).c_str());
   // The rank's record keeps these values if this process is killed.
@@ -112,12 +108,14 @@ ExitStatus run_rank(const Job& job, const fs::path& folder, const PlacedRank& pl
   SignalWatch signals;
   OutputCopier output(secret_masks(job));
   try {
+    if (!placed.fault.empty()) throw RunError(placed.fault);
     process.started = unix_seconds();
     process.pid = output.start(main_request(job, placed.variables, "rank-" + std::to_string(rank)),
                                folder / process.output);
   } catch (const RunError& error) {
     note.error = without_url_passwords(masked(error.what(), secret_masks(job)));
     save(kEndedNote);
+    open_to_write(refusals_folder(folder) / std::to_string(rank));
     throw;
   }
   note.processes = {process};
@@ -156,6 +154,7 @@ void prepare_for_launched_ranks(const Job& job, const Placement& placement, int 
   for_ranks.files.clear();
   const fs::path folder = launcher_folder(placement.folder);
   describe_node_for_ranks(folder, placement.node, ranks_per_node, current_environment());
+  make_directories(refusals_folder(placement.folder));
   write_shared_file(folder / kJobFile, to_json(to_value(for_ranks)));
 }
 
@@ -185,6 +184,10 @@ int run_launched_rank(const fs::path& folder) {
     raise(status.signal);
   }
   return status.shell_code();
+}
+
+bool a_rank_could_not_start(const fs::path& folder) {
+  return !folder_entries(refusals_folder(folder)).empty();
 }
 
 void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per_node, NodeRecord& record) {

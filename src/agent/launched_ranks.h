@@ -16,6 +16,9 @@ SpawnRequest launcher_request(const Job& job, int node, const Environment& varia
 /// Runs as `paceline-agent rank`. Returns the rank's exit status, or dies of the rank's signal.
 int run_launched_rank(const fs::path& folder);
 
+/// Whether a rank on any node that shares the folder was misplaced, or lacked its program.
+bool a_rank_could_not_start(const fs::path& folder);
+
 /// Adds this node's ranks to its record, and says there why any did not start.
 void record_launched_ranks(const Job& job, const fs::path& folder, int ranks_per_node, NodeRecord& record);
 

@@ -44,7 +44,7 @@ int required_number(const Environment& variables, const std::vector<std::string>
 }
 
 bool lists_usable_gpus(std::string_view name) {
-  return is_among(name, "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES");
+  return is_among(name, "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL");
 }
 
 Value gpu_lists(Environment variables) {

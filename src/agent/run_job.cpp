@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 
 #include "agent/containers/container_command.h"
 #include "agent/containers/container_run.h"
@@ -227,6 +228,18 @@ class NodeRun {
     return true;
   }
 
+  /// Hydra lets the other ranks wait for ever for one that never started. Returns false when they must stop.
+  bool await_launcher(const std::function<bool()>& has_ended) {
+    constexpr double kPauseSeconds = 1;
+    while (!supervisor_.wait_until(has_ended, kPauseSeconds)) {
+      if (supervisor_.stop_reason()) return false;
+      if (!a_rank_could_not_start(placement_.folder)) continue;
+      record_.stopped = StopReason::kProcessFailed;
+      return false;
+    }
+    return true;
+  }
+
   /// Returns false when the job must stop.
   bool run_step(const Step& step) {
     if (!supervisor_.wait_until([] { return true; })) return false;
@@ -240,7 +253,9 @@ class NodeRun {
     main_started_ |= &step == &leading_step();
     if (step.background) return !step.ready || await_readiness(step, processes);
     const auto is_running = [&](pid_t pid) { return supervisor_.is_running(pid); };
-    if (supervisor_.wait_until([&] { return std::ranges::none_of(processes, is_running); })) return true;
+    const auto has_ended = [&] { return std::ranges::none_of(processes, is_running); };
+    const bool starts_all_ranks = job_.launcher && &step == &leading_step() && step.scope == Scope::kOnce;
+    if (starts_all_ranks ? await_launcher(has_ended) : supervisor_.wait_until(has_ended)) return true;
     supervisor_.stop(processes);
     return false;
   }

@@ -4,12 +4,16 @@ add_test(NAME Layers.PlantedBreachesAreFound COMMAND ${CMAKE_CURRENT_SOURCE_DIR}
 set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt Layers.PlantedBreachesAreFound PROPERTIES LABELS program)
 
 # Each bed gets one process, since Kubernetes is too slow to start for each test.
-paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed NEEDS ${all_programs})
+paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed paceline_agent
+  NEEDS ${all_programs})
 foreach(bed Slurm Kubernetes Ssh)
   add_test(NAME Clusters.${bed} COMMAND clusters_extended_test --gtest_filter=*${bed}*)
   set_tests_properties(Clusters.${bed} PROPERTIES LABELS extended TIMEOUT 1200)
 endforeach()
 add_test(NAME Clusters.SlurmOfDebian13 COMMAND clusters_extended_test --gtest_filter=*Slurm*)
 add_test(NAME Clusters.MpiOnOneMachine COMMAND clusters_extended_test --gtest_filter=*MpiOnOneMachine*)
-set_tests_properties(Clusters.SlurmOfDebian13 Clusters.MpiOnOneMachine PROPERTIES LABELS extended TIMEOUT 1200)
-set_tests_properties(Clusters.SlurmOfDebian13 PROPERTIES ENVIRONMENT PACELINE_TEST_SLURM=debian13)
+add_test(NAME CloudaiOnSlurm.OfDebian13 COMMAND cloudai_cluster_test --gtest_filter=*ASmallCase*)
+set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13 Clusters.MpiOnOneMachine
+  PROPERTIES LABELS extended TIMEOUT 1200)
+set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13
+  PROPERTIES ENVIRONMENT PACELINE_TEST_SLURM=debian13)

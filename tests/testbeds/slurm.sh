@@ -5,7 +5,7 @@
 #   slurm.sh stop_controller|start_controller DIR
 #
 # Settings: NODES (2), CPUS per node (4), GPUS per node (2, fake), BASE_PORT (16817), and
-# SLURM_ROOT, the root of another Debian whose Slurm is to run in place of this system's.
+# SLURM_ROOT, the root of another Debian whose Slurm is to run in place of this system's. Its --mpi=pmix hangs.
 #
 # Each node has its own hostname and pid namespace, so ranks report node1, node2, ...
 # and ending a node ends every job step on it.
@@ -133,7 +133,8 @@ up() {
 down() {
   local file
   for file in "$dir"/pid/node*; do stop "$file" KILL; done
-  stop_controller
+  # A controller that is asked to stop first waits for answers from the nodes that were just killed.
+  stop "$dir/pid/slurmctld" KILL
   stop "$dir/pid/munged" TERM
 }
 

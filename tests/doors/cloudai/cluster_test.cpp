@@ -66,6 +66,21 @@ TEST(CloudaiOnSlurm, OneJobHoldsASweepAndItsHook) {
   EXPECT_EQ(read_toml(project.root() / "slurm-job.toml")["job_id"], 1);
 }
 
+TEST(CloudaiOnSlurm, ASmallCaseOfOneJobRunsOnTheNodeThatItsTrialNames) {
+  const Bed bed("Slurm");
+  const CloudProject project(slurm_system("mpi = 'none'"), with_stand_ins(bed));
+  const Ran ran = project.run(
+      "run",
+      bash_case("wide", "true", "num_nodes = 3") +
+          inline_case("one", "SlurmContainer", "docker_image_url = 'i', cmd = 'hostname'", "iterations = 3"),
+      {"--single-sbatch"});
+  ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
+  for (const int trial : {1, 2, 3}) {
+    const Value record = read_json(project.root() / "trials/one" / std::to_string(trial) / "node-0.json");
+    EXPECT_EQ(project.read("one/" + std::to_string(trial - 1) + "/stdout.txt"), record["host"].text() + "\n");
+  }
+}
+
 TEST(CloudaiOnSlurm, HonoursEachKindOfDependency) {
   const Bed bed("Slurm");
   const CloudProject project(slurm_system(), bed.variables());

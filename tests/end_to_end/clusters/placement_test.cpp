@@ -4,6 +4,7 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "testbeds/bed.h"
+#include "testbeds/container_bed.h"
 
 // These tests check where each launcher puts each rank, and what the rank finds there.
 namespace paceline::testing {
@@ -16,6 +17,10 @@ using ::testing::UnorderedElementsAre;
 
 constexpr const char* kTwoByTwo = "nodes: 2\nranks_per_node: 2\ntimeout: 90s\n";
 constexpr const char* kPrintPlace = "command: echo $(hostname) $LOCAL_RANK $CUDA_VISIBLE_DEVICES\n";
+constexpr const char* kSmallRace =
+    "workload: race\nconfig: {transport: mpi, warmup_iterations: 1, verify_iterations: 2, simulate_compute: "
+    "false, "
+    "h2d_tensor_size: 1000, alltoall_tensor_size: 1000, allreduce_tensor_size: 1000}\n";
 constexpr const char* kPrintBinding = "command: grep Cpus_allowed_list /proc/self/status\n";
 
 /// What each rank has printed, without the line's end.
@@ -203,11 +208,40 @@ TEST_F(SlurmLaunchers, RanksThatAreDealtOutInTurnKnowTheirTruePlaces) {
   }
 }
 
+TEST_F(SlurmLaunchers, EachMpiConnectsRanksOnTwoNodes) {
+  for (const std::string kind : {"OpenMpi4", "OpenMpi5", "Mpich"}) {
+    Environment variables = mpi_variables(kind);
+    variables.insert({{"OMPI_MCA_pml", "ob1"},
+                      {"OMPI_MCA_btl", "self,tcp"},
+                      {"OMPI_MCA_btl_tcp_if_include", "lo"},
+                      {"OMPI_MCA_mpi_yield_when_idle", "1"},
+                      {"UCX_TLS", "self,tcp"},
+                      {"UCX_NET_DEVICES", "lo"}});
+    // race has loaded this system's libibverbs, which is too old for conda-forge's Open MPI.
+    if (kind == "OpenMpi5") variables["LD_PRELOAD"] = conda_prefix("openmpi-5") / "lib/libibverbs.so.1";
+    if (kind == "OpenMpi5")
+      variables["PACELINE_MPI_LIBRARY"] = conda_prefix("openmpi-5") / "lib/libmpi.so.40";
+    ClusterRun run(bed, launcher_line(kind) + kTwoByTwo + kSmallRace, "", variables);
+    EXPECT_EQ(run.finish(), 0) << kind << run.said();
+  }
+}
+
 TEST_F(SlurmLaunchers, SrunBindsAGpuToEachRankWhenAskedTo) {
   ClusterRun run(bed, launcher_line("srun", "args: [--gpus-per-task=1]") + kTwoByTwo + kPrintPlace,
                  "gpus_per_node: 2");
   ASSERT_EQ(run.finish(), 0) << run.said();
   EXPECT_THAT(said_by_ranks(run.trial()), ElementsAre("node1 0 0", "node1 1 1", "node2 0 0", "node2 1 1"));
+}
+
+TEST_F(SlurmLaunchers, SlurmsVariablesAgreeWithTheRankInAContainerToo) {
+  const ContainerBed containers;
+  ClusterRun run(bed,
+                 std::string(kTwoByTwo) +
+                     "image: localhost/busybox\ncontainer: {runtime: docker}\n"
+                     "command: echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NTASKS",
+                 "", containers.variables);
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_THAT(said_by_ranks(run.trial()), ElementsAre("0 0 4", "1 1 4", "2 0 4", "3 1 4"));
 }
 
 TEST_F(SlurmLaunchers, AScriptsRunnerUsesTheTrialsNodes) {
@@ -221,9 +255,9 @@ TEST_F(SlurmLaunchers, AScriptsRunnerUsesTheTrialsNodes) {
 }
 
 TEST_F(SlurmLaunchers, ATrialTakesTheNodeWithMostGpusOfAnAllocationThatHasATotal) {
-  for (const char* total : {"--gpus=4", "--gpus=3"}) {
-    ClusterRun run(bed, "launcher: srun\ncommand: echo $CUDA_VISIBLE_DEVICES", "", {},
-                   in_allocation({"--nodes=2", "--ntasks-per-node=2", total}));
+  for (const auto& [launcher, total] : {std::pair{"srun", "--gpus=4"}, {"direct", "--gpus=3"}}) {
+    ClusterRun run(bed, launcher_line(launcher) + "ranks_per_node: auto\ncommand: echo $CUDA_VISIBLE_DEVICES",
+                   "", {}, in_allocation({"--nodes=2", "--ntasks-per-node=2", total}));
     ASSERT_EQ(run.finish(), 0) << run.said();
     EXPECT_THAT(said_by_ranks(run.trial(), 2), Each("0,1"));
   }
@@ -234,28 +268,27 @@ TEST_F(SlurmLaunchers, NoNodeWaitsOnAnAbsenceThatItsFileSystemRemembers) {
       R"(srun --nodes=3 bindfs -o negative_timeout=300,attr_timeout=0 "$PWD" "$PWD" </dev/null && exec "$@")";
   ClusterRun run(bed,
                  "nodes: 2\nranks_per_node: 1\nlauncher: srun\ntimeout: 30s\nbefore: [sleep $NODE_RANK]\n"
-                 "command: stat --file-system --format=%T $PACELINE_TRIAL_DIR",
+                 "command: stat --file-system --format=%T \"$PACELINE_TRIAL_DIR\"",
                  "", {}, {"bash", "-c", mount_on_nodes, "bash"});
   ASSERT_EQ(run.finish(), 0) << run.said();
   EXPECT_THAT(said_by_ranks(run.trial(), 2), Each(HasSubstr("fuse")));
 }
 
 TEST_F(SlurmLaunchers, ALateNodeReplacesNoFileThatAnotherHasOpen) {
-  const fs::path late = tools.write("late", "#!/bin/sh\n[ $SLURM_NODEID = 0 ] || sleep 2\n");
-  fs::permissions(late, fs::perms::owner_all);
+  const fs::path late = tools.write("late", R"([ $SLURM_NODEID = 0 ] || sleep 2; exec "$@")");
   const fs::path launcher = tools.write("launcher", R"(RANK=$NODE_RANK LOCAL_RANK=0 exec "${@: -2}")");
   ClusterRun run(bed, "launcher: {name: torchrun, program: [bash, " + launcher.string() + R"(]}
 nodes: 2
 ranks_per_node: 1
 files: {mine: text}
 command: |
-  cd $PACELINE_TRIAL_DIR
+  cd "$PACELINE_TRIAL_DIR" || exit
   exec 3<mine 4<hostfile 5<launcher/job.json
   echo >>$MARKS/$RANK
   until [ -e $MARKS/1 ]; do sleep 0.1; done
   stat --dereference --format=%h /dev/fd/[345] | xargs
 )",
-                 "srun_args: [--task-prolog=" + late.string() + "]");
+                 "srun_args: [sh, " + late.string() + "]");
   ASSERT_EQ(run.finish(), 0) << run.said();
   EXPECT_EQ(said_by_ranks(run.trial(), 1)[0], "1 1 1");
 }

@@ -61,14 +61,14 @@ TEST_F(Slurm, AJobThatIsRefusedOrCannotStartIsAnErrorWithTheReason) {
 }
 
 TEST_F(Slurm, AJobThatIsTooLongForOneOfItsPartitionsWaitsForTheOther) {
-  const std::string other =
-      bed.sh("sbatch --parsable --exclusive --nodes=3 --job-name=other --wrap='sleep 999'");
-  ClusterRun run(bed, "command: echo $SLURM_JOB_PARTITION", "partition: 'main,urgent', time: 1h");
-  // Which partition's reason Slurm shows depends on its release, and on its last pass over the queue.
-  eventually([&] { return run.said().find("PartitionTimeLimit") != std::string::npos; }, 5);
-  bed.sh("scancel " + other);
-  ASSERT_EQ(run.finish(), 0) << run.said();
-  EXPECT_EQ(read_file(run.trial() / "rank-0.out"), "main\n");
+  bed.sh(
+      "scontrol create PartitionName=short Nodes=ALL MaxTime=5; scontrol update PartitionName=main "
+      "State=DOWN");
+  ClusterRun run(bed, "command: [true]", "partition: 'main,short', time: 1h");
+  ASSERT_TRUE(eventually([&] { return run.said().find("PartitionTimeLimit") != std::string::npos; }))
+      << run.said();
+  bed.sh("scontrol update PartitionName=main State=UP");
+  EXPECT_EQ(run.finish(), 0) << run.said();
 }
 
 TEST_F(Slurm, PacelineRunsInTheTasksOfAJobArray) {
