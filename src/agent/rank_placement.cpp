@@ -82,7 +82,7 @@ std::string gpu_fault(const PlacedRank& placed, const Value& node, const fs::pat
   for (const auto& [name, list] : lists.entries()) {
     const Value& allowed = node["gpu_lists"][name];
     if (!allowed.is_null() && has_foreign_gpu(list.text(), allowed.text()))
-      return start + " " + name + "=" + list.text() + ", but the trial has " + allowed.text() + " there";
+      return join({start, name + "=" + list.text() + ",", "but the trial has", allowed.text(), "there"}, " ");
   }
   const std::int64_t gpus = node["gpus"].integer();
   const int seen = find_gpus(placed.variables).count;

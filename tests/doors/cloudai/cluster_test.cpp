@@ -68,17 +68,23 @@ TEST(CloudaiOnSlurm, OneJobHoldsASweepAndItsHook) {
 
 TEST(CloudaiOnSlurm, ASmallCaseOfOneJobRunsOnTheNodeThatItsTrialNames) {
   const Bed bed("Slurm");
-  const CloudProject project(slurm_system("mpi = 'none'"), with_stand_ins(bed));
-  const Ran ran = project.run(
-      "run",
-      bash_case("wide", "true", "num_nodes = 3") +
-          inline_case("one", "SlurmContainer", "docker_image_url = 'i', cmd = 'hostname'", "iterations = 3"),
-      {"--single-sbatch"});
+  // Slurm may give the agent of a small case any node of the job. This srun sees that it is not the first.
+  const TempDir tools;
+  fs::permissions(tools.write("srun", R"(#!/bin/bash
+[[ $* != *--nodes=1*paceline-agent* ]] || set -- --nodelist=node3 "$@"
+PATH=${PATH#*:} exec srun "$@")"),
+                  fs::perms::owner_all);
+  Environment variables = with_stand_ins(bed);
+  variables["PATH"] = tools.path().string() + ":" + variables["PATH"];
+  const CloudProject project(slurm_system("mpi = 'none'"), variables);
+  const Ran ran =
+      project.run("run",
+                  bash_case("wide", "true", "num_nodes = 3") +
+                      inline_case("one", "SlurmContainer", "docker_image_url = 'i', cmd = 'hostname'"),
+                  {"--single-sbatch"});
   ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
-  for (const int trial : {1, 2, 3}) {
-    const Value record = read_json(project.root() / "trials/one" / std::to_string(trial) / "node-0.json");
-    EXPECT_EQ(project.read("one/" + std::to_string(trial - 1) + "/stdout.txt"), record["host"].text() + "\n");
-  }
+  EXPECT_EQ(read_json(project.root() / "trials/one/1/node-0.json")["host"].text(), "node3");
+  EXPECT_EQ(project.read("one/0/stdout.txt"), "node3\n");
 }
 
 TEST(CloudaiOnSlurm, HonoursEachKindOfDependency) {
