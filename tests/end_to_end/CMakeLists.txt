@@ -6,14 +6,17 @@ set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt Layers.PlantedBreach
 # Each bed gets one process, since Kubernetes is too slow to start for each test.
 paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed paceline_agent
   NEEDS ${all_programs})
-foreach(bed Slurm Kubernetes Ssh)
+foreach(bed Kubernetes Ssh)
   add_test(NAME Clusters.${bed} COMMAND clusters_extended_test --gtest_filter=*${bed}*)
   set_tests_properties(Clusters.${bed} PROPERTIES LABELS extended TIMEOUT 1200)
 endforeach()
-add_test(NAME Clusters.SlurmOfDebian13 COMMAND clusters_extended_test --gtest_filter=*Slurm*)
+# The slow tests in which Slurm's release plays no part run on only one of the two.
+add_test(NAME Clusters.Slurm COMMAND clusters_extended_test
+  --gtest_filter=*Slurm*:-*Lightning*:*EachMpiConnects*:*InAContainer*:*AnAbsence*:*ALateNode*)
+add_test(NAME Clusters.SlurmOfDebian13 COMMAND clusters_extended_test --gtest_filter=*Slurm*:-*RealPyTorch*:*RacePasses*)
 add_test(NAME Clusters.MpiOnOneMachine COMMAND clusters_extended_test --gtest_filter=*MpiOnOneMachine*)
 add_test(NAME CloudaiOnSlurm.OfDebian13 COMMAND cloudai_cluster_test --gtest_filter=*ASmallCase*)
-set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13 Clusters.MpiOnOneMachine
+set_tests_properties(Clusters.Slurm Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13 Clusters.MpiOnOneMachine
   PROPERTIES LABELS extended TIMEOUT 1200)
 set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13
   PROPERTIES ENVIRONMENT PACELINE_TEST_SLURM=debian13)
