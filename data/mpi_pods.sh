@@ -48,5 +48,7 @@ for host in "${hosts[@]:1}"; do
     sleep 1
   done
 done
-OMPI_MCA_plm_rsh_args=${options[*]} OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_keep_fqdn_hostnames=1 "$@"
+# Open MPI 4 reads the first line of settings, and the PRRTE that starts Open MPI 5's ranks reads the second.
+OMPI_MCA_plm_rsh_args=${options[*]} OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_keep_fqdn_hostnames=1 \
+  PRTE_MCA_plm_ssh_args=${options[*]} PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_keep_fqdn_hostnames=1 "$@"
 for host in "${hosts[@]:1}"; do ssh -n "${options[@]}" "$host" touch "$ended" || true; done

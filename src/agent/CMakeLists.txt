@@ -1,10 +1,15 @@
-# The agent links nothing but the C and C++ libraries, so that it can be static.
-paceline_library(paceline_agent PUBLIC paceline_job paceline_trace_live)
+# The agent links nothing but zlib and the C and C++ libraries, so that it can be static. A program with the
+# property PACELINE_STATIC gets zlib's archive, and any other the shared library.
+find_package(ZLIB REQUIRED)
+find_library(PACELINE_ZLIB_ARCHIVE libz.a REQUIRED)
+paceline_library(paceline_agent PUBLIC paceline_job paceline_trace_live
+  PRIVATE $<IF:$<BOOL:$<TARGET_PROPERTY:PACELINE_STATIC>>,${PACELINE_ZLIB_ARCHIVE},ZLIB::ZLIB>)
 paceline_embed(paceline_agent tuning_variables.txt)
 
 add_executable(paceline-agent main.cpp)
 target_link_libraries(paceline-agent PRIVATE paceline_agent)
 if(NOT PACELINE_SANITIZE)
   target_link_options(paceline-agent PRIVATE -static)
+  set_target_properties(paceline-agent PROPERTIES PACELINE_STATIC ON)
 endif()
 paceline_helper(paceline-agent)

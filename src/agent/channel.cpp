@@ -65,6 +65,18 @@ std::optional<std::string> read_line(int fd) {
   return std::nullopt;
 }
 
+std::optional<std::string> read_bytes(int fd, std::int64_t size) {
+  constexpr std::int64_t kMostBytes = 256 * kMebibyte;
+  if (size < 0 || size > kMostBytes) return std::nullopt;
+  std::string bytes(size, '\0');
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(fd, &bytes[done], bytes.size() - done));
+    if (count <= 0) return std::nullopt;
+    done += count;
+  }
+  return bytes;
+}
+
 void send_message(int output, const Value& message) { write_all(output, to_json(message) + "\n", kStream); }
 
 Value to_value(const Assignment& assignment) {
@@ -99,12 +111,12 @@ Assignment take_assignment(const std::string& line, const fs::path& folder) {
   return taken;
 }
 
-void send_folder(const fs::path& folder, int output, const Value& last, const fs::path& but) {
+void send_folder(const fs::path& folder, int output, const Value& last) {
   for (const fs::path& path : trace::files_in(folder)) {
     const fs::path name = path.lexically_relative(folder);
     // A link that leads out of the folder may lead to a whole data set.
     const bool stays_inside = *fs::relative(path, folder).begin() != "..";
-    if (name != but && stays_inside) send_file(path, name, output);
+    if (stays_inside) send_file(path, name, output);
   }
   send_message(output, last);
 }

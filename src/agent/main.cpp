@@ -4,7 +4,7 @@
 //       Runs FOLDER/job.json on this machine. Standard input carries stop requests, and its end cancels the
 //       job.
 //   paceline-agent slurm FOLDER JOB_ID | serve [SCRATCH] | pod FOLDER SECONDS | attach FOLDER | unpack FOLDER
-//       What the backends start on other nodes: see slurm_task.h and serve.h.
+//       What the backends start on other nodes: see slurm_task.h, serve.h and packing.h.
 //   paceline-agent inside | sweep RUNTIME NAME | rank
 //       What an agent starts: see container_run.h and launched_ranks.h.
 //
@@ -21,6 +21,7 @@
 #include "agent/containers/container_run.h"
 #include "agent/containers/payload.h"
 #include "agent/launched_ranks.h"
+#include "agent/packing.h"
 #include "agent/run_job.h"
 #include "agent/serve.h"
 #include "agent/slurm_task.h"

@@ -23,7 +23,7 @@ OutputCopier::OutputCopier(Masks secrets)
 }
 
 Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks) {
-  allow_descriptors(2 * streams_.size());
+  allow_descriptors(3 * streams_.size());
   Descriptor file = open_to_write(name);
   Pipe pipe = make_pipe();
   const int from = pipe.read.get();
@@ -31,7 +31,8 @@ Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks
   if (fcntl(from, F_SETFL, O_NONBLOCK) != 0 || epoll_ctl(events_.get(), EPOLL_CTL_ADD, from, &wanted) != 0) {
     throw RunError(with_errno("cannot watch for output"));
   }
-  streams_.emplace(from, Stream{std::move(pipe.read), std::move(file), name, SecretFilter(masks)});
+  streams_.emplace(from,
+                   Stream{std::move(pipe.read), std::move(file), name, SecretFilter(masks), PodLog(name)});
   return std::move(pipe.write);
 }
 
@@ -51,6 +52,7 @@ pid_t OutputCopier::start(SpawnRequest request, const fs::path& stem) {
 }
 
 void OutputCopier::write(Stream& stream, std::string_view text) {
+  stream.pod_log.write(text);
   try {
     if (!stream.is_cut) write_all(stream.file.get(), text, stream.name);
   } catch (const RunError& error) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "agent/pod_log.h"
 #include "base/process.h"
 #include "base/secrets.h"
 
@@ -10,7 +11,7 @@ namespace paceline::agent {
 
 /// An OutputCopier carries the output of processes to their files. If they wrote there themselves, a full
 /// disk would go unnoticed: most programs ignore a failed write, and the gap leaves no trace once there is
-/// room.
+/// room. In a pod, the output also goes to the pod's log.
 class OutputCopier {
  public:
   /// `secrets` are masked on the way, so they never reach the disk. So is the password of any URL
@@ -36,6 +37,7 @@ class OutputCopier {
     Descriptor file;
     std::string name;
     SecretFilter filter;
+    PodLog pod_log;
     bool is_cut = false;
   };
 

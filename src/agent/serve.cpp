@@ -11,11 +11,14 @@
 
 #include "agent/channel.h"
 #include "agent/containers/container_command.h"
+#include "agent/masking.h"
+#include "agent/node/memory_kills.h"
+#include "agent/output_feed.h"
+#include "agent/pod_log.h"
 #include "agent/processes.h"
 #include "agent/run_job.h"
 #include "agent/worker.h"
 #include "base/errors.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -23,14 +26,27 @@ namespace paceline::agent {
 namespace {
 
 /// A proxy may drop a silent stream, and only a write shows the node that its engine is out of reach.
-constexpr int kHeartbeatMilliseconds = 10'000;
+constexpr double kHeartbeatSeconds = 10;
 
-/// Which of the descriptors are readable. When none is, a heartbeat is due.
+/// A Heartbeat says when the next empty message is due.
+class Heartbeat {
+ public:
+  bool take_turn() {
+    if (monotonic_seconds() < last_ + kHeartbeatSeconds) return false;
+    last_ = monotonic_seconds();
+    return true;
+  }
+
+ private:
+  double last_ = monotonic_seconds();
+};
+
+/// Which of the descriptors are readable. It returns in time for the next look at the job's output.
 template <std::size_t kCount>
 std::array<bool, kCount> await(const std::array<int, kCount>& descriptors) {
   std::array<pollfd, kCount> sources{};
   for (std::size_t i = 0; i < kCount; ++i) sources[i] = {descriptors[i], POLLIN, 0};
-  poll(sources.data(), kCount, kHeartbeatMilliseconds);
+  poll(sources.data(), kCount, static_cast<int>(OutputFeed::kPauseSeconds * 1000));
   std::array<bool, kCount> ready{};
   for (std::size_t i = 0; i < kCount; ++i) ready[i] = sources[i].revents != 0;
   return ready;
@@ -43,9 +59,12 @@ void obey(const std::string& request, Worker& worker, int output) {
 
 Value stopping(StopReason reason) { return Value::map({{"stopping", name_of(reason)}}); }
 
-void send_results(Worker& worker, bool interrupted, int output) {
+void send_results(Worker& worker, int output, bool interrupted, bool out_of_memory = false) {
   send_folder(worker.folder(), output,
-              Value::map({{"done", true}, {"interrupted", interrupted}, {"progress", worker.progress()}}));
+              Value::map({{"done", true},
+                          {"interrupted", interrupted},
+                          {"out_of_memory", out_of_memory},
+                          {"progress", worker.progress()}}));
 }
 
 /// Runs one job. Returns false when the stream has closed.
@@ -54,6 +73,8 @@ bool serve_job(const std::string& line, const fs::path& scratch, SignalWatch& si
   const ScratchFolder folder(fs::absolute(scratch) / "paceline-trial-");
   const Assignment assignment = take_assignment(line, folder.path());
   Worker worker(assignment.job, assignment.placement);
+  OutputFeed feed(folder.path(), secret_masks(assignment.job));
+  Heartbeat heartbeat;
   while (!worker.has_ended()) {
     const auto [signalled, asked, heard] = await<3>({signals.descriptor(), input, worker.events()});
     if (signalled && signals.was_asked_to_end()) worker.stop(StopReason::kCancelled);
@@ -63,9 +84,10 @@ bool serve_job(const std::string& line, const fs::path& scratch, SignalWatch& si
       obey(*request, worker, output);
     }
     if (const auto reason = heard ? worker.listen() : std::nullopt) send_message(output, stopping(*reason));
-    if (!asked && !heard) send_message(output, Value::map());
+    if (!worker.has_ended()) feed.send(output);
+    if (heartbeat.take_turn()) send_message(output, Value::map());
   }
-  send_results(worker, signals.was_asked_to_end(), output);
+  send_results(worker, output, signals.was_asked_to_end());
   return true;
 }
 
@@ -85,6 +107,7 @@ class Pod {
  public:
   explicit Pod(const fs::path& folder) : folder_(folder / "trial"), listener_(pod_socket(folder, bind)) {
     make_directories(folder_);
+    offer_pod_log(folder_);
     listen(listener_.get(), 4);
   }
 
@@ -116,7 +139,8 @@ class Pod {
       tell(stopping(*reason));
     }
     if (called) welcome();
-    if (!asked && !heard) tell(Value::map());
+    if (heartbeat_.take_turn()) tell(Value::map());
+    if (worker_ && !worker_->has_ended() && engine_.is_open()) feed_output();
     if (worker_ && worker_->has_ended() && engine_.is_open() && sender_ == 0) start_sending();
   }
 
@@ -126,6 +150,7 @@ class Pod {
     if (!worker_ && line->starts_with('{')) {
       Assignment assignment = take_assignment(*line, folder_);
       assignment.placement.in_container = true;
+      secrets_ = secret_masks(assignment.job);
       worker_.emplace(assignment.job, assignment.placement);
     } else if (worker_ && !worker_->has_ended()) {
       obey(*line, *worker_, engine_.get());
@@ -144,12 +169,20 @@ class Pod {
     if (engine_.is_open() && sender_ == 0) send_message(engine_.get(), message);
   }
 
+  void feed_output() {
+    if (!feed_) feed_.emplace(folder_, secrets_);
+    feed_->send(engine_.get());
+  }
+
+  /// Where the kernel kills one process and not the whole container, only its counter tells why.
+  bool ran_out_of_memory() const { return stop_reason_ == StopReason::kProcessFailed && memory_kills() > 0; }
+
   /// Sends the files from a process of its own, which a dead connection can hold up without harm.
   void start_sending() {
     sender_ = fork();
     if (sender_ != 0) return;
     try {
-      send_results(*worker_, interrupted_, engine_.get());
+      send_results(*worker_, engine_.get(), interrupted_, ran_out_of_memory());
     } catch (const std::exception&) {
       shutdown(engine_.get(), SHUT_RDWR);
     }
@@ -160,6 +193,8 @@ class Pod {
     // Closing is not enough, since our children have the socket too.
     shutdown(engine_.get(), SHUT_RDWR);
     engine_.close();
+    // The next connection gets all the output again, since nobody knows how much of it has arrived.
+    feed_.reset();
     if (const pid_t sender = std::exchange(sender_, 0); sender > 0) {
       kill(sender, SIGKILL);
       wait_for(sender);
@@ -171,6 +206,9 @@ class Pod {
   Descriptor listener_;
   Descriptor engine_;
   std::optional<Worker> worker_;
+  Masks secrets_;
+  std::optional<OutputFeed> feed_;
+  Heartbeat heartbeat_;
   std::optional<StopReason> stop_reason_;
   bool interrupted_ = false;
   pid_t sender_ = 0;
@@ -222,16 +260,6 @@ void attach_to_pod(const fs::path& folder, int input, int output) {
     const auto [asked, answered] = await<2>({input, pod.get()});
     if ((asked && !pass_on(input, pod.get())) || (answered && !pass_on(pod.get(), output))) return;
   }
-}
-
-void unpack(const fs::path& folder, int input, int output) {
-  send_message(output, Value::map());
-  while (const auto line = read_line(input)) {
-    const Value message = parse_json(*line, "the payload");
-    if (message.find("file") == nullptr) return send_message(output, message);
-    if (!receive_file(message, input, folder)) break;
-  }
-  throw RunError("the stream ended before all files had come");
 }
 
 }  // namespace paceline::agent

@@ -23,7 +23,4 @@ void serve_pod(const fs::path& folder, double keep);
 /// Joins two streams to the `serve_pod` of that folder, until either side closes.
 void attach_to_pod(const fs::path& folder, int input, int output);
 
-/// Sends a line when it is ready, stores the files that come, and answers with the message that follows them.
-void unpack(const fs::path& folder, int input, int output);
-
 }  // namespace paceline::agent

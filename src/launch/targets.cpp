@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/backends.h"
+#include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/wrappers/launcher.h"
 
@@ -42,8 +44,11 @@ void check_fit(const Case& each, const SlurmTarget& target) {
   check_listed_nodes(each, slurm::listed_nodes(target));
 }
 
-void check_fit(const Case& each, const KubernetesTarget& /*target*/) {
+void check_fit(const Case& each, const KubernetesTarget& target) {
   if (!has_image(each)) refuse(each, "a pod needs an image; name one with image:");
+  const std::string selected = kubernetes::node_selector_of(target)[kArchitectureLabel].text();
+  if (!selected.empty() && selected != kOwnArchitecture.label)
+    refuse(each, foreign_architecture("each node that the target selects", selected));
 }
 
 void check_own_target(const Case& each, const Target& shared) {

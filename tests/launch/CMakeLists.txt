@@ -1,7 +1,7 @@
 paceline_test_library(containers_test_support SOURCES containers/project.cpp PUBLIC paceline_job)
 
 paceline_test(launch_test unit SOURCES backends/targets_test.cpp backends/schedulers_test.cpp containers/settings_test.cpp
-  LINK paceline_launch)
+  backends/kubernetes_test.cpp LINK paceline_launch)
 paceline_test(launch_program_test program SOURCES */program_test.cpp
   LINK containers_test_support paceline_agent paceline_rendezvous NEEDS ${all_programs})
 paceline_test(containers_extended_test extended ONE_TEST SOURCES containers/extended_test.cpp

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# A one-node Kubernetes cluster that really runs pods (see common.sh). It has the image localhost/busybox,
-# and takes more by `ctr-testbed images import -`.
+# A one-node Kubernetes cluster that really runs pods (see common.sh). It has the images localhost/busybox
+# and localhost/user1000, which differ in their user, and takes more by `ctr-testbed images import -`.
 #
 # The programs of scripts/packages/conda/kubernetes.txt must be on PATH.
 # Settings: GPUS (4, fake nvidia.com/gpu and amd.com/gpu).
@@ -82,7 +82,7 @@ CONF
 CONF
 }
 
-# make_image NAME COMMAND_JSON: a docker-archive of busybox, made without any engine.
+# make_image NAME COMMAND_JSON [USER]: a docker-archive of busybox, made without any engine.
 make_image() {
   local work=$dir/images
   if [[ ! -f $work/layer.tar ]]; then
@@ -91,7 +91,7 @@ make_image() {
   fi
   cat >"$work/config.json" <<CONF
 {"architecture": "$(dpkg --print-architecture)", "os": "linux",
- "config": {"Env": ["PATH=/bin"], "Cmd": $2},
+ "config": {"Env": ["PATH=/bin"], "Cmd": $2, "User": "${3:-}"},
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum <"$work/layer.tar" | cut -c1-64)"]}}
 CONF
   cat >"$work/manifest.json" <<CONF
@@ -143,6 +143,7 @@ cluster() {
 
   await containerd ctr --namespace k8s.io images import "$dir/images/pause.tar"
   ctr --namespace k8s.io images import "$dir/images/busybox.tar"
+  ctr --namespace k8s.io images import "$dir/images/user1000.tar"
   await kube-apiserver kubectl --cache-dir="$dir/cache" get --raw /readyz
 
   kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
@@ -171,6 +172,7 @@ up() {
   write_config
   make_image pause '["sh", "-c", "trap exit TERM; sleep inf & wait"]'
   make_image busybox '["sh"]'
+  make_image user1000 '["sh"]' 1000
   make_cgroups
   start cluster unshare --net --mount-proc --pid --kill-child bash "$0" cluster "$dir"
   await namespaces test -f "$dir/isolated"

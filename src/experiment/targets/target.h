@@ -72,7 +72,8 @@ struct KubernetesTarget {
   Value pod = Value::map();
   Value container = Value::map();
   int parallel = 1;
-  double start_timeout = 60;
+  /// When it is not given, the wait depends on what keeps the pods from starting.
+  std::optional<double> start_timeout;
   double keep = 3600;
 };
 

@@ -34,20 +34,19 @@ Captured ask_with_input(std::vector<std::string> command, std::string_view input
   return ask({.arguments = std::move(command), .input = memory.get()});
 }
 
-std::string last_words(std::string_view text) {
+std::string last_words(std::string_view text, std::size_t longest_line) {
   constexpr std::size_t kLines = 3;
-  constexpr std::size_t kLongestLine = 300;
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n')) {
-    if (!trim(line).empty()) lines.push_back(shortened(printable(trim(line)), kLongestLine));
+    if (!trim(line).empty()) lines.push_back(shortened(printable(trim(line)), longest_line));
     if (lines.size() > kLines) lines.erase(lines.begin());
   }
   return join(lines, "; ");
 }
 
-std::string last_words(const Captured& failed) {
+std::string last_words(const Captured& failed, std::size_t longest_line) {
   if (failed.timed_out) return "no answer within " + format_duration(kCallSeconds);
-  return trim(failed.err).empty() ? "it " + failed.status.describe() : last_words(failed.err);
+  return trim(failed.err).empty() ? "it " + failed.status.describe() : last_words(failed.err, longest_line);
 }
 
 std::string last_words_in(const fs::path& file) {

@@ -20,9 +20,11 @@ Captured ask(SpawnRequest request);
 /// Runs a client that reads `input`, which may hold a secret, since it never reaches a disk.
 Captured ask_with_input(std::vector<std::string> command, std::string_view input);
 
+inline constexpr std::size_t kUsualLongestLine = 300;
+
 /// The last few lines of a program's errors, on one line that is safe to print.
-std::string last_words(std::string_view text);
-std::string last_words(const Captured& failed);
+std::string last_words(std::string_view text, std::size_t longest_line = kUsualLongestLine);
+std::string last_words(const Captured& failed, std::size_t longest_line = kUsualLongestLine);
 /// The last words in a file of errors, after a colon, or an empty text when it has none.
 std::string last_words_in(const fs::path& file);
 

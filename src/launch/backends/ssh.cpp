@@ -1,17 +1,18 @@
 #include <algorithm>
+#include <map>
 
 #include "agent/containers/payload.h"
 #include "base/text.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
+#include "launch/backends/delivery.h"
 #include "launch/backends/streams.h"
 #include "rendezvous/sockets.h"
 
 namespace paceline::launch {
 namespace {
 
-std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
-                                     const std::string& agent_bytes) {
+std::vector<std::string> ssh_command(const SshTarget& target, const Host& host) {
   std::vector<std::string> words = {"ssh"};
   if (!host.user.empty()) words.insert(words.end(), {"-l", host.user});
   if (host.port) words.insert(words.end(), {"-p", std::to_string(*host.port)});
@@ -25,7 +26,7 @@ std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
   const std::string script =
       "d=$(mktemp -d \"${1:-${TMPDIR:-/tmp}}/paceline-XXXXXX\") || exit; "
       "leave() { rm -rf \"$d\"; }; trap leave EXIT; trap exit HUP INT PIPE TERM; " +
-      payload_receiver(agent_bytes) + " && \"$d/" + agent::kAgentProgram + "\" serve \"$d\"";
+      payload_receiver() + " && \"$d/" + agent::kAgentProgram + "\" serve \"$d\"";
   words.insert(words.end(),
                {"-T", "--", host.name, shell_command({"sh", "-c", script, "sh", target.scratch})});
   return words;
@@ -37,32 +38,70 @@ std::string address_of(const Host& host, std::string_view ssh_connection) {
   return !host.address.empty() ? host.address : words.size() == 4 ? std::string(words[2]) : host.name;
 }
 
+/// SshHosts logs in to the target's hosts, and brings the payload to all of them at once.
+class SshHosts {
+ public:
+  explicit SshHosts(SshTarget target) : target_(std::move(target)), addresses_(target_.hosts.size()) {}
+
+  void prepare(const std::vector<int>& nodes) {
+    allow_descriptors(2 * target_.hosts.size());
+    for (const int node : nodes) deliveries_.try_emplace(node, log_in(node));
+    is_crowded_ = nodes.size() > 1;
+  }
+
+  Channel connect(int node) {
+    try {
+      return finish(node, deliveries_.extract(node).mapped());
+    } catch (const ForeignMachine&) {
+      throw;
+    } catch (const RunError&) {
+      if (!is_crowded_) throw;
+    }
+    // A jump host drops some of the logins that come at the same time.
+    Delivery alone(log_in(node));
+    return finish(node, alone);
+  }
+
+  agent::Placement placement(int nodes) const {
+    std::vector<std::string> hosts(addresses_.begin(), addresses_.begin() + nodes);
+    // Among other machines, "localhost" is this one.
+    if (!std::ranges::all_of(hosts, rendezvous::is_loopback))
+      std::ranges::replace_if(hosts, rendezvous::is_loopback, host_name());
+    return {.master_address = nodes == 1 ? "127.0.0.1" : hosts.front(), .hosts = hosts};
+  }
+
+ private:
+  Channel log_in(int node) const {
+    const Host& host = target_.hosts.at(node);
+    return open_channel("host " + host.name, {.arguments = ssh_command(target_, host)});
+  }
+
+  Channel finish(int node, Delivery& delivery) {
+    Channel channel = delivery.finish();
+    addresses_[node] = address_of(target_.hosts[node], delivery.ssh_connection());
+    return channel;
+  }
+
+  SshTarget target_;
+  std::vector<std::string> addresses_;
+  std::map<int, Delivery> deliveries_;
+  bool is_crowded_ = false;
+};
+
 }  // namespace
 
 std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& /*experiment*/) {
   require_programs({"ssh"}, "ssh");
-  const auto found = std::make_shared<std::vector<std::string>>(target.hosts.size());
-  const auto connect = [target, found](int node) {
-    const Host& host = target.hosts.at(node);
-    Channel channel =
-        open_channel("host " + host.name, {.arguments = ssh_command(target, host, payload_agent_bytes())});
-    (*found)[node] = address_of(host, send_payload(channel));
-    return channel;
-  };
-  const auto placement = [found](int nodes) {
-    std::vector<std::string> hosts(found->begin(), found->begin() + nodes);
-    // Among other machines, "localhost" is this one.
-    if (!std::ranges::all_of(hosts, rendezvous::is_loopback))
-      std::ranges::replace_if(hosts, rendezvous::is_loopback, host_name());
-    return agent::Placement{.master_address = nodes == 1 ? "127.0.0.1" : hosts.front(), .hosts = hosts};
-  };
-  return make_stream_backend({connect, placement});
+  const auto hosts = std::make_shared<SshHosts>(target);
+  return make_stream_backend({.connect = [hosts](int node) { return hosts->connect(node); },
+                              .placement = [hosts](int nodes) { return hosts->placement(nodes); },
+                              .prepare = [hosts](const std::vector<int>& nodes) { hosts->prepare(nodes); }});
 }
 
 std::string submission_text(const SshTarget& target, const Submission& submission) {
   std::string text;
   for (int node = 0; node < submission.job.nodes; ++node)
-    text += shell_command(ssh_command(target, target.hosts.at(node), "SIZE")) + "\n";
+    text += shell_command(ssh_command(target, target.hosts.at(node))) + "\n";
   return text;
 }
 

@@ -11,7 +11,7 @@
 #include <map>
 #include <set>
 
-#include "agent/containers/payload.h"
+#include "agent/output_feed.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"
@@ -20,15 +20,8 @@
 namespace paceline::launch {
 namespace {
 
-constexpr std::string_view kGreeting = "paceline-wants-kit";
 /// How long to wait for the rest of a message once it has begun, and for a login.
 constexpr timeval kLongestStall = {.tv_sec = 180};
-
-std::string expect_line(const Channel& channel) {
-  auto line = agent::read_line(channel.socket.get());
-  if (!line) throw RunError("the stream ended");
-  return std::move(*line);
-}
 
 using Stage = RemoteJob::Stage;
 
@@ -61,9 +54,12 @@ class StreamBackend : public Backend {
       assignment.job.ranks_per_node = 1;
     }
     const int nodes = assignment.job.nodes;
+    std::vector<int> apart;
     for (int node = 0; node < nodes; ++node) {
-      if (!idle_[node].socket.is_open()) idle_[node] = options_.connect(node);
+      if (!idle_[node].socket.is_open()) apart.push_back(node);
     }
+    if (options_.prepare) options_.prepare(apart);
+    for (const int node : apart) idle_[node] = options_.connect(node);
     assignment.placement = options_.placement(nodes);
 
     job_id_ = job.id;
@@ -162,35 +158,6 @@ std::string hang_up(Channel& channel, double patience) {
   return said;
 }
 
-std::string payload_receiver(const std::string& agent_bytes) {
-  const std::string agent = std::string("\"$d/") + agent::kAgentProgram + "\"";
-  return "echo " + std::string(kGreeting) + " $SSH_CONNECTION && head -c " + agent_bytes + " >" + agent +
-         " && chmod 755 " + agent + " && " + agent + " unpack \"$d\"";
-}
-
-std::string payload_agent_bytes() {
-  return std::to_string(fs::file_size(agent::payload_folder() / agent::kAgentProgram));
-}
-
-std::string send_payload(Channel& channel) {
-  const fs::path payload = agent::payload_folder();
-  std::string problem = "cannot reach ";
-  try {
-    // A login script may print anything first.
-    std::string greeting;
-    while (greeting.find(kGreeting) == std::string::npos) greeting = expect_line(channel);
-    problem = "cannot start Paceline's agent on ";
-    write_all(channel.socket.get(), read_file(payload / agent::kAgentProgram), channel.name);
-    // `head` may read ahead, so nothing follows until the agent has spoken.
-    expect_line(channel);
-    agent::send_folder(payload, channel.socket.get(), Value::map(), agent::kAgentProgram);
-    expect_line(channel);
-    return greeting.substr(greeting.find(kGreeting) + kGreeting.size());
-  } catch (const RunError&) {
-    throw RunError(problem + channel.name + hang_up(channel, 2));
-  }
-}
-
 RemoteJob::~RemoteJob() {
   for (Node& node : nodes_) hang_up(node.channel, 0);
 }
@@ -198,6 +165,10 @@ RemoteJob::~RemoteJob() {
 std::size_t RemoteJob::count(Stage stage) const { return std::ranges::count(nodes_, stage, &Node::stage); }
 
 fs::path RemoteJob::inbox(std::size_t node) const { return folder_ / (".from-node-" + std::to_string(node)); }
+
+fs::path RemoteJob::running_output(std::size_t node) const {
+  return folder_ / (".output-of-node-" + std::to_string(node));
+}
 
 void RemoteJob::connect(int node, Channel channel) {
   fs::remove_all(inbox(node));
@@ -224,6 +195,8 @@ void RemoteJob::assign(agent::Assignment assignment) {
     Node& node = nodes_[index];
     if (node.stage == Stage::kRunning || !node.is_listening()) continue;
     assignment.placement.node = index;
+    // A queue may have replaced the pods while Paceline was away.
+    fs::remove_all(running_output(index));
     node.stage = Stage::kRunning;
     tell(node,
          to_json(to_value(assignment)) + "\n" + (stop_reason_ ? agent::stop_request(*stop_reason_) : ""));
@@ -281,6 +254,9 @@ bool RemoteJob::hear(int node) {
   if (message.find("file") != nullptr &&
       !agent::receive_file(message, from.channel.socket.get(), inbox(node)))
     return false;
+  if (message.find("output") != nullptr &&
+      !agent::receive_output(message, from.channel.socket.get(), running_output(node)))
+    return false;
   from.last_heard = monotonic_seconds();
   if (message.find("hello") != nullptr) {
     from.stage = message["has_job"].boolean() ? Stage::kRunning : Stage::kReady;
@@ -295,14 +271,27 @@ bool RemoteJob::hear(int node) {
     from.stage = Stage::kDone;
     from.has_record = fs::exists(inbox(node) / node_record_name(node));
     from.interrupted = message["interrupted"].boolean();
+    from.out_of_memory = message["out_of_memory"].boolean();
   }
   return true;
+}
+
+void RemoteJob::keep_running_output(std::size_t node) {
+  for (const fs::path& file : folder_entries(running_output(node))) {
+    // The node may have been lost while it sent its files.
+    const fs::path place = inbox(node) / file.filename();
+    if (size_or_zero(file) <= size_or_zero(place)) continue;
+    make_directories(inbox(node));
+    fs::rename(file, place);
+  }
 }
 
 void RemoteJob::gather() {
   std::set<fs::path> taken;
   std::vector<std::pair<fs::path, fs::path>> records;
   for (int node = 0; node < std::ssize(nodes_); ++node) {
+    if (nodes_[node].stage != Stage::kDone) keep_running_output(node);
+    fs::remove_all(running_output(node));
     for (const fs::path& file : trace::files_in(inbox(node))) {
       fs::path place = folder_ / file.lexically_relative(inbox(node));
       if (place == folder_ / node_record_name(node)) {

@@ -34,15 +34,6 @@ Channel open_channel(std::string name, SpawnRequest command);
 /// Closes the stream, gives its carrier `patience` seconds to end, and returns its last words after a colon.
 std::string hang_up(Channel& channel, double patience);
 
-/// Shell text that takes the payload from its input and stores it in the folder $d. It needs only `head` and
-/// `chmod`, and is one line with no single quote, so that any login shell can pass it on.
-std::string payload_receiver(const std::string& agent_bytes);
-/// The size of the payload's agent in bytes, for `payload_receiver`.
-std::string payload_agent_bytes();
-
-/// Sends the payload to a `payload_receiver`. Returns $SSH_CONNECTION as the node has it. Throws RunError.
-std::string send_payload(Channel& channel);
-
 /// A RemoteJob is the engine's side of one job whose agents share no storage with it.
 class RemoteJob {
  public:
@@ -64,6 +55,8 @@ class RemoteJob {
     /// A signal told its agent to end.
     bool interrupted = false;
     bool has_record = false;
+    /// Its job failed after the kernel had killed a process there for want of memory.
+    bool out_of_memory = false;
     double connected_at = monotonic_seconds();
     double last_heard = connected_at;
     std::optional<trace::PartialProgress> progress;
@@ -95,13 +88,16 @@ class RemoteJob {
   void listen();
 
   /// Moves the nodes' files into the trial's folder, their records last. Where two differ under one name, the
-  /// later node's becomes NAME.node-K.EXTENSION.
+  /// later node's becomes NAME.node-K.EXTENSION. Of a node that is not done, the output so far is kept.
   void gather();
+  /// The folder that holds a node's output so far, until `gather`.
+  fs::path running_output(std::size_t node) const;
 
  private:
   fs::path inbox(std::size_t node) const;
   void tell(Node& node, std::string_view message);
   bool hear(int node);
+  void keep_running_output(std::size_t node);
 
   std::vector<Node> nodes_;
   fs::path folder_;
@@ -116,6 +112,9 @@ struct StreamOptions {
   std::function<agent::Placement(int nodes)> placement;
   /// An outer launcher has started this many agents, one for each rank.
   std::optional<int> outer_ranks;
+  /// If set, it is told of all the nodes for which `connect` is about to be called, and can work on them at
+  /// once.
+  std::function<void(const std::vector<int>& nodes)> prepare;
 };
 
 /// Runs one job at a time on agents that share no storage with us. Their jobs end when we do.

@@ -159,6 +159,81 @@ TEST_P(OnEveryTarget, ResumeAfterAKillPicksUpWhatCouldGoOn) {
 INSTANTIATE_TEST_SUITE_P(Beds, OnEveryTarget, ::testing::Values("Slurm", "Kubernetes", "Ssh"),
                          [](const auto& each) { return each.param; });
 
+/// These targets share no storage with Paceline.
+class OverStreams : public OnEveryTarget {};
+
+TEST_P(OverStreams, ALostNodeLeavesItsOutputUpToThen) {
+  ClusterRun run(*bed, R"(
+nodes: 2
+command: [sh, -c, 'echo so far; echo >>$MARKS/$RANK; [ $RANK = 0 ] || [ $(wc -l <$MARKS/1) = 2 ] || sleep 999']
+)");
+  ASSERT_TRUE(run.started()) << run.said();
+  ASSERT_TRUE(eventually([&] { return size_or_zero(run.trial() / ".output-of-node-1/rank-1.out") > 0; }));
+  lose_second_node(run);
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_EQ(read_file(run.trial() / "attempt-1/rank-1.out"), "so far\n");
+}
+
+TEST_P(OverStreams, TheHelpersGoOnceAndCompressedToAllNodesAtTheSameTime) {
+  // This client notes what it is given, and passes none of it on until the other node's has been given some.
+  const TempDir dir;
+  const fs::path client = dir.write(GetParam() == "Ssh" ? "ssh" : "kubectl", R"END(#!/bin/bash
+here=${0%/*}
+PATH=${PATH#*:}
+[[ $* == *paceline-wants-kit* ]] || exec "${0##*/}" "$@"
+# ssh makes its output non-blocking, which tee could not bear on the same socket.
+exec "${0##*/}" "$@" > >(cat) < <(tee "$here/sent.$$" | {
+  until (($(find "$here" -name 'sent.*' -size +1 | wc -l) > 1)); do ((SECONDS < 30)) && sleep 0.1 || exit; done
+  cat
+})
+)END");
+  fs::permissions(client, fs::perms::owner_all);
+  ClusterRun run(*bed, R"(
+nodes: 2
+command: [sh, -c, 'cd $PACELINE_HELPERS; ./paceline-race --help >&2 && cat paceline-agent *.so programs/* | wc -c']
+)",
+                 "", {{"PATH", dir.path().string() + ":" + bed->variables().at("PATH")}});
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  const auto programs_alone = parse_integer(trim(read_file(run.trial() / "rank-1.out"))).value();
+  std::vector<std::int64_t> sent;
+  for (const fs::path& file : folder_entries(dir.path())) {
+    if (file != client) sent.push_back(static_cast<std::int64_t>(fs::file_size(file)));
+  }
+  EXPECT_THAT(sent, ::testing::AllOf(::testing::SizeIs(2), ::testing::Each(::testing::Lt(programs_alone))));
+  std::cout << "sent " << sent.at(0) << " of " << programs_alone << std::endl;  // TMP
+}
+
+INSTANTIATE_TEST_SUITE_P(Beds, OverStreams, ::testing::Values("Kubernetes", "Ssh"),
+                         [](const auto& each) { return each.param; });
+
+TEST(Ssh, AHostOfAnotherArchitectureIsRefusedByNameBeforeAnyRankStarts) {
+  const Bed bed("Ssh");
+  // The host has a mount namespace of its own.
+  bed.sh(R"(printf '#!/bin/sh\necho aarch64\n' >uname; chmod +x uname
+            ssh -F ssh_config host2 mount --bind "$PWD/uname" /usr/bin/uname)");
+  ClusterRun run(bed, ClusterRun::waiting_job());
+  EXPECT_EQ(run.finish(), 3);
+  EXPECT_THAT(run.said(), HasSubstr("host host2 is aarch64, and this Paceline is for x86_64"));
+  EXPECT_EQ(run.starts(0), 0);
+  EXPECT_TRUE(eventually([&] { return bed.leftovers().empty(); })) << bed.leftovers();
+}
+
+TEST(Ssh, AHostWithoutGzipOrThatDropsALoginStillGetsTheHelpers) {
+  const Bed bed("Ssh");
+  bed.sh("ssh -F ssh_config host1 'mkdir /tmp/bin; cd /usr/bin; cp sh head chmod mktemp rm /tmp/bin'");
+  const TempDir dir;
+  fs::permissions(dir.write("ssh", R"(#!/bin/bash
+[[ $* == *' host2 '* ]] && mkdir "$0.dropped" 2>/dev/null && exit 255
+exec /usr/bin/ssh "${@:1:$#-1}" "PATH=/tmp/bin:/$([[ $* == *' host2 '* ]] && echo usr/bin) ${*: -1}"
+)"),
+                  fs::perms::owner_all);
+  ClusterRun run(bed, "nodes: 2\ncommand: [sh, -c, 'command -v gzip || echo none']", "",
+                 {{"PATH", dir.path().string() + ":/usr/bin"}});
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_EQ(read_file(run.trial() / "rank-0.out"), "none\n");
+  EXPECT_TRUE(fs::exists(dir / "ssh.dropped"));
+}
+
 TEST(Ssh, FilesOfOneNameFromTwoHostsAreBothKept) {
   const Bed bed("Ssh");
   ClusterRun run(bed, R"(

@@ -43,6 +43,8 @@ TEST(DryRun, PrintsWhatEachTargetWouldBeGivenAndWritesNothing) {
 TEST(Targets, WhatCouldNeverRunIsRefusedBeforeARunIsMade) {
   const std::vector<std::tuple<const char*, int, const char*>> table = {
       {"target: kubernetes", 2, "a pod needs an image"},
+      {"image: i\ntarget: {kubernetes: {node_selector: {kubernetes.io/arch: arm64}}}", 2,
+       "is aarch64, and this Paceline is for x86_64"},
       {"nodes: 3\ntarget: {ssh: {hosts: [a, b]}}", 2, "needs 3 nodes, but the target lists 2"},
       {"nodes: 2\ntarget: {slurm: {nodelist: 'n[1-2]', exclude: n1}}", 2, "the target lists 1"},
       {"image: i\ncontainer: {runtime: pyxis}", 2, "Pyxis is a part of Slurm"},

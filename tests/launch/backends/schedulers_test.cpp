@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launch/backends/kubernetes/objects.h"
+#include "launch/backends/kubernetes/waiting.h"
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
 
@@ -121,17 +122,16 @@ kind: Job
 metadata:
   name: paceline-r-0-1
   namespace: ml
-  <<: &marks
-    labels: {team: x, app.kubernetes.io/managed-by: paceline, paceline/run: r, paceline/job: r-0-1}
-    annotations: {paceline/trial: "a\nb #1"}
+  labels: &labels {team: x, app.kubernetes.io/managed-by: paceline, paceline/run: r, paceline/job: r-0-1}
+  annotations: {paceline/trial: "a\nb #1", scheduling.volcano.sh/group-min-member: "2"}
 spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
   backoffLimit: 0
-  ttlSecondsAfterFinished: 600
+  ttlSecondsAfterFinished: 3600
   template:
-    metadata: *marks
+    metadata: {labels: *labels, annotations: {paceline/trial: "a\nb #1"}}
     spec:
       restartPolicy: Never
       subdomain: paceline-r-0-1
@@ -161,7 +161,7 @@ spec:
         - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: 16Gi}}
         - {name: mount-0, hostPath: {path: /home/me/x}}
       serviceAccountName: trainer
-      nodeSelector: {pool: a}
+      nodeSelector: {kubernetes.io/arch: amd64, pool: a}
       tolerations: [{key: gpu}]
       imagePullSecrets: [{name: registry}]
       hostNetwork: true

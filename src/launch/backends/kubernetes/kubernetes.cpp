@@ -75,7 +75,8 @@ class KubernetesBackend : public Backend {
   }
 
   Trial& add(const Job& job, const fs::path& folder) {
-    return trials_.try_emplace(job.id, settings_for(job), run_, secrets_, job, folder, news_).first->second;
+    return trials_.try_emplace(job.id, settings_for(job), run_, secrets_, job, folder, news_, restrictions_)
+        .first->second;
   }
 
   void advance(Trial& trial, const Objects& objects) {
@@ -103,6 +104,7 @@ class KubernetesBackend : public Backend {
 
   KubernetesTarget target_;
   Environment secrets_;
+  Restrictions restrictions_;
   Pace pace_{"Kubernetes", kLongestPause};
   std::optional<std::map<std::string, Objects>> objects_;
   std::map<std::string, Trial> trials_;

@@ -6,10 +6,13 @@
 #include <array>
 #include <cctype>
 #include <cmath>
+#include <csignal>
 
 #include "agent/containers/payload.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/unicode.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 
@@ -17,8 +20,10 @@ namespace paceline::launch {
 namespace kubernetes {
 namespace {
 
-/// How long Kubernetes keeps a finished Job whose Paceline never came back to delete it.
-constexpr int kSecondsAfterFinished = 600;
+/// Kubernetes keeps a finished Job whose Paceline never came back to delete it for at least this long.
+constexpr double kSecondsAfterFinished = 600;
+/// Volcano reads this from a Job, and then starts so many of its pods together or none.
+constexpr const char* kGangSizeAnnotation = "scheduling.volcano.sh/group-min-member";
 
 Value metadata(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
   const Value labels =
@@ -86,7 +91,7 @@ Value named(const std::vector<std::string>& names, const char* wrapper = nullptr
 
 /// Both containers get the same resources: a quota wants them on each, and only the larger request counts.
 Value container(const char* name, const std::string& image, const std::vector<std::string>& command,
-                const KubernetesTarget& target, const Job& job, const Value& mounts) {
+                const KubernetesTarget& target, const Job& job, const Value& mounts, const Value& confined) {
   constexpr std::array kPolicies = {"IfNotPresent", "Always", "Never"};
   Value spec = Value::map({{"name", name},
                            {"image", image},
@@ -102,10 +107,10 @@ Value container(const char* name, const std::string& image, const std::vector<st
     spec.set("securityContext",
              Value::map({{"capabilities", Value::map({{"add", job.container->capabilities}})}}));
   }
-  return merged(std::move(spec), target.container, Nulls::kReplace);
+  return merged(merged(std::move(spec), confined), target.container, Nulls::kReplace);
 }
 
-Value pod_spec(const KubernetesTarget& target, const Job& job) {
+Value pod_spec(const KubernetesTarget& target, const Job& job, Confinement confinement) {
   constexpr double kSecondsToSendFiles = 30;
   const Storage storage = storage_of(target, job);
   const std::string keep = std::to_string(std::llround(std::ceil(target.keep)));
@@ -116,10 +121,11 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
       kPodFolder, kPayloadMark, keep);
   const std::string& image = job.container->image;
   const Value setup = container(kSetupContainer, target.helper_image.empty() ? image : target.helper_image,
-                                {"sh", "-c", await_payload}, target, job, storage.mounts);
+                                {"sh", "-c", await_payload}, target, job, storage.mounts,
+                                confined_container(confinement, !target.helper_image.empty()));
   const Value main =
       container(kMainContainer, image, {fs::path(kPodFolder) / agent::kAgentProgram, "pod", kPodFolder, keep},
-                target, job, storage.mounts);
+                target, job, storage.mounts, confined_container(confinement, false));
   std::vector<std::string> pull_secrets = target.image_pull_secrets;
   if (!target.registry_logins.empty()) pull_secrets.push_back(object_name(job.id));
   Value spec =
@@ -131,22 +137,10 @@ Value pod_spec(const KubernetesTarget& target, const Job& job) {
                      {"containers", Value::List{main}},
                      {"volumes", storage.volumes},
                      {"serviceAccountName", target.service_account},
-                     {"nodeSelector", target.node_selector},
+                     {"nodeSelector", node_selector_of(target)},
                      {"tolerations", target.tolerations},
                      {"imagePullSecrets", named(pull_secrets)}});
-  return merged(std::move(spec), target.pod, Nulls::kReplace);
-}
-
-std::string reason_and_message(const Value& status) {
-  const std::string message = last_words(status["message"].text());
-  return status["reason"].text() + (message.empty() ? "" : ": " + message);
-}
-
-const Value& item_with(const Value& list, const char* key, std::string_view wanted) {
-  static const Value nothing;
-  const auto found =
-      std::ranges::find(list.items(), wanted, [&](const Value& item) { return item[key].text(); });
-  return found == list.items().end() ? nothing : *found;
+  return merged(merged(std::move(spec), confined_pod(confinement)), target.pod, Nulls::kReplace);
 }
 
 void read_waiting(const Value& waiting, Pod& pod) {
@@ -178,6 +172,11 @@ void read_end(const Value& status, const Value& setup, const Value& main, Pod& p
                           (main.is_null() ? "; an image with no sh needs the target's helper_image" : "")};
   } else if (pod.stage == Pod::Stage::kLeaving) {
     pod.fault = {.error = name + " was deleted", .worth_retrying = true};
+  } else if (ended["exitCode"].integer() == ExitStatus{.signal = SIGKILL}.shell_code()) {
+    pod.fault = {.error = name +
+                          " was killed whole by SIGKILL, and Kubernetes gives no reason; its node may have "
+                          "run out of memory",
+                 .worth_retrying = true};
   } else {
     pod.fault = {.error = name + " ended before its files were fetched (" + reason_and_message(ended) + ")",
                  .worth_retrying = true};
@@ -188,11 +187,17 @@ Pod read_pod(const Value& object) {
   const Value& status = object["status"];
   const Value& index = object["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"];
   Pod pod{.name = object["metadata"]["name"].text(),
+          .uid = object["metadata"]["uid"].text(),
           .index = static_cast<int>(parse_integer(index.text()).value_or(-1)),
           .address = status["podIP"].text(),
-          .has_node = !object["spec"]["nodeName"].text().empty()};
+          .has_node = !object["spec"]["nodeName"].text().empty(),
+          .is_in_gang = object["spec"]["schedulerName"].text() == "volcano" ||
+                        !object["metadata"]["annotations"]["scheduling.k8s.io/group-name"].is_null()};
+  for (const Value& gate : object["spec"]["schedulingGates"].items())
+    pod.gates.push_back(printable(gate["name"].text()));
   const Value& setup = item_with(status["initContainerStatuses"], "name", kSetupContainer)["state"];
   const Value& main = item_with(status["containerStatuses"], "name", kMainContainer)["state"];
+  pod.has_log = !main["terminated"].is_null();
   const std::string phase = status["phase"].text();
   const bool is_leaving = !object["metadata"]["deletionTimestamp"].is_null();
   if (is_leaving || phase == "Failed" || phase == "Succeeded" || !main["terminated"].is_null()) {
@@ -215,16 +220,27 @@ Pod read_pod(const Value& object) {
 
 std::string object_name(const std::string& job_id) { return "paceline-" + job_id; }
 
-Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job) {
+Value node_selector_of(const KubernetesTarget& target) {
+  return merged(merged(Value::map({{kArchitectureLabel, kOwnArchitecture.label}}), target.node_selector),
+                target.pod["nodeSelector"].is_map() ? target.pod["nodeSelector"] : Value::map());
+}
+
+Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                   Confinement confinement) {
+  KubernetesTarget for_job = target;
+  if (job.nodes > 1 && target.annotations.find(kGangSizeAnnotation) == nullptr)
+    for_job.annotations.set(kGangSizeAnnotation, std::to_string(job.nodes));
+  // The log of a pod that was killed goes with the Job, and `paceline resume` may still want it.
+  const auto seconds_kept = std::llround(std::max(target.keep, kSecondsAfterFinished));
   // A pod that is started again would join ranks that are long past their start, so Paceline retries instead.
-  return object("batch/v1", "Job", target, run, job)
+  return object("batch/v1", "Job", for_job, run, job)
       .set("spec", Value::map({{"completionMode", "Indexed"},
                                {"completions", job.nodes},
                                {"parallelism", job.nodes},
                                {"backoffLimit", 0},
-                               {"ttlSecondsAfterFinished", kSecondsAfterFinished},
+                               {"ttlSecondsAfterFinished", seconds_kept},
                                {"template", Value::map({{"metadata", metadata(target, run, job)},
-                                                        {"spec", pod_spec(target, job)}})}}));
+                                                        {"spec", pod_spec(target, job, confinement)}})}}));
 }
 
 Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
@@ -273,23 +289,23 @@ std::map<std::string, Objects> read_objects(const Value& list) {
     } else if (metadata["deletionTimestamp"].is_null()) {
       objects.job_uid = metadata["uid"].text();
       objects.suspended = object["spec"]["suspend"].boolean();
+      objects.queue = metadata["labels"]["kueue.x-k8s.io/queue-name"].text();
       objects.failure = reason_and_message(item_with(object["status"]["conditions"], "type", "Failed"));
     }
   }
   return all;
 }
 
-std::string latest_warning(const Value& events) {
-  // Times are in whole seconds. An event's name ends in its first time, in nanoseconds.
-  const auto order = [](const Value& event) {
-    return (event["lastTimestamp"].is_null() ? event["eventTime"] : event["lastTimestamp"])
-               .text()
-               .substr(0, 19) +
-           event["metadata"]["name"].text();
-  };
-  const Value::List& all = events["items"].items();
-  const auto latest = std::ranges::max_element(all, {}, order);
-  return latest != all.end() && (*latest)["type"].text() == "Warning" ? reason_and_message(*latest) : "";
+std::string reason_and_message(const Value& status) {
+  const std::string message = last_words(status["message"].text(), kLongestMessage);
+  return status["reason"].text() + (message.empty() ? "" : ": " + message);
+}
+
+const Value& item_with(const Value& list, const char* key, std::string_view wanted) {
+  static const Value nothing;
+  const auto found =
+      std::ranges::find(list.items(), wanted, [&](const Value& item) { return item[key].text(); });
+  return found == list.items().end() ? nothing : *found;
 }
 
 }  // namespace kubernetes

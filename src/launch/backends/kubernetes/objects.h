@@ -7,6 +7,7 @@
 
 #include "experiment/targets/target.h"
 #include "launch/backend.h"
+#include "launch/backends/kubernetes/security.h"
 
 // These functions write the manifests of a trial's Kubernetes objects, and read what their states mean for
 // it.
@@ -20,10 +21,17 @@ inline constexpr const char* kMainContainer = "main";
 inline constexpr const char* kPodFolder = "/paceline";
 inline constexpr const char* kPayloadMark = "ready";
 
+/// A refusal lists all the fields at fault on one line, so Kubernetes' messages may be this long.
+inline constexpr std::size_t kLongestMessage = 4000;
+
 /// The name that a trial's Job, Service and pull Secret share.
 std::string object_name(const std::string& job_id);
 
-Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job);
+/// The labels that a node must have. They include Paceline's own architecture.
+Value node_selector_of(const KubernetesTarget& target);
+
+Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
+                   Confinement confinement = Confinement::kNone);
 Value service_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
                        const std::string& owner_uid);
 /// The Secret with which the pods log in to the target's registries. It holds passwords, so it is never
@@ -43,9 +51,16 @@ struct Pod {
   enum class Stage { kWaiting, kWantsPayload, kRunning, kLeaving, kEnded };
 
   std::string name;
+  std::string uid;
   int index = 0;
   std::string address;
   bool has_node = false;
+  /// Volcano places it, together with the trial's other pods.
+  bool is_in_gang = false;
+  /// Its main container has ended, and has left a log.
+  bool has_log = false;
+  /// The scheduling gates behind which a queue holds it.
+  std::vector<std::string> gates;
   Stage stage = Stage::kWaiting;
   /// Why it has not started, when that may pass by itself.
   std::string obstacle;
@@ -58,6 +73,8 @@ struct Objects {
   /// Empty when there is no Job, or it is being deleted.
   std::string job_uid;
   bool suspended = false;
+  /// The Job's queue in Kueue, if it names one.
+  std::string queue;
   /// Why the Job has failed, if it has.
   std::string failure;
   std::vector<Pod> pods;
@@ -66,7 +83,9 @@ struct Objects {
 /// Reads the output of `kubectl get jobs,pods --output=json`. The keys are the ids of Paceline's jobs.
 std::map<std::string, Objects> read_objects(const Value& list);
 
-/// The newest message in the output of `kubectl get events --output=json`, if it is a warning.
-std::string latest_warning(const Value& events);
+/// The reason and the message of a condition, a state or an event, safe to print.
+std::string reason_and_message(const Value& status);
+/// The item of a list whose `key` has the `wanted` text, or null.
+const Value& item_with(const Value& list, const char* key, std::string_view wanted);
 
 }  // namespace paceline::launch::kubernetes

@@ -6,12 +6,15 @@
 #include <random>
 
 #include "agent/containers/payload.h"
+#include "agent/pod_log.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/client.h"
+#include "launch/backends/kubernetes/waiting.h"
 
 namespace paceline::launch::kubernetes {
 namespace {
@@ -61,8 +64,10 @@ std::optional<JobEnd> Trial::advance(const Objects& objects, bool may_queue) {
     if (!fault_) return std::nullopt;
   }
   if (!end_) {
-    if (!fault_ && !cancelled_) look_for_fault(objects);
+    if (!fault_ && !cancelled_) mind_suspension(objects);
+    if (!cancelled_) look_for_fault(objects);
     for (const Pod& pod : pods_) {
+      if (!cancelled_ && !fault_) deliver(pod);
       if (!cancelled_ && (!fault_ || assigned_)) reach(pod);
     }
     if (!fault_ && !cancelled_ && !assigned_) mind_obstacles(objects, may_queue);
@@ -79,17 +84,20 @@ void Trial::create(const Objects& objects) {
     const std::string text = to_pretty_json(manifest);
     if (file != nullptr) write_file_atomically(folder_ / file, text);
     const Captured answer = ask_with_input(create_command(target_), text);
+    // A mere warning does not show whether the level is enforced. The Job's events will.
+    if (contains_any(answer.err, {"PodSecurity"})) next_event_look_ = monotonic_seconds() + 1;
     if (answer.status.ok() || answer.err.find("(AlreadyExists)") != std::string::npos) return answer.out;
     if (is_refusal(answer) || ++failed_calls_ >= kMostFailedCalls)
-      fault_ = {.error = "Kubernetes refused the job: " + last_words(answer)};
+      fault_ = {.error = "Kubernetes refused the job: " + last_words(answer, kLongestMessage)};
     return std::nullopt;
   };
   // The Secret comes first, since a registry that refuses a pod's first pull ends the trial.
   const bool logs_in = !target_.registry_logins.empty();
   if (logs_in && !create_from(pull_secret_manifest(target_, run_, job_, secrets_), nullptr)) return;
-  const std::string uid = !objects.job_uid.empty()
-                              ? objects.job_uid
-                              : create_from(job_manifest(target_, run_, job_), kJobManifest).value_or("");
+  const std::string uid =
+      !objects.job_uid.empty()
+          ? objects.job_uid
+          : create_from(job_manifest(target_, run_, job_, confinement_), kJobManifest).value_or("");
   created_ = !uid.empty() && create_from(service_manifest(target_, run_, job_, uid), kServiceManifest);
   // This may be forbidden. It matters only if Paceline never comes back to delete the Secret.
   if (created_ && logs_in)
@@ -97,20 +105,38 @@ void Trial::create(const Objects& objects) {
                  {"patch", "secret", object_name(job_.id), "--patch=" + to_json(owned_by_job(job_, uid))})});
 }
 
+/// A queue takes its room back by suspending the Job, whose pods Kubernetes then deletes.
+void Trial::mind_suspension(const Objects& objects) {
+  if (!objects.suspended) return;
+  if (assigned_) {
+    fault_ = {.error = "the trial was pre-empted: " + reason_for_suspension(target_, objects),
+              .worth_retrying = true};
+    return;
+  }
+  // No rank has started, so the Job keeps its place in the queue and gets new pods.
+  for (const Pod& pod : objects.pods) dismissed_.insert(pod.name);
+  pods_.assign(job_.nodes, {});
+  deliveries_.clear();
+  unreachable_since_.clear();
+  remote_.emplace(job_.nodes, folder_);
+}
+
 void Trial::look_for_fault(const Objects& objects) {
   for (Pod& known : pods_) {
     if (known.name.empty() || std::ranges::count(objects.pods, known.name, &Pod::name) > 0) continue;
     known.stage = Pod::Stage::kLeaving;
+    known.has_log = false;
     known.fault = {.error = "pod " + known.name + " was deleted", .worth_retrying = true};
   }
   for (const Pod& pod : objects.pods) {
-    if (pod.index < 0 || pod.index >= job_.nodes) continue;
+    if (pod.index < 0 || pod.index >= job_.nodes || dismissed_.contains(pod.name)) continue;
     Pod& known = pods_[pod.index];
     if (!known.name.empty() && known.name != pod.name) continue;
     if (known.stage != pod.stage) quick_looks_ = kQuickLooks;
     known = pod;
   }
   is_placed_ = objects.suspended || std::ranges::all_of(pods_, &Pod::has_node);
+  if (fault_) return;
   // When one pod fails, the Job deletes the others, so those that ended by themselves come first.
   for (const bool was_deleted : {false, true}) {
     for (int node = 0; node < job_.nodes; ++node) {
@@ -126,28 +152,40 @@ void Trial::look_for_fault(const Objects& objects) {
   if (objects.job_uid.empty()) fault_ = {.error = name + " was deleted from outside"};
 }
 
-void Trial::reach(const Pod& pod) {
-  const auto exec = [&](const char* container, const std::vector<std::string>& command) {
-    std::vector<std::string> words = {"exec", "--stdin", pod.name, std::string("--container=") + container,
-                                      "--"};
-    words.insert(words.end(), command.begin(), command.end());
-    return open_channel("pod " + pod.name, {.arguments = kubectl(target_, words)});
-  };
-  if (pod.stage == Pod::Stage::kWantsPayload && !given_payload_.contains(pod.name)) {
-    const std::string script = std::string("d=") + kPodFolder + "; " +
-                               payload_receiver(payload_agent_bytes()) + " && : >\"$d/" + kPayloadMark +
-                               "\" && echo";
-    Channel channel = exec(kSetupContainer, {"sh", "-c", script});
+Channel Trial::exec(const Pod& pod, const char* container, const std::vector<std::string>& command) const {
+  std::vector<std::string> words = {"exec", "--stdin", pod.name, std::string("--container=") + container,
+                                    "--"};
+  words.insert(words.end(), command.begin(), command.end());
+  allow_descriptors(4 * pods_.size());
+  return open_channel("pod " + pod.name, {.arguments = kubectl(target_, words)});
+}
+
+void Trial::deliver(const Pod& pod) {
+  if (pod.stage != Pod::Stage::kWantsPayload) deliveries_.erase(pod.name);
+  if (pod.stage != Pod::Stage::kWantsPayload || given_payload_.contains(pod.name)) return;
+  quick_looks_ = kQuickLooks;
+  if (const auto delivery = deliveries_.find(pod.name); delivery != deliveries_.end()) {
+    if (!delivery->second.has_ended()) return;
     try {
-      send_payload(channel);
-      // The container may end before that line gets out.
+      Channel channel = delivery->second.finish();
+      // The container may end before the script's last line gets out.
       agent::read_line(channel.socket.get());
       hang_up(channel, 0);
       given_payload_.insert(pod.name);
+    } catch (const ForeignMachine& error) {
+      fault_ = {.error = error.what()};
     } catch (const RunError& error) {
-      if (++failed_calls_ >= kMostFailedCalls) fault_ = {.error = error.what()};
+      if (++failed_deliveries_[pod.index] >= kMostFailedCalls) fault_ = {.error = error.what()};
     }
+    deliveries_.erase(delivery);
+    return;
   }
+  const std::string script = std::string("d=") + kPodFolder + "; " + payload_receiver() + " && : >\"$d/" +
+                             kPayloadMark + "\" && echo";
+  deliveries_.try_emplace(pod.name, exec(pod, kSetupContainer, {"sh", "-c", script}));
+}
+
+void Trial::reach(const Pod& pod) {
   if (pod.stage != Pod::Stage::kRunning) return;
   const RemoteJob::Node& node = remote_->nodes()[pod.index];
   if (node.stage != Stage::kApart) return;
@@ -157,40 +195,80 @@ void Trial::reach(const Pod& pod) {
       fault_ = {.error = node.loss, .worth_retrying = true};
     if (fault_) return;
   }
-  remote_->connect(pod.index,
-                   exec(kMainContainer, {fs::path(kPodFolder) / agent::kAgentProgram, "attach", kPodFolder}));
+  remote_->connect(pod.index, exec(pod, kMainContainer,
+                                   {fs::path(kPodFolder) / agent::kAgentProgram, "attach", kPodFolder}));
 }
 
-std::string Trial::warning_about(const std::string& object) const {
-  const Captured answer = ask({kubectl(
-      target_, {"get", "events", "--field-selector=involvedObject.name=" + object, "--output=json"})});
-  try {
-    return answer.status.ok() ? latest_warning(parse_json(answer.out, "kubectl's output")) : "";
-  } catch (const InputError&) {
-    return "";
+void Trial::announce_wait(const std::string& reason) {
+  constexpr double kLongestPause = 600;
+  if (reason == announced_ || monotonic_seconds() < next_announcement_) return;
+  announced_ = reason;
+  news_.push_back(printable(job_.name) + " is waiting: " + reason);
+  next_announcement_ = monotonic_seconds() + announcement_pause_;
+  announcement_pause_ = std::min(2 * announcement_pause_, kLongestPause);
+}
+
+/// Returns whether a queue holds the trial, which may last for any time.
+bool Trial::mind_queue(const Objects& objects) {
+  const auto gated = std::ranges::find_if(pods_, [](const Pod& pod) { return !pod.gates.empty(); });
+  if (!objects.suspended && gated == pods_.end()) return false;
+  if (monotonic_seconds() >= std::max(next_queue_look_, next_announcement_)) {
+    announce_wait(objects.suspended
+                      ? reason_for_suspension(target_, objects)
+                      : "its pods are behind the scheduling gate " + join(gated->gates, " and "));
+    next_queue_look_ = monotonic_seconds() + kEventSeconds;
   }
+  return true;
 }
 
-void Trial::mind_obstacles(const Objects& objects, bool may_queue) {
-  const double now = monotonic_seconds();
+std::string Trial::find_obstacle(const Objects& objects) {
   const auto obstructed = std::ranges::find_if(pods_, [](const Pod& pod) { return !pod.obstacle.empty(); });
   const auto waiting = std::ranges::find(pods_, Pod::Stage::kWaiting, &Pod::stage);
   // A quota that refuses the pods, or a volume that cannot be mounted, shows only in events.
-  if (obstructed != pods_.end() || waiting == pods_.end() || objects.suspended) {
+  if (obstructed != pods_.end() || waiting == pods_.end()) {
     warning_.clear();
-  } else if (now >= next_event_look_) {
-    warning_ = warning_about(waiting->name.empty() ? object_name(job_.id) : waiting->name);
-    next_event_look_ = now + kEventSeconds;
+  } else if (monotonic_seconds() >= next_event_look_) {
+    warning_ = warning_about(target_, waiting->name.empty() ? objects.job_uid : waiting->uid);
+    next_event_look_ = monotonic_seconds() + kEventSeconds;
+    if (warning_.empty() && waiting->is_in_gang && !waiting->has_node)
+      warning_ = "Volcano has yet to place its pods";
   }
-  const std::string obstacle = obstructed != pods_.end() ? obstructed->obstacle : warning_;
-  if (obstacle.empty() || (may_queue && !is_placed_)) return obstructed_since_.reset();
-  if (!obstructed_since_) {
-    obstructed_since_ = now;
-    news_.push_back(printable(job_.name) + " is waiting: " + obstacle);
+  if (obstructed == pods_.end()) return warning_;
+  if (!contains_any(obstructed->obstacle, {"node affinity/selector"})) return obstructed->obstacle;
+  if (!foreign_nodes_) foreign_nodes_ = foreign_nodes(target_);
+  if (!foreign_nodes_->empty()) return *foreign_nodes_;
+  return obstructed->obstacle + fmt::format(" (This Paceline is for {}, so its pods select {}={}.)",
+                                            kOwnArchitecture.machine, kArchitectureLabel,
+                                            kOwnArchitecture.label);
+}
+
+/// Returns whether the obstacle is one that no wait removes. It then ends the attempt.
+bool Trial::mind_refusal(const std::string& obstacle) {
+  if (std::string remedy = restrictions_.learn(obstacle, job_.container->image, confinement_);
+      !remedy.empty()) {
+    fault_ = {.error = std::move(remedy), .worth_retrying = true, .retry_is_free = true};
+  } else if (std::string refusal = security_refusal(obstacle); !refusal.empty()) {
+    news_.push_back(printable(job_.name) + " is refused: " + obstacle);
+    fault_ = {.error = std::move(refusal)};
+  } else if (obstacle == foreign_nodes_ && !target_.start_timeout) {
+    // Who sets a start_timeout may be waiting for an autoscaler, which can add other nodes.
+    fault_ = {.error = obstacle};
   }
-  if (now - *obstructed_since_ >= target_.start_timeout)
-    fault_ = {.error = "the pods did not start within " + format_duration(target_.start_timeout) + ": " +
-                       obstacle};
+  return fault_.has_value();
+}
+
+void Trial::mind_obstacles(const Objects& objects, bool may_queue) {
+  const std::string obstacle = mind_queue(objects) ? "" : find_obstacle(objects);
+  if (obstacle.empty() || mind_refusal(obstacle) || (may_queue && !is_placed_))
+    return obstructed_since_.reset();
+  announce_wait(obstacle);
+  const bool is_queued = !is_placed_ && std::ranges::any_of(pods_, &Pod::is_in_gang);
+  const double patience = patience_for(target_, obstacle, is_queued);
+  // A long wait for room must not count against a pod that has a node at last.
+  if (std::exchange(was_placed_, is_placed_) != is_placed_ || !obstructed_since_)
+    obstructed_since_ = monotonic_seconds();
+  if (monotonic_seconds() - *obstructed_since_ >= patience)
+    fault_ = {.error = "the pods did not start within " + format_duration(patience) + ": " + obstacle};
 }
 
 bool Trial::listen() {
@@ -238,7 +316,23 @@ void Trial::cancel(StopReason reason) {
   if (!end_) remote_->stop(reason);
 }
 
+/// Takes from the log of each pod that died the output that it had no time to send.
+void Trial::read_logs() {
+  constexpr double kLogSeconds = 30;
+  for (int node = 0; node < job_.nodes; ++node) {
+    if (!pods_[node].has_log || remote_->nodes()[node].stage == Stage::kDone) continue;
+    const Captured log = run_captured(
+        {kubectl(target_, {"logs", pods_[node].name, std::string("--container=") + kMainContainer})},
+        kLogSeconds);
+    agent::restore_output(log.out, remote_->running_output(node));
+    if (!log.status.ok())
+      news_.push_back("cannot read the log of pod " + pods_[node].name + ": " + last_words(log));
+  }
+}
+
 void Trial::conclude() {
+  deliveries_.clear();
+  read_logs();
   remote_->gather();
   end_ = fault_.value_or(JobEnd{});
   for (int node = 0; node < job_.nodes && !fault_ && !cancelled_; ++node) {
@@ -247,6 +341,8 @@ void Trial::conclude() {
                      (remote_->nodes()[node].interrupted ? " was told to end" : " died"),
             .worth_retrying = true};
   }
+  if (!cancelled_ && std::ranges::any_of(remote_->nodes(), &RemoteJob::Node::out_of_memory))
+    end_ = {.out_of_memory = true};
   end_->job_id = job_.id;
   remote_.reset();
   quick_looks_ = kQuickLooks;

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "launch/backends/delivery.h"
 #include "launch/backends/kubernetes/objects.h"
+#include "launch/backends/kubernetes/security.h"
 #include "launch/backends/streams.h"
 
 namespace paceline::launch::kubernetes {
@@ -15,13 +17,15 @@ namespace paceline::launch::kubernetes {
 class Trial {
  public:
   Trial(KubernetesTarget target, const RunPlace& run, const Environment& secrets, Job job, fs::path folder,
-        std::vector<std::string>& news)
+        std::vector<std::string>& news, Restrictions& restrictions)
       : target_(std::move(target)),
         run_(run),
         secrets_(secrets),
         job_(std::move(job)),
         folder_(std::move(folder)),
-        news_(news) {}
+        news_(news),
+        restrictions_(restrictions),
+        confinement_(restrictions.confinement_of(job_.container->image)) {}
 
   /// Acts on a fresh view of its objects, and returns its end when they are gone. With `may_queue`, some
   /// trial of ours holds room that this one may be waiting for.
@@ -48,9 +52,16 @@ class Trial {
 
   void create(const Objects& objects);
   void look_for_fault(const Objects& objects);
+  void mind_suspension(const Objects& objects);
+  Channel exec(const Pod& pod, const char* container, const std::vector<std::string>& command) const;
+  void deliver(const Pod& pod);
   void reach(const Pod& pod);
   void mind_obstacles(const Objects& objects, bool may_queue);
-  std::string warning_about(const std::string& object) const;
+  bool mind_queue(const Objects& objects);
+  std::string find_obstacle(const Objects& objects);
+  bool mind_refusal(const std::string& obstacle);
+  void announce_wait(const std::string& reason);
+  void read_logs();
   void assign();
   void conclude();
   std::optional<JobEnd> remove(const Objects& objects);
@@ -61,15 +72,25 @@ class Trial {
   Job job_;
   fs::path folder_;
   std::vector<std::string>& news_;
+  Restrictions& restrictions_;
+  Confinement confinement_;
   std::optional<RemoteJob> remote_{std::in_place, job_.nodes, folder_};
 
   bool created_ = false;
   bool is_placed_ = false;
+  /// Whether it was placed when an obstacle was last seen.
+  bool was_placed_ = false;
   bool assigned_ = false;
   bool cancelled_ = false;
   /// By node. A name is empty until its pod has been seen.
   std::vector<Pod> pods_ = std::vector<Pod>(job_.nodes);
+  /// These three hold pods' names. A dismissed pod went when its Job was suspended, before any rank had
+  /// started.
+  std::map<std::string, Delivery> deliveries_;
   std::set<std::string> given_payload_;
+  std::set<std::string> dismissed_;
+  /// By node.
+  std::map<int, int> failed_deliveries_;
   int failed_calls_ = 0;
   /// By node.
   std::map<int, double> unreachable_since_;
@@ -77,6 +98,13 @@ class Trial {
   int quick_looks_ = kQuickLooks;
   double next_event_look_ = monotonic_seconds() + kEventSeconds;
   std::string warning_;
+  /// What the nodes' architectures add to an obstacle. They are listed once.
+  std::optional<std::string> foreign_nodes_;
+  /// The latest reason for waiting that the user has heard. Changes are told ever more seldom.
+  std::string announced_;
+  double announcement_pause_ = 1;
+  double next_announcement_ = 0;
+  double next_queue_look_ = 0;
   std::optional<double> obstructed_since_;
   std::optional<JobEnd> fault_;
   std::optional<JobEnd> end_;
