@@ -50,6 +50,8 @@ std::optional<LoggedPiece> read_logged_piece(std::string_view line) {
 }  // namespace
 
 void offer_pod_log(const fs::path& folder) {
+  // A larger pipe takes a burst, such as the stack traces of all ranks, without a wait.
+  fcntl(STDOUT_FILENO, F_SETPIPE_SZ, static_cast<int>(kMebibyte));
   std::error_code failure;
   fs::create_symlink("/proc/" + std::to_string(getpid()) + "/fd/1", log_link(folder), failure);
   if (!failure) setenv(kLoggedFolderVariable, folder.c_str(), 1);
@@ -81,13 +83,17 @@ void PodLog::write(std::string_view text) {
 }
 
 void PodLog::put(const std::string& lines) {
-  constexpr int kPatienceMilliseconds = 1000;
+  // The job is being timed, so it may lose only a moment and a hundredth of its time to the log.
+  constexpr double kMomentSeconds = 0.25;
+  constexpr double kShareOfTime = 0.01;
   pollfd room{log_.get(), POLLOUT, 0};
-  while (::write(log_.get(), lines.data(), lines.size()) < 0) {
-    is_stalled_ = is_stalled_ || errno != EAGAIN || poll(&room, 1, kPatienceMilliseconds) == 0;
-    if (is_stalled_) return;
+  while (::write(log_.get(), lines.data(), lines.size()) < 0 && errno == EAGAIN) {
+    const double now = monotonic_seconds();
+    const double allowed = kMomentSeconds + kShareOfTime * (now - opened_at_) - seconds_waited_;
+    if (allowed <= 0) return;
+    poll(&room, 1, static_cast<int>(allowed * 1000) + 1);
+    seconds_waited_ += monotonic_seconds() - now;
   }
-  is_stalled_ = false;
 }
 
 void restore_output(std::string_view log, const fs::path& folder) {

@@ -10,6 +10,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "support/places.h"
 
 namespace paceline::agent {
@@ -39,6 +40,18 @@ TEST(PodLog, RestoresAFileFromWhereverItsCopyEnds) {
     restore_output(log, trial.path());
     EXPECT_EQ(read_file(trial / "rank-0.out"), whole) << arrived;
   }
+}
+
+TEST(PodLog, OneThatNobodyReadsDoesNotHoldUpTheJob) {
+  const testing::TempDir pod;
+  const Pipe unread = make_pipe();
+  fs::create_symlink("/proc/self/fd/" + std::to_string(unread.write.get()), pod / "trial.log");
+  setenv("PACELINE_LOGGED_FOLDER", (pod / "trial").c_str(), 1);
+  PodLog writer(pod / "trial/rank-0.out");
+  unsetenv("PACELINE_LOGGED_FOLDER");
+  const double start = monotonic_seconds();
+  writer.write(std::string(kMebibyte, 'x'));
+  EXPECT_LT(monotonic_seconds() - start, 20);
 }
 
 TEST(PodLog, AGapIsNotedAndOtherLinesAreIgnored) {

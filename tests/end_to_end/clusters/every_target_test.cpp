@@ -190,17 +190,17 @@ exec "${0##*/}" "$@" > >(cat) < <(tee "$here/sent.$$" | {
   fs::permissions(client, fs::perms::owner_all);
   ClusterRun run(*bed, R"(
 nodes: 2
-command: [sh, -c, 'cd $PACELINE_HELPERS; ./paceline-race --help >&2 && cat paceline-agent *.so programs/* | wc -c']
+command: [sh, -c, 'cd $PACELINE_HELPERS; [ paceline-race -ef paceline-agent ] &&
+                   cat paceline-agent *.so $(find programs lib -type f) | wc -c']
 )",
                  "", {{"PATH", dir.path().string() + ":" + bed->variables().at("PATH")}});
   ASSERT_EQ(run.finish(), 0) << run.said();
-  const auto programs_alone = parse_integer(trim(read_file(run.trial() / "rank-1.out"))).value();
+  const auto unpacked = parse_integer(trim(read_file(run.trial() / "rank-1.out"))).value();
   std::vector<std::int64_t> sent;
   for (const fs::path& file : folder_entries(dir.path())) {
     if (file != client) sent.push_back(static_cast<std::int64_t>(fs::file_size(file)));
   }
-  EXPECT_THAT(sent, ::testing::AllOf(::testing::SizeIs(2), ::testing::Each(::testing::Lt(programs_alone))));
-  std::cout << "sent " << sent.at(0) << " of " << programs_alone << std::endl;  // TMP
+  EXPECT_THAT(sent, ::testing::AllOf(::testing::SizeIs(2), ::testing::Each(::testing::Lt(unpacked * 2 / 3))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Beds, OverStreams, ::testing::Values("Kubernetes", "Ssh"),

@@ -136,7 +136,7 @@ env:
 }
 
 TEST_F(Kubernetes, OpenMpi5ReachesTheOtherPodToo) {
-  const std::string prefix = conda_prefix("openmpi5");
+  const std::string prefix = conda_prefix("openmpi-5");
   ClusterRun run(*bed, R"(
 launcher: mpirun
 nodes: 2
@@ -218,16 +218,17 @@ END)");
     bed->sh("kubectl -n queued patch $(kubectl -n queued get jobs -o name) -p '{\"spec\": {\"suspend\": " +
             value + "}}'");
   };
-  const auto waits = [&] {
+  const auto last_said_suspended = [&] {
     const std::string said = run.said();
-    return said.rfind("is waiting: its Job is suspended") == said.rfind("is waiting:");
+    return said.find("is waiting: its Job is suspended", said.rfind('\n', said.size() - 2)) !=
+           std::string::npos;
   };
 
   // It loses its turn before any rank has started, which costs no attempt.
   suspend("false");
   ASSERT_TRUE(says(run, "Unschedulable")) << run.said();
   suspend("true");
-  ASSERT_TRUE(eventually(waits, 90)) << run.said();
+  ASSERT_TRUE(eventually(last_said_suspended, 90)) << run.said();
   bed->sh("kubectl label node node1 late=a");
   suspend("false");
   ASSERT_TRUE(run.started()) << run.said();
@@ -235,7 +236,7 @@ END)");
 
   suspend("true");
   ASSERT_TRUE(says(run, "the trial was pre-empted")) << run.said();
-  ASSERT_TRUE(eventually(waits, 90)) << run.said();
+  ASSERT_TRUE(eventually(last_said_suspended, 90)) << run.said();
   run.release();
   suspend("false");
   ASSERT_EQ(run.finish(), 0) << run.said();
