@@ -24,12 +24,15 @@ inline constexpr Architecture kOwnArchitecture = kArmArchitecture;
 
 inline constexpr const char* kArchitectureLabel = "kubernetes.io/arch";
 
+/// These words stand between a node's architecture and Paceline's own, in every message about the two.
+inline constexpr const char* kBeforeOwnArchitecture = ", and this Paceline is for ";
+
 /// "host a is aarch64, and this Paceline is for x86_64". `architecture` may be either of its names.
 inline std::string foreign_architecture(const std::string& subject, std::string_view architecture) {
   for (const Architecture& known : {kX86Architecture, kArmArchitecture}) {
     if (architecture == known.label) architecture = known.machine;
   }
-  return subject + " is " + std::string(architecture) + ", and this Paceline is for " +
+  return subject + " is " + std::string(architecture) + kBeforeOwnArchitecture +
          std::string(kOwnArchitecture.machine);
 }
 

@@ -217,8 +217,6 @@ TEST_F(SlurmLaunchers, EachMpiConnectsRanksOnTwoNodes) {
                       {"OMPI_MCA_mpi_yield_when_idle", "1"},
                       {"UCX_TLS", "self,tcp"},
                       {"UCX_NET_DEVICES", "lo"}});
-    // race has loaded this system's libibverbs, which is too old for conda-forge's Open MPI.
-    if (kind == "OpenMpi5") variables["LD_PRELOAD"] = conda_prefix("openmpi-5") / "lib/libibverbs.so.1";
     if (kind == "OpenMpi5")
       variables["PACELINE_MPI_LIBRARY"] = conda_prefix("openmpi-5") / "lib/libmpi.so.40";
     ClusterRun run(bed, launcher_line(kind) + kTwoByTwo + kSmallRace, "", variables);

@@ -84,7 +84,7 @@ TEST_F(Slurm, PacelineRunsInTheTasksOfAJobArray) {
 }
 
 TEST_F(Slurm, ANodeOfAnotherArchitectureIsRefusedByName) {
-  const std::string refusal = "node2 is i686, but this Paceline is built for x86_64";
+  const std::string refusal = "node2 is i686, and this Paceline is for x86_64";
   bed.control("kill_node", "node2");
   bed.sh(shell_command(
       {"setarch", "i686", source_dir() / "tests/testbeds/slurm.sh", "start_node", bed.dir(), "node2"}));

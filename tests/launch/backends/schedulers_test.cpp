@@ -3,6 +3,7 @@
 #include "base/documents/yaml.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/kubernetes/waiting.h"
 #include "launch/backends/slurm/nodes.h"
@@ -62,7 +63,7 @@ module load rocm/6 || exit
             "srun --job-name=paceline-r-0-1 --nodes=2 --ntasks=2 --ntasks-per-node=1 --whole --cpu-bind=none "
             "--mpi=none --export=ALL --input=none --kill-on-bad-exit=1 --wait=0 --label "
             R"sh(/bin/sh -c 'is=$(uname -m 2>/dev/null); [ "${is:=x86_64}" != x86_64 ] || exec "$@"; )sh"
-            R"sh(echo "$SLURMD_NODENAME is $is, but this Paceline is built for x86_64"; exit 1' sh )sh"
+            R"sh(echo "$SLURMD_NODENAME is $is, and this Paceline is for x86_64"; exit 1' sh )sh"
             "/kit/paceline-agent slurm '/r un' r-0-1\n");
 }
 
@@ -110,7 +111,7 @@ TEST(SlurmNodes, AnotherArchitectureIsRefusedOnlyWhereTheTrialIsSureToMeetIt) {
   const auto nodes = slurm::parse_nodes(
       "NodeName=a1 Arch=sparc Partitions=far,all\nNodeName=a2 Arch=sparc Partitions=far\n"
       "NodeName=asleep Partitions=cloud\nNodeName=x Arch=" +
-      slurm::own_architecture() + " Partitions=all\n");
+      std::string(kOwnArchitecture.machine) + " Partitions=all\n");
   const auto problem = [&](const std::string& keys, const std::vector<std::string>& allocation = {}) {
     return slurm::architecture_problem(nodes, settings_from<SlurmTarget>("slurm: {" + keys + "}"),
                                        allocation);

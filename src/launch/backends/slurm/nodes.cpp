@@ -1,7 +1,5 @@
 #include "launch/backends/slurm/nodes.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <functional>
 
@@ -9,6 +7,7 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/client.h"
 
 namespace paceline::launch::slurm {
@@ -56,12 +55,6 @@ std::vector<NodeFacts> parse_nodes(std::string_view text) {
   return nodes;
 }
 
-std::string own_architecture() {
-  utsname system{};
-  uname(&system);
-  return system.machine;
-}
-
 std::string architecture_problem(const std::vector<NodeFacts>& nodes, const SlurmTarget& target,
                                  const std::vector<std::string>& allocation) {
   const bool overrides_partition = std::ranges::any_of(target.sbatch_args, [](const std::string& word) {
@@ -75,7 +68,7 @@ std::string architecture_problem(const std::vector<NodeFacts>& nodes, const Slur
     return partitions.empty() ||
            std::ranges::find_first_of(node.partitions, partitions) != node.partitions.end();
   };
-  const std::string own = own_architecture();
+  const std::string own(kOwnArchitecture.machine);
   const std::vector<NodeFacts> candidates = those(nodes, may_be_chosen);
   const std::vector<NodeFacts> foreign = those(candidates, [&](const NodeFacts& node) {
     return !node.architecture.empty() && node.architecture != own;
@@ -83,7 +76,7 @@ std::string architecture_problem(const std::vector<NodeFacts>& nodes, const Slur
   if (foreign.empty() || (target.nodelist.empty() && foreign.size() < candidates.size())) return "";
   return printable(some_names(mapped(foreign, &NodeFacts::name)) + (foreign.size() > 1 ? " are " : " is ") +
                    foreign.front().architecture) +
-         kButBuiltFor + own;
+         kBeforeOwnArchitecture + own;
 }
 
 std::map<std::string, int> gpus_to_ask_for(std::string_view text, const std::string& job_id) {

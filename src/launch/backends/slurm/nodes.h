@@ -24,11 +24,6 @@ struct NodeFacts {
 
 std::vector<NodeFacts> parse_nodes(std::string_view text);
 
-/// The architecture that the agent is built for, as `uname -m` names it.
-std::string own_architecture();
-/// These words stand between a node's architecture and Paceline's own, in every message about the two.
-inline constexpr const char* kButBuiltFor = ", but this Paceline is built for ";
-
 /// Why the target's nodes cannot run the agent, or an empty text. It is a refusal only when it is certain: a
 /// node that the target lists has another architecture, or all that Slurm could choose have. `allocation` has
 /// the nodes of the allocation in which Paceline runs, if any.

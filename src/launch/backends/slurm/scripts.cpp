@@ -13,9 +13,9 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/space.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
-#include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/pyxis.h"
 
 namespace paceline::launch {
@@ -89,7 +89,7 @@ Words sbatch_command(const SlurmTarget& target, const Request& request, const Wo
 std::string architecture_check() {
   return fmt::format(
       R"sh(is=$(uname -m 2>/dev/null); [ "${{is:={0}}}" != {0} ] || exec "$@"; echo "$SLURMD_NODENAME is $is{1}{0}"; exit 1)sh",
-      own_architecture(), kButBuiltFor);
+      kOwnArchitecture.machine, kBeforeOwnArchitecture);
 }
 
 Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const fs::path& payload,
@@ -110,7 +110,8 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
   }
   if (uses_pyxis(job)) extend(words, pyxis_arguments(job, folder, payload));
   extend(words, target.srun_args);
-  words.insert(words.end(), {"/bin/sh", "-c", architecture_check(), "sh"});
+  // Under Pyxis the command runs in the image, which may have no shell.
+  if (!uses_pyxis(job)) words.insert(words.end(), {"/bin/sh", "-c", architecture_check(), "sh"});
   words.insert(words.end(), {payload / agent::kAgentProgram, "slurm", folder, job.id});
   return words;
 }

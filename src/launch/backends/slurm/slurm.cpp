@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "launch/backends/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"
@@ -32,7 +33,7 @@ constexpr const char* kOtherArchitectureAdvice = "; choose other nodes with part
 std::optional<JobEnd> refusal_by_a_node(const fs::path& output) {
   const std::string tail = read_file_end(output, kMebibyte);
   for (const std::string_view line : split(tail, '\n')) {
-    if (contains_any(line, {kButBuiltFor}))
+    if (contains_any(line, {kBeforeOwnArchitecture}))
       return JobEnd{.error = printable(line) + kOtherArchitectureAdvice};
   }
   return std::nullopt;
