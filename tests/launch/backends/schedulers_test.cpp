@@ -116,9 +116,9 @@ TEST(SlurmNodes, AnotherArchitectureIsRefusedOnlyWhereTheTrialIsSureToMeetIt) {
     return slurm::architecture_problem(nodes, settings_from<SlurmTarget>("slurm: {" + keys + "}"),
                                        allocation);
   };
-  EXPECT_THAT(problem("partition: far"), HasSubstr("a1, a2 are sparc, but"));
-  EXPECT_THAT(problem("nodelist: [x, a2]"), HasSubstr("a2 is sparc, but"));
-  EXPECT_THAT(problem("", {"a1"}), HasSubstr("a1 is sparc, but"));
+  EXPECT_THAT(problem("partition: far"), HasSubstr("a1, a2 are sparc, and"));
+  EXPECT_THAT(problem("nodelist: [x, a2]"), HasSubstr("a2 is sparc, and"));
+  EXPECT_THAT(problem("", {"a1"}), HasSubstr("a1 is sparc, and"));
   for (const char* keys : {"", "partition: all", "partition: 'far,cloud'", "nodelist: [x, a2], exclude: a2",
                            "partition: far, sbatch_args: [-pall]"})
     EXPECT_EQ(problem(keys), "") << keys;
