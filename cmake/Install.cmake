@@ -24,7 +24,8 @@ install(DIRECTORY examples DESTINATION share/paceline
 file(CREATE_LINK ../../paceline/examples ${generated}/examples SYMBOLIC)
 install(FILES README.md CONTRIBUTING.md LICENSE ${generated}/examples DESTINATION share/doc/paceline)
 install(FILES cmake/copyright.txt DESTINATION share/doc/paceline RENAME copyright)
-install(DIRECTORY docs DESTINATION share/doc/paceline)
+# The manual links to the built-in data, as models for users' own files.
+install(DIRECTORY docs data DESTINATION share/doc/paceline)
 
 # The replaced tools' names stay off PATH, where the tools themselves may be, unless the component is asked for.
 # `aorta` is a script that looks for `paceline` beside itself.

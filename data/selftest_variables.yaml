@@ -1,5 +1,6 @@
 # The variables of the jobs of `paceline selftest`. They keep each library on loopback and shared memory, and let MPI
-# run where a container's root user has fewer cores than ranks.
+# run where a container's root user has fewer cores than ranks. Open MPI 5's mpirun cannot be kept on loopback, but on one
+# machine it has no daemon to talk to.
 all:
   GLOO_SOCKET_IFNAME: lo
 nccl:
@@ -19,7 +20,6 @@ mpi:
   OMPI_MCA_oob_tcp_if_include: lo
   OMPI_MCA_pml: ob1
   PMIX_MCA_ptl_base_if_include: lo
-  PRTE_MCA_oob_tcp_if_include: lo
   UCX_TLS: "self,sm"
 # The size of the flight recorder's buffer has had two names, and was 0 by default.
 pytorch:

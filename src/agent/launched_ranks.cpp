@@ -175,8 +175,9 @@ SpawnRequest launcher_request(const Job& job, int node, const Environment& varia
 int run_launched_rank(const fs::path& folder) {
   const Job job = take_stored_job(launcher_folder(folder));
   restore_earlier_variables(job);
-  const ExitStatus status =
-      run_rank(job, folder, place_rank(job, launcher_folder(folder), current_environment()));
+  const PlacedRank placed = place_rank(job, launcher_folder(folder), current_environment());
+  keep_only_variables(placed.variables);
+  const ExitStatus status = run_rank(job, folder, placed);
   if (status.signal != 0) {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);

@@ -15,6 +15,7 @@ namespace paceline::agent {
 namespace {
 
 constexpr const char* kNodeDescription = "node.json";
+constexpr const char* kRocrList = "ROCR_VISIBLE_DEVICES";
 
 /// Each agent on this machine leaves its node's number here. Agents and ranks ask the same kernel for the
 /// host's name, so its short and full forms are never compared.
@@ -59,19 +60,30 @@ bool chooses_gpus(const Job& job) {
            (variable.name.starts_with("SLURM_") && contains_any(variable.name, {"GPU", "GRES", "TRES"}));
   };
   const auto is_option = [](const Text& word) {
-    return word.text.find("_VISIBLE_DEVICES") != std::string::npos ||
-           (word.text.starts_with('-') && contains_any(word.text, {"gpu", "gres", "tres", "--include"}));
+    const std::string_view option = split(word.text, '=').front();
+    return contains_any(word.text, {"_VISIBLE_DEVICES"}) || option.starts_with("--gpus") ||
+           option.starts_with("-G") ||
+           is_among(option, "--gpu-bind --gres --tres-bind --tres-per-task --ntasks-per-gpu --include");
   };
   return std::ranges::any_of(job.env, is_choice) || std::ranges::any_of(job.main.env, is_choice) ||
          std::ranges::any_of(job.launcher->step.command, is_option);
 }
 
+/// Whether the other lists count among the GPUs of ROCR's list, as they do on AMD's.
+bool counts_within_rocr(const Environment& variables) {
+  return variables.contains(kRocrList) && find_gpus(variables).vendor == "amd";
+}
+
+/// Whether each GPU of the list `part` is in the list `whole`.
+bool is_part_of(std::string_view part, const std::string& whole) {
+  const std::string words = replaced(whole, ",", " ");
+  return std::ranges::all_of(split(part, ','),
+                             [&](std::string_view gpu) { return gpu.empty() || is_among(gpu, words); });
+}
+
 /// Lists that name GPUs by their ids cannot be compared with lists of numbers.
 bool has_foreign_gpu(const std::string& list, const std::string& allowed) {
-  if ((list + allowed).find_first_not_of("0123456789,") != std::string::npos) return false;
-  const std::string words = replaced(allowed, ",", " ");
-  return std::ranges::any_of(split(list, ','),
-                             [&](std::string_view gpu) { return !gpu.empty() && !is_among(gpu, words); });
+  return (list + allowed).find_first_not_of("0123456789,") == std::string::npos && !is_part_of(list, allowed);
 }
 
 /// A rank may see all of its node's GPUs or a part of its own, as a wrapper may arrange. It may not see
@@ -79,7 +91,9 @@ bool has_foreign_gpu(const std::string& list, const std::string& allowed) {
 std::string gpu_fault(const PlacedRank& placed, const Value& node, const fs::path& folder) {
   const std::string start = "the launcher gave rank " + std::to_string(placed.rank) + " on " + host_name();
   const Value lists = gpu_lists(placed.variables);
+  const bool are_nested = counts_within_rocr(placed.variables);
   for (const auto& [name, list] : lists.entries()) {
+    if (are_nested && name != kRocrList) continue;
     const Value& allowed = node["gpu_lists"][name];
     if (!allowed.is_null() && has_foreign_gpu(list.text(), allowed.text()))
       return join({start, name + "=" + list.text() + ",", "but the trial has", allowed.text(), "there"}, " ");
@@ -135,13 +149,38 @@ void find_node_of(PlacedRank& placed, const Job& job, const fs::path& launcher_f
   placed.variables["NODE_RANK"] = placed.variables["GROUP_RANK"] = std::to_string(placed.node);
 }
 
-/// Hydra copies the first node's variables to all ranks, though each node may have other GPUs.
+/// Gives a rank of mpirun or srun its own node's lists of GPUs, where nobody chose the ones that it has.
+/// Hydra copies the first node's to all ranks, ssh drops them, and from Slurm 23.11 on Open MPI's daemons get
+/// all of the job's GPUs and not the trial's.
 void restore_gpu_lists(Environment& variables, const Value& node, const Value& first_node) {
-  for (const auto& [name, list] : node["gpu_lists"].entries()) {
-    const auto given = variables.find(name);
-    if (given != variables.end() && first_node["gpu_lists"][name] == Value(given->second))
-      given->second = list.text();
+  if (variables.contains("SLURM_STEP_GPUS") && node["gpu_lists"].entries().empty()) {
+    // A shorter list than the step's is a wrapper's choice.
+    const auto commas = std::ranges::count(variables["SLURM_STEP_GPUS"], ',');
+    std::erase_if(variables, [&](const auto& each) {
+      return lists_usable_gpus(each.first) && std::ranges::count(each.second, ',') == commas;
+    });
   }
+  const bool has_none = gpu_lists(variables).entries().empty();
+  for (const auto& [name, list] : node["gpu_lists"].entries()) {
+    if (!has_none && !variables.contains(name)) continue;
+    std::string& given = variables[name];
+    if (has_none || first_node["gpu_lists"][name] == Value(given) || is_part_of(list.text(), given))
+      given = list.text();
+  }
+}
+
+/// DeepSpeed gives its P ranks the GPUs 0 to P-1, whichever the trial has. This makes them the trial's first
+/// P.
+void renumber_gpus(Environment& variables, const Value& node, int ranks_per_node) {
+  constexpr const char* kList = "CUDA_VISIBLE_DEVICES";
+  const std::string allowed = node["gpu_lists"][kList].text();
+  const auto own = split(allowed, ',');
+  const auto given = variables.find(kList);
+  if (given == variables.end() || allowed.empty() || std::ssize(own) < ranks_per_node) return;
+  std::vector<std::string> counted(ranks_per_node);
+  for (int gpu = 0; gpu < ranks_per_node; ++gpu) counted[gpu] = std::to_string(gpu);
+  if (given->second == join(counted, ","))
+    given->second = join({own.begin(), own.begin() + ranks_per_node}, ",");
 }
 
 void correct_slurm_variables(PlacedRank& placed, const Job& job, const Value& node, int ranks_per_node) {
@@ -193,7 +232,11 @@ PlacedRank place_rank(const Job& job, const fs::path& launcher_folder, Environme
 
   const Value node = description_of(launcher_folder, placed.node);
   if (!chooses_gpus(job)) {
-    if (is_from_afar) restore_gpu_lists(placed.variables, node, description_of(launcher_folder, 0));
+    if (is_from_afar) {
+      restore_gpu_lists(placed.variables, node, description_of(launcher_folder, 0));
+    } else if (!counts_within_rocr(placed.variables)) {
+      renumber_gpus(placed.variables, node, ranks_per_node);
+    }
     placed.fault = gpu_fault(placed, node, node_folder(launcher_folder, placed.node));
   }
   correct_slurm_variables(placed, job, node, ranks_per_node);

@@ -1,5 +1,7 @@
 #include "agent/requests.h"
 
+#include <cstdlib>
+
 #include "base/errors.h"
 #include "base/text.h"
 #include "job/secrets.h"
@@ -118,6 +120,12 @@ Environment rank_variables(int rank, int ranks_per_node, int nodes) {
           {"ROLE_NAME", "default"},
           {"ROLE_RANK", std::to_string(rank)},
           {"ROLE_WORLD_SIZE", size}};
+}
+
+void keep_only_variables(const Environment& kept) {
+  for (const auto& variable : current_environment()) {
+    if (!kept.contains(variable.first)) unsetenv(variable.first.c_str());
+  }
 }
 
 SpawnRequest request_for(const Job& job, const std::vector<Text>& command, const Step& step,

@@ -17,6 +17,9 @@ std::string resolve(const Text& text, const Environment& variables, const Enviro
 /// The variables that torchrun would give this rank.
 Environment rank_variables(int rank, int ranks_per_node, int nodes);
 
+/// Unsets this process's other variables, since a child would inherit what its request lacks.
+void keep_only_variables(const Environment& kept);
+
 /// `variables` are the node's and the rank's. The job's and the step's are resolved over them.
 SpawnRequest request_for(const Job& job, const std::vector<Text>& command, const Step& step,
                          Environment variables);

@@ -165,10 +165,8 @@ class NodeRun {
     leading_variables_ = node_variables_;
     if (leading_step().scope != Scope::kOnce || !is_slurm_task()) return;
     leading_variables_ = as_slurm_allocation(node_variables_, local_ranks_, job_.nodes);
-    // A child would inherit what its request lacks. The other steps' requests still have these.
-    for (const auto& variable : node_variables_) {
-      if (!leading_variables_.contains(variable.first)) unsetenv(variable.first.c_str());
-    }
+    // The other steps' requests still have the rest.
+    keep_only_variables(leading_variables_);
   }
 
   SpawnRequest request_of(const Step& step, std::optional<int> rank) const {

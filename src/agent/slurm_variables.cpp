@@ -18,8 +18,11 @@ void share_out_processors(Environment& variables, int ranks_per_node) {
   if (processors == variables.end() || variables["SLURM_NTASKS_PER_NODE"] != "1") return;
   const std::string share = std::to_string(
       std::max<std::int64_t>(parse_integer(processors->second).value_or(1) / ranks_per_node, 1));
-  if (const auto resources = variables.find("SLURM_TRES_PER_TASK"); resources != variables.end())
-    resources->second = replaced(resources->second, "cpu=" + processors->second, "cpu=" + share);
+  if (const auto resources = variables.find("SLURM_TRES_PER_TASK"); resources != variables.end()) {
+    // Slurm's releases differ in the sign.
+    for (const std::string label : {"cpu=", "cpu:"})
+      resources->second = replaced(resources->second, label + processors->second, label + share);
+  }
   processors->second = share;
 }
 
@@ -73,6 +76,11 @@ Environment as_slurm_allocation(Environment variables, int ranks_per_node, int n
   variables["SLURM_TASKS_PER_NODE"] = tasks_per_node(ranks_per_node, nodes);
   // From Slurm 23.11 on, each task of an inner step would ask for the processors of the whole node.
   for (const char* name : {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"}) variables.erase(name);
+  // srun would refuse to start more ranks than the node has processors for the job.
+  const auto processors = variables.find("SLURM_CPUS_ON_NODE");
+  if (processors != variables.end() &&
+      parse_integer(processors->second).value_or(ranks_per_node) < ranks_per_node)
+    variables["SLURM_OVERCOMMIT"] = "1";
   // An inner step has other tasks and nodes, so requests for each task or in total would get it other GPUs.
   const bool counts_gpus = variables.erase("SLURM_GPUS") + variables.erase("SLURM_GPUS_PER_TASK") > 0 ||
                            variables["SLURM_TRES_PER_TASK"].find("gpu") != std::string::npos;

@@ -50,6 +50,18 @@ std::set<std::string> stored_secret_names(const JobSpec& spec) {
   return names;
 }
 
+/// In an allocation of several nodes, it is easy to expect that a job of several nodes uses them.
+void warn_about_idle_nodes(const Experiment& experiment) {
+  const auto plays_nodes = [&](const Case& each) {
+    return each.job.nodes > 1 && each.target.value_or(experiment.target).is_local();
+  };
+  if (parse_integer(environment_variable("SLURM_JOB_NUM_NODES").value_or("")).value_or(1) > 1 &&
+      std::ranges::any_of(experiment.cases, plays_nodes)) {
+    warn({"the target is local, so all of a trial's nodes run on " + host_name() +
+          ". To use the nodes of this Slurm allocation, give target: slurm."});
+  }
+}
+
 }  // namespace
 
 OuterRanks OuterRanks::find(bool trust_variables) {
@@ -123,6 +135,7 @@ void prepare(Experiment& experiment, const OuterRanks& outer) {
         {name + " is taken for a secret and is not stored; export it before you resume or repeat this run."});
   }
   warn_about_input(experiment);
+  if (!outer) warn_about_idle_nodes(experiment);
   fetch_secrets(experiment);
   for (Case& each : experiment.cases) {
     if (each.job.workload == kRaceWorkload) each.job.config = race::with_variables_as_text(each.job.config);

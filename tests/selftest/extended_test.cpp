@@ -80,6 +80,15 @@ TEST(SelftestOnRealNccl, FailsOnGpusThatLoseData) {
   EXPECT_THAT(ran.out, HasSubstr("expected no finding, but got corruption"));
 }
 
+TEST(SelftestWithOpenMpi5, PassesThoughAnotherMpiIsOnTheLibraryPath) {
+  const TempDir folder;
+  const Ran ran =
+      run_only({"mpi/healthy", "mpi/race"}, folder,
+               {{"PATH", (testing::conda_prefix("openmpi-5") / "bin").string() + ":/usr/bin:/bin"}});
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_THAT(checks_by_grade(ran.out), ElementsAre(Key("ok"))) << ran.out;
+}
+
 TEST(SelftestWithPytorch, PassesOverGloo) {
   const TempDir folder;
   const Ran ran =

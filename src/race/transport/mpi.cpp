@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include "base/text.h"
 #include "race/transport/transport.h"
 
 namespace paceline::race {
@@ -7,13 +10,45 @@ constexpr int kThreadSerialized = 2;
 
 /// The variables of `mpirun` tell its family even where torchrun's are set over them, as `paceline run` does.
 std::vector<std::string> library_names() {
-  if (const auto chosen = environment_variable("PACELINE_MPI_LIBRARY")) return {*chosen};
   if (environment_variable("OMPI_COMM_WORLD_RANK")) return {"libmpi.so.40", "libmpi.so"};
   const bool under_hydra =
       environment_variable("PMI_RANK") &&
       (environment_variable("MPI_LOCALRANKID") || !environment_variable("SLURM_STEP_NUM_TASKS"));
   if (under_hydra) return {"libmpich.so.12", "libmpi.so.12", "libmpi.so"};
   return {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12", "libmpi.so"};
+}
+
+/// The folder in which the MPI launcher above this process is installed, unless that is the system's.
+std::optional<fs::path> launcher_prefix() {
+  for (std::int64_t pid = getppid(); pid > 1;) {
+    const fs::path process = fs::path("/proc") / std::to_string(pid);
+    std::error_code hidden;
+    const fs::path program = fs::read_symlink(process / "exe", hidden);
+    if (is_among(program.filename().string(), "orterun orted prterun prte prted hydra_pmi_proxy")) {
+      const fs::path prefix = program.parent_path().parent_path();
+      return prefix == "/usr" ? std::nullopt : std::optional(prefix);
+    }
+    pid = parse_integer(labelled_value(read_system_file(process / "status"), "PPid:")).value_or(0);
+  }
+  return std::nullopt;
+}
+
+/// The launcher's own come first. An MPI from conda or Spack is not on the library path, where another may
+/// be.
+std::vector<std::string> library_candidates() {
+  if (const auto chosen = environment_variable("PACELINE_MPI_LIBRARY")) return {*chosen};
+  std::vector<std::string> candidates;
+  const std::vector<std::string> names = library_names();
+  const auto prefix = launcher_prefix();
+  for (const std::string& name : names) {
+    for (const char* folder : {"lib", "lib64"}) {
+      std::error_code absent;
+      if (prefix && fs::exists(*prefix / folder / name, absent))
+        candidates.push_back(*prefix / folder / name);
+    }
+  }
+  candidates.insert(candidates.end(), names.begin(), names.end());
+  return candidates;
 }
 
 template <typename... Arguments>
@@ -30,7 +65,7 @@ void add_terms(void* terms, void* sums, const int* count, void* /*type*/) {
 
 }  // namespace
 
-SharedLibrary load_mpi() { return SharedLibrary(library_names(), SharedLibrary::Scope::kGlobal); }
+SharedLibrary load_mpi() { return SharedLibrary(library_candidates(), SharedLibrary::Scope::kGlobal); }
 
 Mpi::Mpi(const rendezvous::Placement& placement) {
   const SharedLibrary library = load_mpi();

@@ -102,6 +102,9 @@ TEST_P(MpiOnOneMachine, ARankMayHaveAGpuOfItsOwnButNotItsNeighboursOrAStrangers)
   Ran ran = with_gpu("$((2 + $OMPI_COMM_WORLD_RANK$PMI_RANK))");
   ASSERT_EQ(ran.status, 0) << ran.out << ran.err;
   EXPECT_THAT(said_by_ranks(trial(), 2), ElementsAre("2", "3"));
+  home_.write("drop", "unset CUDA_VISIBLE_DEVICES; exec \"$@\"");
+  ran = run_experiment(launcher_line(GetParam(), "args: [sh, drop]") + "command: echo $CUDA_VISIBLE_DEVICES");
+  EXPECT_THAT(said_by_ranks(trial(), 2), Each("2,3")) << ran.out << ran.err;
   for (const auto& [gpu, fault] : {std::pair{"2", "the same 1 of the trial's 2 GPUs"},
                                    {"0,1", "CUDA_VISIBLE_DEVICES=0,1, but the trial has 2,3"},
                                    {"", "none of the trial's 2 GPUs"}}) {
@@ -162,6 +165,14 @@ TEST_P(SlurmPlacement, EachRankSeesItsNodesGpusInAnAllocationOfGpusForEachTask) 
               ElementsAre("node1 0 0,1", "node1 1 0,1", "node2 0 0,1", "node2 1 0,1"));
 }
 
+TEST_P(SlurmPlacement, OnWholeNodesRanksGetOnlyTheGpusThatWereAskedFor) {
+  for (const auto& [settings, gpus] : {std::pair{"gpus_per_node: 1", "0"}, {"", "none"}}) {
+    ClusterRun run = start(std::string(kTwoByTwo) + "command: echo ${CUDA_VISIBLE_DEVICES:-none}", settings);
+    ASSERT_EQ(run.finish(), 0) << run.said();
+    EXPECT_THAT(said_by_ranks(run.trial()), Each(gpus));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, SlurmPlacement,
                          ::testing::Values("direct", "srun", "OpenMpi4", "OpenMpi5", "Mpich"), name_of_kind);
 
@@ -217,11 +228,34 @@ TEST_F(SlurmLaunchers, EachMpiConnectsRanksOnTwoNodes) {
                       {"OMPI_MCA_mpi_yield_when_idle", "1"},
                       {"UCX_TLS", "self,tcp"},
                       {"UCX_NET_DEVICES", "lo"}});
-    if (kind == "OpenMpi5")
-      variables["PACELINE_MPI_LIBRARY"] = conda_prefix("openmpi-5") / "lib/libmpi.so.40";
     ClusterRun run(bed, launcher_line(kind) + kTwoByTwo + kSmallRace, "", variables);
     EXPECT_EQ(run.finish(), 0) << kind << run.said();
   }
+}
+
+TEST_F(SlurmLaunchers, SrunStartsARankForEachGpuOfAnAllocationThatAskedForNoProcessors) {
+  ClusterRun run(bed, launcher_line("srun") + "nodes: 2\nranks_per_node: auto\n" + kPrintPlace, "", {},
+                 in_allocation({"--nodes=2", "--gres=gpu:2"}));
+  ASSERT_EQ(run.finish(), 0) << run.said();
+  EXPECT_THAT(said_by_ranks(run.trial()),
+              ElementsAre("node1 0 0,1", "node1 1 0,1", "node2 0 0,1", "node2 1 0,1"));
+}
+
+TEST_F(SlurmLaunchers, NoTrialRunsOnAGuessAtTheGpusWhenScontrolFails) {
+  const auto run_when_it_fails = [&](const char* condition) {
+    const std::string script = std::string("#!/bin/bash\n[[ $* == *'show job'* ]] && ") + condition +
+                               " && exit 1\nexec \"${SLURM_CONF%/*}\"/bin/scontrol \"$@\"\n";
+    fs::permissions(tools.write("scontrol", script), fs::perms::owner_all);
+    return ClusterRun(bed, std::string("ranks: 2\n") + kPrintPlace, "",
+                      {{"PATH", tools.path().string() + ":" + bed.variables().at("PATH")}},
+                      in_allocation({"--nodes=1", "--ntasks=2", "--gpus-per-task=1"}));
+  };
+  ClusterRun once = run_when_it_fails("mkdir $0.failed");
+  ASSERT_EQ(once.finish(), 0) << once.said();
+  EXPECT_THAT(said_by_ranks(once.trial(), 2), ElementsAre("node1 0 0,1", "node1 1 0,1"));
+  ClusterRun always = run_when_it_fails("true");
+  EXPECT_EQ(always.finish(), 3) << always.said();
+  EXPECT_THAT(always.said(), HasSubstr("scontrol does not say which GPUs"));
 }
 
 TEST_F(SlurmLaunchers, SrunBindsAGpuToEachRankWhenAskedTo) {

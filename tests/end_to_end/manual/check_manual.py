@@ -3,7 +3,6 @@
 Usage: check_manual.py SOURCE BIN (page FILE | examples | pytorch)
 """
 import os
-import os
 import pathlib
 import re
 import shlex

@@ -64,6 +64,38 @@ TEST(Launchers, OneThatStartsNothingIsAnErrorAndNeverAPass) {
   EXPECT_THAT(ran.out, HasSubstr("no-such-program"));
 }
 
+TEST(Launchers, DeepSpeedsRanksGetTheTrialsGpusAndNotThoseFromZero) {
+  Project project;
+  project.variables["CUDA_VISIBLE_DEVICES"] = "5,2,3";
+  // DeepSpeed ignores the list when it is given a number of GPUs.
+  project.add_program("deepspeed", R"(while [ "${1#-}" != "$1" ]; do shift; done
+for rank in 0 1; do CUDA_VISIBLE_DEVICES=0,1 RANK=$rank LOCAL_RANK=$rank "$@" || exit; done)");
+  const Ran ran = project.run("launcher: deepspeed\nranks: 2\ncommand: test $CUDA_VISIBLE_DEVICES = 5,2");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+}
+
+TEST(Launchers, AnOptionThatOnlyMentionsGpusDoesNotTurnTheirCheckOff) {
+  Project project;
+  project.variables["CUDA_VISIBLE_DEVICES"] = "2,3";
+  project.add_program(
+      "srun",
+      R"(while [ "${1#-}" != "$1" ]; do shift; done; CUDA_VISIBLE_DEVICES=0 SLURM_PROCID=0 exec "$@")");
+  const auto status_with = [&](const std::string& option) {
+    return project.run("launcher: {name: srun, args: [" + option + "]}\nranks: 1\ncommand: [true]").status;
+  };
+  EXPECT_EQ(status_with("--partition=gpu"), 3);
+  EXPECT_EQ(status_with("--gpu-bind=single:1"), 0);
+}
+
+TEST(Launchers, SeveralNodesOnOneHostOfAnAllocationGetAWarning) {
+  Project project;
+  const std::string job = "nodes: 2\ncommand: [true]";
+  project.variables["SLURM_JOB_NUM_NODES"] = "2";
+  EXPECT_THAT(project.run(job).err, HasSubstr("give target: slurm"));
+  project.variables["SLURM_JOB_NUM_NODES"] = "1";
+  EXPECT_THAT(project.run(job).err, ::testing::Not(HasSubstr("target: slurm")));
+}
+
 TEST(Launchers, AScriptGetsTheRunnerAndServersTheirRoles) {
   Project project;
   project.variables["CUDA_VISIBLE_DEVICES"] = "0,1";

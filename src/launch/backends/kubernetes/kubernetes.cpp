@@ -89,9 +89,11 @@ class KubernetesBackend : public Backend {
   }
 
   /// Fetches the objects of all trials in one call. Returns false when the server is away.
+  /// The pods are listed first, so that a Job that a queue admits meanwhile never seems suspended beside its
+  /// new pods.
   bool look() {
     const Captured answer =
-        ask({kubectl(target_, {"get", "jobs,pods", std::string("--selector=") + kRunLabel + "=" + run_.id,
+        ask({kubectl(target_, {"get", "pods,jobs", std::string("--selector=") + kRunLabel + "=" + run_.id,
                                "--output=json"})});
     if (!answer.status.ok()) {
       pace_.failed(last_words(answer), news_);

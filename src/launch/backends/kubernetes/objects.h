@@ -80,7 +80,7 @@ struct Objects {
   std::vector<Pod> pods;
 };
 
-/// Reads the output of `kubectl get jobs,pods --output=json`. The keys are the ids of Paceline's jobs.
+/// Reads the output of `kubectl get pods,jobs --output=json`. The keys are the ids of Paceline's jobs.
 std::map<std::string, Objects> read_objects(const Value& list);
 
 /// The reason and the message of a condition, a state or an event, safe to print.

@@ -1,6 +1,7 @@
 #include "launch/backends/slurm/nodes.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "base/host_ranges.h"
@@ -96,6 +97,16 @@ std::map<std::string, int> gpus_to_ask_for(std::string_view text, const std::str
     }
   }
   return held;
+}
+
+bool may_count_gpus_by_task(const SlurmTarget& target) {
+  const auto is_set = [](const char* name) { return environment_variable(name).has_value(); };
+  const auto names_gpus = [](const std::string& word) { return contains_any(word, {"gpu", "-G"}); };
+  return std::ranges::any_of(
+             std::array{"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET", "SLURM_NTASKS_PER_GPU"},
+             is_set) ||
+         names_gpus(environment_variable("SLURM_TRES_PER_TASK").value_or("")) ||
+         (target.one_allocation && std::ranges::any_of(target.sbatch_args, names_gpus));
 }
 
 int choose_gpus(const std::map<std::string, int>& held, int nodes, SlurmTarget& step) {

@@ -10,8 +10,7 @@
 // These functions read what `scontrol` says about nodes, and decide what follows for a trial.
 namespace paceline::launch::slurm {
 
-/// What `scontrol --oneliner --details show` prints for `what`. Empty when it does not answer: the job's
-/// script and the agents then find the same faults, later.
+/// What `scontrol --oneliner --details show` prints for `what`. Empty when it does not answer.
 std::string show(const std::vector<std::string>& what);
 
 /// A NodeFacts is one node as `scontrol show nodes` lists it.
@@ -33,6 +32,9 @@ std::string architecture_problem(const std::vector<NodeFacts>& nodes, const Slur
 /// How many GPUs a job has on each of its nodes, from `scontrol show job`. Empty unless the job asked for
 /// them by the task, by the socket or in total, since only then must a step ask for a node's GPUs itself.
 std::map<std::string, int> gpus_to_ask_for(std::string_view text, const std::string& job_id);
+
+/// Whether the allocation may be one of those, to judge by this process's variables and the target alone.
+bool may_count_gpus_by_task(const SlurmTarget& target);
 
 /// Has a step of `nodes` nodes run where the allocation has most GPUs, and returns how many it can have on
 /// each; 0 when it should ask for none.

@@ -381,17 +381,36 @@ class AllocationBackend : public Trials {
       if (!any_step_runs()) ask_for_allocation();
     } else if (held.listed.state == "RUNNING") {
       is_awaited_ = false;
+      if (!learn_gpus(held.listed.id)) {
+        return JobEnd{.error = "scontrol does not say which GPUs the allocation " + held.listed.id +
+                               " has on each node",
+                      .worth_retrying = true};
+      }
       start(trial, step, held.listed.id);
     }
     return std::nullopt;
   }
 
+  /// Returns false when Slurm does not answer, and a step that asked for nothing would get too few GPUs.
+  bool learn_gpus(const std::string& allocation_id) {
+    if (gpus_held_.contains(allocation_id)) return true;
+    const std::string job = show({"job", allocation_id});
+    if (job.empty()) return !may_count_gpus_by_task(target_);
+    gpus_held_[allocation_id] = gpus_to_ask_for(job, allocation_id);
+    return true;
+  }
+
   void start(const Trial& trial, Step& step, const std::string& allocation_id) {
     const fs::path path = trial.folder / kSlurmScriptFile;
-    if (!gpus_held_.contains(allocation_id))
-      gpus_held_[allocation_id] = gpus_to_ask_for(show({"job", allocation_id}), allocation_id);
     SlurmTarget settings = settings_for(trial.job, target_);
-    const int gpus = choose_gpus(gpus_held_[allocation_id], trial.job.nodes, settings);
+    const auto known = gpus_held_.find(allocation_id);
+    const auto held = known == gpus_held_.end() ? std::map<std::string, int>() : known->second;
+    const int gpus = choose_gpus(held, trial.job.nodes, settings);
+    const auto has_more = [&](const auto& node) { return gpus > 0 && node.second > gpus; };
+    if (std::ranges::any_of(held, has_more)) {
+      news_.push_back(printable(trial.job.name) + " gets " + count_of(gpus, "GPU") +
+                      " on each node, since not all of its nodes have more");
+    }
     write_file_atomically(
         path, job_script(settings, trial.job, trial.folder, agent::payload_folder(), allocation_id, gpus));
     const Descriptor lock = open_to_read(path);
