@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "agent/pod_log.h"
+#include "agent/streams/pod_log.h"
 #include "base/process.h"
 #include "base/secrets.h"
 

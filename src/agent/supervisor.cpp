@@ -11,9 +11,9 @@
 #include <cmath>
 #include <csignal>
 
-#include "agent/channel.h"
 #include "agent/masking.h"
 #include "agent/node/hardware.h"
+#include "agent/streams/channel.h"
 #include "base/lists.h"
 #include "base/units.h"
 

@@ -5,8 +5,8 @@
 
 #include <cstdio>
 
-#include "agent/channel.h"
 #include "agent/processes.h"
+#include "agent/streams/channel.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "trace/live/live.h"

@@ -14,7 +14,7 @@
 #include "engine/run_loop.h"
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
-#include "launch/backends/outer.h"
+#include "launch/backends/outer/outer.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"

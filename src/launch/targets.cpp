@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "experiment/space.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/slurm/pyxis.h"

@@ -1,10 +1,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/channel.h"
 #include "agent/node/hardware.h"
 #include "agent/node/watches.h"
 #include "agent/requests.h"
+#include "agent/streams/channel.h"
 #include "base/json.h"
 #include "support/expectations.h"
 #include "support/places.h"

@@ -2,11 +2,11 @@
 
 #include <cstdlib>
 
-#include "agent/channel.h"
 #include "agent/node/memory_kills.h"
-#include "agent/output_feed.h"
-#include "agent/packing.h"
-#include "agent/pod_log.h"
+#include "agent/streams/channel.h"
+#include "agent/streams/output_feed.h"
+#include "agent/streams/packing.h"
+#include "agent/streams/pod_log.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"

@@ -9,10 +9,10 @@
 #include <cmath>
 #include <csignal>
 
-#include "agent/channel.h"
 #include "agent/containers/container_command.h"
 #include "agent/node/watches.h"
 #include "agent/processes.h"
+#include "agent/streams/channel.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"

@@ -3,10 +3,10 @@
 #include <sys/socket.h>
 
 #include "agent/containers/payload.h"
-#include "agent/packing.h"
+#include "agent/streams/packing.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 
 namespace paceline::launch {
 namespace {

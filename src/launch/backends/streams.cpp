@@ -11,7 +11,7 @@
 #include <map>
 #include <set>
 
-#include "agent/output_feed.h"
+#include "agent/streams/output_feed.h"
 #include "agent/supervisor.h"
 #include "base/errors.h"
 #include "base/json.h"

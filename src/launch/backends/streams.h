@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/channel.h"
+#include "agent/streams/channel.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "launch/backend.h"
@@ -18,7 +18,7 @@
 // storage: those behind ssh, in pods, and under an outer launcher.
 namespace paceline::launch {
 
-/// A Channel is a stream to an agent, which speaks as agent/channel.h says.
+/// A Channel is a stream to an agent, which speaks as agent/streams/channel.h says.
 struct Channel {
   /// For messages: "rank 3", "host a".
   std::string name;

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <map>
 
-#include "agent/channel.h"
 #include "agent/node/ports.h"
+#include "agent/streams/channel.h"
 #include "base/json.h"
 #include "launch/backends/outer/meeting.h"
 #include "rendezvous/store.h"

@@ -3,7 +3,7 @@
 #include "base/documents/yaml.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/kubernetes/objects.h"
 #include "launch/backends/kubernetes/waiting.h"
 #include "launch/backends/slurm/nodes.h"

@@ -6,7 +6,7 @@
 #include <array>
 #include <thread>
 
-#include "agent/channel.h"
+#include "agent/streams/channel.h"
 
 namespace paceline::launch {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 

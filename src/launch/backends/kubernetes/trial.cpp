@@ -6,13 +6,13 @@
 #include <random>
 
 #include "agent/containers/payload.h"
-#include "agent/pod_log.h"
+#include "agent/streams/pod_log.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/client.h"
 #include "launch/backends/kubernetes/waiting.h"
 

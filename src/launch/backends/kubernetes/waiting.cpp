@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/client.h"
 
 namespace paceline::launch::kubernetes {

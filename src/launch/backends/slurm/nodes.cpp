@@ -8,7 +8,7 @@
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/client.h"
 
 namespace paceline::launch::slurm {

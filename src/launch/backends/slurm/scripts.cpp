@@ -7,13 +7,13 @@
 #include <set>
 
 #include "agent/containers/payload.h"
-#include "agent/mailbox.h"
+#include "agent/slurm/mailbox.h"
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "experiment/space.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/slurm/pyxis.h"

@@ -9,14 +9,14 @@
 #include <map>
 
 #include "agent/containers/payload.h"
-#include "agent/mailbox.h"
 #include "agent/masking.h"
+#include "agent/slurm/mailbox.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "launch/backends/architecture.h"
+#include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"

@@ -1,4 +1,4 @@
-#include "agent/mailbox.h"
+#include "agent/slurm/mailbox.h"
 
 #include <fcntl.h>
 #include <unistd.h>

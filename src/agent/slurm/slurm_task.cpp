@@ -1,4 +1,4 @@
-#include "agent/slurm_task.h"
+#include "agent/slurm/slurm_task.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -9,9 +9,9 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "agent/mailbox.h"
 #include "agent/node/hardware.h"
 #include "agent/processes.h"
+#include "agent/slurm/mailbox.h"
 #include "agent/worker.h"
 #include "base/errors.h"
 #include "base/host_ranges.h"

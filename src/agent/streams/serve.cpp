@@ -1,4 +1,4 @@
-#include "agent/serve.h"
+#include "agent/streams/serve.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -9,14 +9,14 @@
 #include <array>
 #include <csignal>
 
-#include "agent/channel.h"
 #include "agent/containers/container_command.h"
 #include "agent/masking.h"
 #include "agent/node/memory_kills.h"
-#include "agent/output_feed.h"
-#include "agent/pod_log.h"
 #include "agent/processes.h"
 #include "agent/run_job.h"
+#include "agent/streams/channel.h"
+#include "agent/streams/output_feed.h"
+#include "agent/streams/pod_log.h"
 #include "agent/worker.h"
 #include "base/errors.h"
 #include "base/text.h"

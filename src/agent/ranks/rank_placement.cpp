@@ -1,11 +1,11 @@
-#include "agent/rank_placement.h"
+#include "agent/ranks/rank_placement.h"
 
 #include <algorithm>
 #include <functional>
 
 #include "agent/node/hardware.h"
 #include "agent/requests.h"
-#include "agent/slurm_variables.h"
+#include "agent/slurm/slurm_variables.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"

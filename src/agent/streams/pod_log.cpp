@@ -1,4 +1,4 @@
-#include "agent/pod_log.h"
+#include "agent/streams/pod_log.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,7 +10,7 @@
 #include <map>
 #include <optional>
 
-#include "agent/output_feed.h"
+#include "agent/streams/output_feed.h"
 #include "base/process.h"
 #include "base/text.h"
 

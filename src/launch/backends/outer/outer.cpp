@@ -1,4 +1,4 @@
-#include "launch/backends/outer.h"
+#include "launch/backends/outer/outer.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,8 +7,8 @@
 #include <map>
 #include <thread>
 
-#include "agent/channel.h"
 #include "agent/containers/payload.h"
+#include "agent/streams/channel.h"
 #include "base/errors.h"
 #include "base/text.h"
 #include "launch/backends/outer/meeting.h"

@@ -1,4 +1,4 @@
-#include "agent/slurm_variables.h"
+#include "agent/slurm/slurm_variables.h"
 
 #include <algorithm>
 

@@ -4,9 +4,9 @@
 #include <string_view>
 
 // This header names the processor architecture for which Paceline was built, and which its nodes must have.
-namespace paceline::launch {
+namespace paceline {
 
-/// An Architecture has one name for `uname -m`, and another in a Kubernetes node's label.
+/// An Architecture has one name for `uname -m`, and another in Kubernetes' labels and in images.
 struct Architecture {
   std::string_view machine;
   std::string_view label;
@@ -36,4 +36,4 @@ inline std::string foreign_architecture(const std::string& subject, std::string_
          std::string(kOwnArchitecture.machine);
 }
 
-}  // namespace paceline::launch
+}  // namespace paceline

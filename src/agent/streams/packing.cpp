@@ -1,11 +1,11 @@
-#include "agent/packing.h"
+#include "agent/streams/packing.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include <map>
 
-#include "agent/channel.h"
+#include "agent/streams/channel.h"
 #include "base/errors.h"
 #include "base/json.h"
 #include "trace/live/live.h"

@@ -1,4 +1,4 @@
-#include "agent/output_feed.h"
+#include "agent/streams/output_feed.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "agent/channel.h"
+#include "agent/streams/channel.h"
 #include "base/errors.h"
 #include "base/units.h"
 

@@ -1,4 +1,4 @@
-#include "agent/channel.h"
+#include "agent/streams/channel.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

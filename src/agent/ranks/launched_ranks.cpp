@@ -1,4 +1,4 @@
-#include "agent/launched_ranks.h"
+#include "agent/ranks/launched_ranks.h"
 
 #include <poll.h>
 #include <sys/resource.h>
@@ -12,7 +12,7 @@
 #include "agent/masking.h"
 #include "agent/output_copier.h"
 #include "agent/processes.h"
-#include "agent/rank_placement.h"
+#include "agent/ranks/rank_placement.h"
 #include "agent/requests.h"
 #include "agent/shared_files.h"
 #include "base/errors.h"
