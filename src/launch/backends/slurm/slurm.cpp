@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -9,224 +8,19 @@
 #include <map>
 
 #include "agent/containers/payload.h"
-#include "agent/masking.h"
-#include "agent/slurm/mailbox.h"
 #include "base/errors.h"
-#include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
-#include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
+#include "launch/backends/slurm/trials.h"
 
 namespace paceline::launch {
 namespace slurm {
 namespace {
-
-constexpr double kRoundSeconds = 0.2;
-constexpr const char* kOtherArchitectureAdvice = "; choose other nodes with partition, constraint or exclude";
-
-/// Finds what the job's script says on a node of another architecture, among srun's own complaints.
-std::optional<JobEnd> refusal_by_a_node(const fs::path& output) {
-  const std::string tail = read_file_end(output, kMebibyte);
-  for (const std::string_view line : split(tail, '\n')) {
-    if (contains_any(line, {kBeforeOwnArchitecture}))
-      return JobEnd{.error = printable(line) + kOtherArchitectureAdvice};
-  }
-  return std::nullopt;
-}
-
-/// Trials is the part of a Slurm backend that is the same whether a trial is a job of its own or a step in an
-/// allocation: it talks with the agents, and reads what they left.
-class Trials : public Backend {
- public:
-  std::size_t capacity() const override { return target_.parallel; }
-
-  std::string submit(const Job& job, const fs::path& folder) override {
-    const SlurmTarget settings = settings_for(job, target_);
-    if (!settings.nodelist.empty() && listed_nodes(settings) < job.nodes)
-      throw RunError("too few nodes of the nodelist are left without " + join(settings.exclude, ", "));
-    check_architecture(settings);
-    const Trial& trial = trials_.emplace(job.id, Trial{job, folder}).first->second;
-    trial.mailbox.create();
-    if (settings.preflight) {
-      trial.mailbox.post(agent::Mailbox::kPreflight,
-                         Value::map({{"gpus", settings.gpus_per_node}, {"idle", settings.exclusive}}));
-    }
-    return launch(trial);
-  }
-
-  bool adopt(const Job& job, const fs::path& folder, const std::string& handle) override {
-    Trial trial{job, folder};
-    if (trial.mailbox.is_gone()) {
-      const bool has_ended = ran_to_its_end(job.nodes, folder);
-      if (has_ended) adopted_.push_back({.job_id = job.id});
-      return has_ended;
-    }
-    if (!rejoin(trial, handle)) {
-      trial.mailbox.remove();
-      return false;
-    }
-    trial.look = trial.mailbox.read(agent::Mailbox::kLook).integer();
-    const auto stop = stop_reason_named(trial.mailbox.read(agent::Mailbox::kStop).text());
-    trials_.emplace(job.id, std::move(trial));
-    if (stop) cancel(job.id, *stop);
-    return true;
-  }
-
-  std::vector<JobEnd> wait(double seconds) override {
-    std::vector<JobEnd> ends = std::exchange(adopted_, {});
-    if (ends.empty()) poll(nullptr, 0, static_cast<int>(seconds * 1000));
-    if (monotonic_seconds() < next_round_) return ends;
-    for (auto& [id, trial] : trials_) {
-      if (!trial.script_ended && !trial.mailbox.read(agent::Mailbox::kEnded).is_null()) {
-        trial.script_ended = true;
-        queue_.hurry();
-      }
-      if (trial.kill_at && monotonic_seconds() >= *trial.kill_at) kill(trial);
-    }
-    queue_.poll();
-    for (auto entry = trials_.begin(); entry != trials_.end();) {
-      const auto said = take_end(entry->second);
-      if (said) {
-        ends.push_back(conclude(entry->second, *said));
-        ends.back().job_id = entry->first;
-        entry->second.mailbox.remove();
-      }
-      entry = said ? trials_.erase(entry) : std::next(entry);
-    }
-    next_round_ = monotonic_seconds() + kRoundSeconds;
-    return ends;
-  }
-
-  bool has_begun(const std::string& job_id) override {
-    const auto found = trials_.find(job_id);
-    return found == trials_.end() || found->second.has_started();
-  }
-
-  void cancel(const std::string& job_id, StopReason reason) override {
-    constexpr double kMarginSeconds = 20;
-    const auto found = trials_.find(job_id);
-    if (found == trials_.end()) return;
-    Trial& trial = found->second;
-    trial.stop = reason;
-    trial.mailbox.post(agent::Mailbox::kStop, name_of(reason));
-    // After any other request the clean-up steps still run, for as long as they need.
-    if (reason != StopReason::kCancelled) return;
-    // Agents that end by themselves write their records.
-    trial.kill_at = monotonic_seconds() + trial.job.stop_grace + kMarginSeconds;
-    if (!trial.has_started()) kill(trial);
-  }
-
-  std::optional<trace::LiveProgress> progress(const std::string& job_id) override {
-    const auto found = trials_.find(job_id);
-    if (found == trials_.end()) return std::nullopt;
-    Trial& trial = found->second;
-    trace::PartialProgress sum;
-    int answers = 0;
-    for (const Value& note : trial.mailbox.read_for_nodes(agent::Mailbox::kProgress)) {
-      // A node's last answer has no number, and stands for good.
-      if (!note["look"].is_null() && note["look"].integer() != trial.look) continue;
-      sum.add(trace::partial_progress_from(note["progress"]));
-      ++answers;
-    }
-    const bool is_whole = answers == trial.job.nodes;
-    if (is_whole || trial.look == 0) trial.mailbox.post(agent::Mailbox::kLook, ++trial.look);
-    return is_whole ? std::optional(sum.whole()) : std::nullopt;
-  }
-
- protected:
-  struct Trial {
-    Job job;
-    fs::path folder;
-    agent::Mailbox mailbox{folder, job.id};
-    /// Why we have asked the job to stop, and when to kill it if it has not.
-    std::optional<StopReason> stop;
-    std::optional<double> kill_at;
-    bool script_ended = false;
-    std::int64_t look = 0;
-
-    bool has_started() const { return !mailbox.read(agent::Mailbox::kStarted).is_null(); }
-    bool was_interrupted() const { return !mailbox.read(agent::Mailbox::kInterrupted).is_null(); }
-  };
-
-  explicit Trials(SlurmTarget target) : target_(std::move(target)), queue_(news_) {}
-
-  /// Returns Slurm's id for it, if there is one yet.
-  virtual std::string launch(const Trial& trial) = 0;
-  /// Picks up an earlier Paceline's trial. Returns false when nothing of it ever reached a node, or will.
-  virtual bool rejoin(const Trial& trial, const std::string& handle) = 0;
-  /// What Slurm has to say once the trial is over. Not called again after that.
-  virtual std::optional<JobEnd> take_end(const Trial& trial) = 0;
-  virtual void kill(const Trial& trial) = 0;
-
-  /// Its `exclude` grows with what the preflight finds.
-  SlurmTarget target_;
-  Queue queue_;
-  std::map<std::string, Trial> trials_;
-
- private:
-  void check_architecture(const SlurmTarget& settings) {
-    if (!nodes_) nodes_ = parse_nodes(show({"nodes"}));
-    const auto allocation = expand_hosts(
-        environment_variable("SLURM_JOB_ID") ? environment_variable("SLURM_JOB_NODELIST").value_or("") : "");
-    const std::string problem = architecture_problem(*nodes_, settings, allocation);
-    if (!problem.empty()) throw RunError(problem + kOtherArchitectureAdvice);
-  }
-
-  std::optional<JobEnd> exclude_unfit_nodes(const Trial& trial) {
-    std::vector<std::string> faults;
-    bool is_news = false;
-    for (const Value& check : trial.mailbox.read_for_nodes(agent::Mailbox::kChecked)) {
-      const std::string host = check["host"].text();
-      if (check["fault"].text().empty()) continue;
-      faults.push_back(host + " " + check["fault"].text());
-      if (std::ranges::count(target_.exclude, host) > 0) continue;
-      target_.exclude.push_back(host);
-      is_news = true;
-    }
-    if (faults.empty()) return std::nullopt;
-    return JobEnd{
-        .error = join(faults, "; ") + ", so the preflight excludes " + (faults.size() > 1 ? "them" : "it"),
-        .worth_retrying = true,
-        .retry_is_free = is_news};
-  }
-
-  JobEnd conclude(const Trial& trial, JobEnd said) {
-    const std::vector<NodeRecord> records = readable_node_records(trial.folder);
-    const bool all_reported = std::ssize(records) >= trial.job.nodes;
-    if (!all_reported) agent::mask_outputs(trial.job, trial.folder);
-    const bool interrupted = trial.was_interrupted();
-    const auto ran_through = [](const NodeRecord& record) { return !record.stopped && record.error.empty(); };
-    if (all_reported && std::ranges::all_of(records, ran_through)) return {};
-    if (auto unfit = exclude_unfit_nodes(trial)) return std::move(*unfit);
-    if (auto refusal = refusal_by_a_node(trial.folder / kOutputFile)) return std::move(*refusal);
-    if (trial.stop == StopReason::kCancelled) {
-      if (!interrupted && ran_to_its_end(trial.job.nodes, trial.folder)) return {};
-      return {.error = "the job was interrupted", .worth_retrying = true, .retry_is_free = true};
-    }
-    // Slurm's word comes before the records': where it ends a job, ranks die that have done nothing wrong.
-    if (!said.error.empty() || said.out_of_memory || (said.timed_out && all_reported)) return said;
-    if (all_reported && !interrupted) return {};
-    const fs::path output = trial.folder / kOutputFile;
-    if (!fs::exists(output)) {
-      return {.error = "the job wrote nothing to " + trial.folder.string() +
-                       "; the run's folder must be on storage that the nodes share"};
-    }
-    if (!trial.has_started()) return {.error = "the job could not start" + last_words_in(output)};
-    const std::string what = all_reported ? "a signal ended the job"
-                                          : "only " + std::to_string(records.size()) + " of " +
-                                                count_of(trial.job.nodes, "node") + " reported back";
-    return {.error = what + last_words_in(output), .worth_retrying = !said.timed_out};
-  }
-
-  std::optional<std::vector<NodeFacts>> nodes_;
-  std::vector<JobEnd> adopted_;
-  double next_round_ = 0;
-};
 
 /// BatchBackend submits each trial as a job of its own.
 class BatchBackend : public Trials {
@@ -381,33 +175,33 @@ class AllocationBackend : public Trials {
       if (!any_step_runs()) ask_for_allocation();
     } else if (held.listed.state == "RUNNING") {
       is_awaited_ = false;
-      if (!learn_gpus(held.listed.id)) {
-        return JobEnd{.error = "scontrol does not say which GPUs the allocation " + held.listed.id +
-                               " has on each node",
-                      .worth_retrying = true};
-      }
-      start(trial, step, held.listed.id);
+      return start(trial, step, held.listed.id);
     }
     return std::nullopt;
   }
 
-  /// Returns false when Slurm does not answer, and a step that asked for nothing would get too few GPUs.
-  bool learn_gpus(const std::string& allocation_id) {
-    if (gpus_held_.contains(allocation_id)) return true;
-    const std::string job = show({"job", allocation_id});
-    if (job.empty()) return !may_count_gpus_by_task(target_);
-    gpus_held_[allocation_id] = gpus_to_ask_for(job, allocation_id);
-    return true;
+  /// What `gpus_to_ask_for` finds in the allocation. Nothing when Slurm does not answer, and a step that
+  /// asked for no GPUs would get too few.
+  std::optional<std::map<std::string, int>> gpus_in_allocation(const std::string& allocation_id) {
+    std::string& description = descriptions_[allocation_id];
+    if (description.empty()) description = show({"job", allocation_id});
+    if (description.empty() && may_count_gpus_by_task(target_)) return std::nullopt;
+    return gpus_to_ask_for(description, allocation_id);
   }
 
-  void start(const Trial& trial, Step& step, const std::string& allocation_id) {
+  /// Returns the trial's end if it cannot be started.
+  std::optional<JobEnd> start(const Trial& trial, Step& step, const std::string& allocation_id) {
+    const auto held = gpus_in_allocation(allocation_id);
+    if (!held) {
+      return JobEnd{
+          .error = "scontrol does not say which GPUs the allocation " + allocation_id + " has on each node",
+          .worth_retrying = true};
+    }
     const fs::path path = trial.folder / kSlurmScriptFile;
     SlurmTarget settings = settings_for(trial.job, target_);
-    const auto known = gpus_held_.find(allocation_id);
-    const auto held = known == gpus_held_.end() ? std::map<std::string, int>() : known->second;
-    const int gpus = choose_gpus(held, trial.job.nodes, settings);
+    const int gpus = choose_gpus(*held, trial.job.nodes, settings);
     const auto has_more = [&](const auto& node) { return gpus > 0 && node.second > gpus; };
-    if (std::ranges::any_of(held, has_more)) {
+    if (std::ranges::any_of(*held, has_more)) {
       news_.push_back(printable(trial.job.name) + " gets " + count_of(gpus, "GPU") +
                       " on each node, since not all of its nodes have more");
     }
@@ -423,6 +217,7 @@ class AllocationBackend : public Trials {
                             .output = nowhere.get(),
                             .errors = nowhere.get(),
                             .own_session = true})};
+    return std::nullopt;
   }
 
   std::optional<JobEnd> end_of_step(const Trial& trial, Step& step) {
@@ -451,8 +246,8 @@ class AllocationBackend : public Trials {
   int trial_nodes_;
   std::string existing_;
   std::map<std::string, Step> steps_;
-  /// For each allocation, what `gpus_to_ask_for` has found.
-  std::map<std::string, std::map<std::string, int>> gpus_held_;
+  /// What `scontrol` has said of each allocation; empty until it has answered.
+  std::map<std::string, std::string> descriptions_;
   /// We have asked for the allocation, and no trial has run in it yet.
   bool is_awaited_ = false;
   /// How many nodes were excluded when the allocation was asked for.
