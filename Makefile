@@ -3,10 +3,10 @@
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
-# CMake makes folders by the umask, and an installation is for every user.
 # Where the dependencies came through micromamba, this file says where they are.
 IN_ENVIRONMENT := { test ! -f build/conda.sh || . build/conda.sh; } &&
 CMAKE := $(IN_ENVIRONMENT) cmake
+# CMake makes folders by the umask, and an installation is for every user.
 INSTALL := umask 022 && $(CMAKE) --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 WERROR := $(if $(CI),ON,OFF)
 CTEST := @$(IN_ENVIRONMENT) ctest --output-on-failure --no-tests=error -j $(JOBS)

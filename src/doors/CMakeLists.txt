@@ -1,4 +1,3 @@
-pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 paceline_library(paceline_doors UNITS aorta cloudai madengine PUBLIC paceline_driver PRIVATE PkgConfig::SODIUM)
 
 # Only the headers of MongoDB's client are needed: the one command that uploads loads the library.

@@ -1,4 +1,3 @@
-pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 paceline_library(paceline_launch PUBLIC paceline_agent paceline_trace paceline_workloads
   PRIVATE paceline_rendezvous paceline_race_settings PkgConfig::SODIUM)
 add_dependencies(paceline_launch paceline-agent)

@@ -16,6 +16,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "experiment/settings/launcher_settings.h"
+#include "launch/backends/slurm/nodes.h"
 #include "telemetry/libraries.h"
 
 namespace paceline::launch {
@@ -191,12 +192,7 @@ std::optional<int> slurm_gpus_per_node(const std::vector<std::string>& partition
                                ? name.ends_with('*')
                                : std::ranges::count(partitions, name.substr(0, name.find('*'))) > 0;
     if (!is_wanted) continue;
-    int gpus = 0;
-    for (std::string_view resource : split(trim(line.substr(name.size())), ',')) {
-      resource = resource.substr(0, resource.find('('));
-      if (resource.starts_with("gpu:"))
-        gpus += static_cast<int>(parse_integer(resource.substr(resource.rfind(':') + 1)).value_or(0));
-    }
+    const int gpus = slurm::gpus_in(trim(line.substr(name.size())));
     if (fewest.value_or(0) == 0 || (gpus > 0 && gpus < *fewest)) fewest = gpus;
   }
   return fewest;

@@ -1,5 +1,6 @@
 #include "rendezvous/sockets.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -32,17 +33,25 @@ void set_option(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof value);
 }
 
+/// Nothing for an address that is neither IPv4 nor IPv6.
+std::optional<Endpoint> in_numbers(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
+    return std::nullopt;
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  if (getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return std::nullopt;
+  }
+  return Endpoint{host.data(), std::stoi(port.data())};
+}
+
 Endpoint endpoint(int socket, int (*get)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
   auto* address = reinterpret_cast<sockaddr*>(&storage);
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (get(socket, address, &size) != 0 || getnameinfo(address, size, host.data(), host.size(), port.data(),
-                                                      port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    return {};
-  }
-  return {host.data(), std::stoi(port.data())};
+  return get(socket, address, &size) == 0 ? in_numbers(address).value_or(Endpoint{}) : Endpoint{};
 }
 
 Descriptor try_to_listen(const std::string& host, int port, std::string& reason) {
@@ -99,12 +108,20 @@ std::vector<std::string> addresses_of(const std::string& host, std::string& reas
   std::vector<std::string> found;
   const Addresses addresses = resolve(host, 0, reason);
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-    std::array<char, NI_MAXHOST> text{};
-    if (getnameinfo(address->ai_addr, address->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                    NI_NUMERICHOST) == 0)
-      found.emplace_back(text.data());
+    if (const auto numbers = in_numbers(address->ai_addr)) found.push_back(numbers->address);
   }
   return found;
+}
+
+std::optional<std::string> address_of_interface(const std::string& name) {
+  ifaddrs* list = nullptr;
+  getifaddrs(&list);
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
+  for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_name != name) continue;
+    if (const auto numbers = in_numbers(each->ifa_addr)) return numbers->address;
+  }
+  return std::nullopt;
 }
 
 Endpoint own_end(int socket) { return endpoint(socket, getsockname); }

@@ -20,6 +20,9 @@ Descriptor listen_on(const std::optional<std::string>& host, int port);
 /// The numeric addresses that a name has on this machine. When there are none, `reason` says why.
 std::vector<std::string> addresses_of(const std::string& host, std::string& reason);
 
+/// The first numeric address of one of this machine's interfaces.
+std::optional<std::string> address_of_interface(const std::string& name);
+
 /// Endpoint is one end of a TCP connection.
 struct Endpoint {
   std::string address;

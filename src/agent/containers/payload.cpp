@@ -101,11 +101,7 @@ void assemble(const Contents& contents, const fs::path& payload) {
     make_directories((draft.path() / name).parent_path());
     fs::copy_file(source, draft.path() / name);
   }
-  for (const char* name : kPrograms) {
-    std::error_code no_links;
-    fs::create_hard_link(draft.path() / kAgentProgram, draft.path() / name, no_links);
-    if (no_links) fs::copy_file(draft.path() / kAgentProgram, draft.path() / name);
-  }
+  for (const char* name : kPrograms) link_or_copy(draft.path() / kAgentProgram, draft.path() / name);
   fs::permissions(draft.path(), kForAll);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft.path()))
     fs::permissions(entry, kForAll);
@@ -147,6 +143,12 @@ bool would_load(const SpawnRequest& request) {
 fs::path payload_folder() {
   static const fs::path payload = find_or_make_payload();
   return payload;
+}
+
+void link_or_copy(const fs::path& file, const fs::path& twin) {
+  std::error_code no_links;
+  fs::create_hard_link(file, twin, no_links);
+  if (no_links) fs::copy_file(file, twin);
 }
 
 fs::path local_helper(const std::string& name) {

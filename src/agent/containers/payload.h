@@ -24,6 +24,9 @@ inline constexpr const char* kAgentProgram = "paceline-agent";
 /// RunError.
 fs::path payload_folder();
 
+/// Gives a file of the payload a second name, by a hard link where the file system has them.
+void link_or_copy(const fs::path& file, const fs::path& twin);
+
 /// The agent or the recorder, for a job on this machine. LD_PRELOAD takes no path with a space or a colon, so
 /// an installation at such a path uses the payload's copies.
 fs::path local_helper(const std::string& name);

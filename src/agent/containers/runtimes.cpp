@@ -1,7 +1,6 @@
 #include "agent/containers/runtimes.h"
 
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -12,6 +11,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "job/architecture.h"
 
 namespace paceline::agent {
 namespace {
@@ -113,13 +113,10 @@ ContainerRuntime with_abilities(ContainerRuntime runtime) {
 }
 
 std::string architecture_problem(const ContainerRuntime& runtime, const std::string& image) {
-  utsname kernel{};
-  uname(&kernel);
-  const std::string machine = kernel.machine;
-  const std::string own = machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
+  const std::string own(kOwnArchitecture.label);
   const Captured answer = ask_runtime(runtime, {"image", "inspect", "--format={{.Architecture}}", image});
   const std::string images = printable(trim(answer.out));
-  if (!answer.status.ok() || images.empty() || images == own || images == machine) return "";
+  if (!answer.status.ok() || images.empty() || images == own || images == kOwnArchitecture.machine) return "";
   return "the image " + image + " is for " + images + " processors, but " + host_name() + " is " + own;
 }
 

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "agent/containers/payload.h"
 #include "agent/streams/channel.h"
 #include "base/errors.h"
 #include "base/json.h"
@@ -79,9 +80,7 @@ void unpack(const fs::path& folder, int input, int output) {
     // An earlier try may have left a link to the running agent here.
     fs::remove(path);
     if (const Value* twin = header.find("same_as")) {
-      std::error_code no_links;
-      fs::create_hard_link(folder / twin->text(), path, no_links);
-      if (no_links) fs::copy_file(folder / twin->text(), path);
+      link_or_copy(folder / twin->text(), path);
       continue;
     }
     const auto packed = read_bytes(input, header["packed"].integer());

@@ -1,5 +1,3 @@
-#include <ifaddrs.h>
-#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -31,18 +29,12 @@ paceline_type traced(Dtype dtype) {
   return dtype == Dtype::kFloat16 ? PACELINE_FLOAT16 : PACELINE_BFLOAT16;
 }
 
-std::string address_of_interface(const std::string& name) {
-  ifaddrs* list = nullptr;
-  getifaddrs(&list);
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
-  for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
-    std::array<char, NI_MAXHOST> text{};
-    if (each->ifa_name == name && each->ifa_addr != nullptr &&
-        getnameinfo(each->ifa_addr, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0,
-                    NI_NUMERICHOST) == 0) {
-      return text.data();
-    }
-  }
+/// The address of the interface that the user has chosen, or else `usual`.
+std::string listening_address(const std::string& usual) {
+  const auto interfaces = environment_variable("GLOO_SOCKET_IFNAME");
+  if (!interfaces) return usual;
+  const std::string name(split(*interfaces, ',').front());
+  if (const auto address = rendezvous::address_of_interface(name)) return *address;
   throw RunError("GLOO_SOCKET_IFNAME names " + name + ", but " + host_name() +
                  " has no such interface with an address");
 }
@@ -200,10 +192,7 @@ class Tcp : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> connect_tcp(rendezvous::Team& team, const std::string& address, double patience) {
-  const auto interfaces = environment_variable("GLOO_SOCKET_IFNAME");
-  return std::make_unique<Tcp>(
-      team, interfaces ? address_of_interface(std::string(split(*interfaces, ',').front())) : address,
-      patience);
+  return std::make_unique<Tcp>(team, listening_address(address), patience);
 }
 
 }  // namespace paceline::race

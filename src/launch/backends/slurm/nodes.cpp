@@ -22,16 +22,6 @@ std::string_view field_of(std::string_view line, std::string_view key_and_sign) 
   return {};
 }
 
-/// Counts the GPUs in "gpu:a100:2(IDX:0,3),nic:1".
-int gpus_in(std::string_view resources) {
-  int gpus = 0;
-  for (const std::string_view item : split(resources, ',')) {
-    const auto parts = split(item.substr(0, item.find('(')), ':');
-    if (parts.front() == "gpu") gpus += static_cast<int>(parse_integer(parts.back()).value_or(0));
-  }
-  return gpus;
-}
-
 bool has_item(const std::vector<std::string>& items, const std::string& item) {
   return std::ranges::find(items, item) != items.end();
 }
@@ -44,6 +34,15 @@ std::string show(const std::vector<std::string>& what) {
   extend(command, what);
   const Captured answer = ask({.arguments = command});
   return answer.status.ok() ? answer.out : "";
+}
+
+int gpus_in(std::string_view resources) {
+  int gpus = 0;
+  for (const std::string_view item : split(resources, ',')) {
+    const auto parts = split(item.substr(0, item.find('(')), ':');
+    if (parts.front() == "gpu") gpus += static_cast<int>(parse_integer(parts.back()).value_or(0));
+  }
+  return gpus;
 }
 
 std::vector<NodeFacts> parse_nodes(std::string_view text) {

@@ -13,6 +13,9 @@ namespace paceline::launch::slurm {
 /// What `scontrol --oneliner --details show` prints for `what`. Empty when it does not answer.
 std::string show(const std::vector<std::string>& what);
 
+/// Counts the GPUs in "gpu:a100:2(IDX:0,3),nic:1".
+int gpus_in(std::string_view resources);
+
 /// A NodeFacts is one node as `scontrol show nodes` lists it.
 struct NodeFacts {
   std::string name;
