@@ -26,13 +26,13 @@ else()
 endif()
 
 # A folder uses only the folders before it.
-set(PACELINE_ROOMS base stats job experiment logs recorder trace telemetry rendezvous race agent workloads launch engine
+set(PACELINE_ROOMS base stats job experiment logs recorder inspect trace telemetry rendezvous race agent workloads launch engine
   report driver doors selftest cli)
 foreach(room IN LISTS PACELINE_ROOMS)
   add_subdirectory(src/${room})
 endforeach()
 
-paceline_optimise(-O2 paceline_base paceline_documents paceline_logs paceline_stats paceline_trace paceline_trace_live)
+paceline_optimise(-O2 paceline_base paceline_documents paceline_inspect paceline_logs paceline_stats paceline_trace paceline_trace_live)
 # These targets handle small files and wait for other programs, so -O2 would only make the first build longer.
 # race's loops over buffers have a level of their own.
 paceline_optimise(-Og paceline paceline_agent paceline_doors paceline_driver paceline_engine paceline_experiment

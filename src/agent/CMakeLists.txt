@@ -2,7 +2,7 @@
 # property PACELINE_STATIC gets zlib's archive, and any other the shared library.
 find_package(ZLIB REQUIRED)
 find_library(PACELINE_ZLIB_ARCHIVE libz.a REQUIRED)
-paceline_library(paceline_agent PUBLIC paceline_job paceline_trace_live
+paceline_library(paceline_agent PUBLIC paceline_inspect paceline_job paceline_trace_live
   PRIVATE $<IF:$<BOOL:$<TARGET_PROPERTY:PACELINE_STATIC>>,${PACELINE_ZLIB_ARCHIVE},ZLIB::ZLIB>)
 paceline_embed(paceline_agent tuning_variables.txt)
 

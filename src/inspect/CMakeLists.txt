@@ -1,0 +1,1 @@
+paceline_library(paceline_inspect PUBLIC paceline_base)
