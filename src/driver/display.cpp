@@ -51,6 +51,13 @@ class Display : public engine::Observer {
     for (const std::size_t trial : trials) print_new_output(state, trial);
   }
 
+  void hung(const engine::RunState& state, std::size_t trial, const Finding& finding) override {
+    if (options_.observer != nullptr) options_.observer->hung(state, trial, finding);
+    say(fmt::format("{} stands still, and is left running: {}{}", label(state, trial), headline(finding),
+                    finding.hosts.empty() ? "" : " on " + some_names(finding.hosts)));
+    say("  " + finding.evidence);
+  }
+
   void ended(const engine::RunState& state, std::size_t trial) override {
     if (options_.observer != nullptr) options_.observer->ended(state, trial);
     if (options_.live_output) print_new_output(state, trial);

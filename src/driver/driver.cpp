@@ -9,6 +9,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "driver/display.h"
+#include "driver/hooks.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
@@ -156,6 +157,22 @@ Run Run::reopen(const fs::path& folder, const std::function<void(Experiment&)>& 
 }
 
 Finished Run::finish(const Options& options) {
+  const auto display = make_display(options, folder());
+  HookCaller observer(journal_, *display);
+  Finished finished;
+  try {
+    finished = run_and_report(options, observer);
+  } catch (const std::exception& error) {
+    const bool is_bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
+    observer.finish_in_error(error.what(), is_bad_input ? kExitBadInput : kExitCouldNotRun);
+    throw;
+  }
+  std::fflush(stdout);
+  observer.finish(finished.result, finished.exit_status());
+  return finished;
+}
+
+Finished Run::run_and_report(const Options& options, engine::Observer& observer) {
   journal_.provide_secrets(options.secrets);
   const std::shared_ptr<launch::Backend> backend =
       options.ranks ? options.ranks : launch::make_backend(state().experiment());
@@ -165,9 +182,8 @@ Finished Run::finish(const Options& options) {
                                          : options.resume_command;
   Finished finished;
   try {
-    const auto display = make_display(options, folder());
-    if (has_table) display->say("Writing to " + shown_.string());
-    finished.signal = engine::run_to_end(journal_, *backend, *display);
+    if (has_table) observer.say("Writing to " + shown_.string());
+    finished.signal = engine::run_to_end(journal_, *backend, observer);
     finished.result = engine::make_result(state(), shown_);
     if (!finished.result.finished && !options.resume_command.empty())
       finished.result.commands = {resume_command};
@@ -175,7 +191,7 @@ Finished Run::finish(const Options& options) {
     const fs::path page = folder() / engine::kPageFile;
     write_page(report::html::run_page({state(), finished.result, folder(), page, identity().directory}),
                page);
-    if (has_table) display->say("The report is " + (shown_ / engine::kPageFile).string());
+    if (has_table) observer.say("The report is " + (shown_ / engine::kPageFile).string());
   } catch (const std::exception& error) {
     // Without its folder there is nothing to resume, and whatever failed is only a symptom of that.
     journal_.check_in_place();

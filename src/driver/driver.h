@@ -99,11 +99,13 @@ class Run {
   const engine::RunIdentity& identity() const { return journal_.identity(); }
   const engine::RunState& state() const { return journal_.state(); }
 
-  /// Runs the trials that are left, writes the reports and adds the run to the history.
+  /// Runs the trials that are left, writes the reports and adds the run to the history. It returns once
+  /// the user's hooks have ended.
   Finished finish(const Options& options = {});
 
  private:
   Run(engine::Journal journal, fs::path shown) : journal_(std::move(journal)), shown_(std::move(shown)) {}
+  Finished run_and_report(const Options& options, engine::Observer& observer);
 
   engine::Journal journal_;
   /// The folder as the user named it.

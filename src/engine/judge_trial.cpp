@@ -84,9 +84,6 @@ std::string raising_line(const logs::Failure& failure) {
   return "";
 }
 
-/// The run waits while a trace is read, so a passing trial's trace is read only up to this size.
-constexpr std::uintmax_t kLargestPassingTrace = std::uintmax_t{512} * kMebibyte;
-
 /// Adds what a traced trial's recording shows to `outcome`. The only finding that a trial which passed can
 /// get is a straggler.
 void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
@@ -97,7 +94,7 @@ void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome)
     outcome.notes.push_back(message);
     return;
   }
-  if (!went_wrong && trace::bytes_in(folder) > kLargestPassingTrace) {
+  if (!went_wrong && trace::bytes_in(folder) > kLargestTraceToWaitFor) {
     outcome.notes.emplace_back(
         "A passing trial's trace was too large to search for a straggler during the run; `paceline diagnose` "
         "does it.");

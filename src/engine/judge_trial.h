@@ -8,6 +8,9 @@
 
 namespace paceline::engine {
 
+/// The run waits while a trace is read, so only a failed trial's trace is read beyond this size.
+inline constexpr std::uintmax_t kLargestTraceToWaitFor = std::uintmax_t{512} * kMebibyte;
+
 /// Reads a finished trial's folder: the nodes' records, the output, the workload's report and the trace.
 /// `handle` is the backend's name for the job.
 Outcome judge_trial(const JobSpec& spec, const Job& job, const fs::path& folder, const launch::JobEnd& end,

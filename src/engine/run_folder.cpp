@@ -40,9 +40,10 @@ Retention class_of(const fs::path& path, const std::map<fs::path, Retention>& de
   if (at_top && is_record) return Retention::kNone;
   if (const auto found = declared.find(path); found != declared.end()) return found->second;
   if (at_top && (name.ends_with(".out") || name.ends_with(".err") || name.ends_with(".env") ||
-                 name.starts_with("kernel.node-"))) {
+                 name.starts_with("kernel.node-") || name == kHangFile)) {
     return Retention::kLog;
   }
+  if (path.parent_path() == kTraceFolder && name.starts_with("stacks.node-")) return Retention::kLog;
   return name.find(".summary.") != std::string::npos || name == kArtifactList ? Retention::kSummary
                                                                               : Retention::kFull;
 }

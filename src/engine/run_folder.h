@@ -15,6 +15,9 @@ inline constexpr const char* kReportFile = "report.md";
 inline constexpr const char* kBestFile = "best.yaml";
 inline constexpr const char* kPageFile = "report.html";
 inline constexpr const char* kTrialsFolder = "trials";
+/// In a trial's folder, this file tells of the latest stall that `hang_warning` reported. `find_hang_report`
+/// in engine/hang_report.h reads it.
+inline constexpr const char* kHangFile = "hang.json";
 
 /// The name itself when it is safe as a file name; otherwise a safe likeness with a hash of it.
 std::string folder_name(const std::string& name);

@@ -8,6 +8,7 @@
 
 #include "experiment/design.h"
 #include "experiment/job_spec.h"
+#include "experiment/settings/hooks.h"
 #include "experiment/targets/target.h"
 
 namespace paceline {
@@ -67,6 +68,7 @@ struct Experiment {
   double confound_threshold = 1.15;
   /// What is kept of a trial's folder, indexed by its `TrialStatus`.
   std::array<Retention, 3> retain = {Retention::kFull, Retention::kFull, Retention::kFull};
+  Hooks hooks;
 
   /// The values of the `{secret: NAME}` texts. Not part of the stored form.
   Environment secrets;

@@ -254,6 +254,7 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
                                 "goal",
                                 "confound_threshold",
                                 "retain",
+                                "hooks",
                                 "baseline",
                                 "cases",
                                 "try",
@@ -269,6 +270,7 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
       name ? read_name(*name) : shortened(valid_utf8(fs::path(root.file()).stem().string()), kLongestName);
   if (const auto seed = root.find("seed")) experiment.seed = seed->integer(0);
   if (const auto target = root.find("target")) experiment.target = read_target(*target);
+  if (const auto hooks = root.find("hooks")) experiment.hooks = read_hooks(*hooks);
   read_design(root, experiment);
 
   JobSpec shared;
@@ -326,6 +328,7 @@ Value to_value(const Experiment& experiment) {
     cases.push(std::move(item));
   }
   if (experiment.seed) root.set("seed", *experiment.seed);
+  if (!experiment.hooks.commands.empty()) root.set("hooks", to_value(experiment.hooks));
   write_design(experiment, root);
   root.set("baseline", experiment.cases[experiment.baseline].name);
   return root.set("cases", std::move(cases));

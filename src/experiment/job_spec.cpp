@@ -171,6 +171,7 @@ void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_key(map, "directory", &JobSpec::directory, spec, &Field::text);
   read_key(map, "timeout", &JobSpec::timeout, spec, &Field::duration);
   read_key(map, "hang_timeout", &JobSpec::hang_timeout, spec, &Field::duration);
+  read_key(map, "hang_warning", &JobSpec::hang_warning, spec, &Field::duration);
   read_key(map, "stop_grace", &JobSpec::stop_grace, spec, &Field::duration);
   read_key(map, "trace", &JobSpec::trace, spec, read_trace_settings);
   read_key(map, "tools", &JobSpec::tools, spec, read_tools);
@@ -207,6 +208,7 @@ Value job_keys_value(const JobSpec& spec) {
        {"directory", unless_default(&JobSpec::directory, spec.directory)},
        {"timeout", spec.timeout},
        {"hang_timeout", spec.hang_timeout},
+       {"hang_warning", spec.hang_warning},
        {"stop_grace", unless_default(&JobSpec::stop_grace, spec.stop_grace)},
        {"trace", spec.trace ? to_value(*spec.trace) : Value()},
        {"logs", unless_empty(to_value(spec.logs))},

@@ -68,6 +68,8 @@ struct JobSpec {
 
   std::optional<double> timeout;
   std::optional<double> hang_timeout;
+  /// A stall of so many seconds is reported, and the job goes on.
+  std::optional<double> hang_warning;
   double stop_grace = Job{}.stop_grace;
   std::optional<TraceSettings> trace;
   LogSettings logs;

@@ -33,6 +33,8 @@ Value to_value(const Job& job) {
                             {"timeout", job.timeout},
                             {"stop_grace", job.stop_grace},
                             {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
+  if (!job.looks_at_time_limit) value.set("looks_at_time_limit", false);
+  if (job.takes_profile) value.set("takes_profile", true);
   if (!job.target.is_null()) value.set("target", job.target);
   if (job.launcher) {
     value.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
@@ -74,6 +76,8 @@ Job read_job(const Field& root) {
   read_variables(root.at("env"), job.env);
   if (const auto ranks = root.find("ranks_per_node")) job.ranks_per_node = ranks->small_integer(1);
   if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
+  if (const auto looks = root.find("looks_at_time_limit")) job.looks_at_time_limit = looks->boolean();
+  if (const auto profile = root.find("takes_profile")) job.takes_profile = profile->boolean();
   job.target = root.value()["target"];
   if (const auto launcher = root.find("launcher"))
     job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};

@@ -80,6 +80,10 @@ struct Job {
   /// Seconds between SIGTERM and SIGKILL.
   double stop_grace = 2;
   IdleWatch idle;
+  /// The agents look at the ranks' stacks in the last seconds before the time limit.
+  bool looks_at_time_limit = true;
+  /// The agents sample the ranks' stacks all through the trial, to show where a straggler's time goes.
+  bool takes_profile = false;
 
   /// For the backend: the `target:` of a case that has its own.
   Value target;

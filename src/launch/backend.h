@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "job/job.h"
+#include "job/look_request.h"
 #include "job/node_record.h"
 #include "trace/live/live.h"
 
@@ -74,6 +75,12 @@ class Backend {
   /// What the tracer shows of a running job, over all its nodes, as seen at some time since the last answer.
   /// Nothing while that is not known.
   virtual std::optional<trace::LiveProgress> progress(const std::string& job_id) = 0;
+
+  /// Passes a new request on to the nodes of a running job, and returns their answers so far. It is called
+  /// again with the same request until the answers are whole, and never waits.
+  virtual LookAnswers look(const std::string& /*job_id*/, const LookRequest& /*request*/) {
+    return {.is_whole = true};
+  }
 
   /// What the user should hear now, such as why a job is waiting.
   std::vector<std::string> take_news() { return std::exchange(news_, {}); }

@@ -158,6 +158,9 @@ void check_case(const Case& each, const Experiment& experiment) {
   if (const auto problem = launcher_problem(spec, each.target ? *each.target : experiment.target))
     fail(*problem);
   if (spec.hang_timeout && !spec.trace) fail("hang_timeout watches the trace, so it needs trace: true");
+  if (spec.hang_warning && !spec.trace) fail("hang_warning watches the trace, so it needs trace: true");
+  if (spec.hang_warning && spec.hang_timeout && *spec.hang_warning >= *spec.hang_timeout)
+    fail("hang_timeout would stop the job before hang_warning reports it; make hang_warning the shorter");
   check_shape(each, experiment.file);
 
   std::set<std::string> names = {kMainStep, kLauncherStep, "telemetry", "agent", "kernel", "container"};

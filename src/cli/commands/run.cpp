@@ -79,6 +79,7 @@ void apply_options(const Arguments& arguments, const Registry& registry, Triage 
     experiment.target = read_target(Field(target, "--target"));
   }
   if (const auto seed = arguments.integer("--seed", 0)) experiment.seed = seed;
+  for (const std::string& hook : arguments.values("--hook")) set_hook(hook, experiment.hooks);
   for (const Axis& axis : experiment.axes()) {
     if (arguments.has("--ranks") &&
         (axis.kind == Axis::Kind::kRanks || axis.kind == Axis::Kind::kRanksPerNode))
@@ -90,7 +91,9 @@ void apply_options(const Arguments& arguments, const Registry& registry, Triage 
     if (const auto runtime = driver::chosen_runtime(arguments)) each.job.container.runtime = *runtime;
     if (const auto timeout = arguments.duration("--timeout")) each.job.timeout = timeout;
     if (const auto timeout = arguments.duration("--hang-timeout")) each.job.hang_timeout = timeout;
-    if (!each.job.trace && (arguments.has("--trace") || arguments.has("--hang-timeout")))
+    if (const auto warning = arguments.duration("--hang-warning")) each.job.hang_warning = warning;
+    if (!each.job.trace &&
+        (arguments.has("--trace") || arguments.has("--hang-timeout") || arguments.has("--hang-warning")))
       each.job.trace = TraceSettings{};
   }
 }
@@ -146,33 +149,37 @@ int run_demo(Arguments arguments) {
 }  // namespace
 
 Command run_command() {
-  return {.name = "run",
-          .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
-          .options = {{"FILE", "", "An experiment.yaml, a manifest or an aorta recipe"},
-                      {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
-                      {"--target", "YAML", "Where to run, such as slurm or '{ssh: {hosts: [a, b]}}'"},
-                      {"--ranks", "N", "Ranks in all"},
-                      {"--trials", "N|auto", "Trials of each case; auto runs as many as the verdicts need"},
-                      {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},
-                      {"--try", "NAME,...|all",
-                       "Add a case for each of these mitigations; implies --trials auto", false, true},
-                      driver::mitigations_file_option(),
-                      {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
-                      {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
-                      {"--hang-timeout", "TIME",
-                       "Stop a trial whose ranks wait without progress (60s or more while they connect); "
-                       "implies --trace"},
-                      {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
-                      {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
-                      live_output_option(),
-                      junit_option(),
-                      {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
-          .takes_command = true,
-          .footer =
-              "A command after -- is run once for each rank, with torchrun's variables:\n"
-              "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
-              "`paceline mitigations` lists the names.",
-          .run = run_experiment};
+  return {
+      .name = "run",
+      .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
+      .options = {{"FILE", "", "An experiment.yaml, a manifest or an aorta recipe"},
+                  {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
+                  {"--target", "YAML", "Where to run, such as slurm or '{ssh: {hosts: [a, b]}}'"},
+                  {"--ranks", "N", "Ranks in all"},
+                  {"--trials", "N|auto", "Trials of each case; auto runs as many as the verdicts need"},
+                  {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},
+                  {"--try", "NAME,...|all", "Add a case for each of these mitigations; implies --trials auto",
+                   false, true},
+                  driver::mitigations_file_option(),
+                  {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
+                  {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
+                  {"--hang-timeout", "TIME",
+                   "Stop a trial whose ranks wait without progress (60s or more while they connect); "
+                   "implies --trace"},
+                  {"--hang-warning", "TIME", "Report such a wait, and let the trial go on; implies --trace"},
+                  {"--hook", "EVENT=COMMAND",
+                   "Call a command on a hang, a failure or the end, with the finding as JSON", false, true},
+                  {"--runtime", "NAME", "What runs the image: docker, podman, apptainer or pyxis"},
+                  {"--seed", "N", "For the order of trials and for $PACELINE_TRIAL_SEED"},
+                  live_output_option(),
+                  junit_option(),
+                  {"--dry-run", "", "Check the input and show the plan; start and write nothing"}},
+      .takes_command = true,
+      .footer =
+          "A command after -- is run once for each rank, with torchrun's variables:\n"
+          "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
+          "`paceline mitigations` lists the names.",
+      .run = run_experiment};
 }
 
 Command demo_command() {

@@ -61,7 +61,8 @@ std::set<NcclEvents> parse_nccl_events(std::string_view text) {
 std::optional<TraceSettings> read_trace_settings(const Field& field) {
   TraceSettings settings;
   if (!field.value().is_map()) return field.boolean() ? std::optional(settings) : std::nullopt;
-  field.allow_only({"full", "ring_size", "sample_hz", "tracer_frames", "nccl_events", "telemetry"});
+  field.allow_only(
+      {"full", "ring_size", "sample_hz", "tracer_frames", "nccl_events", "telemetry", "profile"});
   if (const auto full = field.find("full")) settings.full = full->boolean();
   if (const auto size = field.find("ring_size"))
     settings.ring_bytes = parse_at(*size, size->text(), parse_ring_size);
@@ -72,6 +73,7 @@ std::optional<TraceSettings> read_trace_settings(const Field& field) {
     settings.nccl_events = parse_at(*events, list.empty() ? "none" : list, parse_nccl_events);
   }
   if (const auto telemetry = field.find("telemetry")) settings.telemetry = telemetry->boolean();
+  if (const auto profile = field.find("profile")) settings.profile = profile->boolean();
   return settings;
 }
 
@@ -88,6 +90,7 @@ Value to_value(const TraceSettings& settings) {
     map.set("nccl_events", mapped(settings.nccl_events, name));
   }
   if (settings.telemetry != usual.telemetry) map.set("telemetry", settings.telemetry);
+  if (settings.profile != usual.profile) map.set("profile", settings.profile);
   return map;
 }
 

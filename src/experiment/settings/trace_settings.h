@@ -35,6 +35,8 @@ struct TraceSettings {
   std::set<NcclEvents> nccl_events = {NcclEvents::kKernels};
   /// Sample GPUs, and each rank's CPU and memory.
   bool telemetry = true;
+  /// In a trial, sample each rank's stack from outside, by wall time.
+  bool profile = true;
 
   bool operator==(const TraceSettings&) const = default;
 };
@@ -42,7 +44,7 @@ struct TraceSettings {
 inline constexpr int kMaxSampleHz = 1000;
 
 /// From `true`, `false` (nothing) or a map of `full`, `ring_size`, `sample_hz`, `tracer_frames`,
-/// `nccl_events` and `telemetry`.
+/// `nccl_events`, `telemetry` and `profile`.
 std::optional<TraceSettings> read_trace_settings(const Field& field);
 /// `true` for the defaults, else a map of what differs from them.
 Value to_value(const TraceSettings& settings);
