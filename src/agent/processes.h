@@ -8,15 +8,10 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/process_table.h"
 
 // This header finds the processes that belong to a job, and watches for signals.
 namespace paceline::agent {
-
-/// Every living process below `root`, whatever group or session it has moved to.
-std::vector<pid_t> descendants(pid_t root);
-/// The roots and then every process below them, each once. A call reads all of /proc, so a caller with many
-/// roots must not ask about them one by one.
-std::vector<pid_t> with_descendants(std::vector<pid_t> roots);
 
 /// Bytes that these processes have read and written so far.
 std::uint64_t transferred_bytes(const std::vector<pid_t>& processes);

@@ -28,7 +28,7 @@ std::string Program::last_words() const {
   return std::string(split(trim(end), '\n').back());
 }
 
-Programs::Programs() : inherited_(agent::descendants(getpid())) {
+Programs::Programs() : inherited_(descendants(getpid())) {
   // Orphans then stay below this process, where `stop_all` finds them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
@@ -86,10 +86,10 @@ bool Programs::collect_statuses() {
 }
 
 std::vector<pid_t> Programs::own_descendants() const {
-  std::vector<pid_t> own = agent::descendants(getpid());
+  std::vector<pid_t> own = descendants(getpid());
   for (const pid_t stranger : inherited_) {
     if (std::erase(own, stranger) == 0) continue;
-    for (const pid_t below : agent::descendants(stranger)) std::erase(own, below);
+    for (const pid_t below : descendants(stranger)) std::erase(own, below);
   }
   return own;
 }

@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "base/process.h"
+#include "base/process_table.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recorder/layout.h"
@@ -24,7 +25,7 @@ constexpr double kShortestCpuSpan = 0.09;
 
 /// Whether `pid` is the process that wrote the header, which may have had another id in its container.
 bool wrote(int pid, const recorder::Header& header) {
-  const auto usage = native::usage_of(pid);
+  const auto usage = usage_of(pid);
   if (!usage || usage->is_zombie || usage->start_time != header.start_time) return false;
   struct stat space{};
   const bool visible = stat(("/proc/" + std::to_string(pid) + "/ns/pid").c_str(), &space) == 0;
@@ -141,7 +142,7 @@ void RankSampler::add_cpu_use(std::int64_t cpu_ticks, Process& process, Value::M
 void RankSampler::sample(Round& round) {
   for (auto entry = processes_.begin(); entry != processes_.end();) {
     auto& [pid, process] = *entry;
-    const auto usage = native::usage_of(pid);
+    const auto usage = usage_of(pid);
     if (!usage || usage->is_zombie || usage->start_time != process.start_time) {
       entry = processes_.erase(entry);
       continue;

@@ -11,6 +11,7 @@
 #include <tuple>
 
 #include "base/errors.h"
+#include "base/process_table.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -380,21 +381,6 @@ void place_on_host_clock(std::span<DeviceSpan*> spans, double nanoseconds_per_ti
 const std::string& own_boot_id() {
   static const std::string boot_id(trim(read_system_file("/proc/sys/kernel/random/boot_id")));
   return boot_id;
-}
-
-std::optional<ProcessUsage> usage_of(int pid) {
-  // The fields are numbered as in proc(5). The second is the program's name, which may hold anything.
-  constexpr std::size_t kState = 3, kParent = 4, kUserTime = 14, kSystemTime = 15, kStartTime = 22,
-                        kResident = 24;
-  const std::string stat = read_system_file("/proc/" + std::to_string(pid) + "/stat");
-  const std::size_t name_end = stat.rfind(") ");
-  if (name_end == std::string::npos) return std::nullopt;
-  const std::vector<std::string_view> fields = split(std::string_view(stat).substr(name_end + 2), ' ');
-  if (fields.size() <= kResident - kState) return std::nullopt;
-  const auto number = [&](std::size_t field) { return parse_integer(fields[field - kState]).value_or(0); };
-  return ProcessUsage{fields.front() == "Z", static_cast<int>(number(kParent)),
-                      number(kUserTime) + number(kSystemTime), static_cast<std::uint64_t>(number(kStartTime)),
-                      number(kResident)};
 }
 
 std::optional<Header> peek_header(const fs::path& path) {

@@ -153,14 +153,4 @@ std::optional<recorder::Header> peek_header(const fs::path& path);
 /// A boot id tells machines apart, since containers have host names of their own. Empty when unknown.
 const std::string& own_boot_id();
 
-/// ProcessUsage is what /proc/PID/stat says of a process.
-struct ProcessUsage {
-  bool is_zombie;
-  int parent;
-  std::int64_t cpu_ticks;
-  std::uint64_t start_time;
-  std::int64_t resident_pages;
-};
-std::optional<ProcessUsage> usage_of(int pid);
-
 }  // namespace paceline::trace::native

@@ -114,12 +114,12 @@ TEST_P(Containers, GoWhenPacelineOrItsAgentIsKilled) {
   EXPECT_EQ(project_.paceline({"resume", project_.run_folder()}).status, 0);
 
   pid = start_sleeper();
-  kill(agent::descendants(pid).at(0), SIGKILL);
+  kill(descendants(pid).at(0), SIGKILL);
   EXPECT_TRUE(wait_for(pid).ok()) << "the trial is tried again";
 
   // With nobody left to clean up.
   pid = start_sleeper();
-  std::vector<pid_t> all = agent::descendants(pid);
+  std::vector<pid_t> all = descendants(pid);
   all.push_back(pid);
   for (const int number : {SIGSTOP, SIGKILL}) {
     for (const pid_t each : all) kill(each, number);
