@@ -127,6 +127,8 @@ void Supervisor::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    // The sampler's thread holds a running rank for an instant, which the kernel reports here too.
+    if (WIFSTOPPED(status)) continue;
     auto child = running_.extract(pid);
     if (!child) continue;
     ProcessRecord& record = child.mapped().record;

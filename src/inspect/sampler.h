@@ -20,6 +20,11 @@ struct Subject {
 
 /// A Sampler sums up samples of some processes. What it may not or cannot read becomes a note, and never an
 /// exception. It reads in this process, since Yama lets only a process's ancestors read it.
+///
+/// Any one thread at a time may use it. It reads on short-lived threads of its own, which take no signals,
+/// and it never reaps a process. But while it holds a running thread, this process gets a SIGCHLD, and a
+/// `waitpid` on any of its threads may return that thread's id with a status for which WIFSTOPPED holds. The
+/// caller of `waitpid` must pass over such a status, and over ids that it does not know.
 class Sampler {
  public:
   /// For a moment it reads every thread. For a profile it reads only each process's main thread, in Python
@@ -29,7 +34,9 @@ class Sampler {
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler();
 
-  /// Takes one sample of each. The subjects may differ from one call to the next.
+  /// Takes one sample of each. The subjects may differ from one call to the next. It waits about a quarter of
+  /// a second for a process that is stuck in the kernel, and leaves out its stacks until that read has
+  /// returned.
   void sample(const std::vector<Subject>& subjects);
   /// Gives the `purpose`, `host`, `seconds`, `notes`, `stacks` and `processes` of all samples so far.
   NodeLook look() const;

@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "inspect/native/binary.h"
 #include "trace/live/process_file.h"
 #include "trace/readers/native/process.h"
 #include "trace/table.h"
@@ -227,15 +228,9 @@ class Coverage {
   std::set<int> with_unreported_calls_;
 };
 
-/// Symbol is one function of a program or library.
-struct Symbol {
-  std::uint64_t start;
-  std::uint64_t size;
-  std::string name;
-};
-
-/// The functions of the files on this machine, by path and build id, so that each is read once for all ranks.
-using Symbols = std::map<std::pair<std::string, std::string>, std::vector<Symbol>>;
+/// The files on this machine, by path and build id, so that each is read once for all ranks. A missing one is
+/// null.
+using Symbols = std::map<std::pair<std::string, std::string>, std::shared_ptr<inspect::native::Binary>>;
 
 /// StackReader turns a process's sampled addresses into named stacks.
 class StackReader {

@@ -1,9 +1,6 @@
-#include <cxxabi.h>
-#include <elfutils/libdwfl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -14,51 +11,6 @@
 namespace paceline::trace::native {
 
 using namespace recorder;
-
-namespace {
-
-std::string demangled(const std::string& name) {
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      std::free);
-  return plain != nullptr ? plain.get() : name;
-}
-
-/// One file's functions, sorted, since libdw searches its table from the start for each address. Nothing when
-/// the file is missing or has another build id.
-std::optional<std::vector<Symbol>> read_symbols(const std::string& path, std::string_view build_id) {
-  // Separate debug files are found by build id on this machine, and never fetched.
-  static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_build_id_find_debuginfo,
-                                           .section_address = dwfl_offline_section_address};
-  std::error_code error;
-  if (!fs::is_regular_file(path, error)) return std::nullopt;
-  const std::unique_ptr<Dwfl, decltype(&dwfl_end)> session(dwfl_begin(&callbacks), dwfl_end);
-  Dwfl_Module* module =
-      session ? dwfl_report_elf(session.get(), path.c_str(), path.c_str(), -1, 0, true) : nullptr;
-  if (module == nullptr) return std::nullopt;
-  dwfl_report_end(session.get(), nullptr, nullptr);
-  const int count = dwfl_module_getsymtab(module);
-  const unsigned char* bits = nullptr;
-  GElf_Addr where = 0;
-  const auto size = static_cast<std::size_t>(std::max(dwfl_module_build_id(module, &bits, &where), 0));
-  if (!build_id.empty() && build_id != std::string_view(reinterpret_cast<const char*>(bits), size))
-    return std::nullopt;
-  std::vector<Symbol> symbols;
-  for (int index = 0; index < count; ++index) {
-    GElf_Sym symbol;
-    GElf_Addr start = 0;
-    const char* name = dwfl_module_getsym_info(module, index, &symbol, &start, nullptr, nullptr, nullptr);
-    if (name == nullptr || symbol.st_size == 0 || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-    const std::string_view text = name;
-    symbols.push_back({start, symbol.st_size, std::string(text.substr(0, text.find('@')))});
-  }
-  // Of several names for one function the shortest comes last, and is the one found: MPI_Send, not PMPI_Send.
-  std::ranges::sort(symbols, {},
-                    [](const Symbol& each) { return std::pair(each.start, -std::ssize(each.name)); });
-  return symbols;
-}
-
-}  // namespace
 
 void StackReader::add(const Record& record) {
   if (record.kind == RecordKind::kSample) {
@@ -80,17 +32,15 @@ std::string StackReader::function_at(const LoadedModule& module, std::uint64_t a
   const std::string build_id(
       facts.build_id, facts.build_id + std::min<std::size_t>(facts.build_id_size, sizeof(facts.build_id)));
   const auto [file, is_new] = symbols_.try_emplace({module.path, build_id});
-  if (auto symbols = is_new ? read_symbols(module.path, build_id) : std::nullopt) {
-    file->second = std::move(*symbols);
-  } else if (is_new && module.path.starts_with('/')) {  // The kernel's own library has no file.
+  std::shared_ptr<inspect::native::Binary>& binary = file->second;
+  if (is_new) binary = inspect::native::Binary::open(module.path);
+  if (is_new && binary != nullptr && !build_id.empty() && binary->build_id() != build_id) binary = nullptr;
+  if (is_new && binary == nullptr && module.path.starts_with('/')) {  // The kernel's own library has no file.
     process_.table.warn(
         printable(module.path) +
         " is missing here or has changed since the job ran, so its sampled functions have no names");
   }
-  const auto after = std::ranges::upper_bound(file->second, address, {}, &Symbol::start);
-  if (after == file->second.begin()) return {};
-  const Symbol& function = *std::prev(after);
-  return address - function.start < function.size ? demangled(function.name) : std::string();
+  return binary != nullptr ? binary->function_at(address) : std::string();
 }
 
 const StackReader::Place& StackReader::place_of(std::uint64_t address) {
