@@ -31,7 +31,7 @@ namespace {
 class NodeRun {
  public:
   NodeRun(const Job& job, const Placement& placement, int control)
-      : job_(job), placement_(placement), supervisor_(job, placement.folder, control) {}
+      : job_(job), placement_(placement), supervisor_(job, placement, control) {}
 
   NodeRecord run() {
     KernelLog kernel_log;
@@ -249,6 +249,7 @@ class NodeRun {
       return true;
     }
     main_started_ |= &step == &leading_step();
+    if (&step == &leading_step()) supervisor_.begin_looks();
     if (step.background) return !step.ready || await_readiness(step, processes);
     const auto is_running = [&](pid_t pid) { return supervisor_.is_running(pid); };
     const auto has_ended = [&] { return std::ranges::none_of(processes, is_running); };
@@ -280,6 +281,7 @@ class NodeRun {
     if (placement_.node != 0) {
       write_file_atomically(marks / ("ready-" + std::to_string(placement_.node)), "");
       main_started_ = true;
+      supervisor_.begin_looks();
       await_mark(marks / "ended");
       return;
     }
@@ -301,6 +303,7 @@ class NodeRun {
     } else {
       run_step(leading_step());
     }
+    supervisor_.end_looks();
     for (const Step& step : job_.after) {
       if (supervisor_.carry_on_after_failure()) run_step(step);
     }

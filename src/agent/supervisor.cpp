@@ -32,8 +32,8 @@ constexpr double kDiskLookSeconds = 1;
 
 std::string stop_request(StopReason reason) { return std::string(name_of(reason)) + "\n"; }
 
-Supervisor::Supervisor(const Job& job, fs::path folder, int control)
-    : folder_(std::move(folder)),
+Supervisor::Supervisor(const Job& job, const Placement& placement, int control)
+    : folder_(placement.folder),
       control_(control),
       started_(monotonic_seconds()),
       timeout_(job.timeout),
@@ -41,7 +41,8 @@ Supervisor::Supervisor(const Job& job, fs::path folder, int control)
       has_peers_(job.nodes > 1),
       idle_(job.idle),
       output_(secret_masks(job)),
-      disk_(folder_) {
+      disk_(folder_),
+      lookout_(job, placement) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -50,6 +51,7 @@ pid_t Supervisor::start(SpawnRequest request, ProcessRecord record, const Step& 
   record.started = unix_seconds();
   const pid_t pid = record.pid = output_.start(std::move(request), folder_ / record.output);
   running_.emplace(pid, Child{std::move(record), step.optional});
+  lookout_.add_process(pid, step);
   has_descendants_ = true;
   return pid;
 }
@@ -80,7 +82,8 @@ bool Supervisor::wait_until(const std::function<bool()>& done, std::optional<dou
       *timeout_ += now;
       request_stop(StopReason::kTimeLimit);
     } else {
-      wait_for_event(std::min({deadline, timeout_.value_or(HUGE_VAL), idle_.next_look()}) - now);
+      wait_for_event(
+          std::min({deadline, timeout_.value_or(HUGE_VAL), idle_.next_look(), lookout_.tend(now)}) - now);
     }
   }
 }
@@ -117,6 +120,10 @@ void Supervisor::read_control() {
   // This waits for the line's end, with no time limit kept meanwhile, so each request must come in one write.
   const auto line = read_line(control_);
   if (!line) control_ = -1;
+  if (const auto request = look_request_in(line.value_or(""))) {
+    if (!stop_reason_) lookout_.ask(*request);
+    return;
+  }
   const StopReason reason = stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled);
   if (reason == StopReason::kCancelled) stopped_from_outside_ = true;
   // Word of another node's failure must not cut short the clean-up after this node's own.
@@ -131,6 +138,7 @@ void Supervisor::reap() {
     if (WIFSTOPPED(status)) continue;
     auto child = running_.extract(pid);
     if (!child) continue;
+    lookout_.remove_process(pid);
     ProcessRecord& record = child.mapped().record;
     record.ended = unix_seconds();
     record.status = ExitStatus::from_wait_status(status);
@@ -141,14 +149,21 @@ void Supervisor::reap() {
   has_descendants_ = pid == 0;
 }
 
+void Supervisor::wait_while_stopping(const std::function<bool()>& done, double seconds) {
+  const double deadline = monotonic_seconds() + seconds;
+  // It waits in slices, because neither the end of a grandchild nor that of a look sends us a signal.
+  while (!done() && monotonic_seconds() < deadline)
+    wait_for_event(std::min(0.02, deadline - monotonic_seconds()));
+}
+
+void Supervisor::end_looks() {
+  lookout_.end(stop_reason_, [&](const auto& done, double seconds) { wait_while_stopping(done, seconds); });
+}
+
 void Supervisor::terminate(const std::function<std::vector<pid_t>()>& targets,
                            const std::function<bool()>& gone) {
-  const auto wait = [&](double seconds) {
-    const double deadline = monotonic_seconds() + seconds;
-    // It waits in slices, because the end of a grandchild sends us no signal.
-    while (!gone() && monotonic_seconds() < deadline)
-      wait_for_event(std::min(0.02, deadline - monotonic_seconds()));
-  };
+  const auto wait = [&](double seconds) { wait_while_stopping(gone, seconds); };
+  end_looks();
   if (gone()) return;
   if (stop_reason_ == StopReason::kProcessFailed || running_.empty()) wait(kLingerSeconds);
   if (gone()) return;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/looks/lookout.h"
 #include "agent/node/watches.h"
 #include "agent/output_copier.h"
 #include "agent/processes.h"
@@ -24,11 +25,15 @@ std::string stop_request(StopReason reason);
 /// so that none can leave the tree; so only the agent has one, and one at a time.
 class Supervisor {
  public:
-  /// `control` may be -1.
-  Supervisor(const Job& job, fs::path folder, int control);
+  /// `control` may be -1. It also carries `LookRequest`s.
+  Supervisor(const Job& job, const Placement& placement, int control);
 
   /// `record` has the step, rank and output name. Throws RunError.
   pid_t start(SpawnRequest request, ProcessRecord record, const Step& step);
+
+  /// Between these two calls the ranks run, and their stacks are sampled and looked at before the time limit.
+  void begin_looks() { lookout_.begin(); }
+  void end_looks();
 
   /// Handles events until `done` holds (true), or the job must stop or `seconds` have passed (false).
   bool wait_until(const std::function<bool()>& done, std::optional<double> seconds = std::nullopt);
@@ -56,6 +61,7 @@ class Supervisor {
 
   void request_stop(StopReason reason);
   void wait_for_event(double seconds);
+  void wait_while_stopping(const std::function<bool()>& done, double seconds);
   void read_control();
   void reap();
   void keep_output(bool a_process_ended);
@@ -73,6 +79,7 @@ class Supervisor {
   IdleWatcher idle_;
   OutputCopier output_;
   DiskWatch disk_;
+  Lookout lookout_;
   double next_disk_look_ = 0;
   std::map<pid_t, Child> running_;
   std::vector<ProcessRecord> ended_;

@@ -59,9 +59,21 @@ bool Worker::left_a_record() const {
   return fs::exists(placement_.folder / node_record_name(placement_.node), unreadable);
 }
 
-void Worker::stop(StopReason reason) {
-  const std::string request = stop_request(reason);
-  send(control_.get(), request.data(), request.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+void Worker::tell(const std::string& line) {
+  send(control_.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void Worker::stop(StopReason reason) { tell(stop_request(reason)); }
+
+void Worker::ask(const LookRequest& request) {
+  awaited_look_ = request.number;
+  tell(look_request_line(request));
+}
+
+std::optional<Value> Worker::take_stacks() {
+  const auto look = awaited_look_ ? take_answer(folder(), placement_.node, *awaited_look_) : std::nullopt;
+  if (!look) return std::nullopt;
+  return Value::map({{"stacks", *look}, {"number", std::exchange(awaited_look_, std::nullopt)}});
 }
 
 Value Worker::progress() {

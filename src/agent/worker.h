@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/run_job.h"
+#include "job/look_request.h"
 
 namespace paceline::agent {
 
@@ -27,16 +28,22 @@ class Worker {
   bool left_a_record() const;
 
   void stop(StopReason reason);
+  void ask(const LookRequest& request);
+  /// Returns, once, the message for the engine that answers the latest request.
+  std::optional<Value> take_stacks();
   /// What the tracer shows of this node, as a `trace::PartialProgress`.
   Value progress();
   const fs::path& folder() const { return placement_.folder; }
 
  private:
+  void tell(const std::string& line);
+
   std::string job_id_;
   Placement placement_;
   Descriptor control_;
   pid_t child_ = 0;
   bool told_others_ = false;
+  std::optional<std::int64_t> awaited_look_;
   std::set<fs::path> foreign_traces_;
 };
 

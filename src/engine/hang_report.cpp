@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "engine/judge_trial.h"
 #include "engine/run_folder.h"
@@ -86,6 +87,16 @@ std::optional<HangReport> find_hang_report(const fs::path& folder) {
   } catch (const InputError&) {
     return std::nullopt;
   }
+}
+
+std::string note_on_stalls(const fs::path& folder, const Outcome& outcome) {
+  const std::optional<HangReport> report = find_hang_report(folder);
+  if (!report) return "";
+  const bool went_on = report->moved_again || outcome.status == TrialStatus::kPassed;
+  if (!went_on && report->stalls == 1 && !outcome.findings.empty()) return "";
+  return "A trial stood still " + (report->stalls == 1 ? "once" : count_of(report->stalls, "time")) +
+         (went_on ? ", and went on" : " before it failed") + ". At the time: " + headline(report->finding) +
+         ". " + report->finding.evidence;
 }
 
 }  // namespace paceline::engine

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/files.h"
+#include "experiment/outcome.h"
 #include "job/finding.h"
 #include "job/look_request.h"
 
@@ -33,5 +34,9 @@ HangReport diagnose_stall(const fs::path& folder, const LookAnswers& looks, doub
 void write_hang_report(const HangReport& report, const fs::path& folder);
 /// Nothing when the trial has none that can be read.
 std::optional<HangReport> find_hang_report(const fs::path& folder);
+
+/// Tells of the stalls that were reported in a trial which has ended. Empty when there were none, or when the
+/// trial's own finding tells of the only one.
+std::string note_on_stalls(const fs::path& folder, const Outcome& outcome);
 
 }  // namespace paceline::engine

@@ -13,7 +13,9 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/detect.h"
+#include "engine/hang_report.h"
 #include "engine/performance.h"
+#include "inspect/look.h"
 #include "job/workload_report.h"
 #include "stats/ratios.h"
 #include "trace/analysis/diagnose.h"
@@ -84,16 +86,24 @@ std::string raising_line(const logs::Failure& failure) {
   return "";
 }
 
-/// Adds what a traced trial's recording shows to `outcome`. The only finding that a trial which passed can
-/// get is a straggler.
-void diagnose_trial(const Observations& seen, bool went_wrong, Outcome& outcome) {
+bool has_looks(const Observations& seen) {
+  return std::ranges::any_of(seen.nodes, [&](const NodeRecord& node) {
+    return fs::exists(seen.folder / kTraceFolder /
+                      inspect::look_file_name(inspect::Purpose::kMoment, node.node));
+  });
+}
+
+/// Adds what a trial's recording and its agents' looks show to `outcome`. The only finding that a trial which
+/// passed can get is a straggler.
+void diagnose_trial(const Observations& seen, bool is_traced, bool went_wrong, Outcome& outcome) {
   const fs::path folder = seen.folder / kTraceFolder;
-  if (trace::probe_progress(folder).processes == 0) {
+  const bool has_recording = is_traced && trace::probe_progress(folder).processes > 0;
+  if (is_traced && !has_recording) {
     std::string message = trace::nothing_recorded_message(kTraceFolder);
     std::ranges::replace(message, '\n', ' ');
     outcome.notes.push_back(message);
-    return;
   }
+  if (!has_recording && !has_looks(seen)) return;
   if (!went_wrong && trace::bytes_in(folder) > kLargestTraceToWaitFor) {
     outcome.notes.emplace_back(
         "A passing trial's trace was too large to search for a straggler during the run; `paceline diagnose` "
@@ -157,6 +167,8 @@ class TrialJudge {
       read_output();
       read_report();
       decide(handle);
+      if (const std::string note = note_on_stalls(seen_.folder, outcome_); !note.empty())
+        outcome_.notes.insert(outcome_.notes.begin(), note);
     }
     outcome_.evidence = shortened(valid_utf8(outcome_.evidence), kLongestEvidence);
     if (outcome_.notes.size() > kMostNotes) outcome_.notes.resize(kMostNotes);
@@ -294,7 +306,7 @@ class TrialJudge {
 
     const bool failed = !detection.fired.failures.empty() || !outcome_.findings.empty() ||
                         (is_wrong && !spec_.detectors.strict);
-    if (spec_.trace) diagnose_trial(seen_, failed || !detection.fired.errors.empty(), outcome_);
+    diagnose_trial(seen_, spec_.trace.has_value(), failed || !detection.fired.errors.empty(), outcome_);
     const bool ended_well = !failed && detection.fired.errors.empty();
     if (!ended_well) {
       outcome_.status = failed ? TrialStatus::kFailed : TrialStatus::kError;

@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "base/lists.h"
 #include "base/units.h"
+#include "engine/hang_watch.h"
 #include "engine/judge_trial.h"
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
@@ -52,13 +53,7 @@ struct Active {
   bool adopted = false;
   /// The outcome of the trial, if the planner has stopped the job.
   std::optional<Outcome> stopped_as;
-  std::optional<std::uint64_t> progress;
-  double progressed_at = 0;
-  /// When the backend last told of the job's progress. Its next answer is no older than that.
-  double answered_at = 0;
-  double next_look = 0;
-  /// The limit that applied at the last look, which is longer while ranks connect.
-  std::optional<double> hang_timeout;
+  std::optional<HangWatch> watch;
 };
 
 /// The Loop starts the trials that the planner asks for, judges those that end, and journals both.
@@ -87,7 +82,7 @@ class Loop {
       for (const std::string& news : backend_.take_news()) observer_.say(news);
       for (const launch::JobEnd& end : ends) finish(end);
       note_beginnings();
-      stop_hung_jobs();
+      watch_for_hangs();
       if (monotonic_seconds() - synced > kSyncSeconds && std::exchange(changed_, false)) {
         journal_.sync();
         synced = monotonic_seconds();
@@ -213,7 +208,7 @@ class Loop {
       return;
     }
     JobSpec spec = case_of(active.trial).job;
-    if (active.hang_timeout) spec.hang_timeout = active.hang_timeout;
+    if (active.watch) spec.hang_timeout = active.watch->applied_timeout();
     record(active.trial,
            judge_trial(spec, active.job, active.folder, end, state_.trials()[active.trial].handle));
   }
@@ -241,21 +236,15 @@ class Loop {
     if (!std::exchange(active.cancelled, true)) backend_.cancel(active.job.id, reason);
   }
 
-  void stop_hung_jobs() {
-    const double now = monotonic_seconds();
+  void watch_for_hangs() {
     for (auto& [id, active] : active_) {
-      const std::optional<double>& limit = case_of(active.trial).job.hang_timeout;
-      if (!limit || active.cancelled || now < active.next_look) continue;
-      active.next_look = now + std::min(*limit / 10, 5.0);
-      const auto progress = backend_.progress(id);
-      if (!progress) continue;
-      if (!progress->waiting || progress->count != active.progress) active.progressed_at = now;
-      active.progress = progress->count;
-      // Starting and connecting can take a healthy job far longer than any of its steps.
-      const double least = progress->connecting ? trace::to_seconds(trace::kLeastStallOfLongTask) : 0;
-      active.hang_timeout = std::max(*limit, least);
-      if (std::exchange(active.answered_at, now) - active.progressed_at >= *active.hang_timeout)
-        cancel(active, StopReason::kHang);
+      if (active.cancelled) continue;
+      if (!active.watch) active.watch.emplace(case_of(active.trial).job, id, active.folder);
+      const HangNews news = active.watch->poll(backend_, monotonic_seconds());
+      if (news.moved_after)
+        observer_.say(active.job.name + " moves again, after " + format_duration(*news.moved_after));
+      if (news.stall) observer_.hung(state_, active.trial, *news.stall);
+      if (news.must_stop) cancel(active, StopReason::kHang);
     }
   }
 

@@ -191,6 +191,11 @@ Job make_job(const Case& of, const Experiment& experiment) {
           .timeout = spec.timeout,
           .stop_grace = spec.stop_grace,
           .idle = spec.detectors.idle};
+  // A job that is meant to run until its time limit is being measured to the last.
+  job.looks_at_time_limit = std::ranges::count(spec.pass.tolerate, Cause::kTimeLimit) == 0;
+  // A tool that wraps the ranks may stop or trace them itself.
+  job.takes_profile = spec.trace && spec.trace->profile &&
+                      std::ranges::all_of(spec.tools, [](const Tool& tool) { return tool.command.empty(); });
   set_shape(spec, experiment.file, job);
   // Enroot needs the user's own HOME to start, but the container does not have that folder.
   if (uses_pyxis(job) && find_variable(job.env, "HOME") == nullptr)

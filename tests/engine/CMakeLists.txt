@@ -4,7 +4,7 @@ paceline_library(paceline_simulation SOURCES simulation.cpp search/spaces.cpp PU
 paceline_test(engine_test unit SOURCES verdict_test.cpp remedy_test.cpp slow_trials_test.cpp search/file_test.cpp
   LINK paceline_simulation)
 paceline_test(workload_rules_test unit SOURCES apply_workload_test.cpp performance_test.cpp LINK paceline_engine)
-paceline_test(run_loop_test unit SOURCES run_loop_test.cpp fake_backend.cpp LINK paceline_engine)
+paceline_test(run_loop_test unit SOURCES run_loop_test.cpp hang_watch_test.cpp fake_backend.cpp LINK paceline_engine)
 # The planners' tests simulate thousands of experiments, which is too slow under the sanitizers.
 paceline_test(planner_test program SOURCES planner_test.cpp search/planner_test.cpp search/program_test.cpp
   LINK paceline_simulation NEEDS paceline)

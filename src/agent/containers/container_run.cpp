@@ -19,6 +19,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "job/look_request.h"
 
 namespace paceline::agent {
 namespace {
@@ -120,7 +121,11 @@ class Client {
     if (sources[1].revents != 0) {
       const auto line = read_line(control_);
       if (!line) control_ = -1;
-      stop(stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled));
+      if (line && look_request_in(*line)) {
+        unsent_ += *line + "\n";
+      } else {
+        stop(stop_reason_named(line.value_or("")).value_or(StopReason::kCancelled));
+      }
     }
     if (sources[2].revents != 0) {
       started_ |= read_line(from_inside_.get()).has_value();

@@ -19,6 +19,8 @@ class Mailbox {
   static constexpr std::string_view kStop = "stop";
   static constexpr std::string_view kLook = "look";
   static constexpr std::string_view kPreflight = "preflight";
+  /// From the engine: the line of its latest `LookRequest`, which the nodes answer in the trial's folder.
+  static constexpr std::string_view kStacks = "stacks";
   /// From Slurm's script: its exit status.
   static constexpr std::string_view kEnded = "ended";
   /// From any node: how often Slurm had requeued the job; the StopReason of the node's own part; that a

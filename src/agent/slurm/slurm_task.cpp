@@ -60,6 +60,7 @@ class Task {
       if (const auto wanted = wanted_stop(); wanted && wanted != std::exchange(passed_on_, wanted))
         worker.stop(*wanted);
       answer_look(worker);
+      pass_on_look_request(worker);
     }
     flush_traces(placement_.folder);
     mailbox_.post_for_node(Mailbox::kProgress, placement_.node,
@@ -98,6 +99,14 @@ class Task {
                            Value::map({{"look", look}, {"progress", worker.progress()}}));
   }
 
+  void pass_on_look_request(Worker& worker) {
+    const auto request = look_request_in(mailbox_.read(Mailbox::kStacks).text());
+    if (!request || request->number == std::exchange(passed_on_look_, request->number)) return;
+    worker.ask(*request);
+    // The engine reads the trace beside the answers.
+    flush_traces(placement_.folder);
+  }
+
   /// Nothing starts until every node has passed.
   bool all_nodes_are_fit() {
     const Value wishes = mailbox_.read(Mailbox::kPreflight);
@@ -124,6 +133,7 @@ class Task {
   std::optional<StopReason> passed_on_;
   bool noted_interruption_ = false;
   Value answered_look_;
+  std::int64_t passed_on_look_ = 0;
 };
 
 }  // namespace

@@ -13,9 +13,11 @@
 // How the engine talks to an agent with which it shares a byte stream but no storage. Both ends are of the
 // same build, and each message is a line.
 //
-//   The engine sends         a job, as JSON; then perhaps `kLookRequest`s and `stop_request`s.
+//   The engine sends         a job, as JSON; then perhaps `kLookRequest`s, `look_request_line`s and
+//                            `stop_request`s.
 //   The agent sends JSON:    {"hello": true, "has_job"}      from a pod, to each new connection
-//                            {"progress": ...}               for each look
+//                            {"progress": ...}               for each `kLookRequest`
+//                            {"stacks": LOOK, "number"}      when the look of a `LookRequest` has ended
 //                            {"stopping": REASON}            as soon as the job goes wrong on its node
 //                            {"output": NAME, "at", "size"}  and those bytes, as the job's output grows
 //                            {"file": PATH, "size": N, ...}  and N bytes, for each file of the ended job

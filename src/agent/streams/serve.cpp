@@ -54,6 +54,7 @@ std::array<bool, kCount> await(const std::array<int, kCount>& descriptors) {
 
 void obey(const std::string& request, Worker& worker, int output) {
   if (const auto reason = stop_reason_named(request)) worker.stop(*reason);
+  if (const auto look = look_request_in(request)) worker.ask(*look);
   if (request + "\n" == kLookRequest) send_message(output, Value::map({{"progress", worker.progress()}}));
 }
 
@@ -84,6 +85,7 @@ bool serve_job(const std::string& line, const fs::path& scratch, SignalWatch& si
       obey(*request, worker, output);
     }
     if (const auto reason = heard ? worker.listen() : std::nullopt) send_message(output, stopping(*reason));
+    if (const auto stacks = worker.take_stacks()) send_message(output, *stacks);
     if (!worker.has_ended()) feed.send(output);
     if (heartbeat.take_turn()) send_message(output, Value::map());
   }
@@ -138,6 +140,7 @@ class Pod {
       stop_reason_ = reason;
       tell(stopping(*reason));
     }
+    if (const auto stacks = worker_ ? worker_->take_stacks() : std::nullopt) tell(*stacks);
     if (called) welcome();
     if (heartbeat_.take_turn()) tell(Value::map());
     if (worker_ && !worker_->has_ended() && engine_.is_open()) feed_output();

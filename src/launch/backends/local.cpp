@@ -60,9 +60,12 @@ struct Running {
   JobEnd end;
   fs::path folder;
   std::vector<Agent> agents;
+  int nodes = 0;
+  LookAnswers looks;
 
-  void ask_to_stop(StopReason reason) {
-    const std::string request = agent::stop_request(reason);
+  void ask_to_stop(StopReason reason) { tell(agent::stop_request(reason)); }
+
+  void tell(const std::string& request) {
     for (Agent& agent : agents) {
       if (write(agent.control.get(), request.data(), request.size()) < 0) agent.control.close();
     }
@@ -106,7 +109,7 @@ class LocalBackend : public Backend {
   std::size_t capacity() const override { return parallel_; }
 
   std::string submit(const Job& job, const fs::path& folder) override {
-    Running& running = jobs_[job.id] = {{.job_id = job.id}, folder};
+    Running& running = jobs_[job.id] = {.end = {.job_id = job.id}, .folder = folder, .nodes = job.nodes};
     for (int node = 0; node < job.nodes; ++node) running.agents.push_back(start_agent(job, folder, node));
     return std::to_string(running.agents.front().pid);
   }
@@ -145,6 +148,13 @@ class LocalBackend : public Backend {
     return trace::probe_progress(jobs_.at(job_id).folder / kTraceFolder);
   }
 
+  LookAnswers look(const std::string& job_id, const LookRequest& request) override {
+    Running& job = jobs_.at(job_id);
+    if (job.looks.turn_to(request)) job.tell(look_request_line(request));
+    job.looks.collect(job.folder, job.nodes);
+    return job.looks;
+  }
+
  private:
   int parallel_;
   std::map<std::string, Running> jobs_;
@@ -178,6 +188,9 @@ class MixedBackend : public Backend {
   void cancel(const std::string& job_id, StopReason reason) override { owner(job_id).cancel(job_id, reason); }
   std::optional<trace::LiveProgress> progress(const std::string& job_id) override {
     return owner(job_id).progress(job_id);
+  }
+  LookAnswers look(const std::string& job_id, const LookRequest& request) override {
+    return owner(job_id).look(job_id, request);
   }
 
  private:

@@ -97,6 +97,10 @@ class StreamBackend : public Backend {
     return remote_ ? remote_->progress() : std::nullopt;
   }
 
+  LookAnswers look(const std::string& /*job_id*/, const LookRequest& request) override {
+    return remote_ ? remote_->look(request) : LookAnswers{.is_whole = true};
+  }
+
  private:
   JobEnd conclude() {
     remote_->gather();
@@ -227,6 +231,17 @@ std::optional<trace::LiveProgress> RemoteJob::progress() {
   return is_whole ? std::optional(sum.whole()) : std::nullopt;
 }
 
+LookAnswers RemoteJob::look(const LookRequest& request) {
+  const bool is_new = looks_.turn_to(request);
+  looks_.is_whole = true;
+  for (int index = 0; index < std::ssize(nodes_); ++index) {
+    if (nodes_[index].stage != Stage::kRunning) continue;
+    if (is_new) tell(nodes_[index], look_request_line(request));
+    looks_.is_whole &= looks_.by_node.contains(index);
+  }
+  return looks_;
+}
+
 void RemoteJob::add_streams(std::vector<pollfd>& streams) const {
   for (const Node& node : nodes_)
     streams.push_back({node.is_listening() ? node.channel.socket.get() : -1, POLLIN, 0});
@@ -266,6 +281,8 @@ bool RemoteJob::hear(int node) {
     from.progress = trace::partial_progress_from(message["progress"]);
     from.owes_progress = false;
   }
+  if (message.find("stacks") != nullptr && message["number"].integer() == looks_.number)
+    looks_.by_node[node] = message["stacks"];
   if (const auto reason = stop_reason_named(message["stopping"].text())) stop(*reason);
   if (message.find("done") != nullptr) {
     from.stage = Stage::kDone;

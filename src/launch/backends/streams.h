@@ -81,6 +81,8 @@ class RemoteJob {
   void stop(StopReason reason);
   /// Answers as `Backend::progress` does.
   std::optional<trace::LiveProgress> progress();
+  /// Answers as `Backend::look` does.
+  LookAnswers look(const LookRequest& request);
 
   /// Adds what to wait on before `listen`.
   void add_streams(std::vector<pollfd>& streams) const;
@@ -102,6 +104,7 @@ class RemoteJob {
   std::vector<Node> nodes_;
   fs::path folder_;
   std::optional<StopReason> stop_reason_;
+  LookAnswers looks_;
 };
 
 /// StreamOptions tells a stream backend how to reach its agents.

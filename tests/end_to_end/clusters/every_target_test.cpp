@@ -64,6 +64,8 @@ cases:
   ASSERT_EQ(findings.items().size(), 1U) << run.said();
   EXPECT_EQ(findings.items()[0]["kind"].text(), "hang") << run.said();
   EXPECT_EQ(to_json(findings.items()[0]["ranks"]), "[3]") << run.said();
+  EXPECT_THAT(to_json(findings[0]["details"]["culprits"]), HasSubstr("injector.cpp")) << run.said();
+  EXPECT_TRUE(fs::exists(run.trial() / "trace/profile.node-1.json"));
   EXPECT_NE(read_json(run.trial() / "node-0.json")["host"], read_json(run.trial() / "node-1.json")["host"]);
 }
 

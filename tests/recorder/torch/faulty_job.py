@@ -50,6 +50,8 @@ def all_reduce(rank: int) -> None:
     for step in range(STEPS):
         if is_faulty(rank, step):
             misbehave()
+        if is_faulty(rank, step) and FAULT == "strays":
+            dist.broadcast(torch.ones(8), 0, group)  # strays
         dist.all_reduce(torch.ones(8), group=group)
 
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "support/places.h"
 #include "support/programs.h"
+#include "support/source_lines.h"
 
 namespace paceline::testing {
 namespace {
@@ -55,6 +56,10 @@ class Job {
 
 std::string verdict_on(const std::string& job, const std::string& hang_timeout = "60s") {
   return Job({"run", "--hang-timeout", hang_timeout}, job).verdict();
+}
+
+std::string place_of(std::string_view code) {
+  return first_place(source_dir() / "tests/recorder/torch/faulty_job.py", code);
 }
 
 TEST(TracedGloo, AWaitThatEndsIsNoFinding) {
@@ -128,8 +133,21 @@ TEST(TracedGloo, NamesTheStalledStageOfAPipeline) {
   const Job job({"run", "--hang-timeout", "5s"}, "pipeline stalls 4 2");
   EXPECT_EQ(job.verdict(), "exit 1, hang [2], hang [2]");
   EXPECT_THAT(to_json(job.diagnosis()["findings"]), HasSubstr("in gloo:recv from rank 2"));
+  EXPECT_THAT(job.ran().out, HasSubstr(place_of("time.sleep(600)")));
   EXPECT_THAT(job.ran().out + job.ran().err, Not(HasSubstr("from outside")));
   EXPECT_EQ(verdict_on("pipeline times-out"), "exit 1, hang [1], hang [1]");
+}
+
+TEST(TracedGloo, NamesTheLineOfAMismatchThatHangs) {
+  const Job job({"run", "--ranks", "3", "--hang-timeout", "5s"}, "all_reduce strays");
+  EXPECT_EQ(job.verdict(), "exit 1, mismatch [1], mismatch [1]");
+  EXPECT_THAT(job.ran().out, HasSubstr(place_of("# strays")));
+}
+
+TEST(UntracedGloo, NamesTheRankAndTheLineAtTheTimeLimit) {
+  const Job job({"run", "--timeout", "25s"}, "pipeline stalls 4 2");
+  EXPECT_EQ(job.verdict(), "exit 1, hang [2], hang [2]");
+  EXPECT_THAT(job.ran().out, HasSubstr(place_of("time.sleep(600)")));
 }
 
 TEST(TracedGloo, BlamesNoRankThatWaitsInAnyKindOfMessage) {

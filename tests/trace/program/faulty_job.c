@@ -23,6 +23,7 @@ static void work(void) {
 static void plant_between_calls(const char* fault, int rank, int size) {
   int unsent = 0;
   if (is(fault, "sleep")) sleep(600);
+  while (is(fault, "held") && access("release", F_OK) != 0) sleep(1);
   if (is(fault, "stray-receive"))
     MPI_Recv(&unsent, 1, MPI_INT, (rank + 1) % size, 99, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   if (is(fault, "segfault")) raise(SIGSEGV);

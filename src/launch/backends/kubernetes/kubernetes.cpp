@@ -68,6 +68,11 @@ class KubernetesBackend : public Backend {
     return remote != nullptr ? remote->progress() : std::nullopt;
   }
 
+  LookAnswers look(const std::string& job_id, const LookRequest& request) override {
+    RemoteJob* remote = trials_.at(job_id).remote();
+    return remote != nullptr ? remote->look(request) : LookAnswers{.is_whole = true};
+  }
+
  private:
   KubernetesTarget settings_for(const Job& job) const {
     const auto own = own_target(job);

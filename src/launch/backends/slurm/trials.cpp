@@ -124,6 +124,15 @@ std::optional<trace::LiveProgress> Trials::progress(const std::string& job_id) {
   return is_whole ? std::optional(sum.whole()) : std::nullopt;
 }
 
+LookAnswers Trials::look(const std::string& job_id, const LookRequest& request) {
+  const auto found = trials_.find(job_id);
+  if (found == trials_.end()) return {.is_whole = true};
+  Trial& trial = found->second;
+  if (trial.stacks.turn_to(request)) trial.mailbox.post(agent::Mailbox::kStacks, look_request_line(request));
+  trial.stacks.collect(trial.folder, trial.job.nodes);
+  return trial.stacks;
+}
+
 void Trials::check_architecture(const SlurmTarget& settings) {
   if (!nodes_) nodes_ = parse_nodes(show({"nodes"}));
   const auto allocation = expand_hosts(

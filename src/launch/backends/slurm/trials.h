@@ -25,6 +25,7 @@ class Trials : public Backend {
   bool has_begun(const std::string& job_id) override;
   void cancel(const std::string& job_id, StopReason reason) override;
   std::optional<trace::LiveProgress> progress(const std::string& job_id) override;
+  LookAnswers look(const std::string& job_id, const LookRequest& request) override;
 
  protected:
   struct Trial {
@@ -36,6 +37,7 @@ class Trials : public Backend {
     std::optional<double> kill_at;
     bool script_ended = false;
     std::int64_t look = 0;
+    LookAnswers stacks;
 
     bool has_started() const { return !mailbox.read(agent::Mailbox::kStarted).is_null(); }
     bool was_interrupted() const { return !mailbox.read(agent::Mailbox::kInterrupted).is_null(); }
