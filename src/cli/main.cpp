@@ -28,6 +28,7 @@ Command report_command();
 Command resume_command();
 Command run_command();
 Command selftest_command();
+Command status_command();
 Command trace_command();
 Command workloads_command();
 
@@ -57,6 +58,7 @@ Command program() {
                           resume_command(),
                           run_command(),
                           selftest_command(),
+                          status_command(),
                           trace_command(),
                           workloads_command()}};
 }

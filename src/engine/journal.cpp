@@ -29,7 +29,12 @@ Descriptor lock_journal(const fs::path& folder, int flags) {
   const fs::path path = folder / kJournalFile;
   Descriptor file(open(path.c_str(), O_RDWR | O_APPEND | O_CLOEXEC | flags, 0666));
   if (!file.is_open()) throw RunError(with_errno("cannot write " + path.string()));
-  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+  // `is_being_written` holds a free lock for an instant.
+  for (int tries = 1;; ++tries) {
+    if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+    if (errno != EWOULDBLOCK || tries == 10) break;
+    usleep(50'000);
+  }
   if (errno == EWOULDBLOCK) {
     throw InputError("another Paceline is running in " + folder.string() +
                      "; wait for it, or choose another folder");
@@ -270,6 +275,11 @@ void Journal::end(std::size_t trial, Outcome outcome) {
 StoredRun read_run(const fs::path& folder) {
   require_journal(folder);
   return replay(folder);
+}
+
+bool is_being_written(const fs::path& folder) {
+  const Descriptor file(open((folder / kJournalFile).c_str(), O_RDONLY | O_CLOEXEC));
+  return flock(file.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 bool holds_a_run(const fs::path& folder) {

@@ -91,5 +91,7 @@ class Journal {
 StoredRun read_run(const fs::path& folder);
 
 bool holds_a_run(const fs::path& folder);
+/// Whether some Paceline has the run open. Asking keeps no other from opening it.
+bool is_being_written(const fs::path& folder);
 
 }  // namespace paceline::engine
