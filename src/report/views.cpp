@@ -135,6 +135,7 @@ std::string markdown_view(const Result& result) {
     for (const Evidence& evidence : evidence_of(each)) {
       evidence_text += fmt::format("\n[{}]({})\n\n{}", markdown_text(evidence.heading),
                                    evidence.folder.string(), markdown_code_block(evidence.text));
+      for (const ShownStack& stack : evidence.stacks) evidence_text += to_markdown(stack);
     }
   }
   if (!evidence_text.empty()) text += "\n## Evidence\n" + evidence_text;
@@ -215,15 +216,16 @@ std::string trouble_cell(const CaseResult& each, const Result& result) {
 std::vector<Evidence> evidence_of(const CaseResult& each) {
   std::vector<Evidence> all;
   const auto add = [&](const std::string& what, const std::vector<int>& trials, const std::string& text,
-                       const std::vector<int>& culprits, bool is_error) {
+                       const std::vector<int>& culprits, bool is_error, std::vector<ShownStack> stacks = {}) {
     if (std::ranges::count(all, text, &Evidence::text) > 0) return;
     all.push_back({fmt::format("{}, {} {}: {}", each.name, trials.size() == 1 ? "trial" : "trials",
                                shortened(range_list(trials), 40), what),
-                   text, engine::trial_folder(each.name, trials.front()), culprits, is_error});
+                   text, engine::trial_folder(each.name, trials.front()), culprits, is_error,
+                   std::move(stacks)});
   };
   for (const auto& [finding, trials] : each.findings) {
     add(headline(finding) + (finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ")), trials,
-        finding.evidence, finding.ranks, false);
+        finding.evidence, finding.ranks, false, culprit_stacks(finding));
   }
   for (const engine::Trouble& trouble : each.troubles) {
     const bool is_error = trouble.status == TrialStatus::kError;

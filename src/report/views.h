@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/result.h"
+#include "report/stacks.h"
 
 // This header puts a run's result into words, and writes the reports in the run's folder.
 namespace paceline::report {
@@ -33,6 +34,7 @@ struct Evidence {
   fs::path folder;
   std::vector<int> culprits;
   bool is_error = false;
+  std::vector<ShownStack> stacks;
 };
 std::vector<Evidence> evidence_of(const engine::CaseResult& each);
 

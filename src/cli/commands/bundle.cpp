@@ -30,7 +30,7 @@ int bundle(const Arguments& arguments) {
 Command bundle_command() {
   return {.name = "bundle",
           .summary = "Pack a run for a vendor's ticket, with secrets removed",
-          .options = {{"DIR", "", "The run's folder", true},
+          .options = {{"DIR", "", "The folder of a run, or of `attach --out`", true},
                       {"-o,--out,--output", "PATH",
                        "The archive, or a folder for it (default: NAME-TIME.tar.gz here)"},
                       {"--scrub-env", "GLOB,...", "More variables to treat as secret, such as 'AWS_*'", false,

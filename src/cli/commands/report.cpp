@@ -56,6 +56,13 @@ int report_on_run(const fs::path& folder, const Arguments& arguments) {
   return kExitGood;
 }
 
+/// Whether `paceline attach --out` has kept its evidence here.
+bool holds_looks(const fs::path& folder) {
+  return std::ranges::any_of(folder_entries(folder), [](const fs::path& file) {
+    return file.filename().string().starts_with("stacks.node-");
+  });
+}
+
 int make_report(const Arguments& arguments) {
   const std::vector<std::string> paths = arguments.values("PATH");
   const auto run =
@@ -65,7 +72,8 @@ int make_report(const Arguments& arguments) {
                      " is a whole run; give it alone, or set two runs side by side with `paceline compare`");
   if (run != paths.end()) return report_on_run(*run, arguments);
 
-  const fs::path file = output_file(arguments, {});
+  const bool stays_in_folder = paths.size() == 1 && !arguments.has("--output") && holds_looks(paths.front());
+  const fs::path file = output_file(arguments, stays_in_folder ? paths.front() : "");
   std::vector<html::JobInput> inputs;
   std::vector<std::string> words = {"paceline", "report"};
   for (const char* option : {"--config", "--warmup"}) {
@@ -82,7 +90,9 @@ int make_report(const Arguments& arguments) {
   html::Page page = html::jobs_page(inputs, log_settings_from(arguments), file, &errors);
   page.reproduction = {"cd " + shell_quote(fs::current_path().string()), shell_command(words)};
   for (const std::string& error : errors) fmt::print(stderr, "paceline: {}\n", printable(error));
+  const std::string markdown = stays_in_folder ? html::to_markdown(page) : "";
   write_and_name(std::move(page), file);
+  if (stays_in_folder) write_file_atomically(file.parent_path() / engine::kReportFile, markdown);
   return errors.empty() ? kExitGood : kExitBadInput;
 }
 
@@ -93,13 +103,13 @@ Command report_command() {
       .name = "report",
       .summary = "Make one HTML page from a run, from logs or from a trace",
       .options = {{.names = "PATH",
-                   .help = "A run's folder; or for each job a log, a trace, or a folder of them",
+                   .help = "The folder of a run or of `attach --out`; or for each job a log, a trace, or a "
+                           "folder of them",
                    .required = true,
                    .repeatable = true},
                   {.names = "-o,--out,--output",
                    .value_name = "FILE",
-                   .help =
-                       "The page, or a folder for it (default: report.html in the run's folder, or here)"},
+                   .help = "The page, or a folder for it (default: report.html in such a folder, or here)"},
                   warmup_option(),
                   log_config_option()},
       .footer =

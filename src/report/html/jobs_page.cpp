@@ -75,7 +75,9 @@ class JobsPage {
                                              : Tone::kPlain;
       for (const Finding& finding : diagnosis.findings) {
         if (proofs_.size() < kMostJobProofs)
-          proofs_.push_back(proof({prefix(job) + headline(finding), finding.evidence}));
+          proofs_.push_back(proof({.heading = prefix(job) + headline(finding),
+                                   .text = finding.evidence,
+                                   .stacks = culprit_stacks(finding)}));
       }
       if (count_ == 1)
         page_.facts = {fmt::format("{} trace", diagnosis.source), count_of(diagnosis.ranks, "rank")};

@@ -9,6 +9,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/lists.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -96,7 +97,34 @@ Value proof(const Proof& shown) {
                      {"text", shortened(valid_utf8(redacted(shown.text)), kLongestProof)},
                      {"tone", name_of(shown.tone)},
                      {"links", mapped(shown.links, link_value)},
-                     {"excerpt", shown.excerpt}});
+                     {"excerpt", shown.excerpt},
+                     {"stacks", mapped(shown.stacks, stack_block)}});
+}
+
+Value stack_block(const ShownStack& stack) {
+  return Value::map({{"type", "stack"}, {"title", stack.title}, {"lines", stack.lines}});
+}
+
+std::string to_markdown(const Page& page) {
+  const auto stack_text = [](const Value& block) {
+    return to_markdown(ShownStack{block["title"].text(), texts_of(block["lines"])});
+  };
+  std::string text = "# " + markdown_text(page.title) + "\n\n**" + markdown_text(page.answer) + "**\n";
+  for (const Value& section : page.sections) {
+    std::string body;
+    for (const Value& block : section["blocks"].items()) {
+      if (block["type"] == "stack") body += stack_text(block);
+      if (block["type"] != "proof") continue;
+      body += "\n### " + markdown_text(block["heading"].text()) + "\n\n" +
+              markdown_code_block(block["text"].text());
+      body += join(mapped(block["stacks"].items(), stack_text), "");
+    }
+    if (!body.empty()) text += "\n## " + markdown_text(section["heading"].text()) + "\n" + body;
+  }
+  std::vector<std::string> notes = page.caveats;
+  extend(notes, page.notes);
+  if (!notes.empty()) text += "\n## Notes\n\n- " + join(mapped(notes, markdown_text), "\n- ") + "\n";
+  return text;
 }
 
 Value number_cell(std::optional<double> number, std::string (*format)(double)) {

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/value.h"
+#include "report/stacks.h"
 
 // report.html is a fixed shell around one JSON document, which page.js turns into elements. The user's text
 // is only ever a string in that document, so it cannot become markup, and a bundle can redact it exactly.
@@ -60,8 +61,10 @@ struct Proof {
   std::vector<Link> links;
   /// A few lines of a log, from `lines_around` or `last_lines`, or null.
   Value excerpt;
+  std::vector<ShownStack> stacks;
 };
 Value proof(const Proof& shown);
+Value stack_block(const ShownStack& stack);
 
 /// Four digits, since a change of one percent matters.
 std::string figure_text(double number);
@@ -83,6 +86,9 @@ Value to_value(Page page);
 
 /// The whole HTML file, from the document that `to_value(Page)` gives.
 std::string to_html(const Value& content);
+
+/// The answer, the evidence, the stacks and the notes of a page, for where scripts cannot run.
+std::string to_markdown(const Page& page);
 
 void write_page(Page page, const fs::path& file);
 

@@ -42,7 +42,13 @@ function excerptOf({ title, lines, markedFromEnd }, open) {
   return make("details", { open }, make("summary", {}, title), make("pre", {}, shown));
 }
 
-function proofBlock({ heading, text, tone, links, excerpt }, place) {
+function stackBlock({ title, lines }, open) {
+  const summary = make("summary", {}, make("b", {}, title), " in ", make("code", {}, lines[0] ?? "no known place"));
+  return make("details.stack", { open }, summary, make("pre", {}, lines.join("\n")));
+}
+
+// A bundle puts the document of an earlier release, which has no stacks, into this shell.
+function proofBlock({ heading, text, tone, links, excerpt, stacks = [] }, place) {
   const address = (path) => "./" + path.split("/").map(encodeURIComponent).join("/");
   return make(
     `div.proof.${tone}`,
@@ -50,6 +56,7 @@ function proofBlock({ heading, text, tone, links, excerpt }, place) {
     make("h3", {}, heading),
     make("p", {}, text),
     links.map((link) => make("a", { href: address(link.path) }, link.text)),
+    stacks.map((stack, at) => stackBlock(stack, at === 0)),
     excerpt && excerptOf(excerpt, place === 0),
   );
 }
@@ -73,6 +80,8 @@ function blockOf(block, place, neighbours) {
       return commandsBlock(block);
     case "proof":
       return proofBlock(block, place);
+    case "stack":
+      return stackBlock(block, place < 4);
     case "table":
       return tableBlock(block);
     case "chart":

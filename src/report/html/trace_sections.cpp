@@ -184,6 +184,20 @@ Value gpu_table(const Diagnosis& diagnosis) {
                std::move(rows));
 }
 
+Value::List stack_blocks(const Diagnosis& diagnosis) {
+  constexpr std::size_t kMostStacks = 64;
+  const Value all = to_value(diagnosis)["stacks"];
+  Value::List blocks;
+  for (const Value& stack : all.items()) {
+    if (blocks.size() < kMostStacks) blocks.push_back(stack_block(shown_stack(stack)));
+  }
+  if (blocks.empty()) return blocks;
+  blocks.push_back(
+      caption(std::string("Ranks with equal stacks are merged, and the innermost call comes first.") +
+              (all.items().size() > kMostStacks ? " `paceline diagnose --json` gives the rest." : "")));
+  return blocks;
+}
+
 }  // namespace
 
 std::string sentence_for(const Finding& finding) {
@@ -209,6 +223,7 @@ std::string answer_for(const Diagnosis& diagnosis) {
 
 void add_trace_sections(Page& page, const EventTable& table, const Diagnosis& diagnosis,
                         const std::string& suffix) {
+  page.add("Stacks" + suffix, stack_blocks(diagnosis));
   page.add("Waiting" + suffix, waiting_blocks(table, diagnosis));
   page.add("Operations" + suffix, operation_blocks(diagnosis.summary));
   page.add("GPU time" + suffix, {gpu_table(diagnosis)});

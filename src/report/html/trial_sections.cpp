@@ -131,6 +131,8 @@ void add_evidence(Page& page, const RunSource& run, const std::vector<std::size_
                   std::move(evidence.text),
                   evidence.is_error ? Tone::kDoubt : Tone::kBad,
                   {{"Trial folder", (way / evidence.folder).lexically_normal() / ""}}};
+      shown.stacks = std::move(evidence.stacks);
+      for (const ShownStack& stack : shown.stacks) bytes += join(stack.lines, "").size();
       const auto log = proofs.size() < kMostExcerpts
                            ? telling_log(run.folder / evidence.folder, evidence.culprits)
                            : std::nullopt;
@@ -196,8 +198,12 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
     // The journal lacks the findings in a profiler's trace, and in passing trials that version 0.1.0 ran.
     for (const Finding& finding : diagnosis.findings) {
       if (telling->outcome->status != TrialStatus::kPassed || !telling->outcome->findings.empty()) break;
-      page.opening.push_back(
-          proof({sentence_for(finding), "In " + trial.name + ": " + finding.evidence, Tone::kDoubt}));
+      page.opening.push_back(proof({sentence_for(finding),
+                                    "In " + trial.name + ": " + finding.evidence,
+                                    Tone::kDoubt,
+                                    {},
+                                    {},
+                                    culprit_stacks(finding)}));
       page.tone = std::max(page.tone, Tone::kDoubt);
     }
     add_trace_sections(page, table, diagnosis, run.result.trials == 1 ? "" : " in " + trial.name);
