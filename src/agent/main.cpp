@@ -5,6 +5,8 @@
 //       job.
 //   paceline-agent slurm FOLDER JOB_ID | serve [SCRATCH] | pod FOLDER SECONDS | attach FOLDER | unpack FOLDER
 //       What the backends start on other nodes: see slurm_task.h, serve.h and packing.h.
+//   paceline-agent batch FOLDER JOB_ID SRUN... | beside-batch FOLDER JOB_ID FIRST_NODE
+//       What runs a user's batch script: see batch_job.h.
 //   paceline-agent inside | sweep RUNTIME NAME | rank
 //       What an agent starts: see container_run.h and launched_ranks.h.
 //
@@ -22,6 +24,7 @@
 #include "agent/containers/payload.h"
 #include "agent/ranks/launched_ranks.h"
 #include "agent/run_job.h"
+#include "agent/slurm/batch_job.h"
 #include "agent/slurm/slurm_task.h"
 #include "agent/streams/packing.h"
 #include "agent/streams/serve.h"
@@ -45,6 +48,8 @@ int dispatch(const std::string& own_name, const std::vector<std::string>& words)
   const std::string verb = words.empty() ? "" : words[0];
   if (verb == "run" && words.size() == 3) return run(fs::absolute(words[1]), std::stoi(words[2]));
   if (verb == "rank") return run_launched_rank(environment_variable(kTrialDirVariable).value_or(""));
+  if (verb == "batch" && words.size() > 3)
+    return lead_batch_job(words[1], words[2], {words.begin() + 3, words.end()});
   if (verb == "serve") {
     serve(words.size() > 1 ? fs::path(words[1]) : fs::temp_directory_path(), STDIN_FILENO, STDOUT_FILENO);
   } else if (verb == "pod" && words.size() == 3) {
@@ -55,6 +60,8 @@ int dispatch(const std::string& own_name, const std::vector<std::string>& words)
     unpack(words[1], STDIN_FILENO, STDOUT_FILENO);
   } else if (verb == "slurm" && words.size() == 3) {
     run_slurm_task(words[1], words[2]);
+  } else if (verb == "beside-batch" && words.size() == 4) {
+    join_batch_job(words[1], words[2], words[3]);
   } else if (verb == "inside") {
     serve_inside(STDIN_FILENO, STDOUT_FILENO);
   } else if (verb == "sweep" && words.size() == 3) {

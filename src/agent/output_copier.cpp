@@ -9,20 +9,22 @@
 #include <array>
 #include <csignal>
 
+#include "agent/slurm/batch_job.h"
 #include "base/errors.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "job/job.h"
 
 namespace paceline::agent {
 
-OutputCopier::OutputCopier(Masks secrets)
-    : secrets_(std::move(secrets)), events_(epoll_create1(EPOLL_CLOEXEC)) {
+OutputCopier::OutputCopier(Masks secrets, bool in_batch_job)
+    : secrets_(std::move(secrets)), in_batch_job_(in_batch_job), events_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!events_.is_open()) throw RunError(with_errno("cannot watch for output"));
   // Past `ulimit -f` a write must fail, and not kill the agent.
   signal(SIGXFSZ, SIG_IGN);
 }
 
-Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks) {
+Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks, int echo) {
   allow_descriptors(3 * streams_.size());
   Descriptor file = open_to_write(name);
   Pipe pipe = make_pipe();
@@ -31,8 +33,8 @@ Descriptor OutputCopier::open_stream(const std::string& name, const Masks& masks
   if (fcntl(from, F_SETFL, O_NONBLOCK) != 0 || epoll_ctl(events_.get(), EPOLL_CTL_ADD, from, &wanted) != 0) {
     throw RunError(with_errno("cannot watch for output"));
   }
-  streams_.emplace(from,
-                   Stream{std::move(pipe.read), std::move(file), name, SecretFilter(masks), PodLog(name)});
+  streams_.emplace(
+      from, Stream{std::move(pipe.read), std::move(file), name, SecretFilter(masks), PodLog(name), echo});
   return std::move(pipe.write);
 }
 
@@ -40,8 +42,9 @@ pid_t OutputCopier::start(SpawnRequest request, const fs::path& stem) {
   Masks masks = secrets_;
   for (const auto& variable : request.environment) add_url_masks(variable.second, masks);
   const Descriptor input = open_to_read("/dev/null");
-  const Descriptor output = open_stream(stem.string() + ".out", masks);
-  const Descriptor errors = open_stream(stem.string() + ".err", masks);
+  const bool echoes = in_batch_job_ && stem.stem() == kMainStep;
+  const Descriptor output = open_stream(stem.string() + ".out", masks, echoes ? kSlurmOutput : -1);
+  const Descriptor errors = open_stream(stem.string() + ".err", masks, echoes ? kSlurmErrors : -1);
   request.input = input.get();
   request.output = output.get();
   request.errors = errors.get();
@@ -53,6 +56,8 @@ pid_t OutputCopier::start(SpawnRequest request, const fs::path& stem) {
 
 void OutputCopier::write(Stream& stream, std::string_view text) {
   stream.pod_log.write(text);
+  // The trial is judged by its own copy, so a full disk under Slurm's file ends only the echo.
+  if (stream.echo >= 0 && ::write(stream.echo, text.data(), text.size()) < 0) stream.echo = -1;
   try {
     if (!stream.is_cut) write_all(stream.file.get(), text, stream.name);
   } catch (const RunError& error) {

@@ -15,8 +15,9 @@ namespace paceline::agent {
 class OutputCopier {
  public:
   /// `secrets` are masked on the way, so they never reach the disk. So is the password of any URL
-  /// among a process's variables, which may have been put together only on this node.
-  explicit OutputCopier(Masks secrets);
+  /// among a process's variables, which may have been put together only on this node. In a batch job, the
+  /// script's output also goes to the files that Slurm has opened for it.
+  explicit OutputCopier(Masks secrets, bool in_batch_job = false);
 
   /// Starts a process with no input, whose output goes to `stem`.out and `stem`.err. Throws RunError.
   pid_t start(SpawnRequest request, const fs::path& stem);
@@ -38,16 +39,19 @@ class OutputCopier {
     std::string name;
     SecretFilter filter;
     PodLog pod_log;
+    /// One of Slurm's files, or -1.
+    int echo = -1;
     bool is_cut = false;
   };
 
-  Descriptor open_stream(const std::string& name, const Masks& masks);
+  Descriptor open_stream(const std::string& name, const Masks& masks, int echo);
   /// Returns false at the stream's end.
   bool copy(Stream& stream);
   void write(Stream& stream, std::string_view text);
   void close_stream(int pipe);
 
   Masks secrets_;
+  bool in_batch_job_;
   Descriptor events_;
   /// The open streams, by their pipe's descriptor.
   std::map<int, Stream> streams_;

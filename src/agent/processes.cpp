@@ -9,6 +9,11 @@
 #include "job/job.h"
 
 namespace paceline::agent {
+namespace {
+
+bool signals_are_disregarded = false;
+
+}  // namespace
 
 std::uint64_t transferred_bytes(const std::vector<pid_t>& processes) {
   std::uint64_t bytes = 0;
@@ -33,6 +38,13 @@ void kill_strays(const std::string& job_id) {
   }
 }
 
+void disregard_signals() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  signals_are_disregarded = true;
+}
+
 SignalWatch::SignalWatch() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -49,7 +61,7 @@ SignalWatch::~SignalWatch() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
 int SignalWatch::take_request_to_end() {
   int request = 0;
   for (signalfd_siginfo info{}; read(descriptor_.get(), &info, sizeof info) > 0;) {
-    if (info.ssi_signo != SIGCHLD) request = static_cast<int>(info.ssi_signo);
+    if (info.ssi_signo != SIGCHLD && !signals_are_disregarded) request = static_cast<int>(info.ssi_signo);
   }
   return request;
 }

@@ -19,6 +19,9 @@ std::uint64_t transferred_bytes(const std::vector<pid_t>& processes);
 /// Kills this user's processes that belong to the job, for when its agent died before it could.
 void kill_strays(const std::string& job_id);
 
+/// From now on no signal that can be caught ends this process or its forks, or counts as a request to end.
+void disregard_signals();
+
 /// While a SignalWatch lives, a child's end and the signals that ask a process to end make a descriptor
 /// readable, and do nothing else.
 class SignalWatch {

@@ -95,11 +95,20 @@ class NodeRun {
     record_.environment = environment_snapshot(with_literals);
     const int gpus = static_cast<int>(record_.environment["gpu_count"].integer());
     local_ranks_ = job_.ranks_per_node.value_or(std::max(gpus, job_.fewest_ranks_per_node));
+    // How many ranks a batch script starts is its own affair, and no variable may suggest a shape to it.
+    if (!job_.batch_script.empty()) return describe_batch_node();
     record_.world_size = local_ranks_ * job_.nodes;
     describe_node(gpus);
     if (job_.launcher || job_.main.scope != Scope::kEachRank) describe_hosts();
     if (job_.launcher) prepare_for_launched_ranks(job_, placement_, local_ranks_);
     describe_allocation();
+  }
+
+  void describe_batch_node() {
+    node_variables_[kJobIdVariable] = job_.id;
+    node_variables_[kTrialDirVariable] = placement_.folder;
+    node_variables_[kHelpersVariable] = fs::read_symlink("/proc/self/exe").parent_path();
+    leading_variables_ = node_variables_;
   }
 
   int master_port() {

@@ -40,7 +40,7 @@ Supervisor::Supervisor(const Job& job, const Placement& placement, int control)
       stop_grace_(job.stop_grace),
       has_peers_(job.nodes > 1),
       idle_(job.idle),
-      output_(secret_masks(job)),
+      output_(secret_masks(job), !job.batch_script.empty()),
       disk_(folder_),
       lookout_(job, placement) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -13,6 +13,7 @@
 #include "driver/options.h"
 #include "engine/run_folder.h"
 #include "engine/run_loop.h"
+#include "experiment/batch_script.h"
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
 #include "launch/backends/outer/outer.h"
@@ -114,6 +115,11 @@ void check(const Experiment& experiment) {
 
 void warn_about_input(const Experiment& experiment) {
   warn(launch::shell_syntax_warnings(experiment));
+  std::set<std::string> about_scripts;
+  for (const Case& each : experiment.cases) {
+    for (std::string& warning : batch_script_warnings(each.job)) about_scripts.insert(std::move(warning));
+  }
+  warn({about_scripts.begin(), about_scripts.end()});
   std::set<std::string> names;
   for (const Case& each : cases_to_check(experiment)) names.merge(stored_secret_names(each.job));
   for (const std::string& name : names) {

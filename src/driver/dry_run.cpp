@@ -58,6 +58,7 @@ std::string setup_lines(const JobSpec& spec, const JobSpec& usual, const std::st
 }
 
 std::string shape_text(const JobSpec& spec) {
+  if (!spec.batch_script.empty()) return "by the script";
   const Ranks& ranks = spec.ranks;
   const std::string nodes = spec.nodes > 1 ? " on " + count_of(spec.nodes, "node") : "";
   if (ranks.count > 0)

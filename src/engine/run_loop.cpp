@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "base/lists.h"
 #include "base/units.h"
+#include "engine/batch_jobs.h"
 #include "engine/hang_watch.h"
 #include "engine/judge_trial.h"
 #include "engine/planners/planner.h"
@@ -209,8 +210,10 @@ class Loop {
     }
     JobSpec spec = case_of(active.trial).job;
     if (active.watch) spec.hang_timeout = active.watch->applied_timeout();
-    record(active.trial,
-           judge_trial(spec, active.job, active.folder, end, state_.trials()[active.trial].handle));
+    Outcome outcome = judge_trial(spec, active.job, active.folder, end, state_.trials()[active.trial].handle);
+    account_for_batch_jobs(spec, active.job, active.folder, journal_.identity().door.name != Door{}.name,
+                           outcome);
+    record(active.trial, std::move(outcome));
   }
 
   void run_again(std::size_t trial) {

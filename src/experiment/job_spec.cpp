@@ -152,6 +152,7 @@ void apply_mitigations(const std::vector<Mitigation>& mitigations, const std::st
 
 void read_job_keys(const Field& map, const Registry& registry, JobSpec& spec) {
   read_program(map, registry, spec);
+  read_key(map, "batch_script", &JobSpec::batch_script, spec, &Field::text);
   if (const auto ranks = map.find("min_ranks")) spec.min_ranks = ranks->small_integer(1, kMaxRanks);
   if (const auto config = map.find("config")) merge_map(*config, spec.config);
   if (const auto params = map.find("params")) read_params(*params, spec.params);
@@ -190,6 +191,7 @@ Value job_keys_value(const JobSpec& spec) {
   return Value::map(
       {{"workload", unless_default(&JobSpec::workload, spec.workload)},
        {"command", unless_default(&JobSpec::command, command_value(spec.command))},
+       {"batch_script", null_if_empty(spec.batch_script)},
        {"min_ranks", spec.min_ranks},
        {"config", unless_empty(spec.config)},
        {"params", unless_empty(spec.params)},

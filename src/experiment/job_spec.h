@@ -38,6 +38,8 @@ struct Ranks {
 struct JobSpec {
   /// The command is empty for `race`. In it, `{name}` still stands for each parameter.
   std::vector<Text> command;
+  /// The text of a script for sbatch, whose name and arguments `command` then holds.
+  std::string batch_script;
   /// This is `race`, or else the name under which `command` was found.
   std::string workload;
   Value config = Value::map();

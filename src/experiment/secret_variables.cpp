@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/secrets.h"
+#include "experiment/batch_script.h"
 #include "experiment/experiment_file.h"
 #include "job/secrets.h"
 
@@ -83,6 +84,16 @@ class Hider {
     variable.value = std::move(result);
   }
 
+  void hide_in_script(std::string& script) {
+    std::string result;
+    const char* copied = script.data();
+    for (const auto& [name, value] : secrets_written_in(script)) {
+      result.append(copied, value.begin()).append(secret_reference(add(name, std::string(value))));
+      copied = value.end();
+    }
+    script = result.append(copied);
+  }
+
   const std::vector<std::string>& hidden() const { return hidden_; }
 
  private:
@@ -137,6 +148,7 @@ std::vector<std::string> hide_literal_secrets(Experiment& experiment) {
         variable.value.text.size() >= kShortestSecret)
       hider.hide_whole(variable);
   });
+  for (Case& each : experiment.cases) hider.hide_in_script(each.job.batch_script);
   std::vector<std::string> hidden = hider.hidden();
   for (std::string& name : hide_url_passwords(experiment)) hidden.push_back(std::move(name));
   return hidden;
@@ -158,8 +170,10 @@ void fetch_secrets(Experiment& experiment) {
     }
   };
   for_each_variable(experiment, [&](const Variable& variable) { fetch(secrets_named_in(variable.value)); });
-  for (const Case& each : experiment.cases)
+  for (const Case& each : experiment.cases) {
     fetch((each.target ? *each.target : experiment.target).secret_names());
+    fetch(secrets_named_in({Text::Kind::kExpand, each.job.batch_script}));
+  }
 }
 
 }  // namespace paceline

@@ -40,6 +40,7 @@ Value to_value(const Job& job) {
     value.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
                                       {"rank_variables", job.launcher->rank_variables}}));
   }
+  if (!job.batch_script.empty()) value.set("batch_script", job.batch_script);
   if (!job.tools.empty()) value.set("tools", list_value(job.tools));
   if (!job.roles.empty()) value.set("roles", job.roles);
   if (job.container)
@@ -79,6 +80,7 @@ Job read_job(const Field& root) {
   if (const auto looks = root.find("looks_at_time_limit")) job.looks_at_time_limit = looks->boolean();
   if (const auto profile = root.find("takes_profile")) job.takes_profile = profile->boolean();
   job.target = root.value()["target"];
+  job.batch_script = root.value()["batch_script"].text();
   if (const auto launcher = root.find("launcher"))
     job.launcher = {read_step(launcher->at("step"), kLauncherStep), launcher->at("rank_variables").texts()};
   for (const Field& item : items_at(root, "tools")) {

@@ -66,6 +66,9 @@ struct Job {
   std::vector<Step> after;
   /// Without one, the agent starts the ranks.
   std::optional<RankLauncher> launcher;
+  /// When there is one, Slurm gives the job the nodes that this script asks for, and `nodes` is only the
+  /// least. The main step's command is then the script's name and arguments.
+  std::string batch_script;
   /// These go around each process of the main step; the first is outermost.
   std::vector<Tool> tools;
   /// What each node finds in $PACELINE_ROLE. May be empty.

@@ -45,6 +45,7 @@ Variables all_variables(const Job& job) {
   for (const Step& step : job.before) extend(all, step.env);
   for (const Step& step : job.after) extend(all, step.env);
   for (const Tool& tool : job.tools) extend(all, tool.env);
+  if (!job.batch_script.empty()) all.push_back({"batch_script", {Text::Kind::kExpand, job.batch_script}});
   return all;
 }
 

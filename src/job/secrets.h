@@ -16,7 +16,8 @@ std::string secret_reference(const std::string& name);
 /// The secrets that a variable's value needs, as `{secret: NAME}` or by such references.
 std::vector<std::string> secrets_named_in(const Text& text);
 
-/// The variables of the job, of its steps and of its tools.
+/// The variables of the job, of its steps and of its tools. A batch script names secrets as they do, and
+/// counts as one.
 Variables all_variables(const Job& job);
 
 /// What must not appear in the job's output: its secrets, those of the `inherited` variables that are named

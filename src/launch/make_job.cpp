@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/batch_script.h"
 #include "job/secrets.h"
 #include "job/workload_report.h"
 #include "launch/wrappers/launcher.h"
@@ -162,6 +163,14 @@ void check_case(const Case& each, const Experiment& experiment) {
   if (spec.hang_warning && spec.hang_timeout && *spec.hang_warning >= *spec.hang_timeout)
     fail("hang_timeout would stop the job before hang_warning reports it; make hang_warning the shorter");
   check_shape(each, experiment.file);
+  if (!spec.batch_script.empty()) {
+    if (spec.nodes > 1 || spec.ranks != Ranks{} || !spec.launcher.is_direct() || container_of(spec) ||
+        !spec.workload.empty())
+      fail(
+          "a batch script asks for its own nodes and starts its own ranks, so it takes no ranks, nodes, "
+          "launcher, image or workload");
+    check_batch_script(spec.batch_script, printable(spec.command[0].text));
+  }
 
   std::set<std::string> names = {kMainStep, kLauncherStep, "telemetry", "agent", "kernel", "container"};
   const auto take = [&](const std::string& name) {
@@ -185,6 +194,7 @@ Job make_job(const Case& of, const Experiment& experiment) {
           .before = spec.before,
           .main = {.name = kMainStep, .scope = Scope::kEachRank, .command = spec.command},
           .after = spec.after,
+          .batch_script = spec.batch_script,
           .container = container_of(spec),
           .files = spec.files,
           .directory = with_params(spec.directory, spec.params),
@@ -197,6 +207,7 @@ Job make_job(const Case& of, const Experiment& experiment) {
   job.takes_profile = spec.trace && spec.trace->profile &&
                       std::ranges::all_of(spec.tools, [](const Tool& tool) { return tool.command.empty(); });
   set_shape(spec, experiment.file, job);
+  if (!job.batch_script.empty()) job.main.scope = Scope::kOnce;
   // Enroot needs the user's own HOME to start, but the container does not have that folder.
   if (uses_pyxis(job) && find_variable(job.env, "HOME") == nullptr)
     job.env.insert(job.env.begin(),

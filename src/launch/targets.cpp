@@ -44,6 +44,9 @@ void check_fit(const Case& each, const SshTarget& target) {
 
 void check_fit(const Case& each, const SlurmTarget& target) {
   check_listed_nodes(each, slurm::listed_nodes(target));
+  if (!each.job.batch_script.empty() && (target.one_allocation || target.preflight))
+    refuse(each,
+           "a batch script is a job of its own, so one_allocation and preflight cannot be used with it");
 }
 
 void check_fit(const Case& each, const KubernetesTarget& target) {
@@ -99,6 +102,9 @@ void check_target(const Experiment& experiment) {
   for (const Case& each : cases_to_check(experiment)) {
     check_own_target(each, experiment.target);
     const Target& target = each.target ? *each.target : experiment.target;
+    if (!each.job.batch_script.empty() && !std::holds_alternative<SlurmTarget>(target.settings))
+      refuse(each,
+             "a batch script needs the target slurm. To run it as a plain script: paceline run -- bash FILE");
     if (each.job.dockerfile && !target.is_local())
       refuse(each,
              "other machines cannot use an image built here; push it with `paceline build`, and run its "

@@ -5,7 +5,7 @@ set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt Layers.PlantedBreach
 
 # Each bed gets one process, since Kubernetes is too slow to start for each test.
 paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed paceline_agent
-  NEEDS ${all_programs})
+  NEEDS ${all_programs} faulty_job)
 foreach(bed Kubernetes Ssh)
   add_test(NAME Clusters.${bed} COMMAND clusters_extended_test --gtest_filter=*${bed}*)
   set_tests_properties(Clusters.${bed} PROPERTIES LABELS extended TIMEOUT 1200)

@@ -23,6 +23,8 @@ class Mailbox {
   static constexpr std::string_view kStacks = "stacks";
   /// From Slurm's script: its exit status.
   static constexpr std::string_view kEnded = "ended";
+  /// From the node that runs a batch script: {"job", "nodes", "output", "errors"}.
+  static constexpr std::string_view kAllocation = "allocation";
   /// From any node: how often Slurm had requeued the job; the StopReason of the node's own part; that a
   /// signal told it to end.
   static constexpr std::string_view kStarted = "started";

@@ -47,8 +47,8 @@ void flush_traces(const fs::path& folder) {
 /// A Task runs one node of a Slurm job, and passes notes between its worker and the job's mailbox.
 class Task {
  public:
-  Task(Job job, const fs::path& folder)
-      : job_(std::move(job)), placement_(placement_in_step(job_, folder)), mailbox_(folder, job_.id) {}
+  Task(Job job, Placement placement)
+      : job_(std::move(job)), placement_(std::move(placement)), mailbox_(placement_.folder, job_.id) {}
 
   void run() {
     if (!all_nodes_are_fit()) return note_interruption();
@@ -138,7 +138,7 @@ class Task {
 
 }  // namespace
 
-void run_slurm_task(const fs::path& folder, const std::string& job_id) {
+void note_start(const fs::path& folder, const std::string& job_id) {
   // A later attempt may have the folder by now.
   const Mailbox mailbox(folder, job_id);
   if (mailbox.is_gone()) throw RunError("the job " + job_id + " is no longer wanted");
@@ -146,9 +146,16 @@ void run_slurm_task(const fs::path& folder, const std::string& job_id) {
   const Value earlier = mailbox.read(Mailbox::kStarted);
   if (!earlier.is_null() && earlier != restarts) throw RunError("Slurm requeued a job that had already run");
   if (earlier.is_null()) mailbox.post_once(Mailbox::kStarted, restarts);
+}
+
+void run_slurm_node(Job job, Placement placement) { Task(std::move(job), std::move(placement)).run(); }
+
+void run_slurm_task(const fs::path& folder, const std::string& job_id) {
+  note_start(folder, job_id);
   // Our own step's --mpi=none would otherwise pass to an srun that the job starts.
   if (environment_variable("SLURM_MPI_TYPE") == "none") unsetenv("SLURM_MPI_TYPE");
-  Task(take_stored_job(folder), folder).run();
+  const Job job = take_stored_job(folder);
+  run_slurm_node(job, placement_in_step(job, folder));
 }
 
 }  // namespace paceline::agent

@@ -11,6 +11,7 @@
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
+#include "experiment/batch_script.h"
 #include "experiment/experiment_file.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
@@ -30,8 +31,54 @@ struct Loaded {
   Triage limits;
 };
 
-Loaded from_file(const std::string& file, const std::vector<std::string>& command, const Registry& registry) {
+Experiment from_command(const std::vector<std::string>& command) {
+  if (command.empty())
+    throw InputError("nothing to run: give a FILE, or a command after --; see paceline run --help");
+  Experiment experiment{.name = shortened(fs::path(command.front()).filename().string(), 100),
+                        .file = "the command line"};
+  if (experiment.name.empty())
+    throw InputError("\"" + printable(command.front()) + "\" is not the name of a program");
+  experiment.cases.push_back(
+      {.name = "baseline", .job = {.command = {command.begin(), command.end()}}, .place = experiment.file});
+  return experiment;
+}
+
+/// An experiment may start with "#!" too, or have a comment that looks like a directive.
+bool is_batch_script(const std::string& text, const std::string& file) {
+  const std::string plain = normalize_text(text);
+  if (!plain.starts_with("#!") && !has_sbatch_lines(plain)) return false;
+  if (plain.starts_with("#!") && has_sbatch_lines(plain)) return true;
+  try {
+    return !parse_document(text, file, RepeatedKeys::kKeepLast).is_map();
+  } catch (const InputError&) {
+    return !contains_any(split(plain, '\n').front(), {"paceline", "aorta"});
+  }
+}
+
+Experiment from_batch_script(const std::string& file, const std::string& text, const Arguments& arguments) {
+  // Slurm's default KillWait leaves a script 30 seconds to save its work.
+  constexpr double kGraceSeconds = 25;
+  if (!has_sbatch_lines(normalize_text(text)) && !arguments.has("--target")) {
+    throw InputError(printable(file) + " is a script with no #SBATCH line. To run it here: paceline run -- " +
+                     printable(shell_quote((fs::path(".") / file).string())) +
+                     ". To submit it, add --target slurm");
+  }
+  check_batch_script(text, file);
+  std::vector<std::string> command = arguments.command;
+  command.insert(command.begin(), valid_utf8(file));
+  Experiment experiment = from_command(command);
+  experiment.file = experiment.cases[0].place = file;
+  experiment.cases[0].job.batch_script = text;
+  experiment.cases[0].job.stop_grace = kGraceSeconds;
+  const Value slurm = "slurm";
+  experiment.target = read_target(Field(slurm, file));
+  return experiment;
+}
+
+Loaded from_file(const std::string& file, const Arguments& arguments, const Registry& registry) {
+  const std::vector<std::string>& command = arguments.command;
   const std::string text = read_file(file, kMaxDocumentBytes);
+  if (is_batch_script(text, file)) return {from_batch_script(file, text, arguments)};
   Value document = parse_document(text, file, RepeatedKeys::kKeepLast);
   if (!aorta::is_recipe(document)) {
     // aorta lets a repeated key pass. Here it is most likely a slip, which would silently drop a setting.
@@ -44,18 +91,6 @@ Loaded from_file(const std::string& file, const std::vector<std::string>& comman
   Loaded loaded{aorta::to_experiment(recipe, registry, command), recipe.is_probe && command.empty()};
   driver::warn(recipe.warnings);
   return loaded;
-}
-
-Experiment from_command(const std::vector<std::string>& command) {
-  if (command.empty())
-    throw InputError("nothing to run: give a FILE, or a command after --; see paceline run --help");
-  Experiment experiment{.name = shortened(fs::path(command.front()).filename().string(), 100),
-                        .file = "the command line"};
-  if (experiment.name.empty())
-    throw InputError("\"" + printable(command.front()) + "\" is not the name of a program");
-  experiment.cases.push_back(
-      {.name = "baseline", .job = {.command = {command.begin(), command.end()}}, .place = experiment.file});
-  return experiment;
 }
 
 void apply_options(const Arguments& arguments, const Registry& registry, Triage limits,
@@ -117,7 +152,7 @@ int run_experiment(const Arguments& arguments) {
   const Registry registry = load_registry(driver::mitigations_files(arguments));
   const auto file = arguments.value("FILE");
   auto [experiment, awaits_command, limits] =
-      file ? from_file(*file, arguments.command, registry) : Loaded{from_command(arguments.command)};
+      file ? from_file(*file, arguments, registry) : Loaded{from_command(arguments.command)};
   apply_options(arguments, registry, limits, experiment);
   const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
@@ -151,8 +186,8 @@ int run_demo(Arguments arguments) {
 Command run_command() {
   return {
       .name = "run",
-      .summary = "Run an experiment, an aorta recipe or a command, and judge its cases",
-      .options = {{"FILE", "", "An experiment.yaml, a manifest or an aorta recipe"},
+      .summary = "Run an experiment, an aorta recipe, a batch script or a command, and judge its cases",
+      .options = {{"FILE", "", "An experiment.yaml, a manifest, an aorta recipe or a script for sbatch"},
                   {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
                   {"--target", "YAML", "Where to run, such as slurm or '{ssh: {hosts: [a, b]}}'"},
                   {"--ranks", "N", "Ranks in all"},
@@ -178,7 +213,8 @@ Command run_command() {
       .footer =
           "A command after -- is run once for each rank, with torchrun's variables:\n"
           "  paceline run --ranks 8 --try nccl_p2p_disable,hsa_no_sdma -- python3 train.py\n"
-          "`paceline mitigations` lists the names.",
+          "`paceline mitigations` lists the names. After a batch script, -- starts its arguments:\n"
+          "  paceline run --hang-timeout 5m job.sbatch -- config.yaml",
       .run = run_experiment};
 }
 

@@ -12,6 +12,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/units.h"
+#include "launch/backends/slurm/submitted.h"
 #include "recorder/layout.h"
 #include "trace/analysis/align.h"
 #include "trace/analysis/summary.h"
@@ -112,11 +114,28 @@ ExitStatus run_traced(const std::vector<std::string>& command, const TraceSettin
   return run_in_foreground({.arguments = command, .environment = capture.variables});
 }
 
-void show_summary(const fs::path& folder, const ExitStatus& status) {
+/// Returns false when the command has left no job in Slurm's queue.
+bool tell_of_submitted_jobs(const fs::path& folder, const launch::slurm::Submitter& command) {
+  const std::vector<std::string> ids = launch::slurm::jobs_left_behind(command);
+  if (ids.empty()) return false;
+  tell(
+      fmt::format("paceline: The command submitted {0} and did not wait for it.\n"
+                  "A job that inherits these variables, as it does by default, records into {1} when it "
+                  "runs, if its nodes share that folder.\n"
+                  "Who is slow or stuck, once it runs:  paceline diagnose {1}\n"
+                  "To wait for a job and judge it:      paceline run --trace job.sbatch",
+                  launch::slurm::jobs_text(ids), printable(shell_quote(folder.string()))));
+  return true;
+}
+
+void show_summary(const fs::path& folder, const ExitStatus& status, const launch::slurm::Submitter& command) {
   // A file that was emptied counts as no process, and loading it says what happened.
   const auto is_trace = [](const fs::path& file) { return file.extension() == recorder::kFileExtension; };
-  if (std::ranges::none_of(trace::files_in(folder), is_trace))
-    return tell("paceline: " + trace::nothing_recorded_message(folder));
+  const bool is_empty = std::ranges::none_of(trace::files_in(folder), is_trace);
+  const bool has_submitted =
+      (is_empty || launch::slurm::may_have_submitted(command)) && tell_of_submitted_jobs(folder, command);
+  if (is_empty && has_submitted) return;
+  if (is_empty) return tell("paceline: " + trace::nothing_recorded_message(folder));
   trace::EventTable table = trace::load(folder, {.timeline = false});
   trace::align_clocks(table);
   const std::string summary = trace::summary_text(trace::summarize(table));
@@ -151,9 +170,16 @@ int run_trace(const Arguments& arguments) {
     return run_in_foreground({.arguments = arguments.command}).shell_code();
   }
 
+  const double started = unix_seconds();
   const ExitStatus status = run_traced(arguments.command, settings, folder, !task || task->local_rank == 0);
   try {
-    if (!task || task->rank == 0) show_summary(folder, status);
+    if (!task || task->rank == 0) {
+      show_summary(folder, status,
+                   {.text = launch::slurm::command_text(arguments.command, "."),
+                    .sessions = {getsid(0)},
+                    .started = started,
+                    .ended = unix_seconds()});
+    }
   } catch (const std::exception& failure) {
     tell_warning(std::string("cannot summarise the trace: ") + failure.what());
   }

@@ -52,6 +52,12 @@ std::string id_in(std::string_view sbatch_output) {
   return "";
 }
 
+std::string name_in_listing(std::string_view name_and_script) {
+  const fs::path script = trim(name_and_script);
+  const bool is_ours = script.extension() == kNamingSuffix && script.stem().string().starts_with("paceline-");
+  return is_ours ? script.stem().string() : std::string(trim(split(name_and_script, '\t').front()));
+}
+
 }  // namespace
 
 std::vector<Listed> parse_listing(std::string_view text) {
@@ -60,7 +66,7 @@ std::vector<Listed> parse_listing(std::string_view text) {
     const auto fields = split(line, '|');
     if (fields.size() < 5) continue;
     jobs.push_back({std::string(trim(fields[0])), std::string(fields[1]), std::string(fields[2]),
-                    std::string(trim(line.substr(fields[4].data() - line.data()))), std::string(fields[3])});
+                    name_in_listing(line.substr(fields[4].data() - line.data())), std::string(fields[3])});
   }
   return jobs;
 }
@@ -149,7 +155,7 @@ void Queue::list_jobs() {
   // %A is the id in SLURM_JOB_ID. For a task of an array, %i would be BASE_INDEX.
   const Captured answer =
       ask({.arguments = {"squeue", "--noheader", "--all", "--states=all",
-                         "--user=" + std::to_string(getuid()), "--format=%A|%T|%r|%P|%j"}});
+                         "--user=" + std::to_string(getuid()), "--format=%A|%T|%r|%P|%j\t%o"}});
   if (!answer.status.ok()) return pace_.failed(last_words(answer), news_);
   pace_.answered(news_);
   listing_ = parse_listing(answer.out);

@@ -13,6 +13,9 @@
 // This header follows Paceline's jobs in Slurm's queue, and says what Slurm's states mean for a trial.
 namespace paceline::launch::slurm {
 
+/// A job whose script is NAME.sbatch, for one of Paceline's names, goes by that name and not by its own.
+inline constexpr std::string_view kNamingSuffix = ".sbatch";
+
 /// A Listed is one job as `squeue` lists it.
 struct Listed {
   std::string id;
@@ -25,8 +28,8 @@ struct Listed {
   bool operator==(const Listed&) const = default;
 };
 
-/// Reads lines of ID|STATE|REASON|PARTITIONS|NAME. The name comes last, since other jobs' names may hold
-/// anything.
+/// Reads lines of ID|STATE|REASON|PARTITIONS|NAME, and the script's path after a tab. Those two come last,
+/// since they may hold anything.
 std::vector<Listed> parse_listing(std::string_view text);
 
 /// How the job ended, or nothing while it may still run. An end with no error leaves the outcome to the

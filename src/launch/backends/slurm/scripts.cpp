@@ -7,16 +7,19 @@
 #include <set>
 
 #include "agent/containers/payload.h"
+#include "agent/slurm/batch_job.h"
 #include "agent/slurm/mailbox.h"
 #include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "experiment/batch_script.h"
 #include "experiment/space.h"
 #include "job/architecture.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/slurm/pyxis.h"
+#include "launch/backends/slurm/queue.h"
 
 namespace paceline::launch {
 namespace slurm {
@@ -54,19 +57,41 @@ struct Request {
   fs::path script;
 };
 
-Words sbatch_command(const SlurmTarget& target, const Request& request, const Words& busy) {
-  constexpr double kMostMinutes = 365 * 24 * 60;
-  Words words = {"sbatch", "--parsable", "--job-name=" + request.name};
-  add(words, "--nodes", request.nodes);
-  words.insert(words.end(), {"--ntasks-per-node=1", "--no-requeue", "--export=ALL", "--output=/dev/null"});
+void add_placement(Words& words, const SlurmTarget& target, const Words& nodes) {
   add(words, "--partition", target.partition);
   add(words, "--account", target.account);
   add(words, "--qos", target.qos);
   add(words, "--reservation", target.reservation);
   add(words, "--constraint", target.constraint);
-  add(words, "--nodelist", join(choose_nodes(target, request.nodes, busy), ","));
+  add(words, "--nodelist", join(nodes, ","));
   add(words, "--exclude", join(target.exclude, ","));
   add(words, "--gpus-per-node", target.gpus_per_node);
+}
+
+void add_time(Words& words, std::optional<double> seconds) {
+  constexpr double kMostMinutes = 365 * 24 * 60;
+  if (!seconds) return;
+  const int minutes = static_cast<int>(std::min(std::ceil(*seconds / 60), kMostMinutes));
+  add(words, "--time", fmt::format("{:02}:{:02}:00", minutes / 60, minutes % 60));
+}
+
+/// Asks for nothing but what the target names, since an argument beats the script's own line.
+Words sbatch_command_for_script(const SlurmTarget& target, const fs::path& script) {
+  Words words = {"sbatch", "--parsable", "--no-requeue"};
+  add_placement(words, target, usable_nodes(target));
+  add(words, "--mincpus", target.cpus_per_node);
+  add(words, "--mem", target.memory);
+  add_time(words, target.time);
+  extend(words, target.sbatch_args);
+  words.push_back(script);
+  return words;
+}
+
+Words sbatch_command(const SlurmTarget& target, const Request& request, const Words& busy) {
+  Words words = {"sbatch", "--parsable", "--job-name=" + request.name};
+  add(words, "--nodes", request.nodes);
+  words.insert(words.end(), {"--ntasks-per-node=1", "--no-requeue", "--export=ALL", "--output=/dev/null"});
+  add_placement(words, target, choose_nodes(target, request.nodes, busy));
   // The one task on a node is the agent, so it needs the processors of all ranks.
   const std::optional<int> ranks = request.ranks_per_node ? request.ranks_per_node : target.gpus_per_node;
   add(words, "--cpus-per-task", target.cpus_per_node || target.exclusive ? target.cpus_per_node : ranks);
@@ -76,10 +101,7 @@ Words sbatch_command(const SlurmTarget& target, const Request& request, const Wo
     return word.starts_with("--mem") && !word.starts_with("--mem-bind");
   });
   add(words, "--mem", target.memory.empty() && target.exclusive && !asks_for_memory ? "0" : target.memory);
-  if (request.seconds) {
-    const int minutes = static_cast<int>(std::min(std::ceil(*request.seconds / 60), kMostMinutes));
-    add(words, "--time", fmt::format("{:02}:{:02}:00", minutes / 60, minutes % 60));
-  }
+  add_time(words, request.seconds);
   extend(words, target.sbatch_args);
   words.push_back(request.script);
   return words;
@@ -126,7 +148,45 @@ std::string module_lines(const Words& modules) {
   return text;
 }
 
+/// Has the head of the user's script, for Slurm to parse, and then starts the agent that runs all of it.
+std::string script_around_batch_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                                       const fs::path& payload) {
+  const std::string agent = payload / agent::kAgentProgram;
+  Words words = {"/bin/bash", "-c", architecture_check(), "bash", agent, "batch", folder, job.id};
+  extend(words, {find_program("srun").value_or("srun"), "--job-name=" + job_name(job.id), "--overlap",
+                 "--ntasks-per-node=1", "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL",
+                 "--input=none", "--kill-on-bad-exit=1", "--wait=0"});
+  extend(words, target.srun_args);
+  extend(words, {"/bin/sh", "-c", architecture_check(), "sh", agent, "beside-batch", folder, job.id});
+  // sbatch names a job after its file, unless a later line says otherwise.
+  std::string name = printable(fs::path(job.main.command.at(0).text).filename().string());
+  std::ranges::replace_if(name, [](char c) { return c == '"' || c == '\\'; }, '_');
+  return fmt::format(
+      "#!/bin/bash\n#SBATCH --job-name=\"{}\"\n{}\nexec {}>&1 {}>&2 &>>{} || exit\n{}exec {}\n", name,
+      batch_header(job.batch_script), agent::kSlurmOutput, agent::kSlurmErrors,
+      shell_quote((folder / kOutputFile).string()), module_lines(target.modules), shell_command(words));
+}
+
 }  // namespace
+
+fs::path script_path(const Job& job, const fs::path& folder) {
+  return folder / (job.batch_script.empty() ? kSlurmScriptFile : job_name(job.id).append(kNamingSuffix));
+}
+
+SpawnRequest job_request(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                         const Words& busy) {
+  SpawnRequest request{.arguments = job_command(target, job, folder, busy)};
+  const bool is_users = !job.batch_script.empty();
+  for (const auto& [name, value] : secrets_for_agent(job))
+    request.environment[std::string(is_users ? agent::kAlwaysExported : "") + name] = value;
+  if (is_users) request.directory = job.directory;
+  return request;
+}
+
+bool has_batch_script(const Experiment& experiment) {
+  return std::ranges::any_of(experiment.cases,
+                             [](const Case& each) { return !each.job.batch_script.empty(); });
+}
 
 std::string job_name(const std::string& job_id) { return "paceline-" + job_id; }
 std::string allocation_name(const RunPlace& run) { return job_name(run.id); }
@@ -176,6 +236,7 @@ Words choose_nodes(const SlurmTarget& target, int count, const Words& busy) {
 }
 
 Words job_command(const SlurmTarget& target, const Job& job, const fs::path& folder, const Words& busy) {
+  if (!job.batch_script.empty()) return sbatch_command_for_script(target, script_path(job, folder));
   return sbatch_command(
       target,
       {job_name(job.id), job.nodes, job.ranks_per_node, time_limit(target, job), folder / kSlurmScriptFile},
@@ -196,6 +257,7 @@ Words allocation_command(const SlurmTarget& target, int trial_nodes, const RunPl
 
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
                        const fs::path& payload, const std::string& allocation, int gpus) {
+  if (!job.batch_script.empty()) return script_around_batch_script(target, job, folder, payload);
   std::string text = fmt::format(
       "#!/bin/bash\n"
       "# {}\n"
@@ -232,7 +294,8 @@ std::string submission_text(const SlurmTarget& /*target*/, const Submission& sub
   const Job& job = submission.job;
   // `settings_for` starts from the experiment's own settings, and adds those of the case.
   SlurmTarget shared = std::get<SlurmTarget>(submission.experiment.target.settings);
-  const auto existing = environment_variable("SLURM_JOB_ID");
+  const auto existing =
+      has_batch_script(submission.experiment) ? std::nullopt : environment_variable("SLURM_JOB_ID");
   shared.parallel = trials_at_once(submission.experiment);
   shared.one_allocation &= !existing;
   const SlurmTarget own = settings_for(job, shared);

@@ -7,7 +7,8 @@
 #include "launch/backend.h"
 
 // These functions write every command and script that goes to Slurm. Options are arguments and not #SBATCH
-// lines, so that they need no second kind of quoting and beat the user's SBATCH_ variables.
+// lines, so that they need no second kind of quoting and beat the user's SBATCH_ variables. A user's batch
+// script keeps its own lines.
 namespace paceline::launch::slurm {
 
 inline constexpr const char* kOutputFile = "slurm.out";
@@ -40,5 +41,13 @@ std::vector<std::string> allocation_command(const SlurmTarget& target, int trial
 std::string job_script(const SlurmTarget& target, const Job& job, const fs::path& folder,
                        const fs::path& payload, const std::string& allocation = "", int gpus = 0);
 std::string allocation_script(const RunPlace& run);
+
+/// The file that holds `job_script`. A batch script's job keeps its own name, and is known by this file's.
+fs::path script_path(const Job& job, const fs::path& folder);
+/// The call of sbatch, with the job's secrets.
+SpawnRequest job_request(const SlurmTarget& target, const Job& job, const fs::path& folder,
+                         const std::vector<std::string>& busy);
+/// Whether the trials must be jobs of their own, even inside an allocation.
+bool has_batch_script(const Experiment& experiment);
 
 }  // namespace paceline::launch::slurm

@@ -31,13 +31,12 @@ class BatchBackend : public Trials {
   std::string launch(const Trial& trial) override {
     const std::string name = job_name(trial.job.id);
     const SlurmTarget settings = settings_for(trial.job, target_);
-    write_file_atomically(trial.folder / kSlurmScriptFile,
+    write_file_atomically(script_path(trial.job, trial.folder),
                           job_script(settings, trial.job, trial.folder, agent::payload_folder()));
     std::vector<std::string> busy;
     for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
     nodes_taken_[name] = choose_nodes(settings, trial.job.nodes, busy);
-    queue_.submit(name, {.arguments = job_command(settings, trial.job, trial.folder, busy),
-                         .environment = secrets_for_agent(trial.job)});
+    queue_.submit(name, job_request(settings, trial.job, trial.folder, busy));
     return queue_.find(name)->listed.id;
   }
 
@@ -263,7 +262,8 @@ std::unique_ptr<Backend> backend_for(const SlurmTarget& target, const Experiment
   SlurmTarget shared = target;
   shared.parallel = trials_at_once(experiment);
   const std::string existing = environment_variable("SLURM_JOB_ID").value_or("");
-  if (existing.empty() && !target.one_allocation) return std::make_unique<slurm::BatchBackend>(shared);
+  if (slurm::has_batch_script(experiment) || (existing.empty() && !target.one_allocation))
+    return std::make_unique<slurm::BatchBackend>(shared);
   return std::make_unique<slurm::AllocationBackend>(shared, slurm::most_nodes(target, experiment), existing);
 }
 

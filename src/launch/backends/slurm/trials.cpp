@@ -35,7 +35,8 @@ std::string Trials::submit(const Job& job, const fs::path& folder) {
   const SlurmTarget settings = settings_for(job, target_);
   if (!settings.nodelist.empty() && listed_nodes(settings) < job.nodes)
     throw RunError("too few nodes of the nodelist are left without " + join(settings.exclude, ", "));
-  check_architecture(settings);
+  // Only Slurm knows which nodes a batch script may get.
+  if (job.batch_script.empty()) check_architecture(settings);
   const Trial& trial = trials_.emplace(job.id, Trial{job, folder}).first->second;
   trial.mailbox.create();
   if (settings.preflight) {
@@ -76,6 +77,7 @@ std::vector<JobEnd> Trials::wait(double seconds) {
   }
   queue_.poll();
   for (auto entry = trials_.begin(); entry != trials_.end();) {
+    learn_nodes(entry->second);
     const auto said = take_end(entry->second);
     if (said) {
       ends.push_back(conclude(entry->second, *said));
@@ -109,7 +111,7 @@ void Trials::cancel(const std::string& job_id, StopReason reason) {
 
 std::optional<trace::LiveProgress> Trials::progress(const std::string& job_id) {
   const auto found = trials_.find(job_id);
-  if (found == trials_.end()) return std::nullopt;
+  if (found == trials_.end() || found->second.awaits_nodes) return std::nullopt;
   Trial& trial = found->second;
   trace::PartialProgress sum;
   int answers = 0;
@@ -131,6 +133,17 @@ LookAnswers Trials::look(const std::string& job_id, const LookRequest& request) 
   if (trial.stacks.turn_to(request)) trial.mailbox.post(agent::Mailbox::kStacks, look_request_line(request));
   trial.stacks.collect(trial.folder, trial.job.nodes);
   return trial.stacks;
+}
+
+void Trials::learn_nodes(Trial& trial) {
+  const Value granted = trial.awaits_nodes ? trial.mailbox.read(agent::Mailbox::kAllocation) : Value();
+  if (granted.is_null()) return;
+  trial.awaits_nodes = false;
+  trial.job.nodes = static_cast<int>(granted["nodes"].integer());
+  const std::string errors = granted["errors"] == granted["output"] ? "" : " and " + granted["errors"].text();
+  news_.push_back(trial.job.name + " is Slurm job " + granted["job"].text() + " on " +
+                  count_of(trial.job.nodes, "node") + "; its output also goes to " +
+                  granted["output"].text() + errors);
 }
 
 void Trials::check_architecture(const SlurmTarget& settings) {
@@ -173,12 +186,16 @@ JobEnd Trials::conclude(const Trial& trial, JobEnd said) {
     return {.error = "the job was interrupted", .worth_retrying = true, .retry_is_free = true};
   }
   // Slurm's word comes before the records': where it ends a job, ranks die that have done nothing wrong.
-  if (!said.error.empty() || said.out_of_memory || (said.timed_out && all_reported)) return said;
+  // At the time limit, the agents beside a batch script may be killed before they hear of it.
+  const bool can_be_judged = all_reported || (!trial.job.batch_script.empty() && trial.has_started());
+  if (!said.error.empty() || said.out_of_memory || (said.timed_out && can_be_judged)) return said;
   if (all_reported && !interrupted) return {};
   const fs::path output = trial.folder / kOutputFile;
   if (!fs::exists(output)) {
     return {.error = "the job wrote nothing to " + trial.folder.string() +
-                     "; the run's folder must be on storage that the nodes share"};
+                     "; the run's folder must be on storage that the nodes share" +
+                     (trial.awaits_nodes ? ", and the folders of the script's --output and --error must exist"
+                                         : "")};
   }
   if (!trial.has_started()) return {.error = "the job could not start" + last_words_in(output)};
   const std::string what = all_reported ? "a signal ended the job"

@@ -36,6 +36,8 @@ class Trials : public Backend {
     std::optional<StopReason> stop;
     std::optional<double> kill_at;
     bool script_ended = false;
+    /// The job is a user's batch script, and `job.nodes` is not yet what Slurm has given it.
+    bool awaits_nodes = !job.batch_script.empty();
     std::int64_t look = 0;
     LookAnswers stacks;
 
@@ -59,6 +61,7 @@ class Trials : public Backend {
   std::map<std::string, Trial> trials_;
 
  private:
+  void learn_nodes(Trial& trial);
   void check_architecture(const SlurmTarget& settings);
   std::optional<JobEnd> exclude_unfit_nodes(const Trial& trial);
   JobEnd conclude(const Trial& trial, JobEnd said);
