@@ -115,8 +115,8 @@ pid_t start_other_agents(std::vector<std::string> srun, const Job& job,
                      "SLURM_JOB_ID SLURM_CONF SLURM_CONF_SERVER SLURM_CLUSTER_NAME SLURM_RESTART_COUNT");
   });
   keep_only_variables(variables);
-  // A job that exports nothing may have no srun on its PATH, and a node may have it elsewhere.
-  if (find_program("srun")) srun[0] = "srun";
+  // The PATH of a job that exports nothing may have no srun, or another Slurm's, so it is the second choice.
+  if (access(srun[0].c_str(), X_OK) != 0) srun[0] = "srun";
   srun.insert(srun.begin() + 1, options.begin(), options.end());
   srun.push_back(hosts.front());
   return spawn({.arguments = std::move(srun), .environment = secrets_for_agent(job), .own_session = true});

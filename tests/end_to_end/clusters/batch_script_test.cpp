@@ -119,7 +119,7 @@ TEST_F(SlurmScript, VariablesAndSecretsReachTheRanksThoughNothingIsExported) {
 #SBATCH --nodes=2 --export=NONE
 export HF_TOKEN="a very secret word"
 echo "${#HF_TOKEN} $HF_TOKEN"
-srun /bin/sh -c 'echo "$SLURMD_NODENAME [$NCCL_P2P_DISABLE] [$STRAY] ${PACELINE_JOB_ID:+marked}"'
+"${SLURM_CONF%/*}/bin/srun" /bin/sh -c 'echo "$SLURMD_NODENAME [$NCCL_P2P_DISABLE] [$STRAY] ${PACELINE_JOB_ID:+marked}"'
 )",
                              {"--try", "nccl_p2p_disable", "--trials", "1"});
   EXPECT_EQ(first_case()["passed"].integer(), 1) << ran.err << ran.out;
