@@ -34,8 +34,8 @@ trace::Diagnosis diagnose_beside_trace(const fs::path& trace_folder, const LookA
     }
   }
   trace::EventTable table = trace::load(evidence.path(), {.timeline = false});
-  // The user has said how long a wait is a hang, and that time has passed.
-  return trace::diagnose(table, {.hang_after = 0});
+  // The user has said how long a wait is a hang, so the job is judged as if it were stopped for one.
+  return trace::diagnose(table, {.stopped = StopReason::kHang});
 }
 
 }  // namespace

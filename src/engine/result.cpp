@@ -21,6 +21,14 @@ void add_to_group(std::vector<Group>& groups, Group fresh, int trial, Matches ma
   if (group->trials.empty() || group->trials.back() != trial) group->trials.push_back(trial);
 }
 
+/// A finding's evidence stands for all its trials, so one whose culprit stood elsewhere must not join it. The
+/// stack of a straggler is only its most frequent one, and may differ by chance.
+bool stands_elsewhere(const Finding& finding, const Finding& known) {
+  const auto stack_of = [](const Finding& each) { return each.details["culprits"][std::size_t{0}]["stack"]; };
+  return finding.kind != FindingKind::kStraggler && !stack_of(finding).items().empty() &&
+         stack_of(finding) != stack_of(known);
+}
+
 void count_trial(const Outcome& outcome, int number, CaseResult& result) {
   ++(outcome.status == TrialStatus::kPassed   ? result.passed
      : outcome.status == TrialStatus::kFailed ? result.failed
@@ -28,7 +36,8 @@ void count_trial(const Outcome& outcome, int number, CaseResult& result) {
   for (const Finding& finding : outcome.findings) {
     add_to_group(result.findings, {finding}, number, [&](const RepeatedFinding& known) {
       return known.finding.kind == finding.kind && known.finding.ranks == finding.ranks &&
-             known.finding.hosts == finding.hosts && known.finding.planted == finding.planted;
+             known.finding.hosts == finding.hosts && known.finding.planted == finding.planted &&
+             !stands_elsewhere(finding, known.finding);
     });
   }
   if (outcome.status == TrialStatus::kPassed) return;

@@ -11,7 +11,7 @@
 
 namespace paceline::engine {
 
-/// A RepeatedFinding is the same culprit in several trials, with the first one's evidence.
+/// A RepeatedFinding is the same culprit, at the same line, in several trials, with the first one's evidence.
 struct RepeatedFinding {
   Finding finding;
   std::vector<int> trials;

@@ -65,6 +65,30 @@ TEST(Remedies, NoSettingIsAdvisedForWhatNoSettingCures) {
   }
 }
 
+Outcome hang_at(int line) {
+  Outcome outcome = blaming(FindingKind::kHang, Cause::kTimeLimit);
+  const Value stack = Value::List{Value::map({{"file", "train.py"}, {"line", line}})};
+  outcome.status = TrialStatus::kFailed;
+  outcome.findings[0].details.set("culprits", Value::List{Value::map({{"stack", stack}})});
+  return outcome;
+}
+
+TEST(Remedies, StacksAloneLeadToTheirLineOrElseToATrace) {
+  EXPECT_TRUE(has_text(advice(flaky(hang_at(20))), "Look at the line named above"));
+  EXPECT_TRUE(has_text(advice(flaky(blaming(FindingKind::kHang, Cause::kTimeLimit, {}))), "--trace"));
+}
+
+TEST(RepeatedFindings, AreKeptApartWhenTheirLinesDiffer) {
+  Experiment experiment = testing::cases_to_try(0);
+  experiment.design = Fixed{.trials = 3};
+  const auto world = [](const Case&, std::size_t tick, stats::Random&) {
+    return hang_at(tick == 1 ? 7 : 20);
+  };
+  const Result result = make_result(testing::simulate(experiment, 1, world), "run");
+  ASSERT_EQ(result.cases[0].findings.size(), 2U);
+  EXPECT_EQ(result.cases[0].findings[0].trials, (std::vector{1, 3}));
+}
+
 TEST(Remedies, ASettingIsAdvisedForTheTransportAndATraceWhereOnlyThatCanTell) {
   Outcome lost_packets = blaming(FindingKind::kCrash, Cause::kNetwork);
   lost_packets.evidence = "NET/IB : Got completion from peer with error 12";

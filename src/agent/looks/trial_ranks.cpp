@@ -22,8 +22,8 @@ namespace {
 constexpr double kProfilePauseSeconds = 0.1;
 /// Samples grow rarer, down to one a second, where they would take more than this share of one core.
 constexpr double kProfileShareOfCore = 0.02;
-/// A search for ranks reads all of /proc, so it is repeated ever more rarely.
-constexpr double kLongestSearchPauseSeconds = 30;
+/// A search for ranks reads all of /proc, so it grows rare. It must go on, as data loaders get new workers.
+constexpr double kLongestSearchPauseSeconds = 10;
 /// RAS itself waits five seconds for a rank that does not answer.
 constexpr double kRasPatienceSeconds = 6;
 
@@ -119,7 +119,7 @@ inspect::NodeLook profile_trial(const TrialRoots& roots, const fs::path& trace_f
       next_search = now + std::clamp(now - began, 1.0, kLongestSearchPauseSeconds);
     }
     const double before = own_cpu_seconds();
-    sampler.sample(inspect::without_helpers(found.subjects));
+    sampler.sample(found.subjects);
     // The first samples of a process load its symbols, which says nothing of what the next will cost.
     pause = std::clamp((own_cpu_seconds() - before) / kProfileShareOfCore, kProfilePauseSeconds, 1.0);
   }

@@ -32,8 +32,8 @@ struct LookPlan {
 inspect::NodeLook look_at_trial(const TrialRoots& roots, const LookPlan& plan,
                                 const std::function<bool()>& should_end);
 
-/// Samples the ranks some ten times a second, from when one of them has begun to write its trace into
-/// `trace_folder`.
+/// Samples the ranks and their helpers some ten times a second, from when one of them has begun to write its
+/// trace into `trace_folder`.
 inspect::NodeLook profile_trial(const TrialRoots& roots, const fs::path& trace_folder,
                                 const std::function<bool()>& should_end);
 

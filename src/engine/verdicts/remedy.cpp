@@ -80,7 +80,14 @@ std::optional<Remedy> for_own_cause(const Outcome& outcome, const Finding* findi
   }
 }
 
-Remedy for_hang(const Finding& finding) {
+/// Says what to read when the others wait for a culprit.
+const char* where_to_look(const Value& culprit, bool is_traced) {
+  if (is_traced && culprit["last_operation"].is_null()) return "the output there, since no call is on record";
+  return culprit["stack"].items().empty() ? "the code and input there, from the last operation named above"
+                                          : "the line named above, and at its input";
+}
+
+std::optional<Remedy> for_hang(const Finding& finding, bool is_traced) {
   if (const auto stuck = integers_of(finding.details["gpu_stuck"]); !stuck.empty()) {
     return mend(
         "A kernel or a GPU is stuck on {}, in work that was queued before its collective. "
@@ -89,12 +96,11 @@ Remedy for_hang(const Finding& finding) {
         trace::ranks_text(stuck));
   }
   if (!finding.ranks.empty()) {
-    const bool has_called = !finding.details["culprits"][std::size_t{0}]["last_operation"].is_null();
     return mend("The others only wait for {}. Look at {}; suspect the node only if the job passes on others.",
-                culprit_of(finding),
-                has_called ? "the code and input there, from the last operation named above"
-                           : "the output there, since no call is on record");
+                culprit_of(finding), where_to_look(finding.details["culprits"][std::size_t{0}], is_traced));
   }
+  // A trace may name the rank where stacks alone do not.
+  if (!is_traced) return std::nullopt;
   if (const auto unrecorded = integers_of(finding.details["unrecorded"]); !unrecorded.empty()) {
     return mend(
         "The trace lacks a whole record of {}, so it cannot tell who holds up the others. Read "
@@ -104,8 +110,9 @@ Remedy for_hang(const Finding& finding) {
   }
   if (const auto suspects = integers_of(finding.details["suspects"]); !suspects.empty()) {
     return mend(
-        "The trace cannot tell which rank holds up the others. While the job hangs, take the "
-        "stacks of {} (py-spy dump or gdb), and look at what any GPU of theirs runs.",
+        "The trace cannot tell which rank holds up the others. `paceline diagnose` shows any stacks that the "
+        "trial left. Without those, take the stacks of {} while the job hangs (paceline attach). Look too at "
+        "what any GPU of theirs runs.",
         trace::ranks_text(suspects));
   }
   if (finding.details["connecting"].boolean()) {
@@ -116,7 +123,7 @@ Remedy for_hang(const Finding& finding) {
   return setting("No rank is singled out, so the transport may have stalled.");
 }
 
-std::optional<Remedy> for_finding(const Finding& finding) {
+std::optional<Remedy> for_finding(const Finding& finding, bool is_traced) {
   const std::string who = culprit_of(finding);
   if (finding.kind == FindingKind::kMismatch || is_deadlock(finding)) {
     return mend(
@@ -126,7 +133,7 @@ std::optional<Remedy> for_finding(const Finding& finding) {
   }
   if (finding.kind == FindingKind::kCorruption)
     return setting("Data was damaged on its way. If the blame stays on one node, drain that.");
-  if (finding.kind == FindingKind::kHang) return for_hang(finding);
+  if (finding.kind == FindingKind::kHang) return for_hang(finding, is_traced);
   return std::nullopt;
 }
 
@@ -166,9 +173,9 @@ Remedy remedy_for(const Outcome& outcome, bool is_traced) {
       outcome.findings, [](const Finding& each) { return each.kind != FindingKind::kStraggler; });
   const Finding* finding = found == outcome.findings.end() ? nullptr : &*found;
   // Libraries raise an exception on a mismatch, in whichever rank notices it.
-  if (finding != nullptr && finding->kind == FindingKind::kMismatch) return *for_finding(*finding);
+  if (finding != nullptr && finding->kind == FindingKind::kMismatch) return *for_finding(*finding, is_traced);
   std::optional<Remedy> remedy = for_own_cause(outcome, finding);
-  if (!remedy && finding != nullptr) remedy = for_finding(*finding);
+  if (!remedy && finding != nullptr) remedy = for_finding(*finding, is_traced);
   return remedy ? *remedy : for_symptom(outcome, finding, is_traced);
 }
 
