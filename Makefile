@@ -72,6 +72,7 @@ format:
 
 bench: configure-tests
 	@scripts/install-packages.sh bench
+	@scripts/install-conda.sh scripts/packages/conda/py-spy.txt
 	@$(CMAKE) --build build -j $(JOBS) --target all benchmarks
 	@status=0; for program in build/bench-bin/*$(ONLY)*; do echo "== $${program##*/}"; $$program || status=1; done; exit $$status
 

@@ -10,7 +10,8 @@ mkdir -p "$libraries" "$licences/chart.js"
 
 # These are compiled or linked into the programs. The sysroot is the glibc in the static agent.
 records=()
-for name in cli11 eigen libarchive libboost-headers libiconv nlohmann_json sysroot_linux-64 tomlplusplus; do
+for name in bzip2 cli11 eigen elfutils libarchive libboost-headers libiconv liblzma nlohmann_json sysroot_linux-64 \
+  tomlplusplus zstd; do
   records+=("$toolchain/conda-meta/$name"-[0-9]*.json)
 done
 

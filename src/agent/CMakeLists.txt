@@ -1,4 +1,4 @@
-# The agent links nothing but zlib and the C and C++ libraries, so that it can be static. A program with the
+# The agent links nothing but zlib, libdw and the C and C++ libraries, so that it can be static. A program with the
 # property PACELINE_STATIC gets zlib's archive, and any other the shared library.
 find_package(ZLIB REQUIRED)
 find_library(PACELINE_ZLIB_ARCHIVE libz.a REQUIRED)

@@ -48,6 +48,8 @@ std::string refusal_cause(const Rights& rights) {
     }
     if (rights.is_more_capable)
       return because("the process has capabilities that Paceline lacks", "Run Paceline as root.");
+    // Root's own files do not show whether its process is dumpable.
+    if (rights.is_root) return because("the process is not dumpable or a seccomp filter forbids it", "");
   }
   if (rights.has_seccomp_filter) {
     return "a seccomp filter or a security module forbids it. Start the container with --cap-add SYS_PTRACE, "

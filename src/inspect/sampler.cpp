@@ -147,6 +147,10 @@ ProcessTally* Sampler::State::read_statuses(const Subject& subject, std::vector<
   }
   process->subject = subject;
   if (living.empty()) return nullptr;
+  const std::set<const ThreadTally*> alive(living.begin(), living.end());
+  for (auto& [id, thread] : process->threads) {
+    if (!alive.contains(&thread)) thread.end();
+  }
   process->last_sample = samples;
   return process;
 }

@@ -87,6 +87,12 @@ void ThreadTally::add(const ThreadStatus& status) {
   if (status.blocked && status.blocked->system_call >= 0) ++system_calls_[status.blocked->system_call];
 }
 
+void ThreadTally::end() {
+  if (last_.has_ended()) return;
+  last_.state = 'X';
+  ++states_[last_.state];
+}
+
 /// A running thread may enter a system call at any moment, and a stop would cut short a transfer that waits.
 /// So it must have computed for a while without waiting, or be known to wait only where a stop does no harm.
 bool ThreadTally::may_interrupt() const {
@@ -124,6 +130,7 @@ ThreadLook ThreadTally::look() const {
   for (const auto& [state, count] : most_frequent_first(states_)) thread.states += state;
   if (!system_calls_.empty() && !thread.states.starts_with('R'))
     thread.system_call = system_call_name(most_frequent_first(system_calls_).front().first);
+  if (last_.has_ended()) thread.python.still_frames = thread.native.still_frames = 0;
   return thread;
 }
 

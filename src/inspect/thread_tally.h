@@ -42,6 +42,8 @@ class ThreadTally {
 
   const ThreadStatus& status() const { return last_; }
   void add(const ThreadStatus& status);
+  /// Notes that the thread is gone.
+  void end();
   /// Counts again the stacks that cannot have changed, and asks for the others.
   StackRequest request(bool wants_native);
   void add(const ThreadReading& reading, StackTable& table);

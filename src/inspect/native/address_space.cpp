@@ -169,6 +169,12 @@ std::optional<Address> AddressSpace::address_of(const char* symbol, std::string_
 
 CopiedMemory AddressSpace::copy_stack(Address pointer) {
   const Mapping* mapping = mapping_at(pointer);
+  // Advice on some of its pages, as when they are registered for RDMA, splits the main stack.
+  const Mapping* end = mappings_.data() + mappings_.size();
+  for (const Mapping* next = mapping; next != nullptr && next->start < pointer + kLargestStack; ++next) {
+    if (next->grows_down) mapping = next;
+    if (next + 1 == end || next[1].start != next->end) break;
+  }
   // A function that calls none may use 128 bytes below the pointer, where its saved registers also remain.
   for (const Address start : {pointer - 128, pointer}) {
     if (mapping == nullptr) break;

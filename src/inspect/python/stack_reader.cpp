@@ -12,8 +12,11 @@ constexpr std::uint64_t kMostLocals = 256;
 constexpr std::uint64_t kMostLoopSlots = 16;
 constexpr std::size_t kMostTypes = 4096;
 constexpr std::size_t kMostCodeBytes = 4 * kMebibyte;
-constexpr int kAgreeingWalks = 8;
-constexpr int kMostWalks = 48;
+constexpr std::size_t kAgreeingWalks = 8;
+constexpr int kMostWalks = 64;
+/// So often the frames are read again of a thread that is busy in C, and of one that runs Python.
+constexpr int kFewChecks = 2;
+constexpr int kManyChecks = 24;
 
 /// From 3.14 the low bits of a reference are tags.
 constexpr Address kWithoutTags = ~Address{3};
@@ -39,30 +42,41 @@ StackSample innermost_first(StackSample sample) {
 
 }  // namespace
 
-std::optional<std::vector<StackReader::Link>> StackReader::walk(Memory& memory, const Thread& thread) const {
-  std::vector<Link> links;
+std::optional<StackReader::Link> StackReader::link_at(Memory& memory, Address frame) const {
+  // Up to 3.10 a frame is an object, which has no references once it has returned.
+  if (layout_.owner == 0 && memory.number(frame) == Address{0}) return std::nullopt;
+  const auto code = memory.number(frame + layout_.code);
+  const auto position = memory.number(frame + layout_.position);
+  if (!code || !position) return std::nullopt;
+  Link link{frame, *code & kWithoutTags};
+  link.offset = layout_.instructions != 0
+                    ? static_cast<std::int64_t>(*position - link.code - layout_.instructions)
+                    : std::int64_t{static_cast<std::int32_t>(*position)} * (layout_.minor == 9 ? 1 : 2);
+  return link;
+}
+
+std::optional<StackReader::Walk> StackReader::walk(Memory& memory, const Thread& thread) const {
+  Walk links;
   std::size_t steps = 0;
   for (const Address state : thread.states) {
     auto frame = memory.number(state + layout_.newest_frame);
     if (frame && layout_.frame_within) frame = memory.number(*frame + *layout_.frame_within);
+    bool is_entry = true;
     for (; frame != Address{0}; frame = memory.number(*frame + layout_.caller)) {
       if (!frame || ++steps > kDeepestStack) return std::nullopt;
-      if (layout_.owner != 0 && memory.number<std::uint8_t>(*frame + layout_.owner) >= kOwnedByC) continue;
-      const auto code = memory.number(*frame + layout_.code);
-      const auto position = memory.number(*frame + layout_.position);
-      if (!code || !position) return std::nullopt;
-      Link link{*frame, *code & kWithoutTags};
-      link.offset = layout_.instructions != 0
-                        ? static_cast<std::int64_t>(*position - link.code - layout_.instructions)
-                        : std::int64_t{static_cast<std::int32_t>(*position)} * (layout_.minor == 9 ? 1 : 2);
-      links.push_back(link);
+      is_entry = layout_.owner != 0 && memory.number<std::uint8_t>(*frame + layout_.owner) >= kOwnedByC;
+      if (is_entry) continue;
+      const auto link = link_at(memory, *frame);
+      if (!link) return std::nullopt;
+      links.push_back(*link);
     }
+    if (layout_.minor >= 12 && !is_entry) return std::nullopt;
   }
   std::ranges::reverse(links);
   return links;
 }
 
-bool StackReader::starts_in_generator(Memory& memory, const std::vector<Link>& links) const {
+bool StackReader::starts_in_generator(Memory& memory, const Walk& links) const {
   return !links.empty() && (memory.number<std::uint32_t>(links.front().code + layout_.flags).value_or(0) &
                             kGeneratorFlags) != 0;
 }
@@ -141,7 +155,7 @@ FrameState StackReader::state_of(Memory& memory, const Link& link, const Code& c
   return state;
 }
 
-StackSample StackReader::describe(Memory& memory, const std::vector<Link>& links) {
+StackSample StackReader::describe(Memory& memory, const Walk& links) {
   StackSample sample;
   for (const Link& link : links) {
     const Code* code = code_at(memory, link.code);
@@ -163,37 +177,60 @@ std::optional<StackSample> StackReader::read_sleeping(Memory& memory, const Thre
   return innermost_first(std::move(sample));
 }
 
-std::optional<StackSample> StackReader::read_running(Memory& memory, const Thread& thread) {
-  std::vector<Link> agreed;
-  StackSample sample;
-  int agreeing = 0;
-  for (int walks = 0; walks < kMostWalks && agreeing < kAgreeingWalks; ++walks) {
-    CachedMemory cached(memory);
-    const auto links = walk(cached, thread);
-    // A generator that yields during the walk forgets its caller.
-    if (!links || starts_in_generator(cached, *links)) continue;
-    const auto is_same = [&](std::size_t index) {
-      return agreed[index].frame == (*links)[index].frame && agreed[index].code == (*links)[index].code;
-    };
-    if (agreeing == 0 || agreed.empty() != links->empty() || (!agreed.empty() && !is_same(0))) {
-      // Names are read now, so that the later walks show that their objects were still alive.
-      agreed = *links;
-      sample = describe(cached, agreed);
-      agreeing = sample.frames.size() == agreed.size() ? 1 : 0;
-      continue;
+StackReader::Walk StackReader::common_part(std::vector<Walk> walks) {
+  Walk common;
+  // Keeps the walks that agree with the first or the second, if there are enough. One may so be torn.
+  const auto keep_alike = [&](const auto& key) {
+    for (const std::size_t model : {0, 1}) {
+      if (walks[model].size() <= common.size()) continue;
+      const auto differs = [&, wanted = key(walks[model][common.size()])](const Walk& other) {
+        return other.size() <= common.size() || key(other[common.size()]) != wanted;
+      };
+      if (walks.size() < kAgreeingWalks + static_cast<std::size_t>(std::ranges::count_if(walks, differs)))
+        continue;
+      std::erase_if(walks, differs);
+      return true;
     }
-    std::size_t depth = 0;
-    while (depth < std::min(agreed.size(), links->size()) && is_same(depth)) {
-      const bool has_moved = agreed[depth].offset != (*links)[depth].offset;
-      if (has_moved) sample.states[depth].clear();
-      ++depth;
-      if (has_moved) break;
-    }
-    agreed.resize(depth);
-    ++agreeing;
+    return false;
+  };
+  for (bool has_stayed = true;
+       has_stayed && keep_alike([](const Link& link) { return std::pair(link.frame, link.code); });) {
+    has_stayed = keep_alike([](const Link& link) { return link.offset; });
+    common.push_back(walks.front()[common.size()]);
   }
-  if (agreeing < kAgreeingWalks) return std::nullopt;
-  sample.frames.resize(agreed.size());
+  return common;
+}
+
+std::optional<StackSample> StackReader::read_running(Memory& memory, const Thread& thread) {
+  std::vector<Walk> walks;
+  bool is_busy = thread.holds_gil;
+  for (int count = 0; count < kMostWalks && walks.size() <= kAgreeingWalks; ++count) {
+    CachedMemory cached(memory);
+    // A generator that yields during the walk forgets its caller.
+    if (auto links = walk(cached, thread); links && !starts_in_generator(cached, *links))
+      walks.push_back(std::move(*links));
+    is_busy = is_busy || std::ssize(walks) <= count || walks.back() != walks.front();
+  }
+  if (walks.size() < kAgreeingWalks) return std::nullopt;
+  if (std::ranges::all_of(walks, &Walk::empty)) return StackSample{};
+  const Walk common = common_part(std::move(walks));
+  CachedMemory cached(memory);
+  StackSample sample = describe(cached, common);
+  if (sample.frames.size() < common.size()) return std::nullopt;
+
+  // A tight loop can keep step with the walks, and be torn in the same way each time. So a callee counts only
+  // if its caller also stays put when read directly. This shows too that the names' objects were still alive.
+  for (int count = 0; count < (is_busy ? kManyChecks : kFewChecks); ++count) {
+    CachedMemory later(memory);
+    for (std::size_t depth = 0; depth < sample.frames.size(); ++depth) {
+      const auto link = link_at(later, common[depth].frame);
+      if (link == common[depth]) continue;
+      const bool is_same_call = link && link->code == common[depth].code;
+      sample.states[depth].clear();
+      sample.frames.resize(is_same_call ? depth + 1 : depth);
+    }
+  }
+  if (sample.frames.empty()) return std::nullopt;
   return innermost_first(std::move(sample));
 }
 

@@ -21,7 +21,7 @@ class StackReader {
 
   /// Walks the stack once. The caller must make sure that the thread did not run meanwhile.
   std::optional<StackSample> read_sleeping(Memory& memory, const Thread& thread);
-  /// Walks it several times, and gives the outer frames on which all walks agree. A call that lasts only
+  /// Walks it several times, and gives the outer frames on which the walks agree. A call that lasts only
   /// microseconds so counts for the line that made it.
   std::optional<StackSample> read_running(Memory& memory, const Thread& thread);
 
@@ -32,7 +32,11 @@ class StackReader {
     Address code = 0;
     /// In bytes from the first instruction.
     std::int64_t offset = 0;
+
+    bool operator==(const Link&) const = default;
   };
+  /// A Walk has the outermost frame first.
+  using Walk = std::vector<Link>;
   /// A Type is what matters of a Python type.
   struct Type {
     bool is_code = false;
@@ -40,14 +44,16 @@ class StackReader {
     bool has_counter = false;
   };
 
-  /// The outermost frame comes first.
-  std::optional<std::vector<Link>> walk(Memory& memory, const Thread& thread) const;
-  bool starts_in_generator(Memory& memory, const std::vector<Link>& links) const;
+  /// The outer frames that nearly all walks share, down to the first that has moved.
+  static Walk common_part(std::vector<Walk> walks);
+  std::optional<Link> link_at(Memory& memory, Address frame) const;
+  std::optional<Walk> walk(Memory& memory, const Thread& thread) const;
+  bool starts_in_generator(Memory& memory, const Walk& links) const;
   Type type_of(Memory& memory, Address object);
   const Code* code_at(Memory& memory, Address code);
   FrameState state_of(Memory& memory, const Link& link, const Code& code);
   /// The outermost frame comes first. It ends before the first frame that makes no sense.
-  StackSample describe(Memory& memory, const std::vector<Link>& links);
+  StackSample describe(Memory& memory, const Walk& links);
 
   Layout layout_;
   bool reads_variables_;

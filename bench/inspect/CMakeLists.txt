@@ -1,0 +1,1 @@
+paceline_benchmark(inspect_bench SOURCES inspect_bench.cpp LINK inspect_test_support paceline_stats)
