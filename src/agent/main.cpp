@@ -7,6 +7,8 @@
 //       What the backends start on other nodes: see slurm_task.h, serve.h and packing.h.
 //   paceline-agent batch FOLDER JOB_ID SRUN... | beside-batch FOLDER JOB_ID FIRST_NODE
 //       What runs a user's batch script: see batch_job.h.
+//   paceline-agent look
+//       What `paceline attach` starts beside a running job: see look_verb.h.
 //   paceline-agent inside | sweep RUNTIME NAME | rank
 //       What an agent starts: see container_run.h and launched_ranks.h.
 //
@@ -26,6 +28,7 @@
 #include "agent/run_job.h"
 #include "agent/slurm/batch_job.h"
 #include "agent/slurm/slurm_task.h"
+#include "agent/streams/look_verb.h"
 #include "agent/streams/packing.h"
 #include "agent/streams/serve.h"
 #include "base/errors.h"
@@ -62,6 +65,8 @@ int dispatch(const std::string& own_name, const std::vector<std::string>& words)
     run_slurm_task(words[1], words[2]);
   } else if (verb == "beside-batch" && words.size() == 4) {
     join_batch_job(words[1], words[2], words[3]);
+  } else if (verb == "look") {
+    serve_look(STDIN_FILENO, STDOUT_FILENO);
   } else if (verb == "inside") {
     serve_inside(STDIN_FILENO, STDOUT_FILENO);
   } else if (verb == "sweep" && words.size() == 3) {

@@ -12,6 +12,7 @@ namespace paceline::cli {
 
 // Each command is defined in its file under commands/, or in its door's folder.
 
+Command attach_command();
 Command build_command();
 Command bundle_command();
 Command compare_command();
@@ -39,6 +40,7 @@ Command program() {
               "wrong or hung, and finds the setting that cures it.",
           .footer = "Exit status: 0 good news, 1 bad news, 2 bad usage or input, 3 could not run.",
           .subcommands = {aorta::aorta_command(),
+                          attach_command(),
                           build_command(),
                           bundle_command(),
                           cloudai::cloudai_command(),

@@ -10,6 +10,7 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <set>
 #include <sstream>
 #include <thread>
@@ -67,17 +68,17 @@ Descriptor socket_beside(int pid, int family) {
 }  // namespace
 
 std::vector<Listener> listeners_of(int pid) {
-  std::set<std::string> held;
+  std::map<std::string, int> held;
   std::error_code closed;
   for (const fs::path& link : folder_entries(process_path(pid, "fd")))
-    held.insert(fs::read_symlink(link, closed));
+    held.emplace(fs::read_symlink(link, closed), parse_integer(link.filename().string()).value_or(-1));
   std::vector<Listener> listeners;
   for (const char* table : {"net/tcp", "net/tcp6"}) {
     // The columns are numbered as in proc(5). Listening sockets come first, and may be few among very many.
     constexpr std::size_t kAddress = 1, kState = 3, kInode = 9;
     std::ifstream lines(process_path(pid, table));
     std::multiset<std::string> all;
-    std::vector<std::string> own;
+    std::map<int, std::string> own;
     std::string line;
     for (std::getline(lines, line); std::getline(lines, line);) {
       std::array<std::string, kInode + 1> columns;
@@ -85,10 +86,12 @@ std::vector<Listener> listeners_of(int pid) {
       for (std::string& column : columns) words >> column;
       if (columns[kState] != "0A") break;
       all.insert(columns[kAddress]);
-      if (held.contains("socket:[" + columns[kInode] + "]")) own.push_back(columns[kAddress]);
+      const auto socket = held.find("socket:[" + columns[kInode] + "]");
+      if (socket != held.end()) own[socket->second] = columns[kAddress];
     }
-    for (const std::string& address : own) {
+    for (const auto& [descriptor, address] : own) {
       listeners.push_back(listener_at(pid, address));
+      listeners.back().descriptor = descriptor;
       listeners.back().sharers = static_cast<int>(all.count(address));
     }
   }

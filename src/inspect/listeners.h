@@ -15,6 +15,7 @@ namespace paceline::inspect {
 /// A Listener is a listening socket that a process holds.
 struct Listener {
   int pid = 0;
+  int descriptor = 0;
   int port = 0;
   /// Where a client reaches it, which for a socket on all interfaces is loopback.
   sockaddr_storage address{};

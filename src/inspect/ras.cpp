@@ -22,10 +22,12 @@ constexpr double kRasGreetingSeconds = 1;
 constexpr int kMostRasTries = 12;
 constexpr int kMostForeignReports = 4;
 
-/// The ranks' listeners for RAS, one for each port.
+/// The listeners for RAS of the ranks that are not stopped, one for each port.
 std::vector<Listener> ras_listeners(const std::vector<Subject>& subjects) {
   std::vector<Listener> found;
   for (const Subject& rank : without_helpers(subjects)) {
+    if (labelled_value(read_system_file(process_path(rank.pid, "status")), "State:").starts_with('T'))
+      continue;
     const std::string address = variables_of(rank.pid, "NCCL_RAS_ADDR")["NCCL_RAS_ADDR"];
     const auto port = parse_integer(address.substr(address.rfind(':') + 1)).value_or(kUsualRasPort);
     if (std::ranges::count(found, port, &Listener::port) > 0) continue;

@@ -66,7 +66,7 @@ std::string pack(const fs::path& folder, const std::string& sent) {
     stream += to_json(Value::map({{"file", name}, {"size", first->first.size()}, {"packed", packed.size()}}));
     stream.append("\n").append(packed);
   }
-  return stream + "{}\n";
+  return stream.append(kEndOfPack);
 }
 
 void unpack(const fs::path& folder, int input, int output) {

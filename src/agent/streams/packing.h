@@ -13,6 +13,8 @@
 //   {}                                       after the last
 namespace paceline::agent {
 
+inline constexpr std::string_view kEndOfPack = "{}\n";
+
 /// The bytes in gzip's format.
 std::string gzipped(std::string_view bytes);
 

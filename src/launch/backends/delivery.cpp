@@ -23,13 +23,20 @@ struct Parcel {
   std::string others;
 };
 
-const Parcel& parcel() {
-  static const Parcel packed = [] {
-    const fs::path folder = agent::payload_folder();
-    const std::string program = read_file(folder / agent::kAgentProgram);
-    return Parcel{program, agent::gzipped(program), agent::pack(folder, agent::kAgentProgram)};
-  }();
-  return packed;
+Parcel parcel_of(const fs::path& agent_file, std::string others) {
+  const std::string program = read_file(agent_file);
+  return {program, agent::gzipped(program), std::move(others)};
+}
+
+const Parcel& parcel(Cargo cargo) {
+  if (cargo == Cargo::kAgentAlone) {
+    static const Parcel alone =
+        parcel_of(installed_file(agent::kAgentProgram), std::string(agent::kEndOfPack));
+    return alone;
+  }
+  static const Parcel whole = parcel_of(agent::payload_folder() / agent::kAgentProgram,
+                                        agent::pack(agent::payload_folder(), agent::kAgentProgram));
+  return whole;
 }
 
 std::string expect_line(const Channel& channel) {
@@ -48,9 +55,9 @@ std::string payload_receiver() {
          agent + " && chmod 755 " + agent + " && " + agent + " unpack \"$d\"";
 }
 
-Delivery::Delivery(Channel channel) : channel_(std::move(channel)) {
+Delivery::Delivery(Channel channel, Cargo cargo) : channel_(std::move(channel)), cargo_(cargo) {
   // A payload that cannot be made is no fault of the node's, so that error is thrown from here.
-  parcel();
+  parcel(cargo_);
   sending_ = std::async(std::launch::async, &Delivery::send, this);
 }
 
@@ -71,12 +78,12 @@ void Delivery::send() {
   if (!facts[1].empty() && facts[1] != kOwnArchitecture.machine)
     throw ForeignMachine(foreign_architecture(channel_.name, printable(facts[1])));
   ssh_connection_ = facts[3];
-  const std::string& agent = facts[2].empty() ? parcel().agent : parcel().gzipped_agent;
+  const std::string& agent = facts[2].empty() ? parcel(cargo_).agent : parcel(cargo_).gzipped_agent;
   write_all(channel_.socket.get(), std::to_string(agent.size()) + "\n", channel_.name);
   write_all(channel_.socket.get(), agent, channel_.name);
   // `head` may read ahead, so nothing follows until the agent has spoken.
   expect_line(channel_);
-  write_all(channel_.socket.get(), parcel().others, channel_.name);
+  write_all(channel_.socket.get(), parcel(cargo_).others, channel_.name);
   expect_line(channel_);
 }
 

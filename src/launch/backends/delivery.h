@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <future>
 #include <string>
 
@@ -20,10 +21,13 @@ class ForeignMachine : public RunError {
   using RunError::RunError;
 };
 
+/// Cargo says how much of the payload a node needs.
+enum class Cargo : std::uint8_t { kPayload, kAgentAlone };
+
 /// A Delivery sends the payload to one `payload_receiver` in the background, so that many can run at once.
 class Delivery {
  public:
-  explicit Delivery(Channel channel);
+  explicit Delivery(Channel channel, Cargo cargo = Cargo::kPayload);
   Delivery(const Delivery&) = delete;
   Delivery& operator=(const Delivery&) = delete;
   ~Delivery();
@@ -38,6 +42,7 @@ class Delivery {
   void send();
 
   Channel channel_;
+  Cargo cargo_;
   bool was_greeted_ = false;
   std::string ssh_connection_;
   std::future<void> sending_;

@@ -1,3 +1,5 @@
+#include "launch/backends/ssh.h"
+
 #include <algorithm>
 #include <map>
 
@@ -12,24 +14,13 @@
 namespace paceline::launch {
 namespace {
 
-std::vector<std::string> ssh_command(const SshTarget& target, const Host& host) {
-  std::vector<std::string> words = {"ssh"};
-  if (!host.user.empty()) words.insert(words.end(), {"-l", host.user});
-  if (host.port) words.insert(words.end(), {"-p", std::to_string(*host.port)});
-  if (!host.identity_file.empty()) words.insert(words.end(), {"-i", host.identity_file});
-  // ssh keeps the first value that it gets for an option, so the user's come before ours.
-  words.insert(words.end(), target.args.begin(), target.args.end());
-  for (const char* option : {"BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15"})
-    words.insert(words.end(), {"-o", option});
-
+std::vector<std::string> serving_command(const SshTarget& target, const Host& host) {
   // Trials' folders lie in $d too, so they go with it.
   const std::string script =
       "d=$(mktemp -d \"${1:-${TMPDIR:-/tmp}}/paceline-XXXXXX\") || exit; "
       "leave() { rm -rf \"$d\"; }; trap leave EXIT; trap exit HUP INT PIPE TERM; " +
       payload_receiver() + " && \"$d/" + agent::kAgentProgram + "\" serve \"$d\"";
-  words.insert(words.end(),
-               {"-T", "--", host.name, shell_command({"sh", "-c", script, "sh", target.scratch})});
-  return words;
+  return ssh_command(target, host, {"sh", "-c", script, "sh", target.scratch});
 }
 
 /// A name may be an alias that only the user's ssh knows, so this prefers the address at which ssh arrived.
@@ -73,7 +64,7 @@ class SshHosts {
  private:
   Channel log_in(int node) const {
     const Host& host = target_.hosts.at(node);
-    return open_channel("host " + host.name, {.arguments = ssh_command(target_, host)});
+    return open_channel("host " + host.name, {.arguments = serving_command(target_, host)});
   }
 
   Channel finish(int node, Delivery& delivery) {
@@ -90,6 +81,20 @@ class SshHosts {
 
 }  // namespace
 
+std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
+                                     const std::vector<std::string>& remote) {
+  std::vector<std::string> words = {"ssh"};
+  if (!host.user.empty()) words.insert(words.end(), {"-l", host.user});
+  if (host.port) words.insert(words.end(), {"-p", std::to_string(*host.port)});
+  if (!host.identity_file.empty()) words.insert(words.end(), {"-i", host.identity_file});
+  // ssh keeps the first value that it gets for an option, so the user's come before ours.
+  words.insert(words.end(), target.args.begin(), target.args.end());
+  for (const char* option : {"BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15"})
+    words.insert(words.end(), {"-o", option});
+  words.insert(words.end(), {"-T", "--", host.name, shell_command(remote)});
+  return words;
+}
+
 std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& /*experiment*/) {
   require_programs({"ssh"}, "ssh");
   const auto hosts = std::make_shared<SshHosts>(target);
@@ -101,7 +106,7 @@ std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& 
 std::string submission_text(const SshTarget& target, const Submission& submission) {
   std::string text;
   for (int node = 0; node < submission.job.nodes; ++node)
-    text += shell_command(ssh_command(target, target.hosts.at(node))) + "\n";
+    text += shell_command(serving_command(target, target.hosts.at(node))) + "\n";
   return text;
 }
 
