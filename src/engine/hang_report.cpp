@@ -49,7 +49,12 @@ HangReport diagnose_stall(const fs::path& folder, const LookAnswers& looks, doub
     report.stacks = to_value(diagnosis)["stacks"];
     const auto found = std::ranges::find_if(
         diagnosis.findings, [](const Finding& each) { return each.kind != FindingKind::kStraggler; });
-    if (found != diagnosis.findings.end()) report.finding = *found;
+    const auto doubt = std::ranges::find(diagnosis.unmeasured, FindingKind::kHang, &trace::Unmeasured::kind);
+    if (found != diagnosis.findings.end()) {
+      report.finding = *found;
+    } else if (doubt != diagnosis.unmeasured.end()) {
+      report.finding.evidence += " " + doubt->why;
+    }
   } catch (const trace::NoTrace&) {
     report.finding.evidence += " No node has sent its ranks' stacks.";
   } catch (const std::runtime_error& error) {

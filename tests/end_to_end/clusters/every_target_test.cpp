@@ -52,7 +52,7 @@ hang_timeout: 4s
 config: {iterations: 12, simulate_compute: false}
 cases:
   - {name: baseline, config: {inject: {kind: slow, rank: 1, delay: 500ms}}}
-  - {name: hang, config: {inject: {kind: hang, rank: 3, iteration: 2}}}
+  - {name: hang, hang_warning: 2s, config: {inject: {kind: hang, rank: 3, iteration: 2}}}
 )");
   ASSERT_EQ(run.finish(), 1) << run.said();
   EXPECT_EQ(run.counts(0), "1/0/0") << run.said();
@@ -64,7 +64,12 @@ cases:
   ASSERT_EQ(findings.items().size(), 1U) << run.said();
   EXPECT_EQ(findings.items()[0]["kind"].text(), "hang") << run.said();
   EXPECT_EQ(to_json(findings.items()[0]["ranks"]), "[3]") << run.said();
-  EXPECT_THAT(to_json(findings[0]["details"]["culprits"]), HasSubstr("injector.cpp")) << run.said();
+  EXPECT_THAT(to_json(findings[0]["details"]["culprits"]), HasSubstr("Injector::disturb")) << run.said();
+  // Where the trace is still on the nodes, stacks alone may not show that race's own transport is waiting.
+  const Value warned = read_json(run.folder() / "trials/hang/1/hang.json");
+  EXPECT_THAT(to_json(warned["findings"][0]["ranks"]),
+              ::testing::AnyOf("[3]", GetParam() == "Slurm" ? "[3]" : "[]"));
+  EXPECT_THAT(to_json(warned["stacks"]), HasSubstr("Injector::disturb"));
   EXPECT_TRUE(fs::exists(run.trial() / "trace/profile.node-1.json"));
   EXPECT_NE(read_json(run.trial() / "node-0.json")["host"], read_json(run.trial() / "node-1.json")["host"]);
 }

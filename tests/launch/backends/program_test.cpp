@@ -118,7 +118,7 @@ config: {iterations: 9, simulate_compute: false, inject: {kind: hang, rank: 1, i
   const Value findings = read_json(dir / "run/result.json")["cases"].items().at(0)["findings"];
   ASSERT_EQ(findings.items().size(), 1U) << first.out;
   EXPECT_EQ(findings.items()[0]["kind"].text() + to_json(findings.items()[0]["ranks"]), "hang[1]");
-  EXPECT_NE(first.out.find("injector.cpp"), std::string::npos) << first.out;
+  EXPECT_NE(to_json(findings).find("Injector::disturb"), std::string::npos) << first.out;
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ TEST_P(Containers, RunRaceInBusyboxAndTraceAHangToItsRank) {
   ran = project_.run(shape + small_race("gloo", "inject: {kind: hang, rank: 2}") + "hang_timeout: 3s");
   EXPECT_EQ(ran.status, 1) << ran.out << ran.err;
   EXPECT_THAT(project_.findings(), ElementsAre("hang of 2"));
-  EXPECT_THAT(ran.out, HasSubstr("injector.cpp"));
+  EXPECT_THAT(to_json(project_.result()["findings"]), HasSubstr("Injector::disturb"));
 }
 
 TEST_P(Containers, LetRaceUseTheImagesMpiUnderPerfAndTheTracer) {

@@ -39,7 +39,7 @@ TEST(Mpirun, RunsRaceOverTwoNodesAndAHangIsTracedToItsRank) {
   ran = project.run(shape + small_race("mpi", "inject: {kind: hang, rank: 2}") + "hang_timeout: 3s");
   EXPECT_EQ(ran.status, 1) << ran.out << ran.err;
   EXPECT_THAT(project.findings(), ElementsAre("hang of 2"));
-  EXPECT_THAT(ran.out, HasSubstr("injector.cpp"));
+  EXPECT_THAT(to_json(project.result()["findings"]), HasSubstr("Injector::disturb"));
 }
 
 TEST(Mpirun, TheRankThatDiedIsNamedAndNotThoseThatWereStopped) {

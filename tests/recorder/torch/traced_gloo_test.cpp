@@ -166,7 +166,10 @@ TEST(TracedGloo, ACollectiveThatIsUnderWayIsNoWait) {
 
 TEST(TracedGloo, ARankThatMayBeBlockedElsewhereMakesNoDeadlock) {
   const Job job({"run", "--hang-timeout", "5s"}, "overlapped_stages blocks");
-  EXPECT_EQ(job.verdict(), "exit 1, hang [], hang []");
+  EXPECT_EQ(job.verdict(), "exit 1, hang [1], hang [1]");
+  // Only the stacks show that it is blocked.
+  fs::remove(job.out() / "trials/baseline/1/trace/stacks.node-0.json");
+  EXPECT_EQ(Job::findings_of(job.diagnosis()), ", hang []");
   EXPECT_THAT(to_json(job.diagnosis()["findings"]), HasSubstr("unless rank 1 is blocked"));
 }
 
