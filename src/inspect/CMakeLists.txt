@@ -4,7 +4,7 @@ set(archives -l:libdw.a -l:libelf.a -l:libbz2.a -l:liblzma.a -l:libz.a)
 if(libdw_VERSION VERSION_GREATER_EQUAL 0.189)
   list(APPEND archives -l:libzstd.a)
 endif()
-# libdw would load its debuginfod client only for calls that Paceline never makes, and a static program cannot.
-list(APPEND archives -Wl$<COMMA>--wrap=dlopen -Wl$<COMMA>--defsym=__wrap_dlopen=abort)
+# native/binary.cpp answers libdw's request for its debuginfod client.
+list(APPEND archives -Wl$<COMMA>--wrap=dlopen)
 paceline_library(paceline_inspect UNITS native python PUBLIC paceline_base
   PRIVATE "$<IF:$<BOOL:$<TARGET_PROPERTY:PACELINE_STATIC>>,${archives},PkgConfig::libdw>" Threads::Threads)

@@ -133,7 +133,7 @@ ProcessTally* Sampler::State::read_statuses(const Subject& subject, std::vector<
   if (process != nullptr) process->collect(table);
   for (const int id : purpose == Purpose::kMoment ? thread_ids(pid) : std::vector{pid}) {
     const bool is_known = process != nullptr && process->threads.contains(id);
-    const auto status = read_thread_status(pid, id, is_known ? &process->threads.at(id).status() : nullptr);
+    auto status = read_thread_status(pid, id, is_known ? &process->threads.at(id).status() : nullptr);
     if (!status && id == pid) return nullptr;
     if (!status) continue;
     if (id == pid && (process == nullptr || process->start_time != status->start_time)) {
@@ -141,6 +141,8 @@ ProcessTally* Sampler::State::read_statuses(const Subject& subject, std::vector<
       process->start_time = status->start_time;
       process->first_sample = samples;
     }
+    // A reading that is late may be holding the thread just now.
+    if (status->state == 't' && process->pending.valid()) status->state = 'R';
     ThreadTally& thread = process->threads.try_emplace(id, *status).first->second;
     thread.add(*status);
     if (!status->has_ended()) living.push_back(&thread);

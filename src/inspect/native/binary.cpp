@@ -11,6 +11,12 @@
 
 #include "base/unicode.h"
 
+/// The static agent is linked so that this stands for dlopen, with which libdw could load its debuginfod
+/// client.
+extern "C" void* __wrap_dlopen(const char*, int) {
+  return nullptr;
+}  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace paceline::inspect::native {
 namespace {
 
