@@ -6,7 +6,9 @@
 #include <chrono>
 #include <deque>
 #include <map>
+#include <set>
 #include <thread>
+#include <tuple>
 
 #include "agent/slurm/mailbox.h"
 #include "base/errors.h"
@@ -19,6 +21,7 @@
 #include "engine/result.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/verdict.h"
+#include "launch/backend.h"
 #include "logs/log_reader.h"
 #include "trace/analysis/diagnose.h"
 #include "trace/analysis/diagnosis/final_state.h"
@@ -72,7 +75,9 @@ std::string whole_lines_at_end(const fs::path& file) {
 void read_pace(const LogSettings& settings, TrialStanding& trial) {
   const std::vector<fs::path> paths = telling_outputs(trial.folder, trial);
   if (paths.empty()) {
-    trial.notes.emplace_back("No output has arrived yet.");
+    trial.notes.emplace_back(fs::exists(trial.folder / launch::kJobManifest)
+                                 ? "No output has arrived yet, so its pods may still be waiting to start."
+                                 : "No output has arrived yet.");
     return;
   }
   const std::vector<std::string> tails = mapped(paths, whole_lines_at_end);
@@ -98,13 +103,12 @@ struct Glance {
   int processes = 0;
   std::uint64_t calls = 0;
   std::vector<int> in_a_call;
-  /// These ranks ran on other machines, and their files have neither an end nor a recent heartbeat.
-  std::vector<int> stale;
+  /// The ranks of other machines that have not ended, each with its file and its count of heartbeats.
+  std::set<std::tuple<int, fs::path, std::uint64_t>> far;
 };
 
 Glance glance_at(const fs::path& folder) {
   using trace::native::ProcessFile;
-  constexpr double kStaleSeconds = 10;
   Glance glance;
   for (const fs::path& path : trace::files_in(folder)) {
     if (path.extension() != recorder::kFileExtension) continue;
@@ -118,14 +122,10 @@ Glance glance_at(const fs::path& folder) {
         is_in_a_call |= lane.progress % 2 == 1;
       }
       const int rank = std::max(header.world_rank, 0);
-      const double silence =
-          unix_seconds() - trace::to_seconds(trace::native::last_heartbeat(header).realtime);
       if (trace::native::text_of(header.boot_id) != trace::native::own_boot_id() &&
-          header.end.kind == recorder::End::kNone && silence > kStaleSeconds) {
-        glance.stale.push_back(rank);
-      } else if (is_in_a_call && trace::native::is_alive(header)) {
-        glance.in_a_call.push_back(rank);
-      }
+          header.end.kind == recorder::End::kNone)
+        glance.far.emplace(rank, path, header.heartbeats);
+      if (is_in_a_call && trace::native::is_alive(header)) glance.in_a_call.push_back(rank);
     } catch (const InputError&) {
       // Its header is just being written.
       continue;
@@ -170,14 +170,19 @@ void read_waits(const JobSpec& spec, const Glance& earlier, std::uintmax_t& budg
         "ends.");
     return;
   }
+  // A network file system shows another machine's mapped files late, which would look like a standstill.
+  std::vector<int> stale;
+  for (const auto& seen : now.far) {
+    if (earlier.far.contains(seen)) stale.push_back(std::get<int>(seen));
+  }
   const bool has_moved = now.calls != earlier.calls;
-  if (has_moved || now.stale.empty()) trial.is_moving = has_moved;
+  if (has_moved || stale.empty()) trial.is_moving = has_moved;
   // In a job that moves, whoever waits now will not in a moment.
   if (has_moved) return;
-  if (!now.stale.empty()) {
-    trial.notes.push_back("Who waits is not known: the trace of " + trace::ranks_text(now.stale) +
+  if (!stale.empty()) {
+    trial.notes.push_back("Who waits is not known: the trace of " + trace::ranks_text(stale) +
                           " is not up to date here. Shared storage may show it late, or the process is "
-                          "stopped or gone.");
+                          "stopped or gone. `paceline attach` asks the nodes themselves.");
     return;
   }
   if (const std::uintmax_t bytes = trace::bytes_in(folder); bytes <= budget) {

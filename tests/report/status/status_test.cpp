@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "recorder/layout.h"
 #include "support/places.h"
 #include "support/programs.h"
 
@@ -91,6 +92,17 @@ TEST_F(Status, SaysWhoWaitsForWhom) {
   EXPECT_EQ(trial["moving"], false);
   EXPECT_EQ(integers_of(trial["waiting"][0]["ranks"]), (std::vector{0, 2}));
   EXPECT_THAT(text(), HasSubstr("Rank 1 is in no operation"));
+
+  // A copy with another machine's boot id is what a slow file server shows.
+  fs::copy(dir / "out", dir / "late", fs::copy_options::recursive);
+  for (const fs::path& file : folder_entries(dir / "late/trials/baseline/1/trace")) {
+    if (file.extension() != recorder::kFileExtension) continue;
+    std::fstream(file, std::ios::in | std::ios::out).seekp(offsetof(recorder::Header, boot_id)).put('x');
+  }
+  const Value late = parse_json(run_paceline({"status", "--json", dir / "late"}).out, "status")["running"][0];
+  EXPECT_TRUE(late["moving"].is_null());
+  EXPECT_TRUE(late["waiting"].is_null());
+  EXPECT_THAT(to_json(late["notes"]), HasSubstr("ranks 0-2 is not up to date"));
 }
 
 TEST_F(Status, ShowsAHangThatWasReportedAndLeftRunning) {
