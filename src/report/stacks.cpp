@@ -12,7 +12,7 @@ namespace {
 
 std::string frame_line(const Value& frame) {
   constexpr std::size_t kLongestPart = 200;
-  const std::string function = shortened(printable(frame["function"].text()), kLongestPart);
+  std::string function = shortened(printable(frame["function"].text()), kLongestPart);
   if (frame["file"].is_null()) return function;
   return function + " (" + shortened(printable(frame["file"].text()), kLongestPart) +
          (frame["line"].is_null() ? "" : ":" + printable(frame["line"].text())) + ")";
@@ -48,7 +48,10 @@ std::vector<ShownStack> culprit_stacks(const Finding& finding) {
 }
 
 ShownStack shown_stack(const Value& stack) {
-  return stack_of_ranks(integers_of(stack["ranks"]), stack["frames"]);
+  ShownStack shown = stack_of_ranks(integers_of(stack["ranks"]), stack["frames"]);
+  if (stack["of"] == "helper") shown.title += ", a helper process";
+  if (stack["of"] == "thread") shown.title += ", another thread";
+  return shown;
 }
 
 std::string to_markdown(const ShownStack& stack) {

@@ -18,7 +18,7 @@ struct ShownStack {
 /// The stacks in a finding's `details.culprits`, with equal ones merged. Only the first few are given.
 std::vector<ShownStack> culprit_stacks(const Finding& finding);
 
-/// `stack` has `ranks` and `frames`, as in the `stacks` of a diagnosis's JSON.
+/// `stack` has `ranks`, `of` and `frames`, as in the `stacks` of a diagnosis's JSON.
 ShownStack shown_stack(const Value& stack);
 
 std::string to_markdown(const ShownStack& stack);

@@ -5,5 +5,5 @@ paceline_library(paceline_simulated_runs SOURCES compare/simulated_runs.cpp PUBL
 paceline_test(report_test unit SOURCES page_test.cpp compare/comparison_test.cpp bundle/redactor_test.cpp
   LINK report_samples paceline_simulated_runs)
 paceline_test(report_program_test program SOURCES report_test.cpp compare/program_test.cpp bundle/bundle_test.cpp
-  status/status_test.cpp LINK report_samples NEEDS paceline paceline-telemetry paceline-recorder faulty_job)
+  stacks_test.cpp status/status_test.cpp LINK report_samples NEEDS paceline paceline-telemetry paceline-recorder faulty_job)
 paceline_test(browser_test extended SOURCES browser_test.cpp LINK report_samples NEEDS paceline)

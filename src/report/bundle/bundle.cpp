@@ -23,6 +23,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/journal.h"
+#include "inspect/look.h"
 #include "job/job.h"
 #include "job/node_record.h"
 #include "job/secrets.h"
@@ -314,6 +315,7 @@ class Packer {
     std::size_t pieces = 0;
     std::uintmax_t unpacked = 0;
     const Descriptor out = open_to_write(staged);
+    const bool is_look = contains_any(ByteSource(root_ / file).read_start(32), {inspect::kLookKey});
     for_each_piece(root_ / file, [&](std::string& piece) {
       ++pieces;
       unpacked += piece.size();
@@ -322,7 +324,7 @@ class Packer {
       // Marks are of another length, which would wreck a binary file.
       const bool is_text = piece.find('\0') == std::string::npos || file.extension() == ".out" ||
                            file.extension() == ".err" || file.extension() == ".log";
-      write_all(out.get(), is_text ? redactor_.anonymise(piece, counts) : piece, staged);
+      write_all(out.get(), is_text ? redactor_.anonymise(piece, counts, is_look) : piece, staged);
     });
     if (pieces > 1) apply_masks(staged, redactor_.known_secrets());
     return unpacked;

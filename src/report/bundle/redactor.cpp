@@ -135,6 +135,18 @@ bool is_address(int family, std::string_view text) {
   return inet_pton(family, std::string(text).c_str(), &address) == 1;
 }
 
+/// Where a source file's path stops being the site's own.
+std::size_t start_of_telling_part(std::string_view path) {
+  if (path.starts_with("/usr/include/")) return 0;
+  // An environment may itself be named after a library, so the innermost match counts.
+  for (const char* folder :
+       {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torch/distributed/",
+        "/torch/utils/data/", "/torch/autograd/", "/torch/cuda/"}) {
+    if (const std::size_t at = path.rfind(folder); at != std::string_view::npos) return at;
+  }
+  return path.rfind('/');
+}
+
 template <typename Replace>
 std::string replace_matches(const RE2& pattern, std::string_view text, Replace replace) {
   std::string result;
@@ -254,7 +266,7 @@ std::string Redactor::mark(const char* kind, std::string_view text) {
   return fmt::format("<{}:{}>", kind, known.emplace(text, known.size()).first->second);
 }
 
-std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) {
+std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts, bool of_stacks) {
   static const RE2 path(
       R"((?:^|(?:^|\s)-[A-Za-z]|[^\w/.<}\x80-\xff-]|file://|\\[nt]|\[[\d;]*m)((?:/[\w.+@%~\x80-\xff-]+){2,}/?))",
       RE2::Latin1);
@@ -262,8 +274,12 @@ std::string Redactor::anonymise(std::string_view text, RedactionCounts& counts) 
   static const RE2 version_6(R"((?:^|[^\w:]|[g-zG-Z]\w*:)((?:[0-9A-Fa-f]{0,4}:){2,8}\w*))", RE2::Latin1);
   std::string result(text);
   if (rules_.paths) {
-    result = replace_matches(path, result,
-                             [&](std::string_view match) { return ++counts.paths, mark("PATH", match); });
+    result = replace_matches(path, result, [&](std::string_view match) {
+      const std::size_t kept = of_stacks ? start_of_telling_part(match) : match.size();
+      if (kept == 0) return std::string(match);
+      ++counts.paths;
+      return mark("PATH", match.substr(0, kept)).append(match.substr(kept));
+    });
   }
   if (!rules_.addresses) return result;
   const auto replacer = [&](int family, const char* kind) {

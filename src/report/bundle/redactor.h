@@ -42,7 +42,9 @@ class Redactor {
   void mask(std::string& text, RedactionCounts& counts) const;
   std::string masked(std::string text) const;
   /// Replaces paths and addresses, as the rules ask, by numbered marks that mean the same in every file.
-  std::string anonymise(std::string_view text, RedactionCounts& counts);
+  /// In a text `of_stacks` a path keeps its file's name, and its part within an installed library, since a
+  /// diagnosis tells waiting from working by those.
+  std::string anonymise(std::string_view text, RedactionCounts& counts, bool of_stacks = false);
 
   bool has_globs() const { return !rules_.variable_globs.empty(); }
   bool matches_glob(const std::string& name) const;

@@ -116,7 +116,7 @@ std::string to_markdown(const Page& page) {
       if (block["type"] == "stack") body += stack_text(block);
       if (block["type"] != "proof") continue;
       body += "\n### " + markdown_text(block["heading"].text()) + "\n\n" +
-              markdown_code_block(block["text"].text());
+              markdown_code_block(printable(block["text"].text()));
       body += join(mapped(block["stacks"].items(), stack_text), "");
     }
     if (!body.empty()) text += "\n## " + markdown_text(section["heading"].text()) + "\n" + body;

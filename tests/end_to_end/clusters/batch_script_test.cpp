@@ -80,7 +80,7 @@ cat task-$SLURM_JOB_ID-*
         "--ntasks=10 --chdir=below --mem-per-cpu=100", "-N 2-2 -n 4 --gpus-per-task=1",
         "-N3 --gpus=5 --exclusive"}) {
     const Ran ran = run_script(
-        "#!/bin/bash -u\n# A job.\n\n#SBATCH " + shape + "\n#SBATCH -o " + (home / "log").string() + body,
+        join({"#!/bin/bash -u\n# A job.\n\n#SBATCH", shape, "\n#SBATCH -o", home / "log", body}, " "),
         {"--", "a $b"});
     ASSERT_EQ(ran.status, 0) << shape << ran.err << ran.out;
     EXPECT_THAT(ran.err, HasSubstr("output also goes to " + (home / "log").string()));
@@ -201,6 +201,8 @@ srun bash -c 'torchrun --nnodes=$SLURM_NNODES --node_rank=$SLURM_NODEID --master
                              {"--hang-timeout", "4s", "--timeout", "5m"});
   EXPECT_EQ(ran.status, 1) << ran.err;
   EXPECT_THAT(ran.out, HasSubstr("hang by rank 1 on node2"));
+  EXPECT_THAT(ran.out, HasSubstr("train.py:6"));
+  EXPECT_THAT(text_of("out/report.md"), HasSubstr("Rank 1, innermost call first"));
 }
 
 TEST_F(SlurmScript, ACommandThatOnlySubmitsHasNotPassed) {
