@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trace/looks.h"
 #include "trace/nanoseconds.h"
 #include "trace/operation.h"
 #include "trace/timeline.h"
@@ -85,6 +86,9 @@ struct Rank {
 
   /// In the order of issue within each thread, and so within each communicator.
   std::vector<Operation> operations;
+  /// The stacks that issued some of the newest operations, by index into `operations`. They are among the
+  /// table's `looks.stacks`.
+  std::map<std::size_t, inspect::StackId> call_stacks;
   std::vector<Wait> waits;
   /// A source that keeps only recent operations says here how far the rank got.
   std::vector<Progress> progress;
@@ -121,6 +125,8 @@ struct SourceTraits {
   std::string_view name;
   /// The subject of a sentence on what the source cannot show: "A profile".
   std::string_view noun;
+  /// It has the operations between ranks, and not only where each rank stands.
+  bool lists_operations = true;
   /// It times the work between operations, so clocks can be aligned and stragglers found.
   bool has_times = false;
   /// It shows where each rank stood when the job ended or hung. A profiler stops in the middle of things.
@@ -159,6 +165,7 @@ class EventTable {
   std::deque<Communicator> communicators;
   /// What belongs to a host rather than a rank, such as its GPUs' telemetry.
   std::map<std::string, std::deque<Counter>> host_counters;
+  Looks looks;
   Names names;
   /// Facts about the reading that are no cause for worry, such as the flavour that was assumed.
   std::vector<std::string> notes;

@@ -15,6 +15,8 @@
 #include "job/job.h"
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
+#include "trace/analysis/stacks/culprit_lines.h"
+#include "trace/analysis/stacks/stall.h"
 #include "trace/analysis/straggler/straggler.h"
 #include "trace/readers/load.h"
 
@@ -39,6 +41,12 @@ void add_blind_spots(const EventTable& table, Diagnosis& diagnosis) {
   const auto knows_no_fate = [](const Rank& rank) { return rank.ending.fate == Fate::kUnknown; };
   const auto has_operations = [](const Rank& rank) { return !rank.operations.empty(); };
   const std::string source(table.source.noun);
+  if (!table.source.lists_operations) {
+    hidden({kMismatch, kCrash, kStraggler}, source +
+                                                " shows where the ranks stand, and not what they sent, how "
+                                                "long their steps take or how one ended.");
+    return;
+  }
   if (!table.source.sees_the_end) {
     hidden({kHang, kCrash},
            source + " covers only a part of a job, and so shows neither a hang nor a crash.");
@@ -69,10 +77,11 @@ void add_blind_spots(const EventTable& table, Diagnosis& diagnosis) {
 
 /// Completes the list of what the table could not have shown, once the findings and the searches' own reasons
 /// are in. Without a finding, the reasons become notes.
-void add_unmeasured(const EventTable& table, Diagnosis& diagnosis) {
+void add_unmeasured(const EventTable& table, bool job_moves, Diagnosis& diagnosis) {
   using enum FindingKind;
   std::vector<Unmeasured>& all = diagnosis.unmeasured;
   add_blind_spots(table, diagnosis);
+  if (job_moves) std::erase_if(all, [](const Unmeasured& each) { return each.kind == kHang; });
   for (const Unmeasured& each : all) {
     if (diagnosis.findings.empty() && std::ranges::count(diagnosis.notes, each.why) == 0)
       diagnosis.notes.push_back(each.why);
@@ -151,6 +160,37 @@ void find_failures(const EventTable& table, const std::vector<Mismatch>& mismatc
       diagnosis.findings.push_back(std::move(finding));
     }
   }
+}
+
+/// Weighs what was seen from outside against the findings so far. Returns whether the hang is now the stacks'
+/// own.
+bool weigh_stall(const EventTable& table, StallSearch stall, Diagnosis& diagnosis) {
+  std::vector<Finding>& findings = diagnosis.findings;
+  const auto hang = std::ranges::find(findings, FindingKind::kHang, &Finding::kind);
+  // Dumps that were asked for in mid-step show waits that are no hang, and only the tracer knows the job's
+  // history.
+  const bool knows_history =
+      std::ranges::any_of(table.ranks, [](const auto& each) { return each.second.ending.heartbeat > 0; });
+  if (hang != findings.end()) {
+    const bool names_a_rank = stall.hang && !stall.hang->ranks.empty();
+    const bool is_outdone = names_a_rank && (hang->ranks.empty() || !knows_history);
+    const bool is_refuted = !stall.hang && !knows_history && table.looks.seconds > 0;
+    if (!is_outdone && !is_refuted) return false;
+    findings.erase(hang);
+  } else if (std::ranges::any_of(findings,
+                                 [](const Finding& each) { return each.kind != FindingKind::kStraggler; }) ||
+             (knows_history &&
+              std::ranges::count(diagnosis.unmeasured, FindingKind::kHang, &Unmeasured::kind) > 0)) {
+    return false;
+  }
+  if (stall.hang) {
+    findings.insert(findings.begin(), std::move(*stall.hang));
+  } else if (stall.moves) {
+    diagnosis.notes.insert(diagnosis.notes.begin(), stall.note);
+  } else if (!stall.note.empty()) {
+    diagnosis.unmeasured.insert(diagnosis.unmeasured.begin(), {FindingKind::kHang, stall.note});
+  }
+  return stall.hang.has_value();
 }
 
 constexpr std::size_t kLineWidth = 100;
@@ -246,7 +286,9 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   diagnosis.ranks = table.world_size;
   diagnosis.missing_ranks = table.missing_ranks();
   if (!diagnosis.missing_ranks.empty()) {
-    diagnosis.notes.push_back(fmt::format("There is no file from {}.", ranks_text(diagnosis.missing_ranks)));
+    diagnosis.notes.push_back(
+        fmt::format("{} {}.", table.source.lists_operations ? "There is no file from" : "Nothing was seen of",
+                    ranks_text(diagnosis.missing_ranks)));
   }
   if (table.source.sees_the_end) add_seen_endings(table, options);
   diagnosis.hosts = count_hosts(table);
@@ -268,7 +310,13 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     diagnosis.unmeasured.push_back(
         {FindingKind::kStraggler, "After a mismatch, the ranks' steps cannot be compared."});
   }
-  add_unmeasured(table, diagnosis);
+  const Standings standings(table.looks);
+  const StallSearch stall = find_stall(table, standings, options);
+  const bool hang_is_told = weigh_stall(table, stall, diagnosis);
+  for (Finding& finding : diagnosis.findings)
+    add_culprit_lines(table, standings, hang_is_told && finding.kind == FindingKind::kHang, finding);
+  diagnosis.stacks = merge_stacks(table.looks, standings);
+  add_unmeasured(table, stall.moves, diagnosis);
   diagnosis.summary = summarize(table, matching);
   diagnosis.gpus = gpu_shares(table);
   return diagnosis;
@@ -302,8 +350,10 @@ std::string findings_text(const Diagnosis& diagnosis) {
   return text;
 }
 
+std::string stacks_text(const Diagnosis& diagnosis) { return merged_stacks_text(diagnosis.stacks); }
+
 std::string tables_text(const Diagnosis& diagnosis) {
-  std::string text;
+  std::string text = stacks_text(diagnosis);
   for (const std::string& part : {summary_text(diagnosis.summary), gpu_shares_text(diagnosis.gpus),
                                   alignment_text(diagnosis.alignment)}) {
     if (!part.empty()) text += "\n" + part;
@@ -323,7 +373,8 @@ Value to_value(const Diagnosis& diagnosis) {
                      {"warnings", diagnosis.warnings},
                      {"clocks", to_value(diagnosis.alignment)},
                      {"operations", to_value(diagnosis.summary)},
-                     {"gpus", to_value(diagnosis.gpus)}});
+                     {"gpus", to_value(diagnosis.gpus)},
+                     {"stacks", list_value(diagnosis.stacks)}});
 }
 
 }  // namespace paceline::trace

@@ -11,6 +11,7 @@
 #include "job/node_record.h"
 #include "trace/analysis/align.h"
 #include "trace/analysis/gpu_shares.h"
+#include "trace/analysis/stacks/merged.h"
 #include "trace/analysis/summary.h"
 #include "trace/table.h"
 
@@ -65,6 +66,8 @@ struct Diagnosis {
   Alignment alignment;
   std::vector<SummaryRow> summary;
   std::vector<GpuShares> gpus;
+  /// Where the ranks stood, if they were looked at from outside.
+  std::vector<MergedStack> stacks;
   /// The job is running and a rank is waiting: if nothing moves for this much longer, that is a hang.
   std::optional<Nanoseconds> undecided_for;
 };
@@ -78,8 +81,9 @@ Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_af
 
 /// "No finding in 8 ranks.", and the kinds of fault of which the evidence cannot tell.
 std::string no_finding_text(const Diagnosis& diagnosis);
-/// For the terminal: the findings and notes, and then the tables.
+/// For the terminal: the findings and notes, and then the tables, which begin with the stacks.
 std::string findings_text(const Diagnosis& diagnosis);
+std::string stacks_text(const Diagnosis& diagnosis);
 std::string tables_text(const Diagnosis& diagnosis);
 Value to_value(const Diagnosis& diagnosis);
 

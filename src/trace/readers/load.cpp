@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 #include "base/documents/byte_source.h"
@@ -14,6 +15,7 @@ namespace paceline::trace {
 namespace {
 
 constexpr std::size_t kHeadSize = 4096;
+constexpr std::size_t kLargestWholeFile = 256 * kMebibyte;
 /// Room for a folder for each host inside a profiler's own folders, without walking a whole file system.
 constexpr int kDeepestFolder = 4;
 constexpr const char* kUtf16Advice =
@@ -88,8 +90,9 @@ Found find_traces(const fs::path& path) {
 
 [[noreturn]] void fail_for_lack_of_traces(const fs::path& path, const Found& found) {
   if (!found.unreadable.empty()) throw InputError(found.unreadable.front());
-  std::string message =
-      path.string() + ": found no Paceline trace, flight-recorder dump, NPKit dump or PyTorch profiler trace";
+  std::string message = path.string() +
+                        ": found no Paceline trace, flight-recorder dump, NPKit dump or PyTorch profiler "
+                        "trace, and no stacks or RAS report";
   if (found.other_pickle) {
     message +=
         fmt::format("; {} is a pickle of something else, and was not loaded", found.other_pickle->string());
@@ -164,6 +167,24 @@ std::optional<int> rank_of_trace(const fs::path& file, std::string_view word) {
   std::erase_if(before, [](char letter) { return letter == '_' || letter == '-'; });
   if (before.ends_with("node") || before.ends_with("machine")) return std::nullopt;
   return as_rank(rank_in_name(lower.substr(at), word));
+}
+
+bool read_each(std::vector<fs::path> files, EventTable& table,
+               const std::function<void(const fs::path&, std::string_view)>& read) {
+  std::ranges::sort(files, [](const fs::path& one, const fs::path& other) {
+    return strverscmp(one.c_str(), other.c_str()) < 0;
+  });
+  bool are_all_read = true;
+  for (const fs::path& file : files) {
+    try {
+      read(file, without_byte_order_mark(ByteSource(file).read_all(kLargestWholeFile)));
+    } catch (const InputError& error) {
+      const std::string message = error.what();
+      table.warn(message.starts_with(file.string()) ? message : file.string() + ": " + message);
+      are_all_read = false;
+    }
+  }
+  return are_all_read;
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -44,11 +45,14 @@ extern const Reader kNativeReader;
 extern const Reader kFlightRecorderReader;
 extern const Reader kKinetoReader;
 extern const Reader kNpkitReader;
+extern const Reader kLookReader;
+extern const Reader kPySpyReader;
+extern const Reader kRasReader;
 
 /// Of several kinds of trace in one folder the first is read, so those that say most about a fault come
 /// first.
-inline constexpr std::array kReaders = {&kNativeReader, &kFlightRecorderReader, &kKinetoReader,
-                                        &kNpkitReader};
+inline constexpr std::array kReaders = {&kNativeReader, &kFlightRecorderReader, &kKinetoReader, &kNpkitReader,
+                                        &kLookReader,   &kPySpyReader,          &kRasReader};
 
 /// Telemetry is no trace by itself, and is read on top of one. Each GPU's samples go to its host's counters,
 /// and each process's to its rank's. The samplers' warnings become the table's.
@@ -58,6 +62,14 @@ void read_telemetry(const std::vector<fs::path>& files, const ReadOptions& optio
 /// The rank that a trace's name gives after `word`. A trace is one process's own file, so for want of a plain
 /// rank a local rank or the end of a longer word, as in dumprank3, counts too. A node's rank never does.
 std::optional<int> rank_of_trace(const fs::path& file, std::string_view word = "rank");
+
+/// Gives `read` the whole text of each file, in the order of the numbers in their names. What cannot be read
+/// becomes a warning, and the result is then false.
+bool read_each(std::vector<fs::path> files, EventTable& table,
+               const std::function<void(const fs::path&, std::string_view)>& read);
+
+/// Makes the table's ranks from its looks, for when there is no other source.
+void add_ranks_of_looks(EventTable& table);
 
 /// Programs on Linux write all traces, so the readers decode no text. This skips the byte order mark that an
 /// editor may have put before UTF-8, and throws InputError, with the remedy, for UTF-16.

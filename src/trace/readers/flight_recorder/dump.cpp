@@ -16,6 +16,8 @@ namespace {
 struct Entry {
   /// Without its communicator.
   Operation operation;
+  /// Its place among the dump's entries.
+  std::size_t index = 0;
   std::string_view group_name;
   std::string_view group_description;
   /// The group's number within this rank alone.
@@ -181,6 +183,20 @@ void settle_states(std::vector<Entry>& entries) {
   }
 }
 
+/// With TORCH_NCCL_TRACE_CPP_STACK, the frames of C++ are mixed in.
+std::vector<inspect::Frame> python_frames(const Item& items) {
+  std::vector<inspect::Frame> frames;
+  for (std::size_t at = 0; at < items.size(); ++at) {
+    const std::string_view file = items.at(at)["filename"].text();
+    if (!file.ends_with(".py") && !file.starts_with('<')) continue;
+    const auto line = std::clamp<std::int64_t>(items.at(at)["line"].integer().value_or(0), 0,
+                                               std::numeric_limits<int>::max());
+    frames.push_back({std::string(items.at(at)["name"].text()), std::string(file), static_cast<int>(line)});
+  }
+  return frames;
+}
+
+constexpr std::size_t kEntriesWithFrames = 8;
 constexpr std::size_t kMostMembers = std::size_t{32} * kMaxRanks;
 constexpr std::string_view kDefaultGroup = "0";
 
@@ -255,6 +271,7 @@ class DumpReader::OneDump {
     if (records >= static_cast<std::int64_t>(root_["entries"].size())) {
       rank.dropped = static_cast<std::uint64_t>(records) + 1 - root_["entries"].size();
     }
+    read_call_stacks(entries, rank);
     read_size_of_newest_group();
     read_progress(rank);
     rank.backlog = backlog_in(root_, written);
@@ -304,7 +321,10 @@ class DumpReader::OneDump {
     const Item items = root_["entries"];
     std::vector<Entry> entries;
     for (std::size_t at = 0; at < items.size(); ++at) {
-      if (const auto entry = read_entry(items.at(at), written, table_)) entries.push_back(*entry);
+      std::optional<Entry> entry = read_entry(items.at(at), written, table_);
+      if (!entry) continue;
+      entry->index = at;
+      entries.push_back(*entry);
     }
     if (entries.size() < items.size()) {
       const auto lost = static_cast<std::int64_t>(items.size() - entries.size());
@@ -314,6 +334,20 @@ class DumpReader::OneDump {
     }
     settle_states(entries);
     return entries;
+  }
+
+  /// A finding points at the newest entries or at the oldest unfinished ones, so only those keep their
+  /// frames.
+  void read_call_stacks(const std::vector<Entry>& entries, Rank& rank) {
+    std::size_t unfinished = 0;
+    for (std::size_t at = 0; at < entries.size(); ++at) {
+      const bool is_oldest_open =
+          entries[at].operation.state == State::kUnfinished && ++unfinished <= kEntriesWithFrames;
+      if (!is_oldest_open && at + kEntriesWithFrames < entries.size()) continue;
+      const std::vector<inspect::Frame> frames =
+          python_frames(root_["entries"].at(entries[at].index)["frames"]);
+      if (!frames.empty()) rank.call_stacks[at] = table_.looks.stacks.stack_id(frames);
+    }
   }
 
   /// Gloo's one nameless group counts from 0 to the size of the group that the rank joined last.
