@@ -4,7 +4,7 @@ add_test(NAME Layers.PlantedBreachesAreFound COMMAND ${CMAKE_CURRENT_SOURCE_DIR}
 set_tests_properties(Layers.EachFolderUsesOnlyThoseBeforeIt Layers.PlantedBreachesAreFound PROPERTIES LABELS program)
 
 # Each bed gets one process, since Kubernetes is too slow to start for each test.
-paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK cluster_bed paceline_agent
+paceline_test(clusters_extended_test extended NO_TEST SOURCES clusters/*.cpp LINK attach_test_support cluster_bed paceline_agent
   NEEDS ${all_programs} faulty_job)
 foreach(bed Kubernetes Ssh)
   add_test(NAME Clusters.${bed} COMMAND clusters_extended_test --gtest_filter=*${bed}*)

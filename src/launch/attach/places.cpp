@@ -61,6 +61,9 @@ std::vector<Allocation> running_allocations(const std::string& id) {
     if (fields.size() == 6) all.push_back({fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]});
   }
   if (all.empty()) throw InputError("Slurm knows no job " + id + "; it may have ended");
+  // A heterogeneous job's components share their ranks, and squeue lists all of them only for the first.
+  const std::string leader = all.front().spelling.substr(0, all.front().spelling.find('+'));
+  if (leader != all.front().spelling && leader != id) return running_allocations(leader);
   auto running = those(all, [](const Allocation& each) { return each.state == "RUNNING"; });
   if (running.empty())
     throw InputError(fmt::format("Slurm job {} is not running: it is {}", id, all.front().state));
@@ -143,16 +146,18 @@ Site site_of_slurm_job(const SlurmTarget& target, const std::string& id) {
   Site site{
       .where = "in Slurm job " + id,
       .search = Value::map({{"slurm_jobs", mapped(allocations, &Allocation::id)}, {"slurm_step", step}}),
-      .is_whole = !contains_any(job, {"+"}),
+      .is_whole = true,
       .how_to_choose = fmt::format("Give one step as --job {}.STEP, or a pid on its node.", job)};
   for (const Allocation& allocation : allocations) {
     for (const std::string& node : expand_hosts(allocation.nodes)) {
       if (std::ranges::count(site.places, node, &Place::name) > 0) continue;
       // A step for each node, since one for all would wait for the very node that hangs.
       Texts words = srun_of_no_allocation();
-      extend(words, {"--jobid=" + allocation.id, "--nodelist=" + node, "--job-name=paceline-attach",
+      extend(words, {"--jobid=" + allocations.front().id, "--nodelist=" + node, "--job-name=paceline-attach",
                      "--nodes=1", "--ntasks=1", "--overlap", "--gres=none", "--mem=0", "--cpu-bind=none",
                      "--mpi=none", "--export=NONE", "--chdir=/", "--quiet"});
+      if (const auto parts = split(allocation.spelling, '+'); parts.size() == 2)
+        words.push_back("--het-group=" + std::string(parts[1]));
       extend(words, target.srun_args);
       extend(words, agent_starter({}));
       site.places.push_back({"node", node, words});

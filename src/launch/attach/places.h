@@ -39,7 +39,8 @@ struct Site {
 
 /// These throw InputError when there is no such job, and RunError when the cluster cannot be asked.
 Site site_of_processes(const std::vector<int>& pids);
-/// `id` is as Slurm spells it: 12, 12_3 for an array's task, 12+1 for a component, or any of them and .STEP.
+/// `id` is as Slurm spells it: 12, 12_3 for an array's task, 12+1 for a heterogeneous job, or any of them and
+/// .STEP.
 Site site_of_slurm_job(const SlurmTarget& target, const std::string& id);
 Site site_of_pods(const KubernetesTarget& target, const std::string& selector);
 Site site_of_hosts(const SshTarget& target);
