@@ -31,7 +31,7 @@ for _ in range(3):
 call(30, lambda: (print("ready", flush=True), time.sleep(3600)))
 )";
 
-/// For each byte of input it works for about half a second, 30 calls deep, and prints the seconds.
+/// For each byte of input it works for about a quarter of a second, 30 calls deep, and prints the seconds.
 constexpr const char* kPythonJob = R"(
 import sys, time
 def add(total, number):
@@ -40,7 +40,7 @@ def call(depth):
     if depth:
         return call(depth - 1)
     total = 0
-    for number in range(5_000_000):
+    for number in range(3_000_000):
         total = add(total, number)
 while sys.stdin.buffer.read(1):
     start = time.perf_counter()
@@ -115,12 +115,20 @@ bool measure_cost(const std::string& name, const std::vector<std::string>& comma
   Sampler profile(Purpose::kProfile);
   const auto seconds_of_work = [&](bool is_sampled) {
     std::atomic<bool> is_done = !is_sampled;
+    std::atomic<bool> has_begun = !is_sampled || purpose == Purpose::kProfile;
+    const auto should_end = [&] {
+      has_begun = true;
+      return is_done.load();
+    };
     auto looker = std::async(std::launch::async, [&] {
-      if (is_sampled && purpose == Purpose::kMoment) look_at(subjects, 60, [&] { return is_done.load(); });
+      if (!has_begun) look_at(subjects, 60, should_end);
       for (; !is_done; std::this_thread::sleep_for(std::chrono::milliseconds(100))) profile.sample(subjects);
     });
+    // A look loads symbols once, which the time of one sample includes.
+    while (!has_begun) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::string answer = job.ask();
     is_done = true;
+    looker.get();
     return std::stod(answer);
   };
   std::vector<double> costs;

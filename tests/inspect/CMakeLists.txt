@@ -1,7 +1,7 @@
 # inspected_program(NAME SOURCE OPTION...) is a program to be looked into.
 function(inspected_program name source)
   add_executable(inspected_${name} programs/${source})
-  target_compile_options(inspected_${name} PRIVATE -g ${ARGN})
+  target_compile_options(inspected_${name} PRIVATE -g -D_GNU_SOURCE ${ARGN})
   target_link_libraries(inspected_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(inspected_${name} PROPERTIES OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-programs/inspect

@@ -13,9 +13,8 @@
 
 /// The static agent is linked so that this stands for dlopen, with which libdw could load its debuginfod
 /// client.
-extern "C" void* __wrap_dlopen(const char*, int) {
-  return nullptr;
-}  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" void* __wrap_dlopen(const char*, int) { return nullptr; }
 
 namespace paceline::inspect::native {
 namespace {

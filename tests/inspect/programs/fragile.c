@@ -1,7 +1,6 @@
 // This program counts what a careless debugger would do to it. Its main thread spins and counts queued
 // signals. Its other threads go in and out of calls that a stop ends with EINTR. Each byte of input asks for
 // the counts.
-#define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -15,9 +14,10 @@
 
 static atomic_long signals, interruptions, spins;
 
-static void on_signal(int number) { signals += number == SIGRTMIN; }
+static void on_signal(int number) { signals += number > 0; }
 
-static void* wait_often(void* way) {
+static void* wait_often(void* argument) {
+  const int way = *(int*)argument;
   const int poller = epoll_create1(0);
   int pair[2];
   socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
@@ -26,9 +26,9 @@ static void* wait_often(void* way) {
   sigemptyset(&none);
   for (struct epoll_event event;;) {
     for (volatile int count = 0; count < 100000;) ++count;
-    const long result = way == (void*)0   ? epoll_wait(poller, &event, 1, 1)
-                        : way == (void*)1 ? sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = 1000000})
-                                          : recv(pair[0], &event, 1, 0);
+    const long result = way == 0   ? epoll_wait(poller, &event, 1, 1)
+                        : way == 1 ? sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = 1000000})
+                                   : recv(pair[0], &event, 1, 0);
     if (result < 0 && errno == EINTR) ++interruptions;
   }
   return NULL;
@@ -50,7 +50,8 @@ int main(void) {
   sigaddset(&queued, SIGRTMIN);
   pthread_sigmask(SIG_BLOCK, &queued, NULL);
   pthread_t thread;
-  for (long way = 0; way < 3; ++way) pthread_create(&thread, NULL, wait_often, (void*)way);
+  static int ways[] = {0, 1, 2};
+  for (int index = 0; index < 3; ++index) pthread_create(&thread, NULL, wait_often, &ways[index]);
   pthread_create(&thread, NULL, report, NULL);
   pthread_sigmask(SIG_UNBLOCK, &queued, NULL);
   puts("ready");

@@ -1,11 +1,9 @@
 // This program waits, spins or loops in the way that its argument names. Tests find lines by their comments.
-#define _GNU_SOURCE
 #include <alloca.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -20,8 +18,7 @@
 static volatile int go_on = 1;
 
 static void say(const char* word) {
-  puts(word);
-  fflush(stdout);
+  if (write(1, word, strlen(word)) < 0 || write(1, "\n", 1) < 0) _exit(1);
 }
 
 APART static void wait_in_libc(void) {
@@ -35,7 +32,7 @@ static inline __attribute__((always_inline)) void wait_in_kernel(void) {
 }
 
 APART static void plain_frame(int size) {
-  volatile char buffer[300];
+  volatile unsigned char buffer[300];
   buffer[size] = 0;
   say("ready");
   wait_in_kernel();
@@ -48,7 +45,7 @@ APART static void tail_caller(int size) { plain_frame(size + 1); }
 APART static int litter(int depth) { return depth == 0 ? go_on : litter(depth - 1) * go_on; }
 
 APART static void grown_frame(int size) {
-  volatile char* buffer = alloca(size);
+  volatile unsigned char* buffer = alloca(size);
   buffer[0] = 0;
   wait_in_kernel();
   go_on = buffer[0];
@@ -68,12 +65,13 @@ APART static void spin(void) {
 // lock.
 APART static void block_readers(void) {
   const unsigned long page = sysconf(_SC_PAGESIZE);
-  const unsigned long hole = ((unsigned long)alloca(3 * page) + page) / page * page;
+  char* hole = alloca(3 * page);
+  hole += page - (unsigned long)hole % page;
   struct uffdio_api api = {.api = UFFD_API};
-  struct uffdio_register range = {.range = {hole, page}, .mode = UFFDIO_REGISTER_MODE_MISSING};
-  const int faults = syscall(SYS_userfaultfd, O_CLOEXEC);
+  struct uffdio_register range = {.range = {(unsigned long)hole, page}, .mode = UFFDIO_REGISTER_MODE_MISSING};
+  const int faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
   if (ioctl(faults, UFFDIO_API, &api) != 0 || ioctl(faults, UFFDIO_REGISTER, &range) != 0) say("unable");
-  madvise((void*)hole, page, MADV_DONTNEED);
+  madvise(hole, page, MADV_DONTNEED);
   wait_in_libc();
   go_on = 0;
 }
