@@ -175,6 +175,7 @@ TEST_F(SlurmScript, AHangUnderItsOwnMpirunIsNamedAndStopped) {
                   "sleep", "3", "world"});
   EXPECT_EQ(ran.status, 1) << ran.err;
   EXPECT_THAT(ran.out, HasSubstr("hang by rank 3 on node2"));
+  EXPECT_THAT(ran.out, HasSubstr("(faulty_job.c:"));
 }
 
 TEST_F(SlurmScript, AHangInRealPyTorchUnderSrunAndTorchrunIsNamedAndStopped) {
