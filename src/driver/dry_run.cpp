@@ -149,11 +149,14 @@ std::string describe_plan(const Experiment& experiment) {
     differences += setup_lines(each.job, baseline.job, each.name + " | ");
   }
   table.drop_empty_columns();
+  std::string setup = setup_lines(baseline.job, {}, "");
+  for (const auto& [event, command] : experiment.hooks.commands)
+    setup += printable("On " + kHookEvents[event] + ": " + typed_form(command)) + "\n";
   return fmt::format(
       "{}: {}\nRuns: {}\n{}\n{}{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
-      has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual),
-      setup_lines(baseline.job, {}, ""), table.to_text(), differences, submissions_text(experiment, cases),
-      scope_text(experiment, cases.size()), engine::stops_early(experiment) ? "at most " : "",
+      has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual), setup, table.to_text(),
+      differences, submissions_text(experiment, cases), scope_text(experiment, cases.size()),
+      engine::stops_early(experiment) ? "at most " : "",
       count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }
 

@@ -105,6 +105,8 @@ TEST_F(RunsWithHooks, BadHooksAreRefusedAndARunWithoutAnyStoresNone) {
   EXPECT_TRUE(has_text(refusal_of("hnag=x"), "did you mean \"hang\""));
   EXPECT_TRUE(has_text(refusal_of("end="), "the command is empty"));
   EXPECT_TRUE(has_text(run_file("command: x\nhooks: {ended: x}").err, "e.yaml:2"));
+  EXPECT_TRUE(
+      has_text(paceline({"run", "--dry-run", "--hook", "hang=./page", "--", "true"}).out, "On hang: "));
   EXPECT_EQ(run_file("command: 'true'").status, 0);
   for (const char* file : {"out/journal.jsonl", "out/trials/baseline/1/job.json"})
     EXPECT_FALSE(contains_any(text_of(file), {"hooks", "hang_warning", "looks_at", "profile"}));

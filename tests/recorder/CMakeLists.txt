@@ -44,6 +44,6 @@ paceline_test(recorder_program_test program SOURCES mpi_test.cpp nccl_test.cpp p
 paceline_test(recorder_signals_test program SOURCES signals_test.cpp LINK recorder_test_support
   NEEDS ${tracer} paceline-agent recorder_emptied recorder_cut_under_mpi recorder_stand_in)
 paceline_test(recorder_extended_test extended SOURCES extended_test.cpp real_nccl_test.cpp
-  LINK recorder_test_support pretend_gpu_bed NEEDS ${tracer} paceline-agent recorder_mpich)
+  LINK recorder_test_support pretend_gpu_bed paceline_agent NEEDS ${tracer} paceline-agent recorder_mpich)
 paceline_test(traced_pytorch_test extended SOURCES torch/*_test.cpp LINK pretend_gpu_bed
   NEEDS paceline paceline-recorder stand_in_torch_cuda)

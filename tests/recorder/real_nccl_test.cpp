@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "agent/node/ports.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "recorder/traced.h"
@@ -295,9 +296,15 @@ TEST(RealNccl, HangTimeoutStopsAnAllToAllThatOneRankStaysAwayFrom) {
     Words words = job(3, std::string("all_to_all+sync*3 1@sleep:") + kForEver + " all_to_all sync");
     words.insert(words.begin(), {"run", "--hang-timeout", "6s", "--timeout", "120s", "--out", "out", "--",
                                  "env", "-u", "RANK"});
-    EXPECT_THAT(run_paceline(words, on(release), folder.path()).out,
-                HasSubstr("collective-timeout: hang by rank 1"))
-        << release;
+    const agent::ReservedPort port = agent::reserve_port();
+    Environment environment = on(release);
+    environment["NCCL_RAS_ENABLE"] = "1";
+    environment["NCCL_RAS_ADDR"] = "127.0.0.1:" + std::to_string(port.number);
+    const Ran ran = run_paceline(words, environment, folder.path());
+    EXPECT_THAT(ran.out, HasSubstr("collective-timeout: hang by rank 1")) << release;
+    EXPECT_THAT(ran.out, HasSubstr("(real_nccl_job.py:")) << release;
+    const Value look = read_json(folder / "out/trials/baseline/1/trace/stacks.node-0.json");
+    EXPECT_EQ(look["ras_reports"].items().size(), 2U) << to_json(look["notes"]);
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "agent/masking.h"
 #include "base/json.h"
@@ -23,10 +22,12 @@ bool has_traced_step(const Job& job) {
   return std::ranges::any_of(job.before, &Step::traced) || std::ranges::any_of(job.after, &Step::traced);
 }
 
-/// Where several of a job's nodes are one machine, the others' ranks have the same mark.
-bool is_only_node_here(const Job& job, const Placement& placement) {
-  const std::set<std::string> hosts(placement.hosts.begin(), placement.hosts.end());
-  return !placement.inherits_ranks && (job.nodes == 1 || std::ssize(hosts) == job.nodes);
+/// Several of a job's nodes may be one machine, so the job's id alone would also mark the others' ranks.
+Environment marks_of_node(const Job& job, const Placement& placement) {
+  if (job.nodes == 1) return {{kJobIdVariable, job.id}};
+  if (placement.node >= std::ssize(placement.hosts)) return {};
+  return {{kJobIdVariable, job.id},
+          {"SLURMD_NODENAME", placement.hosts[static_cast<std::size_t>(placement.node)]}};
 }
 
 }  // namespace
@@ -37,7 +38,7 @@ Lookout::Lookout(const Job& job, const Placement& placement)
       node_(placement.node),
       masks_(secret_masks(job)),
       has_server_(has_traced_step(job)),
-      roots_{.job_id = is_only_node_here(job, placement) ? job.id : ""} {}
+      roots_{.marks = marks_of_node(job, placement)} {}
 
 void Lookout::add_process(int pid, const Step& step) {
   const bool runs_ranks = has_server_ ? step.traced : step.name == kMainStep || step.name == kLauncherStep;

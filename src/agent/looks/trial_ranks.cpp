@@ -10,10 +10,10 @@
 #include "agent/looks/background_look.h"
 #include "base/lists.h"
 #include "base/process_table.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "inspect/ranks.h"
 #include "inspect/ras.h"
-#include "job/job.h"
 #include "recorder/layout.h"
 
 namespace paceline::agent {
@@ -28,19 +28,19 @@ constexpr double kLongestSearchPauseSeconds = 10;
 constexpr double kRasPatienceSeconds = 6;
 
 /// The job's processes outside this agent's own line. Those above it carry the job into a container.
-std::vector<int> marked_strangers(const std::string& job_id) {
+std::vector<int> marked_strangers(const Environment& marks) {
   const std::vector<pid_t> tree = with_descendants({getpid()});
   std::set<pid_t> kin(tree.begin(), tree.end());
   auto usage = usage_of(getpid());
   while (usage && kin.insert(usage->parent).second) usage = usage_of(usage->parent);
-  return those(all_processes(), [&](pid_t pid) {
-    return !kin.contains(pid) && variables_of(pid, kJobIdVariable) == Environment{{kJobIdVariable, job_id}};
-  });
+  const std::string names = join(names_in(marks), " ");
+  return those(all_processes(),
+               [&](pid_t pid) { return !kin.contains(pid) && variables_of(pid, names) == marks; });
 }
 
 inspect::FoundRanks ranks_of(const TrialRoots& trial) {
   std::vector<int> roots = trial.children;
-  if (!trial.job_id.empty()) extend(roots, marked_strangers(trial.job_id));
+  if (!trial.marks.empty()) extend(roots, marked_strangers(trial.marks));
   return roots.empty() ? inspect::FoundRanks{} : inspect::find_ranks(roots);
 }
 

@@ -2,10 +2,10 @@
 
 #include <cmath>
 #include <functional>
-#include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "base/process.h"
 #include "inspect/look.h"
 
 // These functions look at the ranks of a trial that this agent runs. Each blocks until it has ended.
@@ -15,8 +15,9 @@ namespace paceline::agent {
 struct TrialRoots {
   /// The agent's children that run or start the ranks.
   std::vector<int> children;
-  /// Unless it is empty, processes with this job id count too: the ranks that srun starts descend from Slurm.
-  std::string job_id;
+  /// Processes that have all these variables count too, unless there are none. The ranks that srun starts
+  /// descend from Slurm.
+  Environment marks;
 };
 
 /// A LookPlan says how long a look lasts, and what it includes.
