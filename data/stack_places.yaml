@@ -115,6 +115,8 @@ plumbing:
   - "/subprocess.py *"
   - "/contextlib.py *"
   - "/runpy.py *"
+  - "* std::*"
+  - "* __gnu_cxx::*"
   - "libc.so*"
   - "libc-2*"
   - "libm.so*"

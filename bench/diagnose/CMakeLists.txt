@@ -1,2 +1,3 @@
 paceline_benchmark(diagnose_bench SOURCES diagnose_bench.cpp trace_files.cpp LINK trace_simulation NEEDS paceline)
+paceline_benchmark(merge_stacks_bench SOURCES merge_stacks_bench.cpp LINK trace_simulation NEEDS paceline)
 paceline_benchmark(straggler_bench SOURCES straggler_bench.cpp LINK trace_simulation)

@@ -142,7 +142,8 @@ std::string Sites::text_of(inspect::StackId stack, std::size_t named) const {
     lines += ", under " + line_text(caller);
     break;
   }
-  return fmt::format("`{}` ({})", shortened(frame(stack, named).function, kLongestFunction), lines);
+  return printable(
+      fmt::format("`{}` ({})", shortened(frame(stack, named).function, kLongestFunction), lines));
 }
 
 }  // namespace paceline::trace

@@ -184,18 +184,20 @@ RasBlame behind_in(const RasReport& report, const RasNames& names) {
                       (gap.last().listed.empty() ? kHowToList : "")};
 }
 
-/// The lowest and highest count of each kind of collective on each communicator, as far as the report has
-/// them.
-std::map<std::pair<std::string, std::string>, std::pair<std::uint64_t, std::uint64_t>> counts_in(
-    const RasReport& report) {
-  std::map<std::pair<std::string, std::string>, std::pair<std::uint64_t, std::uint64_t>> counts;
+/// A report in text has the counts only where they differ.
+bool has_all_counts(const RasReport& report) {
+  return std::ranges::any_of(report.communicators,
+                             [](const RasCommunicator& each) { return !each.present.empty(); });
+}
+
+/// Each communicator's hash, with each kind of collective and each count that some member has of it.
+std::set<std::tuple<std::string, std::string, std::uint64_t>> counts_in(const RasReport& report,
+                                                                        bool only_gaps) {
+  std::set<std::tuple<std::string, std::string, std::uint64_t>> counts;
   for (const RasCommunicator& communicator : report.communicators) {
     for (const auto& [kind, tiers] : communicator.launches) {
-      // Communicators that were split off together share a hash.
-      auto& [least, most] = counts[{communicator.hash, kind}];
-      if (tiers.empty()) continue;
-      least += tiers.begin()->first;
-      most += tiers.rbegin()->first;
+      if (only_gaps && tiers.size() < 2) continue;
+      for (const auto& [count, tier] : tiers) counts.emplace(communicator.hash, kind, count);
     }
   }
   return counts;
@@ -212,7 +214,8 @@ RasView view_of_ras(const Looks& looks) {
                .behind = behind_in(report, names)};
   // A rank that falls silent takes its counts out of the report.
   if (looks.ras.size() > 1 && view.silent.evidence.empty()) {
-    view.moves = counts_in(looks.ras.front()) != counts_in(report);
+    const bool only_gaps = !has_all_counts(looks.ras.front()) || !has_all_counts(report);
+    view.moves = counts_in(looks.ras.front(), only_gaps) != counts_in(report, only_gaps);
     view.stands_still = !view.moves;
   }
   return view;

@@ -184,28 +184,26 @@ class StallFinder {
   /// Ranks that stand together at a line of no known meaning are therefore not blamed beside one that is
   /// plainly stuck, nor when they are most of the job.
   void set_apart_likely_waiters() {
-    const std::vector<std::vector<int>> groups = standings_.by_line(stuck_);
-    if (groups.size() < 2) return;
-    const auto is_plain = [&](const std::vector<int>& group) {
-      const Standing& each = standings_.of(group.front());
-      const bool is_unknown = each.root.place == Place::kOwn || each.root.place == Place::kTask;
-      return is_one(group) || !is_unknown || each.root.holds_gil || each.root.thread != each.main.thread;
+    const auto line_of = [&](int rank) {
+      const inspect::StackId stack = standings_.of(rank).root.stack.value_or(0);
+      return &standings_.sites().frame(stack, standings_.sites().of(stack).own);
     };
-    const auto is_majority = [&](const std::vector<int>& group) {
-      return 2 * group.size() > standings_.all().size();
-    };
+    std::map<const inspect::Frame*, std::size_t> crowds;
+    for (const int rank : stuck_) ++crowds[line_of(rank)];
     std::vector<int> plain;
     std::vector<int> likely;
-    for (const std::vector<int>& group : groups) {
+    for (const int rank : stuck_) {
+      const Spot& spot = standings_.of(rank).root;
+      const bool is_unknown = (spot.place == Place::kOwn || spot.place == Place::kTask) && !spot.holds_gil &&
+                              spot.thread == standings_.of(rank).main.thread;
+      const std::size_t crowd = crowds[line_of(rank)];
       // With nobody known to wait, busy ranks may simply be computing.
-      const bool may_wait =
-          !waiting_.empty() || (is_majority(group) && !standings_.of(group.front()).root.is_busy);
-      extend(!is_plain(group) && may_wait ? likely : plain, group);
+      const bool may_wait = !waiting_.empty() || (2 * crowd > standings_.all().size() && !spot.is_busy);
+      (is_unknown && crowd > 1 && may_wait ? likely : plain).push_back(rank);
     }
     if (plain.empty()) return;
     stuck_ = plain;
     extend(waiting_, likely);
-    std::ranges::sort(stuck_);
     std::ranges::sort(waiting_);
   }
 

@@ -128,7 +128,7 @@ class LookJoiner {
  public:
   explicit LookJoiner(EventTable& table) : table_(table), looks_(table.looks) {
     for (const auto& [number, rank] : table.ranks) {
-      if (rank.pid != 0) traced_ranks_[{rank.host, rank.pid}] = number;
+      if (rank.pid != 0) traced_ranks_.insert({{rank.host, rank.pid}, number});
     }
   }
 
@@ -194,9 +194,9 @@ class LookJoiner {
     const bool is_moment = look.purpose == inspect::Purpose::kMoment;
     for (const inspect::ProcessLook& process : look.processes) {
       if (process.is_helper) continue;
-      if (const auto traced = traced_ranks_.find({look.host, process.inner_pid});
-          traced != traced_ranks_.end()) {
-        numbers[process.rank] = traced->second;
+      // Containers on one host may share its name, and their pids then repeat.
+      if (const std::pair place(look.host, process.inner_pid); traced_ranks_.count(place) == 1) {
+        numbers[process.rank] = traced_ranks_.find(place)->second;
       } else if (!look.ranks_are_guessed) {
         numbers[process.rank] = process.rank;
       } else if (is_moment && traced_ranks_.empty()) {
@@ -210,7 +210,7 @@ class LookJoiner {
 
   EventTable& table_;
   Looks& looks_;
-  std::map<std::pair<std::string, int>, int> traced_ranks_;
+  std::multimap<std::pair<std::string, int>, int> traced_ranks_;
   std::map<std::string, std::set<std::string>> hosts_of_note_;
   std::set<std::string> hosts_;
   std::vector<std::string> ras_;
