@@ -275,8 +275,12 @@ TEST(Stall, RasNamesTheRankAmongThoseThatAllWaitForTheirGpus) {
 /// Diagnoses a simulated straggler, rank 1, beside a profile in which it does `own` and its peers do
 /// `others`.
 Finding straggler_with(const PlayedRank& own, const PlayedThread& others) {
-  EventTable table = testing::simulate(
-      {.data = 4, .tensor = 1, .stages = 1, .steps = 40, .fault = FindingKind::kStraggler, .culprits = {1}});
+  EventTable table = testing::simulate({.tensor = 1,
+                                        .pipeline = 1,
+                                        .data = 4,
+                                        .steps = 40,
+                                        .fault = FindingKind::kStraggler,
+                                        .culprits = {1}});
   LookedJob job = job_with(1, own, others);
   job.node.purpose = inspect::Purpose::kProfile;
   const TempDir folder;

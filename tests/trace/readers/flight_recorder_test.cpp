@@ -11,6 +11,7 @@
 #include "trace/readers/flight_recorder/dump.h"
 #include "trace/readers/load.h"
 #include "trace/readers/reader.h"
+#include "trace/simulation/looked_job.h"
 
 namespace paceline::trace {
 namespace {
@@ -98,6 +99,40 @@ Diagnosis diagnose_dumps(const std::vector<Dump>& dumps) {
   for (std::size_t rank = 0; rank < dumps.size(); ++rank)
     folder.write(fmt::format("rank_{}", rank), dumps[rank].pickle());
   return diagnose_path(folder.path());
+}
+
+std::string called_from(const std::string& function, int line) {
+  return fmt::format(
+      R"({{"frames": [{{"name": "c10d::record", "filename": "ProcessGroupNCCL.cpp", "line": 1}},
+      {{"name": "{}", "filename": "/env/site-packages/torch/distributed/distributed_c10d.py", "line": 2}},
+      {{"name": "step", "filename": "/job/train.py", "line": {}}}]}})",
+      function, line);
+}
+
+TEST(DumpFrames, AHangAndAMismatchComeWithTheirLines) {
+  const Dump done = Dump().add("nccl:all_reduce", 1, "completed", called_from("all_reduce", 40));
+  const Dump waits = Dump(done).add("nccl:all_reduce", 2, "scheduled", called_from("all_reduce", 46));
+  EXPECT_THAT(diagnose_dumps({waits, done, waits}).findings.at(0).evidence,
+              HasSubstr("The last call of rank 1 was `all_reduce` (train.py:40). Rank 0 called `all_reduce` "
+                        "(train.py:46)."));
+
+  const Dump strays = Dump(done).add("nccl:broadcast", 2, "scheduled", called_from("broadcast", 52));
+  const Finding mismatch = diagnose_dumps({waits, waits, strays}).findings.at(0);
+  EXPECT_THAT(mismatch.evidence, HasSubstr("Rank 2 called `broadcast` (train.py:52)."));
+  EXPECT_EQ(to_json(mismatch.details["culprits"][0]["stack"][1]),
+            R"({"function":"step","file":"/job/train.py","line":52})");
+}
+
+TEST(DumpFrames, DumpsOfAJobThatIsSeenToMoveShowNoHang) {
+  const TempDir folder;
+  for (const int rank : {0, 1, 2})
+    folder.write(fmt::format("rank_{}", rank), (rank == 1 ? finished() : waiting()).pickle());
+  EXPECT_EQ(verdict(diagnose_path(folder.path())), "hang by rank 1");
+  testing::PlayedThread trainer = testing::in_collective();
+  trainer.wakeups = 100;
+  trainer.loops = true;
+  testing::LookedJob{std::vector<testing::PlayedRank>(3, {{trainer}})}.write(folder.path());
+  EXPECT_EQ(verdict(diagnose_path(folder.path())), "");
 }
 
 TEST(Pickle, ReadsEveryPlainOpcode) {

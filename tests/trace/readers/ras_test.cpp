@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "base/errors.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "support/places.h"
