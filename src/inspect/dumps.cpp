@@ -129,7 +129,7 @@ DumpAnswer ask_dump_pipe(const ProcessLook& rank, double deadline) {
 DumpAnswer ask_for_dump(const ProcessLook& rank, double deadline) {
   // A stopped rank would find the request when it goes on, long after the look.
   if (rank.threads.empty() || contains_any(rank.threads.front().states, {"T", "t"})) return std::nullopt;
-  const DumpAnswer served = ask_debug_server(rank, deadline);
+  DumpAnswer served = ask_debug_server(rank, deadline);
   if (served && !served->empty()) return served;
   const DumpAnswer piped = ask_dump_pipe(rank, deadline);
   return piped ? piped : served;

@@ -181,8 +181,9 @@ Site site_of_pods(const KubernetesTarget& target, const std::string& selector) {
     const std::string phase = pod["status"]["phase"].text();
     if (phase == "Succeeded") continue;
     if (phase != "Running") {
-      site.places.push_back(
-          {.kind = "pod", .name = name, .error = "pod " + name + " is not running: it is " + phase});
+      site.places.push_back({.kind = "pod",
+                             .name = name,
+                             .error = fmt::format("pod {} is not running: it is {}", name, phase)});
       continue;
     }
     for (const Value& container : containers_to_search(target, pod)) {

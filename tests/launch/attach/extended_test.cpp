@@ -60,10 +60,10 @@ TEST(AttachToDocker, NamesEachFaultFromTheHostAndFetchesDumps) {
   FaultyJob job("faulty_job.py", 3);
   std::vector<std::string> words = {"docker",         "run", "--rm", "--network=none", "--env=SERVE_DUMPS=1",
                                     "--env=USER=root"};
-  for (const auto& [name, value] : job.variables()) words.push_back("--env=" + name + "=" + value);
+  for (const auto& [name, value] : job.variables()) extend(words, {"--env", join({name, value}, "=")});
   for (const std::string& folder :
        std::vector<std::string>{conda_prefix("pytorch"), job.source(), "/lib", "/lib64"})
-    words.push_back("--volume=" + folder + ":" + folder + ":ro");
+    extend(words, {"--volume", join({folder, folder, "ro"}, ":")});
   extend(words, {"--volume=" + job.marks().string() + ":" + job.marks().string(), "localhost/busybox"});
   extend(words, torchrun_of(job, 3));
   const Started docker(words, bed);
