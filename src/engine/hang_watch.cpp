@@ -40,7 +40,8 @@ HangNews HangWatch::poll(launch::Backend& backend, double now) {
   if (now >= next_probe_) probe(backend, now, news);
   if (!look_) {
     const bool must_stop = has_stood_for(timeout_);
-    if (!must_stop && !(has_stood_for(warning_) && (!report_ || report_->moved_again))) return news;
+    const bool must_warn = has_stood_for(warning_) && (!report_ || report_->moved_again);
+    if (!must_stop && !must_warn) return news;
     const double seconds = must_stop ? kLookBeforeStopSeconds : kLookForWarningSeconds;
     // The clock gives numbers that an earlier Paceline has not used for this job.
     look_ = {{std::llround(unix_seconds() * 1e6), seconds},
