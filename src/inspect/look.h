@@ -9,7 +9,7 @@
 #include "inspect/stacks.h"
 
 // A look is what was seen of one node's ranks from outside, over some seconds. It holds places in the code
-// and counts, and never a process's arguments, environment or variables. docs/formats.md has its stored form.
+// and counts, and never a process's arguments, environment or variables.
 namespace paceline::inspect {
 
 /// SeenStack says in how many samples a thread had one stack.

@@ -150,7 +150,8 @@ Command diagnose_command() {
                        "How long a wait must have lasted to be a hang (default: from the job's history)"}},
       .footer =
           "Reads Paceline's traces, also of a running job, PyTorch's flight-recorder dumps and profiler\n"
-          "traces, and NPKit dumps. Exits with 1 on a finding and 0 on none.",
+          "traces, NPKit dumps, what `attach --out` keeps, py-spy's dumps and NCCL's RAS reports.\n"
+          "Exits with 1 on a finding and 0 on none.",
       .run = run_diagnose};
 }
 

@@ -249,6 +249,7 @@ TEST(Stall, TwoLooksInOneFolderAndANewerFormatAreRefused) {
 }
 
 TEST(Stall, WithoutStacksTheStatesAreStillTold) {
+  EXPECT_EQ(answer(job_with(0, {{{}}}, {}, 1)), "cannot tell");
   LookedJob job = job_with(1, {{{}}}, spinning({}));
   job.node.notes = {"kernel.yama.ptrace_scope is 1."};
   const Diagnosis diagnosis = judged(job);

@@ -1,6 +1,7 @@
 #include "trace/analysis/stacks/merged.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
@@ -29,9 +30,9 @@ std::vector<inspect::Frame> frames_inside_python(const inspect::ThreadLook& thre
 }
 
 std::string frame_line(const inspect::Frame& frame) {
-  constexpr std::string_view kPackages = "-packages/";
+  static const RE2 kInstallation(R"(^.*(-packages|/lib(64)?/python[\d.]+)/)");
   std::string file = frame.line > 0 || frame.library.empty() ? frame.file : frame.library;
-  if (const std::size_t at = file.rfind(kPackages); at != file.npos) file.erase(0, at + kPackages.size());
+  RE2::Replace(&file, kInstallation, "");
   return fmt::format("  {} ({}{})\n", printable(shortened(frame.function, kLongestFunctionShown)),
                      printable(file), frame.line > 0 ? fmt::format(":{}", frame.line) : "");
 }

@@ -44,12 +44,22 @@ const PlacePatterns& place_patterns() {
 
 bool is_installed(const inspect::Frame& frame) { return contains_any(frame.file, {"-packages/"}); }
 
+/// Whether the frame is of Python itself, of a system header, or of a shared library that gives no lines.
+bool is_of_the_system(const inspect::Frame& frame) {
+  if (frame.library.empty())
+    return contains_any(frame.file, {"/lib/python", "/lib64/python"}) && !is_installed(frame);
+  if (frame.library.starts_with("python") || frame.library.starts_with("libpython")) return true;
+  return frame.line > 0 ? frame.file.starts_with("/usr/include/") : contains_any(frame.library, {".so", "["});
+}
+
 /// FrameFacts is what one frame shows by itself.
 struct FrameFacts {
   Place place = Place::kOwn;
   bool is_own = false;
   bool is_interpreter = false;
+  /// These two leave out the file's folder, which may differ from node to node.
   std::uint64_t function_key = 0;
+  std::uint64_t line_key = 0;
 };
 
 FrameFacts facts_of(const inspect::Frame& frame) {
@@ -64,16 +74,14 @@ FrameFacts facts_of(const inspect::Frame& frame) {
       return !(is_python && pattern.starts_with("* ")) && fnmatch(pattern.c_str(), subject.c_str(), 0) == 0;
     });
   };
-  FrameFacts facts{.is_interpreter = !is_python && contains_any(frame.function, {"PyEval_EvalFrame"}),
-                   .function_key = stats::mix(0, subject)};
+  FrameFacts facts{
+      .is_interpreter = !is_python && contains_any(frame.function, {"PyEval_EvalFrame"}),
+      .function_key = stats::mix(stats::mix(0, fs::path(origin).filename().string()), frame.function)};
+  facts.line_key = stats::mix(facts.function_key, static_cast<std::uint64_t>(frame.line));
   for (const auto& [place, patterns] : place_patterns().places) {
     if (facts.place == Place::kOwn && matches(patterns)) facts.place = place;
   }
-  const bool is_standard =
-      is_python        ? contains_any(origin, {"/lib/python", "/lib64/python"}) && !is_installed(frame)
-      : frame.line > 0 ? frame.file.starts_with("/usr/include/")
-                       : contains_any(origin, {".so", "[", "python"});
-  facts.is_own = !is_standard && !matches(place_patterns().plumbing);
+  facts.is_own = !is_of_the_system(frame) && !matches(place_patterns().plumbing);
   return facts;
 }
 
@@ -98,9 +106,9 @@ Site site_of(std::span<const inspect::FrameId> stack, const std::vector<FrameFac
 
   for (std::size_t depth = is_native ? site.call : 0; depth < stack.size(); ++depth) {
     const bool is_outer = depth > std::max(site.own, site.call);
-    site.path_key = stats::mix(site.path_key, is_outer ? stack[depth] : at(depth).function_key);
+    site.path_key = stats::mix(site.path_key, is_outer ? at(depth).line_key : at(depth).function_key);
     if (is_outer || (depth == site.own && (site.has_own || !is_native)))
-      site.line_key = stats::mix(site.line_key, stack[depth]);
+      site.line_key = stats::mix(site.line_key, at(depth).line_key);
   }
   return site;
 }

@@ -15,8 +15,9 @@
 namespace paceline::trace {
 namespace {
 
-/// A look of 2 s shows a hang. The samples of one span a little less.
-constexpr double kShortestLookSeconds = 1.5;
+/// A look's samples may span a little less than was asked for.
+constexpr double kLookSlackSeconds = 0.25;
+constexpr double kShortestLookSeconds = 2 - kLookSlackSeconds;
 constexpr std::size_t kMostGroupsDescribed = 3;
 
 std::string paragraph(std::vector<std::string> sentences) {
@@ -49,7 +50,7 @@ class StallFinder {
     if (!moving_.empty()) {
       if (waiting_.empty() && !is_known_hung())
         return stuck_.empty() ? moves() : cannot_tell("Other ranks are at work.");
-      if (!is_known_hung() && looks_.seconds < to_seconds(kSureStall)) return wait_for_workers();
+      if (!is_known_hung() && !is_long()) return wait_for_workers();
       if (stuck_.empty()) stuck_ = those(moving_, std::not_fn(communicates));
     }
     set_apart_likely_waiters();
@@ -59,13 +60,15 @@ class StallFinder {
 
  private:
   bool is_dump() const { return looks_.seconds == 0; }
+  bool is_long() const { return looks_.seconds >= to_seconds(kSureStall) - kLookSlackSeconds; }
   bool is_known_hung() const { return options_.stopped == StopReason::kHang; }
   double least_seconds() const {
-    return options_.hang_after ? 0.95 * to_seconds(*options_.hang_after) : kShortestLookSeconds;
+    return options_.hang_after ? to_seconds(*options_.hang_after) - kLookSlackSeconds : kShortestLookSeconds;
   }
   std::string duration() const {
-    return format_duration(looks_.seconds < kShortestLookSeconds ? looks_.seconds
-                                                                 : std::round(looks_.seconds));
+    return format_duration(looks_.seconds < kShortestLookSeconds
+                               ? looks_.seconds
+                               : std::floor(looks_.seconds + kLookSlackSeconds));
   }
   std::string for_how_long() const { return is_dump() || is_known_hung() ? "" : " for " + duration(); }
 
@@ -117,7 +120,7 @@ class StallFinder {
   std::string caveat() const {
     if (is_known_hung()) return "";
     if (is_dump()) return "A dump shows one moment, so this holds only if the job was standing still.";
-    if (looks_.seconds >= to_seconds(kSureStall)) return "";
+    if (is_long()) return "";
     return "A pause of that length, as for a checkpoint, would look the same.";
   }
 
@@ -186,9 +189,10 @@ class StallFinder {
   void set_apart_likely_waiters() {
     const auto line_of = [&](int rank) {
       const inspect::StackId stack = standings_.of(rank).root.stack.value_or(0);
-      return &standings_.sites().frame(stack, standings_.sites().of(stack).own);
+      const inspect::Frame& own = standings_.sites().frame(stack, standings_.sites().of(stack).own);
+      return std::pair<std::string_view, int>(own.function, own.line);
     };
-    std::map<const inspect::Frame*, std::size_t> crowds;
+    std::map<std::pair<std::string_view, int>, std::size_t> crowds;
     for (const int rank : stuck_) ++crowds[line_of(rank)];
     std::vector<int> plain;
     std::vector<int> likely;
@@ -273,6 +277,7 @@ class StallFinder {
         return cannot_tell(fmt::format("Without stacks, {} may be waiting or at work.", ranks_text(unread)));
       const std::string text =
           sentence(fmt::format("the main thread of {} has not run{}", who(asleep), for_how_long()));
+      if (standings_.all().size() == 1) return cannot_tell(text + " Without its stack, that may be meant.");
       if (asleep.size() + stuck_.size() < standings_.all().size() || options_.stopped)
         return cannot_tell(text + " Without stacks, the others may be waiting for it or at work.");
       return {.hang = hang({}, {text, stuck_text(), "Without stacks, a culprit cannot be told from a victim.",
