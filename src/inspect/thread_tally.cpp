@@ -58,6 +58,7 @@ void StackTally::add(const StackReading& reading, StackTable& table) {
          is_same_state((*still_)[count], states[states.size() - 1 - count]))
     ++count;
   still_->resize(count);
+  has_moved_ = has_moved_ || count < states.size();
 }
 
 bool StackTally::repeat(const ThreadStatus& status) {
@@ -108,7 +109,11 @@ bool ThreadTally::may_interrupt() const {
 
 StackRequest ThreadTally::request(bool wants_native) {
   if (last_.has_ended()) return {last_};
-  return {last_, !python_.repeat(last_), wants_native && !native_.repeat(last_), may_interrupt()};
+  // Reading a busy thread slows it a little. One that moves in Python needs neither frequent samples nor a
+  // hold.
+  const bool wants_python = wants_native || !python_.has_moved();
+  return {last_, wants_python && !python_.repeat(last_), wants_native && !native_.repeat(last_),
+          may_interrupt() && !python_.has_moved()};
 }
 
 void ThreadTally::add(const ThreadReading& reading, StackTable& table) {

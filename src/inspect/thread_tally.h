@@ -19,6 +19,8 @@ class StackTally {
 
   int gil_samples() const { return gil_samples_; }
   SeenStacks seen() const;
+  /// Some frame has changed its place or its state.
+  bool has_moved() const { return has_moved_; }
 
  private:
   void count_last();
@@ -29,6 +31,7 @@ class StackTally {
   int gil_samples_ = 0;
   std::optional<StackId> last_;
   bool last_holds_gil_ = false;
+  bool has_moved_ = false;
   std::string valid_for_;
   /// The states of the frames that have not moved, outermost first.
   std::optional<std::vector<FrameState>> still_;

@@ -16,6 +16,7 @@
 #include "trace/analysis/diagnosis/failures.h"
 #include "trace/analysis/diagnosis/wording.h"
 #include "trace/analysis/stacks/culprit_lines.h"
+#include "trace/analysis/stacks/profiles.h"
 #include "trace/analysis/stacks/stall.h"
 #include "trace/analysis/straggler/straggler.h"
 #include "trace/readers/load.h"
@@ -293,6 +294,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   if (table.source.sees_the_end) add_seen_endings(table, options);
   diagnosis.hosts = count_hosts(table);
 
+  const Standings standings(table.looks);
   const Matching matching(table);
   if (table.source.has_times) diagnosis.alignment = align_clocks(table, matching);
   const std::vector<Mismatch> mismatches = find_mismatches(table, matching);
@@ -301,6 +303,7 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
   // After a mismatch, equal numbers no longer mean the same point in the program.
   if (table.source.has_times && mismatches.empty()) {
     StragglerSearch search = find_stragglers(table, matching);
+    if (!search.straggler) search.straggler = find_profiled_straggler(table, matching, standings.sites());
     if (!search.why_unmeasured.empty())
       diagnosis.unmeasured.push_back({FindingKind::kStraggler, search.why_unmeasured});
     // Beside a failure, remarks on the job's pace only distract.
@@ -310,7 +313,6 @@ Diagnosis diagnose(EventTable& table, const DiagnoseOptions& options) {
     diagnosis.unmeasured.push_back(
         {FindingKind::kStraggler, "After a mismatch, the ranks' steps cannot be compared."});
   }
-  const Standings standings(table.looks);
   const StallSearch stall = find_stall(table, standings, options);
   const bool hang_is_told = weigh_stall(table, stall, diagnosis);
   for (Finding& finding : diagnosis.findings)

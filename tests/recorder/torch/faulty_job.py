@@ -55,6 +55,29 @@ def all_reduce(rank: int) -> None:
         dist.all_reduce(torch.ones(8), group=group)
 
 
+class Samples(torch.utils.data.Dataset):
+    def __init__(self, delay):
+        self.delay = delay
+
+    def __len__(self):
+        return 50
+
+    def __getitem__(self, index):
+        time.sleep(self.delay)  # reads slowly
+        return torch.ones(8)
+
+
+def training(rank: int) -> None:
+    """The culprit's data loader is slow at every step, or it saves a checkpoint at every tenth."""
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
+    samples = Samples(0.15 if rank == CULPRIT and FAULT == "starves" else 0)
+    loader = torch.utils.data.DataLoader(samples, num_workers=1, multiprocessing_context="fork")
+    for step, batch in enumerate(loader):
+        if rank == CULPRIT and FAULT == "saves" and step % 10 == 0:
+            time.sleep(1)
+        model(batch).sum().backward()
+
+
 def overlapped(rank: int) -> None:
     """The fault strikes while a collective is under way, as in a backward pass."""
     for step in range(STEPS):

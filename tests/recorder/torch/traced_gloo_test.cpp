@@ -144,6 +144,13 @@ TEST(TracedGloo, NamesTheLineOfAMismatchThatHangs) {
   EXPECT_THAT(job.ran().out, HasSubstr(place_of("# strays")));
 }
 
+TEST(TracedGloo, NamesAStragglerWithTheLineOfItsDataLoaderAndNotARankThatSaves) {
+  const Job job({"run", "--ranks", "3", "--trace"}, "training starves");
+  EXPECT_EQ(Job::findings_of(job.diagnosis()), ", straggler [1]");
+  EXPECT_THAT(job.ran().out, HasSubstr(place_of("# reads slowly")));
+  EXPECT_EQ(Job({"run", "--ranks", "3", "--trace"}, "training saves").verdict(), "exit 0");
+}
+
 TEST(UntracedGloo, NamesTheRankAndTheLineAtTheTimeLimit) {
   const Job job({"run", "--timeout", "25s"}, "pipeline stalls 4 2");
   EXPECT_EQ(job.verdict(), "exit 1, hang [2], hang [2]");

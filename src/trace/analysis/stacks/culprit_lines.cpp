@@ -3,60 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "job/fields.h"
 #include "trace/analysis/diagnosis/wording.h"
+#include "trace/analysis/stacks/profiles.h"
 
 namespace paceline::trace {
 namespace {
 
 constexpr std::size_t kMostCulpritLines = 3;
-/// A straggler's excess in one function must be this much of its time, and so many standard errors.
-constexpr double kLeastExcessShare = 0.03;
-constexpr double kLeastExcessErrors = 3;
+constexpr int kMostStragglersCompared = 16;
 
 /// CulpritLine is one culprit's stack, and a sentence on it.
 struct CulpritLine {
   inspect::StackId stack = 0;
   std::string text;
-};
-
-/// TimeShares counts profiles' samples by the program's own function.
-class TimeShares {
- public:
-  /// Function is a function's name and file, and whether it was waiting for its data loader.
-  using Function = std::tuple<std::string_view, std::string_view, bool>;
-  struct Share {
-    double samples = 0;
-    inspect::SeenStack chief;
-  };
-
-  void add(const inspect::ProcessLook& process, const Sites& sites) {
-    for (const inspect::SeenStack& seen : chief_stacks(process.threads.front()).seen) {
-      total_ += seen.samples;
-      const Site& site = sites.of(seen.stack);
-      if (is_communication(site.place) || site.place == Place::kSpare) continue;
-      const inspect::Frame& frame = sites.frame(seen.stack, site.own);
-      Share& share = shares_[{frame.function, frame.file, site.place == Place::kLoader}];
-      share.samples += seen.samples;
-      if (seen.samples > share.chief.samples) share.chief = seen;
-    }
-  }
-
-  double total() const { return total_; }
-  const std::map<Function, Share>& all() const { return shares_; }
-  double fraction(const Function& function) const {
-    const auto found = shares_.find(function);
-    return found == shares_.end() ? 0 : found->second.samples / total_;
-  }
-
- private:
-  std::map<Function, Share> shares_;
-  double total_ = 0;
 };
 
 /// LineFinder finds the lines of one finding's culprits.
@@ -112,65 +75,18 @@ class LineFinder {
     return std::nullopt;
   }
 
-  /// The function in which a straggler spends the most time beyond what its peers do.
   std::optional<CulpritLine> extra_time(int rank) const {
-    const auto seen = table_.looks.ranks.find(rank);
-    if (seen == table_.looks.ranks.end() || seen->second.profile.empty()) return std::nullopt;
-    TimeShares own;
-    own.add(seen->second.profile.front(), sites_);
-    if (peers_.total() == 0) return std::nullopt;
-    const auto excess = [&](const auto& each) {
-      return own.fraction(each.first) - peers_.fraction(each.first);
-    };
-    const auto most = std::ranges::max_element(own.all(), {}, excess);
-    if (most == own.all().end()) return std::nullopt;
-    const double theirs = peers_.fraction(most->first);
-    const double pooled = (most->second.samples + theirs * peers_.total()) / (own.total() + peers_.total());
-    const double error = std::sqrt(pooled * (1 - pooled) * (1 / own.total() + 1 / peers_.total()));
-    if (excess(*most) < std::max(kLeastExcessShare, kLeastExcessErrors * error)) return std::nullopt;
-
-    CulpritLine line{most->second.chief.stack};
-    std::string place = sites_.function_text(line.stack);
-    if (sites_.of(line.stack).place == Place::kLoader) {
-      place = "waiting for its data loader in " + place;
-      if (const auto worker = loader_stack(seen->second)) {
-        line.stack = *worker;
-        place = "waiting for its data loader, which is mostly in " + sites_.function_text(*worker);
-      }
-    }
-    line.text =
-        fmt::format("The extra time of rank {} goes to {}: {} of its {}, against {} of its peers'.", rank,
-                    place, format_percent(own.fraction(most->first)),
-                    count_of(static_cast<std::int64_t>(own.total()), "sample"), format_percent(theirs));
-    return line;
-  }
-
-  std::optional<inspect::StackId> loader_stack(const RankLook& rank) const {
-    TimeShares workers;
-    for (const inspect::ProcessLook& process : rank.profile) {
-      const auto& seen = process.threads.front().python.seen;
-      if (process.is_helper && !seen.empty() && sites_.of(seen.front().stack).is_worker)
-        workers.add(process, sites_);
-    }
-    const auto most =
-        std::ranges::max_element(workers.all(), {}, [](const auto& each) { return each.second.samples; });
-    return most == workers.all().end() ? std::nullopt : std::optional(most->second.chief.stack);
-  }
-
-  TimeShares shares_of_peers() const {
-    TimeShares peers;
-    for (const auto& [number, rank] : table_.looks.ranks) {
-      if (!rank.profile.empty() && !std::ranges::binary_search(finding_.ranks, number))
-        peers.add(rank.profile.front(), sites_);
-    }
-    return peers;
+    // Each comparison reads all profiles.
+    if (std::ranges::find(finding_.ranks, rank) - finding_.ranks.begin() >= kMostStragglersCompared)
+      return std::nullopt;
+    const std::optional<ExtraTime> extra = extra_time_of(rank, finding_.ranks, table_.looks, sites_);
+    return extra ? std::optional(CulpritLine{extra->stack, extra->text}) : std::nullopt;
   }
 
   const EventTable& table_;
   const Standings& standings_;
   const Sites& sites_;
   const Finding& finding_;
-  TimeShares peers_ = shares_of_peers();
 };
 
 /// A trace may lack a rank that a look has seen, or has missed on a known host.

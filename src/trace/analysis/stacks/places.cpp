@@ -150,8 +150,8 @@ std::string Sites::text_of(inspect::StackId stack, std::size_t named) const {
     lines += ", under " + line_text(caller);
     break;
   }
-  return printable(
-      fmt::format("`{}` ({})", shortened(frame(stack, named).function, kLongestFunction), lines));
+  const std::string function = "`" + shortened(frame(stack, named).function, kLongestFunction) + "`";
+  return printable(lines.empty() ? function : fmt::format("{} ({})", function, lines));
 }
 
 }  // namespace paceline::trace

@@ -225,16 +225,27 @@ bool is_look_file(const Candidate& file) {
   return head.starts_with('{') && trim(head.substr(1)).starts_with(fmt::format("\"{}\"", inspect::kLookKey));
 }
 
-std::vector<fs::path> add_looks(std::vector<fs::path> files, EventTable& table) {
+void join_looks(std::vector<fs::path> files, EventTable& table) {
   LookParser parser(table.looks.stacks);
   LookJoiner joiner(table);
   const auto add = [&](const fs::path& /*file*/, std::string_view text) { joiner.add(parser.parse(text)); };
   joiner.finish(read_each(std::move(files), table, add));
+}
+
+/// Looks that do not fit together must not cost a trace its own findings.
+std::vector<fs::path> add_looks(std::vector<fs::path> files, EventTable& table) {
+  try {
+    join_looks(std::move(files), table);
+  } catch (const InputError& error) {
+    table.warn(std::string("the stacks were left out, as ") + error.what());
+    table.looks.ranks.clear();
+    table.looks.gone.clear();
+  }
   return {};
 }
 
 void read_looks(const std::vector<fs::path>& files, const ReadOptions& /*options*/, EventTable& table) {
-  add_looks(files, table);
+  join_looks(files, table);
   if (table.looks.has_moment()) return add_ranks_of_looks(table);
   if (const auto warnings = table.warnings(); !warnings.empty()) throw InputError(warnings.front());
   throw NoTrace(fmt::format("{}: no rank's stacks were taken. {}", files.front().parent_path().string(),
