@@ -112,27 +112,21 @@ bool measure_one_sample() {
 bool measure_cost(const std::string& name, const std::vector<std::string>& command, Purpose purpose) {
   Target job(command);
   const std::vector<Subject> subjects = {{job.pid()}};
-  Sampler profile(Purpose::kProfile);
+  // One sampler serves all rounds, as it does a whole look or trial. The time of one sample has its start.
+  Sampler sampler(purpose);
+  const std::chrono::milliseconds pause(purpose == Purpose::kMoment ? 25 : 100);
   const auto seconds_of_work = [&](bool is_sampled) {
     std::atomic<bool> is_done = !is_sampled;
-    std::atomic<bool> has_begun = !is_sampled || purpose == Purpose::kProfile;
-    const auto should_end = [&] {
-      has_begun = true;
-      return is_done.load();
-    };
     auto looker = std::async(std::launch::async, [&] {
-      if (!has_begun) look_at(subjects, 60, should_end);
-      for (; !is_done; std::this_thread::sleep_for(std::chrono::milliseconds(100))) profile.sample(subjects);
+      for (; !is_done; std::this_thread::sleep_for(pause)) sampler.sample(subjects);
     });
-    // A look loads symbols once, which the time of one sample includes.
-    while (!has_begun) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::string answer = job.ask();
     is_done = true;
     looker.get();
     return std::stod(answer);
   };
   std::vector<double> costs;
-  for (int round = 0; round < 41; ++round) {
+  for (int round = 0; round < 101; ++round) {
     const bool is_sampled_first = round % 2 == 0;
     const double first = seconds_of_work(is_sampled_first);
     const double second = seconds_of_work(!is_sampled_first);

@@ -239,6 +239,20 @@ TEST(Stall, TheRanksOfADamagedFileAreNotMissing) {
   EXPECT_THAT(diagnosis.warnings, ElementsAre(HasSubstr("stacks.node-1.json: it is cut short")));
 }
 
+TEST(Stall, RanksThatTellNoNumberAreCountedOnceOverAllNodes) {
+  LookedJob job = job_with(3, {{asleep_in("load", 12)}});
+  job.node.ranks_are_guessed = true;
+  EXPECT_EQ(answer(job), "hang by rank 3");
+
+  const TempDir folder;
+  job.ranks = {{{in_collective()}}, {{asleep_in("load", 12)}}};
+  job.write(folder.path());
+  fs::rename(folder / "stacks.node-0.json", folder / "stacks.node-10.json");
+  job.ranks[1] = job.ranks[0];
+  job.write(folder.path());
+  EXPECT_EQ(answer(diagnose_path(folder.path())), "hang by rank 3");
+}
+
 TEST(Stall, TwoLooksInOneFolderAndANewerFormatAreRefused) {
   const TempDir folder;
   job_with(0, {{in_collective()}}).write(folder.path());

@@ -188,10 +188,12 @@ class LookJoiner {
   }
 
  private:
-  /// Maps the look's own numbers to the job's. Each node counts the ranks that tell no number from 0.
+  /// Maps the look's own numbers to the job's. A trial's nodes each count the ranks that tell no number from 0.
   std::map<int, int> numbers_of(const inspect::NodeLook& look) {
     std::map<int, int> numbers;
     const bool is_moment = look.purpose == inspect::Purpose::kMoment;
+    const auto is_taken = [&](const inspect::ProcessLook& each) { return looks_.ranks.contains(each.rank); };
+    const int offset = std::ranges::any_of(look.processes, is_taken) ? guessed_ : 0;
     for (const inspect::ProcessLook& process : look.processes) {
       if (process.is_helper) continue;
       // Containers on one host may share its name, and their pids then repeat.
@@ -200,7 +202,7 @@ class LookJoiner {
       } else if (!look.ranks_are_guessed) {
         numbers[process.rank] = process.rank;
       } else if (is_moment && traced_ranks_.empty()) {
-        numbers[process.rank] = std::min(guessed_ + process.rank, kMaxRanks - 1);
+        numbers[process.rank] = std::min(offset + process.rank, kMaxRanks - 1);
         looks_.ranks_are_guessed = true;
       }
     }
