@@ -138,6 +138,10 @@ std::optional<Claim> ProcessTree::new_claim(int pid) {
     const int size = number(pid, names.world_size).value_or(0);
     if (!rank || ((names.needs_size || size > 0) && *rank >= size)) continue;
     if (!is_new(names.rank) && !is_new(names.world_size) && !is_torchruns) continue;
+    // Kubeflow gives a pod its node's number as RANK, which the ranks that Lightning starts there inherit.
+    if (names.by == Claim::By::kLauncher && !is_torchruns && !is_new(names.rank) &&
+        is_new(names.local_rank) && number(pid, names.local_rank) > 0)
+      continue;
     if (names.by == Claim::By::kFirstRank && (found || *rank == 0)) continue;
     // A batch script that exports RANK=$SLURM_PROCID hands the same 0 to all its tasks.
     if (!found || (found->rank == 0 && *rank != 0 && !is_torchruns))

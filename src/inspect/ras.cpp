@@ -37,10 +37,17 @@ std::vector<Listener> ras_listeners(const std::vector<Subject>& subjects) {
 }
 
 /// Whether the report names one of these ranks. Text names no process of a job in which all is well.
-bool names_one_of(const std::string& report, const std::vector<Subject>& ranks) {
+bool names_one_of(std::string report, const std::vector<Subject>& ranks) {
+  std::erase(report, ' ');
   return std::ranges::any_of(ranks, [&](const Subject& rank) {
-    const std::string pid = std::to_string(inner_pid_of(rank.pid));
-    return contains_any(report, {"\"pid\": " + pid + ",", "rocess " + pid + " on node"});
+    // Containers that share their host's network can have the same pids.
+    const std::string pid = std::to_string(rank.pid);
+    const auto is_there = [&](const std::string& address) {
+      return contains_any(
+          report, {"\"" + address + "\",\n\"pid\":" + pid + ",", "rocess" + pid + "onnode" + address + "\n",
+                   "rocess" + pid + "onnode" + address + "managing"});
+    };
+    return inner_pid_of(rank.pid) == rank.pid && std::ranges::any_of(addresses_seen_by(rank.pid), is_there);
   });
 }
 

@@ -93,7 +93,10 @@ bool accounts_for_all(const std::vector<JobPart>& parts) {
 std::vector<std::optional<Value>> choose_job(const Site& site, const std::vector<Value>& listings,
                                              double seconds) {
   const std::vector<JobPart> parts = likeliest_parts(site, listings);
-  if (parts.empty()) throw InputError("found no ranks " + site.where);
+  if (parts.empty()) {
+    throw InputError("found no ranks " + site.where +
+                     ". A launcher such as torchrun starts none until all its nodes have joined");
+  }
   if (!are_one_job(parts)) refuse_to_mix(site, parts);
   const bool covers_job = site.is_whole || accounts_for_all(parts);
   // One answer of RAS covers the job.

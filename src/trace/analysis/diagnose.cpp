@@ -163,6 +163,17 @@ void find_failures(const EventTable& table, const std::vector<Mismatch>& mismatc
   }
 }
 
+/// Whether the dumps' newest operation is far older than the look. Dumps arrive some seconds after it.
+bool has_long_been_idle(const EventTable& table) {
+  constexpr double kDeliverySeconds = 30;
+  return std::ranges::all_of(table.ranks, [&](const auto& each) {
+    const Rank& rank = each.second;
+    return rank.operations.empty() || (rank.ending.last_alive != kNoTime &&
+                                       to_seconds(rank.ending.last_alive - rank.operations.back().begin) >
+                                           table.looks.seconds + kDeliverySeconds);
+  });
+}
+
 /// Weighs what was seen from outside against the findings so far. Returns whether the hang is now the stacks'
 /// own.
 bool weigh_stall(const EventTable& table, StallSearch stall, Diagnosis& diagnosis) {
@@ -175,7 +186,8 @@ bool weigh_stall(const EventTable& table, StallSearch stall, Diagnosis& diagnosi
   if (hang != findings.end()) {
     const bool names_a_rank = stall.hang && !stall.hang->ranks.empty();
     const bool is_outdone = names_a_rank && (hang->ranks.empty() || !knows_history);
-    const bool is_refuted = !stall.hang && !knows_history && table.looks.seconds > 0;
+    const bool is_refuted = !stall.hang && !knows_history && table.looks.seconds > 0 &&
+                            (stall.moves || !has_long_been_idle(table));
     if (!is_outdone && !is_refuted) return false;
     findings.erase(hang);
   } else if (std::ranges::any_of(findings,

@@ -141,6 +141,31 @@ TEST(Stall, AJoinLeadsToTheThreadThatIsStuck) {
   EXPECT_EQ(answer(job), "hang by rank 3");
 }
 
+TEST(Stall, ThreadsInTheBackgroundHideNoHangAndABusyChildIsNone) {
+  const PlayedThread blocked{
+      .python = {{"wait /env/lib/python3.12/threading.py 359", "main /job/train.py 39"}}};
+  const PlayedThread monitor =
+      waking({.python = {{"monitor /job/train.py 5"}, {"query /job/train.py 2", "monitor /job/train.py 4"}}});
+  for (const PlayedThread& other : {monitor, in_collective("recv", 38)}) {
+    const Diagnosis diagnosis = judged(job_with(1, {{blocked, other}}));
+    ASSERT_EQ(answer(diagnosis), "hang by rank 1");
+    EXPECT_THAT(top_frame(diagnosis), HasSubstr("threading.py"));
+  }
+  const PlayedThread compiler = spinning({.native = {{"main cc1plus"}}});
+  EXPECT_EQ(answer(job_with(1, {{blocked}, {compiler}})), "cannot tell");
+}
+
+TEST(Stall, AJobThatEndsDuringTheLookIsNotSaidToMove) {
+  const TempDir folder;
+  job_with(1, {{asleep_in("load", 12)}}).write(folder.path());
+  for (const fs::path& file : folder_entries(folder.path()))
+    write_file_atomically(file, replaced(read_file(file), R"("is_fleeting":false)", R"("is_fleeting":true)"));
+  const Diagnosis diagnosis = diagnose_path(folder.path());
+  EXPECT_EQ(answer(diagnosis), "cannot tell");
+  EXPECT_THAT(diagnosis.notes,
+              Contains(HasSubstr("Rank 1 on node0 ended during the look. It was mostly in `load`")));
+}
+
 TEST(Stall, StagesThatDifferByDesignAreNotBlamed) {
   LookedJob job{{{{in_collective("send", 50)}},
                  {{in_collective("recv", 44)}},
@@ -154,7 +179,8 @@ TEST(Stall, StagesThatDifferByDesignAreNotBlamed) {
 TEST(Stall, AJobThatMovesHasNoFinding) {
   PlayedThread trainer = waking(in_collective(), true);
   trainer.python.push_back({"forward /job/model.py 8", "main /job/train.py 44"});
-  EXPECT_EQ(answer(job_with(1, {{asleep_in("spare", 3)}}, trainer)), "none");
+  EXPECT_EQ(answer(job_with(1, {{trainer}}, trainer)), "none");
+  EXPECT_EQ(answer(job_with(1, {{asleep_in("spare", 3)}}, trainer)), "cannot tell");
   // Every sample is alike, and only the loop's counter shows the steps.
   EXPECT_EQ(answer(job_with(1, {{waking(asleep_in("slow", 3), true)}}, waking(in_collective(), true))),
             "none");
@@ -211,6 +237,13 @@ TEST(Stall, ANativeProgramIsJudgedPastTheInsidesOfMpi) {
   PlayedThread polling = in_mpi("MPI_Test");
   polling.loops = true;
   EXPECT_EQ(answer(job_with(1, sleeper, polling)), "hang by rank 1");
+  polling.native.push_back({"usleep libc.so.6", "main app app.c 31"});
+  EXPECT_EQ(answer(job_with(1, sleeper, polling)), "hang by rank 1");
+  EXPECT_EQ(answer(job_with(1, {{waking(sleeper.threads[0])}}, polling)), "cannot tell");
+
+  const PlayedThread stencil = spinning(
+      {.native = {{"relax app app.c 7", "main app app.c 28"}, {"relax app app.c 8", "main app app.c 28"}}});
+  EXPECT_EQ(answer(job_with(1, {{stencil}}, in_mpi("MPI_Recv"))), "cannot tell");
 }
 
 TEST(Stall, AStoppedOrMissingRankIsAFinding) {

@@ -133,6 +133,10 @@ TEST(DumpFrames, DumpsOfAJobThatIsSeenToMoveShowNoHang) {
   trainer.loops = true;
   testing::LookedJob{std::vector<testing::PlayedRank>(3, {{trainer}})}.write(folder.path());
   EXPECT_EQ(verdict(diagnose_path(folder.path())), "");
+  // Stacks that could not be read say nothing against dumps whose operations are old.
+  testing::LookedJob{std::vector<testing::PlayedRank>(3, {{{.states = "R", .cpu_seconds = 6}}})}.write(
+      folder.path());
+  EXPECT_EQ(verdict(diagnose_path(folder.path())), "hang by rank 1");
 }
 
 TEST(Pickle, ReadsEveryPlainOpcode) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "base/errors.h"
 #include "base/json.h"
 #include "base/lists.h"
 #include "base/text.h"
@@ -86,6 +87,11 @@ TEST(PySpyDumps, AMomentOfAHealthyJobIsNoFinding) {
                                     {"rank1", dump(11, kLoading) + dump(11, kWaiting)}});
   EXPECT_THAT(twice.findings, IsEmpty());
   EXPECT_THAT(twice.notes.front(), HasSubstr("The job moves"));
+}
+
+TEST(PySpyDumps, PodsWithOnePidAreNotTakenForOneRank) {
+  EXPECT_THAT([] { of_dumps({{"all.txt", dump(7, kWaiting) + dump(7, kLoading)}}); },
+              ::testing::ThrowsMessage<InputError>(HasSubstr("process 7 more than once")));
 }
 
 TEST(PySpyDumps, TheCorpusHasItsKnownAnswer) {

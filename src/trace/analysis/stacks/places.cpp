@@ -107,8 +107,9 @@ Site site_of(std::span<const inspect::FrameId> stack, const std::vector<FrameFac
   for (std::size_t depth = is_native ? site.call : 0; depth < stack.size(); ++depth) {
     const bool is_outer = depth > std::max(site.own, site.call);
     site.path_key = stats::mix(site.path_key, is_outer ? at(depth).line_key : at(depth).function_key);
-    if (is_outer || (depth == site.own && (site.has_own || !is_native)))
-      site.line_key = stats::mix(site.line_key, at(depth).line_key);
+    if (!is_outer && (depth != site.own || (is_native && !site.has_own))) continue;
+    site.line_key = stats::mix(site.line_key, at(depth).line_key);
+    site.function_key = stats::mix(site.function_key, is_outer ? at(depth).line_key : at(depth).function_key);
   }
   return site;
 }

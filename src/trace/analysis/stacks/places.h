@@ -50,8 +50,10 @@ struct Site {
   std::size_t interpreter = 0;
   /// The stack is that of a pool's or a data loader's worker.
   bool is_worker = false;
-  /// Stacks have the same `line_key` when they agree from the own frame outwards. They have the same
-  /// `path_key` when they pass through the same functions, whatever the own frame's line.
+  /// Stacks have the same `line_key` when they agree from the own frame outwards, and the same `function_key`
+  /// when they do but for the own frame's line. The same `path_key` also takes the same functions inside the
+  /// own frame.
+  std::uint64_t function_key = 0;
   std::uint64_t line_key = 0;
   std::uint64_t path_key = 0;
 };

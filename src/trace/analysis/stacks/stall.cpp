@@ -41,6 +41,8 @@ class StallFinder {
   StallSearch search() {
     if (standings_.all().empty()) return by_ras_alone();
     if (auto absent = blame_the_absent()) return {.hang = std::move(absent)};
+    if (const std::vector<int> ended = standings_.ranks_that(Stance::kEnded); !ended.empty())
+      return cannot_tell(describe(ended, "ended during the look", "ended during the look"));
     const auto communicates = [&](int rank) { return standings_.of(rank).communicates; };
     if (!is_known_hung() && (ras_.moves || std::ranges::any_of(moving_, communicates) ||
                              moving_.size() == standings_.all().size()))
@@ -108,6 +110,12 @@ class StallFinder {
     if (stuck_.empty()) return "";
     if (is_dump() || is_known_hung())
       return describe(stuck_, "waits for no other rank", "wait for no other rank");
+    const auto goes_round = [&](int rank) {
+      return standings_.of(rank).root.motion == Motion::kCircling && standings_.of(rank).root.is_busy;
+    };
+    if (std::ranges::all_of(stuck_, goes_round))
+      return describe(stuck_, "has stayed in one loop" + for_how_long(),
+                      "have stayed in one loop" + for_how_long());
     return describe(stuck_, "has not moved" + for_how_long(), "have not moved" + for_how_long());
   }
 
@@ -141,6 +149,11 @@ class StallFinder {
   }
 
   StallSearch moves() const {
+    // Ranks that poll in a way that the patterns do not know seem to move.
+    if (const auto still = [&](int rank) { return standings_.of(rank).is_sure; };
+        !ras_.moves && (std::ranges::any_of(stuck_, still) || std::ranges::any_of(waiting_, still)))
+      return cannot_tell(
+          sentence(fmt::format("but {} may be going on, or only polling", ranks_text(moving_))));
     const std::string sign =
         ras_.moves ? "NCCL launched collectives"
                    : ranks_text(moving_) + (is_one(moving_) ? " was" : " were") + " seen to go on";
@@ -262,7 +275,7 @@ class StallFinder {
     const std::string lead = is_known_hung() ? "" : fmt::format("No rank has moved{}.", for_how_long());
     return {.hang = hang({},
                          {lead, waiters_text(0), verdict, ras_.behind.evidence, ras_.silent.evidence,
-                          ras_.failed.evidence},
+                          ras_.failed.evidence, caveat()},
                          suspects)};
   }
 

@@ -26,24 +26,32 @@ bool is_stopped(const ThreadLook& thread) {
   return !thread.states.empty() && thread.states.find_first_not_of("Tt") == std::string::npos;
 }
 
+bool is_autograd(const ThreadLook& thread) { return thread.name.starts_with("pt_autograd"); }
+
 /// RankJudge finds the standing of one rank.
 class RankJudge {
  public:
-  RankJudge(const Sites& sites, const std::vector<ProcessLook>& processes, double seconds)
+  /// With `mains_communicate`, the job's ranks communicate in their main threads, so that another thread
+  /// which does is only a heartbeat or the like.
+  RankJudge(const Sites& sites, const std::vector<ProcessLook>& processes, double seconds,
+            bool mains_communicate)
       : sites_(sites),
         processes_(processes),
         seconds_(seconds),
+        mains_communicate_(mains_communicate),
         main_(spot_of(processes.front(), processes.front().threads.front())) {}
 
+  const Spot& main() const { return main_; }
+
   Standing standing() const {
-    Standing standing{.stance = Stance::kMoves, .main = main_, .root = root()};
-    standing.communicates =
-        was_seen_communicating(*main_.thread) || was_seen_communicating(*standing.root.thread);
-    standing.stance = stance_of(standing.root, standing.communicates);
-    const bool spins = standing.root.is_busy ||
-                       is_among(standing.root.thread->system_call, "nanosleep clock_nanosleep sched_yield");
-    standing.is_sure =
-        standing.root.motion == Motion::kNeverRan || (standing.stance == Stance::kWaits && spins);
+    Standing standing{.main = main_, .root = root()};
+    const Spot& root = standing.root;
+    standing.communicates = was_seen_waiting(*main_.thread) || was_seen_waiting(*root.thread);
+    standing.stance = stance_of(root, standing.communicates);
+    const bool spins =
+        root.is_busy || is_among(root.thread->system_call, "nanosleep clock_nanosleep sched_yield");
+    standing.is_sure = root.motion == Motion::kNeverRan ||
+                       (standing.stance == Stance::kWaits && root.motion == Motion::kInPlace && spins);
     return standing;
   }
 
@@ -65,7 +73,28 @@ class RankJudge {
     if (on_path < kNearlyAlways * static_cast<double>(samples_in(stacks))) return Motion::kMoves;
     const std::size_t callers = sites_.size_of(usual) - (site.has_own ? site.own : site.call + 1);
     const bool kept_its_state = is_dump() || static_cast<std::size_t>(stacks.still_frames) >= callers;
-    return is_on_one_line && kept_its_state ? Motion::kInPlace : Motion::kCircling;
+    if (is_on_one_line && kept_its_state) return Motion::kInPlace;
+    // A thread that is called again and again computes, and so does native code that goes from line to line.
+    const bool computes = (!is_dump() && static_cast<std::size_t>(stacks.still_frames) + 1 < callers) ||
+                          (thread.python.seen.empty() && !is_on_one_line);
+    return computes && is_busy(thread) ? Motion::kMoves : Motion::kCircling;
+  }
+
+  bool is_busy(const ThreadLook& thread) const {
+    return thread.states.starts_with('R') || thread.cpu_seconds > kBusyShareOfCore * seconds_;
+  }
+
+  /// For a thread that stayed in one function and there only asked after a message, this is its stack when it
+  /// did.
+  std::optional<inspect::StackId> polling_stack(const ThreadLook& thread) const {
+    const auto polls = [&](const SeenStack& each) { return sites_.of(each.stack).place == Place::kPoll; };
+    const std::vector<SeenStack>& seen = chief_stacks(thread).seen;
+    const auto in_first_function = [&](const SeenStack& each) {
+      return sites_.of(each.stack).function_key == sites_.of(seen.front().stack).function_key;
+    };
+    if (was_seen_waiting(thread) || !std::ranges::all_of(seen, in_first_function)) return std::nullopt;
+    if (const auto poll = std::ranges::find_if(seen, polls); poll != seen.end()) return poll->stack;
+    return std::ranges::any_of(thread.native.seen, polls) ? std::optional(seen.front().stack) : std::nullopt;
   }
 
   Place place_of(const inspect::SeenStacks& stacks) const {
@@ -74,23 +103,28 @@ class RankJudge {
 
   Spot spot_of(const ProcessLook& process, const ThreadLook& thread) const {
     const inspect::SeenStacks& stacks = chief_stacks(thread);
-    return {
+    Spot spot{
         .process = &process,
         .thread = &thread,
         .stack = stacks.seen.empty() ? std::nullopt : std::optional(stacks.seen.front().stack),
         .place = std::min(place_of(thread.python), place_of(thread.native)),
         .motion = process.is_fleeting ? Motion::kMoves : motion_of(thread),
-        .is_busy = thread.states.starts_with('R') || thread.cpu_seconds > kBusyShareOfCore * seconds_,
+        .is_busy = is_busy(thread),
         .holds_gil = thread.gil_samples > 0 &&
                      thread.gil_samples >= kNearlyAlways * static_cast<double>(samples_in(thread.python))};
+    if (const auto stack = process.is_fleeting ? std::nullopt : polling_stack(thread)) {
+      spot.stack = stack;
+      spot.place = Place::kPoll;
+      spot.motion = std::min(spot.motion, Motion::kCircling);
+    }
+    return spot;
   }
 
-  bool was_seen_communicating(const ThreadLook& thread) const {
-    const auto communicates = [&](const SeenStack& each) {
-      return is_communication(sites_.of(each.stack).place);
+  bool was_seen_waiting(const ThreadLook& thread) const {
+    const auto waits = [&](const SeenStack& each) {
+      return sites_.of(each.stack).place == Place::kPeers || sites_.of(each.stack).place == Place::kGpu;
     };
-    return std::ranges::any_of(thread.python.seen, communicates) ||
-           std::ranges::any_of(thread.native.seen, communicates);
+    return std::ranges::any_of(thread.python.seen, waits) || std::ranges::any_of(thread.native.seen, waits);
   }
 
   /// The threads that run the program's code. Those of NCCL, Gloo and MPI themselves wait all the time.
@@ -100,9 +134,8 @@ class RankJudge {
     std::vector<Spot> spots;
     for (const ThreadLook& thread : process.threads) {
       const auto& native = thread.native.seen;
-      const bool runs_the_program =
-          is_python ? !thread.python.seen.empty() || thread.name.starts_with("pt_autograd")
-                    : !native.empty() && sites_.of(native.front().stack).has_own;
+      const bool runs_the_program = is_python ? !thread.python.seen.empty() || is_autograd(thread)
+                                              : !native.empty() && sites_.of(native.front().stack).has_own;
       if (runs_the_program && &thread != main_.thread) spots.push_back(spot_of(process, thread));
     }
     return spots;
@@ -143,23 +176,39 @@ class RankJudge {
     };
     if (const auto holder = first(std::mem_fn(&Spot::holds_gil)); holder && waits_for_gil()) return *holder;
     if (main_.place == Place::kLoader) return loader_root();
-    if (main_.place != Place::kTask && main_.place != Place::kIdle && main_.place != Place::kSpare)
-      return main_;
-    if (const auto waiter = first([](const Spot& each) { return is_communication(each.place); }))
-      return *waiter;
-    if (main_.place == Place::kTask) extend(others, helpers());
-    if (const auto mover =
-            first([](const Spot& each) { return each.stack && each.motion == Motion::kMoves; }))
-      return *mover;
+    if (!may_await_others()) return main_;
+    const bool joins = main_.place == Place::kTask;
+    const bool is_in_backward = joins && contains_any(sites_.frame(*main_.stack, 0).function, {"backward"});
+    if (is_in_backward) std::erase_if(others, [](const Spot& each) { return !is_autograd(*each.thread); });
+    const auto waiter = first([](const Spot& each) { return is_communication(each.place); });
+    if (waiter && (joins || !mains_communicate_)) return *waiter;
+    if (joins && !is_in_backward) extend(others, helpers());
+    // A thread that moves and is not busy may be a monitor, which goes on through any hang.
+    if (const auto worker = first(
+            [](const Spot& each) { return each.stack && each.motion == Motion::kMoves && each.is_busy; }))
+      return *worker;
     std::erase_if(others, [&](const Spot& each) {
       return !each.stack || !sites_.of(*each.stack).has_own || each.place < Place::kLock;
     });
-    if (main_.place != Place::kTask || others.empty()) return main_;
-    // A thread that polls is more likely a monitor than the one that is awaited.
+    if (!joins || others.empty()) return main_;
     return std::ranges::min(others, {}, [](const Spot& each) { return std::pair(each.motion, each.place); });
   }
 
+  bool may_await_others() const {
+    return main_.place == Place::kTask || main_.place == Place::kIdle || main_.place == Place::kSpare;
+  }
+
+  /// A child, such as a compiler or a pool's worker, may be doing what the rank waits for.
+  bool has_busy_child() const {
+    return may_await_others() && std::ranges::any_of(processes_, [&](const ProcessLook& process) {
+             return process.is_helper && std::ranges::any_of(process.threads, [&](const ThreadLook& each) {
+                      return is_busy(each);
+                    });
+           });
+  }
+
   Stance stance_of(const Spot& root, bool communicates) const {
+    if (main_.process->is_fleeting) return Stance::kEnded;
     if (is_stopped(*main_.thread)) return Stance::kStopped;
     if (!main_.stack) return Stance::kUnread;
     if (main_.motion == Motion::kMoves || root.motion == Motion::kMoves) return Stance::kMoves;
@@ -167,7 +216,7 @@ class RankJudge {
     if (is_communication(root.place))
       return circles && root.place != Place::kPoll ? Stance::kMoves : Stance::kWaits;
     const bool is_held_up = root.thread != main_.thread && root.holds_gil;
-    if (communicates && !is_held_up) return Stance::kMoves;
+    if ((communicates || has_busy_child()) && !is_held_up) return Stance::kMoves;
     // A busy loop that lets go of the GIL is computing in a library, and one that keeps it is only spinning.
     const bool computes = circles && root.is_busy && !root.holds_gil && !root.thread->python.seen.empty();
     return computes ? Stance::kMoves : Stance::kStuck;
@@ -176,6 +225,7 @@ class RankJudge {
   const Sites& sites_;
   const std::vector<ProcessLook>& processes_;
   double seconds_;
+  bool mains_communicate_;
   Spot main_;
 };
 
@@ -197,8 +247,13 @@ std::int64_t samples_in(const inspect::SeenStacks& stacks) {
 }
 
 Standings::Standings(const Looks& looks) : sites_(looks.stacks) {
+  const bool mains_communicate = std::ranges::any_of(looks.ranks, [&](const auto& each) {
+    const std::vector<ProcessLook>& moment = each.second.moment;
+    return !moment.empty() && is_communication(RankJudge(sites_, moment, looks.seconds, false).main().place);
+  });
   for (const auto& [number, rank] : looks.ranks) {
-    if (!rank.moment.empty()) standings_[number] = RankJudge(sites_, rank.moment, looks.seconds).standing();
+    if (!rank.moment.empty())
+      standings_[number] = RankJudge(sites_, rank.moment, looks.seconds, mains_communicate).standing();
   }
 }
 
@@ -225,6 +280,8 @@ std::string Standings::place_text(int rank, const std::string& who) const {
   const auto& [stance, main, root, communicates, is_sure] = of(rank);
   if (!root.stack || !main.stack) return "";
   const std::string subject = who.empty() ? "it" : who;
+  if (stance == Stance::kEnded)
+    return sentence(subject + " was mostly in " + sites_.function_text(*main.stack));
   if (is_communication(root.place)) return sentence(subject + " is in " + sites_.call_text(*root.stack));
   const std::string place = sites_.function_text(*root.stack);
   if (root.thread == main.thread)

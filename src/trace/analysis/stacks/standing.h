@@ -35,7 +35,7 @@ struct Spot {
 };
 
 /// Stance says what a whole rank did during a look.
-enum class Stance : std::uint8_t { kUnread, kMoves, kWaits, kStuck, kStopped };
+enum class Stance : std::uint8_t { kUnread, kMoves, kWaits, kStuck, kStopped, kEnded };
 
 /// Standing is one rank's stance, and the threads that show it.
 struct Standing {
@@ -43,7 +43,7 @@ struct Standing {
   Spot main;
   /// The thread at which the main thread's wait ends, such as a data loader's worker; else the main thread.
   Spot root;
-  /// It passed through calls that communicate.
+  /// It passed through calls that wait for its peers or its GPU.
   bool communicates = false;
   /// It surely stayed where it was. A thread that woke in a blocking wait may have left it and come back.
   bool is_sure = false;

@@ -124,7 +124,8 @@ void add_spied(const SpiedProcess& dump, inspect::ProcessLook& process, inspect:
 }
 
 /// The processes of one file: each rank's own, and then its helpers.
-std::vector<RankLook> ranks_in_dumps(std::vector<SpiedProcess> dumps, inspect::StackTable& table) {
+std::vector<RankLook> ranks_in_dumps(std::vector<SpiedProcess> dumps, bool is_of_one_rank,
+                                     inspect::StackTable& table) {
   std::vector<RankLook> ranks;
   std::map<int, std::size_t> rank_of_pid;
   for (SpiedProcess& dump : dumps) {
@@ -135,6 +136,12 @@ std::vector<RankLook> ranks_in_dumps(std::vector<SpiedProcess> dumps, inspect::S
     const auto parent = rank_of_pid.find(dump.parent);
     const bool is_helper = parent != rank_of_pid.end();
     const auto [rank, is_new] = rank_of_pid.try_emplace(pid, is_helper ? parent->second : ranks.size());
+    if (!is_new && !is_of_one_rank) {
+      throw InputError(
+          fmt::format("it has process {} more than once, which may be several pods or several moments; "
+                      "save each rank's dumps in a file such as rank3.txt",
+                      pid));
+    }
     if (rank->second == ranks.size()) ranks.emplace_back();
     auto& processes = ranks[rank->second].moment;
     if (is_new) processes.push_back({.pid = pid, .inner_pid = pid, .is_helper = is_helper});
@@ -157,7 +164,8 @@ std::vector<fs::path> add_py_spy_dumps(std::vector<fs::path> files, EventTable& 
   std::set<std::optional<int>> numbers;
   read_each(files, table, [&](const fs::path& file, std::string_view text) {
     const bool is_json = trim(text).starts_with('[') && trim(trim(text).substr(1)).starts_with('{');
-    auto ranks = ranks_in_dumps(is_json ? parse_spied_json(text) : parse_spied_text(text), looks.stacks);
+    auto ranks = ranks_in_dumps(is_json ? parse_spied_json(text) : parse_spied_text(text),
+                                rank_of_trace(file).has_value(), looks.stacks);
     if (ranks.empty()) throw InputError("it has no thread of a rank");
     const std::optional<int> number = ranks.size() == 1 ? rank_of_trace(file) : std::nullopt;
     numbers.insert(number);
