@@ -8,7 +8,10 @@ namespace {
 Value stacks_value(const SeenStacks& stacks) {
   if (stacks.seen.empty()) return {};
   const auto pair = [](const SeenStack& each) { return Value(Value::List{each.stack, each.samples}); };
-  return Value::map({{"seen", mapped(stacks.seen, pair)}, {"still_frames", stacks.still_frames}});
+  return without_empty(
+      {{"seen", mapped(stacks.seen, pair)},
+       {"still_frames", stacks.still_frames},
+       {"advancing_frame", stacks.advancing_frame > 0 ? Value(stacks.advancing_frame) : Value()}});
 }
 
 Value thread_value(const ThreadLook& thread) {

@@ -25,6 +25,9 @@ struct SeenStacks {
   /// So many of the outermost frames kept both their place and their state, such as a loop's counter, through
   /// all samples. A thread that left a call and came back to the same line shows here, and not in `seen`.
   int still_frames = 0;
+  /// The outermost frame, counted from 1, that was seen twice at one place and had got further in between: a
+  /// Python frame by a `for` loop's counter, and a native one by its variables. It is 0 when none had.
+  int advancing_frame = 0;
 };
 
 /// ThreadLook sums up the samples of one thread.

@@ -8,6 +8,7 @@ namespace {
 /// Once the table has so many stacks, new ones are counted together, which bounds a profile's memory.
 constexpr std::size_t kMostTalliedStacks = 20'000;
 constexpr std::int64_t kCalmNanoseconds = 10'000'000;
+constexpr std::size_t kMostRememberedPlaces = 256;
 constexpr int kTellingWaits = 5;
 
 /// Compares the parts that both know, and teaches `known` the rest.
@@ -36,6 +37,21 @@ void StackTally::count_last() {
   if (last_holds_gil_) ++gil_samples_;
 }
 
+void StackTally::note_advance(const StackSample& sample) {
+  if (state_at_place_.size() > kMostRememberedPlaces) state_at_place_.clear();
+  int number = 0;
+  for (std::size_t depth = sample.states.size(); depth-- > 0 && ++number != advancing_frame_;) {
+    FrameState state = sample.states[depth];
+    if (state.size() < 2) continue;
+    // A Python frame's variables also change in a loop that only polls.
+    if (sample.frames[depth].library.empty()) state[1] = 0;
+    const auto known = state_at_place_.try_emplace(state[0], state).first;
+    if (is_same_state(known->second, state)) continue;
+    advancing_frame_ = number;
+    return;
+  }
+}
+
 void StackTally::add(const StackReading& reading, StackTable& table) {
   const auto& [frames, states] = reading.sample;
   valid_for_ = reading.valid_for;
@@ -52,6 +68,7 @@ void StackTally::add(const StackReading& reading, StackTable& table) {
   }
   count_last();
 
+  note_advance(reading.sample);
   if (!still_) still_.emplace(states.rbegin(), states.rend());
   std::size_t count = 0;
   while (count < std::min(still_->size(), states.size()) &&
@@ -68,7 +85,7 @@ bool StackTally::repeat(const ThreadStatus& status) {
 }
 
 SeenStacks StackTally::seen() const {
-  SeenStacks stacks;
+  SeenStacks stacks{.advancing_frame = advancing_frame_};
   int samples = 0;
   for (const auto& [stack, count] : most_frequent_first(counts_)) {
     stacks.seen.push_back({stack, count});

@@ -24,6 +24,7 @@ class StackTally {
 
  private:
   void count_last();
+  void note_advance(const StackSample& sample);
 
   /// The stacks that it has had, by their hash.
   std::map<std::uint64_t, StackId> ids_;
@@ -32,6 +33,9 @@ class StackTally {
   std::optional<StackId> last_;
   bool last_holds_gil_ = false;
   bool has_moved_ = false;
+  /// The state that a frame first had at each place.
+  std::map<std::uint64_t, FrameState> state_at_place_;
+  int advancing_frame_ = 0;
   std::string valid_for_;
   /// The states of the frames that have not moved, outermost first.
   std::optional<std::vector<FrameState>> still_;

@@ -47,6 +47,14 @@ Address reserved_bytes(Memory& code, Address start) {
   return 0;
 }
 
+/// Whether the instruction is a `push`, a `pop` or the `sub` that follows a prologue's pushes.
+bool builds_or_leaves_frame(Memory& code, Address instruction) {
+  const int first = code.number<std::uint8_t>(instruction).value_or(0);
+  const int operation = first == 0x41 ? code.number<std::uint8_t>(instruction + 1).value_or(0) : first;
+  const auto start = code.bytes(instruction, 3);
+  return (operation & 0xf0) == 0x50 || start == "\x48\x83\xec" || start == "\x48\x81\xec";
+}
+
 /// Where the 32-bit distance that ends at `end` leads.
 Address relative_target(Memory& code, Address end) {
   return end + static_cast<Address>(code.number<std::int32_t>(end - 4).value_or(0));
@@ -107,6 +115,13 @@ std::optional<Address> recover_frame_pointer(AddressSpace& space, CopiedMemory& 
     const Address return_address = stack.number(pointer + above_pointer - 8).value_or(0);
     return call_before(space, code, return_address, *entry + bias, tail_calls);
   };
+  // A signal can stop a thread while only some of its saved registers are on the stack.
+  if (after_push && builds_or_leaves_frame(code, instruction)) {
+    for (Address pushed = 0; pushed < std::size(kCalleeSaved); ++pushed) {
+      const Address pointer = stack_pointer + 8 * pushed;
+      if (pointer % 16 == 0 && call_at(pointer, 2) >= Call::kUnknown) return pointer;
+    }
+  }
   Address lowest = stack_pointer;
   if (after_push) {
     const auto pointer_for = [&](Address reserved) {

@@ -112,6 +112,7 @@ TEST_P(NativeStacks, TellALoopOfCollectivesFromOneThatHangs) {
     // A sleeper's counter may be in a register that no callee saves, but then its wake-ups show.
     if (hangs || GetParam() == "plain") {
       EXPECT_THAT(still_functions(look, sleeper), Contains("main").Times(hangs ? 1 : 0));
+      EXPECT_EQ(sleeper.advancing_frame == 0, hangs);
     }
     EXPECT_EQ(look.processes[0].threads[0].wakeups == 0, hangs);
     for (const int pid : pids) kill(pid, SIGKILL);

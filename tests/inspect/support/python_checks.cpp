@@ -73,6 +73,8 @@ void expect_loops_to_show(const std::string& python) {
   });
   EXPECT_THAT(still, UnorderedElementsAre("", "run _bootstrap_inner _bootstrap",
                                           "stay run _bootstrap_inner _bootstrap"));
+  const auto advancing = [](const ThreadLook& thread) { return thread.python.advancing_frame; };
+  EXPECT_THAT(mapped(look.processes[0].threads, advancing), UnorderedElementsAre(1, 4, 5));
 }
 
 void expect_no_torn_stack(const std::string& python, int samples) {

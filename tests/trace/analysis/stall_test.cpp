@@ -186,7 +186,10 @@ TEST(Stall, AJobThatMovesHasNoFinding) {
             "none");
   // Not even that does, but all have woken up.
   EXPECT_EQ(answer(job_with(1, {{waking(asleep_in("slow", 3))}}, waking(in_collective()))), "cannot tell");
-  EXPECT_EQ(answer(job_with(1, {{waking(asleep_in("poll", 3), true)}})), "hang by rank 1");
+  PlayedThread sleeper = waking(asleep_in("poll", 3), true);
+  EXPECT_EQ(answer(job_with(1, {{sleeper}})), "hang by rank 1");
+  sleeper.advances = true;
+  EXPECT_EQ(answer(job_with(1, {{sleeper}})), "cannot tell");
 }
 
 TEST(Stall, ARankThatComputesIsNoHangUntilTheLookIsLong) {
@@ -241,6 +244,7 @@ TEST(Stall, ANativeProgramIsJudgedPastTheInsidesOfMpi) {
   EXPECT_EQ(answer(job_with(1, sleeper, polling)), "hang by rank 1");
   EXPECT_EQ(answer(job_with(1, {{waking(sleeper.threads[0])}}, polling)), "cannot tell");
 
+  EXPECT_EQ(answer(job_with(1, {{in_mpi("MPI_Finalize")}}, in_mpi("MPI_Recv"))), "hang by rank 1");
   const PlayedThread stencil = spinning(
       {.native = {{"relax app app.c 7", "main app app.c 28"}, {"relax app app.c 8", "main app app.c 28"}}});
   EXPECT_EQ(answer(job_with(1, {{stencil}}, in_mpi("MPI_Recv"))), "cannot tell");

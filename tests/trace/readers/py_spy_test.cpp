@@ -69,7 +69,7 @@ TEST(PySpyDumps, JsonReadsLikeText) {
 TEST(PySpyDumps, ALaunchersTreeIsCountedAndSaidToBe) {
   const std::string tree = dump(9, "    launch_agent (torch/distributed/launcher/api.py:268)\n") +
                            dump(10, kWaiting, 9) + dump(20, "    select (selectors.py:415)\n", 10) +
-                           dump(11, kLoading, 9) + dump(12, kWaiting, 9);
+                           dump(12, kWaiting, 9) + dump(11, kLoading, 9);
   const Diagnosis diagnosis = of_dumps({{"node.txt", tree}});
   EXPECT_EQ(diagnosis.ranks, 3);
   ASSERT_THAT(headlines(diagnosis), ElementsAre("hang by rank 1"));
@@ -92,6 +92,11 @@ TEST(PySpyDumps, AMomentOfAHealthyJobIsNoFinding) {
 TEST(PySpyDumps, PodsWithOnePidAreNotTakenForOneRank) {
   EXPECT_THAT([] { of_dumps({{"all.txt", dump(7, kWaiting) + dump(7, kLoading)}}); },
               ::testing::ThrowsMessage<InputError>(HasSubstr("process 7 more than once")));
+}
+
+TEST(PySpyDumps, TwoFilesOfOneRankAreRefused) {
+  EXPECT_THAT([] { of_dumps({{"a/rank0.txt", dump(7, kWaiting)}, {"b/rank0.txt", dump(8, kLoading)}}); },
+              ::testing::ThrowsMessage<InputError>(HasSubstr("several files are dumps of rank 0")));
 }
 
 TEST(PySpyDumps, TheCorpusHasItsKnownAnswer) {

@@ -30,7 +30,13 @@ inspect::ThreadLook played_thread(const PlayedThread& played, int id, inspect::S
           mapped(stack, [&](const std::string& text) { return played_frame(text, is_native); });
       result.seen.push_back({table.stack_id(frames), kSamplesOfStack});
     }
-    if (!played.loops && !stacks.empty()) result.still_frames = static_cast<int>(stacks.front().size());
+    if (stacks.empty()) return result;
+    // A loop goes round in the innermost frame that is of the program itself.
+    const auto is_own = [](const std::string& frame) { return contains_any(frame, {" /job/", " app"}); };
+    const auto own = std::min(std::ranges::find_if(stacks.front(), is_own), stacks.front().end() - 1);
+    result.still_frames =
+        static_cast<int>(played.loops ? stacks.front().end() - own - 1 : std::ssize(stacks.front()));
+    result.advancing_frame = played.advances ? 1 : 0;
     return result;
   };
   return {.id = id,

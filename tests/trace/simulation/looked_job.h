@@ -22,6 +22,8 @@ struct PlayedThread {
   bool holds_gil = false;
   /// The state of its frames changed between samples.
   bool loops = false;
+  /// A loop of its outermost frame has got further.
+  bool advances = false;
   std::string name = "python3";
 };
 

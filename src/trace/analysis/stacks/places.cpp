@@ -57,6 +57,7 @@ struct FrameFacts {
   Place place = Place::kOwn;
   bool is_own = false;
   bool is_interpreter = false;
+  bool is_private = false;
   /// These two leave out the file's folder, which may differ from node to node.
   std::uint64_t function_key = 0;
   std::uint64_t line_key = 0;
@@ -81,6 +82,7 @@ FrameFacts facts_of(const inspect::Frame& frame) {
   for (const auto& [place, patterns] : place_patterns().places) {
     if (facts.place == Place::kOwn && matches(patterns)) facts.place = place;
   }
+  facts.is_private = frame.function.starts_with('_') && !frame.function.ends_with("__");
   facts.is_own = !is_of_the_system(frame) && !matches(place_patterns().plumbing);
   return facts;
 }
@@ -103,7 +105,15 @@ Site site_of(std::span<const inspect::FrameId> stack, const std::vector<FrameFac
   site.has_own = own < site.interpreter && site.place != Place::kFetch && site.place != Place::kSpare;
   site.own = site.has_own ? own : 0;
   site.call = first > 0 ? first - 1 : site.own - std::min<std::size_t>(site.own, 1);
+  // Users know PyTorch's `forward`, and not the private functions that lead to it.
+  for (std::size_t depth = site.call + 1; first == 0 && !is_native && depth-- > 0;) {
+    if (at(depth).is_private) continue;
+    if (depth < site.own) site.call = depth;
+    break;
+  }
 
+  // Without debugging information, only the call tells two lines of a function apart.
+  if (is_native && site.has_own) site.line_key = at(site.call).function_key;
   for (std::size_t depth = is_native ? site.call : 0; depth < stack.size(); ++depth) {
     const bool is_outer = depth > std::max(site.own, site.call);
     site.path_key = stats::mix(site.path_key, is_outer ? at(depth).line_key : at(depth).function_key);

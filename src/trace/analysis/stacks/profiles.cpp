@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/files.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"

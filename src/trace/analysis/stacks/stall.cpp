@@ -96,8 +96,9 @@ class StallFinder {
     std::vector<std::string> sentences;
     for (const std::vector<int>& group : groups) {
       if (sentences.size() == 2 * kMostGroupsDescribed) {
-        sentences.push_back(fmt::format("Others stand at {}.",
-                                        count_of(std::ssize(groups) - kMostGroupsDescribed, "more line")));
+        sentences.push_back(
+            fmt::format("Others stand at {}.",
+                        count_of(std::ssize(groups) - std::int64_t{kMostGroupsDescribed}, "more line")));
         break;
       }
       sentences.push_back(sentence(who(group) + " " + (is_one(group) ? one : many)));
@@ -109,7 +110,8 @@ class StallFinder {
   std::string stuck_text() const {
     if (stuck_.empty()) return "";
     if (is_dump() || is_known_hung())
-      return describe(stuck_, "waits for no other rank", "wait for no other rank");
+      return describe(stuck_, "is in no known wait for another rank",
+                      "are in no known wait for another rank");
     const auto goes_round = [&](int rank) {
       return standings_.of(rank).root.motion == Motion::kCircling && standings_.of(rank).root.is_busy;
     };
@@ -132,10 +134,15 @@ class StallFinder {
     return "A pause of that length, as for a checkpoint, would look the same.";
   }
 
+  std::string word_on_numbers() const {
+    return looks_.ranks_are_guessed
+               ? "The processes did not tell their ranks, so these numbers only count them."
+               : "";
+  }
+
   Finding hang(std::vector<int> culprits, std::vector<std::string> sentences,
                std::vector<int> suspects = {}) const {
-    if (looks_.ranks_are_guessed && !culprits.empty())
-      sentences.emplace_back("The processes did not tell their ranks, so these numbers only count them.");
+    sentences.push_back(word_on_numbers());
     const bool is_timed = !is_dump() && !is_known_hung();
     return make_hang(
         table_, std::move(culprits), paragraph(std::move(sentences)),
@@ -145,7 +152,9 @@ class StallFinder {
   }
 
   StallSearch cannot_tell(const std::string& why) const {
-    return {.note = paragraph({stuck_text(), waiters_text(stuck_.size()), ras_.behind.evidence, why})};
+    return {.note = paragraph({stuck_text(), waiters_text(stuck_.size()), ras_.behind.evidence, why,
+                               word_on_numbers(),
+                               is_dump() ? "`py-spy dump --native` shows more kinds of wait." : ""})};
   }
 
   StallSearch moves() const {
@@ -166,7 +175,8 @@ class StallFinder {
                 {describe(moving_, "is at work", "are at work"), waiters_text(moving_.size()), stuck_text(),
                  fmt::format("That may be a checkpoint or an evaluation; if it lasts through a look "
                              "of {}, it is a hang.",
-                             time_text(kSureStall))})};
+                             time_text(kSureStall)),
+                 word_on_numbers()})};
   }
 
   /// A rank that is stopped, gone or deaf to RAS holds up the job, or soon will.
@@ -245,7 +255,7 @@ class StallFinder {
                 others)};
   }
 
-  StallSearch with_only_waiters() const {
+  StallSearch with_only_waiters() {
     if (!is_sure()) return cannot_tell("But they all woke up meanwhile, and may have gone round unseen.");
     // RAS counts no sends and receives, so a rank that is behind and waits for a peer may be a victim.
     const auto may_be_victim = [&](int rank) {
@@ -255,6 +265,18 @@ class StallFinder {
     const std::vector<int>& behind = ras_.behind.ranks;
     if (ras_.stands_still && !behind.empty() && std::ranges::none_of(behind, may_be_victim))
       return {.hang = hang(behind, {ras_.behind.evidence, waiters_text(0), caveat()})};
+    const auto has_left = [&](int rank) {
+      const inspect::StackId stack = standings_.of(rank).root.stack.value_or(0);
+      return contains_any(
+          lowercase(standings_.sites().frame(stack, standings_.sites().of(stack).call).function),
+          {"mpi_finalize"});
+    };
+    if (const std::vector<int> left = those(waiting_, has_left);
+        !left.empty() && 2 * left.size() < waiting_.size() && !is_dump()) {
+      waiting_ = those(waiting_, std::not_fn(has_left));
+      return {.hang = hang(left, {describe(left, "has left the job early", "have left the job early"),
+                                  waiters_text(left.size()), caveat()})};
+    }
     if (is_dump()) return cannot_tell("A dump shows one moment, and not for how long they have waited.");
 
     std::vector<int> suspects = standings_.ranks_that(Stance::kUnread);

@@ -74,10 +74,13 @@ class RankJudge {
     const std::size_t callers = sites_.size_of(usual) - (site.has_own ? site.own : site.call + 1);
     const bool kept_its_state = is_dump() || static_cast<std::size_t>(stacks.still_frames) >= callers;
     if (is_on_one_line && kept_its_state) return Motion::kInPlace;
-    // A thread that is called again and again computes, and so does native code that goes from line to line.
-    const bool computes = (!is_dump() && static_cast<std::size_t>(stacks.still_frames) + 1 < callers) ||
-                          (thread.python.seen.empty() && !is_on_one_line);
-    return computes && is_busy(thread) ? Motion::kMoves : Motion::kCircling;
+    const bool is_native = thread.python.seen.empty();
+    const bool is_called_anew = !is_dump() && static_cast<std::size_t>(stacks.still_frames) + 1 < callers;
+    const bool advances =
+        stacks.advancing_frame > 0 && static_cast<std::size_t>(stacks.advancing_frame) <= callers;
+    // Native code that spins may count as it does so, and is told from work by its single line.
+    const bool works = is_native && is_busy(thread) ? !is_on_one_line : advances;
+    return is_called_anew || works ? Motion::kMoves : Motion::kCircling;
   }
 
   bool is_busy(const ThreadLook& thread) const {
@@ -178,11 +181,13 @@ class RankJudge {
     if (main_.place == Place::kLoader) return loader_root();
     if (!may_await_others()) return main_;
     const bool joins = main_.place == Place::kTask;
-    const bool is_in_backward = joins && contains_any(sites_.frame(*main_.stack, 0).function, {"backward"});
-    if (is_in_backward) std::erase_if(others, [](const Spot& each) { return !is_autograd(*each.thread); });
+    const inspect::Frame& call = sites_.frame(*main_.stack, sites_.of(*main_.stack).call);
+    if (joins && contains_any(call.function, {"backward"}))
+      std::erase_if(others, [](const Spot& each) { return !is_autograd(*each.thread); });
+    if (joins && contains_any(call.file, {"subprocess", "multiprocess"})) others = helpers();
+    if (joins && contains_any(call.file, {"concurrent"})) extend(others, helpers());
     const auto waiter = first([](const Spot& each) { return is_communication(each.place); });
     if (waiter && (joins || !mains_communicate_)) return *waiter;
-    if (joins && !is_in_backward) extend(others, helpers());
     // A thread that moves and is not busy may be a monitor, which goes on through any hang.
     if (const auto worker = first(
             [](const Spot& each) { return each.stack && each.motion == Motion::kMoves && each.is_busy; }))
@@ -294,8 +299,8 @@ std::string Standings::place_text(int rank, const std::string& who) const {
     return sentence(
         fmt::format("{} is {}in {}", part("data loader"), is_stopped(*root.thread) ? "stopped " : "", place));
   }
-  const std::string name = root.process->is_helper ? fmt::format("helper process {}", root.process->pid)
-                                                   : fmt::format("thread {}", root.thread->id);
+  std::string name = root.process->is_helper ? "helper process" : "other thread";
+  if (who != "each") name += fmt::format(" {}", root.thread->id);
   return sentence(fmt::format("{} {} in {}, and the main thread waits for it in {}", part(name),
                               deed_of(root), place, sites_.function_text(*main.stack)));
 }

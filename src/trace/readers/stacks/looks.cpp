@@ -81,6 +81,8 @@ class LookParser {
 
   inspect::SeenStacks seen_stacks(Json entry) const {
     inspect::SeenStacks stacks{.still_frames = json_count(entry["still_frames"])};
+    if (Json frame; entry["advancing_frame"].get(frame) == simdjson::SUCCESS)
+      stacks.advancing_frame = json_count(frame);
     for (const JsonList pair : JsonList(entry["seen"])) {
       const inspect::SeenStack seen{item_of(stacks_, pair.at(0)), json_count(pair.at(1))};
       if (seen.samples > 0 && !table_.stacks()[seen.stack].empty()) stacks.seen.push_back(seen);
@@ -188,7 +190,8 @@ class LookJoiner {
   }
 
  private:
-  /// Maps the look's own numbers to the job's. A trial's nodes each count the ranks that tell no number from 0.
+  /// Maps the look's own numbers to the job's. A trial's nodes each count the ranks that tell no number from
+  /// 0.
   std::map<int, int> numbers_of(const inspect::NodeLook& look) {
     std::map<int, int> numbers;
     const bool is_moment = look.purpose == inspect::Purpose::kMoment;

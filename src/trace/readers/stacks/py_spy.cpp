@@ -147,6 +147,8 @@ std::vector<RankLook> ranks_in_dumps(std::vector<SpiedProcess> dumps, bool is_of
     if (is_new) processes.push_back({.pid = pid, .inner_pid = pid, .is_helper = is_helper});
     add_spied(dump, *std::ranges::find(processes, pid, &inspect::ProcessLook::pid), table);
   }
+  // Launchers start their ranks in order, and py-spy lists them in none.
+  std::ranges::sort(ranks, {}, [](const RankLook& rank) { return rank.moment.front().pid; });
   return ranks;
 }
 
@@ -161,7 +163,7 @@ std::vector<fs::path> add_py_spy_dumps(std::vector<fs::path> files, EventTable& 
   Looks& looks = table.looks;
   if (looks.has_moment()) return files;
   std::vector<std::pair<std::optional<int>, RankLook>> found;
-  std::set<std::optional<int>> numbers;
+  std::multiset<std::optional<int>> numbers;
   read_each(files, table, [&](const fs::path& file, std::string_view text) {
     const bool is_json = trim(text).starts_with('[') && trim(trim(text).substr(1)).starts_with('{');
     auto ranks = ranks_in_dumps(is_json ? parse_spied_json(text) : parse_spied_text(text),
@@ -171,6 +173,11 @@ std::vector<fs::path> add_py_spy_dumps(std::vector<fs::path> files, EventTable& 
     numbers.insert(number);
     for (RankLook& rank : ranks) found.emplace_back(number, std::move(rank));
   });
+  for (const auto& [number, rank] : found) {
+    if (number && numbers.count(number) > 1)
+      throw InputError(fmt::format(
+          "several files are dumps of rank {}; keep each job's dumps in a folder of their own", *number));
+  }
   const bool are_numbered = numbers.size() == found.size() && !numbers.contains(std::nullopt);
   // Numbers that only count the dumps cannot be matched with a trace's.
   if (!are_numbered && !table.ranks.empty()) return files;
