@@ -127,7 +127,7 @@ std::optional<Address> recover_frame_pointer(AddressSpace& space, CopiedMemory& 
     const auto pointer_for = [&](Address reserved) {
       return (stack_pointer + pushed_bytes(*rule) + reserved - 1) & ~Address{15};
     };
-    lowest = pointer_for(reserved_bytes(code, *after_push + bias));
+    lowest = pointer_for(reserved_bytes(code, after_push.value_or(0) + bias));
     if (call_at(lowest, 2) >= Call::kUnknown) return lowest;
     // The subtraction may have belonged to later code.
     if (call_at(pointer_for(0), 2) == Call::kThisFunction) return pointer_for(0);

@@ -67,7 +67,7 @@ std::vector<std::string> headlines(const Diagnosis& diagnosis) {
 TEST(RasReports, TheRankThatIsBehindIsNamedHoweverTheFileWasSaved) {
   const std::string report = text_report("", gap("#0-0 (00ab)", 7, 5, 75));
   for (const std::string& saved :
-       {report, "\xEF\xBB\xBF" + replaced(report, "\n", "\r\n"), "OK\n" + report + report}) {
+       {report, "\xEF\xBB\xBF" + replaced(report, "\n", "\r\n"), fmt::format("OK\n{0}{0}", report)}) {
     const Diagnosis diagnosis = of_reports({saved});
     ASSERT_THAT(headlines(diagnosis), ElementsAre("hang by rank 5"));
     EXPECT_THAT(diagnosis.findings[0].hosts, ElementsAre("192.0.2.7"));

@@ -139,14 +139,12 @@ class RasText {
       is_error_ = block == "ERROR";
     } else if (line == "INCOMPLETE" || line == "DEAD") {
       open("", 0);
-    } else if (report_.communicators.empty()) {
-      return false;
-    } else if (RE2::FullMatch(line, kKind, &word)) {
+    } else if (tier_ != nullptr && RE2::FullMatch(line, kKind, &word)) {
       counts_ = &current().launches[word];
     } else if (counts_ != nullptr && RE2::FullMatch(line, kTier, &size, &word)) {
       tier_ = &(*counts_)[parse_integer(word).value_or(0)];
       tier_->size = ras_count(size);
-    } else if (RE2::FullMatch(line, kSilent, &size)) {
+    } else if (tier_ != nullptr && RE2::FullMatch(line, kSilent, &size)) {
       tier_ = &current().silent;
       tier_->size = ras_count(size);
     } else {
