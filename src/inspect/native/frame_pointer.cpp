@@ -105,9 +105,9 @@ std::optional<Address> recover_frame_pointer(AddressSpace& space, CopiedMemory& 
   if (rule == nullptr || rule->frame_address.size() != 1) return std::nullopt;
   // A compiler's function starts with `push %rbp`. Assembly, such as libffi's, may keep its frame elsewhere.
   const Address above_pointer = rule->frame_address.front().second;
-  const auto after_push =
-      above_pointer == 16 ? start_of_rule_with(*place->binary, place->address, 16) : std::nullopt;
-  const auto entry = start_of_rule_with(*place->binary, after_push.value_or(place->address), 8);
+  const Address after_push =
+      above_pointer == 16 ? start_of_rule_with(*place->binary, place->address, 16).value_or(0) : 0;
+  const auto entry = start_of_rule_with(*place->binary, after_push != 0 ? after_push : place->address, 8);
   if (!entry) return std::nullopt;
   const Address bias = instruction - place->address;
   CachedMemory code(space.memory());
@@ -116,18 +116,18 @@ std::optional<Address> recover_frame_pointer(AddressSpace& space, CopiedMemory& 
     return call_before(space, code, return_address, *entry + bias, tail_calls);
   };
   // A signal can stop a thread while only some of its saved registers are on the stack.
-  if (after_push && builds_or_leaves_frame(code, instruction)) {
+  if (after_push != 0 && builds_or_leaves_frame(code, instruction)) {
     for (Address pushed = 0; pushed < std::size(kCalleeSaved); ++pushed) {
       const Address pointer = stack_pointer + 8 * pushed;
       if (pointer % 16 == 0 && call_at(pointer, 2) >= Call::kUnknown) return pointer;
     }
   }
   Address lowest = stack_pointer;
-  if (after_push) {
+  if (after_push != 0) {
     const auto pointer_for = [&](Address reserved) {
       return (stack_pointer + pushed_bytes(*rule) + reserved - 1) & ~Address{15};
     };
-    lowest = pointer_for(reserved_bytes(code, after_push.value_or(0) + bias));
+    lowest = pointer_for(reserved_bytes(code, after_push + bias));
     if (call_at(lowest, 2) >= Call::kUnknown) return lowest;
     // The subtraction may have belonged to later code.
     if (call_at(pointer_for(0), 2) == Call::kThisFunction) return pointer_for(0);
