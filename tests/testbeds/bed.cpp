@@ -36,6 +36,7 @@ fs::path script_of(const std::string& kind) {
 Bed::Bed(std::string kind) : kind_(std::move(kind)) {
   variables_ = {{"BASE_PORT", std::to_string(claim_ports(port_claim_))},
                 {"NODES", "3"},
+                {"SOFTWARE", conda_prefix("pytorch")},
                 {"PATH", (conda_prefix("kubernetes") / "bin").string() + ":/usr/bin:/bin"}};
   if (environment_variable("PACELINE_TEST_SLURM") == "debian13")
     variables_["SLURM_ROOT"] = debian13_root("slurm");

@@ -4,7 +4,7 @@
 #
 #   ssh.sh kill_node|start_node DIR HOST
 #
-# Settings: BASE_PORT (16922).
+# Settings: BASE_PORT (16922); SOFTWARE, a folder that the hosts see even if it lies in /tmp.
 #
 # Each has its own hostname and pid namespace, and a /tmp of its own (DIR/tmp/HOST) in which only DIR is shared.
 
@@ -43,11 +43,15 @@ CONF
 node() {
   hostname "$1"
   mount -t tmpfs tmpfs /run
-  mkdir /run/{sshd,testbed}
+  mkdir /run/{sshd,testbed,software}
+  local software=${SOFTWARE:-}
+  [[ $software == /tmp/* && -d $software ]] || software=
+  [[ -z $software ]] || mount --bind -o ro "$software" /run/software
   mount --bind "$dir" /run/testbed
   mount --bind "$dir/tmp/$1" /tmp
   mkdir -p "$dir"
   mount --bind /run/testbed "$dir"
+  [[ -z $software ]] || { mkdir -p "$software" && mount --bind /run/software "$software"; }
   /usr/sbin/sshd -D -e -f "$dir/$1.conf" &
   wait
 }
