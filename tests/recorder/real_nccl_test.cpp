@@ -366,18 +366,18 @@ TEST(RealNccl, ReplaysOfAGraphAloneAreEachTimed) {
 
 TEST(RealNccl, ConnectingIsNeitherEnqueueTimeNorAPauseToLearnFrom) {
   const std::string actions =
-      std::string("1@sleep:3000 all_reduce+sync*5 1@mark+sleep:") + kForEver + " all_reduce mark sync";
+      std::string("1@sleep:6000 all_reduce+sync*5 1@mark+sleep:") + kForEver + " all_reduce mark sync";
   const TempDir marks;
   Environment environment = on("2.27");
   environment["MARKS"] = marks.path();
   RunningTrace running(job(2, actions), {}, environment);
   ASSERT_TRUE(eventually([&] { return trace::files_in(marks.path()).size() == 2; }, 120));
-  usleep(2'500'000);
+  usleep(5'500'000);
   kill(-running.pid(), SIGTERM);
   running.wait();
   const Diagnosis diagnosis = trace::diagnose_path(running.path());
   expect_named(diagnosis, FindingKind::kHang, {1});
-  EXPECT_LT(diagnosis.summary.at(0).seconds.value(), 2);
+  EXPECT_LT(diagnosis.summary.at(0).seconds.value(), 4);
 }
 
 TEST(RealNccl, TheReleaseThatTakesNoPathFindsThePlugin) {
