@@ -9,6 +9,7 @@
 #include "engine/judge_trial.h"
 #include "engine/run_folder.h"
 #include "inspect/look.h"
+#include "job/fields.h"
 #include "trace/analysis/diagnose.h"
 #include "trace/live/live.h"
 #include "trace/readers/load.h"
@@ -46,7 +47,7 @@ HangReport diagnose_stall(const fs::path& folder, const LookAnswers& looks, doub
                   .evidence = "No rank has made progress for " + format_duration(seconds) + "."}};
   try {
     const trace::Diagnosis diagnosis = diagnose_beside_trace(folder / kTraceFolder, looks);
-    report.stacks = to_value(diagnosis)["stacks"];
+    report.stacks = list_value(diagnosis.stacks);
     const auto found = std::ranges::find_if(
         diagnosis.findings, [](const Finding& each) { return each.kind != FindingKind::kStraggler; });
     const auto doubt = std::ranges::find(diagnosis.unmeasured, FindingKind::kHang, &trace::Unmeasured::kind);

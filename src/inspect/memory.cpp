@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/process_table.h"
+
 namespace paceline::inspect {
 
 std::optional<std::string> Memory::bytes(Address address, std::size_t size) {
@@ -20,7 +22,7 @@ int ProcessMemory::connect() {
   char byte = 0;
   if (file_.is_open() || read(0, &byte, 1) || errno == EFAULT) return 0;
   const int error = errno;
-  file_ = Descriptor(open(("/proc/" + std::to_string(pid_) + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+  file_ = Descriptor(open(process_path(pid_, "mem").c_str(), O_RDONLY | O_CLOEXEC));
   if (file_.is_open() && error != ESRCH) return 0;
   file_.close();
   return errno == ENOENT ? ESRCH : error;

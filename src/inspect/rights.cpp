@@ -8,18 +8,15 @@
 #include <cstdlib>
 
 #include "base/files.h"
+#include "base/process_table.h"
 #include "base/text.h"
 
 namespace paceline::inspect {
 namespace {
 
-std::string status_text_of(std::int64_t pid) {
-  return read_system_file("/proc/" + std::to_string(pid) + "/status");
-}
-
-bool descends_from_this_process(std::int64_t pid) {
+bool descends_from_this_process(int pid) {
   for (int depth = 0; depth < 1000 && pid > 0 && pid != getpid(); ++depth)
-    pid = parse_integer(labelled_value(status_text_of(pid), "PPid:")).value_or(0);
+    pid = usage_of(pid).value_or(ProcessUsage{}).parent;
   return pid == getpid();
 }
 
@@ -65,7 +62,7 @@ std::string refusal_cause(const Rights& rights) {
 
 Rights rights_over(int pid) {
   const std::string own = read_system_file("/proc/thread-self/status");
-  const std::string other = status_text_of(pid);
+  const std::string other = read_system_file(process_path(pid, "status"));
   const auto capabilities = [](const std::string& status, const char* label) {
     return std::strtoull(std::string(labelled_value(status, label)).c_str(), nullptr, 16);
   };
@@ -75,8 +72,7 @@ Rights rights_over(int pid) {
   };
   // The kernel gives the files of a process that is not dumpable to root.
   struct stat file{};
-  const bool is_roots =
-      stat(("/proc/" + std::to_string(pid) + "/mem").c_str(), &file) == 0 && file.st_uid == 0;
+  const bool is_roots = stat(process_path(pid, "mem").c_str(), &file) == 0 && file.st_uid == 0;
   const auto scope = parse_integer(trim(read_system_file("/proc/sys/kernel/yama/ptrace_scope")));
   return {.ptrace_scope = static_cast<int>(scope.value_or(0)),
           .has_ptrace_capability = (capabilities(own, "CapEff:") >> CAP_SYS_PTRACE & 1) != 0,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/process_table.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -93,7 +94,7 @@ std::optional<BlockedAt> parse_blocked_at(std::string_view text) {
 
 std::vector<int> thread_ids(int pid) {
   std::vector<int> ids{pid};
-  for (const fs::path& entry : folder_entries("/proc/" + std::to_string(pid) + "/task")) {
+  for (const fs::path& entry : folder_entries(process_path(pid, "task"))) {
     const auto id = parse_integer(entry.filename().native());
     if (id && *id != pid) ids.push_back(static_cast<int>(*id));
   }
@@ -101,7 +102,7 @@ std::vector<int> thread_ids(int pid) {
 }
 
 std::optional<ThreadStatus> read_thread_status(int pid, int id, const ThreadStatus* earlier) {
-  const std::string folder = "/proc/" + std::to_string(pid) + "/task/" + std::to_string(id) + "/";
+  const std::string folder = process_path(pid, "task/" + std::to_string(id) + "/");
   // It has the time on a CPU, the time in the queue, and the number of turns. Some kernels keep no such
   // count.
   std::string schedule = read_system_file(folder + "schedstat");

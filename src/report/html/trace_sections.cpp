@@ -186,15 +186,14 @@ Value gpu_table(const Diagnosis& diagnosis) {
 
 Value::List stack_blocks(const Diagnosis& diagnosis) {
   constexpr std::size_t kMostStacks = 64;
-  const Value all = to_value(diagnosis)["stacks"];
   Value::List blocks;
-  for (const Value& stack : all.items()) {
-    if (blocks.size() < kMostStacks) blocks.push_back(stack_block(shown_stack(stack)));
+  for (const trace::MergedStack& stack : diagnosis.stacks) {
+    if (blocks.size() < kMostStacks) blocks.push_back(stack_block(shown_stack(to_value(stack))));
   }
   if (blocks.empty()) return blocks;
   blocks.push_back(
       caption(std::string("Ranks with equal stacks are merged, and the innermost call comes first.") +
-              (all.items().size() > kMostStacks ? " `paceline diagnose --json` gives the rest." : "")));
+              (diagnosis.stacks.size() > kMostStacks ? " `paceline diagnose --json` gives the rest." : "")));
   return blocks;
 }
 

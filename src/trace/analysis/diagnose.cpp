@@ -364,10 +364,8 @@ std::string findings_text(const Diagnosis& diagnosis) {
   return text;
 }
 
-std::string stacks_text(const Diagnosis& diagnosis) { return merged_stacks_text(diagnosis.stacks); }
-
 std::string tables_text(const Diagnosis& diagnosis) {
-  std::string text = stacks_text(diagnosis);
+  std::string text = merged_stacks_text(diagnosis.stacks);
   for (const std::string& part : {summary_text(diagnosis.summary), gpu_shares_text(diagnosis.gpus),
                                   alignment_text(diagnosis.alignment)}) {
     if (!part.empty()) text += "\n" + part;

@@ -83,7 +83,6 @@ Diagnosis diagnose_path(const fs::path& path, std::optional<Nanoseconds> hang_af
 std::string no_finding_text(const Diagnosis& diagnosis);
 /// For the terminal: the findings and notes, and then the tables, which begin with the stacks.
 std::string findings_text(const Diagnosis& diagnosis);
-std::string stacks_text(const Diagnosis& diagnosis);
 std::string tables_text(const Diagnosis& diagnosis);
 Value to_value(const Diagnosis& diagnosis);
 
