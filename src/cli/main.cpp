@@ -13,6 +13,7 @@ namespace paceline::cli {
 // Each command is defined in its file under commands/, or in its door's folder.
 
 Command attach_command();
+Command bisect_command();
 Command build_command();
 Command bundle_command();
 Command compare_command();
@@ -21,6 +22,7 @@ Command demo_command();
 Command diagnose_command();
 Command doctor_command();
 Command export_command();
+Command fleet_command();
 Command history_command();
 Command manual_command();
 Command metrics_command();
@@ -39,30 +41,15 @@ Command program() {
               "Runs and measures distributed AI workloads, names the rank and the cause when one is slow,\n"
               "wrong or hung, and finds the setting that cures it.",
           .footer = "Exit status: 0 good news, 1 bad news, 2 bad usage or input, 3 could not run.",
-          .subcommands = {aorta::aorta_command(),
-                          attach_command(),
-                          build_command(),
-                          bundle_command(),
-                          cloudai::cloudai_command(),
-                          compare_command(),
-                          completion_command(),
-                          demo_command(),
-                          diagnose_command(),
-                          doctor_command(),
-                          export_command(),
-                          history_command(),
-                          madengine::madengine_command(),
-                          manual_command(),
-                          metrics_command(),
-                          driver::mitigations_command(),
-                          race_command(),
-                          report_command(),
-                          resume_command(),
-                          run_command(),
-                          selftest_command(),
-                          status_command(),
-                          trace_command(),
-                          workloads_command()}};
+          .subcommands = {aorta::aorta_command(), attach_command(),     bisect_command(),
+                          build_command(),        bundle_command(),     cloudai::cloudai_command(),
+                          compare_command(),      completion_command(), demo_command(),
+                          diagnose_command(),     doctor_command(),     export_command(),
+                          fleet_command(),        history_command(),    madengine::madengine_command(),
+                          manual_command(),       metrics_command(),    driver::mitigations_command(),
+                          race_command(),         report_command(),     resume_command(),
+                          run_command(),          selftest_command(),   status_command(),
+                          trace_command(),        workloads_command()}};
 }
 
 namespace {

@@ -126,7 +126,8 @@ std::string describe_first_job(const Experiment& experiment, const Case& of, con
 std::string describe_plan(const Experiment& experiment) {
   const std::vector<Case> cases = cases_to_show(experiment);
   const Case& baseline = cases[experiment.search() ? 0 : experiment.baseline];
-  const bool has_baseline = !experiment.search() && !std::holds_alternative<Listed>(experiment.design);
+  const bool has_baseline = !experiment.search() && !experiment.fleet() && !experiment.bisect() &&
+                            !std::holds_alternative<Listed>(experiment.design);
   const std::string usual = program_text(baseline.job);
   Table table({"Case", ">Trials", "Ranks", "Variables", "Runs", "Changes nothing here"});
   std::string differences;

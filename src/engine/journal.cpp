@@ -12,6 +12,7 @@
 #include "base/documents/yaml.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
@@ -83,6 +84,14 @@ Round read_round(const Field& event, const RunState& state) {
         read_index(index, state.case_count() + round.points.size() + (round.added ? 1 : 0)));
   }
   if (round.cases.empty()) event.fail("a round has no trials");
+  if (const Fleet* fleet = state.experiment().fleet()) {
+    for (const Field& group : event.at("hosts").items()) {
+      round.hosts.push_back(
+          mapped(group.items(), [&](const Field& host) { return read_index(host, fleet->hosts.size()); }));
+      if (round.hosts.back().empty()) group.fail("a trial has no hosts");
+    }
+    if (round.hosts.size() != round.cases.size()) event.fail("each trial of a fleet needs its hosts");
+  }
   return round;
 }
 
@@ -253,6 +262,7 @@ void Journal::plan(const Round& round) {
   if (round.added)
     event.set("added", Value::map({{"name", round.added->name}, {"parts", round.added->parts}}));
   if (!round.points.empty()) event.set("points", round.points);
+  if (!round.hosts.empty()) event.set("hosts", round.hosts);
   append(event);
   state_.plan(round);
 }

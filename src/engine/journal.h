@@ -13,13 +13,14 @@
 // whole round is one event, so that no round is ever half planned.
 //
 //   {"event":"opened", "format":1, "id", "time", "directory", "door":{"name", "notes"}, "experiment"}
-//   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}, "points":[[INDEX...]...]}
+//   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}, "points":[[INDEX...]...],
+//    "hosts":[[INDEX...]...]}
 //   {"event":"started", "trial":INDEX, "case":NAME, "number", "job":HANDLE, "time"}
 //   {"event":"began", "trial":INDEX, "case":NAME, "number", "time"}
 //   {"event":"ended", "trial":INDEX, "case":NAME, "number", "time", "outcome"}
 //
 // Trials are indexed in the order in which they were planned. One may start several times, and ends once.
-// A point has an index into each dimension of the search's `Space`.
+// A point has an index into each dimension of the search's `Space`. Only a fleet's rounds have `hosts`.
 namespace paceline::engine {
 
 inline constexpr const char* kJournalFile = "journal.jsonl";

@@ -267,10 +267,14 @@ Result make_result(const RunState& state, const fs::path& folder) {
                  [&](const Triage& triage) { compare_with_baseline(state, triage.partial_cures, result); },
                  [&](const GoalTest&) { compare_with_baseline(state, false, result); },
                  [&](const Search& search) { conclude_search(state, search, folder, result); },
-                 [&](const Listed&) { list_cases(result); }},
+                 [&](const Listed&) { list_cases(result); },
+                 [&](const Fleet& fleet) { conclude_fleet(state, fleet, folder, result); },
+                 [&](const Bisect& bisect) { conclude_bisect(state, bisect, folder, result); }},
       experiment.design);
-  if (result.finished && result.search() == nullptr) advise(state, folder, result);
   if (!result.finished) advise_to_finish(folder, result);
+  // The notes below would only repeat what these two designs are asked to find.
+  if (result.fleet() != nullptr || result.bisect() != nullptr) return result;
+  if (result.finished && result.search() == nullptr) advise(state, folder, result);
   tell_of_stragglers(folder, result);
   extend(result.notes, notes_for(state, result));
   return result;
@@ -280,18 +284,21 @@ Value to_value(const Result& result) {
   // A search's ratios are to its best point, which result.json calls the baseline.
   const bool has_baseline = result.baseline() || result.best;
   Value cases = mapped(result.cases, [&](const CaseResult& each) { return case_value(each, result); });
-  return Value::map({{"format", kResultFormat},
-                     {"name", result.name},
-                     {"seed", result.seed},
-                     {"finished", result.finished},
-                     {"trials", result.trials},
-                     {"baseline", has_baseline ? Value(result.cases[result.lead_case()].name) : Value()},
-                     {"best", result.best ? Value(result.cases[*result.best].name) : Value()},
-                     {"answer", result.answer},
-                     {"notes", result.notes},
-                     {"next", Value::map({{"advice", result.next}, {"commands", result.commands}})},
-                     {"search", search_value(result)},
-                     {"cases", std::move(cases)}});
+  Value root =
+      Value::map({{"format", kResultFormat},
+                  {"name", result.name},
+                  {"seed", result.seed},
+                  {"finished", result.finished},
+                  {"trials", result.trials},
+                  {"baseline", has_baseline ? Value(result.cases[result.lead_case()].name) : Value()},
+                  {"best", result.best ? Value(result.cases[*result.best].name) : Value()},
+                  {"answer", result.answer},
+                  {"notes", result.notes},
+                  {"next", Value::map({{"advice", result.next}, {"commands", result.commands}})},
+                  {"search", search_value(result)}});
+  if (result.fleet() != nullptr) add_fleet_fields(result, root);
+  if (result.bisect() != nullptr) add_bisect_fields(result, root);
+  return root.set("cases", std::move(cases));
 }
 
 }  // namespace paceline::engine

@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "engine/bisect/bisect_result.h"
+#include "engine/fleet/fleet_result.h"
 #include "engine/run_state.h"
 #include "engine/verdicts/verdict.h"
 
@@ -111,7 +113,7 @@ struct Result {
   std::vector<CaseResult> cases;
   /// The case to use: the best cure, or with a goal the best case that never failed.
   std::optional<std::size_t> best;
-  std::variant<Comparison, SearchResult, Listing> design;
+  std::variant<Comparison, SearchResult, Listing, FleetResult, BisectResult> design;
 
   /// What the run found, in one or two sentences.
   std::string answer;
@@ -121,11 +123,13 @@ struct Result {
   std::vector<std::string> commands;
   int exit_status = 0;
 
-  /// Nothing for a search or a listing.
+  /// Only a `Comparison` has one.
   std::optional<std::size_t> baseline() const;
-  /// Null for any other design.
+  /// These three are null for any other design.
   const SearchResult* search() const { return std::get_if<SearchResult>(&design); }
-  bool compares_cases() const { return !std::holds_alternative<Listing>(design); }
+  const FleetResult* fleet() const { return std::get_if<FleetResult>(&design); }
+  const BisectResult* bisect() const { return std::get_if<BisectResult>(&design); }
+  bool compares_cases() const { return std::holds_alternative<Comparison>(design) || search() != nullptr; }
   /// The case that reports lead with: the baseline, or else the best, or else the first.
   std::size_t lead_case() const { return baseline().value_or(best.value_or(0)); }
 };

@@ -176,6 +176,8 @@ class Loop {
       return;
     }
     active.job.id = next_job_id(trial);
+    for (const std::size_t host : planned.hosts)
+      active.job.hosts.push_back(state_.experiment().fleet()->hosts[host].name);
     set_aside_earlier_attempt(active.folder);
     make_directories(active.folder);
     write_file_atomically(active.folder / kJobFile, to_pretty_json(to_value(active.job)));

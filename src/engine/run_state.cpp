@@ -74,10 +74,11 @@ void RunState::plan(const Round& round) {
     points_.push_back(point);
     add_case(space_->case_at(point, experiment_.cases));
   }
-  for (const std::size_t index : round.cases) {
+  for (std::size_t place = 0; const std::size_t index : round.cases) {
     by_case_[index].push_back(trials_.size());
     trials_.push_back(
         {.case_index = index, .number = static_cast<int>(by_case_[index].size()), .round = rounds()});
+    if (!round.hosts.empty()) trials_.back().hosts = round.hosts[place++];
   }
   round_ends_.push_back(trials_.size());
 }

@@ -28,6 +28,8 @@ struct Trial {
   /// Whether some attempt has reached its nodes. It is noted only when another case waits for that.
   bool begun = false;
   std::optional<Outcome> outcome;
+  /// In a fleet, the indexes of the hosts on which it runs.
+  std::vector<std::size_t> hosts;
 };
 
 /// A Combination is a case that the planner made: the baseline with the variables of several other cases.
@@ -44,6 +46,8 @@ struct Round {
   std::vector<std::size_t> cases;
   /// New points of a sweep, which take the next case indexes.
   std::vector<Point> points;
+  /// In a fleet, the hosts of each of `cases`.
+  std::vector<std::vector<std::size_t>> hosts;
 };
 
 /// CaseCounts sums up a case's trials in complete rounds. Failures end first, so part of a round would

@@ -86,6 +86,7 @@ void check_dependencies(const Experiment& experiment) {
 }
 
 int trials_at_once(const Experiment& experiment) {
+  if (const Fleet* fleet = experiment.fleet()) return std::max(1, static_cast<int>(fleet->hosts.size()));
   const auto overlaps = std::ranges::count_if(experiment.cases, [](const Case& each) {
     return std::ranges::count(each.depends, Dependency::Kind::kStartAfterEnd, &Dependency::kind) <
            std::ssize(each.depends);

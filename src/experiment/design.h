@@ -6,19 +6,13 @@
 #include <vector>
 
 #include "base/value.h"
+#include "experiment/bisect.h"
+#include "experiment/fleet.h"
+#include "experiment/goal.h"
 #include "experiment/outcome.h"
-#include "experiment/settings/metric.h"
 
 // An experiment's design says which trials it runs and what it asks of them. Each design has one planner.
 namespace paceline {
-
-/// A Goal names the metric by which cases are compared, in place of how often they fail.
-struct Goal {
-  std::string metric;
-  Direction direction = Direction::kLowerIsBetter;
-  /// A case within this fraction of the baseline is the same.
-  double tolerance = 0.02;
-};
 
 /// StopAfter ends a case early, once so many of its trials have had this status.
 struct StopAfter {
@@ -46,6 +40,8 @@ struct Triage {
   bool combinations = true;
   /// The run ends once a baseline that never failed is shown to fail less often than this.
   double give_up_below = 0.1;
+  /// Cases are first tried in groups, and only a group's survivor is tried alone.
+  bool screen = false;
 };
 
 /// The GoalTest design, `trials: auto` with a goal, runs each case until it is faster than the baseline,
@@ -106,7 +102,7 @@ struct Listed {
   std::optional<Goal> goal;
 };
 
-using Design = std::variant<Fixed, Triage, GoalTest, Search, Listed>;
+using Design = std::variant<Fixed, Triage, GoalTest, Search, Listed, Fleet, Bisect>;
 
 /// Returns the design with this many trials of each case, or with `trials: auto` within `limits`. Throws
 /// InputError for listed cases with no number.

@@ -33,11 +33,13 @@ Mitigation mitigation_for(const std::string& text, const Registry& registry, con
 }
 
 const Goal* goal_of(const Design& design) {
-  return std::visit(Overloaded{[](const Triage&) -> const Goal* { return nullptr; },
-                               [](const GoalTest& test) { return &test.goal; },
-                               [](const Search& search) { return &search.goal; },
-                               [](const auto& other) { return other.goal ? &*other.goal : nullptr; }},
-                    design);
+  return std::visit(
+      Overloaded{
+          [](const Triage&) -> const Goal* { return nullptr; },
+          [](const GoalTest& test) { return &test.goal; }, [](const Search& search) { return &search.goal; },
+          [](const Fleet& fleet) { return fleet.measures.size() == 1 ? &fleet.measures[0].goal : nullptr; },
+          [](const auto& other) { return other.goal ? &*other.goal : nullptr; }},
+      design);
 }
 
 }  // namespace
@@ -59,6 +61,8 @@ std::optional<int> Experiment::trials() const {
 }
 
 Design with_trials(Design design, std::optional<int> trials, const Triage& limits) {
+  if (std::holds_alternative<Fleet>(design) || std::holds_alternative<Bisect>(design))
+    throw InputError("a fleet or a bisection chooses its own trials, so --trials and --try cannot be given");
   const Goal* goal = goal_of(design);
   if (auto* search = std::get_if<Search>(&design)) {
     search->trials = trials;

@@ -75,8 +75,10 @@ struct Experiment {
 
   /// Null when the cases are compared by how often they fail.
   const Goal* goal() const;
-  /// Null for any other design.
+  /// These three are null for any other design.
   const Search* search() const { return std::get_if<Search>(&design); }
+  const Fleet* fleet() const { return std::get_if<Fleet>(&design); }
+  const Bisect* bisect() const { return std::get_if<Bisect>(&design); }
   /// The axes that a search sweeps. No other design has any.
   const std::vector<Axis>& axes() const;
   /// The number of trials of each case. Nothing for `trials: auto`.
@@ -87,7 +89,7 @@ struct Experiment {
 void add_mitigation_cases(const std::vector<std::string>& names, const Registry& registry,
                           const std::string& place, Experiment& experiment);
 
-/// Returns the target's `parallel`, raised where a dependency needs cases to overlap.
+/// Returns the target's `parallel`, raised where a dependency needs cases to overlap, or a fleet's groups.
 int trials_at_once(const Experiment& experiment);
 
 /// Returns an experiment with one trial of `chosen`, on the same target.

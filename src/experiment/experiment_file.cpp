@@ -1,7 +1,6 @@
 #include "experiment/experiment_file.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
 #include "base/json.h"
@@ -13,19 +12,9 @@
 namespace paceline {
 namespace {
 
-constexpr std::size_t kLongestName = 200;
-
 std::vector<std::string> job_keys_and(std::vector<std::string> keys) {
   extend(keys, job_keys());
   return keys;
-}
-
-std::string read_name(const Field& field) {
-  std::string name = field.text();
-  if (name.empty() || character_count(name) > kLongestName || name.find('\0') != std::string::npos) {
-    field.fail("a name has 1 to " + std::to_string(kLongestName) + " characters");
-  }
-  return name;
 }
 
 void read_cases(const Field& list, const Registry& registry, const JobSpec& shared, Experiment& experiment) {
@@ -54,33 +43,6 @@ std::size_t read_baseline(const Field& field, const std::vector<Case>& cases) {
   const auto found = std::ranges::find(cases, field.text(), &Case::name);
   if (found != cases.end()) return static_cast<std::size_t>(found - cases.begin());
   field.fail("no case has this name" + did_you_mean(field.text(), mapped(cases, &Case::name)));
-}
-
-double read_fraction(const Field& field) {
-  const std::string text = field.text();
-  const auto percent =
-      text.ends_with('%') ? parse_number(trim(text.substr(0, text.size() - 1))) : std::nullopt;
-  const double fraction = percent ? *percent / 100 : field.number();
-  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1)
-    field.fail("expected a fraction between 0 and 1, such as 0.05 or 5%");
-  return fraction;
-}
-
-Goal read_goal(const Field& field) {
-  if (field.value().is_string()) {
-    const std::string metric = read_name(field);
-    if (direction_of(metric) == Direction::kUnknown)
-      field.fail("its name does not say whether more is better; write {maximize: " + metric +
-                 "} or {minimize: " + metric + "}");
-    return {metric, direction_of(metric)};
-  }
-  field.allow_only({"maximize", "minimize", "tolerance"});
-  const auto most = field.find("maximize");
-  const auto least = field.find("minimize");
-  if (most.has_value() == least.has_value()) field.fail("give either maximize: METRIC or minimize: METRIC");
-  Goal goal{read_name(most ? *most : *least), most ? Direction::kHigherIsBetter : Direction::kLowerIsBetter};
-  if (const auto tolerance = field.find("tolerance")) goal.tolerance = read_fraction(*tolerance);
-  return goal;
 }
 
 void read_design(const Field& root, Experiment& experiment) {
@@ -138,17 +100,12 @@ Variables shared_variables(const std::vector<Case>& cases) {
   return shared;
 }
 
-void write_goal(const Goal& goal, Value& root) {
-  const char* verb = goal.direction == Direction::kHigherIsBetter ? "maximize" : "minimize";
-  root.set("goal", Value::map({{verb, goal.metric}, {"tolerance", goal.tolerance}}));
-}
-
 void write_keys(const Fixed& fixed, Value& root) {
   root.set("trials", fixed.trials);
   if (fixed.partial_cures) root.set("cures", "partial");
   if (const auto& stop = fixed.stop_after)
     root.set("stop_after", Value::map({{"events", stop->events}, {"status", name_of(stop->status)}}));
-  if (fixed.goal) write_goal(*fixed.goal, root);
+  if (fixed.goal) root.set("goal", to_value(*fixed.goal));
 }
 
 void write_keys(const Triage& triage, Value& root) {
@@ -157,11 +114,12 @@ void write_keys(const Triage& triage, Value& root) {
   root.set("cures", triage.partial_cures ? "partial" : "complete");
   root.set("combinations", triage.combinations);
   root.set("give_up_below", triage.give_up_below);
+  if (triage.screen) root.set("screen", true);
 }
 
 void write_keys(const GoalTest& test, Value& root) {
   write_keys(Triage{.max_trials = test.max_trials}, root);
-  write_goal(test.goal, root);
+  root.set("goal", to_value(test.goal));
 }
 
 void write_keys(const Search& search, Value& root) {
@@ -213,6 +171,14 @@ void write_variables(const JobSpec& job, const Variables& shared, Value& item) {
 
 }  // namespace
 
+std::string read_name(const Field& field) {
+  std::string name = field.text();
+  if (name.empty() || character_count(name) > kLongestName || name.find('\0') != std::string::npos) {
+    field.fail("a name has 1 to " + std::to_string(kLongestName) + " characters");
+  }
+  return name;
+}
+
 Triage read_triage_keys(const Field& root) {
   Triage triage;
   if (const auto most = root.find("max_trials")) triage.max_trials = most->small_integer(1, kMaxTrials);
@@ -220,6 +186,7 @@ Triage read_triage_keys(const Field& root) {
     triage.partial_cures = cures->choice({"complete", "partial"}) == 1;
   if (const auto combine = root.find("combinations")) triage.combinations = combine->boolean();
   if (const auto rate = root.find("give_up_below")) triage.give_up_below = read_fraction(*rate);
+  if (const auto screen = root.find("screen")) triage.screen = screen->boolean();
   return triage;
 }
 
@@ -263,7 +230,10 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
                                 "where",
                                 "search",
                                 "order",
-                                "stop_on_failure"}));
+                                "stop_on_failure",
+                                "screen",
+                                "fleet",
+                                "bisect"}));
   Experiment experiment{.file = root.file()};
   const auto name = root.find("name");
   experiment.name =
@@ -293,6 +263,8 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   read_search(root, experiment);
   if (baseline && names_a_point) experiment.baseline = read_baseline(*baseline, experiment.cases);
   read_order(root, experiment);
+  read_fleet(root, experiment);
+  read_bisect(root, experiment);
   return experiment;
 }
 

@@ -8,10 +8,14 @@
 namespace paceline {
 
 inline constexpr int kExperimentFormat = 1;
+inline constexpr std::size_t kLongestName = 200;
 
 /// `command`, when there is one, is used in place of the file's own.
 Experiment read_experiment(const Field& root, const Registry& registry,
                            const std::vector<Text>& command = {});
+
+/// Reads the name of an experiment, a case or a metric.
+std::string read_name(const Field& field);
 
 /// Reads the keys that bound `trials: auto`. A file with a fixed number may have them too, for --trials auto.
 Triage read_triage_keys(const Field& root);
@@ -28,6 +32,12 @@ void check_case_count(const Field& list, std::size_t cases, const Value& shared)
 /// cases.
 void read_search(const Field& root, Experiment& experiment);
 void write_search(const Search& search, Value& root);
+
+/// Each of these reads its design's key, if `root` has it, after all other keys.
+void read_fleet(const Field& root, Experiment& experiment);
+void read_bisect(const Field& root, Experiment& experiment);
+void write_keys(const Fleet& fleet, Value& root);
+void write_keys(const Bisect& bisect, Value& root);
 
 /// Reads a case's `depends`.
 std::vector<Dependency> read_dependencies(const Field& map);

@@ -9,6 +9,7 @@
 #include "experiment/cause.h"
 #include "experiment/settings/detectors.h"
 #include "job/finding.h"
+#include "job/hardware_note.h"
 
 namespace paceline {
 
@@ -47,6 +48,10 @@ struct Outcome {
   std::string gpu_vendor;
   /// The case's variables that every node had set to the same value anyway.
   std::vector<std::string> redundant_variables;
+  std::vector<HardwareNote> hardware;
+  /// For a trial on chosen hosts, each host's versions and link widths, by which a fleet compares all its
+  /// nodes.
+  std::map<std::string, std::map<std::string, std::string>> host_facts;
 
   std::optional<double> metric(const std::string& name) const;
   bool operator==(const Outcome&) const = default;

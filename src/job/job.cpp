@@ -35,6 +35,7 @@ Value to_value(const Job& job) {
                             {"idle", Value::map({{"grace", job.idle.grace}, {"window", job.idle.window}})}});
   if (!job.looks_at_time_limit) value.set("looks_at_time_limit", false);
   if (job.takes_profile) value.set("takes_profile", true);
+  if (!job.hosts.empty()) value.set("hosts", job.hosts);
   if (!job.target.is_null()) value.set("target", job.target);
   if (job.launcher) {
     value.set("launcher", Value::map({{"step", to_value(job.launcher->step)},
@@ -79,6 +80,7 @@ Job read_job(const Field& root) {
   if (const auto timeout = root.find("timeout")) job.timeout = timeout->positive_number();
   if (const auto looks = root.find("looks_at_time_limit")) job.looks_at_time_limit = looks->boolean();
   if (const auto profile = root.find("takes_profile")) job.takes_profile = profile->boolean();
+  job.hosts = texts_at(root, "hosts");
   job.target = root.value()["target"];
   job.batch_script = root.value()["batch_script"].text();
   if (const auto launcher = root.find("launcher"))

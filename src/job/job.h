@@ -53,6 +53,8 @@ struct Job {
   std::string name;
 
   int nodes = 1;
+  /// The target's names for the very nodes on which the job must run. When empty, the target chooses.
+  std::vector<std::string> hosts;
   /// Nothing means one for each GPU that the node has, but at least `fewest_ranks_per_node`.
   std::optional<int> ranks_per_node;
   int fewest_ranks_per_node = 1;

@@ -11,6 +11,8 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "engine/run_folder.h"
+#include "report/bisect_views.h"
+#include "report/fleet_views.h"
 
 namespace paceline::report {
 namespace {
@@ -21,18 +23,21 @@ std::string xml_line(std::string_view text) { return html_text(printable(text));
 
 std::string xml_lines(std::string_view text) { return join(mapped(split(text, '\n'), xml_line), "\n"); }
 
+bool went_wrong(const TestCase& test) {
+  return test.status == Status::kFailure || test.status == Status::kError;
+}
+
 std::string test_element(const TestCase& test) {
   std::string text = fmt::format("    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">\n",
                                  xml_line(test.group), xml_line(test.name), test.seconds);
-  const bool went_wrong = test.status == Status::kFailure || test.status == Status::kError;
-  if (went_wrong) {
+  if (went_wrong(test)) {
     text += fmt::format("      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n",
                         test.status == Status::kFailure ? "failure" : "error", xml_line(test.kind),
                         xml_line(test.message), xml_lines(test.details));
   }
   if (test.status == Status::kSkipped)
     text += fmt::format("      <skipped message=\"{}\"/>\n", xml_line(test.message));
-  if (!went_wrong && !test.details.empty())
+  if (!went_wrong(test) && !test.details.empty())
     text += fmt::format("      <system-out>{}</system-out>\n", xml_lines(test.details));
   return text + "    </testcase>\n";
 }
@@ -69,6 +74,19 @@ TestCase test_of(const engine::CaseResult& each) {
   return test;
 }
 
+std::vector<TestCase> case_tests(const engine::Result& result, const engine::RunState& state) {
+  std::map<std::string, double> seconds;
+  for (const engine::Trial& trial : state.trials()) {
+    if (trial.outcome)
+      seconds[state.case_at(trial.case_index).name] += trial.outcome->metric(kWallTimeMetric).value_or(0);
+  }
+  std::vector<TestCase> tests;
+  for (const engine::CaseResult& each : result.cases) {
+    if (!each.only_screened) tests.emplace_back(test_of(each)).seconds = seconds[each.name];
+  }
+  return tests;
+}
+
 /// Such as /dev/stdout, which must be written to and not replaced.
 bool is_stream_or_link(const fs::path& path) {
   std::error_code absent;
@@ -97,20 +115,13 @@ std::string to_junit(const TestSuite& suite) {
 }  // namespace
 
 TestSuite test_suite(const engine::Result& result, const engine::RunState& state) {
-  std::map<std::string, double> seconds;
-  for (const engine::Trial& trial : state.trials()) {
-    if (trial.outcome)
-      seconds[state.case_at(trial.case_index).name] += trial.outcome->metric(kWallTimeMetric).value_or(0);
-  }
-  TestSuite suite{.name = result.name, .summary = result.answer};
-  bool shows_trouble = false;
-  for (const engine::CaseResult& each : result.cases) {
-    if (each.only_screened) continue;
-    TestCase& test = suite.tests.emplace_back(test_of(each));
-    test.group = result.name;
-    test.seconds = seconds[each.name];
-    shows_trouble |= !each.troubles.empty();
-  }
+  TestSuite suite{.name = result.name,
+                  .summary = result.answer,
+                  .tests = result.fleet()    ? fleet_tests(result)
+                           : result.bisect() ? bisect_tests(result)
+                                             : case_tests(result, state)};
+  for (TestCase& test : suite.tests) test.group = result.name;
+  const bool shows_trouble = std::ranges::any_of(suite.tests, went_wrong);
   if (!result.finished || (result.exit_status != kExitGood && !shows_trouble)) {
     suite.tests.push_back({.group = result.name,
                            .name = "the run as a whole",

@@ -16,6 +16,8 @@
 #include "engine/verdicts/advice.h"
 #include "experiment/experiment_file.h"
 #include "experiment/settings/metric.h"
+#include "report/bisect_views.h"
+#include "report/fleet_views.h"
 
 namespace paceline::report {
 namespace {
@@ -90,7 +92,8 @@ Table case_table(const Result& result) {
 /// The baseline's, and that of the cases that went wrong in some other way.
 std::vector<Evidence> chief_evidence(const Result& result) {
   constexpr std::size_t kMost = 4;
-  if (result.cases.empty()) return {};
+  // The views of a fleet and of a bisection choose their own evidence.
+  if (result.cases.empty() || result.fleet() || result.bisect()) return {};
   const CaseResult& baseline = result.cases[result.lead_case()];
   std::vector<Evidence> chief = evidence_of(baseline);
   std::vector<engine::Trouble> shown = baseline.troubles;
@@ -127,7 +130,10 @@ std::string markdown_view(const Result& result) {
       "# {}\n\n**{}**\n\n{}, seed {}.{}\n\n{}", markdown_text(result.name), markdown_text(result.answer),
       count_of(static_cast<std::int64_t>(result.trials), "trial"), result.seed,
       result.compares_cases() && !result.goal ? " A time ratio above 1 means slower than the baseline." : "",
-      (result.search() ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
+      result.fleet() ? fleet_markdown(result)
+      : result.bisect()
+          ? bisect_markdown(result)
+          : (result.search() ? point_table(result, result.cases.size()) : case_table(result)).to_markdown());
   if (result.search() && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
   std::string evidence_text;
   for (const CaseResult& each : result.cases) {
@@ -243,7 +249,10 @@ std::vector<Evidence> evidence_of(const CaseResult& each) {
 
 std::string terminal_view(const Result& result, const fs::path& folder) {
   constexpr std::size_t kMostPoints = 10;
-  std::string text = (result.search() ? point_table(result, kMostPoints) : case_table(result)).to_text();
+  std::string text =
+      result.fleet()    ? fleet_text(result)
+      : result.bisect() ? bisect_text(result)
+                        : (result.search() ? point_table(result, kMostPoints) : case_table(result)).to_text();
   if (result.search() && result.best) text += "\n" + effect_table(result).to_text();
   for (const Evidence& evidence : chief_evidence(result)) {
     text += fmt::format("\n{}\n  {}\n  see {}\n", printable(evidence.heading), printable(evidence.text),

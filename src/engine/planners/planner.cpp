@@ -28,7 +28,9 @@ Round next_round(const RunState& state, const Fixed& design) {
 /// Whether a round's trials start as they were planned, and are not shuffled.
 bool keeps_order(const Experiment& experiment) {
   const Search* search = experiment.search();
-  return search != nullptr ? search->keeps_order() : std::holds_alternative<Listed>(experiment.design);
+  return search != nullptr
+             ? search->keeps_order()
+             : std::holds_alternative<Listed>(experiment.design) || experiment.fleet() != nullptr;
 }
 
 }  // namespace
@@ -56,6 +58,8 @@ std::size_t most_trials(const Experiment& experiment) {
       Overloaded{[&](const Search& search) { return search_budget(search, Space(experiment.cases, search)); },
                  [&](const Triage& triage) { return with_each(triage.max_trials); },
                  [&](const GoalTest& test) { return with_each(test.max_trials); },
+                 [](const Bisect& bisect) { return static_cast<std::size_t>(bisect.max_trials); },
+                 [&](const Fleet& fleet) { return most_fleet_trials(experiment, fleet); },
                  [&](const auto& counted) { return with_each(counted.trials); }},
       experiment.design);
 }

@@ -34,9 +34,14 @@ Round next_round(const RunState& state, const GoalTest& design);
 Round next_round(const RunState& state, const Search& design);
 /// Starts one trial of the first case that its dependencies allow.
 Round next_round(const RunState& state, const Listed& design);
+/// Runs each check on disjoint groups of hosts, and then tries the suspects again beside proven hosts.
+Round next_round(const RunState& state, const Fleet& design);
+/// Runs the case whose result is expected to say most about where the change lies.
+Round next_round(const RunState& state, const Bisect& design);
 
 /// `trials` is the design's number, which a case may override.
 bool has_had_its_trials(const RunState& state, std::size_t case_index, int trials);
+std::size_t most_fleet_trials(const Experiment& experiment, const Fleet& fleet);
 std::size_t search_budget(const Search& search, const Space& space);
 
 }  // namespace paceline::engine

@@ -10,8 +10,10 @@
 #include "engine/verdicts/notes.h"
 #include "engine/verdicts/pasteable.h"
 #include "launch/make_job.h"
+#include "report/bisect_views.h"
 #include "report/bundle/redactor.h"
 #include "report/environment.h"
+#include "report/fleet_views.h"
 #include "report/html/chart.h"
 #include "report/html/sections.h"
 #include "report/views.h"
@@ -212,7 +214,7 @@ Page run_page(const RunSource& run) {
   page.facts.push_back(fmt::format("seed {}", result.seed));
   // A sweep that has only just begun.
   if (result.cases.empty()) return page;
-  if (result.cases.size() == 1) {
+  if (result.cases.size() == 1 && !result.fleet()) {
     open_with_case(page, result);
   } else if (result.baseline()) {
     page.opening = {paragraph(fault_text(result.cases[result.lead_case()], true))};
@@ -221,7 +223,13 @@ Page run_page(const RunSource& run) {
   page.reproduction = reproduction(run);
 
   add_search(page, result);
-  add_cases(page, result, cases);
+  if (result.fleet()) {
+    add_fleet_sections(page, result);
+  } else if (result.bisect()) {
+    add_bisect_sections(page, result);
+  } else {
+    add_cases(page, result, cases);
+  }
   add_evidence(page, run, cases);
   add_trial_trace(page, run, cases);
   add_trial_logs(page, run, cases);
