@@ -15,10 +15,11 @@ namespace paceline::testing {
 namespace {
 
 constexpr double kPatienceSeconds = 180;
+constexpr int kPortsOfBed = 10;
 
 /// The ten ports from the one that `claim` holds are this bed's.
 int claim_ports(Descriptor& claim) {
-  for (int port = 17000; port < 18000; port += 10) {
+  for (int port = 17000; port < 18000; port += kPortsOfBed) {
     claim = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     const sockaddr_in address{
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -33,9 +34,11 @@ fs::path script_of(const std::string& kind) {
 
 }  // namespace
 
-Bed::Bed(std::string kind) : kind_(std::move(kind)) {
+Bed::Bed(std::string kind, std::optional<int> nodes)
+    : kind_(std::move(kind)), nodes_(nodes.value_or(kind_ == "Ssh" ? 2 : 3)) {
+  if (nodes_ >= kPortsOfBed) throw std::runtime_error("a test bed has too few ports for so many nodes");
   variables_ = {{"BASE_PORT", std::to_string(claim_ports(port_claim_))},
-                {"NODES", "3"},
+                {"NODES", std::to_string(nodes_)},
                 {"SOFTWARE", conda_prefix("pytorch")},
                 {"PATH", (conda_prefix("kubernetes") / "bin").string() + ":/usr/bin:/bin"}};
   if (environment_variable("PACELINE_TEST_SLURM") == "debian13")
@@ -74,6 +77,10 @@ std::shared_ptr<Bed> Bed::of(const std::string& kind) {
   return shared;
 }
 
+std::string Bed::node_name(int number) const {
+  return (kind_ == "Ssh" ? "host" : "node") + std::to_string(number);
+}
+
 std::string Bed::sh(const std::string& script) const {
   const Ran ran = run({"bash", "-ec", script}, variables_, dir());
   if (ran.status != 0) throw std::runtime_error(script + " failed: " + ran.err);
@@ -88,7 +95,7 @@ std::string Bed::target_lines(const std::string& settings) const {
   const std::string shared = dir() / "shared";
   if (kind_ == "Slurm") return "target: {slurm: {" + settings + "}}\n";
   if (kind_ == "Ssh") {
-    return "target: {ssh: {" + settings + "hosts: 'host[1-2]', args: [-F, " +
+    return "target: {ssh: {" + settings + "hosts: 'host[1-" + std::to_string(nodes_) + "]', args: [-F, " +
            (dir() / "ssh_config").string() + "]}}\n";
   }
   return "image: localhost/busybox\ntarget: {kubernetes: {" + settings + "volumes: [{path: " + shared +

@@ -14,8 +14,8 @@ namespace paceline::testing {
 class Bed {
  public:
   /// "Slurm", "Kubernetes" or "Ssh". Throws when it does not come up. Slurm is this system's, or Debian 13's
-  /// when $PACELINE_TEST_SLURM is "debian13".
-  explicit Bed(std::string kind);
+  /// when $PACELINE_TEST_SLURM is "debian13". Slurm has 3 nodes and ssh 2 hosts, unless `nodes` asks for up to 9.
+  explicit Bed(std::string kind, std::optional<int> nodes = std::nullopt);
   Bed(const Bed&) = delete;
   Bed& operator=(const Bed&) = delete;
   ~Bed();
@@ -24,6 +24,8 @@ class Bed {
   static std::shared_ptr<Bed> of(const std::string& kind);
 
   const std::string& kind() const { return kind_; }
+  /// The target's name for a node, which is also its hostname: node1 or, over ssh, host1.
+  std::string node_name(int number) const;
   const fs::path& dir() const { return folder_.path(); }
   const Environment& variables() const { return variables_; }
 
@@ -39,6 +41,7 @@ class Bed {
 
  private:
   std::string kind_;
+  int nodes_;
   ScratchFolder folder_{"/tmp/bed-"};
   Descriptor port_claim_;
   Environment variables_;

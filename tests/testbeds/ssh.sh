@@ -1,21 +1,22 @@
 #!/usr/bin/env bash
-# Two machines, host1 and host2, each a real sshd on loopback; `ssh -F DIR/ssh_config` reaches them. Besides
+# The machines host1, host2, ..., each a real sshd on loopback; `ssh -F DIR/ssh_config` reaches them. Besides
 # `up` and `down` (see common.sh):
 #
 #   ssh.sh kill_node|start_node DIR HOST
 #
-# Settings: BASE_PORT (16922); SOFTWARE, a folder that the hosts see even if it lies in /tmp.
+# Settings: NODES (2); BASE_PORT (16922); SOFTWARE, a folder that the hosts see even if it lies in /tmp.
 #
 # Each has its own hostname and pid namespace, and a /tmp of its own (DIR/tmp/HOST) in which only DIR is shared.
 
 # shellcheck source=tests/testbeds/common.sh
 source "$(dirname "$0")/common.sh"
 
+NODES=${NODES:-2}
 BASE_PORT=${BASE_PORT:-16922}
 
 write_config() {
   local n
-  for n in 1 2; do
+  for ((n = 1; n <= NODES; n++)); do
     mkdir -p "$dir/tmp/host$n"
     cat >"$dir/host$n.conf" <<CONF
 ListenAddress 127.0.0.1:$((BASE_PORT + n))
@@ -67,13 +68,12 @@ up() {
   ssh-keygen -q -t ed25519 -N '' -f "$dir/host_key"
   ssh-keygen -q -t ed25519 -N '' -f "$dir/user_key"
   write_config
-  start_node host1
-  start_node host2
+  for ((n = 1; n <= NODES; n++)); do start_node "host$n"; done
 }
 
 down() {
-  kill_node host1
-  kill_node host2
+  local file
+  for file in "$dir"/pid/host*; do stop "$file" KILL; done
 }
 
 dispatch node start_node kill_node
