@@ -15,6 +15,7 @@ tflops_per_gpu: ["TFLOP/s/GPU", higher]
 tflops: ["TFLOP/s", higher]
 gflops_per_gpu: ["GFLOP/s/GPU", higher]
 gflops: ["GFLOP/s", higher]
+gb_s: ["GB/s", higher]
 # As in nccl-tests and OSU, these count bytes.
 gbps: ["GB/s", higher]
 mbps: ["MB/s", higher]

@@ -12,6 +12,7 @@
 #include "job/workload_report.h"
 #include "launch/wrappers/launcher.h"
 #include "launch/wrappers/profilers.h"
+#include "race/settings/checks.h"
 #include "race/settings/config.h"
 #include "trace/capture.h"
 #include "workloads/catalogue.h"
@@ -40,6 +41,11 @@ race::Config race_config(const JobSpec& spec, const std::string& file) {
 
 bool is_race(const JobSpec& spec) { return spec.workload == kRaceWorkload; }
 
+/// With a command, the name of a check is only a label.
+std::optional<race::Check> built_in_check(const JobSpec& spec) {
+  return spec.command.empty() ? race::find_check(spec.workload) : std::nullopt;
+}
+
 std::optional<Container> container_of(const JobSpec& spec) {
   if (spec.image.empty() && !spec.dockerfile) return std::nullopt;
   Container container = spec.container;
@@ -53,6 +59,10 @@ void set_shape(const JobSpec& spec, const std::string& file, Job& job) {
   const std::optional<int> fewest = fewest_ranks(spec, file);
   job.nodes = spec.nodes;
   job.fewest_ranks_per_node = (fewest.value_or(1) + spec.nodes - 1) / spec.nodes;
+  if (built_in_check(spec)) {
+    job.ranks_per_node = job.fewest_ranks_per_node;
+    return;
+  }
   switch (spec.ranks.rule) {
     case Ranks::Rule::kTotal:
       job.ranks_per_node = spec.ranks.count / spec.nodes;
@@ -110,6 +120,22 @@ Job with_tracer(Job job, const TraceSettings& settings) {
   return job;
 }
 
+/// A check has a fixed number of processes, each of which visits all of its node's GPUs.
+void check_built_in(race::Check check, const Case& each, const std::string& file) {
+  const JobSpec& spec = each.job;
+  const auto fail = [&](const std::string& message) {
+    throw InputError(each.place + ": " + spec.workload + message);
+  };
+  if (spec.nodes > race::ranks_of(check)) {
+    fail(" runs on " + count_of(race::ranks_of(check), "node") + ", not " + std::to_string(spec.nodes) +
+         "; `paceline fleet` runs it on many");
+  }
+  if (spec.ranks != Ranks{} || spec.min_ranks || !spec.launcher.is_direct())
+    fail(" visits each GPU by itself, so it takes no ranks or launcher");
+  const Value config = config_with_params(spec.config, spec.params);
+  race::read_check_config(check, Field(config, file));
+}
+
 void check_shape(const Case& each, const std::string& file) {
   const JobSpec& spec = each.job;
   const auto fail = [&](const std::string& message) { throw InputError(each.place + ": " + message); };
@@ -133,7 +159,7 @@ void check_shape(const Case& each, const std::string& file) {
 }  // namespace
 
 std::optional<std::string> unknown_workload(const JobSpec& spec) {
-  if (!spec.command.empty() || is_race(spec)) return std::nullopt;
+  if (!spec.command.empty() || is_race(spec) || built_in_check(spec)) return std::nullopt;
   const std::set<std::string> of_aorta = {
       "training", "inference",        "llm_determinism",  "gpu_smoke",      "hrx",
       "hrx_perf", "tokenspeed_serve", "tiny_transformer", "monarch_trainer"};
@@ -147,6 +173,7 @@ std::optional<std::string> unknown_workload(const JobSpec& spec) {
 }
 
 std::optional<int> fewest_ranks(const JobSpec& spec, const std::string& file) {
+  if (built_in_check(spec) == race::Check::kLink) return race::ranks_of(race::Check::kLink);
   return is_race(spec) ? race::minimum_ranks(race_config(spec, file)) : spec.min_ranks;
 }
 
@@ -156,6 +183,7 @@ void check_case(const Case& each, const Experiment& experiment) {
   if (spec.command.empty() && spec.workload.empty()) fail("nothing to run: give a command or a workload");
   if (spec.workload.empty() && !spec.config.entries().empty())
     fail("config is for a workload; a command takes params");
+  if (const auto check = built_in_check(spec)) check_built_in(*check, each, experiment.file);
   if (const auto problem = launcher_problem(spec, each.target ? *each.target : experiment.target))
     fail(*problem);
   if (spec.hang_timeout && !spec.trace) fail("hang_timeout watches the trace, so it needs trace: true");
@@ -216,6 +244,8 @@ Job make_job(const Case& of, const Experiment& experiment) {
   const std::string config = to_json(config_with_params(spec.config, spec.params));
   if (is_race(spec)) {
     job.main.command = {helper_on_node("paceline-race"), config};
+  } else if (built_in_check(spec)) {
+    job.main.command = {helper_on_node("paceline-race"), spec.workload, config};
   } else if (!spec.workload.empty()) {
     set_variable(job.main.env, "PACELINE_CONFIG", config);
   }

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/text.h"
 #include "stats/random.h"
 
 namespace paceline::race {
@@ -16,13 +17,6 @@ namespace {
 constexpr std::size_t kDroppedBytes = 4096;
 
 void sleep_for(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
-
-[[noreturn]] void crash(int rank) {
-  std::fprintf(stderr, "race: rank %d crashes now, as planted\n", rank);
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::abort();
-}
 
 bool same(Bytes left, Bytes right) { return std::memcmp(left.data(), right.data(), left.size()) == 0; }
 
@@ -50,6 +44,30 @@ std::vector<Fault> present_faults(const Config& config, std::uint64_t seed, cons
     if (drawn && !cured) present.push_back(fault);
   }
   return present;
+}
+
+std::vector<Fault> aimed_at_ranks(const std::vector<Fault>& faults, const std::vector<std::string>& hosts) {
+  std::vector<Fault> aimed;
+  for (Fault fault : faults) {
+    if (!fault.aim.host.empty()) {
+      const std::vector<int> ranks = fault.aim.ranks_among(hosts);
+      if (ranks.empty()) continue;
+      if (fault.rank >= std::ssize(ranks)) {
+        throw InputError("inject: a fault is planted on rank " + std::to_string(fault.rank) + " of " +
+                         fault.aim.host + ", which has only " + count_of(std::ssize(ranks), "rank"));
+      }
+      fault.rank = ranks[fault.rank];
+    }
+    aimed.push_back(std::move(fault));
+  }
+  return aimed;
+}
+
+void crash_as_planted(int rank) {
+  std::fprintf(stderr, "race: rank %d crashes now, as planted\n", rank);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::abort();
 }
 
 Injector::Injector(const Schedule& schedule, const Payloads& payloads, Device& device,
@@ -80,7 +98,7 @@ void Injector::disturb(std::int64_t iteration, Operation operation) {
     for (const Stream stream : {Stream::kMain, Stream::kCopy, Stream::kExchange}) {
       device_.synchronize(device_.record(stream));
     }
-    if (fault.kind == FaultKind::kCrash) crash(fault.rank);
+    if (fault.kind == FaultKind::kCrash) crash_as_planted(fault.rank);
     while (fault.kind == FaultKind::kHang) sleep_for(60);
     sleep_for(fault.delay_seconds);
   }

@@ -11,6 +11,13 @@ namespace paceline::race {
 /// The faults that this trial has. The answer is the same on all ranks that have the same variables.
 std::vector<Fault> present_faults(const Config& config, std::uint64_t seed, const Environment& environment);
 
+/// The faults of a job whose ranks are on `hosts`, each with its rank in the job. Those that are aimed at
+/// other hosts are left out. Throws InputError for a rank that a host lacks.
+std::vector<Fault> aimed_at_ranks(const std::vector<Fault>& faults, const std::vector<std::string>& hosts);
+
+/// Aborts, without a core dump.
+[[noreturn]] void crash_as_planted(int rank);
+
 /// Injector plants one rank's faults. Nothing that it knows reaches the checker or the judge.
 class Injector {
  public:

@@ -92,6 +92,15 @@ std::map<std::string, double> fixed_metrics(const Schedule& schedule) {
   return metrics;
 }
 
+std::string findings_text(const WorkloadReport& report) {
+  std::string text;
+  for (const Finding& finding : report.findings) {
+    const std::string hosts = finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ");
+    text += printable(headline(finding) + hosts) + "\n  " + printable(finding.evidence) + "\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 void ReportBuilder::begin(const Schedule& schedule, std::vector<std::string> hosts,
@@ -177,12 +186,16 @@ WorkloadReport ReportBuilder::build(const std::optional<Finding>& ending) const 
   return report;
 }
 
+std::string check_to_text(const WorkloadReport& report) {
+  std::string text = findings_text(report);
+  for (const std::string& note : report.notes) text += printable(note) + "\n";
+  for (const auto& [name, value] : report.metrics)
+    text += "performance: " + format_number(value) + " " + name + "\n";
+  return text + (report.findings.empty() ? "PASSED\n" : "FAILED\n");
+}
+
 std::string to_text(const WorkloadReport& report) {
-  std::string text;
-  for (const Finding& finding : report.findings) {
-    const std::string hosts = finding.hosts.empty() ? "" : " on " + join(finding.hosts, ", ");
-    text += printable(headline(finding) + hosts) + "\n  " + printable(finding.evidence) + "\n";
-  }
+  std::string text = findings_text(report);
   text += fmt::format("{}: {} of {} checked on {}", report.findings.empty() ? "PASSED" : "FAILED",
                       report.iterations_done, count_of(report.iterations_planned, "iteration"),
                       count_of(report.ranks, "rank"));

@@ -63,5 +63,7 @@ class ReportBuilder {
 
 /// For a person, in lines.
 std::string to_text(const WorkloadReport& report);
+/// The same for the report of node-check or link-check, which has no iterations.
+std::string check_to_text(const WorkloadReport& report);
 
 }  // namespace paceline::race

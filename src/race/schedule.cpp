@@ -311,8 +311,8 @@ Schedule make_schedule(const Config& config, Hardware hardware, int ranks) {
   check_faults(schedule);
   Scheduler(schedule, config).fill();
   // Settings that were written for GPUs, and did not ask for a CPU, should not take hours on one.
-  if (hardware == Hardware::kCpu && config.transport == TransportKind::kAuto &&
-      run_bytes(schedule) > kCpuRunBytes) {
+  const bool is_open = config.transport == TransportKind::kAuto || config.transport == TransportKind::kBest;
+  if (hardware == Hardware::kCpu && is_open && run_bytes(schedule) > kCpuRunBytes) {
     Scheduler(schedule, with_default_sizes_at_most(config)).fill();
   }
   return schedule;

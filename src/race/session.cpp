@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <random>
 
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
+#include "race/meeting.h"
 #include "race/report.h"
 #include "race/stepper.h"
 #include "race/transport/transport.h"
@@ -43,9 +44,6 @@ bool is_planted(const Ruling& ruling, const Testimony& testimony) {
   };
   return has_struck(ruling.culprits) || has_struck(ruling.suspects) || has_struck({ruling.damage.place.rank});
 }
-
-/// Ranks may start far apart, and loading GPU libraries takes long.
-constexpr double kExtraSetUpSeconds = 60;
 
 /// Ranks that differ in this would send each other buffers of the wrong size or contents.
 std::string fingerprint(const Schedule& schedule, TransportKind transport) {
@@ -94,9 +92,7 @@ class Session {
         environment_(environment),
         outlets_(outlets),
         patience_(config.timeout_seconds + kExtraSetUpSeconds),
-        placement_(rendezvous::find_placement(environment)),
-        store_(open_store()),
-        team_(store_, placement_.key_prefix, placement_.rank, placement_.ranks, patience_) {}
+        meeting_(environment, config.transport == TransportKind::kMpi, patience_) {}
 
   int run() {
     agree_on_seed();
@@ -104,18 +100,18 @@ class Session {
     bool intact = false;
     {
       Watchdog watchdog(team_, pulse_,
-                        {store_, !placement_.agent_store, config_.timeout_seconds, patience_,
+                        {meeting_.store, !placement_.agent_store, config_.timeout_seconds, patience_,
                          [this](Finding finding) { report_breakdown(std::move(finding)); }});
       try {
         agreed = agree_on_schedule();
-        if (server_) server_->stop_listening();
+        if (meeting_.server) meeting_.server->stop_listening();
         if (agreed["status"].integer() == kExitGood) intact = run_workload(agreed);
         any(false);
       } catch (const std::exception& error) {
         watchdog.fail(error.what());
       }
     }
-    if (mpi_) mpi_->finalize();
+    if (meeting_.mpi) meeting_.mpi->finalize();
     if (agreed["status"].integer() == kExitBadInput) throw InputError(agreed["error"].text());
     if (agreed["status"].integer() != kExitGood) throw RunError(agreed["error"].text());
     if (unpublished_) std::rethrow_exception(unpublished_);
@@ -123,52 +119,74 @@ class Session {
   }
 
  private:
-  rendezvous::Endpoint open_store() {
-    rendezvous::Endpoint store{placement_.store_host, placement_.store_port};
-    const bool by_mpi = store.address.empty();
-    if (by_mpi || config_.transport == TransportKind::kMpi) mpi_.emplace(placement_);
-    if (by_mpi) store = {placement_.on_one_node() ? "127.0.0.1" : host_name(), 0};
-    if (placement_.rank == 0 && !placement_.agent_store) {
-      const bool is_local = rendezvous::is_loopback(store.address) || placement_.on_one_node();
-      store.port = server_
-                       .emplace(rendezvous::listen_on(is_local ? std::optional(store.address) : std::nullopt,
-                                                      store.port))
-                       .port();
-    }
-    return by_mpi ? mpi_->broadcast(store) : store;
+  void agree_on_seed() {
+    seed_ = stats::mix(0, team_.broadcast(own_seed(environment_)));
+    faults_ = present_faults(config_, seed_, environment_);
+    if (std::ranges::all_of(config_.inject, [](const Fault& fault) { return fault.aim.host.empty(); }))
+      return;
+    faults_ = aimed_at_ranks(faults_, mapped(meeting_.share(host_name()), &Value::text));
   }
 
-  void agree_on_seed() {
-    const auto given = environment_.find(kTrialSeedVariable);
-    const bool has_seed = given != environment_.end() && !given->second.empty();
-    seed_ = stats::mix(0, team_.broadcast(has_seed ? given->second : std::to_string(std::random_device()())));
-    faults_ = present_faults(config_, seed_, environment_);
+  /// Returns false when no GPU is visible.
+  bool open_gpu_and_nccl(bool with_blas) {
+    if (config_.gpu_max_hw_queues) {
+      setenv("GPU_MAX_HW_QUEUES", std::to_string(*config_.gpu_max_hw_queues).c_str(), /*replace=*/0);
+    }
+    device_ = open_gpu(placement_.local_rank, with_blas);
+    if (device_) nccl_ = std::make_unique<Nccl>(device_->hardware());
+    return device_ != nullptr;
+  }
+
+  /// Why this rank cannot work on a GPU, or null when it can.
+  Value try_gpu(bool with_blas) {
+    try {
+      return may_have_gpus(environment_) && open_gpu_and_nccl(with_blas) ? Value() : "it shows no GPU";
+    } catch (const std::exception& error) {
+      return error.what();
+    }
+  }
+
+  /// Settles with the other ranks for as much of the GPUs' libraries as all of them have.
+  bool open_best_gpu() {
+    Value lack = try_gpu(config_.simulate_compute);
+    const bool is_whole = lack.is_null();
+    if (!is_whole && config_.simulate_compute) lack = try_gpu(/*with_blas=*/false);
+    const Waiting waiting(pulse_);
+    const Value::List offers = meeting_.share(Value::map({{"host", host_name()}, {"lack", lack}}));
+    for (const Value& offer : offers) {
+      if (offer["lack"].is_null()) continue;
+      notes_.push_back("no GPU is tested: on " + offer["host"].text() + ", " + offer["lack"].text());
+      nccl_.reset();
+      return false;
+    }
+    if (team_.any(!is_whole)) {
+      config_.simulate_compute = false;
+      notes_.emplace_back("a rank has no BLAS library, so the GPUs run no compute load");
+    }
+    return true;
   }
 
   void open_device() {
-    const bool automatic = config_.transport == TransportKind::kAuto;
-    if (config_.transport == TransportKind::kNccl || (automatic && has_gpu_driver())) {
-      if (config_.gpu_max_hw_queues) {
-        setenv("GPU_MAX_HW_QUEUES", std::to_string(*config_.gpu_max_hw_queues).c_str(), /*replace=*/0);
-      }
-      device_ = open_gpu(placement_.local_rank, config_.simulate_compute);
-      if (device_) {
-        transport_kind_ = TransportKind::kNccl;
-        nccl_ = std::make_unique<Nccl>(device_->hardware());
-        return;
-      }
-      if (!automatic) throw RunError("transport nccl needs a GPU, and this process can see none");
-      notes_.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
+    const TransportKind asked = config_.transport;
+    bool on_gpu = false;
+    if (asked == TransportKind::kBest) {
+      on_gpu = open_best_gpu();
+    } else if (asked == TransportKind::kNccl || (asked == TransportKind::kAuto && has_gpu_driver())) {
+      on_gpu = open_gpu_and_nccl(config_.simulate_compute);
+      if (!on_gpu && asked == TransportKind::kNccl)
+        throw RunError("transport nccl needs a GPU, and this process can see none");
+      if (!on_gpu)
+        notes_.emplace_back("this machine has a GPU driver, but no GPU is visible, so none is tested");
     }
-    if (!automatic) transport_kind_ = config_.transport;
-    device_ = open_cpu(placement_.local_ranks.value_or(1));
+    if (asked == TransportKind::kMpi) transport_kind_ = asked;
+    if (on_gpu) transport_kind_ = TransportKind::kNccl;
+    if (!on_gpu) device_ = open_cpu(placement_.local_ranks.value_or(1));
   }
 
   /// First does what a rank can do by itself, before it relies on any other.
   Value agree_on_schedule() {
-    Value greeting = Value::map({{"status", kExitGood},
-                                 {"host", host_name()},
-                                 {"store", rendezvous::far_end(team_.store().socket()).address}});
+    Value greeting =
+        Value::map({{"status", kExitGood}, {"host", host_name()}, {"store", meeting_.store_address()}});
     try {
       open_device();
       schedule_ = make_schedule(config_, device_->hardware(), placement_.ranks);
@@ -186,16 +204,12 @@ class Session {
   }
 
   Transport& connect(const Value& agreed) {
-    if (transport_kind_ == TransportKind::kMpi) return *mpi_;
+    if (transport_kind_ == TransportKind::kMpi) return *meeting_.mpi;
     if (nccl_) {
       nccl_->connect(team_);
       return *nccl_;
     }
-    // The way to the store is a way to the other ranks. On the store's own machine it may be loopback, and
-    // then the address that ranks elsewhere used is the one.
-    std::string address = rendezvous::own_end(team_.store().socket()).address;
-    if (rendezvous::is_loopback(address) && !agreed["store"].is_null()) address = agreed["store"].text();
-    tcp_ = connect_tcp(team_, address, patience_);
+    tcp_ = connect_tcp(team_, meeting_.own_address(agreed["store"]), patience_);
     return *tcp_;
   }
 
@@ -313,15 +327,13 @@ class Session {
     outlets_.publish(report_.build(finding));
   }
 
-  const Config& config_;
+  Config config_;
   const Environment& environment_;
   const Outlets& outlets_;
   double patience_;
-  rendezvous::Placement placement_;
-  std::optional<Mpi> mpi_;
-  std::optional<rendezvous::StoreServer> server_;
-  rendezvous::Endpoint store_;
-  rendezvous::Team team_;
+  Meeting meeting_;
+  const rendezvous::Placement& placement_ = meeting_.placement;
+  rendezvous::Team& team_ = meeting_.team;
   std::uint64_t seed_ = 0;
   std::vector<Fault> faults_;
   Pulse pulse_;

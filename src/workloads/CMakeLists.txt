@@ -1,2 +1,3 @@
 paceline_library(paceline_workloads PUBLIC paceline_experiment)
 paceline_embed_folder(paceline_workloads workloads)
+paceline_embed(paceline_workloads fleet_checks.yaml)

@@ -116,7 +116,7 @@ void add_entry(const fs::path& file, const Value& document, const std::string& s
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
   };
-  if (!std::ranges::all_of(name, is_plain) || is_own_program(name, entries))
+  if (!std::ranges::all_of(name, is_plain) || (name == kRaceWorkload && source != kBuiltIn))
     root.fail(
         "the file's name is the workload's: letters, digits, dashes, dots and underscores, and not race");
 

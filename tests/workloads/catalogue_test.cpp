@@ -25,8 +25,9 @@ TEST(Catalogue, EveryEntryIsStoredWhole) {
     const bool is_served = name == "vllm" || name == "sglang";
     const Experiment experiment = expand("workload: " + name + (is_served ? "\nparams: {model: m}" : ""));
     const JobSpec& job = experiment.cases[0].job;
-    EXPECT_EQ(job.command.empty(), name == kRaceWorkload) << name;
-    EXPECT_EQ(job.pass.require.empty(), name == kRaceWorkload) << name;
+    const bool is_own = name == kRaceWorkload || name == "node-check" || name == "link-check";
+    EXPECT_EQ(job.command.empty(), is_own) << name;
+    EXPECT_EQ(job.pass.require.empty(), is_own) << name;
     const Value stored = to_value(experiment);
     EXPECT_EQ(paceline::read_experiment(Field(stored, "f"), {}).cases[0].job, job) << name;
     EXPECT_EQ(workloads::read_experiment(Field(stored, "f"), {}).cases[0].job, job) << name;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/errors.h"
+#include "base/process.h"
 #include "base/shared_library.h"
 #include "race/schedule.h"
 
@@ -51,6 +52,10 @@ std::unique_ptr<Device> open_cpu(int sharers);
 
 /// Whether a GPU's kernel driver is present. Loads nothing.
 bool has_gpu_driver();
+/// The GPUs that the node's agent counted for this job, or 0 without an agent.
+std::int64_t gpus_shown(const Environment& environment);
+/// Whether it is worth looking for a GPU's libraries, which may mean starting Python.
+bool may_have_gpus(const Environment& environment);
 /// Null when the driver works but shows no GPU. Throws RunError, with each vendor's reason.
 std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas);
 

@@ -199,6 +199,13 @@ bool has_gpu_driver() {
   return false;
 }
 
+std::int64_t gpus_shown(const Environment& environment) {
+  const auto count = environment.find("PACELINE_GPUS");
+  return count == environment.end() ? 0 : parse_integer(count->second).value_or(0);
+}
+
+bool may_have_gpus(const Environment& environment) { return has_gpu_driver() || gpus_shown(environment) > 0; }
+
 std::unique_ptr<Device> open_gpu(int local_rank, bool with_blas) {
   std::optional<Runtime> runtime = find_runtime();
   if (!runtime) return nullptr;

@@ -16,7 +16,7 @@ constexpr int kMaxRank = (1 << 20) - 1;
 constexpr std::int64_t kMaxIterations = 1'000'000'000;
 
 const EnumNames<Mode> kModes = {"default", "ddp", "fsdp"};
-const EnumNames<TransportKind> kTransports = {"auto", "tcp", "mpi", "nccl"};
+const EnumNames<TransportKind> kTransports = {"auto", "tcp", "mpi", "nccl", "best"};
 const EnumNames<Operation> kOperations = {"h2d",        "all_to_all",     "all_reduce",
                                           "all_gather", "reduce_scatter", "compute"};
 const EnumNames<FaultKind> kFaultKinds = {"bit_flip", "stale", "dropped_write", "misroute",
@@ -105,10 +105,12 @@ Operation read_operation(const Field& field, const Config& config) {
 }
 
 Fault read_fault(const Field& field, const Config& config) {
-  field.allow_only(
-      {"kind", "rank", "side", "operation", "iteration", "once", "probability", "unless_env", "delay"});
+  field.allow_only({"kind", "rank", "host", "peer", "side", "operation", "iteration", "once", "probability",
+                    "unless_env", "delay"});
   Fault fault{.kind = kFaultKinds.read(field.at("kind")),
-              .rank = field.at("rank").small_integer(0, kMaxRank)};
+              .probability = read_probability(field),
+              .aim = read_aim(field)};
+  if (fault.aim.host.empty() || field.find("rank")) fault.rank = field.at("rank").small_integer(0, kMaxRank);
   if (const auto side = field.find("side")) {
     if (!damages_data(fault.kind)) side->fail("only a fault that damages data has a side");
     fault.side = kSides.read(*side);
@@ -128,10 +130,6 @@ Fault read_fault(const Field& field, const Config& config) {
     }
   }
   if (const auto once = field.find("once")) fault.once = once->boolean();
-  if (const auto probability = field.find("probability")) {
-    fault.probability = probability->number();
-    if (fault.probability < 0 || fault.probability > 1) probability->fail("expected a number from 0 to 1");
-  }
   if (const auto variables = field.find("unless_env")) {
     for (const Field& variable : variables->entries()) fault.unless_env[variable.key()] = variable.text();
   }
@@ -163,6 +161,7 @@ void read_choices(const Field& root, Config& config) {
 const std::string& name_of(Mode mode) { return kModes[mode]; }
 const std::string& name_of(TransportKind transport) { return kTransports[transport]; }
 const std::string& name_of(Operation operation) { return kOperations[operation]; }
+const std::string& name_of(FaultKind kind) { return kFaultKinds[kind]; }
 
 std::vector<std::string> config_keys() {
   std::vector<std::string> keys = {"transport",     "mode",           "dtype",

@@ -9,13 +9,14 @@
 
 #include "base/field.h"
 #include "base/value.h"
+#include "race/settings/aim.h"
 
 // This header has race's settings. Each enum lists the choices for the key of its name.
 namespace paceline::race {
 
 enum class Mode { kDefault, kDdp, kFsdp };
 enum class Dtype { kBfloat16, kFloat16, kFloat32 };
-enum class TransportKind { kAuto, kTcp, kMpi, kNccl };
+enum class TransportKind { kAuto, kTcp, kMpi, kNccl, kBest };
 enum class ComputeType { kGemm, kTransformer };
 enum class Optimizer { kNone, kAdamw, kSgd, kShampoo };
 enum class Operation { kH2d, kAllToAll, kAllReduce, kAllGather, kReduceScatter, kCompute };
@@ -27,12 +28,14 @@ enum class Side { kSender, kLink, kReceiver };
 const std::string& name_of(Mode mode);
 const std::string& name_of(TransportKind transport);
 const std::string& name_of(Operation operation);
+const std::string& name_of(FaultKind kind);
 
 constexpr bool damages_data(FaultKind kind) { return kind < FaultKind::kHang; }
 
 /// Fault describes a fault that the user asks for, to prove the detector.
 struct Fault {
   FaultKind kind = FaultKind::kBitFlip;
+  /// It counts among the ranks of the host, when the fault is aimed at one.
   int rank = 0;
   Side side = Side::kSender;
   /// Every collective when unset.
@@ -45,6 +48,7 @@ struct Fault {
   /// The fault is absent when all of these variables have these values.
   std::map<std::string, std::string> unless_env;
   double delay_seconds = 0.05;
+  Aim aim;
 };
 
 /// Config holds the settings as the user gave them. Sizes count elements.

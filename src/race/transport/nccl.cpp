@@ -6,6 +6,7 @@ namespace paceline::race {
 namespace {
 
 constexpr int kSum = 0;
+constexpr int kUint8 = 1;
 constexpr std::array kTypes = {9, 6, 7};  // ncclBfloat16, ncclFloat16, ncclFloat32
 
 }  // namespace
@@ -43,6 +44,14 @@ void Nccl::run(const Collective& collective, void* stream) {
     }
     check(group_end_(), "ncclGroupEnd");
   }
+}
+
+void Nccl::send_to(int peer, void* buffer, std::size_t bytes, void* stream) {
+  check(send_(buffer, bytes, kUint8, peer, communicator_, stream), "ncclSend");
+}
+
+void Nccl::receive_from(int peer, void* buffer, std::size_t bytes, void* stream) {
+  check(receive_(buffer, bytes, kUint8, peer, communicator_, stream), "ncclRecv");
 }
 
 void Nccl::check(int status, const char* name) const {

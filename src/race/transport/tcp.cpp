@@ -84,7 +84,7 @@ std::vector<Descriptor> connect_all(rendezvous::Team& team, const std::string& a
 
 /// Tcp is the CPU transport that needs no library. In each collective every rank talks to every other, so
 /// all links are tried.
-class Tcp : public Transport {
+class Tcp : public Messenger {
  public:
   Tcp(rendezvous::Team& team, const std::string& address, double patience)
       : rank_(team.rank()),
@@ -106,7 +106,21 @@ class Tcp : public Transport {
     paceline_operation_end(0);
   }
 
+  void send_to(int peer, void* buffer, std::size_t bytes, void* /*stream*/) override {
+    exchange(only_for(peer, buffer, bytes), std::vector<Bytes>(peers_.size()));
+  }
+
+  void receive_from(int peer, void* buffer, std::size_t bytes, void* /*stream*/) override {
+    exchange(std::vector<Bytes>(peers_.size()), only_for(peer, buffer, bytes));
+  }
+
  private:
+  std::vector<Bytes> only_for(int peer, void* buffer, std::size_t bytes) const {
+    std::vector<Bytes> parts(peers_.size());
+    parts.at(peer) = {static_cast<char*>(buffer), bytes};
+    return parts;
+  }
+
   /// Cuts a buffer into one part for each rank, as evenly as its elements allow.
   std::vector<Bytes> parts_of(void* buffer, std::size_t elements, Dtype dtype) const {
     const auto start = [&](std::size_t rank) {
@@ -191,7 +205,7 @@ class Tcp : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> connect_tcp(rendezvous::Team& team, const std::string& address, double patience) {
+std::unique_ptr<Messenger> connect_tcp(rendezvous::Team& team, const std::string& address, double patience) {
   return std::make_unique<Tcp>(team, listening_address(address), patience);
 }
 

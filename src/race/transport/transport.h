@@ -43,18 +43,27 @@ class Transport {
   virtual void run(const Collective& collective, void* stream) = 0;
 };
 
+/// Messenger is a transport that also moves bytes between two ranks. Its calls block or queue as `run` does.
+class Messenger : public Transport {
+ public:
+  virtual void send_to(int peer, void* buffer, std::size_t bytes, void* stream) = 0;
+  virtual void receive_from(int peer, void* buffer, std::size_t bytes, void* stream) = 0;
+};
+
 /// Listens on `address` unless GLOO_SOCKET_IFNAME names an interface.
-std::unique_ptr<Transport> connect_tcp(rendezvous::Team& team, const std::string& address, double patience);
+std::unique_ptr<Messenger> connect_tcp(rendezvous::Team& team, const std::string& address, double patience);
 
 /// Nccl is NCCL or RCCL on the current GPU. It is loaded apart from connecting, which blocks until all ranks
 /// connect.
-class Nccl : public Transport {
+class Nccl : public Messenger {
  public:
   explicit Nccl(Hardware hardware) : library_(load_library(hardware, Library::kCollectives)) {}
   ~Nccl() override;
 
   void connect(rendezvous::Team& team);
   void run(const Collective& collective, void* stream) override;
+  void send_to(int peer, void* buffer, std::size_t bytes, void* stream) override;
+  void receive_from(int peer, void* buffer, std::size_t bytes, void* stream) override;
   /// The library's handle, for calls that are no `Collective`.
   void* communicator() const { return communicator_; }
 

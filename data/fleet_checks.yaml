@@ -1,0 +1,23 @@
+# What `paceline fleet` runs when it is given no workload. The time limits leave room for GPU libraries to load.
+cases:
+  - {name: compute, workload: node-check, nodes: 1, timeout: 2m}
+  - {name: network, workload: link-check, nodes: 2, timeout: 5m}
+  - name: corruption
+    workload: race
+    nodes: 2
+    timeout: 5m
+    config:
+      transport: best
+      iterations: 200
+      gemm_size: 4096
+      gemm_layers: 4
+      shared_layer_weights: true
+      log_interval: 0
+      timeout: 1m
+
+# A tolerance is the smallest shortfall from its peers for which a node or a link is worth naming.
+measures:
+  - {maximize: compute_gflops, tolerance: 0.05}
+  - {maximize: memory_gb_s, tolerance: 0.1}
+  - {maximize: bandwidth_gb_s, tolerance: 0.25}
+  - {minimize: latency_us, tolerance: 0.9}
