@@ -1,6 +1,8 @@
 #include "base/host_ranges.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -23,6 +25,11 @@ bool is_index(std::string_view text) {
   return !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
+std::string padded(int number, std::size_t width) {
+  const std::string digits = std::to_string(number);
+  return std::string(width - std::min(width, digits.size()), '0') + digits;
+}
+
 /// From what stands between two brackets.
 std::vector<std::string> expand_numbers(std::string_view ranges) {
   std::vector<std::string> numbers;
@@ -35,10 +42,7 @@ std::vector<std::string> expand_numbers(std::string_view ranges) {
     const int to = std::stoi(std::string(last));
     if (from > to) refuse(range, "counts downwards");
     check_count(ranges, numbers.size() + to - from + 1);
-    for (int number = from; number <= to; ++number) {
-      const std::string digits = std::to_string(number);
-      numbers.push_back(std::string(first.size() - std::min(first.size(), digits.size()), '0') + digits);
-    }
+    for (int number = from; number <= to; ++number) numbers.push_back(padded(number, first.size()));
   }
   return numbers;
 }
@@ -78,6 +82,35 @@ std::vector<std::string> expand_hosts(std::string_view list) {
     check_count(list, hosts.size());
   }
   return hosts;
+}
+
+std::string compress_hosts(const std::vector<std::string>& hosts) {
+  // Shorter numbers come first, so that 9 is next to 10, and 09 is too.
+  std::map<std::string, std::set<std::pair<std::size_t, std::string>>> numbers_by_stem;
+  std::set<std::string> patterns;
+  for (const std::string& host : hosts) {
+    const std::string digits = host.substr(host.find_last_not_of("0123456789") + 1);
+    if (is_index(digits)) {
+      numbers_by_stem[host.substr(0, host.size() - digits.size())].emplace(digits.size(), digits);
+    } else {
+      patterns.insert(host);
+    }
+  }
+  for (const auto& [stem, numbers] : numbers_by_stem) {
+    std::vector<std::string> ranges;
+    std::string first;
+    std::string expected;
+    for (const auto& [width, digits] : numbers) {
+      if (digits == expected) {
+        ranges.back() = join({first, digits}, "-");
+      } else {
+        first = ranges.emplace_back(digits);
+      }
+      expected = padded(std::stoi(digits) + 1, first.size());
+    }
+    patterns.insert(numbers.size() == 1 ? stem + first : stem + "[" + join(ranges, ",") + "]");
+  }
+  return join({patterns.begin(), patterns.end()}, ",");
 }
 
 }  // namespace paceline

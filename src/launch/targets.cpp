@@ -67,6 +67,20 @@ void check_own_target(const Case& each, const Target& shared) {
     refuse(each, "a case's own target needs the experiment's context and namespace");
 }
 
+/// A fleet chooses the nodes of each job itself.
+void check_placeable(const Case& each, const Target& shared) {
+  if (!each.job.batch_script.empty()) {
+    refuse(each,
+           "a batch script asks for its own nodes, so a fleet cannot place it; give its command, with nodes: "
+           "as the size of a group");
+  }
+  if (each.target && each.target->is_local() && !shared.is_local())
+    refuse(each, "a fleet's checks run on the fleet's nodes, so a case's own target cannot be local");
+  const auto* cluster = std::get_if<KubernetesTarget>(&(each.target ? *each.target : shared).settings);
+  if (cluster != nullptr && !cluster->pod["nodeName"].is_null())
+    refuse(each, "a fleet chooses each pod's node, so the target's pod cannot have a nodeName");
+}
+
 void check_programs_here(const Case& each) {
   const JobSpec& spec = each.job;
   if (has_image(each)) {
@@ -96,11 +110,14 @@ std::optional<Target> own_target(const Job& job) {
 
 void check_target(const Experiment& experiment) {
   check_dependencies(experiment);
-  if (std::holds_alternative<SshTarget>(experiment.target.settings) && trials_at_once(experiment) > 1)
+  const bool is_fleet = experiment.fleet() != nullptr;
+  if (std::holds_alternative<SshTarget>(experiment.target.settings) && !is_fleet &&
+      trials_at_once(experiment) > 1)
     throw InputError(experiment.file +
                      ": these dependencies need trials side by side, and ssh runs one at a time");
   for (const Case& each : cases_to_check(experiment)) {
     check_own_target(each, experiment.target);
+    if (is_fleet) check_placeable(each, experiment.target);
     const Target& target = each.target ? *each.target : experiment.target;
     if (!each.job.batch_script.empty() && !std::holds_alternative<SlurmTarget>(target.settings))
       refuse(each,

@@ -28,6 +28,8 @@ int claim_ports(Descriptor& claim) {
   throw std::runtime_error("no ports are free for a test bed");
 }
 
+int usual_nodes(const std::string& kind) { return kind == "Slurm" ? 3 : kind == "Ssh" ? 2 : 1; }
+
 fs::path script_of(const std::string& kind) {
   return source_dir() / "tests/testbeds" / (lowercase(kind) + ".sh");
 }
@@ -35,7 +37,7 @@ fs::path script_of(const std::string& kind) {
 }  // namespace
 
 Bed::Bed(std::string kind, std::optional<int> nodes)
-    : kind_(std::move(kind)), nodes_(nodes.value_or(kind_ == "Ssh" ? 2 : 3)) {
+    : kind_(std::move(kind)), nodes_(nodes.value_or(usual_nodes(kind_))) {
   if (nodes_ >= kPortsOfBed) throw std::runtime_error("a test bed has too few ports for so many nodes");
   variables_ = {{"BASE_PORT", std::to_string(claim_ports(port_claim_))},
                 {"NODES", std::to_string(nodes_)},

@@ -14,7 +14,8 @@ namespace paceline::testing {
 class Bed {
  public:
   /// "Slurm", "Kubernetes" or "Ssh". Throws when it does not come up. Slurm is this system's, or Debian 13's
-  /// when $PACELINE_TEST_SLURM is "debian13". Slurm has 3 nodes and ssh 2 hosts, unless `nodes` asks for up to 9.
+  /// when $PACELINE_TEST_SLURM is "debian13". Slurm has 3 nodes, ssh 2 and Kubernetes 1, unless `nodes` asks
+  /// for up to 9.
   explicit Bed(std::string kind, std::optional<int> nodes = std::nullopt);
   Bed(const Bed&) = delete;
   Bed& operator=(const Bed&) = delete;

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# A one-node Kubernetes cluster that really runs pods (see common.sh). It has the images localhost/busybox
-# and localhost/user1000, which differ in their user, and takes more by `ctr-testbed images import -`.
+# A Kubernetes cluster that really runs pods (see common.sh). It has the images localhost/busybox
+# and localhost/user1000, which differ in their user. Its first node takes more by `ctr-testbed images import -`.
 #
 # The programs of scripts/packages/conda/kubernetes.txt must be on PATH.
-# Settings: GPUS (4, fake nvidia.com/gpu and amd.com/gpu).
+# Settings: NODES (1), GPUS per node (4, fake nvidia.com/gpu and amd.com/gpu).
 #
 # The cluster lives in its own network, mount and pid namespaces and has no route out.
 # The exported PATH starts with a kubectl that enters the network namespace.
@@ -11,15 +11,17 @@
 # shellcheck source=tests/testbeds/common.sh
 source "$(dirname "$0")/common.sh"
 
+NODES=${NODES:-1}
 GPUS=${GPUS:-4}
 node_ip=10.88.0.1
 
+# make_cgroups NODE
 make_cgroups() {
   local root
   if [[ -f /sys/fs/cgroup/cgroup.controllers ]]; then
-    mkdir -p "/sys/fs/cgroup/$cgroup"
+    mkdir -p "/sys/fs/cgroup/$cgroup/$1"
   else
-    for root in /sys/fs/cgroup/*/; do mkdir -p "$root$cgroup"; done
+    for root in /sys/fs/cgroup/*/; do mkdir -p "$root$cgroup/$1"; done
   fi
 }
 
@@ -35,31 +37,48 @@ users: [{name: admin, user: {client-certificate: "$cert", client-key: "$key"}}]
 contexts: [{name: testbed, context: {cluster: testbed, user: admin}}]
 current-context: testbed
 CONF
+  cat >"$dir/Corefile" <<CONF
+. {
+  bind $node_ip
+  kubernetes cluster.local {
+    kubeconfig $KUBECONFIG testbed
+  }
+}
+CONF
+}
+
+# write_node_config NUMBER. The nodes share an address and a bridge, and differ in their ports and pods' addresses.
+write_node_config() {
+  local own=$dir/node$1
+  mkdir -p "$own/cni"
   # Lowering an OOM score needs CAP_SYS_RESOURCE; here and in the kubelet nothing asks for it.
-  cat >"$dir/containerd.toml" <<CONF
+  cat >"$own/containerd.toml" <<CONF
 version = 2
-root = "$dir/containerd"
+root = "$own/containerd"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "localhost/pause:latest"
 restrict_oom_score_adj = true
 disable_apparmor = true
-cni = { bin_dir = "/usr/lib/cni", conf_dir = "$dir/cni" }
+cni = { bin_dir = "/usr/lib/cni", conf_dir = "$own/cni" }
 CONF
-  cat >"$dir/cni/pods.conflist" <<CONF
+  cat >"$own/cni/pods.conflist" <<CONF
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [
   {"type": "bridge", "bridge": "pods", "isGateway": true,
-   "ipam": {"type": "host-local", "subnet": "10.88.0.0/24"}}]}
+   "ipam": {"type": "host-local", "subnet": "10.88.0.0/16",
+            "rangeStart": "10.88.$1.1", "rangeEnd": "10.88.$1.254"}}]}
 CONF
-  cat >"$dir/kubelet.yaml" <<CONF
+  cat >"$own/kubelet.yaml" <<CONF
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 address: $node_ip
+port: $((10249 + $1))
+healthzPort: 0
 authentication: {x509: {clientCAFile: "$cert"}}
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 protectKernelDefaults: true
 cgroupDriver: cgroupfs
-cgroupRoot: /$cgroup
+cgroupRoot: /$cgroup/node$1
 failCgroupV1: false
 failSwapOn: false
 oomScoreAdj: 0
@@ -70,15 +89,7 @@ clusterDomain: cluster.local
 evictionHard: {memory.available: 100Mi}
 imageGCHighThresholdPercent: 100
 nodeStatusUpdateFrequency: 2s
-podLogsDir: $dir/log/pods
-CONF
-  cat >"$dir/Corefile" <<CONF
-. {
-  bind $node_ip
-  kubernetes cluster.local {
-    kubeconfig $KUBECONFIG testbed
-  }
-}
+podLogsDir: $dir/log/pods-of-node$1
 CONF
 }
 
@@ -110,12 +121,30 @@ write_clients() {
   chmod +x "$dir"/bin/*
 }
 
+# Each node but the first runs this in a mount namespace of its own.
+node() {
+  local path image own=$dir/$1
+  if [[ $1 != node1 ]]; then
+    for path in /run /var/lib /var/log; do mount -t tmpfs tmpfs "$path"; done
+    mount --make-rshared /
+  fi
+  containerd --config "$own/containerd.toml" >"$dir/log/containerd-$1.log" 2>&1 &
+  for image in pause busybox user1000; do
+    await containerd ctr --namespace k8s.io images import "$dir/images/$image.tar"
+  done
+  await kube-apiserver kubectl --cache-dir="$dir/cache" get --raw /readyz
+  kubelet --kubeconfig="$KUBECONFIG" --config="$own/kubelet.yaml" --root-dir="$own/kubelet" \
+    --volume-plugin-dir="$dir/volume-plugins" --hostname-override="$1" --node-ip="$node_ip" \
+    >"$dir/log/kubelet-$1.log" 2>&1 &
+  wait
+}
+
 # Runs as pid 1 of the cluster's namespaces; everything it starts ends with it.
 cluster() {
   local path setting log=$dir/log
   ip link set lo up
   ip link add pods type bridge
-  ip addr add "$node_ip/24" dev pods
+  ip addr add "$node_ip/16" dev pods
   ip link set pods up
   # The kubelet and containerd have fixed paths in these folders.
   for path in /run /var/lib /var/log; do mount -t tmpfs tmpfs "$path"; done
@@ -131,7 +160,8 @@ cluster() {
 
   etcd --data-dir="$dir/etcd" --listen-client-urls=http://127.0.0.1:2379 \
     --advertise-client-urls=http://127.0.0.1:2379 >"$log/etcd.log" 2>&1 &
-  containerd --config "$dir/containerd.toml" >"$log/containerd.log" 2>&1 &
+  node node1 &
+  for ((n = 2; n <= NODES; n++)); do unshare --mount bash "$0" node "$dir" "node$n" & done
   kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 \
     --advertise-address="$node_ip" --service-cluster-ip-range=10.89.0.0/24 \
     --tls-cert-file="$cert" --tls-private-key-file="$key" --client-ca-file="$cert" \
@@ -141,9 +171,6 @@ cluster() {
     --service-account-issuer=testbed --service-account-key-file="$cert" \
     --service-account-signing-key-file="$key" >"$log/apiserver.log" 2>&1 &
 
-  await containerd ctr --namespace k8s.io images import "$dir/images/pause.tar"
-  ctr --namespace k8s.io images import "$dir/images/busybox.tar"
-  ctr --namespace k8s.io images import "$dir/images/user1000.tar"
   await kube-apiserver kubectl --cache-dir="$dir/cache" get --raw /readyz
 
   kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
@@ -152,14 +179,11 @@ cluster() {
   kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
     >"$log/scheduler.log" 2>&1 &
   coredns -conf "$dir/Corefile" >"$log/coredns.log" 2>&1 &
-  kubelet --kubeconfig="$KUBECONFIG" --config="$dir/kubelet.yaml" --root-dir="$dir/kubelet" \
-    --volume-plugin-dir="$dir/volume-plugins" --hostname-override=node1 --node-ip="$node_ip" \
-    >"$log/kubelet.log" 2>&1 &
   wait
 }
 
 schedulable() {
-  [[ $(kubectl get node node1 \
+  [[ $(kubectl get node "$1" \
     -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}') == True ]]
 }
 
@@ -168,23 +192,28 @@ up() {
   for tool in etcd kube-apiserver kubelet kubectl coredns containerd; do
     command -v "$tool" >/dev/null || die "$tool is not on PATH"
   done
-  mkdir "$dir"/{bin,cni}
+  mkdir "$dir/bin"
   write_config
   make_image pause '["sh", "-c", "trap exit TERM; sleep inf & wait"]'
   make_image busybox '["sh"]'
   make_image user1000 '["sh"]' 1000
-  make_cgroups
+  for ((n = 1; n <= NODES; n++)); do
+    write_node_config "$n"
+    make_cgroups "node$n"
+  done
   start cluster unshare --net --mount-proc --pid --kill-child bash "$0" cluster "$dir"
   await namespaces test -f "$dir/isolated"
   write_clients
   PATH=$dir/bin:$PATH
   hash -r
 
-  await node1 schedulable
   await "the default service account" kubectl get serviceaccount default
   local gpus="{\"nvidia.com/gpu\": \"$GPUS\", \"amd.com/gpu\": \"$GPUS\"}"
-  kubectl patch node node1 --subresource=status --type=merge \
-    -p "{\"status\": {\"capacity\": $gpus, \"allocatable\": $gpus}}" >/dev/null
+  for ((n = 1; n <= NODES; n++)); do
+    await "node$n" schedulable "node$n"
+    kubectl patch node "node$n" --subresource=status --type=merge \
+      -p "{\"status\": {\"capacity\": $gpus, \"allocatable\": $gpus}}" >/dev/null
+  done
   printf "export KUBECONFIG=%q\nexport PATH=%q:\$PATH\n" "$KUBECONFIG" "$dir/bin"
 }
 
@@ -197,4 +226,4 @@ down() {
 cert=$dir/admin.crt
 key=$dir/admin.key
 export KUBECONFIG=$dir/kubeconfig
-dispatch cluster
+dispatch cluster node

@@ -32,6 +32,15 @@ Placement placement_in_step(const Job& job, const fs::path& folder) {
   }
   placement.node =
       static_cast<int>(parse_integer(environment_variable("SLURM_NODEID").value_or("0")).value());
+  if (!job.hosts.empty()) {
+    // Slurm numbers a step's nodes in its own order, whatever --nodelist says.
+    const std::string own = placement.hosts.at(placement.node);
+    const auto place = std::ranges::find(job.hosts, own);
+    if (place == job.hosts.end())
+      throw RunError("the job is for " + some_names(job.hosts) + ", not for " + own);
+    placement.node = static_cast<int>(place - job.hosts.begin());
+    placement.hosts = job.hosts;
+  }
   if (job.nodes > 1) placement.master_address = placement.hosts.front();
   return placement;
 }

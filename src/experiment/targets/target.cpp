@@ -139,6 +139,7 @@ SlurmTarget read_slurm(Settings& settings) {
   settings.read_count("parallel", slurm.parallel, 1, kMostParallel);
   settings.read("one_allocation", slurm.one_allocation);
   settings.read("preflight", slurm.preflight);
+  settings.read_duration("start_timeout", slurm.start_timeout);
   settings.refuse_others();
   for (const char* key : {"sbatch_args", "srun_args"}) refuse_own_options(settings.map(), key);
   // Slurm reads a bare number as minutes, and Paceline as seconds everywhere else.

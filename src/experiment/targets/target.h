@@ -37,6 +37,8 @@ struct SlurmTarget {
   int parallel = 1;
   bool one_allocation = false;
   bool preflight = false;
+  /// How long a placed job waits for a node that has become busy or down.
+  std::optional<double> start_timeout;
 };
 
 /// A RegistryLogin is an account with which pods pull their images.
@@ -77,7 +79,7 @@ struct KubernetesTarget {
   double keep = 3600;
 };
 
-/// An SshTarget runs jobs on listed machines, one trial at a time.
+/// An SshTarget runs jobs on listed machines. Only those that name their hosts run side by side.
 struct SshTarget {
   std::vector<Host> hosts;
   std::vector<std::string> args;

@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "job/job.h"
 #include "launch/backends/backends.h"
+#include "launch/placed.h"
 
 namespace paceline::launch {
 namespace {
@@ -110,6 +111,12 @@ class LocalBackend : public Backend {
 
   std::string submit(const Job& job, const fs::path& folder) override {
     Running& running = jobs_[job.id] = {.end = {.job_id = job.id}, .folder = folder, .nodes = job.nodes};
+    for (const std::string& host : job.hosts) {
+      if (host == host_name()) continue;
+      running.end.error =
+          unavailable_error({{host, "the target is local, and this machine is " + host_name()}});
+      return "";
+    }
     for (int node = 0; node < job.nodes; ++node) running.agents.push_back(start_agent(job, folder, node));
     return std::to_string(running.agents.front().pid);
   }

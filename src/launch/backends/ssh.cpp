@@ -1,13 +1,18 @@
 #include "launch/backends/ssh.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "agent/containers/payload.h"
+#include "base/lists.h"
 #include "base/text.h"
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/delivery.h"
+#include "launch/backends/ssh_hosts.h"
 #include "launch/backends/streams.h"
 #include "rendezvous/sockets.h"
 
@@ -53,12 +58,34 @@ class SshHosts {
     return finish(node, alone);
   }
 
-  agent::Placement placement(int nodes) const {
-    std::vector<std::string> hosts(addresses_.begin(), addresses_.begin() + nodes);
+  /// Logs in to a few hosts at a time. A login that fails is tried once more, among fewer.
+  Dialled dial(int node) {
+    constexpr std::size_t kMostLogins = 32;
+    const auto delivery = deliveries_.find(node);
+    if (delivery == deliveries_.end()) {
+      const std::size_t under_way =
+          std::ranges::count_if(deliveries_, [](const auto& each) { return !each.second.has_ended(); });
+      if (under_way < (failed_once_.contains(node) ? kCalmLogins : kMostLogins))
+        deliveries_.try_emplace(node, log_in(node));
+      return {};
+    }
+    if (!delivery->second.has_ended()) return {};
+    const bool is_last_try = failed_once_.erase(node) > 0;
+    try {
+      return {.channel = finish(node, deliveries_.extract(delivery).mapped())};
+    } catch (const RunError& error) {
+      if (is_last_try) return {.failure = error.what()};
+    }
+    failed_once_.insert(node);
+    return {};
+  }
+
+  agent::Placement placement(const std::vector<int>& nodes) const {
+    std::vector<std::string> hosts = mapped(nodes, [&](int node) { return addresses_[node]; });
     // Among other machines, "localhost" is this one.
     if (!std::ranges::all_of(hosts, rendezvous::is_loopback))
       std::ranges::replace_if(hosts, rendezvous::is_loopback, host_name());
-    return {.master_address = nodes == 1 ? "127.0.0.1" : hosts.front(), .hosts = hosts};
+    return {.master_address = nodes.size() == 1 ? "127.0.0.1" : hosts.front(), .hosts = hosts};
   }
 
  private:
@@ -77,7 +104,20 @@ class SshHosts {
   std::vector<std::string> addresses_;
   std::map<int, Delivery> deliveries_;
   bool is_crowded_ = false;
+  std::set<int> failed_once_;
 };
+
+/// Each host's connection stays open for the whole run. Running short later would be taken for a host's
+/// fault.
+void reserve_descriptors(std::size_t hosts) {
+  constexpr std::size_t kSpare = 64;
+  allow_descriptors(2 * hosts);
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= 2 * hosts + kSpare) return;
+  throw RunError("connections to " + std::to_string(hosts) + " hosts need " +
+                 std::to_string(2 * hosts + kSpare) + " open files, and the limit (ulimit -Hn) is " +
+                 std::to_string(limit.rlim_cur));
+}
 
 }  // namespace
 
@@ -95,18 +135,27 @@ std::vector<std::string> ssh_command(const SshTarget& target, const Host& host,
   return words;
 }
 
-std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& /*experiment*/) {
+std::unique_ptr<Backend> backend_for(const SshTarget& target, const Experiment& experiment) {
   require_programs({"ssh"}, "ssh");
+  if (const Fleet* fleet = experiment.fleet()) reserve_descriptors(fleet->hosts.size());
   const auto hosts = std::make_shared<SshHosts>(target);
-  return make_stream_backend({.connect = [hosts](int node) { return hosts->connect(node); },
-                              .placement = [hosts](int nodes) { return hosts->placement(nodes); },
-                              .prepare = [hosts](const std::vector<int>& nodes) { hosts->prepare(nodes); }});
+  return make_stream_backend(
+      {.connect = [hosts](int node) { return hosts->connect(node); },
+       .placement = [hosts](const std::vector<int>& nodes) { return hosts->placement(nodes); },
+       .prepare = [hosts](const std::vector<int>& nodes) { hosts->prepare(nodes); },
+       .names = fleet_names(target),
+       .dial = [hosts](int node) { return hosts->dial(node); },
+       .capacity = static_cast<std::size_t>(experiment.fleet() != nullptr ? trials_at_once(experiment) : 1)});
 }
 
 std::string submission_text(const SshTarget& target, const Submission& submission) {
   std::string text;
-  for (int node = 0; node < submission.job.nodes; ++node)
-    text += shell_command(serving_command(target, target.hosts.at(node))) + "\n";
+  const Job& job = submission.job;
+  const std::vector<std::string> names = fleet_names(target);
+  for (int node = 0; node < job.nodes; ++node) {
+    const auto index = job.hosts.empty() ? node : std::ranges::find(names, job.hosts[node]) - names.begin();
+    if (index < std::ssize(names)) text += shell_command(serving_command(target, target.hosts[index])) + "\n";
+  }
   return text;
 }
 

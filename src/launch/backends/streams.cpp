@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
-#include <map>
 #include <set>
 
 #include "agent/streams/output_feed.h"
@@ -23,8 +22,6 @@ namespace {
 /// How long to wait for the rest of a message once it has begun, and for a login.
 constexpr timeval kLongestStall = {.tv_sec = 180};
 
-using Stage = RemoteJob::Stage;
-
 bool same_content(const fs::path& one, const fs::path& other) {
   using Bytes = std::istreambuf_iterator<char>;
   if (!fs::is_regular_file(other) || fs::file_size(one) != fs::file_size(other)) return false;
@@ -32,108 +29,6 @@ bool same_content(const fs::path& one, const fs::path& other) {
   std::ifstream right(other, std::ios::binary);
   return std::equal(Bytes(left), Bytes(), Bytes(right));
 }
-
-/// How long an agent may take to end its ranks and remove its files.
-constexpr double kFarewellSeconds = 30;
-
-/// A StreamBackend runs one job at a time, and keeps its channels open between jobs.
-class StreamBackend : public Backend {
- public:
-  explicit StreamBackend(StreamOptions options) : options_(std::move(options)) {}
-  ~StreamBackend() override {
-    if (remote_) take_channels_back();
-    for (auto& entry : idle_) entry.second.socket.close();
-    for (auto& entry : idle_) hang_up(entry.second, kFarewellSeconds);
-  }
-
-  std::string submit(const Job& job, const fs::path& folder) override {
-    agent::Assignment assignment{
-        .job = job, .directory_is_optional = job.directory == run_.directory, .abandoned = abandoned_};
-    if (options_.outer_ranks) {
-      assignment.job.nodes = *options_.outer_ranks;
-      assignment.job.ranks_per_node = 1;
-    }
-    const int nodes = assignment.job.nodes;
-    std::vector<int> apart;
-    for (int node = 0; node < nodes; ++node) {
-      if (!idle_[node].socket.is_open()) apart.push_back(node);
-    }
-    if (options_.prepare) options_.prepare(apart);
-    for (const int node : apart) idle_[node] = options_.connect(node);
-    assignment.placement = options_.placement(nodes);
-
-    job_id_ = job.id;
-    remote_.emplace(nodes, folder);
-    for (int node = 0; node < nodes; ++node) remote_->connect(node, std::exchange(idle_[node], {}));
-    remote_->assign(std::move(assignment));
-    return job.id;
-  }
-
-  bool adopt(const Job& job, const fs::path& folder, const std::string& /*handle*/) override {
-    const bool has_ended = ran_to_its_end(options_.outer_ranks.value_or(job.nodes), folder);
-    if (has_ended) {
-      adopted_.push_back({.job_id = job.id});
-    } else {
-      abandoned_.push_back(job.id);
-    }
-    return has_ended;
-  }
-
-  std::vector<JobEnd> wait(double seconds) override {
-    if (!adopted_.empty() || !remote_) return std::exchange(adopted_, {});
-    std::vector<pollfd> streams;
-    remote_->add_streams(streams);
-    poll(streams.data(), streams.size(), static_cast<int>(seconds * 1000));
-    remote_->listen();
-    if (remote_->count(Stage::kApart) > 0) remote_->stop(StopReason::kCancelled);
-    return remote_->count(Stage::kRunning) > 0 ? std::vector<JobEnd>{} : std::vector{conclude()};
-  }
-
-  void cancel(const std::string& /*job_id*/, StopReason reason) override {
-    if (remote_) remote_->stop(reason);
-  }
-
-  std::optional<trace::LiveProgress> progress(const std::string& /*job_id*/) override {
-    return remote_ ? remote_->progress() : std::nullopt;
-  }
-
-  LookAnswers look(const std::string& /*job_id*/, const LookRequest& request) override {
-    return remote_ ? remote_->look(request) : LookAnswers{.is_whole = true};
-  }
-
- private:
-  JobEnd conclude() {
-    remote_->gather();
-    JobEnd end{.job_id = job_id_};
-    for (RemoteJob::Node& node : remote_->nodes()) {
-      if (node.stage == Stage::kApart) {
-        end.error = node.loss;
-      } else if (node.interrupted || !node.has_record) {
-        const std::string said = hang_up(node.channel, kFarewellSeconds);
-        if (end.error.empty())
-          end.error =
-              "the agent on " + node.channel.name + (node.has_record ? " was told to end" : " died") + said;
-      }
-    }
-    end.worth_retrying = !end.error.empty();
-    if (end.worth_retrying) abandoned_.push_back(job_id_);
-    take_channels_back();
-    return end;
-  }
-
-  void take_channels_back() {
-    for (int index = 0; RemoteJob::Node & node : remote_->nodes())
-      idle_[index++] = std::exchange(node.channel, {});
-    remote_.reset();
-  }
-
-  StreamOptions options_;
-  std::map<int, Channel> idle_;
-  std::optional<RemoteJob> remote_;
-  std::string job_id_;
-  std::vector<std::string> abandoned_;
-  std::vector<JobEnd> adopted_;
-};
 
 }  // namespace
 
@@ -326,10 +221,6 @@ void RemoteJob::gather() {
   }
   for (const auto& [file, place] : records) fs::rename(file, place);
   for (std::size_t node = 0; node < nodes_.size(); ++node) fs::remove_all(inbox(node));
-}
-
-std::unique_ptr<Backend> make_stream_backend(StreamOptions options) {
-  return std::make_unique<StreamBackend>(std::move(options));
 }
 
 }  // namespace paceline::launch

@@ -107,20 +107,33 @@ class RemoteJob {
   LookAnswers looks_;
 };
 
-/// StreamOptions tells a stream backend how to reach its agents.
+/// A Dialled is how far a connection has got. It is still under way while both members are empty.
+struct Dialled {
+  std::optional<Channel> channel;
+  std::string failure;
+};
+
+/// StreamOptions tells a stream backend how to reach its agents. A job that is not placed takes the first
+/// nodes.
 struct StreamOptions {
   /// Called when a node is first needed, and again after its stream was lost. Throws RunError.
   std::function<Channel(int node)> connect;
-  /// Says how so many nodes reach each other, once they are connected.
-  std::function<agent::Placement(int nodes)> placement;
+  /// Says how these nodes reach each other, once they are connected.
+  std::function<agent::Placement(const std::vector<int>& nodes)> placement;
   /// An outer launcher has started this many agents, one for each rank.
   std::optional<int> outer_ranks;
   /// If set, it is told of all the nodes for which `connect` is about to be called, and can work on them at
   /// once.
   std::function<void(const std::vector<int>& nodes)> prepare;
+  /// The name by which placed jobs ask for each node.
+  std::vector<std::string> names;
+  /// Takes the place of `connect` for placed jobs. It never waits, and is called again until it has an
+  /// answer.
+  std::function<Dialled(int node)> dial;
+  std::size_t capacity = 1;
 };
 
-/// Runs one job at a time on agents that share no storage with us. Their jobs end when we do.
+/// Runs jobs on agents that share no storage with us, one at a time on each. Their jobs end when we do.
 std::unique_ptr<Backend> make_stream_backend(StreamOptions options);
 
 }  // namespace paceline::launch

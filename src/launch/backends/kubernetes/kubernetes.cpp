@@ -5,12 +5,15 @@
 #include "launch/backends/backends.h"
 #include "launch/backends/client.h"
 #include "launch/backends/kubernetes/trial.h"
+#include "launch/backends/kubernetes/waiting.h"
 
 namespace paceline::launch {
 namespace kubernetes {
 namespace {
 
 constexpr double kLongestPause = 10;
+/// Each pod takes a `kubectl exec` on this machine, with tens of megabytes.
+constexpr int kMostPinnedPods = 256;
 
 /// A KubernetesBackend asks the cluster about all trials at once, and hands each Trial its own objects.
 class KubernetesBackend : public Backend {
@@ -85,12 +88,25 @@ class KubernetesBackend : public Backend {
   }
 
   void advance(Trial& trial, const Objects& objects) {
-    const auto any = [&](auto holds) {
-      return std::ranges::any_of(trials_, [&](const auto& each) { return (each.second.*holds)(); });
-    };
-    // Trials are created one at a time, or two could each get half of their pods and wait for each other.
-    if (!trial.is_created() && objects.job_uid.empty() && any(&Trial::seeks_room)) return;
-    if (auto end = trial.advance(objects, any(&Trial::holds_room))) ended_.push_back(std::move(*end));
+    if (!trial.is_created() && objects.job_uid.empty() && !may_create(trial)) return;
+    const bool may_queue =
+        std::ranges::any_of(trials_, [](const auto& each) { return each.second.holds_room(); });
+    if (auto end = trial.advance(objects, may_queue)) ended_.push_back(std::move(*end));
+  }
+
+  /// Trials are created one at a time, or two could each get half of their pods and wait for each other.
+  /// Placed ones compete for no node, so only a quota can do that to them.
+  bool may_create(const Trial& trial) {
+    if (trial.is_pinned() && !may_have_quota_) may_have_quota_ = may_have_quota(target_);
+    int pods = 0;
+    for (const auto& [id, other] : trials_) {
+      if (&other == &trial) continue;
+      if (trial.is_pinned() ? *may_have_quota_ && other.seeks_quota() && !trial.seeks_quota()
+                            : other.seeks_room())
+        return false;
+      if (other.is_created()) pods += other.nodes();
+    }
+    return !trial.is_pinned() || pods == 0 || pods + trial.nodes() <= kMostPinnedPods;
   }
 
   /// Fetches the objects of all trials in one call. Returns false when the server is away.
@@ -112,6 +128,7 @@ class KubernetesBackend : public Backend {
   KubernetesTarget target_;
   Environment secrets_;
   Restrictions restrictions_;
+  std::optional<bool> may_have_quota_;
   Pace pace_{"Kubernetes", kLongestPause};
   std::optional<std::map<std::string, Objects>> objects_;
   std::map<std::string, Trial> trials_;
@@ -125,6 +142,7 @@ std::unique_ptr<Backend> backend_for(const KubernetesTarget& target, const Exper
   require_programs({"kubectl"}, "kubernetes");
   KubernetesTarget shared = target;
   shared.parallel = trials_at_once(experiment);
+  if (experiment.fleet() != nullptr) allow_descriptors(std::size_t{4} * kubernetes::kMostPinnedPods);
   return std::make_unique<kubernetes::KubernetesBackend>(shared, experiment.secrets);
 }
 

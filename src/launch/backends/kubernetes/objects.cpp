@@ -110,6 +110,26 @@ Value container(const char* name, const std::string& image, const std::vector<st
   return merged(merged(std::move(spec), confined), target.container, Nulls::kReplace);
 }
 
+/// Confines the pods to the job's hosts, one on each. The scheduler still sees to it that they fit there.
+Value with_pinned_hosts(Value spec, const Job& job) {
+  if (job.hosts.empty()) return spec;
+  // A term for a field may have only one value.
+  Value terms = Value::list();
+  for (const std::string& host : job.hosts) {
+    const Value is_host =
+        Value::map({{"key", "metadata.name"}, {"operator", "In"}, {"values", Value::List{host}}});
+    terms.push(Value::map({{"matchFields", Value::List{is_host}}}));
+  }
+  Value::List apart = spec["affinity"]["podAntiAffinity"][kRequiredRules].items();
+  apart.push_back(
+      Value::map({{"labelSelector", Value::map({{"matchLabels", Value::map({{kJobLabel, job.id}})}})},
+                  {"topologyKey", "kubernetes.io/hostname"}}));
+  const Value affinity = Value::map(
+      {{"nodeAffinity", Value::map({{kRequiredRules, Value::map({{"nodeSelectorTerms", terms}})}})},
+       {"podAntiAffinity", Value::map({{kRequiredRules, apart}})}});
+  return merged(std::move(spec), Value::map({{"affinity", affinity}}));
+}
+
 Value pod_spec(const KubernetesTarget& target, const Job& job, Confinement confinement) {
   constexpr double kSecondsToSendFiles = 30;
   const Storage storage = storage_of(target, job);
@@ -140,7 +160,8 @@ Value pod_spec(const KubernetesTarget& target, const Job& job, Confinement confi
                      {"nodeSelector", node_selector_of(target)},
                      {"tolerations", target.tolerations},
                      {"imagePullSecrets", named(pull_secrets)}});
-  return merged(merged(std::move(spec), confined_pod(confinement)), target.pod, Nulls::kReplace);
+  return with_pinned_hosts(
+      merged(merged(std::move(spec), confined_pod(confinement)), target.pod, Nulls::kReplace), job);
 }
 
 void read_waiting(const Value& waiting, Pod& pod) {
@@ -190,7 +211,7 @@ Pod read_pod(const Value& object) {
           .uid = object["metadata"]["uid"].text(),
           .index = static_cast<int>(parse_integer(index.text()).value_or(-1)),
           .address = status["podIP"].text(),
-          .has_node = !object["spec"]["nodeName"].text().empty(),
+          .node = object["spec"]["nodeName"].text(),
           .is_in_gang = object["spec"]["schedulerName"].text() == "volcano" ||
                         !object["metadata"]["annotations"]["scheduling.k8s.io/group-name"].is_null()};
   for (const Value& gate : object["spec"]["schedulingGates"].items())
@@ -223,6 +244,15 @@ std::string object_name(const std::string& job_id) { return "paceline-" + job_id
 Value node_selector_of(const KubernetesTarget& target) {
   return merged(merged(Value::map({{kArchitectureLabel, kOwnArchitecture.label}}), target.node_selector),
                 target.pod["nodeSelector"].is_map() ? target.pod["nodeSelector"] : Value::map());
+}
+
+std::string selector_of_any_architecture(const KubernetesTarget& target) {
+  std::vector<std::string> labels;
+  const Value selector = node_selector_of(target);
+  for (const auto& [label, value] : selector.entries()) {
+    if (label != kArchitectureLabel) labels.push_back(label + "=" + value.text());
+  }
+  return join(labels, ",");
 }
 
 Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
@@ -294,6 +324,20 @@ std::map<std::string, Objects> read_objects(const Value& list) {
     }
   }
   return all;
+}
+
+std::vector<Pod> in_order_of_hosts(std::vector<Pod> pods, const std::vector<std::string>& hosts) {
+  std::vector<bool> is_taken(hosts.size());
+  for (const bool has_node : {true, false}) {
+    for (Pod& pod : pods) {
+      if (pod.has_node() != has_node) continue;
+      const auto index = has_node ? std::ranges::find(hosts, pod.node) - hosts.begin()
+                                  : std::find(is_taken.begin(), is_taken.end(), false) - is_taken.begin();
+      pod.index = index < std::ssize(hosts) ? static_cast<int>(index) : -1;
+      if (pod.index >= 0) is_taken[pod.index] = true;
+    }
+  }
+  return pods;
 }
 
 std::string reason_and_message(const Value& status) {

@@ -21,6 +21,9 @@ inline constexpr const char* kMainContainer = "main";
 inline constexpr const char* kPodFolder = "/paceline";
 inline constexpr const char* kPayloadMark = "ready";
 
+/// The key under which an affinity has the rules that must be met.
+inline constexpr const char* kRequiredRules = "requiredDuringSchedulingIgnoredDuringExecution";
+
 /// A refusal lists all the fields at fault on one line, so Kubernetes' messages may be this long.
 inline constexpr std::size_t kLongestMessage = 4000;
 
@@ -29,6 +32,8 @@ std::string object_name(const std::string& job_id);
 
 /// The labels that a node must have. They include Paceline's own architecture.
 Value node_selector_of(const KubernetesTarget& target);
+/// The other labels, as kubectl's --selector takes them.
+std::string selector_of_any_architecture(const KubernetesTarget& target);
 
 Value job_manifest(const KubernetesTarget& target, const RunPlace& run, const Job& job,
                    Confinement confinement = Confinement::kNone);
@@ -54,7 +59,8 @@ struct Pod {
   std::string uid;
   int index = 0;
   std::string address;
-  bool has_node = false;
+  /// Empty until the scheduler has chosen one.
+  std::string node;
   /// Volcano places it, together with the trial's other pods.
   bool is_in_gang = false;
   /// Its main container has ended, and has left a log.
@@ -66,6 +72,8 @@ struct Pod {
   std::string obstacle;
   /// Why it never will, or has ended.
   std::optional<JobEnd> fault;
+
+  bool has_node() const { return !node.empty(); }
 };
 
 /// Objects is what Kubernetes says of one trial's Job and its pods.
@@ -82,6 +90,10 @@ struct Objects {
 
 /// Reads the output of `kubectl get pods,jobs --output=json`. The keys are the ids of Paceline's jobs.
 std::map<std::string, Objects> read_objects(const Value& list);
+
+/// The pods of a Job are all alike, so the scheduler deals a placed job's hosts out among them in any order.
+/// This gives each pod the index of its host, and those that have none yet the indexes that are left.
+std::vector<Pod> in_order_of_hosts(std::vector<Pod> pods, const std::vector<std::string>& hosts);
 
 /// The reason and the message of a condition, a state or an event, safe to print.
 std::string reason_and_message(const Value& status);

@@ -9,10 +9,9 @@
 #include "agent/streams/pod_log.h"
 #include "base/errors.h"
 #include "base/json.h"
+#include "base/lists.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "base/units.h"
-#include "job/architecture.h"
 #include "launch/backends/client.h"
 #include "launch/backends/kubernetes/waiting.h"
 
@@ -60,7 +59,9 @@ void add_ssh_between_pods(Job& job) {
 std::optional<JobEnd> Trial::advance(const Objects& objects, bool may_queue) {
   quick_looks_ = std::max(quick_looks_ - 1, 0);
   if (!end_ && !created_ && !cancelled_) {
+    over_quota_.clear();
     create(objects);
+    if (!over_quota_.empty()) mind_quota(may_queue);
     if (!fault_) return std::nullopt;
   }
   if (!end_) {
@@ -87,8 +88,11 @@ void Trial::create(const Objects& objects) {
     // A mere warning does not show whether the level is enforced. The Job's events will.
     if (contains_any(answer.err, {"PodSecurity"})) next_event_look_ = monotonic_seconds() + 1;
     if (answer.status.ok() || answer.err.find("(AlreadyExists)") != std::string::npos) return answer.out;
-    if (is_refusal(answer) || ++failed_calls_ >= kMostFailedCalls)
+    if (is_pinned() && contains_any(answer.err, {"exceeded quota"})) {
+      over_quota_ = last_words(answer);
+    } else if (is_refusal(answer) || ++failed_calls_ >= kMostFailedCalls) {
       fault_ = {.error = "Kubernetes refused the job: " + last_words(answer, kLongestMessage)};
+    }
     return std::nullopt;
   };
   // The Secret comes first, since a registry that refuses a pod's first pull ends the trial.
@@ -121,21 +125,34 @@ void Trial::mind_suspension(const Objects& objects) {
   remote_.emplace(job_.nodes, folder_);
 }
 
-void Trial::look_for_fault(const Objects& objects) {
+void Trial::note_pods(const Objects& objects) {
   for (Pod& known : pods_) {
     if (known.name.empty() || std::ranges::count(objects.pods, known.name, &Pod::name) > 0) continue;
     known.stage = Pod::Stage::kLeaving;
     known.has_log = false;
     known.fault = {.error = "pod " + known.name + " was deleted", .worth_retrying = true};
   }
-  for (const Pod& pod : objects.pods) {
-    if (pod.index < 0 || pod.index >= job_.nodes || dismissed_.contains(pod.name)) continue;
+  std::vector<Pod> listed =
+      those(objects.pods, [&](const Pod& pod) { return !dismissed_.contains(pod.name); });
+  if (is_pinned()) {
+    listed = in_order_of_hosts(std::move(listed), job_.hosts);
+    // A pod's index is settled only once it has a node.
+    for (Pod& known : pods_) {
+      if (!known.has_node() && !known.fault) known = {};
+    }
+  }
+  for (const Pod& pod : listed) {
+    if (pod.index < 0 || pod.index >= job_.nodes) continue;
     Pod& known = pods_[pod.index];
     if (!known.name.empty() && known.name != pod.name) continue;
     if (known.stage != pod.stage) quick_looks_ = kQuickLooks;
     known = pod;
   }
   is_placed_ = objects.suspended || std::ranges::all_of(pods_, &Pod::has_node);
+}
+
+void Trial::look_for_fault(const Objects& objects) {
+  note_pods(objects);
   if (fault_) return;
   // When one pod fails, the Job deletes the others, so those that ended by themselves come first.
   for (const bool was_deleted : {false, true}) {
@@ -197,78 +214,6 @@ void Trial::reach(const Pod& pod) {
   }
   remote_->connect(pod.index, exec(pod, kMainContainer,
                                    {fs::path(kPodFolder) / agent::kAgentProgram, "attach", kPodFolder}));
-}
-
-void Trial::announce_wait(const std::string& reason) {
-  constexpr double kLongestPause = 600;
-  if (reason == announced_ || monotonic_seconds() < next_announcement_) return;
-  announced_ = reason;
-  news_.push_back(printable(job_.name) + " is waiting: " + reason);
-  next_announcement_ = monotonic_seconds() + announcement_pause_;
-  announcement_pause_ = std::min(2 * announcement_pause_, kLongestPause);
-}
-
-/// Returns whether a queue holds the trial, which may last for any time.
-bool Trial::mind_queue(const Objects& objects) {
-  const auto gated = std::ranges::find_if(pods_, [](const Pod& pod) { return !pod.gates.empty(); });
-  if (!objects.suspended && gated == pods_.end()) return false;
-  if (monotonic_seconds() >= std::max(next_queue_look_, next_announcement_)) {
-    announce_wait(objects.suspended
-                      ? reason_for_suspension(target_, objects)
-                      : "its pods are behind the scheduling gate " + join(gated->gates, " and "));
-    next_queue_look_ = monotonic_seconds() + kEventSeconds;
-  }
-  return true;
-}
-
-std::string Trial::find_obstacle(const Objects& objects) {
-  const auto obstructed = std::ranges::find_if(pods_, [](const Pod& pod) { return !pod.obstacle.empty(); });
-  const auto waiting = std::ranges::find(pods_, Pod::Stage::kWaiting, &Pod::stage);
-  // A quota that refuses the pods, or a volume that cannot be mounted, shows only in events.
-  if (obstructed != pods_.end() || waiting == pods_.end()) {
-    warning_.clear();
-  } else if (monotonic_seconds() >= next_event_look_) {
-    warning_ = warning_about(target_, waiting->name.empty() ? objects.job_uid : waiting->uid);
-    next_event_look_ = monotonic_seconds() + kEventSeconds;
-    if (warning_.empty() && waiting->is_in_gang && !waiting->has_node)
-      warning_ = "Volcano has yet to place its pods";
-  }
-  if (obstructed == pods_.end()) return warning_;
-  if (!contains_any(obstructed->obstacle, {"node affinity/selector"})) return obstructed->obstacle;
-  if (!foreign_nodes_) foreign_nodes_ = foreign_nodes(target_);
-  if (!foreign_nodes_->empty()) return *foreign_nodes_;
-  return obstructed->obstacle + fmt::format(" (This Paceline is for {}, so its pods select {}={}.)",
-                                            kOwnArchitecture.machine, kArchitectureLabel,
-                                            kOwnArchitecture.label);
-}
-
-/// Returns whether the obstacle is one that no wait removes. It then ends the attempt.
-bool Trial::mind_refusal(const std::string& obstacle) {
-  if (std::string remedy = restrictions_.learn(obstacle, job_.container->image, confinement_);
-      !remedy.empty()) {
-    fault_ = {.error = std::move(remedy), .worth_retrying = true, .retry_is_free = true};
-  } else if (std::string refusal = security_refusal(obstacle); !refusal.empty()) {
-    news_.push_back(printable(job_.name) + " is refused: " + obstacle);
-    fault_ = {.error = std::move(refusal)};
-  } else if (obstacle == foreign_nodes_ && !target_.start_timeout) {
-    // Who sets a start_timeout may be waiting for an autoscaler, which can add other nodes.
-    fault_ = {.error = obstacle};
-  }
-  return fault_.has_value();
-}
-
-void Trial::mind_obstacles(const Objects& objects, bool may_queue) {
-  const std::string obstacle = mind_queue(objects) ? "" : find_obstacle(objects);
-  if (obstacle.empty() || mind_refusal(obstacle) || (may_queue && !is_placed_))
-    return obstructed_since_.reset();
-  announce_wait(obstacle);
-  const bool is_queued = !is_placed_ && std::ranges::any_of(pods_, &Pod::is_in_gang);
-  const double patience = patience_for(target_, obstacle, is_queued);
-  // A long wait for room must not count against a pod that has a node at last.
-  if (std::exchange(was_placed_, is_placed_) != is_placed_ || !obstructed_since_)
-    obstructed_since_ = monotonic_seconds();
-  if (monotonic_seconds() - *obstructed_since_ >= patience)
-    fault_ = {.error = "the pods did not start within " + format_duration(patience) + ": " + obstacle};
 }
 
 bool Trial::listen() {

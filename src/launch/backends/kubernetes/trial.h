@@ -37,6 +37,10 @@ class Trial {
   /// Its objects were made by an earlier Paceline, which may also have fetched its files.
   void adopt(bool has_ended);
   bool is_created() const { return created_ || cancelled_ || end_; }
+  bool is_pinned() const { return !job_.hosts.empty(); }
+  int nodes() const { return job_.nodes; }
+  /// A quota has refused its objects, or some of its pods have yet to be made.
+  bool seeks_quota() const;
   /// Some of its pods have yet to get a node.
   bool seeks_room() const { return created_ && !is_placed_ && !end_; }
   bool has_begun() const { return assigned_; }
@@ -51,6 +55,8 @@ class Trial {
   static constexpr double kEventSeconds = 5;
 
   void create(const Objects& objects);
+  void mind_quota(bool may_queue);
+  void note_pods(const Objects& objects);
   void look_for_fault(const Objects& objects);
   void mind_suspension(const Objects& objects);
   Channel exec(const Pod& pod, const char* container, const std::vector<std::string>& command) const;
@@ -60,6 +66,7 @@ class Trial {
   bool mind_queue(const Objects& objects);
   std::string find_obstacle(const Objects& objects);
   bool mind_refusal(const std::string& obstacle);
+  std::string error_of_wait(const std::string& obstacle, double patience) const;
   void announce_wait(const std::string& reason);
   void read_logs();
   void assign();
@@ -77,6 +84,8 @@ class Trial {
   std::optional<RemoteJob> remote_{std::in_place, job_.nodes, folder_};
 
   bool created_ = false;
+  /// The words in which a quota has refused a placed job's objects at the latest try.
+  std::string over_quota_;
   bool is_placed_ = false;
   /// Whether it was placed when an obstacle was last seen.
   bool was_placed_ = false;

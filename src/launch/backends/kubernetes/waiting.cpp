@@ -73,12 +73,7 @@ std::string reason_for_suspension(const KubernetesTarget& target, const Objects&
 }
 
 std::string foreign_nodes(const KubernetesTarget& target) {
-  std::vector<std::string> labels;
-  const Value selector = node_selector_of(target);
-  for (const auto& [label, value] : selector.entries()) {
-    if (label != kArchitectureLabel) labels.push_back(label + "=" + value.text());
-  }
-  const Listing listing = try_to_list(target, "nodes", "--selector=" + join(labels, ","));
+  const Listing listing = try_to_list(target, "nodes", "--selector=" + selector_of_any_architecture(target));
   const Value::List& nodes = listing.list["items"].items();
   const auto architecture = [](const Value& node) {
     return node["metadata"]["labels"][kArchitectureLabel].text();
@@ -92,9 +87,13 @@ std::string foreign_nodes(const KubernetesTarget& target) {
          "; the target selects no node of that kind";
 }
 
+bool may_have_quota(const KubernetesTarget& target) {
+  const Value list = try_to_list(target, "resourcequotas", "--selector=").list;
+  return list.is_null() || !list["items"].items().empty();
+}
+
 double patience_for(const KubernetesTarget& target, const std::string& obstacle, bool in_gang) {
   constexpr double kUsualSeconds = 60;
-  constexpr double kBusySeconds = 900;
   if (target.start_timeout) return *target.start_timeout;
   if (in_gang) return HUGE_VAL;
   // The scheduler looks for victims only on nodes that would fit the pod if they were empty.

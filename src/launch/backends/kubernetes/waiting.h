@@ -22,6 +22,12 @@ std::string reason_for_suspension(const KubernetesTarget& target, const Objects&
 /// one has ours, or when the nodes may not be listed.
 std::string foreign_nodes(const KubernetesTarget& target);
 
+/// False only when the namespace is known to have no ResourceQuota.
+bool may_have_quota(const KubernetesTarget& target);
+
+/// How long pods wait for room that others hold, unless the target has a `start_timeout`.
+inline constexpr double kBusySeconds = 900;
+
 /// How many seconds the pods may wait behind this obstacle. With `in_gang`, Volcano is to place them.
 double patience_for(const KubernetesTarget& target, const std::string& obstacle, bool in_gang);
 

@@ -121,7 +121,7 @@ std::unique_ptr<Backend> lead_outer_ranks() {
   const auto connect = [followers = std::make_shared<Followers>(placement), placement](int rank) {
     return rank == 0 ? open_channel("rank 0", agent_request(placement)) : followers->take(rank);
   };
-  const auto place = [host = placement.store_host](int) {
+  const auto place = [host = placement.store_host](const std::vector<int>&) {
     return agent::Placement{.master_address = host, .inherits_ranks = true};
   };
   return make_stream_backend({connect, place, placement.ranks});

@@ -14,12 +14,13 @@
 namespace paceline::launch::slurm {
 namespace {
 
-/// The value of the first KEY=VALUE among the words of a line.
-std::string_view field_of(std::string_view line, std::string_view key_and_sign) {
-  for (const std::string_view word : split(line, ' ')) {
-    if (word.starts_with(key_and_sign)) return word.substr(key_and_sign.size());
-  }
-  return {};
+/// A reason may have spaces, and ends at "[USER@TIME]".
+std::string reason_in(std::string_view line) {
+  constexpr std::string_view kKey = " Reason=";
+  const std::size_t start = line.find(kKey);
+  if (start == std::string_view::npos) return "";
+  const std::string_view rest = line.substr(start + kKey.size());
+  return std::string(trim(rest.substr(0, rest.rfind(" [", rest.rfind('@')))));
 }
 
 bool has_item(const std::vector<std::string>& items, const std::string& item) {
@@ -36,6 +37,20 @@ std::string show(const std::vector<std::string>& what) {
   return answer.status.ok() ? answer.out : "";
 }
 
+std::string_view field_of(std::string_view line, std::string_view key_and_sign) {
+  for (const std::string_view word : split(line, ' ')) {
+    if (word.starts_with(key_and_sign)) return word.substr(key_and_sign.size());
+  }
+  return {};
+}
+
+std::vector<std::string> nodes_of_surrounding_allocation() {
+  const auto id = environment_variable("SLURM_JOB_ID");
+  if (!id) return {};
+  const auto listed = environment_variable("SLURM_JOB_NODELIST");
+  return expand_hosts(listed ? *listed : std::string(field_of(show({"job", *id}), "NodeList=")));
+}
+
 int gpus_in(std::string_view resources) {
   int gpus = 0;
   for (const std::string_view item : split(resources, ',')) {
@@ -50,7 +65,10 @@ std::vector<NodeFacts> parse_nodes(std::string_view text) {
   for (const std::string_view line : split(text, '\n')) {
     if (!line.starts_with("NodeName=")) continue;
     nodes.push_back({std::string(field_of(line, "NodeName=")), std::string(field_of(line, "Arch=")),
-                     comma_items({std::string(field_of(line, "Partitions="))})});
+                     comma_items({std::string(field_of(line, "Partitions="))}),
+                     comma_items({std::string(field_of(line, "AvailableFeatures="))}),
+                     gpus_in(field_of(line, "Gres=")), std::string(field_of(line, "State=")),
+                     reason_in(line)});
   }
   return nodes;
 }

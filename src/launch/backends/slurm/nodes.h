@@ -13,6 +13,12 @@ namespace paceline::launch::slurm {
 /// What `scontrol --oneliner --details show` prints for `what`. Empty when it does not answer.
 std::string show(const std::vector<std::string>& what);
 
+/// The value of the first KEY=VALUE among the words of one of its lines.
+std::string_view field_of(std::string_view line, std::string_view key_and_sign);
+
+/// The nodes of the allocation in which Paceline runs. None outside one.
+std::vector<std::string> nodes_of_surrounding_allocation();
+
 /// Counts the GPUs in "gpu:a100:2(IDX:0,3),nic:1".
 int gpus_in(std::string_view resources);
 
@@ -22,6 +28,12 @@ struct NodeFacts {
   /// Empty for a node that has never registered.
   std::string architecture;
   std::vector<std::string> partitions;
+  std::vector<std::string> features;
+  int gpus = 0;
+  /// A base state and its flags, such as "IDLE+DRAIN".
+  std::string state;
+  /// Why it was drained or set down.
+  std::string reason;
 };
 
 std::vector<NodeFacts> parse_nodes(std::string_view text);

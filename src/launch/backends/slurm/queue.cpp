@@ -28,6 +28,7 @@ bool can_never_start(std::string_view reason) {
 constexpr double kLongestPause = 30;
 /// A job stays COMPLETING, and hides how it ended, for as long as a dead node is not given up.
 constexpr double kLongestCompleting = 900;
+constexpr int kMostRefusalsInPoll = 3;
 
 /// The state of a job that `squeue` has forgotten. Many sites keep no accounts, or only a file of completed
 /// jobs.
@@ -160,6 +161,7 @@ void Queue::list_jobs() {
   pace_.answered(news_);
   listing_ = parse_listing(answer.out);
   ++polls_;
+  refusals_ = 0;
 }
 
 void Queue::update(Entry& entry) {
@@ -182,7 +184,8 @@ void Queue::update(Entry& entry) {
 
   const bool is_everyday =
       found->reason.empty() || is_among(found->reason, "None Priority Resources Prolog Cleaning");
-  if (found->state == "PENDING" && found->reason != entry.listed.reason && !is_everyday)
+  const auto shares_reason = [&](const auto& each) { return each.second.listed.reason == found->reason; };
+  if (found->state == "PENDING" && !is_everyday && std::ranges::none_of(entries_, shares_reason))
     news_.push_back("Slurm job " + found->id + " is waiting: " + printable(found->reason));
   entry.listed = *found;
   entry.end = end_in_state(*found);
@@ -195,6 +198,8 @@ void Queue::update(Entry& entry) {
 }
 
 void Queue::send(Entry& entry) {
+  // Behind a limit on submitted jobs there may be hundreds, which would all get the same answer.
+  if (refusals_ >= kMostRefusalsInPoll) return;
   const Captured answer = ask(*entry.unsent);
   if (answer.status.ok()) {
     // With no id, it is found by its name.
@@ -205,9 +210,10 @@ void Queue::send(Entry& entry) {
   if (!answer.timed_out && !is_passing_refusal(answer.err)) {
     entry.unsent.reset();
     entry.end = JobEnd{.error = "Slurm refused the job: " + why};
-  } else if (why != std::exchange(entry.listed.reason, why)) {
-    news_.push_back("Slurm has not taken a job yet: " + why);
+    return;
   }
+  refusals_ = answer.timed_out ? kMostRefusalsInPoll : refusals_ + 1;
+  if (why != std::exchange(refusal_, why)) news_.push_back("Slurm has not taken a job yet: " + why);
 }
 
 void Queue::send_cancels() {

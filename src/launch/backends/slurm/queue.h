@@ -90,6 +90,9 @@ class Queue {
   std::map<std::string, Entry> entries_;
   std::vector<Listed> listing_;
   int polls_ = 0;
+  /// How often `sbatch` has been put off since the last poll, and its words the last time.
+  int refusals_ = 0;
+  std::string refusal_;
 };
 
 }  // namespace paceline::launch::slurm

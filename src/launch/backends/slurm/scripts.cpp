@@ -10,6 +10,7 @@
 #include "agent/slurm/batch_job.h"
 #include "agent/slurm/mailbox.h"
 #include "base/errors.h"
+#include "base/host_ranges.h"
 #include "base/lists.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -63,7 +64,9 @@ void add_placement(Words& words, const SlurmTarget& target, const Words& nodes) 
   add(words, "--qos", target.qos);
   add(words, "--reservation", target.reservation);
   add(words, "--constraint", target.constraint);
-  add(words, "--nodelist", join(nodes, ","));
+  // The kernel limits the length of one argument.
+  constexpr std::size_t kMostSpeltOut = 64;
+  add(words, "--nodelist", nodes.size() > kMostSpeltOut ? compress_hosts(nodes) : join(nodes, ","));
   add(words, "--exclude", join(target.exclude, ","));
   add(words, "--gpus-per-node", target.gpus_per_node);
 }
@@ -125,8 +128,9 @@ Words srun_command(const SlurmTarget& target, const Job& job, const fs::path& fo
                              "--export=ALL", "--input=none", "--kill-on-bad-exit=1", "--wait=0"});
   if (!allocation.empty()) {
     // Paceline may itself be a step. Trials that run side by side must wait for free nodes instead.
-    if (target.parallel == 1) words.emplace_back("--overlap");
-    if (!target.one_allocation || !job.target.is_null())
+    // Placed ones have their nodes to themselves.
+    if (target.parallel == 1 || !job.hosts.empty()) words.emplace_back("--overlap");
+    if (!target.one_allocation || !job.target.is_null() || !job.hosts.empty())
       add(words, "--nodelist", join(choose_nodes(target, job.nodes, {}), ","));
     add(words, "--exclude", join(target.exclude, ","));
   }
@@ -212,12 +216,28 @@ int most_nodes(const SlurmTarget& shared, const Experiment& experiment) {
   return most;
 }
 
+SlurmTarget shared_settings(const Experiment& experiment) {
+  SlurmTarget shared = std::get<SlurmTarget>(experiment.target.settings);
+  shared.parallel = trials_at_once(experiment);
+  const Fleet* fleet = experiment.fleet();
+  if (fleet == nullptr || fleet->hosts.empty()) return shared;
+  const auto is_available = [](const FleetHost& host) { return host.why_unavailable.empty(); };
+  shared.nodelist = mapped(those(fleet->hosts, is_available), &FleetHost::name);
+  // A node that dies must end only its own trial.
+  if (shared.one_allocation) shared.sbatch_args.emplace_back("--no-kill");
+  return shared;
+}
+
 SlurmTarget settings_for(const Job& job, const SlurmTarget& shared) {
   const auto target = own_target(job);
-  if (!target) return shared;
-  SlurmTarget own = std::get<SlurmTarget>(target->settings);
+  SlurmTarget own = target ? std::get<SlurmTarget>(target->settings) : shared;
   own.parallel = shared.parallel;
   own.one_allocation = shared.one_allocation;
+  if (!job.hosts.empty()) {
+    own.nodelist = job.hosts;
+    own.exclude.clear();
+  }
+  if (!target || !job.hosts.empty()) return own;
   // What the experiment or its preflight has ruled out stays so.
   for (const std::string& node : shared.exclude) {
     if (std::ranges::count(own.exclude, node) == 0) own.exclude.push_back(node);
@@ -293,10 +313,9 @@ std::string submission_text(const SlurmTarget& /*target*/, const Submission& sub
   using namespace slurm;
   const Job& job = submission.job;
   // `settings_for` starts from the experiment's own settings, and adds those of the case.
-  SlurmTarget shared = std::get<SlurmTarget>(submission.experiment.target.settings);
+  SlurmTarget shared = shared_settings(submission.experiment);
   const auto existing =
       has_batch_script(submission.experiment) ? std::nullopt : environment_variable("SLURM_JOB_ID");
-  shared.parallel = trials_at_once(submission.experiment);
   shared.one_allocation &= !existing;
   const SlurmTarget own = settings_for(job, shared);
   const auto section = [](const Words& command, const std::string& script) {

@@ -24,7 +24,10 @@ std::ptrdiff_t listed_nodes(const SlurmTarget& target);
 /// The most nodes that one trial of the experiment may need.
 int most_nodes(const SlurmTarget& shared, const Experiment& experiment);
 
-/// The job's own settings if it has any, with `shared`'s `parallel` and `one_allocation`.
+/// The experiment's target, with its number of trials at once. A fleet's `nodelist` is its available nodes.
+SlurmTarget shared_settings(const Experiment& experiment);
+/// The job's own settings if it has any, with `shared`'s `parallel` and `one_allocation`. A placed job's
+/// `nodelist` is its hosts.
 SlurmTarget settings_for(const Job& job, const SlurmTarget& shared);
 
 /// The `count` least used nodes of `nodelist`; `busy` has a name for each use by our other jobs. Older

@@ -9,6 +9,7 @@
 
 #include "agent/containers/payload.h"
 #include "base/errors.h"
+#include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -17,6 +18,7 @@
 #include "launch/backends/slurm/queue.h"
 #include "launch/backends/slurm/scripts.h"
 #include "launch/backends/slurm/trials.h"
+#include "launch/placed.h"
 
 namespace paceline::launch {
 namespace slurm {
@@ -34,8 +36,10 @@ class BatchBackend : public Trials {
     write_file_atomically(script_path(trial.job, trial.folder),
                           job_script(settings, trial.job, trial.folder, agent::payload_folder()));
     std::vector<std::string> busy;
-    for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
-    nodes_taken_[name] = choose_nodes(settings, trial.job.nodes, busy);
+    if (trial.job.hosts.empty()) {
+      for (const auto& each : nodes_taken_) busy.insert(busy.end(), each.second.begin(), each.second.end());
+      nodes_taken_[name] = choose_nodes(settings, trial.job.nodes, busy);
+    }
     queue_.submit(name, job_request(settings, trial.job, trial.folder, busy));
     return queue_.find(name)->listed.id;
   }
@@ -54,11 +58,15 @@ class BatchBackend : public Trials {
     const std::string name = job_name(trial.job.id);
     const Queue::Entry& entry = *queue_.find(name);
     std::optional<JobEnd> end = entry.end;
-    if (!end) return end;
+    if (!end) {
+      if (!trial.job.hosts.empty() && !entry.unwanted) give_up_if_overdue(trial, entry.listed);
+      return end;
+    }
     if (entry.vanished && !trial.has_started())
       end = {.error = "Slurm no longer knows job " + entry.listed.id, .worth_retrying = true};
     if (entry.listed.id.empty() && !end->error.empty() && !target_.exclude.empty())
       end->error += " (excluded: " + join(target_.exclude, ",") + ")";
+    if (auto given_up = given_up_.extract(name)) end = {.error = std::move(given_up.mapped())};
     queue_.forget(name);
     nodes_taken_.erase(name);
     return end;
@@ -66,7 +74,17 @@ class BatchBackend : public Trials {
 
   void kill(const Trial& trial) override { queue_.cancel(job_name(trial.job.id)); }
 
+  /// The end comes once Slurm has dropped the job, which must not start behind our back.
+  void give_up_if_overdue(const Trial& trial, const Listed& listed) {
+    auto overdue = start_watch_.check(listed, trial.job.hosts, target_);
+    if (!overdue || trial.has_started()) return;
+    given_up_[job_name(trial.job.id)] = std::move(overdue->error);
+    kill(trial);
+  }
+
   std::map<std::string, std::vector<std::string>> nodes_taken_;
+  /// Why each job was cancelled that had waited too long for its nodes.
+  std::map<std::string, std::string> given_up_;
 };
 
 constexpr double kLeaseSeconds = 20;
@@ -161,6 +179,8 @@ class AllocationBackend : public Trials {
 
   std::optional<JobEnd> start_when_granted(const Trial& trial, Step& step) {
     if (step.killed) return JobEnd{};
+    if (const auto lost = among_left_out(trial.job.hosts); !lost.empty())
+      return JobEnd{.error = unavailable_error(lost)};
     const Queue::Entry& held = allocation();
     if (held.end && !existing_.empty()) throw RunError("the Slurm allocation " + existing_ + " has ended");
     if (held.end && std::exchange(is_awaited_, false)) {
@@ -175,8 +195,46 @@ class AllocationBackend : public Trials {
     } else if (held.listed.state == "RUNNING") {
       is_awaited_ = false;
       return start(trial, step, held.listed.id);
+    } else if (!trial.job.hosts.empty() && existing_.empty()) {
+      return mind_wait_for_fleet(held.listed);
     }
     return std::nullopt;
+  }
+
+  std::vector<FleetHost> among_left_out(const std::vector<std::string>& hosts) const {
+    std::vector<FleetHost> lost;
+    for (const std::string& host : hosts) {
+      if (left_out_.contains(host)) lost.push_back({host, left_out_.at(host)});
+    }
+    return lost;
+  }
+
+  /// A fleet's allocation does without the nodes that keep it waiting.
+  std::optional<JobEnd> mind_wait_for_fleet(const Listed& allocation) {
+    if (hopeless_ && hopeless_->first == allocation.id) return JobEnd{.error = hopeless_->second};
+    const auto overdue = start_watch_.check(allocation, target_.nodelist, target_);
+    if (!overdue) return std::nullopt;
+    if (overdue->unavailable.empty()) {
+      hopeless_.emplace(allocation.id, overdue->error);
+      return std::nullopt;
+    }
+    for (const auto& [name, why] : overdue->unavailable) left_out_[name] = why;
+    std::erase_if(target_.nodelist, [&](const std::string& name) { return left_out_.contains(name); });
+    if (!target_.nodelist.empty()) ask_for_allocation();
+    return std::nullopt;
+  }
+
+  /// srun would only say that its request cannot be met.
+  std::vector<FleetHost> outside_allocation(const Job& job, const std::string& allocation_id) {
+    std::vector<FleetHost> outside;
+    const std::string_view description = descriptions_[allocation_id];
+    if (job.hosts.empty() || field_of(description, "JobId=") != allocation_id) return outside;
+    const std::vector<std::string> held = expand_hosts(field_of(description, "NodeList="));
+    for (const std::string& host : job.hosts) {
+      if (std::ranges::count(held, host) == 0)
+        outside.push_back({host, "not in the allocation " + allocation_id});
+    }
+    return outside;
   }
 
   /// What `gpus_to_ask_for` finds in the allocation. Nothing when Slurm does not answer, and a step that
@@ -196,6 +254,8 @@ class AllocationBackend : public Trials {
           .error = "scontrol does not say which GPUs the allocation " + allocation_id + " has on each node",
           .worth_retrying = true};
     }
+    if (const auto outside = outside_allocation(trial.job, allocation_id); !outside.empty())
+      return JobEnd{.error = unavailable_error(outside)};
     const fs::path path = trial.folder / kSlurmScriptFile;
     SlurmTarget settings = settings_for(trial.job, target_);
     const int gpus = choose_gpus(*held, trial.job.nodes, settings);
@@ -252,6 +312,10 @@ class AllocationBackend : public Trials {
   /// How many nodes were excluded when the allocation was asked for.
   std::size_t excluded_ = 0;
   double next_renewal_ = 0;
+  /// Why a fleet's allocation does without each of these nodes.
+  std::map<std::string, std::string> left_out_;
+  /// The id of an allocation that Slurm has not granted in time although its nodes are free, and the error.
+  std::optional<std::pair<std::string, std::string>> hopeless_;
 };
 
 }  // namespace
@@ -259,8 +323,7 @@ class AllocationBackend : public Trials {
 
 std::unique_ptr<Backend> backend_for(const SlurmTarget& target, const Experiment& experiment) {
   require_programs({"sbatch", "squeue", "scancel", "srun"}, "slurm");
-  SlurmTarget shared = target;
-  shared.parallel = trials_at_once(experiment);
+  const SlurmTarget shared = slurm::shared_settings(experiment);
   const std::string existing = environment_variable("SLURM_JOB_ID").value_or("");
   if (slurm::has_batch_script(experiment) || (existing.empty() && !target.one_allocation))
     return std::make_unique<slurm::BatchBackend>(shared);

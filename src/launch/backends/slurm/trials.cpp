@@ -6,12 +6,12 @@
 
 #include "agent/masking.h"
 #include "base/errors.h"
-#include "base/host_ranges.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/units.h"
 #include "job/architecture.h"
 #include "launch/backends/slurm/scripts.h"
+#include "launch/placed.h"
 
 namespace paceline::launch::slurm {
 namespace {
@@ -27,6 +27,14 @@ std::optional<JobEnd> refusal_by_a_node(const fs::path& output) {
       return JobEnd{.error = printable(line) + kOtherArchitectureAdvice};
   }
   return std::nullopt;
+}
+
+/// A placed job has no other nodes to go to, so it is not tried again while one of its own is down.
+JobEnd with_dead_nodes(const Job& job, JobEnd end) {
+  if (job.hosts.empty() || end.error.empty() || end.retry_is_free || is_unavailable_error(end.error))
+    return end;
+  const std::vector<FleetHost> dead = dead_nodes(job.hosts);
+  return dead.empty() ? end : JobEnd{.error = unavailable_error(dead)};
 }
 
 }  // namespace
@@ -80,7 +88,7 @@ std::vector<JobEnd> Trials::wait(double seconds) {
     learn_nodes(entry->second);
     const auto said = take_end(entry->second);
     if (said) {
-      ends.push_back(conclude(entry->second, *said));
+      ends.push_back(with_dead_nodes(entry->second.job, conclude(entry->second, *said)));
       ends.back().job_id = entry->first;
       entry->second.mailbox.remove();
     }
@@ -148,24 +156,26 @@ void Trials::learn_nodes(Trial& trial) {
 
 void Trials::check_architecture(const SlurmTarget& settings) {
   if (!nodes_) nodes_ = parse_nodes(show({"nodes"}));
-  const auto allocation = expand_hosts(
-      environment_variable("SLURM_JOB_ID") ? environment_variable("SLURM_JOB_NODELIST").value_or("") : "");
+  const auto allocation = nodes_of_surrounding_allocation();
   const std::string problem = architecture_problem(*nodes_, settings, allocation);
   if (!problem.empty()) throw RunError(problem + kOtherArchitectureAdvice);
 }
 
 std::optional<JobEnd> Trials::exclude_unfit_nodes(const Trial& trial) {
   std::vector<std::string> faults;
+  std::vector<FleetHost> unfit;
   bool is_news = false;
   for (const Value& check : trial.mailbox.read_for_nodes(agent::Mailbox::kChecked)) {
     const std::string host = check["host"].text();
     if (check["fault"].text().empty()) continue;
     faults.push_back(host + " " + check["fault"].text());
-    if (std::ranges::count(target_.exclude, host) > 0) continue;
+    unfit.push_back({host, "it " + check["fault"].text()});
+    if (!trial.job.hosts.empty() || std::ranges::count(target_.exclude, host) > 0) continue;
     target_.exclude.push_back(host);
     is_news = true;
   }
   if (faults.empty()) return std::nullopt;
+  if (!trial.job.hosts.empty()) return JobEnd{.error = unavailable_error(unfit)};
   return JobEnd{
       .error = join(faults, "; ") + ", so the preflight excludes " + (faults.size() > 1 ? "them" : "it"),
       .worth_retrying = true,

@@ -8,6 +8,7 @@
 #include "agent/slurm/mailbox.h"
 #include "experiment/targets/target.h"
 #include "launch/backend.h"
+#include "launch/backends/slurm/availability.h"
 #include "launch/backends/slurm/nodes.h"
 #include "launch/backends/slurm/queue.h"
 
@@ -58,6 +59,7 @@ class Trials : public Backend {
   /// Its `exclude` grows with what the preflight finds.
   SlurmTarget target_;
   Queue queue_;
+  StartWatch start_watch_;
   std::map<std::string, Trial> trials_;
 
  private:
