@@ -17,6 +17,8 @@ struct Answer {
   Grade grade;
   /// What came. A wrong answer also says what was expected.
   std::string text;
+  /// The check used a GPU although its platform needs none.
+  bool used_gpu = false;
 };
 
 Answer wrong(const std::string& expected, const std::string& came);

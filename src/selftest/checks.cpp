@@ -29,6 +29,8 @@ const std::vector<Check>& all_checks() {
   // clang-format off
   static const std::vector<Check> checks = {
       {"doctor",                   kDoctor,        kMachine},
+      {"node-check",               kRunWorkload,   kMachine},
+      {"link-check",               kRunWorkload,   kMachine},
       {"healthy",                  kTraceHealthy,  kJobs & ~kNccl, healthy_steps(kTcp)},
       {"healthy",                  kTraceHealthy,  kNccl,          healthy_steps(kNccl)},
       {"healthy-all-events",       kTraceHealthy,  kNccl,          {"collectives"}, "", 0, {"--nccl-events", "all"}},

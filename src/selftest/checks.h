@@ -39,6 +39,8 @@ enum class Method {
   /// `paceline run` must stop the job by itself, and give the finding.
   kHangTimeout,
   kRace,
+  /// The workload that has the check's name must pass.
+  kRunWorkload,
 };
 
 /// Check is one job with a known truth, and the way to ask Paceline about it.

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "job/node_record.h"
+#include "job/workload_report.h"
 #include "selftest/job/protocol.h"
 #include "selftest/selftest.h"
 #include "trace/live/live.h"
@@ -159,6 +160,8 @@ class Attempt {
         return judge(session_.ask({"diagnose", "--json", "dumps"}));
       case Method::kHangTimeout:
         return stop_by_hang_timeout();
+      case Method::kRunWorkload:
+        return run_workload();
       case Method::kRace:
         break;
     }
@@ -277,6 +280,20 @@ class Attempt {
     if (answer.grade == Grade::kPassed)
       answer.text += ", stopped after " + format_duration(limit) + " without progress" + reruns;
     return answer;
+  }
+
+  /// The figures are shown, since only the user knows what this hardware should give.
+  Answer run_workload() {
+    session_.start(Value::map({{"name", "selftest"}, {"workload", check_.name}, {"timeout", "10m"}}));
+    session_.finish();
+    const Value result = session_.cases().at(0);
+    const auto report = find_workload_report(place_.folder / kTrial);
+    if (result["passed"].integer() == 0 || !report)
+      return wrong("a pass", "a failure: " + Session::cause_in(result));
+    Words figures;
+    for (const auto& [name, value] : report->metrics) figures.push_back(name + " " + format_number(value));
+    const auto gpus = report->metrics.find("gpus");
+    return {Grade::kPassed, join(figures, ", "), gpus != report->metrics.end() && gpus->second > 0};
   }
 
   Answer race() {

@@ -101,8 +101,10 @@ class Selftest {
     }
 
     const Untraced& untraced = untraced_[platform];
-    // race runs once in each of three modes, and a job under hang_timeout may be run again.
-    const int runs = check.method == Method::kRace ? 2 : check.method == Method::kHangTimeout ? 3 : 1;
+    // race runs once in each of three modes, and a job under hang_timeout may be run again. The built-in
+    // checks visit each GPU in turn.
+    const bool is_long = check.method == Method::kHangTimeout || check.method == Method::kRunWorkload;
+    const int runs = check.method == Method::kRace ? 2 : is_long ? 3 : 1;
     const double limit = std::max(settings_.check_seconds, 4 * untraced.seconds) * runs;
     Answer answer{};
     const Workplace place = workplace(platform, check.name);
@@ -120,7 +122,8 @@ class Selftest {
     const auto grade = static_cast<std::size_t>(answer.grade);
     ++counts_[grade];
     if (answer.grade <= Grade::kCannotTell || answer.grade == Grade::kWrong)
-      used_gpu_ = used_gpu_ || planned.platform == kNccl || planned.platform == kPytorchNccl;
+      used_gpu_ =
+          used_gpu_ || answer.used_gpu || planned.platform == kNccl || planned.platform == kPytorchNccl;
     const bool repeats =
         answer.grade >= Grade::kSkipped && answer.text.size() > 60 && answer.text == last_text_;
     last_text_ = answer.text;

@@ -82,6 +82,7 @@ TEST(Selftest, PassesWithoutAGpuAndSkipsTheRestByName) {
           "straggler", "hang-timeout", "race-clean", "race-planted"})
       EXPECT_THAT(checks["ok"], Contains(platform + name));
   }
+  EXPECT_THAT(checks["ok"], IsSupersetOf({"machine/node-check", "machine/link-check"}));
   EXPECT_THAT(checks["skipped"], IsSupersetOf({"nccl/stuck-device", "pytorch-gloo/watchdog"}));
   EXPECT_THAT(ran.out, HasSubstr("python3 has no PyTorch"));
   EXPECT_THAT(ran.out, HasSubstr("Nothing was checked on a GPU."));

@@ -1,10 +1,12 @@
 # The GPU libraries are one library under each vendor's names, in a folder for LD_LIBRARY_PATH.
-add_library(race_stand_in MODULE gpu_libraries/runtime.cpp gpu_libraries/libraries.cpp)
-target_compile_options(race_stand_in PRIVATE -O0)
+add_library(race_stand_in MODULE gpu_libraries/runtime.cpp gpu_libraries/libraries.cpp
+  gpu_libraries/driver.cpp gpu_libraries/ptx.cpp)
+target_include_directories(race_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(race_stand_in PRIVATE -O0 -Wno-unknown-pragmas)
 foreach(link
     nvidia/libcudart.so.13 nvidia/libnccl.so.2 nvidia/libcublas.so.13
     amd/libamdhip64.so.7 amd/librccl.so.1 amd/librocblas.so.5
-    runtime-only/libcudart.so.13)
+    runtime-only/libcudart.so.13 driver-only/libcuda.so.1)
   cmake_path(GET link PARENT_PATH folder)
   add_custom_command(TARGET race_stand_in POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}

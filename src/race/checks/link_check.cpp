@@ -70,8 +70,10 @@ class LinkCheck {
                       {meeting_.store, !meeting_.placement.agent_store, config_.timeout_seconds, patience_,
                        [this](Finding finding) { report_breakdown(std::move(finding)); }});
     try {
-      std::vector<Route> routes = choose_routes();
+      // By now both watchdogs have their connections to the store.
+      any(false);
       if (meeting_.server) meeting_.server->stop_listening();
+      std::vector<Route> routes = choose_routes();
       const auto count = static_cast<double>(routes.size());
       const double seconds =
           config_.seconds.value_or(routes[0].gpus[0] ? kSecondsPerGpuPair * count : kTcpSeconds);
@@ -180,26 +182,41 @@ class LinkCheck {
     double seconds = 0;
     {
       const Waiting waiting(pulse_);
-      // The clock starts once the receiver has said that it is ready. That ping lands beyond what is
-      // compared.
-      rank_ == sender ? end.receive(trips * kPingBytes, kPingBytes)
-                      : end.send(trips * kPingBytes, kPingBytes);
-      if (rank_ == sender) end.finish();
-      const double began = monotonic_seconds();
-      for (std::size_t trip = 0; trip < trips; ++trip) {
-        rank_ == sender ? end.send(trip * bytes, bytes) : end.receive(trip * bytes, bytes);
-        rank_ == sender ? end.receive(trip * kPingBytes, kPingBytes)
-                        : end.send(trip * kPingBytes, kPingBytes);
+      if (rank_ == sender) {
+        seconds = lead(end, spot, bytes, trips);
+      } else {
+        follow(end, bytes, trips);
       }
-      end.finish();
-      if (rank_ == sender) seconds = faults_.stop_clock(began, spot);
-      // Where the ends share a core, the receiver's comparing would otherwise delay the sender's clock.
-      rank_ == sender ? end.send(trips * bytes - kPingBytes, kPingBytes)
-                      : end.receive(trips * bytes - kPingBytes, kPingBytes);
-      end.finish();
     }
     if (!first_wrong_) first_wrong_ = end.first_wrong_received(awaited);
     return seconds;
+  }
+
+  /// A message on the spare line, before and after, keeps the other end's preparing and comparing out of the
+  /// timed region.
+  double lead(LinkEnd& end, const Spot& spot, std::size_t bytes, std::size_t trips) const {
+    end.receive(end.spare_line(), kCacheLine);
+    end.finish();
+    const double began = monotonic_seconds();
+    for (std::size_t trip = 0; trip < trips; ++trip) {
+      end.send(trip * bytes, bytes);
+      end.receive(trip * kPingBytes, kPingBytes);
+    }
+    end.finish();
+    const double seconds = faults_.stop_clock(began, spot);
+    end.send(end.spare_line(), kCacheLine);
+    end.finish();
+    return seconds;
+  }
+
+  static void follow(LinkEnd& end, std::size_t bytes, std::size_t trips) {
+    end.send(end.spare_line(), kCacheLine);
+    for (std::size_t trip = 0; trip < trips; ++trip) {
+      end.receive(trip * bytes, bytes);
+      end.send(trip * kPingBytes, kPingBytes);
+    }
+    end.receive(end.spare_line(), kCacheLine);
+    end.finish();
   }
 
   /// Adds the seconds of the repeats in which this rank was the sender.

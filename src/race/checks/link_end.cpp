@@ -21,15 +21,15 @@ LinkEnd::LinkEnd(std::unique_ptr<Device> gpu, std::unique_ptr<Messenger> messeng
       messenger_(std::move(messenger)),
       rank_(rank),
       bytes_(bytes),
-      pattern_(device_->allocate(bytes + sizeof seed, Memory::kPinned)),
-      outgoing_(on_cache_line(*device_, bytes)),
-      incoming_(on_cache_line(*device_, bytes)) {
+      pattern_(device_->allocate(bytes + kCacheLine + sizeof seed, Memory::kPinned)),
+      outgoing_(on_cache_line(*device_, bytes + kCacheLine)),
+      incoming_(on_cache_line(*device_, bytes + kCacheLine)) {
   if (device_->hardware() != Hardware::kCpu) staging_ = device_->allocate(bytes, Memory::kPinned);
-  for (std::size_t offset = 0; offset <= bytes; offset += sizeof seed) {
+  for (std::size_t offset = 0; offset <= bytes + kCacheLine; offset += sizeof seed) {
     const std::uint64_t word = stats::mix(seed, offset);
     std::memcpy(pattern_ + offset, &word, sizeof word);
   }
-  copy(outgoing_, pattern_ + rank, bytes);
+  copy(outgoing_, pattern_ + rank, bytes + kCacheLine);
 }
 
 // A CPU device's streams are threads, whose waking would be timed along with the link. The host's buffers are

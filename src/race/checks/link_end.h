@@ -21,6 +21,8 @@ class LinkEnd {
   /// These two queue the transfer of the same range of the two ends' buffers.
   void send(std::size_t offset, std::size_t bytes);
   void receive(std::size_t offset, std::size_t bytes);
+  /// The offset of a cache line beyond the buffers, for messages whose contents do not matter.
+  std::size_t spare_line() const { return bytes_; }
   /// Waits for what was queued.
   void finish();
 

@@ -21,7 +21,7 @@ constexpr int kInvalidArgument = 4;
 constexpr std::size_t kMaxRanks = 8;
 constexpr std::size_t kSlotBytes = std::size_t{1} << 20;
 
-enum Type { kHalf = 6, kFloat = 7, kBfloat = 9 };
+enum Type { kUint8 = 1, kHalf = 6, kFloat = 7, kBfloat = 9 };
 
 std::size_t width(int type) {
   if (type != kHalf && type != kFloat && type != kBfloat) refuse("an unknown type");
@@ -44,6 +44,8 @@ void store(int type, char* array, std::size_t index, float number) {
 
 struct Shared {
   std::atomic<std::size_t> arrivals;
+  /// The size of the lone message in each rank's slot, or 0.
+  std::array<std::atomic<std::size_t>, kMaxRanks> waiting;
   std::array<std::array<char, kSlotBytes>, kMaxRanks> slots;
 };
 
@@ -89,7 +91,33 @@ void sum(const Communicator& communicator, char* output, std::size_t first, std:
 
 std::size_t ranks_of(void* handle) { return static_cast<Communicator*>(handle)->ranks; }
 
-/// The one pattern of sends and receives that is served: an all-to-all between two whole buffers.
+/// A lone send ends only when it has been received, so two ranks that both send first hang, as they may in
+/// NCCL.
+int send_alone(const void* input, std::size_t bytes, void* handle, void* stream) {
+  if (bytes > kSlotBytes) return kInvalidArgument;
+  enqueue(stream, Work::kCollective, {{input, bytes, false}}, [=] {
+    const Communicator& communicator = *static_cast<Communicator*>(handle);
+    std::memcpy(communicator.slot(communicator.rank), device_bytes(input, bytes), bytes);
+    std::atomic<std::size_t>& waiting = communicator.shared->waiting.at(communicator.rank);
+    for (waiting = bytes; waiting != 0;) usleep(10);
+  });
+  return 0;
+}
+
+int receive_alone(void* output, std::size_t bytes, std::size_t peer, void* handle, void* stream) {
+  enqueue(stream, Work::kCollective, {{output, bytes, true}}, [=] {
+    const Communicator& communicator = *static_cast<Communicator*>(handle);
+    std::atomic<std::size_t>& waiting = communicator.shared->waiting.at(peer);
+    while (waiting == 0) usleep(10);
+    if (waiting != bytes) refuse("a send and its receive differ in size");
+    if (setting("STAND_IN_LOSES_DATA_ON_RANK") != static_cast<int>(communicator.rank))
+      std::memcpy(device_bytes(output, bytes), communicator.slot(peer), bytes);
+    waiting = 0;
+  });
+  return 0;
+}
+
+/// The one group of sends and receives that is served: an all-to-all between two whole buffers.
 struct Group {
   bool open = false;
   std::array<const char*, kMaxRanks> sends{};
@@ -208,11 +236,13 @@ int ncclGroupStart() {
 }
 
 int ncclSend(const void* input, std::size_t count, int type, int peer, void* handle, void* stream) {
+  if (!group.open && type == kUint8) return send_alone(input, count, handle, stream);
   return group.add(group.sends.at(static_cast<std::size_t>(peer)), input, count * width(type), handle,
                    stream);
 }
 
 int ncclRecv(void* output, std::size_t count, int type, int peer, void* handle, void* stream) {
+  if (!group.open && type == kUint8) return receive_alone(output, count, peer, handle, stream);
   return group.add(group.receives.at(static_cast<std::size_t>(peer)), output, count * width(type), handle,
                    stream);
 }

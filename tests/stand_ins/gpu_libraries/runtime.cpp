@@ -18,7 +18,7 @@
 namespace stand_in {
 namespace {
 
-constexpr std::size_t kStreams = 8;
+constexpr std::size_t kStreams = 16;
 constexpr int kInvalidValue = 1;
 constexpr int kNoDevice = 100;
 
@@ -62,7 +62,7 @@ std::map<const char*, Block> blocks;
 std::vector<Touch> touches;
 Clock host_clock{};
 int overlapped_products = 0;
-thread_local bool has_device = false;
+thread_local int own_gpu = -1;
 
 void merge(Clock& clock, const Clock& other) {
   for (std::size_t i = 0; i < kStreams; ++i) clock[i] = std::max(clock[i], other[i]);
@@ -104,7 +104,7 @@ void run_until(const Mark& mark) {
 }
 
 void synchronize(const Mark& mark) {
-  if (!has_device) refuse("a thread used the runtime without choosing its device");
+  if (own_gpu < 0) refuse("a thread used the runtime without choosing its device");
   const std::lock_guard running(execution);
   run_until(mark);
   const std::lock_guard lock(state);
@@ -165,6 +165,8 @@ char* device_bytes(const void* address, std::size_t bytes) {
   return real_bytes(address, bytes);
 }
 
+int chosen_gpu() { return own_gpu; }
+
 int setting(const char* name) {
   const char* text = std::getenv(name);
   return text == nullptr ? -1 : std::stoi(text);
@@ -185,8 +187,8 @@ int cudaGetDeviceCount(int* count) {
 }
 
 int cudaSetDevice(int index) {
-  has_device = true;
-  return index == setting("LOCAL_RANK") ? 0 : kInvalidValue;
+  own_gpu = index;
+  return index == setting("LOCAL_RANK") || setting("STAND_IN_ANY_GPU") > 0 ? 0 : kInvalidValue;
 }
 
 int cudaMalloc(void** address, std::size_t bytes) { return allocate(address, bytes, true); }
@@ -260,14 +262,13 @@ int cudaEventSynchronize(void* event) {
 }
 
 int cudaDeviceSynchronize() {
+  if (streams.empty()) return 0;
   for (const Stream& stream : streams) synchronize({stream.index, stream.clock});
   std::fprintf(stderr, "stand-in: %d products overlapped a collective, with GPU_MAX_HW_QUEUES=%d\n",
                overlapped_products, setting("GPU_MAX_HW_QUEUES"));
   return 0;
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
-#define HIP_NAME(hip, cuda) decltype(cuda) hip __attribute__((alias(#cuda)))
 HIP_NAME(hipGetErrorString, cudaGetErrorString);
 HIP_NAME(hipGetDeviceCount, cudaGetDeviceCount);
 HIP_NAME(hipSetDevice, cudaSetDevice);

@@ -23,8 +23,14 @@ void enqueue(void* stream, Work kind, const std::vector<Access>& accesses, std::
 /// Where the bytes of a range of device memory really are.
 char* device_bytes(const void* address, std::size_t bytes);
 
+/// The GPU that this thread chose through the runtime, or -1.
+int chosen_gpu();
+
 /// A number from the environment, or -1.
 int setting(const char* name);
 [[noreturn]] void refuse(const char* what);
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared.
+#define HIP_NAME(hip, cuda) decltype(cuda) hip __attribute__((alias(#cuda)))
 
 }  // namespace stand_in
