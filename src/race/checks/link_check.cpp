@@ -30,9 +30,8 @@ constexpr std::size_t kGpuPings = 32;
 constexpr int kRepeatsInARow = 4;
 /// The first batch does not count: TCP opens its window in it, and NCCL makes its connections.
 constexpr int kFewestBatches = 3;
-/// Other work can only slow a repeat, so the fast ones tell of the link.
-constexpr double kMessageQuantile = 0.01;
-constexpr double kPingQuantile = 0;
+/// Longer than any repeat, and still a number in JSON.
+constexpr double kNever = 1e9;
 
 /// A Route is one path between the nodes, with its figures.
 struct Route {
@@ -46,10 +45,11 @@ struct Route {
   std::size_t pings() const { return gpus[0] ? kGpuPings : kTcpPings; }
 };
 
-/// Times holds the seconds that one rank's repeats took.
-struct Times {
-  std::vector<double> messages;
-  std::vector<double> pings;
+/// Fastest holds the seconds of one rank's fastest repeats. Other work can only slow a repeat, so those tell
+/// of the link.
+struct Fastest {
+  double message = kNever;
+  double pings = kNever;
 };
 
 /// A LinkCheck is one rank's part in measuring the routes between two nodes, one after another.
@@ -219,8 +219,8 @@ class LinkCheck {
     end.finish();
   }
 
-  /// Adds the seconds of the repeats in which this rank was the sender.
-  void run_batch(LinkEnd& end, const Route& route, bool counts, Times& times) {
+  /// Runs repeats of both kinds in both directions, and times those in which this rank sends.
+  void run_batch(LinkEnd& end, const Route& route, bool counts, Fastest& fastest) {
     for (const Measure measure : {Measure::kBandwidth, Measure::kLatency}) {
       const Spot spot{measure, route.gpus[0]};
       if (counts) faults_.disturb(rank_, spot);
@@ -230,7 +230,8 @@ class LinkCheck {
         const int sender = turn / kRepeatsInARow;
         const double took =
             repeat(end, spot, sender, is_bulk ? bytes_on(route) : kPingBytes, is_bulk ? 1 : route.pings());
-        if (counts && sender == rank_) (is_bulk ? times.messages : times.pings).push_back(took);
+        double& least = is_bulk ? fastest.message : fastest.pings;
+        if (counts && sender == rank_) least = std::min(least, took);
       }
     }
   }
@@ -243,13 +244,13 @@ class LinkCheck {
     const std::size_t bytes = bytes_on(route);
     const std::size_t pings = route.pings();
     LinkEnd end = connect(route, bytes);
-    Times times;
+    Fastest fastest;
     double start = 0;
     for (int batch = 0;; ++batch) {
       // Linux packs all that a thread sends into the same pages, and some CPUs copy at half the speed when a
       // message to the store has left those out of line with the buffers. A new thread starts on a new page.
       std::async(route.gpus[0] ? std::launch::deferred : std::launch::async, [&] {
-        run_batch(end, route, batch > 0, times);
+        run_batch(end, route, batch > 0, fastest);
       }).get();
       if (batch == 0) start = monotonic_seconds();
       pulse_.running = true;
@@ -257,11 +258,8 @@ class LinkCheck {
       if (any(is_over || first_wrong_)) break;
     }
 
-    const auto fast = [](const std::vector<double>& all, double quantile) {
-      return all.empty() ? Value() : Value(stats::quantile(all, quantile));
-    };
-    const Value::List ends = share(Value::map({{"message", fast(times.messages, kMessageQuantile)},
-                                               {"pings", fast(times.pings, kPingQuantile)},
+    const Value::List ends = share(Value::map({{"message", fastest.message},
+                                               {"pings", fastest.pings},
                                                {"wrong", first_wrong_},
                                                {"intact", end.is_send_buffer_intact()}}));
     for (const int sender : {0, 1}) {
