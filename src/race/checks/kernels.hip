@@ -11,8 +11,8 @@ static __device__ Quad pattern(unsigned quad, unsigned seed) {
 }
 
 // Turns four points for `value` rounds. Fused multiply-adds round alike everywhere, so the host knows the result.
-extern "C" __global__ void turn(unsigned* results, Quad* buffer, unsigned threads, unsigned value) {
-  const float lane = own_number() % 32;
+extern "C" __global__ void turn(unsigned* results, Quad* /*buffer*/, unsigned /*threads*/, unsigned value) {
+  const auto lane = static_cast<float>(own_number() % 32);
   float x[4] = {lane, lane, lane, lane};
   float y[4] = {1, 2, 3, 4};
 #pragma unroll 8
@@ -25,7 +25,7 @@ extern "C" __global__ void turn(unsigned* results, Quad* buffer, unsigned thread
 }
 
 // Fills the buffer with the pattern of the seed `value`.
-extern "C" __global__ void store(unsigned* results, Quad* buffer, unsigned threads, unsigned value) {
+extern "C" __global__ void store(unsigned* /*results*/, Quad* buffer, unsigned threads, unsigned value) {
   for (unsigned step = 0; step < 32; ++step) {
     const unsigned quad = own_number() + step * threads;
     buffer[quad] = pattern(quad, value);

@@ -18,10 +18,7 @@ struct {
 #define __global__
 #define __device__
 // NOLINTEND
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 #include "race/checks/kernels.hip"
-#pragma GCC diagnostic pop
 
 }  // namespace hip_kernels
 
