@@ -161,6 +161,18 @@ TEST_F(PlacedOnSlurm, ADeadNodeEndsOnlyItsStep) { lose_a_node_midway("one_alloca
 TEST_F(PlacedOnSlurm, JobsSurviveAKill) { survive_a_kill(""); }
 TEST_F(PlacedOnSlurm, StepsSurviveAKill) { survive_a_kill("one_allocation: true"); }
 
+TEST_F(PlacedOnSlurm, ANodeThatDiedUnnoticedIsNamedBeforeSlurmGivesItUp) {
+  PlacedJobs jobs(bed);
+  for (const char* node : {"node2", "node3"}) bed.control("kill_node", node);
+  jobs.submit(0, {1, 2});
+  jobs.submit(1, {3, 4});
+  expect_unavailable(jobs.end_of(0), "node2", "not responding");
+  expect_unavailable(jobs.end_of(1), "node3", "not responding");
+  // Slurm keeps the jobs in its queue until then.
+  bed.sh("scontrol update nodename=node[2-3] state=down reason=dead");
+  for (const char* node : {"node2", "node3"}) bed.control("start_node", node);
+}
+
 TEST_F(PlacedOnSlurm, ThePreflightMovesNoJob) {
   put_first_on_path("nvidia-smi", "[[ $(hostname) != node2 ]] || echo 4242");
   PlacedJobs jobs(bed, "preflight: true");

@@ -57,7 +57,7 @@ class BatchBackend : public Trials {
   std::optional<JobEnd> take_end(const Trial& trial) override {
     const std::string name = job_name(trial.job.id);
     const Queue::Entry& entry = *queue_.find(name);
-    std::optional<JobEnd> end = entry.end;
+    std::optional<JobEnd> end = entry.end ? entry.end : end_on_dead_node(trial, entry);
     if (!end) {
       if (!trial.job.hosts.empty() && !entry.unwanted) give_up_if_overdue(trial, entry.listed);
       return end;
@@ -69,10 +69,22 @@ class BatchBackend : public Trials {
     if (auto given_up = given_up_.extract(name)) end = {.error = std::move(given_up.mapped())};
     queue_.forget(name);
     nodes_taken_.erase(name);
+    asked_about_nodes_.erase(name);
     return end;
   }
 
   void kill(const Trial& trial) override { queue_.cancel(job_name(trial.job.id)); }
+
+  /// A job stays COMPLETING for as long as one of its nodes is silent, which would hold up a whole fleet.
+  std::optional<JobEnd> end_on_dead_node(const Trial& trial, const Queue::Entry& entry) {
+    constexpr double kPauseSeconds = 5;
+    if (trial.job.hosts.empty() || !entry.completing_since) return std::nullopt;
+    double& asked = asked_about_nodes_.try_emplace(entry.listed.name, *entry.completing_since).first->second;
+    if (monotonic_seconds() - asked < kPauseSeconds) return std::nullopt;
+    const std::vector<FleetHost> dead = dead_nodes(trial.job.hosts);
+    asked = monotonic_seconds();
+    return dead.empty() ? std::nullopt : std::optional(JobEnd{.error = unavailable_error(dead)});
+  }
 
   /// The end comes once Slurm has dropped the job, which must not start behind our back.
   void give_up_if_overdue(const Trial& trial, const Listed& listed) {
@@ -85,6 +97,7 @@ class BatchBackend : public Trials {
   std::map<std::string, std::vector<std::string>> nodes_taken_;
   /// Why each job was cancelled that had waited too long for its nodes.
   std::map<std::string, std::string> given_up_;
+  std::map<std::string, double> asked_about_nodes_;
 };
 
 constexpr double kLeaseSeconds = 20;
