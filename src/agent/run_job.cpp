@@ -10,8 +10,8 @@
 #include "agent/containers/container_run.h"
 #include "agent/masking.h"
 #include "agent/node/hardware.h"
+#include "agent/node/health_watch.h"
 #include "agent/node/ports.h"
-#include "agent/node/watches.h"
 #include "agent/ranks/launched_ranks.h"
 #include "agent/requests.h"
 #include "agent/shared_files.h"
@@ -34,7 +34,9 @@ class NodeRun {
       : job_(job), placement_(placement), supervisor_(job, placement, control) {}
 
   NodeRecord run() {
-    KernelLog kernel_log;
+    // An agent that starts a container watches the hardware itself, since only it can read the kernel's log.
+    std::optional<HealthWatch> health;
+    if (placement_.folder != kTrialInside) health.emplace(job_, placement_);
     record_ = {.node = placement_.node, .host = host_name(), .vram_before_mib = vram_used_mib()};
     try {
       prepare();
@@ -57,7 +59,7 @@ class NodeRun {
     if (job_.launcher && main_started_) record_launched_ranks(job_, placement_.folder, local_ranks_, record_);
     record_.went_idle = supervisor_.went_idle();
     record_.vram_after_mib = vram_used_mib();
-    kernel_log.save(placement_.folder, placement_.node);
+    if (health) health->finish(record_);
     // A job may write unmasked output files itself. In a shared folder one agent is enough to mask them.
     if (placement_.node == 0 || !fs::exists(placement_.folder / kJobFile))
       mask_outputs(job_, placement_.folder);

@@ -1,1 +1,2 @@
 paceline_library(paceline_engine PUBLIC paceline_launch)
+paceline_embed(paceline_engine hardware.yaml)

@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "engine/detect.h"
 #include "engine/hang_report.h"
+#include "engine/hardware/trial_hardware.h"
 #include "engine/performance.h"
 #include "inspect/look.h"
 #include "job/workload_report.h"
@@ -173,6 +174,7 @@ class TrialJudge {
         outcome_.notes.insert(outcome_.notes.begin(), note);
     }
     outcome_.evidence = shortened(valid_utf8(outcome_.evidence), kLongestEvidence);
+    add_hardware(job_, seen_.folder, seen_.nodes, outcome_);
     if (outcome_.notes.size() > kMostNotes) outcome_.notes.resize(kMostNotes);
     return std::move(outcome_);
   }

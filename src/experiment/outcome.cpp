@@ -5,6 +5,30 @@
 #include "job/fields.h"
 
 namespace paceline {
+namespace {
+
+Value hardware_note_value(const HardwareNote& note) {
+  return without_empty(
+      {{"host", note.host}, {"kind", note.kind}, {"text", note.text}, {"action", note.action}});
+}
+
+Value host_facts_value(const Outcome& outcome) {
+  return Value::map(mapped(
+      outcome.host_facts, [](const auto& host) { return Value::Entry{host.first, map_value(host.second)}; }));
+}
+
+void read_hardware_fields(const Field& field, Outcome& outcome) {
+  for (const Field& note : items_at(field, "hardware")) {
+    outcome.hardware.push_back({note.value()["host"].text(), note.at("kind").text(), note.at("text").text(),
+                                note.value()["action"].text()});
+  }
+  for (const Field& host : entries_at(field, "host_facts")) {
+    auto& facts = outcome.host_facts[host.key()];
+    for (const Field& fact : host.entries()) facts[fact.key()] = fact.text();
+  }
+}
+
+}  // namespace
 
 std::string_view name_of(TrialStatus status) { return kTrialStatuses[status]; }
 
@@ -31,7 +55,9 @@ Value to_value(const Outcome& outcome) {
                         {"hosts", outcome.hosts},
                         {"ranks", outcome.ranks},
                         {"gpu_vendor", outcome.gpu_vendor},
-                        {"redundant_variables", outcome.redundant_variables}});
+                        {"redundant_variables", outcome.redundant_variables},
+                        {"hardware", mapped(outcome.hardware, hardware_note_value)},
+                        {"host_facts", host_facts_value(outcome)}});
 }
 
 Outcome read_outcome(const Field& field) {
@@ -52,6 +78,7 @@ Outcome read_outcome(const Field& field) {
   for (const Field& metric : entries_at(field, "metrics")) outcome.metrics[metric.key()] = metric.number();
   for (const auto& [name, text] : field.value()["captured"].entries())
     outcome.detectors.captured[name] = text.text();
+  read_hardware_fields(field, outcome);
   // Release 0.1.0 did not store `cut_short`, but its other fields show it.
   if (outcome.status == TrialStatus::kPassed && outcome.cut_short.empty()) {
     if (std::ranges::count(outcome.detectors.failures, "tier1:timeout") > 0)

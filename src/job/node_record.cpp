@@ -63,7 +63,8 @@ Value to_value(const NodeRecord& record) {
                      {"vram_before_mib", record.vram_before_mib},
                      {"vram_after_mib", record.vram_after_mib},
                      {"redundant_variables", record.redundant_variables},
-                     {"environment", record.environment}});
+                     {"environment", record.environment},
+                     {"hardware", record.hardware}});
 }
 
 NodeRecord read_node_record_file(const fs::path& path) {
@@ -75,7 +76,8 @@ NodeRecord read_node_record_file(const fs::path& path) {
                     .worth_retrying = root.value()["worth_retrying"].boolean(),
                     .storage_error = root.value()["storage_error"].text(),
                     .went_idle = root.value()["went_idle"].boolean(),
-                    .environment = root.value()["environment"]};
+                    .environment = root.value()["environment"],
+                    .hardware = root.value()["hardware"]};
   if (const auto node = root.find("node")) record.node = node->small_integer();
   if (const auto size = root.find("world_size")) record.world_size = size->small_integer();
   if (const auto reason = root.find("stopped")) record.stopped = kStopReasons.read(*reason);

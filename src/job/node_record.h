@@ -58,6 +58,8 @@ struct NodeRecord {
   std::vector<std::string> redundant_variables;
   /// The node's system, GPUs, library versions and tuning variables.
   Value environment;
+  /// An `inspect::Health` of its GPUs and ports over the trial. Null on a node that has neither.
+  Value hardware;
 };
 
 std::string node_record_name(int node);

@@ -13,7 +13,9 @@
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "telemetry/follow_health.h"
 #include "telemetry/samplers.h"
 
 namespace paceline::trace::telemetry {
@@ -82,6 +84,17 @@ int silence_libraries() {
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere.get(), stream);
   return errors;
+}
+
+/// An agent starts this mode, with a socket as standard input.
+[[noreturn]] void serve_health(const std::string& subject) {
+  // A reader that is stuck in a driver must not keep a launcher's descriptors open.
+  for (const fs::path& entry : folder_entries("/proc/self/fd")) {
+    const std::int64_t descriptor = parse_integer(entry.filename().string()).value_or(0);
+    if (descriptor > STDERR_FILENO) close(static_cast<int>(descriptor));
+  }
+  silence_libraries();
+  follow_health(subject, STDIN_FILENO);
 }
 
 /// Sampler samples the ranks and the GPUs until it is stopped or its parent is gone.
@@ -175,7 +188,10 @@ int main(int argc, char** argv) {
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&stop_signals, signal);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   try {
-    const Settings settings = parse_arguments({argv + 1, argv + argc});
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    if (words.size() == 2 && words[0] == "--health" && is_among(words[1], "gpus ports"))
+      serve_health(words[1]);
+    const Settings settings = parse_arguments(words);
     Sampler(settings).run(stop_signals, parent);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "paceline-telemetry: %s\n", error.what());

@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "agent/containers/container_command.h"
+#include "agent/node/health_watch.h"
 #include "agent/node/watches.h"
 #include "agent/processes.h"
 #include "agent/streams/channel.h"
@@ -227,7 +228,7 @@ NodeRecord contained_run(const Job& job, const Placement& placement, int control
 
 NodeRecord run_in_container(const Job& job, const Placement& placement, int control) {
   // The kernel's log can be read only outside the container.
-  KernelLog kernel_log;
+  HealthWatch health(job, placement);
   DiskWatch disk(placement.folder);
   NodeRecord record{.node = placement.node};
   try {
@@ -239,7 +240,7 @@ NodeRecord run_in_container(const Job& job, const Placement& placement, int cont
   if (record.storage_error.empty()) record.storage_error = disk.fault();
   record.host = host_name();
   if (record.environment.is_map()) record.environment.set("image", job.container->image);
-  kernel_log.save(placement.folder, placement.node);
+  health.finish(record);
   write_file_atomically(placement.folder / node_record_name(placement.node),
                         to_pretty_json(to_value(record)));
   return record;

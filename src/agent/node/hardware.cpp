@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <numeric>
 
 #include "base/secrets.h"
@@ -129,10 +128,9 @@ std::vector<std::string> amd_gpu_users(const fs::path& root) {
 
 }  // namespace
 
-bool is_withheld(const fs::path& device) {
-  // A group that the user lacks gives EACCES instead, and a container can be given that group. The device is
-  // not opened, since that makes NVIDIA's driver start an idle GPU, which takes seconds.
-  return access(device.c_str(), R_OK) != 0 && errno == EPERM;
+bool has_gpu_to_use(const Environment& variables, const fs::path& root) {
+  const Gpus gpus = find_gpus(variables, root);
+  return !gpus.vendor.empty() && gpus.count > 0;
 }
 
 Gpus find_gpus(const Environment& variables, const fs::path& root) {

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/value.h"
+#include "inspect/hardware/devices.h"
 
 // These functions read what the kernel's own files say about a node's GPUs and network cards, so that a node
 // needs no vendor tool. Tests pass another `root`.
@@ -27,8 +28,10 @@ struct Gpus {
 
 Gpus find_gpus(const Environment& variables, const fs::path& root = "/");
 
-/// Whether a control group, such as Slurm's, keeps this process from the device.
-bool is_withheld(const fs::path& device);
+/// Whether a driver has a GPU that a process with these variables may use.
+bool has_gpu_to_use(const Environment& variables, const fs::path& root = "/");
+
+using inspect::is_withheld;
 
 /// Only AMD's driver tells the used memory and the load without a library.
 std::optional<std::int64_t> vram_used_mib(const fs::path& root = "/");

@@ -67,8 +67,11 @@ bool concerns_gpus(std::string_view message) {
                       {"amdgpu", "nvrm", "nvswitch", "sdma", "xgmi", "vm_l2_", "aer:", "aer fatal"});
 }
 
-KernelLog::KernelLog() : device_(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  if (device_.is_open() && lseek(device_.get(), 0, SEEK_END) < 0) device_.close();
+KernelLog::KernelLog(const fs::path& device)
+    : device_(open(device.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
+  if (device_.is_open() && lseek(device_.get(), 0, SEEK_END) >= 0) return;
+  gap_ = with_errno("cannot read " + device.string());
+  device_.close();
 }
 
 void KernelLog::save(const fs::path& folder, int node) {
@@ -77,14 +80,18 @@ void KernelLog::save(const fs::path& folder, int node) {
   while (device_.is_open() && messages.size() < kMebibyte) {
     const ssize_t count = read(device_.get(), buffer.data(), buffer.size());
     // EPIPE says that older messages were overwritten; the next read goes on with the rest.
-    if (count < 0 && errno == EPIPE) continue;
+    if (count < 0 && errno == EPIPE) {
+      gap_ = "a part was overwritten";
+      continue;
+    }
     if (count <= 0) break;
-    // "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT\n", then lines of properties.
-    std::string_view record(buffer.data(), static_cast<std::size_t>(count));
-    record.remove_prefix(record.find(';') + 1);
-    record = record.substr(0, record.find('\n'));
-    if (concerns_gpus(record)) messages.append(record).append("\n");
+    // "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT\n", then lines of properties, which begin with a space.
+    for (const std::string_view line : split({buffer.data(), static_cast<std::size_t>(count)}, '\n')) {
+      const std::string_view text = line.substr(line.find(';') + 1);
+      if (!line.starts_with(' ') && concerns_gpus(text)) messages.append(text).append("\n");
+    }
   }
+  if (messages.size() >= kMebibyte) gap_ = "only its first mebibyte was kept";
   if (!messages.empty()) write_file_atomically(folder / kernel_log_name(node), messages);
 }
 

@@ -67,12 +67,16 @@ bool concerns_gpus(std::string_view message);
 /// none.
 class KernelLog {
  public:
-  KernelLog();
+  explicit KernelLog(const fs::path& device = "/dev/kmsg");
   /// Writes the new messages that concern GPUs, if there are any, to the node's file in a trial's folder.
   void save(const fs::path& folder, int node);
 
+  /// Why messages may be missing, or an empty text.
+  const std::string& gap() const { return gap_; }
+
  private:
   Descriptor device_;
+  std::string gap_;
 };
 
 }  // namespace paceline::agent

@@ -8,8 +8,8 @@
 
 namespace paceline::engine {
 
-/// Returns what a fleet's trials showed of each host's hardware, and where a host differs from the whole
-/// fleet.
+/// Returns what a run's trials showed of each host's hardware, and in a fleet where a host differs from all
+/// the others. A note that repeats is given once, at its worst. The most serious comes first.
 std::map<std::string, std::vector<HardwareNote>> hardware_notes_by_host(const RunState& state);
 
 }  // namespace paceline::engine

@@ -6,8 +6,12 @@
 #include <map>
 #include <set>
 
+#include "base/lists.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/hardware/fleet_notes.h"
+#include "engine/hardware/rules.h"
+#include "engine/hardware/trial_hardware.h"
 #include "engine/run_folder.h"
 #include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
@@ -59,6 +63,30 @@ void note_repeated_blame(const RunState& state, Notes& notes) {
   const bool beyond_chance = stats::rate_interval({count, trials}, 2 * stats::kAlpha / hosts).low > 1 / hosts;
   notes.push_back(fact + (beyond_chance ? ", which is beyond chance: consider draining it."
                                         : ", which may still be chance."));
+}
+
+/// Reports hardware that calls for a node to be drained, even where no trial failed or blamed that node.
+void note_sick_hardware(const RunState& state, const Result& result, Notes& notes) {
+  constexpr std::size_t kMost = 5;
+  std::vector<HardwareNote> serious;
+  for (const auto& host : hardware_notes_by_host(state)) extend(serious, those(host.second, is_serious));
+  // The evidence of a lone trial has been shown whole.
+  if (result.trials == 1 && !serious.empty()) {
+    std::string shown;
+    for (const CaseResult& each : result.cases) {
+      for (const RepeatedFinding& found : each.findings) shown += found.finding.evidence;
+      for (const Trouble& trouble : each.troubles) shown += trouble.evidence;
+    }
+    std::erase_if(serious, [&](const HardwareNote& note) { return contains_any(shown, {describe(note)}); });
+  }
+  sort_by_severity(serious);
+  for (std::size_t index = 0; index < std::min(serious.size(), kMost); ++index)
+    notes.push_back(
+        fmt::format("On {}, {}. {}", serious[index].host, serious[index].text, advice_on(serious[index])));
+  if (serious.size() > kMost) {
+    notes.push_back(fmt::format("The journal has {} on hardware that needs attention.",
+                                count_of(static_cast<std::int64_t>(serious.size() - kMost), "more note")));
+  }
 }
 
 void note_speed_doubts(const Result& result, double threshold, Notes& notes) {
@@ -237,6 +265,7 @@ std::optional<std::string> why_without_effect(const Variables& changes, const Jo
 Notes notes_for(const RunState& state, const Result& result) {
   Notes notes;
   note_repeated_blame(state, notes);
+  note_sick_hardware(state, result, notes);
   note_speed_doubts(result, state.experiment().confound_threshold, notes);
   const auto screened = std::ranges::count_if(result.cases, &CaseResult::only_screened);
   if (screened > 0)
@@ -279,6 +308,10 @@ void tell_of_stragglers(const fs::path& folder, Result& result) {
   result.next =
       "Run it on other nodes: if the same rank is slow there, look at its code and input, and otherwise at "
       "its node. For the details:";
+  if (const auto sick = those(hardware_beside(found->finding), is_serious); !sick.empty()) {
+    result.next = fmt::format("On {}, {}. {} For the details:", sick.front().host, sick.front().text,
+                              advice_on(sick.front()));
+  }
   result.commands = {"paceline diagnose " +
                      pasteable_word((folder / trial_folder(of->name, found->trials.front())).string())};
 }

@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "engine/apply_workload.h"
+#include "engine/hardware/rules.h"
+#include "engine/hardware/trial_hardware.h"
 #include "engine/verdicts/advice.h"
 #include "logs/failure/advice.h"
 #include "trace/analysis/diagnosis/wording.h"
@@ -16,7 +18,7 @@ namespace {
 using Kind = Remedy::Kind;
 
 bool mentions(const Outcome& outcome, std::initializer_list<std::string_view> phrases) {
-  return contains_any(lowercase(outcome.evidence), phrases);
+  return contains_any(lowercase(outcome.evidence.substr(0, outcome.evidence.find(kHardwareLead))), phrases);
 }
 
 bool is_deadlock(const Finding& finding) { return finding.details["deadlock"] == Value(true); }
@@ -172,6 +174,18 @@ Remedy for_symptom(const Outcome& outcome, const Finding* finding, bool is_trace
   return {Kind::kUnknown, "Nothing says why it fails, so read the trial's output first."};
 }
 
+/// A fault of the hardware during the trial comes before any advice that is drawn from its symptoms. Any of
+/// the job's nodes counts, since the rank that is blamed may only have been the first to notice.
+Remedy with_hardware_first(const Outcome& outcome, Remedy remedy) {
+  const auto fault = std::ranges::find_if(outcome.hardware, is_serious_fault);
+  if (fault == outcome.hardware.end() || is_fault_of_code({}, outcome)) return remedy;
+  const std::string first =
+      fmt::format("During the trial on {}, {}. {}", fault->host, fault->text, advice_on(*fault));
+  if (outcome.cause == Cause::kGpuFault) return {Kind::kMend, first};
+  remedy.text = first + " If the job also fails without that node, the usual advice holds. " + remedy.text;
+  return remedy;
+}
+
 }  // namespace
 
 Remedy remedy_for(const Outcome& outcome, bool is_traced) {
@@ -182,7 +196,7 @@ Remedy remedy_for(const Outcome& outcome, bool is_traced) {
   if (finding != nullptr && finding->kind == FindingKind::kMismatch) return *for_finding(*finding, is_traced);
   std::optional<Remedy> remedy = for_own_cause(outcome, finding);
   if (!remedy && finding != nullptr) remedy = for_finding(*finding, is_traced);
-  return remedy ? *remedy : for_symptom(outcome, finding, is_traced);
+  return with_hardware_first(outcome, remedy ? *remedy : for_symptom(outcome, finding, is_traced));
 }
 
 bool is_fault_of_code(const Finding& finding, const Outcome& outcome) {
@@ -193,6 +207,7 @@ bool is_fault_of_code(const Finding& finding, const Outcome& outcome) {
 
 bool points_to_hardware(const Finding& finding, const Outcome& outcome) {
   return finding.kind == FindingKind::kCorruption ||
+         std::ranges::any_of(hardware_beside(finding), is_serious) ||
          (outcome.cause == Cause::kGpuFault && !is_bad_access(outcome));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/hardware/trial_hardware.h"
 #include "engine/run_folder.h"
 #include "job/job.h"
 #include "job/node_record.h"
@@ -195,7 +196,8 @@ void add_trial_trace(Page& page, const RunSource& run, const std::vector<std::si
       return;
     }
     trace::EventTable table = trace::load(folder, {.timeline = false});
-    const trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_in(trial.folder, table));
+    trace::Diagnosis diagnosis = trace::diagnose(table, trace::options_in(trial.folder, table));
+    engine::add_hardware(trial.folder, diagnosis.findings);
     // The journal lacks the findings in a profiler's trace, and in passing trials that version 0.1.0 ran.
     for (const Finding& finding : diagnosis.findings) {
       if (telling->outcome->status != TrialStatus::kPassed || !telling->outcome->findings.empty()) break;

@@ -1,0 +1,246 @@
+#include "engine/hardware/trial_hardware.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "agent/node/watches.h"
+#include "base/lists.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "engine/hardware/node_notes.h"
+#include "engine/hardware/peers.h"
+#include "engine/hardware/rules.h"
+
+namespace paceline::engine {
+namespace {
+
+using HardwareNotes = std::vector<HardwareNote>;
+
+// These limits keep a trial's line in the journal short, however many of its nodes are sick.
+constexpr std::size_t kMostNotesOfHost = 6;
+constexpr std::size_t kMostNotesOfTrial = 64;
+constexpr std::size_t kMostNotesOfFinding = 8;
+constexpr std::size_t kMostNotesInEvidence = 3;
+constexpr std::size_t kLongestHardwareNote = 300;
+
+void keep_most_serious(HardwareNotes& notes, std::size_t most, const std::string& host) {
+  sort_by_severity(notes);
+  if (notes.size() <= most) return;
+  const std::size_t rest = notes.size() - most + 1;
+  notes.resize(most - 1);
+  notes.push_back(
+      {host, "more", fmt::format("{} more notes are left out; see the nodes' records", rest), ""});
+}
+
+std::string with_hardware(const std::string& evidence, const HardwareNotes& notes) {
+  if (notes.empty()) return evidence;
+  std::vector<std::string> texts = mapped(notes, [](const HardwareNote& note) { return describe(note); });
+  if (texts.size() > kMostNotesInEvidence + 1) {
+    const std::size_t rest = texts.size() - kMostNotesInEvidence;
+    texts.resize(kMostNotesInEvidence);
+    texts.push_back(fmt::format("and {} more", rest));
+  }
+  const bool is_ended = evidence.empty() || evidence.ends_with('.');
+  return fmt::format("{}{}{}{}.", evidence, is_ended ? "" : ".", kHardwareLead, join(texts, "; "));
+}
+
+Value detail_value(const HardwareNote& note) {
+  return Value::map({{"host", null_if_empty(note.host)},
+                     {"kind", note.kind},
+                     {"text", note.text},
+                     {"action", null_if_empty(note.action)},
+                     {"advice", null_if_empty(advice_on(note))}});
+}
+
+/// A TrialHardware holds the notes on each host of one trial.
+class TrialHardware {
+ public:
+  /// A trial on chosen hosts is one of a fleet, whose hosts are compared all together and later.
+  TrialHardware(const fs::path& folder, const std::vector<NodeRecord>& records, bool compares_hosts)
+      : records_(records) {
+    std::vector<NodeReadings> nodes;
+    for (const NodeRecord* record : one_for_each_host()) {
+      const NodeReadings& node = nodes.emplace_back(NodeReadings{
+          .host = record->host,
+          .health = inspect::health_from(record->hardware),
+          .kernel_log = read_file_end(folder / agent::kernel_log_name(record->node), 2 * kMebibyte),
+          .has_gpus = record->environment["gpu_count"].integer() > 0});
+      facts_[node.host] = peer_facts_of(record->environment, node.health);
+      unread_[node.host] = node.health.unread;
+    }
+    const DeviceNorms norms(nodes);
+    for (const NodeReadings& node : nodes) notes_[node.host] = notes_on_node(node, norms);
+    if (compares_hosts) {
+      for (const HardwareNote& note : differences_from_peers(facts_)) add_difference(note, notes_[note.host]);
+    }
+    for (auto& [host, notes] : notes_) {
+      keep_most_serious(notes, kMostNotesOfHost, host);
+      for (HardwareNote& note : notes) note.text = shortened(printable(note.text), kLongestHardwareNote);
+    }
+  }
+
+  const std::map<std::string, PeerFacts>& facts() const { return facts_; }
+
+  std::set<std::string> hosts_blamed_by(const Finding& finding) const {
+    std::set<std::string> hosts;
+    for (const std::string& host : finding.hosts) {
+      if (notes_.contains(host)) hosts.insert(host);
+    }
+    if (!hosts.empty() || finding.ranks.empty()) return hosts;
+    if (notes_.size() == 1) return {notes_.begin()->first};
+    for (const NodeRecord& record : records_) {
+      for (const ProcessRecord& process : record.processes) {
+        if (process.rank && std::ranges::binary_search(finding.ranks, *process.rank))
+          hosts.insert(record.host);
+      }
+    }
+    return hosts;
+  }
+
+  /// Returns the notes on these hosts, with what could not be read there.
+  HardwareNotes notes_on(const std::set<std::string>& hosts) const {
+    HardwareNotes notes;
+    for (const std::string& host : hosts) {
+      extend(notes, notes_.at(host));
+      if (!unread_.at(host).empty()) notes.push_back(unread_note(host, unread_.at(host)));
+    }
+    sort_by_severity(notes);
+    return notes;
+  }
+
+  /// Returns the notes on all other hosts. What they could not read is summed up in one note.
+  HardwareNotes notes_on_others(const std::set<std::string>& hosts) const {
+    HardwareNotes notes;
+    inspect::Health gaps;
+    std::vector<std::string> with_gaps;
+    for (const auto& [host, own] : notes_) {
+      if (hosts.contains(host)) continue;
+      extend(notes, own);
+      if (!unread_.at(host).empty()) with_gaps.push_back(host);
+      for (const std::string& what : unread_.at(host)) gaps.miss(what);
+    }
+    if (with_gaps.size() == 1) notes.push_back(unread_note(with_gaps.front(), gaps.unread));
+    if (with_gaps.size() > 1)
+      notes.push_back(unread_note("", gaps.unread, " on " + count_of(std::ssize(with_gaps), "node")));
+    sort_by_severity(notes);
+    return notes;
+  }
+
+  void explain(Finding& finding) const {
+    HardwareNotes notes = notes_on(hosts_blamed_by(finding));
+    if (notes.empty()) return;
+    keep_most_serious(notes, kMostNotesOfFinding, "");
+    if (finding.details.is_null()) finding.details = Value::map();
+    if (finding.details.is_map()) finding.details.set("hardware", mapped(notes, detail_value));
+    finding.evidence = with_hardware(finding.evidence, notes);
+  }
+
+ private:
+  /// Several agents may share a host, and only the first of them need have read its devices.
+  std::vector<const NodeRecord*> one_for_each_host() const {
+    std::map<std::string, const NodeRecord*> chosen;
+    for (const NodeRecord& record : records_) {
+      const NodeRecord*& known = chosen[record.host];
+      if (known == nullptr || (known->hardware.is_null() && !record.hardware.is_null())) known = &record;
+    }
+    return mapped(chosen, [](const auto& each) { return each.second; });
+  }
+
+  static HardwareNote unread_note(const std::string& host, const std::vector<std::string>& unread,
+                                  const std::string& where = "") {
+    return {host, "unread",
+            shortened(printable("unread" + where + ": " + some_names(unread, ", ")), kLongestHardwareNote),
+            ""};
+  }
+
+  const std::vector<NodeRecord>& records_;
+  std::map<std::string, HardwareNotes> notes_;
+  std::map<std::string, std::vector<std::string>> unread_;
+  std::map<std::string, PeerFacts> facts_;
+};
+
+/// Gives the target's name for each host of a job on chosen hosts. Slurm numbers a job's nodes in an order of
+/// its own, so a node's number decides only where no name does.
+std::map<std::string, std::string> target_names(const Job& job, const std::vector<NodeRecord>& records) {
+  std::map<std::string, std::string> names;
+  for (const NodeRecord& record : records) {
+    const std::vector<std::string> own = {record.hardware["node_name"].text(), record.host,
+                                          std::string(split(record.host, '.').front())};
+    const auto known = std::ranges::find_first_of(own, job.hosts);
+    const auto node = static_cast<std::size_t>(record.node);
+    names.emplace(record.host, known != own.end()        ? *known
+                               : node < job.hosts.size() ? job.hosts[node]
+                                                         : record.host);
+  }
+  return names;
+}
+
+}  // namespace
+
+void add_hardware(const Job& job, const fs::path& folder, const std::vector<NodeRecord>& records,
+                  Outcome& outcome) {
+  const bool is_on_chosen_hosts = !job.hosts.empty();
+  const TrialHardware hardware(folder, records, !is_on_chosen_hosts);
+  std::set<std::string> blamed;
+  std::set<std::string> culprits_of_failure;
+  for (Finding& finding : outcome.findings) {
+    const std::set<std::string> hosts = hardware.hosts_blamed_by(finding);
+    blamed.insert(hosts.begin(), hosts.end());
+    if (finding.kind != FindingKind::kStraggler) culprits_of_failure.insert(hosts.begin(), hosts.end());
+    // The views show only one of two equal texts.
+    const bool is_repeated = outcome.evidence == finding.evidence;
+    hardware.explain(finding);
+    if (is_repeated) outcome.evidence = finding.evidence;
+  }
+
+  if (is_on_chosen_hosts) {
+    for (const auto& host : hardware.facts()) blamed.insert(host.first);
+  }
+  outcome.hardware = hardware.notes_on(blamed);
+  keep_most_serious(outcome.hardware, kMostNotesOfTrial, "");
+  HardwareNotes others = hardware.notes_on_others(blamed);
+  const bool lacks_culprit = outcome.status != TrialStatus::kPassed && culprits_of_failure.empty();
+  // The nodes' records say what was unread where nobody asks for a reason.
+  if (!lacks_culprit) std::erase_if(others, [](const HardwareNote& note) { return note.kind == "unread"; });
+  keep_most_serious(others, std::max(kMostNotesOfTrial - outcome.hardware.size(), kMostNotesOfHost), "");
+  extend(outcome.hardware, others);
+  sort_by_severity(outcome.hardware);
+
+  if (lacks_culprit && outcome.evidence.find(kHardwareLead) == std::string::npos) {
+    // What was not read matters only where the hardware could be the cause.
+    const bool may_be_hardware =
+        outcome.status == TrialStatus::kFailed &&
+        is_among(name_of(outcome.cause),
+                 "unknown crash gpu-fault network collective-timeout wrong-results nan");
+    outcome.evidence =
+        with_hardware(outcome.evidence, those(outcome.hardware, [&](const HardwareNote& note) {
+                        return note.kind == "unread" ? may_be_hardware : is_event(note) && needs_action(note);
+                      }));
+  }
+
+  if (!is_on_chosen_hosts) return;
+  const std::map<std::string, std::string> names = target_names(job, records);
+  for (const auto& [host, facts] : hardware.facts()) {
+    if (!facts.empty()) outcome.host_facts[names.at(host)] = facts;
+  }
+  for (HardwareNote& note : outcome.hardware) {
+    if (names.contains(note.host)) note.host = names.at(note.host);
+  }
+}
+
+void add_hardware(const fs::path& folder, std::vector<Finding>& findings) {
+  if (findings.empty()) return;
+  const std::vector<NodeRecord> records = readable_node_records(folder);
+  const TrialHardware hardware(folder, records, true);
+  for (Finding& finding : findings) hardware.explain(finding);
+}
+
+std::vector<HardwareNote> hardware_beside(const Finding& finding) {
+  return mapped(finding.details["hardware"].items(), [](const Value& note) {
+    return HardwareNote{note["host"].text(), note["kind"].text(), note["text"].text(), note["action"].text()};
+  });
+}
+
+}  // namespace paceline::engine
