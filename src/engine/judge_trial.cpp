@@ -279,7 +279,7 @@ class TrialJudge {
       }
       add("agent.node-" + std::to_string(node.node) + ".err");
       // The kernel speaks of the whole machine, so it may explain a failure but cannot cause one.
-      if (node.stopped) add(agent::kernel_log_name(node.node));
+      if (node.stopped && !logs_only_bystanders(seen_.folder, node)) add(agent::kernel_log_name(node.node));
     }
     seen_.output = logs::read_logs(
         files, {.settings = spec_.logs,

@@ -47,3 +47,4 @@ foreach(stand_in nvml:libnvidia-ml.so.1 amd_smi:libamd_smi.so rocm_smi:librocm_s
   set_target_properties(${name}_stand_in PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin/stand-ins/${name})
 endforeach()
+target_sources(nvml_stand_in PRIVATE gpu_monitors/nvml_health.cpp)

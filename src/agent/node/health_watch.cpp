@@ -81,7 +81,6 @@ HealthWatch::HealthWatch(const Job& job, const Placement& placement)
   variables[kJobIdVariable] = "";
   if (has_gpus_) start_reader("gpus", variables);
   if (!folder_entries("/sys/class/infiniband").empty()) start_reader("ports", variables);
-  if (!job.hosts.empty()) health_.node_name = environment_variable("SLURMD_NODENAME").value_or("");
 }
 
 void HealthWatch::start_reader(const std::string& subject, const Environment& variables) {

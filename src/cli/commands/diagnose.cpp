@@ -12,6 +12,7 @@
 #include "base/lists.h"
 #include "base/unicode.h"
 #include "base/units.h"
+#include "engine/hardware/trial_hardware.h"
 #include "trace/analysis/diagnose_logs.h"
 #include "trace/readers/load.h"
 
@@ -46,7 +47,8 @@ Diagnosis diagnose_trace_or_logs(const fs::path& path, std::optional<Nanoseconds
 }
 
 int diagnose_job(const fs::path& path, std::optional<Nanoseconds> hang_after, bool json) {
-  const Diagnosis diagnosis = diagnose_trace_or_logs(path, hang_after);
+  Diagnosis diagnosis = diagnose_trace_or_logs(path, hang_after);
+  engine::add_hardware(path, diagnosis.findings);
   std::ranges::for_each(diagnosis.warnings, print_warning);
   fmt::print("{}",
              json ? to_json(to_value(diagnosis)) + "\n" : findings_text(diagnosis) + tables_text(diagnosis));
@@ -92,7 +94,8 @@ int diagnose_run(const fs::path& path, const std::vector<trace::TrialFolder>& fo
       print_warning(errors.back());
       continue;
     }
-    const Diagnosis& diagnosis = diagnoses.back();
+    Diagnosis& diagnosis = diagnoses.back();
+    engine::add_hardware(folder, diagnosis.findings);
     for (const std::string& warning : diagnosis.warnings) trials_warned[warning].push_back(name);
     for (const trace::Unmeasured& each : diagnosis.unmeasured) unmeasured.insert(each.kind);
     ranks = std::max(ranks, diagnosis.ranks);

@@ -40,7 +40,7 @@ std::string advice_on(const HardwareNote& note) {
   return hardware_rules()["actions"][note.action]["advice"].text();
 }
 
-std::string describe(const HardwareNote& note) {
+std::string hardware_text(const HardwareNote& note) {
   return (note.host.empty() ? "" : note.host + ": ") + note.text +
          (note.action.empty() ? "" : " [" + note.action + "]");
 }

@@ -27,7 +27,7 @@ bool is_serious_fault(const HardwareNote& note);
 /// The sentence that says what to do. Empty for what was not read.
 std::string advice_on(const HardwareNote& note);
 /// "node3: GPU 5 throttled for 80% of the trial, as it was too hot [inspect-hardware]"
-std::string describe(const HardwareNote& note);
+std::string hardware_text(const HardwareNote& note);
 
 /// Puts the most serious first, and keeps the order among equals.
 void sort_by_severity(std::vector<HardwareNote>& notes);

@@ -36,7 +36,7 @@ void keep_most_serious(HardwareNotes& notes, std::size_t most, const std::string
 
 std::string with_hardware(const std::string& evidence, const HardwareNotes& notes) {
   if (notes.empty()) return evidence;
-  std::vector<std::string> texts = mapped(notes, [](const HardwareNote& note) { return describe(note); });
+  std::vector<std::string> texts = mapped(notes, hardware_text);
   if (texts.size() > kMostNotesInEvidence + 1) {
     const std::size_t rest = texts.size() - kMostNotesInEvidence;
     texts.resize(kMostNotesInEvidence);
@@ -54,6 +54,14 @@ Value detail_value(const HardwareNote& note) {
                      {"advice", null_if_empty(advice_on(note))}});
 }
 
+NodeReadings readings_of(const fs::path& folder, const NodeRecord& record) {
+  const fs::path log = folder / agent::kernel_log_name(record.node);
+  return {.host = record.host,
+          .health = inspect::health_from(record.hardware),
+          .kernel_log = size_or_zero(log) == 0 ? "" : read_file_end(log, 2 * kMebibyte),
+          .has_gpus = record.environment["gpu_count"].integer() > 0};
+}
+
 /// A TrialHardware holds the notes on each host of one trial.
 class TrialHardware {
  public:
@@ -62,11 +70,7 @@ class TrialHardware {
       : records_(records) {
     std::vector<NodeReadings> nodes;
     for (const NodeRecord* record : one_for_each_host()) {
-      const NodeReadings& node = nodes.emplace_back(NodeReadings{
-          .host = record->host,
-          .health = inspect::health_from(record->hardware),
-          .kernel_log = read_file_end(folder / agent::kernel_log_name(record->node), 2 * kMebibyte),
-          .has_gpus = record->environment["gpu_count"].integer() > 0});
+      const NodeReadings& node = nodes.emplace_back(readings_of(folder, *record));
       facts_[node.host] = peer_facts_of(record->environment, node.health);
       unread_[node.host] = node.health.unread;
     }
@@ -161,22 +165,6 @@ class TrialHardware {
   std::map<std::string, PeerFacts> facts_;
 };
 
-/// Gives the target's name for each host of a job on chosen hosts. Slurm numbers a job's nodes in an order of
-/// its own, so a node's number decides only where no name does.
-std::map<std::string, std::string> target_names(const Job& job, const std::vector<NodeRecord>& records) {
-  std::map<std::string, std::string> names;
-  for (const NodeRecord& record : records) {
-    const std::vector<std::string> own = {record.hardware["node_name"].text(), record.host,
-                                          std::string(split(record.host, '.').front())};
-    const auto known = std::ranges::find_first_of(own, job.hosts);
-    const auto node = static_cast<std::size_t>(record.node);
-    names.emplace(record.host, known != own.end()        ? *known
-                               : node < job.hosts.size() ? job.hosts[node]
-                                                         : record.host);
-  }
-  return names;
-}
-
 }  // namespace
 
 void add_hardware(const Job& job, const fs::path& folder, const std::vector<NodeRecord>& records,
@@ -221,13 +209,8 @@ void add_hardware(const Job& job, const fs::path& folder, const std::vector<Node
   }
 
   if (!is_on_chosen_hosts) return;
-  const std::map<std::string, std::string> names = target_names(job, records);
-  for (const auto& [host, facts] : hardware.facts()) {
-    if (!facts.empty()) outcome.host_facts[names.at(host)] = facts;
-  }
-  for (HardwareNote& note : outcome.hardware) {
-    if (names.contains(note.host)) note.host = names.at(note.host);
-  }
+  outcome.host_facts = hardware.facts();
+  std::erase_if(outcome.host_facts, [](const auto& host) { return host.second.empty(); });
 }
 
 void add_hardware(const fs::path& folder, std::vector<Finding>& findings) {
@@ -235,6 +218,12 @@ void add_hardware(const fs::path& folder, std::vector<Finding>& findings) {
   const std::vector<NodeRecord> records = readable_node_records(folder);
   const TrialHardware hardware(folder, records, true);
   for (Finding& finding : findings) hardware.explain(finding);
+}
+
+bool logs_only_bystanders(const fs::path& folder, const NodeRecord& record) {
+  const HardwareNotes notes = notes_on_driver_errors(readings_of(folder, record));
+  return !notes.empty() &&
+         std::ranges::all_of(notes, [](const auto& note) { return note.kind == "bystander"; });
 }
 
 std::vector<HardwareNote> hardware_beside(const Finding& finding) {

@@ -21,6 +21,9 @@ void add_hardware(const Job& job, const fs::path& folder, const std::vector<Node
 /// Does the same for the findings of a later diagnosis. Without nodes' records in `folder`, it does nothing.
 void add_hardware(const fs::path& folder, std::vector<Finding>& findings);
 
+/// Whether a node's kernel has logged errors of GPUs, but only of those that the job did not use.
+bool logs_only_bystanders(const fs::path& folder, const NodeRecord& record);
+
 /// The notes in a finding's `details.hardware`.
 std::vector<HardwareNote> hardware_beside(const Finding& finding);
 

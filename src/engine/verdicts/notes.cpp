@@ -77,7 +77,8 @@ void note_sick_hardware(const RunState& state, const Result& result, Notes& note
       for (const RepeatedFinding& found : each.findings) shown += found.finding.evidence;
       for (const Trouble& trouble : each.troubles) shown += trouble.evidence;
     }
-    std::erase_if(serious, [&](const HardwareNote& note) { return contains_any(shown, {describe(note)}); });
+    std::erase_if(serious,
+                  [&](const HardwareNote& note) { return contains_any(shown, {hardware_text(note)}); });
   }
   sort_by_severity(serious);
   for (std::size_t index = 0; index < std::min(serious.size(), kMost); ++index)

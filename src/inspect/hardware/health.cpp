@@ -84,16 +84,14 @@ void Health::add(const Health& other) {
 }
 
 Value to_value(const Health& health) {
-  return without_empty({{"node_name", health.node_name},
-                        {"devices", mapped(health.devices, device_value)},
+  return without_empty({{"devices", mapped(health.devices, device_value)},
                         {"unread", health.unread},
                         {"silent_seconds", health.silent_seconds}});
 }
 
 Health health_from(const Value& stored) {
   Health health{.devices = mapped(stored["devices"].items(), device_from),
-                .unread = texts_of(stored["unread"]),
-                .node_name = stored["node_name"].text()};
+                .unread = texts_of(stored["unread"])};
   if (stored["silent_seconds"].is_number()) health.silent_seconds = stored["silent_seconds"].number();
   return health;
 }

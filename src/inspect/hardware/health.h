@@ -44,8 +44,6 @@ struct Health {
   std::vector<std::string> unread;
   /// For how long a driver has left a question unanswered, if that is too long for a healthy one.
   std::optional<double> silent_seconds;
-  /// The scheduler's name for the node, which need not be its hostname.
-  std::string node_name;
 
   /// Adds to `unread`, unless it is there.
   void miss(const std::string& what);
