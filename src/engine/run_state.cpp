@@ -1,5 +1,6 @@
 #include "engine/run_state.h"
 
+#include "engine/search/scores.h"
 #include "experiment/space.h"
 #include "job/workload_report.h"
 #include "launch/make_job.h"
@@ -65,16 +66,20 @@ void RunState::add_case(Case added) {
   counts_.emplace_back();
 }
 
+void RunState::add_combination(const Combination& added) {
+  combinations_.push_back(added);
+  add_case(combined_case(experiment_, added));
+}
+
 void RunState::plan(const Round& round) {
-  if (round.added) {
-    combinations_.push_back(*round.added);
-    add_case(combined_case(experiment_, *round.added));
-  }
+  if (round.added) add_combination(*round.added);
+  for (const Combination& group : round.groups) add_combination(group);
   for (const Point& point : round.points) {
     points_.push_back(point);
     add_case(space_->case_at(point, experiment_.cases));
   }
   for (std::size_t place = 0; const std::size_t index : round.cases) {
+    if (space_) tried_points_.insert(point_at(index));
     by_case_[index].push_back(trials_.size());
     trials_.push_back(
         {.case_index = index, .number = static_cast<int>(by_case_[index].size()), .round = rounds()});
@@ -89,6 +94,11 @@ void RunState::start(std::size_t trial, std::string handle) {
 }
 
 void RunState::end(std::size_t trial, Outcome outcome) {
+  if (space_ && trials_[trial].number == 1) {
+    const Goal& goal = *experiment_.goal();
+    if (const auto score = score_of(outcome, goal))
+      first_scores_.emplace(-sign_of(goal) * *score, trials_[trial].case_index);
+  }
   trials_[trial].outcome = std::move(outcome);
   ++ended_;
   while (first_unended_ < trials_.size() && trials_[first_unended_].outcome) ++first_unended_;
@@ -110,8 +120,9 @@ void RunState::count_round(std::size_t first, std::size_t last) {
     if (is_doubtful_error(outcome)) ++counts.doubtful_errors;
     if (baseline == nullptr || baseline == &outcome) continue;
     if (is_doubtful_error(outcome) && baseline->status == TrialStatus::kPassed) ++counts.doubtful_alone;
-    if (combination_at(trials_[i].case_index) != nullptr && !counts.confirmation)
-      counts.confirmation = confirmations_++;
+    const bool is_combination = combination_at(trials_[i].case_index) != nullptr;
+    if (!counts.confirmation && (is_combination || screens_in_groups(experiment_)))
+      counts.confirmation = is_combination ? confirmations_++ : screened_confirmations_++;
     if (outcome.status == TrialStatus::kError || baseline->status == TrialStatus::kError) continue;
     if (outcome.status != baseline->status) {
       ++(passed ? counts.discordant.baseline_only : counts.discordant.case_only);
@@ -121,6 +132,11 @@ void RunState::count_round(std::size_t first, std::size_t last) {
       if (score && reference) counts.scores.emplace_back(*score, *reference);
     }
   }
+}
+
+bool screens_in_groups(const Experiment& experiment) {
+  const auto* triage = std::get_if<Triage>(&experiment.design);
+  return triage != nullptr && triage->screen;
 }
 
 Job trial_job(const Experiment& experiment, const Case& of, int number, const fs::path& directory) {

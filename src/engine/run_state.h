@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,6 +38,8 @@ struct Combination {
   std::string name;
   /// Indexes of the experiment's own cases, ascending.
   std::vector<std::size_t> parts;
+  /// Whether a screen made it, to look for a cure among its parts.
+  bool is_group = false;
 };
 
 /// A Round is one trial each of some cases, in the order in which they start.
@@ -48,6 +51,8 @@ struct Round {
   std::vector<Point> points;
   /// In a fleet, the hosts of each of `cases`.
   std::vector<std::vector<std::size_t>> hosts;
+  /// New groups of a screen, which take the next case indexes.
+  std::vector<Combination> groups;
 };
 
 /// CaseCounts sums up a case's trials in complete rounds. Failures end first, so part of a round would
@@ -64,7 +69,8 @@ struct CaseCounts {
   stats::Discordant discordant;
   /// The goal's metric, in this case and in the baseline, for each round in which both have one.
   std::vector<std::pair<double, double>> scores;
-  /// How many combinations had met the baseline before this one did; nothing until it has.
+  /// For a combination, how many others had met the baseline before it did; nothing until it has. A screen
+  /// counts the experiment's own cases in the same way, apart from the combinations.
   std::optional<int> confirmation;
 
   stats::Count failures() const { return {failed, passed + failed}; }
@@ -93,6 +99,11 @@ class RunState {
   /// Only a search has a space and points.
   const Space& space() const { return *space_; }
   const Point& point_at(std::size_t index) const;
+  /// The points that have a trial, planned or ended.
+  const std::set<Point>& tried_points() const { return tried_points_; }
+  /// The cases of a search whose first trial gave a score, the best first, each after its cost: the score,
+  /// negated if more is better. With this list, the planner need not go through all points.
+  const std::set<std::pair<double, std::size_t>>& first_scores() const { return first_scores_; }
 
   const std::vector<Trial>& trials() const { return trials_; }
   /// Indexes into `trials`, by number.
@@ -100,6 +111,8 @@ class RunState {
   std::size_t rounds() const { return round_ends_.size(); }
   bool all_ended() const { return complete_rounds_ == rounds(); }
   std::size_t ended_count() const { return ended_; }
+  /// Every trial before this one has ended.
+  std::size_t first_unended() const { return first_unended_; }
 
   const CaseCounts& counts(std::size_t case_index) const { return counts_[case_index]; }
   const CaseCounts& baseline_counts() const { return counts_[experiment_.baseline]; }
@@ -114,12 +127,15 @@ class RunState {
 
  private:
   void add_case(Case added);
+  void add_combination(const Combination& added);
   void count_round(std::size_t first, std::size_t last);
 
   Experiment experiment_;
   std::size_t own_cases_;
   std::shared_ptr<const Space> space_;
   std::vector<Point> points_;
+  std::set<Point> tried_points_;
+  std::set<std::pair<double, std::size_t>> first_scores_;
   std::vector<Combination> combinations_;
   std::vector<Case> added_cases_;
   std::vector<Trial> trials_;
@@ -130,7 +146,11 @@ class RunState {
   std::size_t complete_rounds_ = 0;
   std::size_t ended_ = 0;
   int confirmations_ = 0;
+  int screened_confirmations_ = 0;
 };
+
+/// Whether the experiment is a triage with `screen: true`.
+bool screens_in_groups(const Experiment& experiment);
 
 /// Returns the job of a case's trial, as it is submitted but for its id. `directory` is where the run was
 /// started.

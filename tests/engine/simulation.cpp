@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/planners/planner.h"
-
 namespace paceline::testing {
 
 Experiment cases_to_try(int count) {
@@ -32,17 +30,29 @@ World failing(const std::function<double(const Case&, std::size_t)>& rate) {
   };
 }
 
-engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world) {
+engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world,
+                          const Planner& planner) {
   experiment.seed = seed;
   engine::RunState state(std::move(experiment));
   stats::Random random(stats::mix(seed, "world"));
-  while (const auto round = engine::plan_round(state)) {
+  while (const auto round = planner(state)) {
     state.plan(*round);
     for (std::size_t trial = state.ended_count(); trial < state.trials().size(); ++trial) {
       state.end(trial, world(state.case_at(state.trials()[trial].case_index), trial, random));
     }
   }
   return state;
+}
+
+World hindered_cure(double rate, const Hindrances& hindrances) {
+  const World usual = failing([=](const Case& of, std::size_t) {
+    return sets(of, "m7") && !sets(of, hindrances.antidote) ? 0 : rate;
+  });
+  return [=](const Case& of, std::size_t tick, stats::Random& random) {
+    const bool is_harmed = sets(of, "m12") || (sets(of, "m3") && sets(of, "m16"));
+    return is_harmed && hindrances.harm.status != TrialStatus::kPassed ? hindrances.harm
+                                                                       : usual(of, tick, random);
+  };
 }
 
 Scorecard score_triage(const Experiment& experiment, const World& world, const std::vector<std::string>& cure,

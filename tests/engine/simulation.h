@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "engine/planners/planner.h"
 #include "engine/result.h"
 #include "stats/random.h"
 
@@ -20,7 +21,20 @@ Outcome passes_unless(bool fails, double seconds = 1);
 /// Fails at the rate that `rate` gives.
 World failing(const std::function<double(const Case& of, std::size_t tick)>& rate);
 
-engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world);
+using Planner = std::function<std::optional<engine::Round>(const engine::RunState& state)>;
+
+engine::RunState simulate(Experiment experiment, std::uint64_t seed, const World& world,
+                          const Planner& planner = engine::plan_round);
+
+/// Hindrances are the cases that may hide the cure, m7, from a screen.
+struct Hindrances {
+  /// How a job ends that sets m12, or both m3 and m16. It passes where these do no harm.
+  Outcome harm;
+  /// m7 is no cure when this variable is set too.
+  std::string antidote;
+};
+/// Fails at `rate` unless m7 is set.
+World hindered_cure(double rate, const Hindrances& hindrances);
 
 struct Scorecard {
   /// Shares of the experiments.

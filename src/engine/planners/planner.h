@@ -4,6 +4,10 @@
 
 #include "engine/run_state.h"
 
+namespace paceline::stats {
+struct Effort;
+}
+
 // The planners decide which trials run next. Each design has one, which is a pure function of the run's
 // state.
 namespace paceline::engine {
@@ -25,13 +29,15 @@ std::size_t most_trials(const Experiment& experiment);
 
 // `plan_round` chooses among the planners below. One that has nothing to start returns an empty round.
 
-/// Runs the baseline until it fails, then every case beside it until each is a cure or is dropped, then
-/// looks for a combination if none was a cure.
+/// Runs the baseline until it fails, then every case beside it until each is a cure or is dropped, or else a
+/// screen. Then looks for a combination if none was a cure.
 Round next_round(const RunState& state, const Triage& design);
 /// Runs every case beside the baseline until it is faster, slower or the same.
 Round next_round(const RunState& state, const GoalTest& design);
 /// Tries new points while the budget allows, and then runs the leaders again.
 Round next_round(const RunState& state, const Search& design);
+/// The same with another bound on the work of choosing a point, so that a benchmark can weigh that bound.
+Round next_round(const RunState& state, const Search& design, const stats::Effort& effort);
 /// Starts one trial of the first case that its dependencies allow.
 Round next_round(const RunState& state, const Listed& design);
 /// Runs each check on disjoint groups of hosts, and then tries the suspects again beside proven hosts.

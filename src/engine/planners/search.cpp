@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/lists.h"
 #include "engine/planners/planner.h"
 #include "engine/search/scores.h"
 #include "experiment/space.h"
@@ -30,26 +31,25 @@ class Explorer {
         search_(search),
         experiment_(state.experiment()),
         space_(state.space()),
-        random_(stats::mix(stats::mix(experiment_.seed.value_or(0), "search"), state.rounds())) {
-    for (std::size_t index = 0; index < state.case_count(); ++index) {
-      const auto& trials = state.trials_of(index);
-      if (trials.empty()) continue;
-      taken_.insert(state.point_at(index));
-      const auto is_open = [&](std::size_t trial) { return !state.trials()[trial].outcome; };
-      if (std::ranges::any_of(trials, is_open)) running_.push_back(state.point_at(index));
+        random_(stats::mix(stats::mix(experiment_.seed.value_or(0), "search"), state.rounds())),
+        taken_(state.tried_points()) {
+    std::set<std::size_t> open;
+    for (std::size_t trial = state.first_unended(); trial < state.trials().size(); ++trial) {
+      if (!state.trials()[trial].outcome) open.insert(state.trials()[trial].case_index);
     }
+    running_ = mapped(open, [&](std::size_t index) { return state.point_at(index); });
   }
 
-  std::vector<Point> next_points() {
+  std::vector<Point> next_points(const stats::Effort& effort) {
     const std::size_t most = points_to_try(search_, space_);
     if (taken_.size() >= most) return {};
     const std::size_t left = most - taken_.size();
     const auto parallel = static_cast<std::size_t>(experiment_.target.parallel());
     if (search_.method == Search::Method::kAdaptive) {
       if (running_.size() >= parallel) return {};
-      const std::vector<stats::Visit> visits = visits_of(state_);
+      const std::vector<stats::Visit> visits = telling_visits(state_, random_);
       return stats::propose(factors_of(space_), visits, running_, candidates(visits),
-                            std::min(left, parallel - running_.size()), random_);
+                            std::min(left, parallel - running_.size()), random_, effort);
     }
     // Few at first, in case the goal's metric is never printed.
     const std::size_t count = std::min(left, std::max({parallel, taken_.size(), std::size_t{5}}));
@@ -60,17 +60,22 @@ class Explorer {
 
  private:
   std::vector<Point> untried(std::size_t count, bool in_order = false) {
+    if (!space_.listed()) return drawn_points(count);
+    std::vector<Point> points;
+    std::vector<const Point*> free;
+    for (const Point& point : *space_.listed()) {
+      if (!taken_.contains(point)) free.push_back(&point);
+    }
+    if (!in_order) random_.shuffle(free);
+    for (std::size_t i = 0; i < std::min(count, free.size()); ++i) points.push_back(*free[i]);
+    return points;
+  }
+
+  /// Returns untried points without going through the space, and fewer than `count` when they are hard to
+  /// find.
+  std::vector<Point> drawn_points(std::size_t count) {
     constexpr int kMostRepeats = 100;
     std::vector<Point> points;
-    if (space_.listed()) {
-      std::vector<const Point*> free;
-      for (const Point& point : *space_.listed()) {
-        if (!taken_.contains(point)) free.push_back(&point);
-      }
-      if (!in_order) random_.shuffle(free);
-      for (std::size_t i = 0; i < std::min(count, free.size()); ++i) points.push_back(*free[i]);
-      return points;
-    }
     std::set<Point> drawn;
     for (int repeats = 0; points.size() < count && repeats < kMostRepeats;) {
       const auto point = space_.draw([&](std::size_t bound) { return random_.below(bound); });
@@ -89,7 +94,9 @@ class Explorer {
     constexpr std::size_t kCentres = 5;
     constexpr std::size_t kNeighbours = 300;
     if (space_.listed() && space_.listed()->size() <= 2 * kSample) return untried(2 * kSample);
-    const std::vector<Point> sample = untried(space_.listed() ? kSample : kSample / 4);
+    const std::size_t count = space_.listed() ? kSample : kSample / 4;
+    const bool is_mostly_taken = space_.listed() && 2 * taken_.size() > space_.listed()->size();
+    const std::vector<Point> sample = is_mostly_taken ? untried(count) : drawn_points(count);
     std::set<Point> points(sample.begin(), sample.end());
     std::ranges::stable_sort(visits, std::greater{}, &stats::Visit::merit);
     for (std::size_t centre = 0; centre < std::min(visits.size(), kCentres); ++centre) {
@@ -116,7 +123,7 @@ class Explorer {
   const Experiment& experiment_;
   const Space& space_;
   stats::Random random_;
-  std::set<Point> taken_;
+  const std::set<Point>& taken_;
   std::vector<Point> running_;
 };
 
@@ -150,9 +157,11 @@ Round rerun_round(const RunState& state, const Search& search) {
 
 }  // namespace
 
-Round next_round(const RunState& state, const Search& design) {
+Round next_round(const RunState& state, const Search& design) { return next_round(state, design, {}); }
+
+Round next_round(const RunState& state, const Search& design, const stats::Effort& effort) {
   if (lacks_the_metric(state)) return {};
-  const std::vector<Point> points = Explorer(state, design).next_points();
+  const std::vector<Point> points = Explorer(state, design).next_points(effort);
   if (!points.empty()) return visit_round(state, design, points);
   return state.all_ended() ? rerun_round(state, design) : Round{};
 }

@@ -1,6 +1,7 @@
 #include "engine/search/scores.h"
 
 #include <cmath>
+#include <set>
 
 #include "base/lists.h"
 #include "experiment/space.h"
@@ -30,6 +31,15 @@ Record record_of(const RunState& state, std::size_t index, const Goal& goal) {
   }
   record.failed |= record.scores.first.empty();
   return record;
+}
+
+void add_visit(const RunState& state, std::size_t index, std::vector<stats::Visit>& visits) {
+  const Goal& goal = *state.experiment().goal();
+  const Record record = record_of(state, index, goal);
+  if (!record.was_judged) return;
+  visits.push_back({state.point_at(index)});
+  if (!record.failed)
+    visits.back().merit = sign_of(goal) * stats::cautious_score(record.scores, sign_of(goal));
 }
 
 }  // namespace
@@ -62,15 +72,26 @@ std::vector<stats::Factor> factors_of(const Space& space) {
 }
 
 std::vector<stats::Visit> visits_of(const RunState& state) {
-  const Goal& goal = *state.experiment().goal();
   std::vector<stats::Visit> visits;
-  for (std::size_t index = 0; index < state.case_count(); ++index) {
-    const Record record = record_of(state, index, goal);
-    if (!record.was_judged) continue;
-    visits.push_back({state.point_at(index)});
-    if (!record.failed)
-      visits.back().merit = sign_of(goal) * stats::cautious_score(record.scores, sign_of(goal));
+  for (std::size_t index = 0; index < state.case_count(); ++index) add_visit(state, index, visits);
+  return visits;
+}
+
+std::vector<stats::Visit> telling_visits(const RunState& state, stats::Random& random) {
+  constexpr std::size_t kOfEachKind = 80;
+  const std::vector<Trial>& trials = state.trials();
+  const std::size_t latest = kOfEachKind * state.experiment().search()->first_trials();
+  const std::size_t first = trials.size() <= 3 * latest ? 0 : trials.size() - latest;
+  std::set<std::size_t> cases;
+  for (const auto& [cost, index] : state.first_scores()) {
+    if (cases.size() == kOfEachKind) break;
+    cases.insert(index);
   }
+  for (std::size_t trial = first; trial < trials.size(); ++trial) cases.insert(trials[trial].case_index);
+  for (std::size_t drawn = 0; first > 0 && drawn < kOfEachKind; ++drawn)
+    cases.insert(trials[random.below(first)].case_index);
+  std::vector<stats::Visit> visits;
+  for (const std::size_t index : cases) add_visit(state, index, visits);
   return visits;
 }
 

@@ -26,6 +26,8 @@ Ranking rank_points(const RunState& state);
 std::vector<stats::Factor> factors_of(const Space& space);
 /// The points whose trials have shown something. A lost node shows nothing.
 std::vector<stats::Visit> visits_of(const RunState& state);
+/// The same for a few hundred points at most, however many were tried: the best, the latest, and a sample.
+std::vector<stats::Visit> telling_visits(const RunState& state, stats::Random& random);
 
 /// Whether several points of a sweep have passed, and none printed the goal's metric.
 bool lacks_the_metric(const RunState& state);

@@ -48,14 +48,18 @@ class Classifier {
         sites_(tried.size()),
         site_noise_(tried.size(), 1 / kLeastPrecision) {
     constexpr int kSweeps = 12;
+    for (const Factor& factor : factors) {
+      const double range = std::max(factor.levels - 1, 1);
+      steps_.push_back(1 / range);
+    }
+    prior_ = covariance_matrix(tried, std::vector<double>(tried.size()), *this);
     for (int sweep = 0; sweep < kSweeps; ++sweep) refine(worked);
   }
 
   double operator()(const Setting& a, const Setting& b) const {
     double trend = kCommonTrend;
     for (std::size_t i = 0; i < factors_.size(); ++i) {
-      const double range = std::max(factors_[i].levels - 1, 1);
-      trend += factors_[i].ordered ? (a[i] / range - 0.5) * (b[i] / range - 0.5)
+      trend += factors_[i].ordered ? (a[i] * steps_[i] - 0.5) * (b[i] * steps_[i] - 0.5)
                : a[i] == b[i]      ? kSameLevelTrend
                                    : 0;
     }
@@ -74,7 +78,11 @@ class Classifier {
  private:
   static constexpr double kLeastPrecision = 1e-6;
 
-  Posterior posterior() const { return {covariance_matrix(tried_, site_noise_, *this), sites_}; }
+  Posterior posterior() const {
+    std::vector<double> covariance = prior_;
+    for (std::size_t i = 0; i < sites_.size(); ++i) covariance[i * sites_.size() + i] += site_noise_[i];
+    return {std::move(covariance), sites_};
+  }
 
   /// Makes one sweep of expectation propagation. Each result is replaced by a noisy value, its site, that
   /// moves the posterior as the result would.
@@ -103,6 +111,10 @@ class Classifier {
   FailureHypothesis hypothesis_;
   Kernel pockets_;
   const std::vector<Setting>& tried_;
+  /// The share of each factor's range that lies between two of its levels.
+  std::vector<double> steps_;
+  /// The covariance of the tried settings, without noise.
+  std::vector<double> prior_;
   std::vector<double> sites_;
   std::vector<double> site_noise_;
   double log_weight_ = 0;

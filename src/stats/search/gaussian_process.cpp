@@ -70,6 +70,20 @@ std::vector<Normal> Posterior::predict(std::vector<double> cross,
   return predictions;
 }
 
+std::vector<double> Posterior::denoised(const std::vector<double>& noise) const {
+  const std::size_t size = values_.size();
+  std::vector<double> weights = whitened_;
+  std::vector<double> means(size);
+  // Substituting back through the factor gives the values times the inverse of their covariance.
+  for (std::size_t left = size; left > 0; --left) {
+    const std::size_t i = left - 1;
+    for (std::size_t j = left; j < size; ++j) weights[i] -= factor_[i * size + j] * weights[j];
+    weights[i] /= factor_[i * size + i];
+    means[i] = values_[i] - noise[i] * weights[i];
+  }
+  return means;
+}
+
 std::vector<Normal> Posterior::predict_each_from_the_rest() const {
   const std::size_t size = values_.size();
   std::vector<double> inverse(size * size);

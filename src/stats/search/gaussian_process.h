@@ -28,6 +28,8 @@ class Posterior {
 
   /// `cross` has a column for each new place: its covariance with each value.
   std::vector<Normal> predict(std::vector<double> cross, const std::vector<double>& prior_variances) const;
+  /// The mean at the place of each value, given the variance of each one's noise.
+  std::vector<double> denoised(const std::vector<double>& noise) const;
   /// Each value as the others predict it, noise included.
   std::vector<Normal> predict_each_from_the_rest() const;
 

@@ -13,13 +13,16 @@ namespace paceline::stats {
 /// model is several Gaussian processes, drawn from what the data leave possible.
 class ScoreModel {
  public:
-  /// A higher merit is better. There must be at least two.
+  /// A higher merit is better. There must be at least two. The unknowns are drawn from at most
+  /// `fitted` of the settings, taken evenly from the list.
   ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
-             const std::vector<double>& merits, Random& random);
+             const std::vector<double>& merits, std::size_t fitted, Random& random);
 
   /// Each candidate's expected gain over the best, as a share of the best merit. `doubt` multiplies the
   /// model's standard deviations.
   std::vector<double> expected_improvement(const std::vector<Setting>& candidates, double doubt = 1) const;
+  /// The same by one process alone, which takes a sixth of the time.
+  std::vector<double> rough_improvement(const std::vector<Setting>& candidates, double doubt) const;
   /// Each candidate's predicted merit, on the model's own standardised scale.
   std::vector<double> expected_merit(const std::vector<Setting>& candidates) const;
 
@@ -38,10 +41,21 @@ class ScoreModel {
   };
 
  private:
-  std::vector<Normal> predict(const Process& process, const std::vector<Setting>& candidates) const;
+  /// A Fit is a process given the measured settings, with the best merit that it expects of any of them.
+  struct Fit {
+    Posterior posterior;
+    double best = 0;
+  };
+
+  void condition();
+  std::vector<Normal> predict(std::size_t process, const std::vector<Setting>& candidates) const;
+  std::vector<double> improvement(std::size_t first_process, const std::vector<Setting>& candidates,
+                                  double doubt) const;
 
   std::vector<Setting> settings_;
   std::vector<Process> processes_;
+  /// One for each process.
+  std::vector<Fit> fits_;
 };
 
 /// The chance that each candidate works, from which of the `tried` settings did.

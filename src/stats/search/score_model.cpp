@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/lists.h"
 #include "stats/ratios.h"
 #include "stats/search/models.h"
 
@@ -55,7 +56,8 @@ class MetropolisWalk {
     }
   }
 
-  ScoreModel::Process process() const {
+  /// Returns the process that the unknowns now describe, for settings whose log shares are `logs`.
+  ScoreModel::Process process(const std::vector<double>& logs) const {
     constexpr double kUsualNoise = 0.01;
     const double scale = std::exp(0.7 + unknowns_[kScale]);
     std::vector<Kernel::Shape> shapes;
@@ -67,12 +69,12 @@ class MetropolisWalk {
     }
     ScoreModel::Process process{Kernel(factors_, shapes, std::exp(1.2 * unknowns_[kInteraction]) / total)};
     // Box and Cox's powers: at 0 effects multiply, at 1 rates add, and at -1 times do.
-    for (const double log : logs_) process.values.push_back(std::expm1(power() * log) / power());
+    for (const double log : logs) process.values.push_back(std::expm1(power() * log) / power());
     const Moments spread = moments(process.values);
     process.unit = std::max(std::sqrt(spread.variance), kUsualNoise / 10);
-    for (std::size_t i = 0; i < logs_.size(); ++i) {
+    for (std::size_t i = 0; i < logs.size(); ++i) {
       process.values[i] = (process.values[i] - spread.mean) / process.unit;
-      const double noise = kUsualNoise * std::exp(unknowns_[kNoise] + power() * logs_[i]) / process.unit;
+      const double noise = kUsualNoise * std::exp(unknowns_[kNoise] + power() * logs[i]) / process.unit;
       process.noise.push_back(noise * noise + kLeastNoise);
     }
     return process;
@@ -88,7 +90,7 @@ class MetropolisWalk {
   }
 
   double log_density() const {
-    const ScoreModel::Process model = process();
+    const ScoreModel::Process model = process(logs_);
     const double stretch = power() * std::reduce(logs_.begin(), logs_.end()) -
                            static_cast<double>(logs_.size()) * std::log(model.unit);
     const double prior = -std::inner_product(unknowns_.begin(), unknowns_.end(), unknowns_.begin(), 0.0) / 2;
@@ -106,39 +108,62 @@ class MetropolisWalk {
 }  // namespace
 
 ScoreModel::ScoreModel(const std::vector<Factor>& factors, std::vector<Setting> settings,
-                       const std::vector<double>& merits, Random& random)
+                       const std::vector<double>& merits, std::size_t fitted, Random& random)
     : settings_(std::move(settings)) {
-  MetropolisWalk walk(factors, settings_, log_shares(merits));
+  const std::vector<double> logs = log_shares(merits);
+  std::vector<std::size_t> sample(std::min(fitted, logs.size()));
+  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = i * logs.size() / sample.size();
+  const auto sampled = mapped(sample, [&](std::size_t i) { return settings_[i]; });
+  MetropolisWalk walk(factors, sampled, mapped(sample, [&](std::size_t i) { return logs[i]; }));
   for (int sweep = 0; sweep < kWarmSweeps + kProcesses; ++sweep) {
     walk.sweep(random);
-    if (sweep >= kWarmSweeps) processes_.push_back(walk.process());
+    if (sweep >= kWarmSweeps) processes_.push_back(walk.process(logs));
+  }
+  condition();
+}
+
+void ScoreModel::condition() {
+  fits_.clear();
+  for (const Process& process : processes_) {
+    Posterior posterior(covariance_matrix(settings_, process.noise, process), process.values);
+    const double best = std::ranges::max(posterior.denoised(process.noise));
+    fits_.push_back({std::move(posterior), best});
   }
 }
 
-std::vector<Normal> ScoreModel::predict(const Process& process,
-                                        const std::vector<Setting>& candidates) const {
-  return predict_at(candidates, {covariance_matrix(settings_, process.noise, process), process.values},
-                    settings_, process);
+std::vector<Normal> ScoreModel::predict(std::size_t process, const std::vector<Setting>& candidates) const {
+  return predict_at(candidates, fits_[process].posterior, settings_, processes_[process]);
 }
 
-std::vector<double> ScoreModel::expected_improvement(const std::vector<Setting>& candidates,
-                                                     double doubt) const {
+std::vector<double> ScoreModel::improvement(std::size_t first_process, const std::vector<Setting>& candidates,
+                                            double doubt) const {
+  const auto count = static_cast<double>(processes_.size() - first_process);
   std::vector<double> gains(candidates.size());
-  for (const Process& process : processes_) {
-    const double best = std::ranges::max(predict(process, settings_), {}, &Normal::mean).mean;
+  for (std::size_t process = first_process; process < processes_.size(); ++process) {
     const std::vector<Normal> predictions = predict(process, candidates);
     for (std::size_t i = 0; i < gains.size(); ++i) {
       const double deviation = doubt * std::sqrt(predictions[i].variance);
-      const double z = (predictions[i].mean - best) / deviation;
-      gains[i] += process.unit * deviation * (z * normal_probability(z) + normal_density(z)) / kProcesses;
+      const double z = (predictions[i].mean - fits_[process].best) / deviation;
+      gains[i] +=
+          processes_[process].unit * deviation * (z * normal_probability(z) + normal_density(z)) / count;
     }
   }
   return gains;
 }
 
+std::vector<double> ScoreModel::expected_improvement(const std::vector<Setting>& candidates,
+                                                     double doubt) const {
+  return improvement(0, candidates, doubt);
+}
+
+std::vector<double> ScoreModel::rough_improvement(const std::vector<Setting>& candidates,
+                                                  double doubt) const {
+  return improvement(processes_.size() - 1, candidates, doubt);
+}
+
 std::vector<double> ScoreModel::expected_merit(const std::vector<Setting>& candidates) const {
   std::vector<double> merits(candidates.size());
-  for (const Process& process : processes_) {
+  for (std::size_t process = 0; process < processes_.size(); ++process) {
     const std::vector<Normal> predictions = predict(process, candidates);
     for (std::size_t i = 0; i < merits.size(); ++i) merits[i] += predictions[i].mean / kProcesses;
   }
@@ -146,12 +171,13 @@ std::vector<double> ScoreModel::expected_merit(const std::vector<Setting>& candi
 }
 
 void ScoreModel::expect(const Setting& setting) {
-  for (Process& process : processes_) {
-    const double value = predict(process, {setting}).front().mean;
-    process.values.push_back(value);
+  for (std::size_t index = 0; index < processes_.size(); ++index) {
+    Process& process = processes_[index];
+    process.values.push_back(predict(index, {setting}).front().mean);
     process.noise.push_back(std::ranges::min(process.noise));
   }
   settings_.push_back(setting);
+  condition();
 }
 
 }  // namespace paceline::stats

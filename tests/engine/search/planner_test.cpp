@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "engine/search/scores.h"
 #include "engine/search/spaces.h"
 #include "support/expectations.h"
 
@@ -29,6 +30,32 @@ TEST(Search, AdaptiveFindsTheBestWithATenthOfThePoints) {
     near += score.shortfall <= 0.02 ? 1 : 0;
   }
   EXPECT_GE(near, kSeeds * 9 / 10);
+}
+
+TEST(Search, ThePlannerRecallsFewPointsOfThousandsButAlwaysTheBestAndTheLatest) {
+  const Landscape landscape = vast_landscape(1, 0);
+  const engine::RunState state =
+      simulate(search_of(landscape.sweep + "search: {method: random, budget: 3000, reruns: 0}"), 1,
+               world_of(landscape));
+  stats::Random random(1);
+  const std::vector<stats::Visit> recalled = engine::telling_visits(state, random);
+  const std::vector<stats::Visit> all = engine::visits_of(state);
+  ASSERT_EQ(all.size(), 3000U);
+  EXPECT_LE(recalled.size(), 240U);
+  EXPECT_EQ(std::ranges::max(recalled, {}, &stats::Visit::merit).setting,
+            std::ranges::max(all, {}, &stats::Visit::merit).setting);
+  EXPECT_EQ(
+      std::ranges::count(recalled, state.point_at(state.trials().back().case_index), &stats::Visit::setting),
+      1);
+}
+
+TEST(Search, ALongSearchTriesNoPointTwiceAndEndsNearTheBest) {
+  const Landscape landscape = vast_landscape(1, 0);
+  const engine::RunState state = simulate(
+      search_of(landscape.sweep + "search: {method: adaptive, budget: 300}"), 1, world_of(landscape));
+  EXPECT_GT(state.case_count(), 280U);
+  EXPECT_EQ(state.tried_points().size(), state.case_count());
+  EXPECT_LE(shortfall_of(engine::make_result(state, "run"), landscape, kVastBest), 0.02);
 }
 
 TEST(Search, AFailureWarnsOffThePointsBeyondIt) {

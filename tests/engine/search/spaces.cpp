@@ -108,6 +108,41 @@ Landscape drawn_landscape(std::uint64_t seed) {
           }};
 }
 
+Landscape vast_landscape(std::uint64_t seed, double hill_height) {
+  constexpr std::size_t kFactors = 8;
+  constexpr int kTop = 7;
+  using Row = std::array<double, kFactors>;
+  stats::Random random(stats::mix(seed, "vast"));
+  Row peak;
+  Row hill;
+  Row steepness;
+  Row slant;
+  std::string sweep = "sweep:\n";
+  for (std::size_t i = 0; i < kFactors; ++i) {
+    peak[i] = static_cast<double>(random.below(kTop + 1));
+    hill[i] = static_cast<double>(random.below(kTop + 1));
+    steepness[i] = 0.15 + 0.7 * random.uniform();
+    slant[i] = random.normal();
+    sweep += fmt::format("  X{}: {{from: 0, to: {}}}\n", i, kTop);
+  }
+  return {sweep, [=](const Value& params) -> std::optional<double> {
+            double used = 0;
+            double from_peak = 0;
+            double from_hill = 0;
+            double previous = 0;
+            for (std::size_t i = 0; i < kFactors; ++i) {
+              const double level = params.entries()[i].value.number();
+              const double off = (level - peak[i]) / kTop;
+              used += peak[i] > kTop / 2.0 ? off : -off;
+              from_peak += steepness[i] * (square(off) + square(off + slant[i] * previous));
+              from_hill += steepness[i] * square((level - hill[i]) / kTop) * 2;
+              previous = off;
+            }
+            if (used > 0.2) return std::nullopt;
+            return kVastBest * std::max(std::exp(-from_peak), hill_height * std::exp(-from_hill));
+          }};
+}
+
 Experiment search_of(const std::string& keys) {
   const Value document = parse_yaml("command: [train]\ngoal: {maximize: speed}\n" + keys, "e.yaml");
   return read_experiment(Field(document, "e.yaml"), {});
@@ -139,8 +174,12 @@ SearchScore score_search(const Landscape& landscape, const std::string& method, 
       engine::make_result(simulate(search_of(keys), seed, world_of(landscape)), "run");
   score.trials = result.trials;
   for (const engine::CaseResult& each : result.cases) score.failed_trials += each.failed;
-  if (result.best) score.shortfall = 1 - *landscape.speed(result.cases[*result.best].params) / best;
+  score.shortfall = shortfall_of(result, landscape, best);
   return score;
+}
+
+double shortfall_of(const engine::Result& result, const Landscape& landscape, double best) {
+  return result.best ? 1 - *landscape.speed(result.cases[*result.best].params) / best : 1;
 }
 
 PointVerdicts score_verdicts(int points, const std::string& keys, double noise, double lead, int seeds) {

@@ -24,6 +24,11 @@ Landscape collective_tuning();
 Landscape ridge_and_hill();
 /// Peaks, interactions and a memory limit, all drawn from the seed.
 Landscape drawn_landscape(std::uint64_t seed);
+/// Eight settings of eight values each, which are too many points to list. The best lies in a slanted valley
+/// at the edge of what fits, and its speed is `kVastBest`. Elsewhere lies a broad hill of `hill_height` times
+/// that.
+Landscape vast_landscape(std::uint64_t seed, double hill_height);
+inline constexpr double kVastBest = 500;
 
 /// Reads an experiment that maximizes `speed`, with the given further keys.
 Experiment search_of(const std::string& keys);
@@ -42,6 +47,9 @@ struct SearchScore {
 /// With a tenth of the points as the budget.
 SearchScore score_search(const Landscape& landscape, const std::string& method, std::uint64_t seed,
                          int parallel = 1);
+
+/// Returns how far the true speed of the point that a search names is below `best`.
+double shortfall_of(const engine::Result& result, const Landscape& landscape, double best);
 
 struct PointVerdicts {
   /// The shares of searches with any such wrong verdict, and with any interval that misses the true ratio.
