@@ -12,6 +12,7 @@
 #include "driver/driver.h"
 #include "driver/options.h"
 #include "engine/run_folder.h"
+#include "engine/verdicts/screening.h"
 #include "experiment/batch_script.h"
 #include "experiment/experiment_file.h"
 #include "launch/images/images.h"
@@ -89,7 +90,12 @@ void apply_options(const Arguments& arguments, const Registry& registry, Triage 
                    Experiment& experiment) {
   const bool tries = arguments.has("--try");
   if (tries) add_mitigation_cases(comma_items(arguments.values("--try")), registry, "--try", experiment);
-  if (arguments.has("--trials") || tries) {
+  const bool screens = arguments.has("--screen");
+  limits.screen |= screens;
+  // One trial is what an experiment has when it gives no number, so --screen may replace it.
+  const auto* fixed = std::get_if<Fixed>(&experiment.design);
+  const bool is_unnumbered = fixed != nullptr && fixed->trials == 1 && !fixed->stop_after;
+  if (arguments.has("--trials") || tries || (screens && is_unnumbered)) {
     const bool is_auto = lowercase(arguments.value("--trials").value_or("auto")) == "auto";
     const auto trials =
         is_auto ? std::nullopt : std::optional<int>(arguments.integer("--trials", 1, kMaxTrials));
@@ -100,6 +106,10 @@ void apply_options(const Arguments& arguments, const Registry& registry, Triage 
     if (experiment.trials()) throw InputError("--max-trials caps --trials auto; this run has a fixed number");
     limits.max_trials = static_cast<int>(*most);
     experiment.design = with_trials(experiment.design, std::nullopt, limits);
+  }
+  if (auto* triage = std::get_if<Triage>(&experiment.design)) triage->screen |= screens;
+  if (screens || engine::screens_in_groups(experiment)) {
+    if (const auto why = why_not_screened(experiment)) throw InputError("--screen: " + *why);
   }
   if (const auto text = arguments.value("--target")) {
     const Value target = parse_yaml(*text, "--target");
@@ -148,6 +158,7 @@ std::vector<Option> experiment_options(const std::vector<std::string>& names) {
       {"--max-trials", "N", "With auto, the most trials of one case (default 100)"},
       {"--try", "NAME,...|all", "Add a case for each of these mitigations; implies --trials auto", false,
        true},
+      {"--screen", "", "Try the cases in groups, and confirm the survivor alone; for --trials auto"},
       driver::mitigations_file_option(),
       {"--timeout", "TIME", "Time limit of a trial, such as 90s or 30m"},
       {"--trace", "", "Record collectives, and name the rank that is at fault or slow"},
@@ -163,7 +174,8 @@ std::vector<Option> experiment_options(const std::vector<std::string>& names) {
       junit_option(),
       {"--dry-run", "", "Check the input and show the plan; start and write nothing"}};
   if (names.empty()) return all;
-  return mapped(names, [&](const std::string& name) { return *std::ranges::find(all, name, &Option::names); });
+  return mapped(names,
+                [&](const std::string& name) { return *std::ranges::find(all, name, &Option::names); });
 }
 
 Loaded load_experiment(const Arguments& arguments) {
@@ -189,6 +201,7 @@ int run_loaded(Loaded loaded, const Arguments& arguments) {
       throw InputError(each.place + ": " + *problem);
   }
   if (outer.is_follower()) return driver::OuterRanks::follow();
+  if (const auto hint = engine::screening_hint(experiment)) fmt::print(stderr, "Note: {}\n", *hint);
 
   const driver::Options options{.live_output = arguments.has("--live-output"), .ranks = outer.lead()};
   const fs::path folder =

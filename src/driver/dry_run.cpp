@@ -10,6 +10,7 @@
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "engine/verdicts/notes.h"
+#include "engine/verdicts/screening.h"
 #include "experiment/space.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"
@@ -113,6 +114,20 @@ std::string scope_text(const Experiment& experiment, std::size_t shown) {
                      points && points->size() == shown ? "" : fmt::format(" ({} are shown)", shown));
 }
 
+/// Says how a screen would treat the cases, or that one would pay.
+std::string screening_text(const Experiment& experiment) {
+  if (const auto hint = engine::screening_hint(experiment)) return "Note: " + *hint + "\n";
+  if (!engine::screens_in_groups(experiment)) return "";
+  std::vector<std::string> alone;
+  for (const Case& each : experiment.cases) {
+    if (!engine::differs_only_in_variables(each, experiment)) alone.push_back(printable(each.name));
+  }
+  return "The cases are screened in groups, whose trials are not counted below." +
+         (alone.empty() ? ""
+                        : " These differ in more than variables, and run alone: " + some_names(alone) + ".") +
+         "\n";
+}
+
 }  // namespace
 
 std::string describe_first_job(const Experiment& experiment, const Case& of, const fs::path& folder,
@@ -154,10 +169,10 @@ std::string describe_plan(const Experiment& experiment) {
   for (const auto& [event, command] : experiment.hooks.commands)
     setup += printable("On " + kHookEvents[event] + ": " + typed_form(command)) + "\n";
   return fmt::format(
-      "{}: {}\nRuns: {}\n{}\n{}{}\n{}{}, {}{}. This was a dry run: nothing was started or written.\n",
+      "{}: {}\nRuns: {}\n{}\n{}{}\n{}{}{}, {}{}. This was a dry run: nothing was started or written.\n",
       has_baseline ? "Baseline" : "First", printable(baseline.name), printable(usual), setup, table.to_text(),
-      differences, submissions_text(experiment, cases), scope_text(experiment, cases.size()),
-      engine::stops_early(experiment) ? "at most " : "",
+      differences, submissions_text(experiment, cases), screening_text(experiment),
+      scope_text(experiment, cases.size()), engine::stops_early(experiment) ? "at most " : "",
       count_of(static_cast<std::int64_t>(engine::most_trials(experiment)), "trial"));
 }
 

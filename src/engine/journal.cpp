@@ -69,19 +69,25 @@ Point read_point(const Field& list, const RunState& state) {
   return point;
 }
 
+Combination read_combination(const Field& field, const RunState& state, bool is_group) {
+  if (state.experiment().search()) field.fail("a search has no combinations");
+  const auto read_part = [&](const Field& part) { return read_index(part, state.experiment().cases.size()); };
+  return {field.at("name").text(), mapped(field.at("parts").items(), read_part), is_group};
+}
+
+Value combination_value(const Combination& combination) {
+  return Value::map({{"name", combination.name}, {"parts", combination.parts}});
+}
+
 Round read_round(const Field& event, const RunState& state) {
   Round round;
-  if (const auto added = event.find("added")) {
-    if (state.experiment().search()) added->fail("a search has no combinations");
-    round.added = {added->at("name").text()};
-    for (const Field& part : added->at("parts").items()) {
-      round.added->parts.push_back(read_index(part, state.experiment().cases.size()));
-    }
-  }
+  if (const auto added = event.find("added")) round.added = read_combination(*added, state, false);
+  for (const Field& group : items_at(event, "groups"))
+    round.groups.push_back(read_combination(group, state, true));
   for (const Field& point : items_at(event, "points")) round.points.push_back(read_point(point, state));
   for (const Field& index : event.at("cases").items()) {
-    round.cases.push_back(
-        read_index(index, state.case_count() + round.points.size() + (round.added ? 1 : 0)));
+    round.cases.push_back(read_index(
+        index, state.case_count() + round.points.size() + round.groups.size() + (round.added ? 1 : 0)));
   }
   if (round.cases.empty()) event.fail("a round has no trials");
   if (const Fleet* fleet = state.experiment().fleet()) {
@@ -259,8 +265,8 @@ Value Journal::trial_event(const char* kind, std::size_t trial) const {
 
 void Journal::plan(const Round& round) {
   Value event = Value::map({{"event", "planned"}, {"cases", round.cases}});
-  if (round.added)
-    event.set("added", Value::map({{"name", round.added->name}, {"parts", round.added->parts}}));
+  if (round.added) event.set("added", combination_value(*round.added));
+  if (!round.groups.empty()) event.set("groups", mapped(round.groups, combination_value));
   if (!round.points.empty()) event.set("points", round.points);
   if (!round.hosts.empty()) event.set("hosts", round.hosts);
   append(event);

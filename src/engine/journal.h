@@ -14,13 +14,14 @@
 //
 //   {"event":"opened", "format":1, "id", "time", "directory", "door":{"name", "notes"}, "experiment"}
 //   {"event":"planned", "cases":[INDEX...], "added":{"name", "parts":[INDEX...]}, "points":[[INDEX...]...],
-//    "hosts":[[INDEX...]...]}
+//    "hosts":[[INDEX...]...], "groups":[{"name", "parts":[INDEX...]}...]}
 //   {"event":"started", "trial":INDEX, "case":NAME, "number", "job":HANDLE, "time"}
 //   {"event":"began", "trial":INDEX, "case":NAME, "number", "time"}
 //   {"event":"ended", "trial":INDEX, "case":NAME, "number", "time", "outcome"}
 //
 // Trials are indexed in the order in which they were planned. One may start several times, and ends once.
-// A point has an index into each dimension of the search's `Space`. Only a fleet's rounds have `hosts`.
+// A point has an index into each dimension of the search's `Space`. Only a fleet's rounds have `hosts`,
+// and only a screen's have `groups`.
 namespace paceline::engine {
 
 inline constexpr const char* kJournalFile = "journal.jsonl";

@@ -10,6 +10,7 @@
 #include "engine/search/scores.h"
 #include "engine/verdicts/advice.h"
 #include "engine/verdicts/notes.h"
+#include "engine/verdicts/screening.h"
 
 namespace paceline::engine {
 namespace {
@@ -68,7 +69,7 @@ CaseResult case_result(const RunState& state, std::size_t index) {
                     .metrics = metric_estimates(state.outcomes(index))};
   if (const Combination* combination = state.combination_at(index)) {
     for (const std::size_t part : combination->parts) result.parts.push_back(experiment.cases[part].name);
-    result.only_screened = !state.counts(index).confirmation;
+    (combination->is_group ? result.is_group : result.only_screened) = !state.counts(index).confirmation;
   }
   for (const std::size_t trial : state.trials_of(index)) {
     const Trial& planned = state.trials()[trial];
@@ -122,7 +123,7 @@ std::optional<std::size_t> best_for_goal(const Result& result, std::size_t basel
 void reveal_unfinished_search(std::vector<CaseResult>& cases) {
   CaseResult* smallest = nullptr;
   for (CaseResult& each : cases) {
-    if (each.parts.empty() || each.failed > 0 || each.passed == 0) continue;
+    if (each.parts.empty() || each.is_group || each.failed > 0 || each.passed == 0) continue;
     if (smallest == nullptr || each.parts.size() < smallest->parts.size()) smallest = &each;
   }
   if (smallest != nullptr) smallest->only_screened = false;
@@ -154,6 +155,7 @@ void compare_with_baseline(const RunState& state, bool takes_partial_cure, Resul
     if (index != baseline) result.cases[index].time = time_ratio(state, index);
   }
   result.best = result.goal ? best_for_goal(result, baseline) : best_cure(result.cases);
+  if (screens_in_groups(state.experiment())) conclude_screen(state, result);
   if (!result.best) reveal_unfinished_search(result.cases);
   if (result.best && result.best != baseline &&
       (result.cases[*result.best].failed == 0 || takes_partial_cure))
@@ -210,6 +212,8 @@ Value case_value(const CaseResult& each, const Result& result) {
                      {"params", each.params},
                      {"env", to_value(each.variables)},
                      {"combines", each.parts},
+                     {"groups", each.groups},
+                     {"cleared_by", null_if_empty(each.cleared_by)},
                      {"passed", each.passed},
                      {"failed", each.failed},
                      {"errors", each.errors},

@@ -39,6 +39,12 @@ struct CaseResult {
   std::vector<std::string> parts;
   /// A combination that was tried on the way, and never beside the baseline.
   bool only_screened = false;
+  /// A group of a screen, which never met the baseline.
+  bool is_group = false;
+  /// In a screen, the names of the groups that the case ran in.
+  std::vector<std::string> groups;
+  /// With the verdict `kClearedInGroup`, the smallest of those groups that failed.
+  std::string cleared_by;
 
   /// These three count every trial that ended. The figures below come from complete rounds only.
   int passed = 0;
@@ -56,6 +62,10 @@ struct CaseResult {
   std::vector<Trouble> troubles;
 
   int trials() const { return passed + failed + errors; }
+  /// Whether the case ran, but only together with others.
+  bool ran_only_in_groups() const { return trials() == 0 && !groups.empty(); }
+  /// The sets of cases that were only tried on the way are left to result.json.
+  bool is_shown() const { return !only_screened && !is_group; }
 };
 
 /// An Effect is what a search saw of one parameter.

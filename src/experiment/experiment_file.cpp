@@ -46,15 +46,15 @@ std::size_t read_baseline(const Field& field, const std::vector<Case>& cases) {
 }
 
 void read_design(const Field& root, Experiment& experiment) {
+  const Triage limits = read_triage_keys(root);
   std::optional<int> count = 1;
   if (const auto trials = root.find("trials")) {
     if (trials->value().is_string() && lowercase(trials->text()) != "auto")
       trials->fail("expected a whole number or auto");
     count = trials->value().is_string() ? std::nullopt : std::optional(trials->small_integer(1, kMaxTrials));
-  } else if (root.find("try")) {
+  } else if (root.find("try") || limits.screen) {
     count.reset();
   }
-  const Triage limits = read_triage_keys(root);
   Fixed fixed{.partial_cures = limits.partial_cures};
   if (const auto stop = root.find("stop_after")) {
     stop->allow_only({"events", "status"});
@@ -190,6 +190,19 @@ Triage read_triage_keys(const Field& root) {
   return triage;
 }
 
+std::optional<std::string> why_not_screened(const Experiment& experiment) {
+  if (experiment.fleet() != nullptr || experiment.bisect() != nullptr)
+    return "a screen looks for a cure among cases, which a fleet or a bisection does not";
+  if (experiment.goal() != nullptr)
+    return "a screen drops a group when it fails, so it cannot serve a goal; leave out one of the two";
+  const auto* triage = std::get_if<Triage>(&experiment.design);
+  if (triage == nullptr) return "a screen chooses its own trials, so it needs trials: auto, or --trials auto";
+  if (triage->partial_cures)
+    return "a screen drops a group at its first failure, so it cannot find a partial cure; leave out cures: "
+           "partial";
+  return std::nullopt;
+}
+
 void read_retention(const Field& map, const std::vector<std::string>& keys,
                     std::array<Retention, 3>& retain) {
   map.allow_only(keys);
@@ -265,6 +278,9 @@ Experiment read_experiment(const Field& root, const Registry& registry, const st
   read_order(root, experiment);
   read_fleet(root, experiment);
   read_bisect(root, experiment);
+  if (const auto screen = root.find("screen"); screen && screen->boolean()) {
+    if (const auto why = why_not_screened(experiment)) screen->fail(*why);
+  }
   return experiment;
 }
 

@@ -19,6 +19,8 @@ std::string read_name(const Field& field);
 
 /// Reads the keys that bound `trials: auto`. A file with a fixed number may have them too, for --trials auto.
 Triage read_triage_keys(const Field& root);
+/// Returns why the experiment's cases cannot be screened in groups, or nothing when they can.
+std::optional<std::string> why_not_screened(const Experiment& experiment);
 /// Reads the levels that `map` gives over `retain`. `keys` has its key for each TrialStatus, in order.
 void read_retention(const Field& map, const std::vector<std::string>& keys, std::array<Retention, 3>& retain);
 

@@ -69,7 +69,9 @@ TestCase test_of(const engine::CaseResult& each) {
                     failed ? "failed" : "could not run", trouble->evidence);
   } else if (trials == 0) {
     test.status = Status::kSkipped;
-    test.message = "no trial ran";
+    test.message = !each.cleared_by.empty() ? "only cleared in the group " + each.cleared_by
+                   : each.groups.empty()    ? "no trial ran"
+                                            : "only tried in a group";
   }
   return test;
 }
@@ -82,7 +84,7 @@ std::vector<TestCase> case_tests(const engine::Result& result, const engine::Run
   }
   std::vector<TestCase> tests;
   for (const engine::CaseResult& each : result.cases) {
-    if (!each.only_screened) tests.emplace_back(test_of(each)).seconds = seconds[each.name];
+    if (each.is_shown()) tests.emplace_back(test_of(each)).seconds = seconds[each.name];
   }
   return tests;
 }

@@ -72,7 +72,7 @@ Table case_table(const Result& result) {
   Table table({"Case", ">Failed", ">Errors", "Failure rate (95%)", ">" + metric, ">" + steady_name(metric),
                result.goal ? "Ratio" : "Time ratio (95%)", "Verdict", "Cause"});
   for (const CaseResult& each : result.cases) {
-    if (each.only_screened) continue;
+    if (!each.is_shown()) continue;
     const auto median_of = [&](const std::string& name) {
       return each.metrics.contains(name) ? format_number(each.metrics.at(name).value) : "";
     };
@@ -98,7 +98,7 @@ std::vector<Evidence> chief_evidence(const Result& result) {
   std::vector<Evidence> chief = evidence_of(baseline);
   std::vector<engine::Trouble> shown = baseline.troubles;
   for (const CaseResult& each : result.cases) {
-    if (&each == &baseline || each.troubles.empty() || each.only_screened || chief.size() >= kMost) continue;
+    if (&each == &baseline || each.troubles.empty() || !each.is_shown() || chief.size() >= kMost) continue;
     const bool is_usual = std::ranges::any_of(shown, [&](const engine::Trouble& usual) {
       return usual.cause == each.troubles.front().cause && usual.status == each.troubles.front().status;
     });
@@ -107,7 +107,7 @@ std::vector<Evidence> chief_evidence(const Result& result) {
     if (result.search()) shown.push_back(each.troubles.front());
   }
   for (const CaseResult& each : result.cases) {
-    if (&each != &baseline && each.troubles.empty() && !each.findings.empty() && !each.only_screened)
+    if (&each != &baseline && each.troubles.empty() && !each.findings.empty() && each.is_shown())
       chief.push_back(evidence_of(each).front());
   }
   if (chief.size() > kMost) chief.resize(kMost);
@@ -117,7 +117,7 @@ std::vector<Evidence> chief_evidence(const Result& result) {
 Table metric_table(const Result& result) {
   Table table({"Case", "Metric", "Median (95%)", "Unit"});
   for (const CaseResult& each : result.cases) {
-    if (each.only_screened) continue;
+    if (!each.is_shown()) continue;
     for (const auto& [name, estimate] : each.metrics) {
       table.add_row({each.name, name, with_interval(estimate, format_number), unit_of(name, result.logs)});
     }
@@ -137,7 +137,7 @@ std::string markdown_view(const Result& result) {
   if (result.search() && result.best) text += "\n## What mattered\n\n" + effect_table(result).to_markdown();
   std::string evidence_text;
   for (const CaseResult& each : result.cases) {
-    if (each.only_screened) continue;
+    if (!each.is_shown()) continue;
     for (const Evidence& evidence : evidence_of(each)) {
       evidence_text += fmt::format("\n[{}]({})\n\n{}", markdown_text(evidence.heading),
                                    evidence.folder.string(), markdown_code_block(evidence.text));
@@ -208,6 +208,7 @@ bool has_culprit_of_failure(const CaseResult& each) {
 }
 
 std::string trouble_cell(const CaseResult& each, const Result& result) {
+  if (each.ran_only_in_groups()) return each.cleared_by.empty() ? "only tried in a group" : "not tried alone";
   if (result.finished && each.trials() == 0) return "never ran";
   const bool has_culprit = has_culprit_of_failure(each);
   std::vector<std::string> parts;

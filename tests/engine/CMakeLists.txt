@@ -8,3 +8,4 @@ paceline_test(run_loop_test unit SOURCES run_loop_test.cpp hang_watch_test.cpp f
 # The planners' tests simulate thousands of experiments, which is too slow under the sanitizers.
 paceline_test(planner_test program SOURCES planner_test.cpp search/planner_test.cpp search/program_test.cpp
   LINK paceline_simulation NEEDS paceline)
+paceline_test(screen_test program SOURCES screen_test.cpp LINK paceline_simulation NEEDS paceline)

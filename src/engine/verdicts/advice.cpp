@@ -12,6 +12,7 @@
 #include "engine/run_folder.h"
 #include "engine/verdicts/notes.h"
 #include "engine/verdicts/pasteable.h"
+#include "engine/verdicts/screening.h"
 #include "launch/make_job.h"
 
 namespace paceline::engine {
@@ -40,6 +41,7 @@ class Adviser {
     } else {
       on_failing_baseline();
     }
+    result_.answer += describe_grouped_cases(result_);
     if (const auto unrun = never_ran(); !unrun.empty())
       result_.answer += " " + names(unrun) + (result_.compares_cases() ? " never ran." : " never started.");
   }
@@ -51,12 +53,13 @@ class Adviser {
   }
 
   std::vector<CaseResult> with_verdict(Verdict verdict) const {
-    return those(result_.cases,
-                 [&](const auto& each) { return each.judgement.verdict == verdict && !each.only_screened; });
+    return those(result_.cases, [&](const auto& each) {
+      return each.judgement.verdict == verdict && each.is_shown() && !each.ran_only_in_groups();
+    });
   }
 
   std::vector<CaseResult> never_ran() const {
-    return those(result_.cases, [](const auto& each) { return each.trials() == 0; });
+    return those(result_.cases, [](const auto& each) { return each.trials() == 0 && each.groups.empty(); });
   }
 
   static std::string names(const std::vector<CaseResult>& cases) {
@@ -236,6 +239,11 @@ class Adviser {
     } else if (ask_for_more_trials()) {
       result_.answer = fmt::format("{}. {} never failed, but so few trials prove nothing.", lead,
                                    names(with_verdict(Verdict::kInconclusive)));
+    } else if (std::ranges::any_of(result_.cases, &CaseResult::ran_only_in_groups)) {
+      result_.answer = lead + ", and its trials ran out before the screen found a cure.";
+      result_.next = "Allow more trials:";
+      result_.commands = {
+          run_again(fmt::format("--max-trials {}", std::min(kMaxTrials, 2 * baseline_.trials())))};
     } else if (const auto untested = with_verdict(Verdict::kInconclusive); !untested.empty()) {
       result_.answer = fmt::format("{}. No cure is shown: {} had errors, in which the fault may hide.", lead,
                                    names(untested));

@@ -21,12 +21,22 @@ double comparisons(const Experiment& experiment) {
   return static_cast<double>(std::max<std::size_t>(experiment.cases.size() - 1, 1));
 }
 
+/// The share of the error rate that a screen's survivor gets when `earlier` others have met the baseline. The
+/// first is nearly always the only one, and with its share five failures of the baseline prove a cure. The
+/// shares add up to 1.
+double survivor_share(int earlier) {
+  constexpr double kFirstShare = 0.75;
+  return earlier == 0 ? kFirstShare : (1 - kFirstShare) / earlier / (earlier + 1);
+}
+
 /// Each further combination that meets the baseline gets half of what is left, so the sum stays bounded.
-double sequential_level(const RunState& state, const CaseCounts& counts) {
+double sequential_level(const RunState& state, std::size_t index) {
   const Experiment& experiment = state.experiment();
+  const std::optional<int>& earlier = state.counts(index).confirmation;
   const double reserved = looks_for_combinations(experiment) ? kShareForCombinations * kAlpha : 0;
-  if (counts.confirmation) return std::ldexp(reserved, -(*counts.confirmation + 1));
-  return (kAlpha - reserved) / comparisons(experiment);
+  if (!earlier) return (kAlpha - reserved) / comparisons(experiment);
+  return state.combination_at(index) != nullptr ? std::ldexp(reserved, -(*earlier + 1))
+                                                : (kAlpha - reserved) * survivor_share(*earlier);
 }
 
 int whole_trials(double trials, int so_far) {
@@ -151,9 +161,9 @@ std::vector<Judgement> judge_fixed_rates(const RunState& state) {
 }  // namespace
 
 std::string_view name_of(Verdict verdict) {
-  constexpr std::array kNames = {"baseline",     "better",         "masked",      "worse",  "no-fix",
-                                 "inconclusive", "not-reproduced", "faster",      "slower", "same",
-                                 "baseline",     "worse",          "not-compared"};
+  constexpr std::array kNames = {
+      "baseline", "better", "masked", "worse",    "no-fix", "inconclusive", "not-reproduced",
+      "faster",   "slower", "same",   "baseline", "worse",  "not-compared", "cleared-in-group"};
   return kNames[static_cast<std::size_t>(verdict)];
 }
 
@@ -213,7 +223,7 @@ std::optional<TimeRatio> time_ratio(const RunState& state, std::size_t case_inde
 Judgement judge_sequentially(const RunState& state, std::size_t case_index) {
   const Experiment& experiment = state.experiment();
   const CaseCounts& counts = state.counts(case_index);
-  const double level = sequential_level(state, counts);
+  const double level = sequential_level(state, case_index);
   if (experiment.goal()) {
     using Pair = std::pair<double, double>;
     return judge_goal(*experiment.goal(), stats::anytime_ratio_estimate(counts.scores, level),

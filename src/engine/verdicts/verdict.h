@@ -28,6 +28,8 @@ enum class Verdict {
   kFailed,
   /// A case of the Listed design.
   kNotCompared,
+  /// A case of a screen that never ran alone, and was part of a group that failed as the baseline does.
+  kClearedInGroup,
 };
 std::string_view name_of(Verdict verdict);
 

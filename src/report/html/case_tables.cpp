@@ -114,7 +114,7 @@ std::vector<std::size_t> cases_to_show(const Result& result) {
     cases = ranked_points(result);
   } else {
     for (std::size_t index = 0; index < result.cases.size(); ++index) {
-      if (!result.cases[index].only_screened) cases.push_back(index);
+      if (result.cases[index].is_shown()) cases.push_back(index);
     }
     // Among more cases than fit, those that went wrong must not be the ones left out.
     const bool is_crowded = cases.size() > kMostCases;
@@ -150,7 +150,7 @@ void add_cases(Page& page, const Result& result, const std::vector<std::size_t>&
   }
   std::string reading = "A dot is the estimate and a bar its 95% interval, where the trials give one.";
   if (compares && !result.goal) reading += " A time ratio above 1 means slower than the baseline.";
-  const auto hidden = std::ranges::count(result.cases, false, &CaseResult::only_screened) - std::ssize(cases);
+  const auto hidden = std::ranges::count_if(result.cases, &CaseResult::is_shown) - std::ssize(cases);
   if (hidden > 0 && cases.size() == kMostCases)
     reading += fmt::format(" `result.json` has {} more.", count_of(hidden, "case"));
   const char* ratio = result.search() ? "Ratio to the best"
