@@ -26,8 +26,10 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// NVML takes several seconds to start on a node whose GPUs sleep, so only a far longer silence is a fault.
+/// A driver that leaves a question unanswered for this long has failed.
 constexpr double kSilentDriverSeconds = 30;
+/// NVML starts each sleeping GPU in turn, and may have to wait for the job, which does the same.
+constexpr double kSilentStartSeconds = 120;
 
 /// A HealthFollower takes readings in one thread, and reports on them in another.
 class HealthFollower {
@@ -59,7 +61,8 @@ class HealthFollower {
     const std::string subject = is_for_gpus_ ? "the GPUs' " : "the ports' ";
     if (!has_ended_) {
       health.miss(subject + (tally_.is_empty() ? "health" : "last reading") + " (no answer in time)");
-      if (asked_at_ && age() - *asked_at_ >= kSilentDriverSeconds) health.silent_seconds = age() - *asked_at_;
+      if (asked_at_ && age() - *asked_at_ >= (tally_.is_empty() ? kSilentStartSeconds : kSilentDriverSeconds))
+        health.silent_seconds = age() - *asked_at_;
     } else if (first_reading_at_ > length / 2) {
       health.miss(subject + "error counters (the trial was too short)");
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 
@@ -49,10 +50,13 @@ Gpus nvidia_gpus(const fs::path& root) {
       gpus.count += is_withheld(device) ? 0 : 1;
     }
   }
-  for (const fs::path& gpu : folder_entries(root / "proc/driver/nvidia/gpus")) {
-    gpus.models.emplace_back(labelled_value(read_system_file(gpu / "information"), "Model:"));
-  }
   return gpus;
+}
+
+std::vector<std::string> nvidia_models(const fs::path& root) {
+  return mapped(folder_entries(root / "proc/driver/nvidia/gpus"), [](const fs::path& gpu) {
+    return std::string(labelled_value(read_system_file(gpu / "information"), "Model:"));
+  });
 }
 
 /// The runtimes stop reading such a list at the first item that names no device.
@@ -126,14 +130,8 @@ std::vector<std::string> amd_gpu_users(const fs::path& root) {
   return users;
 }
 
-}  // namespace
-
-bool has_gpu_to_use(const Environment& variables, const fs::path& root) {
-  const Gpus gpus = find_gpus(variables, root);
-  return !gpus.vendor.empty() && gpus.count > 0;
-}
-
-Gpus find_gpus(const Environment& variables, const fs::path& root) {
+/// Leaves out the models of NVIDIA's GPUs, for which their driver must be asked.
+Gpus count_gpus(const Environment& variables, const fs::path& root) {
   Gpus gpus = nvidia_gpus(root);
   if (gpus.count == 0) {
     if (Gpus amd = amd_gpus(root); amd.count > 0 || gpus.vendor.empty()) gpus = std::move(amd);
@@ -149,6 +147,19 @@ Gpus find_gpus(const Environment& variables, const fs::path& root) {
     usable = std::min(usable.value_or(listed_devices(list->second)), listed_devices(list->second));
   }
   gpus.count = usable.value_or(0);
+  return gpus;
+}
+
+}  // namespace
+
+bool has_gpu_to_use(const Environment& variables, const fs::path& root) {
+  const Gpus gpus = count_gpus(variables, root);
+  return !gpus.vendor.empty() && gpus.count > 0;
+}
+
+Gpus find_gpus(const Environment& variables, const fs::path& root) {
+  Gpus gpus = count_gpus(variables, root);
+  if (gpus.vendor == "nvidia") gpus.models = nvidia_models(root);
   return gpus;
 }
 

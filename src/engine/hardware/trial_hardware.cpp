@@ -56,10 +56,13 @@ Value detail_value(const HardwareNote& note) {
 
 NodeReadings readings_of(const fs::path& folder, const NodeRecord& record) {
   const fs::path log = folder / agent::kernel_log_name(record.node);
-  return {.host = record.host,
-          .health = inspect::health_from(record.hardware),
-          .kernel_log = size_or_zero(log) == 0 ? "" : read_file_end(log, 2 * kMebibyte),
-          .has_gpus = record.environment["gpu_count"].integer() > 0};
+  NodeReadings node{.host = record.host,
+                    .health = inspect::health_from(record.hardware),
+                    .kernel_log = size_or_zero(log) == 0 ? "" : read_file_end(log, 2 * kMebibyte),
+                    .has_gpus = record.environment["gpu_count"].integer() > 0};
+  // The readings are taken outside a container, which may have been given none of the node's GPUs.
+  for (inspect::Device& device : node.health.devices) device.is_in_use &= node.has_gpus || !device.is_gpu;
+  return node;
 }
 
 /// A TrialHardware holds the notes on each host of one trial.

@@ -31,6 +31,9 @@ Health read_ports(const fs::path& root = "/");
 /// versions and links.
 class GpuFiles {
  public:
+  /// An AMD GPU's count of its firmware's rounds, and then of those in which each limit held the GPU back.
+  using Residencies = std::array<std::uint32_t, 6>;
+
   /// The GPUs are numbered in the order of their addresses. `variables` are the job's, and choose among them.
   explicit GpuFiles(const Environment& variables, fs::path root = "/");
 
@@ -38,9 +41,6 @@ class GpuFiles {
   Health read(bool is_full);
 
  private:
-  /// The firmware's count of its rounds, and then of those in which each limit held the GPU back.
-  using Residencies = std::array<std::uint32_t, 6>;
-
   void read_amd_throttling(const fs::path& folder, Device& gpu, Health& health);
 
   fs::path root_;

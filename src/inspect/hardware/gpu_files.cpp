@@ -129,6 +129,36 @@ bool read_throttle_status(const std::string& table, Device& gpu) {
   return true;
 }
 
+/// From version 1.9 the table is a packed list of attributes. Each begins with a word that has its type, id
+/// and number of values. A list that does not end with the table has another layout than this.
+std::optional<GpuFiles::Residencies> listed_residencies(const std::string& table) {
+  constexpr std::uint64_t kIdOfRounds = 9;
+  constexpr std::uint64_t kWidestType = 7;
+  GpuFiles::Residencies counts{};
+  std::size_t found = 0;
+  std::size_t offset = 8;
+  while (offset < table.size()) {
+    const auto word = metrics_member<std::uint64_t>(table, offset);
+    if (!word || (*word >> 20 & 0xF) > kWidestType) return std::nullopt;
+    const std::size_t width = std::size_t{1} << (*word >> 21 & 0x3);
+    const std::uint64_t index = (*word >> 10 & 0x3FF) - kIdOfRounds;
+    offset += sizeof *word;
+    const auto count = metrics_member<std::uint32_t>(table, offset);
+    if (index < counts.size() && width >= sizeof *count && count) {
+      counts[index] = *count;
+      ++found;
+    }
+    offset += width * (*word & 0x3FF);
+  }
+  return offset == table.size() && found == counts.size() ? std::optional(counts) : std::nullopt;
+}
+
+std::optional<GpuFiles::Residencies> residencies_in(const std::string& table, const std::string& version) {
+  if (version == "1.6") return metrics_member<GpuFiles::Residencies>(table, 32);
+  if (version == "1.7" || version == "1.8") return metrics_member<GpuFiles::Residencies>(table, 40);
+  return version == "1.9" ? listed_residencies(table) : std::nullopt;
+}
+
 }  // namespace
 
 GpuFiles::GpuFiles(const Environment& variables, fs::path root) : root_(std::move(root)) {
@@ -179,9 +209,7 @@ void GpuFiles::read_amd_throttling(const fs::path& folder, Device& gpu, Health& 
   if (table.size() < 4) return health.miss("throttling (the driver gave no gpu_metrics)");
   const std::string version = std::to_string(table[2]) + "." + std::to_string(table[3]);
   if (version == "1.3" && read_throttle_status(table, gpu)) return;
-  const auto counts = is_among(version, "1.6 1.7 1.8")
-                          ? metrics_member<Residencies>(table, version == "1.6" ? 32 : 40)
-                          : std::nullopt;
+  const auto counts = residencies_in(table, version);
   if (!counts) return health.miss("throttling (not known in gpu_metrics " + version + ")");
   const Residencies before = std::exchange(residencies_.emplace(gpu.address, *counts).first->second, *counts);
   const auto share = [&](std::size_t index) {

@@ -136,6 +136,16 @@ nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Data {0x1}
           HasSubstr("an NVSwitch (0000:05:00) logged SXid 12028, a non-fatal error [ignore]")));
 }
 
+TEST(HardwareNotes, LeaveTheGpusOutOfAJobThatWasGivenNone) {
+  std::vector<Node> nodes = nodes_of(1);
+  nodes[0].environment.set("gpu_count", 0);
+  nodes[0].gpu(0).throttled["heat"] = 0.9;
+  nodes[0].kernel_log = "NVRM: Xid (PCI:0000:12:00): 79, GPU has fallen off the bus.\n";
+  const Outcome outcome = judged(nodes, failure());
+  EXPECT_THAT(mapped(outcome.hardware, &HardwareNote::kind), ElementsAre("bystander"));
+  EXPECT_EQ(outcome.evidence, failure().evidence);
+}
+
 TEST(HardwareNotes, KnowAnAmdReset) {
   std::vector<Node> nodes = nodes_of(1);
   nodes[0].kernel_log =

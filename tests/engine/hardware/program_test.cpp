@@ -1,3 +1,6 @@
+#include <cstdlib>
+
+#include "agent/containers/payload.h"
 #include "base/json.h"
 #include "driver/runs.h"
 #include "inspect/hardware/made_node.h"
@@ -102,6 +105,22 @@ TEST_F(HardwareRuns, ALibraryThatHangsOrCrashesCostsOnlyItsReadings) {
     EXPECT_TRUE(
         has_text(recorded()["unread"][0].text(), mishap[0] == 'h' ? "no answer in time" : "ended early"));
   }
+}
+
+TEST_F(HardwareRuns, TheAgentThatIsSentToOtherNodesReadsTheSame) {
+  run_script("ranks: 1", "samples 1");
+  setenv("XDG_CACHE_HOME", (dir_ / "cache").c_str(), 1);
+  const fs::path payload = agent::payload_folder();
+  unsetenv("XDG_CACHE_HOME");
+  fs::remove(node_ / answer("samples"));
+  fs::remove(dir_ / "out/trials/baseline/1/node-0.json");
+  // The agent cancels its job when its input ends, so it reads from a pipe that it holds open itself.
+  const Ran ran =
+      node_.run_as_node({"sh", "-c", R"(mkfifo input && exec "$0" run out/trials/baseline/1 0 <> input)",
+                         payload / agent::kAgentProgram},
+                        {}, dir_.path());
+  EXPECT_EQ(ran.status, 0) << ran.err;
+  EXPECT_EQ(recorded()["devices"].items().size(), 4);
 }
 
 TEST_F(HardwareRuns, AMissingLibraryIsUnread) {

@@ -136,6 +136,32 @@ TEST(GpuFiles, ReadAmdsErrorsAndTheResidenciesOfItsThrottlers) {
   }
 }
 
+TEST(GpuFiles, ReadTheResidenciesInAmdsListOfAttributes) {
+  const MadeNode node;
+  const fs::path file = node.add_amd_gpu(0) / "gpu_metrics";
+  const auto table_after = [](std::uint32_t rounds) {
+    std::string table = metrics_table(9).substr(0, 8);
+    const auto append = [&](std::uint64_t id, std::uint64_t type, auto value) {
+      table.resize(table.size() + 8 + sizeof value);
+      put(table, table.size() - 8 - sizeof value, type << 20 | id << 10 | 1);
+      put(table, table.size() - sizeof value, value);
+    };
+    append(0, 2, std::uint16_t{60});
+    append(7, 6, std::uint64_t{12345});
+    append(9, 4, rounds);
+    for (std::uint64_t id = 10; id <= 14; ++id) append(id, 4, id == 12 ? rounds / 2 : 0);
+    return table;
+  };
+  GpuFiles files({}, node.path());
+  node.write(file, table_after(1000));
+  files.read(false);
+  node.write(file, table_after(3000));
+  EXPECT_THAT(files.read(false).devices[0].throttled,
+              ElementsAre(Pair("hardware", 0), Pair("heat", 0.5), Pair("power", 0)));
+  node.write(file, table_after(4000) + "more");
+  EXPECT_THAT(files.read(false).unread, ElementsAre(HasSubstr("gpu_metrics 1.9")));
+}
+
 TEST(GpuFiles, BelieveAmdsHotspotBitOnlyOfAHotGpuAndGuessNoLayout) {
   const MadeNode node;
   const fs::path file = node.add_amd_gpu(0) / "gpu_metrics";
