@@ -2,3 +2,4 @@ paceline_library(paceline_launch PUBLIC paceline_agent paceline_trace paceline_w
   PRIVATE paceline_rendezvous paceline_race_settings PkgConfig::SODIUM)
 add_dependencies(paceline_launch paceline-agent)
 paceline_embed(paceline_launch mpi_pods.sh)
+paceline_embed(paceline_launch bisect_checkout.sh)

@@ -9,3 +9,5 @@ paceline_test(run_loop_test unit SOURCES run_loop_test.cpp hang_watch_test.cpp f
 paceline_test(planner_test program SOURCES planner_test.cpp search/planner_test.cpp search/program_test.cpp
   LINK paceline_simulation NEEDS paceline)
 paceline_test(screen_test program SOURCES screen_test.cpp LINK paceline_simulation NEEDS paceline)
+paceline_library(bisect_simulation SOURCES bisect_simulation.cpp PUBLIC paceline_simulation)
+paceline_test(bisect_planner_test program SOURCES bisect_test.cpp LINK bisect_simulation)

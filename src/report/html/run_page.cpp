@@ -205,7 +205,8 @@ void add_search(Page& page, const Result& result) {
 
 Page run_page(const RunSource& run) {
   const Result& result = run.result;
-  const std::vector<std::size_t> cases = cases_to_show(result);
+  const std::vector<std::size_t> cases =
+      result.bisect() ? telling_bisect_cases(result) : cases_to_show(result);
   Page page{
       .title = result.name, .answer = result.answer, .tone = result_tone(result), .caveats = result.notes};
   if (result.cases.size() > 1)
