@@ -5,7 +5,7 @@
 set -eu
 # Under a hook or an alias of git, these would lead every git command back to the user's own repository.
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_PREFIX
-case $PACELINE_CHECKOUTS in
+case ${PACELINE_CHECKOUTS:?} in
   /*) store=$PACELINE_CHECKOUTS ;;
   *) store=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/$PACELINE_CHECKOUTS ;;
 esac
