@@ -70,12 +70,11 @@ bool show_times() {
 }
 
 /// Returns whether the bounded models are not shown to fall further short of the best than the large ones.
-bool show_quality(const char* label, double hill) {
-  constexpr int kSeeds = 12;
+bool show_quality(const char* label, double hill, int seeds) {
   constexpr int kBudget = 160;
   std::vector<double> shortfalls[2];
   std::vector<double> losses;
-  for (int seed = kFirstScalingSeed; seed < kFirstScalingSeed + kSeeds; ++seed) {
+  for (int seed = kFirstScalingSeed; seed < kFirstScalingSeed + seeds; ++seed) {
     const Landscape landscape = vast_landscape(seed, hill);
     for (const bool large : {false, true}) {
       const auto state =
@@ -86,7 +85,7 @@ bool show_quality(const char* label, double hill) {
     losses.push_back(shortfalls[0].back() - shortfalls[1].back());
   }
   const stats::Moments loss = stats::moments(losses);
-  const double radius = stats::student_t_quantile(kSeeds - 1, 0.975) * std::sqrt(loss.variance / kSeeds);
+  const double radius = stats::student_t_quantile(seeds - 1, 0.975) * std::sqrt(loss.variance / seeds);
   fmt::print("{:<28} {:>9.2f}% {:>13.2f}% {:>+8.2f} ({:+.2f} to {:+.2f})\n", label,
              stats::moments(shortfalls[0]).mean, stats::moments(shortfalls[1]).mean, loss.mean,
              loss.mean - radius, loss.mean + radius);
@@ -96,10 +95,10 @@ bool show_quality(const char* label, double hill) {
 
 bool measure_scaling() {
   bool meets_targets = show_times();
-  fmt::print("\n{:<28} {:>10} {:>14} {}\n", "12 seeds, a budget of 160", "shortfall", "large models",
+  fmt::print("\n{:<28} {:>10} {:>14} {}\n", "a budget of 160", "shortfall", "large models",
              "difference (95%)");
-  meets_targets &= show_quality("a valley", 0);
-  meets_targets &= show_quality("a valley and a lower hill", 0.92);
+  meets_targets &= show_quality("a valley, 12 seeds", 0, 12);
+  meets_targets &= show_quality("and a lower hill, 36 seeds", 0.92, 36);
   return meets_targets;
 }
 

@@ -149,7 +149,7 @@ int dry_run(Experiment& experiment, bool awaits_command) {
 }  // namespace
 
 std::vector<Option> experiment_options(const std::vector<std::string>& names) {
-  const std::vector<Option> all = {
+  std::vector<Option> all = {
       {"FILE", "", "An experiment.yaml, a manifest, an aorta recipe or a script for sbatch"},
       {"--out", "DIR", "The run's folder (default: paceline-runs/NAME-TIME)"},
       {"--target", "YAML", "Where to run, such as slurm or '{ssh: {hosts: [a, b]}}'"},

@@ -17,9 +17,9 @@ namespace {
 /// left is halved and races again. These trials prove nothing, and only choose the case that then meets the
 /// baseline in fresh ones.
 ///
-/// A harmful member can make a cure's group fail. A group that breaks in a way of its own is therefore halved
-/// and not dropped. If no cure turns up, so are the groups that never passed, and at last every case runs
-/// alone, where nothing can hide it.
+/// A harmful member can make a cure's group fail. So if no cure turns up, the groups that broke in a way of
+/// their own or never passed are halved and race again. At last every case runs alone, where nothing can hide
+/// it.
 ///
 /// The screen keeps no state. It is replayed from the start each time, with the trials so far as its answers.
 class Screen {
@@ -39,9 +39,8 @@ class Screen {
   Round next_round() {
     const std::vector<CaseSet> groups = first_groups();
     if (race(groups, 0)) return next_;
-    doubts_groups_ = true;
-    // When the fault strikes every time, a group that never passed is no more suspect than any other.
-    if (is_intermittent_ && race(groups, 0)) return next_;
+    halves_broken_groups_ = true;
+    if (race(groups, 0)) return next_;
     std::vector<CaseSet> alone;
     for (const CaseSet& group : groups) {
       for (const std::size_t member : group) alone.push_back({member});
@@ -104,8 +103,9 @@ class Screen {
              (outcome->status == TrialStatus::kFailed && !fails_like_baseline(state_, *outcome));
     };
     const CaseCounts& counts = state_.counts(index);
+    // When the fault strikes every time, a group that never passed is no more suspect than any other.
     return std::ranges::any_of(state_.outcomes(index), is_odd) ||
-           (doubts_groups_ && counts.failed > 0 && counts.passed == 0);
+           (is_intermittent_ && counts.failed > 0 && counts.passed == 0);
   }
 
   /// Adds the group if it may still hold a cure, or else those of its parts that may.
@@ -114,6 +114,7 @@ class Screen {
       return;
     const auto index = mixer_.index_of(group);
     if (group.size() > 1 && index && is_broken(*index)) {
+      if (!halves_broken_groups_) return;
       for (const CaseSet& half : halves(group)) enter(half, entrants);
     } else if (group.size() == 1 ? can_run(group) && is_undecided(state_, *index, design_)
                                  : !index || state_.counts(*index).failed == 0) {
@@ -158,8 +159,8 @@ class Screen {
   CaseMixer mixer_;
   int passes_needed_ = 1;
   bool is_intermittent_ = false;
-  /// Whether a group that failed without ever passing is taken for broken.
-  bool doubts_groups_ = false;
+  /// Broken groups wait for a second race, since the cure is likelier to be elsewhere.
+  bool halves_broken_groups_ = false;
   Round next_;
 };
 
