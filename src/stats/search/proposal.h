@@ -19,13 +19,13 @@ struct Visit {
 /// from.
 struct Effort {
   /// The most visits from which the score model predicts. The other bounds apply only beyond so many.
-  std::size_t modelled = 80;
+  std::size_t modelled = 120;
   /// The most of those from which it learns its own shape, which takes it hundreds of fits.
-  std::size_t fitted = 40;
+  std::size_t fitted = 60;
   /// The most visits from which the model of failures learns.
   std::size_t classified = 60;
   /// The most candidates that all the score model's processes weigh.
-  std::size_t shortlisted = 100;
+  std::size_t shortlisted = 300;
 };
 
 /// Up to `count` of the `candidates` to try next, side by side with those that are `running`: first far
