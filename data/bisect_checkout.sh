@@ -52,12 +52,11 @@ check_out() {
   cd "$tree"
   git cat-file -e "$PACELINE_COMMIT" 2>/dev/null || git fetch -q origin "$PACELINE_COMMIT"
   git remote set-url origin "$repository"
-  git checkout -q --detach "$PACELINE_COMMIT"
-  if git grep -q '^[^#]*filter=lfs' -- '*.gitattributes'; then
+  if git grep -q '^[^#]*filter=lfs' "$PACELINE_COMMIT" -- '*.gitattributes'; then
     git lfs version >/dev/null || fail "this commit needs git-lfs, which $(uname -n) lacks"
     git lfs install --local --skip-repo >/dev/null
-    git lfs pull
   fi
+  git checkout -q --detach "$PACELINE_COMMIT"
   if [ "$from" != "$repository" ]; then git submodule --quiet update --init --recursive; else
     add_submodules . "$(git -C "$from" rev-parse --absolute-git-dir)"
   fi

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -112,9 +113,16 @@ TEST(BisectPlanner, BlamesNoOneCaseForALossThatComesByDegrees) {
   const History creeping = [](const Spot& spot, stats::Random& random) {
     return passes_unless(false, std::exp(0.005 * static_cast<double>(spot.index) + 0.002 * random.normal()));
   };
-  const Value result = bisected(row_of_cases(30, true), 1, creeping);
-  EXPECT_EQ(result["bisect"]["verdict"], "gradual") << result["answer"].text();
+  Experiment experiment = row_of_cases(30, true);
+  std::get<Bisect>(experiment.design).max_trials = 100;
+  const Value result = bisected(experiment, 1, creeping);
   EXPECT_TRUE(result["first_bad"].is_null());
+  EXPECT_TRUE(has_text(to_json(result["notes"]), "by degrees")) << result["answer"].text();
+
+  const History two_small_steps = [](const Spot& spot, stats::Random& random) {
+    return passes_unless(false, std::array{1.0, 1.018, 1.032}[spot.index] + 0.001 * random.normal());
+  };
+  EXPECT_EQ(bisected(row_of_cases(3, true), 1, two_small_steps)["bisect"]["verdict"].text(), "gradual");
 }
 
 TEST(BisectPlanner, WarnsThatASecondSlowDownMayHide) {

@@ -281,6 +281,11 @@ class BisectConclusion {
     }
     if (design_.goal && failures > 0)
       result_.notes.push_back(count_of(failures, "trial") + " failed, and gave no score.");
+    if (design_.goal && own_.range && evidence_.verdict == BisectEvidence::Verdict::kOpen) {
+      result_.notes.emplace_back(
+          "No single step was confirmed, and the range holds only if there is one. A loss that comes by "
+          "degrees looks the same.");
+    }
     if (!design_.goal || evidence_.verdict != BisectEvidence::Verdict::kLocated) return;
     const auto whole = step_across(evidence_.ends);
     const auto step = step_across(evidence_.likeliest);
