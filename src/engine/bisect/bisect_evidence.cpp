@@ -12,7 +12,8 @@
 namespace paceline::engine {
 namespace {
 
-constexpr double kSureOfGap = 1 - stats::kAlpha;
+/// The posterior must be surer than the stated 95%, since rates of failure may drift and its own do not.
+constexpr double kSureOfGap = 0.97;
 constexpr double kSureOfNoChange = 0.97;
 /// After so many passes and no failure, a case fails less often than one time in ten, at 95%.
 constexpr int kPassesOfSoundEnd = 29;

@@ -201,7 +201,7 @@ class BisectConclusion {
   }
 
   void tell_of_untestable_end() {
-    const auto skipped_from = [](auto begin, auto end) {
+    const auto skipped_from = [](const auto& begin, const auto& end) {
       return std::find_if(begin, end, std::not_fn(&CaseTally::is_skipped)) - begin;
     };
     const std::vector<CaseTally>& tallies = evidence_.tallies;
