@@ -17,7 +17,6 @@
 namespace paceline::testing {
 namespace {
 
-/// The bounds were chosen on lower seeds.
 constexpr int kFirstScalingSeed = 1000;
 constexpr stats::Effort kLargeModels = {.modelled = 120,
                                         .fitted = 120,
