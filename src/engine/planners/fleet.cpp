@@ -1,11 +1,191 @@
+// The planner of a fleet decides only when every trial has ended, since any host may be needed in any group.
+
+#include <algorithm>
+#include <set>
+
+#include "base/lists.h"
+#include "engine/fleet/checks.h"
 #include "engine/planners/planner.h"
+#include "stats/random.h"
 
 namespace paceline::engine {
+namespace {
 
-Round next_round(const RunState& /*state*/, const Fleet& /*design*/) { return {}; }
+using Group = std::vector<std::size_t>;
+
+int tournament_rounds(const Fleet& fleet, std::size_t group_size, std::size_t hosts) {
+  return fleet.all_pairs && group_size == 2 ? rounds_for_all_pairs(hosts) : 0;
+}
+
+/// A Grouper forms the disjoint groups of a check's next round.
+class Grouper {
+ public:
+  Grouper(const Check& check, std::size_t hosts, std::uint64_t seed)
+      : check_(check), random_(seed), trials_(hosts), doubts_(hosts) {
+    for (const Trial* trial : check.trials) {
+      for (const std::size_t host : trial->hosts) trials_[host].push_back(trial);
+    }
+    free_ = those(check.entrants, [&](std::size_t host) { return check.may_run(host); });
+    for (const std::size_t host : free_) doubts_[host] = doubt_of(host);
+  }
+
+  /// One round of a round-robin tournament: the last seat stays, and the others turn.
+  std::vector<Group> tournament_pairs(int round) {
+    const auto turning = static_cast<std::size_t>(rounds_for_all_pairs(check_.entrants.size()));
+    const auto turn = static_cast<std::size_t>(round);
+    for (std::size_t step = 0; 2 * step < turning; ++step) {
+      const std::size_t one = (turn + step) % turning;
+      const std::size_t other = step == 0 ? turning : (turn + turning - step) % turning;
+      if (other == check_.entrants.size()) continue;
+      const Group pair = {check_.entrants[one], check_.entrants[other]};
+      if (check_.may_run(pair[0]) && check_.may_run(pair[1])) groups_.push_back(pair);
+    }
+    return finished();
+  }
+
+  /// Suspect links are tried again, and each open host joins proven ones. Empty when nothing is open.
+  std::vector<Group> next_groups() {
+    retry_links();
+    const auto open = static_cast<std::size_t>(
+        std::ranges::count_if(free_, [&](std::size_t host) { return doubts_[host] > 0; }));
+    if (open == 0 && groups_.empty()) return {};
+    // Groups of proven hosts run beside the rest, so that a bad spell of the whole cluster blames nobody.
+    constexpr std::size_t kFewestControls = 8;
+    const std::size_t controls = std::max(kFewestControls, open + groups_.size());
+    const std::size_t count = std::min(free_.size() / check_.group_size, open + controls);
+    choose_players(count);
+    seat_players(count);
+    return finished();
+  }
+
+ private:
+  /// 0 for a host that is cleared, 1 for one that needs more trials, and more the more it is suspected.
+  double doubt_of(std::size_t host) const {
+    double doubt = check_.standing_of(host) == stats::Standing::kCleared ? 0 : 1;
+    if (doubt > 0 && check_.silent_streaks[host] > 0) doubt = 2 + check_.silent_streaks[host];
+    for (const Symptom& symptom : check_.symptoms) {
+      const stats::GroupRecord& record = symptom.standings.members[host];
+      if (record.standing == stats::Standing::kSuspect) doubt = std::max(doubt, 2 + std::max(0.0, record.log_evidence));
+    }
+    return doubt;
+  }
+
+  void retry_links() {
+    std::set<std::size_t> available(free_.begin(), free_.end());
+    for (const Symptom& symptom : check_.symptoms) {
+      for (const auto& [pair, record] : symptom.standings.pairs) {
+        if (record.standing != stats::Standing::kSuspect || !available.contains(pair.first) ||
+            !available.contains(pair.second))
+          continue;
+        // With no room for another pair beside it, the link takes turns with the trials that it is judged by.
+        if (free_.size() < 4 && check_.rounds % 2 == 1) {
+          doubts_[pair.first] = 1;
+          continue;
+        }
+        groups_.push_back({pair.first, pair.second});
+        available.erase(pair.first);
+        available.erase(pair.second);
+      }
+    }
+    free_.assign(available.begin(), available.end());
+  }
+
+  /// Leaves in `free_` those who play, the most doubted first. Of equals, those with fewer trials play.
+  void choose_players(std::size_t groups) {
+    random_.shuffle(free_);
+    std::ranges::stable_sort(free_, {}, [&](std::size_t host) { return trials_[host].size(); });
+    const auto by_doubt = [&] { std::ranges::stable_sort(free_, std::greater{}, [&](std::size_t host) { return doubts_[host]; }); };
+    // With room for one group only, a suspect must sit out in its turn, or nothing could be compared with it.
+    if (groups > 1) by_doubt();
+    free_.resize(groups * check_.group_size);
+    by_doubt();
+  }
+
+  /// How much the host has run with the group's members. Sharing a trial that did not pass counts far more,
+  /// since only trials apart can tell whose fault that was.
+  int familiarity(std::size_t host, const Group& group) const {
+    constexpr int kTroubleWeight = 100;
+    int total = 0;
+    for (const std::size_t member : group) {
+      for (const Trial* trial : trials_[host]) {
+        if (std::ranges::binary_search(trial->hosts, member))
+          total += trial->outcome->status == TrialStatus::kPassed ? 1 : kTroubleWeight;
+      }
+    }
+    return total;
+  }
+
+  /// Each group gets one host at a time. The most doubted hosts come first, so they start different groups, and
+  /// the groups that they lead choose last, when only the least doubted hosts are left.
+  void seat_players(std::size_t count) {
+    constexpr std::ptrdiff_t kChoices = 8;
+    const std::size_t first = groups_.size();
+    groups_.resize(first + count);
+    auto next = free_.begin();
+    for (std::size_t seat = 0; seat < check_.group_size; ++seat) {
+      const auto last = next + static_cast<std::ptrdiff_t>(count);
+      for (std::size_t at = 0; at < count; ++at) {
+        Group& group = groups_[first + (seat == 0 ? at : count - 1 - at)];
+        const auto chosen = std::ranges::min_element(next, next + std::min(kChoices, last - next), {},
+                                                     [&](std::size_t host) { return familiarity(host, group); });
+        std::rotate(next, chosen, chosen + 1);
+        group.push_back(*next++);
+      }
+    }
+  }
+
+  std::vector<Group> finished() {
+    for (Group& group : groups_) std::ranges::sort(group);
+    random_.shuffle(groups_);
+    return std::move(groups_);
+  }
+
+  const Check& check_;
+  stats::Random random_;
+  /// These two are indexed by host.
+  std::vector<std::vector<const Trial*>> trials_;
+  std::vector<double> doubts_;
+  std::vector<std::size_t> free_;
+  std::vector<Group> groups_;
+};
+
+std::vector<Group> groups_for(const Check& check, const Fleet& fleet, std::uint64_t seed) {
+  constexpr int kRoundsOfHope = 3;
+  if (check.entrants.size() < check.group_size) return {};
+  if (check.rounds >= kRoundsOfHope && check.never_passes()) return {};
+  if (!check.has_peers() && check.rounds >= check.fewest_trials) return {};
+  Grouper grouper(check, fleet.hosts.size(), seed);
+  const int tournament = tournament_rounds(fleet, check.group_size, check.entrants.size());
+  if (check.rounds >= tournament + std::max(fleet.max_rounds, check.fewest_trials)) return {};
+  if (check.rounds < tournament) {
+    std::vector<Group> pairs = Grouper(grouper).tournament_pairs(check.rounds);
+    if (!pairs.empty()) return pairs;
+  }
+  return grouper.next_groups();
+}
+
+}  // namespace
+
+Round next_round(const RunState& state, const Fleet& design) {
+  if (!state.all_ended()) return {};
+  const std::uint64_t seed = stats::mix(state.experiment().seed.value_or(0), state.rounds());
+  for (const Check& check : sum_up_checks(state, design)) {
+    std::vector<Group> groups = groups_for(check, design, seed);
+    if (!groups.empty())
+      return {.cases = std::vector<std::size_t>(groups.size(), check.case_index), .hosts = std::move(groups)};
+  }
+  return {};
+}
 
 std::size_t most_fleet_trials(const Experiment& experiment, const Fleet& fleet) {
-  return experiment.cases.size() * fleet.hosts.size() * static_cast<std::size_t>(fleet.max_rounds);
+  std::size_t total = 0;
+  for (const Case& each : experiment.cases) {
+    const auto size = static_cast<std::size_t>(each.job.nodes);
+    const int rounds = std::max(fleet.max_rounds, each.trials.value_or(fleet.min_rounds.value_or(0))) +
+                       tournament_rounds(fleet, size, fleet.hosts.size());
+    total += fleet.hosts.size() / size * static_cast<std::size_t>(rounds);
+  }
+  return total;
 }
 
 }  // namespace paceline::engine
