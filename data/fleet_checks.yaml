@@ -15,9 +15,14 @@ cases:
       log_interval: 0
       timeout: 1m
 
-# A tolerance is the smallest shortfall from its peers for which a node or a link is worth naming.
+# What nodes are compared by in each workload, unless the experiment has a goal or measures of its own. A tolerance is the
+# smallest shortfall from its peers for which a node or a link is worth naming.
 measures:
-  - {maximize: compute_gflops, tolerance: 0.05}
-  - {maximize: memory_gb_s, tolerance: 0.1}
-  - {maximize: bandwidth_gb_s, tolerance: 0.25}
-  - {minimize: latency_us, tolerance: 0.9}
+  node-check:
+    - {maximize: compute_gflops, tolerance: 0.05}
+    - {maximize: memory_gb_s, tolerance: 0.1}
+  link-check:
+    - {maximize: bandwidth_gb_s, tolerance: 0.25}
+    - {minimize: latency_us, tolerance: 0.9}
+  nccl-tests: [{maximize: peak_busbw_gbps}]
+  rccl-tests: [{maximize: peak_busbw_gbps}]

@@ -1,3 +1,4 @@
+paceline_benchmark(engine_fleet SOURCES fleet.cpp LINK paceline_simulated_fleet)
 paceline_benchmark(engine_overhead SOURCES overhead.cpp NEEDS paceline)
 paceline_benchmark(engine_triage SOURCES triage.cpp LINK paceline_simulation)
 paceline_benchmark(engine_memory SOURCES memory.cpp NEEDS paceline)

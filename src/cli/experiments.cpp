@@ -136,6 +136,7 @@ void apply_options(const Arguments& arguments, const Registry& registry, Triage 
 }
 
 int dry_run(Experiment& experiment, bool awaits_command) {
+  driver::find_fleet_hosts(experiment);
   (awaits_command ? launch::check_target : driver::check)(experiment);
   const JobSpec& baseline = experiment.cases[experiment.baseline].job;
   if (const auto problem = launch::unknown_workload(baseline); problem && !baseline.workload.empty())

@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -30,7 +31,10 @@ std::size_t terminal_width() {
 
 std::string label(const engine::RunState& state, std::size_t trial) {
   const engine::Trial& planned = state.trials()[trial];
-  return fmt::format("{} #{}", state.case_at(planned.case_index).name, planned.number);
+  const auto hosts =
+      mapped(planned.hosts, [&](std::size_t host) { return state.experiment().fleet()->hosts[host].name; });
+  return fmt::format("{} #{}{}", state.case_at(planned.case_index).name, planned.number,
+                     hosts.empty() ? "" : " on " + some_names(hosts, ","));
 }
 
 /// A Display shows progress on standard error. A terminal gets one live line, with the trials that went wrong

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "driver/display.h"
@@ -17,6 +18,7 @@
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
 #include "launch/backends/outer/outer.h"
+#include "launch/fleet_hosts.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"
@@ -134,7 +136,32 @@ void warn_about_input(const Experiment& experiment) {
        "are. Give the URL under env, where it is kept secret."});
 }
 
+void find_fleet_hosts(Experiment& experiment) {
+  auto* fleet = std::get_if<Fleet>(&experiment.design);
+  if (fleet == nullptr) return;
+  fleet->hosts = launch::list_hosts(experiment.target);
+  const std::string size = count_of(std::ssize(fleet->hosts), "node");
+  if (fleet->hosts.size() > kMaxFleetHosts)
+    throw InputError(fmt::format("the target has {}, and the limit for a fleet is {}", size, kMaxFleetHosts));
+  const auto is_too_large = [&](const Case& each) { return each.job.nodes > std::ssize(fleet->hosts); };
+  const std::vector<Case> dropped = those(experiment.cases, is_too_large);
+  if (dropped.size() == experiment.cases.size()) {
+    throw InputError(fmt::format("{}: a group has {} nodes, but the target has {}{}", experiment.file,
+                                 dropped[0].job.nodes, size,
+                                 experiment.target.is_local() ? ", this machine; give --target" : ""));
+  }
+  for (const Case& each : dropped)
+    warn({fmt::format("the check {} needs {} nodes and is left out, since the target has {}.", each.name,
+                      each.job.nodes, size)});
+  std::erase_if(experiment.cases, is_too_large);
+  experiment.baseline = 0;
+  fleet->all_pairs = fleet->all_pairs && fleet->hosts.size() > 1;
+}
+
 void prepare(Experiment& experiment, const OuterRanks& outer) {
+  if (outer && experiment.fleet())
+    throw InputError("a fleet starts its own jobs, so run it once, and not under torchrun or srun");
+  find_fleet_hosts(experiment);
   if (outer) outer.fit(experiment);
   check(experiment);
   for (const std::string& name : hide_literal_secrets(experiment)) {
@@ -204,8 +231,8 @@ Finished Run::run_and_report(const Options& options, engine::Observer& observer)
     throw RunError(
         fmt::format("{}\nThe trials so far are kept; go on with: {}", error.what(), resume_command));
   }
-  report::remember_run(journal_, finished.result);
-  if (has_table) fmt::print("{}", report::terminal_view(finished.result, shown_));
+  const std::string recurring = report::remember_run(journal_, finished.result);
+  if (has_table) fmt::print("{}{}", report::terminal_view(finished.result, shown_), recurring);
   return finished;
 }
 

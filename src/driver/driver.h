@@ -41,6 +41,10 @@ class OuterRanks {
 /// Throws InputError for a case that is wrong, or that its target could never run. Starts and writes nothing.
 void check(const Experiment& experiment);
 
+/// Asks a fleet's target for its nodes, and drops the checks that need more than it has. Any other experiment
+/// is left alone. Throws RunError when the target does not answer.
+void find_fleet_hosts(Experiment& experiment);
+
 /// Checks the experiment, moves secrets out of its text and builds its Dockerfiles. Throws InputError, or
 /// RunError when this machine lacks something.
 void prepare(Experiment& experiment, const OuterRanks& outer = {});

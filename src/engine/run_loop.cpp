@@ -19,6 +19,7 @@
 #include "engine/planners/planner.h"
 #include "engine/run_folder.h"
 #include "launch/make_job.h"
+#include "launch/placed.h"
 
 namespace paceline::engine {
 namespace {
@@ -215,6 +216,7 @@ class Loop {
     Outcome outcome = judge_trial(spec, active.job, active.folder, end, state_.trials()[active.trial].handle);
     account_for_batch_jobs(spec, active.job, active.folder, journal_.identity().door.name != Door{}.name,
                            outcome);
+    launch::use_target_names(active.job, active.folder, outcome);
     record(active.trial, std::move(outcome));
   }
 

@@ -65,6 +65,10 @@ std::string unavailable_error(const std::vector<FleetHost>& hosts) {
 
 bool is_unavailable_error(std::string_view error) { return contains_any(error, {kUnavailable}); }
 
+bool calls_unavailable(std::string_view error, const std::string& host) {
+  return error.starts_with(host + kUnavailable) || contains_any(error, {" " + host + kUnavailable});
+}
+
 void use_target_names(const Job& job, const fs::path& folder, Outcome& outcome) {
   if (job.hosts.empty()) return;
   const NodeIndex index(job, folder);

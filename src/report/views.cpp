@@ -251,7 +251,7 @@ std::vector<Evidence> evidence_of(const CaseResult& each) {
 std::string terminal_view(const Result& result, const fs::path& folder) {
   constexpr std::size_t kMostPoints = 10;
   std::string text =
-      result.fleet()    ? fleet_text(result)
+      result.fleet()    ? fleet_text(result, folder)
       : result.bisect() ? bisect_text(result)
                         : (result.search() ? point_table(result, kMostPoints) : case_table(result)).to_text();
   if (result.search() && result.best) text += "\n" + effect_table(result).to_text();

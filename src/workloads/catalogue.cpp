@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "experiment/experiment_file.h"
 #include "job/fields.h"
+#include "workloads/fleet_checks.h"
 
 namespace paceline::workloads {
 namespace {
@@ -342,7 +343,10 @@ const Catalogue& catalogue() {
 
 std::vector<std::string> catalogue_names() { return names_in(catalogue()); }
 
-Experiment read_experiment(const Field& root, const Registry& registry, const std::vector<Text>& command) {
+Experiment read_experiment(const Field& given, const Registry& registry, const std::vector<Text>& command) {
+  const bool is_fleet = !given.value()["fleet"].is_null();
+  const Value completed = is_fleet ? with_fleet_checks(given.value(), !command.empty()) : Value();
+  const Field root = is_fleet ? Field(completed, given.file()) : given;
   const Value document =
       root.value().is_map() ? Expansion(root, registry, !command.empty()).document() : Value();
   return paceline::read_experiment(document.is_null() ? root : Field(document, root.file()), registry,

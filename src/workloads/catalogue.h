@@ -53,7 +53,7 @@ std::vector<std::string> catalogue_names();
 
 /// Reads a user's experiment, in which `workload` with no `command` stands for that entry's keys. The
 /// result holds those keys, so it needs no catalogue later. A name in the registry hides the catalogue's.
-Experiment read_experiment(const Field& root, const Registry& registry,
+Experiment read_experiment(const Field& given, const Registry& registry,
                            const std::vector<Text>& command = {});
 
 }  // namespace paceline::workloads

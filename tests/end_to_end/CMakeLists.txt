@@ -20,3 +20,9 @@ set_tests_properties(Clusters.Slurm Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDe
   PROPERTIES LABELS extended TIMEOUT 1200)
 set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13
   PROPERTIES ENVIRONMENT PACELINE_TEST_SLURM=debian13)
+
+paceline_test(fleet_extended_test extended NO_TEST SOURCES fleet_test.cpp LINK cluster_bed NEEDS ${all_programs})
+foreach(bed Slurm Ssh)
+  add_test(NAME Fleet.${bed} COMMAND fleet_extended_test --gtest_filter=*/${bed})
+  set_tests_properties(Fleet.${bed} PROPERTIES LABELS extended TIMEOUT 1500)
+endforeach()

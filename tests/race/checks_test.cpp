@@ -107,7 +107,9 @@ TEST_F(Checks, TheFleetsChecksPassAndGiveEveryMeasure) {
     metrics.merge(report.metrics);
   }
   EXPECT_EQ(metrics.at("gpus"), 0);
-  for (const Field& measure : Field(checks, "checks").at("measures").items()) {
+  const Value fleet = workloads::with_fleet_checks(Value::map({{"fleet", true}}), false)["fleet"];
+  EXPECT_EQ(fleet["measures"].items().size(), 4U);
+  for (const Field& measure : Field(fleet, "checks").at("measures").items()) {
     const Goal goal = read_goal(measure);
     EXPECT_GT(metrics[goal.metric], 0) << goal.metric;
     EXPECT_EQ(goal.direction, direction_of(goal.metric)) << goal.metric;

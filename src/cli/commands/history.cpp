@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "report/history/database.h"
+#include "report/history/hosts.h"
 #include "report/history/views.h"
 
 namespace paceline::cli {
@@ -74,6 +75,18 @@ int show_metric(const fs::path& file, const report::HistoryFilter& filter, const
   return kExitGood;
 }
 
+int show_hosts(const fs::path& file, const report::HistoryFilter& filter, const Arguments& arguments) {
+  for (const char* option : {"--metric", "--case", "--failed", "--limit", "--threshold"}) {
+    if (arguments.has(option)) throw InputError(std::string(option) + " does not go with --hosts");
+  }
+  const std::vector<report::RunRecord> runs = report::load_named_hosts(file, filter);
+  const std::vector<report::HostHistory> hosts = report::host_histories(runs);
+  fmt::print("{}", arguments.has("--json") ? to_pretty_json(to_value(hosts))
+                   : hosts.empty()         ? "No run has named a host.\n"
+                                           : terminal_view(hosts));
+  return kExitGood;
+}
+
 int show_history(const Arguments& arguments) {
   const fs::path file = required_file();
   report::HistoryFilter filter{.name = arguments.value("--name").value_or("*"),
@@ -83,6 +96,7 @@ int show_history(const Arguments& arguments) {
                                .failed = arguments.has("--failed"),
                                .limit = arguments.integer("--limit", 1),
                                .metric = arguments.value("--metric")};
+  if (arguments.has("--hosts")) return show_hosts(file, filter, arguments);
   if (filter.metric) return show_metric(file, filter, arguments);
   if (arguments.has("--threshold")) throw InputError("--threshold goes with --metric");
   if (arguments.has("--json")) {
@@ -98,6 +112,7 @@ int show_history(const Arguments& arguments) {
     say_none(file);
   } else {
     fmt::print("{}{}", terminal_view(runs), has_more ? "These are the latest; --limit N shows more.\n" : "");
+    fmt::print("{}", report::recurring_hosts_text(report::load_named_hosts(file, filter)));
   }
   return kExitGood;
 }
@@ -140,6 +155,7 @@ Command history_command() {
       .name = "history",
       .summary = "List past runs, or follow a metric over them and mark where it stepped",
       .options = {{"--metric", "NAME", "Show this metric over time, for each experiment and case"},
+                  {"--hosts", "", "List the hosts that runs have named, the most often named first"},
                   {"--name", "GLOB", "Only experiments with this name"},
                   {"--case", "GLOB", "Only these cases"},
                   {"--since", "WHEN", "From this UTC date or time, or an age such as 7d"},

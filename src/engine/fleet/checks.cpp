@@ -6,6 +6,7 @@
 
 #include "base/lists.h"
 #include "engine/search/scores.h"
+#include "launch/placed.h"
 #include "stats/summary.h"
 
 namespace paceline::engine {
@@ -14,13 +15,16 @@ namespace {
 using stats::Severity;
 using stats::Standing;
 
-/// Two trials with different partners show a host's speed. Eight that pass rule out, at 95%, a host that fails
-/// a third of its jobs.
+/// Two trials with different partners show a host's speed. Eight that pass rule out, at 95%, a host that
+/// fails a third of its jobs.
 constexpr int kFewestMeasuredTrials = 2;
 constexpr int kFewestUnmeasuredTrials = 8;
+/// A streak of silent trials that is longer than any patience.
+constexpr int kGone = 1000;
 
 std::optional<double> score_in(const Trial& trial, const Fleet::Measure& measure) {
-  return trial.outcome->status == TrialStatus::kPassed ? trial.outcome->metric(measure.goal.metric) : std::nullopt;
+  return trial.outcome->status == TrialStatus::kPassed ? trial.outcome->metric(measure.goal.metric)
+                                                       : std::nullopt;
 }
 
 /// A MeritScale turns scores into merits, in which more is better and a step of 0.01 is about 1%.
@@ -35,8 +39,8 @@ struct MeritScale {
   }
 };
 
-/// The middle and the deviation of the usual merits. Slow trials may be most of all, since one slow host slows
-/// its group, so the search starts from what the typical host does at its best and widens from there.
+/// The middle and the deviation of the usual merits. Slow trials may be most of all, since one slow host
+/// slows its group, so the search starts from what the typical host does at its best and widens from there.
 std::pair<double, double> usual_merits(const std::vector<double>& merits, double start, double tolerance) {
   constexpr double kDeviationsPerMad = 1.4826;
   constexpr int kMostPasses = 20;
@@ -48,8 +52,8 @@ std::pair<double, double> usual_merits(const std::vector<double>& merits, double
     const std::vector<double> usual = those(merits, [&](double merit) { return merit >= least; });
     if (std::exchange(kept, usual.size()) == usual.size()) break;
     middle = stats::median(usual, stats::Middle::kUpper);
-    deviation =
-        kDeviationsPerMad * stats::median(mapped(usual, [&](double merit) { return std::abs(merit - middle); }));
+    deviation = kDeviationsPerMad *
+                stats::median(mapped(usual, [&](double merit) { return std::abs(merit - middle); }));
   }
   return {middle, deviation};
 }
@@ -68,18 +72,23 @@ Symptom slowness(const Check& check, const Fleet::Measure& measure, std::size_t 
   std::erase(bests, -HUGE_VAL);
 
   const double tolerance = std::abs(std::log1p(-scale.sign * measure.goal.tolerance));
-  const auto [middle, deviation] = usual_merits(merits, stats::median(bests, stats::Middle::kUpper), tolerance);
+  const auto [middle, deviation] =
+      usual_merits(merits, stats::median(bests, stats::Middle::kUpper), tolerance);
   const double bad = std::max(tolerance, kBadDeviations * deviation);
   const double severe = std::max(tolerance, kSevereDeviations * deviation);
-  Yardstick yardstick{.typical = scores[static_cast<std::size_t>(std::ranges::find(merits, middle) - merits.begin())],
-                      .margin = std::abs(std::expm1(-scale.sign * bad))};
+  Yardstick yardstick{
+      .typical = scores[static_cast<std::size_t>(std::ranges::find(merits, middle) - merits.begin())],
+      .margin = std::abs(std::expm1(-scale.sign * bad))};
   yardstick.misses_floor = misses_floor(measure, yardstick.typical);
 
   std::vector<stats::GroupTrial> trials;
   for (std::size_t at = 0; at < scored.size(); ++at) {
     const double shortfall = middle - merits[at];
-    const bool is_severe = shortfall > severe || (!yardstick.misses_floor && misses_floor(measure, scores[at]));
-    trials.push_back({scored[at]->hosts, is_severe ? Severity::kSevere : shortfall > bad ? Severity::kBad : Severity::kGood});
+    const bool is_severe =
+        shortfall > severe || (!yardstick.misses_floor && misses_floor(measure, scores[at]));
+    trials.push_back({scored[at]->hosts, is_severe         ? Severity::kSevere
+                                         : shortfall > bad ? Severity::kBad
+                                                           : Severity::kGood});
   }
   return {&measure, yardstick, test_groups(hosts, trials, {false, check.fewest_trials, alpha})};
 }
@@ -88,26 +97,34 @@ Symptom failing_trials(const Check& check, std::size_t hosts, double alpha) {
   std::vector<stats::GroupTrial> trials;
   for (const Trial* trial : check.trials) {
     if (trial->outcome->status == TrialStatus::kError) continue;
-    trials.push_back({trial->hosts, trial->outcome->status == TrialStatus::kFailed ? Severity::kSevere : Severity::kGood});
+    trials.push_back(
+        {trial->hosts, trial->outcome->status == TrialStatus::kFailed ? Severity::kSevere : Severity::kGood});
   }
   return {.standings = test_groups(hosts, trials, {true, check.fewest_trials, alpha})};
 }
 
 /// A trial says nothing when it could not run, or passed without a score that the check's other trials give.
-void count_silent_trials(const std::vector<const Fleet::Measure*>& measures, Check& check) {
+void count_silent_trials(const Fleet& fleet, const std::vector<const Fleet::Measure*>& measures,
+                         Check& check) {
   for (const Trial* trial : check.trials) {
     const auto is_missing = [&](const Fleet::Measure* measure) { return !score_in(*trial, *measure); };
     const TrialStatus status = trial->outcome->status;
-    const bool is_silent =
-        status == TrialStatus::kError || (status == TrialStatus::kPassed && std::ranges::any_of(measures, is_missing));
+    const bool is_silent = status == TrialStatus::kError ||
+                           (status == TrialStatus::kPassed && std::ranges::any_of(measures, is_missing));
     for (const std::size_t host : trial->hosts) {
+      if (status == TrialStatus::kError && launch::is_unavailable_error(trial->outcome->evidence)) {
+        // The target has said which hosts it lacks. Another try would only wait for them again.
+        if (!launch::calls_unavailable(trial->outcome->evidence, fleet.hosts[host].name)) continue;
+        check.silent_streaks[host] = kGone;
+      }
       check.silent_streaks[host] = is_silent ? check.silent_streaks[host] + 1 : 0;
       if (is_silent) check.last_silent[host] = trial;
     }
   }
 }
 
-Check sum_up_check(const RunState& state, const Fleet& fleet, std::size_t index, std::vector<std::size_t> entrants) {
+Check sum_up_check(const RunState& state, const Fleet& fleet, std::size_t index,
+                   std::vector<std::size_t> entrants) {
   const std::vector<Case>& cases = state.experiment().cases;
   const std::size_t hosts = fleet.hosts.size();
   Check check{.case_index = index,
@@ -123,20 +140,22 @@ Check sum_up_check(const RunState& state, const Fleet& fleet, std::size_t index,
   }
   std::vector<const Fleet::Measure*> measures;
   for (const Fleet::Measure& measure : fleet.measures) {
-    if (std::ranges::any_of(check.trials, [&](const Trial* trial) { return score_in(*trial, measure).has_value(); }))
+    if (std::ranges::any_of(check.trials,
+                            [&](const Trial* trial) { return score_in(*trial, measure).has_value(); }))
       measures.push_back(&measure);
   }
   const bool is_measured = !measures.empty() || (cases.size() == 1 && !fleet.measures.empty());
   check.fewest_trials = cases[index].trials.value_or(
       fleet.min_rounds.value_or(is_measured ? kFewestMeasuredTrials : kFewestUnmeasuredTrials));
-  count_silent_trials(measures, check);
+  count_silent_trials(fleet, measures, check);
 
   // The error rate is shared out before any trial, so among the most symptoms that are to be expected.
   const std::size_t symptoms =
       cases.size() + (fleet.measures.empty() ? 0 : std::max(cases.size(), fleet.measures.size()));
   const double alpha = stats::kAlpha / static_cast<double>(symptoms);
   check.symptoms.push_back(failing_trials(check, hosts, alpha));
-  for (const Fleet::Measure* measure : measures) check.symptoms.push_back(slowness(check, *measure, hosts, alpha));
+  for (const Fleet::Measure* measure : measures)
+    check.symptoms.push_back(slowness(check, *measure, hosts, alpha));
   return check;
 }
 
@@ -153,7 +172,9 @@ bool Check::has_given_up(std::size_t host) const {
   return silent_streaks[host] >= std::max(3, 1 + static_cast<int>(std::bit_width(group_size)));
 }
 
-bool Check::may_run(std::size_t host) const { return standing_of(host) != Standing::kBlamed && !has_given_up(host); }
+bool Check::may_run(std::size_t host) const {
+  return standing_of(host) != Standing::kBlamed && !has_given_up(host);
+}
 
 bool Check::never_passes() const {
   const auto has = [&](TrialStatus status) {

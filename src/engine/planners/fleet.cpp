@@ -65,7 +65,8 @@ class Grouper {
     if (doubt > 0 && check_.silent_streaks[host] > 0) doubt = 2 + check_.silent_streaks[host];
     for (const Symptom& symptom : check_.symptoms) {
       const stats::GroupRecord& record = symptom.standings.members[host];
-      if (record.standing == stats::Standing::kSuspect) doubt = std::max(doubt, 2 + std::max(0.0, record.log_evidence));
+      if (record.standing == stats::Standing::kSuspect)
+        doubt = std::max(doubt, 2 + std::max(0.0, record.log_evidence));
     }
     return doubt;
   }
@@ -94,7 +95,9 @@ class Grouper {
   void choose_players(std::size_t groups) {
     random_.shuffle(free_);
     std::ranges::stable_sort(free_, {}, [&](std::size_t host) { return trials_[host].size(); });
-    const auto by_doubt = [&] { std::ranges::stable_sort(free_, std::greater{}, [&](std::size_t host) { return doubts_[host]; }); };
+    const auto by_doubt = [&] {
+      std::ranges::stable_sort(free_, std::greater{}, [&](std::size_t host) { return doubts_[host]; });
+    };
     // With room for one group only, a suspect must sit out in its turn, or nothing could be compared with it.
     if (groups > 1) by_doubt();
     free_.resize(groups * check_.group_size);
@@ -115,8 +118,8 @@ class Grouper {
     return total;
   }
 
-  /// Each group gets one host at a time. The most doubted hosts come first, so they start different groups, and
-  /// the groups that they lead choose last, when only the least doubted hosts are left.
+  /// Each group gets one host at a time. The most doubted hosts come first, so they start different groups,
+  /// and the groups that they lead choose last, when only the least doubted hosts are left.
   void seat_players(std::size_t count) {
     constexpr std::ptrdiff_t kChoices = 8;
     const std::size_t first = groups_.size();
@@ -126,8 +129,9 @@ class Grouper {
       const auto last = next + static_cast<std::ptrdiff_t>(count);
       for (std::size_t at = 0; at < count; ++at) {
         Group& group = groups_[first + (seat == 0 ? at : count - 1 - at)];
-        const auto chosen = std::ranges::min_element(next, next + std::min(kChoices, last - next), {},
-                                                     [&](std::size_t host) { return familiarity(host, group); });
+        const auto chosen =
+            std::ranges::min_element(next, next + std::min(kChoices, last - next), {},
+                                     [&](std::size_t host) { return familiarity(host, group); });
         std::rotate(next, chosen, chosen + 1);
         group.push_back(*next++);
       }
@@ -156,7 +160,7 @@ std::vector<Group> groups_for(const Check& check, const Fleet& fleet, std::uint6
   if (!check.has_peers() && check.rounds >= check.fewest_trials) return {};
   Grouper grouper(check, fleet.hosts.size(), seed);
   const int tournament = tournament_rounds(fleet, check.group_size, check.entrants.size());
-  if (check.rounds >= tournament + std::max(fleet.max_rounds, check.fewest_trials)) return {};
+  if (check.rounds >= tournament + fleet.max_rounds) return {};
   if (check.rounds < tournament) {
     std::vector<Group> pairs = Grouper(grouper).tournament_pairs(check.rounds);
     if (!pairs.empty()) return pairs;
@@ -181,8 +185,7 @@ std::size_t most_fleet_trials(const Experiment& experiment, const Fleet& fleet) 
   std::size_t total = 0;
   for (const Case& each : experiment.cases) {
     const auto size = static_cast<std::size_t>(each.job.nodes);
-    const int rounds = std::max(fleet.max_rounds, each.trials.value_or(fleet.min_rounds.value_or(0))) +
-                       tournament_rounds(fleet, size, fleet.hosts.size());
+    const int rounds = fleet.max_rounds + tournament_rounds(fleet, size, fleet.hosts.size());
     total += fleet.hosts.size() / size * static_cast<std::size_t>(rounds);
   }
   return total;

@@ -12,6 +12,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "report/history/hosts.h"
 #include "report/history/sqlite.h"
 
 namespace paceline::report {
@@ -30,6 +31,11 @@ constexpr std::array kSchema = {
     " failed INTEGER NOT NULL, errors INTEGER NOT NULL, PRIMARY KEY (run, place)) WITHOUT ROWID",
     "CREATE TABLE metrics (run TEXT, place INTEGER, name TEXT, unit TEXT NOT NULL, better TEXT NOT NULL,"
     " median REAL NOT NULL, low REAL, high REAL, PRIMARY KEY (run, place, name)) WITHOUT ROWID"};
+
+/// A history of release 0.1.0 lacks this table, and that release passes over it, so the format stays 1.
+constexpr const char* kHostsTable =
+    "CREATE TABLE IF NOT EXISTS hosts (run TEXT, name TEXT, verdict TEXT NOT NULL, PRIMARY KEY (run, name)) "
+    "WITHOUT ROWID";
 
 /// False for a file that is still empty.
 bool has_tables(Sqlite& database, const fs::path& file) {
@@ -51,6 +57,9 @@ void store(Sqlite& database, const RunRecord& run) {
     return;
   database.run("DELETE FROM cases WHERE run = ?", {run.id});
   database.run("DELETE FROM metrics WHERE run = ?", {run.id});
+  database.run("DELETE FROM hosts WHERE run = ?", {run.id});
+  for (const auto& [host, verdict] : run.hosts)
+    database.run("INSERT INTO hosts VALUES (?, ?, ?)", {run.id, host, verdict});
   database.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                {run.id, run.name, run.started, run.folder, run.finished, run.exit_status, run.best,
                 run.passed, run.failed, run.errors});
@@ -102,17 +111,19 @@ constexpr std::chrono::seconds kLongestWait{3};
 
 /// A home on a file server that is down never answers, so the writer is a thread that can be left behind.
 /// SQLite undoes a write that was cut short.
-void store_in_time(const fs::path& file, RunRecord run) {
-  std::packaged_task<void()> task(
-      [file, runs = std::vector{std::move(run)}] { store_runs(file, runs, kPatience); });
-  std::future<void> stored = task.get_future();
+std::string store_in_time(const fs::path& file, RunRecord run) {
+  std::packaged_task<std::string()> task([file, runs = std::vector{std::move(run)}] {
+    store_runs(file, runs, kPatience);
+    return runs[0].hosts.empty() ? "" : recurring_hosts_text(load_named_hosts(file, {}), runs[0].id);
+  });
+  std::future<std::string> stored = task.get_future();
   std::thread writer(std::move(task));
   if (stored.wait_for(kLongestWait) == std::future_status::timeout) {
     writer.detach();
     throw RunError(file.string() + " does not answer");
   }
   writer.join();
-  stored.get();
+  return stored.get();
 }
 
 }  // namespace
@@ -136,6 +147,7 @@ void store_runs(const fs::path& file, const std::vector<RunRecord>& runs, double
     database.run(fmt::format("PRAGMA application_id = {}", kApplication));
     database.run(fmt::format("PRAGMA user_version = {}", kFormat));
   }
+  database.run(kHostsTable);
   for (const RunRecord& run : runs) store(database, run);
   database.run("COMMIT");
 }
@@ -178,6 +190,23 @@ std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filt
   return runs;
 }
 
+std::vector<RunRecord> load_named_hosts(const fs::path& file, const HistoryFilter& filter) {
+  std::vector<RunRecord> runs;
+  read_history(file, [&](Sqlite& database) {
+    if (database.integer("SELECT count(*) FROM sqlite_master WHERE name = 'hosts'") == 0) return;
+    constexpr const char* kQuery =
+        "SELECT r.id, r.name, r.started, r.folder, h.name, h.verdict FROM hosts h JOIN runs r ON r.id = h.run"
+        " WHERE (r.name = ?1 OR r.name GLOB ?1) AND (?2 IS NULL OR r.started >= ?2)"
+        " AND (?3 IS NULL OR r.started < ?3) ORDER BY r.started, r.id";
+    for (const Value::List& row : database.run(kQuery, {filter.name, filter.since, filter.until})) {
+      if (runs.empty() || runs.back().id != row[0].text())
+        runs.push_back({row[0].text(), row[1].text(), row[2].number(), row[3].text()});
+      runs.back().hosts[row[4].text()] = row[5].text();
+    }
+  });
+  return runs;
+}
+
 std::vector<std::string> metric_names(const fs::path& file) {
   std::vector<std::string> names;
   read_history(file, [&](Sqlite& database) {
@@ -187,16 +216,17 @@ std::vector<std::string> metric_names(const fs::path& file) {
   return names;
 }
 
-void remember_run(const engine::Journal& journal, const engine::Result& result) {
+std::string remember_run(const engine::Journal& journal, const engine::Result& result) {
   try {
     if (const std::optional<fs::path> file = history_file())
-      store_in_time(*file, make_record(journal.identity(), journal.state(), result, journal.folder()));
+      return store_in_time(*file, make_record(journal.identity(), journal.state(), result, journal.folder()));
   } catch (const std::exception& error) {
     const std::string warning = fmt::format(
         "Warning: this run is not in the history ({}). Add it later with: paceline history add {}\n",
         printable(error.what()), printable(shell_quote(journal.folder().string())));
     std::fputs(warning.c_str(), stderr);
   }
+  return "";
 }
 
 }  // namespace paceline::report

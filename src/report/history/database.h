@@ -44,9 +44,13 @@ struct HistoryFilter {
 
 /// The oldest first. A file that does not exist holds none.
 std::vector<RunRecord> load_runs(const fs::path& file, const HistoryFilter& filter);
+/// Returns the runs that named hosts, with their `hosts` and no cases. Only the filter's name and times
+/// apply.
+std::vector<RunRecord> load_named_hosts(const fs::path& file, const HistoryFilter& filter);
 std::vector<std::string> metric_names(const fs::path& file);
 
 /// Adds the run to the user's history. When that fails, or takes more than a few seconds, it only warns.
-void remember_run(const engine::Journal& journal, const engine::Result& result);
+/// Returns a line on the hosts that both this run and earlier ones named, which is usually empty.
+std::string remember_run(const engine::Journal& journal, const engine::Result& result);
 
 }  // namespace paceline::report

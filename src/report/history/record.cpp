@@ -6,9 +6,36 @@
 #include "base/errors.h"
 #include "base/secrets.h"
 #include "base/text.h"
+#include "engine/verdicts/advice.h"
 #include "report/bundle/redactor.h"
 
 namespace paceline::report {
+namespace {
+
+/// A fault that was planted, or that the job's own code explains, says nothing about its host.
+std::map<std::string, std::string> named_hosts(const engine::RunState& state, const engine::Result& result) {
+  std::map<std::string, std::string> hosts;
+  if (const engine::FleetResult* fleet = result.fleet()) {
+    for (const engine::HostResult& host : fleet->hosts) {
+      if (result.finished && host.verdict >= engine::HostVerdict::kSuspect)
+        hosts[host.name] = engine::kHostVerdicts[host.verdict];
+    }
+    return hosts;
+  }
+  for (const engine::Trial& trial : state.trials()) {
+    if (!trial.outcome) continue;
+    for (const Finding& finding : trial.outcome->findings) {
+      const bool singles_out = finding.hosts.size() < trial.outcome->hosts.size();
+      if (finding.planted || engine::is_fault_of_code(finding, *trial.outcome) ||
+          (!singles_out && !engine::points_to_hardware(finding, *trial.outcome)))
+        continue;
+      for (const std::string& host : finding.hosts) hosts.emplace(host, name_of(finding.kind));
+    }
+  }
+  return hosts;
+}
+
+}  // namespace
 
 RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
                       const engine::Result& result, const fs::path& folder) {
@@ -24,6 +51,7 @@ RunRecord make_record(const engine::RunIdentity& identity, const engine::RunStat
                 .folder = safe(place.has_filename() ? place : place.parent_path()),
                 .finished = result.finished,
                 .exit_status = result.exit_status};
+  for (const auto& [host, verdict] : named_hosts(state, result)) run.hosts[safe(host)] = verdict;
   std::set<std::string> taken;
   for (std::size_t index = 0; index < result.cases.size(); ++index) {
     const engine::CaseResult& each = result.cases[index];

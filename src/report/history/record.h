@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,8 @@ struct RunRecord {
   int failed = 0;
   int errors = 0;
   std::vector<CaseRecord> cases;
+  /// The hosts that the run named, each with a fleet's verdict on it or the kind of a finding.
+  std::map<std::string, std::string> hosts;
 };
 
 RunRecord make_record(const engine::RunIdentity& identity, const engine::RunState& state,
