@@ -123,12 +123,12 @@ void measure_flaky_hosts() {
     show(fmt::format("{} that fail 35% of their jobs", count), score_fleet(experiment, draw, kRuns),
          count > 0);
   }
-  const auto all_flaky = [](stats::Random&) {
+  for (const int percent : {5, 35}) {
     SimulatedNodes nodes = SimulatedNodes::healthy(64);
-    nodes.background = 0.35;
-    return nodes;
-  };
-  show("none, but 35% of all jobs fail (200 runs)", score_fleet(experiment, all_flaky, kRuns / 10), false);
+    nodes.background = percent / 100.0;
+    show(fmt::format("none, but {}% of all jobs fail (500 runs)", percent),
+         score_fleet(experiment, [&](stats::Random&) { return nodes; }, kRuns / 4), false);
+  }
 }
 
 void measure_small_fleets() {

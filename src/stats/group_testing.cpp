@@ -18,7 +18,9 @@ struct Tally {
     bad += severity != Severity::kGood ? times : 0;
     severe += severity == Severity::kSevere ? times : 0;
   }
-  Tally operator-(const Tally& part) const { return {trials - part.trials, bad - part.bad, severe - part.severe}; }
+  Tally operator-(const Tally& part) const {
+    return {trials - part.trials, bad - part.bad, severe - part.severe};
+  }
   bool is_mostly_bad() const { return 2 * bad > trials; }
 };
 
@@ -42,8 +44,8 @@ double culprit_factor(Count own, Count others, std::span<const Culprit> culprits
   for (const auto& [share, weight] : culprits) {
     const double rate = 1 - (1 - share) * good / (bad + good);
     constexpr double kLargestExponent = 600;
-    factor += weight * std::exp(std::min(kLargestExponent,
-                                         own.events * std::log(rate) + passes * std::log1p(-rate) - log_usual));
+    factor += weight * std::exp(std::min(kLargestExponent, own.events * std::log(rate) +
+                                                               passes * std::log1p(-rate) - log_usual));
   }
   return factor;
 }
@@ -92,8 +94,9 @@ class GroupTester {
   /// The share of the error rate that is kept for pairs.
   static constexpr double kPairsShare = 0.2;
 
-  /// Chooses the trials that show the background: those with no doubtful member. A member's doubt is taken from
-  /// its other trials, since a choice that looked at the trial itself would make the background seem too good.
+  /// Chooses the trials that show the background: those with no doubtful member. A member's doubt is taken
+  /// from its other trials, since a choice that looked at the trial itself would make the background seem too
+  /// good.
   void survey() {
     tallies_.assign(joined_.size(), {});
     Tally all;
@@ -162,7 +165,8 @@ class GroupTester {
     record.log_evidence = evidence(own, others);
     if (!is_plausible(own, others, record.log_evidence)) return record;
     constexpr int kFewestTrialsToBlame = 3;
-    const bool is_proven = own.bad >= 2 && own.trials >= kFewestTrialsToBlame && record.log_evidence >= needed &&
+    const bool is_proven = own.bad >= 2 && std::ssize(joined_[member]) >= kFewestTrialsToBlame &&
+                           record.log_evidence >= needed &&
                            stands_without_any_partner(member, own, others, needed);
     record.standing = is_proven ? Standing::kBlamed : Standing::kSuspect;
     return record;
@@ -174,11 +178,14 @@ class GroupTester {
   }
 
   bool is_plausible(const Tally& own, const Tally& others, double log_evidence) const {
-    constexpr double kFutile = 0.2;
     constexpr double kLeastExcess = 0.05;
     if (!rule_.is_intermittent) return 2 * own.bad >= own.trials;
     const double usual = Count{others.bad, others.trials}.rate();
-    return log_evidence > std::log(kFutile) && Count{own.bad, own.trials}.rate() > usual + kLeastExcess;
+    // Once a culprit explains the trouble, a second is less likely, and weak evidence is not worth more
+    // rounds.
+    const double worth_following = found_.unexplained.trials < std::ssize(trials_) ? 6 : 1;
+    return log_evidence > std::log(worth_following) &&
+           Count{own.bad, own.trials}.rate() > usual + kLeastExcess;
   }
 
   /// Returns the member's trials with each partner, of those that `is_wanted`.
@@ -195,7 +202,8 @@ class GroupTester {
   }
 
   /// Many bad trials with one partner may be that partner's doing, or their link's, so they count as one.
-  bool stands_without_any_partner(std::size_t member, const Tally& own, const Tally& others, double needed) const {
+  bool stands_without_any_partner(std::size_t member, const Tally& own, const Tally& others,
+                                  double needed) const {
     std::size_t bad_partners = 0;
     const auto shared = by_partner(member, [&](std::size_t trial) { return counts_for(member, trial); });
     for (const auto& [partner, together] : shared) {
@@ -214,7 +222,8 @@ class GroupTester {
     int good = 0;
     int good_partners = 0;
     int bad_partners = 0;
-    for (const auto& [partner, together] : by_partner(end, [&](std::size_t trial) { return !explained_[trial]; })) {
+    for (const auto& [partner, together] :
+         by_partner(end, [&](std::size_t trial) { return !explained_[trial]; })) {
       if (partner == other_end) continue;
       good += together.trials - together.bad;
       ++(together.is_mostly_bad() ? bad_partners : good_partners);
@@ -260,9 +269,11 @@ class GroupTester {
     record.log_evidence = log_culprit_evidence(own, others, kSteadyCulprits);
     const auto members = static_cast<double>(joined_.size());
     const double tried = std::min(static_cast<double>(pair_trials_), members * (members - 1) / 2);
-    const bool is_proven = own.bad >= 3 && record.log_evidence >= std::log(tried / (rule_.alpha * kPairsShare));
-    // One good trial of each end is reason to try the pair again, but blame needs as many as clear a member.
-    const int needed = is_proven ? std::max(2, rule_.fewest_trials) : 1;
+    const bool is_proven =
+        own.bad >= 3 && record.log_evidence >= std::log(tried / (rule_.alpha * kPairsShare));
+    // Two good trials of each end are reason to try the pair again, but blame needs as many as clear a
+    // member.
+    const int needed = std::max(2, is_proven ? rule_.fewest_trials : 0);
     const Standing ends = std::max(standing_with_others(pair.first, pair.second, needed),
                                    standing_with_others(pair.second, pair.first, needed));
     if (ends == Standing::kUnproven) record.standing = Standing::kUnproven;
@@ -285,7 +296,8 @@ class GroupTester {
 
 }  // namespace
 
-GroupStandings test_groups(std::size_t members, const std::vector<GroupTrial>& trials, const GroupRule& rule) {
+GroupStandings test_groups(std::size_t members, const std::vector<GroupTrial>& trials,
+                           const GroupRule& rule) {
   return GroupTester(members, trials, rule).run();
 }
 

@@ -16,7 +16,7 @@ const Value& fleet_checks() {
 }
 
 Value with_fleet_checks(Value document, bool has_command) {
-  const Value fleet = document["fleet"];
+  Value fleet = document["fleet"];
   if (!fleet.is_map() && fleet != true) return document;
   const auto lacks = [&](const char* key) { return document[key].is_null(); };
   if (!has_command && lacks("command") && lacks("workload") && lacks("cases")) {
@@ -37,7 +37,8 @@ Value with_fleet_checks(Value document, bool has_command) {
       if (std::ranges::count(measures.items(), goal) == 0) measures.push(goal);
     }
   }
-  return document.set("fleet", (fleet.is_map() ? fleet : Value::map()).set("measures", std::move(measures)));
+  if (!fleet.is_map()) fleet = Value::map();
+  return document.set("fleet", fleet.set("measures", std::move(measures)));
 }
 
 }  // namespace paceline::workloads

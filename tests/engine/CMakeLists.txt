@@ -12,3 +12,4 @@ paceline_test(screen_test program SOURCES screen_test.cpp LINK paceline_simulati
 paceline_library(bisect_simulation SOURCES bisect_simulation.cpp PUBLIC paceline_simulation)
 paceline_test(bisect_planner_test program SOURCES bisect_test.cpp LINK bisect_simulation)
 paceline_library(paceline_simulated_fleet SOURCES fleet/simulated_fleet.cpp PUBLIC paceline_engine)
+paceline_test(fleet_test program SOURCES fleet/fleet_test.cpp LINK paceline_simulated_fleet)

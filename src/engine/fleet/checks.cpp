@@ -61,7 +61,8 @@ std::pair<double, double> usual_merits(const std::vector<double>& merits, double
 Symptom slowness(const Check& check, const Fleet::Measure& measure, std::size_t hosts, double alpha) {
   constexpr double kBadDeviations = 2.5;
   constexpr double kSevereDeviations = 3.5;
-  const auto scored = those(check.trials, [&](const Trial* trial) { return score_in(*trial, measure); });
+  const auto scored =
+      those(check.trials, [&](const Trial* trial) { return score_in(*trial, measure).has_value(); });
   const auto scores = mapped(scored, [&](const Trial* trial) { return *score_in(*trial, measure); });
   const MeritScale scale{sign_of(measure.goal), stats::median(scores)};
   const auto merits = mapped(scores, [&](double score) { return scale.merit(score); });

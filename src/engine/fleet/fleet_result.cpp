@@ -166,8 +166,10 @@ class FleetAdviser {
     std::vector<std::string>& notes = result_.notes;
     const stats::Count failures = check.symptoms.front().standings.unexplained;
     if (failures.events > 0) {
-      notes.push_back(fmt::format("{} failed in {} of {} for which no node or link is proven to be at fault.",
-                                  subject(check), failures.events, count_of(failures.trials, "trial")));
+      notes.push_back(
+          fmt::format("{} failed in {} of {} for which no node or link is proven to be at fault. More rounds "
+                      "(--min-rounds) may find one.",
+                      subject(check), failures.events, count_of(failures.trials, "trial")));
     }
     if (check.symptoms.size() == 1 && design_.measures.empty()) {
       notes.push_back(
@@ -216,7 +218,11 @@ Value with_condition(Value item, const Condition& condition) {
 }
 
 Value host_result_value(const HostResult& host) {
-  return with_condition(Value::map({{"name", host.name}}), host).set("hardware", list_value(host.hardware));
+  const auto note_value = [](const HardwareNote& note) {
+    return Value::map({{"kind", note.kind}, {"text", note.text}, {"action", null_if_empty(note.action)}});
+  };
+  return with_condition(Value::map({{"name", host.name}}), host)
+      .set("hardware", mapped(host.hardware, note_value));
 }
 
 Value measure_result_value(const MeasureResult& each) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 
 #include "base/lists.h"
 #include "engine/fleet/checks.h"
@@ -12,6 +13,9 @@ namespace paceline::engine {
 namespace {
 
 using Group = std::vector<std::size_t>;
+/// For each host, how much it has run with the members of one group.
+using Familiarity = std::unordered_map<std::size_t, int>;
+constexpr int kTroubleWeight = 1000;
 
 int tournament_rounds(const Fleet& fleet, std::size_t group_size, std::size_t hosts) {
   return fleet.all_pairs && group_size == 2 ? rounds_for_all_pairs(hosts) : 0;
@@ -104,38 +108,37 @@ class Grouper {
     by_doubt();
   }
 
-  /// How much the host has run with the group's members. Sharing a trial that did not pass counts far more,
-  /// since only trials apart can tell whose fault that was.
-  int familiarity(std::size_t host, const Group& group) const {
-    constexpr int kTroubleWeight = 100;
-    int total = 0;
-    for (const std::size_t member : group) {
-      for (const Trial* trial : trials_[host]) {
-        if (std::ranges::binary_search(trial->hosts, member))
-          total += trial->outcome->status == TrialStatus::kPassed ? 1 : kTroubleWeight;
-      }
+  /// Notes who has run with a new member of a group. Sharing a trial that did not pass counts far more, since
+  /// only trials apart can tell whose fault that was.
+  void meet(std::size_t member, Familiarity& familiarity) const {
+    for (const Trial* trial : trials_[member]) {
+      for (const std::size_t host : trial->hosts)
+        familiarity[host] += trial->outcome->status == TrialStatus::kPassed ? 1 : kTroubleWeight;
     }
-    return total;
   }
 
-  /// Each group gets one host at a time. The most doubted hosts come first, so they start different groups,
-  /// and the groups that they lead choose last, when only the least doubted hosts are left.
+  /// The most doubted hosts each lead a group. The groups then take turns, in that order, to choose a
+  /// stranger from among the least doubted hosts that are left.
   void seat_players(std::size_t count) {
-    constexpr std::ptrdiff_t kChoices = 8;
-    const std::size_t first = groups_.size();
-    groups_.resize(first + count);
-    auto next = free_.begin();
-    for (std::size_t seat = 0; seat < check_.group_size; ++seat) {
-      const auto last = next + static_cast<std::ptrdiff_t>(count);
-      for (std::size_t at = 0; at < count; ++at) {
-        Group& group = groups_[first + (seat == 0 ? at : count - 1 - at)];
-        const auto chosen =
-            std::ranges::min_element(next, next + std::min(kChoices, last - next), {},
-                                     [&](std::size_t host) { return familiarity(host, group); });
-        std::rotate(next, chosen, chosen + 1);
-        group.push_back(*next++);
-      }
+    const auto choices = static_cast<std::ptrdiff_t>(8 * check_.group_size);
+    std::vector<Group> groups(count);
+    std::vector<Familiarity> familiarities(count);
+    for (std::size_t at = 0; at < count; ++at) groups[at] = {free_[at]};
+    free_.erase(free_.begin(), free_.begin() + static_cast<std::ptrdiff_t>(count));
+    for (std::size_t at = 0; !free_.empty(); at = (at + 1) % count) {
+      Familiarity& familiarity = familiarities[at];
+      meet(groups[at].back(), familiarity);
+      const auto cost = [&](std::size_t host) {
+        const auto known = familiarity.find(host);
+        return (known != familiarity.end() ? known->second : 0) +
+               (doubts_[host] > 1 ? kTroubleWeight / 2 : 0);
+      };
+      const auto chosen = std::ranges::min_element(
+          free_.rbegin(), free_.rbegin() + std::min(choices, std::ssize(free_)), {}, cost);
+      groups[at].push_back(*chosen);
+      free_.erase(std::next(chosen).base());
     }
+    extend(groups_, groups);
   }
 
   std::vector<Group> finished() {
