@@ -18,6 +18,7 @@
 #include "experiment/secret_variables.h"
 #include "experiment/space.h"
 #include "launch/backends/outer/outer.h"
+#include "launch/bisect/bisect_commits.h"
 #include "launch/fleet_hosts.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
@@ -231,6 +232,7 @@ Finished Run::run_and_report(const Options& options, engine::Observer& observer)
     throw RunError(
         fmt::format("{}\nThe trials so far are kept; go on with: {}", error.what(), resume_command));
   }
+  if (finished.result.finished) launch::remove_checkouts(state().experiment());
   const std::string recurring = report::remember_run(journal_, finished.result);
   if (has_table) fmt::print("{}{}", report::terminal_view(finished.result, shown_), recurring);
   return finished;

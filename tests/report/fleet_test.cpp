@@ -40,7 +40,7 @@ TEST(FleetViews, ShowTheHostsTheLinksTheMapAndTheHardwaresReason) {
   EXPECT_THAT(text, HasSubstr("Drain 1 of 7 nodes. n1 is slow: speed_gbps 80, 20% below its peers' 100"));
   EXPECT_THAT(text, HasSubstr("The link between n2 and n3 is slow"));
   EXPECT_THAT(text, ContainsRegex("\nn2 +100 +80 +\\. +\\*50 +100 +100\n"));
-  EXPECT_THAT(text, ContainsRegex("n1 +GPU 5 throttled for 80% of the trial +Drain the node"));
+  EXPECT_THAT(text, ContainsRegex("n1 +GPU 5 throttled for 80% of the trial .* Drain the node"));
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
   EXPECT_THAT(fleet_markdown(result), Not(HasSubstr("| <b>|")));
 

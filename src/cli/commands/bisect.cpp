@@ -101,10 +101,7 @@ int run_bisection(Arguments arguments) {
     arguments.given["--out"] = {engine::new_run_folder(experiment.name, runs_outside_work_tree())};
   const Experiment first{.cases = {experiment.cases[0]}, .design = Bisect{}};
   launch::make_room_for_checkouts(first);
-  const int status = run_loaded(std::move(loaded), arguments);
-  // A higher status stands for a signal, and then the checkouts serve `paceline resume`.
-  if (status <= kExitCouldNotRun) launch::remove_checkouts(first);
-  return status;
+  return run_loaded(std::move(loaded), arguments);
 }
 
 }  // namespace

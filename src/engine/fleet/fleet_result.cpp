@@ -65,6 +65,13 @@ class FleetAdviser {
                                  trouble_text(*(*failed)->outcome)));
         result_.next = "Mend that first: `paceline run` shows why a job fails.";
       }
+      const stats::Count failures = check.symptoms.front().standings.unexplained;
+      if (check.has_peers() && !check.never_passes() && 3 * failures.events >= failures.trials &&
+          failures.events > 2) {
+        say_bad_news(fmt::format("{} fails in {} of its trials whichever nodes it runs on.", subject(check),
+                                 format_percent(failures.rate())));
+        result_.next = "Look for the cause in the job: `paceline run --try all` tests the known mitigations.";
+      }
       for (const auto& [measure, yardstick, standings] : check.symptoms) {
         if (!yardstick.misses_floor) continue;
         say_bad_news(fmt::format(

@@ -158,8 +158,10 @@ class Grouper {
 
 std::vector<Group> groups_for(const Check& check, const Fleet& fleet, std::uint64_t seed) {
   constexpr int kRoundsOfHope = 3;
+  constexpr std::size_t kTrialsOfHope = 8;
   if (check.entrants.size() < check.group_size) return {};
-  if (check.rounds >= kRoundsOfHope && check.never_passes()) return {};
+  if (check.rounds >= kRoundsOfHope && check.trials.size() >= kTrialsOfHope && check.never_passes())
+    return {};
   if (!check.has_peers() && check.rounds >= check.fewest_trials) return {};
   Grouper grouper(check, fleet.hosts.size(), seed);
   const int tournament = tournament_rounds(fleet, check.group_size, check.entrants.size());

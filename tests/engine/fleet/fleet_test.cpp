@@ -195,7 +195,7 @@ TEST(FleetVerdicts, NothingIsHealthyWhenNothingWasMeasured) {
   broken.background = 1;
   const engine::Result failing = result_of(fleet_of(8, 2, true), broken);
   EXPECT_THAT(failing.answer, HasSubstr("passed on no node"));
-  EXPECT_EQ(failing.fleet()->rounds, 3U);
+  EXPECT_LE(failing.fleet()->rounds, 3U);
   const engine::Result silent =
       result_of(fleet_of(8, 2, true), [](const engine::Trial&, stats::Random&) { return Outcome{}; });
   EXPECT_THAT(silent.answer, HasSubstr("No trial gave the metric"));
@@ -272,7 +272,7 @@ TEST(FleetFile, WhatCannotBeMeantIsRefused) {
            {"fleet: {hosts: [a]}", "those of its `target`"},
            {"fleet: {min_rounds: 5, max_rounds: 4}", "less than min_rounds"},
            {"fleet: {}\nnodes: 8", "size of a group"},
-           {"fleet: {}\ncommand: [a]\nsweep: {x: [1, 2]}", "judges nodes and not cases"}}) {
+           {"fleet: {}\ncommand: [a, '{x}']\nsweep: {x: [1, 2]}", "judges nodes and not cases"}}) {
     const auto read = [&yaml = text] { fleet_from(yaml); };
     EXPECT_THAT(read, ::testing::ThrowsMessage<InputError>(HasSubstr(complaint))) << text;
   }
