@@ -14,6 +14,14 @@ export PACELINE_CHECKOUT="$tree"
 
 fail() { echo "paceline: $*" >&2; exit 125; }
 
+# Whether a relative path stays in the checkout. A commit may hold a link to any of the user's own folders.
+# Every cd here starts with / or ./, since CDPATH could lead to those too.
+is_inside() (
+  folder=./$1
+  while [ ! -d "$folder" ]; do folder=${folder%/*}; done
+  case $(cd -P "$folder" && pwd)/ in "$(cd -P "$tree" && pwd)"/*) ;; *) exit 1 ;; esac
+)
+
 enter() {
   cd "$tree/$PACELINE_SUBFOLDER" || fail "this commit has no folder $PACELINE_SUBFOLDER"
   if [ "$1" = bash ] && ! command -v bash >/dev/null; then shift; set -- sh "$@"; fi
@@ -22,14 +30,14 @@ enter() {
 
 # Takes the submodules that the git folder $2 has, into the checkout $1.
 add_submodules() (
-  cd "$1"
+  cd "./$1"
   [ -f .gitmodules ] || exit 0
   git config -f .gitmodules --name-only --get-regexp '\.path$' | while IFS= read -r key; do
     name=${key#submodule.}; name=${name%.path}
     path=$(git config -f .gitmodules "$key")
     from=$2/modules/$name
     [ -d "$from" ] || from=$2/../$path/.git
-    if [ ! -d "$from" ] || [ ! -d "$path" ]; then continue; fi
+    if [ ! -d "$from" ] || [ ! -d "./$path" ] || ! is_inside "$path"; then continue; fi
     git config "submodule.$name.url" "$from"
     git -c protocol.file.allow=always submodule --quiet update --init --checkout -- "$path" </dev/null
     add_submodules "$path" "$from"
@@ -62,6 +70,9 @@ check_out() {
   fi
 }
 
+case $PACELINE_COMMIT in
+  '' | *[!0-9a-f]*) fail "PACELINE_COMMIT is no commit's hash; the job must not set it" ;;
+esac
 if [ "$1" = enter ]; then shift; enter "$@"; fi
 repository=$2 keep=$3
 shift 3
@@ -80,10 +91,12 @@ rm -rf "$tree" "$tree.ready"
 ls -t "$store" | sed -n 's/\.ready$//p' | tail -n "+$keep" | while read -r old; do
   rm -rf "${store:?}/$old.ready" "${store:?}/$old" || true
 done
-find "${store%/*}" -mindepth 1 -maxdepth 1 -name 'bisect-*' -mtime +7 -exec rm -rf {} + || true
+hex='[0-9a-f][0-9a-f][0-9a-f][0-9a-f]'
+find "${store%/*}" -mindepth 1 -maxdepth 1 -name "bisect-$hex$hex$hex$hex" -mtime +7 -exec rm -rf {} + || true
 trap '[ -e "$tree.ready" ] || rm -rf "$tree"' EXIT
 check_out
 while [ "$1" != -- ]; do
+  is_inside "$(dirname "./$2")" || fail "$2 cannot be kept, as a link leads it out of this commit's checkout"
   mkdir -p "$(dirname "./$2")"
   rm -f "./$2"
   cp "$PACELINE_TRIAL_DIR/$1" "./$2"

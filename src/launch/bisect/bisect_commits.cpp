@@ -225,9 +225,9 @@ class CheckoutJob {
 
 /// Nothing unless the path is one that `checkouts_folder` could have made for this machine.
 std::optional<fs::path> own_checkouts(const Experiment& experiment) {
+  if (experiment.bisect() == nullptr) return std::nullopt;
   const Text* value = find_variable(experiment.cases[0].job.env, kCheckoutsVariable);
-  if (experiment.bisect() == nullptr || value == nullptr || !value->text.starts_with('/'))
-    return std::nullopt;
+  if (value == nullptr || !value->text.starts_with('/')) return std::nullopt;
   const fs::path folder = value->text;
   const bool is_ours = folder.parent_path().string().ends_with(kCheckoutsFolder) &&
                        folder.filename().string().starts_with(kCheckoutsPrefix);

@@ -129,6 +129,37 @@ TEST_F(GitBisect, ChecksOutEachCommitsSubmodule) {
   EXPECT_EQ(fingerprint(), before);
 }
 
+TEST_F(GitBisect, CdpathDoesNotLeadIntoTheUsersSubmodules) {
+  sh("add() { git -c protocol.file.allow=always submodule -q add \"$MARKS/$1\" $1; }\n"
+     "for name in lib inner; do git init -q ../$name; (cd ../$name; touch file; save one); done\n"
+     "add lib; (cd lib; add inner; save two); save start; save later");
+  const std::string before = fingerprint();
+  bisect({"--git", "HEAD~..", "--max-trials", "2", "--", "test", "-e", "lib/inner/file"}, "",
+         {{"CDPATH", dir_ / "repo"}});
+  EXPECT_EQ(first_case()["passed"], 1);
+  EXPECT_EQ(fingerprint(), before);
+}
+
+TEST_F(GitBisect, WritesNothingThroughALinkThatLeavesTheCheckout) {
+  sh("mkdir real; echo true > real/test.sh; ln -s \"$PWD/real\" outward; ln -s real inward; save a; save b");
+  const std::string before = fingerprint();
+  bisect({"--git", "HEAD~..", "--keep", "outward/test.sh", "--", "true"});
+  EXPECT_EQ(result()["bisect"]["verdict"], "untestable");
+  EXPECT_TRUE(has_text(text_of("out/trials/" + hash("HEAD") + "/1/checkout.node-0.err"),
+                       "outward/test.sh cannot be kept"));
+  bisect({"--git", "HEAD~..", "--max-trials", "2", "--keep", "inward/test.sh", "--", "real/test.sh"});
+  EXPECT_EQ(first_case()["passed"], 1);
+  EXPECT_EQ(fingerprint(), before);
+}
+
+TEST_F(GitBisect, SweepsAwayOnlyOldCheckoutsOfItsOwn) {
+  add_commits(2);
+  sh("mkdir -p ../cache/paceline/checkouts; cd ../cache/paceline/checkouts\n"
+     "mkdir bisect-notes bisect-0123456789abcdef; touch -d '9 days ago' *; mkdir bisect-fedcba9876543210");
+  bisect({"--git", "v1..v2", "--max-trials", "2", "--", "true"});
+  EXPECT_EQ(sh("ls ../cache/paceline/checkouts"), "bisect-fedcba9876543210\nbisect-notes");
+}
+
 TEST_F(GitBisect, FindsASlowCommitWithAKeptFileFetchingFromAUrl) {
   add_commits(30);
   sh("git clone -q --bare . ../served.git");
