@@ -23,15 +23,16 @@ namespace {
 /// A reader answers within the patience that it is given, unless it has yet to start.
 constexpr double kReaderMarginSeconds = 1;
 
-/// The lists of visible devices that the job's processes will have, as far as they are known beforehand.
-Environment visible_devices(const Job& job) {
+constexpr const char* kHardwareVariable = "PACELINE_HARDWARE";
+
+/// The variables that the job's processes will have, as far as they are known beforehand.
+Environment foreseen_variables(const Job& job) {
   Environment variables = current_environment();
   for (const Variables* settings : {&job.env, &job.main.env}) {
     for (const auto& [name, value] : *settings) {
       if (value.kind == Text::Kind::kLiteral) variables[name] = value.text;
     }
   }
-  std::erase_if(variables, [](const auto& each) { return !each.first.ends_with("_VISIBLE_DEVICES"); });
   return variables;
 }
 
@@ -73,14 +74,23 @@ std::string last_report(int socket, double deadline) {
 
 HealthWatch::HealthWatch(const Job& job, const Placement& placement)
     : job_(job), placement_(placement), started_(monotonic_seconds()) {
-  // An outer launcher starts an agent for each rank, and one reader of each kind is enough for a node.
-  if (placement.inherits_ranks && environment_variable("LOCAL_RANK").value_or("0") != "0") return;
-  Environment variables = visible_devices(job);
+  // An outer launcher starts an agent for each rank. Under torchrun all of a node's see the same devices,
+  // but srun may give each its own GPUs.
+  const bool is_first = !placement.inherits_ranks || environment_variable("LOCAL_RANK").value_or("0") == "0";
+  if (!is_first && environment_variable("TORCHELASTIC_RUN_ID")) return;
+  Environment variables = foreseen_variables(job);
+  const bool is_off = variables[kHardwareVariable] == "off";
+  std::erase_if(variables, [](const auto& each) { return !each.first.ends_with("_VISIBLE_DEVICES"); });
   has_gpus_ = has_gpu_to_use(variables);
   // The readers lack the job's id, so that they are not taken for its ranks.
   variables[kJobIdVariable] = "";
-  if (has_gpus_) start_reader("gpus", variables);
-  if (!folder_entries("/sys/class/infiniband").empty()) start_reader("ports", variables);
+  const auto watch = [&](const std::string& subject, const std::string& devices) {
+    // NVML holds the GPUs open, and so a job that resets one or reloads the driver must do without it.
+    if (is_off) return health_.miss(devices + " (" + kHardwareVariable + " is off)");
+    start_reader(subject, variables);
+  };
+  if (has_gpus_) watch("gpus", "the GPUs");
+  if (is_first && !folder_entries("/sys/class/infiniband").empty()) watch("ports", "the ports");
 }
 
 void HealthWatch::start_reader(const std::string& subject, const Environment& variables) {

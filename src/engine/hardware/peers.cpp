@@ -15,6 +15,7 @@ namespace {
 
 using Devices = std::vector<inspect::Device>;
 
+constexpr const char* kAlignAction = "align-configuration";
 constexpr std::size_t kLongestPeerFact = 100;
 constexpr std::size_t kMostDevicesInFact = 8;
 
@@ -72,6 +73,7 @@ void set_port_rate(const Devices& ports, PeerFacts& facts) {
 struct Holder {
   std::string host;
   std::vector<std::string> devices;
+  std::string gpu_model;
 };
 using HoldersByValue = std::map<std::string, std::vector<Holder>>;
 
@@ -107,7 +109,16 @@ void compare_holders(const Value& rule, const HoldersByValue& holders, std::vect
     const bool is_a_type = hosts.size() >= 3 && 3 * hosts.size() >= usual.second.size();
     for (const Holder& holder : hosts) {
       notes.push_back(difference_note(rule, holder, value, usual));
-      if (is_a_type && is_serious(notes.back())) notes.back().action = kIgnoreAction;
+      if (!is_serious(notes.back())) continue;
+      // Without a majority of its own model, nothing says that the node ever had more.
+      const auto is_alike = [&](const Holder& peer) {
+        return holder.gpu_model.empty() || peer.gpu_model == holder.gpu_model;
+      };
+      if (is_a_type) {
+        notes.back().action = kIgnoreAction;
+      } else if (std::ranges::count_if(usual.second, is_alike) <= std::ssize(hosts)) {
+        notes.back().action = kAlignAction;
+      }
     }
   }
 }
@@ -152,9 +163,9 @@ std::vector<HardwareNote> differences_from_peers(const std::map<std::string, Pee
       const auto fact = facts.find(name);
       if (fact == facts.end()) continue;
       const std::vector<std::string_view> parts = split(fact->second, ';');
-      const bool has_group = !rule["all_peers"].boolean() && facts.contains("gpu_model");
-      by_model[has_group ? facts.at("gpu_model") : ""][std::string(parts.front())].push_back(
-          {host, {parts.begin() + 1, parts.end()}});
+      const std::string model = facts.contains("gpu_model") ? facts.at("gpu_model") : "";
+      by_model[rule["all_peers"].boolean() ? "" : model][std::string(parts.front())].push_back(
+          {host, {parts.begin() + 1, parts.end()}, model});
     }
     for (const auto& group : by_model) compare_holders(rule, group.second, notes);
   }

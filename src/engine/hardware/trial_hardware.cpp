@@ -65,6 +65,17 @@ NodeReadings readings_of(const fs::path& folder, const NodeRecord& record) {
   return node;
 }
 
+/// Under srun each rank has an agent, which may be given its own GPU alone, and may outlast the others.
+void add_other_agent(NodeReadings other, NodeReadings& node) {
+  if (other.kernel_log.size() > node.kernel_log.size()) node.kernel_log = std::move(other.kernel_log);
+  inspect::Health& health = node.health;
+  for (inspect::Device& gpu : other.health.devices) {
+    if (!gpu.is_gpu || !gpu.is_in_use) continue;
+    const auto known = std::ranges::find(health.devices, gpu.address, &inspect::Device::address);
+    if (known != health.devices.end() && !known->is_in_use) *known = std::move(gpu);
+  }
+}
+
 /// A TrialHardware holds the notes on each host of one trial.
 class TrialHardware {
  public:
@@ -72,8 +83,12 @@ class TrialHardware {
   TrialHardware(const fs::path& folder, const std::vector<NodeRecord>& records, bool compares_hosts)
       : records_(records) {
     std::vector<NodeReadings> nodes;
-    for (const NodeRecord* record : one_for_each_host()) {
-      const NodeReadings& node = nodes.emplace_back(readings_of(folder, *record));
+    for (const auto& [name, agents] : records_by_host()) {
+      const NodeRecord* record = agents.front();
+      NodeReadings& node = nodes.emplace_back(readings_of(folder, *record));
+      for (const NodeRecord* other : agents) {
+        if (other != record && node.has_gpus) add_other_agent(readings_of(folder, *other), node);
+      }
       facts_[node.host] = peer_facts_of(record->environment, node.health);
       unread_[node.host] = node.health.unread;
     }
@@ -145,14 +160,15 @@ class TrialHardware {
   }
 
  private:
-  /// Several agents may share a host, and only the first of them need have read its devices.
-  std::vector<const NodeRecord*> one_for_each_host() const {
-    std::map<std::string, const NodeRecord*> chosen;
-    for (const NodeRecord& record : records_) {
-      const NodeRecord*& known = chosen[record.host];
-      if (known == nullptr || (known->hardware.is_null() && !record.hardware.is_null())) known = &record;
+  /// Several agents may share a host. Those that have read its devices come first.
+  std::map<std::string, std::vector<const NodeRecord*>> records_by_host() const {
+    std::map<std::string, std::vector<const NodeRecord*>> hosts;
+    for (const bool has_read : {true, false}) {
+      for (const NodeRecord& record : records_) {
+        if (record.hardware.is_null() != has_read) hosts[record.host].push_back(&record);
+      }
     }
-    return mapped(chosen, [](const auto& each) { return each.second; });
+    return hosts;
   }
 
   static HardwareNote unread_note(const std::string& host, const std::vector<std::string>& unread,

@@ -181,6 +181,30 @@ TEST(HardwareNotes, DrainNoNodeForHowItWasBuilt) {
               ElementsAre("ignore", "ignore", "ignore"));
 }
 
+TEST(HardwareNotes, DrainANodeThatHasLessOnlyBesideAMajorityOfItsModel) {
+  const auto with_four_gpus = [](int count, const char* model) {
+    std::vector<Node> nodes = nodes_of(count);
+    nodes[0].health.devices.erase(nodes[0].health.devices.begin(), nodes[0].health.devices.begin() + 4);
+    nodes[0].environment.set("gpu_models", Value::List{model});
+    return judged(nodes).hardware;
+  };
+  EXPECT_THAT(said(with_four_gpus(2, "H100")),
+              ElementsAre("node0: its number of GPUs is 4, but 8 on node1 [align-configuration]"));
+  EXPECT_THAT(mapped(with_four_gpus(4, "L4"), &HardwareNote::action),
+              ElementsAre("align-configuration", "align-configuration"));
+  EXPECT_THAT(mapped(with_four_gpus(3, "H100"), &HardwareNote::action), ElementsAre("inspect-hardware"));
+}
+
+TEST(HardwareNotes, CoverTheGpusOfEveryAgentOnAHost) {
+  std::vector<Node> agents(2, Node("node0"));
+  for (std::size_t agent = 0; agent < agents.size(); ++agent) {
+    for (std::size_t index = 0; index < 8; ++index) agents[agent].gpu(index).is_in_use = index == agent;
+    agents[agent].kernel_log = "NVRM: Xid (PCI:0000:11:00): 79, GPU has fallen off the bus.\n";
+  }
+  EXPECT_THAT(said(agents), ElementsAre("node0: GPU 1 (0000:11:00) logged Xid 79, the GPU fell off the bus "
+                                        "[inspect-hardware]"));
+}
+
 TEST(HardwareNotes, GiveAFailureWithoutACulpritOnlyWhatHappenedDuringIt) {
   std::vector<Node> nodes = nodes_of(3);
   nodes[1].gpu(0).facts["remap_pending"] = "yes";

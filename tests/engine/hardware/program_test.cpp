@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "agent/containers/payload.h"
+#include "agent/node/ports.h"
 #include "base/json.h"
 #include "driver/runs.h"
 #include "inspect/hardware/made_node.h"
@@ -84,6 +85,23 @@ TEST_F(HardwareRuns, AnotherJobsGpuIsNoCause) {
   EXPECT_FALSE(fs::exists(node_ / "nvml" / MadeNode::address_of(0) / "samples"));
 }
 
+TEST_F(HardwareRuns, UnderSrunEachRanksOwnGpuIsTheJobs) {
+  const agent::ReservedPort port = agent::reserve_port();
+  dir_.write("rank.sh", R"sh([ $RANK = 0 ] && exit
+echo '3,2,2,-;NVRM: Xid (PCI:0000:11:00): 79, GPU has fallen off the bus.' >> $NODE/kmsg; exit 1)sh");
+  constexpr const char* kBothRanks = R"sh(for rank in 0 1; do
+    SLURM_PROCID=$rank SLURM_LOCALID=$rank CUDA_VISIBLE_DEVICES=$rank "$0" run --out out -- sh rank.sh &
+  done; wait)sh";
+  const Ran ran = node_.run_as_node({"sh", "-c", kBothRanks, paceline_program()},
+                                    {{"SLURM_STEP_NUM_TASKS", "2"},
+                                     {"SLURM_STEP_NUM_NODES", "1"},
+                                     {"XDG_CONFIG_HOME", dir_.path()},
+                                     {"MASTER_ADDR", "127.0.0.1"},
+                                     {"MASTER_PORT", std::to_string(port.number)}},
+                                    dir_.path());
+  EXPECT_TRUE(has_text(ran.out, "GPU 1 (0000:11:00) logged Xid 79")) << ran.err;
+}
+
 TEST_F(HardwareRuns, ATrialThatPassesOnSickHardwareGetsANoteAndNoFinding) {
   const Ran ran = run_script("ranks: 1", R"sh(samples 12; echo 1 > $gpu/pending
   echo 3 > /sys/class/infiniband/mlx5_0/ports/1/counters/link_downed)sh");
@@ -129,6 +147,15 @@ TEST_F(HardwareRuns, AMissingLibraryIsUnread) {
   run_script("ranks: 1", "exit 1", {{"LD_LIBRARY_PATH", broken.path()}});
   EXPECT_TRUE(has_text(first_case()["causes"][0]["evidence"].text(),
                        "unread: throttling, ECC counts and remapped rows (libnvidia-ml.so.1 does not load)"));
+}
+
+TEST_F(HardwareRuns, AJobCanHaveItsDevicesLeftAlone) {
+  const Ran ran = run_script("ranks: 1\nenv: {PACELINE_HARDWARE: 'off'}", "sleep 0.5");
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_FALSE(fs::exists(node_ / answer("samples")));
+  EXPECT_EQ(texts_of(recorded()["unread"]),
+            (std::vector<std::string>{"the GPUs (PACELINE_HARDWARE is off)",
+                                      "the ports (PACELINE_HARDWARE is off)"}));
 }
 
 TEST_F(HardwareRuns, ANodeWithoutDevicesSaysNothing) {
