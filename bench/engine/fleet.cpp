@@ -8,6 +8,7 @@
 
 #include "engine/fleet/simulated_fleet.h"
 #include "stats/summary.h"
+#include "support/benchmark.h"
 
 namespace paceline::testing {
 namespace {
@@ -21,6 +22,16 @@ void show(const std::string& label, const FleetScorecard& card, bool has_fault =
              card.mean_rounds);
   std::fflush(stdout);
 }
+
+/// A Report prints the rows of Paceline's own planner, and notes whether they meet their targets.
+struct Report {
+  bool meets_targets = true;
+
+  void add(const std::string& label, const FleetScorecard& card, bool has_fault, double least_found = 0) {
+    show(label, card, has_fault);
+    meets_targets &= card.false_name <= stats::kAlpha && card.all_found >= least_found;
+  }
+};
 
 void heading(const std::string& text) {
   fmt::print("{:<64} {:>9} {:>11} {:>11}\n", text, "all found", "false name", "mean rounds");
@@ -83,7 +94,7 @@ FleetScorecard score_peer(const PeerRule& rule, std::size_t rounds, const DrawNo
   return card;
 }
 
-void measure_slow_hosts() {
+void measure_slow_hosts(Report& report) {
   constexpr int kRuns = 500;
   const auto slow = [](std::size_t count) {
     return [count](stats::Random& random) { return with_slow_hosts(kHosts, count, random); };
@@ -93,10 +104,10 @@ void measure_slow_hosts() {
   std::get<Fleet>(capped.design).max_rounds = 4;
   heading("500 runs: 1,024 nodes in pairs, 2% noise, some 10% slow");
   for (const std::size_t count : {kMostSlow, std::size_t{10}, std::size_t{1}, std::size_t{0}})
-    show(fmt::format("{} slow, stopped after 4 rounds", count), score_fleet(capped, slow(count), kRuns),
-         count > 0);
-  show("51 slow, run to its end", score_fleet(free, slow(kMostSlow), kRuns));
-  show("0 slow, run to its end", score_fleet(free, slow(0), kRuns), false);
+    report.add(fmt::format("{} slow, stopped after 4 rounds", count), score_fleet(capped, slow(count), kRuns),
+               count > 0, 0.95);
+  report.add("51 slow, run to its end", score_fleet(free, slow(kMostSlow), kRuns), true, 0.95);
+  report.add("0 slow, run to its end", score_fleet(free, slow(0), kRuns), false);
   show("51 slow, DLRover's rule", score_peer(dlrover, 2, slow(kMostSlow), kRuns));
   show("51 slow, ClusterKit's rule on 4 rounds", score_peer(clusterkit(4), 4, slow(kMostSlow), kRuns));
   show("0 slow, ClusterKit's rule on 4 rounds", score_peer(clusterkit(4), 4, slow(0), kRuns), false);
@@ -109,29 +120,30 @@ void measure_slow_hosts() {
       for (double& speed : nodes.speeds) speed *= 1 + 0.02 * (random.uniform() - 0.5);
       return nodes;
     };
-    show(fmt::format("{} slow, nodes differ by 2%, 5% of trials are disturbed", count),
-         score_fleet(free, rough, kRuns), count > 0);
+    report.add(fmt::format("{} slow, nodes differ by 2%, 5% of trials are disturbed", count),
+               score_fleet(free, rough, kRuns), count > 0);
   }
 }
 
-void measure_flaky_hosts() {
+void measure_flaky_hosts(Report& report) {
   constexpr int kRuns = 2000;
   const Experiment experiment = fleet_of(64, 8, false);
   heading("2,000 runs: 64 nodes in eights, 1% of jobs fail anyway");
   for (const std::size_t count : {1, 2, 0}) {
     const auto draw = [&](stats::Random& random) { return with_flaky_hosts(64, count, random); };
-    show(fmt::format("{} that fail 35% of their jobs", count), score_fleet(experiment, draw, kRuns),
-         count > 0);
+    const FleetScorecard card = score_fleet(experiment, draw, kRuns);
+    report.add(fmt::format("{} that fail 35% of their jobs", count), card, count > 0, count == 1 ? 0.9 : 0);
+    if (count == 1) report.meets_targets &= card.mean_rounds <= 15;
   }
   for (const int percent : {5, 35}) {
     SimulatedNodes nodes = SimulatedNodes::healthy(64);
     nodes.background = percent / 100.0;
-    show(fmt::format("none, but {}% of all jobs fail (500 runs)", percent),
-         score_fleet(experiment, [&](stats::Random&) { return nodes; }, kRuns / 4), false);
+    report.add(fmt::format("none, but {}% of all jobs fail (500 runs)", percent),
+               score_fleet(experiment, [&](stats::Random&) { return nodes; }, kRuns / 4), false);
   }
 }
 
-void measure_small_fleets() {
+void measure_small_fleets(Report& report) {
   constexpr int kRuns = 2000;
   Experiment experiment = fleet_of(8, 2, true);
   std::get<Fleet>(experiment.design).all_pairs = true;
@@ -146,19 +158,20 @@ void measure_small_fleets() {
       }
       return nodes;
     };
-    show(faults > 0 ? "a slow node and a slow link" : "nothing wrong", score_fleet(experiment, draw, kRuns),
-         faults > 0);
+    report.add(faults > 0 ? "a slow node and a slow link" : "nothing wrong",
+               score_fleet(experiment, draw, kRuns), faults > 0);
   }
+}
+
+bool measure() {
+  Report report;
+  measure_slow_hosts(report);
+  measure_flaky_hosts(report);
+  measure_small_fleets(report);
+  return report.meets_targets;
 }
 
 }  // namespace
 }  // namespace paceline::testing
 
-int main() try {
-  paceline::testing::measure_slow_hosts();
-  paceline::testing::measure_flaky_hosts();
-  paceline::testing::measure_small_fleets();
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main() { return paceline::testing::benchmark_status(paceline::testing::measure); }

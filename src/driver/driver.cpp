@@ -142,8 +142,6 @@ void find_fleet_hosts(Experiment& experiment) {
   if (fleet == nullptr) return;
   fleet->hosts = launch::list_hosts(experiment.target);
   const std::string size = count_of(std::ssize(fleet->hosts), "node");
-  if (fleet->hosts.size() > kMaxFleetHosts)
-    throw InputError(fmt::format("the target has {}, and the limit for a fleet is {}", size, kMaxFleetHosts));
   const auto is_too_large = [&](const Case& each) { return each.job.nodes > std::ssize(fleet->hosts); };
   const std::vector<Case> dropped = those(experiment.cases, is_too_large);
   if (dropped.size() == experiment.cases.size()) {
