@@ -179,19 +179,25 @@ std::vector<Option> experiment_options(const std::vector<std::string>& names) {
                 [&](const std::string& name) { return *std::ranges::find(all, name, &Option::names); });
 }
 
-Loaded load_experiment(const Arguments& arguments) {
+void check_command(const Arguments& arguments) {
   for (const std::string& word : arguments.command) {
     if (valid_utf8(word) != word)
       throw InputError("the command cannot be stored, because \"" + printable(word) + "\" is not UTF-8");
   }
-  const Registry registry = load_registry(driver::mitigations_files(arguments));
+}
+
+Loaded load_experiment(const Arguments& arguments) {
+  check_command(arguments);
+  Registry registry = load_registry(driver::mitigations_files(arguments));
   const auto file = arguments.value("FILE");
-  return file ? from_file(*file, arguments, registry) : Loaded{from_command(arguments.command)};
+  Loaded loaded = file ? from_file(*file, arguments, registry) : Loaded{from_command(arguments.command)};
+  loaded.registry = std::move(registry);
+  return loaded;
 }
 
 int run_loaded(Loaded loaded, const Arguments& arguments) {
-  auto& [experiment, awaits_command, limits] = loaded;
-  apply_options(arguments, load_registry(driver::mitigations_files(arguments)), limits, experiment);
+  auto& [experiment, awaits_command, limits, registry] = loaded;
+  apply_options(arguments, registry, limits, experiment);
   const std::optional<fs::path> junit = junit_file(arguments);
   if (arguments.has("--dry-run")) return dry_run(experiment, awaits_command);
 

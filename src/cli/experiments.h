@@ -16,10 +16,15 @@ struct Loaded {
   bool awaits_command = false;
   /// The file's limits for `trials: auto`, which the command line may switch on.
   Triage limits;
+  /// The mitigations, whose files may be pipes and so are read once.
+  Registry registry;
 };
 
 /// Returns the options that these functions read, in the order of `names`, or all of them.
 std::vector<Option> experiment_options(const std::vector<std::string>& names = {});
+
+/// Throws InputError when the command after -- could not be stored.
+void check_command(const Arguments& arguments);
 
 /// Reads FILE or the command after --, without applying the other options.
 Loaded load_experiment(const Arguments& arguments);

@@ -47,6 +47,7 @@ Value fleet_document(const Arguments& arguments) {
 }
 
 int run_fleet(const Arguments& arguments) {
+  check_command(arguments);
   const Value document = fleet_document(arguments);
   Loaded loaded{
       workloads::read_experiment(Field(document, arguments.value("FILE").value_or("the command line")),
