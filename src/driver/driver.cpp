@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/errors.h"
-#include "base/lists.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "driver/display.h"
@@ -19,7 +18,6 @@
 #include "experiment/space.h"
 #include "launch/backends/outer/outer.h"
 #include "launch/bisect/bisect_commits.h"
-#include "launch/fleet_hosts.h"
 #include "launch/images/images.h"
 #include "launch/make_job.h"
 #include "launch/targets.h"
@@ -118,6 +116,10 @@ void check(const Experiment& experiment) {
 
 void warn_about_input(const Experiment& experiment) {
   warn(launch::shell_syntax_warnings(experiment));
+  const auto may_hang = [](const Case& each) { return !each.job.timeout && !each.job.hang_timeout; };
+  if (experiment.fleet() && std::ranges::any_of(experiment.cases, may_hang))
+    warn(
+        {"each round waits for all its groups, so a node that hangs would stall the fleet; give --timeout."});
   std::set<std::string> about_scripts;
   for (const Case& each : experiment.cases) {
     for (std::string& warning : batch_script_warnings(each.job)) about_scripts.insert(std::move(warning));
@@ -135,26 +137,6 @@ void warn_about_input(const Experiment& experiment) {
   warn(
       {"a URL's password is stored with this run, as commands, params, config and files are stored as they "
        "are. Give the URL under env, where it is kept secret."});
-}
-
-void find_fleet_hosts(Experiment& experiment) {
-  auto* fleet = std::get_if<Fleet>(&experiment.design);
-  if (fleet == nullptr) return;
-  fleet->hosts = launch::list_hosts(experiment.target);
-  const std::string size = count_of(std::ssize(fleet->hosts), "node");
-  const auto is_too_large = [&](const Case& each) { return each.job.nodes > std::ssize(fleet->hosts); };
-  const std::vector<Case> dropped = those(experiment.cases, is_too_large);
-  if (dropped.size() == experiment.cases.size()) {
-    throw InputError(fmt::format("{}: a group has {} nodes, but the target has {}{}", experiment.file,
-                                 dropped[0].job.nodes, size,
-                                 experiment.target.is_local() ? ", this machine; give --target" : ""));
-  }
-  for (const Case& each : dropped)
-    warn({fmt::format("the check {} needs {} nodes and is left out, since the target has {}.", each.name,
-                      each.job.nodes, size)});
-  std::erase_if(experiment.cases, is_too_large);
-  experiment.baseline = 0;
-  fleet->all_pairs = fleet->all_pairs && fleet->hosts.size() > 1;
 }
 
 void prepare(Experiment& experiment, const OuterRanks& outer) {

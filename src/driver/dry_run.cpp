@@ -107,6 +107,14 @@ std::vector<Case> cases_to_show(const Experiment& experiment) {
 }
 
 std::string scope_text(const Experiment& experiment, std::size_t shown) {
+  if (const Fleet* fleet = experiment.fleet()) {
+    const auto free =
+        mapped(those(fleet->hosts, [](const FleetHost& host) { return host.why_unavailable.empty(); }),
+               &FleetHost::name);
+    return fmt::format("{} on {} of {}{}", count_of(std::ssize(experiment.cases), "check"), free.size(),
+                       count_of(std::ssize(fleet->hosts), "node"),
+                       free.empty() ? "" : " (" + printable(some_names(free)) + ")");
+  }
   if (!experiment.search()) return count_of(std::ssize(experiment.cases), "case");
   const auto points = Space(experiment.cases, *experiment.search()).listed();
   return fmt::format("{} search among {}{}", name_of(experiment.search()->method),

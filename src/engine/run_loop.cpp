@@ -204,9 +204,12 @@ class Loop {
       return;
     }
     if (interruption != 0 && !ran_to_its_end(active.job.nodes, active.folder)) return;
+    // In a fleet a lost node is evidence, which another attempt would erase.
+    const bool is_evidence = !active.job.hosts.empty() && !active.adopted && !end.error.empty();
     if (std::string error = find_transient_error(active.folder); !error.empty() && end.error.empty())
       end = {.job_id = end.job_id, .error = std::move(error), .worth_retrying = true};
-    if (end.worth_retrying && (end.retry_is_free || retries_[active.trial]++ < kMostRetries)) {
+    if (end.worth_retrying &&
+        (end.retry_is_free || (!is_evidence && retries_[active.trial]++ < kMostRetries))) {
       observer_.say(active.job.name + ": " + end.error + "; trying again");
       run_again(active.trial);
       return;

@@ -90,6 +90,12 @@ Sheet host_sheet(const FleetResult& fleet, std::size_t room) {
                                    seen[verdict] - room, kHostVerdicts[verdict]);
   }
   if (!sheet.caption.empty()) sheet.caption += " result.json lists them all.";
+  const auto is_bystander = [](const HostResult& host) {
+    return host.verdict == HostVerdict::kHealthy && host.failed > 0;
+  };
+  if (std::ranges::any_of(fleet.hosts, is_bystander))
+    sheet.caption += std::string(sheet.caption.empty() ? "" : " ") +
+                     "A host's failures include those that a partner or a link caused.";
   return sheet;
 }
 
@@ -150,7 +156,7 @@ Sheet pair_sheet(const FleetResult& fleet, std::size_t room) {
   sheet.caption =
       (shown != nullptr ? fmt::format("Each pair's {}, typically {}", metric, format_number(shown->typical))
                         : "Each pair's failures") +
-      ". A dot was not tried, and a star marks a bad link.";
+      ". A fraction counts failures, a dot was not tried, and a star marks a bad link.";
   return sheet;
 }
 
@@ -236,8 +242,7 @@ std::string fleet_markdown(const engine::Result& result) {
 }
 
 void add_fleet_sections(html::Page& page, const engine::Result& result) {
-  page.facts = {count_of(std::ssize(result.fleet()->hosts), "node"),
-                count_of(static_cast<std::int64_t>(result.fleet()->rounds), "round"),
+  page.facts = {count_of(static_cast<std::int64_t>(result.fleet()->rounds), "round"),
                 count_of(static_cast<std::int64_t>(result.trials), "trial"),
                 fmt::format("seed {}", result.seed)};
   for (const Sheet& sheet : fleet_sheets(result, {.hosts = 2048, .map = 64})) {

@@ -180,6 +180,8 @@ class GroupTester {
   bool is_plausible(const Tally& own, const Tally& others, double log_evidence) const {
     constexpr double kLeastExcess = 0.05;
     if (!rule_.is_intermittent) return 2 * own.bad >= own.trials;
+    // However often the others fail, a member that has never passed is not cleared.
+    if (own.bad == own.trials) return true;
     const double usual = Count{others.bad, others.trials}.rate();
     // Once a culprit explains the trouble, a second is less likely, and weak evidence is not worth more
     // rounds.

@@ -60,7 +60,8 @@ class RealFleet : public ::testing::TestWithParam<std::string> {
 TEST_P(RealFleet, TheBuiltInChecksNameNoHealthyNode) {
   ASSERT_NO_FATAL_FAILURE(run_fleet("fleet: {}\n", 0));
   EXPECT_EQ(verdicts(), Verdicts{}) << said_;
-  EXPECT_EQ(result_["answer"], "No node needs draining: all 8 are healthy.");
+  EXPECT_EQ(result_["answer"],
+            "No node needs draining: all 8 are healthy. The checks saw no GPU, and tested CPUs.");
   EXPECT_EQ(result_["measures"].items().size(), 4U);
 }
 
@@ -102,6 +103,14 @@ TEST_P(RealFleet, ANodeThatIsDownIsUntested) {
   ASSERT_NO_FATAL_FAILURE(run_fleet("fleet: {min_rounds: 2}\nnodes: 2\ncommand: [sleep, '0.5']\n", 0));
   EXPECT_EQ(verdicts(), (Verdicts{{node(7), "untested"}})) << said_;
   EXPECT_EQ(result_["answer"], "7 of 8 nodes are healthy. " + node(7) + " is untested.");
+}
+
+TEST_P(RealFleet, ANodeWhoseAgentKeepsBeingKilledIsNotHealthy) {
+  ASSERT_NO_FATAL_FAILURE(run_fleet(R"yaml(fleet: {min_rounds: 2, max_rounds: 4}
+command: [sh, -c, 'test "$(hostname)" != NODE6 || kill -9 $PPID']
+)yaml",
+                                    1));
+  EXPECT_THAT(verdicts(), ::testing::ElementsAre(::testing::Key(node(6)))) << said_;
 }
 
 INSTANTIATE_TEST_SUITE_P(Beds, RealFleet, ::testing::Values("Slurm", "Ssh"),

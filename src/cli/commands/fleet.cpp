@@ -34,6 +34,8 @@ Value fleet_document(const Arguments& arguments) {
     throw InputError(
         printable(*file) +
         ": expected an experiment. For a file of hosts, give --target '{ssh: {hostfile: FILE}}'");
+  if (arguments.has("--workload") && !arguments.command.empty())
+    throw InputError("give either --workload or a command after --");
   if (!file) document.set("name", "fleet");
   if (const auto workload = arguments.value("--workload")) document.set("workload", *workload);
   if (const auto nodes = arguments.integer("--nodes", 1, kMaxFleetHosts)) document.set("nodes", *nodes);
@@ -67,7 +69,7 @@ std::vector<Option> fleet_options() {
        {"--goal", "METRIC", "Compare nodes by this metric, or by '{maximize: METRIC}'"},
        {"--floor", "[METRIC=]NUMBER", "A node that does worse is slow, whatever its peers do", false, true},
        {"--all-pairs", "", "Try every pair of nodes, so that no bad link is missed"},
-       {"--min-rounds", "N", "The fewest trials of each node (default 2 with a goal, else 8)"},
+       {"--min-rounds", "N", "The fewest trials of each node (default 8, and fewer with a goal)"},
        {"--max-rounds", "N", "The most rounds of one check (default 60)"}});
   extend(options, experiment_options({"--ranks", "--timeout", "--hang-timeout", "--hook", "--runtime",
                                       "--seed", "--junit", "--dry-run"}));

@@ -15,12 +15,16 @@ namespace {
 using stats::Severity;
 using stats::Standing;
 
-/// Two trials with different partners show a host's speed. Eight that pass rule out, at 95%, a host that
-/// fails a third of its jobs.
-constexpr int kFewestMeasuredTrials = 2;
-constexpr int kFewestUnmeasuredTrials = 8;
 /// A streak of silent trials that is longer than any patience.
 constexpr int kGone = 1000;
+
+/// Two trials with different partners show the speed of a host in a pair. A larger group needs more, since it
+/// is likelier to hold some slow host. Eight trials that pass rule out, at 95%, a host that fails a third of
+/// its jobs.
+int usual_fewest_trials(bool is_measured, std::size_t group_size) {
+  if (!is_measured) return 8;
+  return group_size <= 2 ? 2 : 3 + static_cast<int>(std::bit_width(group_size));
+}
 
 std::optional<double> score_in(const Trial& trial, const Fleet::Measure& measure) {
   return trial.outcome->status == TrialStatus::kPassed ? trial.outcome->metric(measure.goal.metric)
@@ -58,7 +62,7 @@ std::pair<double, double> usual_merits(const std::vector<double>& merits, double
   return {middle, deviation};
 }
 
-Symptom slowness(const Check& check, const Fleet::Measure& measure, std::size_t hosts, double alpha) {
+Symptom slowness(Check& check, const Fleet::Measure& measure, std::size_t hosts, double alpha) {
   constexpr double kBadDeviations = 2.5;
   constexpr double kSevereDeviations = 3.5;
   const auto scored =
@@ -90,16 +94,25 @@ Symptom slowness(const Check& check, const Fleet::Measure& measure, std::size_t 
     trials.push_back({scored[at]->hosts, is_severe         ? Severity::kSevere
                                          : shortfall > bad ? Severity::kBad
                                                            : Severity::kGood});
+    if (trials.back().severity != Severity::kGood) check.bad_trials.insert(scored[at]);
   }
   return {&measure, yardstick, test_groups(hosts, trials, {false, check.fewest_trials, alpha})};
 }
 
-Symptom failing_trials(const Check& check, std::size_t hosts, double alpha) {
+bool has_trial(const Check& check, TrialStatus status) {
+  return std::ranges::any_of(check.trials,
+                             [&](const Trial* trial) { return trial->outcome->status == status; });
+}
+
+Symptom failing_trials(Check& check, std::size_t hosts, double alpha) {
+  // While no trial has passed, lost nodes more likely mean that the target is set up wrongly.
+  const bool counts_losses = has_trial(check, TrialStatus::kPassed);
   std::vector<stats::GroupTrial> trials;
   for (const Trial* trial : check.trials) {
-    if (trial->outcome->status == TrialStatus::kError) continue;
-    trials.push_back(
-        {trial->hosts, trial->outcome->status == TrialStatus::kFailed ? Severity::kSevere : Severity::kGood});
+    const bool failed = counts_as_failure(*trial->outcome);
+    if (trial->outcome->status == TrialStatus::kError && (!failed || !counts_losses)) continue;
+    trials.push_back({trial->hosts, failed ? Severity::kSevere : Severity::kGood});
+    if (failed) check.bad_trials.insert(trial);
   }
   return {.standings = test_groups(hosts, trials, {true, check.fewest_trials, alpha})};
 }
@@ -147,7 +160,7 @@ Check sum_up_check(const RunState& state, const Fleet& fleet, std::size_t index,
   }
   const bool is_measured = !measures.empty() || (cases.size() == 1 && !fleet.measures.empty());
   check.fewest_trials = cases[index].trials.value_or(
-      fleet.min_rounds.value_or(is_measured ? kFewestMeasuredTrials : kFewestUnmeasuredTrials));
+      fleet.min_rounds.value_or(usual_fewest_trials(is_measured, check.group_size)));
   count_silent_trials(fleet, measures, check);
 
   // The error rate is shared out before any trial, so among the most symptoms that are to be expected.
@@ -178,10 +191,13 @@ bool Check::may_run(std::size_t host) const {
 }
 
 bool Check::never_passes() const {
-  const auto has = [&](TrialStatus status) {
-    return std::ranges::any_of(trials, [&](const Trial* trial) { return trial->outcome->status == status; });
-  };
-  return has(TrialStatus::kFailed) && !has(TrialStatus::kPassed);
+  return has_trial(*this, TrialStatus::kFailed) && !has_trial(*this, TrialStatus::kPassed);
+}
+
+bool counts_as_failure(const Outcome& outcome) {
+  return outcome.status == TrialStatus::kFailed ||
+         (outcome.status == TrialStatus::kError && outcome.cause == Cause::kNodeFailure &&
+          !launch::is_unavailable_error(outcome.evidence));
 }
 
 bool misses_floor(const Fleet::Measure& measure, double score) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "engine/run_state.h"
@@ -35,6 +36,8 @@ struct Check {
   /// The hosts that were there to be tried when the check began, ascending.
   std::vector<std::size_t> entrants;
   std::vector<const Trial*> trials;
+  /// Those of the trials that failed or were slow.
+  std::unordered_set<const Trial*> bad_trials;
   int rounds = 0;
   /// The fewest trials that clear a host.
   int fewest_trials = 0;
@@ -56,6 +59,10 @@ struct Check {
 
 /// Returns every check, in order. A host that one check has blamed or given up does not enter the later ones.
 std::vector<Check> sum_up_checks(const RunState& state, const Fleet& fleet);
+
+/// Whether the trial failed, or lost a node that was there when it began. A node that dies under load is at
+/// fault like one that fails.
+bool counts_as_failure(const Outcome& outcome);
 
 /// Whether the score is worse than the measure's floor, if it has one.
 bool misses_floor(const Fleet::Measure& measure, double score);

@@ -33,6 +33,8 @@ struct Condition {
 struct HostResult : Condition {
   std::string name;
   std::vector<HardwareNote> hardware;
+  /// It is proven worse than its peers, and does not only miss a floor that they miss too.
+  bool needs_draining = false;
 };
 
 /// A PairResult holds the trials of two hosts together. Its verdict is on their link alone, so it is
@@ -59,7 +61,7 @@ struct FleetResult {
   std::vector<PairResult> pairs;
   std::vector<MeasureResult> measures;
   std::size_t rounds = 0;
-  /// The slow and failing hosts, in the target's notation.
+  /// The hosts that need draining, in the target's notation.
   std::string exclude;
 
   /// Returns the pairs whose link is slow, failing or suspect.

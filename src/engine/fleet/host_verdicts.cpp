@@ -39,6 +39,10 @@ class HostJudge {
     auto hardware = hardware_notes_by_host(state_);
     for (std::size_t host = 0; host < fleet_.hosts.size(); ++host) {
       HostResult& judged = result.hosts.emplace_back(judge_host(host), fleet_.hosts[host].name);
+      judged.needs_draining =
+          std::ranges::any_of(
+              checks_, [&](const Check& check) { return check.standing_of(host) == Standing::kBlamed; }) &&
+          is_proven_bad(judged.verdict);
       judged.hardware = std::move(hardware[judged.name]);
       if (const auto serious = std::ranges::find_if(judged.hardware, is_serious);
           serious != judged.hardware.end())
@@ -144,8 +148,8 @@ class HostJudge {
       }
       return;
     }
-    const auto failed = std::ranges::find(trials, TrialStatus::kFailed,
-                                          [](const Trial* trial) { return trial->outcome->status; });
+    const auto failed =
+        std::ranges::find_if(trials, [](const Trial* trial) { return counts_as_failure(*trial->outcome); });
     if (failed == trials.end()) return;
     worsen(condition, is_proven ? HostVerdict::kFailing : HostVerdict::kSuspect,
            fmt::format("{} failed ({})", share, trouble_text(*(*failed)->outcome)), *failed);
@@ -178,7 +182,7 @@ class HostJudge {
     const stats::GroupRecord& failures = check.symptoms.front().standings.members[host];
     if (!check.has_peers() && failures.standing < Standing::kSuspect && failures.bad.events > 0)
       blame(condition, check, check.symptoms.front(), failures, trials);
-    if (check.standing_of(host) != Standing::kUnproven) return;
+    if (check.standing_of(host) != Standing::kUnproven && !check.has_given_up(host)) return;
     if (const Trial* silent = check.silent_streaks[host] > 0 ? check.last_silent[host] : nullptr) {
       const bool passed = silent->outcome->status == TrialStatus::kPassed;
       worsen(condition, HostVerdict::kUntested,
@@ -189,8 +193,8 @@ class HostJudge {
                          check.group_size));
     } else {
       worsen(condition, HostVerdict::kUntested,
-             fmt::format("{} that count, of the {} needed", trials_of(check, fewest_counted(check, host)),
-                         check.fewest_trials));
+             fmt::format("it has a result from {}, and needs {}",
+                         trials_of(check, fewest_counted(check, host)), check.fewest_trials));
     }
   }
 
@@ -252,8 +256,13 @@ class HostJudge {
     for (const Check& check : checks_) {
       for (const Symptom& symptom : check.symptoms) {
         const auto link = symptom.standings.pairs.find(pair);
-        if (link != symptom.standings.pairs.end() && !check.never_passes())
+        if (link == symptom.standings.pairs.end() || check.never_passes()) continue;
+        if (link->second.standing == Standing::kUnproven) {
+          worsen(condition, HostVerdict::kUntested,
+                 "it went badly, but its ends have too few trials with others");
+        } else {
           blame(condition, check, symptom, link->second, in_check(trials, check));
+        }
       }
     }
     return condition;

@@ -58,7 +58,11 @@ class Grouper {
     const std::size_t controls = std::max(kFewestControls, open + groups_.size());
     const std::size_t count = std::min(free_.size() / check_.group_size, open + controls);
     choose_players(count);
-    seat_players(count);
+    if (last_round_was_swamped()) {
+      gather_the_best();
+    } else {
+      seat_players(count);
+    }
     return finished();
   }
 
@@ -66,7 +70,7 @@ class Grouper {
   /// 0 for a host that is cleared, 1 for one that needs more trials, and more the more it is suspected.
   double doubt_of(std::size_t host) const {
     double doubt = check_.standing_of(host) == stats::Standing::kCleared ? 0 : 1;
-    if (doubt > 0 && check_.silent_streaks[host] > 0) doubt = 2 + check_.silent_streaks[host];
+    if (check_.silent_streaks[host] > 0) doubt = 2 + check_.silent_streaks[host];
     for (const Symptom& symptom : check_.symptoms) {
       const stats::GroupRecord& record = symptom.standings.members[host];
       if (record.standing == stats::Standing::kSuspect)
@@ -108,12 +112,40 @@ class Grouper {
     by_doubt();
   }
 
-  /// Notes who has run with a new member of a group. Sharing a trial that did not pass counts far more, since
+  /// Whether most groups went badly, as when each held one of several culprits.
+  bool last_round_was_swamped() const {
+    int balance = 0;
+    for (const Trial* trial : check_.trials) {
+      if (trial->round == check_.trials.back()->round) balance += check_.bad_trials.contains(trial) ? 1 : -1;
+    }
+    return check_.group_size > 1 && balance > 0;
+  }
+
+  /// Puts the hosts with the best records together. Spreading the suspects would spoil every group again, and
+  /// only a good group can prove its hosts.
+  void gather_the_best() {
+    std::vector<double> bad_shares(trials_.size());
+    for (const std::size_t host : free_) {
+      const auto bad = std::ranges::count_if(
+          trials_[host], [&](const Trial* trial) { return check_.bad_trials.contains(trial); });
+      bad_shares[host] = stats::Count{static_cast<int>(bad), static_cast<int>(trials_[host].size())}.rate();
+    }
+    random_.shuffle(free_);
+    std::ranges::stable_sort(free_, {}, [&](std::size_t host) { return bad_shares[host]; });
+    const auto size = static_cast<std::ptrdiff_t>(check_.group_size);
+    for (auto first = free_.begin(); first != free_.end(); first += size)
+      groups_.emplace_back(first, first + size);
+  }
+
+  /// Notes who has run with a new member of a group. Sharing a trial that went badly counts far more, since
   /// only trials apart can tell whose fault that was.
   void meet(std::size_t member, Familiarity& familiarity) const {
     for (const Trial* trial : trials_[member]) {
       for (const std::size_t host : trial->hosts)
-        familiarity[host] += trial->outcome->status == TrialStatus::kPassed ? 1 : kTroubleWeight;
+        familiarity[host] +=
+            trial->outcome->status == TrialStatus::kPassed && !check_.bad_trials.contains(trial)
+                ? 1
+                : kTroubleWeight;
     }
   }
 
@@ -156,12 +188,16 @@ class Grouper {
   std::vector<Group> groups_;
 };
 
+/// A job that never passes is broken, unless each of its groups held a bad host. Few groups need more rounds
+/// to make that unlikely.
+bool is_hopeless(const Check& check) {
+  const std::size_t enough_trials = check.group_size == 1 ? 8 : 24;
+  return check.rounds >= 3 && check.trials.size() >= enough_trials && check.never_passes();
+}
+
 std::vector<Group> groups_for(const Check& check, const Fleet& fleet, std::uint64_t seed) {
-  constexpr int kRoundsOfHope = 3;
-  constexpr std::size_t kTrialsOfHope = 8;
   if (check.entrants.size() < check.group_size) return {};
-  if (check.rounds >= kRoundsOfHope && check.trials.size() >= kTrialsOfHope && check.never_passes())
-    return {};
+  if (is_hopeless(check)) return {};
   if (!check.has_peers() && check.rounds >= check.fewest_trials) return {};
   Grouper grouper(check, fleet.hosts.size(), seed);
   const int tournament = tournament_rounds(fleet, check.group_size, check.entrants.size());

@@ -25,11 +25,18 @@ struct Probe {
   bool was_dropped = false;
 };
 
+/// Prints a line for each process that is using a GPU. AMD's driver also lists monitors, which hold no
+/// memory.
+constexpr const char* kListGpuUsers =
+    "{ nvidia-smi --query-compute-apps=pid --format=csv,noheader | grep '^[0-9][0-9]*$';"
+    " grep -l '[1-9]' /sys/class/kfd/kfd/proc/*/vram_* | cut -d/ -f7; } 2>/dev/null | sed "
+    "'s/^/paceline-gpu-user: /'";
+
 void log_in_once(const SshTarget& target, Probe& probe) {
   constexpr double kLoginSeconds = 20;
   const std::string label = "paceline-machine:";
   // The first echo ends whatever a login script has printed.
-  const std::string script = "echo; echo " + label + " $(uname -m 2>/dev/null)";
+  const std::string script = "echo; echo " + label + " $(uname -m 2>/dev/null); " + kListGpuUsers;
   const Captured answer =
       run_captured({.arguments = ssh_command(target, *probe.host, {"sh", "-c", script})}, kLoginSeconds);
   const std::string_view machine = labelled_value(answer.out, label);
@@ -38,6 +45,8 @@ void log_in_once(const SshTarget& target, Probe& probe) {
     why = "cannot be reached: " +
           (answer.timed_out ? "no answer within " + format_duration(kLoginSeconds) : last_words(answer));
     probe.was_dropped = contains_any(answer.err, {"Connection closed", "Connection reset"});
+  } else if (const auto user = labelled_value(answer.out, "paceline-gpu-user:"); !user.empty()) {
+    why = "busy: process " + printable(user) + " is using a GPU";
   } else {
     why = machine.empty() || machine == kOwnArchitecture.machine
               ? ""

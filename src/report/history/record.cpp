@@ -16,8 +16,13 @@ namespace {
 std::map<std::string, std::string> named_hosts(const engine::RunState& state, const engine::Result& result) {
   std::map<std::string, std::string> hosts;
   if (const engine::FleetResult* fleet = result.fleet()) {
+    // Where most hosts are suspect, the run has told none from the others.
+    const auto suspects =
+        std::ranges::count(fleet->hosts, engine::HostVerdict::kSuspect, &engine::HostResult::verdict);
+    const bool keeps_suspects = 2 * suspects < std::ssize(fleet->hosts);
     for (const engine::HostResult& host : fleet->hosts) {
-      if (result.finished && host.verdict >= engine::HostVerdict::kSuspect)
+      if (result.finished &&
+          (host.needs_draining || (keeps_suspects && host.verdict == engine::HostVerdict::kSuspect)))
         hosts[host.name] = engine::kHostVerdicts[host.verdict];
     }
     return hosts;

@@ -114,7 +114,9 @@ TEST(FleetVerdicts, AFastMinorityDoesNotMakeTheRestSlow) {
   SimulatedNodes nodes = SimulatedNodes::healthy(16);
   nodes.noise = 0.005;
   std::fill_n(nodes.speeds.begin(), 4, 150);
-  EXPECT_EQ(named_in(result_of(fleet_of(16, 1, true), nodes)), Names{});
+  const engine::Result result = result_of(fleet_of(16, 1, true), nodes);
+  EXPECT_EQ(named_in(result), Names{});
+  EXPECT_THAT(result.notes, ::testing::Contains(HasSubstr("n0, n1, n2, n3 did far better")));
 }
 
 TEST(FleetVerdicts, ALinkIsBlamedOnlyWhenBothEndsAreGoodWithOthers) {
@@ -195,7 +197,7 @@ TEST(FleetVerdicts, NothingIsHealthyWhenNothingWasMeasured) {
   broken.background = 1;
   const engine::Result failing = result_of(fleet_of(8, 2, true), broken);
   EXPECT_THAT(failing.answer, HasSubstr("passed on no node"));
-  EXPECT_LE(failing.fleet()->rounds, 3U);
+  EXPECT_LE(failing.fleet()->rounds, 6U);
   const engine::Result silent =
       result_of(fleet_of(8, 2, true), [](const engine::Trial&, stats::Random&) { return Outcome{}; });
   EXPECT_THAT(silent.answer, HasSubstr("No trial gave the metric"));
@@ -238,6 +240,50 @@ TEST(FleetVerdicts, ABadSpellOfTheWholeClusterBlamesNobody) {
         seed);
     EXPECT_EQ(result.fleet()->exclude, "") << seed;
   }
+}
+
+TEST(FleetVerdicts, TwoCulpritsAreFoundWhereEachCouldSpoilOneOfTwoGroups) {
+  for (const bool is_slow : {false, true}) {
+    SimulatedNodes nodes = SimulatedNodes::healthy(8);
+    nodes.noise = 0.005;
+    for (const std::size_t host : {2U, 7U}) (is_slow ? nodes.speeds[host] : nodes.flaky[host]) = 1;
+    const FleetScorecard card =
+        score_fleet(fleet_of(8, 4, is_slow), [&](stats::Random&) { return nodes; }, 50);
+    EXPECT_GE(card.all_found, 0.9) << is_slow;
+    EXPECT_EQ(card.false_name, 0) << is_slow;
+  }
+}
+
+TEST(FleetVerdicts, ANodeThatDiesUnderItsJobsIsFailing) {
+  const auto run_group = [](const engine::Trial& trial, stats::Random&) -> Outcome {
+    if (!has_host(trial, 3) || trial.round % 2 == 0) return {};
+    return {.status = TrialStatus::kError, .cause = Cause::kNodeFailure, .evidence = "the agent died"};
+  };
+  EXPECT_EQ(named_in(result_of(fleet_of(8, 2, false), run_group)), (Names{{"n3", "failing"}}));
+}
+
+TEST(FleetVerdicts, ANodeThatGoesDownAfterItWasClearedIsUntested) {
+  Experiment experiment = fleet_of(8, 2, false);
+  design_of(experiment).all_pairs = true;
+  design_of(experiment).min_rounds = 2;
+  const auto run_group = [](const engine::Trial& trial, stats::Random&) -> Outcome {
+    if (!has_host(trial, 3) || trial.round < 3) return {};
+    return {.status = TrialStatus::kError, .evidence = launch::unavailable_error({{"n3", "down"}})};
+  };
+  EXPECT_EQ(named_in(result_of(experiment, run_group)), (Names{{"n3", "untested"}}));
+}
+
+TEST(FleetVerdicts, AFloorIsNotMetByAMetricThatNoTrialGaveAndHidesNoFailingNode) {
+  Experiment experiment = fleet_of(8, 1, true);
+  design_of(experiment).measures.push_back({{"busbw", Direction::kHigherIsBetter}, 300});
+  SimulatedNodes nodes = SimulatedNodes::healthy(8);
+  const engine::Result unmeasured = result_of(experiment, nodes);
+  EXPECT_THAT(unmeasured.answer, HasSubstr("No trial gave busbw"));
+  EXPECT_EQ(unmeasured.exit_status, kExitCouldNotRun);
+
+  design_of(experiment).measures[0].floor = 200;
+  nodes.flaky[3] = 1;
+  EXPECT_EQ(result_of(experiment, nodes).fleet()->exclude, "n3");
 }
 
 Experiment fleet_from(const std::string& text) {
