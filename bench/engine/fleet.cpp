@@ -147,6 +147,12 @@ void measure_small_fleets(Report& report) {
   constexpr int kRuns = 2000;
   Experiment experiment = fleet_of(8, 2, true);
   std::get<Fleet>(experiment.design).all_pairs = true;
+  heading("2,000 runs: 8 nodes in pairs, 1% of jobs fail anyway");
+  for (const std::size_t count : {1, 0}) {
+    const auto draw = [&](stats::Random& random) { return with_flaky_hosts(8, count, random); };
+    report.add(fmt::format("{} that fail 35% of their jobs", count),
+               score_fleet(fleet_of(8, 2, false), draw, kRuns), count > 0, 0.9);
+  }
   heading("2,000 runs: 8 nodes, all pairs, 10% of trials disturbed");
   for (const std::size_t faults : {1, 0}) {
     const auto draw = [&](stats::Random& random) {

@@ -28,6 +28,8 @@ void ask_for_the_nodes_gpus(Experiment& experiment) {
       std::ranges::any_of(slurm->sbatch_args, names_gpus) ||
       std::ranges::none_of(experiment.cases, is_built_in))
     return;
+  constexpr double kPatienceSeconds = 120;
+  if (!launch::slurm_confines_tasks(kPatienceSeconds)) return;
   const auto gpus = launch::slurm_gpus_per_node(comma_items({slurm->partition}));
   if (gpus.value_or(0) == 0) return;
   const Value target = merged(experiment.target.written.is_map() ? experiment.target.written : Value::map(),

@@ -209,6 +209,11 @@ std::string list_slurm_jobs(double seconds) {
   return answer.status.ok() ? answer.out : "";
 }
 
+bool slurm_confines_tasks(double seconds) {
+  const Captured answer = ask_slurm({"scontrol", "show", "config"}, seconds);
+  return contains_any(labelled_value(answer.out, "TaskPlugin "), {"cgroup"});
+}
+
 bool slurm_counts_gpus(double seconds) {
   const Captured answer = ask_slurm({"scontrol", "show", "config"}, seconds);
   return !answer.status.ok() || std::ranges::any_of(split(answer.out, '\n'), [](std::string_view line) {

@@ -33,6 +33,8 @@ std::string list_slurm_jobs(double seconds);
 
 /// False only when Slurm's configuration is known to have no GPUs among its generic resources.
 bool slurm_counts_gpus(double seconds);
+/// Whether Slurm puts tasks in control groups, by which it can hide the GPUs that a job did not ask for.
+bool slurm_confines_tasks(double seconds);
 /// True only when `srun` is there and lists Pyxis' options.
 bool slurm_has_pyxis(double seconds);
 /// True only when `srun` is there and refuses Pyxis' options.

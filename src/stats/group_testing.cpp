@@ -122,12 +122,12 @@ class GroupTester {
     return suspicion_of(rest, found_.unexplained.rate());
   }
 
-  /// A good trial speaks for all its members. A bad one does not count against a member when another is at
-  /// least about as doubtful.
+  /// A good trial speaks for all its members. A bad one does not count against a member when another is
+  /// clearly more doubtful.
   bool counts_for(std::size_t member, std::size_t trial) const {
     if (trials_[trial].severity == Severity::kGood) return true;
     if (explained_[trial]) return false;
-    const double enough = std::max(kDoubtful, doubt(member, trial) / 2);
+    const double enough = std::max(kDoubtful, doubt(member, trial) + 1);
     return std::ranges::none_of(trials_[trial].members, [&](std::size_t other) {
       return other != member && doubt(other, trial) >= enough;
     });
@@ -183,11 +183,17 @@ class GroupTester {
     // However often the others fail, a member that has never passed is not cleared.
     if (own.bad == own.trials) return true;
     const double usual = Count{others.bad, others.trials}.rate();
+    if (Count{own.bad, own.trials}.rate() <= usual + kLeastExcess) return false;
     // Once a culprit explains the trouble, a second is less likely, and weak evidence is not worth more
     // rounds.
-    const double worth_following = found_.unexplained.trials < std::ssize(trials_) ? 6 : 1;
-    return log_evidence > std::log(worth_following) &&
-           Count{own.bad, own.trials}.rate() > usual + kLeastExcess;
+    constexpr double kWorthFollowing = 6;
+    if (found_.unexplained.trials < std::ssize(trials_)) return log_evidence > std::log(kWorthFollowing);
+    // A small fleet knows its background too poorly for the evidence to grow, so few bad trials clear a
+    // member only when a culprit would hardly have had so few.
+    constexpr double kCulpritsShare = 0.35;
+    constexpr int kEnoughBackground = 60;
+    return log_evidence > 0 || (others.trials < kEnoughBackground &&
+                                binomial_tail({own.bad + 1, own.trials}, kCulpritsShare) < 1 - kAlpha);
   }
 
   /// Returns the member's trials with each partner, of those that `is_wanted`.
@@ -234,6 +240,13 @@ class GroupTester {
     return good >= needed ? Standing::kCleared : Standing::kUnproven;
   }
 
+  /// Whether a pair's trials went badly more often than an intermittent fault of this end would explain.
+  bool is_worse_than_end(const Tally& pair, std::size_t end) const {
+    constexpr double kMostChance = 5e-4;
+    const Tally rest = tallies_[end] - pair;
+    return !rule_.is_intermittent || p_fewer({rest.bad, rest.trials}, {pair.bad, pair.trials}) <= kMostChance;
+  }
+
   bool judge_pairs() {
     std::erase_if(found_.pairs, [](const auto& entry) { return entry.second.standing != Standing::kBlamed; });
     std::map<MemberPair, std::vector<std::size_t>> troubled;
@@ -267,12 +280,14 @@ class GroupTester {
       if (is_background_[trial]) others.add(trials_[trial].severity, -1);
     }
     GroupRecord record{Standing::kCleared, {own.bad, own.trials}};
-    if (!own.is_mostly_bad()) return record;
+    // A flaky end can spoil several trials of one pair in a row, so a failing link must fail nearly always.
+    if (rule_.is_intermittent ? 5 * own.bad < 4 * own.trials : !own.is_mostly_bad()) return record;
     record.log_evidence = log_culprit_evidence(own, others, kSteadyCulprits);
     const auto members = static_cast<double>(joined_.size());
     const double tried = std::min(static_cast<double>(pair_trials_), members * (members - 1) / 2);
-    const bool is_proven =
-        own.bad >= 3 && record.log_evidence >= std::log(tried / (rule_.alpha * kPairsShare));
+    const bool is_proven = own.bad >= 3 && is_worse_than_end(own, pair.first) &&
+                           is_worse_than_end(own, pair.second) &&
+                           record.log_evidence >= std::log(tried / (rule_.alpha * kPairsShare));
     // Two good trials of each end are reason to try the pair again, but blame needs as many as clear a
     // member.
     const int needed = std::max(2, is_proven ? rule_.fewest_trials : 0);

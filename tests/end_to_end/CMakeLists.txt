@@ -23,7 +23,7 @@ set_tests_properties(Clusters.SlurmOfDebian13 CloudaiOnSlurm.OfDebian13
 
 paceline_test(fleet_extended_test extended NO_TEST SOURCES fleet_test.cpp LINK cluster_bed NEEDS ${all_programs})
 foreach(bed Slurm Ssh)
-  add_test(NAME Fleet.${bed} COMMAND fleet_extended_test --gtest_filter=*/${bed})
+  add_test(NAME Fleet.${bed} COMMAND fleet_extended_test --gtest_filter=*${bed}*)
   set_tests_properties(Fleet.${bed} PROPERTIES LABELS extended TIMEOUT 1500)
 endforeach()
 paceline_test(fleet_program_test program SOURCES fleet_program_test.cpp NEEDS paceline)

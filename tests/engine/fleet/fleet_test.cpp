@@ -60,6 +60,10 @@ TEST(FleetRates, AFlakyNodeIsNamedAndAFlakyJobBlamesNobody) {
   EXPECT_GE(card.all_found, 0.9);
   EXPECT_LE(card.false_name, 0.05);
   EXPECT_LE(card.mean_rounds, 15);
+  const auto one_of_eight = [](stats::Random& random) { return with_flaky_hosts(8, 1, random); };
+  const FleetScorecard small = score_fleet(fleet_of(8, 2, false), one_of_eight, 300);
+  EXPECT_GE(small.all_found, 0.9);
+  EXPECT_LE(small.false_name, 0.02);
   for (const double rate : {0.01, 0.2, 0.6}) {
     SimulatedNodes nodes = SimulatedNodes::healthy(16);
     nodes.background = rate;
@@ -131,6 +135,17 @@ TEST(FleetVerdicts, ALinkIsBlamedOnlyWhenBothEndsAreGoodWithOthers) {
     EXPECT_EQ(named_in(result), (Names{{"n0", "slow"}, {"n2 and n6", "slow"}, {"n2 and n7", "slow"}}));
     EXPECT_EQ(result.fleet()->exclude, "n0");
   }
+}
+
+TEST(FleetVerdicts, APairThatAlwaysFailsIsAFailingLink) {
+  Experiment experiment = fleet_of(8, 2, false);
+  design_of(experiment).all_pairs = true;
+  const auto run_group = [](const engine::Trial& trial, stats::Random&) {
+    return has_host(trial, 1) && has_host(trial, 4) ? Outcome{TrialStatus::kFailed, Cause::kNetwork}
+                                                    : Outcome{};
+  };
+  for (int seed = 0; seed < 10; ++seed)
+    EXPECT_EQ(named_in(result_of(experiment, run_group, seed)), (Names{{"n1 and n4", "failing"}})) << seed;
 }
 
 TEST(FleetVerdicts, TwoNodesThatCannotBeToldApartAreOnlySuspect) {
