@@ -29,7 +29,7 @@ struct Culprit {
   double share = 0;
   double weight = 0;
 };
-constexpr std::array<Culprit, 3> kIntermittentCulprits = {{{0.3, 0.6}, {0.6, 0.2}, {0.97, 0.2}}};
+constexpr std::array<Culprit, 3> kIntermittentCulprits = {{{0.35, 0.8}, {0.7, 0.1}, {0.97, 0.1}}};
 constexpr std::array<Culprit, 2> kSteadyCulprits = {{{0.7, 0.5}, {0.97, 0.5}}};
 
 double log_beta_function(double a, double b) { return std::lgamma(a) + std::lgamma(b) - std::lgamma(a + b); }

@@ -28,7 +28,7 @@ struct GroupTrial {
 
 /// A GroupRule says what sort of fault is sought, and how sure blame must be.
 struct GroupRule {
-  /// A culprit may spoil as few as a quarter of its trials. Otherwise it spoils most of them.
+  /// A culprit may spoil as few as a third of its trials. Otherwise it spoils most of them.
   bool is_intermittent = false;
   /// The fewest trials that can clear a member.
   int fewest_trials = 2;
