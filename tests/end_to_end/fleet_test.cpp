@@ -116,14 +116,14 @@ command: [sh, -c, 'test "$(hostname)" != NODE6 || kill -9 $PPID']
 TEST(FleetOnSlurm, TheChecksAskForGpusWhereSlurmWouldHideThem) {
   const Bed bed("Slurm");
   const std::string dry_run = shell_quote(paceline_program().string()) + " fleet --target slurm --dry-run";
-  EXPECT_THAT(bed.sh(dry_run), ::testing::Not(HasSubstr("gpu:2")));
+  EXPECT_THAT(bed.sh(dry_run), ::testing::Not(HasSubstr("--gpus-per-node=2")));
   // The bed has no control groups, so a script makes scontrol say that it has.
   const TempDir programs;
   const fs::path script = programs.write(
       "scontrol", "#!/bin/sh\n/usr/bin/scontrol \"$@\" | sed '/^TaskPlugin /s/=.*/= task\\/cgroup/'\n");
   fs::permissions(script, fs::perms::owner_exec, fs::perm_options::add);
   EXPECT_THAT(bed.sh("PATH=" + shell_quote(programs.path().string()) + ":$PATH " + dry_run),
-              HasSubstr("gpu:2"));
+              HasSubstr("--gpus-per-node=2"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Beds, RealFleet, ::testing::Values("Slurm", "Ssh"),
