@@ -8,15 +8,17 @@
 
 #include "stats/rates.h"
 
-// Group testing finds the members, or the pairs of members, that spoil the trials of the groups that they join.
+// Group testing finds the members, or the pairs of members, that spoil the trials of the groups that they
+// join.
 //
-// Trials also go bad for no member's reason, at a background rate that is not known. So a member is weighed by
-// a Bayes factor: "it spoils a good share of its trials" against "it is like the others", whose rate is learnt
-// from the trials without it. Blame needs a factor of the number of members over `alpha`. That bounds the
-// chance of any false blame however often one looks, and assumes no shape of the noise.
+// Trials also go bad for no member's reason, at a background rate that is not known. So a member is weighed
+// by a Bayes factor: "it spoils a good share of its trials" against "it is like the others", whose rate is
+// learnt from the trials without it. Blame needs a factor of the number of members over `alpha`. That bounds
+// the chance of any false blame however often one looks, and assumes no shape of the noise.
 namespace paceline::stats {
 
-/// A Severity says how bad a trial was. Evidence is taken at both levels, as a severe trial is rarer by chance.
+/// A Severity says how bad a trial was. Evidence is taken at both levels, as a severe trial is rarer by
+/// chance.
 enum class Severity { kGood, kBad, kSevere };
 
 /// A GroupTrial is one trial of some members together.
