@@ -64,6 +64,9 @@ int main(int argc, char** argv) {
     double residual = 1.0 / step;
     const int is_faulty = is_culprit && step == kFaultyStep;
     if (is_faulty) misbehave();
+    // Slurm signals one node before another. A rank that polled MPI meanwhile could report a lost peer ahead
+    // of Slurm's own line, and no reader could tell that log from one of a real loss.
+    if (step == kFaultyStep && (is("overrun") || is("cancel"))) sleep(600);
     if (step == kFaultyStep && is("shm-window")) fill_shared_window(is_culprit ? kMoreThanFits : 8);
     if (!is("skip")) wait_for_all();
     MPI_Allreduce(MPI_IN_PLACE, cells, kCells, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
