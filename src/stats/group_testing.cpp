@@ -133,8 +133,6 @@ class GroupTester {
     });
   }
 
-  void explain(std::size_t trial) { explained_[trial] = true; }
-
   bool judge_members() {
     const auto tried = std::ranges::count_if(joined_, [](const auto& trials) { return !trials.empty(); });
     const double alpha = rule_.alpha * (pair_trials_ > 0 ? 1 - kPairsShare : 1);
@@ -146,7 +144,7 @@ class GroupTester {
       if (record.standing == Standing::kBlamed) blamed.push_back(member);
     }
     for (const std::size_t member : blamed) {
-      for (const std::size_t trial : joined_[member]) explain(trial);
+      for (const std::size_t trial : joined_[member]) explained_[trial] = true;
     }
     return !blamed.empty();
   }
@@ -159,8 +157,7 @@ class GroupTester {
       if (is_background_[trial]) others.add(trials_[trial].severity, -1);
     }
     GroupRecord record{.bad = {own.bad, own.trials}};
-    const Standing innocent = own.trials >= rule_.fewest_trials ? Standing::kCleared : Standing::kUnproven;
-    record.standing = innocent;
+    record.standing = own.trials >= rule_.fewest_trials ? Standing::kCleared : Standing::kUnproven;
     if (own.bad == 0) return record;
     record.log_evidence = evidence(own, others);
     if (!is_plausible(own, others, record.log_evidence)) return record;
@@ -266,7 +263,7 @@ class GroupTester {
     for (const auto& [pair, trials] : troubled) {
       const auto record = found_.pairs.find(pair);
       if (record == found_.pairs.end() || record->second.standing != Standing::kBlamed) continue;
-      for (const std::size_t trial : trials) explain(trial);
+      for (const std::size_t trial : trials) explained_[trial] = true;
       blames = true;
     }
     return blames;

@@ -11,6 +11,7 @@
 #include "engine/run_folder.h"
 #include "launch/bisect/bisect_commits.h"
 #include "launch/images/images.h"
+#include "report/history/database.h"
 
 namespace paceline::cli {
 namespace {
@@ -60,9 +61,7 @@ launch::CheckoutOptions checkout_options(const Arguments& arguments) {
 
 /// The usual paceline-runs/ would be a change to the work tree.
 fs::path runs_outside_work_tree() {
-  const auto data = environment_variable("XDG_DATA_HOME");
-  if (data && data->starts_with('/')) return fs::path(*data) / "paceline/runs";
-  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".local/share/paceline/runs";
+  if (const auto folder = report::data_folder()) return *folder / "runs";
   throw InputError("there is no home folder to keep the run in; give --out DIR");
 }
 
@@ -99,8 +98,7 @@ int run_bisection(Arguments arguments) {
 
   if (is_in_work_tree && !arguments.has("--out"))
     arguments.given["--out"] = {engine::new_run_folder(experiment.name, runs_outside_work_tree())};
-  const Experiment first{.cases = {experiment.cases[0]}, .design = Bisect{}};
-  launch::make_room_for_checkouts(first);
+  launch::make_room_for_checkouts(experiment);
   return run_loaded(std::move(loaded), arguments);
 }
 

@@ -26,11 +26,6 @@ int usual_fewest_trials(bool is_measured, std::size_t group_size) {
   return group_size <= 2 ? 2 : 3 + static_cast<int>(std::bit_width(group_size));
 }
 
-std::optional<double> score_in(const Trial& trial, const Fleet::Measure& measure) {
-  return trial.outcome->status == TrialStatus::kPassed ? trial.outcome->metric(measure.goal.metric)
-                                                       : std::nullopt;
-}
-
 /// A MeritScale turns scores into merits, in which more is better and a step of 0.01 is about 1%.
 struct MeritScale {
   double sign = 1;
@@ -65,9 +60,10 @@ std::pair<double, double> usual_merits(const std::vector<double>& merits, double
 Symptom slowness(Check& check, const Fleet::Measure& measure, std::size_t hosts, double alpha) {
   constexpr double kBadDeviations = 2.5;
   constexpr double kSevereDeviations = 3.5;
-  const auto scored =
-      those(check.trials, [&](const Trial* trial) { return score_in(*trial, measure).has_value(); });
-  const auto scores = mapped(scored, [&](const Trial* trial) { return *score_in(*trial, measure); });
+  const auto scored = those(
+      check.trials, [&](const Trial* trial) { return score_of(*trial->outcome, measure.goal).has_value(); });
+  const auto scores =
+      mapped(scored, [&](const Trial* trial) { return *score_of(*trial->outcome, measure.goal); });
   const MeritScale scale{sign_of(measure.goal), stats::median(scores)};
   const auto merits = mapped(scores, [&](double score) { return scale.merit(score); });
   std::vector<double> bests(hosts, -HUGE_VAL);
@@ -121,7 +117,9 @@ Symptom failing_trials(Check& check, std::size_t hosts, double alpha) {
 void count_silent_trials(const Fleet& fleet, const std::vector<const Fleet::Measure*>& measures,
                          Check& check) {
   for (const Trial* trial : check.trials) {
-    const auto is_missing = [&](const Fleet::Measure* measure) { return !score_in(*trial, *measure); };
+    const auto is_missing = [&](const Fleet::Measure* measure) {
+      return !score_of(*trial->outcome, measure->goal);
+    };
     const TrialStatus status = trial->outcome->status;
     const bool is_silent = status == TrialStatus::kError ||
                            (status == TrialStatus::kPassed && std::ranges::any_of(measures, is_missing));
@@ -154,8 +152,9 @@ Check sum_up_check(const RunState& state, const Fleet& fleet, std::size_t index,
   }
   std::vector<const Fleet::Measure*> measures;
   for (const Fleet::Measure& measure : fleet.measures) {
-    if (std::ranges::any_of(check.trials,
-                            [&](const Trial* trial) { return score_in(*trial, measure).has_value(); }))
+    if (std::ranges::any_of(check.trials, [&](const Trial* trial) {
+          return score_of(*trial->outcome, measure.goal).has_value();
+        }))
       measures.push_back(&measure);
   }
   const bool is_measured = !measures.empty() || (cases.size() == 1 && !fleet.measures.empty());

@@ -199,14 +199,13 @@ std::vector<Group> groups_for(const Check& check, const Fleet& fleet, std::uint6
   if (check.entrants.size() < check.group_size) return {};
   if (is_hopeless(check)) return {};
   if (!check.has_peers() && check.rounds >= check.fewest_trials) return {};
-  Grouper grouper(check, fleet.hosts.size(), seed);
   const int tournament = tournament_rounds(fleet, check.group_size, check.entrants.size());
   if (check.rounds >= tournament + fleet.max_rounds) return {};
   if (check.rounds < tournament) {
-    std::vector<Group> pairs = Grouper(grouper).tournament_pairs(check.rounds);
+    std::vector<Group> pairs = Grouper(check, fleet.hosts.size(), seed).tournament_pairs(check.rounds);
     if (!pairs.empty()) return pairs;
   }
-  return grouper.next_groups();
+  return Grouper(check, fleet.hosts.size(), seed).next_groups();
 }
 
 }  // namespace

@@ -128,14 +128,18 @@ std::string store_in_time(const fs::path& file, RunRecord run) {
 
 }  // namespace
 
+std::optional<fs::path> data_folder() {
+  if (const auto data = environment_variable("XDG_DATA_HOME"); data && data->starts_with('/'))
+    return fs::path(*data) / "paceline";
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".local/share/paceline";
+  return std::nullopt;
+}
+
 std::optional<fs::path> history_file() {
   if (const auto chosen = environment_variable("PACELINE_HISTORY"))
     return lowercase(*chosen) == "off" ? std::nullopt : std::optional<fs::path>(*chosen);
-  if (const auto data = environment_variable("XDG_DATA_HOME"); data && data->starts_with('/'))
-    return fs::path(*data) / "paceline/history.db";
-  if (const auto home = environment_variable("HOME"))
-    return fs::path(*home) / ".local/share/paceline/history.db";
-  return std::nullopt;
+  const auto folder = data_folder();
+  return folder ? std::optional(*folder / "history.db") : std::nullopt;
 }
 
 void store_runs(const fs::path& file, const std::vector<RunRecord>& runs, double patience) {

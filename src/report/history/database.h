@@ -15,6 +15,9 @@
 // and `user_version` is the format.
 namespace paceline::report {
 
+/// Returns Paceline's folder in the user's data folder, or nothing when the user has no home.
+std::optional<fs::path> data_folder();
+
 /// $PACELINE_HISTORY, or paceline/history.db in the user's data folder. Nothing when that variable is "off",
 /// or the user has no home.
 std::optional<fs::path> history_file();
